@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: run setup test test-system lint lock
+
+run: setup  ## The whole pipeline. Pass options with ARGS="--preset tiny".
+	$(BIN)/rlyard run $(ARGS)
+
+setup: .venv/.installed
+
+.venv/.installed: envs/core/lock.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info[:2] in [(3, 11), (3, 12)] or sys.exit("rlyard needs Python 3.11 or 3.12: try make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet "$$(grep '^uv==' envs/core/lock.txt)"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps -r envs/core/lock.txt -e .
+	touch $@
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not system" $(ARGS)
+
+test-system: setup
+	$(BIN)/pytest -m system $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+lock:  ## Recompile the locks after a change to pyproject.toml or an overrides file.
+	$(COMPILE) pyproject.toml --group dev -o envs/core/lock.txt
+	$(COMPILE) --group citylearn --overrides envs/citylearn/overrides.txt \
+		--excludes envs/citylearn/excludes.txt -o envs/citylearn/lock.txt
+	$(COMPILE) --group citylearn-2022 --overrides envs/citylearn-2022/overrides.txt \
+		-o envs/citylearn-2022/lock.txt

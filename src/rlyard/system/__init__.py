@@ -1,0 +1,1 @@
+"""What everything else stands on: files, settings, devices and side environments."""

@@ -1,0 +1,24 @@
+"""Choosing where torch computes."""
+
+from __future__ import annotations
+
+import os
+
+import torch
+
+from rlyard.system.errors import UserError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is CUDA when present and the CPU otherwise. `cuda` without one is an error."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("cuda") and not torch.cuda.is_available():
+        raise UserError(f"device is {name}, but torch finds no GPU. Set device to auto or cpu.")
+    return torch.device(name)
+
+
+def describe_device(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU, {torch.get_num_threads()} of {os.cpu_count()} threads"

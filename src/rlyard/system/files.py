@@ -1,0 +1,108 @@
+"""Files and folders that appear whole or not at all, and JSON with a format version."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rlyard.system.errors import UserError
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        _remove(draft)
+        yield draft
+        if path.is_dir() and draft.is_dir():
+            # A folder can't be replaced in one rename: keep the old one until the new is in place.
+            old = path.rename(draft.with_name(f".partial-old-{os.getpid()}-{path.name}"))
+            draft.rename(path)
+            _remove(old)
+        else:
+            draft.replace(path)
+    finally:
+        _remove(draft)
+
+
+@contextmanager
+def atomic_folder(path: Path, marker: str | None = None) -> Iterator[Path]:
+    """Yield an empty scratch folder, which takes the place of `path` if the block succeeds.
+
+    With a `marker`, only an empty folder or one that holds that file is replaced, so that a
+    mistyped path costs nobody their files.
+    """
+    foreign = marker and path.exists() and not (path / marker).exists()
+    if foreign and (path.is_file() or any(path.iterdir())):
+        raise UserError(f"{path} already holds something else. Choose a new or empty folder.")
+    with atomic_file(path.resolve()) as draft:
+        draft.mkdir()
+        yield draft
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def read_text(path: Path) -> str:
+    """Read a text file in any of the encodings that editors and spreadsheets save."""
+    try:
+        raw = path.read_bytes()
+    except FileNotFoundError:
+        raise UserError(f"{path}: no such file.") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}.") from None
+    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return raw.decode("utf-16", errors="replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+
+
+def check_version(stored: Any, newest: int, source: Path) -> None:
+    """Refuse a stored format that this release doesn't know."""
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise UserError(f"{source} has no format_version, so rlyard did not write it.")
+    if version > newest:
+        raise UserError(
+            f"{source} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade rlyard."
+        )
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    stored: dict[str, Any] = read_json(path)
+    check_version(stored, newest, path)
+    return stored
+
+
+def folder_bytes(path: Path) -> int:
+    return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())

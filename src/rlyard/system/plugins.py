@@ -1,0 +1,54 @@
+"""Importing the user's own code, named as `module:factory`."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.locations import enclosing_workspace
+
+_REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
+
+
+def is_reference(text: str) -> bool:
+    return _REFERENCE.fullmatch(text) is not None
+
+
+def search_folders() -> list[Path]:
+    """Where modules are looked for after the installed packages."""
+    workspace = enclosing_workspace()
+    return [Path.cwd()] + ([workspace / "controllers", workspace] if workspace else [])
+
+
+def local_source(reference: str) -> Path | None:
+    """The file or package that `reference` names, if it is local. Imports nothing."""
+    top = reference.partition(":")[0].partition(".")[0]
+    for folder in search_folders():
+        for path in (folder / f"{top}.py", folder / top):
+            if path.exists():
+                return path
+    return None
+
+
+def import_factory(reference: str) -> Callable[..., Any]:
+    module_name, _, name = reference.partition(":")
+    sys.path.extend(str(folder) for folder in search_folders() if str(folder) not in sys.path)
+    importlib.invalidate_caches()
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"{reference}: no module named {error.name}. Put it in controllers/, or install it."
+        ) from None
+    factory: Callable[..., Any] | None = getattr(module, name, None)
+    if not callable(factory):
+        public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
+        raise UserError(
+            f"{reference}: {module_name} has no function or class {name}. {suggestion(name, public)}"
+        )
+    return factory

@@ -1,0 +1,20 @@
+"""Keeps the libraries that we drive from calling home."""
+
+from __future__ import annotations
+
+import os
+
+OPT_OUTS = {
+    "DO_NOT_TRACK": "1",
+    "DVC_NO_ANALYTICS": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+
+
+def turn_off_analytics() -> None:
+    """Call before importing DVC, MLflow or Prefect. Child processes inherit it."""
+    for name, value in OPT_OUTS.items():
+        os.environ.setdefault(name, value)

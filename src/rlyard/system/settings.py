@@ -1,0 +1,75 @@
+"""Typed settings whose errors name the key, and the nearest right one or the allowed range."""
+
+from __future__ import annotations
+
+import typing
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from rlyard.system.errors import UserError, suggestion
+
+_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_truth_as_number(cls, value: Any, info: Any) -> Any:
+        if isinstance(value, bool) and cls.model_fields[info.field_name].annotation is not bool:
+            raise ValueError("must not be true or false")
+        return value
+
+    @classmethod
+    def parse(cls, values: Any, source: str) -> Self:
+        """Validate `values`. Each fault is one line of the error, which starts with `source`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            lines = [f"{source}: {_explain(cls, fault)}" for fault in error.errors()]
+            raise UserError("\n".join(lines)) from None
+
+
+def _nested_model(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_nested_model, typing.get_args(annotation))), None)
+
+
+def _locate(
+    model: type[BaseModel], location: tuple[int | str, ...]
+) -> tuple[type[BaseModel], FieldInfo | None]:
+    """The model that holds the last key of `location`, and that key's field if it has one."""
+    for key in location[:-1]:
+        if key in model.model_fields:
+            model = _nested_model(model.model_fields[str(key)].annotation) or model
+    return model, model.model_fields.get(str(location[-1])) if location else None
+
+
+def _explain(root: type[BaseModel], fault: ErrorDetails) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    model, field = _locate(root, fault["loc"])
+    if fault["type"] == "extra_forbidden":
+        return f"unknown key {key}. {suggestion(str(fault['loc'][-1]), model.model_fields)}"
+    if fault["type"] == "missing":
+        return f"{key} is missing."
+    message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if fault["type"] == "model_type":
+        message = "should be a block of keys and values"
+    if isinstance(fault["input"], dict):
+        return f"{key}: {message}." if key else f"{message}."
+    bounds = [
+        f"{words} {getattr(limit, name)}"
+        for limit in (field.metadata if field else [])
+        for name, words in _BOUNDS.items()
+        if hasattr(limit, name)
+    ]
+    if bounds and fault["type"].startswith(("greater", "less")):
+        message = "should be " + " and ".join(bounds)
+    elif bounds:
+        message += f" ({' and '.join(bounds)})"
+    return f"{key or 'the content'} is {fault['input']!r}, but {message}."

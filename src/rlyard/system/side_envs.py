@@ -1,0 +1,107 @@
+"""Side environments: packages that can't be installed beside ours, and processes inside them."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from uv import find_uv_bin
+
+from rlyard.system.errors import UserError
+from rlyard.system.locations import cache_folder, enclosing_workspace, template_folder
+
+log = logging.getLogger(__name__)
+
+
+def _definition(name: str) -> Path:
+    """The workspace's own folder for this environment, or else the package's."""
+    for root in filter(None, (enclosing_workspace(), template_folder())):
+        if (root / "envs" / name / "lock.txt").is_file():
+            return root / "envs" / name
+    raise UserError(f"There is no side environment {name}: envs/{name}/lock.txt is missing.")
+
+
+def side_python(name: str) -> Path:
+    """The interpreter of a side environment, which is built from its lock on first use."""
+    definition = _definition(name)
+    lock = definition / "lock.txt"
+    extra = definition / "extra.txt"
+    extra_lines = extra.read_text().splitlines() if extra.is_file() else []
+    extras = [line for line in extra_lines if line.strip() and not line.lstrip().startswith("#")]
+    interpreter = str(Path(sys.executable).resolve())
+    key = json.dumps([lock.read_text(), extras, interpreter, sys.version])
+    folder = cache_folder() / "envs" / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    python, ready = folder / "bin" / "python", folder / "ready"
+    if ready.exists():
+        return python
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not ready.exists():
+            log.warning("Building the side environment %s. This happens once.", name)
+            shutil.rmtree(folder, ignore_errors=True)
+            _uv(name, "venv", "--no-project", "--python", interpreter, folder)
+            install = ("pip", "install", "--compile-bytecode", "--python", python)
+            _uv(name, *install, "--no-deps", "-r", lock)
+            if extras:
+                _uv(name, *install, "-r", extra, "-c", lock)
+            ready.touch()
+    return python
+
+
+def _uv(name: str, *arguments: str | Path) -> None:
+    done = subprocess.run([find_uv_bin(), "--quiet", *arguments], capture_output=True, text=True)
+    if done.returncode:
+        reason = " ".join(done.stderr.split())[-400:]
+        raise UserError(f"Could not build the side environment {name}: {reason}")
+
+
+class SideProcess:
+    """A script in a side environment that answers one JSON line for each that it is sent.
+
+    It answers `{"result": ...}` or `{"error": "..."}`, and ends when its input closes.
+    """
+
+    def __init__(self, environment: str, script: Path) -> None:
+        self._environment = environment
+        self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115 - lives as long as the process
+        self._process = subprocess.Popen(
+            [side_python(environment), "-I", script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            text=True,
+            env={**os.environ, "MPLBACKEND": "Agg"},
+            # Ctrl-C is for the caller to handle; this process follows when the pipe closes.
+            start_new_session=True,
+        )
+
+    def call(self, method: str, **arguments: Any) -> Any:
+        assert self._process.stdin and self._process.stdout
+        with contextlib.suppress(BrokenPipeError):  # The empty answer below reports it.
+            self._process.stdin.write(json.dumps({"method": method, **arguments}) + "\n")
+            self._process.stdin.flush()
+        line = self._process.stdout.readline()
+        if not line:
+            self._errors.seek(0)
+            raise RuntimeError(
+                f"The process in {self._environment} ended early:\n{self._errors.read()[-2000:]}"
+            )
+        answer = json.loads(line)
+        if "error" in answer:
+            raise UserError(answer["error"])
+        return answer["result"]
+
+    def close(self) -> None:
+        self._process.kill()
+        with contextlib.suppress(BrokenPipeError), self._process, self._errors:
+            pass  # Leaving the block closes the pipes and reaps the process.
