@@ -1,0 +1,54 @@
+"""CSV files of actions: a column a building, and a row a step."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.system.tables import plain_name, read_table, write_table
+from rlyard.tasks.district.env import DistrictEnv
+
+
+def _headers(env: DistrictEnv) -> dict[str, tuple[int, int]]:
+    """Each header's building and action. With several actions it is `building.action`."""
+    layout = env.engine.actions
+    return {
+        building if len(layout.names) == 1 else f"{building}.{layout.names[column]}": (b, column)
+        for b, building in enumerate(env.district.buildings)
+        for column in layout.columns[b]
+    }
+
+
+def read_actions(path: Path, env: DistrictEnv) -> np.ndarray:
+    """(steps, buildings, action). A row for the data's last row is allowed, and has no effect."""
+    headers = _headers(env)
+    plain = {plain_name(header) for header in headers}
+    expected = f"the buildings' names ({', '.join(list(headers)[:3])}, ...)"
+    table = read_table(path, lambda cell: plain_name(cell) in plain, expected)
+    if len(table.rows) not in (env.steps, env.steps + 1):
+        raise UserError(
+            f"{path} has {len(table.rows)} rows of actions, but the district takes {env.steps} steps."
+        )
+    actions = np.zeros((env.steps, *env.engine.action_low.shape))
+    for header, (b, column) in headers.items():
+        matches = [i for i, cell in enumerate(table.header) if cell == header] or [
+            i for i, cell in enumerate(table.header) if plain_name(cell) == plain_name(header)
+        ]
+        if len(matches) != 1:
+            raise UserError(f"{path} needs one column named {header}, but has {len(matches)}.")
+        values = table.numbers(matches[0])
+        for row in np.flatnonzero(np.abs(values) > 1)[:1]:
+            raise UserError(
+                f"{table.where(matches[0], row)}: {values[row]:g} is outside -1 to 1. "
+                "An action is a share of the battery's size, not kWh."
+            )
+        actions[:, b, column] = values[: env.steps]
+    return actions
+
+
+def write_actions(path: Path, actions: np.ndarray, env: DistrictEnv) -> None:
+    headers = _headers(env)
+    buildings, columns = zip(*headers.values(), strict=True)
+    write_table(path, list(headers), actions[:, buildings, columns].tolist())

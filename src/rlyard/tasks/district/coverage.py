@@ -1,0 +1,76 @@
+"""Which schemas each engine simulates rightly. Whatever isn't known to be harmless counts against."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from rlyard.tasks.district.columns import OLD_HEADERS
+from rlyard.tasks.district.equipment import BatteryAttributes, PVAttributes
+from rlyard.tasks.district.schema import District
+
+CHARGE, NET = "electrical_storage_soc", "net_electricity_consumption"
+BATTERY = "electrical_storage"
+
+_SCHEMA_KEYS = {
+    *("root_directory", "random_seed", "seconds_per_time_step", "start_date", "agent"),
+    *("simulation_start_time_step", "simulation_end_time_step", "reward_function"),
+    *("observations", "actions", "buildings"),
+}
+_BUILDING_KEYS = {*OLD_HEADERS, "include", "inactive_observations", "inactive_actions"}
+_PLAIN_BUILDINGS = ("citylearn.building.Building", "citylearn.citylearn.Building")
+_THERMAL = {
+    f"{use}_{part}" for use in ("cooling", "heating", "dhw") for part in ("device", "storage")
+}
+_DEVICES: dict[str, tuple[str, Any]] = {
+    BATTERY: ("citylearn.energy_model.Battery", BatteryAttributes),
+    "pv": ("citylearn.energy_model.PV", PVAttributes),
+}
+_OBSERVATIONS = {CHARGE, NET}.union(*OLD_HEADERS.values())
+
+
+def beyond_release_1(district: District) -> list[str]:
+    """What release 1.3.6 would ignore without a word, and so simulate wrongly."""
+    found = [key for key, value in district.schema.items() if value and key not in _SCHEMA_KEYS]
+    for building in district.buildings.values():
+        for key, value in building.items():
+            harmless = (
+                key in _BUILDING_KEYS | _THERMAL | set(_DEVICES)
+                or (key == "type" and value in _PLAIN_BUILDINGS)
+                or (key == "power_outage" and not (value or {}).get("simulate_power_outage"))
+            )
+            if value and not harmless:
+                found.append(key)
+    return list(dict.fromkeys(found))
+
+
+def beyond_fast_engine(district: District) -> list[str]:
+    """What only the real CityLearn simulates. Empty for a district of batteries and PV."""
+    found = beyond_release_1(district)
+    if district.hours_per_row != 1:
+        found.append("steps other than an hour")
+    for name in district.buildings:
+        found.extend(_building_gaps(district, name))
+    return list(dict.fromkeys(found))
+
+
+def _building_gaps(district: District, name: str) -> Iterator[str]:
+    building = district.buildings[name]
+    yield from (key for key in sorted(_THERMAL) if building.get(key))
+    for column in ("cooling_demand", "heating_demand", "dhw_demand", "minutes", "seconds"):
+        if district.column(name, column).any():
+            yield column
+    hours = district.column(name, "hour")
+    if (hours[1] - hours[0]) % 24 != 1:  # Release 3 takes the length of a row from these two.
+        yield "rows other than an hour"
+    for key, (kind, attributes) in _DEVICES.items():
+        device = building[key] or {"type": kind, "attributes": None}
+        if device["type"] != kind:
+            yield device["type"]
+        if device.get("autosize"):
+            yield f"{key} autosize"
+        given = device["attributes"] or {}
+        yield from (f"{key} {item}" for item in given if item not in attributes.model_fields)
+    observations = district.active("observations", name)
+    yield from (f"observation {item}" for item in observations if item not in _OBSERVATIONS)
+    yield from (f"action {item}" for item in district.active("actions", name) if item != BATTERY)

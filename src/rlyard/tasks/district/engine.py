@@ -1,0 +1,57 @@
+"""What both engines offer, and how unlike buildings share one batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rlyard.tasks.district.equipment import Equipment
+from rlyard.tasks.district.rules import EngineName
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a batch: those of all buildings together. A building's others are zero."""
+
+    names: tuple[str, ...]
+    columns: tuple[tuple[int, ...], ...]  # Each building's own, in its own order.
+
+    @classmethod
+    def of(cls, names_by_building: Sequence[Sequence[str]], order: Sequence[str]) -> Layout:
+        """Columns follow the schema's `order`; those that it doesn't list come last."""
+        used = dict.fromkeys(name for names in names_by_building for name in names)
+        names = tuple(name for name in dict.fromkeys([*order, *used]) if name in used)
+        return cls(names, tuple(tuple(map(names.index, own)) for own in names_by_building))
+
+    def spread(self, rows: Sequence[Sequence[float]]) -> np.ndarray:
+        """(buildings, columns) from each building's own values."""
+        batch = np.zeros((len(self.columns), len(self.names)))
+        for target, columns, row in zip(batch, self.columns, rows, strict=True):
+            target[list(columns)] = row
+        return batch
+
+
+class EngineStep(NamedTuple):
+    observations: np.ndarray  # (copies, buildings, observation), float32
+    net: np.ndarray  # (copies, buildings): kWh, in the row that the action fell on
+    charge: np.ndarray  # (copies, buildings): kWh stored at the end of that row
+
+
+class Engine(Protocol):
+    name: EngineName
+    observations: Layout
+    actions: Layout
+    action_low: np.ndarray  # (buildings, action)
+    action_high: np.ndarray
+    equipment: list[Equipment]
+    idle_net: np.ndarray  # (rows, buildings): net consumption when every action is zero
+
+    def reset(self) -> np.ndarray: ...
+
+    def step(self, step: int, actions: np.ndarray) -> EngineStep:
+        """Take the episode's `step`th actions, (copies, buildings, action)."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,144 @@
+"""A district on either engine, as a batch with one stream a building."""
+
+from __future__ import annotations
+
+import logging
+import os
+from typing import Self, get_args
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from rlyard.system.errors import UserError, suggestion
+from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine
+from rlyard.tasks.district.engine import Engine
+from rlyard.tasks.district.fast_engine import FastEngine
+from rlyard.tasks.district.real_engine import RealEngine
+from rlyard.tasks.district.reward import Reward
+from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules, rules_named
+from rlyard.tasks.district.schema import District, read_district
+from rlyard.tasks.district.score import Scorer
+from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.interface import BuildingInfo, Context, Step
+from rlyard.tasks.rollout import legal_actions
+
+log = logging.getLogger(__name__)
+
+PERIODS = {"month": 12, "day_type": 7, "hour": 24}
+
+
+def _open_engine(district: District, rules: Rules, name: str, copies: int) -> Engine:
+    if name not in get_args(EngineName):
+        raise UserError(f"There is no engine {name}. {suggestion(name, get_args(EngineName))}")
+    if rules is CHALLENGE_2022:
+        for building, values in district.buildings.items():
+            attributes = (values[BATTERY] or {}).get("attributes") or {}
+            if attributes.get("depth_of_discharge") not in (None, 1):
+                log.warning("%s: %s rules ignore depth_of_discharge.", building, rules.name)
+    if name == "fast":
+        gaps = beyond_fast_engine(district)
+        if not gaps:
+            return FastEngine(district, rules, copies)
+        log.warning(
+            "The fast engine doesn't cover %s%s, so CityLearn %s runs %s.",
+            ", ".join(gaps[:3]),
+            " and more" * (len(gaps) > 3),
+            rules.release,
+            district.path,
+        )
+    return RealEngine(district, rules, copies)
+
+
+class DistrictEnv:
+    """`copies` independent copies of a district. Stream c * buildings + b is building b of copy c.
+
+    `district` is a `District`, a schema's path, or the name of a CityLearn data set. After a step,
+    `net` and `charge` hold that row's kWh, (copies, buildings).
+    """
+
+    def __init__(
+        self,
+        district: District | str | os.PathLike[str],
+        rules: str = "challenge-2022",
+        engine: str = "fast",
+        reward: Reward | str = "score",
+        copies: int = 1,
+    ) -> None:
+        if copies < 1:
+            raise UserError(f"copies is {copies}, but should be at least 1.")
+        self.rules = rules_named(rules)
+        self.reward = Reward.parse({"name": reward}, "reward") if isinstance(reward, str) else reward
+        if not isinstance(district, District):
+            district = read_district(find_schema(os.fspath(district)))
+        self.district, self.copies = district, copies
+        self.engine = _open_engine(district, self.rules, engine, copies)
+        self.scorer = Scorer(
+            self.engine.idle_net,
+            district.series("electricity_pricing"),
+            district.series("carbon_intensity"),
+            district.hours_per_row,
+        )
+        self.steps = district.rows - 1
+        self.context = self._describe()
+        self._step = self.steps  # No episode is under way until the first reset.
+        self._history: np.ndarray | None = None
+
+    def _describe(self) -> Context:
+        engine, hours = self.engine, self.district.hours_per_row
+        buildings = tuple(
+            BuildingInfo(name, e.capacity, e.power, e.pv_power, e.action_energy(self.rules, hours))
+            for name, e in zip(self.district.buildings, engine.equipment, strict=True)
+        )
+        names = engine.observations.names
+        return Context(
+            # No bounds: the data's own extremes would tell a controller of the future.
+            observation_space=Box(-np.inf, np.inf, (len(names),), np.float32),
+            action_space=Box(
+                engine.action_low.min(axis=0).astype(np.float32),
+                engine.action_high.max(axis=0).astype(np.float32),
+            ),
+            batch_size=self.copies * len(buildings),
+            observation_names=names,
+            action_names=engine.actions.names,
+            periods={name: period for name, period in PERIODS.items() if name in names},
+            buildings=buildings * self.copies,
+        )
+
+    def reset(self, seed: int | None = None) -> np.ndarray:
+        """Start from the first row with new batteries. Nothing is random, so `seed` is unused."""
+        self._step = 0
+        self._history = np.repeat(self.scorer.idle_net[:, None], self.copies, axis=1)
+        return self.engine.reset().reshape(self.context.batch_size, -1)
+
+    def step(self, actions: np.ndarray) -> Step:
+        if self._history is None or self._step == self.steps:
+            raise RuntimeError("No episode is under way. Call reset() first.")
+        size, row = self.context.batch_size, self._step + self.rules.delay
+        actions = legal_actions(actions, self.context)
+        actions = actions.reshape(self.copies, *self.engine.action_low.shape)
+        observations, self.net, self.charge = self.engine.step(self._step, actions)
+        self._history[row] = self.net
+        rewards = self.reward.of_row(self.scorer, row, self.net, self._history[row - 1])
+        self._step += 1
+        # The data runs out, but the buildings go on: the end is a time limit.
+        truncated = np.full(size, self._step == self.steps)
+        return Step(observations.reshape(size, -1), rewards.ravel(), np.zeros(size, bool), truncated)
+
+    def net_consumption(self) -> np.ndarray:
+        """(rows, copies, buildings): the finished episode's kWh, the uncontrolled row included."""
+        if self._history is None or self._step < self.steps:
+            raise RuntimeError("The episode has not finished.")
+        return self._history
+
+    def results(self) -> list[dict[str, float | None]]:
+        """Each copy's `price`, `emission`, `grid` and `score`."""
+        return [self.scorer.score(net) for net in self.net_consumption().swapaxes(0, 1)]
+
+    def close(self) -> None:
+        self.engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,145 @@
+"""The battery under each set of rules, compiled with Numba.
+
+Both laws take one battery through one hour, and return its new charge and capacity in kWh, the
+energy that it drew (negative when it gave), and the state of charge that a controller sees.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from rlyard.tasks.district.equipment import Equipment
+from rlyard.tasks.district.rules import CHALLENGE_2022, Rules
+
+_SCALARS = ("capacity", "power", "standby_loss", "wear", "minimum_charge", "efficiency_exponent")
+CAPACITY, POWER, STANDBY_LOSS, WEAR, MINIMUM, EXPONENT, EFFICIENCY_POINTS, POWER_POINTS = range(8)
+EFFICIENCY_CURVE, POWER_CURVE = 0, 1
+
+
+class Batteries(NamedTuple):
+    """A district's batteries as arrays."""
+
+    values: np.ndarray  # (buildings, 8), indexed by the constants above
+    curves: np.ndarray  # (buildings, 2 curves, points, x and y)
+    initial_charge: np.ndarray  # (buildings,)
+    challenge: bool
+
+    @classmethod
+    def of(cls, equipment: Sequence[Equipment], rules: Rules) -> Batteries:
+        pairs = [(each.efficiency_curve, each.power_curve) for each in equipment]
+        curves = np.zeros((len(pairs), 2, max(len(c) for pair in pairs for c in pair), 2))
+        for building, pair in enumerate(pairs):
+            for which, curve in enumerate(pair):
+                curves[building, which, : len(curve)] = curve
+        values = [
+            [*(getattr(each, name) for name in _SCALARS), *map(len, pair)]
+            for each, pair in zip(equipment, pairs, strict=True)
+        ]
+        charge = np.array([each.initial_charge for each in equipment], dtype=np.float64)
+        return cls(np.array(values, dtype=np.float64), curves, charge, rules is CHALLENGE_2022)
+
+    def new_state(self, copies: int = 1) -> np.ndarray:
+        """(2, copies, buildings): charge and capacity in kWh, with no wear."""
+        state = np.stack([self.initial_charge, self.values[:, CAPACITY]])
+        return np.repeat(state[:, None], copies, axis=1)
+
+    def step(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Advance `state` by one hour. Returns (2, copies, buildings): energy drawn, charge seen."""
+        return _step(self.values, self.curves, self.challenge, state, actions)
+
+    def run(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Advance one copy through actions (time, buildings). Returns the energy drawn."""
+        return _run(self.values, self.curves, self.challenge, state, np.ascontiguousarray(actions))
+
+
+@njit(cache=True, inline="always")
+def _look_up(
+    values: np.ndarray, curves: np.ndarray, b: int, which: int, x: float, challenge: bool
+) -> float:
+    """Interpolate. Past a curve's end 3.0.2 extends its last segment, and 1.3.6 its first."""
+    last = int(values[b, EFFICIENCY_POINTS + which]) - 1
+    right = 1
+    while right < last and x > curves[b, which, right, 0]:
+        right += 1
+    if challenge and x > curves[b, which, last, 0]:
+        right = 1
+    x0, y0 = curves[b, which, right - 1, 0], curves[b, which, right - 1, 1]
+    x1, y1 = curves[b, which, right, 0], curves[b, which, right, 1]
+    return y0 + (y1 - y0) * (x - x0) / (x1 - x0)
+
+
+@njit(cache=True, inline="always")
+def _challenge_law(
+    values: np.ndarray, curves: np.ndarray, b: int, charge: float, capacity: float, action: float
+) -> tuple[float, float, float, float]:
+    power = values[b, POWER]
+    kept = charge * (1.0 - values[b, STANDBY_LOSS])
+    limit = power * _look_up(values, curves, b, POWER_CURVE, kept / capacity, True)
+    asked = min(action * capacity, limit) if action >= 0 else max(action * capacity, -limit)
+    efficiency = _look_up(values, curves, b, EFFICIENCY_CURVE, abs(asked) / power, True)
+    efficiency **= values[b, EXPONENT]
+    if asked >= 0:
+        charge = min(kept + asked * efficiency, capacity)
+    else:
+        charge = max(kept + asked / efficiency, 0.0)
+    drawn = (charge - kept) / efficiency if charge >= kept else (charge - kept) * efficiency
+    worn = values[b, WEAR] * values[b, CAPACITY] * abs(drawn) / (2.0 * capacity)
+    return charge, capacity - worn, drawn, charge / capacity
+
+
+@njit(cache=True, inline="always")
+def _release_3_law(
+    values: np.ndarray, curves: np.ndarray, b: int, charge: float, capacity: float, action: float
+) -> tuple[float, float, float, float]:
+    """Takes and returns the charge after standby loss. The release stores it as float32."""
+    size, power, minimum = values[b, CAPACITY], values[b, POWER], values[b, MINIMUM]
+    kept = max(minimum, np.float64(np.float32(charge / size)) * size)
+    limit = max(power * _look_up(values, curves, b, POWER_CURVE, kept / size, False), 0.0)
+    wanted = min(abs(action) * power, limit)
+    amount, efficiency = wanted, 1.0
+    for _ in range(2):  # The room left depends on the efficiency, which depends on the amount.
+        load = min(amount / power, 1.0)
+        efficiency = np.sqrt(_look_up(values, curves, b, EFFICIENCY_CURVE, load, False))
+        room = (capacity - kept) / efficiency if action >= 0 else (kept - minimum) * efficiency
+        amount = min(wanted, max(room, 0.0))
+    if action >= 0:
+        charge = min(kept + amount * efficiency, size)
+    else:
+        charge = max(kept - amount / efficiency, minimum)
+    drawn = (charge - kept) / efficiency if charge >= kept else (charge - kept) * efficiency
+    worn = values[b, WEAR] * size * abs(drawn) / (2.0 * max(capacity, 1e-6))
+    seen = np.float64(np.float32(charge / size))
+    charge = max(seen * (1.0 - values[b, STANDBY_LOSS]) * size, minimum)
+    return charge, max(capacity - worn, 0.0), drawn, seen
+
+
+@njit(cache=True)
+def _step(
+    values: np.ndarray, curves: np.ndarray, challenge: bool, state: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    result = np.zeros_like(state)
+    for c in range(state.shape[1]):
+        for b in range(state.shape[2]):
+            if values[b, CAPACITY] == 0.0:
+                continue
+            charge, capacity, action = state[0, c, b], state[1, c, b], actions[c, b]
+            if challenge:
+                after = _challenge_law(values, curves, b, charge, capacity, action)
+            else:
+                after = _release_3_law(values, curves, b, charge, capacity, action)
+            state[0, c, b], state[1, c, b], result[0, c, b], result[1, c, b] = after
+    return result
+
+
+@njit(cache=True)
+def _run(
+    values: np.ndarray, curves: np.ndarray, challenge: bool, state: np.ndarray, actions: np.ndarray
+) -> np.ndarray:
+    drawn = np.empty(actions.shape)
+    for t in range(len(actions)):
+        drawn[t] = _step(values, curves, challenge, state, actions[t : t + 1])[0, 0]
+    return drawn

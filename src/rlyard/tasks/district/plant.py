@@ -1,0 +1,39 @@
+"""A district's batteries alone, for planners that try many whole years of actions."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.tasks.district.coverage import BATTERY
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.physics import Batteries
+
+
+class Plant:
+    """The batteries on top of the idle net consumption, with no observations and no rewards.
+
+    Exact for batteries and PV. Any other equipment stays idle.
+    """
+
+    def __init__(self, env: DistrictEnv) -> None:
+        names = env.context.action_names
+        if BATTERY not in names or env.district.hours_per_row != 1:
+            raise UserError(
+                f"{env.district.path}: the hourly rule and the oracle need hourly rows and an "
+                f"active {BATTERY} action."
+            )
+        self.scorer, self.rules, self.equipment = env.scorer, env.rules, env.engine.equipment
+        self.batteries = Batteries.of(self.equipment, env.rules)
+        self.controlled = env.engine.action_high[:, names.index(BATTERY)] > 0  # (buildings,)
+        self.rows = slice(env.rules.delay, env.steps + env.rules.delay)  # Where actions fall.
+        self.hours = env.district.series("hour")[:-1].astype(int)  # As seen before each action.
+
+    def score(self, actions: np.ndarray) -> float:
+        """The score of the battery actions (steps, buildings)."""
+        net = self.scorer.idle_net.copy()
+        net[self.rows] += self.batteries.run(self.batteries.new_state(), actions * self.controlled)
+        score = self.scorer.score(net)["score"]
+        if score is None:
+            raise UserError("The district has no price, carbon or load to score.")
+        return score

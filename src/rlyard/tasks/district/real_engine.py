@@ -1,0 +1,89 @@
+"""The real CityLearn, run in its side environment."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.system.side_envs import SideProcess
+from rlyard.tasks.district.columns import new_observation_name
+from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine, beyond_release_1
+from rlyard.tasks.district.engine import EngineStep, Layout
+from rlyard.tasks.district.equipment import Equipment
+from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules
+from rlyard.tasks.district.schema import District
+
+_WORKER = Path(__file__).with_name("real_worker.py")
+# Release 1.3.6 divides by the battery's capacity, even in a building that has none.
+_NEGLIGIBLE_BATTERY = {
+    "type": "citylearn.energy_model.Battery",
+    "attributes": {"capacity": 1e-12, "nominal_power": 1e-12, "capacity_loss_coefficient": 0.0},
+}
+
+
+class RealEngine:
+    name: EngineName = "citylearn"
+
+    def __init__(self, district: District, rules: Rules, copies: int) -> None:
+        plain = not beyond_fast_engine(district)
+        if rules is CHALLENGE_2022:
+            district = _for_release_1(district)
+        self._process = SideProcess(rules.side_environment, _WORKER)
+        try:
+            with tempfile.TemporaryDirectory(prefix="rlyard-") as folder:
+                schema = district.write(Path(folder), old_spelling=rules is CHALLENGE_2022)
+                buildings = self._process.call(
+                    "open", schema=str(schema), copies=copies, source=str(district.path)
+                )
+            self.idle_net = np.array(self._process.call("idle_net", plain=plain)).T
+        except BaseException:
+            self.close()
+            raise
+        self.observations = Layout.of(
+            [list(map(new_observation_name, each["observations"])) for each in buildings],
+            district.schema["observations"],
+        )
+        self.actions = Layout.of([each["actions"] for each in buildings], district.schema["actions"])
+        self.action_low = self.actions.spread([each["low"] for each in buildings])
+        self.action_high = self.actions.spread([each["high"] for each in buildings])
+        self.equipment = [Equipment(**each["equipment"]) for each in buildings]
+
+    def _batch(self, copies: list[Any]) -> np.ndarray:
+        return np.stack([self.observations.spread(rows) for rows in copies], dtype=np.float32)
+
+    def reset(self) -> np.ndarray:
+        return self._batch(self._process.call("reset"))
+
+    def step(self, step: int, actions: np.ndarray) -> EngineStep:
+        bounded = np.clip(actions, self.action_low, self.action_high).tolist()
+        own = [
+            [[row[i] for i in own] for row, own in zip(rows, self.actions.columns, strict=True)]
+            for rows in bounded
+        ]
+        observations, net, charge = zip(*self._process.call("step", actions=own), strict=True)
+        return EngineStep(self._batch(list(observations)), np.array(net), np.array(charge))
+
+    def close(self) -> None:
+        self._process.close()
+
+
+def _for_release_1(district: District) -> District:
+    if unknown := beyond_release_1(district):
+        raise UserError(
+            f"{district.path} uses {', '.join(unknown)}, which CityLearn 1.3.6 would ignore. "
+            "Use the citylearn-3 rules."
+        )
+    buildings = {}
+    for name, building in district.buildings.items():
+        battery = building[BATTERY] or {"attributes": {"capacity": 0}}
+        sizes = battery["attributes"] or {}
+        absent = 0 in (sizes.get("capacity"), sizes.get("nominal_power"))
+        if absent and not battery.get("autosize"):
+            building = building | {BATTERY: _NEGLIGIBLE_BATTERY}
+        buildings[name] = building
+    return replace(district, schema=district.schema | {"buildings": buildings})

@@ -1,0 +1,109 @@
+"""Drives the real CityLearn for `RealEngine`. Runs in a side environment, without rlyard."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+RELEASE_1 = version("citylearn").startswith("1.")
+
+
+class Worker:
+    source = "the schema"
+
+    def open(self, schema: str, copies: int, source: str) -> list[dict[str, Any]]:
+        self.source = source
+        from citylearn.citylearn import CityLearnEnv
+
+        options = {} if RELEASE_1 else {"offline": True}
+        self.envs = [CityLearnEnv(schema, **options) for _ in range(copies)]
+        return [
+            {
+                "observations": building.active_observations,
+                "actions": building.active_actions,
+                "low": building.action_space.low,
+                "high": building.action_space.high,
+                "equipment": _equipment(building),
+            }
+            for building in self.envs[0].buildings
+        ]
+
+    def idle_net(self, plain: bool) -> list[np.ndarray]:
+        """Each building's net consumption with zero actions. Only thermal loads need a run."""
+        env = self.envs[0]
+        env.reset()
+        if plain:
+            return [
+                np.array(
+                    b.energy_simulation.non_shiftable_load
+                    - b.pv.get_generation(b.energy_simulation.solar_generation),
+                    dtype=np.float64 if RELEASE_1 else np.float32,
+                )
+                for b in env.buildings
+            ]
+        idle = [[0.0] * len(b.active_actions) for b in env.buildings]
+        for _ in range(env.time_steps - 1):
+            env.step(idle)
+        if not RELEASE_1:  # Release 3 stops short of the last row, which the score includes.
+            for b, actions in zip(env.buildings, env._parse_actions(idle), strict=True):
+                b.next_time_step()
+                b.apply_actions(**actions)
+                b.update_variables()
+        return [np.array(b.net_electricity_consumption) for b in env.buildings]
+
+    def reset(self) -> list[Any]:
+        return [env.reset() if RELEASE_1 else env.reset()[0] for env in self.envs]
+
+    def step(self, actions: list[Any]) -> list[Any]:
+        answers = []
+        for env, own in zip(self.envs, actions, strict=True):
+            row = env.time_step + RELEASE_1
+            observations = env.step(own)[0]
+            net = [b.net_electricity_consumption[row] for b in env.buildings]
+            batteries = [b.electrical_storage for b in env.buildings]
+            charge = [float(b.soc[row]) * (1 if RELEASE_1 else b.capacity) for b in batteries]
+            answers.append((observations, net, charge))
+        return answers
+
+
+def _equipment(building: Any) -> dict[str, Any]:
+    battery = building.electrical_storage
+    hours = 1.0 if RELEASE_1 else battery.seconds_per_time_step / 3600
+    minimum = 0.0 if RELEASE_1 else (1 - battery.depth_of_discharge) * battery.capacity
+    initial = battery.initial_soc * (1 if RELEASE_1 else battery.capacity)
+    return {
+        "capacity": battery.capacity,
+        "power": battery.nominal_power,
+        "standby_loss": battery.loss_coefficient / hours,
+        "wear": battery.capacity_loss_coefficient,
+        "initial_charge": max(initial, minimum),
+        "minimum_charge": minimum,
+        "efficiency_exponent": battery.efficiency_scaling if RELEASE_1 else 0.5,
+        "efficiency_curve": battery.power_efficiency_curve.T,
+        "power_curve": battery.capacity_power_curve.T,
+        "pv_power": building.pv.nominal_power,
+    }
+
+
+def main() -> None:
+    # CityLearn prints; keep the real standard output for answers alone.
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    worker = Worker()
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            answer = {"result": getattr(worker, request.pop("method"))(**request)}
+        except Exception as error:
+            release = version("citylearn")
+            answer = {"error": f"CityLearn {release} can't run {worker.source}: {error!r}"}
+        print(json.dumps(answer, default=lambda array: array.tolist()), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    main()

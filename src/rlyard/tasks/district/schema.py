@@ -1,0 +1,201 @@
+"""A district as CityLearn's schema and CSV files describe it."""
+
+from __future__ import annotations
+
+import copy
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ConfigDict, Field
+
+from rlyard.system.errors import UserError
+from rlyard.system.files import read_json, write_json
+from rlyard.system.settings import Settings
+from rlyard.system.tables import write_table
+from rlyard.tasks.district.columns import (
+    OLD_HEADERS,
+    new_observation_name,
+    old_observation_name,
+    read_columns,
+)
+
+# Release 3 draws default battery curves from the schema's seed, and needs one to be repeatable.
+DEFAULT_SEED = 2022
+
+
+class _Open(Settings):
+    """The part of a schema that we read. The rest passes through to the real CityLearn."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class _Switch(_Open):
+    active: bool
+    shared_in_central_agent: bool = False
+
+
+class _Device(_Open):
+    type: str
+    attributes: dict[str, Any] | None = None
+
+
+class _Building(_Open):
+    include: bool = True
+    energy_simulation: str
+    weather: str
+    carbon_intensity: str | None = None
+    pricing: str | None = None
+    inactive_observations: list[str] | None = None
+    inactive_actions: list[str] | None = None
+    electrical_storage: _Device | None = None
+    pv: _Device | None = None
+
+
+class _Schema(_Open):
+    root_directory: str | None = None
+    random_seed: int | None = Field(None, ge=0)
+    simulation_start_time_step: int = Field(0, ge=0)
+    simulation_end_time_step: int = Field(ge=1)
+    seconds_per_time_step: float = Field(3600, ge=1)
+    observations: dict[str, _Switch]
+    actions: dict[str, _Switch]
+    buildings: dict[str, _Building]
+
+
+@dataclass(frozen=True)
+class District:
+    """A checked schema with its data. It holds the included buildings only."""
+
+    path: Path  # The schema's file.
+    schema: dict[str, Any]
+    tables: dict[tuple[str, str], dict[str, np.ndarray]]  # By kind of file and its name.
+
+    @property
+    def buildings(self) -> dict[str, dict[str, Any]]:
+        return self.schema["buildings"]
+
+    @property
+    def window(self) -> slice:
+        """The rows of the files that are simulated."""
+        first, last = (self.schema[f"simulation_{end}_time_step"] for end in ("start", "end"))
+        return slice(first, last + 1)
+
+    @property
+    def rows(self) -> int:
+        return self.window.stop - self.window.start
+
+    @property
+    def hours_per_row(self) -> float:
+        return self.schema["seconds_per_time_step"] / 3600
+
+    def active(self, what: str, building: str) -> list[str]:
+        """A building's `observations` or `actions`, in the schema's order."""
+        inactive = self.buildings[building][f"inactive_{what}"] or ()
+        switches = self.schema[what]
+        return [name for name in switches if switches[name]["active"] and name not in inactive]
+
+    def file_of(self, building: str, column: str) -> tuple[str, str] | None:
+        """The table that holds a building's column, if the building has such a file."""
+        kind = next((k for k in OLD_HEADERS if column in OLD_HEADERS[k]), "energy_simulation")
+        key = (kind, self.buildings[building][kind])
+        return key if column in self.tables.get(key, ()) else None
+
+    def column(self, building: str, name: str) -> np.ndarray:
+        """(rows,). As in CityLearn, a building without a tariff or carbon file has zeros."""
+        key = self.file_of(building, name)
+        return self.tables[key][name][self.window] if key else np.zeros(self.rows)
+
+    def series(self, name: str) -> np.ndarray:
+        """(rows, buildings)"""
+        return np.stack([self.column(building, name) for building in self.buildings], axis=1)
+
+    def first_days(self, days: int) -> District:
+        rows = min(self.rows, round(days * 24 / self.hours_per_row))
+        last = self.window.start + rows - 1
+        return replace(self, schema=self.schema | {"simulation_end_time_step": last})
+
+    def write(self, folder: Path, old_spelling: bool = False) -> Path:
+        """Write a clean, self-contained copy that the real CityLearn reads. Returns its schema."""
+        schema = copy.deepcopy(self.schema)
+        names: dict[tuple[str, str], str] = {}
+        for (kind, source), columns in self.tables.items():
+            name = Path(source).with_suffix(".csv").name
+            names[kind, source] = name if name not in names.values() else f"{len(names)}_{name}"
+            headers = OLD_HEADERS[kind] if old_spelling else {name: name for name in columns}
+            values = np.stack([columns[name][: self.window.stop] for name in headers], axis=1)
+            write_table(folder / names[kind, source], list(headers.values()), values.tolist())
+        for building in schema["buildings"].values():
+            for kind in OLD_HEADERS:
+                building[kind] = names.get((kind, building[kind]))
+        self._copy_other_files(schema, folder, skip=set(names.values()))
+        if old_spelling:
+            _rename_observations(schema, old_observation_name)
+        write_json(folder / "schema.json", schema | {"root_directory": None})
+        return folder / "schema.json"
+
+    def _copy_other_files(self, schema: dict[str, Any], folder: Path, skip: set[str]) -> None:
+        """Bring along what else the schema names: charger schedules, dynamics models."""
+        root = Path(self.schema["root_directory"])
+        for text in set(_strings(schema)) - skip:
+            inside = not Path(text).is_absolute() and ".." not in Path(text).parts
+            if inside and os.path.isfile(root / text):  # noqa: PTH113 - no error on overlong text
+                (folder / text).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(root / text, folder / text)
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _rename_observations(schema: dict[str, Any], rename: Any) -> None:
+    schema["observations"] = {rename(name): v for name, v in schema["observations"].items()}
+    for building in schema["buildings"].values():
+        building["inactive_observations"] = list(
+            map(rename, building["inactive_observations"] or ())
+        )
+
+
+def read_district(path: str | os.PathLike[str]) -> District:
+    """Read and check a schema, or the folder that holds `schema.json`, in either spelling."""
+    file = Path(path) / "schema.json" if Path(path).is_dir() else Path(path)
+    schema = _Schema.parse(read_json(file), str(file)).model_dump()
+    schema["buildings"] = {name: b for name, b in schema["buildings"].items() if b["include"]}
+    if not schema["buildings"]:
+        raise UserError(f"{file}: no building is included.")
+    if schema["simulation_end_time_step"] <= schema["simulation_start_time_step"]:
+        raise UserError(f"{file}: simulation_end_time_step must be after the start.")
+    _rename_observations(schema, new_observation_name)
+    root = file.parent / (schema["root_directory"] or "")
+    schema |= {
+        "root_directory": str(root),
+        "random_seed": DEFAULT_SEED if schema["random_seed"] is None else schema["random_seed"],
+        # We always play the whole period, with an agent a building, and compute rewards ourselves.
+        "central_agent": False,
+        "episode_time_steps": None,
+        "rolling_episode_split": False,
+        "random_episode_split": False,
+        "reward_function": {"type": "citylearn.reward_function.RewardFunction", "attributes": None},
+    }
+    district = District(file, schema, {})
+    for name, building in district.buildings.items():
+        for kind in OLD_HEADERS:
+            if building[kind] is None or (kind, building[kind]) in district.tables:
+                continue
+            source = root / building[kind]
+            columns = read_columns(source, kind, set(district.active("observations", name)))
+            if (rows := len(next(iter(columns.values())))) < district.window.stop:
+                raise UserError(
+                    f"{source} has {rows} rows of data, but simulation_end_time_step in "
+                    f"{file.name} needs {district.window.stop}."
+                )
+            district.tables[kind, building[kind]] = columns
+    return district

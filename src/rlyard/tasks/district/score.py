@@ -1,0 +1,64 @@
+"""The score of the 2022 CityLearn challenge. Lower is better, and idle batteries get 1."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+BLOCK_HOURS = 730  # A twelfth of a year.
+TERMS = ("price", "emission", "grid")
+
+
+class Costs(NamedTuple):
+    price: float
+    emission: float
+    ramping: float
+    load_factor: float  # The mean over blocks of 1 - mean / peak.
+
+
+class Scorer:
+    """Scores a district's net consumption. All arrays are (rows, buildings)."""
+
+    def __init__(
+        self, idle_net: np.ndarray, price: np.ndarray, carbon: np.ndarray, hours_per_row: float = 1
+    ) -> None:
+        self.idle_net, self.price, self.carbon = map(np.ascontiguousarray, (idle_net, price, carbon))
+        self.block_rows = round(BLOCK_HOURS / hours_per_row)
+        self.idle = self.costs(self.idle_net)
+
+    def costs(self, net: np.ndarray) -> Costs:
+        net = np.ascontiguousarray(net)  # The order of a sum, and so its rounding, follows layout.
+        district = np.einsum("tb->t", net)
+        starts = np.arange(0, len(district), self.block_rows)
+        means = np.add.reduceat(district, starts) / np.diff(starts, append=len(district))
+        peaks = np.maximum.reduceat(district, starts)
+        # A block in which the district never imports has no load factor, and costs nothing.
+        load_factors = np.divide(means, peaks, out=np.ones_like(means), where=peaks > 0)
+        return Costs(
+            price=float(np.maximum(np.einsum("tb,tb->t", self.price, net), 0).sum()),
+            emission=float(np.maximum(self.carbon * net, 0).sum()),
+            ramping=float(np.abs(np.diff(district)).sum()),
+            load_factor=float(np.mean(1 - load_factors)),
+        )
+
+    def score(self, net: np.ndarray) -> dict[str, float | None]:
+        """Each term over its idle value. One that is zero when idle is None, and is left out."""
+        price, emission, ramping, load_factor = (
+            cost / idle if idle > 0 else None
+            for cost, idle in zip(self.costs(net), self.idle, strict=True)
+        )
+        terms = {"price": price, "emission": emission, "grid": _mean(ramping, load_factor)}
+        return terms | {"score": _mean(*terms.values())}
+
+    def weights(self) -> Costs:
+        """What one unit of each cost adds to the score."""
+        present = np.array(self.idle) > 0
+        shares = present / np.array([1, 1, *[max(present[2:].sum(), 1)] * 2])
+        shares /= max(shares.sum(), 1)
+        return Costs(*(shares / np.where(present, self.idle, 1)).tolist())
+
+
+def _mean(*values: float | None) -> float | None:
+    present = [value for value in values if value is not None]
+    return sum(present) / len(present) if present else None

@@ -1,0 +1,70 @@
+"""Getting CityLearn's challenge data, which its makers ship inside their 2.1.2 wheel."""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.files import atomic_folder
+from rlyard.system.locations import cache_folder
+
+log = logging.getLogger(__name__)
+
+WHEEL = "CityLearn-2.1.2-py3-none-any.whl"
+WHEEL_SHA256 = "95730b1deed73b1f5a4d17eb8334be3c99efa4aef8677822378d62d8359511dd"
+DATA_SETS = (
+    *(f"citylearn_challenge_2020_climate_zone_{zone}" for zone in range(1, 5)),
+    "citylearn_challenge_2021",
+    *(f"citylearn_challenge_2022_phase_{phase}" for phase in (1, 2, 3, "all")),
+)
+
+
+def check_source(source: str) -> None:
+    if source not in DATA_SETS and not Path(source).exists():
+        hint = suggestion(source, DATA_SETS) if source.startswith("citylearn") else ""
+        raise UserError(f"{source} is neither a file nor a CityLearn data set. {hint}".strip())
+
+
+def find_schema(source: str) -> Path:
+    """The folder of one of `DATA_SETS`, fetched on first use, or else the user's own path."""
+    check_source(source)
+    if source not in DATA_SETS:
+        return Path(source)
+    cache = cache_folder() / "data"
+    cache.mkdir(parents=True, exist_ok=True)
+    with FileLock(cache / "fetch.lock"):
+        if not (cache / source).is_dir():
+            inside = PurePosixPath("citylearn/data", source)
+            with zipfile.ZipFile(_wheel(cache)) as wheel, atomic_folder(cache / source) as folder:
+                for member in map(PurePosixPath, wheel.namelist()):
+                    if member.parent == inside:
+                        (folder / member.name).write_bytes(wheel.read(str(member)))
+    return cache / source
+
+
+def _wheel(cache: Path) -> Path:
+    wheel = cache / WHEEL
+    if not wheel.exists():
+        log.warning("Downloading CityLearn's data (23 MB) from the package index.")
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            command = [sys.executable, "-m", "pip", "download", "citylearn==2.1.2", "--no-deps"]
+            command += ["--only-binary=:all:", "--disable-pip-version-check", "--dest", scratch]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                reason = done.stderr.strip().rpartition("\n")[2]
+                raise UserError(
+                    f"Could not download CityLearn's data ({reason}).\n"
+                    f"Without a network, put {WHEEL} in {cache}."
+                )
+            next(Path(scratch).glob("*.whl")).replace(wheel)
+    if hashlib.sha256(wheel.read_bytes()).hexdigest() != WHEEL_SHA256:
+        raise UserError(f"{wheel} does not have the published checksum. Delete it and run again.")
+    return wheel

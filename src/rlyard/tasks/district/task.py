@@ -1,0 +1,65 @@
+"""The district as the pipeline sees it: three checked splits, the rules and the reward."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlyard.system.errors import UserError
+from rlyard.system.files import atomic_folder, read_versioned, write_json
+from rlyard.tasks.district.config import SPLITS, DistrictConfig
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.reward import Reward
+from rlyard.tasks.district.schema import read_district
+from rlyard.tasks.district.sources import find_schema
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class DistrictTask:
+    folder: Path
+    rules: str
+    engine: str
+    reward: Reward
+
+    @classmethod
+    def load(cls, folder: Path) -> DistrictTask:
+        stored = read_versioned(folder / "task.json", FORMAT_VERSION)
+        return cls(folder, stored["rules"], stored["engine"], Reward(**stored["reward"]))
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """What data and policies made on this task carry with them."""
+        return {"task": "district", "rules": self.rules, "reward": self.reward.model_dump()}
+
+    def make_env(self, split: str, copies: int = 1, engine: str | None = None) -> DistrictEnv:
+        return DistrictEnv(
+            self.folder / split, self.rules, engine or self.engine, self.reward, copies
+        )
+
+
+def prepare(config: DistrictConfig, folder: Path) -> dict[str, dict[str, int]]:
+    """Fetch and check each split, and write the task to `folder`. Returns the splits' sizes."""
+    districts = {split: read_district(find_schema(getattr(config, split))) for split in SPLITS}
+    sizes = {}
+    with atomic_folder(folder, marker="task.json") as draft:
+        for split, district in districts.items():
+            if config.days:
+                district = district.first_days(config.days)
+            with DistrictEnv(district, config.rules) as env:  # Finds faults in the equipment.
+                names = (env.context.observation_names, env.context.action_names)
+                if split == "train":
+                    train_names, reward = names, Reward.fitted(config.reward, env.scorer)
+            if names != train_names:
+                raise UserError(
+                    f"{district.path}: the {split} split must have the same observations and "
+                    "actions as train, in the same order."
+                )
+            district.write(draft / split)
+            sizes[split] = {"buildings": len(district.buildings), "rows": district.rows}
+        task = DistrictTask(folder, config.rules, config.engine, reward)
+        stored = {"format_version": FORMAT_VERSION, "engine": config.engine} | task.conditions
+        write_json(draft / "task.json", stored)
+    return sizes

@@ -1,0 +1,66 @@
+"""Any Gymnasium environment, as a batch of streams."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import gymnasium
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.system.plugins import import_factory, is_reference
+from rlyard.tasks.interface import Context, Step
+
+
+def env_maker(name: str) -> Callable[[], gymnasium.Env]:
+    """What builds the environment with this Gymnasium id or `module:factory`."""
+    if is_reference(name):
+        return import_factory(name)
+    try:
+        gymnasium.spec(name)
+    except gymnasium.error.Error as error:
+        raise UserError(f"{name} is not a Gymnasium environment: {error}") from None
+    return partial(gymnasium.make, name)
+
+
+class GymBatch:
+    """`count` copies of an environment. Copy i is reset with the seed plus i."""
+
+    def __init__(
+        self, make: Callable[[], gymnasium.Env], count: int = 1, time_limit: int | None = None
+    ) -> None:
+        self._envs = [make() for _ in range(count)]
+        if time_limit:
+            self._envs = [gymnasium.wrappers.TimeLimit(env, time_limit) for env in self._envs]
+        self.context = Context(self._envs[0].observation_space, self._envs[0].action_space, count)
+
+    def reset(self, seed: int | None = None) -> np.ndarray:
+        self._observations = np.stack(
+            [
+                env.reset(seed=None if seed is None else seed + index)[0]
+                for index, env in enumerate(self._envs)
+            ]
+        )
+        self._terminated, self._truncated = np.zeros((2, len(self._envs)), dtype=bool)
+        self._returns = np.zeros(len(self._envs))
+        return self._observations.copy()
+
+    def step(self, actions: np.ndarray) -> Step:
+        actions = actions.astype(self.context.action_space.dtype)
+        rewards = np.zeros(len(self._envs))
+        for i in np.flatnonzero(~(self._terminated | self._truncated)):
+            self._observations[i], rewards[i], self._terminated[i], self._truncated[i], _ = (
+                self._envs[i].step(actions[i])
+            )
+        self._returns += rewards
+        return Step(
+            self._observations.copy(), rewards, self._terminated.copy(), self._truncated.copy()
+        )
+
+    def results(self) -> list[dict[str, float | None]]:
+        return [{"score": float(total)} for total in self._returns]
+
+    def close(self) -> None:
+        for env in self._envs:
+            env.close()

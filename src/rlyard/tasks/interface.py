@@ -1,0 +1,66 @@
+"""What every environment and every controller has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from gymnasium import Space
+
+
+@dataclass(frozen=True)
+class BuildingInfo:
+    """What a controller may know of a building before it has seen any data."""
+
+    name: str
+    battery_capacity: float  # kWh
+    battery_power: float  # kW
+    pv_power: float  # kW
+    action_energy: float  # kWh that action 1 asks of the battery when it is new
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a controller is told at reset. The spaces are those of one stream in the batch."""
+
+    observation_space: Space
+    action_space: Space
+    batch_size: int = 1
+    seed: int = 0
+    observation_names: tuple[str, ...] = ()
+    action_names: tuple[str, ...] = ()
+    periods: Mapping[str, int] = field(default_factory=dict)  # Of cyclic observations, by name.
+    buildings: tuple[BuildingInfo, ...] = ()  # One a stream, on the district.
+
+
+class Step(NamedTuple):
+    observations: np.ndarray  # (batch, observation)
+    rewards: np.ndarray  # (batch,)
+    terminated: np.ndarray  # (batch,)
+    truncated: np.ndarray  # (batch,)
+
+
+class BatchEnv(Protocol):
+    """Streams that start together. One that ends early stands still, with no reward."""
+
+    @property
+    def context(self) -> Context: ...
+
+    def reset(self, seed: int | None = None) -> np.ndarray: ...
+
+    def step(self, actions: np.ndarray) -> Step: ...
+
+    def results(self) -> list[dict[str, float | None]]:
+        """The task's measures of the finished episode, `score` among them: one set a copy."""
+
+    def close(self) -> None: ...
+
+
+class Policy(Protocol):
+    def reset(self, context: Context) -> None:
+        """Forget the last episode, and get ready for `context.batch_size` streams."""
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        """One action a stream. `rewards` are those of the last actions, zeros at the start."""

@@ -1,0 +1,95 @@
+"""The one loop in which a controller meets an environment."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from rlyard.system.errors import UserError
+from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
+
+
+class Transition(NamedTuple):
+    observations: np.ndarray
+    actions: np.ndarray
+    step: Step
+    running: np.ndarray  # (batch,): false for streams that had ended before this step
+    agent_seconds: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    results: list[dict[str, float | None]]
+    returns: np.ndarray  # (batch,)
+    actions: np.ndarray  # (time, batch, ...)
+    env_steps: int
+
+
+def legal_actions(actions: object, context: Context) -> np.ndarray:
+    """A controller's answer in the batch's shape and the space's type, clipped to its bounds."""
+    space = context.action_space
+    shape = (context.batch_size, *(space.shape or ()))
+    try:
+        values = np.asarray(actions, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise UserError(f"Actions must be an array of numbers of shape {shape}.") from None
+    if values.shape != shape:
+        if [size for size in values.shape if size != 1] != [size for size in shape if size != 1]:
+            raise UserError(f"Actions must have shape {shape}, but have {values.shape}.")
+        values = values.reshape(shape)
+    if not np.isfinite(values).all():
+        stream = int(np.argwhere(~np.isfinite(values))[0][0])
+        who = context.buildings[stream].name if context.buildings else f"stream {stream}"
+        raise UserError(f"The action for {who} is {values[stream]}, not a finite number.")
+    if isinstance(space, Discrete):
+        return values.astype(np.int64)
+    assert isinstance(space, Box)
+    return np.minimum(np.maximum(values, space.low), space.high)
+
+
+def transitions(env: BatchEnv, policy: Policy, seed: int = 0) -> Iterator[Transition]:
+    """Play one episode in every stream, a step at a time."""
+    context = replace(env.context, seed=seed)
+    observations = env.reset(seed)
+    policy.reset(context)
+    rewards = np.zeros(context.batch_size)
+    running = np.ones(context.batch_size, dtype=bool)
+    while running.any():
+        started = time.perf_counter()
+        # A copy, so that a controller that scales its input in place can't alter the record.
+        answer = policy.act(observations.copy(), rewards.copy())
+        seconds = time.perf_counter() - started
+        actions = legal_actions(answer, context)
+        step = env.step(actions)
+        yield Transition(observations, actions, step, running, seconds)
+        observations, rewards = step.observations, step.rewards
+        running = running & ~(step.terminated | step.truncated)
+
+
+def play(env: BatchEnv, policy: Policy, seed: int = 0) -> Outcome:
+    """Play one episode in every stream, and report how it went."""
+    returns = np.zeros(env.context.batch_size)
+    actions, env_steps = [], 0
+    for transition in transitions(env, policy, seed):
+        returns += transition.step.rewards
+        actions.append(transition.actions)
+        env_steps += int(transition.running.sum())
+    return Outcome(env.results(), returns, np.stack(actions), env_steps)
+
+
+class Replay:
+    """A controller that repeats recorded actions, of shape (time, batch, ...)."""
+
+    def __init__(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def reset(self, context: Context) -> None:
+        self._remaining = iter(self._actions)
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        return next(self._remaining)
