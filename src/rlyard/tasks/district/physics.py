@@ -19,6 +19,9 @@ _SCALARS = ("capacity", "power", "standby_loss", "wear", "minimum_charge", "effi
 CAPACITY, POWER, STANDBY_LOSS, WEAR, MINIMUM, EXPONENT, EFFICIENCY_POINTS, POWER_POINTS = range(8)
 EFFICIENCY_CURVE, POWER_CURVE = 0, 1
 
+# Checks for division by zero would cost more than the physics. No divisor here can be zero.
+_compiled = njit(cache=True, error_model="numpy")
+
 
 class Batteries(NamedTuple):
     """A district's batteries as arrays."""
@@ -56,7 +59,7 @@ class Batteries(NamedTuple):
         return _run(self.values, self.curves, self.challenge, state, np.ascontiguousarray(actions))
 
 
-@njit(cache=True, inline="always")
+@_compiled
 def _look_up(
     values: np.ndarray, curves: np.ndarray, b: int, which: int, x: float, challenge: bool
 ) -> float:
@@ -72,7 +75,7 @@ def _look_up(
     return y0 + (y1 - y0) * (x - x0) / (x1 - x0)
 
 
-@njit(cache=True, inline="always")
+@_compiled
 def _challenge_law(
     values: np.ndarray, curves: np.ndarray, b: int, charge: float, capacity: float, action: float
 ) -> tuple[float, float, float, float]:
@@ -81,7 +84,8 @@ def _challenge_law(
     limit = power * _look_up(values, curves, b, POWER_CURVE, kept / capacity, True)
     asked = min(action * capacity, limit) if action >= 0 else max(action * capacity, -limit)
     efficiency = _look_up(values, curves, b, EFFICIENCY_CURVE, abs(asked) / power, True)
-    efficiency **= values[b, EXPONENT]
+    exponent = values[b, EXPONENT]
+    efficiency = np.sqrt(efficiency) if exponent == 0.5 else efficiency**exponent
     if asked >= 0:
         charge = min(kept + asked * efficiency, capacity)
     else:
@@ -91,7 +95,7 @@ def _challenge_law(
     return charge, capacity - worn, drawn, charge / capacity
 
 
-@njit(cache=True, inline="always")
+@_compiled
 def _release_3_law(
     values: np.ndarray, curves: np.ndarray, b: int, charge: float, capacity: float, action: float
 ) -> tuple[float, float, float, float]:
@@ -117,7 +121,7 @@ def _release_3_law(
     return charge, max(capacity - worn, 0.0), drawn, seen
 
 
-@njit(cache=True)
+@_compiled
 def _step(
     values: np.ndarray, curves: np.ndarray, challenge: bool, state: np.ndarray, actions: np.ndarray
 ) -> np.ndarray:
@@ -135,7 +139,7 @@ def _step(
     return result
 
 
-@njit(cache=True)
+@_compiled
 def _run(
     values: np.ndarray, curves: np.ndarray, challenge: bool, state: np.ndarray, actions: np.ndarray
 ) -> np.ndarray:

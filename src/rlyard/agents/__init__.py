@@ -1,0 +1,1 @@
+"""Controllers, one folder an algorithm."""

@@ -1,0 +1,98 @@
+"""Acting with a trained Decision Transformer: the evaluation loop of Algorithm 1."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.agents.dt.model import DecisionTransformer, Memory, Window
+from rlyard.agents.features import Interface
+from rlyard.agents.folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.system.checkpoints import load_weights, save_weights
+from rlyard.system.devices import choose_device
+from rlyard.tasks.interface import Context
+
+
+class DecisionTransformerPolicy:
+    """Asks for `target_return`, one number or one a stream, and takes each reward off it.
+
+    After the model's horizon it starts again with an empty context and the full target, just as
+    longer episodes were cut for training.
+    """
+
+    def __init__(
+        self,
+        model: DecisionTransformer,
+        target_return: float | np.ndarray,
+        conditions: dict[str, Any] | None = None,
+    ) -> None:
+        self.model, self.target_return, self.conditions = model, target_return, conditions or {}
+
+    def reset(self, context: Context) -> None:
+        self.model.interface.check(context)
+        self.model.eval()
+        self._step = 0
+
+    @torch.inference_mode()
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        model, size = self.model, len(observations)
+        timestep = self._step % model.horizon
+        self._step += 1
+        if timestep == 0:
+            self._return_to_go = np.broadcast_to(self.target_return, size)
+            self._memories = [Memory() for _ in model.blocks]
+        else:
+            self._return_to_go = self._return_to_go - rewards
+        newest = Window(
+            self._tensor(self._return_to_go)[:, None],
+            self._tensor(observations).reshape(size, 1, -1),
+            self._tensor(blank_actions(model, size))[:, None],
+            self._tensor(np.full((size, 1), timestep)).long(),
+        )
+        if timestep:
+            pairs = zip(self._window, newest, strict=True)
+            newest = Window(*(torch.cat(pair, dim=1)[:, -model.config.context :] for pair in pairs))
+        self._window = newest
+        if timestep < model.config.context:
+            vectors = model.step(Window(*(part[:, -2:] for part in newest)), self._memories)
+        else:  # Once the window slides, the remembered keys have seen steps that it has dropped.
+            vectors = model(newest)[:, -1]
+        actions = model.action_scale.to_action(vectors)
+        self._window.actions[:, -1] = actions
+        return actions.cpu().numpy().reshape(size, *model.interface.action_shape)
+
+    def _tensor(self, values: np.ndarray) -> torch.Tensor:
+        device = self.model.predict_action.weight.device
+        return torch.tensor(values, dtype=torch.float32, device=device)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        config = {
+            "target_return": float(self.target_return),
+            "model": self.model.config.model_dump(),
+            "interface": self.model.interface.model_dump(),
+            "conditions": self.conditions,
+        }
+        with policy_folder(path, "dt", config) as folder:
+            save_weights(self.model, folder / WEIGHTS)
+
+
+def blank_actions(model: DecisionTransformer, count: int) -> np.ndarray:
+    """(count, flat action): a legal stand-in for an action that is not chosen yet."""
+    choices = model.interface.action_choices
+    return np.full((count, 1), choices[0]) if choices else np.zeros((count, model.action_scale.size))
+
+
+def load(folder: Path, config: dict[str, Any], device: str) -> DecisionTransformerPolicy:
+    source = str(folder / CONFIG)
+    model = DecisionTransformer(
+        DecisionTransformerConfig.parse(config["model"], source),
+        Interface.parse(config["interface"], source),
+    )
+    load_weights(model, folder / WEIGHTS)
+    model.to(choose_device(device))
+    return DecisionTransformerPolicy(model, config["target_return"], config["conditions"])

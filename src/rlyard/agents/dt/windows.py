@@ -1,0 +1,55 @@
+"""Training windows, drawn from recorded episodes."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+
+from rlyard.agents.dt.model import Window
+from rlyard.data.episodes import Episode
+from rlyard.system.errors import UserError
+
+
+def returns_to_go(rewards: np.ndarray) -> np.ndarray:
+    """Each step's undiscounted sum of the rewards from that step to the episode's end."""
+    return np.cumsum(rewards[::-1], dtype=np.float64)[::-1]
+
+
+class WindowSampler:
+    """Holds all steps end to end. An episode longer than `horizon` counts as several."""
+
+    def __init__(self, episodes: list[Episode], context: int, horizon: int) -> None:
+        pieces = [piece for episode in episodes for piece in episode.pieces(horizon)]
+        self._context = context
+        self._lengths = np.array([len(piece) for piece in pieces])
+        self._firsts = np.cumsum(self._lengths) - self._lengths
+        # Room for the windows that hang over an episode's ends; see `sample`.
+        self._slots = np.cumsum(self._lengths + context - 1)
+
+        def joined(parts: list[np.ndarray], what: str) -> torch.Tensor:
+            values = np.concatenate(parts, dtype=np.float32).reshape(self._lengths.sum(), -1)
+            if not np.isfinite(values).all():
+                raise UserError(f"The training data has {what} that are not finite numbers.")
+            return torch.from_numpy(values)
+
+        self.observations = joined([piece.observations[:-1] for piece in pieces], "observations")
+        self.actions = joined([piece.actions for piece in pieces], "actions")
+        self.returns_to_go = joined([returns_to_go(p.rewards) for p in pieces], "rewards")[:, 0]
+        self.episode_returns = self.returns_to_go[self._firsts].numpy()
+
+    def sample(self, count: int, rng: np.random.Generator) -> Window:
+        """Windows that never leave their episode. One from a short episode is padded in front."""
+        slots = rng.integers(self._slots[-1], size=count)
+        episodes = np.searchsorted(self._slots, slots, side="right")
+        lengths = self._lengths[episodes]
+        # Windows that hang over either end are slid back inside. The first and last steps are
+        # then drawn at least as often as any other, and no compute is spent on needless padding.
+        ends = np.clip(self._slots[episodes] - slots, np.minimum(self._context, lengths), lengths)
+        timesteps = np.maximum(ends[:, None] + np.arange(-self._context, 0), -1)
+        rows = torch.from_numpy(self._firsts[episodes, None] + np.maximum(timesteps, 0))
+        return Window(
+            self.returns_to_go[rows],
+            self.observations[rows],
+            self.actions[rows],
+            torch.from_numpy(timesteps),
+        )

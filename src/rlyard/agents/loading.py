@@ -1,0 +1,74 @@
+"""Turning a name, a folder or a `module:factory` into a controller."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlyard.agents.folders import CONFIG, read_policy_config
+from rlyard.agents.rules.simple import GreedyRule, NoControl, RandomActions
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.plugins import import_factory, is_reference
+from rlyard.tasks.interface import Context, Policy
+
+BUILT_IN = {"no_control": NoControl, "greedy_rule": GreedyRule, "random": RandomActions}
+# Imported on demand, so that opening a rule doesn't cost an import of torch.
+_LOADERS = {
+    "dt": "rlyard.agents.dt.policy:load",
+    "hourly_rule": "rlyard.agents.rules.hourly:load",
+}
+
+
+def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
+    config = read_policy_config(path)
+    algorithm = str(config.get("algorithm"))
+    if algorithm not in _LOADERS:
+        raise UserError(
+            f"{Path(path) / CONFIG}: unknown algorithm {algorithm}. {suggestion(algorithm, _LOADERS)}"
+        )
+    try:
+        return import_factory(_LOADERS[algorithm])(Path(path), config, device)
+    except KeyError as error:
+        raise UserError(f"{Path(path) / CONFIG}: {error} is missing.") from None
+
+
+def make_policy(name: str, trained: Mapping[str, Path] | None = None) -> Policy:
+    """A built-in rule, one of the `trained` by name, a policy's folder, or a `module:factory`."""
+    trained = trained or {}
+    if name in BUILT_IN:
+        return BUILT_IN[name]()
+    if name in trained or Path(name).is_dir():
+        return load_policy(trained.get(name, name))
+    if is_reference(name):
+        return _UserController(name, import_factory(name)())
+    raise UserError(
+        f"{name} is not a rule, a policy's folder or a module:factory. "
+        + suggestion(name, [*BUILT_IN, *trained])
+    )
+
+
+class _UserController:
+    """The user's own controller, whose `act` may leave out the rewards."""
+
+    def __init__(self, name: str, controller: Any) -> None:
+        if not all(callable(getattr(controller, method, None)) for method in ("reset", "act")):
+            raise UserError(f"{name} must give an object with reset(context) and act(observations).")
+        self._controller = controller
+        try:
+            inspect.signature(controller.act).bind("observations", "rewards")
+            self._takes_rewards = True
+        except TypeError:
+            self._takes_rewards = False
+
+    def reset(self, context: Context) -> None:
+        self._controller.reset(context)
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        if self._takes_rewards:
+            return self._controller.act(observations, rewards)
+        return self._controller.act(observations)

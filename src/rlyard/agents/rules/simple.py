@@ -1,0 +1,58 @@
+"""Rules with nothing to tune."""
+
+from __future__ import annotations
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from rlyard.system.errors import UserError
+from rlyard.tasks.interface import Context
+
+
+def observation_column(context: Context, name: str, rule: str) -> int:
+    if name not in context.observation_names:
+        raise UserError(f"{rule} needs the observation {name}, which this task doesn't give.")
+    return context.observation_names.index(name)
+
+
+def battery_mask(context: Context) -> np.ndarray:
+    """(action,): 1 for the battery, and 0 for any other device."""
+    return np.array([name == "electrical_storage" for name in context.action_names], dtype=float)
+
+
+class NoControl:
+    """Every action is zero."""
+
+    def reset(self, context: Context) -> None:
+        self._shape = (context.batch_size, *(context.action_space.shape or ()))
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        return np.zeros(self._shape)
+
+
+class RandomActions:
+    """Uniform over the action space."""
+
+    def reset(self, context: Context) -> None:
+        self._context, self._rng = context, np.random.default_rng(context.seed)
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        space, size = self._context.action_space, self._context.batch_size
+        if isinstance(space, Discrete):
+            return space.start + self._rng.integers(space.n, size=size)
+        assert isinstance(space, Box)
+        return self._rng.uniform(space.low, space.high, (size, *space.shape))
+
+
+class GreedyRule:
+    """Offsets the net load that it has just seen: stores spare PV, and covers any shortfall."""
+
+    def reset(self, context: Context) -> None:
+        self._load = observation_column(context, "non_shiftable_load", "greedy_rule")
+        self._solar = observation_column(context, "solar_generation", "greedy_rule")
+        energy = np.array([building.action_energy or np.inf for building in context.buildings])
+        self._action_per_kwh = battery_mask(context) / energy[:, None]
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        surplus = observations[:, self._solar] - observations[:, self._load]
+        return np.clip(surplus[:, None] * self._action_per_kwh, -1, 1)

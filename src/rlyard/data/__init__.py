@@ -1,0 +1,1 @@
+"""Offline data: episodes, their storage, importers and collection."""

@@ -1,0 +1,150 @@
+"""Recording behaviour policies into a data set, in a way that an interruption can't undo."""
+
+from __future__ import annotations
+
+import logging
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlyard.data.episodes import Dataset, Episode
+from rlyard.data.storage import save_dataset
+from rlyard.system.files import atomic_file, read_json, write_json
+from rlyard.tasks.interface import BatchEnv, Context, Policy
+from rlyard.tasks.rollout import Transition, transitions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    policy: Policy
+    episodes: int
+
+
+def collect(
+    env: BatchEnv,
+    behaviours: Mapping[str, Behaviour],
+    path: Path,
+    progress: Path,
+    sequence_length: int = 720,
+    seed: int = 0,
+    conditions: dict[str, Any] | None = None,
+    on_episode: Callable[[str, dict[str, Any]], None] | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Record each behaviour, and store its sequences as the Minari data set `path`.
+
+    A sequence goes into the folder `progress` as soon as it is finished, and a later call with
+    the same arguments goes on from there. Returns a summary of each behaviour.
+    """
+    if kept := len(list(progress.glob("*/block-*.npz"))):
+        log.warning("Going on from %d sequences.", kept * env.context.batch_size)
+    folders: list[tuple[str, Path]] = []
+    summaries = {}
+    for name, behaviour in behaviours.items():
+        records = []
+        for number in range(behaviour.episodes):
+            folder = progress / f"episode-{len(folders):05}"
+            folders.append((name, folder))
+            if not (folder / "record.json").exists():
+                # By name, so that adding a behaviour leaves the others' data as it was.
+                own_seed = zlib.crc32(f"{seed}/{name}/{number}".encode()) >> 1
+                _record_episode(env, behaviour.policy, own_seed, sequence_length, folder)
+            records.append(read_json(folder / "record.json"))
+            if on_episode:
+                on_episode(name, _summarise(records[-1:]))
+        if records:
+            summaries[name] = _summarise(records)
+    context = env.context
+    header = Dataset(
+        [],
+        context.observation_space,
+        context.action_space,
+        context.observation_names,
+        dict(context.periods),
+        conditions or {},
+    )
+    save_dataset(header, path, (e for name, folder in folders for e in _sequences(name, folder)))
+    return summaries
+
+
+def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:
+    results = [result for record in records for result in record["results"]]
+    means = {
+        term: None if value is None else float(np.mean([result[term] for result in results]))
+        for term, value in results[0].items()
+    }
+    totals = ("sequences", "steps", "agent_seconds")
+    return means | {"episodes": len(records)} | {k: sum(r[k] for r in records) for k in totals}
+
+
+class _CatchUp:
+    """Repeats the actions of the kept sequences, so that the episode goes on from their end.
+
+    The policy is still asked at each step, which restores its memory.
+    """
+
+    def __init__(self, policy: Policy, kept_actions: list[np.ndarray]) -> None:
+        self._policy, self._kept = policy, iter(kept_actions)
+
+    def reset(self, context: Context) -> None:
+        self._policy.reset(context)
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        return next(self._kept, self._policy.act(observations, rewards))
+
+
+def _blocks(folder: Path) -> Iterator[dict[str, np.ndarray]]:
+    """An episode's finished blocks: each the same span of time in every stream."""
+    for file in sorted(folder.glob("block-*.npz")):
+        with np.load(file) as block:
+            yield dict(block)
+
+
+def _record_episode(env: BatchEnv, policy: Policy, seed: int, length: int, folder: Path) -> None:
+    kept = [actions for block in _blocks(folder) for actions in block["actions"]]
+    block: list[Transition] = []
+    record = {"sequences": 0, "steps": 0, "agent_seconds": 0.0}
+
+    def finish_block(index: int) -> None:
+        running = np.stack([each.running for each in block])
+        record["sequences"] += int(running[0].sum())
+        record["steps"] += int(running.sum())
+        record["agent_seconds"] += sum(each.agent_seconds for each in block)
+        with atomic_file(folder / f"block-{index:06}.npz") as draft:
+            np.savez(
+                draft,
+                observations=[block[0].observations, *(each.step.observations for each in block)],
+                actions=[each.actions for each in block],
+                rewards=[each.step.rewards for each in block],
+                terminated=block[-1].step.terminated,
+                lengths=running.sum(axis=0),
+            )
+        block.clear()
+
+    for step, transition in enumerate(transitions(env, _CatchUp(policy, kept), seed)):
+        block.append(transition)
+        if len(block) == length:
+            finish_block(step // length)
+    if block:
+        finish_block(step // length)
+    write_json(folder / "record.json", record | {"results": env.results()})
+
+
+def _sequences(source: str, folder: Path) -> Iterator[Episode]:
+    for block in _blocks(folder):
+        actions = block["actions"]
+        actions = actions.astype(np.float32) if actions.dtype.kind == "f" else actions
+        for stream, length in enumerate(block["lengths"]):
+            if length:
+                yield Episode(
+                    block["observations"][: length + 1, stream],
+                    actions[:length, stream],
+                    block["rewards"][:length, stream].astype(np.float32),
+                    bool(block["terminated"][stream]),
+                    source,
+                )

@@ -1,0 +1,186 @@
+"""RLlib's offline files: one JSON batch a line, plain or zipped."""
+
+from __future__ import annotations
+
+import base64
+import glob
+import io
+import json
+import os
+import pickle
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import lz4.frame
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete
+
+from rlyard.data.episodes import Dataset, Episode
+from rlyard.data.safe_pickle import load_arrays
+from rlyard.system.errors import UserError
+
+MAX_COLUMN_BYTES = 1 << 30  # Of one column in one line, decompressed. RLlib's files are 64 MB.
+PathLike = str | os.PathLike[str]
+Columns = dict[str, np.ndarray]
+
+
+def read_rllib_json(
+    paths: PathLike | Sequence[PathLike],
+    observation_space: Space,
+    action_space: Space,
+    actions_normalized: bool = False,
+) -> Dataset:
+    """Read files, folders or globs. Episodes may be interleaved, or span lines and files.
+
+    `actions_normalized` says that the files hold actions in [-1, 1] rather than in the space's
+    own scale. Either way they come back in the space's scale, clipped as an environment clips.
+    """
+    episodes: list[Episode] = []
+    unfinished: dict[tuple[Any, ...], list[Columns]] = defaultdict(list)
+    for where, batch in _batches(_find_files(paths)):
+        columns = _columns(batch, where, observation_space, action_space)
+        for key, part in _parts(columns):
+            earlier = unfinished[key]
+            # Ids repeat between recordings, so only matching observations join two parts.
+            if earlier and not np.array_equal(earlier[-1]["new_obs"][-1], part["obs"][0]):
+                episodes.append(_episode(unfinished.pop(key), action_space, actions_normalized))
+            unfinished[key].append(part)
+            if part["ends"][-1]:
+                episodes.append(_episode(unfinished.pop(key), action_space, actions_normalized))
+    episodes += [_episode(parts, action_space, actions_normalized) for parts in unfinished.values()]
+    if not episodes:
+        raise UserError(f"{paths}: the files hold no steps.")
+    return Dataset(episodes, observation_space, action_space)
+
+
+def _find_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+    files = []
+    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
+        if "://" in str(given):
+            raise UserError(f"{given}: only local files can be read. Download it first.")
+        path = Path(given).expanduser()
+        if path.is_dir():
+            found = sorted(p for p in path.iterdir() if p.suffix in (".json", ".zip"))
+        else:
+            found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
+        if not found:
+            raise UserError(f"{given}: found no .json or .zip file there.")
+        files += found
+    return files
+
+
+def _lines(file: Path) -> Iterator[tuple[str, str]]:
+    def numbered(name: object, stream: Any) -> Iterator[tuple[str, str]]:
+        wide = stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
+        text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
+        for number, line in enumerate(text, 1):
+            if line.strip():
+                yield f"{name}, line {number}", line
+
+    try:
+        if file.suffix.lower() != ".zip":
+            with file.open("rb") as stream:
+                yield from numbered(file, stream)
+            return
+        with zipfile.ZipFile(file) as archive:
+            for name in sorted(archive.namelist()):
+                if name.endswith(".json") and not Path(name).name.startswith("."):
+                    with archive.open(name) as member:
+                        yield from numbered(f"{file}/{name}", member)
+    except (OSError, zipfile.BadZipFile) as error:
+        raise UserError(f"{file} can't be read: {error}.") from None
+
+
+def _batches(files: list[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for file in files:
+        for where, line in _lines(file):
+            try:
+                record = json.loads(line)
+            except (json.JSONDecodeError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise UserError(f"{where}: not a JSON object. RLlib writes one batch a line.")
+            if record.get("type") == "MultiAgentBatch":
+                batches = record.get("policy_batches")
+                if not isinstance(batches, dict) or len(batches) != 1:
+                    raise UserError(f"{where}: policy_batches must hold exactly one policy.")
+                (record,) = batches.values()
+            yield where, record if isinstance(record, dict) else {}
+
+
+def _array(value: Any, where: str, dtype: type) -> np.ndarray:
+    try:
+        if isinstance(value, str):
+            unpacker = lz4.frame.LZ4FrameDecompressor()
+            payload = unpacker.decompress(base64.b64decode(value), max_length=MAX_COLUMN_BYTES)
+            if not unpacker.eof:
+                raise ValueError("it is cut off, or larger than 1 GiB")
+            value = load_arrays(payload)
+        elif isinstance(value, list) and value and isinstance(value[0], str) and len(value[0]) > 24:
+            value = [_array(item, where, dtype) for item in value]  # Packed step by step.
+        array: np.ndarray = np.asarray(value, dtype=dtype)
+    except (ValueError, TypeError, OverflowError, RuntimeError, pickle.UnpicklingError) as error:
+        raise UserError(f"{where} is not an array of numbers: {error}.") from None
+    if array.ndim == 0 or not np.isfinite(array).all():
+        raise UserError(f"{where} must be a list of finite numbers.")
+    return array
+
+
+def _columns(batch: dict[str, Any], where: str, observations: Space, actions: Space) -> Columns:
+    shapes = {"rewards": (), "obs": observations.shape, "new_obs": observations.shape}
+    shapes |= {"actions": actions.shape}
+    flags = ("dones", "terminateds", "truncateds", "eps_id", "agent_index")
+    shapes |= {name: () for name in flags if name in batch}
+    columns: Columns = {}
+    for name, shape in shapes.items():
+        if name not in batch:
+            raise UserError(f"{where}: the column {name} is missing.")
+        dtype = np.int64 if name in flags else np.float32
+        array = _array(batch[name], f"{where}: {name}", dtype)
+        expected = (len(columns.get("rewards", array)), *(shape or ()))
+        if len(array) != expected[0] or array.size != np.prod(expected):
+            raise UserError(
+                f"{where}: {name} has shape {array.shape}, but this environment needs {expected}."
+            )
+        columns[name] = array.reshape(expected)
+    if isinstance(actions, Discrete):
+        legal = np.arange(actions.start, actions.start + actions.n)
+        if not np.isin(columns["actions"], legal).all():
+            raise UserError(f"{where}: actions has values outside {actions}.")
+    zeros = np.zeros(len(columns["rewards"]), np.int64)
+    columns = dict.fromkeys(flags, zeros) | columns
+    if "terminateds" not in batch:  # Older files can't tell a time limit from a true end.
+        columns["terminateds"] = columns["dones"] & ~columns["truncateds"]
+    columns["ends"] = columns["dones"] | columns["terminateds"] | columns["truncateds"]
+    return columns
+
+
+def _parts(columns: Columns) -> Iterator[tuple[tuple[Any, ...], Columns]]:
+    """A batch's unbroken runs of steps, each with the id of its episode."""
+    rows = defaultdict(list)
+    for row, key in enumerate(zip(columns["eps_id"], columns["agent_index"], strict=True)):
+        rows[key].append(row)
+    for key, own in rows.items():
+        jumps = columns["new_obs"][own[:-1]] != columns["obs"][own[1:]]
+        breaks = jumps.any(axis=tuple(range(1, jumps.ndim))) | (columns["ends"][own[:-1]] != 0)
+        for run in np.split(np.array(own), np.flatnonzero(breaks) + 1):
+            yield key, {name: values[run] for name, values in columns.items()}
+
+
+def _episode(parts: list[Columns], space: Space, normalized: bool) -> Episode:
+    whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    actions = whole["actions"]
+    if isinstance(space, Box):
+        if normalized and space.is_bounded():
+            actions = space.low + (actions + 1) / 2 * (space.high - space.low)
+        actions = np.clip(actions, space.low, space.high)
+    return Episode(
+        np.concatenate([whole["obs"], whole["new_obs"][-1:]]),
+        actions.astype(space.dtype),
+        whole["rewards"],
+        terminated=bool(whole["terminateds"][-1]),
+    )

@@ -1,0 +1,1 @@
+"""Scoring controllers, and ranking them."""

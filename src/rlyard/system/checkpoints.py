@@ -1,0 +1,89 @@
+"""Weights and training state in safetensors files, which hold no code."""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from rlyard.system.errors import UserError
+from rlyard.system.files import atomic_file, check_version
+
+FORMAT_VERSION = 1
+
+
+def _write(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any] | None = None) -> None:
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise FloatingPointError(f"Not saving {path}: some values are no longer finite.")
+    with atomic_file(path) as draft:
+        plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+        save_file(plain, draft, {"notes": json.dumps(notes)} if notes else None)
+
+
+def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return tensors, json.loads((file.metadata() or {}).get("notes", "{}"))
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{path} is missing or damaged ({error}).") from None
+
+
+def _fill(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:
+    shapes = {name: tensor.shape for name, tensor in module.state_dict().items()}
+    if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
+        raise UserError(f"{path} holds the weights of a model with other settings.")
+    module.load_state_dict(tensors)
+
+
+def save_weights(module: nn.Module, path: Path) -> None:
+    _write(path, module.state_dict())
+
+
+def load_weights(module: nn.Module, path: Path) -> None:
+    _fill(module, _read(path)[0], path)
+
+
+def save_checkpoint(
+    path: Path, model: nn.Module, optimizers: Mapping[str, Optimizer], notes: dict[str, Any]
+) -> None:
+    """Save all that training needs to go on exactly. `notes` is anything that JSON holds."""
+    tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
+    for name, optimizer in optimizers.items():
+        for index, state in optimizer.state_dict()["state"].items():
+            tensors |= {f"{name}/{index}/{key}": value for key, value in state.items()}
+    tensors["random/cpu"] = torch.get_rng_state()
+    if torch.cuda.is_initialized():
+        tensors["random/cuda"] = torch.cuda.get_rng_state()
+    _write(path, tensors, {"format_version": FORMAT_VERSION} | notes)
+
+
+def load_checkpoint(
+    path: Path, model: nn.Module, optimizers: Mapping[str, Optimizer]
+) -> dict[str, Any]:
+    """Restore the model, the optimisers and torch's random state. Returns the notes."""
+    tensors, notes = _read(path)
+    check_version(notes, FORMAT_VERSION, path)
+    groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, tensor in tensors.items():
+        group, _, name = key.partition("/")
+        groups[group][name] = tensor
+    _fill(model, groups["model"], path)
+    for name, optimizer in optimizers.items():
+        state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for key, tensor in groups[name].items():
+            index, _, field = key.partition("/")
+            state[int(index)][field] = tensor
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
+    torch.set_rng_state(groups["random"]["cpu"])
+    if "cuda" in groups["random"] and torch.cuda.is_available():
+        torch.cuda.set_rng_state(groups["random"]["cuda"])
+    return notes
