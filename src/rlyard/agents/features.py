@@ -149,7 +149,9 @@ class ActionScale(nn.Module):
     def to_vector(self, actions: Tensor) -> Tensor:
         """(..., flat action) to (..., size). A discrete action is one number in its last axis."""
         if self.choices:
-            return nn.functional.one_hot(actions[..., 0].long() - self.choices[0], self.size).float()
+            return nn.functional.one_hot(
+                actions[..., 0].long() - self.choices[0], self.size
+            ).float()
         return (actions - self.centre) / self.radius
 
     def to_action(self, vectors: Tensor) -> Tensor:

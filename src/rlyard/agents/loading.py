@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,11 @@ from rlyard.system.errors import UserError, suggestion
 from rlyard.system.plugins import import_factory, is_reference
 from rlyard.tasks.interface import Context, Policy
 
-BUILT_IN = {"no_control": NoControl, "greedy_rule": GreedyRule, "random": RandomActions}
+BUILT_IN: dict[str, type[Policy]] = {
+    "no_control": NoControl,
+    "greedy_rule": GreedyRule,
+    "random": RandomActions,
+}
 # Imported on demand, so that opening a rule doesn't cost an import of torch.
 _LOADERS = {
     "dt": "rlyard.agents.dt.policy:load",
@@ -28,28 +32,38 @@ def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
     config = read_policy_config(path)
     algorithm = str(config.get("algorithm"))
     if algorithm not in _LOADERS:
-        raise UserError(
-            f"{Path(path) / CONFIG}: unknown algorithm {algorithm}. {suggestion(algorithm, _LOADERS)}"
-        )
+        hint = suggestion(algorithm, _LOADERS)
+        raise UserError(f"{Path(path) / CONFIG}: unknown algorithm {algorithm}. {hint}")
     try:
         return import_factory(_LOADERS[algorithm])(Path(path), config, device)
     except KeyError as error:
         raise UserError(f"{Path(path) / CONFIG}: {error} is missing.") from None
 
 
+def check_policy_name(name: str, trained: Collection[str] = ()) -> None:
+    """Refuse a name that `make_policy` couldn't resolve, without loading any weights."""
+    if name in BUILT_IN or name in trained:
+        return
+    if Path(name).is_dir():
+        read_policy_config(name)
+    elif is_reference(name):
+        import_factory(name)
+    else:
+        raise UserError(
+            f"{name} is not a rule, a policy's folder or a module:factory. "
+            + suggestion(name, [*BUILT_IN, *trained])
+        )
+
+
 def make_policy(name: str, trained: Mapping[str, Path] | None = None) -> Policy:
     """A built-in rule, one of the `trained` by name, a policy's folder, or a `module:factory`."""
     trained = trained or {}
+    check_policy_name(name, trained)
     if name in BUILT_IN:
         return BUILT_IN[name]()
     if name in trained or Path(name).is_dir():
         return load_policy(trained.get(name, name))
-    if is_reference(name):
-        return _UserController(name, import_factory(name)())
-    raise UserError(
-        f"{name} is not a rule, a policy's folder or a module:factory. "
-        + suggestion(name, [*BUILT_IN, *trained])
-    )
+    return _UserController(name, import_factory(name)())
 
 
 class _UserController:
@@ -57,7 +71,9 @@ class _UserController:
 
     def __init__(self, name: str, controller: Any) -> None:
         if not all(callable(getattr(controller, method, None)) for method in ("reset", "act")):
-            raise UserError(f"{name} must give an object with reset(context) and act(observations).")
+            raise UserError(
+                f"{name} must give an object with reset(context) and act(observations)."
+            )
         self._controller = controller
         try:
             inspect.signature(controller.act).bind("observations", "rewards")

@@ -72,6 +72,29 @@ def collect(
     return summaries
 
 
+def describe(summaries: Mapping[str, Mapping[str, Any]], size: Mapping[str, int]) -> str:
+    """What `collect` returned, as a small table of text."""
+
+    def cell(value: float | None) -> str:
+        return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+    columns = [key for key in next(iter(summaries.values())) if key not in ("sequences", "steps")]
+    width = max(map(len, ["policy", *summaries]))
+    rows = [("policy", columns)]
+    rows += [(name, [cell(own[key]) for key in columns]) for name, own in summaries.items()]
+    lines = [
+        name.ljust(width)
+        + "".join(
+            text.rjust(max(len(key), 5) + 2) for key, text in zip(columns, cells, strict=True)
+        )
+        for name, cells in rows
+    ]
+    total = (
+        f"{size['sequences']:,} sequences, {size['steps']:,} steps, {size['bytes'] / 1e6:.1f} MB"
+    )
+    return "\n".join([*lines, total])
+
+
 def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:
     results = [result for record in records for result in record["results"]]
     means = {

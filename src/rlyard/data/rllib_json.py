@@ -148,7 +148,7 @@ def _columns(batch: dict[str, Any], where: str, observations: Space, actions: Sp
             )
         columns[name] = array.reshape(expected)
     if isinstance(actions, Discrete):
-        legal = np.arange(actions.start, actions.start + actions.n)
+        legal = int(actions.start) + np.arange(int(actions.n))
         if not np.isin(columns["actions"], legal).all():
             raise UserError(f"{where}: actions has values outside {actions}.")
     zeros = np.zeros(len(columns["rewards"]), np.int64)

@@ -28,9 +28,9 @@ def save_dataset(
         return EpisodeBuffer(
             observations=episode.observations,
             actions=episode.actions,
-            rewards=episode.rewards,  # type: ignore[arg-type]
-            terminations=episode.terminals,  # type: ignore[arg-type]
-            truncations=episode.truncations,  # type: ignore[arg-type]
+            rewards=episode.rewards,
+            terminations=episode.terminals,
+            truncations=episode.truncations,
         )
 
     with atomic_folder(Path(path), marker="data/metadata.json") as folder:

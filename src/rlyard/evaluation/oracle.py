@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
@@ -68,7 +70,7 @@ def _solve(
         return np.broadcast_to(values, idle.shape).ravel()
 
     # Each variable's count, cost, and lower and upper bound. All are in order of time.
-    variables = {
+    variables: dict[str, tuple[Any, ...]] = {
         "charge": (cells, mean_cost, 0, per_cell(power * may_charge)),
         "discharge": (cells, -mean_cost, 0, per_cell(power * may_discharge)),
         "stored": (cells, 0, per_cell(minimum), per_cell(np.maximum(*state))),

@@ -48,7 +48,6 @@ def import_factory(reference: str) -> Callable[..., Any]:
     factory: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(factory):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
-        raise UserError(
-            f"{reference}: {module_name} has no function or class {name}. {suggestion(name, public)}"
-        )
+        hint = suggestion(name, public)
+        raise UserError(f"{reference}: {module_name} has no function or class {name}. {hint}")
     return factory

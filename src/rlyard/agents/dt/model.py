@@ -44,10 +44,14 @@ class Block(nn.Module):
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.mix = nn.Linear(width, width)
-        self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width))
+        self.mlp = nn.Sequential(
+            nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width)
+        )
         self.dropout = nn.Dropout(dropout)
 
-    def forward(self, tokens: Tensor, visible: Tensor, keep: slice, memory: Memory | None) -> Tensor:
+    def forward(
+        self, tokens: Tensor, visible: Tensor, keep: slice, memory: Memory | None
+    ) -> Tensor:
         """Outputs for the tokens in `keep` alone. `visible` is (..., tokens, keys)."""
         normed = self.attention_norm(tokens)  # (batch, tokens, width)
         query = self.query(normed[:, keep]).unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -25,6 +25,8 @@ class DecisionTransformerPolicy:
     longer episodes were cut for training.
     """
 
+    _window: Window  # The last `context` steps.
+
     def __init__(
         self,
         model: DecisionTransformer,
@@ -84,7 +86,9 @@ class DecisionTransformerPolicy:
 def blank_actions(model: DecisionTransformer, count: int) -> np.ndarray:
     """(count, flat action): a legal stand-in for an action that is not chosen yet."""
     choices = model.interface.action_choices
-    return np.full((count, 1), choices[0]) if choices else np.zeros((count, model.action_scale.size))
+    return (
+        np.full((count, 1), choices[0]) if choices else np.zeros((count, model.action_scale.size))
+    )
 
 
 def load(folder: Path, config: dict[str, Any], device: str) -> DecisionTransformerPolicy:

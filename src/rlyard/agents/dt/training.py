@@ -58,7 +58,10 @@ class Trainer:
         self.model.fit_scales(windows.returns_to_go, windows.observations, windows.actions)
         self.model.to(self.device)
         self.optimizer = torch.optim.AdamW(
-            self.model.parameters(), betas=config.betas, weight_decay=config.weight_decay, fused=True
+            self.model.parameters(),
+            betas=config.betas,
+            weight_decay=config.weight_decay,
+            fused=True,
         )
         self._rng = np.random.default_rng(seed)
 
@@ -97,14 +100,19 @@ class Trainer:
 
 @dataclass(frozen=True)
 class Validation:
-    """Where to judge a policy. `make_env(n)` gives n copies that all play the same episodes."""
+    """Where to judge a policy. `make_env(n)` gives n copies that all play the same episodes.
+
+    `make_preview_env` is a cheaper one, for the evaluations before the last.
+    """
 
     make_env: Callable[[int], BatchEnv]
     lower_is_better: bool
+    make_preview_env: Callable[[int], BatchEnv] | None = None
 
-    def scores(self, model: DecisionTransformer, targets: np.ndarray) -> np.ndarray:
+    def scores(self, model: DecisionTransformer, targets: np.ndarray, final: bool) -> np.ndarray:
         """The mean score with each target return, all played in one batch."""
-        env = self.make_env(len(targets))
+        make_env = self.make_env if final else self.make_preview_env or self.make_env
+        env = make_env(len(targets))
         try:
             per_stream = np.repeat(targets, env.context.batch_size // len(targets))
             results = play(env, DecisionTransformerPolicy(model, per_stream)).results
@@ -148,9 +156,10 @@ def train(
             if checkpoint:
                 trainer.save(checkpoint, seconds=time.perf_counter() - started)
         if validation and (update % config.evaluate_every == 0 or finished):
-            scores = validation.scores(trainer.model, targets)
+            scores = validation.scores(trainer.model, targets, finished)
             best = int(scores.argmin() if validation.lower_is_better else scores.argmax())
-            log(update, {"validation/score": scores[best], "validation/target": targets[best]})
+            name = "validation" if finished else "preview"
+            log(update, {f"{name}/score": scores[best], f"{name}/target_return": targets[best]})
         if finished:
             return Trained(
                 DecisionTransformerPolicy(trainer.model, float(targets[best]), data.conditions),

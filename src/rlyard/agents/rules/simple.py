@@ -39,7 +39,7 @@ class RandomActions:
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         space, size = self._context.action_space, self._context.batch_size
         if isinstance(space, Discrete):
-            return space.start + self._rng.integers(space.n, size=size)
+            return int(space.start) + self._rng.integers(int(space.n), size=size)
         assert isinstance(space, Box)
         return self._rng.uniform(space.low, space.high, (size, *space.shape))
 

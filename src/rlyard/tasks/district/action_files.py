@@ -29,7 +29,7 @@ def read_actions(path: Path, env: DistrictEnv) -> np.ndarray:
     table = read_table(path, lambda cell: plain_name(cell) in plain, expected)
     if len(table.rows) not in (env.steps, env.steps + 1):
         raise UserError(
-            f"{path} has {len(table.rows)} rows of actions, but the district takes {env.steps} steps."
+            f"{path} has {len(table.rows)} rows of actions, but needs {env.steps}: one a step."
         )
     actions = np.zeros((env.steps, *env.engine.action_low.shape))
     for header, (b, column) in headers.items():

@@ -71,7 +71,9 @@ class DistrictCentralEnv(gymnasium.Env):
         return self.district_env.reset().ravel(), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        step = self.district_env.step(np.reshape(action, (self.district_env.context.batch_size, -1)))
+        step = self.district_env.step(
+            np.reshape(action, (self.district_env.context.batch_size, -1))
+        )
         ended = bool(step.truncated[0])
         info = self.district_env.results()[0] if ended else {}
         return step.observations.ravel(), float(step.rewards.mean()), False, ended, info

@@ -1,4 +1,4 @@
-"""Which schemas each engine simulates rightly. Whatever isn't known to be harmless counts against."""
+"""Which schemas each engine simulates rightly. Anything unknown counts against."""
 
 from __future__ import annotations
 

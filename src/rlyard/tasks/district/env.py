@@ -67,7 +67,9 @@ class DistrictEnv:
         if copies < 1:
             raise UserError(f"copies is {copies}, but should be at least 1.")
         self.rules = rules_named(rules)
-        self.reward = Reward.parse({"name": reward}, "reward") if isinstance(reward, str) else reward
+        self.reward = (
+            Reward.parse({"name": reward}, "reward") if isinstance(reward, str) else reward
+        )
         if not isinstance(district, District):
             district = read_district(find_schema(os.fspath(district)))
         self.district, self.copies = district, copies
@@ -122,7 +124,9 @@ class DistrictEnv:
         self._step += 1
         # The data runs out, but the buildings go on: the end is a time limit.
         truncated = np.full(size, self._step == self.steps)
-        return Step(observations.reshape(size, -1), rewards.ravel(), np.zeros(size, bool), truncated)
+        return Step(
+            observations.reshape(size, -1), rewards.ravel(), np.zeros(size, bool), truncated
+        )
 
     def net_consumption(self) -> np.ndarray:
         """(rows, copies, buildings): the finished episode's kWh, the uncontrolled row included."""

@@ -51,7 +51,7 @@ class Batteries(NamedTuple):
         return np.repeat(state[:, None], copies, axis=1)
 
     def step(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """Advance `state` by one hour. Returns (2, copies, buildings): energy drawn, charge seen."""
+        """Advance `state` an hour. Returns (2, copies, buildings): energy drawn, charge seen."""
         return _step(self.values, self.curves, self.challenge, state, actions)
 
     def run(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:

@@ -28,9 +28,11 @@ class Plant:
         self.controlled = env.engine.action_high[:, names.index(BATTERY)] > 0  # (buildings,)
         self.rows = slice(env.rules.delay, env.steps + env.rules.delay)  # Where actions fall.
         self.hours = env.district.series("hour")[:-1].astype(int)  # As seen before each action.
+        self.env_steps = 0  # Building-steps scored so far.
 
     def score(self, actions: np.ndarray) -> float:
         """The score of the battery actions (steps, buildings)."""
+        self.env_steps += actions.size
         net = self.scorer.idle_net.copy()
         net[self.rows] += self.batteries.run(self.batteries.new_state(), actions * self.controlled)
         score = self.scorer.score(net)["score"]

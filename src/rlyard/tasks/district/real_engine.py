@@ -48,7 +48,9 @@ class RealEngine:
             [list(map(new_observation_name, each["observations"])) for each in buildings],
             district.schema["observations"],
         )
-        self.actions = Layout.of([each["actions"] for each in buildings], district.schema["actions"])
+        self.actions = Layout.of(
+            [each["actions"] for each in buildings], district.schema["actions"]
+        )
         self.action_low = self.actions.spread([each["low"] for each in buildings])
         self.action_high = self.actions.spread([each["high"] for each in buildings])
         self.equipment = [Equipment(**each["equipment"]) for each in buildings]

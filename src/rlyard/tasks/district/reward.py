@@ -32,7 +32,7 @@ class Reward(Settings):
         return cls(name=name, price=price, emission=emission, ramping=ramping)
 
     def of_row(self, scorer: Scorer, row: int, net: np.ndarray, before: np.ndarray) -> np.ndarray:
-        """Rewards for `net` in `row`, given the net of the row `before`; all (copies, buildings)."""
+        """Rewards for `net` in `row`, given that of the row `before`; all (copies, buildings)."""
         if self.name == "citylearn":
             return -np.maximum(net, 0.0)
         idle, idle_before = scorer.idle_net[row], scorer.idle_net[max(row - 1, 0)]

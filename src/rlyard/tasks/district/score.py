@@ -23,7 +23,9 @@ class Scorer:
     def __init__(
         self, idle_net: np.ndarray, price: np.ndarray, carbon: np.ndarray, hours_per_row: float = 1
     ) -> None:
-        self.idle_net, self.price, self.carbon = map(np.ascontiguousarray, (idle_net, price, carbon))
+        self.idle_net, self.price, self.carbon = map(
+            np.ascontiguousarray, (idle_net, price, carbon)
+        )
         self.block_rows = round(BLOCK_HOURS / hours_per_row)
         self.idle = self.costs(self.idle_net)
 

@@ -15,6 +15,7 @@ from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.sources import find_schema
 
 FORMAT_VERSION = 1
+PREVIEW_DAYS = 28
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,11 @@ class DistrictTask:
         return DistrictEnv(
             self.folder / split, self.rules, engine or self.engine, self.reward, copies
         )
+
+    def make_preview_env(self, copies: int = 1) -> DistrictEnv:
+        """The first weeks of validation, for a quick look during training."""
+        district = read_district(self.folder / "validation").first_days(PREVIEW_DAYS)
+        return DistrictEnv(district, self.rules, self.engine, self.reward, copies)
 
 
 def prepare(config: DistrictConfig, folder: Path) -> dict[str, dict[str, int]]:

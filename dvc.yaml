@@ -1,0 +1,176 @@
+# The pipeline's graph. `dvc repro` runs it; `rlyard run` runs it in parallel.
+# A stage's deps are its data, the library code that it runs, and the locks that this runs on.
+
+stages:
+  prepare:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/prepare.py --task ${item}
+      params:
+        - ${item}
+      deps:
+        - stages/prepare.py
+        - inputs
+        - envs/citylearn
+        - envs/citylearn-2022
+        - envs/core
+        - src/rlyard/pipeline
+        - src/rlyard/system
+        - src/rlyard/tasks
+        - src/rlyard/tracking
+      outs:
+        - data/${item}/prepared
+
+  tune_rules:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/tune_rules.py --task ${item}
+      params:
+        - tune_rules
+      deps:
+        - stages/tune_rules.py
+        - data/${item}/prepared
+        - src/rlyard/agents/folders.py
+        - src/rlyard/agents/rules
+        - envs/citylearn
+        - envs/citylearn-2022
+        - envs/core
+        - src/rlyard/pipeline
+        - src/rlyard/system
+        - src/rlyard/tasks
+        - src/rlyard/tracking
+      outs:
+        - models/${item}/hourly_rule
+        - results/${item}/hourly_rule
+
+  solve_oracle:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/solve_oracle.py --task ${item}
+      deps:
+        - stages/solve_oracle.py
+        - data/${item}/prepared
+        - src/rlyard/agents/rules/simple.py
+        - src/rlyard/evaluation/oracle.py
+        - envs/citylearn
+        - envs/citylearn-2022
+        - envs/core
+        - src/rlyard/pipeline
+        - src/rlyard/system
+        - src/rlyard/tasks
+        - src/rlyard/tracking
+      outs:
+        - models/${item}/oracle
+        - results/${item}/oracle
+
+  collect:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/collect.py --task ${item}
+      params:
+        - collect
+      deps:
+        - stages/collect.py
+        - data/${item}/prepared
+        - models/${item}/hourly_rule
+        - controllers
+        - src/rlyard/data
+        - src/rlyard/agents/loading.py
+        - src/rlyard/agents/folders.py
+        - src/rlyard/agents/rules
+        - envs/citylearn
+        - envs/citylearn-2022
+        - envs/core
+        - src/rlyard/pipeline
+        - src/rlyard/system
+        - src/rlyard/tasks
+        - src/rlyard/tracking
+      outs:
+        - data/${item}/offline
+      metrics:
+        - results/${item}/collect.json
+
+  train_dt:
+    matrix:
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train_dt.py --task ${item.task} --seed ${item.seed}
+    params:
+      - train_dt
+      - compute
+    deps:
+      - stages/train_dt.py
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - src/rlyard/data
+      - src/rlyard/agents/dt
+      - src/rlyard/agents/features.py
+      - src/rlyard/agents/folders.py
+      - envs/citylearn
+      - envs/citylearn-2022
+      - envs/core
+      - src/rlyard/pipeline
+      - src/rlyard/system
+      - src/rlyard/tasks
+      - src/rlyard/tracking
+    outs:
+      - models/${item.task}/dt/seed-${item.seed}
+      - results/${item.task}/dt/seed-${item.seed}/training.json
+    plots:
+      - results/${item.task}/dt/seed-${item.seed}/targets.csv:
+          x: target_return
+          y: score
+          title: Validation score by target return
+
+  evaluate:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/evaluate.py --task ${item}
+      params:
+        - evaluate
+        - seeds
+      deps:
+        - stages/evaluate.py
+        - data/${item}/prepared
+        - models/${item}
+        - controllers
+        - src/rlyard/agents
+        - src/rlyard/data
+        - src/rlyard/evaluation/referee.py
+        - src/rlyard/evaluation/scoring.py
+        - envs/citylearn
+        - envs/citylearn-2022
+        - envs/core
+        - src/rlyard/pipeline
+        - src/rlyard/system
+        - src/rlyard/tasks
+        - src/rlyard/tracking
+      outs:
+        - results/${item}/evaluation.json
+
+  report:
+    cmd: python stages/report.py
+    params:
+      - tasks
+      - evaluate
+    deps:
+      - stages/report.py
+      - results
+      - src/rlyard/evaluation/leaderboard.py
+      - src/rlyard/evaluation/plots.py
+      - envs/core
+      - src/rlyard/pipeline
+      - src/rlyard/system
+      - src/rlyard/tasks
+      - src/rlyard/tracking
+    outs:
+      - reports/leaderboard.json
+    metrics:
+      - reports/metrics.json
+    plots:
+      - reports/plots
+      - reports/validation.csv:
+          template: bar_horizontal_sorted
+          x: score
+          y: agent
+          title: Validation score (lower is better)

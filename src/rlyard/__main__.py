@@ -1,0 +1,5 @@
+"""`python -m rlyard`."""
+
+from rlyard.cli import main
+
+main()

@@ -1,0 +1,162 @@
+"""The `rlyard` command. Heavy libraries are imported by the commands that need them."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rlyard.system.errors import USER_ERROR_EXIT, UserError, exit_on_user_error
+from rlyard.system.privacy import turn_off_analytics
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+Preset = Annotated[str | None, Option(help="Write presets/NAME.yaml into params.yaml first.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("rlyard"))
+        raise typer.Exit
+
+
+@app.callback()
+def rlyard(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Train controllers reproducibly, and rank them honestly."""
+
+
+@app.command()
+def run(
+    stages: Annotated[
+        list[str] | None, Argument(help="Run only these, and what they need.")
+    ] = None,
+    preset: Preset = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("-S", "--set", metavar="KEY=VALUE", help="Write a value into params.yaml first."),
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Stages at a time. By default, as many as the cores allow.")
+    ] = None,
+) -> None:
+    """Run the stages that are out of date."""
+    from rlyard.pipeline.launch import launch
+    from rlyard.pipeline.workspace import find_workspace
+
+    root = find_workspace()
+    failures = launch(root, stages or (), preset, settings or (), jobs)
+    if failures is None:
+        print("Everything is up to date.")
+        if not stages:
+            _print_leaderboard(root)
+    elif failures:
+        print(*(f"error: {failure}" for failure in failures), sep="\n", file=sys.stderr)
+        raise typer.Exit(USER_ERROR_EXIT if all(each.by_user for each in failures) else 1)
+
+
+def _print_leaderboard(root: Path) -> None:
+    from rlyard.evaluation.leaderboard import print_tables
+    from rlyard.pipeline.paths import LEADERBOARD
+    from rlyard.system.files import read_json
+
+    if (root / LEADERBOARD).exists():
+        print_tables(read_json(root / LEADERBOARD))
+
+
+@app.command()
+def init(folder: Annotated[Path, Argument(metavar="DIR")], preset: Preset = None) -> None:
+    """Make a new git and DVC workspace."""
+    from rlyard.pipeline.workspace import create_workspace
+
+    create_workspace(folder, preset)
+    print(f"Made a workspace in {folder}. Go there, look at params.yaml, and type `rlyard run`.")
+
+
+@app.command()
+def simulate(
+    schema: Annotated[str, Argument(help="A schema.json, its folder, or a CityLearn data set.")],
+    rules: Annotated[str, Option(help="challenge-2022 or citylearn-3.")] = "challenge-2022",
+    actions: Annotated[
+        Path | None, Option(metavar="CSV", help="A column a building, and a row a step.")
+    ] = None,
+    policy: Annotated[
+        str | None,
+        Option(metavar="NAME_OR_DIR", help="A rule, a trained policy, or a module:factory."),
+    ] = None,
+    engine: Annotated[str, Option(help="fast or citylearn.")] = "fast",
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Score a controller, or a file of actions, over a district's whole period."""
+    from rlyard.agents.loading import make_policy
+    from rlyard.evaluation.scoring import play_as_trained
+    from rlyard.pipeline.paths import trained_policies
+    from rlyard.system.cores import limit_threads
+    from rlyard.system.locations import enclosing_workspace
+    from rlyard.tasks.district.action_files import read_actions
+    from rlyard.tasks.district.env import DistrictEnv
+    from rlyard.tasks.rollout import Replay
+
+    if (actions is None) == (policy is None):
+        raise UserError("Give one of --actions CSV and --policy NAME_OR_DIR.")
+    limit_threads(1)  # As in the pipeline, so that the score is the leaderboard's.
+    trained = trained_policies(enclosing_workspace(), "district")
+    if policy in ("hourly_rule", "dt") and policy not in trained:
+        raise UserError(f"{policy} comes from `rlyard run`. Run that here, or give its folder.")
+    with contextlib.redirect_stdout(sys.stderr):  # A controller's prints stay out of the JSON.
+        controller = make_policy(policy, trained) if policy else None
+        with DistrictEnv(schema, rules, engine) as env:
+            controller = controller or Replay(read_actions(Path(actions or ""), env))
+            (result,) = play_as_trained(env, controller).results
+    if as_json:
+        print(json.dumps(result | {"rules": rules, "engine": env.engine.name}))
+        return
+    size = f"{len(env.district.buildings)} buildings, {env.district.rows} rows"
+    print(f"{size}, {rules} rules, {env.engine.name} engine. Idle batteries score 1.")
+    for term, value in result.items():
+        print(f"{term:<9}", "no data, so left out" if value is None else f"{value:.4f}")
+
+
+@app.command()
+def ui(
+    port: Annotated[int, Option(min=1, max=65535)] = 5000,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Open this workspace's runs in the MLflow UI."""
+    from rlyard.pipeline.workspace import find_workspace
+    from rlyard.tracking import store
+
+    root = find_workspace()
+    uri = store.tracking_uri(root)
+    if uri.startswith(("http://", "https://")):
+        print(f"MLFLOW_TRACKING_URI names a server, which has its own UI: {uri}")
+        return
+    if not store.own_store() and not store.database(root).exists():
+        raise UserError("This workspace has no runs yet. Type `rlyard run` first.")
+    store.follow_workspace(root)
+    print(f"Open http://{host}:{port} in a browser. Ctrl-C stops the server.", flush=True)
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
+    command += ["--host", host, "--port", str(port), "--workers", "1"]
+    os.chdir(root)
+    os.execv(sys.executable, command)
+
+
+def main() -> None:
+    turn_off_analytics()
+    with exit_on_user_error():
+        app()

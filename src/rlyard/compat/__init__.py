@@ -1,0 +1,1 @@
+"""The interfaces of the tools that rlyard replaces."""

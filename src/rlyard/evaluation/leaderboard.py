@@ -1,0 +1,102 @@
+"""The ranking: one row for each task, agent and split, with its seeds averaged."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+FORMAT_VERSION = 1
+Row = dict[str, Any]
+_MEASURES = ("score", "price", "emission", "grid", "citylearn_score")
+
+
+def rank(
+    task: str, records: Sequence[Row], cost_of: Callable[[str, int | None], Row | None]
+) -> list[Row]:
+    """Rows in order of validation score, best first. The test split decides nothing.
+
+    `cost_of(agent, seed)` gives `env_steps` and `train_seconds`, or None where they are unknown.
+    """
+    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for record in records:
+        groups[record["agent"], record["split"]].append(record)
+    rows = []
+    for (agent, split), runs in groups.items():
+        costs = [cost_of(agent, run["seed"]) or {} for run in runs]
+        steps = _mean([cost.get("env_steps") for cost in costs])
+        rows.append(
+            {"task": task, "agent": agent, "split": split}
+            | {name: _mean([run[name] for run in runs]) for name in _MEASURES}
+            | {
+                "seeds": [run["seed"] for run in runs if run["seed"] is not None],
+                "scores": [run["score"] for run in runs],
+                "env_steps": None if steps is None else round(steps),
+                "train_seconds": _mean([cost.get("train_seconds") for cost in costs]),
+                "rules": runs[0]["rules"],
+                "legal": agent != "oracle",
+                "format_version": FORMAT_VERSION,
+            }
+        )
+    validation = {row["agent"]: row["score"] for row in rows if row["split"] == "validation"}
+    return sorted(rows, key=lambda row: (validation[row["agent"]], row["agent"]))
+
+
+def _mean(values: list[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return fmean(present) if len(present) == len(values) else None
+
+
+def by_agent(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:
+    """One task's rows by agent, then split, in the ranking's order."""
+    agents: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        agents[row["agent"]][row["split"]] = row
+    return agents
+
+
+def print_tables(rows: Sequence[Row]) -> None:
+    for task in dict.fromkeys(row["task"] for row in rows):
+        Console().print(_table([row for row in rows if row["task"] == task]))
+
+
+def _table(rows: Sequence[Row]) -> Table:
+    agents = by_agent(rows)
+    notes = ["Lower is better; idle batteries score 1. Ranked on validation."]
+    if not all(row["legal"] for row in rows):
+        notes.append("* Knows the future, so it is not a legal controller.")
+    if any(row["citylearn_score"] is not None for row in rows):
+        notes.append("✓ Scored by the real CityLearn too.")
+    if absent := [term for term in ("price", "emission", "grid") if rows[0][term] is None]:
+        notes.append(f"The score leaves out {' and '.join(absent)}: there is no data for it.")
+    result = Table(
+        title=f"{rows[0]['task']}, {rows[0]['rules']} rules",
+        caption="\n".join(notes),
+        box=box.SIMPLE_HEAD,
+        title_justify="left",
+        caption_justify="left",
+    )
+    result.add_column("controller")
+    splits = list(next(iter(agents.values())))
+    for header in (*splits, "seeds", "env steps", "training"):
+        result.add_column(header, justify="right")
+    for agent, own in agents.items():
+        first = own[splits[0]]
+        result.add_row(
+            Text(agent + " *" * (not first["legal"])),
+            *(
+                f"{'✓ ' * (own[split]['citylearn_score'] is not None)}{own[split]['score']:.3f}"
+                for split in splits
+            ),
+            str(len(first["seeds"]) or ""),
+            f"{first['env_steps']:,}" if first["env_steps"] else "",
+            f"{first['train_seconds']:.0f} s" if first["train_seconds"] else "",
+            style=None if first["legal"] else "dim",
+        )
+    return result

@@ -1,0 +1,42 @@
+"""Pictures of the results."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from rlyard.evaluation.leaderboard import Row, by_agent
+from rlyard.system.files import atomic_file
+
+_SPLIT_STYLES = {
+    "train": ("#9aa5b1", "o"),
+    "validation": ("#0b69a3", "D"),
+    "test": ("#de7a0b", "s"),
+}
+
+
+def plot_leaderboard(rows: Sequence[Row], path: Path) -> None:
+    """One task's scores: a line a controller, and a mark a split."""
+    agents = by_agent(rows)
+    figure = Figure(figsize=(7.5, 1.6 + 0.5 * len(agents)), layout="constrained")
+    axes = figure.subplots()
+    for offset, (split, (colour, marker)) in enumerate(_SPLIT_STYLES.items(), start=-1):
+        scores = [own[split]["score"] for own in agents.values()]
+        heights = [place + 0.18 * offset for place in range(len(agents))]
+        axes.scatter(scores, heights, color=colour, marker=marker, label=split, zorder=3)
+    labels = [
+        agent if own["test"]["legal"] else f"{agent}\n(knows the future)"
+        for agent, own in agents.items()
+    ]
+    axes.set_yticks(range(len(agents)), labels, parse_math=False)
+    axes.set_ylim(len(agents) - 0.5, -0.5)
+    axes.axvline(1, color="#52606d", linewidth=0.8, linestyle="--")
+    axes.set_xlabel("Score (lower is better; idle batteries score 1)")
+    axes.set_title(f"{rows[0]['task']}, {rows[0]['rules']} rules", loc="left")
+    axes.grid(color="#e4e7eb")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    with atomic_file(path) as draft:
+        figure.savefig(draft, dpi=130)

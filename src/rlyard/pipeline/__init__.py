@@ -1,0 +1,1 @@
+"""A stage's life, and the workspace that it lives in."""

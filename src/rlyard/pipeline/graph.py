@@ -1,0 +1,64 @@
+"""The stages and their order, as DVC reads them from dvc.yaml."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.privacy import turn_off_analytics
+
+
+@contextmanager
+def open_repo(root: Path) -> Iterator[Any]:
+    turn_off_analytics()
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    try:
+        with Repo(str(root), _wait_for_lock=True) as repo:
+            yield repo
+    except DvcException as error:
+        raise UserError(f"DVC: {error}") from None
+
+
+def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str]]:
+    """The stale stages that `targets` need, and all that follow from those, in a workable order.
+
+    Each comes with the stages among them that it waits for. A target is a stage
+    (`train_dt@district-0`) or a group (`train_dt`); no target means every stage.
+    """
+    with open_repo(root) as repo:
+        graph = repo.index.graph
+        needs = {
+            stage.addressing: sorted(earlier.addressing for earlier in graph.successors(stage))
+            for stage in graph
+        }
+        wanted = _with_upstream(needs, targets or list(needs))
+        stale = set(repo.status(targets=sorted(wanted)))
+    plan: dict[str, list[str]] = {}
+    for name in graphlib.TopologicalSorter(needs).static_order():
+        waits = [earlier for earlier in needs[name] if earlier in plan]
+        if name in wanted and (name in stale or waits):
+            plan[name] = waits
+    return plan
+
+
+def _with_upstream(needs: dict[str, list[str]], targets: Sequence[str]) -> set[str]:
+    groups = {name: name.partition("@")[0] for name in needs}
+    pending = []
+    for target in targets:
+        matches = [name for name, group in groups.items() if target in (name, group)]
+        if not matches:
+            choices = dict.fromkeys(needs if "@" in target else groups.values())
+            raise UserError(f"dvc.yaml has no stage {target}. {suggestion(target, choices)}")
+        pending += matches
+    wanted = set()
+    while pending:
+        if (name := pending.pop()) not in wanted:
+            wanted.add(name)
+            pending += needs[name]
+    return wanted

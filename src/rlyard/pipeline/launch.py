@@ -1,0 +1,82 @@
+"""`rlyard run`: check everything, find what is stale, and only then start the flow."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.inputs import check_inputs
+from rlyard.pipeline.params_file import PARAMS, ParamsEdit, parse_settings, read_preset
+from rlyard.pipeline.prefect_server import prefect_server
+from rlyard.pipeline.runner import StageFailed
+from rlyard.pipeline.workspace import exclusive, link_library
+from rlyard.system.companions import quick_imports
+from rlyard.system.privacy import turn_off_analytics
+from rlyard.tracking.journal import journals_folder
+from rlyard.tracking.relay import relay, shared_relay
+
+
+def launch(
+    root: Path,
+    targets: Sequence[str] = (),
+    preset: str | None = None,
+    settings: Sequence[str] = (),
+    jobs: int | None = None,
+) -> list[StageFailed] | None:
+    """Bring `targets` up to date. Returns the failures, or None if there was nothing to do."""
+    turn_off_analytics()
+    with contextlib.chdir(root), exclusive(root):
+        values = (read_preset(root, preset) if preset else {}) | parse_settings(settings)
+        edit = ParamsEdit(root, values)
+        check_inputs(edit.params)
+        link_library(root)
+        edit.write()
+        for key, value in edit.changed.items():
+            print(f"Wrote {key}: {json.dumps(value, default=str)} to {PARAMS}")
+        if not stages_to_run(root, targets):
+            if any(journals_folder(root).glob("*")):  # Left by a crash, or by a server's absence.
+                with relay(root):
+                    pass
+            return None
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        print("Starting Prefect ...", flush=True)
+        with prefect_server(root) as wait_for_server, shared_relay(root):
+            flow = _load_flow(root / "flows" / "pipeline.py")
+            wait_for_server()
+            return _run_flow(flow, list(targets), jobs)
+
+
+def _load_flow(path: Path) -> Any:
+    spec = importlib.util.spec_from_file_location("rlyard_flow", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    with quick_imports():
+        spec.loader.exec_module(module)
+    return module.pipeline
+
+
+def _run_flow(flow: Any, targets: list[str], jobs: int | None) -> list[StageFailed]:
+    from prefect.events.worker import EventsWorker
+    from prefect.exceptions import TerminationSignal
+    from prefect.logging.handlers import APILogWorker
+
+    try:
+        flow(targets, jobs)
+    except ExceptionGroup as group:
+        failures = [error for error in group.exceptions if isinstance(error, StageFailed)]
+        if len(failures) < len(group.exceptions):
+            raise
+        return failures
+    except TerminationSignal:
+        raise KeyboardInterrupt from None
+    finally:  # What Prefect still has queued must reach its server before that stops.
+        EventsWorker.drain_all()
+        APILogWorker.drain_all()
+    return []

@@ -1,0 +1,98 @@
+"""What params.yaml may hold. A key that a file omits has the default given here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.system.settings import Settings
+from rlyard.tasks.district.config import DistrictConfig
+
+Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+Learner = Literal["dt"]
+BASELINES = ("no_control", "greedy_rule", "hourly_rule", "oracle")
+
+
+class Compute(Settings):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: int = Field(1, ge=1, le=1024)
+
+
+class TuneRules(Settings):
+    generations: int = Field(60, ge=1)
+    population: int = Field(40, ge=4)
+    seed: Seed = 0
+
+
+class Ingredient(Settings):
+    """One behaviour policy in the mix."""
+
+    policy: str
+    weight: float = Field(1.0, ge=0)
+    noise: float = Field(0.0, ge=0, le=2)
+    scale: tuple[float, float] = (1.0, 1.0)
+
+    @field_validator("scale")
+    @classmethod
+    def _is_a_range(cls, scale: tuple[float, float]) -> tuple[float, float]:
+        if scale[0] > scale[1]:
+            raise ValueError("should be [lowest, highest]")
+        return scale
+
+
+class Collect(Settings):
+    mix: dict[str, Ingredient]
+    episodes: int = Field(15, ge=1)
+    sequence_length: int = Field(720, ge=1)
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _has_a_policy(self) -> Self:
+        if not any(each.weight for each in self.mix.values()):
+            raise ValueError("mix needs a policy with a weight above 0")
+        return self
+
+    def episodes_by_name(self) -> dict[str, int]:
+        """Shares the episodes out by weight. Those left over go to the largest remainders."""
+        total = sum(each.weight for each in self.mix.values())
+        exact = {name: self.episodes * each.weight / total for name, each in self.mix.items()}
+        counts = {name: int(share) for name, share in exact.items()}
+        by_remainder = sorted(exact, key=lambda name: counts[name] - exact[name])
+        for name in by_remainder[: self.episodes - sum(counts.values())]:
+            counts[name] += 1
+        return counts
+
+
+class Evaluate(Settings):
+    learners: tuple[Learner, ...] = ("dt",)
+    controllers: Mapping[str, str] = Field(default_factory=dict)
+    referee: bool = True
+
+    @model_validator(mode="after")
+    def _names_are_free(self) -> Self:
+        if taken := set(self.controllers) & {*BASELINES, *self.learners}:
+            raise ValueError(f"controllers needs another name than {taken.pop()}, which is ours")
+        return self
+
+
+class Params(Settings):
+    format_version: Literal[1] = 1
+    tasks: tuple[Literal["district"], ...] = Field(min_length=1)
+    seeds: tuple[Seed, ...] = Field(min_length=1)
+    # The blocks are required because dvc.yaml names them.
+    compute: Compute
+    district: DistrictConfig
+    tune_rules: TuneRules
+    collect: Collect
+    train_dt: DecisionTransformerConfig
+    evaluate: Evaluate
+
+    @field_validator("tasks", "seeds")
+    @classmethod
+    def _no_repeats(cls, values: tuple[object, ...]) -> tuple[object, ...]:
+        if len(set(values)) < len(values):
+            raise ValueError("should name each only once")
+        return values

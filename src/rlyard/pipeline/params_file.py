@@ -1,0 +1,95 @@
+"""Reading params.yaml, and writing presets and settings into it with its comments kept."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from rlyard.pipeline.params import Params
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.files import read_text, write_text
+
+PARAMS = "params.yaml"
+
+
+def _yaml(kind: str = "rt") -> YAML:
+    """YAML 1.2, as DVC reads it: `1e-6` is a number, and `no` is text."""
+    yaml = YAML(typ=kind)
+    yaml.width, yaml.preserve_quotes = 4096, True
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml
+
+
+def _parse(text: str, source: object, kind: str = "rt") -> Any:
+    try:
+        return _yaml(kind).load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise UserError(f"{source}{place}: not valid YAML ({problem}).") from None
+
+
+def _check(text: str) -> Params:
+    return Params.parse(_parse(text, PARAMS, "safe"), PARAMS)
+
+
+def read_params(root: Path) -> Params:
+    try:
+        (root / PARAMS).read_text(encoding="utf-8")
+    except UnicodeDecodeError:
+        raise UserError(f"{PARAMS}: DVC reads UTF-8 only. Save the file as UTF-8.") from None
+    except OSError:
+        pass  # Reported just below.
+    return _check(read_text(root / PARAMS))
+
+
+def read_preset(root: Path, name: str) -> dict[str, Any]:
+    """A preset's values, by dotted key."""
+    presets = {path.stem: path for path in sorted((root / "presets").glob("*.yaml"))}
+    if name not in presets:
+        raise UserError(f"There is no preset {name}. {suggestion(name, presets)}")
+    return _parse(read_text(presets[name]), presets[name]) or {}
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
+    """`key=value` pairs from the command line. Values are YAML."""
+    values = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"-S {setting}: write it as key=value, such as train_dt.updates=500.")
+        values[key.strip()] = _parse(value, f"-S {key}")
+    return values
+
+
+class ParamsEdit:
+    """params.yaml with changes that are checked now, and written only by `write`."""
+
+    def __init__(self, root: Path, values: dict[str, Any]) -> None:
+        self._path = root / PARAMS
+        document = _parse(read_text(self._path), PARAMS)
+        self.changed: dict[str, Any] = {}
+        for key, value in values.items():
+            *parents, last = key.split(".")
+            block = document
+            for parent in parents:
+                block = block.setdefault(parent, {}) if isinstance(block, dict) else None
+            if not isinstance(block, dict):
+                raise UserError(f"{key} can't be set: what holds {last} is not a block of keys.")
+            if last not in block or block[last] != value:
+                self.changed[key] = block[last] = value
+        text = io.StringIO()
+        _yaml().dump(document, text)
+        self._text = text.getvalue()
+        self.params = _check(self._text) if self.changed else read_params(root)
+
+    def write(self) -> None:
+        if self.changed:
+            write_text(self._path, self._text)

@@ -1,0 +1,60 @@
+"""Where stages put things, relative to the workspace. dvc.yaml names the same paths."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+STATE = Path(".rlyard")
+LOGS, RESUME = STATE / "logs", STATE / "resume"
+REPORTS = Path("reports")
+LEADERBOARD = REPORTS / "leaderboard.json"
+LIBRARY = Path("src/rlyard")
+
+
+@dataclass(frozen=True)
+class TaskPaths:
+    task: str
+
+    @property
+    def prepared(self) -> Path:
+        return Path("data", self.task, "prepared")
+
+    @property
+    def offline(self) -> Path:
+        return Path("data", self.task, "offline")
+
+    @property
+    def collection(self) -> Path:
+        return Path("results", self.task, "collect.json")
+
+    @property
+    def evaluation(self) -> Path:
+        return Path("results", self.task, "evaluation.json")
+
+    def policy(self, agent: str, seed: int | None = None) -> Path:
+        return self._of("models", agent, seed)
+
+    def training(self, agent: str, seed: int | None = None) -> Path:
+        """What making the controller cost. Apart from it, as timings differ between runs."""
+        return self._of("results", agent, seed) / "training.json"
+
+    def oracle_actions(self, split: str) -> Path:
+        return self.policy("oracle") / f"{split}.npy"
+
+    @property
+    def teachers(self) -> dict[str, Path]:
+        """The controllers that are made before `collect`."""
+        return {"hourly_rule": self.policy("hourly_rule")}
+
+    def _of(self, top: str, agent: str, seed: int | None) -> Path:
+        return Path(top, self.task, agent, "" if seed is None else f"seed-{seed}")
+
+
+def trained_policies(root: Path | None, task: str) -> dict[str, Path]:
+    """The policies that a workspace holds, by agent. Of a learner's seeds, the lowest."""
+    if root is None:
+        return {}
+    configs = (root / "models" / task).glob("**/config.json")
+    by_falling_seed = sorted(configs, key=lambda path: (len(str(path)), path), reverse=True)
+    return {c.relative_to(root / "models" / task).parts[0]: c.parent for c in by_falling_seed}

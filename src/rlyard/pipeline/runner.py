@@ -1,0 +1,156 @@
+"""Running single stages through DVC, a limited number at a time, with their progress on screen."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from rlyard.pipeline.paths import LOGS
+from rlyard.system.cores import thread_limits
+from rlyard.system.errors import USER_ERROR_EXIT
+
+_GRACE_SECONDS = 20
+# DVC's own talk, which goes to the log but not to the screen.
+_CHATTER = re.compile(
+    r"\s*$|Running stage |> |(Updating|Generating) lock file|To track the|To enable auto|\tgit add"
+    r"|\tdvc config|Use `dvc push`|Stage '.*' (didn't change|is cached)|Data and pipelines are"
+    r"|Failed to acquire lock|Waiting for lock"
+)
+
+
+@dataclass
+class StageFailed(Exception):
+    stage: str
+    cause: str
+    log: Path
+    by_user: bool  # A mistake in the input, which another try won't cure.
+
+    def __str__(self) -> str:
+        return f"{self.stage} failed: {self.cause} (log: {self.log})"
+
+
+class Runner:
+    """`run` may be called from many threads. Leaving the block stops whatever still runs."""
+
+    def __init__(self, root: Path, jobs: int, total: int) -> None:
+        self._root, self._total, self._finished = root, total, 0
+        self._slots, self._lock = threading.Semaphore(jobs), threading.Lock()
+        self._processes: set[subprocess.Popen[str]] = set()
+        self.stopping = False
+        self._speaker = ""
+        self._console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._progress = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeElapsedColumn(),
+            console=self._console,
+            transient=True,
+            refresh_per_second=2,
+            disable=not self._console.is_terminal,
+        )
+
+    def run(self, stage: str) -> None:
+        with self._slots:
+            started, row = time.monotonic(), self._progress.add_task(stage)
+            try:
+                ran = self._reproduce(stage)
+            finally:
+                self._progress.remove_task(row)
+        outcome = f"{time.monotonic() - started:.0f} s" if ran else "unchanged or cached"
+        with self._lock:
+            self._finished += 1
+            self._speaker = ""
+            line = f"✓ {stage} ({outcome}) [{self._finished}/{self._total}]"
+            self._console.print(line, style="green")
+
+    def _say(self, stage: str, line: str | None = None) -> None:
+        with self._lock:
+            if self._speaker != stage:
+                self._speaker = stage
+                self._console.print(f"• {stage}", style="bold")
+            if line:
+                self._console.print(f"  {line}")
+
+    def _start(self, stage: str) -> subprocess.Popen[str]:
+        environment = os.environ | thread_limits(1)
+        # dvc.yaml says `python`, which must be ours even if no environment was activated.
+        environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        environment |= {"PYTHONUNBUFFERED": "1", "COLUMNS": str(max(self._console.width - 2, 78))}
+        with self._lock:
+            if self.stopping:
+                raise StageFailed(stage, "the run was stopped", self._root / LOGS, by_user=True)
+            process = subprocess.Popen(
+                [sys.executable, "-m", "dvc", "--wait-for-lock", "repro", "--single-item", stage],
+                cwd=self._root,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                errors="replace",
+                start_new_session=True,  # DVC ignores SIGINT, so we signal its whole group.
+            )
+            self._processes.add(process)
+        return process
+
+    def _reproduce(self, stage: str) -> bool:
+        """Returns whether the stage really ran."""
+        log = LOGS / f"{stage}.log"
+        (self._root / LOGS).mkdir(parents=True, exist_ok=True)
+        ran, cause, exit_code = False, "", None
+        with self._start(stage) as process, (self._root / log).open("w", 1, "utf-8") as file:
+            for line in process.stdout or ():
+                file.write(line)
+                if line.startswith("Running stage"):
+                    ran = True
+                    self._say(stage)
+                elif ended := re.match(r"ERROR: failed to reproduce .* exited with (-?\d+)", line):
+                    exit_code = int(ended[1])
+                elif not _CHATTER.match(line):
+                    # A user's error may go on for a second line; otherwise the last line tells.
+                    joins = cause.startswith("error: ")
+                    cause = f"{cause} {line.strip()}" if joins else line.strip()
+                    self._say(stage, line.rstrip())
+        with self._lock:
+            self._processes.discard(process)
+        if process.returncode:
+            if exit_code is not None and not 0 < exit_code < 128:
+                cause = f"it was ended by signal {abs(exit_code) % 128}"
+            by_user = exit_code == USER_ERROR_EXIT or self.stopping
+            raise StageFailed(stage, cause.removeprefix("error: "), log, by_user)
+        return ran
+
+    def __enter__(self) -> Self:
+        self._progress.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self.stopping, running = True, list(self._processes)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        try:
+            _signal_groups(running, signal.SIGINT)
+            for process in running:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(max(deadline - time.monotonic(), 0))
+        finally:
+            _signal_groups(running, signal.SIGKILL)
+            self._progress.stop()
+
+
+def _signal_groups(processes: list[subprocess.Popen[str]], number: int) -> None:
+    for process in processes:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, number)

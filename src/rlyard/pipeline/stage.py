@@ -1,0 +1,111 @@
+"""A stage's life: its params, its record, its place to resume from, and how it ends."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlyard.pipeline import paths
+from rlyard.pipeline.inputs import warn_of_unwatched
+from rlyard.pipeline.lineage import Lineage, pipeline_run
+from rlyard.pipeline.params import Params
+from rlyard.pipeline.params_file import read_params
+from rlyard.pipeline.workspace import check_library
+from rlyard.system.cores import limit_threads
+from rlyard.system.errors import exit_on_user_error
+from rlyard.system.files import write_json
+from rlyard.tracking.journal import Journal
+from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
+from rlyard.tracking.relay import relay
+from rlyard.tracking.telemetry import Telemetry
+
+
+@dataclass(frozen=True)
+class Stage:
+    params: Params
+    paths: paths.TaskPaths
+    seed: int
+    # For checkpoints. It outlives a failure, but not success or a change of params, data or code.
+    resume_folder: Path
+    _journal: Journal
+    _outputs: list[Output]
+
+    def log(self, step: int, metrics: Mapping[str, float | None], quiet: bool = False) -> None:
+        """Send metrics to MLflow, JSONL, TensorBoard and, unless `quiet`, the terminal."""
+        numbers = {name: float(value) for name, value in metrics.items() if value is not None}
+        for output in self._outputs:
+            if not (quiet and isinstance(output, TerminalOutput)):
+                output(step, numbers)
+
+    def artifact(self, path: Path, name: str | None = None) -> None:
+        """Keep a copy of a file or folder with this stage's MLflow run."""
+        self._journal.add_artifact(path, name or path.name)
+
+    def record_cost(self, path: Path, env_steps: int, seconds: float) -> None:
+        """Write what making a controller cost, for the leaderboard."""
+        cost = {"env_steps": env_steps, "train_seconds": round(seconds, 1)}
+        write_json(path, cost)
+        self.log(0, cost, quiet=True)
+
+
+@contextmanager
+def run_stage(trains: bool = False) -> Iterator[Stage]:
+    """Surround the body of a script in stages/. One that `trains` may use `compute.threads`."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--task")
+    parser.add_argument("--seed", type=int)
+    arguments = parser.parse_args()
+    suffix = "-".join(str(part) for part in (arguments.task, arguments.seed) if part is not None)
+    name = os.environ.get("DVC_STAGE") or f"{Path(sys.argv[0]).stem}@{suffix}".rstrip("@")
+    # `dvc exp run --temp` works in a folder that it then deletes, and names the real one here.
+    home = Path(os.environ.get("DVC_ROOT") or Path.cwd())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.freeze()  # What the imports built stays until the end: spare every collection the walk.
+
+    with exit_on_user_error(), ExitStack() as stack:
+        params = read_params(Path.cwd())
+        check_library(Path.cwd())
+        limit_threads(params.compute.threads if trains else 1)
+        helpers = stack.enter_context(relay(home))
+        lineage = Lineage.of(name)
+        warn_of_unwatched(params, name, list(map(Path, lineage.hashes)))
+        resume_folder = _resume_folder(paths.RESUME / name, lineage.key)
+        logs = paths.LOGS / name
+        if not resume_folder.exists():
+            shutil.rmtree(logs, ignore_errors=True)
+        jsonl = JSONLOutput(logs / "metrics.jsonl")
+        tensorboard = stack.enter_context(closing(TensorBoardOutput(logs)))
+        journal = Journal(home, name, pipeline_run(), lineage.params, lineage.tags())
+        status = "FAILED"
+        try:
+            with Telemetry(journal, ignore=helpers):
+                yield Stage(
+                    params,
+                    paths.TaskPaths(arguments.task or params.tasks[0]),
+                    arguments.seed or 0,
+                    resume_folder,
+                    journal,
+                    [journal, jsonl, tensorboard, TerminalOutput()],
+                )
+            status = "FINISHED"
+            shutil.rmtree(resume_folder, ignore_errors=True)
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
+        finally:
+            journal.end(status)
+
+
+def _resume_folder(parent: Path, key: str) -> Path:
+    for folder in parent.glob("*"):
+        if folder.name != key:
+            shutil.rmtree(folder)
+    return parent / key

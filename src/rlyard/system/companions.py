@@ -1,0 +1,49 @@
+"""Helper processes that never outlive the process that started them, even after a SIGKILL."""
+
+from __future__ import annotations
+
+import gc
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+@contextmanager
+def companion(module: str, *arguments: str, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+    """Run one of our modules for as long as the block. Leaving dismisses it, and waits for it."""
+    # In its own session, so that Ctrl-C reaches the caller alone and the helper can finish its job.
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, start_new_session=True, **options
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.communicate()
+
+
+def dismissal() -> threading.Event:
+    """In the helper: an event that is set when the caller has left its block, or has died."""
+    dismissed = threading.Event()
+
+    def wait() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        dismissed.set()
+
+    threading.Thread(target=wait, daemon=True).start()
+    return dismissed
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Pause garbage collection, which takes a fifth of a large import and frees nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

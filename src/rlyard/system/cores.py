@@ -1,0 +1,31 @@
+"""How many cores there are, and keeping a process to its share of them."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within a container's quota too."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # No quota reads "max".
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, max(quota // period, 1))
+    return cores
+
+
+def thread_limits(threads: int) -> dict[str, str]:
+    """The environment variables that hold numerical libraries to this many threads."""
+    libraries = ("OMP", "MKL", "OPENBLAS", "NUMEXPR")
+    return {f"{library}_NUM_THREADS": str(threads) for library in libraries}
+
+
+def limit_threads(threads: int) -> None:
+    """A fixed count also fixes the order of sums, and so makes results repeat."""
+    os.environ.update(thread_limits(threads))
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)

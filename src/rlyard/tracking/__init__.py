@@ -1,0 +1,1 @@
+"""What happened in a stage: metrics, telemetry, and their way into MLflow."""

@@ -1,0 +1,66 @@
+"""The process that delivers journals to MLflow while stages run."""
+
+from __future__ import annotations
+
+import os
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rlyard.system.companions import companion, dismissal, quick_imports
+from rlyard.system.privacy import turn_off_analytics
+
+PIPELINE_RUN = "RLYARD_PIPELINE_RUN"  # Set for the stages of a run that shares one relay.
+_POLL_SECONDS = 2.0
+
+
+@contextmanager
+def relay(root: Path) -> Iterator[tuple[int, ...]]:
+    """Deliver journals during the block, unless an enclosing run does. Yields any new pid."""
+    if PIPELINE_RUN in os.environ:
+        yield ()
+    else:
+        with companion(__name__, str(root)) as process:
+            yield (process.pid,)
+
+
+@contextmanager
+def shared_relay(root: Path) -> Iterator[None]:
+    """One relay, and one parent run, for all the stages that are started in the block."""
+    with relay(root) as started:
+        if started:
+            os.environ[PIPELINE_RUN] = uuid.uuid4().hex
+        try:
+            yield
+        finally:
+            if started:
+                del os.environ[PIPELINE_RUN]
+
+
+def main(root: Path) -> None:
+    dismissed = dismissal()
+    turn_off_analytics()
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # The loop below tries again.
+    with quick_imports():
+        from rlyard.tracking.delivery import Courier
+
+    courier, last = None, False
+    while not last:
+        last, failure = dismissed.is_set(), None
+        try:
+            courier = courier or Courier(root)
+            courier.deliver()
+        except Exception as error:  # Whatever is wrong with tracking, training goes on.
+            failure = error
+        dismissed.wait(_POLL_SECONDS)
+    if failure:
+        reason = str(failure).partition("\n")[0][:200]
+        sys.exit(f"MLflow did not take this run's record ({reason}). The next run will send it.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,105 @@
+"""What a stage asks of the machine: CPU, memory, and each GPU."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+import pynvml
+
+from rlyard.tracking.outputs import Output
+
+MEGABYTE = 1e6
+_GPU_READINGS: dict[str, Callable[[Any], float]] = {
+    "utilization_percentage": lambda gpu: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu,
+    "memory_usage_megabytes": lambda gpu: pynvml.nvmlDeviceGetMemoryInfo(gpu).used / MEGABYTE,
+    "temperature_celsius": lambda gpu: pynvml.nvmlDeviceGetTemperature(
+        gpu, pynvml.NVML_TEMPERATURE_GPU
+    ),
+    "power_usage_watts": lambda gpu: pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000,
+}
+
+
+def _find_gpus() -> list[Any]:
+    try:
+        pynvml.nvmlInit()
+        return [pynvml.nvmlDeviceGetHandleByIndex(i) for i in range(pynvml.nvmlDeviceGetCount())]
+    except pynvml.NVMLError:  # No driver.
+        return []
+
+
+def _own_peak_bytes() -> int:
+    """The kernel's high-water mark, which no spike between two samples escapes. Linux only."""
+    with contextlib.suppress(OSError):
+        if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(match[1]) * 1024
+    return 0
+
+
+class Telemetry:
+    """Samples at the start, every `seconds`, and at the end, so that no stage is too short.
+
+    A sample's step is its number. The stage's own figures include its child processes, apart
+    from those whose ids are in `ignore`.
+    """
+
+    def __init__(self, output: Output, seconds: float = 5.0, ignore: tuple[int, ...] = ()) -> None:
+        self._output, self._seconds, self._ignore = output, seconds, ignore
+        self._gpus, self._process = _find_gpus(), psutil.Process()
+        self._samples = self._peak = 0
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._last_cpu_times = psutil.cpu_times()
+
+    def _machine_cpu(self) -> float:
+        """Since the last sample. psutil's own figure keeps a separate history for each thread."""
+        before, now = self._last_cpu_times, psutil.cpu_times()
+        self._last_cpu_times = now
+        total = sum(now) - sum(before)
+        return 100 * (1 - (now.idle - before.idle) / total) if total > 0 else 0.0
+
+    def sample(self) -> dict[str, float]:
+        resident, cpu_seconds = 0, 0.0
+        for process in [self._process, *self._process.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):  # It may end while we look.
+                if process.pid not in self._ignore:
+                    resident += process.memory_info().rss
+                    cpu_seconds += sum(process.cpu_times()[:4])  # Its ended children's too.
+        self._peak = max(self._peak, resident, _own_peak_bytes())
+        memory = psutil.virtual_memory()
+        readings = {
+            "cpu_utilization_percentage": self._machine_cpu(),
+            "system_memory_usage_megabytes": (memory.total - memory.available) / MEGABYTE,
+            "system_memory_usage_percentage": memory.percent,
+            "stage_cpu_seconds": cpu_seconds,
+            "stage_memory_megabytes": resident / MEGABYTE,
+            "stage_peak_memory_megabytes": self._peak / MEGABYTE,
+        }
+        for index, gpu in enumerate(self._gpus):
+            for name, read in _GPU_READINGS.items():
+                with contextlib.suppress(pynvml.NVMLError):  # Not every card reports everything.
+                    readings[f"gpu_{index}_{name}"] = read(gpu)
+        return {f"system/{name}": float(value) for name, value in readings.items()}
+
+    def _record(self) -> None:
+        self._output(self._samples, self.sample())
+        self._samples += 1
+
+    def _watch(self) -> None:
+        while not self._stop.wait(self._seconds):
+            self._record()
+
+    def __enter__(self) -> Self:
+        self._record()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        self._thread.join()
+        self._record()

@@ -1,0 +1,37 @@
+"""Train a Decision Transformer on the collected data, and choose its target on validation."""
+
+from functools import partial
+
+from rlyard.agents.dt.training import Validation, train
+from rlyard.data.storage import load_dataset
+from rlyard.pipeline.stage import run_stage
+from rlyard.system.devices import choose_device, describe_device
+from rlyard.system.tables import write_table
+from rlyard.tasks.district.task import DistrictTask
+
+with run_stage(trains=True) as stage:
+    task, device = DistrictTask.load(stage.paths.prepared), stage.params.compute.device
+    data = load_dataset(stage.paths.offline)
+    print(f"Training on {data.steps:,} steps ({describe_device(choose_device(device))})")
+    validation = Validation(
+        partial(task.make_env, "validation"),
+        lower_is_better=True,
+        make_preview_env=task.make_preview_env,
+    )
+    checkpoint = stage.resume_folder / "checkpoint.safetensors"
+    trained = train(
+        data, stage.params.train_dt, validation, stage.seed, device, stage.log, checkpoint
+    )
+
+    folder = stage.paths.policy("dt", stage.seed)
+    trained.policy.save(folder)
+    stage.artifact(folder, "policy")
+    cost = stage.paths.training("dt", stage.seed)
+    stage.record_cost(cost, data.steps, trained.seconds)
+
+    targets = cost.with_name("targets.csv")
+    write_table(targets, ["target_return", "score"], trained.score_by_target.items())
+    stage.artifact(targets)
+    for target, score in trained.score_by_target.items():
+        chosen = "  (chosen)" * (target == trained.policy.target_return)
+        print(f"target return {target:6.2f}: {score:.3f} on validation{chosen}")

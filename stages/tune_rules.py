@@ -1,0 +1,21 @@
+"""Tune the hourly rule on the training split."""
+
+import time
+
+from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
+from rlyard.pipeline.stage import run_stage
+from rlyard.tasks.district.plant import Plant
+from rlyard.tasks.district.task import DistrictTask
+
+with run_stage() as stage:
+    task, started = DistrictTask.load(stage.paths.prepared), time.perf_counter()
+    with task.make_env("train") as env:
+        plant = Plant(env)
+    actions = tune_hourly_rule(plant, **stage.params.tune_rules.model_dump(), log=stage.log)
+    print(f"hourly_rule scores {plant.score(actions[plant.hours - 1]):.3f} on train")
+
+    folder = stage.paths.policy("hourly_rule")
+    HourlyRule(actions, task.conditions).save(folder)
+    stage.artifact(folder, "policy")
+    seconds = time.perf_counter() - started
+    stage.record_cost(stage.paths.training("hourly_rule"), plant.env_steps, seconds)
