@@ -25,20 +25,25 @@ def env_maker(name: str) -> Callable[[], gymnasium.Env]:
 
 
 class GymBatch:
-    """`count` copies of an environment. Copy i is reset with the seed plus i."""
+    """`count` episodes side by side, the ith reset with the seed plus i; and `copies` of that."""
 
     def __init__(
-        self, make: Callable[[], gymnasium.Env], count: int = 1, time_limit: int | None = None
+        self,
+        make: Callable[[], gymnasium.Env],
+        count: int = 1,
+        copies: int = 1,
+        time_limit: int | None = None,
     ) -> None:
-        self._envs = [make() for _ in range(count)]
+        self._count, self._envs = count, [make() for _ in range(count * copies)]
         if time_limit:
             self._envs = [gymnasium.wrappers.TimeLimit(env, time_limit) for env in self._envs]
-        self.context = Context(self._envs[0].observation_space, self._envs[0].action_space, count)
+        first = self._envs[0]
+        self.context = Context(first.observation_space, first.action_space, len(self._envs))
 
     def reset(self, seed: int | None = None) -> np.ndarray:
         self._observations = np.stack(
             [
-                env.reset(seed=None if seed is None else seed + index)[0]
+                env.reset(seed=None if seed is None else seed + index % self._count)[0]
                 for index, env in enumerate(self._envs)
             ]
         )

@@ -26,6 +26,8 @@ from rlyard.tasks.rollout import play
 
 logger = logging.getLogger(__name__)
 
+_NO_DATA = "There is no data to train the Decision Transformer on."
+
 
 def learning_rate(config: DecisionTransformerConfig, update: int) -> float:
     """For the `update`th update, from 1: a linear warm-up, then a cosine to the final share."""
@@ -36,34 +38,57 @@ def learning_rate(config: DecisionTransformerConfig, update: int) -> float:
     return config.learning_rate * (final + (1 - final) * (1 + math.cos(math.pi * done)) / 2)
 
 
-def new_model(config: DecisionTransformerConfig, data: Dataset, seed: int) -> DecisionTransformer:
-    torch.manual_seed(seed)
-    horizon = config.horizon or max(map(len, data.episodes))
-    return DecisionTransformer(
-        config.model_copy(update={"horizon": horizon}), Interface.of(data, config.observations)
-    )
-
-
 class Trainer:
-    """A model, its optimiser and its data. `update` is one step of gradient descent."""
+    """A model, its optimiser and its data. `update` is one step of gradient descent.
+
+    With a horizon in the config, `data` may hold spaces alone, and episodes come later by `use`.
+    """
 
     def __init__(
         self, data: Dataset, config: DecisionTransformerConfig, seed: int = 0, device: str = "auto"
     ) -> None:
-        if not data.steps:
-            raise UserError("There is no data to train the Decision Transformer on.")
-        self.config, self.device, self.updates = config, choose_device(device), 0
-        self.model = new_model(config, data, seed)
-        self.windows = windows = WindowSampler(data.episodes, config.context, self.model.horizon)
-        self.model.fit_scales(windows.returns_to_go, windows.observations, windows.actions)
-        self.model.to(self.device)
+        if not (data.steps or config.horizon):
+            raise UserError(_NO_DATA)
+        horizon = config.horizon or max(map(len, data.episodes))
+        self.config = config.model_copy(update={"horizon": horizon})
+        self.device, self.updates = choose_device(device), 0
+        torch.manual_seed(seed)
+        self._rng = np.random.default_rng(seed)
+        interface = Interface.of(data, config.observations)
+        self.model = DecisionTransformer(self.config, interface).to(self.device)
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(),
             betas=config.betas,
             weight_decay=config.weight_decay,
             fused=True,
         )
-        self._rng = np.random.default_rng(seed)
+        self._windows: WindowSampler | None = None
+        if data.steps:
+            self.use(data)
+
+    def use(self, data: Dataset) -> None:
+        """Train on `data` from now on. A model that has begun to learn keeps its normalisation."""
+        windows = self._windows = WindowSampler(
+            data.episodes, self.config.context, self.model.horizon
+        )
+        if not self.updates:
+            self.model.cpu().fit_scales(
+                windows.returns_to_go, windows.observations, windows.actions
+            )
+            self.model.to(self.device)
+
+    def forget_data(self) -> None:
+        self._windows = None
+
+    @property
+    def has_data(self) -> bool:
+        return self._windows is not None
+
+    @property
+    def windows(self) -> WindowSampler:
+        if self._windows is None:
+            raise UserError(_NO_DATA)
+        return self._windows
 
     def update(self) -> dict[str, float]:
         model, config = self.model.train(), self.config

@@ -1,0 +1,210 @@
+"""`DTConfig`: RLlib's chain of options. Each is honoured, or named in a warning or an error."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.system.errors import UserError, suggestion
+
+if TYPE_CHECKING:
+    from rlyard.compat.rllib_dt.algorithm import DT
+
+
+class UnusedOptionWarning(UserWarning):
+    """An option that has no effect here, and whose loss doesn't change what is learned."""
+
+
+# The options that we honour, with RLlib's defaults.
+_OPTIONS: dict[str, Any] = {
+    "env": None,
+    "env_config": {},
+    "observation_space": None,
+    "action_space": None,
+    "normalize_actions": True,
+    "clip_actions": False,
+    "input_": "sampler",
+    "input_config": {},
+    "actions_in_input_normalized": False,
+    "train_batch_size": 32,
+    "lr": 1e-4,
+    "grad_clip": None,
+    "optimizer": {"weight_decay": 1e-4, "betas": (0.9, 0.95)},
+    "model": {"max_seq_len": 5},
+    "embed_dim": 128,
+    "num_layers": 2,
+    "num_heads": 1,
+    "embed_pdrop": 0.1,
+    "resid_pdrop": 0.1,
+    "attn_pdrop": 0.1,
+    "horizon": None,
+    "target_return": None,
+    "evaluation_interval": None,
+    "evaluation_duration": 10,
+    "evaluation_duration_unit": "episodes",
+    "evaluation_config": {},
+    "min_train_timesteps_per_iteration": 0,
+    "min_time_s_per_iteration": None,
+    "num_gpus": None,
+    "seed": None,
+}
+# Options that we have only one value of. Any other would change the result, so it is refused.
+_FIXED: dict[str, Any] = {
+    "framework": "torch",
+    "gamma": 1.0,
+    "lr_schedule": None,
+    "use_obs_output": False,
+    "use_return_output": False,
+    "loss_coef_actions": 1,
+    "loss_coef_obs": 0,
+    "loss_coef_returns_to_go": 0,
+    "clip_rewards": None,
+    "explore": False,
+}
+# Options about how RLlib spreads or stores its work: the value that describes us, and why.
+_ONE_PROCESS = "everything runs in this process"
+_IN_MEMORY = "all episodes stay in memory, and batches are drawn from all of them"
+_MOOT: dict[str, tuple[Any, str]] = {
+    "evaluation_num_workers": (0, _ONE_PROCESS),
+    "evaluation_num_env_runners": (0, _ONE_PROCESS),
+    "evaluation_parallel_to_training": (False, _ONE_PROCESS),
+    "num_rollout_workers": (0, _ONE_PROCESS),
+    "num_env_runners": (0, _ONE_PROCESS),
+    "num_envs_per_worker": (1, "evaluation episodes are always played as one batch"),
+    "num_cpus_per_worker": (None, _ONE_PROCESS),
+    "create_env_on_local_worker": (True, _ONE_PROCESS),
+    "rollout_fragment_length": (None, "nothing is sampled for training"),
+    "batch_mode": ("complete_episodes", "nothing is sampled for training"),
+    "replay_buffer_config": (None, _IN_MEMORY),
+    "shuffle_buffer_size": (None, _IN_MEMORY),
+    "postprocess_inputs": (True, "returns-to-go are always computed"),
+    "always_attach_evaluation_results": (False, "only evaluating iterations have results"),
+    "metrics_num_episodes_for_smoothing": (None, "each evaluation reports its own episodes"),
+    "disable_env_checking": (True, "environments are not checked"),
+    "log_level": (None, "nothing is logged"),
+    "_disable_preprocessor_api": (True, "there are no preprocessors"),
+}
+_NESTED_KEYS = {
+    "model": {"max_seq_len"},
+    "optimizer": {"weight_decay", "betas"},
+    "input_config": {"format", "paths"},
+}
+
+
+class DTConfig:
+    """Options are attributes, as in RLlib. Every method returns the config, for chaining."""
+
+    def __init__(self) -> None:
+        vars(self).update(copy.deepcopy(_OPTIONS))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._set({name: value})
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+    def _set(self, options: Mapping[str, Any]) -> Self:
+        for name, value in options.items():
+            if name in _NESTED_KEYS:
+                if unknown := set(value) - _NESTED_KEYS[name]:
+                    known = " and ".join(sorted(_NESTED_KEYS[name]))
+                    raise UserError(
+                        f"DTConfig can't honour {name}[{min(unknown)!r}], only {known}."
+                    )
+                vars(self)[name] = vars(self)[name] | dict(value)
+            elif name in _OPTIONS:
+                vars(self)[name] = value
+            elif name in _FIXED:
+                if value != _FIXED[name]:
+                    raise UserError(
+                        f"DTConfig can't honour {name}={value!r}, only {_FIXED[name]!r}."
+                    )
+            elif name in _MOOT:
+                ours, reason = _MOOT[name]
+                if value not in (ours, None):
+                    message = f"{name}={value!r} has no effect: {reason}."
+                    warnings.warn(message, UnusedOptionWarning, stacklevel=3)
+            else:
+                hint = suggestion(name, [*_OPTIONS, *_FIXED, *_MOOT])
+                raise UserError(f"DTConfig can't honour the option {name}. {hint}")
+        return self
+
+    def environment(self, env: Any = None, **options: Any) -> Self:
+        """Actions always lie within the space's bounds, so `clip_actions` has nothing to do."""
+        return self._set(options if env is None else options | {"env": env})
+
+    def framework(self, framework: str = "torch", **options: Any) -> Self:
+        return self._set(options | {"framework": framework})
+
+    def _group(self, **options: Any) -> Self:
+        return self._set(options)
+
+    # RLlib's option names are unique across its methods, so these differ in name alone.
+    offline_data = training = evaluation = rollouts = env_runners = _group
+    reporting = experimental = resources = debugging = exploration = _group
+
+    def update_from_dict(self, options: Mapping[str, Any]) -> Self:
+        return self._set({"input_" if k == "input" else k: v for k, v in options.items()})
+
+    @classmethod
+    def overrides(cls, **options: Any) -> dict[str, Any]:
+        """Options for `evaluation_config`. Evaluation always plays the environment greedily."""
+        fixed = {"input_": "sampler", "input": "sampler", "explore": False}
+        for name, value in options.items():
+            if name not in ("env", "env_config") and (name, value) not in list(fixed.items()):
+                raise UserError(f"DTConfig can't honour {name}={value!r} in evaluation_config.")
+        return options
+
+    def copy(self, copy_frozen: bool | None = None) -> Self:
+        twin = type(self)()
+        for name, value in vars(self).items():
+            vars(twin)[name] = dict(value) if isinstance(value, dict) else value
+        return twin
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self.copy()) | {"framework": "torch", "policies": {"default_policy": None}}
+
+    def validate(self) -> None:
+        self.overrides(**(self.evaluation_config or {}))
+        if not self.embed_pdrop == self.resid_pdrop == self.attn_pdrop:
+            raise UserError("embed_pdrop, resid_pdrop and attn_pdrop must be equal here.")
+        if self.input_config.get("format", "json") != "json":
+            raise UserError(
+                f"DTConfig can't honour format={self.input_config['format']!r}, only json."
+            )
+        if self.evaluation_duration_unit not in ("episodes", "timesteps"):
+            raise UserError("evaluation_duration_unit must be 'episodes' or 'timesteps'.")
+        if not isinstance(self.evaluation_duration, int) or self.evaluation_duration < 1:
+            raise UserError(f"evaluation_duration is {self.evaluation_duration!r}: give a count.")
+        if self.evaluation_interval and self.target_return is None:
+            raise UserError("Evaluation needs a target: .evaluation(target_return=...).")
+
+    def native(self, horizon: int) -> DecisionTransformerConfig:
+        """The same settings in rlyard's terms."""
+        values = {
+            "context": self.model["max_seq_len"],
+            "horizon": horizon,
+            "width": self.embed_dim,
+            "layers": self.num_layers,
+            "heads": self.num_heads,
+            "dropout": self.resid_pdrop,
+            "batch_size": self.train_batch_size,
+            "learning_rate": self.lr,
+            "warmup_updates": 0,
+            "gradient_clip": self.grad_clip,
+        }
+        return DecisionTransformerConfig.parse(values | self.optimizer, "DTConfig")
+
+    def build(self, env: Any = None) -> DT:
+        from rlyard.compat.rllib_dt.algorithm import DT
+
+        return DT(self, env)
+
+    build_algo = build

@@ -1,0 +1,72 @@
+"""Environments small enough to learn in seconds, whose best behaviour is known."""
+
+from functools import partial
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from rlyard.data.episodes import Dataset, Episode
+from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.rollout import play
+
+STEPS = 6
+
+
+class Match(gymnasium.Env):
+    """Shows a sign. An action at the matching end of its range earns 1, and at the other 0."""
+
+    observation_space = Box(-1.0, 1.0, (1,), np.float32)
+
+    def __init__(self, config=None, discrete=False):
+        self.action_space = Discrete(2, start=3) if discrete else Box(1.0, 5.0, (1,), np.float32)
+
+    def _show(self):
+        self.sign = self.np_random.choice([-1.0, 1.0])
+        return np.array([self.sign], np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self._show(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        high = action - 3 if isinstance(self.action_space, Discrete) else (action[0] - 1) / 4
+        reward = float(high if self.sign > 0 else 1 - high)
+        self.time += 1
+        return self._show(), reward, False, self.time == STEPS, {}
+
+
+class Count(gymnasium.Env):
+    """Observes its seed and the time, pays the time, and truly ends after 3 + seed % 5 steps."""
+
+    observation_space = Box(0.0, np.inf, (2,), np.float64)
+    action_space = Box(-1.0, 3.0, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        self.state = np.array([seed, 0.0])
+        return self.state.copy(), {}
+
+    def step(self, action):
+        self.state[1] += 1
+        return self.state.copy(), self.state[1], self.state[1] == 3 + self.state[0] % 5, False, {}
+
+
+def match_data(discrete=False, episodes=200):
+    """Each episode's player is right with its own chance, so plain imitation earns half."""
+    env, rng, recorded = Match(discrete=discrete), np.random.default_rng(0), []
+    for number in range(episodes):
+        skill, observations, actions, rewards = rng.random(), [env.reset(seed=number)[0]], [], []
+        for _ in range(STEPS):
+            high = (env.sign > 0) == (rng.random() < skill)
+            actions.append(np.int64(3 + high) if discrete else np.float32([1 + 4 * high]))
+            observation, reward, *_ = env.step(actions[-1])
+            observations.append(observation)
+            rewards.append(reward)
+        recorded.append(Episode(np.array(observations), np.array(actions), np.array(rewards)))
+    return Dataset(recorded, env.observation_space, env.action_space)
+
+
+def match_return(policy, discrete=False):
+    return play(GymBatch(partial(Match, discrete=discrete), 20), policy, 10_000).returns.mean()
