@@ -109,7 +109,9 @@ class DistrictEnv:
     def reset(self, seed: int | None = None) -> np.ndarray:
         """Start from the first row with new batteries. Nothing is random, so `seed` is unused."""
         self._step = 0
-        self._history = np.repeat(self.scorer.idle_net[:, None], self.copies, axis=1)
+        idle = self.scorer.idle_net
+        self._history = np.empty((len(idle), self.copies, idle.shape[1]))
+        self._history[[0, -1]] = idle[[0, -1], None]  # No action falls on one of these two.
         return self.engine.reset().reshape(self.context.batch_size, -1)
 
     def step(self, actions: np.ndarray) -> Step:

@@ -67,7 +67,8 @@ class FastEngine:
 
     def step(self, step: int, actions: np.ndarray) -> EngineStep:
         # The battery is the only action here. Where it is inactive, its bounds are zero.
-        drawn, seen = self._batteries.step(self._state, (actions * self.action_high).sum(axis=2))
+        asked = np.einsum("cba,ba->cb", actions, self.action_high)
+        drawn, seen = self._batteries.step(self._state, asked)
         net = self.idle_net[step + self._rules.delay] + drawn
         observations = _observe(self._recorded[step + 1], self._sources, seen, net)
         if self._challenge:
@@ -94,13 +95,15 @@ def _as_release_3(name: str, column: np.ndarray) -> np.ndarray:
 
 @njit(cache=True)
 def _observe(row: np.ndarray, sources: np.ndarray, seen: np.ndarray, net: np.ndarray) -> np.ndarray:
-    observations = np.empty((len(net), *sources.shape), np.float32)
+    """(copies, buildings, observation). All copies share the recorded values."""
+    shared = row[np.maximum(sources.ravel(), 0)]
+    observations = np.empty((len(net), len(shared)), np.float32)
     for c in range(len(net)):
-        for b in range(sources.shape[0]):
-            for index in range(sources.shape[1]):
-                source = sources[b, index]
-                if source >= 0:
-                    observations[c, b, index] = row[source]
-                else:
-                    observations[c, b, index] = seen[c, b] if source == _FROM_CHARGE else net[c, b]
-    return observations
+        for index in range(len(shared)):
+            observations[c, index] = shared[index]
+    for index, source in enumerate(sources.ravel()):
+        if source < 0:
+            simulated, b = seen if source == _FROM_CHARGE else net, index // sources.shape[1]
+            for c in range(len(net)):
+                observations[c, index] = simulated[c, b]
+    return observations.reshape(len(net), *sources.shape)

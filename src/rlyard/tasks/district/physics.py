@@ -21,6 +21,7 @@ EFFICIENCY_CURVE, POWER_CURVE = 0, 1
 
 # Checks for division by zero would cost more than the physics. No divisor here can be zero.
 _compiled = njit(cache=True, error_model="numpy")
+_inlined = njit(error_model="numpy", forceinline=True)
 
 
 class Batteries(NamedTuple):
@@ -59,7 +60,7 @@ class Batteries(NamedTuple):
         return _run(self.values, self.curves, self.challenge, state, np.ascontiguousarray(actions))
 
 
-@_compiled
+@_inlined
 def _look_up(
     values: np.ndarray, curves: np.ndarray, b: int, which: int, x: float, challenge: bool
 ) -> float:
@@ -75,7 +76,7 @@ def _look_up(
     return y0 + (y1 - y0) * (x - x0) / (x1 - x0)
 
 
-@_compiled
+@_inlined
 def _challenge_law(
     values: np.ndarray, curves: np.ndarray, b: int, charge: float, capacity: float, action: float
 ) -> tuple[float, float, float, float]:
@@ -95,7 +96,7 @@ def _challenge_law(
     return charge, capacity - worn, drawn, charge / capacity
 
 
-@_compiled
+@_inlined
 def _release_3_law(
     values: np.ndarray, curves: np.ndarray, b: int, charge: float, capacity: float, action: float
 ) -> tuple[float, float, float, float]:
