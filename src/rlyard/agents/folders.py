@@ -20,6 +20,8 @@ def policy_folder(
     path: str | os.PathLike[str], algorithm: str, config: dict[str, Any]
 ) -> Iterator[Path]:
     """Write a controller's folder. Weights go into the folder that this yields."""
+    if (Path(path) / CONFIG).exists():
+        read_policy_config(path)  # Refuses some other program's config.json.
     with atomic_folder(Path(path), marker=CONFIG) as folder:
         stamp = {"format_version": FORMAT_VERSION, "algorithm": algorithm}
         write_json(folder / CONFIG, stamp | config)

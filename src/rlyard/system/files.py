@@ -21,7 +21,7 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
+def atomic_file(path: Path, keep_others: bool = False) -> Iterator[Path]:
     """Yield a scratch path, which takes the place of `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".partial-{os.getpid()}-{path.name}")
@@ -32,6 +32,9 @@ def atomic_file(path: Path) -> Iterator[Path]:
             # A folder can't be replaced in one rename: keep the old one until the new is in place.
             old = path.rename(draft.with_name(f".partial-old-{os.getpid()}-{path.name}"))
             draft.rename(path)
+            for entry in list(old.iterdir()) if keep_others else ():
+                if not os.path.lexists(path / entry.name):
+                    entry.rename(path / entry.name)
             _remove(old)
         else:
             draft.replace(path)
@@ -43,13 +46,13 @@ def atomic_file(path: Path) -> Iterator[Path]:
 def atomic_folder(path: Path, marker: str | None = None) -> Iterator[Path]:
     """Yield an empty scratch folder, which takes the place of `path` if the block succeeds.
 
-    With a `marker`, only an empty folder or one that holds that file is replaced, so that a
-    mistyped path costs nobody their files.
+    With a `marker`, only an empty folder or one that holds that file is replaced, and whatever
+    else has been put in it stays. So a mistyped path costs nobody their files.
     """
     foreign = marker and path.exists() and not (path / marker).exists()
     if foreign and (path.is_file() or any(path.iterdir())):
         raise UserError(f"{path} already holds something else. Choose a new or empty folder.")
-    with atomic_file(path.resolve()) as draft:
+    with atomic_file(path.resolve(), keep_others=marker is not None) as draft:
         draft.mkdir()
         yield draft
 
