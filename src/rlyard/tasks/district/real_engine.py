@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import tempfile
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine, beyond_r
 from rlyard.tasks.district.engine import EngineStep, Layout
 from rlyard.tasks.district.equipment import Equipment
 from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules
-from rlyard.tasks.district.schema import District
+from rlyard.tasks.district.schema import District, has_battery
 
 _WORKER = Path(__file__).with_name("real_worker.py")
 # Release 1.3.6 divides by the battery's capacity, even in a building that has none.
@@ -24,6 +26,7 @@ _NEGLIGIBLE_BATTERY = {
     "type": "citylearn.energy_model.Battery",
     "attributes": {"capacity": 1e-12, "nominal_power": 1e-12, "capacity_loss_coefficient": 0.0},
 }
+_NEWER_ATTRIBUTES = ("depth_of_discharge", "random_seed")  # That release fails on them.
 
 
 class RealEngine:
@@ -80,12 +83,10 @@ def _for_release_1(district: District) -> District:
             f"{district.path} uses {', '.join(unknown)}, which CityLearn 1.3.6 would ignore. "
             "Use the citylearn-3 rules."
         )
-    buildings = {}
-    for name, building in district.buildings.items():
-        battery = building[BATTERY] or {"attributes": {"capacity": 0}}
-        sizes = battery["attributes"] or {}
-        absent = 0 in (sizes.get("capacity"), sizes.get("nominal_power"))
-        if absent and not battery.get("autosize"):
-            building = building | {BATTERY: _NEGLIGIBLE_BATTERY}
-        buildings[name] = building
+    buildings = copy.deepcopy(district.buildings)
+    for building in buildings.values():
+        if not has_battery(building):
+            building[BATTERY] = _NEGLIGIBLE_BATTERY
+        for device, attribute in product((BATTERY, "pv"), _NEWER_ATTRIBUTES):
+            ((building[device] or {}).get("attributes") or {}).pop(attribute, None)
     return replace(district, schema=district.schema | {"buildings": buildings})

@@ -164,6 +164,12 @@ def _rename_observations(schema: dict[str, Any], rename: Any) -> None:
         )
 
 
+def has_battery(building: dict[str, Any]) -> bool:
+    battery = building["electrical_storage"] or {"attributes": {"capacity": 0}}
+    sizes = battery["attributes"] or {}
+    return battery.get("autosize") or 0 not in (sizes.get("capacity"), sizes.get("nominal_power"))
+
+
 def read_district(path: str | os.PathLike[str]) -> District:
     """Read and check a schema, or the folder that holds `schema.json`, in either spelling."""
     file = Path(path) / "schema.json" if Path(path).is_dir() else Path(path)
@@ -187,6 +193,11 @@ def read_district(path: str | os.PathLike[str]) -> District:
     }
     district = District(file, schema, {})
     for name, building in district.buildings.items():
+        if not has_battery(building) and "electrical_storage" in district.active("actions", name):
+            building["inactive_actions"] = [
+                *(building["inactive_actions"] or ()),
+                "electrical_storage",
+            ]
         for kind in OLD_HEADERS:
             if building[kind] is None or (kind, building[kind]) in district.tables:
                 continue
