@@ -59,7 +59,8 @@ def run(
     from rlyard.pipeline.workspace import find_workspace
 
     root = find_workspace()
-    failures = launch(root, stages or (), preset, settings or (), jobs)
+    with exit_on_user_error():  # Typer would end on Ctrl-C without a word.
+        failures = launch(root, stages or (), preset, settings or (), jobs)
     if failures is None:
         print("Everything is up to date.")
         if not stages:

@@ -122,7 +122,8 @@ def _array(value: Any, where: str, dtype: type) -> np.ndarray:
             value = load_arrays(payload)
         elif isinstance(value, list) and value and isinstance(value[0], str) and len(value[0]) > 24:
             value = [_array(item, where, dtype) for item in value]  # Packed step by step.
-        array: np.ndarray = np.asarray(value, dtype=dtype)
+        with np.errstate(over="ignore"):  # It gives infinity, which is refused below.
+            array: np.ndarray = np.asarray(value, dtype=dtype)
     except (ValueError, TypeError, OverflowError, RuntimeError, pickle.UnpicklingError) as error:
         raise UserError(f"{where} is not an array of numbers: {error}.") from None
     if array.ndim == 0 or not np.isfinite(array).all():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,8 @@ def open_repo(root: Path) -> Iterator[Any]:
     from dvc.repo import Repo
 
     try:
-        with Repo(str(root), _wait_for_lock=True) as repo:
+        # DVC names stages relative to the current folder.
+        with chdir(root), Repo(".", _wait_for_lock=True) as repo:
             yield repo
     except DvcException as error:
         raise UserError(f"DVC: {error}") from None
@@ -45,6 +46,13 @@ def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str
         if name in wanted and (name in stale or waits):
             plan[name] = waits
     return plan
+
+
+def check_targets(root: Path, targets: Sequence[str]) -> None:
+    """Refuse an unknown group. Which tasks and seeds it has may change with the params."""
+    with open_repo(root) as repo:
+        names = [stage.addressing for stage in repo.index.stages]
+    _with_upstream({name: [] for name in names}, [each.partition("@")[0] for each in targets])
 
 
 def _with_upstream(needs: dict[str, list[str]], targets: Sequence[str]) -> set[str]:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.graph import check_targets, stages_to_run
 from rlyard.pipeline.inputs import check_inputs
 from rlyard.pipeline.params_file import PARAMS, ParamsEdit, parse_settings, read_preset
 from rlyard.pipeline.prefect_server import prefect_server
@@ -37,6 +37,8 @@ def launch(
         edit = ParamsEdit(root, values)
         check_inputs(edit.params)
         link_library(root)
+        if targets and edit.changed:
+            check_targets(root, targets)
         edit.write()
         for key, value in edit.changed.items():
             print(f"Wrote {key}: {json.dumps(value, default=str)} to {PARAMS}")

@@ -1,0 +1,99 @@
+import math
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from toys import STEPS, Count, Match, match_data, match_return
+
+import rlyard
+from rlyard.agents.dt import training
+from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.agents.dt.training import Trainer, Validation, train
+from rlyard.system.errors import UserError
+from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.rollout import play
+
+SMALL = {"context": 3, "width": 32, "layers": 1, "heads": 4}
+SMALL |= {"learning_rate": 3e-3, "warmup_updates": 10}
+SHORT = DecisionTransformerConfig(**SMALL, updates=12, log_every=4, target_return=3)
+
+
+def same_weights(one, other):
+    pairs = zip(one.state_dict().values(), other.state_dict().values(), strict=True)
+    return all(torch.equal(a, b) for a, b in pairs)
+
+
+@pytest.mark.parametrize("discrete", [False, True])
+def test_it_learns_to_earn_what_it_is_asked_for(tmp_path, discrete):
+    config = DecisionTransformerConfig(
+        **SMALL, updates=500, final_learning_rate_share=0.1, dropout=0, target_quantiles=(0, 0.5, 1)
+    )
+    validation = Validation(partial(GymBatch, partial(Match, discrete=discrete), 10), False)
+    trained = train(match_data(discrete), config, validation, device="cpu")
+    trained.policy.save(tmp_path / "dt")
+    policy = rlyard.load_policy(tmp_path / "dt")
+    assert policy.target_return == STEPS
+    assert match_return(policy, discrete) == match_return(trained.policy, discrete) > 5.5
+    policy.target_return = 0
+    assert match_return(policy, discrete) < 0.5  # The data's mean is 3.
+    with pytest.raises(UserError, match="trained on other observations"):
+        play(GymBatch(Count), policy)
+
+
+def test_one_seed_gives_one_result():
+    data = match_data(episodes=5)
+    a, b, c = (train(data, SHORT, seed=seed, device="cpu").policy.model for seed in (1, 1, 2))
+    assert same_weights(a, b) and not same_weights(a, c)
+
+
+def test_stopped_and_resumed_equals_uninterrupted(tmp_path):
+    run = partial(train, match_data(episodes=5), SHORT, device="cpu")
+    steps = []
+
+    def stop_once(step, metrics):
+        steps.append(step)
+        if steps == [4, 8]:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(log=stop_once, checkpoint=tmp_path / "checkpoint")
+    resumed = run(log=stop_once, checkpoint=tmp_path / "checkpoint")
+    assert steps == [4, 8, 8, 12]
+    assert same_weights(resumed.policy.model, run().policy.model)
+
+
+def test_divergence_fails_and_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):
+    data, loss = match_data(episodes=5), training.action_loss
+    factors = iter([1] * 6 + [math.nan])
+    monkeypatch.setattr(training, "action_loss", lambda *a, **k: loss(*a, **k) * next(factors))
+    with pytest.raises(FloatingPointError, match="update 7"):
+        train(data, SHORT, checkpoint=tmp_path / "checkpoint")
+    assert Trainer(data, SHORT).restore(tmp_path / "checkpoint")["updates"] == 4
+
+
+def test_episodes_shorter_than_the_context_give_a_finite_loss():
+    trainer = Trainer(match_data(episodes=3), SHORT.model_copy(update={"context": 20}))
+    assert 0 < trainer.update()["loss"] < 2
+
+
+def test_gradients_are_clipped():
+    trainer = Trainer(match_data(episodes=3), SHORT.model_copy(update={"gradient_clip": 1e-3}))
+    assert trainer.update()["gradient_norm"] > 0.01
+    gradients = torch.cat([each.grad.ravel() for each in trainer.model.parameters()])
+    assert gradients.norm().item() == pytest.approx(1e-3, rel=1e-3)
+
+
+def test_no_data_and_no_target_are_clear_errors():
+    data = match_data(episodes=1)
+    with pytest.raises(UserError, match="no data"):
+        train(replace(data, episodes=[]), SHORT)
+    with pytest.raises(UserError, match="Give a target_return"):
+        train(data, DecisionTransformerConfig())
+
+
+def test_damaged_weights_are_named(tmp_path):
+    train(match_data(episodes=2), SHORT).policy.save(tmp_path)
+    (tmp_path / "weights.safetensors").write_bytes(b"cut off")
+    with pytest.raises(UserError, match=r"weights\.safetensors is missing or damaged"):
+        rlyard.load_policy(tmp_path)

@@ -1,0 +1,174 @@
+"""The `tiny` preset on the real DVC, Prefect, MLflow and CityLearn."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+from commands import call, mlflow_runs
+from ruamel.yaml import YAML
+
+from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.system.locations import PACKAGE
+
+pytestmark = pytest.mark.xdist_group("pipeline")
+
+STAGES = ["prepare", "tune_rules", "solve_oracle", "collect", "train_dt", "evaluate", "report"]
+CONTROLLER = """
+class Trickle:
+    def reset(self, context):
+        self.actions = [0.1 / building.battery_capacity for building in context.buildings]
+
+    def act(self, observations):
+        return self.actions
+"""
+SETTINGS = {
+    "seeds": [0, 1],
+    "compute.device": "cpu",
+    "collect.mix.mine": {"policy": "mine:Trickle", "weight": 3},
+    "evaluate.controllers.trickle": "mine:Trickle",
+}
+
+
+def new_workspace(parent):
+    call(parent, "rlyard", "init", "my study", "--preset", "tiny")
+    root = parent / "my study"
+    (root / "controllers/mine.py").write_text(CONTROLLER)
+    ParamsEdit(root, SETTINGS).write()
+    return root
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    root = new_workspace(tmp_path_factory.mktemp("finished"))
+    return root, call(root, "rlyard", "run")
+
+
+@pytest.fixture
+def copy(tmp_path, finished):
+    return shutil.copytree(finished[0], tmp_path / "copy", symlinks=True)
+
+
+def leaderboard(root):
+    return json.loads((root / "reports/leaderboard.json").read_text())
+
+
+def stale(root):
+    return {name.partition("@")[0] for name in stages_to_run(root)}
+
+
+def test_every_controller_is_ranked_on_every_split(finished):
+    root, printed = finished
+    rows = {(row["agent"], row["split"]): row for row in leaderboard(root)}
+    agents = {"no_control", "greedy_rule", "hourly_rule", "oracle", "dt", "trickle"}
+    assert set(rows) == {(a, split) for a in agents for split in ("train", "validation", "test")}
+    assert all(agent in printed for agent in agents) and "[8/8]" in printed
+    assert rows["no_control", "test"]["score"] == 1
+    assert {agent for (agent, _), row in rows.items() if not row["legal"]} == {"oracle"}
+    dt = rows["dt", "test"]
+    assert dt["seeds"] == [0, 1] and len(set(dt["scores"])) == 2
+    assert dt["citylearn_score"] == pytest.approx(dt["score"], abs=1e-9)
+    assert dt["env_steps"] == 8 * 5 * 71 and dt["train_seconds"] > 0
+    metrics = json.loads(call(root, "dvc", "metrics", "show", "--json"))[""]["data"]
+    assert metrics["reports/metrics.json"]["data"]["district"]["dt"]["test"] == dt["score"]
+    assert metrics["results/district/collect.json"]["data"]["policies"]["mine"]["episodes"] == 1
+    assert subprocess.check_output(["git", "status", "-s", "--", "data", "mlruns"], cwd=root) == b""
+
+
+def test_simulate_repeats_the_leaderboard_s_score(finished):
+    root, _ = finished
+    (row,) = (r for r in leaderboard(root) if (r["agent"], r["split"]) == ("dt", "validation"))
+    split = "data/district/prepared/validation"
+    result = json.loads(call(root, "rlyard", "simulate", split, "--policy", "dt", "--json"))
+    assert result["score"] == row["scores"][0]
+
+
+def test_mlflow_holds_each_stage_with_its_lineage_and_telemetry(finished):
+    root, _ = finished
+    client, runs = mlflow_runs(root)
+    (parent,) = (run for run in runs if "mlflow.parentRunId" not in run.data.tags)
+    children = {run.info.run_name: run for run in runs if run is not parent}
+    lock = YAML().load(root / "dvc.lock")["stages"]
+    commit = call(root, "git", "rev-parse", "HEAD").strip()
+    assert set(children) == set(lock)
+    for name, run in children.items():
+        assert run.info.status == parent.info.status == "FINISHED"
+        assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert run.data.tags["mlflow.source.git.commit"] == commit
+        assert run.data.metrics["system/stage_peak_memory_megabytes"] > 50
+        assert all(run.data.tags[f"dvc.hash.{d['path']}"] == d["md5"] for d in lock[name]["deps"])
+    run = children["train_dt@district-1"]
+    assert run.data.params["train_dt.updates"] == "20"
+    assert [m.step for m in client.get_metric_history(run.info.run_id, "loss")] == [10, 20]
+    files = {each.path for each in client.list_artifacts(run.info.run_id, "policy")}
+    assert files == {"policy/config.json", "policy/weights.safetensors"}
+    logs = root / ".rlyard/logs/train_dt@district-1"
+    assert "loss" in (logs / "metrics.jsonl").read_text() and list(logs.glob("events.out.*"))
+
+
+def test_prefect_ran_one_task_a_stage(finished):
+    with closing(sqlite3.connect(finished[0] / ".rlyard/prefect/prefect.db")) as database:
+        assert database.execute("SELECT state_type FROM flow_run").fetchall() == [("COMPLETED",)]
+        tasks = database.execute("SELECT name, state_type FROM task_run").fetchall()
+    lock = YAML().load(finished[0] / "dvc.lock")["stages"]
+    assert sorted(tasks) == sorted((name, "COMPLETED") for name in lock)
+
+
+def test_a_second_run_does_nothing_and_never_imports_prefect(copy):
+    printed = call(copy, "python", "-X", "importtime", "-m", "rlyard", "run")
+    assert "Everything is up to date." in printed
+    imported = {line.rpartition("|")[2].strip() for line in printed.splitlines()}
+    assert "dvc" in imported and not {"prefect", "torch", "mlflow"} & imported
+
+
+@pytest.mark.parametrize(
+    ("setting", "first"),
+    [
+        ({"train_dt.updates": 21}, "train_dt"),
+        ({"collect.seed": 1}, "collect"),
+        ({"evaluate.referee": False}, "evaluate"),
+    ],
+)
+def test_a_changed_param_reruns_its_stage_and_what_follows(copy, setting, first):
+    ParamsEdit(copy, setting).write()
+    assert stale(copy) == set(STAGES[STAGES.index(first) :])
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("agents/dt/model.py", ["train_dt", "evaluate", "report"]),
+        ("evaluation/plots.py", ["report"]),
+        ("tasks/district/physics.py", STAGES),
+        ("tasks/district/__pycache__/physics.nbi", []),
+    ],
+)
+def test_a_change_to_the_installed_library_is_seen_through_the_link(copy, file, expected):
+    installed = shutil.copytree(PACKAGE, copy.parent / "site-packages/rlyard")
+    (copy / "src/rlyard").unlink()
+    (copy / "src/rlyard").symlink_to(installed)
+    (installed / file).parent.mkdir(exist_ok=True)
+    with (installed / file).open("a") as source:
+        source.write("# Changed.\n")
+    assert stale(copy) == set(expected)
+
+
+def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
+    root = new_workspace(tmp_path)
+    call(root, "dvc", "repro")
+
+    def outputs(workspace):
+        stages = YAML().load(workspace / "dvc.lock")["stages"].values()
+        hashes = {out["path"]: out["md5"] for stage in stages for out in stage["outs"]}
+        timed = ("training.json", "collect.json", "leaderboard.json")
+        timed += ("results/district/oracle", "results/district/hourly_rule")
+        rows = [row | {"train_seconds": None} for row in leaderboard(workspace)]
+        return {path: md5 for path, md5 in hashes.items() if not path.endswith(timed)}, rows
+
+    assert outputs(root) == outputs(finished[0])
+    assert "models/district/dt/seed-1" in outputs(root)[0]
+    parents = [run.data.tags.get("mlflow.parentRunId") for run in mlflow_runs(root)[1]]
+    assert len(parents) == 9 and len(set(parents) - {None}) == 1

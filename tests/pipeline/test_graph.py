@@ -1,0 +1,81 @@
+"""dvc.yaml's dependencies, and the running of its stages."""
+
+import ast
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grimp
+import pytest
+from commands import call
+from ruamel.yaml import YAML
+
+from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.runner import Runner, StageFailed
+from rlyard.pipeline.workspace import create_workspace
+from rlyard.system.errors import UserError
+
+ROOT = Path(__file__).parents[2]
+STAGES = YAML().load(ROOT / "dvc.yaml")["stages"]
+# These import every learner's settings and every rule, but only to check params.yaml.
+CHECKERS = {"rlyard.pipeline.params", "rlyard.pipeline.inputs"}
+
+
+@pytest.fixture(scope="module")
+def imports():
+    return grimp.build_graph("rlyard", cache_dir=None)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_depends_on_all_the_code_that_it_imports(imports, stage):
+    deps = STAGES[stage].get("do", STAGES[stage])["deps"]
+    script = ast.parse((ROOT / deps[0]).read_text())
+    pending = {node.module for node in ast.walk(script) if isinstance(node, ast.ImportFrom)}
+    pending, reached = pending & imports.modules, set()
+    while pending:
+        reached.add(module := pending.pop())
+        if module not in CHECKERS:
+            pending |= imports.find_modules_directly_imported_by(module) - reached
+    files = [Path("src", *module.split(".")).with_suffix(".py") for module in reached]
+    files = [file for file in files if (ROOT / file).exists()]  # Packages hold only a docstring.
+    assert len(files) > 10 and "envs/core" in deps
+    assert [file for file in files if not any(file.is_relative_to(dep) for dep in deps)] == []
+
+
+def test_targets_bring_what_they_need(tmp_path):
+    create_workspace(tmp_path / "new")
+    assert stages_to_run(tmp_path / "new", ["collect"]) == {
+        "prepare@district": [],
+        "tune_rules@district": ["prepare@district"],
+        "collect@district": ["prepare@district", "tune_rules@district"],
+    }
+    with pytest.raises(UserError, match="Did you mean train_dt"):
+        stages_to_run(tmp_path / "new", ["train"])
+
+
+MEET = """
+import os, pathlib, sys, time
+here, other, patience = sys.argv[1:]
+pathlib.Path(here + ".running").touch()
+deadline = time.monotonic() + float(patience)
+while not (met := os.path.exists(other + ".running")) and time.monotonic() < deadline:
+    time.sleep(0.05)
+pathlib.Path(here).write_text(f"{met} {os.environ['OMP_NUM_THREADS']}")
+if not met:
+    os.remove(here + ".running")
+"""
+
+
+@pytest.mark.parametrize(("jobs", "patience"), [(2, 120), (1, 3)])
+def test_stages_run_side_by_side_up_to_the_limit(tmp_path, jobs, patience):
+    call(tmp_path, "dvc", "init", "--no-scm")
+    (tmp_path / "meet.py").write_text(MEET)
+    pairs = ("ab", "ba")
+    stages = {x: {"cmd": f"python meet.py {x} {y} {patience}", "outs": [x]} for x, y in pairs}
+    stages["dies"] = {"cmd": "kill -9 $$"}
+    (tmp_path / "dvc.yaml").write_text(json.dumps({"stages": stages}))
+    with Runner(tmp_path, jobs, total=3) as runner, ThreadPoolExecutor(2) as pool:
+        list(pool.map(runner.run, "ab"))
+        with pytest.raises(StageFailed, match="ended by signal 9"):
+            runner.run("dies")
+    assert [(tmp_path / name).read_text() for name in "ab"] == [f"{jobs == 2} 1"] * 2
