@@ -37,6 +37,13 @@ def test_any_content_gives_finite_numbers_or_a_user_error(tmp_path, body):
         assert np.isfinite(read(tmp_path, header + body)).all()
 
 
+@pytest.mark.parametrize("content", ["a\n0,5\n", "a,\n0.5,\n", "a;\n0,5;\n"])
+def test_a_lone_column_may_have_decimal_commas_or_a_trailing_separator(tmp_path, content):
+    (tmp_path / "one.csv").write_text(content)
+    table = read_table(tmp_path / "one.csv", lambda cell: plain_name(cell) == "a", "a")
+    assert table.numbers(0).tolist() == [0.5]
+
+
 def test_thousands_are_read_only_where_the_file_settles_the_mark(tmp_path):
     assert read(tmp_path, "a;b\n1.234;0,5\n") == [[1234.0], [0.5]]
     assert read(tmp_path, "a;b\n1.234;0.5\n") == [[1.234], [0.5]]

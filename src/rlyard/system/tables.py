@@ -104,13 +104,13 @@ def read_table(path: Path, is_known: Callable[[str], bool], expected: str) -> Ta
     if "\0" in text:
         raise UserError(f"{path} is not a text file. Save it as CSV.")
     try:
-        known, start, delimiter = 0, 0, ","
+        best, start, delimiter = (0, 0), 0, ","
         for candidate in _DELIMITERS:
             head = itertools.islice(_reader(text, candidate), HEADER_SEARCH_ROWS)
             for index, cells in enumerate(head):
-                if (count := sum(map(is_known, cells))) > known:
-                    known, start, delimiter = count, index, candidate
-        if not known:
+                if (fit := (sum(map(is_known, cells)), len(cells))) > best:
+                    best, start, delimiter = fit, index, candidate
+        if not best[0]:
             raise UserError(f"{path}: found no header row with {expected}.")
         reader = _reader(text, delimiter)
         header = [cell.strip() for cell in next(itertools.islice(reader, start, None))]
