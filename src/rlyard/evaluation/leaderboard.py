@@ -66,6 +66,11 @@ def print_tables(rows: Sequence[Row]) -> None:
         Console().print(_table([row for row in rows if row["task"] == task]))
 
 
+def _short(count: int) -> str:
+    """Narrow enough for the table to fit 80 columns."""
+    return f"{count / 1e6:,.1f} M" if count >= 1e6 else f"{count:,}"
+
+
 def _table(rows: Sequence[Row]) -> Table:
     agents = by_agent(rows)
     notes = ["Lower is better; idle batteries score 1. Ranked on validation."]
@@ -95,7 +100,7 @@ def _table(rows: Sequence[Row]) -> Table:
                 for split in splits
             ),
             str(len(first["seeds"]) or ""),
-            f"{first['env_steps']:,}" if first["env_steps"] else "",
+            _short(first["env_steps"]) if first["env_steps"] else "",
             f"{first['train_seconds']:.0f} s" if first["train_seconds"] else "",
             style=None if first["legal"] else "dim",
         )
