@@ -67,6 +67,15 @@ def test_the_rewards_add_up_to_the_district_s_saving(schema, rules):
     assert total == pytest.approx(saving @ [2, 3, 5, 0], abs=1e-5)
 
 
+def test_a_building_gets_its_own_saving_and_an_equal_share_of_the_rest():
+    idle = np.array([[1.0, 1.0], [1.0, 3.0]])
+    scorer = Scorer(idle, price=np.ones((2, 2)), carbon=np.ones((2, 2)))
+    reward = Reward(price=1, emission=0, ramping=0)
+    # The first discharges 3 kWh: 1 would have served it alone, and its neighbour uses the other 2.
+    rewards = reward.of_row(scorer, 1, net=np.array([[-2.0, 3.0]]), before=idle[:1])
+    assert rewards.tolist() == [[1 + 2 / 2, 0 + 2 / 2]]
+
+
 def test_citylearn_s_default_reward_stays_available(schema):
     env = DistrictEnv(schema, reward="citylearn")
     rewards = np.array([each.step.rewards for each in transitions(env, RandomActions())])

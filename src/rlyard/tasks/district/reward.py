@@ -48,11 +48,8 @@ class Reward(Settings):
 
 
 @njit(cache=True, inline="always")
-def _import_slope(idle: float, actual: float) -> float:
-    """The slope of max(x, 0) between two points."""
-    if idle == actual:
-        return 1.0 if idle > 0 else 0.0
-    return (max(actual, 0.0) - max(idle, 0.0)) / (actual - idle)
+def _grid_cost(bill: float, ramp: float, ramping: float) -> float:
+    return max(bill, 0.0) + ramping * abs(ramp)
 
 
 @njit(cache=True)
@@ -65,24 +62,24 @@ def _saving(
     carbon: np.ndarray,
     ramping: float,
 ) -> np.ndarray:
-    """The district's bill and ramp are shared in proportion to what each battery added to them
-    (Aumann-Shapley prices), so the buildings' rewards add up to the district's saving exactly.
+    """Each building gets what it would have saved as a district of its own, and an equal share of
+    whatever more or less the real district saved. So the rewards add up to that saving exactly.
+
+    Sharing the district's saving in proportion would too, but then a building's best action would
+    hang on what the others do, and learners that share a policy would overshoot together.
     """
-    rewards = np.empty_like(net)
-    idle_bill, idle_ramp = (price * idle).sum(), (idle - idle_before).sum()
+    rewards, buildings = np.empty_like(net), len(idle)
+    idle_alone = np.maximum(price * idle, 0.0) + ramping * np.abs(idle - idle_before)
+    idle_emission = np.maximum(carbon * idle, 0.0)
+    idle_together = _grid_cost((price * idle).sum(), (idle - idle_before).sum(), ramping)
     for c in range(len(net)):
-        bill = ramp = 0.0
-        for b in range(len(idle)):
-            bill += price[b] * net[c, b]
-            ramp += net[c, b] - before[c, b]
-        bill_slope = _import_slope(idle_bill, bill)
-        ramp_slope = 2.0 * _import_slope(idle_ramp, ramp) - 1.0  # |x| = 2 max(x, 0) - x
-        for b in range(len(idle)):
-            drawn = net[c, b] - idle[b]
-            rewards[c, b] = (
-                max(carbon[b] * idle[b], 0.0)
-                - max(carbon[b] * net[c, b], 0.0)
-                - bill_slope * price[b] * drawn
-                - ramp_slope * ramping * (drawn - (before[c, b] - idle_before[b]))
-            )
+        bill = ramp = saved_alone = 0.0
+        for b in range(buildings):
+            own_bill, own_ramp = price[b] * net[c, b], net[c, b] - before[c, b]
+            saved = idle_alone[b] - _grid_cost(own_bill, own_ramp, ramping)
+            rewards[c, b] = saved + idle_emission[b] - max(carbon[b] * net[c, b], 0.0)
+            bill, ramp, saved_alone = bill + own_bill, ramp + own_ramp, saved_alone + saved
+        share = (idle_together - _grid_cost(bill, ramp, ramping) - saved_alone) / buildings
+        for b in range(buildings):
+            rewards[c, b] += share
     return rewards
