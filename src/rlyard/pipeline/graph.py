@@ -16,11 +16,12 @@ from rlyard.system.privacy import turn_off_analytics
 def open_repo(root: Path) -> Iterator[Any]:
     turn_off_analytics()
     from dvc.exceptions import DvcException
-    from dvc.repo import Repo
+    from dvc.repo import Repo, lock_repo
 
     try:
-        # DVC names stages relative to the current folder.
-        with chdir(root), Repo(".", _wait_for_lock=True) as repo:
+        # DVC names stages relative to the current folder. It rewrites dvc.lock in place, so
+        # without its lock we might read half of what a stage that is just ending writes.
+        with chdir(root), Repo(".", _wait_for_lock=True) as repo, lock_repo(repo):
             yield repo
     except DvcException as error:
         raise UserError(f"DVC: {error}") from None
