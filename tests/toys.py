@@ -70,3 +70,39 @@ def match_data(discrete=False, episodes=200):
 
 def match_return(policy, discrete=False):
     return play(GymBatch(partial(Match, discrete=discrete), 20), policy, 10_000).returns.mean()
+
+
+class Recall(gymnasium.Env):
+    """Shows a sign, then nothing for three steps. The last action earns 1 if it matches."""
+
+    observation_space = Box(-1.0, 1.0, (2,), np.float32)
+
+    def __init__(self, discrete=True):
+        self.action_space = Discrete(2, start=3) if discrete else Box(1.0, 5.0, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.sign, self.time = self.np_random.choice([-1.0, 1.0]), 0
+        return np.float32([self.sign, 0]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        high = action - 3 if isinstance(self.action_space, Discrete) else (action[0] - 1) / 4
+        self.time += 1
+        reward = (self.time == 4) * float(high if self.sign > 0 else 1 - high)
+        return np.float32([0, self.time / 4]), reward, self.time == 4, False, {}
+
+
+def tiny_dreamer(**changes):
+    """Too small to learn much, and quick."""
+    from rlyard.agents.dreamer.config import DreamerConfig, merged
+
+    head = {"layers": 1, "units": 8}
+    base = {
+        "setting": "small",
+        "rssm": {"hidden": 8, "deter": 8, "stoch": 2, "discrete": 3},
+        "dataset": {"batch": 4, "length": 6},
+        **dict.fromkeys(("reward_head", "discount_head", "actor", "critic", "expl_head"), head),
+        **{"imag_horizon": 3, "steps": 40, "prefill": 10, "pretrain": 2, "log_every": 15},
+    }
+    return DreamerConfig.parse(merged(base, changes), "test")

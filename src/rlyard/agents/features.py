@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -20,62 +19,85 @@ from rlyard.tasks.interface import Context
 HARMONICS = 3  # Sine and cosine pairs for each cyclic observation.
 
 
-class Interface(Settings):
-    """What a policy sees and does, in a form that JSON holds."""
+class Columns(Settings):
+    """Which numbers of an observation a network gets, in a form that JSON holds."""
 
     observation_shape: tuple[int, ...]
     observation_names: tuple[str, ...] = ()
     plain_columns: tuple[int, ...]  # The observations that are standardised,
     cyclic_columns: tuple[tuple[int, int], ...] = ()  # and those with a period: (column, period).
+
+    @staticmethod
+    def choose(
+        shape: tuple[int, ...],
+        names: tuple[str, ...],
+        periods: Mapping[str, int],
+        use: Sequence[str] | None,
+    ) -> Columns:
+        """`use` names the observations that the network gets; by default, all."""
+        for name in use or ():
+            if name not in names:
+                hint = suggestion(name, names) if names else "Set observations to null."
+                raise UserError(f"The data has no observation {name}. {hint}")
+        columns = [names.index(name) for name in use] if use else range(math.prod(shape))
+        cyclic = {names.index(name): period for name, period in periods.items()}
+        return Columns(
+            observation_shape=shape,
+            observation_names=names,
+            plain_columns=tuple(c for c in columns if c not in cyclic),
+            cyclic_columns=tuple((c, cyclic[c]) for c in columns if c in cyclic),
+        )
+
+    def suits(self, shape: tuple[int, ...] | None, names: tuple[str, ...]) -> bool:
+        renamed = names and self.observation_names and names != self.observation_names
+        return shape == self.observation_shape and not renamed
+
+
+class Actions(Settings):
+    """An action space, in a form that JSON holds."""
+
     action_shape: tuple[int, ...] = ()
     action_bounds: tuple[tuple[float, float], ...] | None = None  # For a bounded Box.
     action_choices: tuple[int, int] | None = None  # For Discrete: the first, and how many.
 
+    @staticmethod
+    def in_space(space: Space) -> Actions:
+        if isinstance(space, Discrete):
+            return Actions(action_choices=(int(space.start), int(space.n)))
+        if not isinstance(space, Box):
+            raise UnsupportedSpaceError(f"Actions must be a Box or Discrete, not {space}.")
+        bounds = tuple(zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True))
+        return Actions(
+            action_shape=space.shape, action_bounds=bounds if space.is_bounded() else None
+        )
+
+    def check_actions(self, context: Context) -> None:
+        if any(getattr(self, key) != value for key, value in self.in_space(context.action_space)):
+            raise UserError(f"The policy was trained on other actions than {context.action_space}.")
+
+
+class Interface(Actions, Columns):
+    """What a policy with one array of observations sees and does."""
+
     @classmethod
     def of(cls, data: Dataset, use: Sequence[str] | None = None) -> Interface:
-        """`use` names the observations that the network gets; by default, all."""
-        if not isinstance(data.observation_space, Box):
+        space = data.observation_space
+        if not isinstance(space, Box):
             raise UnsupportedSpaceError(
-                f"Observations must be a Box, not {data.observation_space}. "
+                f"Observations must be a Box, not {space}. "
                 "Wrap the environment in gymnasium.wrappers.FlattenObservation."
             )
-        shape, names = data.observation_space.shape, data.observation_names
-        for name in use or ():
-            if name not in names:
-                raise UserError(f"The data has no observation {name}. {suggestion(name, names)}")
-        columns = [names.index(name) for name in use] if use else range(math.prod(shape))
-        periods = {names.index(name): period for name, period in data.periods.items()}
-        return cls(
-            observation_shape=shape,
-            observation_names=names,
-            plain_columns=tuple(c for c in columns if c not in periods),
-            cyclic_columns=tuple((c, periods[c]) for c in columns if c in periods),
-            **_describe_actions(data.action_space),
-        )
+        columns = Columns.choose(space.shape, data.observation_names, data.periods, use)
+        return cls(**dict(columns), **dict(cls.in_space(data.action_space)))
 
     def check(self, context: Context) -> None:
         """Refuse an environment that differs from the one that the policy was made for."""
-        names = context.observation_names
-        renamed = names and self.observation_names and names != self.observation_names
-        if renamed or context.observation_space.shape != self.observation_shape:
+        if not self.suits(context.observation_space.shape, context.observation_names):
             raise UserError(
                 f"The policy was trained on other observations: shape {self.observation_shape}"
                 + (f" ({', '.join(self.observation_names)})." if self.observation_names else ".")
             )
-        if any(getattr(self, k) != v for k, v in _describe_actions(context.action_space).items()):
-            raise UserError(f"The policy was trained on other actions than {context.action_space}.")
-
-
-def _describe_actions(space: Space) -> dict[str, Any]:
-    if isinstance(space, Discrete):
-        return {"action_choices": (int(space.start), int(space.n))}
-    if not isinstance(space, Box):
-        raise UnsupportedSpaceError(f"Actions must be a Box or Discrete, not {space}.")
-    bounds = zip(space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
-    return {
-        "action_shape": space.shape,
-        "action_bounds": tuple(bounds) if space.is_bounded() else None,
-    }
+        self.check_actions(context)
 
 
 class Standardiser(nn.Module):
@@ -105,7 +127,7 @@ class ObservationFeatures(nn.Module):
     cyclic: Tensor
     frequencies: Tensor
 
-    def __init__(self, interface: Interface) -> None:
+    def __init__(self, interface: Columns) -> None:
         super().__init__()
         waves = [
             (column, 2 * math.pi * harmonic / period)
@@ -138,7 +160,7 @@ class ActionScale(nn.Module):
     centre: Tensor
     radius: Tensor
 
-    def __init__(self, interface: Interface) -> None:
+    def __init__(self, interface: Actions) -> None:
         super().__init__()
         self.choices, self.bounded = interface.action_choices, interface.action_bounds is not None
         self.size = self.choices[1] if self.choices else math.prod(interface.action_shape)

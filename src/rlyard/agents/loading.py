@@ -23,6 +23,7 @@ BUILT_IN: dict[str, type[Policy]] = {
 }
 # Imported on demand, so that opening a rule doesn't cost an import of torch.
 _LOADERS = {
+    "dreamer": "rlyard.agents.dreamer.policy:load",
     "dt": "rlyard.agents.dt.policy:load",
     "hourly_rule": "rlyard.agents.rules.hourly:load",
 }

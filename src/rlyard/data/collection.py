@@ -68,8 +68,14 @@ def collect(
         dict(context.periods),
         conditions or {},
     )
-    save_dataset(header, path, (e for name, folder in folders for e in _sequences(name, folder)))
+    blocks = ((name, block) for name, folder in folders for block in _blocks(folder))
+    save_dataset(header, path, (e for name, block in blocks for e in _episodes_of(name, block)))
     return summaries
+
+
+def record(env: BatchEnv, policy: Policy, seed: int = 0) -> list[Episode]:
+    """One episode of each stream, in memory."""
+    return list(_episodes_of("", _as_arrays(list(transitions(env, policy, seed)))))
 
 
 def describe(summaries: Mapping[str, Mapping[str, Any]], size: Mapping[str, int]) -> str:
@@ -96,7 +102,7 @@ def describe(summaries: Mapping[str, Mapping[str, Any]], size: Mapping[str, int]
 
 
 def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:
-    results = [result for record in records for result in record["results"]]
+    results = [result for each in records for result in each["results"]]
     means = {
         term: None if value is None else float(np.mean([result[term] for result in results]))
         for term, value in results[0].items()
@@ -128,25 +134,28 @@ def _blocks(folder: Path) -> Iterator[dict[str, np.ndarray]]:
             yield dict(block)
 
 
+def _as_arrays(block: list[Transition]) -> dict[str, np.ndarray]:
+    return {
+        "observations": np.array([block[0].observations, *(t.step.observations for t in block)]),
+        "actions": np.array([each.actions for each in block]),
+        "rewards": np.array([each.step.rewards for each in block]),
+        "terminated": block[-1].step.terminated,
+        "lengths": np.sum([each.running for each in block], axis=0),
+    }
+
+
 def _record_episode(env: BatchEnv, policy: Policy, seed: int, length: int, folder: Path) -> None:
     kept = [actions for block in _blocks(folder) for actions in block["actions"]]
     block: list[Transition] = []
-    record = {"sequences": 0, "steps": 0, "agent_seconds": 0.0}
+    totals = {"sequences": 0, "steps": 0, "agent_seconds": 0.0}
 
     def finish_block(index: int) -> None:
-        running = np.stack([each.running for each in block])
-        record["sequences"] += int(running[0].sum())
-        record["steps"] += int(running.sum())
-        record["agent_seconds"] += sum(each.agent_seconds for each in block)
+        arrays = _as_arrays(block)
+        totals["sequences"] += int(np.count_nonzero(arrays["lengths"]))
+        totals["steps"] += int(arrays["lengths"].sum())
+        totals["agent_seconds"] += sum(each.agent_seconds for each in block)
         with atomic_file(folder / f"block-{index:06}.npz") as draft:
-            np.savez(
-                draft,
-                observations=[block[0].observations, *(each.step.observations for each in block)],
-                actions=[each.actions for each in block],
-                rewards=[each.step.rewards for each in block],
-                terminated=block[-1].step.terminated,
-                lengths=running.sum(axis=0),
-            )
+            np.savez(draft, allow_pickle=False, **arrays)
         block.clear()
 
     for step, transition in enumerate(transitions(env, _CatchUp(policy, kept), seed)):
@@ -155,19 +164,18 @@ def _record_episode(env: BatchEnv, policy: Policy, seed: int, length: int, folde
             finish_block(step // length)
     if block:
         finish_block(step // length)
-    write_json(folder / "record.json", record | {"results": env.results()})
+    write_json(folder / "record.json", totals | {"results": env.results()})
 
 
-def _sequences(source: str, folder: Path) -> Iterator[Episode]:
-    for block in _blocks(folder):
-        actions = block["actions"]
-        actions = actions.astype(np.float32) if actions.dtype.kind == "f" else actions
-        for stream, length in enumerate(block["lengths"]):
-            if length:
-                yield Episode(
-                    block["observations"][: length + 1, stream],
-                    actions[:length, stream],
-                    block["rewards"][:length, stream].astype(np.float32),
-                    bool(block["terminated"][stream]),
-                    source,
-                )
+def _episodes_of(source: str, block: dict[str, np.ndarray]) -> Iterator[Episode]:
+    actions = block["actions"]
+    actions = actions.astype(np.float32) if actions.dtype.kind == "f" else actions
+    for stream, length in enumerate(block["lengths"]):
+        if length:
+            yield Episode(
+                block["observations"][: length + 1, stream],
+                actions[:length, stream],
+                block["rewards"][:length, stream].astype(np.float32),
+                bool(block["terminated"][stream]),
+                source,
+            )

@@ -53,17 +53,27 @@ def load_weights(module: nn.Module, path: Path) -> None:
 
 
 def save_checkpoint(
-    path: Path, model: nn.Module, optimizers: Mapping[str, Optimizer], notes: dict[str, Any]
+    path: Path,
+    model: nn.Module,
+    optimizers: Mapping[str, Optimizer],
+    notes: dict[str, Any],
+    extras: Mapping[str, Tensor] | None = None,
 ) -> None:
     """Save all that training needs to go on exactly. `notes` is anything that JSON holds."""
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for name, optimizer in optimizers.items():
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"{name}/{index}/{key}": value for key, value in state.items()}
+    tensors |= {f"extras/{name}": tensor for name, tensor in (extras or {}).items()}
     tensors["random/cpu"] = torch.get_rng_state()
     if torch.cuda.is_initialized():
         tensors["random/cuda"] = torch.cuda.get_rng_state()
     _write(path, tensors, {"format_version": FORMAT_VERSION} | notes)
+
+
+def load_extras(path: Path) -> dict[str, Tensor]:
+    tensors = _read(path)[0].items()
+    return {key.partition("/")[2]: each for key, each in tensors if key.startswith("extras/")}
 
 
 def load_checkpoint(

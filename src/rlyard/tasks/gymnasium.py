@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Self
 
 import gymnasium
 import numpy as np
@@ -33,17 +34,22 @@ class GymBatch:
         count: int = 1,
         copies: int = 1,
         time_limit: int | None = None,
+        first_seed: int = 0,
     ) -> None:
+        self._first_seed = first_seed  # Added to every seed.
         self._count, self._envs = count, [make() for _ in range(count * copies)]
         if time_limit:
             self._envs = [gymnasium.wrappers.TimeLimit(env, time_limit) for env in self._envs]
         first = self._envs[0]
         self.context = Context(first.observation_space, first.action_space, len(self._envs))
 
+    def _seed(self, seed: int, index: int) -> int:
+        return self._first_seed + seed + index % self._count
+
     def reset(self, seed: int | None = None) -> np.ndarray:
         self._observations = np.stack(
             [
-                env.reset(seed=None if seed is None else seed + index % self._count)[0]
+                env.reset(seed=None if seed is None else self._seed(seed, index))[0]
                 for index, env in enumerate(self._envs)
             ]
         )
@@ -69,3 +75,9 @@ class GymBatch:
     def close(self) -> None:
         for env in self._envs:
             env.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -82,6 +82,10 @@ def play(env: BatchEnv, policy: Policy, seed: int = 0) -> Outcome:
     return Outcome(env.results(), returns, np.stack(actions), env_steps)
 
 
+def mean_score(env: BatchEnv, policy: Policy) -> float:
+    return float(np.mean([result["score"] or 0 for result in play(env, policy).results]))
+
+
 class Replay:
     """A controller that repeats recorded actions, of shape (time, batch, ...)."""
 

@@ -1,0 +1,76 @@
+"""Everything that learns, and one update of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.dreamer.behaviour import Behaviour, Dream
+from rlyard.agents.dreamer.config import DreamerConfig
+from rlyard.agents.dreamer.exploration import Explorer
+from rlyard.agents.dreamer.optimizer import Optimizer
+from rlyard.agents.dreamer.rssm import State
+from rlyard.agents.dreamer.spaces import Observations, describe_actions
+from rlyard.agents.dreamer.world_model import WorldModel
+from rlyard.system.devices import has_fast_bfloat16
+from rlyard.tasks.interface import Context
+
+Arrays = Mapping[str, np.ndarray]
+
+
+class Agent(nn.Module):
+    def __init__(self, config: DreamerConfig, context: Context, device: torch.device) -> None:
+        super().__init__()
+        self.config = config
+        observations = Observations.of(context, config)
+        actions = describe_actions(context.action_space, config)
+        self.model = WorldModel(config, observations, actions).to(device)
+        self.behaviour = Behaviour(self.model)
+        learns_to_explore = config.expl_behavior in ("Plan2Explore", "ModelLoss")
+        self.explorer = Explorer(self.model) if learns_to_explore else None
+        self.model_optimizer = Optimizer("model", self.model, config.model_opt)
+        self.mixed_precision = config.precision == 16 and has_fast_bfloat16(device)
+
+    def optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        return {
+            f"{owner}.{value.name}_optimizer": value.torch
+            for owner, module in self.named_modules()
+            for value in vars(module).values()
+            if isinstance(value, Optimizer)
+        }
+
+    def fit_scales(self, episodes: Sequence[Arrays]) -> None:
+        """Standardise vector observations and continuous actions by these episodes."""
+
+        def all_of(key: str, start: int = 0) -> Tensor:
+            return torch.from_numpy(np.concatenate([each[key][start:] for each in episodes]))
+
+        for key, features in self.model.features_of.items():
+            if key not in self.model.observations.choices:
+                features.fit(all_of(key).to(self.model.device))
+        if not self.model.action_scale.choices:
+            self.model.standardise_action.fit(all_of("action", 1))
+
+    def update(self, sequences: Arrays, number: int, exploring: bool = True) -> dict[str, float]:
+        """The `number`th update: of the world model, and then of the behaviours inside it."""
+        model = self.model
+        batch = {key: torch.from_numpy(each).to(model.device) for key, each in sequences.items()}
+
+        def reward_of(dream: Dream) -> Tensor:
+            return model.reward(dream.features[1:])
+
+        with torch.autocast(model.device.type, torch.bfloat16, self.mixed_precision):
+            loss, observed, metrics = model.loss(batch)
+            metrics |= self.model_optimizer.descend(loss)
+            is_terminal = batch["is_terminal"].flatten()
+            chosen = torch.randperm(len(is_terminal))[: self.config.imag_starts or None]
+            start = State(*(part.flatten(0, 1)[chosen] for part in observed.states))
+            is_terminal = is_terminal[chosen]
+            metrics |= self.behaviour.update(model, start, is_terminal, reward_of, number)
+            if self.explorer and exploring:
+                metrics |= self.explorer.update(model, observed, batch, start, is_terminal, number)
+        values = torch.stack([value.detach() for value in metrics.values()]).tolist()
+        return dict(zip(metrics, values, strict=True))

@@ -1,0 +1,151 @@
+"""Learning an actor and a critic in imagination: section 2.2."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.dreamer.config import RewardNorm
+from rlyard.agents.dreamer.distributions import Categoricals, TruncatedNormal
+from rlyard.agents.dreamer.losses import lambda_returns
+from rlyard.agents.dreamer.networks import head
+from rlyard.agents.dreamer.optimizer import Optimizer
+from rlyard.agents.dreamer.rssm import State
+from rlyard.agents.dreamer.world_model import WorldModel
+
+
+class Actor(nn.Module):
+    """Its actions are one-hot, or within -1 and 1."""
+
+    def __init__(self, model: WorldModel) -> None:
+        super().__init__()
+        self.config, self.discrete = model.config.actor, model.action_scale.choices is not None
+        outputs = model.action_scale.size * (1 if self.discrete else 2)
+        self.layers = head(model.rssm.feature_size, self.config, outputs)
+        nn.init.zeros_(self.layers[-1].weight)  # type: ignore[arg-type]
+
+    def forward(self, features: Tensor) -> Categoricals | TruncatedNormal:
+        outputs = self.layers(features).float()
+        if self.discrete:
+            return Categoricals(outputs[..., None])
+        centre, raw = outputs.chunk(2, -1)
+        deviation = 2 * torch.sigmoid((raw + self.config.init_std) / 2) + self.config.min_std
+        return TruncatedNormal(centre.tanh(), deviation)
+
+
+class RewardScale(nn.Module):
+    """Divides rewards by a running mean of their size."""
+
+    size: Tensor
+
+    def __init__(self, config: RewardNorm) -> None:
+        super().__init__()
+        self.config = config
+        self.register_buffer("size", torch.ones(()))
+
+    def forward(self, rewards: Tensor) -> Tensor:
+        self.size.lerp_(rewards.detach().abs().mean(), 1 - self.config.momentum)
+        return rewards * (self.config.scale / (self.size + self.config.eps))
+
+
+class Dream(NamedTuple):
+    features: Tensor  # (horizon + 1, batch, feature)
+    actions: Tensor  # (horizon, batch, action): action t is taken in state t
+    policy: Categoricals | TruncatedNormal  # That they were drawn from.
+
+
+@contextmanager
+def frozen(module: nn.Module) -> Iterator[None]:
+    """Gradients pass through the module, but none are kept for it."""
+    module.requires_grad_(False)
+    try:
+        yield
+    finally:
+        module.requires_grad_(True)
+
+
+class Behaviour(nn.Module):
+    def __init__(self, model: WorldModel) -> None:
+        super().__init__()
+        config = self.config = model.config
+        self.actor = Actor(model)
+        self.critic = head(model.rssm.feature_size, config.critic, 1)
+        nn.init.zeros_(self.critic[-1].weight)  # type: ignore[arg-type]
+        self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
+        self.reward_scale = RewardScale(config.reward_norm)
+        self.to(model.device)
+        self.actor_optimizer = Optimizer("actor", self.actor, config.actor_opt)
+        self.critic_optimizer = Optimizer("critic", self.critic, config.critic_opt)
+        kind = config.actor_grad
+        if kind == "auto":
+            kind = "reinforce" if self.actor.discrete else "dynamics"
+        # The paper's 1 - rho.
+        self.dynamics_share = {"reinforce": 0.0, "dynamics": 1.0}.get(kind, config.actor_grad_mix)
+
+    def dream(self, model: WorldModel, state: State) -> Dream:
+        features, actions, policies = [state.features], [], []
+        for _ in range(self.config.imag_horizon):
+            policies.append(self.actor(features[-1].detach()))
+            action = policies[-1].sample()
+            actions.append(action if self.dynamics_share else action.detach())
+            state = model.imagine(state, actions[-1])
+            features.append(state.features)
+        policy = type(policies[0])(*map(torch.stack, zip(*policies, strict=True)))
+        return Dream(torch.stack(features), torch.stack(actions), policy)
+
+    def update(
+        self,
+        model: WorldModel,
+        start: State,
+        is_terminal: Tensor,
+        reward_of: Callable[[Dream], Tensor],
+        number: int,
+    ) -> dict[str, Tensor]:
+        """The `number`th update, from (batch,) states. `reward_of` gives one for each action."""
+        config = self.config
+        with frozen(model):
+            dream = self.dream(model, start)
+            rewards = reward_of(dream)
+            discounts = config.discount * model.goes_on(dream.features[1:])
+        values = self.slow_critic(dream.features)[..., 0].float()
+        returns = lambda_returns(
+            self.reward_scale(rewards), discounts, values[1:], config.discount_lambda
+        )
+        # A step counts as much as the episode is likely to have lasted until it.
+        weights = torch.cat([(~is_terminal)[None].float(), discounts[:-1].detach()]).cumprod(0)
+
+        estimates = self.critic(dream.features[:-1].detach())[..., 0].float()
+        critic_loss = 0.5 * (weights * (estimates - returns.detach()).square()).mean()  # Eq. 5
+
+        entropy = dream.policy.entropy()
+        # A later state's return credits the actions before it with their gains but not their
+        # costs, which teaches a battery to hoard. The first state's return has both.
+        counted = returns if config.actor_returns == "all" else returns[:1]
+        objective = self.dynamics_share * counted + config.actor_ent * entropy  # Equation 6
+        if self.dynamics_share < 1:
+            advantages = (returns - (values[:-1] if config.slow_baseline else estimates)).detach()
+            reinforce = dream.policy.log_prob(dream.actions.detach()) * advantages
+            objective = objective + (1 - self.dynamics_share) * reinforce
+
+        metrics = self.actor_optimizer.descend(-(weights * objective).mean())
+        metrics |= self.critic_optimizer.descend(critic_loss)
+        if not config.slow_target:
+            self._follow_critic(1.0)
+        elif number % config.slow_target_update == 0:
+            self._follow_critic(config.slow_target_fraction)
+        return metrics | {
+            "actor_ent": entropy.mean(),
+            "reward_mean": rewards.mean(),
+            "critic": estimates.mean(),
+            "critic_target": returns.mean(),
+        }
+
+    @torch.no_grad()
+    def _follow_critic(self, share: float) -> None:
+        for slow, own in zip(self.slow_critic.parameters(), self.critic.parameters(), strict=True):
+            slow.lerp_(own, share)

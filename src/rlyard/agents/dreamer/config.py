@@ -1,0 +1,228 @@
+"""DreamerV2's settings. Names and defaults are those of its authors' package, release 2.2.0."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
+from rlyard.system.settings import Settings
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"should be a regular expression ({error})") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_compiles)]
+Count = Annotated[int, Field(ge=1)]
+
+
+class Layers(Settings):
+    act: Literal["elu", "relu", "silu", "swish", "gelu", "tanh", "mish", "none"] = "elu"
+    norm: Literal["none", "layer"] = "none"
+
+
+class RSSMConfig(Layers):
+    ensemble: int = Field(default=1, ge=1)  # Priors. One is drawn for each use.
+    hidden: int = Field(default=1024, ge=1)
+    deter: int = Field(default=1024, ge=1)
+    stoch: int = Field(default=32, ge=1)
+    discrete: int = Field(default=32, ge=0)  # Classes of each latent variable. 0: Gaussian latents.
+    std_act: Literal["softplus", "sigmoid", "sigmoid2"] = "sigmoid2"
+    min_std: float = Field(default=0.1, gt=0)
+
+
+class EncoderConfig(Layers):
+    mlp_keys: Pattern = ".*"
+    cnn_keys: Pattern = ".*"
+    cnn_depth: int = Field(default=48, ge=1)
+    cnn_kernels: tuple[Count, ...] = Field(default=(4, 4, 4, 4), min_length=1)
+    mlp_layers: tuple[Count, ...] = (400, 400, 400, 400)
+
+
+class DecoderConfig(EncoderConfig):
+    cnn_kernels: tuple[Count, ...] = Field(default=(5, 5, 6, 6), min_length=1)
+
+
+class Head(Layers):
+    layers: int = Field(default=4, ge=0)
+    units: int = Field(default=400, ge=1)
+
+
+class RegressionHead(Head):
+    dist: Literal["mse"] = "mse"
+
+
+class BinaryHead(Head):
+    dist: Literal["binary"] = "binary"
+
+
+class ActorConfig(Head):
+    dist: Literal["auto", "onehot", "trunc_normal"] = "auto"
+    min_std: float = Field(default=0.1, gt=0)
+    init_std: float = 0.0  # Shifts the deviation's logit: -4 starts it near 0.25, and 0 near 1.
+
+
+class LossScales(Settings):
+    kl: float = Field(default=1.0, ge=0)
+    reward: float = Field(default=1.0, ge=0)
+    discount: float = Field(default=1.0, ge=0)
+    proprio: float = Field(default=1.0, ge=0)  # For the observation of that name.
+
+
+class KLConfig(Settings):
+    free: float = Field(default=0.0, ge=0)
+    forward: bool = False
+    balance: float = Field(default=0.8, ge=0, le=1)
+    free_avg: bool = True
+
+
+class OptimizerConfig(Settings):
+    opt: Literal["adam", "nadam", "adamax", "sgd", "momentum"] = "adam"
+    lr: float = Field(gt=0, le=1)
+    eps: float = Field(default=1e-5, gt=0)
+    clip: float = Field(default=100.0, ge=0)  # 0: no clipping.
+    wd: float = Field(default=1e-6, ge=0, lt=1)
+
+
+class RewardNorm(Settings):
+    momentum: float = Field(default=1.0, ge=0, le=1)  # 1 leaves only the scale.
+    scale: float = Field(default=1.0, gt=0)
+    eps: float = Field(default=1e-8, gt=0)
+
+
+class ReplayConfig(Settings):
+    capacity: int = Field(default=2_000_000, ge=0)  # Steps. 0: no limit.
+    ongoing: bool = False
+    minlen: int = Field(default=50, ge=1)
+    maxlen: int = Field(default=50, ge=0)  # 0: as long as a sequence.
+    prioritize_ends: bool = True
+    piece: int = Field(
+        default=1000, ge=1
+    )  # A longer episode is stored in pieces of this many steps.
+
+
+class BatchShape(Settings):
+    batch: int = Field(default=16, ge=1)
+    length: int = Field(default=50, ge=2)
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` over `base`, block by block."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_blocks = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if both_blocks else value
+    return result
+
+
+_RATES = {"model_opt": 1e-4, "actor_opt": 8e-5, "critic_opt": 2e-4, "expl_opt": 3e-4}
+
+
+class DreamerConfig(Settings):
+    """A key that is not given comes from the named `setting`, and then from the defaults here."""
+
+    setting: Literal["defaults", "paper", "small", "small_pixels"] = "defaults"
+
+    # The loop. A step is one decision in one stream.
+    steps: int = Field(default=100_000_000, ge=0)  # Online, the random ones included.
+    prefill: int = Field(default=10_000, ge=0)
+    pretrain: int = Field(default=1, ge=0)
+    train_every: int = Field(default=5, ge=1)
+    train_steps: int = Field(default=1, ge=0)
+    log_every: int = Field(default=10_000, ge=1)
+    eval_every: int = Field(default=100_000, ge=1)
+    eval_eps: int = Field(default=1, ge=0)
+    action_repeat: int = Field(default=1, ge=1)
+    time_limit: int = Field(default=0, ge=0)
+    replay: ReplayConfig = ReplayConfig()
+    dataset: BatchShape = BatchShape()
+    log_keys_video: tuple[str, ...] = ("image",)
+    log_keys_sum: Pattern = "^$"
+    log_keys_mean: Pattern = "^$"
+    log_keys_max: Pattern = "^$"
+    precision: Literal[16, 32] = 16  # On CUDA. The CPU always uses 32.
+
+    # What the networks are given.
+    render_size: tuple[Count, Count] = (64, 64)
+    observations: tuple[str, ...] | None = Field(
+        default=None, min_length=1
+    )  # Named columns. None: all.
+    standardise: bool = False
+    clip_rewards: Literal["identity", "sign", "tanh"] = "tanh"
+
+    # The world model.
+    rssm: RSSMConfig = RSSMConfig()
+    encoder: EncoderConfig = EncoderConfig()
+    decoder: DecoderConfig = DecoderConfig()
+    reward_head: RegressionHead = RegressionHead()
+    discount_head: BinaryHead = BinaryHead()
+    pred_discount: bool = True
+    grad_heads: tuple[Literal["decoder", "reward", "discount"], ...] = (
+        *("decoder", "reward", "discount"),
+    )
+    loss_scales: LossScales = LossScales()
+    kl: KLConfig = KLConfig()
+    model_opt: OptimizerConfig = OptimizerConfig(lr=_RATES["model_opt"])
+
+    # The actor and the critic.
+    actor: ActorConfig = ActorConfig()
+    critic: RegressionHead = RegressionHead()
+    actor_opt: OptimizerConfig = OptimizerConfig(lr=_RATES["actor_opt"])
+    critic_opt: OptimizerConfig = OptimizerConfig(lr=_RATES["critic_opt"])
+    discount: float = Field(default=0.99, gt=0, le=1)
+    discount_lambda: float = Field(default=0.95, ge=0, le=1)
+    imag_horizon: int = Field(default=15, ge=1)
+    imag_starts: int = Field(
+        default=0, ge=0
+    )  # Imagine from this many of a batch's states. 0: from all.
+    actor_grad: Literal["auto", "reinforce", "dynamics", "both"] = "auto"
+    actor_grad_mix: float = Field(default=0.1, ge=0, le=1)  # The dynamics' share in `both`.
+    actor_returns: Literal["all", "first"] = "all"  # Those that the dynamics gradient raises.
+    actor_ent: float = Field(default=2e-3, ge=0)
+    slow_target: bool = True
+    slow_target_update: int = Field(default=100, ge=1)
+    slow_target_fraction: float = Field(default=1.0, gt=0, le=1)
+    slow_baseline: bool = True
+    reward_norm: RewardNorm = RewardNorm()
+    eval_state_mean: bool = False
+    eval_noise: float = Field(default=0.0, ge=0)
+
+    # Exploration.
+    expl_behavior: Literal["greedy", "random", "Random", "Plan2Explore", "ModelLoss"] = "greedy"
+    expl_until: int = Field(default=0, ge=0)  # 0: for ever.
+    expl_noise: float = Field(default=0.0, ge=0)
+    expl_intr_scale: float = 1.0
+    expl_extr_scale: float = 0.0
+    expl_opt: OptimizerConfig = OptimizerConfig(lr=_RATES["expl_opt"])
+    expl_head: RegressionHead = RegressionHead()
+    expl_reward_norm: RewardNorm = RewardNorm()
+    expl_model_loss: Literal["kl"] = "kl"
+    disag_target: Literal["stoch", "deter", "feat", "embed"] = "stoch"
+    disag_log: bool = False
+    disag_models: int = Field(default=10, ge=2)
+    disag_offset: int = Field(default=1, ge=0)
+    disag_action_cond: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _start_from_the_setting(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        rates = {name: {"lr": rate} for name, rate in _RATES.items()}
+        return merged(merged(rates, NAMED_SETTINGS.get(str(values.get("setting")), {})), values)
+
+    @model_validator(mode="after")
+    def _lengths_fit(self) -> Self:
+        if self.disag_offset >= self.dataset.length:
+            raise ValueError("disag_offset must be below dataset.length")
+        if 0 < self.replay.maxlen < self.replay.minlen:
+            raise ValueError("replay.minlen must not be above replay.maxlen")
+        return self

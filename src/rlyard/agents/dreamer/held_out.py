@@ -1,0 +1,49 @@
+"""A trained world model's predictions on episodes that it has not learned from."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rlyard.agents.dreamer.experience import from_recording
+from rlyard.agents.dreamer.open_loop import Prediction, predict
+from rlyard.agents.dreamer.world_model import WorldModel
+from rlyard.data.episodes import Episode
+
+HORIZON, WINDOWS, SAMPLES = 24, 500, 10
+
+
+def predict_windows(model: WorldModel, episodes: Sequence[Episode]) -> Prediction:
+    """From random places, `HORIZON` steps ahead, or as far as the longest episode allows."""
+    rows = max(map(len, episodes)) + 1
+    context = min(model.config.dataset.length, max(rows // 3, 1))
+    length = min(context + HORIZON, rows)
+    recorded = [from_recording(model, episode) for episode in episodes]
+    places = [
+        (e, start) for e, each in enumerate(episodes) for start in range(len(each) + 2 - length)
+    ]
+    count = min(len(places), WINDOWS // 20 if model.observations.images else WINDOWS)
+    chosen = np.random.default_rng(0).choice(places, count, replace=False)
+    windows = {
+        key: np.stack([recorded[e][key][start : start + length] for e, start in chosen], axis=1)
+        for key in recorded[0]
+    }
+    windows["is_first"][0] = True
+    return predict(model, windows, context, SAMPLES)
+
+
+def trajectories(model: WorldModel, prediction: Prediction) -> dict[str, np.ndarray]:
+    """For each plain observation, (real or predicted, time, window) in its own units."""
+    series = {}
+    for key, columns in model.observations.vectors.items():
+        if key in prediction.real:
+            scale = model.features_of[key].standardise
+            both = np.stack([prediction.real[key], prediction.predicted[key]])
+            for index, column in enumerate(columns.plain_columns):
+                names = columns.observation_names
+                name = names[column] if names else f"{key}[{column}]"
+                series[name] = both[..., index] * float(scale.deviation[index]) + float(
+                    scale.mean[index]
+                )
+    return series

@@ -1,0 +1,123 @@
+"""The plain networks that the world model, the actor and the critic are built from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.dreamer.config import EncoderConfig, Head, Layers
+from rlyard.system.errors import UserError
+
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "elu": nn.ELU,
+    "relu": nn.ReLU,
+    "silu": nn.SiLU,
+    "swish": nn.SiLU,
+    "gelu": nn.GELU,
+    "tanh": nn.Tanh,
+    "mish": nn.Mish,
+    "none": nn.Identity,
+}
+
+
+def dense(inputs: int, outputs: int) -> nn.Linear:
+    """With Glorot's initial weights and no initial bias, as in the authors' code."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def mlp(
+    inputs: int, widths: Sequence[int], kind: Layers, outputs: int | None = None
+) -> nn.Sequential:
+    """Hidden layers, and then a linear one if `outputs` is given."""
+    layers = nn.Sequential()
+    for width in widths:
+        layers.append(dense(inputs, width))
+        if kind.norm == "layer":
+            layers.append(nn.LayerNorm(width))
+        layers.append(_ACTIVATIONS[kind.act]())
+        inputs = width
+    return layers if outputs is None else layers.append(dense(inputs, outputs))
+
+
+def head(inputs: int, config: Head, outputs: int) -> nn.Sequential:
+    return mlp(inputs, [config.units] * config.layers, config, outputs)
+
+
+class GRUCell(nn.Module):
+    """With layer normalisation, and a bias towards keeping the state."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.gates = nn.Sequential(dense(inputs + size, 3 * size), nn.LayerNorm(3 * size))
+
+    def forward(self, inputs: Tensor, state: Tensor) -> Tensor:
+        reset, candidate, update = self.gates(torch.cat([inputs, state], -1)).float().chunk(3, -1)
+        return torch.lerp(state, torch.tanh(reset.sigmoid() * candidate), (update - 1).sigmoid())
+
+
+class _ChannelNorm(nn.LayerNorm):
+    def forward(self, images: Tensor) -> Tensor:
+        return super().forward(images.movedim(1, -1)).movedim(-1, 1)
+
+
+def _after_convolution(channels: int, kind: Layers) -> list[nn.Module]:
+    return [_ChannelNorm(channels)] * (kind.norm == "layer") + [_ACTIVATIONS[kind.act]()]
+
+
+class ConvEncoder(nn.Module):
+    """(..., height, width, channels) to (..., size)."""
+
+    def __init__(self, shape: tuple[int, ...], config: EncoderConfig) -> None:
+        super().__init__()
+        height, width, channels = shape
+        self.layers = nn.Sequential()
+        for level, kernel in enumerate(config.cnn_kernels):
+            if min(height, width) < kernel:
+                raise UserError(
+                    f"encoder.cnn_kernels {list(config.cnn_kernels)} need larger images than "
+                    f"{shape[0]} by {shape[1]}. Use fewer kernels, or raise render_size."
+                )
+            depth = config.cnn_depth * 2**level
+            self.layers.append(nn.Conv2d(channels, depth, kernel, stride=2))
+            self.layers.extend(_after_convolution(depth, config))
+            height, width, channels = (height - kernel) // 2 + 1, (width - kernel) // 2 + 1, depth
+        self.size = height * width * channels
+
+    def forward(self, images: Tensor) -> Tensor:
+        flat = images.reshape(-1, *images.shape[-3:]).movedim(-1, 1)
+        return self.layers(flat).reshape(*images.shape[:-3], self.size)
+
+
+class ConvDecoder(nn.Module):
+    """(..., inputs) to (..., height, width, channels)."""
+
+    def __init__(self, inputs: int, shape: tuple[int, ...], config: EncoderConfig) -> None:
+        super().__init__()
+        self.shape, (first, *kernels) = shape, config.cnn_kernels
+        depths = [config.cnn_depth * 2**level for level in reversed(range(len(kernels)))]
+        depths.append(shape[-1])
+        # A transposed convolution of a single pixel is a linear layer, and faster as one.
+        self.layers = nn.Sequential(
+            dense(inputs, 32 * config.cnn_depth),
+            dense(32 * config.cnn_depth, depths[0] * first**2),
+            nn.Unflatten(1, (depths[0], first, first)),
+        )
+        side = first
+        for kernel, before, after in zip(kernels, depths, depths[1:], strict=False):
+            self.layers.extend(_after_convolution(before, config))
+            self.layers.append(nn.ConvTranspose2d(before, after, kernel, stride=2))
+            side = 2 * (side - 1) + kernel
+        if (side, side) != shape[:2]:
+            raise UserError(
+                f"decoder.cnn_kernels {list(config.cnn_kernels)} draw images of {side} by {side}, "
+                f"but render_size is {shape[0]} by {shape[1]}. Change one of them."
+            )
+
+    def forward(self, features: Tensor) -> Tensor:
+        images = self.layers(features.reshape(-1, features.shape[-1]))
+        return images.movedim(1, -1).reshape(*features.shape[:-1], *self.shape)

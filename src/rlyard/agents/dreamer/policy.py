@@ -1,0 +1,120 @@
+"""Acting with a world model and an actor."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Generator, Tensor, nn
+
+from rlyard.agents.dreamer.behaviour import Actor
+from rlyard.agents.dreamer.config import DreamerConfig
+from rlyard.agents.dreamer.distributions import Categoricals
+from rlyard.agents.dreamer.rssm import State
+from rlyard.agents.dreamer.spaces import Observations
+from rlyard.agents.dreamer.world_model import WorldModel
+from rlyard.agents.features import Actions
+from rlyard.agents.folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.system.checkpoints import load_weights, save_weights
+from rlyard.system.devices import choose_device
+from rlyard.system.errors import UserError
+from rlyard.tasks.interface import Context
+
+
+def perceive(
+    model: WorldModel,
+    memory: tuple[State, Tensor] | None,
+    prepared: dict[str, np.ndarray],
+    use_mean: bool = False,
+    generator: Generator | None = None,
+) -> State:
+    """The state at these observations. `memory` is the last state and action, if any."""
+    observations = {key: torch.tensor(each, device=model.device) for key, each in prepared.items()}
+    embedding = model.encode(model.scaled(observations))
+    if memory is None:
+        state = model.rssm.initial(len(embedding), model.device)
+        action = embedding.new_zeros(len(embedding), model.action_scale.size)
+    else:
+        state, action = memory[0], model.standardise_action(memory[1])
+    deterministic = model.rssm.recur(state, action)
+    posterior = model.rssm.posterior(deterministic, embedding)
+    return State(deterministic, posterior.mean() if use_mean else posterior.sample(generator))
+
+
+def with_noise(
+    actions: Tensor, amount: float, discrete: bool, generator: Generator | None = None
+) -> Tensor:
+    """Gaussian noise of this deviation, or this probability of a random discrete action."""
+    if not amount:
+        return actions
+    if discrete:
+        chances = torch.lerp(
+            actions, torch.full_like(actions, 1 / actions.shape[-1]), min(amount, 1)
+        )
+        return Categoricals(chances.log()[..., None]).sample(generator)
+    noise = torch.randn(actions.shape, generator=generator, device=actions.device)
+    return (actions + amount * noise).clamp(-1, 1)
+
+
+def for_environment(model: WorldModel, actions: Tensor) -> np.ndarray:
+    values = model.action_scale.to_action(actions).cpu().numpy()
+    return values.reshape(len(values), *model.actions.action_shape)
+
+
+class DreamerPolicy:
+    """Takes the actor's most likely action, and holds it for `action_repeat` steps."""
+
+    def __init__(
+        self, model: WorldModel, actor: Actor, conditions: dict[str, Any] | None = None
+    ) -> None:
+        self.model, self.actor, self.conditions = model, actor, conditions or {}
+        self.networks = nn.ModuleDict({"model": model, "actor": actor})
+
+    def reset(self, context: Context) -> None:
+        model = self.model
+        model.actions.check_actions(context)
+        if not model.observations.fits(context):
+            raise UserError(
+                f"The policy was trained on other observations than {context.observation_space}."
+            )
+        self._generator = Generator(model.device).manual_seed(context.seed)
+        self._memory: tuple[State, Tensor] | None = None
+        self._step = 0
+
+    @torch.inference_mode()
+    def act(self, observations: Any, rewards: np.ndarray | None = None) -> np.ndarray:
+        model, config = self.model, self.model.config
+        if self._memory is None or self._step % config.action_repeat == 0:
+            prepared = model.observations.prepare(observations)
+            state = perceive(model, self._memory, prepared, config.eval_state_mean, self._generator)
+            best = self.actor(state.features).mode()
+            action = with_noise(best, config.eval_noise, self.actor.discrete, self._generator)
+            self._memory = state, action
+        self._step += 1
+        return for_environment(model, self._memory[1])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        config = {
+            "model": self.model.config.model_dump(include=set(DreamerConfig.model_fields)),
+            "observations": self.model.observations.model_dump(),
+            "actions": self.model.actions.model_dump(),
+            "conditions": self.conditions,
+        }
+        with policy_folder(path, "dreamer", config) as folder:
+            save_weights(self.networks, folder / WEIGHTS)
+
+
+def load(folder: Path, config: dict[str, Any], device: str) -> DreamerPolicy:
+    source = str(folder / CONFIG)
+    model = WorldModel(
+        DreamerConfig.parse(config["model"], source),
+        Observations.parse(config["observations"], source),
+        Actions.parse(config["actions"], source),
+    )
+    policy = DreamerPolicy(model, Actor(model), config["conditions"])
+    load_weights(policy.networks, folder / WEIGHTS)
+    policy.networks.to(choose_device(device))
+    return policy

@@ -1,0 +1,108 @@
+"""Episodes on disk and in memory, up to a capacity, and sequences drawn from them."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from rlyard.agents.dreamer.config import BatchShape, ReplayConfig
+from rlyard.system.errors import UserError
+from rlyard.system.files import atomic_file, read_versioned, write_json
+
+FORMAT_VERSION = 1
+_FILE = re.compile(r"episode-(\d+)\.npz")
+
+# Each array has a row for the first observation, and then one a step. A row holds the action and
+# the reward that led to its observation.
+Arrays = Mapping[str, np.ndarray]
+
+
+def steps_in(episode: Arrays) -> int:
+    return len(episode["reward"]) - 1
+
+
+class Replay:
+    """Holds the episodes numbered `span`, and drops the oldest when it is full.
+
+    The files stay until `tidy`, since the last checkpoint may still need them.
+    """
+
+    def __init__(self, folder: Path, config: ReplayConfig, span: Sequence[int] = (0, 0)) -> None:
+        self._folder, self._config, (self._first, end) = folder, config, span
+        stamp = folder / "replay.json"
+        if stamp.exists():
+            read_versioned(stamp, FORMAT_VERSION)
+        else:
+            write_json(stamp, {"format_version": FORMAT_VERSION})
+        self.episodes = [self._read(number) for number in range(self._first, end)]
+        self.steps = sum(map(steps_in, self.episodes))
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self._first, self._first + len(self.episodes)
+
+    def _path(self, number: int) -> Path:
+        return self._folder / f"episode-{number:08}.npz"
+
+    def _read(self, number: int) -> Arrays:
+        try:
+            with np.load(self._path(number)) as arrays:
+                return dict(arrays)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            raise UserError(f"{self._path(number)} is missing or damaged ({error}).") from None
+
+    def add(self, episode: Arrays) -> None:
+        has_images = any(values.ndim > 2 for values in episode.values())
+        compression = zipfile.ZIP_DEFLATED if has_images else zipfile.ZIP_STORED
+        # np.savez would take an observation named `file` for its own argument.
+        with (
+            atomic_file(self._path(self.span[1])) as draft,
+            zipfile.ZipFile(draft, "w", compression) as archive,
+        ):
+            for key, values in episode.items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, values)
+        self.episodes.append(episode)
+        self.steps += steps_in(episode)
+        while 0 < self._config.capacity < self.steps and len(self.episodes) > 1:
+            self.steps -= steps_in(self.episodes.pop(0))
+            self._first += 1
+
+    def tidy(self) -> None:
+        """Delete the files of episodes that the replay doesn't hold."""
+        for path in self._folder.iterdir():
+            if (match := _FILE.fullmatch(path.name)) and int(match[1]) not in range(*self.span):
+                path.unlink()
+
+    def sample(
+        self, shape: BatchShape, rng: np.random.Generator, ongoing: Sequence[Arrays] = ()
+    ) -> dict[str, np.ndarray]:
+        """(length, batch, ...) arrays. A sequence is filled with parts of episodes, end to end.
+
+        Each part starts with `is_first`, so no state, reward or action leaks from one to the next.
+        """
+        config, episodes = self._config, [*self.episodes, *ongoing] if ongoing else self.episodes
+        batch = {
+            key: np.empty((shape.length, shape.batch, *values.shape[1:]), values.dtype)
+            for key, values in episodes[0].items()
+        }
+        longest = min(config.maxlen or shape.length, shape.length)
+        for column in range(shape.batch):
+            row = 0
+            while row < shape.length:
+                episode = episodes[rng.integers(len(episodes))]
+                rows = len(episode["reward"])
+                wanted = int(rng.integers(min(config.minlen, longest), longest + 1))
+                length = min(wanted, rows, shape.length - row)
+                # A start that would overrun is moved back, which shows the model more endings.
+                starts = rows - length + 1 + length * config.prioritize_ends
+                start = min(int(rng.integers(starts)), rows - length)
+                for key, values in episode.items():
+                    batch[key][row : row + length, column] = values[start : start + length]
+                batch["is_first"][row, column] = True
+                row += length
+        return batch

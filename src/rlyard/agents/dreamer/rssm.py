@@ -1,0 +1,98 @@
+"""The recurrent state-space model: the first three lines of equation 1."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Generator, Tensor, nn
+
+from rlyard.agents.dreamer.config import RSSMConfig
+from rlyard.agents.dreamer.distributions import Categoricals, Gaussians
+from rlyard.agents.dreamer.networks import GRUCell, mlp
+
+
+class State(NamedTuple):
+    deterministic: Tensor  # h: (..., deter)
+    stochastic: Tensor  # z: (..., stoch * discrete)
+
+    @property
+    def features(self) -> Tensor:
+        return torch.cat(self, -1)
+
+
+def stack(states: list[State]) -> State:
+    return State(*map(torch.stack, zip(*states, strict=True)))
+
+
+class RSSM(nn.Module):
+    def __init__(self, config: RSSMConfig, embedding_size: int, action_size: int) -> None:
+        super().__init__()
+        self.config, hidden = config, [config.hidden]
+        self.stochastic_size = config.stoch * (config.discrete or 1)
+        self.feature_size = config.deter + self.stochastic_size
+        outputs = config.stoch * (config.discrete or 2)
+        self.before_cell = mlp(self.stochastic_size + action_size, hidden, config)
+        self.cell = GRUCell(config.hidden, config.deter)
+        self.priors = nn.ModuleList(
+            mlp(config.deter, hidden, config, outputs) for _ in range(config.ensemble)
+        )
+        self.representation = mlp(config.deter + embedding_size, hidden, config, outputs)
+
+    def initial(self, batch: int, device: torch.device) -> State:
+        sizes = (self.config.deter, self.stochastic_size)
+        return State(*(torch.zeros(batch, size, device=device) for size in sizes))
+
+    def recur(self, state: State, action: Tensor) -> Tensor:
+        """The recurrent model: the next deterministic state."""
+        inputs = self.before_cell(torch.cat([state.stochastic, action], -1))
+        return self.cell(inputs, state.deterministic)
+
+    def prior(self, deterministic: Tensor, generator: Generator | None = None) -> Any:
+        """The transition predictor: the latent's distribution before the observation."""
+        member = 0
+        if len(self.priors) > 1:
+            device = deterministic.device
+            member = int(torch.randint(len(self.priors), (), generator=generator, device=device))
+        return self._latent(self.priors[member](deterministic))
+
+    def posterior(self, deterministic: Tensor, embedding: Tensor) -> Any:
+        """The representation model: the latent's distribution after the observation."""
+        return self._latent(self.representation(torch.cat([deterministic, embedding], -1)))
+
+    def _latent(self, outputs: Tensor) -> Categoricals | Gaussians:
+        config = self.config
+        if config.discrete:
+            return Categoricals(outputs.float().unflatten(-1, (config.discrete, config.stoch)))
+        centre, raw = outputs.float().chunk(2, -1)
+        if config.std_act == "softplus":
+            return Gaussians(centre, nn.functional.softplus(raw) + config.min_std)
+        ceiling = 2 if config.std_act == "sigmoid2" else 1
+        return Gaussians(centre, ceiling * torch.sigmoid(raw / ceiling) + config.min_std)
+
+    def observe(
+        self,
+        embeddings: Tensor,
+        actions: Tensor,
+        is_first: Tensor,
+        generator: Generator | None = None,
+    ) -> tuple[State, Any]:
+        """The states along (time, batch) sequences, and their posteriors.
+
+        Action t is the one that led to observation t. At a first step the past is forgotten.
+        """
+        state = self.initial(embeddings.shape[1], embeddings.device)
+        goes_on, restarts = (~is_first)[..., None].float(), is_first.any(1).tolist()
+        states, posteriors = [], []
+        for t, (embedding, action) in enumerate(zip(embeddings, actions * goes_on, strict=True)):
+            if restarts[t]:
+                state = State(*(part * goes_on[t] for part in state))
+            deterministic = self.recur(state, action)
+            posteriors.append(self.posterior(deterministic, embedding))
+            states.append(state := State(deterministic, posteriors[-1].sample(generator)))
+        return stack(states), type(posteriors[0])(*map(torch.stack, zip(*posteriors, strict=True)))
+
+    def imagine(self, state: State, action: Tensor, generator: Generator | None = None) -> State:
+        """One step with no observation."""
+        deterministic = self.recur(state, action)
+        return State(deterministic, self.prior(deterministic, generator).sample(generator))

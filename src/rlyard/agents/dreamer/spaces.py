@@ -1,0 +1,148 @@
+"""Which observations the world model gets, and in what form. Stored with a policy."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+from PIL import Image
+
+from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig
+from rlyard.agents.features import Actions, Columns
+from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.settings import Settings
+from rlyard.tasks.interface import Context
+
+# What the replay holds beside the observations.
+STEP_KEYS = ("action", "reward", "is_first", "is_last", "is_terminal")
+
+
+def _is_image(space: Space) -> bool:
+    """(height, width, channels), or bytes of shape (height, width)."""
+    rank = len(space.shape or ()) if isinstance(space, spaces.Box) else 0
+    return rank == 3 or (rank == 2 and space.dtype == np.uint8)
+
+
+def _channels(image: Space) -> int:
+    return math.prod((image.shape or ())[2:])
+
+
+def _vector_shape(space: Space) -> tuple[int, ...]:
+    return (int(space.n),) if isinstance(space, spaces.Discrete) else space.shape or ()
+
+
+def _by_key(space: Space) -> dict[str, Space]:
+    if isinstance(space, spaces.Dict):
+        return dict(space.spaces)
+    return {"image" if _is_image(space) else "vector": space}
+
+
+def _wants(network: EncoderConfig, key: str, image: bool) -> bool:
+    pattern = network.cnn_keys if image else network.mlp_keys
+    return not key.startswith("log_") and re.match(pattern, key) is not None
+
+
+class Observations(Settings):
+    vectors: dict[str, Columns]
+    images: dict[str, tuple[int, int, int]]  # The shape after resizing.
+    choices: dict[str, tuple[int, int]]  # For a Discrete one, which is one-hot: first, how many.
+
+    @classmethod
+    def of(cls, context: Context, config: DreamerConfig) -> Observations:
+        vectors, images, choices = {}, {}, {}
+        for key, space in _by_key(context.observation_space).items():
+            image, shape = _is_image(space), _vector_shape(space)
+            if not (_wants(config.encoder, key, image) or _wants(config.decoder, key, image)):
+                continue
+            if key in STEP_KEYS:
+                raise UnsupportedSpaceError(f"Rename the observation {key}: the replay uses it.")
+            if image:
+                if shape[0] <= 4 < _channels(space):
+                    raise UnsupportedSpaceError(
+                        f"The image {key} has shape {shape}. Put its channels last."
+                    )
+                images[key] = (*config.render_size, _channels(space))
+                continue
+            if isinstance(space, spaces.Discrete):
+                choices[key] = (int(space.start), int(space.n))
+            elif not isinstance(space, spaces.Box | spaces.MultiBinary) or len(shape) > 3:
+                raise UnsupportedSpaceError(
+                    f"Dreamer can't read the observation {key}, {space}. It takes a Box of up to "
+                    "three axes, Discrete, MultiBinary, or one Dict of those. Flatten it, or leave "
+                    "it out of encoder.mlp_keys and decoder.mlp_keys."
+                )
+            vectors[key] = Columns.choose(
+                shape, context.observation_names, context.periods, config.observations
+            )
+        result = cls(vectors=vectors, images=images, choices=choices)
+        if not any(result.keys_for(config.encoder)):
+            keys = ", ".join(_by_key(context.observation_space))
+            raise UserError(f"encoder.mlp_keys and encoder.cnn_keys match no observation: {keys}.")
+        return result
+
+    def fits(self, context: Context) -> bool:
+        """Whether an environment gives these observations. Its images may have any size."""
+        given = _by_key(context.observation_space)
+        if not isinstance(context.observation_space, spaces.Dict):
+            given = dict.fromkeys([*self.vectors, *self.images][:1], context.observation_space)
+        if not {*self.vectors, *self.images} <= set(given):
+            return False
+        return all(
+            columns.suits(_vector_shape(given[key]), context.observation_names)
+            for key, columns in self.vectors.items()
+        ) and all(
+            _is_image(given[key]) and _channels(given[key]) == shape[-1]
+            for key, shape in self.images.items()
+        )
+
+    def keys_for(self, network: EncoderConfig) -> tuple[list[str], list[str]]:
+        """The vectors and the images that the encoder or the decoder deals with."""
+        return (
+            [key for key in self.vectors if _wants(network, key, False)],
+            [key for key in self.images if _wants(network, key, True)],
+        )
+
+    def prepare(self, observations: Any) -> dict[str, np.ndarray]:
+        """A batch from the environment as the replay keeps it: flat vectors, and resized images."""
+        if not isinstance(observations, Mapping):
+            observations = dict.fromkeys([*self.vectors, *self.images], observations)
+        prepared = {}
+        for key, columns in self.vectors.items():
+            values = np.asarray(observations[key])
+            if key in self.choices:
+                first, count = self.choices[key]
+                values = values.reshape(-1, 1) == np.arange(first, first + count)
+            size = math.prod(columns.observation_shape)
+            prepared[key] = values.astype(np.float32).reshape(-1, size)
+        for key, shape in self.images.items():
+            prepared[key] = np.stack([resize(image, shape[:2]) for image in observations[key]])
+        for key, values in prepared.items():
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                raise UserError(f"The observation {key} holds a value that is not finite.")
+        return prepared
+
+
+def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    """(height, width, channels). Shrinking takes means, so that thin things stay visible."""
+    image = np.atleast_3d(image if image.dtype == np.uint8 else image.astype(np.float32))
+    if image.shape[:2] == size:
+        return image
+    planes = (Image.fromarray(plane) for plane in np.moveaxis(image, -1, 0))
+    resized = (plane.resize((size[1], size[0]), Image.Resampling.BOX) for plane in planes)
+    return np.dstack([np.asarray(plane) for plane in resized])
+
+
+def describe_actions(space: Space, config: DreamerConfig) -> Actions:
+    actions = Actions.in_space(space)
+    if isinstance(space, spaces.Box) and not (space.is_bounded() and space.low.dtype.kind == "f"):
+        raise UnsupportedSpaceError(
+            f"Dreamer scales continuous actions to their bounds, so it needs a Box of floats with "
+            f"finite bounds, not {space}."
+        )
+    if config.actor.dist == ("trunc_normal" if actions.action_choices else "onehot"):
+        raise UserError(f"actor.dist {config.actor.dist} doesn't suit {space}. Set it to auto.")
+    return actions

@@ -1,0 +1,324 @@
+"""The loop: fill the replay, pretrain, then act and learn by turns. It resumes exactly."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.dreamer import open_loop
+from rlyard.agents.dreamer.agent import Agent
+from rlyard.agents.dreamer.config import DreamerConfig
+from rlyard.agents.dreamer.episode_log import EpisodeLog
+from rlyard.agents.dreamer.experience import Recorder, from_recording
+from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, with_noise
+from rlyard.agents.dreamer.replay import Replay
+from rlyard.agents.dreamer.rssm import State
+from rlyard.data.episodes import Dataset
+from rlyard.system.checkpoints import load_checkpoint, load_extras, save_checkpoint
+from rlyard.system.devices import choose_device
+from rlyard.system.errors import UserError
+from rlyard.tasks.interface import BatchEnv, Policy
+from rlyard.tasks.rollout import transitions
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINT, EPISODES = "checkpoint.safetensors", "train_episodes"
+
+
+class Clock(NamedTuple):
+    frames: int  # The environment's own steps, online.
+    updates: int
+
+
+# Gets numbers, and videos as (time, height, width, 3) bytes.
+Log = Callable[[Clock, dict[str, Any]], None]
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Scores a policy on validation. The one that scores best is the result of training."""
+
+    score: Callable[[Policy], float]
+    lower_is_better: bool
+
+
+@dataclass(frozen=True)
+class Trained:
+    policy: DreamerPolicy
+    score: float | None  # The judge's.
+    env_steps: int  # Offline and online. Evaluations teach nothing, and are not counted.
+    seconds: float  # Those before a resumed checkpoint included.
+
+
+@dataclass
+class Progress:
+    updates: int = 0
+    offline_steps: int = 0
+    learning_since: int | None = None  # The step at which random play ended.
+    logged_at: int = 0  # These two are in `Run.work`.
+    evaluated_at: int = 0
+    film_next: bool = True
+    best_score: float | None = None
+    seconds: float = 0.0
+
+
+def train(
+    env: BatchEnv,
+    config: DreamerConfig,
+    folder: Path,
+    data: Dataset | None = None,
+    judge: Judge | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    log: Log = lambda clock, metrics: None,
+) -> Trained:
+    """Train on `data`, and then for `config.steps` in `env`, going on from what `folder` holds."""
+    return Run(env, config, folder, data, judge, seed, device, log).finish()
+
+
+class Run:
+    def __init__(
+        self,
+        env: BatchEnv,
+        config: DreamerConfig,
+        folder: Path,
+        data: Dataset | None,
+        judge: Judge | None,
+        seed: int,
+        device: str,
+        log: Log,
+    ) -> None:
+        if not (config.steps or (data and data.steps)):
+            raise UserError(
+                "steps is 0 and there is no offline data, so there is nothing to learn."
+            )
+        if data and data.steps and config.action_repeat > 1:
+            raise UserError("action_repeat must be 1 with offline data, which has every step.")
+        self._started = time.perf_counter()
+        self.env, self.config, self.folder, self.judge, self._log = env, config, folder, judge, log
+        torch.manual_seed(seed)
+        self.rng = np.random.default_rng(seed)
+        self.agent = agent = Agent(config, env.context, choose_device(device))
+        conditions = data.conditions if data else None
+        self.policy = DreamerPolicy(agent.model, agent.behaviour.actor, conditions)
+        self.best = copy.deepcopy(self.policy) if judge else self.policy
+        self._saved = nn.ModuleDict(
+            {"agent": agent} | ({"best": self.best.networks} if judge else {})
+        )
+        self.recorder = Recorder(env, agent.model, seed, self._store, self._log_episode)
+        self.progress = Progress()
+        self._memory: tuple[State, Tensor] | None = None  # The last state, and the action in it.
+        self._recent: dict[str, list[float]] = defaultdict(list)
+        if (folder / CHECKPOINT).exists():
+            self._restore()
+        else:
+            self.replay = Replay(folder / EPISODES, config.replay)
+            self._add_offline(data)
+        self._last_log = time.perf_counter(), self.recorder.tally.frames
+
+    @property
+    def steps(self) -> int:
+        return self.recorder.tally.steps
+
+    @property
+    def work(self) -> int:
+        """Steps, with pretraining counted as the steps that would have earned its updates."""
+        config = self.config
+        pretrained = min(self.progress.updates, config.pretrain)
+        return self.steps + pretrained * config.train_every // max(config.train_steps, 1)
+
+    @property
+    def updates_earned(self) -> int:
+        config, since = self.config, self.progress.learning_since
+        if since is None:
+            return 0
+        return config.pretrain + config.train_steps * ((self.steps - since) // config.train_every)
+
+    @property
+    def exploring(self) -> bool:
+        return not self.config.expl_until or self.steps < self.config.expl_until
+
+    def finish(self) -> Trained:
+        config, progress = self.config, self.progress
+        while True:
+            if progress.learning_since is None:
+                filled = progress.offline_steps + self.steps >= max(config.prefill, 1)
+                if filled or self.steps >= config.steps:
+                    self._start_learning()
+                else:
+                    self._act(randomly=True)
+            elif progress.updates < self.updates_earned:
+                self._update()
+            elif self.steps < config.steps:
+                self._act(config.expl_behavior.lower() == "random" and self.exploring)
+            else:
+                break
+            if not config.pretrain <= progress.updates < self.updates_earned:
+                self._attend()
+        self._attend(ending=True)
+        env_steps = progress.offline_steps + self.recorder.tally.frames
+        return Trained(self.best, progress.best_score, env_steps, self._seconds())
+
+    def _add_offline(self, data: Dataset | None) -> None:
+        for episode in data.episodes if data else ():
+            for piece in episode.pieces(self.config.replay.piece):
+                self.replay.add(from_recording(self.agent.model, piece))
+            self.progress.offline_steps += len(episode)
+        if lost := self.progress.offline_steps - self.replay.steps:
+            logger.warning("replay.capacity has no room for the data's first %d steps.", lost)
+
+    def _store(self, piece: Any) -> None:
+        self.replay.add(piece)
+
+    def _start_learning(self) -> None:
+        self.recorder.cut()
+        if self.config.standardise:
+            self.agent.fit_scales(self.replay.episodes)
+        self.progress.learning_since = self.steps
+
+    @torch.no_grad()
+    def _act(self, randomly: bool) -> None:
+        agent, recorder, model = self.agent, self.recorder, self.agent.model
+        if recorder.between_episodes:
+            recorder.reset(self.progress.film_next)
+            self._memory, self.progress.film_next = None, False
+        actor = agent.behaviour.actor
+        if randomly:
+            shape = (self.env.context.batch_size, model.action_scale.size)
+            draws = self.rng.uniform(-1, 1, shape)
+            actions = draws == draws.max(1, keepdims=True) if actor.discrete else draws
+            recorder.step(actions.astype(np.float32))
+            return
+        if agent.explorer and self.exploring:
+            actor = agent.explorer.behaviour.actor
+        state = perceive(model, self._memory, recorder.observations)
+        action = with_noise(actor(state.features).sample(), self.config.expl_noise, actor.discrete)
+        self._memory = state, action
+        recorder.step(action.cpu().numpy())
+
+    def _sample(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        ongoing = self.recorder.ongoing() if self.config.replay.ongoing else []
+        return self.replay.sample(self.config.dataset, rng, ongoing)
+
+    def _update(self) -> None:
+        self.progress.updates += 1
+        metrics = self.agent.update(self._sample(self.rng), self.progress.updates, self.exploring)
+        for name, value in metrics.items():
+            self._recent[name].append(value)
+
+    def _attend(self, ending: bool = False) -> None:
+        """Evaluate, log and save, if it is time to."""
+        config, progress, work = self.config, self.progress, self.work
+
+        def due(last: int, every: int) -> bool:
+            return work // every > last // every
+
+        evaluates = due(progress.evaluated_at, config.eval_every)
+        if self.judge:
+            evaluates |= ending and (work > progress.evaluated_at or progress.best_score is None)
+        else:  # The training environment is the only one, and must first finish its episode.
+            evaluates &= self.recorder.between_episodes
+        logs = due(progress.logged_at, config.log_every) or (ending and work > progress.logged_at)
+        if evaluates:
+            progress.evaluated_at = work
+            self._evaluate()
+        if logs:
+            progress.logged_at, progress.film_next = work, True
+            self._log_training()
+        if evaluates or logs or ending:
+            self._save()
+
+    def _evaluate(self) -> None:
+        progress = self.progress
+        if self.judge and progress.learning_since is not None:
+            score, best = self.judge.score(self.policy), progress.best_score
+            self._emit({"validation/score": score})
+            if best is None or (score <= best if self.judge.lower_is_better else score >= best):
+                progress.best_score = score
+                self.best.networks.load_state_dict(self.policy.networks.state_dict())
+        elif not self.judge and self.config.eval_eps and self.config.steps:
+            played = [self._play(2**31 + number) for number in range(self.config.eval_eps)]
+            self._emit(dict(zip(("eval_return", "eval_length"), np.mean(played, 0), strict=True)))
+
+    def _play(self, seed: int) -> tuple[float, float]:
+        """The mean return and length of one episode in each stream, without exploration."""
+        repeat, total, frames = self.config.action_repeat, 0.0, 0.0
+        for count, each in enumerate(transitions(self.env, self.policy, seed), start=1):
+            total, frames = total + each.step.rewards.mean(), frames + each.running.mean()
+            if count == self.config.time_limit * repeat:
+                break
+        return total, frames / repeat
+
+    def _emit(self, metrics: dict[str, Any]) -> None:
+        self._log(Clock(self.recorder.tally.frames, self.progress.updates), metrics)
+
+    def _replay_statistics(self) -> dict[str, int]:
+        return {
+            "total_steps": self.progress.offline_steps + self.steps,
+            "total_episodes": self.recorder.tally.episodes,
+            "loaded_steps": self.replay.steps,
+            "loaded_episodes": len(self.replay.episodes),
+        }
+
+    def _log_episode(self, episode: EpisodeLog) -> None:
+        self._emit(episode.summary() | self._replay_statistics())
+
+    def _log_training(self) -> None:
+        metrics = {name: fmean(values) for name, values in self._recent.items()}
+        self._recent.clear()
+        if metrics:  # With a generator of its own, so that logging leaves training as it was.
+            sequences = self._sample(np.random.default_rng(self.work))
+            metrics |= open_loop.report(self.agent.model, sequences)
+        (then, before), frames = self._last_log, self.recorder.tally.frames
+        self._last_log = time.perf_counter(), frames
+        metrics["fps"] = (frames - before) / (self._last_log[0] - then)
+        self._emit(metrics | self._replay_statistics() | {"updates": self.progress.updates})
+
+    def _seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    def _save(self) -> None:
+        self.progress.seconds = self._seconds()
+        recorder, actions = self.recorder.state()
+        extras = {"actions": torch.from_numpy(actions)}
+        if self._memory:
+            extras |= self._memory[0]._asdict() | {"action": self._memory[1]}
+        notes = {
+            "progress": asdict(self.progress),
+            "recorder": recorder,
+            "replay": self.replay.span,
+            "sampler": self.rng.bit_generator.state,
+        }
+        save_checkpoint(
+            self.folder / CHECKPOINT, self._saved, self.agent.optimizers(), notes, extras
+        )
+        self.replay.tidy()
+
+    def _restore(self) -> None:
+        path, device = self.folder / CHECKPOINT, self.agent.model.device
+        notes, extras = (
+            load_checkpoint(path, self._saved, self.agent.optimizers()),
+            load_extras(path),
+        )
+        self.progress, self.rng.bit_generator.state = (
+            Progress(**notes["progress"]),
+            notes["sampler"],
+        )
+        self._started -= self.progress.seconds
+        self.replay = Replay(self.folder / EPISODES, self.config.replay, notes["replay"])
+        self.recorder.catch_up(notes["recorder"], extras["actions"].numpy())
+        if "action" in extras:
+            state = State(*(extras[name].to(device) for name in State._fields))
+            self._memory = state, extras["action"].to(device)
+        logger.warning("Going on from step %d, update %d.", self.steps, self.progress.updates)

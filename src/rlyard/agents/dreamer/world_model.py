@@ -1,0 +1,144 @@
+"""The world model: the RSSM between an encoder and its predictors. Equations 1 and 2."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rlyard.agents.dreamer.config import DreamerConfig
+from rlyard.agents.dreamer.losses import balanced_kl
+from rlyard.agents.dreamer.networks import ConvDecoder, ConvEncoder, head, mlp
+from rlyard.agents.dreamer.rssm import RSSM, State
+from rlyard.agents.dreamer.spaces import Observations
+from rlyard.agents.features import Actions, ActionScale, ObservationFeatures, Standardiser
+
+# Sequences from the replay, each entry (time, batch, ...). `action` and `reward` at t are those
+# that led to the observation at t.
+Batch = Mapping[str, Tensor]
+_CLIPS: dict[str, Any] = {"identity": torch.clone, "sign": torch.sign, "tanh": torch.tanh}
+
+
+class Observed(NamedTuple):
+    states: State  # (time, batch, ...)
+    embeddings: Tensor
+    kl: Tensor
+
+
+class WorldModel(nn.Module):
+    def __init__(self, config: DreamerConfig, observations: Observations, actions: Actions) -> None:
+        super().__init__()
+        self.config, self.observations, self.actions = config, observations, actions
+        self.action_scale = ActionScale(actions)
+        self.standardise_action = Standardiser(self.action_scale.size)
+        # A list, since a user's key need not be a legal name for a module.
+        self.vector_features = nn.ModuleList(
+            map(ObservationFeatures, observations.vectors.values())
+        )
+        self.features_of: dict[str, ObservationFeatures] = dict(
+            zip(observations.vectors, self.vector_features, strict=True)  # type: ignore[arg-type]
+        )
+        self._sizes = {key: features.size for key, features in self.features_of.items()}
+        self._sizes |= {key: shape[-1] for key, shape in observations.images.items()}
+
+        encoder, decoder, embedding_size = config.encoder, config.decoder, 0
+        self._encoded, self._decoded = map(observations.keys_for, (encoder, decoder))
+        self.encoders, self.decoders = nn.ModuleList(), nn.ModuleList()
+        vector_size, channels = (sum(map(self._sizes.__getitem__, keys)) for keys in self._encoded)
+        if vector_size:
+            self.encoders.append(mlp(vector_size, encoder.mlp_layers, encoder))
+            embedding_size += (vector_size, *encoder.mlp_layers)[-1]
+        if channels:
+            self.encoders.append(cnn := ConvEncoder((*config.render_size, channels), encoder))
+            embedding_size += cnn.size
+        self.embedding_size = embedding_size
+        self.rssm = RSSM(config.rssm, embedding_size, self.action_scale.size)
+        size = self.rssm.feature_size
+        vector_size, channels = (sum(map(self._sizes.__getitem__, keys)) for keys in self._decoded)
+        if vector_size:
+            self.decoders.append(mlp(size, decoder.mlp_layers, decoder, vector_size))
+        if channels:
+            self.decoders.append(ConvDecoder(size, (*config.render_size, channels), decoder))
+        self.reward_head = head(size, config.reward_head, 1)
+        self.discount_head = head(size, config.discount_head, 1) if config.pred_discount else None
+
+    @property
+    def device(self) -> torch.device:
+        return self.action_scale.centre.device
+
+    def scaled(self, observations: Batch) -> dict[str, Tensor]:
+        """Observations in the units that the encoder reads and the decoder predicts."""
+        scaled = {key: features(observations[key]) for key, features in self.features_of.items()}
+        for key in self.observations.images:
+            image = observations[key]
+            scaled[key] = image / 255 - 0.5 if image.dtype == torch.uint8 else image
+        return scaled
+
+    def encode(self, scaled: Batch) -> Tensor:
+        groups = [torch.cat([scaled[key] for key in keys], -1) for keys in self._encoded if keys]
+        parts = [encoder(group) for encoder, group in zip(self.encoders, groups, strict=True)]
+        return torch.cat(parts, -1).float()
+
+    def decode(self, features: Tensor) -> dict[str, Tensor]:
+        decoded: dict[str, Tensor] = {}
+        for decoder, keys in zip(self.decoders, filter(None, self._decoded), strict=True):
+            parts = decoder(features).float().split([self._sizes[key] for key in keys], -1)
+            decoded |= dict(zip(keys, parts, strict=True))
+        return decoded
+
+    def reward(self, features: Tensor) -> Tensor:
+        return self.reward_head(features)[..., 0].float()
+
+    def goes_on(self, features: Tensor) -> Tensor:
+        """The probability that the episode has not ended in this state."""
+        if self.discount_head is None:
+            return torch.ones_like(features[..., 0])
+        return self.discount_head(features)[..., 0].float().sigmoid()
+
+    def observe(
+        self, batch: Batch, scaled: Batch, generator: torch.Generator | None = None
+    ) -> tuple[State, Any, Tensor]:
+        """The states, their posteriors, and the observations' embeddings."""
+        embeddings, actions = self.encode(scaled), self.standardise_action(batch["action"])
+        return *self.rssm.observe(embeddings, actions, batch["is_first"], generator), embeddings
+
+    def imagine(
+        self, state: State, action: Tensor, generator: torch.Generator | None = None
+    ) -> State:
+        return self.rssm.imagine(state, self.standardise_action(action), generator)
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Observed, dict[str, Tensor]]:
+        """Equation 2. Gaussian predictors have unit variance, and constants are left out."""
+        config, scaled = self.config, self.scaled(batch)
+        states, posterior, embeddings = self.observe(batch, scaled)
+        prior, features = self.rssm.prior(states.deterministic), states.features
+
+        def input_of(name: str) -> Tensor:
+            return features if name in config.grad_heads else features.detach()
+
+        losses = {
+            key: 0.5 * (mean - scaled[key]).square().flatten(2).sum(-1).mean()
+            for key, mean in self.decode(input_of("decoder")).items()
+        }
+        errors = self.reward(input_of("reward")) - _CLIPS[config.clip_rewards](batch["reward"])
+        # The model has not seen what led to a first step, so it can't know that step's reward.
+        own = {"reward": 0.5 * (errors.square() * ~batch["is_first"]).mean()}
+        if self.discount_head is not None:
+            logits = self.discount_head(input_of("discount"))[..., 0].float()
+            goes_on = (~batch["is_terminal"]).float()
+            own["discount"] = functional.binary_cross_entropy_with_logits(logits, goes_on)
+        own["kl"], kl = balanced_kl(posterior, prior, config.kl)
+        scales = config.loss_scales
+        terms = [loss * (scales.proprio if key == "proprio" else 1) for key, loss in losses.items()]
+        total = torch.stack(terms + [getattr(scales, name) * own[name] for name in own]).sum()
+
+        metrics = {f"{name}_loss": loss for name, loss in (losses | own).items()}
+        with torch.no_grad():
+            metrics["model_kl"] = kl.mean()
+            metrics["prior_ent"] = prior.entropy().mean()
+            metrics["post_ent"] = posterior.entropy().mean()
+        detached = State(*(part.detach() for part in states))
+        return total, Observed(detached, embeddings.detach(), kl), metrics
