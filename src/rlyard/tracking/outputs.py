@@ -8,6 +8,10 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import numpy as np
+
+from rlyard.tracking.videos import encode_gif
+
 Output = Callable[[int, Mapping[str, float]], None]
 
 
@@ -49,6 +53,15 @@ class TensorBoardOutput:
         event = Event(wall_time=time.time(), step=step)
         for name, value in metrics.items():
             event.summary.value.add(tag=name, simple_value=value)
+        self._writer.add_event(event)
+
+    def add_video(self, step: int, name: str, frames: np.ndarray, fps: int = 20) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+
+        event = Event(wall_time=time.time(), step=step)
+        image = event.summary.value.add(tag=name).image
+        image.height, image.width, image.colorspace = frames.shape[1:]
+        image.encoded_image_string = encode_gif(frames, fps)
         self._writer.add_event(event)
 
     def close(self) -> None:

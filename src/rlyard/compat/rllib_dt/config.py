@@ -8,14 +8,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.compat.notices import UnusedOptionWarning
 from rlyard.system.errors import UserError, suggestion
 
 if TYPE_CHECKING:
     from rlyard.compat.rllib_dt.algorithm import DT
-
-
-class UnusedOptionWarning(UserWarning):
-    """An option that has no effect here, and whose loss doesn't change what is learned."""
 
 
 # The options that we honour, with RLlib's defaults.

@@ -1,0 +1,179 @@
+"""dreamerv2's form of an environment, in which a step takes and gives one dict."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.tasks.interface import Context, Step
+
+_FLAGS = ("is_first", "is_last", "is_terminal")
+
+
+def _as_gymnasium(space: Any) -> Any:
+    """Old Gym's spaces are recognised by name, so that Gym needn't be installed."""
+    kinds = {kind.__name__ for kind in type(space).__mro__}
+    if isinstance(space, spaces.Space):
+        return space
+    if "Box" in kinds:
+        return spaces.Box(space.low, space.high, space.shape, space.dtype)
+    if "Discrete" in kinds:
+        return spaces.Discrete(space.n, start=getattr(space, "start", 0))
+    return spaces.MultiBinary(space.n) if "MultiBinary" in kinds else space
+
+
+def _parts(space: Any) -> dict[str, Any] | None:
+    parts = getattr(space, "spaces", None)
+    return dict(parts) if isinstance(parts, Mapping) else None
+
+
+def _takes_seed(reset: Callable[..., Any]) -> bool:
+    return "seed" in inspect.signature(reset).parameters
+
+
+def _reset(env: Any, seed: int | None) -> Any:
+    if seed is None:
+        return env.reset()
+    # A wrapper passes on any arguments, so it is the innermost environment that must take one.
+    forwards = any(
+        p.kind is p.VAR_KEYWORD for p in inspect.signature(env.reset).parameters.values()
+    )
+    if _takes_seed(env.reset) or (forwards and _takes_seed(getattr(env, "unwrapped", env).reset)):
+        return env.reset(seed=seed)
+    if callable(getattr(env, "seed", None)):
+        env.seed(seed)
+    return env.reset()
+
+
+class _Wrapper:
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._env, name)
+
+
+class GymWrapper(_Wrapper):
+    """A Gymnasium or old Gym environment. A time limit is `is_last`, but not `is_terminal`."""
+
+    def __init__(self, env: Any, obs_key: str = "image", act_key: str = "action") -> None:
+        super().__init__(env)
+        observations, actions = _parts(env.observation_space), _parts(env.action_space)
+        self._obs_key = None if observations else obs_key
+        self._act_key = None if actions else act_key
+        self.act_space = actions or {act_key: env.action_space}
+        self.obs_space = (
+            (observations or {obs_key: env.observation_space})
+            | {"reward": spaces.Box(-np.inf, np.inf, (), np.float32)}
+            | {flag: spaces.Box(0, 1, (), np.bool_) for flag in _FLAGS}  # type: ignore[arg-type]
+        )
+
+    def _dict(self, observation: Any, reward: float, *flags: bool) -> dict[str, Any]:
+        own = {self._obs_key: observation} if self._obs_key else dict(observation)
+        return own | {"reward": float(reward)} | dict(zip(_FLAGS, map(bool, flags), strict=True))
+
+    def reset(self, seed: int | None = None) -> dict[str, Any]:
+        answer = _reset(self._env, seed)
+        has_info = isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping)
+        return self._dict(answer[0] if has_info else answer, 0.0, True, False, False)
+
+    def step(self, action: Mapping[str, Any]) -> dict[str, Any]:
+        answer = self._env.step(action[self._act_key] if self._act_key else action)
+        observation, reward, ended, *truncated, info = answer
+        terminal = info.get("is_terminal", ended and not info.get("TimeLimit.truncated"))
+        return self._dict(observation, reward, False, ended or any(truncated), terminal)
+
+
+def _in_dict_form(env: Any) -> Any:
+    return env if hasattr(env, "obs_space") else GymWrapper(env)
+
+
+class RenderImage(_Wrapper):
+    """Adds what the environment draws to its observations, as `key`."""
+
+    def __init__(self, env: Any, key: str = "image") -> None:
+        super().__init__(_in_dict_form(env))
+        self._key = key
+        self._env.reset()  # Gymnasium draws nothing before that.
+        image = spaces.Box(0, 255, self._draw().shape, np.uint8)
+        self.obs_space = self._env.obs_space | {key: image}
+
+    def _draw(self) -> np.ndarray:
+        fixed_mode = getattr(self._env, "render_mode", None) is not None
+        try:
+            image = self._env.render() if fixed_mode else self._env.render("rgb_array")
+        except TypeError:
+            image = self._env.render()
+        if not isinstance(image, np.ndarray):
+            raise UserError('RenderImage gets no image. Make the env with render_mode="rgb_array".')
+        return image
+
+    def reset(self, seed: int | None = None) -> dict[str, Any]:
+        return _reset(self._env, seed) | {self._key: self._draw()}
+
+    def step(self, action: Mapping[str, Any]) -> dict[str, Any]:
+        return self._env.step(action) | {self._key: self._draw()}
+
+
+class OneStream:
+    """Any of those environments, as rlyard's batch of one."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env = _in_dict_form(env)
+        if len(env.act_space) != 1:
+            raise UnsupportedSpaceError(
+                f"Dreamer takes one Box or Discrete action, not {', '.join(env.act_space)}."
+            )
+        ((self._action_key, action_space),) = env.act_space.items()
+        given = {key: _as_gymnasium(space) for key, space in env.obs_space.items()}
+        # What is no space of Gymnasium's keeps a place, so that asking for it gives an error.
+        observations = {
+            key: space if isinstance(space, spaces.Space) else _Foreign(space)
+            for key, space in given.items()
+            if key not in ("reward", *_FLAGS)
+        }
+        self.context = Context(spaces.Dict(observations), _as_gymnasium(action_space))
+
+    def _batch(self, answer: Mapping[str, Any]) -> Any:
+        kinds = np.ndarray | np.number | np.bool_ | int | float | list
+        wanted = self.context.observation_space.keys()  # type: ignore[attr-defined]
+        return {
+            key: np.asarray(value)[None]
+            for key, value in answer.items()
+            if isinstance(value, kinds) or (key in wanted and hasattr(value, "__array__"))
+        }
+
+    def reset(self, seed: int | None = None) -> Any:
+        self._return = 0.0
+        return self._batch(_reset(self._env, seed))
+
+    def step(self, actions: np.ndarray) -> Step:
+        space = self.context.action_space
+        discrete = isinstance(space, spaces.Discrete)
+        action = int(actions[0]) if discrete else actions[0].astype(space.dtype)
+        answer = self._env.step({self._action_key: action})
+        self._return += answer["reward"]
+        last, terminal = np.array([[answer["is_last"]], [answer["is_terminal"]]], bool)
+        return Step(self._batch(answer), np.array([answer["reward"]]), terminal & last, last)
+
+    def results(self) -> list[dict[str, float | None]]:
+        return [{"score": self._return}]
+
+    def close(self) -> None:
+        """The environment is its owner's to close."""
+
+
+class _Foreign(spaces.Space):
+    def __init__(self, space: Any) -> None:
+        super().__init__()
+        self._space = space
+
+    def __repr__(self) -> str:
+        return repr(self._space)
