@@ -7,7 +7,8 @@ stages:
     do:
       cmd: python stages/prepare.py --task ${item}
       params:
-        - ${item}
+        - district
+        - gymnasium
       deps:
         - stages/prepare.py
         - inputs
@@ -122,6 +123,34 @@ stages:
           y: score
           title: Validation score by target return
 
+  train_world_model:
+    matrix:
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train_world_model.py --task ${item.task} --seed ${item.seed}
+    params:
+      - train_world_model
+      - compute
+    deps:
+      - stages/train_world_model.py
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - src/rlyard/data
+      - src/rlyard/agents/dreamer
+      - src/rlyard/agents/features.py
+      - src/rlyard/agents/folders.py
+      - src/rlyard/evaluation/prediction_plots.py
+      - envs/citylearn
+      - envs/citylearn-2022
+      - envs/core
+      - src/rlyard/pipeline
+      - src/rlyard/system
+      - src/rlyard/tasks
+      - src/rlyard/tracking
+    outs:
+      - models/${item.task}/dreamer/seed-${item.seed}
+      - results/${item.task}/dreamer/seed-${item.seed}
+
   evaluate:
     foreach: ${tasks}
     do:
@@ -173,4 +202,4 @@ stages:
           template: bar_horizontal_sorted
           x: score
           y: agent
-          title: Validation score (lower is better)
+          title: Validation score

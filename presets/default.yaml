@@ -1,12 +1,32 @@
 # params.yaml as it comes: a first run whose ranking means something. Undoes any other preset.
+tasks: [district]
 seeds: [0]
 district.days: null
 tune_rules.generations: 60
 tune_rules.population: 40
 collect.episodes: 15
+collect.mix.random.weight: 0
+train_dt.horizon: 24
 train_dt.width: 64
 train_dt.layers: 2
 train_dt.updates: 1500
 train_dt.warmup_updates: 100
 train_dt.log_every: 100
 train_dt.evaluate_every: 500
+train_world_model.enabled: true
+train_world_model.pretrain: 300
+train_world_model.steps: 50000
+train_world_model.train_every: 40
+train_world_model.log_every: 4000
+train_world_model.eval_every: 12000
+train_world_model.observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
+train_world_model.pred_discount: false
+train_world_model.loss_scales.reward: 5.0
+train_world_model.reward_norm.scale: 1.0
+train_world_model.imag_horizon: 8
+train_world_model.imag_starts: 192
+train_world_model.discount_lambda: 0.8
+train_world_model.actor_returns: first
+train_world_model.actor_ent: 0.003
+train_world_model.actor.init_std: -7.0
+train_world_model.actor.min_std: 0.04

@@ -1,12 +1,32 @@
-# For testing the plumbing: a few days of data, and a model too small to learn.
+# For testing the plumbing: a few days of data, and one model too small to learn.
+tasks: [district]
 seeds: [0]
 district.days: 3
 tune_rules.generations: 5
 tune_rules.population: 10
 collect.episodes: 8
+collect.mix.random.weight: 0
+train_dt.horizon: 24
 train_dt.width: 16
 train_dt.layers: 1
 train_dt.updates: 20
 train_dt.warmup_updates: 5
 train_dt.log_every: 10
 train_dt.evaluate_every: 10
+train_world_model.enabled: false
+train_world_model.pretrain: 5
+train_world_model.steps: 200
+train_world_model.train_every: 40
+train_world_model.log_every: 4000
+train_world_model.eval_every: 12000
+train_world_model.observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
+train_world_model.pred_discount: false
+train_world_model.loss_scales.reward: 5.0
+train_world_model.reward_norm.scale: 1.0
+train_world_model.imag_horizon: 8
+train_world_model.imag_starts: 192
+train_world_model.discount_lambda: 0.8
+train_world_model.actor_returns: first
+train_world_model.actor_ent: 0.003
+train_world_model.actor.init_std: -7.0
+train_world_model.actor.min_std: 0.04

@@ -8,10 +8,10 @@ from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import Behaviour, collect, describe
 from rlyard.pipeline.stage import run_stage
 from rlyard.system.files import folder_bytes, write_json
-from rlyard.tasks.district.task import DistrictTask
+from rlyard.tasks.loading import load_task
 
 with run_stage() as stage:
-    config, task = stage.params.collect, DistrictTask.load(stage.paths.prepared)
+    config, task = stage.params.collect.on(stage.paths.task), load_task(stage.paths.prepared)
     behaviours = {}
     for name, episodes in config.episodes_by_name().items():
         each = config.mix[name]
@@ -26,7 +26,7 @@ with run_stage() as stage:
     def log_episode(name: str, summary: dict[str, Any]) -> None:
         stage.log(next(numbers), {"episode/score": summary["score"]})
 
-    with task.make_env("train") as env:
+    with task.make_training_env() as env:
         summaries = collect(
             env,
             behaviours,

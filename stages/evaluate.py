@@ -4,9 +4,10 @@ import numpy as np
 
 from rlyard.agents.loading import make_policy
 from rlyard.evaluation.scoring import Entrant, score_entrants
+from rlyard.pipeline.params import DISTRICT_RULES
 from rlyard.pipeline.stage import run_stage
 from rlyard.system.files import write_json
-from rlyard.tasks.district.task import DistrictTask
+from rlyard.tasks.loading import load_task
 from rlyard.tasks.rollout import Replay
 
 with run_stage() as stage:
@@ -15,24 +16,27 @@ with run_stage() as stage:
     def named(agent: str, policy: str, seed: int | None = None, refereed: bool = False) -> Entrant:
         return Entrant(agent, lambda split: make_policy(policy, paths.teachers), seed, refereed)
 
+    baselines = [named("random", "random")]
+    if paths.task == "district":
+        oracle = Entrant("oracle", lambda split: Replay(np.load(paths.oracle_actions(split))))
+        baselines = [*(named(rule, rule) for rule in DISTRICT_RULES), oracle]
     entrants = [
         # The user's own come first, so that a fault in one shows before the long work.
         *(named(agent, policy) for agent, policy in config.controllers.items()),
-        *(named(rule, rule) for rule in ("no_control", "greedy_rule", "hourly_rule")),
-        Entrant("oracle", lambda split: Replay(np.load(paths.oracle_actions(split)))),
+        *(each for each in baselines if each.agent not in config.controllers),
         *(
             named(agent, str(paths.policy(agent, seed)), seed, config.referee)
-            for agent in dict.fromkeys(config.learners)
+            for agent in stage.params.learners
             for seed in stage.params.seeds
         ),
     ]
     records = []
-    for record in score_entrants(DistrictTask.load(paths.prepared), entrants):
+    for record in score_entrants(load_task(paths.prepared), entrants):
         records.append(record)
         name, step = f"{record['agent']}/{record['split']}", record["seed"] or 0
         stage.log(step, {name: record["score"]}, quiet=True)
         if record["seed"] is not None:
-            confirmed = ", confirmed by CityLearn" * (record["citylearn_score"] is not None)
+            confirmed = ", confirmed by CityLearn" * (record.get("citylearn_score") is not None)
             print(f"{name}, seed {step}: {record['score']:.3f}{confirmed}")
     write_json(paths.evaluation, records)
     stage.artifact(paths.evaluation)

@@ -14,7 +14,7 @@ from rlyard.system.tables import write_table
 def cost_of(paths: TaskPaths, agent: str, seed: int | None) -> dict[str, Any] | None:
     if agent in stage.params.evaluate.controllers:
         return None  # Made elsewhere, at a cost that we don't know.
-    if agent in ("no_control", "greedy_rule"):
+    if agent in ("no_control", "greedy_rule", "random"):
         return {"env_steps": 0, "train_seconds": 0}
     return read_json(paths.training(agent, seed))
 
@@ -23,7 +23,8 @@ with run_stage() as stage:
     rows, metrics = [], {}
     for task in stage.params.tasks:
         paths = TaskPaths(task)
-        ranking = rank(task, read_json(paths.evaluation), partial(cost_of, paths))
+        records = read_json(paths.evaluation)
+        ranking = rank(task, records, partial(cost_of, paths), lower_is_better=task == "district")
         plot_leaderboard(ranking, REPORTS / "plots" / f"{task}.png")
         metrics[task] = {
             agent: {split: row["score"] for split, row in own.items()}
@@ -32,7 +33,12 @@ with run_stage() as stage:
         rows += ranking
     write_json(LEADERBOARD, rows)
     write_json(REPORTS / "metrics.json", metrics)
-    validation = [(row["agent"], row["score"]) for row in rows if row["split"] == "validation"]
+    several = len(stage.params.tasks) > 1
+    validation = [
+        (f"{row['task']}: " * several + row["agent"], row["score"])
+        for row in rows
+        if row["split"] == "validation"
+    ]
     write_table(REPORTS / "validation.csv", ["agent", "score"], validation)
 
     scores = {f"{row['task']}/{row['agent']}/{row['split']}": row["score"] for row in rows}

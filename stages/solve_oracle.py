@@ -6,13 +6,14 @@ import numpy as np
 
 from rlyard.agents.rules.simple import battery_mask
 from rlyard.evaluation.oracle import plan
-from rlyard.pipeline.stage import run_stage
+from rlyard.pipeline.stage import Stage, run_stage
 from rlyard.system.files import atomic_folder
 from rlyard.tasks.district.config import SPLITS
 from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.task import DistrictTask
 
-with run_stage() as stage:
+
+def solve(stage: Stage) -> None:
     task, started = DistrictTask.load(stage.paths.prepared), time.perf_counter()
     with atomic_folder(stage.paths.policy("oracle")) as folder:
         for split in SPLITS:
@@ -22,3 +23,11 @@ with run_stage() as stage:
             stage.log(0, {f"{split}/score": plant.score(actions)})
             np.save(folder / f"{split}.npy", actions[..., None] * battery_mask(env.context))
     stage.record_cost(stage.paths.training("oracle"), 0, time.perf_counter() - started)
+
+
+with run_stage() as stage:
+    if stage.paths.task == "district":
+        solve(stage)
+    else:
+        results = stage.paths.training("oracle").parent
+        stage.skip("only the district has an oracle", stage.paths.policy("oracle"), results)

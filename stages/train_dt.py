@@ -7,15 +7,15 @@ from rlyard.data.storage import load_dataset
 from rlyard.pipeline.stage import run_stage
 from rlyard.system.devices import choose_device, describe_device
 from rlyard.system.tables import write_table
-from rlyard.tasks.district.task import DistrictTask
+from rlyard.tasks.loading import load_task
 
 with run_stage(trains=True) as stage:
-    task, device = DistrictTask.load(stage.paths.prepared), stage.params.compute.device
+    task, device = load_task(stage.paths.prepared), stage.params.compute.device
     data = load_dataset(stage.paths.offline)
     print(f"Training on {data.steps:,} steps ({describe_device(choose_device(device))})")
     validation = Validation(
         partial(task.make_env, "validation"),
-        lower_is_better=True,
+        lower_is_better=task.lower_is_better,
         make_preview_env=task.make_preview_env,
     )
     checkpoint = stage.resume_folder / "checkpoint.safetensors"

@@ -3,11 +3,12 @@
 import time
 
 from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
-from rlyard.pipeline.stage import run_stage
+from rlyard.pipeline.stage import Stage, run_stage
 from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.task import DistrictTask
 
-with run_stage() as stage:
+
+def tune(stage: Stage) -> None:
     task, started = DistrictTask.load(stage.paths.prepared), time.perf_counter()
     with task.make_env("train") as env:
         plant = Plant(env)
@@ -19,3 +20,13 @@ with run_stage() as stage:
     stage.artifact(folder, "policy")
     seconds = time.perf_counter() - started
     stage.record_cost(stage.paths.training("hourly_rule"), plant.env_steps, seconds)
+
+
+with run_stage() as stage:
+    if stage.paths.task == "district":
+        tune(stage)
+    else:
+        results = stage.paths.training("hourly_rule").parent
+        stage.skip(
+            "only the district has an hourly_rule", stage.paths.policy("hourly_rule"), results
+        )

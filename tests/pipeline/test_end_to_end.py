@@ -16,7 +16,8 @@ from rlyard.system.locations import PACKAGE
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 
-STAGES = ["prepare", "tune_rules", "solve_oracle", "collect", "train_dt", "evaluate", "report"]
+STAGES = ["prepare", "tune_rules", "solve_oracle", "collect"]
+STAGES += ["train_world_model", "train_dt", "evaluate", "report"]
 CONTROLLER = """
 class Trickle:
     def reset(self, context):
@@ -65,7 +66,7 @@ def test_every_controller_is_ranked_on_every_split(finished):
     rows = {(row["agent"], row["split"]): row for row in leaderboard(root)}
     agents = {"no_control", "greedy_rule", "hourly_rule", "oracle", "dt", "trickle"}
     assert set(rows) == {(a, split) for a in agents for split in ("train", "validation", "test")}
-    assert all(agent in printed for agent in agents) and "[8/8]" in printed
+    assert all(agent in printed for agent in agents) and "[10/10]" in printed
     assert rows["no_control", "test"]["score"] == 1
     assert {agent for (agent, _), row in rows.items() if not row["legal"]} == {"oracle"}
     dt = rows["dt", "test"]
@@ -141,6 +142,7 @@ def test_a_changed_param_reruns_its_stage_and_what_follows(copy, setting, first)
     ("file", "expected"),
     [
         ("agents/dt/model.py", ["train_dt", "evaluate", "report"]),
+        ("agents/dreamer/rssm.py", ["train_world_model", "evaluate", "report"]),
         ("evaluation/plots.py", ["report"]),
         ("tasks/district/physics.py", STAGES),
         ("tasks/district/__pycache__/physics.nbi", []),
@@ -171,4 +173,4 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
     assert outputs(root) == outputs(finished[0])
     assert "models/district/dt/seed-1" in outputs(root)[0]
     parents = [run.data.tags.get("mlflow.parentRunId") for run in mlflow_runs(root)[1]]
-    assert len(parents) == 9 and len(set(parents) - {None}) == 1
+    assert len(parents) == 11 and len(set(parents) - {None}) == 1

@@ -31,6 +31,12 @@ def root(tmp_path):
         ("train_dt.updates=true", "must not be true or false"),
         ("train_dt.heads=3", "multiple of heads"),
         ("district.engine=quick", "'fast' or 'citylearn'"),
+        ("train_world_model.rssm.dete=1", "Did you mean deter"),
+        ("train_world_model.setting=big", "'paper', 'small'"),
+        ("train_world_model.action_repeat=2", "collect records every step"),
+        ("tasks=[Pendulum-v9]", "tasks: Pendulum-v9 is not a Gymnasium environment"),
+        ("tasks=[CartPole-v1]", "collect.mix: .*Give random a weight"),
+        ("tasks=['mine:make']", "a name in gymnasium.environments"),
         ("seeds=[1, 1]", "each only once"),
         ("seeds.first=1", "not a block of keys"),
         ("seeds=[1", "not valid YAML"),
@@ -58,7 +64,7 @@ def test_an_exponent_without_a_point_is_a_number(root):
 
 def test_default_undoes_every_preset_down_to_the_comments(root):
     original, default = (root / "params.yaml").read_text(), read_preset(root, "default")
-    for name in ("tiny", "smoke", "full"):
+    for name in ("tiny", "smoke", "control", "full"):
         values = read_preset(root, name)
         assert set(values) == set(default)
         ParamsEdit(root, values).write()

@@ -18,7 +18,10 @@ _MEASURES = ("score", "price", "emission", "grid", "citylearn_score")
 
 
 def rank(
-    task: str, records: Sequence[Row], cost_of: Callable[[str, int | None], Row | None]
+    task: str,
+    records: Sequence[Row],
+    cost_of: Callable[[str, int | None], Row | None],
+    lower_is_better: bool = True,
 ) -> list[Row]:
     """Rows in order of validation score, best first. The test split decides nothing.
 
@@ -27,25 +30,37 @@ def rank(
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for record in records:
         groups[record["agent"], record["split"]].append(record)
-    rows = []
+    rows: list[Row] = []
     for (agent, split), runs in groups.items():
         costs = [cost_of(agent, run["seed"]) or {} for run in runs]
         steps = _mean([cost.get("env_steps") for cost in costs])
         rows.append(
             {"task": task, "agent": agent, "split": split}
-            | {name: _mean([run[name] for run in runs]) for name in _MEASURES}
+            | {name: _mean([run.get(name) for run in runs]) for name in _MEASURES}
             | {
                 "seeds": [run["seed"] for run in runs if run["seed"] is not None],
                 "scores": [run["score"] for run in runs],
                 "env_steps": None if steps is None else round(steps),
                 "train_seconds": _mean([cost.get("train_seconds") for cost in costs]),
-                "rules": runs[0]["rules"],
+                "rules": runs[0].get("rules"),
+                "lower_is_better": lower_is_better,
                 "legal": agent != "oracle",
                 "format_version": FORMAT_VERSION,
             }
         )
     validation = {row["agent"]: row["score"] for row in rows if row["split"] == "validation"}
-    return sorted(rows, key=lambda row: (validation[row["agent"]], row["agent"]))
+    sign = 1 if lower_is_better else -1
+    return sorted(rows, key=lambda row: (sign * validation[row["agent"]], row["agent"]))
+
+
+def title_of(row: Row) -> str:
+    return f"{row['task']}, {row['rules']} rules" if row["rules"] else row["task"]
+
+
+def meaning_of_score(row: Row) -> str:
+    if row["lower_is_better"]:
+        return "Lower is better; idle batteries score 1."
+    return "Mean return; higher is better."
 
 
 def _mean(values: list[float | None]) -> float | None:
@@ -73,15 +88,17 @@ def _short(count: int) -> str:
 
 def _table(rows: Sequence[Row]) -> Table:
     agents = by_agent(rows)
-    notes = ["Lower is better; idle batteries score 1. Ranked on validation."]
+    notes = [f"{meaning_of_score(rows[0])} Ranked on validation."]
+    digits = 1 if max(abs(row["score"]) for row in rows) >= 100 else 3
     if not all(row["legal"] for row in rows):
         notes.append("* Knows the future, so it is not a legal controller.")
     if any(row["citylearn_score"] is not None for row in rows):
         notes.append("✓ Scored by the real CityLearn too.")
-    if absent := [term for term in ("price", "emission", "grid") if rows[0][term] is None]:
+    absent = [term for term in ("price", "emission", "grid") if rows[0][term] is None]
+    if absent and rows[0]["rules"]:
         notes.append(f"The score leaves out {' and '.join(absent)}: there is no data for it.")
     result = Table(
-        title=f"{rows[0]['task']}, {rows[0]['rules']} rules",
+        title=title_of(rows[0]),
         caption="\n".join(notes),
         box=box.SIMPLE_HEAD,
         title_justify="left",
@@ -96,8 +113,8 @@ def _table(rows: Sequence[Row]) -> Table:
         result.add_row(
             Text(agent + " *" * (not first["legal"])),
             *(
-                f"{'✓ ' * (own[split]['citylearn_score'] is not None)}{own[split]['score']:.3f}"
-                for split in splits
+                "✓ " * (row["citylearn_score"] is not None) + f"{row['score']:.{digits}f}"
+                for row in map(own.__getitem__, splits)
             ),
             str(len(first["seeds"]) or ""),
             _short(first["env_steps"]) if first["env_steps"] else "",

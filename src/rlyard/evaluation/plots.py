@@ -7,7 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from rlyard.evaluation.leaderboard import Row, by_agent
+from rlyard.evaluation.leaderboard import Row, by_agent, meaning_of_score, title_of
 from rlyard.system.files import atomic_file
 
 _SPLIT_STYLES = {
@@ -32,9 +32,10 @@ def plot_leaderboard(rows: Sequence[Row], path: Path) -> None:
     ]
     axes.set_yticks(range(len(agents)), labels, parse_math=False)
     axes.set_ylim(len(agents) - 0.5, -0.5)
-    axes.axvline(1, color="#52606d", linewidth=0.8, linestyle="--")
-    axes.set_xlabel("Score (lower is better; idle batteries score 1)")
-    axes.set_title(f"{rows[0]['task']}, {rows[0]['rules']} rules", loc="left")
+    if rows[0]["task"] == "district":
+        axes.axvline(1, color="#52606d", linewidth=0.8, linestyle="--")
+    axes.set_xlabel(meaning_of_score(rows[0]))
+    axes.set_title(title_of(rows[0]), loc="left")
     axes.grid(color="#e4e7eb")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper right", ncols=3, frameon=False)

@@ -14,7 +14,8 @@ from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.interface import Policy
-from rlyard.tasks.rollout import Outcome, play
+from rlyard.tasks.loading import Task
+from rlyard.tasks.rollout import Outcome, mean_score, play
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +43,19 @@ def play_as_trained(env: DistrictEnv, policy: Policy, seed: int = 0) -> Outcome:
         env.reward = usual
 
 
-def score_entrants(task: DistrictTask, entrants: Sequence[Entrant]) -> Iterator[dict[str, Any]]:
+def score_entrants(task: Task, entrants: Sequence[Entrant]) -> Iterator[dict[str, Any]]:
     """One record for each entrant on each split. A referee's disagreement raises."""
+    if isinstance(task, DistrictTask):
+        yield from _score_on_district(task, entrants)
+        return
+    for split in SPLITS:
+        with task.make_env(split) as env:
+            for entrant in entrants:
+                score = mean_score(env, entrant.make_policy(split))
+                yield {"agent": entrant.agent, "seed": entrant.seed, "split": split, "score": score}
+
+
+def _score_on_district(task: DistrictTask, entrants: Sequence[Entrant]) -> Iterator[dict[str, Any]]:
     for split in SPLITS:
         with ExitStack() as stack:
             env, real = stack.enter_context(task.make_env(split)), None

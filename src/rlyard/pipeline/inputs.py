@@ -36,6 +36,22 @@ def check_inputs(params: Params) -> None:
         for split in SPLITS:
             key = f"district.{split}"
             check_source(getattr(params.district, split))
+        for task in params.tasks:
+            key = "tasks"
+            if task != "district":
+                from rlyard.tasks.gymnasium import env_maker
+
+                env_maker(params.gymnasium.environments.get(task, task))
+                key = "collect.mix"
+                if not any(each.weight for each in params.collect.on(task).mix.values()):
+                    raise UserError(
+                        f"the district's rules can't play {task}. Give random a weight."
+                    )
+                for key in ("train_dt.observations", "train_world_model.observations"):
+                    if getattr(params, key.partition(".")[0]).observations:
+                        raise UserError(
+                            f"the observations of {task} have no names. Set it to null."
+                        )
         for stage, key, name in _policies(params):  # noqa: B007 - the handler names the key
             check_policy_name(name, TaskPaths("district").teachers)
             if stage == "collect" and Path(name).resolve().is_relative_to(Path("models").resolve()):
@@ -51,6 +67,7 @@ def warn_of_unwatched(params: Params, stage: str, dependencies: list[Path]) -> N
     names = [name for owner, _, name in _policies(params) if owner == script]
     if script == "prepare":
         names = [getattr(params.district, split) for split in SPLITS]
+        names += filter(is_reference, params.gymnasium.environments.values())
     for name in sorted(set(names) - known):
         path = local_source(name) if is_reference(name) else Path(name)
         if path and not any(path.resolve().is_relative_to(d.resolve()) for d in dependencies):

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.system.settings import Settings
 from rlyard.tasks.district.config import DistrictConfig
+from rlyard.tasks.gymnasium_config import GymnasiumConfig
 
 Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
-Learner = Literal["dt"]
-BASELINES = ("no_control", "greedy_rule", "hourly_rule", "oracle")
+Learner = Literal["dt", "dreamer"]
+DISTRICT_RULES = ("no_control", "greedy_rule", "hourly_rule")
 
 
 class Compute(Settings):
@@ -55,6 +58,13 @@ class Collect(Settings):
             raise ValueError("mix needs a policy with a weight above 0")
         return self
 
+    def on(self, task: str) -> Self:
+        """Without the policies that don't apply to this task."""
+        if task == "district":
+            return self
+        mix = {name: each for name, each in self.mix.items() if each.policy not in DISTRICT_RULES}
+        return self.model_copy(update={"mix": mix})
+
     def episodes_by_name(self) -> dict[str, int]:
         """Shares the episodes out by weight. Those left over go to the largest remainders."""
         total = sum(each.weight for each in self.mix.values())
@@ -66,29 +76,59 @@ class Collect(Settings):
         return counts
 
 
+class TrainWorldModel(DreamerConfig):
+    enabled: bool = True
+
+    @model_validator(mode="after")
+    def _suits_the_stage(self) -> Self:
+        if self.action_repeat > 1:
+            raise ValueError("action_repeat must be 1, since collect records every step")
+        if not (self.steps or self.pretrain):
+            raise ValueError("with no online steps, pretrain must be above 0")
+        return self
+
+
 class Evaluate(Settings):
-    learners: tuple[Learner, ...] = ("dt",)
+    learners: tuple[Learner, ...] = ("dt", "dreamer")
     controllers: Mapping[str, str] = Field(default_factory=dict)
     referee: bool = True
 
     @model_validator(mode="after")
     def _names_are_free(self) -> Self:
-        if taken := set(self.controllers) & {*BASELINES, *self.learners}:
+        if taken := set(self.controllers) & {*DISTRICT_RULES, "oracle", *self.learners}:
             raise ValueError(f"controllers needs another name than {taken.pop()}, which is ours")
         return self
 
 
 class Params(Settings):
     format_version: Literal[1] = 1
-    tasks: tuple[Literal["district"], ...] = Field(min_length=1)
+    tasks: tuple[str, ...] = Field(min_length=1)
     seeds: tuple[Seed, ...] = Field(min_length=1)
     # The blocks are required because dvc.yaml names them.
     compute: Compute
     district: DistrictConfig
+    gymnasium: GymnasiumConfig
     tune_rules: TuneRules
     collect: Collect
     train_dt: DecisionTransformerConfig
+    train_world_model: TrainWorldModel
     evaluate: Evaluate
+
+    @property
+    def learners(self) -> list[str]:
+        """Those that are both trained and evaluated."""
+        skipped = () if self.train_world_model.enabled else ("dreamer",)
+        return [name for name in dict.fromkeys(self.evaluate.learners) if name not in skipped]
+
+    @field_validator("tasks")
+    @classmethod
+    def _fit_a_path(cls, tasks: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"[A-Za-z][\w.-]*", task, re.ASCII) for task in tasks):
+            raise ValueError(
+                "should be names of letters, digits, - and _. "
+                "Give any other id, or a module:factory, a name in gymnasium.environments"
+            )
+        return tasks
 
     @field_validator("tasks", "seeds")
     @classmethod

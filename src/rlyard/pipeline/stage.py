@@ -8,10 +8,13 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from rlyard.pipeline import paths
 from rlyard.pipeline.inputs import warn_of_unwatched
@@ -26,6 +29,7 @@ from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
 from rlyard.tracking.relay import relay
 from rlyard.tracking.telemetry import Telemetry
+from rlyard.tracking.videos import encode_gif
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,22 @@ class Stage:
     def artifact(self, path: Path, name: str | None = None) -> None:
         """Keep a copy of a file or folder with this stage's MLflow run."""
         self._journal.add_artifact(path, name or path.name)
+
+    def video(self, step: int, name: str, frames: np.ndarray) -> None:
+        """Send (time, height, width, 3) bytes to MLflow and TensorBoard."""
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, f"{name}-{step}.gif")
+            file.write_bytes(encode_gif(frames))
+            self.artifact(file)
+        for output in self._outputs:
+            if isinstance(output, TensorBoardOutput):
+                output.add_video(step, name, frames)
+
+    def skip(self, reason: str, *folders: Path) -> None:
+        """Do nothing. dvc.yaml can't leave a stage out, so its outputs are empty folders."""
+        print(f"Skipped: {reason}.")
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
 
     def record_cost(self, path: Path, env_steps: int, seconds: float) -> None:
         """Write what making a controller cost, for the leaderboard."""

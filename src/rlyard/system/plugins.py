@@ -22,7 +22,8 @@ def is_reference(text: str) -> bool:
 def search_folders() -> list[Path]:
     """Where modules are looked for after the installed packages."""
     workspace = enclosing_workspace()
-    return [Path.cwd()] + ([workspace / "controllers", workspace] if workspace else [])
+    inside = [workspace / "controllers", workspace / "inputs", workspace] if workspace else []
+    return [Path.cwd(), *inside]
 
 
 def local_source(reference: str) -> Path | None:
@@ -43,7 +44,8 @@ def import_factory(reference: str) -> Callable[..., Any]:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise UserError(
-            f"{reference}: no module named {error.name}. Put it in controllers/, or install it."
+            f"{reference}: no module named {error.name}. "
+            "Put it in controllers/ (an environment in inputs/), or install it."
         ) from None
     factory: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(factory):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, read_versioned, write_json
@@ -24,6 +24,7 @@ class DistrictTask:
     rules: str
     engine: str
     reward: Reward
+    lower_is_better: ClassVar[bool] = True
 
     @classmethod
     def load(cls, folder: Path) -> DistrictTask:
@@ -39,6 +40,9 @@ class DistrictTask:
         return DistrictEnv(
             self.folder / split, self.rules, engine or self.engine, self.reward, copies
         )
+
+    def make_training_env(self) -> DistrictEnv:
+        return self.make_env("train")
 
     def make_preview_env(self, copies: int = 1) -> DistrictEnv:
         """The first weeks of validation, for a quick look during training."""

@@ -1,0 +1,70 @@
+"""Dreamer's memory and disk on the district, over ten times the steps of params.yaml.
+
+    rlyard run collect && python benchmarks/dreamer_memory.py
+
+The settings are the stage's. The replay's capacity is the offline data plus one run's steps, so it
+is full for the last nine tenths.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from rlyard.agents.dreamer.training import Clock, Judge, train
+from rlyard.data.storage import load_dataset
+from rlyard.pipeline.params_file import read_params
+from rlyard.pipeline.paths import TaskPaths
+from rlyard.system.cores import limit_threads
+from rlyard.system.files import folder_bytes
+from rlyard.tasks.loading import load_task
+from rlyard.tasks.rollout import mean_score
+
+ALLOWED_GROWTH = 0.03
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--times", type=int, default=10)
+    times = parser.parse_args().times
+    limit_threads(1)
+    paths, usual = TaskPaths("district"), read_params(Path.cwd()).train_world_model
+    task, data = load_task(paths.prepared), load_dataset(paths.offline)
+    replay = usual.replay.model_copy(update={"capacity": data.steps + usual.steps})
+    config = usual.model_copy(update={"steps": times * usual.steps, "replay": replay})
+    once_full = []
+
+    def log(clock: Clock, metrics: dict[str, Any]) -> None:
+        if "fps" in metrics:
+            memory, disk = (
+                psutil.Process().memory_info().rss / 1e6,
+                folder_bytes(Path(folder)) / 1e6,
+            )
+            held = metrics["loaded_steps"]
+            print(
+                f"{clock.frames:>9,} steps: {memory:.0f} MB, {disk:.0f} MB on disk, {held:,} held"
+            )
+            if held < metrics["total_steps"] - 2 * config.replay.piece * env.context.batch_size:
+                once_full.append(memory)
+
+    env, validation = task.make_training_env(), task.make_env("validation")
+    judge = Judge(lambda policy: mean_score(validation, policy), task.lower_is_better)
+    with tempfile.TemporaryDirectory() as folder:
+        trained = train(env, config, Path(folder), data, judge, log=log)
+    first, *_, last = (part.mean() for part in np.array_split(once_full, 4))
+    print(
+        f"With a full replay: {first:.0f} MB in the first quarter, {last:.0f} MB in the last. "
+        f"Best validation score {trained.score:.3f}, after {trained.seconds:.0f} s."
+    )
+    if not last <= first * (1 + ALLOWED_GROWTH):
+        sys.exit(f"Memory grew by more than {ALLOWED_GROWTH:.0%}.")
+
+
+if __name__ == "__main__":
+    main()

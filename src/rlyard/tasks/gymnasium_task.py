@@ -1,0 +1,95 @@
+"""A Gymnasium environment as the pipeline sees it. Its splits are episodes with different seeds."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import gymnasium
+from gymnasium.spaces import Box, Discrete
+from gymnasium.wrappers import FlattenObservation, TimeLimit
+
+from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.files import atomic_folder, read_versioned, write_json
+from rlyard.system.plugins import is_reference, local_source
+from rlyard.tasks.gymnasium import GymBatch, env_maker
+from rlyard.tasks.gymnasium_config import GymnasiumConfig
+
+FORMAT_VERSION = 1
+# Training draws its seeds from below 2**31, so no episode of one split is also in another.
+_FIRST_SEEDS = {"train": 0, "validation": 2**31, "test": 2**31 + 2**30}
+
+
+@dataclass(frozen=True)
+class GymnasiumTask:
+    name: str
+    config: GymnasiumConfig
+    lower_is_better: ClassVar[bool] = False
+
+    @classmethod
+    def load(cls, folder: Path) -> GymnasiumTask:
+        stored = read_versioned(folder / "task.json", FORMAT_VERSION)
+        return cls(stored["task"], GymnasiumConfig.parse(stored["config"], str(folder)))
+
+    @property
+    def environment(self) -> str:
+        return self.config.environments.get(self.name, self.name)
+
+    @property
+    def conditions(self) -> dict[str, Any]:
+        return {"task": self.name, "environment": self.environment}
+
+    def _make(self) -> gymnasium.Env:
+        env = env_maker(self.environment)()
+        if not isinstance(env, gymnasium.Env):
+            raise UserError(f"{self.environment} must give a gymnasium.Env, not {type(env)}.")
+        if not isinstance(env.action_space, Box | Discrete):
+            raise UnsupportedSpaceError(
+                f"{self.name}: actions must be a Box or Discrete, not {env.action_space}."
+            )
+        if not (env.spec and env.spec.max_episode_steps):
+            env = TimeLimit(env, self.config.time_limit)
+        if not env.observation_space.is_np_flattenable:
+            raise UnsupportedSpaceError(f"{self.name}: can't flatten {env.observation_space}.")
+        return env if isinstance(env.observation_space, Box) else FlattenObservation(env)
+
+    def make_env(self, split: str, copies: int = 1) -> GymBatch:
+        count = getattr(self.config.episodes, split)
+        return GymBatch(self._make, count, copies, first_seed=_FIRST_SEEDS[split])
+
+    def make_training_env(self) -> GymBatch:
+        return GymBatch(self._make)
+
+    def make_preview_env(self, copies: int = 1) -> GymBatch:
+        return self.make_env("validation", copies)
+
+
+def prepare(name: str, config: GymnasiumConfig, folder: Path) -> dict[str, dict[str, int]]:
+    """Check the environment, and write the task to `folder`. Returns the splits' sizes."""
+    own = {key: value for key, value in config.environments.items() if key == name}
+    task = GymnasiumTask(name, config.model_copy(update={"environments": own}))
+    with task.make_training_env() as env:
+        env.reset(0)
+    stored = {"format_version": FORMAT_VERSION, "config": task.config.model_dump()}
+    with atomic_folder(folder, marker="task.json") as draft:
+        write_json(
+            draft / "task.json", stored | task.conditions | {"code": _hash(task.environment)}
+        )
+    return {split: {"episodes": count} for split, count in config.episodes}
+
+
+def _hash(environment: str) -> str | None:
+    """Of the user's own code, so that a change to it makes the later stages stale."""
+    source = local_source(environment) if is_reference(environment) else None
+    if source is None:
+        return None
+    # A module may use its neighbours in inputs/, and a package anything inside it.
+    source = source.parent if source.parent.name == "inputs" else source
+    files = sorted(source.rglob("*")) if source.is_dir() else [source]
+    digest = hashlib.sha256()
+    for file in files:
+        if file.is_file() and "__pycache__" not in file.parts:
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
