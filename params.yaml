@@ -39,7 +39,7 @@ collect:
   mix:
     hourly: {policy: hourly_rule, weight: 2}
     hourly_noisy: {policy: hourly_rule, weight: 3, noise: 0.03}
-    hourly_scaled: {policy: hourly_rule, weight: 6, noise: 0.02, scale: [0.0, 1.3]}
+    hourly_scaled: {policy: hourly_rule, weight: 6, noise: 0.02, scale: [-0.5, 1.3]}
     greedy: {policy: greedy_rule, weight: 1}
     greedy_scaled: {policy: greedy_rule, weight: 3, noise: 0.03, scale: [0.0, 1.1]}
     random: {policy: random, weight: 0}
