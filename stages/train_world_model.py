@@ -41,6 +41,8 @@ def train_and_inspect(stage: Stage) -> None:
 
     results, model = cost.parent, trained.policy.model
     prediction = predict_windows(model, episodes)
+    if not prediction.real:  # The decoder has no keys.
+        return
     own, repeating = prediction.errors()
     rows = list(zip(range(1, len(own) + 1), own.tolist(), repeating.tolist(), strict=True))
     write_table(results / "open_loop.csv", ["horizon", "model", "repeating"], rows)
@@ -50,7 +52,7 @@ def train_and_inspect(stage: Stage) -> None:
     plot_errors(own, repeating, results / "open_loop.png")
     if series := trajectories(model, prediction):
         plot_trajectories(series, prediction.context, results / "trajectories.png")
-    for key in model.observations.images:
+    for key in model.observations.images.keys() & prediction.real.keys():
         stage.video(0, f"held_out_{key}", prediction.video(key))
     for file in sorted(results.iterdir()):
         stage.artifact(file)

@@ -154,7 +154,7 @@ def test_mlflow_keeps_one_run_through_a_resume(config, tmp_path):
         ("action_space", spaces.MultiDiscrete([2, 2]), "Box or Discrete, not MultiDiscrete"),
         ("action_space", spaces.Box(-np.inf, np.inf, (1,)), "finite bounds"),
         ("action_space", spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(2)), "not a, b"),
-        ("observation_space", spaces.Dict(mission=spaces.Text(5)), "observation mission, Text"),
+        ("observation_space", spaces.Dict(mission=spaces.Text(5)), "observation Text.*'mission'"),
         ("observation_space", spaces.Tuple([spaces.Discrete(2)]), "Flatten it"),
         ("observation_space", spaces.Box(0, 255, (3, 64, 64), np.uint8), "channels last"),
     ],
@@ -178,3 +178,29 @@ def test_other_mistakes_are_named_and_cost_no_files(config, tmp_path):
     with pytest.raises(UserError, match="TensorFlow run"):
         dv2.train(Match(), config)
     assert not (tmp_path / "run/config.yaml").exists()
+
+
+def test_an_evaluation_ends_even_if_the_policy_would_never_finish(config):
+    class EndlessWhenEvaluated(Match):
+        def reset(self, *, seed=None, options=None):
+            self.endless = seed >= 2**31
+            return super().reset(seed=seed)
+
+        def step(self, action):
+            *rest, over, info = super().step(action)
+            return *rest, over and not self.endless, info
+
+    dv2.train(EndlessWhenEvaluated(), config.update(eval_every=30))
+    assert [line["eval_length"] for line in lines(config) if "eval_length" in line] == [1000]
+
+
+def test_ctrl_c_leaves_a_policy_and_a_key_of_one_s_own_gets_a_notice(config, tmp_path):
+    def interrupt(summaries):
+        raise KeyboardInterrupt
+
+    with (
+        pytest.warns(UserWarning, match="doesn't use the key level"),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        dv2.train(Match(), dv2.Config({**config, "level": 3}), [interrupt])
+    assert play(GymBatch(Match), rlyard.load_policy(tmp_path / "run/policy")).env_steps == 6

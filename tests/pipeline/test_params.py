@@ -35,7 +35,7 @@ def root(tmp_path):
         ("train_world_model.setting=big", "'paper', 'small'"),
         ("train_world_model.action_repeat=2", "collect records every step"),
         ("tasks=[Pendulum-v9]", "tasks: Pendulum-v9 is not a Gymnasium environment"),
-        ("tasks=[CartPole-v1]", "collect.mix: .*Give random a weight"),
+        ("tasks=[CartPole-v1]", "only the district's rules .* --preset control"),
         ("tasks=['mine:make']", "a name in gymnasium.environments"),
         ("seeds=[1, 1]", "each only once"),
         ("seeds.first=1", "not a block of keys"),

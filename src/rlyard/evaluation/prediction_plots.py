@@ -47,8 +47,6 @@ def plot_errors(model: np.ndarray, repeating: np.ndarray, path: Path) -> None:
     axes, steps = figure.subplots(), np.arange(1, len(model) + 1)
     axes.plot(steps, model, color=_MODEL, marker=".", label="world model")
     axes.plot(steps, repeating, color=_REAL, marker=".", label="repeating the last observation")
-    axes.set(
-        xlabel="Steps ahead", ylabel="Mean squared error, in the model's units", ylim=(0, None)
-    )
+    axes.set(xlabel="Steps ahead", ylabel="Mean squared error", ylim=(0, None))
     axes.grid(color="#e4e7eb")
     _save(figure, path)

@@ -42,16 +42,12 @@ def check_inputs(params: Params) -> None:
                 from rlyard.tasks.gymnasium import env_maker
 
                 env_maker(params.gymnasium.environments.get(task, task))
-                key = "collect.mix"
+                cure = "Start from --preset control."
                 if not any(each.weight for each in params.collect.on(task).mix.values()):
-                    raise UserError(
-                        f"the district's rules can't play {task}. Give random a weight."
-                    )
-                for key in ("train_dt.observations", "train_world_model.observations"):
-                    if getattr(params, key.partition(".")[0]).observations:
-                        raise UserError(
-                            f"the observations of {task} have no names. Set it to null."
-                        )
+                    raise UserError(f"collect.mix has only the district's rules for {task}. {cure}")
+                dreamer = params.train_world_model
+                if params.train_dt.observations or (dreamer.enabled and dreamer.observations):
+                    raise UserError(f"{task} has no names for a learner's observations. {cure}")
         for stage, key, name in _policies(params):  # noqa: B007 - the handler names the key
             check_policy_name(name, TaskPaths("district").teachers)
             if stage == "collect" and Path(name).resolve().is_relative_to(Path("models").resolve()):

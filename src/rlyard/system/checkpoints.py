@@ -40,7 +40,10 @@ def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 def _fill(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:
     shapes = {name: tensor.shape for name, tensor in module.state_dict().items()}
     if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
-        raise UserError(f"{path} holds the weights of a model with other settings.")
+        raise UserError(
+            f"{path} holds the weights of a model with other settings. "
+            "Use the settings that made it, or a new folder."
+        )
     module.load_state_dict(tensors)
 
 

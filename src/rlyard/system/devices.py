@@ -15,7 +15,10 @@ def choose_device(name: str = "auto") -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise UserError(f"device is {name}, but torch finds no GPU. Set device to auto or cpu.")
-    return torch.device(name)
+    try:
+        return torch.device(name)
+    except RuntimeError:
+        raise UserError(f"device is {name}, but should be auto, cpu or cuda.") from None
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -57,6 +57,13 @@ def atomic_folder(path: Path, marker: str | None = None) -> Iterator[Path]:
         yield draft
 
 
+def remove_partial_files(folder: Path) -> None:
+    """Delete what a killed process was writing. No other process may be using the folder."""
+    for path in folder.rglob(".partial-*"):
+        if path.is_file():
+            path.unlink()
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as draft:
         draft.write_text(text, encoding="utf-8")

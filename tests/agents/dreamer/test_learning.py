@@ -72,16 +72,18 @@ def sequences(actions):
 
 def test_plan2explore_is_curious_about_actions_that_it_has_not_seen():
     torch.manual_seed(0)
-    rates = {"expl_opt": {"lr": 0.01}, "actor_opt": {"lr": 0.01}, "actor_ent": 0}
+    rates = {"expl_opt": {"lr": 0.01}, "actor_ent": 0, "imag_horizon": 1, "discount": 0.1}
     config = tiny_dreamer(expl_behavior="Plan2Explore", disag_target="deter", **rates)
     agent = Agent(config, GymBatch(Match).context, CPU)
-    for number in range(120):
-        agent.update(sequences(np.full((6, 8, 1), -0.9)), number)
-    batch = {key: torch.tensor(each) for key, each in sequences(np.full((6, 8, 1), -0.9)).items()}
+    (actor_options,) = agent.explorer.behaviour.actor_optimizer.torch.param_groups
+    for number in range(150):
+        actor_options["lr"] = 0.01 * (number > 100)  # Until then the ensemble disagrees everywhere.
+        agent.update(sequences(np.full((6, 8, 1), -1.0)), number)
+    batch = {key: torch.tensor(each) for key, each in sequences(np.full((6, 8, 1), -1.0)).items()}
     features = agent.model.loss(batch)[1].states.features
     seen, unseen = (
         agent.explorer.novelty(Dream(features, torch.full((5, 8, 1), action), None)).mean()
-        for action in (-0.9, 0.9)
+        for action in (-1.0, 1.0)
     )
     assert unseen > 2 * seen
     assert agent.explorer.behaviour.actor(features).mode().mean() > 0.3

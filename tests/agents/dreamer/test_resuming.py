@@ -114,3 +114,30 @@ def test_divergence_fails_and_leaves_the_last_good_checkpoint(tmp_path):
     assert run(tmp_path).env_steps == 18 + 120
     with pytest.raises(UserError, match="model with other settings"):
         run(tmp_path, rssm={"deter": 9})
+
+
+@pytest.mark.parametrize(("before", "after", "updates"), [(20, 2, 30), (2, 20, 3)])
+def test_a_new_training_rate_counts_from_the_resume_on(tmp_path, before, after, updates):
+    clocks = []
+    for steps, rate in [(62, before), (122, after)]:  # Random play ends at step 22.
+        logged = []
+        run(
+            tmp_path,
+            log=lambda clock, _, into=logged: into.append(clock),
+            steps=steps,
+            train_every=rate,
+        )
+        clocks.append(logged[-1])
+    assert clocks[1].updates - clocks[0].updates == updates
+
+
+def test_a_replay_whose_checkpoint_is_gone_is_kept_and_used(tmp_path):
+    train(GymBatch(Match), tiny_dreamer(steps=60), tmp_path)
+    before = contents(tmp_path)[1]
+    (tmp_path / CHECKPOINT).unlink()
+    with pytest.raises(UserError, match="other observations or actions"):
+        train(GymBatch(lambda: Match(discrete=True)), tiny_dreamer(), tmp_path)
+    trained = train(GymBatch(Match), tiny_dreamer(steps=72, rssm={"deter": 9}), tmp_path)
+    after = contents(tmp_path)[1]
+    np.testing.assert_equal({name: after[name] for name in before}, before)
+    assert trained.env_steps == 72 and len(after) == len(before) + 2

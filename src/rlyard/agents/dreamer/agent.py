@@ -35,8 +35,9 @@ class Agent(nn.Module):
         self.mixed_precision = config.precision == 16 and has_fast_bfloat16(device)
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
+        """Named by kind too, so that one of another kind starts afresh from a checkpoint."""
         return {
-            f"{owner}.{value.name}_optimizer": value.torch
+            f"{owner}.{value.name}_{type(value.torch).__name__}": value.torch
             for owner, module in self.named_modules()
             for value in vars(module).values()
             if isinstance(value, Optimizer)

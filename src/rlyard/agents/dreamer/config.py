@@ -135,10 +135,10 @@ class DreamerConfig(Settings):
     steps: int = Field(default=100_000_000, ge=0)  # Online, the random ones included.
     prefill: int = Field(default=10_000, ge=0)
     pretrain: int = Field(default=1, ge=0)
-    train_every: int = Field(default=5, ge=1)
+    train_every: int = Field(default=5, ge=0)  # For each `…_every`, 0 is never.
     train_steps: int = Field(default=1, ge=0)
-    log_every: int = Field(default=10_000, ge=1)
-    eval_every: int = Field(default=100_000, ge=1)
+    log_every: int = Field(default=10_000, ge=0)
+    eval_every: int = Field(default=100_000, ge=0)
     eval_eps: int = Field(default=1, ge=0)
     action_repeat: int = Field(default=1, ge=1)
     time_limit: int = Field(default=0, ge=0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
@@ -22,6 +23,8 @@ from rlyard.tasks.rollout import legal_actions
 
 logger = logging.getLogger(__name__)
 
+_LONGEST_CATCH_UP = 100_000  # Decisions. A run that stops deeper in an episode starts a new one.
+
 
 def from_recording(model: WorldModel, episode: Episode) -> Arrays:
     actions = torch.tensor(episode.actions, dtype=torch.float32, device=model.device)
@@ -34,6 +37,16 @@ def from_recording(model: WorldModel, episode: Episode) -> Arrays:
         "is_last": rows == len(episode),
         "is_terminal": (rows == len(episode)) & episode.terminated,
     }
+
+
+def fits(model: WorldModel, episode: Arrays) -> bool:
+    observations = model.observations
+    shapes: dict[str, tuple[int, ...]] = {
+        "action": (model.action_scale.size,),
+        **observations.images,
+    }
+    shapes |= {key: (math.prod(c.observation_shape),) for key, c in observations.vectors.items()}
+    return shapes == {key: values.shape[1:] for key, values in episode.items() if values.ndim > 1}
 
 
 @dataclass
@@ -58,8 +71,8 @@ class Recorder:
         self._env, self._model, self._config, self._seed = env, model, model.config, seed
         self._on_piece, self._on_episode, self.tally = on_piece, on_episode, Tally()
         self._running = np.zeros(env.context.batch_size, bool)
-        self._actions: list[np.ndarray] = []  # Of this episode, so that a resumed run can redo it.
-        self._piece_start = 0
+        self._actions = bytearray()  # Of this episode, so that a resumed run can redo it.
+        self._length = self._piece_start = 0
         self.observations: dict[str, np.ndarray] = {}
 
     @property
@@ -71,7 +84,8 @@ class Recorder:
         # Below 2**31: the validation and test episodes of a task have higher seeds.
         seed = zlib.crc32(f"dreamer/{self._seed}/{self.tally.resets}".encode()) >> 1
         self.tally.resets += 1
-        size, self._actions, self._piece_start = len(self._running), [], 0
+        size, self._actions = len(self._running), bytearray()
+        self._length = self._piece_start = 0
         self._running, self._film, no = np.ones(size, bool), film, np.zeros(size, bool)
         self._logs = [EpisodeLog(self._config, film and stream == 0) for stream in range(size)]
         self._pieces: list[dict[str, np.ndarray]] = [{} for _ in range(size)]
@@ -92,16 +106,18 @@ class Recorder:
                 break
         if not np.isfinite(rewards).all():
             raise UserError(f"The environment gave the reward {rewards}, which is not finite.")
-        self._actions.append(actions)
+        self._length += 1
+        if self._length <= _LONGEST_CATCH_UP:
+            self._actions += actions.tobytes()
         self.tally.steps += int(self._running.sum())
-        ended = ~running | (len(self._actions) == self._config.time_limit)
+        ended = ~running | (self._length == self._config.time_limit)
         self._record(step.observations, actions, rewards, ended, step.terminated)
         for stream in np.flatnonzero(self._running & ended).tolist():
             self._hand_on(stream)
             self.tally.episodes += 1
             self._on_episode(self._logs[stream])
         self._running = self._running & ~ended
-        if len(self._actions) - self._piece_start == self._config.replay.piece:
+        if self._length - self._piece_start == self._config.replay.piece:
             self.cut()
 
     def _record(
@@ -111,12 +127,12 @@ class Recorder:
         row = self.observations | {
             "action": actions,
             "reward": rewards.astype(np.float32),
-            "is_first": np.full(len(actions), not self._actions),
+            "is_first": np.full(len(actions), not self._length),
             "is_last": last,
             "is_terminal": end,
         }
         seen = {**raw, **row} if isinstance(raw, Mapping) else row
-        index = len(self._actions) - self._piece_start
+        index = self._length - self._piece_start
         for stream in np.flatnonzero(self._running):
             piece = self._pieces[stream]
             for key, values in row.items():
@@ -127,7 +143,7 @@ class Recorder:
             self._logs[stream].add({key: values[stream] for key, values in seen.items()})
 
     def _piece(self, stream: int) -> Arrays:
-        rows = len(self._actions) - self._piece_start + 1
+        rows = self._length - self._piece_start + 1
         return {key: values[:rows] for key, values in self._pieces[stream].items()}
 
     def _hand_on(self, stream: int) -> None:
@@ -135,12 +151,12 @@ class Recorder:
 
     def ongoing(self) -> list[Arrays]:
         """The pieces that have a step, and have not been handed on."""
-        started = len(self._actions) > self._piece_start
+        started = self._length > self._piece_start
         return [self._piece(stream) for stream in np.flatnonzero(self._running & started).tolist()]
 
     def cut(self) -> None:
         """Hand on what there is. The next pieces start with the observations that end these."""
-        if last := len(self._actions) - self._piece_start:
+        if last := self._length - self._piece_start:
             for stream in np.flatnonzero(self._running).tolist():
                 self._hand_on(stream)
                 for values in self._pieces[stream].values():
@@ -152,10 +168,13 @@ class Recorder:
 
     def state(self) -> tuple[dict[str, Any], np.ndarray]:
         """What `catch_up` needs: notes that JSON holds, and this episode's actions."""
-        if self.between_episodes:
+        if self.between_episodes or self._length > _LONGEST_CATCH_UP:
             return {"tally": asdict(self.tally)}, np.zeros(0, np.float32)
         notes = {"fingerprint": self._fingerprint(), "cut": self._piece_start, "film": self._film}
-        return {"tally": asdict(self.tally)} | notes, np.array(self._actions, np.float32)
+        actions = np.frombuffer(self._actions.copy(), np.float32)
+        return {"tally": asdict(self.tally)} | notes, actions.reshape(
+            self._length, len(self._running), -1
+        )
 
     def catch_up(self, notes: Mapping[str, Any], actions: np.ndarray) -> None:
         """Go back to where `state` was, by taking the same actions from the same seed."""
@@ -168,10 +187,10 @@ class Recorder:
             for action in actions:
                 if not self.between_episodes:
                     self.step(action)
-                    if len(self._actions) == notes["cut"]:
+                    if self._length == notes["cut"]:
                         self.cut()
             self._on_piece, self._on_episode = callbacks
-            if len(self._actions) != len(actions) or self._fingerprint() != notes["fingerprint"]:
+            if self._length != len(actions) or self._fingerprint() != notes["fingerprint"]:
                 logger.warning("The environment doesn't repeat itself, so a new episode starts.")
                 self._running[:] = False
         self.tally = Tally(**notes["tally"])

@@ -22,9 +22,19 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 }
 
 
-def dense(inputs: int, outputs: int) -> nn.Linear:
+class _Output(nn.Linear):
+    """Keeps 32 bits under mixed precision: bfloat16 would round 90.2 to 90."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled(inputs.device.type):
+            return super().forward(inputs)
+        with torch.autocast(inputs.device.type, enabled=False):
+            return super().forward(inputs.float())
+
+
+def dense(inputs: int, outputs: int, kind: type[nn.Linear] = nn.Linear) -> nn.Linear:
     """With Glorot's initial weights and no initial bias, as in the authors' code."""
-    layer = nn.Linear(inputs, outputs)
+    layer = kind(inputs, outputs)
     nn.init.xavier_uniform_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
@@ -41,7 +51,7 @@ def mlp(
             layers.append(nn.LayerNorm(width))
         layers.append(_ACTIVATIONS[kind.act]())
         inputs = width
-    return layers if outputs is None else layers.append(dense(inputs, outputs))
+    return layers if outputs is None else layers.append(dense(inputs, outputs, _Output))
 
 
 def head(inputs: int, config: Head, outputs: int) -> nn.Sequential:

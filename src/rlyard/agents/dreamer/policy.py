@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from rlyard.agents.folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
-from rlyard.tasks.interface import Context
+from rlyard.tasks.interface import BatchEnv, Context
+from rlyard.tasks.rollout import transitions
 
 
 def perceive(
@@ -105,6 +107,16 @@ class DreamerPolicy:
         }
         with policy_folder(path, "dreamer", config) as folder:
             save_weights(self.networks, folder / WEIGHTS)
+
+
+def play_at_most(
+    env: BatchEnv, policy: DreamerPolicy, limit: int, seed: int
+) -> tuple[float, float]:
+    """The mean return and length of an episode in each stream, cut off after `limit` decisions."""
+    repeat, total, frames = policy.model.config.action_repeat, 0.0, 0.0
+    for each in islice(transitions(env, policy, seed), limit * repeat):
+        total, frames = total + each.step.rewards.mean(), frames + each.running.mean()
+    return total, frames / repeat
 
 
 def load(folder: Path, config: dict[str, Any], device: str) -> DreamerPolicy:

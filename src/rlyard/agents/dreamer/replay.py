@@ -14,7 +14,7 @@ from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_file, read_versioned, write_json
 
 FORMAT_VERSION = 1
-_FILE = re.compile(r"episode-(\d+)\.npz")
+_STAMP, _FILE = "replay.json", re.compile(r"episode-(\d+)\.npz")
 
 # Each array has a row for the first observation, and then one a step. A row holds the action and
 # the reward that led to its observation.
@@ -33,13 +33,21 @@ class Replay:
 
     def __init__(self, folder: Path, config: ReplayConfig, span: Sequence[int] = (0, 0)) -> None:
         self._folder, self._config, (self._first, end) = folder, config, span
-        stamp = folder / "replay.json"
+        stamp = folder / _STAMP
         if stamp.exists():
             read_versioned(stamp, FORMAT_VERSION)
         else:
             write_json(stamp, {"format_version": FORMAT_VERSION})
         self.episodes = [self._read(number) for number in range(self._first, end)]
         self.steps = sum(map(steps_in, self.episodes))
+
+    @classmethod
+    def as_left(cls, folder: Path, config: ReplayConfig) -> Replay:
+        """With the episodes that the folder held at its last `tidy`."""
+        stored = (
+            read_versioned(folder / _STAMP, FORMAT_VERSION) if (folder / _STAMP).exists() else {}
+        )
+        return cls(folder, config, stored.get("span", (0, 0)))
 
     @property
     def span(self) -> tuple[int, int]:
@@ -74,6 +82,7 @@ class Replay:
 
     def tidy(self) -> None:
         """Delete the files of episodes that the replay doesn't hold."""
+        write_json(self._folder / _STAMP, {"format_version": FORMAT_VERSION, "span": self.span})
         for path in self._folder.iterdir():
             if (match := _FILE.fullmatch(path.name)) and int(match[1]) not in range(*self.span):
                 path.unlink()

@@ -71,9 +71,9 @@ class Observations(Settings):
                 choices[key] = (int(space.start), int(space.n))
             elif not isinstance(space, spaces.Box | spaces.MultiBinary) or len(shape) > 3:
                 raise UnsupportedSpaceError(
-                    f"Dreamer can't read the observation {key}, {space}. It takes a Box of up to "
-                    "three axes, Discrete, MultiBinary, or one Dict of those. Flatten it, or leave "
-                    "it out of encoder.mlp_keys and decoder.mlp_keys."
+                    f"Dreamer can't read the observation {space} ({key!r}). It takes a Box of "
+                    "up to three axes, Discrete, MultiBinary, or one Dict of those. Flatten it, "
+                    "or leave it out of encoder.mlp_keys and decoder.mlp_keys."
                 )
             vectors[key] = Columns.choose(
                 shape, context.observation_names, context.periods, config.observations
@@ -116,6 +116,8 @@ class Observations(Settings):
             if key in self.choices:
                 first, count = self.choices[key]
                 values = values.reshape(-1, 1) == np.arange(first, first + count)
+            elif values.dtype == np.uint8:  # Bytes are scaled as an image's are.
+                values = values / 255 - 0.5
             size = math.prod(columns.observation_shape)
             prepared[key] = values.astype(np.float32).reshape(-1, size)
         for key, shape in self.images.items():

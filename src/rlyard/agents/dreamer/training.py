@@ -20,20 +20,22 @@ from rlyard.agents.dreamer import open_loop
 from rlyard.agents.dreamer.agent import Agent
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.episode_log import EpisodeLog
-from rlyard.agents.dreamer.experience import Recorder, from_recording
-from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, with_noise
+from rlyard.agents.dreamer.experience import Recorder, Tally, fits, from_recording
+from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, play_at_most, with_noise
 from rlyard.agents.dreamer.replay import Replay
 from rlyard.agents.dreamer.rssm import State
+from rlyard.agents.dreamer.schedule import Schedule
 from rlyard.data.episodes import Dataset
 from rlyard.system.checkpoints import load_checkpoint, load_extras, save_checkpoint
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
+from rlyard.system.files import remove_partial_files
 from rlyard.tasks.interface import BatchEnv, Policy
-from rlyard.tasks.rollout import transitions
 
 logger = logging.getLogger(__name__)
 
 CHECKPOINT, EPISODES = "checkpoint.safetensors", "train_episodes"
+_LARGE_CHECKPOINT, _SECONDS_BETWEEN_LARGE_CHECKPOINTS = 50_000_000, 600
 
 
 class Clock(NamedTuple):
@@ -63,11 +65,9 @@ class Trained:
 
 @dataclass
 class Progress:
-    updates: int = 0
     offline_steps: int = 0
-    learning_since: int | None = None  # The step at which random play ended.
-    logged_at: int = 0  # These two are in `Run.work`.
-    evaluated_at: int = 0
+    learning: bool = False
+    longest_episode: int = 0
     film_next: bool = True
     best_score: float | None = None
     seconds: float = 0.0
@@ -117,14 +117,17 @@ class Run:
             {"agent": agent} | ({"best": self.best.networks} if judge else {})
         )
         self.recorder = Recorder(env, agent.model, seed, self._store, self._log_episode)
-        self.progress = Progress()
+        self.progress, self.schedule, self._next_save = Progress(), Schedule(), 0.0
         self._memory: tuple[State, Tensor] | None = None  # The last state, and the action in it.
         self._recent: dict[str, list[float]] = defaultdict(list)
         if (folder / CHECKPOINT).exists():
             self._restore()
-        else:
+        elif data:
             self.replay = Replay(folder / EPISODES, config.replay)
             self._add_offline(data)
+        else:
+            self._adopt_episodes()
+        remove_partial_files(folder)
         self._last_log = time.perf_counter(), self.recorder.tally.frames
 
     @property
@@ -132,46 +135,50 @@ class Run:
         return self.recorder.tally.steps
 
     @property
-    def work(self) -> int:
-        """Steps, with pretraining counted as the steps that would have earned its updates."""
-        config = self.config
-        pretrained = min(self.progress.updates, config.pretrain)
-        return self.steps + pretrained * config.train_every // max(config.train_steps, 1)
-
-    @property
-    def updates_earned(self) -> int:
-        config, since = self.config, self.progress.learning_since
-        if since is None:
-            return 0
-        return config.pretrain + config.train_steps * ((self.steps - since) // config.train_every)
-
-    @property
     def exploring(self) -> bool:
         return not self.config.expl_until or self.steps < self.config.expl_until
 
     def finish(self) -> Trained:
-        config, progress = self.config, self.progress
+        config, progress, schedule = self.config, self.progress, self.schedule
         while True:
-            if progress.learning_since is None:
-                filled = progress.offline_steps + self.steps >= max(config.prefill, 1)
-                if filled or self.steps >= config.steps:
-                    self._start_learning()
-                else:
-                    self._act(randomly=True)
-            elif progress.updates < self.updates_earned:
+            filled, over = (
+                progress.offline_steps + self.steps >= config.prefill,
+                self.steps >= config.steps,
+            )
+            has_data = self.replay.episodes or self.recorder.ongoing()
+            if not progress.learning and (filled or over) and has_data:
+                self._start_learning()
+            elif progress.learning and schedule.wants_update(config):
                 self._update()
-            elif self.steps < config.steps:
-                self._act(config.expl_behavior.lower() == "random" and self.exploring)
-            else:
+            elif over and progress.learning:
                 break
-            if not config.pretrain <= progress.updates < self.updates_earned:
+            else:
+                earning, before = filled and progress.learning, self.steps
+                self._act(
+                    not earning or (config.expl_behavior.lower() == "random" and self.exploring)
+                )
+                schedule.count_steps(self.steps - before, earning, config)
+            if not schedule.owed:
                 self._attend()
         self._attend(ending=True)
         env_steps = progress.offline_steps + self.recorder.tally.frames
         return Trained(self.best, progress.best_score, env_steps, self._seconds())
 
-    def _add_offline(self, data: Dataset | None) -> None:
-        for episode in data.episodes if data else ():
+    def _adopt_episodes(self) -> None:
+        """Start new networks on the replay of an earlier run, whose checkpoint is gone."""
+        self.replay = Replay.as_left(self.folder / EPISODES, self.config.replay)
+        for episode in self.replay.episodes[:1]:
+            if not fits(self.agent.model, episode):
+                raise UserError(
+                    f"{self.folder / EPISODES} holds other observations or actions. "
+                    "Use a new folder."
+                )
+            logger.warning("Starting from the %d steps in %s.", self.replay.steps, EPISODES)
+        steps = self.replay.steps
+        self.recorder.tally = Tally(steps, steps * self.config.action_repeat, self.replay.span[1])
+
+    def _add_offline(self, data: Dataset) -> None:
+        for episode in data.episodes:
             for piece in episode.pieces(self.config.replay.piece):
                 self.replay.add(from_recording(self.agent.model, piece))
             self.progress.offline_steps += len(episode)
@@ -185,7 +192,10 @@ class Run:
         self.recorder.cut()
         if self.config.standardise:
             self.agent.fit_scales(self.replay.episodes)
-        self.progress.learning_since = self.steps
+        ends = any(episode["is_terminal"][-1] for episode in self.replay.episodes)
+        if ends and not self.config.pred_discount:
+            logger.warning("Episodes end here, but with pred_discount false the agent can't know.")
+        self.progress.learning = True
 
     @torch.no_grad()
     def _act(self, randomly: bool) -> None:
@@ -198,6 +208,7 @@ class Run:
             shape = (self.env.context.batch_size, model.action_scale.size)
             draws = self.rng.uniform(-1, 1, shape)
             actions = draws == draws.max(1, keepdims=True) if actor.discrete else draws
+            self._memory = None
             recorder.step(actions.astype(np.float32))
             return
         if agent.explorer and self.exploring:
@@ -212,56 +223,49 @@ class Run:
         return self.replay.sample(self.config.dataset, rng, ongoing)
 
     def _update(self) -> None:
-        self.progress.updates += 1
-        metrics = self.agent.update(self._sample(self.rng), self.progress.updates, self.exploring)
+        self.schedule.count_update(self.config)
+        metrics = self.agent.update(self._sample(self.rng), self.schedule.updates, self.exploring)
         for name, value in metrics.items():
             self._recent[name].append(value)
 
     def _attend(self, ending: bool = False) -> None:
         """Evaluate, log and save, if it is time to."""
-        config, progress, work = self.config, self.progress, self.work
-
-        def due(last: int, every: int) -> bool:
-            return work // every > last // every
-
-        evaluates = due(progress.evaluated_at, config.eval_every)
+        config, progress, schedule = self.config, self.progress, self.schedule
         if self.judge:
-            evaluates |= ending and (work > progress.evaluated_at or progress.best_score is None)
+            evaluates = schedule.is_due(schedule.evaluated_at, config.eval_every, ending)
+            evaluates |= ending and progress.best_score is None
         else:  # The training environment is the only one, and must first finish its episode.
+            evaluates = schedule.is_due(schedule.evaluated_at, config.eval_every)
             evaluates &= self.recorder.between_episodes
-        logs = due(progress.logged_at, config.log_every) or (ending and work > progress.logged_at)
         if evaluates:
-            progress.evaluated_at = work
-            self._evaluate()
-        if logs:
-            progress.logged_at, progress.film_next = work, True
+            schedule.evaluated_at = schedule.work
+            if progress.learning:
+                self._evaluate()
+        if logs := schedule.is_due(schedule.logged_at, config.log_every, ending):
+            schedule.logged_at, progress.film_next = schedule.work, True
             self._log_training()
-        if evaluates or logs or ending:
+        if evaluates or ending or (logs and time.monotonic() >= self._next_save):
             self._save()
 
     def _evaluate(self) -> None:
-        progress = self.progress
-        if self.judge and progress.learning_since is not None:
+        config, progress = self.config, self.progress
+        if self.judge:
             score, best = self.judge.score(self.policy), progress.best_score
             self._emit({"validation/score": score})
             if best is None or (score <= best if self.judge.lower_is_better else score >= best):
                 progress.best_score = score
                 self.best.networks.load_state_dict(self.policy.networks.state_dict())
-        elif not self.judge and self.config.eval_eps and self.config.steps:
-            played = [self._play(2**31 + number) for number in range(self.config.eval_eps)]
+        elif config.eval_eps and config.steps:
+            # A policy that doesn't explore may never finish an episode that exploration would.
+            limit = config.time_limit or max(10 * progress.longest_episode, 1000)
+            played = [
+                play_at_most(self.env, self.policy, limit, 2**31 + n)
+                for n in range(config.eval_eps)
+            ]
             self._emit(dict(zip(("eval_return", "eval_length"), np.mean(played, 0), strict=True)))
 
-    def _play(self, seed: int) -> tuple[float, float]:
-        """The mean return and length of one episode in each stream, without exploration."""
-        repeat, total, frames = self.config.action_repeat, 0.0, 0.0
-        for count, each in enumerate(transitions(self.env, self.policy, seed), start=1):
-            total, frames = total + each.step.rewards.mean(), frames + each.running.mean()
-            if count == self.config.time_limit * repeat:
-                break
-        return total, frames / repeat
-
     def _emit(self, metrics: dict[str, Any]) -> None:
-        self._log(Clock(self.recorder.tally.frames, self.progress.updates), metrics)
+        self._log(Clock(self.recorder.tally.frames, self.schedule.updates), metrics)
 
     def _replay_statistics(self) -> dict[str, int]:
         return {
@@ -272,18 +276,20 @@ class Run:
         }
 
     def _log_episode(self, episode: EpisodeLog) -> None:
-        self._emit(episode.summary() | self._replay_statistics())
+        summary = episode.summary()
+        self.progress.longest_episode = max(self.progress.longest_episode, summary["length"])
+        self._emit(summary | self._replay_statistics())
 
     def _log_training(self) -> None:
         metrics = {name: fmean(values) for name, values in self._recent.items()}
         self._recent.clear()
         if metrics:  # With a generator of its own, so that logging leaves training as it was.
-            sequences = self._sample(np.random.default_rng(self.work))
+            sequences = self._sample(np.random.default_rng(self.schedule.updates))
             metrics |= open_loop.report(self.agent.model, sequences)
         (then, before), frames = self._last_log, self.recorder.tally.frames
         self._last_log = time.perf_counter(), frames
         metrics["fps"] = (frames - before) / (self._last_log[0] - then)
-        self._emit(metrics | self._replay_statistics() | {"updates": self.progress.updates})
+        self._emit(metrics | self._replay_statistics() | {"updates": self.schedule.updates})
 
     def _seconds(self) -> float:
         return time.perf_counter() - self._started
@@ -296,6 +302,7 @@ class Run:
             extras |= self._memory[0]._asdict() | {"action": self._memory[1]}
         notes = {
             "progress": asdict(self.progress),
+            "schedule": asdict(self.schedule),
             "recorder": recorder,
             "replay": self.replay.span,
             "sampler": self.rng.bit_generator.state,
@@ -304,6 +311,8 @@ class Run:
             self.folder / CHECKPOINT, self._saved, self.agent.optimizers(), notes, extras
         )
         self.replay.tidy()
+        if (self.folder / CHECKPOINT).stat().st_size > _LARGE_CHECKPOINT:
+            self._next_save = time.monotonic() + _SECONDS_BETWEEN_LARGE_CHECKPOINTS
 
     def _restore(self) -> None:
         path, device = self.folder / CHECKPOINT, self.agent.model.device
@@ -311,14 +320,12 @@ class Run:
             load_checkpoint(path, self._saved, self.agent.optimizers()),
             load_extras(path),
         )
-        self.progress, self.rng.bit_generator.state = (
-            Progress(**notes["progress"]),
-            notes["sampler"],
-        )
+        self.progress, self.schedule = Progress(**notes["progress"]), Schedule(**notes["schedule"])
+        self.rng.bit_generator.state = notes["sampler"]
         self._started -= self.progress.seconds
         self.replay = Replay(self.folder / EPISODES, self.config.replay, notes["replay"])
         self.recorder.catch_up(notes["recorder"], extras["actions"].numpy())
         if "action" in extras:
             state = State(*(extras[name].to(device) for name in State._fields))
             self._memory = state, extras["action"].to(device)
-        logger.warning("Going on from step %d, update %d.", self.steps, self.progress.updates)
+        logger.warning("Going on from step %d, update %d.", self.steps, self.schedule.updates)

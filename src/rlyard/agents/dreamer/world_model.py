@@ -74,7 +74,7 @@ class WorldModel(nn.Module):
         scaled = {key: features(observations[key]) for key, features in self.features_of.items()}
         for key in self.observations.images:
             image = observations[key]
-            scaled[key] = image / 255 - 0.5 if image.dtype == torch.uint8 else image
+            scaled[key] = (image / 255 if image.dtype == torch.uint8 else image) - 0.5
         return scaled
 
     def encode(self, scaled: Batch) -> Tensor:

@@ -10,6 +10,7 @@ from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
 from rlyard.compat.dreamerv2.config import Config
 from rlyard.compat.notices import UnusedOptionWarning
+from rlyard.system.errors import suggestion
 
 # For `train` itself. `task` is only a label, for the user's own script to read.
 _RUN = {"logdir": "/dev/null", "seed": 0, "device": "auto", "task": "dmc_walker_walk"}
@@ -42,11 +43,20 @@ defaults: Config = _Options(
 
 def complete(config: Mapping[str, Any]) -> Config:
     """A config with every key, from one that was loaded or written by hand."""
-    return config if isinstance(config, _Options) else defaults.update(config)
+    if isinstance(config, _Options):
+        return config
+    values, known = Config(config).flat, defaults.flat
+    for key in sorted(values.keys() - known.keys()):  # The user's script may have its own.
+        message = f"train doesn't use the key {key}. {suggestion(key, known)}"
+        warnings.warn(message.partition(" Choose from")[0], UnusedOptionWarning, stacklevel=3)
+    ours = defaults.update({key: value for key, value in values.items() if key in known})
+    return Config(values | ours.flat)
 
 
 def native(config: Config) -> DreamerConfig:
-    values = {key: each for key, each in config.plain().items() if key not in _RUN | _UNUSED}
+    values = {
+        key: each for key, each in config.plain().items() if key in DreamerConfig.model_fields
+    }
     return DreamerConfig.parse(values, "config")
 
 

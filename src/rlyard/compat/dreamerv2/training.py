@@ -53,10 +53,14 @@ def train(
     with _exclusive(logdir):
         run = Run(stream, settings, logdir, None, None, config.seed, config.device, log)
         config.save(logdir / "config.yaml")
-        with _opened(chosen, config):
-            policy = run.finish().policy
-        policy.save(logdir / "policy")
-    return policy
+        try:
+            with _opened(chosen, config):
+                run.finish()
+        except KeyboardInterrupt:  # Which is how a run with the default steps usually ends.
+            run.policy.save(logdir / "policy")
+            raise
+        run.policy.save(logdir / "policy")
+    return run.policy
 
 
 @contextmanager

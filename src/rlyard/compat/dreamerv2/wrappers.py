@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -32,18 +32,20 @@ def _parts(space: Any) -> dict[str, Any] | None:
     return dict(parts) if isinstance(parts, Mapping) else None
 
 
-def _takes_seed(reset: Callable[..., Any]) -> bool:
-    return "seed" in inspect.signature(reset).parameters
+def _takes_seed(env: Any) -> bool:
+    """A wrapper that passes on any arguments takes a seed if what it wraps does."""
+    parameters = inspect.signature(env.reset).parameters
+    forwards = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    inner = getattr(env, "env", None)
+    return "seed" in parameters or (
+        forwards and (not hasattr(inner, "reset") or _takes_seed(inner))
+    )
 
 
 def _reset(env: Any, seed: int | None) -> Any:
     if seed is None:
         return env.reset()
-    # A wrapper passes on any arguments, so it is the innermost environment that must take one.
-    forwards = any(
-        p.kind is p.VAR_KEYWORD for p in inspect.signature(env.reset).parameters.values()
-    )
-    if _takes_seed(env.reset) or (forwards and _takes_seed(getattr(env, "unwrapped", env).reset)):
+    if _takes_seed(env):
         return env.reset(seed=seed)
     if callable(getattr(env, "seed", None)):
         env.seed(seed)
@@ -77,7 +79,8 @@ class GymWrapper(_Wrapper):
 
     def _dict(self, observation: Any, reward: float, *flags: bool) -> dict[str, Any]:
         own = {self._obs_key: observation} if self._obs_key else dict(observation)
-        return own | {"reward": float(reward)} | dict(zip(_FLAGS, map(bool, flags), strict=True))
+        own["reward"] = float(np.asarray(reward).item())
+        return own | dict(zip(_FLAGS, map(bool, flags), strict=True))
 
     def reset(self, seed: int | None = None) -> dict[str, Any]:
         answer = _reset(self._env, seed)
@@ -92,7 +95,8 @@ class GymWrapper(_Wrapper):
 
 
 def _in_dict_form(env: Any) -> Any:
-    return env if hasattr(env, "obs_space") else GymWrapper(env)
+    has_both = all(isinstance(getattr(env, n, None), Mapping) for n in ("obs_space", "act_space"))
+    return env if has_both else GymWrapper(env)
 
 
 class RenderImage(_Wrapper):
@@ -147,7 +151,7 @@ class OneStream:
         return {
             key: np.asarray(value)[None]
             for key, value in answer.items()
-            if isinstance(value, kinds) or (key in wanted and hasattr(value, "__array__"))
+            if isinstance(value, kinds) or key in wanted
         }
 
     def reset(self, seed: int | None = None) -> Any:

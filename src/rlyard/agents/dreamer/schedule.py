@@ -1,0 +1,42 @@
+"""When the loop updates, logs and evaluates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rlyard.agents.dreamer.config import DreamerConfig
+
+
+@dataclass
+class Schedule:
+    """Running counts, so that a run that resumes with other settings applies them from then on."""
+
+    updates: int = 0
+    pretrained: int = 0
+    owed: int = 0  # Updates that steps have earned,
+    spare_steps: int = 0  # and steps that have not earned one yet.
+    # Steps, with pretraining counted as the steps that would have earned its updates.
+    work: float = 0.0
+    logged_at: float = 0.0
+    evaluated_at: float = 0.0
+
+    def count_steps(self, steps: int, earning: bool, config: DreamerConfig) -> None:
+        self.work += steps
+        if earning and config.train_every:
+            rounds, self.spare_steps = divmod(self.spare_steps + steps, config.train_every)
+            self.owed += rounds * config.train_steps
+
+    def wants_update(self, config: DreamerConfig) -> bool:
+        return self.owed > 0 or self.pretrained < config.pretrain
+
+    def count_update(self, config: DreamerConfig) -> None:
+        self.updates += 1
+        if self.owed:
+            self.owed -= 1
+        else:
+            self.pretrained += 1
+            self.work += config.train_every / max(config.train_steps, 1)
+
+    def is_due(self, last: float, every: int, ending: bool = False) -> bool:
+        """For what was `last` done at that much work. An `every` of 0 means only at the end."""
+        return self.work > last if ending else every > 0 and self.work // every > last // every
