@@ -6,6 +6,8 @@ import numpy as np
 
 from rlyard.pipeline.stage import Stage, run_stage
 
+HEADLINES = ("validation/score", "return", "model_loss", "critic_loss", "fps")  # For the terminal.
+
 
 def train_and_inspect(stage: Stage) -> None:
     from rlyard.agents.dreamer.held_out import predict_windows, trajectories
@@ -26,7 +28,10 @@ def train_and_inspect(stage: Stage) -> None:
     def log(clock: Clock, metrics: dict[str, Any]) -> None:
         for name in [name for name, value in metrics.items() if np.ndim(value)]:
             stage.video(clock.updates, name, metrics.pop(name))
-        stage.log(clock.updates, metrics, quiet="validation/score" not in metrics)
+        if headlines := {name: metrics.pop(name) for name in HEADLINES if name in metrics}:
+            stage.log(clock.updates, headlines)
+        if metrics:
+            stage.log(clock.updates, metrics, quiet=True)
 
     with task.make_training_env() as env, task.make_env("validation") as validation:
         judge = Judge(lambda policy: mean_score(validation, policy), task.lower_is_better)

@@ -153,7 +153,7 @@ class Config(dict[str, Any]):
 
     def save(self, filename: str | os.PathLike[str]) -> None:
         path = _config_path(filename)
-        if path.suffix == ".json":
+        if path.suffix.lower() == ".json":
             write_json(path, self.plain())
         else:
             YAML(typ="safe").dump(self.plain(), text := io.StringIO())
@@ -163,7 +163,7 @@ class Config(dict[str, Any]):
     def load(cls, filename: str | os.PathLike[str]) -> Self:
         path = _config_path(filename)
         try:
-            is_json = path.suffix == ".json"
+            is_json = path.suffix.lower() == ".json"
             values = read_json(path) if is_json else YAML(typ="safe").load(read_text(path))
         except YAMLError as error:
             raise UserError(f"{path}: not valid YAML ({' '.join(str(error).split())}).") from None
@@ -184,6 +184,6 @@ def _flag_value(key: str, words: list[str], old: Any) -> Any:
 
 def _config_path(filename: str | os.PathLike[str]) -> Path:
     path = Path(filename).expanduser()
-    if path.suffix not in (".json", ".yaml", ".yml"):
+    if path.suffix.lower() not in (".json", ".yaml", ".yml"):
         raise UserError(f"{path}: a config's name must end in .yaml, .yml or .json.")
     return path
