@@ -22,7 +22,7 @@ from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.episode_log import EpisodeLog
 from rlyard.agents.dreamer.experience import Recorder, Tally, fits, from_recording
 from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, play_at_most, with_noise
-from rlyard.agents.dreamer.replay import Replay
+from rlyard.agents.dreamer.replay import Arrays, Replay
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.schedule import Schedule
 from rlyard.data.episodes import Dataset
@@ -141,10 +141,8 @@ class Run:
     def finish(self) -> Trained:
         config, progress, schedule = self.config, self.progress, self.schedule
         while True:
-            filled, over = (
-                progress.offline_steps + self.steps >= config.prefill,
-                self.steps >= config.steps,
-            )
+            filled = progress.offline_steps + self.steps >= config.prefill
+            over = self.steps >= config.steps
             has_data = self.replay.episodes or self.recorder.ongoing()
             if not progress.learning and (filled or over) and has_data:
                 self._start_learning()
@@ -154,9 +152,8 @@ class Run:
                 break
             else:
                 earning, before = filled and progress.learning, self.steps
-                self._act(
-                    not earning or (config.expl_behavior.lower() == "random" and self.exploring)
-                )
+                explores_randomly = config.expl_behavior.lower() == "random" and self.exploring
+                self._act(randomly=explores_randomly or not earning)
                 schedule.count_steps(self.steps - before, earning, config)
             if not schedule.owed:
                 self._attend()
@@ -185,7 +182,7 @@ class Run:
         if lost := self.progress.offline_steps - self.replay.steps:
             logger.warning("replay.capacity has no room for the data's first %d steps.", lost)
 
-    def _store(self, piece: Any) -> None:
+    def _store(self, piece: Arrays) -> None:
         self.replay.add(piece)
 
     def _start_learning(self) -> None:
