@@ -25,13 +25,13 @@ from rlyard.tasks.rollout import play
 
 CELLS, PIXELS_A_CELL, EPISODES, GOAL = 8, 4, 500, 0.5
 SETTINGS = {
-    "steps": 12_000,
+    "steps": 14_000,
     "replay.minlen": 8,
     "dataset.batch": 16,
     "imag_horizon": 8,
     "imag_starts": 0,
     "actor_opt.lr": 1e-3,
-    "actor_ent": 1e-2,
+    "actor_ent": 2e-2,
     "log_every": 2000,
     "eval_eps": 0,
 }
@@ -43,7 +43,7 @@ class Catch(gymnasium.Env):
 
     def _picture(self) -> np.ndarray:
         cells = np.zeros((CELLS, CELLS, 3), np.uint8)
-        cells[self.height, self.ball, 0] = cells[-1, self.paddle, 1:] = 255
+        cells[self.height, self.ball, :2] = cells[-1, self.paddle, 1:] = 255  # Yellow, and cyan.
         return cells.repeat(PIXELS_A_CELL, 0).repeat(PIXELS_A_CELL, 1)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:

@@ -47,6 +47,8 @@ _SMALL: dict[str, Any] = {
 # The same, with convolutions that cover every pixel of a 16 by 16 image.
 _SMALL_PIXELS = _SMALL | {
     "render_size": (16, 16),
+    "rssm": _SMALL["rssm"] | {"norm": "none"},
+    "loss_scales": {"kl": 0.03},  # A small object has little error to pay for its nats with.
     "encoder": _SMALL["encoder"] | {"cnn_kernels": (4, 3)},
     "decoder": _SMALL["decoder"] | {"cnn_kernels": (6, 6)},
 }
