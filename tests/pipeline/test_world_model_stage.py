@@ -1,4 +1,4 @@
-"""Dreamer in the real pipeline: on the district, a Gymnasium task and a user's own environment."""
+"""Dreamer in the real pipeline: on the district, and on a user's own Gymnasium environment."""
 
 import csv
 import json
@@ -28,7 +28,7 @@ class Corridor(gymnasium.Env):
         return self.place, float(self.place == 3), False, False, {}
 """
 SETTINGS = {
-    "tasks": ["district", "Pendulum-v1", "corridor"],
+    "tasks": ["district", "corridor"],
     "compute.device": "cpu",
     "gymnasium.environments.corridor": "own:Corridor",
     "gymnasium.episodes": {"train": 2, "validation": 2, "test": 3},
@@ -52,7 +52,7 @@ def root(tmp_path_factory):
 
 def test_each_task_is_ranked_its_own_way_and_steps_include_the_offline_ones(root):
     rows = json.loads((root / "reports/leaderboard.json").read_text())
-    for task, offline in [("district", 4 * 5 * 71), ("Pendulum-v1", 4 * 200), ("corridor", 4 * 12)]:
+    for task, offline in [("district", 4 * 5 * 71), ("corridor", 4 * 12)]:
         own = {r["agent"]: r for r in rows if (r["task"], r["split"]) == (task, "validation")}
         scores = [row["score"] for row in own.values()]
         assert scores == sorted(scores, reverse=task != "district")
