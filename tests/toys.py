@@ -106,3 +106,39 @@ def tiny_dreamer(**changes):
         **{"imag_horizon": 3, "steps": 40, "prefill": 10, "pretrain": 2, "log_every": 15},
     }
     return DreamerConfig.parse(merged(base, changes), "test")
+
+
+class Drift(gymnasium.Env):
+    """A point that the action pushes, and that pays minus its distance from 0 for 8 steps.
+
+    Standing still earns -6 on average, random pushes about the same, and the best about -1.
+    """
+
+    observation_space = Box(-np.inf, np.inf, (1,), np.float32)
+
+    def __init__(self, discrete=False, formulas=False):
+        self.action_space = Discrete(3, start=2) if discrete else Box(1.0, 5.0, (1,), np.float32)
+        if formulas:
+            self.reward = lambda obs, action, next_obs: -np.abs(next_obs[:, 0])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.time = self.np_random.choice([-1, 1]) * self.np_random.uniform(0.5, 1), 0
+        return np.float32([self.place]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        push = action - 3 if isinstance(self.action_space, Discrete) else (action[0] - 3) / 2
+        self.place, self.time = self.place + 0.3 * push, self.time + 1
+        return np.float32([self.place]), -abs(self.place), False, self.time == 8, {}
+
+
+def tiny_mbmpo(**changes):
+    """Just big enough for the toys."""
+    from rlyard.agents.mbmpo.config import MBMPOConfig
+
+    ensemble = {"members": 3, "width": 16, "batch_size": 32, "max_updates": 100}
+    ensemble |= {"learning_rate": 0.01} | changes.pop("ensemble", {})
+    base = {"iterations": 2, "steps": 150, "width": 16, "meta_steps": 6, "starts": 16}
+    base |= {"horizon": 6, "discount": 0.8, "meta_learning_rate": 0.01, "meta_epochs": 3}
+    return MBMPOConfig.parse(base | changes | {"ensemble": ensemble}, "test")

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from made_up import OBSERVATIONS, edit_json, read_csv, write_csv, write_district
 
 from rlyard.agents.rules.simple import GreedyRule, NoControl, RandomActions
+from rlyard.data.collection import record
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.equipment import Equipment
@@ -138,3 +139,19 @@ def test_a_battery_keeps_its_limits_and_makes_no_energy(
         assert abs(drawn) <= power + slack
         assert 0 <= state[0].item() <= min(capacity, bought + len(actions) * slack)
         assert 0 < state[1].item() <= worn
+
+
+@pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
+@pytest.mark.parametrize("reward", ["score", "citylearn"])
+def test_the_reward_s_formula_is_that_of_a_building_with_no_neighbours(schema, rules, reward):
+    edit_json(schema, lambda s: s.update(buildings=dict(list(s["buildings"].items())[:1])))
+    env = DistrictEnv(schema, rules, reward=reward)
+
+    def errors(seed):
+        (episode,) = record(env, RandomActions(), seed)
+        steps = episode.observations[:-1], episode.actions, episode.next_observations
+        # Release 3 has no row before its first action, and no observation after its last.
+        return (env.formulas.reward(*steps) - episode.rewards)[1:-1]
+
+    exact = rules == "challenge-2022" or reward == "citylearn"
+    assert errors(0) == pytest.approx(0 if exact else errors(1), abs=1e-4)

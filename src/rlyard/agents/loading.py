@@ -26,6 +26,7 @@ _LOADERS = {
     "dreamer": "rlyard.agents.dreamer.policy:load",
     "dt": "rlyard.agents.dt.policy:load",
     "hourly_rule": "rlyard.agents.rules.hourly:load",
+    "mbmpo": "rlyard.agents.mbmpo.policy:load",
 }
 
 

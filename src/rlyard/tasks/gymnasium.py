@@ -11,7 +11,8 @@ import numpy as np
 
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import import_factory, is_reference
-from rlyard.tasks.interface import Context, Step
+from rlyard.tasks.formulas import Formulas
+from rlyard.tasks.interface import BatchEnv, Context, Step
 
 
 def env_maker(name: str) -> Callable[[], gymnasium.Env]:
@@ -42,6 +43,7 @@ class GymBatch:
             self._envs = [gymnasium.wrappers.TimeLimit(env, time_limit) for env in self._envs]
         first = self._envs[0]
         self.context = Context(first.observation_space, first.action_space, len(self._envs))
+        self.formulas = Formulas.of(first)
 
     def _seed(self, seed: int, index: int) -> int:
         return self._first_seed + seed + index % self._count
@@ -81,3 +83,10 @@ class GymBatch:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def as_batch(env: BatchEnv | gymnasium.Env | str) -> BatchEnv:
+    """A batch as it is, or one stream of an environment, a Gymnasium id or a `module:factory`."""
+    if isinstance(env, str):
+        return GymBatch(env_maker(env))
+    return GymBatch(lambda: env) if isinstance(env, gymnasium.Env) else env

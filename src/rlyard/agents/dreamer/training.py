@@ -25,12 +25,13 @@ from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, play_at_most, 
 from rlyard.agents.dreamer.replay import Arrays, Replay
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.schedule import Schedule
+from rlyard.agents.judging import Judge
 from rlyard.data.episodes import Dataset
 from rlyard.system.checkpoints import load_checkpoint, load_extras, save_checkpoint
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
 from rlyard.system.files import remove_partial_files
-from rlyard.tasks.interface import BatchEnv, Policy
+from rlyard.tasks.interface import BatchEnv
 
 logger = logging.getLogger(__name__)
 
@@ -45,14 +46,6 @@ class Clock(NamedTuple):
 
 # Gets numbers, and videos as (time, height, width, 3) bytes.
 Log = Callable[[Clock, dict[str, Any]], None]
-
-
-@dataclass(frozen=True)
-class Judge:
-    """Scores a policy on validation. The one that scores best is the result of training."""
-
-    score: Callable[[Policy], float]
-    lower_is_better: bool
 
 
 @dataclass(frozen=True)
@@ -247,9 +240,9 @@ class Run:
     def _evaluate(self) -> None:
         config, progress = self.config, self.progress
         if self.judge:
-            score, best = self.judge.score(self.policy), progress.best_score
+            score = self.judge.score(self.policy)
             self._emit({"validation/score": score})
-            if best is None or (score <= best if self.judge.lower_is_better else score >= best):
+            if self.judge.prefers(score, progress.best_score):
                 progress.best_score = score
                 self.best.networks.load_state_dict(self.policy.networks.state_dict())
         elif config.eval_eps and config.steps:

@@ -19,6 +19,7 @@ from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules, rules
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.score import Scorer
 from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.interface import BuildingInfo, Context, Step
 from rlyard.tasks.rollout import legal_actions
 
@@ -84,6 +85,10 @@ class DistrictEnv:
         self.context = self._describe()
         self._step = self.steps  # No episode is under way until the first reset.
         self._history: np.ndarray | None = None
+
+    @property
+    def formulas(self) -> Formulas:
+        return self.reward.formulas(self.context.observation_names, self.rules)
 
     def _describe(self) -> Context:
         engine, hours = self.engine, self.district.hours_per_row

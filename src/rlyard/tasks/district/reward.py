@@ -7,8 +7,12 @@ from numba import njit
 from pydantic import Field
 
 from rlyard.system.settings import Settings
-from rlyard.tasks.district.rules import RewardName
+from rlyard.tasks.district.coverage import NET
+from rlyard.tasks.district.rules import RewardName, Rules
 from rlyard.tasks.district.score import Scorer
+from rlyard.tasks.formulas import Formulas
+
+_READS = ("non_shiftable_load", "solar_generation", "electricity_pricing", "carbon_intensity", NET)
 
 
 class Reward(Settings):
@@ -45,6 +49,31 @@ class Reward(Settings):
             self.emission * scorer.carbon[row],
             self.ramping,
         )
+
+    def formulas(self, names: tuple[str, ...], rules: Rules) -> Formulas:
+        """A building's reward from its own observations: what it would get with no neighbours.
+
+        Where the observations don't give the idle cost exactly, the error ignores the action.
+        """
+        reads = _READS if self.name == "score" else (NET,)
+        if not set(reads) <= set(names):
+            return Formulas()
+        columns = [names.index(name) for name in reads]
+
+        def alone(obs: np.ndarray, action: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+            before, after = obs[:, columns].T, next_obs[:, columns].T
+            if self.name == "citylearn":
+                return -np.maximum(after[-1], 0.0)
+            load, solar, price, carbon, _ = after if rules.delay else before
+
+            def cost(net: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+                bill, emission = np.maximum(price * net, 0), np.maximum(carbon * net, 0)
+                ramp = np.abs(net - earlier)
+                return self.price * bill + self.emission * emission + self.ramping * ramp
+
+            return cost(load - solar, before[0] - before[1]) - cost(after[-1], before[-1])
+
+        return Formulas(alone, reads=reads, exact=False)
 
 
 @njit(cache=True, inline="always")

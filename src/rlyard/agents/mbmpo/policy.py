@@ -1,0 +1,126 @@
+"""The policy: a function of its weights, so that a gradient can pass through their adaptation."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.features import ActionScale, Columns, Interface, ObservationFeatures
+from rlyard.agents.folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.agents.mbmpo.config import MBMPOConfig
+from rlyard.agents.mbmpo.layers import new_layers, perceptron
+from rlyard.system.checkpoints import load_weights, save_weights
+from rlyard.system.devices import choose_device
+from rlyard.tasks.interface import Context
+
+Weights = Sequence[Tensor]  # The layers and then the log deviation, each with a members axis.
+
+
+class Actor(nn.Module):
+    """A Gaussian or a categorical policy over action vectors (see `ActionScale`).
+
+    A state is an observation's chosen `columns`. Tensors are (members, batch, ...).
+    """
+
+    def __init__(self, config: MBMPOConfig, interface: Interface) -> None:
+        super().__init__()
+        self.config, self.interface = config, interface
+        plain, cyclic = interface.plain_columns, interface.cyclic_columns
+        self.columns = [*plain, *(column for column, _ in cyclic)]
+        in_state = Columns(
+            observation_shape=(len(self.columns),),
+            plain_columns=tuple(range(len(plain))),
+            cyclic_columns=tuple((len(plain) + i, period) for i, (_, period) in enumerate(cyclic)),
+        )
+        self.features, self.scale = ObservationFeatures(in_state), ActionScale(interface)
+        self.discrete = interface.action_choices is not None
+        sizes = [self.features.size, *[config.width] * config.layers, self.scale.size]
+        self.layers = new_layers(1, sizes, last_gain=0.01)
+        start = math.log(config.initial_deviation)
+        self.log_deviation = nn.Parameter(torch.full((1, 1, self.scale.size), start))
+
+    @property
+    def device(self) -> torch.device:
+        return self.log_deviation.device
+
+    def weights(self, members: int = 1) -> list[Tensor]:
+        return [each.expand(members, -1, -1) for each in (*self.layers, self.log_deviation)]
+
+    def states(self, observations: np.ndarray) -> Tensor:
+        """(batch, ...) observations to (batch, state), on the CPU."""
+        flat = observations.reshape(len(observations), -1)
+        return torch.from_numpy(flat[:, self.columns].astype(np.float32))
+
+    def observations(self, states: Tensor) -> np.ndarray:
+        """The inverse, with NaN for what a state leaves out."""
+        shape = (len(states), *self.interface.observation_shape)
+        values = np.full(shape, np.nan, dtype=np.float32)
+        values.reshape(len(states), -1)[:, self.columns] = states.cpu().numpy()
+        return values
+
+    def centre(self, weights: Weights, features: Tensor) -> Tensor:
+        """The mean, or the logits."""
+        return perceptron(weights[:-1], features, torch.relu)
+
+    def sample(self, weights: Weights, features: Tensor) -> Tensor:
+        centre = self.centre(weights, features)
+        if self.discrete:  # By Gumbel's trick.
+            choice = (centre - torch.empty_like(centre).exponential_().log()).argmax(-1)
+            return nn.functional.one_hot(choice, self.scale.size).to(centre.dtype)
+        return centre + weights[-1].exp() * torch.randn_like(centre)
+
+    def log_probability(self, weights: Weights, features: Tensor, actions: Tensor) -> Tensor:
+        """Up to a constant, which cancels in a ratio."""
+        centre = self.centre(weights, features)
+        if self.discrete:
+            return (centre.log_softmax(-1) * actions).sum(-1)
+        return -(0.5 * ((actions - centre) / weights[-1].exp()).square() + weights[-1]).sum(-1)
+
+    def within_bounds(self, actions: Tensor) -> Tensor:
+        return actions.clamp(-1, 1) if self.scale.bounded else actions
+
+    def for_environment(self, actions: Tensor) -> np.ndarray:
+        values = self.scale.to_action(actions if self.discrete else self.within_bounds(actions))
+        return values.cpu().numpy().reshape(len(values), *self.interface.action_shape)
+
+
+class MBMPOPolicy:
+    """The meta-policy before any adaptation, taking its most likely action."""
+
+    def __init__(self, actor: Actor, conditions: dict[str, Any] | None = None) -> None:
+        self.actor, self.conditions = actor, conditions or {}
+
+    def reset(self, context: Context) -> None:
+        self.actor.interface.check(context)
+        self._weights = self.actor.weights()
+
+    @torch.inference_mode()
+    def act(self, observations: np.ndarray, rewards: np.ndarray | None = None) -> np.ndarray:
+        actor = self.actor
+        features = actor.features(actor.states(observations).to(actor.device))
+        return actor.for_environment(actor.centre(self._weights, features[None])[0])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        config = {
+            "model": self.actor.config.model_dump(include=set(MBMPOConfig.model_fields)),
+            "interface": self.actor.interface.model_dump(),
+            "conditions": self.conditions,
+        }
+        with policy_folder(path, "mbmpo", config) as folder:
+            save_weights(self.actor, folder / WEIGHTS)
+
+
+def load(folder: Path, config: dict[str, Any], device: str) -> MBMPOPolicy:
+    source = str(folder / CONFIG)
+    actor = Actor(
+        MBMPOConfig.parse(config["model"], source), Interface.parse(config["interface"], source)
+    )
+    load_weights(actor, folder / WEIGHTS)
+    return MBMPOPolicy(actor.to(choose_device(device)), config["conditions"])
