@@ -139,6 +139,7 @@ stages:
       - src/rlyard/agents/dreamer
       - src/rlyard/agents/features.py
       - src/rlyard/agents/folders.py
+      - src/rlyard/agents/judging.py
       - src/rlyard/evaluation/prediction_plots.py
       - envs/citylearn
       - envs/citylearn-2022
@@ -150,6 +151,34 @@ stages:
     outs:
       - models/${item.task}/dreamer/seed-${item.seed}
       - results/${item.task}/dreamer/seed-${item.seed}
+
+  train_mbmpo:
+    matrix:
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train_mbmpo.py --task ${item.task} --seed ${item.seed}
+    params:
+      - train_mbmpo
+      - compute
+    deps:
+      - stages/train_mbmpo.py
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - src/rlyard/data
+      - src/rlyard/agents/mbmpo
+      - src/rlyard/agents/features.py
+      - src/rlyard/agents/folders.py
+      - src/rlyard/agents/judging.py
+      - envs/citylearn
+      - envs/citylearn-2022
+      - envs/core
+      - src/rlyard/pipeline
+      - src/rlyard/system
+      - src/rlyard/tasks
+      - src/rlyard/tracking
+    outs:
+      - models/${item.task}/mbmpo/seed-${item.seed}
+      - results/${item.task}/mbmpo/seed-${item.seed}
 
   evaluate:
     foreach: ${tasks}

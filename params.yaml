@@ -91,7 +91,27 @@ train_world_model:              # DreamerV2. docs/dreamer.md has more keys.
     init_std: -7.0              # With these two, actions vary by about 0.1 at first,
     min_std: 0.04               # and by at least this. A battery's useful actions are small.
 
+train_mbmpo:                    # MB-MPO. docs/mbmpo.md has more keys.
+  enabled: true                 # false skips the stage, and leaves mbmpo off the leaderboard.
+  iterations: 8                 # Each collects, fits the ensemble, meta-learns and is validated.
+  steps: 10000                  # New real steps in each iteration. 0: purely offline.
+  # On the district: the names that the learner gets (null: all), and those of them that it
+  # predicts (null: all). The others ignore the action, and are replayed from the data.
+  observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
+  predicted: [electrical_storage_soc, net_electricity_consumption]
+  ensemble:
+    members: 5
+    max_updates: 1000           # In one iteration. Members stop sooner when they stop improving.
+  meta_steps: 20                # In each iteration.
+  starts: 16                    # Real states that each member rolls out from,
+  repeats: 4                    # this many times each,
+  horizon: 32                   # for this many steps.
+  gae_lambda: 0.9               # The λ of the advantages.
+  initial_deviation: 0.06       # Of the actions. A battery's useful ones are small.
+  inner_learning_rate: 0.001    # The size of the step that adapts the policy to a member.
+  first_order: false            # true leaves the second-order term out of the meta-gradient.
+
 evaluate:
-  learners: [dt, dreamer]
+  learners: [dt, dreamer, mbmpo]
   controllers: {}               # More rows, such as {mine: "my_module:make"} or a policy's folder.
   referee: true                 # Replay each learner's test actions on the real CityLearn.

@@ -30,3 +30,14 @@ train_world_model.actor_returns: first
 train_world_model.actor_ent: 0.003
 train_world_model.actor.init_std: -7.0
 train_world_model.actor.min_std: 0.04
+train_mbmpo.enabled: false
+train_mbmpo.iterations: 2
+train_mbmpo.steps: 100
+train_mbmpo.ensemble.max_updates: 50
+train_mbmpo.meta_steps: 2
+train_mbmpo.starts: 4
+train_mbmpo.repeats: 4
+train_mbmpo.horizon: 32
+train_mbmpo.gae_lambda: 0.9
+train_mbmpo.initial_deviation: 0.06
+train_mbmpo.inner_learning_rate: 0.001

@@ -1,5 +1,7 @@
 """Score every controller that params.yaml names on every split."""
 
+from pathlib import Path
+
 import numpy as np
 
 from rlyard.agents.loading import make_policy
@@ -9,6 +11,12 @@ from rlyard.pipeline.stage import run_stage
 from rlyard.system.files import write_json
 from rlyard.tasks.loading import load_task
 from rlyard.tasks.rollout import Replay
+
+
+def was_skipped(policy: Path) -> bool:
+    """A learner that doesn't suit the task leaves an empty folder."""
+    return policy.is_dir() and not any(policy.iterdir())
+
 
 with run_stage() as stage:
     config, paths = stage.params.evaluate, stage.paths
@@ -28,6 +36,7 @@ with run_stage() as stage:
             named(agent, str(paths.policy(agent, seed)), seed, config.referee)
             for agent in stage.params.learners
             for seed in stage.params.seeds
+            if not was_skipped(paths.policy(agent, seed))
         ),
     ]
     records = []

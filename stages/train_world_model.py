@@ -11,7 +11,8 @@ HEADLINES = ("validation/score", "return", "model_loss", "critic_loss", "fps")  
 
 def train_and_inspect(stage: Stage) -> None:
     from rlyard.agents.dreamer.held_out import predict_windows, trajectories
-    from rlyard.agents.dreamer.training import Clock, Judge, train
+    from rlyard.agents.dreamer.training import Clock, train
+    from rlyard.agents.judging import Judge
     from rlyard.data.collection import record
     from rlyard.data.storage import load_dataset
     from rlyard.evaluation.prediction_plots import plot_errors, plot_trajectories

@@ -1,4 +1,4 @@
-"""Dreamer in the real pipeline: on the district, and on a user's own Gymnasium environment."""
+"""Dreamer and MB-MPO in the real pipeline: on the district, and on a user's own environment."""
 
 import csv
 import json
@@ -37,6 +37,7 @@ SETTINGS = {
     "collect.mix.random.weight": 1,
     "train_world_model.enabled": True,
     "train_world_model.observations": None,
+    "train_mbmpo.enabled": True,
 }
 
 
@@ -57,9 +58,22 @@ def test_each_task_is_ranked_its_own_way_and_steps_include_the_offline_ones(root
         scores = [row["score"] for row in own.values()]
         assert scores == sorted(scores, reverse=task != "district")
         assert own["dreamer"]["env_steps"] == offline + 200 == own["dt"]["env_steps"] + 200
+        assert own["mbmpo"]["env_steps"] == offline + 200
         assert ("random" in own, "oracle" in own) == (task != "district", task == "district")
-    (refereed,) = (r for r in rows if r["agent"] == "dreamer" and r["citylearn_score"])
-    assert refereed["citylearn_score"] == pytest.approx(refereed["score"], abs=1e-9)
+    for agent in ("dreamer", "mbmpo"):
+        (refereed,) = (r for r in rows if r["agent"] == agent and r["citylearn_score"])
+        assert refereed["citylearn_score"] == pytest.approx(refereed["score"], abs=1e-9)
+
+
+def test_mlflow_gets_mbmpo_s_curves_against_real_steps(root):
+    client, runs = mlflow_runs(root)
+    (run,) = (run.info.run_id for run in runs if run.info.run_name == "train_mbmpo@district-0")
+    names = ["real/reward", "model/error_4", "model/disagreement", "imagined/return_before"]
+    for name in [*names, "imagined/return_after", "validation/score"]:
+        history = client.get_metric_history(run, name)
+        assert sorted(each.step for each in history) == [4 * 5 * 71 + 100, 4 * 5 * 71 + 200]
+    metrics = json.loads((root / "reports/metrics.json").read_text())
+    assert min(each.value for each in history) == metrics["district"]["mbmpo"]["validation"]
 
 
 def test_mlflow_gets_the_predictions_and_the_score_that_evaluate_finds(root):
@@ -80,10 +94,21 @@ def copy(tmp_path, root):
     return shutil.copytree(root, tmp_path / "copy", symlinks=True)
 
 
-def test_a_change_to_dreamer_s_params_reruns_no_other_learner(copy):
-    ParamsEdit(copy, {"train_world_model.actor_ent": 0.1}).write()
+@pytest.mark.parametrize("key", ["train_world_model.actor_ent", "train_mbmpo.clip"])
+def test_a_change_to_a_learner_s_params_reruns_no_other_learner(copy, key):
+    ParamsEdit(copy, {key: 0.1}).write()
     stale = {name.partition("@")[0] for name in stages_to_run(copy)}
-    assert stale == {"train_world_model", "evaluate", "report"}
+    assert stale == {key.partition(".")[0], "evaluate", "report"}
+
+
+def test_a_task_whose_actions_mbmpo_refuses_goes_on_without_it(copy):
+    grid = OWN.replace("Discrete(2)", "Box(0, 1, (2, 2))").replace("+ action", "+ 1")
+    (copy / "inputs/own.py").write_text(grid)
+    ParamsEdit(copy, {"evaluate.learners": ["mbmpo"]}).write()
+    call(copy, "dvc", "repro", "train_mbmpo@corridor-0")
+    call(copy, "dvc", "repro", "--single-item", "evaluate@corridor")
+    records = json.loads((copy / "results/corridor/evaluation.json").read_text())
+    assert {record["agent"] for record in records} == {"random"}
 
 
 def test_a_change_to_one_s_own_environment_reruns_that_task_alone(copy):

@@ -34,6 +34,8 @@ def root(tmp_path):
         ("train_world_model.rssm.dete=1", "Did you mean deter"),
         ("train_world_model.setting=big", "'paper', 'small'"),
         ("train_world_model.action_repeat=2", "collect records every step"),
+        ("train_mbmpo.ensemble.member=3", "Did you mean members"),
+        ("train_mbmpo.predicted=[month]", "predicted names month, which is not in observations"),
         ("tasks=[Pendulum-v9]", "tasks: Pendulum-v9 is not a Gymnasium environment"),
         ("tasks=[CartPole-v1]", "only the district's rules .* --preset control"),
         ("tasks=['mine:make']", "a name in gymnasium.environments"),
@@ -60,6 +62,19 @@ def test_cuda_without_a_gpu_is_refused_at_once(root, monkeypatch):
 def test_an_exponent_without_a_point_is_a_number(root):
     ParamsEdit(root, parse_settings(["train_dt.learning_rate=1e-6"])).write()
     assert read_params(root).train_dt.learning_rate == 1e-6
+
+
+def test_mbmpo_drops_the_default_observations_that_a_task_lacks_but_not_a_misspelt_one(root):
+    config = read_params(root).train_mbmpo
+    assert (config.on(()).observations, config.on(()).predicted) == (None, None)
+    own = config.model_copy(update={"observations": ("hor", *config.observations)})
+    own = own.on(["hour", "month", "electrical_storage_soc"])
+    assert own.observations == ("hor", "hour", "electrical_storage_soc")
+    assert own.predicted == ("electrical_storage_soc",)
+
+
+def test_a_block_that_gives_no_keys_has_the_values_of_params_yaml(root):
+    assert ParamsEdit(root, {"train_mbmpo": {}}).params == read_params(root)
 
 
 def test_default_undoes_every_preset_down_to_the_comments(root):

@@ -13,7 +13,13 @@ from typing import Any
 
 from rlyard.pipeline.graph import check_targets, stages_to_run
 from rlyard.pipeline.inputs import check_inputs
-from rlyard.pipeline.params_file import PARAMS, ParamsEdit, parse_settings, read_preset
+from rlyard.pipeline.params_file import (
+    PARAMS,
+    ParamsEdit,
+    missing_blocks,
+    parse_settings,
+    read_preset,
+)
 from rlyard.pipeline.prefect_server import prefect_server
 from rlyard.pipeline.runner import StageFailed
 from rlyard.pipeline.workspace import exclusive, link_library
@@ -34,7 +40,7 @@ def launch(
     turn_off_analytics()
     with contextlib.chdir(root), exclusive(root):
         values = (read_preset(root, preset) if preset else {}) | parse_settings(settings)
-        edit = ParamsEdit(root, values)
+        edit = ParamsEdit(root, missing_blocks(root) | values)
         check_inputs(edit.params)
         link_library(root)
         if targets and edit.changed:

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.agents.mbmpo.config import MBMPOConfig
 from rlyard.system.settings import Settings
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.gymnasium_config import GymnasiumConfig
 
 Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
-Learner = Literal["dt", "dreamer"]
+Learner = Literal["dt", "dreamer", "mbmpo"]
 DISTRICT_RULES = ("no_control", "greedy_rule", "hourly_rule")
+_CHANGED_BY_ACTIONS = ("electrical_storage_soc", "net_electricity_consumption")
+_MAIN_OBSERVATIONS = (
+    *("hour", "non_shiftable_load", "solar_generation"),
+    *(*_CHANGED_BY_ACTIONS, "electricity_pricing", "carbon_intensity"),
+)
 
 
 class Compute(Settings):
@@ -88,6 +94,29 @@ class TrainWorldModel(DreamerConfig):
         return self
 
 
+class TrainMBMPO(MBMPOConfig):
+    """With the district's defaults, where the library's suit small control tasks."""
+
+    enabled: bool = True
+    steps: int = Field(default=10_000, ge=0)
+    observations: tuple[str, ...] | None = Field(default=_MAIN_OBSERVATIONS, min_length=1)
+    predicted: tuple[str, ...] | None = Field(default=_CHANGED_BY_ACTIONS, min_length=1)
+    initial_deviation: float = Field(default=0.06, gt=0)
+    repeats: int = Field(default=4, ge=1)
+    horizon: int = Field(default=32, ge=1)
+    gae_lambda: float = Field(default=0.9, ge=0, le=1)
+    inner_learning_rate: float = Field(default=0.001, ge=0)
+
+    def on(self, names: Collection[str]) -> Self:
+        """Without those of the default observations that a task with these `names` lacks."""
+        lacking = set(_MAIN_OBSERVATIONS) - set(names)
+        lists = {"observations": self.observations, "predicted": self.predicted}
+        kept = {key: tuple(n for n in lists[key] or () if n not in lacking) for key in lists}
+        return self.model_copy(
+            update={key: own if own and names else None for key, own in kept.items()}
+        )
+
+
 class Evaluate(Settings):
     learners: tuple[Learner, ...] = ("dt", "dreamer")
     controllers: Mapping[str, str] = Field(default_factory=dict)
@@ -113,12 +142,14 @@ class Params(Settings):
     train_dt: DecisionTransformerConfig
     train_world_model: TrainWorldModel
     evaluate: Evaluate
+    # A file from before a stage existed has no block for it, and goes on without that stage.
+    train_mbmpo: TrainMBMPO = TrainMBMPO(enabled=False)
 
     @property
     def learners(self) -> list[str]:
         """Those that are both trained and evaluated."""
-        skipped = () if self.train_world_model.enabled else ("dreamer",)
-        return [name for name in dict.fromkeys(self.evaluate.learners) if name not in skipped]
+        enabled = {"dreamer": self.train_world_model.enabled, "mbmpo": self.train_mbmpo.enabled}
+        return [name for name in dict.fromkeys(self.evaluate.learners) if enabled.get(name, True)]
 
     @field_validator("tasks")
     @classmethod

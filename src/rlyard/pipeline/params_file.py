@@ -69,6 +69,19 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
     return values
 
 
+def missing_blocks(root: Path) -> dict[str, Any]:
+    """Values that switch off each stage that is newer than params.yaml. DVC needs its block."""
+    document = _parse(read_text(root / PARAMS), PARAMS, "safe")
+    return {
+        f"{name}.enabled": False
+        for name, field in Params.model_fields.items()
+        if not field.is_required()
+        and (root / "stages" / f"{name}.py").exists()
+        and isinstance(document, dict)
+        and name not in document
+    }
+
+
 class ParamsEdit:
     """params.yaml with changes that are checked now, and written only by `write`."""
 
