@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from uv import find_uv_bin
 
 from rlyard.system.errors import UserError
 from rlyard.system.locations import cache_folder, enclosing_workspace, template_folder
@@ -59,6 +58,8 @@ def side_python(name: str) -> Path:
 
 
 def _uv(name: str, *arguments: str | Path) -> None:
+    from uv import find_uv_bin  # Here, so that the fast engine runs where uv is not installed.
+
     done = subprocess.run([find_uv_bin(), "--quiet", *arguments], capture_output=True, text=True)
     if done.returncode:
         reason = " ".join(done.stderr.split())[-400:]

@@ -1,0 +1,100 @@
+"""The real steps that MB-MPO and Stable-Baselines3's PPO need to reach -200 on Pendulum-v1.
+
+    uv pip install stable-baselines3 && python benchmarks/mbmpo_against_ppo.py
+
+MB-MPO has the `control` preset's settings, and its random episodes count as steps. PPO has those
+that RL Baselines3 Zoo publishes for this task. Both are scored after each of their iterations, on
+the same validation episodes, with their most likely actions.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator
+from functools import partial
+from statistics import fmean
+
+import numpy as np
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+
+from rlyard.agents.judging import Judge
+from rlyard.agents.mbmpo.training import MBMPO
+from rlyard.agents.rules.simple import RandomActions
+from rlyard.data.collection import record
+from rlyard.data.episodes import Dataset
+from rlyard.pipeline.params import Params
+from rlyard.pipeline.params_file import ParamsEdit, read_preset
+from rlyard.system.cores import limit_threads
+from rlyard.system.locations import template_folder
+from rlyard.tasks.gymnasium_task import GymnasiumTask
+from rlyard.tasks.interface import Context
+from rlyard.tasks.rollout import mean_score
+
+TASK, GOAL, LEAST_RATIO, MOST_STEPS = "Pendulum-v1", -200, 3, 20_000
+ZOO_ENVS, ZOO_STEPS = 4, 100_000
+ZOO = {
+    **{"n_steps": 1024, "n_epochs": 10, "gamma": 0.9, "gae_lambda": 0.95, "ent_coef": 0.0},
+    **{"learning_rate": 1e-3, "clip_range": 0.2, "use_sde": True, "sde_sample_freq": 4},
+}
+Curve = Iterator[tuple[int, float]]  # Real steps, and the score after them.
+
+
+class Deterministic:
+    def __init__(self, model: PPO) -> None:
+        self._model = model
+
+    def reset(self, context: Context) -> None:
+        """It has no memory."""
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        return self._model.predict(observations, deterministic=True)[0]
+
+
+def ppo(params: Params, task: GymnasiumTask, seed: int) -> Curve:
+    model = PPO("MlpPolicy", make_vec_env(TASK, ZOO_ENVS, seed), seed=seed, device="cpu", **ZOO)
+    while model.num_timesteps < ZOO_STEPS:
+        model.learn(1, reset_num_timesteps=False)  # One whole iteration.
+        yield model.num_timesteps, mean_score(task.make_env("validation"), Deterministic(model))
+
+
+def mbmpo(params: Params, task: GymnasiumTask, seed: int) -> Curve:
+    env, count = task.make_training_env(), params.collect.episodes
+    episodes = [record(env, RandomActions(), count * seed + n)[0] for n in range(count)]
+    data = Dataset(episodes, env.context.observation_space, env.context.action_space)
+    judge = Judge(partial(mean_score, task.make_env("validation")), lower_is_better=False)
+    learner = MBMPO(env, params.train_mbmpo.on(()), data, judge, seed, "cpu")
+    for _ in range(learner.config.iterations):
+        score = learner.iterate()["validation/score"]
+        yield learner.progress.env_steps, score
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    seeds = parser.parse_args().seeds
+    limit_threads(1)
+    root = template_folder()
+    params = ParamsEdit(root, read_preset(root, "control")).params
+    task, needed = GymnasiumTask(TASK, params.gymnasium), {}
+    for learner in (mbmpo, ppo):
+        counts = []
+        for seed in seeds:
+            steps = next((n for n, score in learner(params, task, seed) if score >= GOAL), None)
+            if steps is None and learner is mbmpo:
+                sys.exit(f"MB-MPO never reached {GOAL} with seed {seed}.")
+            counts.append(steps or ZOO_STEPS)
+            outcome = (
+                f"{steps:,} steps" if steps else f"not in {ZOO_STEPS:,} steps; counted as that"
+            )
+            print(f"{learner.__name__}, seed {seed}: {outcome}", flush=True)
+        needed[learner] = fmean(counts)
+    ratio = needed[ppo] / needed[mbmpo]
+    print(f"Means: MB-MPO {needed[mbmpo]:,.0f}, PPO {needed[ppo]:,.0f}: {ratio:.1f} times as many.")
+    if ratio < LEAST_RATIO or needed[mbmpo] > MOST_STEPS:
+        sys.exit(f"The targets are {LEAST_RATIO} times, and at most {MOST_STEPS:,} steps.")
+
+
+if __name__ == "__main__":
+    main()
