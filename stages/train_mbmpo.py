@@ -35,6 +35,8 @@ def train(stage: Stage) -> None:
     cost = stage.paths.training("mbmpo", stage.seed)
     stage.record_cost(cost, progress.env_steps, progress.seconds)
     print(f"Kept the policy that scores {progress.best_score:.3f} on validation")
+    if "mbmpo" not in stage.params.learners:
+        print("To rank it, add mbmpo to evaluate.learners.")
 
 
 with run_stage(trains=True) as stage:

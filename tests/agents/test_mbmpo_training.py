@@ -32,6 +32,12 @@ class Ledge(Drift):
         return observation, 1.0, bool(abs(self.place) > 1.5), over, {}
 
 
+def with_actions(space):
+    env = Drift()
+    env.action_space = space
+    return env
+
+
 def random_data(make, episodes=20):
     env = GymBatch(make, episodes)
     spaces = env.context.observation_space, env.context.action_space
@@ -98,12 +104,18 @@ def test_the_judge_s_favourite_is_kept():
     "space", [Box(-1, 1, (2, 3)), MultiDiscrete([2, 2]), MultiBinary(2), Dict(a=Discrete(2))]
 )
 def test_other_action_spaces_are_refused_by_name(space):
-    env = Drift()
-    env.action_space = space
     with pytest.raises(UnsupportedSpaceError, match=re.escape(str(space))) as refusal:
-        MBMPO(env)
+        MBMPO(with_actions(space))
     cure = re.search("Flatten .* multi-agent stage", str(refusal.value))
     assert bool(cure) == isinstance(space, Box)
+
+
+def test_imagined_actions_stay_within_a_box_that_lacks_a_bound():
+    seen = []
+    env = with_reward(lambda obs, action, _: seen.append(action) or -abs(obs))
+    env.action_space = Box(0.0, np.inf, (1,), np.float32)
+    MBMPO(env, tiny_mbmpo(iterations=1, meta_steps=1, warm_up=1)).train()
+    assert seen[-1].min() == 0 and seen[-1].max() > 1
 
 
 def with_reward(formula):
@@ -118,6 +130,7 @@ def with_reward(formula):
         ((Drift(), tiny_mbmpo(steps=0)), "needs data to start from"),
         ((Drift(), tiny_mbmpo(), match_data(discrete=True, episodes=2)), "other observations or"),
         ((Drift(), tiny_mbmpo(predicted=["place"])), "no observation place"),
+        ((with_actions(Box(0, 3, (1,), np.int64)),), "a Box of floats"),
         (("Pendulum-v9",), "not a Gymnasium environment"),
         ((with_reward(lambda o, a, n: -abs(n[0])), None, random_data(Drift)), "must take batches"),
         ((with_reward(lambda o, a, n: float(n)), None, random_data(Drift)), "raised TypeError"),
@@ -181,3 +194,5 @@ def test_a_nan_from_the_environment_stops_training_and_the_last_checkpoint_loads
     learner = MBMPO(Drift(), tiny_mbmpo(**RESUMED))
     learner.restore(tmp_path / "checkpoint")
     assert learner.progress.iterations == 1 and len(learner.data.rewards) == 35
+    with pytest.raises(UserError, match="not a checkpoint of MB-MPO on these"):
+        MBMPO(with_actions(Box(0, 1, (1,))), learner.config).restore(tmp_path / "checkpoint")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -17,4 +18,6 @@ class Judge:
 
     def prefers(self, score: float, best: float | None) -> bool:
         """A tie goes to the newer policy, which has learned from more."""
+        if math.isnan(score):
+            raise FloatingPointError("The score on validation is NaN.")
         return best is None or (score <= best if self.lower_is_better else score >= best)

@@ -28,10 +28,12 @@ def _write(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any] | No
         save_file(plain, draft, {"notes": json.dumps(notes)} if notes else None)
 
 
-def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def _read(path: Path, prefix: str | None = "") -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors whose names start with `prefix` (None: no tensor), and the notes."""
     try:
         with safe_open(path, "pt") as file:
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            names = [] if prefix is None else file.keys()
+            tensors = {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
             return tensors, json.loads((file.metadata() or {}).get("notes", "{}"))
     except (OSError, SafetensorError) as error:
         raise UserError(f"{path} is missing or damaged ({error}).") from None
@@ -75,8 +77,13 @@ def save_checkpoint(
 
 
 def load_extras(path: Path) -> dict[str, Tensor]:
-    tensors = _read(path)[0].items()
-    return {key.partition("/")[2]: each for key, each in tensors if key.startswith("extras/")}
+    return {key.partition("/")[2]: each for key, each in _read(path, "extras/")[0].items()}
+
+
+def load_notes(path: Path) -> dict[str, Any]:
+    notes = _read(path, prefix=None)[1]
+    check_version(notes, FORMAT_VERSION, path)
+    return notes
 
 
 def load_checkpoint(

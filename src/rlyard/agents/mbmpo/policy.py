@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 
 from rlyard.agents.features import ActionScale, Columns, Interface, ObservationFeatures
@@ -29,6 +30,9 @@ class Actor(nn.Module):
     A state is an observation's chosen `columns`. Tensors are (members, batch, ...).
     """
 
+    lowest: Tensor
+    highest: Tensor
+
     def __init__(self, config: MBMPOConfig, interface: Interface) -> None:
         super().__init__()
         self.config, self.interface = config, interface
@@ -45,6 +49,15 @@ class Actor(nn.Module):
         self.layers = new_layers(1, sizes, last_gain=0.01)
         start = math.log(config.initial_deviation)
         self.log_deviation = nn.Parameter(torch.full((1, 1, self.scale.size), start))
+        limit = 1.0 if self.scale.bounded else torch.finfo().max
+        self.register_buffer("lowest", torch.full((self.scale.size,), -limit))
+        self.register_buffer("highest", torch.full((self.scale.size,), limit))
+
+    def limit_to(self, space: Space) -> None:
+        """Take the finite bounds of a Box that lacks some, whose actions are left unscaled."""
+        if isinstance(space, Box) and not self.scale.bounded:
+            self.lowest.copy_(torch.tensor(space.low).float().nan_to_num())
+            self.highest.copy_(torch.tensor(space.high).float().nan_to_num())
 
     @property
     def device(self) -> torch.device:
@@ -84,7 +97,7 @@ class Actor(nn.Module):
         return -(0.5 * ((actions - centre) / weights[-1].exp()).square() + weights[-1]).sum(-1)
 
     def within_bounds(self, actions: Tensor) -> Tensor:
-        return actions.clamp(-1, 1) if self.scale.bounded else actions
+        return actions.clamp(self.lowest, self.highest)
 
     def for_environment(self, actions: Tensor) -> np.ndarray:
         values = self.scale.to_action(actions if self.discrete else self.within_bounds(actions))

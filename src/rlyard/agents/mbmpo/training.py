@@ -27,7 +27,7 @@ from rlyard.agents.mbmpo.meta import Baseline, Samples, adapt, meta_loss, to_sam
 from rlyard.agents.mbmpo.model import Model, Rollouts
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy, Weights
 from rlyard.data.episodes import Dataset, Episode
-from rlyard.system.checkpoints import load_checkpoint, load_extras, save_checkpoint
+from rlyard.system.checkpoints import load_checkpoint, load_extras, load_notes, save_checkpoint
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.tasks.formulas import Formulas
@@ -54,6 +54,8 @@ def check_spaces(context: Context) -> None:
             f"MB-MPO needs actions in a one-dimensional Box or a Discrete space, not {actions}."
             + cure * isinstance(actions, Box)
         )
+    if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
+        raise UnsupportedSpaceError(f"MB-MPO needs a Box of floats, not {actions}. Use Discrete.")
     if isinstance(observations, Box) and len(observations.shape) > 2:
         raise UnsupportedSpaceError(
             f"MB-MPO models states, not images such as {observations}. Use Dreamer."
@@ -99,6 +101,7 @@ class MBMPO:
 
         torch.manual_seed(seed)
         self.actor = actor = Actor(config, interface)
+        actor.limit_to(context.action_space)
         self.model = Model(actor, getattr(self.env, "formulas", Formulas()))
         self.baseline = Baseline(actor)
         self.policy = MBMPOPolicy(copy.deepcopy(actor), data.conditions if data else None)
@@ -143,7 +146,7 @@ class MBMPO:
         started, progress = time.perf_counter(), self.progress
         metrics = self._collect()
         if not progress.iterations:  # This scale then stays, so that the policy keeps its meaning.
-            self.actor.features.fit(self.data.states)
+            self.actor.features.fit(self.data.states.to(self.actor.device))
         metrics |= self.model.fit(self.actor, self.data, progress.offline_steps)
         draw = self.model.draw_starts(self.data, progress.offline_steps)
         if not progress.iterations:
@@ -257,12 +260,16 @@ class MBMPO:
     def _keep_if_best(self) -> dict[str, float]:
         metrics = {}
         if self.judge:
-            score = metrics["validation/score"] = self.judge.score(MBMPOPolicy(self.actor))
+            score = metrics["validation/score"] = float(self.judge.score(MBMPOPolicy(self.actor)))
             if not self.judge.prefers(score, self.progress.best_score):
                 return metrics
             self.progress.best_score = score
         self.policy.actor.load_state_dict(self.actor.state_dict())
         return metrics
+
+    def _layout(self) -> dict[str, object]:
+        """What the stored columns mean."""
+        return self.actor.interface.model_dump(mode="json") | {"predicted": self.model.predicted}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """A checkpoint: every network, normaliser and optimiser, and all real steps."""
@@ -272,10 +279,15 @@ class MBMPO:
             "progress": asdict(self.progress),
             "episode_seed": self._collector.seed,
             "conditions": self.policy.conditions,
+            "layout": self._layout(),
         }
         save_checkpoint(Path(path), self._networks, self.optimizers, notes, extras)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
+        if load_notes(Path(path)).get("layout") != self._layout():
+            raise UserError(
+                f"{path} is not a checkpoint of MB-MPO on these observations and actions."
+            )
         notes = load_checkpoint(Path(path), self._networks, self.optimizers)
         extras = load_extras(Path(path))
         self.progress, self.policy.conditions = Progress(**notes["progress"]), notes["conditions"]
