@@ -25,11 +25,11 @@ from rlyard.pipeline.workspace import check_library
 from rlyard.system.cores import limit_threads
 from rlyard.system.errors import exit_on_user_error
 from rlyard.system.files import write_json
+from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
 from rlyard.tracking.relay import relay
 from rlyard.tracking.telemetry import Telemetry
-from rlyard.tracking.videos import encode_gif
 
 
 @dataclass(frozen=True)

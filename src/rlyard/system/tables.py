@@ -95,7 +95,9 @@ class Table:
         return value
 
 
-def read_table(path: Path, is_known: Callable[[str], bool], expected: str) -> Table:
+def read_table(
+    path: Path, is_known: Callable[[str], bool], expected: str, delimiters: str = _DELIMITERS
+) -> Table:
     """Read a CSV whose header is the early row with the most cells that `is_known` accepts.
 
     `expected` tells the user what that header should hold.
@@ -105,7 +107,7 @@ def read_table(path: Path, is_known: Callable[[str], bool], expected: str) -> Ta
         raise UserError(f"{path} is not a text file. Save it as CSV.")
     try:
         best, start, delimiter = (0, 0), 0, ","
-        for candidate in _DELIMITERS:
+        for candidate in delimiters:
             head = itertools.islice(_reader(text, candidate), HEADER_SEARCH_ROWS)
             for index, cells in enumerate(head):
                 if (fit := (sum(map(is_known, cells)), len(cells))) > best:

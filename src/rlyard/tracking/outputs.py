@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rlyard.tracking.videos import encode_gif
+from rlyard.system.videos import encode_gif
 
 Output = Callable[[int, Mapping[str, float]], None]
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from rlyard.system.files import read_versioned, write_json
 from rlyard.system.privacy import turn_off_analytics
+from rlyard.system.videos import encode_gif
 from rlyard.tracking import outputs
-from rlyard.tracking.videos import encode_gif
 
 Summaries = Sequence[tuple[int, str, np.ndarray]]
 Folder = str | os.PathLike[str]

@@ -1,0 +1,1 @@
+"""Red against blue: an abstract game on a graph. It touches no real network."""

@@ -1,0 +1,32 @@
+"""The game's settings. docs/netdefence.md gives its rules."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from rlyard.system.settings import Settings
+
+Host = int | str  # A name from an edge list, or a number from 0 in a network of subnets.
+MOST_HOSTS = 1000  # Each view of each game holds a matrix of hosts by hosts.
+
+
+class NetDefenceConfig(Settings):
+    subnets: tuple[Annotated[int, Field(ge=1)], ...] = Field(default=(4, 4, 4), min_length=1)
+    topology: Literal["chain", "ring", "star", "mesh"] = "chain"
+    bridges: int = Field(default=2, ge=1)  # Links between two subnets that are joined.
+    edges: str | tuple[tuple[Host, Host], ...] | None = (
+        None  # In place of subnets: a file, or pairs.
+    )
+    entries: tuple[Host, ...] | None = Field(default=None, min_length=1)
+    valuable: tuple[Host, ...] | None = Field(default=None, min_length=1)  # One of them is drawn.
+    time_limit: int = Field(default=50, ge=1)
+
+    @model_validator(mode="after")
+    def _has_a_playable_size(self) -> Self:
+        if not 2 <= sum(self.subnets) <= MOST_HOSTS:
+            raise ValueError(f"subnets should hold from 2 to {MOST_HOSTS} hosts in all")
+        if self.edges is not None and self.subnets != type(self).model_fields["subnets"].default:
+            raise ValueError("give either edges or subnets")
+        return self

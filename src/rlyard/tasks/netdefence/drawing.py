@@ -1,0 +1,91 @@
+"""Pictures of a game, as a spectator sees it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from rlyard.system.files import atomic_file
+from rlyard.system.videos import encode_gif
+from rlyard.tasks.netdefence.config import NetDefenceConfig
+from rlyard.tasks.netdefence.game import MOVES, Games
+from rlyard.tasks.netdefence.network import Network
+from rlyard.tasks.netdefence.players import Player, turns
+
+WIDTH, HEIGHT = 720, 440
+_FINER = 2  # Drawn this much larger and then shrunk, which smooths the edges.
+_INK, _LINK, _ALERT = "#1f2933", "#b8c2cc", "#f0a202"
+_ACCESS = {"no access": "#e8eef4", "user": "#f6b0a6", "root": "#e0493a"}
+_SIDES = {"red": "#c22a1c", "blue": "#0b69a3"}
+
+
+def _places(network: Network) -> np.ndarray:
+    """(hosts, 2) pixels: a bowed column for each depth, so that links within one stay apart."""
+    places, deepest = np.empty((len(network.names), 2)), network.depths.max()
+    for depth in range(deepest + 1):
+        hosts = np.flatnonzero(network.depths == depth)
+        spread = (np.arange(len(hosts)) + 0.5) / len(hosts)
+        bow = 1 - (2 * spread - 1) ** 2
+        places[hosts, 0] = (depth + 0.75 - 0.55 * bow) / (deepest + 1)
+        places[hosts, 1] = spread
+    return places * (WIDTH - 40, HEIGHT - 110) + (30, 60)
+
+
+def draw(games: Games, actions: dict[str, int] | None = None, note: str = "") -> np.ndarray:
+    """The first game, as (height, width, 3) bytes. `actions` are those that led here, by side."""
+    image = Image.new("RGB", (WIDTH * _FINER, HEIGHT * _FINER), "white")
+    pen, network, places = ImageDraw.Draw(image), games.network, _places(games.network)
+    font = ImageFont.load_default(13 * _FINER)
+    radius = min(17.0, 0.3 * (HEIGHT - 110) / np.bincount(network.depths).max())
+
+    def write(x: float, y: float, text: str, colour: str = _INK, anchor: str = "lm") -> None:
+        pen.text((x * _FINER, y * _FINER), text, colour, font, anchor)
+
+    def mark(
+        x: float, y: float, size: float, fill: str | None, edge: str = _INK, square: bool = False
+    ) -> None:
+        box = [_FINER * each for each in (x - size, y - size, x + size, y + size)]
+        (pen.rectangle if square else pen.ellipse)(box, fill, edge, _FINER * (1 if fill else 3))
+
+    for a, b in np.argwhere(np.triu(network.links)):
+        pen.line((_FINER * places[[a, b]]).ravel().tolist(), _LINK, _FINER)
+    for host, (x, y) in enumerate(places):
+        fill = list(_ACCESS.values())[games.access[0, host]]
+        mark(x, y, radius, fill, square=games.values[0, host] == 1)
+        if (alert := games.alerts[0, host]) > 0.1:
+            mark(x + radius, y - radius, radius * (0.15 + 0.4 * alert), _ALERT, _ALERT)
+        name = network.names[host]
+        if radius >= 8:
+            write(x, y + (radius + 10) * (len(name) > 3), name[:14], anchor="mm")
+    write(16, 20, f"Step {games.time} of {games.config.time_limit}. {note}")
+    for ring, (side, action) in enumerate((actions or {}).items(), start=1):
+        move, host = divmod(action, games.hosts)
+        mark(*places[host], radius * (1.25 + 0.25 * ring), None, _SIDES[side])
+        text = f"{side}: {MOVES[side][move]} {network.names[host][:14]}"
+        write(16 + 200 * (ring - 1), 42, text, _SIDES[side])
+    key = [*_ACCESS.items(), ("valuable", "white"), ("alert", _ALERT)]
+    for index, (label, fill) in enumerate(key):
+        mark(24 + 100 * index, HEIGHT - 20, 7, fill, square=label == "valuable")
+        write(37 + 100 * index, HEIGHT - 20, label)
+    write(WIDTH - 16, HEIGHT - 20, "Red enters on the left.", anchor="rm")
+    return np.asarray(image.reduce(_FINER))
+
+
+def animate(
+    path: str | os.PathLike[str],
+    red: Player,
+    blue: Player,
+    config: NetDefenceConfig | None = None,
+    seed: int = 0,
+) -> None:
+    """Play one game, and save it as a GIF."""
+    games, frames, damage = Games(config), [], 0.0
+    for turn in turns(games, red, blue, seed):
+        damage += turn.red_rewards[0]
+        actions = {"red": int(turn.red[0]), "blue": int(turn.blue[0])}
+        frames.append(draw(games, actions, f"Red's return: {damage:.1f}"))
+    with atomic_file(Path(path)) as draft:
+        draft.write_bytes(encode_gif(np.stack(frames), fps=2))

@@ -1,0 +1,71 @@
+"""Reading a user's network from a file with one link a line."""
+
+from __future__ import annotations
+
+import csv
+import re
+from pathlib import Path
+
+from rlyard.system.errors import UserError
+from rlyard.system.files import read_text
+from rlyard.system.tables import HEADER_SEARCH_ROWS, plain_name, read_table
+
+_ENDS = (("source", "from", "src"), ("target", "to", "dst", "destination"))
+_ADVICE = "Give two hosts a line, or a header with the columns source and target."
+
+
+def read_edges(path: Path) -> list[tuple[str, str]]:
+    """A CSV with the columns source and target, or bare pairs such as NetworkX writes."""
+    lines = read_text(path).splitlines()
+    header = next(filter(_names_both_ends, lines[:HEADER_SEARCH_ROWS]), None)
+    edges = _under_a_header(path, header) if header else _bare_pairs(path, lines)
+    if not edges:
+        raise UserError(f"{path} has no links. {_ADVICE}")
+    return edges
+
+
+def _names_both_ends(line: str) -> bool:
+    words = set(plain_name(line).split("_"))
+    return all(words & set(names) for names in _ENDS) and not line.lstrip().startswith("#")
+
+
+def _delimiter(line: str) -> str:
+    return next((mark for mark in ";,\t|" if mark in line), " ")
+
+
+def _under_a_header(path: Path, line: str) -> list[tuple[str, str]]:
+    known = {name for names in _ENDS for name in names}
+    table = read_table(
+        path,
+        lambda cell: plain_name(cell) in known,
+        "columns source and target",
+        _delimiter(line),
+    )
+    header, columns = list(map(plain_name, table.header)), []
+    for names in _ENDS:
+        found = [index for index, name in enumerate(header) if name in names]
+        if len(found) != 1:
+            raise UserError(f"{path} should have one column {names[0]}, but has {len(found)}.")
+        columns += found
+    for row, cells in enumerate(table.rows):
+        for column in columns:
+            if not cells[column].strip():
+                raise UserError(f"{table.where(column, row)}: no host. Fill it in.")
+    return [(cells[columns[0]].strip(), cells[columns[1]].strip()) for cells in table.rows]
+
+
+def _bare_pairs(path: Path, lines: list[str]) -> list[tuple[str, str]]:
+    if any("\0" in line for line in lines):
+        raise UserError(f"{path} is not a text file. Save it as CSV.")
+    edges = []
+    for number, line in enumerate(lines, start=1):
+        line = re.sub(r"(^|\s)(#|\{).*", "", line).strip()  # A comment, or NetworkX's attributes.
+        try:
+            cells = next(csv.reader([line], delimiter=_delimiter(line), skipinitialspace=True))
+        except csv.Error as error:
+            raise UserError(f"{path}, line {number}: not readable ({error}).") from None
+        hosts = [cell.strip() for cell in cells if cell.strip()]
+        if len(hosts) not in (0, 2):
+            raise UserError(f"{path}, line {number}: '{line[:60]}' is not a link. {_ADVICE}")
+        edges += [(hosts[0], hosts[1])] if hosts else []
+    return edges
