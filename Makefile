@@ -36,3 +36,5 @@ lock:  ## Recompile the locks after a change to pyproject.toml or an overrides f
 		--excludes envs/citylearn/excludes.txt -o envs/citylearn/lock.txt
 	$(COMPILE) --group citylearn-2022 --overrides envs/citylearn-2022/overrides.txt \
 		-o envs/citylearn-2022/lock.txt
+	$(COMPILE) --group tf-agents --overrides envs/tf-agents/overrides.txt \
+		--excludes envs/tf-agents/excludes.txt -o envs/tf-agents/lock.txt

@@ -157,6 +157,18 @@ def ui(
     os.execv(sys.executable, command)
 
 
+@app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})
+def python(
+    environment: Annotated[str, Argument(help="A side environment, such as tf-agents.")],
+    arguments: Annotated[list[str] | None, Argument(help="For Python: a script, say.")] = None,
+) -> None:
+    """Run Python in a side environment, where rlyard can be imported too."""
+    from rlyard.system.side_envs import side_python, side_variables
+
+    program = str(side_python(environment))
+    os.execve(program, [program, *(arguments or ())], side_variables(environment))
+
+
 def main() -> None:
     turn_off_analytics()
     with exit_on_user_error():

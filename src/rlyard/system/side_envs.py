@@ -17,9 +17,11 @@ from typing import Any
 from filelock import FileLock
 
 from rlyard.system.errors import UserError
-from rlyard.system.locations import cache_folder, enclosing_workspace, template_folder
+from rlyard.system.locations import PACKAGE, cache_folder, enclosing_workspace, template_folder
 
 log = logging.getLogger(__name__)
+
+_VARIABLES = {"tf-agents": {"TF_USE_LEGACY_KERAS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}}
 
 
 def _definition(name: str) -> Path:
@@ -55,6 +57,19 @@ def side_python(name: str) -> Path:
                 _uv(name, *install, "-r", extra, "-c", lock)
             ready.touch()
     return python
+
+
+def side_variables(name: str) -> dict[str, str]:
+    """Environment variables with which a side environment's Python can import this package.
+
+    It gets a folder with one link, since the package's own folder may hold the core's libraries.
+    """
+    folder = cache_folder() / "links" / hashlib.sha256(bytes(PACKAGE)).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        (folder / PACKAGE.name).symlink_to(PACKAGE, target_is_directory=True)
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    return _VARIABLES.get(name, {}) | dict(os.environ) | {"PYTHONPATH": path}
 
 
 def _uv(name: str, *arguments: str | Path) -> None:

@@ -63,7 +63,8 @@ def draw(games: Games, actions: dict[str, int] | None = None, note: str = "") ->
     write(16, 20, f"Step {games.time} of {games.config.time_limit}. {note}")
     for ring, (side, action) in enumerate((actions or {}).items(), start=1):
         move, host = divmod(action, games.hosts)
-        mark(*places[host], radius * (1.25 + 0.25 * ring), None, _SIDES[side])
+        x, y = places[host]
+        mark(x, y, radius * (1.25 + 0.25 * ring), None, _SIDES[side])
         text = f"{side}: {MOVES[side][move]} {network.names[host][:14]}"
         write(16 + 200 * (ring - 1), 42, text, _SIDES[side])
     key = [*_ACCESS.items(), ("valuable", "white"), ("alert", _ALERT)]

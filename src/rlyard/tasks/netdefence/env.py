@@ -30,7 +30,9 @@ class NetDefenceEnv(ParallelEnv):
             side: Dict({key: Box(0, 1, shape, np.float32) for key, shape in shapes.items()})
             for side in MOVES
         }
-        self.action_spaces = {side: Discrete(len(moves) * hosts) for side, moves in MOVES.items()}
+        self.action_spaces: dict[str, Discrete] = {
+            side: Discrete(len(moves) * hosts) for side, moves in MOVES.items()
+        }
 
     def observation_space(self, agent: str) -> Dict:
         return self.observation_spaces[agent]

@@ -81,12 +81,13 @@ class Games:
         }
 
     def view(self, side: str) -> View:
+        features: list[np.ndarray]
         if side == "red":  # It knows the links and the value of each host that it has scanned.
             known = self.scans > 0
-            features = (self.access / np.float32(ROOT), self.scans)
+            features = [self.access.astype(np.float32) / ROOT, self.scans]
             matrix = self._links * (known[:, :, None] | known[:, None, :])
         else:
-            known, features = np.True_, (self.alerts, self.vulnerabilities)
+            known, features = np.ones(self.hosts, bool), [self.alerts, self.vulnerabilities]
             matrix = np.tile(self._links, (self.count, 1, 1))
         matrix.reshape(self.count, -1)[:, :: self.hosts + 1] = self.values * known
         return View(np.stack(features, axis=-1), matrix, self.masks[side].copy())

@@ -1,0 +1,64 @@
+"""Gymnasium's spaces as TF-Agents' specs, and values from one side to the other."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from tf_agents.specs import BoundedArraySpec
+
+from rlyard.system.errors import UnsupportedSpaceError
+
+
+def spec_of(space: spaces.Space, name: str) -> Any:
+    """Floats become float32, and choices int32. A Box of integers keeps its type."""
+    if isinstance(space, spaces.Dict):
+        return {key: spec_of(part, f"{name}/{key}") for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(spec_of(part, f"{name}/{index}") for index, part in enumerate(space))
+    dtype: Any = np.int32
+    low: Any
+    high: Any
+    if isinstance(space, spaces.Discrete):
+        low, high = int(space.start), int(space.start) + int(space.n) - 1
+    elif isinstance(space, spaces.MultiDiscrete):
+        low, high = space.start, space.start + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        low, high = 0, 1
+    elif isinstance(space, spaces.Box):
+        low, high = space.low, space.high
+        if np.issubdtype(space.dtype, np.floating):
+            dtype, largest = np.float32, np.finfo(np.float32).max
+            low, high = (np.clip(each.astype(float), -largest, largest) for each in (low, high))
+        elif np.issubdtype(space.dtype, np.integer):
+            dtype = space.dtype
+    else:
+        raise UnsupportedSpaceError(f"{name}: TF-Agents has no spec for {space}.")
+    if np.unique(low).size == np.unique(high).size == 1:
+        low, high = np.min(low), np.max(high)  # Some of TF-Agents' networks take only numbers.
+    return BoundedArraySpec(space.shape, dtype, low, high, name)
+
+
+def to_spec(value: Any, spec: Any) -> Any:
+    """A copy of an observation with the spec's types. None gives the values nearest to zero."""
+    if isinstance(spec, dict):
+        return {key: to_spec(None if value is None else value[key], spec[key]) for key in spec}
+    if isinstance(spec, tuple):
+        parts = [None] * len(spec) if value is None else value
+        return tuple(to_spec(*pair) for pair in zip(parts, spec, strict=True))
+    if value is None:
+        value = np.clip(np.zeros(spec.shape, spec.dtype), spec.minimum, spec.maximum)
+    return np.array(value, dtype=spec.dtype).reshape(spec.shape)
+
+
+def to_space(action: Any, space: spaces.Space) -> Any:
+    """An action with the types that the environment expects."""
+    if isinstance(space, spaces.Dict):
+        return {key: to_space(action[key], part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(to_space(*pair) for pair in zip(action, space, strict=True))
+    values = np.array(action, dtype=space.dtype).reshape(space.shape or ())
+    if isinstance(space, spaces.Box):  # A bound that float32 rounded outwards is taken back.
+        return np.asarray(np.clip(values, space.low, space.high))
+    return int(values) if isinstance(space, spaces.Discrete) else values
