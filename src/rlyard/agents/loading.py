@@ -33,6 +33,8 @@ _LOADERS = {
 def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
     config = read_policy_config(path)
     algorithm = str(config.get("algorithm"))
+    if algorithm == "netdefence_ppo":
+        raise UserError(f"{path} is a TensorFlow SavedModel. See docs/tf-agents.md to play it.")
     if algorithm not in _LOADERS:
         hint = suggestion(algorithm, _LOADERS)
         raise UserError(f"{Path(path) / CONFIG}: unknown algorithm {algorithm}. {hint}")

@@ -1,0 +1,27 @@
+"""The settings of self-play. Imports nothing heavy, so that they are quick to check."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from rlyard.system.settings import Settings
+
+
+class SelfPlayConfig(Settings):
+    rounds: int = Field(default=40, ge=1)  # In each, both sides play and then learn.
+    games: int = Field(default=96, ge=1)  # For each side, in each round.
+    scripted_share: float = Field(default=0.5, ge=0, le=1)  # The other games are against the pool.
+    pool_size: int = Field(default=8, ge=1)  # Past policies kept of each side.
+    snapshot_every: int = Field(default=5, ge=1)  # Rounds between snapshots, and checkpoints.
+
+    width: int = Field(default=24, ge=1)
+    layers: int = Field(default=2, ge=1)  # Each passes messages one link further.
+
+    epochs: int = Field(default=2, ge=1)
+    minibatch: int = Field(default=8, ge=1)  # Games.
+    learning_rate: float = Field(default=0.003, gt=0)
+    clip: float = Field(default=0.2, gt=0)
+    entropy_bonus: float = Field(default=0.01, ge=0)
+    discount: float = Field(default=0.95, ge=0, le=1)
+    gae_lambda: float = Field(default=0.9, ge=0, le=1)
+    reward_scale: float = Field(default=0.1, gt=0)

@@ -1,0 +1,126 @@
+"""One side of the game as a TF-Agents PPO agent, with a pool of its past selves."""
+
+from __future__ import annotations
+
+from statistics import fmean
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+from tf_agents.agents import PPOClipAgent
+from tf_agents.policies import ActorPolicy
+from tf_agents.specs import BoundedTensorSpec
+from tf_agents.trajectories import StepType, Trajectory, time_step_spec
+from tf_agents.utils.value_ops import generalized_advantage_estimation
+
+from rlyard.agents.marl.tf.config import SelfPlayConfig
+from rlyard.agents.marl.tf.networks import GraphActor, GraphCritic
+from rlyard.agents.marl.tf.players import as_observation, as_player, sample
+from rlyard.tasks.netdefence.game import Games, View
+from rlyard.tasks.netdefence.players import Player, turns
+
+
+class _Agent(PPOClipAgent):
+    def compute_advantages(
+        self, rewards: tf.Tensor, returns: tf.Tensor, discounts: tf.Tensor, value_preds: tf.Tensor
+    ) -> tf.Tensor:
+        """TF-Agents 0.19's own bootstraps from the last state but one."""
+        values, final = value_preds[:, :-1], value_preds[:, -1]
+        return generalized_advantage_estimation(
+            values, final, discounts, rewards, self._lambda, time_major=False
+        )
+
+
+class Learner:
+    def __init__(self, side: str, games: Games, config: SelfPlayConfig) -> None:
+        self.side, self.games, self.config = side, games, config
+        example = as_observation(games.view(side))
+        seen = {key: tf.TensorSpec(each.shape[1:], name=key) for key, each in example.items()}
+        self.actions = example["action_mask"].shape[1]
+        specs = time_step_spec(seen), BoundedTensorSpec((), tf.int32, 0, self.actions - 1, "action")
+        self.actor, self._past = GraphActor(seen, config), GraphActor(seen, config)
+        self._past.create_variables()
+        self.agent = _Agent(
+            *specs,
+            optimizer=keras.optimizers.legacy.Adam(config.learning_rate),
+            actor_net=self.actor,
+            value_net=GraphCritic(seen, config),
+            importance_ratio_clipping=config.clip,
+            entropy_regularization=config.entropy_bonus,
+            discount_factor=config.discount,
+            lambda_value=config.gae_lambda,
+            use_gae=True,
+            use_td_lambda_return=True,
+            num_epochs=1,
+            normalize_rewards=False,
+            normalize_observations=False,
+            gradient_clipping=1.0,
+            train_step_counter=tf.Variable(0, dtype=tf.int64),
+        )
+        self.agent.initialize()
+        self.policy = ActorPolicy(*specs, self.actor, clip=False)
+        self.pool = [tf.Variable([each] * config.pool_size) for each in self.actor.get_weights()]
+        self.snapshots = tf.Variable(0)
+        self._train = tf.function(self.agent.train)
+        self._logits = tf.function(lambda each: self.actor(each)[0].logits)
+        self.player = as_player(self._logits)
+        self._past_player = as_player(tf.function(lambda each: self._past(each)[0].logits))
+
+    def take_snapshot(self) -> None:
+        """It takes the place of the oldest, once the pool is full."""
+        place = int(self.snapshots) % self.config.pool_size
+        for kept, now in zip(self.pool, self.actor.weights, strict=True):
+            kept[place].assign(now)
+        self.snapshots.assign_add(1)
+
+    def draw_opponent(self, rng: np.random.Generator) -> Player:
+        """The present policy half of the time, and otherwise one of the snapshots."""
+        kept = min(int(self.snapshots), self.config.pool_size)
+        if not kept or rng.random() < 0.5:
+            return self.player
+        place = int(rng.integers(kept))
+        self._past.set_weights([each[place].numpy() for each in self.pool])
+        return self._past_player
+
+    def play(self, opponent: Player, seed: int) -> tuple[Trajectory, np.ndarray]:
+        """A row for each game, with its final observation too. Also the games' returns."""
+        steps = []
+
+        def recording(view: View, rng: np.random.Generator) -> np.ndarray:
+            observation = as_observation(view)
+            logits = self._logits(observation).numpy()
+            steps.append((observation, logits, sample(logits, rng)))
+            return steps[-1][2]
+
+        red, blue = (recording, opponent) if self.side == "red" else (opponent, recording)
+        sign = 1 if self.side == "red" else -1
+        rewards = [sign * turn.red_rewards for turn in turns(self.games, red, blue, seed)]
+        recording(self.games.view(self.side), np.random.default_rng(seed))
+        observation, logits, action = tf.nest.map_structure(lambda *x: np.stack(x, 1), *steps)
+        reward = np.stack([*rewards, 0 * rewards[0]], axis=1).astype(np.float32)
+        # The time limit is no true end, and PPO would stop bootstrapping at a step marked LAST.
+        # With one game a row, nothing can leak from one game into the next.
+        kinds, info = np.full(action.shape, StepType.MID), {"dist_params": {"logits": logits}}
+        scaled = self.config.reward_scale * reward
+        trajectory = Trajectory(
+            kinds, observation, action, info, kinds, scaled, np.ones_like(reward)
+        )
+        return trajectory, reward.sum(axis=1)
+
+    def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
+        config, losses = self.config, []
+        for _ in range(config.epochs):
+            order = rng.permutation(len(trajectory.action))
+            for rows in np.array_split(order, max(len(order) // config.minibatch, 1)):
+                part = tf.nest.map_structure(lambda each: each[rows], trajectory)  # noqa: B023
+                losses.append(self._train(part).extra)
+        logits = trajectory.policy_info["dist_params"]["logits"]
+        entropy = tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(logits), logits)
+        metrics = {
+            "policy_loss": fmean(float(each.policy_gradient_loss) for each in losses),
+            "value_loss": fmean(float(each.value_estimation_loss) for each in losses),
+            "entropy": float(tf.reduce_mean(entropy)),
+        }
+        if not np.isfinite(list(metrics.values())).all():
+            raise FloatingPointError(f"{self.side} diverged. Lower the learning rate.")
+        return metrics

@@ -1,0 +1,116 @@
+"""Red and blue learn by turns, against scripted opponents and the other side's past selves."""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+import tf_keras as keras
+
+from rlyard.agents.marl.tf.config import SelfPlayConfig
+from rlyard.agents.marl.tf.devices import prepare_device
+from rlyard.agents.marl.tf.learner import Learner
+from rlyard.agents.marl.tf.players import save_player
+from rlyard.system.errors import UserError
+from rlyard.system.files import read_versioned, write_json
+from rlyard.tasks.netdefence.config import NetDefenceConfig
+from rlyard.tasks.netdefence.game import MOVES, Games, View
+from rlyard.tasks.netdefence.players import SCRIPTED, Player
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+
+
+def _side_by_side(first: Player, second: Player, count: int) -> Player:
+    """`first` plays the first `count` games, and `second` the rest."""
+
+    def player(view: View, rng: np.random.Generator) -> np.ndarray:
+        parts = [
+            View(*(each[rows] for each in view)) for rows in (slice(count), slice(count, None))
+        ]
+        pairs = zip((first, second), parts, strict=True)
+        return np.concatenate([play(part, rng) for play, part in pairs if len(part.action_mask)])
+
+    return player
+
+
+@contextmanager
+def _without_notices() -> Iterator[None]:
+    """TF-Agents 0.19 makes today's TensorFlow warn of much that does no harm."""
+    absl = logging.getLogger("absl")
+    level = absl.level
+    absl.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Encoding a StructuredValue")
+            warnings.simplefilter("ignore", SyntaxWarning)
+            yield
+    finally:
+        absl.setLevel(level)
+
+
+@_without_notices()
+def train(
+    folder: str | os.PathLike[str],
+    game: NetDefenceConfig | None = None,
+    config: SelfPlayConfig | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
+) -> dict[str, Player]:
+    """Train both sides, going on from a checkpoint in `folder`. Saves them as red/ and blue/."""
+    folder, config = Path(folder), config or SelfPlayConfig()
+    games = Games(game, config.games)
+    logger.warning("TensorFlow is using %s.", prepare_device(device))
+    settings = {"game": games.config.model_dump(mode="json"), "seed": seed}
+    _claim(folder, settings | {"model": config.model_dump(exclude={"rounds"})})
+    keras.utils.set_random_seed(seed)
+    learners = {side: Learner(side, games, config) for side in MOVES}
+    finished = tf.Variable(0)
+    state = {side: [own.agent, own.pool, own.snapshots] for side, own in learners.items()}
+    checkpoint = tf.train.Checkpoint(finished=finished, **state)
+    checkpoints = tf.train.CheckpointManager(checkpoint, folder / "checkpoints", max_to_keep=1)
+    if checkpoints.restore_or_initialize():
+        logger.warning("Going on from round %d.", int(finished))
+
+    scripted = round(config.scripted_share * config.games)
+    for number in range(int(finished) + 1, config.rounds + 1):
+        rng = np.random.default_rng([seed, number])
+        metrics: dict[str, float] = {}
+        for side, other in (("red", "blue"), ("blue", "red")):
+            opponent = _side_by_side(SCRIPTED[other], learners[other].draw_opponent(rng), scripted)
+            # Below 2**31, where the seeds for evaluation begin.
+            trajectory, returns = learners[side].play(opponent, int(rng.integers(2**31)))
+            own = learners[side].learn(trajectory, rng)
+            for name, part in zip(("scripted", "pool"), np.split(returns, [scripted]), strict=True):
+                own |= {f"return_against_{name}": float(part.mean())} if len(part) else {}
+            metrics |= {f"{side}/{name}": value for name, value in own.items()}
+        log(number * 2 * config.games * games.config.time_limit, metrics)
+        finished.assign(number)
+        if due := number % config.snapshot_every == 0:
+            for learner in learners.values():
+                learner.take_snapshot()
+        if due or number == config.rounds:
+            checkpoints.save()
+
+    for side, learner in learners.items():
+        about = {"side": side, "hosts": games.hosts, "actions": learner.actions}
+        save_player(
+            learner.policy, folder / side, about | settings | {"model": config.model_dump()}
+        )
+    return {side: learner.player for side, learner in learners.items()}
+
+
+def _claim(folder: Path, settings: dict[str, object]) -> None:
+    """Refuse to go on from a run with other settings. Only `rounds` may change."""
+    stamp, file = {"format_version": FORMAT_VERSION} | settings, folder / "self_play.json"
+    if file.exists() and read_versioned(file, FORMAT_VERSION) != stamp:
+        raise UserError(f"{folder} holds a run with other settings. Use those, or a new folder.")
+    write_json(file, stamp)
