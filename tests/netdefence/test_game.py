@@ -19,7 +19,7 @@ from rlyard.tasks.netdefence.players import (
     scripted_red,
 )
 
-LINE = NetDefenceConfig(edges=[(0, 1), (1, 2), (2, 3)])  # Red enters at 0, and 3 is valuable.
+LINE = NetDefenceConfig(edges=[(0, 1), (1, 2), (2, 3)], entries=[0])  # Host 3 is valuable.
 
 
 def step(games, red, blue="patch 2"):
@@ -46,7 +46,10 @@ def test_pettingzoo_s_own_tests_pass():
 
 
 def test_the_time_limit_truncates_and_the_sides_rewards_cancel():
-    env, rng = NetDefenceEnv(subnets=[2, 3], time_limit=30), np.random.default_rng(0)
+    env, rng = (
+        NetDefenceEnv(NetDefenceConfig(time_limit=30), subnets=[2, 3]),
+        np.random.default_rng(0),
+    )
     assert [env.action_space(side).n for side in ("red", "blue")] == [20, 10]
     (observations, infos), total = env.reset(seed=4), 0
     for time in range(1, 31):

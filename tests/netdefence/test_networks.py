@@ -37,7 +37,8 @@ def test_subnets_are_joined_by_the_topology(topology, bridges):
 @pytest.mark.parametrize(
     "text",
     [
-        "pc2 pc10\npc10 db\n",
+        "pc2 pc10\npc10 db 1.0\n",
+        "pc2,pc10,{}\npc10,db,{}\n",
         "# from here to there\npc10\tdb {}\n\npc2  pc10 {'weight': 2, 'a': 1}\n",
         "\ufeffSource;Target\r\npc2;pc10\r\n;\r\ndb;pc10\r\npc10;db\r\n",
         'Our office\nweight,"To",From\n1,pc10,pc2\n2,db,pc10\n3,db,db\n',
@@ -48,7 +49,7 @@ def test_subnets_are_joined_by_the_topology(topology, bridges):
 )
 def test_an_edge_list_gives_one_network_however_it_is_saved(tmp_path, text):
     (tmp_path / "edges").write_bytes(text.encode())
-    board = network(edges=str(tmp_path / "edges"), entries=["pc2"])
+    board = network(edges=tmp_path / "edges", entries=["pc2"])
     assert links(board) == [("db", "pc10"), ("pc2", "pc10")]
     assert board.depths.tolist() == [2, 0, 1] and board.valuable.tolist() == [0]
 
@@ -60,20 +61,21 @@ def test_an_edge_list_gives_one_network_however_it_is_saved(tmp_path, text):
         ("source,target\na,b\nb,\n", {}, "column 'target', row 3: no host"),
         ("# nothing\n", {}, "has no links"),
         ("a b\nc d\n", {}, "no path leads from an entry to c"),
-        ("web db\n", {"valuable": ["dbb"]}, "valuable: there is no host dbb. Did you mean db"),
+        ("a db\n", {"valuable": ["dbb"]}, "valuable: there is no host dbb. Did you mean db"),
         ("a a\n", {}, "from 2 to 1000 hosts, not 1"),
+        ("a b\n", {"entries": None}, "give entries too"),
         ("a b\n", {"subnets": [3]}, "either edges or subnets"),
     ],
 )
 def test_a_fault_is_named_with_its_place(tmp_path, text, settings, message):
     (tmp_path / "edges").write_text(text)
     with pytest.raises(UserError, match=message):
-        network(edges=str(tmp_path / "edges"), **settings)
+        network(edges=str(tmp_path / "edges"), **{"entries": ["a"]} | settings)
 
 
 @given(st.lists(st.sampled_from([*' ,;"\n\n\r#{\0ab1', "source", "to", "a b\n"]), max_size=14))
 def test_any_text_gives_a_network_or_a_user_error(tmp_path, pieces):
     (tmp_path / "edges").write_text("".join(pieces))
     with contextlib.suppress(UserError):
-        board = network(edges=str(tmp_path / "edges"))
+        board = network(edges=str(tmp_path / "edges"), entries=["a"])
         assert (board.depths >= 0).all() and not board.links.diagonal().any()

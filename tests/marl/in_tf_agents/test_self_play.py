@@ -59,8 +59,10 @@ def test_a_stopped_run_ends_as_an_unbroken_one(trained, tmp_path):
 
     assert len(contents(tmp_path)) > 50
     np.testing.assert_equal(contents(tmp_path), contents(trained[0]))
-    with pytest.raises(UserError, match="other settings"):
+    with pytest.raises(UserError, match="another seed"):
         run(tmp_path, seed=1)
+    with pytest.raises(UserError, match="another network"):
+        train(tmp_path, GAME.model_copy(update={"bridges": 1}), SelfPlayConfig(**SMALL))
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +126,7 @@ def test_memory_growth_is_turned_on_for_each_gpu_and_cuda_needs_one(monkeypatch)
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: gpus)
     with pytest.raises(UserError, match="finds no GPU"):
         prepare_device("cuda")
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: gpus)
     gpus += [tf.config.PhysicalDevice(f"/physical_device:GPU:{n}", "GPU") for n in range(2)]
     monkeypatch.setattr(tf.config.experimental, "set_memory_growth", grown.__setitem__)
     monkeypatch.setattr(

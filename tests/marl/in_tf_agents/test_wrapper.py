@@ -23,7 +23,7 @@ class Relay(ParallelEnv):
         self.moves = {
             "early": spaces.Discrete(3, start=-1),
             "steady": spaces.Box(-0.1, 0.1, (2,), np.float64),
-            "late": spaces.Dict(pick=spaces.MultiDiscrete([2, 5])),
+            "late": spaces.Dict(pick=spaces.MultiDiscrete([2, 5]), push=spaces.Box(0, np.inf)),
         }
 
     def observation_space(self, agent):
@@ -48,11 +48,15 @@ class Relay(ParallelEnv):
         terminated = {a: a == "early" or (over and a in self.truly_ends) for a in told}
         truncated = {a: over and not terminated[a] for a in told}
         self.agents = [] if over else ["steady", "late"]
-        rewards = {agent: len(agent) for agent in actions}
+        rewards = {agent: len(agent) for agent in ["early", *actions]}  # Even after it has left.
         return self.observe(told), rewards, terminated, truncated, {"steady": {"time": self.time}}
 
 
-ACTION = {"early": np.int32(-1), "steady": np.float32([0.1, -0.1]), "late": {"pick": [1, 4]}}
+ACTION = {
+    "early": np.int32(-1),
+    "steady": np.float32([0.1, -0.1]),
+    "late": {"pick": [1, 4], "push": [-1.0]},
+}
 
 
 @pytest.mark.parametrize(
@@ -119,6 +123,10 @@ def test_a_batch_in_tensorflow_keeps_each_agent_s_reward_apart():
 def test_what_it_cannot_wrap_is_named():
     with pytest.raises(UserError, match="aec_to_parallel"):
         PettingZooToTFAgentsWrapper(simple_speaker_listener_v4.env())
+    env = PettingZooToTFAgentsWrapper(Relay())
+    env.reset()
+    with pytest.raises(UserError, match=r"0\.5 is not in Discrete"):
+        env.step(ACTION | {"early": 0.5})
     env = Relay()
     env.moves["late"] = spaces.Text(5)
     with pytest.raises(UnsupportedSpaceError, match=r"action/late: .* Text"):

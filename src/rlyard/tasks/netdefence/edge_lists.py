@@ -25,8 +25,8 @@ def read_edges(path: Path) -> list[tuple[str, str]]:
 
 
 def _names_both_ends(line: str) -> bool:
-    words = set(plain_name(line).split("_"))
-    return all(words & set(names) for names in _ENDS) and not line.lstrip().startswith("#")
+    cells = set(map(plain_name, line.split(_delimiter(line))))
+    return all(cells & set(names) for names in _ENDS) and not line.lstrip().startswith("#")
 
 
 def _delimiter(line: str) -> str:
@@ -59,12 +59,14 @@ def _bare_pairs(path: Path, lines: list[str]) -> list[tuple[str, str]]:
         raise UserError(f"{path} is not a text file. Save it as CSV.")
     edges = []
     for number, line in enumerate(lines, start=1):
-        line = re.sub(r"(^|\s)(#|\{).*", "", line).strip()  # A comment, or NetworkX's attributes.
+        line = re.sub(r"(^|\s)#.*|\{.*", "", line).strip()  # A comment, or NetworkX's attributes.
         try:
             cells = next(csv.reader([line], delimiter=_delimiter(line), skipinitialspace=True))
         except csv.Error as error:
             raise UserError(f"{path}, line {number}: not readable ({error}).") from None
         hosts = [cell.strip() for cell in cells if cell.strip()]
+        if len(hosts) == 3 and re.fullmatch(r"\d+\.\d+", hosts[2]):
+            del hosts[2]  # A weight. A whole number might be a third host.
         if len(hosts) not in (0, 2):
             raise UserError(f"{path}, line {number}: '{line[:60]}' is not a link. {_ADVICE}")
         edges += [(hosts[0], hosts[1])] if hosts else []

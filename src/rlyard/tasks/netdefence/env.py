@@ -14,13 +14,20 @@ from rlyard.tasks.netdefence.game import MOVES, Games, View
 
 
 class NetDefenceEnv(ParallelEnv):
-    """`settings` are the keys of `NetDefenceConfig`."""
+    """Takes a config, or its keys as `settings`."""
 
     metadata: ClassVar = {"name": "netdefence_v0", "render_modes": ["rgb_array"], "render_fps": 2}
 
-    def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        config: NetDefenceConfig | None = None,
+        *,
+        render_mode: str | None = None,
+        **settings: Any,
+    ) -> None:
         if render_mode not in (None, "rgb_array"):
             raise UserError(f"render_mode is {render_mode}, but should be rgb_array or None.")
+        settings = dict(config or {}) | settings
         self.games = Games(NetDefenceConfig.parse(settings, "netdefence"))
         self.render_mode, hosts = render_mode, self.games.hosts
         self.possible_agents = list(MOVES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -41,11 +42,7 @@ class Network:
         links = np.zeros((len(names), len(names)), dtype=bool)
         for a, b in edges:
             links[places[a], places[b]] = links[places[b], places[a]] = a != b
-        if config.entries:
-            entries = find(config.entries, "entries")
-        else:
-            entries = list(range(config.subnets[0] if given is None else 1))
-        depths = _depths(links, entries)
+        depths = _depths(links, find(config.entries or range(config.subnets[0]), "entries"))
         for host in np.flatnonzero(depths < 0)[:1]:
             raise UserError(
                 f"{source}: no path leads from an entry to {names[host]}. "
@@ -56,6 +53,11 @@ class Network:
             deepest = np.arange(len(names))[-config.subnets[-1] :]
         valuable = np.array(find(config.valuable, "valuable")) if config.valuable else deepest
         return cls(names, links, depths, valuable)
+
+    def fingerprint(self) -> str:
+        """The same for two networks that give the same games."""
+        parts = [each.tolist() for each in (self.links, self.depths, self.valuable)]
+        return hashlib.sha256(str(parts).encode()).hexdigest()
 
 
 def _natural(name: str) -> list[object]:

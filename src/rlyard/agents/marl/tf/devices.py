@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import logging
+
 import tensorflow as tf
 
 from rlyard.system.errors import UserError
+
+logger = logging.getLogger(__name__)
 
 
 def prepare_device(name: str = "auto") -> str:
@@ -14,10 +18,13 @@ def prepare_device(name: str = "auto") -> str:
     gpus = tf.config.list_physical_devices("GPU")
     if name == "cuda" and not gpus:
         raise UserError("device is cuda, but TensorFlow finds no GPU. Set device to auto or cpu.")
-    if name == "cpu" and gpus:
-        tf.config.set_visible_devices([], "GPU")
-    if name == "cpu" or not gpus:
+    try:
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+        if name == "cpu" and gpus:
+            tf.config.set_visible_devices([], "GPU")
+    except RuntimeError:
+        logger.warning("TensorFlow has already started, so its devices stay as they are.")
+    if not (gpus and tf.config.get_visible_devices("GPU")):
         return "the CPU"
-    for gpu in gpus:
-        tf.config.experimental.set_memory_growth(gpu, True)
     return tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name)

@@ -13,6 +13,7 @@ from tf_agents.policies import PolicySaver, TFPolicy
 from tf_agents.trajectories import StepType, TimeStep
 
 from rlyard.agents.folders import policy_folder, read_policy_config
+from rlyard.agents.marl.tf.devices import prepare_device
 from rlyard.system.errors import UserError
 from rlyard.tasks.netdefence.game import View
 from rlyard.tasks.netdefence.players import Player
@@ -40,11 +41,12 @@ def save_player(policy: TFPolicy, path: str | os.PathLike[str], config: dict[str
         PolicySaver(policy).save(str(folder / SAVED_MODEL))
 
 
-def load_player(path: str | os.PathLike[str]) -> Player:
+def load_player(path: str | os.PathLike[str], device: str = "auto") -> Player:
     """A SavedModel is a program: load only those that you trust."""
     config = read_policy_config(path)
     if config.get("algorithm") != ALGORITHM:
         raise UserError(f"{path} holds {config.get('algorithm')}, not a player of netdefence.")
+    prepare_device(device)
     policy = tf.saved_model.load(str(Path(path) / SAVED_MODEL))
 
     def logits_of(observation: dict[str, np.ndarray]) -> tf.Tensor:

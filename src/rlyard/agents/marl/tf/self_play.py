@@ -61,6 +61,7 @@ def train(
     folder: str | os.PathLike[str],
     game: NetDefenceConfig | None = None,
     config: SelfPlayConfig | None = None,
+    *,
     seed: int = 0,
     device: str = "auto",
     log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
@@ -69,8 +70,7 @@ def train(
     folder, config = Path(folder), config or SelfPlayConfig()
     games = Games(game, config.games)
     logger.warning("TensorFlow is using %s.", prepare_device(device))
-    settings = {"game": games.config.model_dump(mode="json"), "seed": seed}
-    _claim(folder, settings | {"model": config.model_dump(exclude={"rounds"})})
+    _claim(folder, games, config, seed)
     keras.utils.set_random_seed(seed)
     learners = {side: Learner(side, games, config) for side in MOVES}
     finished = tf.Variable(0)
@@ -79,6 +79,8 @@ def train(
     checkpoints = tf.train.CheckpointManager(checkpoint, folder / "checkpoints", max_to_keep=1)
     if checkpoints.restore_or_initialize():
         logger.warning("Going on from round %d.", int(finished))
+    if int(finished) > config.rounds:
+        raise UserError(f"{folder} has had {int(finished)} rounds, so rounds can't be fewer.")
 
     scripted = round(config.scripted_share * config.games)
     for number in range(int(finished) + 1, config.rounds + 1):
@@ -101,16 +103,25 @@ def train(
             checkpoints.save()
 
     for side, learner in learners.items():
-        about = {"side": side, "hosts": games.hosts, "actions": learner.actions}
-        save_player(
-            learner.policy, folder / side, about | settings | {"model": config.model_dump()}
-        )
+        about = {"side": side, "hosts": games.hosts, "actions": learner.actions, "seed": seed}
+        settings = {"game": games.config.model_dump(mode="json"), "model": config.model_dump()}
+        save_player(learner.policy, folder / side, about | settings)
     return {side: learner.player for side, learner in learners.items()}
 
 
-def _claim(folder: Path, settings: dict[str, object]) -> None:
-    """Refuse to go on from a run with other settings. Only `rounds` may change."""
-    stamp, file = {"format_version": FORMAT_VERSION} | settings, folder / "self_play.json"
-    if file.exists() and read_versioned(file, FORMAT_VERSION) != stamp:
-        raise UserError(f"{folder} holds a run with other settings. Use those, or a new folder.")
-    write_json(file, stamp)
+def _claim(folder: Path, games: Games, config: SelfPlayConfig, seed: int) -> None:
+    """Refuse to go on from a checkpoint with other settings. Only `rounds` may change."""
+    file, model = folder / "self_play.json", config.model_dump(exclude={"rounds"})
+    own = {
+        "network": games.network.fingerprint(),
+        "time_limit": games.config.time_limit,
+        "seed": seed,
+    }
+    if file.exists() and tf.train.latest_checkpoint(folder / "checkpoints"):
+        stored = read_versioned(file, FORMAT_VERSION)
+        # Through the config, so that a setting newer than the file has its default.
+        stored |= SelfPlayConfig.parse(stored["model"], str(file)).model_dump()
+        for key, value in (own | model).items():
+            if stored[key] != value:
+                raise UserError(f"{folder} holds a run with another {key}. Use a new folder.")
+    write_json(file, {"format_version": FORMAT_VERSION, "model": model} | own)

@@ -8,15 +8,18 @@ import numpy as np
 from gymnasium import spaces
 from tf_agents.specs import BoundedArraySpec
 
-from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.system.errors import UnsupportedSpaceError, UserError
 
 
-def spec_of(space: spaces.Space, name: str) -> Any:
-    """Floats become float32, and choices int32. A Box of integers keeps its type."""
+def spec_of(space: spaces.Space, name: str, finite: bool = False) -> Any:
+    """Floats become float32, and choices int32. A Box of integers keeps its type.
+
+    Actions need `finite` bounds, or TF-Agents can't draw random ones.
+    """
     if isinstance(space, spaces.Dict):
-        return {key: spec_of(part, f"{name}/{key}") for key, part in space.items()}
+        return {key: spec_of(part, f"{name}/{key}", finite) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
-        return tuple(spec_of(part, f"{name}/{index}") for index, part in enumerate(space))
+        return tuple(spec_of(part, f"{name}/{index}", finite) for index, part in enumerate(space))
     dtype: Any = np.int32
     low: Any
     high: Any
@@ -29,8 +32,11 @@ def spec_of(space: spaces.Space, name: str) -> Any:
     elif isinstance(space, spaces.Box):
         low, high = space.low, space.high
         if np.issubdtype(space.dtype, np.floating):
-            dtype, largest = np.float32, np.finfo(np.float32).max
-            low, high = (np.clip(each.astype(float), -largest, largest) for each in (low, high))
+            dtype = np.float32
+            with np.errstate(over="ignore"):  # A bound beyond float32's range becomes infinite.
+                low, high = low.astype(dtype), high.astype(dtype)
+            if finite:
+                low, high = np.nan_to_num(low), np.nan_to_num(high)
         elif np.issubdtype(space.dtype, np.integer):
             dtype = space.dtype
     else:
@@ -53,12 +59,15 @@ def to_spec(value: Any, spec: Any) -> Any:
 
 
 def to_space(action: Any, space: spaces.Space) -> Any:
-    """An action with the types that the environment expects."""
+    """An action with the types that the environment expects. One in a Box is clipped."""
     if isinstance(space, spaces.Dict):
         return {key: to_space(action[key], part) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
         return tuple(to_space(*pair) for pair in zip(action, space, strict=True))
-    values = np.array(action, dtype=space.dtype).reshape(space.shape or ())
-    if isinstance(space, spaces.Box):  # A bound that float32 rounded outwards is taken back.
-        return np.asarray(np.clip(values, space.low, space.high))
+    given = np.reshape(action, space.shape or ())
+    if isinstance(space, spaces.Box):
+        return np.asarray(np.clip(given, space.low, space.high), dtype=space.dtype)
+    values = given.astype(space.dtype)
+    if (values != given).any() or not space.contains(values):
+        raise UserError(f"The action {action} is not in {space}.")
     return int(values) if isinstance(space, spaces.Discrete) else values

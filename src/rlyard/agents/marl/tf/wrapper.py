@@ -29,6 +29,8 @@ class PettingZooToTFAgentsWrapper(PyEnvironment):
                 f"Expected a PettingZoo ParallelEnv, not {type(pz_env).__name__}. "
                 "pettingzoo.utils.aec_to_parallel converts an environment that takes turns."
             )
+        if not hasattr(pz_env, "possible_agents"):
+            raise UserError("The environment must list its possible_agents: specs can't grow.")
         if not 0 <= discount <= 1:
             raise UserError(f"discount is {discount}, but should be from 0 to 1.")
         self.pz_env, self._discount, agents = pz_env, discount, pz_env.possible_agents
@@ -36,7 +38,9 @@ class PettingZooToTFAgentsWrapper(PyEnvironment):
             agent: spec_of(pz_env.observation_space(agent), f"observation/{agent}")
             for agent in agents
         }
-        self._action_spec = {a: spec_of(pz_env.action_space(a), f"action/{a}") for a in agents}
+        self._action_spec = {
+            a: spec_of(pz_env.action_space(a), f"action/{a}", finite=True) for a in agents
+        }
         self._reward_spec = {a: ArraySpec((), np.float32, f"reward/{a}") for a in agents}
         self._seed: int | None = None
         self._infos: dict[Any, Any] = {}
@@ -72,6 +76,11 @@ class PettingZooToTFAgentsWrapper(PyEnvironment):
             raise UserError(f"There is no action for {', '.join(missing)}.")
         actions = {agent: to_space(action[agent], env.action_space(agent)) for agent in playing}
         observations, rewards, terminated, truncated, self._infos = env.step(actions)
+        present = {*playing, *env.agents}
+        observations, rewards = (
+            {agent: value for agent, value in each.items() if agent in present}
+            for each in (observations, rewards)
+        )
         if any(not (terminated.get(agent) or truncated.get(agent)) for agent in env.agents):
             return self._time_step(StepType.MID, rewards, self._discount, observations)
         discount = 0.0 if all(terminated.get(agent) for agent in playing) else self._discount
