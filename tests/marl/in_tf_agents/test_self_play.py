@@ -14,6 +14,7 @@ from rlyard.tasks.netdefence.players import SCRIPTED, random_player, red_returns
 
 GAME = NetDefenceConfig(subnets=(2, 2), time_limit=16)
 SMALL = {"games": 32, "width": 12, "layers": 1, "snapshot_every": 2, "learning_rate": 0.01}
+SMALL |= {"discovery_rounds": 3, "minibatch": 8}
 
 
 def run(folder, rounds=10, **arguments):
@@ -106,6 +107,13 @@ def test_the_time_limit_bootstraps_and_no_reward_leaks_between_games(red):
     assert returns[:, -2] == pytest.approx(expected, abs=1e-5) and abs(values[:, -1]).min() > 1e-3
     trajectory.reward[1] += 1e6
     assert targets()[0][0].tolist() == returns[0].tolist()
+
+
+def test_the_discovery_bonus_is_paid_once_a_host_and_stays_out_of_the_returns(red):
+    (plain, returns), (paid, same) = (red.play(SCRIPTED["blue"], 0, bonus) for bonus in (0, 5))
+    extra = (paid.reward - plain.reward).sum(1) / red.config.reward_scale
+    assert extra == pytest.approx(5 * (red.games.scans > 0).sum(1)) and extra.min() > 0
+    assert returns.tolist() == same.tolist()
 
 
 def test_the_pool_holds_past_policies(red):

@@ -18,10 +18,12 @@ class SelfPlayConfig(Settings):
     layers: int = Field(default=2, ge=1)  # Each passes messages one link further.
 
     epochs: int = Field(default=2, ge=1)
-    minibatch: int = Field(default=8, ge=1)  # Games.
+    minibatch: int = Field(default=12, ge=1)  # Games.
     learning_rate: float = Field(default=0.003, gt=0)
     clip: float = Field(default=0.2, gt=0)
-    entropy_bonus: float = Field(default=0.01, ge=0)
+    entropy_bonus: float = Field(default=0.02, ge=0)
+    discovery_bonus: float = Field(default=2.0, ge=0)  # Red's, for its first scan of a host.
+    discovery_rounds: int = Field(default=30, ge=1)  # Over these the bonus fades to nothing.
     discount: float = Field(default=0.95, ge=0, le=1)
-    gae_lambda: float = Field(default=0.9, ge=0, le=1)
+    gae_lambda: float = Field(default=0.7, ge=0, le=1)
     reward_scale: float = Field(default=0.1, gt=0)

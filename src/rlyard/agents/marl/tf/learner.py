@@ -82,8 +82,11 @@ class Learner:
         self._past.set_weights([each[place].numpy() for each in self.pool])
         return self._past_player
 
-    def play(self, opponent: Player, seed: int) -> tuple[Trajectory, np.ndarray]:
-        """A row for each game, with its final observation too. Also the games' returns."""
+    def play(self, opponent: Player, seed: int, bonus: float = 0) -> tuple[Trajectory, np.ndarray]:
+        """A row for each game, with its final observation too. Also the games' true returns.
+
+        Red gets `bonus` for its first scan of each host.
+        """
         steps = []
 
         def recording(view: View, rng: np.random.Generator) -> np.ndarray:
@@ -98,6 +101,10 @@ class Learner:
         recording(self.games.view(self.side), np.random.default_rng(seed))
         observation, logits, action = tf.nest.map_structure(lambda *x: np.stack(x, 1), *steps)
         reward = np.stack([*rewards, 0 * rewards[0]], axis=1).astype(np.float32)
+        returns = reward.sum(axis=1)
+        if self.side == "red":
+            scanned = np.count_nonzero(observation["node_features"][..., 1], axis=-1)
+            reward[:, :-1] += bonus * np.diff(scanned)
         # The time limit is no true end, and PPO would stop bootstrapping at a step marked LAST.
         # With one game a row, nothing can leak from one game into the next.
         kinds, info = np.full(action.shape, StepType.MID), {"dist_params": {"logits": logits}}
@@ -105,7 +112,7 @@ class Learner:
         trajectory = Trajectory(
             kinds, observation, action, info, kinds, scaled, np.ones_like(reward)
         )
-        return trajectory, reward.sum(axis=1)
+        return trajectory, returns
 
     def learn(self, trajectory: Trajectory, rng: np.random.Generator) -> dict[str, float]:
         config, losses = self.config, []

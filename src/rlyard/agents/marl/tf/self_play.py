@@ -86,10 +86,11 @@ def train(
     for number in range(int(finished) + 1, config.rounds + 1):
         rng = np.random.default_rng([seed, number])
         metrics: dict[str, float] = {}
+        bonus = config.discovery_bonus * max(1 - (number - 1) / config.discovery_rounds, 0)
         for side, other in (("red", "blue"), ("blue", "red")):
             opponent = _side_by_side(SCRIPTED[other], learners[other].draw_opponent(rng), scripted)
             # Below 2**31, where the seeds for evaluation begin.
-            trajectory, returns = learners[side].play(opponent, int(rng.integers(2**31)))
+            trajectory, returns = learners[side].play(opponent, int(rng.integers(2**31)), bonus)
             own = learners[side].learn(trajectory, rng)
             for name, part in zip(("scripted", "pool"), np.split(returns, [scripted]), strict=True):
                 own |= {f"return_against_{name}": float(part.mean())} if len(part) else {}
