@@ -236,10 +236,8 @@ class MBMPO:
             played, earned = self._collector.collect(act, turn)
             episodes, returns = episodes + played, returns + earned
         self._add(episodes)
-        rewards = np.concatenate([episode.rewards for episode in episodes])
-        return {"real/reward": rewards.mean()} | (
-            {"real/return": fmean(returns)} if returns else {}
-        )
+        metrics = {"real/reward": fmean(np.concatenate([each.rewards for each in episodes]))}
+        return metrics | {"real/return": fmean(returns)} if returns else metrics
 
     @torch.no_grad()
     def _explore(self, weights: Weights, observations: np.ndarray) -> np.ndarray:
