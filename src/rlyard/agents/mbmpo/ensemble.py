@@ -92,14 +92,14 @@ class Ensemble(nn.Module):
         self.input_scale.fit(inputs)
         if not self.classifies:
             self.output_scale.fit(targets)
-        resample, validation = (rows.to(device) for rows in split)
+        training, validation = (rows.to(device) for rows in split)
         validate = torch.no_grad()(lambda: self.errors(inputs[validation], targets[validation]))
         best, least = [each.detach().clone() for each in self.parameters()], validate()
         waited, updates = torch.zeros_like(least), 0
         while updates < config.max_updates and (learning := waited < config.patience).any():
             count = min(config.check_every, config.max_updates - updates)
-            for draw in torch.randint(resample.shape[1], (count, config.batch_size), device=device):
-                rows = resample[:, draw]
+            for draw in torch.randint(training.shape[1], (count, config.batch_size), device=device):
+                rows = training[:, draw]
                 optimizer.zero_grad()
                 self.errors(inputs[rows], targets[rows]).sum().backward()
                 optimizer.step()

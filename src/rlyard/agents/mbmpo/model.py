@@ -62,7 +62,6 @@ class Model(nn.Module):
         self.optimizers = {
             name: torch.optim.Adam(ensemble.parameters(), config.learning_rate, fused=True)
             for name, ensemble in self.named_children()
-            if isinstance(ensemble, Ensemble)
         }
         for name in ("lowest", "highest"):
             self.register_buffer(name, torch.zeros(len(self.predicted)))
@@ -81,9 +80,9 @@ class Model(nn.Module):
         sample = inputs[torch.randint(len(inputs), (_SAMPLE_ROWS,))]
         metrics |= {"model/disagreement": self.dynamics.disagreement(sample)}
         metrics |= {"model/updates": updates}
-        inputs = torch.cat([known, after], dim=-1)
         for name, targets in (("reward", rewards), ("termination", ends.float())):
             if not getattr(self.formulas, name) and (name == "reward" or ends.any()):
+                inputs = torch.cat([known, after], dim=-1)
                 errors, _ = getattr(self, name).fit(
                     inputs, targets[:, None], split, self.optimizers[name]
                 )
@@ -135,12 +134,12 @@ class Model(nn.Module):
             seen.append(actor.features(states[:, t + 1]))
         features, actions = torch.stack(seen, 1), torch.stack(drawn, 1)
         taken = actor.within_bounds(actions)
-        inputs = torch.cat([features[:, :-1], taken, states[:, 1:]], dim=-1).flatten(1, 2)
 
         def outcome(name: str) -> Tensor:
             if formula := getattr(self.formulas, name):
                 steps = (each.flatten(0, 2) for each in (states[:, :-1], taken, states[:, 1:]))
                 return _apply(name, formula, actor, *steps).view(actions.shape[:3])
+            inputs = torch.cat([features[:, :-1], taken, states[:, 1:]], dim=-1).flatten(1, 2)
             return getattr(self, name)(inputs).view(actions.shape[:3])
 
         rewards = outcome("reward")
