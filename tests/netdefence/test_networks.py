@@ -59,6 +59,7 @@ def test_an_edge_list_gives_one_network_however_it_is_saved(tmp_path, text):
     [
         ("a b\nb c d\n", {}, "line 2: 'b c d' is not a link"),
         ("source,target\na,b\nb,\n", {}, "column 'target', row 3: no host"),
+        ("a b\nsrc dst\na src\n", {}, "line 1: this may be a link, or a title"),
         ("# nothing\n", {}, "has no links"),
         ("a b\nc d\n", {}, "no path leads from an entry to c"),
         ("a db\n", {"valuable": ["dbb"]}, "valuable: there is no host dbb. Did you mean db"),

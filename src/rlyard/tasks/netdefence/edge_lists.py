@@ -18,6 +18,13 @@ def read_edges(path: Path) -> list[tuple[str, str]]:
     """A CSV with the columns source and target, or bare pairs such as NetworkX writes."""
     lines = read_text(path).splitlines()
     header = next(filter(_names_both_ends, lines[:HEADER_SEARCH_ROWS]), None)
+    for number, line in enumerate(lines[: lines.index(header)] if header else (), start=1):
+        cells = [cell for cell in line.split(_delimiter(header or "")) if cell.strip()]
+        if len(cells) == 2 and not line.lstrip().startswith("#"):
+            raise UserError(
+                f"{path}, line {number}: this may be a link, or a title above the header "
+                f"'{header:.60}'. Start the file with a header."
+            )
     edges = _under_a_header(path, header) if header else _bare_pairs(path, lines)
     if not edges:
         raise UserError(f"{path} has no links. {_ADVICE}")
