@@ -22,6 +22,29 @@ stages:
       outs:
         - data/${item}/prepared
 
+  prepare_marl:
+    foreach: ${train_marl.tasks}
+    do:
+      cmd: python stages/prepare_marl.py --task ${item}
+      params:
+        - tasks
+        - district
+        - netdefence
+        - train_marl.${item}
+      deps:
+        - stages/prepare_marl.py
+        - inputs
+        - envs/citylearn
+        - envs/citylearn-2022
+        - envs/tf-agents
+        - envs/core
+        - src/rlyard/pipeline
+        - src/rlyard/system
+        - src/rlyard/tasks
+        - src/rlyard/tracking
+      outs:
+        - data/${item}/marl
+
   tune_rules:
     foreach: ${tasks}
     do:
@@ -180,6 +203,87 @@ stages:
       - models/${item.task}/mbmpo/seed-${item.seed}
       - results/${item.task}/mbmpo/seed-${item.seed}
 
+  train_marl:
+    matrix:
+      task: ${train_marl.tasks}
+      seed: ${seeds}
+    cmd: python stages/train_marl.py --task ${item.task} --seed ${item.seed}
+    params:
+      - train_marl.${item.task}
+      - compute
+    deps:
+      - stages/train_marl.py
+      - data/${item.task}/marl
+      - src/rlyard/data/episodes.py
+      - src/rlyard/agents/marl
+      - src/rlyard/agents/features.py
+      - src/rlyard/agents/folders.py
+      - src/rlyard/agents/judging.py
+      - envs/citylearn
+      - envs/citylearn-2022
+      - envs/tf-agents
+      - envs/core
+      - src/rlyard/pipeline
+      - src/rlyard/system
+      - src/rlyard/tasks
+      - src/rlyard/tracking
+    outs:
+      - models/${item.task}/marl/seed-${item.seed}
+      - results/${item.task}/marl/seed-${item.seed}
+
+  cross_play:
+    foreach: ${train_marl.tasks}
+    do:
+      cmd: python stages/cross_play.py --task ${item}
+      params:
+        - cross_play
+        - seeds
+      deps:
+        - stages/cross_play.py
+        - data/${item}/marl
+        - models/${item}/marl
+        - src/rlyard/data/episodes.py
+        - src/rlyard/agents/marl
+        - src/rlyard/agents/features.py
+        - src/rlyard/agents/folders.py
+        - src/rlyard/evaluation/cross_tables.py
+        - src/rlyard/evaluation/matches.py
+        - envs/tf-agents
+        - envs/core
+        - src/rlyard/pipeline
+        - src/rlyard/system
+        - src/rlyard/tasks
+        - src/rlyard/tracking
+      outs:
+        - results/${item}/cross_play
+
+  best_response:
+    matrix:
+      side: ${best_response.against}
+      seed: ${seeds}
+    cmd: python stages/best_response.py --task netdefence --side ${item.side} --seed ${item.seed}
+    params:
+      - best_response
+      - cross_play
+      - compute
+    deps:
+      - stages/best_response.py
+      - models/netdefence/marl/seed-${item.seed}
+      - src/rlyard/data/episodes.py
+      - src/rlyard/agents/marl
+      - src/rlyard/agents/features.py
+      - src/rlyard/agents/folders.py
+      - src/rlyard/evaluation/cross_tables.py
+      - src/rlyard/evaluation/matches.py
+      - envs/tf-agents
+      - envs/core
+      - src/rlyard/pipeline
+      - src/rlyard/system
+      - src/rlyard/tasks
+      - src/rlyard/tracking
+    metrics:
+      - results/netdefence/best_response/against-${item.side}-seed-${item.seed}.json
+
   evaluate:
     foreach: ${tasks}
     do:
@@ -210,6 +314,7 @@ stages:
     cmd: python stages/report.py
     params:
       - tasks
+      - train_marl.tasks
       - evaluate
     deps:
       - stages/report.py

@@ -111,7 +111,40 @@ train_mbmpo:                    # MB-MPO. docs/mbmpo.md has more keys.
   inner_learning_rate: 0.001    # The size of the step that adapts the policy to a member.
   first_order: false            # true leaves the second-order term out of the meta-gradient.
 
+train_marl:                     # docs/multi-agent.md has more keys, and your own ParallelEnv.
+  tasks: [district, netdefence] # Each has a block here. The district must be in the top `tasks` too.
+  district:                     # An agent a building, on RLlib.
+    algorithm: mappo            # mappo (one policy, a centralised critic) or ippo (independent).
+    iterations: 60
+    environments: 6             # In each iteration: this many times of year,
+    copies: 6                   # with this many copies of the district,
+    steps: 96                   # for this many steps.
+    checkpoint_every: 20        # Iterations between checkpoints, and between scores on validation.
+    # The names that the learner gets. null: all of them.
+    observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
+    env_runners: 0              # Ray's processes for sampling. 0: the stage's own.
+    learners: 0                 # The same, for updates.
+    gpus_per_learner: null      # null: 1 when compute.device finds them, and otherwise 0.
+  netdefence:                   # Red against blue, by self-play on TF-Agents.
+    rounds: 40                  # In each, both sides play and then learn.
+    games: 96                   # For each side, in each round.
+    annealing_rounds: 40        # Over these the learning rate and the entropy bonus fall to a tenth.
+    layers: 3                   # Of the graph networks. Each passes messages one link further.
+
+netdefence:                     # The game. docs/netdefence.md has more keys, such as your own edges.
+  subnets: [4, 4, 4]
+  topology: chain               # chain, ring, star or mesh.
+  time_limit: 50
+
+cross_play:
+  episodes: 500                 # For each cell of the game's table.
+  own_episodes: 30              # The same, in a ParallelEnv of your own.
+
+best_response:
+  against: []                   # The final players to attack: red, blue, both or neither.
+  rounds: 150
+
 evaluate:
-  learners: [dt, dreamer, mbmpo]
+  learners: [dt, dreamer, mbmpo, mappo, ippo] # Those of them that are trained get a row.
   controllers: {}               # More rows, such as {mine: "my_module:make"} or a policy's folder.
   referee: true                 # Replay each learner's test actions on the real CityLearn.

@@ -41,3 +41,12 @@ train_mbmpo.horizon: 48
 train_mbmpo.gae_lambda: 0.95
 train_mbmpo.initial_deviation: 0.6
 train_mbmpo.inner_learning_rate: 0.01
+train_marl.tasks: []
+train_marl.district.iterations: 60
+train_marl.district.checkpoint_every: 20
+train_marl.netdefence.rounds: 40
+train_marl.netdefence.annealing_rounds: 40
+train_marl.netdefence.layers: 3
+cross_play.episodes: 500
+best_response.against: []
+best_response.rounds: 150

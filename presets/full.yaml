@@ -41,3 +41,12 @@ train_mbmpo.horizon: 32
 train_mbmpo.gae_lambda: 0.9
 train_mbmpo.initial_deviation: 0.06
 train_mbmpo.inner_learning_rate: 0.001
+train_marl.tasks: [district, netdefence]
+train_marl.district.iterations: 200
+train_marl.district.checkpoint_every: 20
+train_marl.netdefence.rounds: 200
+train_marl.netdefence.annealing_rounds: 200
+train_marl.netdefence.layers: 3
+cross_play.episodes: 500
+best_response.against: [red, blue]
+best_response.rounds: 150

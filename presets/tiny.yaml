@@ -41,3 +41,12 @@ train_mbmpo.horizon: 32
 train_mbmpo.gae_lambda: 0.9
 train_mbmpo.initial_deviation: 0.06
 train_mbmpo.inner_learning_rate: 0.001
+train_marl.tasks: []
+train_marl.district.iterations: 2
+train_marl.district.checkpoint_every: 1
+train_marl.netdefence.rounds: 1
+train_marl.netdefence.annealing_rounds: 1
+train_marl.netdefence.layers: 1
+cross_play.episodes: 10
+best_response.against: []
+best_response.rounds: 1

@@ -7,6 +7,7 @@ import numpy as np
 from rlyard.agents.loading import make_policy
 from rlyard.evaluation.scoring import Entrant, score_entrants
 from rlyard.pipeline.params import DISTRICT_RULES
+from rlyard.pipeline.paths import MARL_LEARNERS
 from rlyard.pipeline.stage import run_stage
 from rlyard.system.files import write_json
 from rlyard.tasks.loading import load_task
@@ -37,6 +38,7 @@ with run_stage() as stage:
             for agent in stage.params.learners
             for seed in stage.params.seeds
             if not was_skipped(paths.policy(agent, seed))
+            and (paths.task == "district" or agent not in MARL_LEARNERS)
         ),
     ]
     records = []

@@ -12,6 +12,10 @@ from rlyard.system.tables import write_table
 
 
 def cost_of(paths: TaskPaths, agent: str, seed: int | None) -> dict[str, Any] | None:
+    if paths.task in stage.params.games:
+        if seed is not None:
+            return read_json(paths.training("marl", seed))
+        return {"env_steps": 0, "train_seconds": 0}
     if agent in stage.params.evaluate.controllers:
         return None  # Made elsewhere, at a cost that we don't know.
     if agent in ("no_control", "greedy_rule", "random"):
@@ -21,9 +25,9 @@ def cost_of(paths: TaskPaths, agent: str, seed: int | None) -> dict[str, Any] | 
 
 with run_stage() as stage:
     rows, metrics = [], {}
-    for task in stage.params.tasks:
-        paths = TaskPaths(task)
-        records = read_json(paths.evaluation)
+    for task in (*stage.params.tasks, *stage.params.games):
+        paths, played = TaskPaths(task), task in stage.params.games
+        records = read_json(paths.cross_play / "evaluation.json" if played else paths.evaluation)
         ranking = rank(task, records, partial(cost_of, paths), lower_is_better=task == "district")
         plot_leaderboard(ranking, REPORTS / "plots" / f"{task}.png")
         metrics[task] = {
@@ -33,7 +37,7 @@ with run_stage() as stage:
         rows += ranking
     write_json(LEADERBOARD, rows)
     write_json(REPORTS / "metrics.json", metrics)
-    several = len(stage.params.tasks) > 1
+    several = len(metrics) > 1
     validation = [
         (f"{row['task']}: " * several + row["agent"], row["score"])
         for row in rows

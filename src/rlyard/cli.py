@@ -116,7 +116,10 @@ def simulate(
         raise UserError("Give one of --actions CSV and --policy NAME_OR_DIR.")
     limit_threads(1)  # As in the pipeline, so that the score is the leaderboard's.
     trained = trained_policies(enclosing_workspace(), "district")
-    if policy in ("hourly_rule", "dt", "dreamer", "mbmpo") and policy not in trained:
+    if (
+        policy in ("hourly_rule", "dt", "dreamer", "mbmpo", "mappo", "ippo")
+        and policy not in trained
+    ):
         raise UserError(f"{policy} comes from `rlyard run`. Run that here, or give its folder.")
     with contextlib.redirect_stdout(sys.stderr):  # A controller's prints stay out of the JSON.
         controller = make_policy(policy, trained) if policy else None

@@ -18,7 +18,7 @@ from rlyard.system.errors import UserError
 ROOT = Path(__file__).parents[2]
 STAGES = YAML().load(ROOT / "dvc.yaml")["stages"]
 # These import every learner's settings and every rule, but only to check params.yaml.
-CHECKERS = {"rlyard.pipeline.params", "rlyard.pipeline.inputs"}
+CHECKERS = {"rlyard.pipeline.params", "rlyard.pipeline.marl_params", "rlyard.pipeline.inputs"}
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,10 @@ def test_a_stage_depends_on_all_the_code_that_it_imports(imports, stage):
     deps = STAGES[stage].get("do", STAGES[stage])["deps"]
     script = ast.parse((ROOT / deps[0]).read_text())
     pending = {node.module for node in ast.walk(script) if isinstance(node, ast.ImportFrom)}
+    texts = [node.value for node in ast.walk(script) if isinstance(node, ast.Constant)]
+    pending |= {
+        str(text).partition(":")[0] for text in texts
+    }  # What it calls in a side environment.
     pending, reached = pending & imports.modules, set()
     while pending:
         reached.add(module := pending.pop())

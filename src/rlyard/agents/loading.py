@@ -26,14 +26,17 @@ _LOADERS = {
     "dreamer": "rlyard.agents.dreamer.policy:load",
     "dt": "rlyard.agents.dt.policy:load",
     "hourly_rule": "rlyard.agents.rules.hourly:load",
+    "ippo": "rlyard.agents.marl.rllib.policy:load",
+    "mappo": "rlyard.agents.marl.rllib.policy:load",
     "mbmpo": "rlyard.agents.mbmpo.policy:load",
 }
+_SAVED_MODELS = ("netdefence_ppo", "tf_agents_ppo")
 
 
 def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
     config = read_policy_config(path)
     algorithm = str(config.get("algorithm"))
-    if algorithm == "netdefence_ppo":
+    if algorithm in _SAVED_MODELS:
         raise UserError(f"{path} is a TensorFlow SavedModel. See docs/tf-agents.md to play it.")
     if algorithm not in _LOADERS:
         hint = suggestion(algorithm, _LOADERS)

@@ -60,6 +60,8 @@ def title_of(row: Row) -> str:
 def meaning_of_score(row: Row) -> str:
     if row["lower_is_better"]:
         return "Lower is better; idle batteries score 1."
+    if row["task"] == "netdefence":
+        return "Mean return against the scripted opponent; higher is better."
     return "Mean return; higher is better."
 
 
@@ -101,10 +103,11 @@ def _table(rows: Sequence[Row]) -> Table:
         title=title_of(rows[0]),
         caption="\n".join(notes),
         box=box.SIMPLE_HEAD,
+        collapse_padding=True,
         title_justify="left",
         caption_justify="left",
     )
-    result.add_column("controller")
+    result.add_column("controller", overflow="fold")
     splits = list(next(iter(agents.values())))
     for header in (*splits, "seeds", "env steps", "training"):
         result.add_column(header, justify="right")

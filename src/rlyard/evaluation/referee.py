@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rlyard.tasks.district.env import DistrictEnv
@@ -16,7 +18,9 @@ class Disagreement(RuntimeError):
     """The real CityLearn does not confirm a result of the fast engine."""
 
 
-def confirm(name: str, ours: DistrictEnv, actions: np.ndarray, real: DistrictEnv) -> float:
+def confirm(
+    name: str, ours: DistrictEnv, actions: Iterable[np.ndarray], real: DistrictEnv
+) -> float:
     """Replay the `actions` of the episode that `ours` has just finished. Returns the real score."""
     (claimed,), (true,) = ours.results(), play(real, Replay(actions)).results
     net_gap = np.abs(ours.net_consumption() - real.net_consumption()).max()

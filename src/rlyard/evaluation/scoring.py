@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
+import numpy as np
+
 from rlyard.evaluation.referee import confirm
+from rlyard.system.cores import usable_cores
 from rlyard.tasks.district.config import SPLITS
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.reward import Reward
@@ -18,6 +24,8 @@ from rlyard.tasks.loading import Task
 from rlyard.tasks.rollout import Outcome, mean_score, play
 
 log = logging.getLogger(__name__)
+
+_MOST_REFEREES = 8  # Each is a process with its own CityLearn.
 
 
 @dataclass(frozen=True)
@@ -56,15 +64,38 @@ def score_entrants(task: Task, entrants: Sequence[Entrant]) -> Iterator[dict[str
 
 
 def _score_on_district(task: DistrictTask, entrants: Sequence[Entrant]) -> Iterator[dict[str, Any]]:
-    for split in SPLITS:
-        with ExitStack() as stack:
-            env, real = stack.enter_context(task.make_env(split)), None
+    """Test is played first, so that CityLearn's slow replays run beside the rest."""
+
+    def score(entrant: Entrant, split: str, env: DistrictEnv) -> tuple[dict[str, Any], np.ndarray]:
+        outcome = play_as_trained(env, entrant.make_policy(split))
+        (result,) = outcome.results
+        confirmed = result["score"] if env.engine.name == "citylearn" else None
+        identity = {"agent": entrant.agent, "seed": entrant.seed, "split": split}
+        return identity | result | {
+            "citylearn_score": confirmed,
+            "rules": task.rules,
+        }, outcome.actions
+
+    def referee(agent: str, played: DistrictEnv, actions: np.ndarray) -> float:
+        with task.make_env("test", engine="citylearn") as real:
+            return confirm(agent, played, takewhile(lambda _: not stop.is_set(), actions), real)
+
+    stop, referees = threading.Event(), ThreadPoolExecutor(min(usable_cores(), _MOST_REFEREES))
+    try:
+        tests = []
+        with task.make_env("test") as env:
             for entrant in entrants:
-                outcome = play_as_trained(env, entrant.make_policy(split))
-                (result,) = outcome.results
-                confirmed = result["score"] if env.engine.name == "citylearn" else None
-                if entrant.refereed and split == "test" and confirmed is None:
-                    real = real or stack.enter_context(task.make_env(split, engine="citylearn"))
-                    confirmed = confirm(entrant.agent, env, outcome.actions, real)
-                identity = {"agent": entrant.agent, "seed": entrant.seed, "split": split}
-                yield identity | result | {"citylearn_score": confirmed, "rules": task.rules}
+                record, actions = score(entrant, "test", env)
+                verdict = None
+                if entrant.refereed and record["citylearn_score"] is None:
+                    # A reset gives the environment a new history, so the copy keeps this one.
+                    verdict = referees.submit(referee, entrant.agent, copy.copy(env), actions)
+                tests.append((record, verdict))
+        for split in SPLITS[:-1]:
+            with task.make_env(split) as env:
+                yield from (score(entrant, split, env)[0] for entrant in entrants)
+        for record, verdict in tests:
+            yield record | ({"citylearn_score": verdict.result()} if verdict else {})
+    finally:
+        stop.set()
+        referees.shutdown(cancel_futures=True)

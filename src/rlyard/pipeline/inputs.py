@@ -10,9 +10,10 @@ from rlyard.agents.loading import BUILT_IN, check_policy_name
 from rlyard.pipeline.params import Params
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.errors import UserError
-from rlyard.system.plugins import is_reference, local_source
+from rlyard.system.plugins import import_factory, is_reference, local_source
 from rlyard.tasks.district.config import SPLITS
 from rlyard.tasks.district.sources import DATA_SETS, check_source
+from rlyard.tasks.netdefence.network import Network
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,13 @@ def check_inputs(params: Params) -> None:
                 dreamer = params.train_world_model
                 if params.train_dt.observations or (dreamer.enabled and dreamer.observations):
                     raise UserError(f"{task} has no names for a learner's observations. {cure}")
+        if "netdefence" in params.games:
+            key = "netdefence"
+            Network.of(params.netdefence)
+        for task, own in params.train_marl.own.items():
+            key = f"train_marl.{task}.environment"
+            if own.backend == "rllib":  # The other's packages may be in its side environment alone.
+                import_factory(own.environment)
         for stage, key, name in _policies(params):  # noqa: B007 - the handler names the key
             check_policy_name(name, TaskPaths("district").teachers)
             if stage == "collect" and Path(name).resolve().is_relative_to(Path("models").resolve()):
@@ -64,6 +72,10 @@ def warn_of_unwatched(params: Params, stage: str, dependencies: list[Path]) -> N
     if script == "prepare":
         names = [getattr(params.district, split) for split in SPLITS]
         names += filter(is_reference, params.gymnasium.environments.values())
+    if script == "prepare_marl":
+        task, edges = stage.partition("@")[2], params.netdefence.edges
+        names = [own.environment for name, own in params.train_marl.own.items() if name == task]
+        names += [edges] if task == "netdefence" and isinstance(edges, str) else []
     for name in sorted(set(names) - known):
         path = local_source(name) if is_reference(name) else Path(name)
         if path and not any(path.resolve().is_relative_to(d.resolve()) for d in dependencies):
@@ -71,6 +83,6 @@ def warn_of_unwatched(params: Params, stage: str, dependencies: list[Path]) -> N
                 "DVC will not notice a change to %s. Move it into %s/, or add it to the deps of "
                 "%s in dvc.yaml.",
                 path,
-                "inputs" if script == "prepare" else "controllers",
+                "inputs" if script.startswith("prepare") else "controllers",
                 script,
             )

@@ -11,18 +11,16 @@ from pydantic import Field, field_validator, model_validator
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.mbmpo.config import MBMPOConfig
+from rlyard.pipeline.marl_params import BestResponse, CrossPlay, TrainMarl
+from rlyard.pipeline.paths import MARL_LEARNERS
 from rlyard.system.settings import Settings
-from rlyard.tasks.district.config import DistrictConfig
+from rlyard.tasks.district.config import CHANGED_BY_ACTIONS, MAIN_OBSERVATIONS, DistrictConfig
 from rlyard.tasks.gymnasium_config import GymnasiumConfig
+from rlyard.tasks.netdefence.config import NetDefenceConfig
 
 Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
-Learner = Literal["dt", "dreamer", "mbmpo"]
+Learner = Literal["dt", "dreamer", "mbmpo", "mappo", "ippo"]
 DISTRICT_RULES = ("no_control", "greedy_rule", "hourly_rule")
-_CHANGED_BY_ACTIONS = ("electrical_storage_soc", "net_electricity_consumption")
-_MAIN_OBSERVATIONS = (
-    *("hour", "non_shiftable_load", "solar_generation"),
-    *(*_CHANGED_BY_ACTIONS, "electricity_pricing", "carbon_intensity"),
-)
 
 
 class Compute(Settings):
@@ -99,8 +97,8 @@ class TrainMBMPO(MBMPOConfig):
 
     enabled: bool = True
     steps: int = Field(default=10_000, ge=0)
-    observations: tuple[str, ...] | None = Field(default=_MAIN_OBSERVATIONS, min_length=1)
-    predicted: tuple[str, ...] | None = Field(default=_CHANGED_BY_ACTIONS, min_length=1)
+    observations: tuple[str, ...] | None = Field(default=MAIN_OBSERVATIONS, min_length=1)
+    predicted: tuple[str, ...] | None = Field(default=CHANGED_BY_ACTIONS, min_length=1)
     initial_deviation: float = Field(default=0.06, gt=0)
     repeats: int = Field(default=4, ge=1)
     horizon: int = Field(default=32, ge=1)
@@ -109,7 +107,7 @@ class TrainMBMPO(MBMPOConfig):
 
     def on(self, names: Collection[str]) -> Self:
         """Without those of the default observations that a task with these `names` lacks."""
-        lacking = set(_MAIN_OBSERVATIONS) - set(names)
+        lacking = set(MAIN_OBSERVATIONS) - set(names)
         lists = {"observations": self.observations, "predicted": self.predicted}
         kept = {key: tuple(n for n in lists[key] or () if n not in lacking) for key in lists}
         return self.model_copy(
@@ -131,7 +129,7 @@ class Evaluate(Settings):
 
 class Params(Settings):
     format_version: Literal[1] = 1
-    tasks: tuple[str, ...] = Field(min_length=1)
+    tasks: tuple[str, ...]
     seeds: tuple[Seed, ...] = Field(min_length=1)
     # The blocks are required because dvc.yaml names them.
     compute: Compute
@@ -144,12 +142,42 @@ class Params(Settings):
     evaluate: Evaluate
     # A file from before a stage existed has no block for it, and goes on without that stage.
     train_mbmpo: TrainMBMPO = TrainMBMPO(enabled=False)
+    train_marl: TrainMarl = TrainMarl(tasks=())
+    netdefence: NetDefenceConfig = NetDefenceConfig()
+    cross_play: CrossPlay = CrossPlay()
+    best_response: BestResponse = BestResponse(against=())
 
     @property
     def learners(self) -> list[str]:
         """Those that are both trained and evaluated."""
         enabled = {"dreamer": self.train_world_model.enabled, "mbmpo": self.train_mbmpo.enabled}
+        marl = self.train_marl.district.algorithm if "district" in self.train_marl.tasks else None
+        enabled |= {name: name == marl for name in MARL_LEARNERS}
         return [name for name in dict.fromkeys(self.evaluate.learners) if enabled.get(name, True)]
+
+    @property
+    def games(self) -> list[str]:
+        """The tasks that `cross_play` scores."""
+        return [task for task in self.train_marl.tasks if task != "district"]
+
+    @model_validator(mode="after")
+    def _tasks_agree(self) -> Self:
+        marl, against = self.train_marl.tasks, self.best_response.against
+        if not (self.tasks or self.games):
+            raise ValueError("tasks is empty, and train_marl.tasks has nothing but the district")
+        if both := set(self.tasks) & {*self.games, "netdefence"} - {*self.gymnasium.environments}:
+            raise ValueError(f"{min(both)} belongs in train_marl.tasks alone, not in tasks")
+        if both := set(self.tasks) & set(self.games):
+            raise ValueError(f"tasks and train_marl.tasks give two things the name {min(both)}")
+        if not all(re.fullmatch(r"[A-Za-z][\w-]*", task, re.ASCII) for task in marl):
+            raise ValueError("train_marl.tasks should be names of letters, digits, - and _")
+        if len(set(marl)) < len(marl) or len(set(against)) < len(against):
+            raise ValueError(
+                "train_marl.tasks and best_response.against should name each only once"
+            )
+        if against and "netdefence" not in marl:
+            raise ValueError("best_response.against needs netdefence in train_marl.tasks")
+        return self
 
     @field_validator("tasks")
     @classmethod

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import io
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +15,13 @@ from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text, write_text
 
 PARAMS = "params.yaml"
+# For each stage that a params.yaml may predate: the keys that DVC needs, with it switched off.
+_SWITCHED_OFF: dict[str, dict[str, Any]] = {
+    "train_mbmpo": {"train_mbmpo.enabled": False},
+    "train_marl": {"train_marl": {"tasks": [], "district": {}, "netdefence": {}}, "netdefence": {}},
+    "cross_play": {"cross_play": {}},
+    "best_response": {"best_response.against": []},
+}
 
 
 def _yaml(kind: str = "rt") -> YAML:
@@ -73,12 +81,11 @@ def missing_blocks(root: Path) -> dict[str, Any]:
     """Values that switch off each stage that is newer than params.yaml. DVC needs its block."""
     document = _parse(read_text(root / PARAMS), PARAMS, "safe")
     return {
-        f"{name}.enabled": False
-        for name, field in Params.model_fields.items()
-        if not field.is_required()
-        and (root / "stages" / f"{name}.py").exists()
-        and isinstance(document, dict)
-        and name not in document
+        key: copy.deepcopy(value)
+        for stage, values in _SWITCHED_OFF.items()
+        if isinstance(document, dict) and (root / "stages" / f"{stage}.py").exists()
+        for key, value in values.items()
+        if key.partition(".")[0] not in document
     }
 
 

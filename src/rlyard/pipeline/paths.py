@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlyard.system.files import read_json
+
+MARL_LEARNERS = ("mappo", "ippo")
 STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
 REPORTS = Path("reports")
@@ -19,6 +22,17 @@ class TaskPaths:
     @property
     def prepared(self) -> Path:
         return Path("data", self.task, "prepared")
+
+    @property
+    def prepared_marl(self) -> Path:
+        return Path("data", self.task, "marl")
+
+    @property
+    def cross_play(self) -> Path:
+        return Path("results", self.task, "cross_play")
+
+    def best_response(self, against: str, seed: int) -> Path:
+        return Path("results", self.task, "best_response", f"against-{against}-seed-{seed}.json")
 
     @property
     def offline(self) -> Path:
@@ -48,6 +62,7 @@ class TaskPaths:
         return {"hourly_rule": self.policy("hourly_rule")}
 
     def _of(self, top: str, agent: str, seed: int | None) -> Path:
+        agent = "marl" if agent in MARL_LEARNERS else agent
         return Path(top, self.task, agent, "" if seed is None else f"seed-{seed}")
 
 
@@ -57,4 +72,7 @@ def trained_policies(root: Path | None, task: str) -> dict[str, Path]:
         return {}
     configs = (root / "models" / task).glob("**/config.json")
     by_falling_seed = sorted(configs, key=lambda path: (len(str(path)), path), reverse=True)
-    return {c.relative_to(root / "models" / task).parts[0]: c.parent for c in by_falling_seed}
+    found = {c.relative_to(root / "models" / task).parts[0]: c.parent for c in by_falling_seed}
+    if marl := found.pop("marl", None):  # The one folder that either of two learners writes.
+        found[read_json(marl / "config.json").get("algorithm")] = marl
+    return found

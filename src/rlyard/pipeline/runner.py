@@ -26,7 +26,7 @@ _GRACE_SECONDS = 20
 _CHATTER = re.compile(
     r"\s*$|Running stage |> |(Updating|Generating) lock file|To track the|To enable auto|\tgit add"
     r"|\tdvc config|Use `dvc push`|Stage '.*' (didn't change|is cached)|Data and pipelines are"
-    r"|Failed to acquire lock|Waiting for lock"
+    r"|Failed to acquire lock|Waiting for lock|WARNING: '.*' is empty\.$"
 )
 
 

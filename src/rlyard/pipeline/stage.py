@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import itertools
 import os
 import shutil
 import signal
@@ -25,6 +26,7 @@ from rlyard.pipeline.workspace import check_library
 from rlyard.system.cores import limit_threads
 from rlyard.system.errors import exit_on_user_error
 from rlyard.system.files import write_json
+from rlyard.system.side_envs import Log
 from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
@@ -41,6 +43,7 @@ class Stage:
     resume_folder: Path
     _journal: Journal
     _outputs: list[Output]
+    side: str = ""  # Of the game, for a stage that is about one.
 
     def log(self, step: int, metrics: Mapping[str, float | None], quiet: bool = False) -> None:
         """Send metrics to MLflow, JSONL, TensorBoard and, unless `quiet`, the terminal."""
@@ -48,6 +51,19 @@ class Stage:
         for output in self._outputs:
             if not (quiet and isinstance(output, TerminalOutput)):
                 output(step, numbers)
+
+    def logger(self, headlines: tuple[str, ...], every: int) -> Log:
+        """A `log` that shows only names that end in `headlines`, once in `every` calls."""
+        calls = itertools.count(1)
+
+        def log(step: int, metrics: dict[str, float]) -> None:
+            due = next(calls) % every == 0
+            shown = {name: v for name, v in metrics.items() if due and name.endswith(headlines)}
+            if shown:
+                self.log(step, shown)
+            self.log(step, {n: v for n, v in metrics.items() if n not in shown}, quiet=True)
+
+        return log
 
     def artifact(self, path: Path, name: str | None = None) -> None:
         """Keep a copy of a file or folder with this stage's MLflow run."""
@@ -82,6 +98,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
     parser = argparse.ArgumentParser()
     parser.add_argument("--task")
     parser.add_argument("--seed", type=int)
+    parser.add_argument("--side", default="")
     arguments = parser.parse_args()
     suffix = "-".join(str(part) for part in (arguments.task, arguments.seed) if part is not None)
     name = os.environ.get("DVC_STAGE") or f"{Path(sys.argv[0]).stem}@{suffix}".rstrip("@")
@@ -109,11 +126,12 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
             with Telemetry(journal, ignore=helpers):
                 yield Stage(
                     params,
-                    paths.TaskPaths(arguments.task or params.tasks[0]),
+                    paths.TaskPaths(arguments.task or (*params.tasks, *params.games)[0]),
                     arguments.seed or 0,
                     resume_folder,
                     journal,
                     [journal, jsonl, tensorboard, TerminalOutput()],
+                    arguments.side,
                 )
             status = "FINISHED"
             shutil.rmtree(resume_folder, ignore_errors=True)

@@ -21,7 +21,8 @@ def usable_cores() -> int:
 def thread_limits(threads: int) -> dict[str, str]:
     """The environment variables that hold numerical libraries to this many threads."""
     libraries = ("OMP", "MKL", "OPENBLAS", "NUMEXPR")
-    return {f"{library}_NUM_THREADS": str(threads) for library in libraries}
+    names = [f"{library}_NUM_THREADS" for library in libraries]
+    return dict.fromkeys([*names, "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], str(threads))
 
 
 def limit_threads(threads: int) -> None:

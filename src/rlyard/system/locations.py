@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-import platformdirs
-
 PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -18,6 +16,8 @@ def template_folder() -> Path:
 
 def cache_folder() -> Path:
     """Downloads and side environments, shared by all of a user's workspaces."""
+    import platformdirs  # Here, since side environments lack it.
+
     return Path(os.environ.get("RLYARD_CACHE") or platformdirs.user_cache_dir("rlyard")).resolve()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import importlib
 import re
 import sys
@@ -53,3 +54,23 @@ def import_factory(reference: str) -> Callable[..., Any]:
         hint = suggestion(name, public)
         raise UserError(f"{reference}: {module_name} has no function or class {name}. {hint}")
     return factory
+
+
+def open_factory(reference: str) -> Any:
+    """What the factory gives. It looks for the module, so it serves in other processes too."""
+    return import_factory(reference)()
+
+
+def source_hash(reference: str) -> str | None:
+    """Of the user's own code, so that a change to it makes the later stages stale."""
+    source = local_source(reference) if is_reference(reference) else None
+    if source is None:
+        return None
+    # A module may use its neighbours in inputs/, and a package anything inside it.
+    source = source.parent if source.parent.name == "inputs" else source
+    files = sorted(source.rglob("*")) if source.is_dir() else [source]
+    digest = hashlib.sha256()
+    for file in files:
+        if file.is_file() and "__pycache__" not in file.parts:
+            digest.update(file.read_bytes())
+    return digest.hexdigest()

@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from rlyard.system.locations import PACKAGE, cache_folder, enclosing_workspace, 
 
 log = logging.getLogger(__name__)
 
+Log = Callable[[int, dict[str, float]], None]
 _VARIABLES = {"tf-agents": {"TF_USE_LEGACY_KERAS": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}}
 
 
@@ -84,19 +86,22 @@ def _uv(name: str, *arguments: str | Path) -> None:
 class SideProcess:
     """A script in a side environment that answers one JSON line for each that it is sent.
 
-    It answers `{"result": ...}` or `{"error": "..."}`, and ends when its input closes.
+    It answers `{"result": ...}` or `{"error": "..."}`, and ends when its input closes. Before
+    that it may send a `notice` for the user, or arguments for our `log`.
     """
 
-    def __init__(self, environment: str, script: Path) -> None:
+    def __init__(self, environment: str, script: Path, imports_package: bool = False) -> None:
         self._environment = environment
+        self.log: Log | None = None
+        variables = side_variables(environment) if imports_package else dict(os.environ)
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115 - lives as long as the process
         self._process = subprocess.Popen(
-            [side_python(environment), "-I", script],
+            [side_python(environment), "-P" if imports_package else "-I", script],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
             text=True,
-            env={**os.environ, "MPLBACKEND": "Agg"},
+            env=variables | {"MPLBACKEND": "Agg"},
             # Ctrl-C is for the caller to handle; this process follows when the pipe closes.
             start_new_session=True,
         )
@@ -106,18 +111,33 @@ class SideProcess:
         with contextlib.suppress(BrokenPipeError):  # The empty answer below reports it.
             self._process.stdin.write(json.dumps({"method": method, **arguments}) + "\n")
             self._process.stdin.flush()
-        line = self._process.stdout.readline()
-        if not line:
-            self._errors.seek(0)
-            raise RuntimeError(
-                f"The process in {self._environment} ended early:\n{self._errors.read()[-2000:]}"
-            )
-        answer = json.loads(line)
-        if "error" in answer:
-            raise UserError(answer["error"])
-        return answer["result"]
+        while line := self._process.stdout.readline():
+            answer = json.loads(line)
+            if "result" in answer:
+                return answer["result"]
+            if "error" in answer:
+                raise UserError(answer["error"])
+            if "notice" in answer:
+                log.warning("%s", answer["notice"])
+            elif self.log:
+                self.log(*answer["log"])
+        self._errors.seek(0)
+        raise RuntimeError(
+            f"The process in {self._environment} ended early:\n{self._errors.read()[-2000:]}"
+        )
 
     def close(self) -> None:
         self._process.kill()
         with contextlib.suppress(BrokenPipeError), self._process, self._errors:
             pass  # Leaving the block closes the pipes and reaps the process.
+
+
+def call_in_side(name: str, function: str, log: Log | None = None, /, **arguments: Any) -> Any:
+    """Call one of our own `module:function`s in a side environment, with what JSON holds.
+
+    With `log`, the function gets an argument of that name, whose calls come back here.
+    """
+    worker = Path(__file__).with_name("side_worker.py")
+    with contextlib.closing(SideProcess(name, worker, imports_package=True)) as process:
+        process.log = log
+        return process.call(function, logs=log is not None, **arguments)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,13 +12,12 @@ from gymnasium.wrappers import FlattenObservation, TimeLimit
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.files import atomic_folder, read_versioned, write_json
-from rlyard.system.plugins import is_reference, local_source
+from rlyard.system.plugins import source_hash
 from rlyard.tasks.gymnasium import GymBatch, env_maker
 from rlyard.tasks.gymnasium_config import GymnasiumConfig
+from rlyard.tasks.interface import FIRST_SEEDS
 
 FORMAT_VERSION = 1
-# Training draws its seeds from below 2**31, so no episode of one split is also in another.
-_FIRST_SEEDS = {"train": 0, "validation": 2**31, "test": 2**31 + 2**30}
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class GymnasiumTask:
 
     def make_env(self, split: str, copies: int = 1) -> GymBatch:
         count = getattr(self.config.episodes, split)
-        return GymBatch(self._make, count, copies, first_seed=_FIRST_SEEDS[split])
+        return GymBatch(self._make, count, copies, first_seed=FIRST_SEEDS[split])
 
     def make_training_env(self) -> GymBatch:
         return GymBatch(self._make)
@@ -75,21 +73,6 @@ def prepare(name: str, config: GymnasiumConfig, folder: Path) -> dict[str, dict[
     stored = {"format_version": FORMAT_VERSION, "config": task.config.model_dump()}
     with atomic_folder(folder, marker="task.json") as draft:
         write_json(
-            draft / "task.json", stored | task.conditions | {"code": _hash(task.environment)}
+            draft / "task.json", stored | task.conditions | {"code": source_hash(task.environment)}
         )
     return {split: {"episodes": count} for split, count in config.episodes}
-
-
-def _hash(environment: str) -> str | None:
-    """Of the user's own code, so that a change to it makes the later stages stale."""
-    source = local_source(environment) if is_reference(environment) else None
-    if source is None:
-        return None
-    # A module may use its neighbours in inputs/, and a package anything inside it.
-    source = source.parent if source.parent.name == "inputs" else source
-    files = sorted(source.rglob("*")) if source.is_dir() else [source]
-    digest = hashlib.sha256()
-    for file in files:
-        if file.is_file() and "__pycache__" not in file.parts:
-            digest.update(file.read_bytes())
-    return digest.hexdigest()

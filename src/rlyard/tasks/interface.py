@@ -9,6 +9,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from gymnasium import Space
 
+# Training draws its seeds from below 2**31, so no episode of one split is also in another.
+FIRST_SEEDS = {"train": 0, "validation": 2**31, "test": 2**31 + 2**30}
+
 
 @dataclass(frozen=True)
 class BuildingInfo:
@@ -19,6 +22,8 @@ class BuildingInfo:
     battery_power: float  # kW
     pv_power: float  # kW
     action_energy: float  # kWh that action 1 asks of the battery when it is new
+    observation_names: tuple[str, ...] = ()  # Its own, of the batch's columns. The rest are zero.
+    action_names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -89,7 +89,7 @@ def mean_score(env: BatchEnv, policy: Policy) -> float:
 class Replay:
     """A controller that repeats recorded actions, of shape (time, batch, ...)."""
 
-    def __init__(self, actions: np.ndarray) -> None:
+    def __init__(self, actions: Iterable[np.ndarray]) -> None:
         self._actions = actions
 
     def reset(self, context: Context) -> None:

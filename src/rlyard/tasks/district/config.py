@@ -8,6 +8,11 @@ from rlyard.system.settings import Settings
 from rlyard.tasks.district.rules import EngineName, RewardName, RulesName
 
 SPLITS = ("train", "validation", "test")
+CHANGED_BY_ACTIONS = ("electrical_storage_soc", "net_electricity_consumption")
+MAIN_OBSERVATIONS = (
+    *("hour", "non_shiftable_load", "solar_generation"),
+    *(*CHANGED_BY_ACTIONS, "electricity_pricing", "carbon_intensity"),
+)
 
 
 class DistrictConfig(Settings):

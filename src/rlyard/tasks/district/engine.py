@@ -26,6 +26,9 @@ class Layout:
         names = tuple(name for name in dict.fromkeys([*order, *used]) if name in used)
         return cls(names, tuple(tuple(map(names.index, own)) for own in names_by_building))
 
+    def names_of(self, building: int) -> tuple[str, ...]:
+        return tuple(self.names[column] for column in self.columns[building])
+
     def spread(self, rows: Sequence[Sequence[float]]) -> np.ndarray:
         """(buildings, columns) from each building's own values."""
         batch = np.zeros((len(self.columns), len(self.names)))

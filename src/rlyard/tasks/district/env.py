@@ -93,8 +93,14 @@ class DistrictEnv:
     def _describe(self) -> Context:
         engine, hours = self.engine, self.district.hours_per_row
         buildings = tuple(
-            BuildingInfo(name, e.capacity, e.power, e.pv_power, e.action_energy(self.rules, hours))
-            for name, e in zip(self.district.buildings, engine.equipment, strict=True)
+            BuildingInfo(
+                name,
+                *(e.capacity, e.power, e.pv_power, e.action_energy(self.rules, hours)),
+                *(engine.observations.names_of(b), engine.actions.names_of(b)),
+            )
+            for b, (name, e) in enumerate(
+                zip(self.district.buildings, engine.equipment, strict=True)
+            )
         )
         names = engine.observations.names
         return Context(
@@ -118,6 +124,15 @@ class DistrictEnv:
         self._history = np.empty((len(idle), self.copies, idle.shape[1]))
         self._history[[0, -1]] = idle[[0, -1], None]  # No action falls on one of these two.
         return self.engine.reset().reshape(self.context.batch_size, -1)
+
+    def reset_at(self, step: int) -> np.ndarray:
+        """Start with new batteries after `step` idle steps, on the fast engine."""
+        if not (isinstance(self.engine, FastEngine) and 0 <= step < self.steps):
+            raise UserError(f"Only the fast engine starts later, at steps below {self.steps}.")
+        self.reset()
+        assert self._history is not None
+        self._step, self._history[: step + 1] = step, self.scorer.idle_net[: step + 1, None]
+        return self.engine.reset(step).reshape(self.context.batch_size, -1)
 
     def step(self, actions: np.ndarray) -> Step:
         if self._history is None or self._step == self.steps:

@@ -58,11 +58,11 @@ class FastEngine:
     def _challenge(self) -> bool:
         return self._rules is CHALLENGE_2022
 
-    def reset(self) -> np.ndarray:
+    def reset(self, step: int = 0) -> np.ndarray:
         self._state = self._batteries.new_state(self._copies)
         seen = self._state[0] / np.maximum(self._state[1], 1e-12)
-        net = np.tile(self.idle_net[0], (self._copies, 1))
-        self._last = _observe(self._recorded[0], self._sources, seen, net)
+        net = np.tile(self.idle_net[max(step - 1 + self._rules.delay, 0)], (self._copies, 1))
+        self._last = _observe(self._recorded[step], self._sources, seen, net)
         return self._last.copy()
 
     def step(self, step: int, actions: np.ndarray) -> EngineStep:

@@ -16,12 +16,16 @@ class SelfPlayConfig(Settings):
 
     width: int = Field(default=24, ge=1)
     layers: int = Field(default=2, ge=1)  # Each passes messages one link further.
+    # The critic also sees red's access and the other side's features. The actor never does.
+    informed_critic: bool = False
 
     epochs: int = Field(default=2, ge=1)
     minibatch: int = Field(default=12, ge=1)  # Games.
     learning_rate: float = Field(default=0.003, gt=0)
     clip: float = Field(default=0.2, gt=0)
     entropy_bonus: float = Field(default=0.02, ge=0)
+    # Over these the learning rate and the entropy bonus fall to a tenth. None: they stay.
+    annealing_rounds: int | None = Field(default=None, ge=1)
     discovery_bonus: float = Field(default=2.0, ge=0)  # Red's, for its first scan of a host.
     discovery_rounds: int = Field(default=30, ge=1)  # Over these the bonus fades to nothing.
     discount: float = Field(default=0.95, ge=0, le=1)

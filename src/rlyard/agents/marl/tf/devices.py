@@ -1,8 +1,11 @@
-"""Choosing where TensorFlow computes."""
+"""Setting TensorFlow up: where it computes, and what it says."""
 
 from __future__ import annotations
 
 import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import tensorflow as tf
 
@@ -28,3 +31,18 @@ def prepare_device(name: str = "auto") -> str:
     if not (gpus and tf.config.get_visible_devices("GPU")):
         return "the CPU"
     return tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name)
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """TF-Agents 0.19 makes today's TensorFlow warn of much that does no harm."""
+    absl = logging.getLogger("absl")
+    level = absl.level
+    absl.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Encoding a StructuredValue")
+            warnings.simplefilter("ignore", SyntaxWarning)
+            yield
+    finally:
+        absl.setLevel(level)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from statistics import fmean
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,13 +14,23 @@ from tf_agents.trajectories import StepType, Trajectory, time_step_spec
 from tf_agents.utils.value_ops import generalized_advantage_estimation
 
 from rlyard.agents.marl.tf.config import SelfPlayConfig
-from rlyard.agents.marl.tf.networks import GraphActor, GraphCritic
+from rlyard.agents.marl.tf.networks import HIDDEN_FEATURES, GraphActor, GraphCritic
 from rlyard.agents.marl.tf.players import as_observation, as_player, sample
-from rlyard.tasks.netdefence.game import Games, View
+from rlyard.agents.marl.tf.role_learner import mean_losses
+from rlyard.tasks.netdefence.game import ROOT, Games, View
 from rlyard.tasks.netdefence.players import Player, turns
 
 
 class _Agent(PPOClipAgent):
+    def __init__(self, *specs: Any, learning_rate: float, **settings: Any) -> None:
+        share = tf.Variable(1.0, trainable=False)
+        optimizer = keras.optimizers.legacy.Adam(lambda: learning_rate * share)
+        super().__init__(*specs, optimizer=optimizer, **settings)
+        self.share = share  # Of the learning rate and the entropy bonus.
+
+    def entropy_regularization_loss(self, *arguments: Any, **options: Any) -> tf.Tensor:
+        return self.share * super().entropy_regularization_loss(*arguments, **options)
+
     def compute_advantages(
         self, rewards: tf.Tensor, returns: tf.Tensor, discounts: tf.Tensor, value_preds: tf.Tensor
     ) -> tf.Tensor:
@@ -29,6 +39,13 @@ class _Agent(PPOClipAgent):
         return generalized_advantage_estimation(
             values, final, discounts, rewards, self._lambda, time_major=False
         )
+
+
+def _hidden_state(games: Games) -> np.ndarray:
+    """(games, hosts, features): what one side or the other can't see."""
+    reach = games.masks["red"][:, : games.hosts]
+    red = games.held, games.access == ROOT, games.scans > 0, reach
+    return np.stack([*red, games.values, games.alerts, games.vulnerabilities], -1, dtype=np.float32)
 
 
 class Learner:
@@ -40,11 +57,15 @@ class Learner:
         specs = time_step_spec(seen), BoundedTensorSpec((), tf.int32, 0, self.actions - 1, "action")
         self.actor, self._past = GraphActor(seen, config), GraphActor(seen, config)
         self._past.create_variables()
+        known = dict(seen)
+        if config.informed_critic:
+            known["hidden"] = tf.TensorSpec((games.hosts, HIDDEN_FEATURES), name="hidden")
         self.agent = _Agent(
-            *specs,
-            optimizer=keras.optimizers.legacy.Adam(config.learning_rate),
+            time_step_spec(known),
+            specs[1],
+            learning_rate=config.learning_rate,
             actor_net=self.actor,
-            value_net=GraphCritic(seen, config),
+            value_net=GraphCritic(known, config),
             importance_ratio_clipping=config.clip,
             entropy_regularization=config.entropy_bonus,
             discount_factor=config.discount,
@@ -92,6 +113,8 @@ class Learner:
         def recording(view: View, rng: np.random.Generator) -> np.ndarray:
             observation = as_observation(view)
             logits = self._logits(observation).numpy()
+            if self.config.informed_critic:
+                observation["hidden"] = _hidden_state(self.games)
             steps.append((observation, logits, sample(logits, rng)))
             return steps[-1][2]
 
@@ -123,11 +146,7 @@ class Learner:
                 losses.append(self._train(part).extra)
         logits = trajectory.policy_info["dist_params"]["logits"]
         entropy = tf.nn.softmax_cross_entropy_with_logits(tf.nn.softmax(logits), logits)
-        metrics = {
-            "policy_loss": fmean(float(each.policy_gradient_loss) for each in losses),
-            "value_loss": fmean(float(each.value_estimation_loss) for each in losses),
-            "entropy": float(tf.reduce_mean(entropy)),
-        }
+        metrics = mean_losses(losses) | {"entropy": float(tf.reduce_mean(entropy))}
         if not np.isfinite(list(metrics.values())).all():
             raise FloatingPointError(f"{self.side} diverged. Lower the learning rate.")
         return metrics

@@ -9,9 +9,10 @@ import tensorflow_probability as tfp
 import tf_keras as keras
 from tf_agents.networks import Network
 
+from rlyard.agents.marl.sampling import FORBIDDEN
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 
-_FORBIDDEN = -1e4  # A logit with no probability left, whose entropy term is still finite.
+HIDDEN_FEATURES = 7  # For each host, in what an informed critic gets.
 
 
 class _GraphNetwork(Network):
@@ -19,6 +20,7 @@ class _GraphNetwork(Network):
         super().__init__(input_tensor_spec=observation_spec, name=name)
         self._hosts = observation_spec["node_features"].shape[0]
         self._moves = observation_spec["action_mask"].shape[0] // self._hosts
+        self._informed = "hidden" in observation_spec
         self._embed = keras.layers.Dense(config.width, "relu")
         self._local = [keras.layers.Dense(config.width) for _ in range(config.layers)]
         self._overall = [keras.layers.Dense(config.width) for _ in range(config.layers)]
@@ -36,6 +38,8 @@ class _GraphNetwork(Network):
             tf.linalg.matrix_transpose(masks),
             1 / (1 + degrees),
         ]
+        if self._informed:
+            inputs.append(tf.reshape(observation["hidden"], (-1, hosts, HIDDEN_FEATURES)))
         nodes = self._embed(2 * tf.concat(inputs, -1) - 0.5)
         averaging = links / tf.maximum(degrees, 1)
         for local, overall in zip(self._local, self._overall, strict=True):
@@ -58,7 +62,7 @@ class GraphActor(_GraphNetwork):
     def call(self, observation: Any, step_type: Any = (), network_state: Any = ()) -> Any:
         mask = observation["action_mask"]
         logits = tf.linalg.matrix_transpose(self._head(self._encode(observation)))
-        logits = tf.where(mask > 0, tf.reshape(logits, tf.shape(mask)), _FORBIDDEN)
+        logits = tf.where(mask > 0, tf.reshape(logits, tf.shape(mask)), FORBIDDEN)
         return tfp.distributions.Categorical(logits, dtype=tf.int32), network_state
 
 

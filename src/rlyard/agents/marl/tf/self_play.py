@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import logging
 import os
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
 from rlyard.agents.marl.tf.config import SelfPlayConfig
-from rlyard.agents.marl.tf.devices import prepare_device
+from rlyard.agents.marl.tf.devices import prepare_device, without_notices
 from rlyard.agents.marl.tf.learner import Learner
 from rlyard.agents.marl.tf.players import save_player
 from rlyard.system.errors import UserError
@@ -41,22 +41,7 @@ def _side_by_side(first: Player, second: Player, count: int) -> Player:
     return player
 
 
-@contextmanager
-def _without_notices() -> Iterator[None]:
-    """TF-Agents 0.19 makes today's TensorFlow warn of much that does no harm."""
-    absl = logging.getLogger("absl")
-    level = absl.level
-    absl.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Encoding a StructuredValue")
-            warnings.simplefilter("ignore", SyntaxWarning)
-            yield
-    finally:
-        absl.setLevel(level)
-
-
-@_without_notices()
+@without_notices()
 def train(
     folder: str | os.PathLike[str],
     game: NetDefenceConfig | None = None,
@@ -65,14 +50,19 @@ def train(
     seed: int = 0,
     device: str = "auto",
     log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
+    fixed: Mapping[str, Player] | None = None,
 ) -> dict[str, Player]:
-    """Train both sides, going on from a checkpoint in `folder`. Saves them as red/ and blue/."""
+    """Train both sides, going on from a checkpoint in `folder`. Saves them as red/ and blue/.
+
+    A side in `fixed` doesn't learn, and is the other's only opponent: that gives a best response.
+    """
+    started, fixed = time.perf_counter(), fixed or {}
     folder, config = Path(folder), config or SelfPlayConfig()
     games = Games(game, config.games)
     logger.warning("TensorFlow is using %s.", prepare_device(device))
-    _claim(folder, games, config, seed)
+    _claim(folder, games, config, seed, sorted(fixed))
     keras.utils.set_random_seed(seed)
-    learners = {side: Learner(side, games, config) for side in MOVES}
+    learners = {side: Learner(side, games, config) for side in MOVES if side not in fixed}
     finished = tf.Variable(0)
     state = {side: [own.agent, own.pool, own.snapshots] for side, own in learners.items()}
     checkpoint = tf.train.Checkpoint(finished=finished, **state)
@@ -82,25 +72,35 @@ def train(
     if int(finished) > config.rounds:
         raise UserError(f"{folder} has had {int(finished)} rounds, so rounds can't be fewer.")
 
-    scripted = round(config.scripted_share * config.games)
+    scripted = 0 if fixed else round(config.scripted_share * config.games)
+    groups, cost = ("scripted", "fixed" if fixed else "pool"), folder / "cost.json"
+    if int(finished) and cost.exists():
+        started -= read_versioned(cost, FORMAT_VERSION)["seconds"]
     for number in range(int(finished) + 1, config.rounds + 1):
         rng = np.random.default_rng([seed, number])
         metrics: dict[str, float] = {}
         bonus = config.discovery_bonus * max(1 - (number - 1) / config.discovery_rounds, 0)
-        for side, other in (("red", "blue"), ("blue", "red")):
-            opponent = _side_by_side(SCRIPTED[other], learners[other].draw_opponent(rng), scripted)
+        for side, learner in learners.items():
+            other = "blue" if side == "red" else "red"
+            rival = fixed.get(other) or learners[other].draw_opponent(rng)
+            opponent = _side_by_side(SCRIPTED[other], rival, scripted)
             # Below 2**31, where the seeds for evaluation begin.
-            trajectory, returns = learners[side].play(opponent, int(rng.integers(2**31)), bonus)
-            own = learners[side].learn(trajectory, rng)
-            for name, part in zip(("scripted", "pool"), np.split(returns, [scripted]), strict=True):
+            trajectory, returns = learner.play(opponent, int(rng.integers(2**31)), bonus)
+            if config.annealing_rounds:
+                learner.agent.share.assign(max(1 - (number - 1) / config.annealing_rounds, 0.1))
+            own = learner.learn(trajectory, rng)
+            for name, part in zip(groups, np.split(returns, [scripted]), strict=True):
                 own |= {f"return_against_{name}": float(part.mean())} if len(part) else {}
             metrics |= {f"{side}/{name}": value for name, value in own.items()}
-        log(number * 2 * config.games * games.config.time_limit, metrics)
+        env_steps = number * len(learners) * config.games * games.config.time_limit
+        log(env_steps, metrics)
         finished.assign(number)
         if due := number % config.snapshot_every == 0:
             for learner in learners.values():
                 learner.take_snapshot()
         if due or number == config.rounds:
+            spent = {"env_steps": env_steps, "seconds": time.perf_counter() - started}
+            write_json(cost, {"format_version": FORMAT_VERSION} | spent)
             checkpoints.save()
 
     for side, learner in learners.items():
@@ -110,16 +110,17 @@ def train(
     return {side: learner.player for side, learner in learners.items()}
 
 
-def _claim(folder: Path, games: Games, config: SelfPlayConfig, seed: int) -> None:
+def _claim(folder: Path, games: Games, config: SelfPlayConfig, seed: int, fixed: list[str]) -> None:
     """Refuse to go on from a checkpoint with other settings. Only `rounds` may change."""
     file, model = folder / "self_play.json", config.model_dump(exclude={"rounds"})
     own = {
         "network": games.network.fingerprint(),
         "time_limit": games.config.time_limit,
         "seed": seed,
+        "fixed": fixed,
     }
     if file.exists() and tf.train.latest_checkpoint(folder / "checkpoints"):
-        stored = read_versioned(file, FORMAT_VERSION)
+        stored: dict[str, Any] = {"fixed": []} | read_versioned(file, FORMAT_VERSION)
         # Through the config, so that a setting newer than the file has its default.
         stored |= SelfPlayConfig.parse(stored["model"], str(file)).model_dump()
         for key, value in (own | model).items():

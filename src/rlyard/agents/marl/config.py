@@ -1,0 +1,47 @@
+"""Multi-agent PPO's settings. Imports nothing heavy, so that params are quick to check."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from rlyard.system.settings import Settings
+
+
+class TeamConfig(Settings):
+    """What both back ends take."""
+
+    # mappo: like agents share a policy, and critics see all. ippo: each agent learns alone.
+    algorithm: Literal["mappo", "ippo"] = "mappo"
+    iterations: int = Field(default=60, ge=1)
+    environments: int = Field(default=8, ge=1)  # Played side by side in each iteration,
+    steps: int = Field(default=128, ge=1)  # for this many steps each.
+    time_limit: int = Field(default=10_000, ge=1)  # Steps, for a ParallelEnv that never ends.
+
+    width: int = Field(default=64, ge=1)
+    layers: int = Field(default=2, ge=1)
+    initial_deviation: float = Field(default=0.5, gt=0)  # In half-widths of the action space.
+
+    epochs: int = Field(default=4, ge=1)
+    minibatches: int = Field(default=4, ge=1)  # In an epoch.
+    learning_rate: float = Field(default=0.002, gt=0)  # It falls in a line, to a tenth.
+    clip: float = Field(default=0.2, gt=0)
+    entropy_bonus: float = Field(default=0.01, ge=0)
+    discount: float = Field(default=0.99, ge=0, le=1)
+    gae_lambda: float = Field(default=0.9, ge=0, le=1)
+    checkpoint_every: int = Field(default=10, ge=1)  # Iterations; also between validations.
+
+    @property
+    def shared(self) -> bool:
+        return self.algorithm == "mappo"
+
+    def learning_rate_after(self, iterations: int) -> float:
+        return self.learning_rate * (1 - 0.9 * iterations / self.iterations)
+
+
+class RLlibConfig(TeamConfig):
+    observations: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: all.
+    env_runners: int = Field(default=0, ge=0)  # Processes that share the environments. 0: ours.
+    learners: int = Field(default=0, ge=0)  # Processes that share each minibatch. 0: ours.
+    gpus_per_learner: float | None = Field(default=None, ge=0)  # None: 1 on CUDA, or else 0.

@@ -1,0 +1,107 @@
+"""What training carries from one iteration to the next, beside the networks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from rlyard.agents.marl.config import TeamConfig
+from rlyard.agents.marl.sampling import Rows, Sample
+from rlyard.system.errors import UserError
+from rlyard.tasks.teams import Role
+
+FEATURE_LIMIT = 10.0  # Deviations. A column that has hardly varied so far can't swamp the others.
+_RETURN_MEMORY = 0.8  # Returns grow as the policy learns, so older iterations count for less.
+_FREE_TO_CHANGE = {"checkpoint_every", "env_runners", "learners", "gpus_per_learner"}
+
+
+class Moments:
+    """A running mean and deviation for each column."""
+
+    def __init__(self, size: int) -> None:
+        self.count, self.mean, self.variance = 0.0, np.zeros(size), np.ones(size)
+
+    def add(self, values: np.ndarray, memory: float = 1.0) -> None:
+        if not len(values):
+            return
+        self.count = memory * self.count + len(values)
+        share, gap = len(values) / self.count, values.mean(axis=0, dtype=float) - self.mean
+        within = (1 - share) * self.variance + share * values.var(axis=0, dtype=float)
+        self.mean, self.variance = self.mean + share * gap, within + share * (1 - share) * gap**2
+
+    @property
+    def deviation(self) -> np.ndarray:
+        """A constant column is only centred."""
+        return np.where(self.variance > 1e-12, np.sqrt(self.variance), 1.0)
+
+
+class Progress:
+    def __init__(self, roles: Sequence[Role], config: TeamConfig, seed: int) -> None:
+        self.roles, self.config, self.seed = roles, config, seed
+        self.iterations = self.env_steps = 0
+        self.seconds = 0.0
+        self.best_score: float | None = None
+        self.observations = [Moments(role.observation_size) for role in roles]
+        self.returns = [Moments(1) for _ in roles]
+
+    @property
+    def checkpoint_is_due(self) -> bool:
+        done, config = self.iterations, self.config
+        return done % config.checkpoint_every == 0 or done == config.iterations
+
+    def digest(self, samples: Sequence[Sample]) -> tuple[dict[int, Rows], dict[str, float]]:
+        """Shuffled rows for each role that has some, with standardised targets; and metrics."""
+        rng = np.random.default_rng([self.seed, self.iterations])
+        batch: dict[int, Rows] = {}
+        metrics: dict[str, float] = {}
+        for r in range(len(self.roles)):
+            parts = zip(*(sample.rows[r] for sample in samples), strict=True)
+            rows = Rows(*map(np.concatenate, parts))
+            if not len(rows.rewards):
+                continue
+            self.env_steps += len(rows.rewards)
+            self.observations[r].add(rows.observations)
+            (scale := self.returns[r]).add(rows.returns[:, None], _RETURN_MEMORY)
+            gains = rows.advantages - rows.advantages.mean()
+            rows = rows._replace(
+                advantages=gains / (gains.std() + 1e-8),
+                returns=((rows.returns - scale.mean) / scale.deviation).astype(np.float32),
+            )
+            order = rng.permutation(len(gains))
+            batch[r] = Rows(*(column[order] for column in rows))
+            own = {"reward": float(rows.rewards.mean())}
+            if ended := [value for sample in samples for value in sample.episode_returns[r]]:
+                own["episode_return"] = fmean(ended)
+            metrics |= self.named(r, own)
+        return batch, metrics
+
+    def named(self, role: int, metrics: dict[str, float]) -> dict[str, float]:
+        if not np.isfinite(list(metrics.values())).all():
+            raise FloatingPointError(f"{self.roles[role].name} diverged. Lower the learning rate.")
+        return {f"policy_{role}/{name}": value for name, value in metrics.items()}
+
+    def _identity(self) -> dict[str, Any]:
+        roles = [role.model_dump(mode="json") for role in self.roles]
+        settings = self.config.model_dump(mode="json", exclude=_FREE_TO_CHANGE)
+        return settings | {"seed": self.seed, "environment": roles}
+
+    def notes(self) -> dict[str, Any]:
+        """For a checkpoint, in a form that JSON holds."""
+        moments = [
+            [each.count, each.mean.tolist(), each.variance.tolist()]
+            for each in (*self.observations, *self.returns)
+        ]
+        counts = [self.iterations, self.env_steps, self.seconds, self.best_score]
+        return {"identity": self._identity(), "counts": counts, "moments": moments}
+
+    def restore(self, notes: dict[str, Any], source: object) -> None:
+        own = self._identity()
+        for key, value in notes.get("identity", {"algorithm": None}).items():
+            if own.get(key) != value:
+                raise UserError(f"{source} holds a run with another {key}. Use a new path.")
+        self.iterations, self.env_steps, self.seconds, self.best_score = notes["counts"]
+        for each, stored in zip((*self.observations, *self.returns), notes["moments"], strict=True):
+            each.count, each.mean, each.variance = stored[0], *map(np.array, stored[1:])

@@ -1,0 +1,1 @@
+"""Multi-agent PPO on RLlib. Its policies act without Ray."""

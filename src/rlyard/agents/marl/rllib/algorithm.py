@@ -1,0 +1,149 @@
+"""RLlib's PPO, with its learners and its loss, fed by our runners."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from ray.rllib.algorithms.ppo import PPO, PPOConfig
+from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE
+from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
+from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
+
+from rlyard.agents.marl.config import RLlibConfig
+from rlyard.agents.marl.progress import Progress
+from rlyard.agents.marl.rllib.module import RoleModule
+from rlyard.agents.marl.rllib.policy import Actor
+from rlyard.agents.marl.rllib.runner import TeamRunner
+from rlyard.agents.marl.sampling import Rows, state_sizes
+from rlyard.tasks.teams import Role, Team
+
+_METRICS = {
+    "policy_loss": "policy_loss",
+    "vf_loss": "value_loss",
+    "vf_explained_var": "explained_variance",
+    "entropy": "entropy",
+}
+
+
+def module_id(role: int) -> str:
+    return f"policy_{role}"
+
+
+class TeamPPO(PPO):
+    """Set `progress`, and then call `train` for each iteration. `latest` has its metrics."""
+
+    progress: Progress
+    config: Any  # RLlib marks these three as optional, but its setup always fills them.
+    learner_group: Any
+    env_runner_group: Any
+
+    def _setup_logdir(self) -> None:
+        """Nothing is logged there, and RLlib would make a folder in the user's home."""
+
+    def weights(self) -> dict[str, Any]:
+        component = f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}"
+        return self.learner_group.get_state(component)[COMPONENT_LEARNER][COMPONENT_RL_MODULE]
+
+    def _sample(self) -> dict[int, Rows]:
+        state, iteration = {COMPONENT_RL_MODULE: self.weights()}, self.progress.iterations
+
+        def sample(runner: TeamRunner) -> Any:
+            runner.set_state(state)
+            return runner.sample(iteration=iteration)
+
+        runners = self.env_runner_group
+        samples = runners.foreach_env_runner(
+            sample, local_env_runner=not runners.num_healthy_remote_workers()
+        )
+        for failure in (each for each in samples if isinstance(each, Exception)):
+            raise failure
+        if not samples:
+            raise RuntimeError("Every env runner failed. Set env_runners to 0 to see why.")
+        batch, self.latest = self.progress.digest(samples)
+        return batch
+
+    def prepare_learners(self) -> None:
+        """Give them the scales that the next sample is to use, and the next learning rate."""
+        progress = self.progress
+        scales = list(zip(progress.observations, progress.returns, strict=True))
+        rate = progress.config.learning_rate_after(progress.iterations)
+
+        def prepare(learner: Any) -> None:
+            for role, moments in enumerate(scales):
+                learner.module[module_id(role)].unwrapped().rescale(*moments)
+                for group in learner.get_optimizer(module_id(role)).param_groups:
+                    group["lr"] = rate
+
+        for result in self.learner_group.foreach_learner(prepare):
+            if not result.ok:
+                raise result.get()
+
+    def training_step(self) -> None:
+        progress, config = self.progress, self.progress.config
+        if not progress.env_steps:  # The first sample only shows how large things are.
+            self._sample()
+            self.prepare_learners()
+        rows = self._sample()
+        modules = self.env_runner.module
+        batch = {module_id(r): SampleBatch(modules[module_id(r)].columns(rows[r])) for r in rows}
+        longest, learners = max(map(len, batch.values())), max(self.config.num_learners, 1)
+        results, *_ = self.learner_group.update(
+            batch=MultiAgentBatch(batch, env_steps=longest),
+            num_epochs=config.epochs,
+            minibatch_size=math.ceil(longest / config.minibatches / learners),
+            shuffle_batch_per_epoch=True,
+        )
+        progress.iterations += 1
+        self.prepare_learners()
+        for role in rows:
+            own = results.get(module_id(role), {})
+            found = {name: float(own[key].peek()) for key, name in _METRICS.items() if key in own}
+            self.latest |= progress.named(role, found)
+
+
+def build(
+    make_team: Callable[[], Team], roles: Sequence[Role], own: RLlibConfig, seed: int, gpus: float
+) -> TeamPPO:
+    """Ray must be running."""
+    sizes = [Actor(role, own).encode.size for role in roles]
+    specs = {
+        module_id(r): RLModuleSpec(
+            RoleModule,
+            observation_space=Box(-np.inf, np.inf, (sizes[r],)),
+            action_space=Discrete(role.choices)
+            if role.choices
+            else Box(-1, 1, (len(role.action_bounds),)),
+            model_config={"role": role, "config": own, "state_size": state_sizes(sizes, own)[r]},
+        )
+        for r, role in enumerate(roles)
+    }
+    owners = {agent: module_id(r) for r, role in enumerate(roles) for agent in role.agents}
+    config = (
+        PPOConfig(TeamPPO)
+        .environment(env_config={"make_team": make_team, "config": own})
+        .multi_agent(policies=set(specs), policy_mapping_fn=lambda agent, *_, **__: owners[agent])
+        .rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs))
+        .env_runners(
+            env_runner_cls=TeamRunner,
+            num_env_runners=own.env_runners,
+            merge_env_runner_states=False,
+            broadcast_env_runner_states=False,
+        )
+        .learners(num_learners=own.learners, num_gpus_per_learner=gpus)
+        .training(
+            lr=own.learning_rate,
+            clip_param=own.clip,
+            entropy_coeff=own.entropy_bonus,
+            use_kl_loss=False,
+            vf_loss_coeff=0.5,
+            vf_clip_param=math.inf,  # RLlib's clipping leaves a large error with no gradient.
+            grad_clip=1.0,
+            add_default_connectors_to_learner_pipeline=False,
+        )
+        .debugging(seed=seed, log_level="ERROR", log_sys_usage=False)
+    )
+    return TeamPPO(config)

@@ -1,0 +1,165 @@
+"""The trained actors, one a role, and how they are matched with an environment's agents."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete, flatdim
+from torch import Tensor, nn
+
+from rlyard.agents.features import Columns, ObservationFeatures
+from rlyard.agents.folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.agents.marl.config import RLlibConfig
+from rlyard.agents.marl.progress import FEATURE_LIMIT
+from rlyard.agents.marl.sampling import FORBIDDEN
+from rlyard.system.checkpoints import load_weights, save_weights
+from rlyard.system.devices import choose_device
+from rlyard.system.errors import UserError
+from rlyard.tasks.interface import Context
+from rlyard.tasks.teams import Act, Role, check_roles
+
+
+def perceptron(inputs: int, outputs: int, config: RLlibConfig, last_gain: float) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    sizes = list(pairwise([inputs, *[config.width] * config.layers, outputs]))
+    for number, size in enumerate(sizes, start=1):
+        linear = nn.Linear(*size)
+        nn.init.orthogonal_(linear.weight, last_gain if number == len(sizes) else math.sqrt(2))
+        nn.init.zeros_(linear.bias)
+        layers += [linear, nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
+class Actor(nn.Module):
+    """A Gaussian or a categorical policy, on one agent's own observation."""
+
+    def __init__(self, role: Role, config: RLlibConfig) -> None:
+        super().__init__()
+        self.role, names = role, role.observation_names
+        use = [name for name in config.observations or () if name in names]
+        if config.observations and not use:
+            raise UserError(f"{role.name} has none of the names in observations. Set it to null.")
+        columns = Columns.choose((role.observation_size,), names, role.periods, use)
+        self.encode = ObservationFeatures(columns)
+        size = len(role.action_bounds)
+        self.body = perceptron(self.encode.size, role.choices or size, config, last_gain=0.01)
+        if not role.choices:
+            start = math.log(config.initial_deviation)
+            self.log_deviation = nn.Parameter(torch.full((size,), start))
+
+    def features(self, observations: Tensor) -> Tensor:
+        return self.encode(observations).clamp(-FEATURE_LIMIT, FEATURE_LIMIT)
+
+    def forward(self, features: Tensor, masks: Tensor) -> Tensor:
+        """The logits, or the means and then the log deviations."""
+        centre = self.body(features)
+        if self.role.choices:
+            return centre.masked_fill(~masks, FORBIDDEN)
+        return torch.cat([centre, self.log_deviation.expand_as(centre)], dim=-1)
+
+    @torch.inference_mode()
+    def act(self, observations: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+        """The most likely action."""
+        given = torch.from_numpy(observations.astype(np.float32)).to(self.encode.plain.device)
+        centre = self.body(self.features(given)).cpu().numpy()
+        if self.role.choices:
+            return (centre if masks is None else np.where(masks, centre, -np.inf)).argmax(axis=-1)
+        return self.role.to_action(centre)
+
+
+class TeamPolicy:
+    """A building gets the actor that was trained for it.
+
+    Any other gets the mean action of all actors with its observations and actions. So a shared
+    policy runs on a district of any size, and independent learners on new buildings.
+    """
+
+    def __init__(self, roles: Sequence[Role], config: RLlibConfig) -> None:
+        self.config, self.roles = config, list(roles)
+        self.actors = [Actor(role, config) for role in roles]
+        self.module = nn.ModuleList(self.actors)
+        self.conditions: dict[str, Any] = {}
+
+    def acts(self, roles: Sequence[Role]) -> list[Act]:
+        """For a `Team` of the environment that it was trained on."""
+        check_roles(self.roles, roles)
+        return [actor.act for actor in self.actors]
+
+    def reset(self, context: Context) -> None:
+        streams: dict[int, list[int]] = {}  # By actor.
+        self._shares = np.ones((context.batch_size, 1))
+        for stream in range(context.batch_size):
+            suited = self._suited(context, stream)
+            self._shares[stream] = max(len(suited), 1)
+            for actor in suited:
+                streams.setdefault(actor, []).append(stream)
+        space = context.action_space
+        self._first = int(space.start) if isinstance(space, Discrete) else 0
+        self._width, self._places = math.prod(space.shape or ()), []
+        for actor, rows in streams.items():
+            role = self.roles[actor]
+            seen, done = [*range(role.observation_size)], [*range(self._width)]
+            if context.buildings:
+                seen = [*map(context.observation_names.index, role.observation_names)]
+                done = [*map(context.action_names.index, role.action_names)]
+            self._places.append((self.actors[actor], np.ix_(rows, seen), np.ix_(rows, done)))
+        self._shape = (context.batch_size, *(space.shape or ()))
+
+    def _suited(self, context: Context, stream: int) -> list[int]:
+        if not context.buildings:
+            space, role = context.action_space, self.roles[0]
+            sizes = flatdim(context.observation_space), flatdim(space)
+            own = role.observation_size, role.choices or len(role.action_bounds)
+            if len(self.roles) > 1 or sizes != own:
+                raise UserError("The policy was trained on other agents, observations or actions.")
+            return [0]
+        building = context.buildings[stream]
+        if building.observation_names and not building.action_names:
+            return []
+        seen = set(building.observation_names or context.observation_names)
+        done = set(building.action_names or context.action_names)
+        suited = [
+            r
+            for r, role in enumerate(self.roles)
+            if (set(role.observation_names), set(role.action_names)) == (seen, done)
+        ]
+        if not suited:
+            raise UserError(
+                f"The policy was trained on no building with the observations and actions of "
+                f"{building.name}."
+            )
+        return [r for r in suited if building.name in self.roles[r].agents] or suited
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray | None = None) -> np.ndarray:
+        flat, actions = observations.reshape(len(observations), -1), np.zeros(self._shape)
+        total = actions.reshape(len(actions), self._width)
+        for actor, seen, done in self._places:
+            total[done] += actor.act(flat[seen]).reshape(len(seen[0]), -1)
+        total /= self._shares
+        return actions + self._first
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        config = {
+            "model": self.config.model_dump(include=set(RLlibConfig.model_fields)),
+            "roles": [role.model_dump() for role in self.roles],
+            "conditions": self.conditions,
+        }
+        with policy_folder(path, self.config.algorithm, config) as folder:
+            save_weights(self.module, folder / WEIGHTS)
+
+
+def load(folder: Path, config: dict[str, Any], device: str) -> TeamPolicy:
+    source = str(folder / CONFIG)
+    roles = [Role.parse(each, source) for each in config["roles"]]
+    policy = TeamPolicy(roles, RLlibConfig.parse(config["model"], source))
+    load_weights(policy.module, folder / WEIGHTS)
+    policy.module.to(choose_device(device))
+    policy.conditions = config["conditions"]
+    return policy

@@ -1,0 +1,62 @@
+"""An EnvRunner that samples in arrays. RLlib's own builds an object for each agent's each step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ray.rllib.core import COMPONENT_RL_MODULE
+from ray.rllib.env import INPUT_ENV_SPACES
+from ray.rllib.env.env_runner import EnvRunner
+
+from rlyard.agents.marl.config import RLlibConfig
+from rlyard.agents.marl.sampling import Sample, Sampler
+from rlyard.system.errors import UserError
+from rlyard.tasks.teams import Team
+
+
+class TeamRunner(EnvRunner):
+    config: Any
+
+    def __init__(self, config: Any, **options: Any) -> None:
+        super().__init__(config=config, **options)
+        self.module = self.config.rl_module_spec.build()
+        self._teams: list[Team] = []
+        self._sampler: Sampler | None = None
+
+    def _start(self, iteration: int) -> Sampler:
+        """Not before it is asked to sample: with remote runners, the local one never is."""
+        own: RLlibConfig = self.config.env_config["config"]
+        make_team: Callable[[], Team] = self.config.env_config["make_team"]
+        first, runners = max(self.worker_index - 1, 0), max(own.env_runners, 1)
+        places = range(first, own.environments, runners)
+        for _ in places:
+            self._teams.append(make_team())
+        shares = [place / own.environments for place in places]
+        return Sampler(self._teams, shares, own, [self.config.seed, first, iteration])
+
+    def sample(self, *, iteration: int = 0, **_: Any) -> Sample | UserError:
+        """A user's mistake is returned, since RLlib would answer it by restarting the runner."""
+        try:
+            self._sampler = self._sampler or self._start(iteration)
+            return self._sampler.sample(list(self.module.values()))
+        except UserError as error:
+            return error
+
+    def get_state(self, *_: Any, **__: Any) -> dict[str, Any]:
+        return {COMPONENT_RL_MODULE: self.module.get_state()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if COMPONENT_RL_MODULE in state:
+            self.module.set_state(state[COMPONENT_RL_MODULE])
+
+    def get_spaces(self) -> dict[str, Any]:
+        spaces = {name: (m.observation_space, m.action_space) for name, m in self.module.items()}
+        return spaces | {INPUT_ENV_SPACES: (None, None)}
+
+    def assert_healthy(self) -> None:
+        assert len(self.module)
+
+    def stop(self) -> None:
+        while self._teams:
+            self._teams.pop().close()

@@ -1,0 +1,31 @@
+"""Training as the stages call it through `call_in_side`: with arguments and results in JSON."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from rlyard.agents.folders import read_policy_config
+from rlyard.agents.marl.config import TeamConfig
+from rlyard.agents.marl.tf import self_play, teams
+from rlyard.agents.marl.tf.config import SelfPlayConfig
+from rlyard.agents.marl.tf.players import load_player
+from rlyard.system.plugins import import_factory
+from rlyard.tasks.netdefence.config import NetDefenceConfig
+
+
+def train_game(folder: str, game: dict[str, Any], config: dict[str, Any], **options: Any) -> None:
+    self_play.train(folder, NetDefenceConfig(**game), SelfPlayConfig(**config), **options)
+
+
+def train_response(folder: str, target: str, rounds: int, **options: Any) -> None:
+    """A new player against `target` alone, with the settings that made `target`."""
+    stored = read_policy_config(Path(target))
+    config = SelfPlayConfig(**stored["model"] | {"rounds": rounds, "annealing_rounds": rounds})
+    fixed = {stored["side"]: load_player(target, options["device"])}
+    self_play.train(folder, NetDefenceConfig(**stored["game"]), config, fixed=fixed, **options)
+
+
+def train_own(folder: str, environment: str, config: dict[str, Any], **options: Any) -> list[float]:
+    progress = teams.train(import_factory(environment), folder, TeamConfig(**config), **options)
+    return [progress.env_steps, progress.seconds]

@@ -1,0 +1,76 @@
+"""A `DistrictEnv` as a `Team`: an agent a building, as in `DistrictParallelEnv`, but in batches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rlyard.tasks.district.engine import Layout
+from rlyard.tasks.district.env import PERIODS, DistrictEnv
+from rlyard.tasks.teams import Role, Seen, assign_roles
+
+
+class DistrictTeam:
+    def __init__(self, env: DistrictEnv, share: bool = True) -> None:
+        self.env, self.copies, engine = env, env.copies, env.engine
+        each = []
+        for b, building in enumerate(env.context.buildings[: len(env.district.buildings)]):
+            names, own = building.observation_names, list(engine.actions.columns[b])
+            bounds = zip(engine.action_low[b, own], engine.action_high[b, own], strict=True)
+            each.append(
+                Role(
+                    agents=(building.name,),
+                    observation_size=len(names),
+                    observation_names=names,
+                    periods={name: period for name, period in PERIODS.items() if name in names},
+                    action_names=building.action_names,
+                    action_bounds=tuple(bounds),
+                )
+            )
+        roles, places = assign_roles(each, share)
+        # A building with nothing to control is no agent.
+        self.roles = [role for role in roles if role.action_names]
+        self._rows = [own for role, own in zip(roles, places, strict=True) if role.action_names]
+        self._seen_at, self._done_at = self._at(engine.observations), self._at(engine.actions)
+
+    def _at(self, layout: Layout) -> list[Any]:
+        """For each role, the index of its part of a (copies, buildings, columns) array."""
+        return [(slice(None), *np.ix_(rows, layout.columns[rows[0]])) for rows in self._rows]
+
+    def reset(self, seed: int | None = None) -> list[Seen]:
+        return self._split(self.env.reset())
+
+    def reset_within(self, share: float) -> list[Seen] | None:
+        step = int(share * self.env.steps)
+        if not step or self.env.engine.name != "fast":
+            return None
+        return self._split(self.env.reset_at(step))
+
+    def step(self, actions: Sequence[np.ndarray]) -> list[Seen]:
+        batch = np.zeros((self.copies, *self.env.engine.action_low.shape))
+        for place, own in zip(self._done_at, actions, strict=True):
+            batch[place] = own
+        step = self.env.step(batch.reshape(self.env.context.batch_size, -1))
+        return self._split(step.observations, step.rewards, bool(step.truncated[0]))
+
+    def _split(
+        self, observations: np.ndarray, rewards: np.ndarray | None = None, over: bool = False
+    ) -> list[Seen]:
+        shape = self.copies, len(self.env.district.buildings)
+        observations = observations.reshape(*shape, -1)
+        rewards = np.zeros(shape) if rewards is None else rewards.reshape(shape)
+        return [
+            Seen(
+                observations[place],
+                np.ones((self.copies, len(rows), 0), bool),
+                np.full((self.copies, len(rows)), not over),
+                rewards[:, rows],
+                np.zeros((self.copies, len(rows)), bool),
+            )
+            for rows, place in zip(self._rows, self._seen_at, strict=True)
+        ]
+
+    def close(self) -> None:
+        self.env.close()

@@ -1,0 +1,124 @@
+"""Any PettingZoo ParallelEnv as a `Team`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.tasks.teams import Role, Seen, assign_roles
+
+
+def _role_of(env: ParallelEnv, agent: Any) -> Role:
+    seen, done = env.observation_space(agent), env.action_space(agent)
+    if not seen.is_np_flattenable:
+        raise UnsupportedSpaceError(f"{agent}: can't flatten the observations of {seen}.")
+    own: dict[str, Any] = {"agents": (str(agent),), "observation_size": spaces.flatdim(seen)}
+    if isinstance(done, spaces.Discrete):
+        return Role(choices=int(done.n), **own)
+    if not (isinstance(done, spaces.Box) and np.issubdtype(done.dtype, np.floating)):
+        raise UnsupportedSpaceError(
+            f"{agent}: actions must be Discrete or a Box of floats, not {done}."
+        )
+    bounds = np.stack([done.low.ravel(), done.high.ravel()], axis=1).astype(float)
+    return Role(action_bounds=np.where(np.isfinite(bounds), bounds, None).tolist(), **own)  # type: ignore[call-overload]
+
+
+class ParallelTeam:
+    """Observations are flattened. An `action_mask` is read from an observation or from its info."""
+
+    copies = 1
+
+    def __init__(self, env: ParallelEnv, share: bool = True, time_limit: int | None = None) -> None:
+        if not isinstance(env, ParallelEnv):
+            raise UserError(
+                f"Expected a PettingZoo ParallelEnv, not {type(env).__name__}. "
+                "pettingzoo.utils.aec_to_parallel converts an environment that takes turns."
+            )
+        if not getattr(env, "possible_agents", None):
+            raise UserError("The environment must list its possible_agents.")
+        self.env, self._time_limit, agents = env, time_limit, env.possible_agents
+        self.roles, places = assign_roles([_role_of(env, agent) for agent in agents], share)
+        self._agents = [[agents[place] for place in own] for own in places]
+        self._spaces = {a: (env.observation_space(a), env.action_space(a)) for a in agents}
+        self._playing: set[Any] = set()
+
+    def reset(self, seed: int | None = None) -> list[Seen]:
+        answer = self.env.reset(seed=seed)
+        if not (isinstance(answer, tuple) and len(answer) == 2 and self.env.agents):
+            raise UserError("The environment's reset must set agents, and return two dicts.")
+        self._steps, self._playing = 0, set(self.env.agents)
+        self._last = {
+            agent: (np.zeros(role.observation_size, np.float32), np.ones(role.choices, bool))
+            for role, agents in zip(self.roles, self._agents, strict=True)
+            for agent in agents
+        }
+        return self._seen(*answer, rewards={}, terminated={})
+
+    def reset_within(self, share: float) -> None:
+        return None
+
+    def step(self, actions: Sequence[np.ndarray]) -> list[Seen]:
+        given = {
+            agent: self._in_space(agent, action)
+            for agents, (own,) in zip(self._agents, actions, strict=True)
+            for agent, action in zip(agents, own, strict=True)
+            if agent in self._playing
+        }
+        observations, rewards, terminated, truncated, infos = self.env.step(given)
+        self._steps += 1
+        self._playing = {
+            agent
+            for agent in self.env.agents
+            if not (terminated.get(agent) or truncated.get(agent))
+            and self._steps != self._time_limit
+        }
+        rewards = {agent: rewards.get(agent, 0.0) for agent in given}
+        return self._seen(observations, infos, rewards, terminated)
+
+    def _in_space(self, agent: Any, action: np.ndarray) -> Any:
+        space = self._spaces[agent][1]
+        if isinstance(space, spaces.Discrete):
+            return int(space.start) + int(action)
+        return action.astype(space.dtype).reshape(space.shape)
+
+    def _seen(
+        self, observations: Mapping, infos: Mapping, rewards: Mapping, terminated: Mapping
+    ) -> list[Seen]:
+        for agent in self._playing - set(observations):
+            raise UserError(f"The environment gave no observation for {agent}, which is in play.")
+        for agent in self._playing | (set(rewards) & set(observations)):
+            self._last[agent] = self._read(agent, observations[agent], infos.get(agent))
+        for agent, reward in rewards.items():
+            if not np.isfinite(reward):
+                raise UserError(f"The environment gave {agent} the reward {reward}.")
+        return [
+            Seen(
+                np.stack([self._last[agent][0] for agent in agents])[None],
+                np.stack([self._last[agent][1] for agent in agents])[None],
+                np.array([[agent in self._playing for agent in agents]]),
+                np.array([[rewards.get(agent, 0.0) for agent in agents]], np.float32),
+                np.array([[bool(terminated.get(agent)) for agent in agents]]),
+            )
+            for agents in self._agents
+        ]
+
+    def _read(self, agent: Any, observation: Any, info: Any) -> tuple[np.ndarray, np.ndarray]:
+        before, allowed = self._last[agent]
+        values = np.asarray(spaces.flatten(self._spaces[agent][0], observation), np.float32)
+        if values.shape != before.shape or not np.isfinite(values).all():
+            raise UserError(f"The observation of {agent} is not finite, or doesn't fit its space.")
+        holders = [each for each in (observation, info) if isinstance(each, Mapping)]
+        mask = next((each["action_mask"] for each in holders if "action_mask" in each), None)
+        if mask is None or not allowed.size or not np.any(mask):
+            return values, np.ones_like(allowed)
+        if np.shape(mask) != allowed.shape:
+            raise UserError(f"The action_mask of {agent} must have {allowed.size} entries.")
+        return values, np.array(mask, bool)
+
+    def close(self) -> None:
+        self.env.close()

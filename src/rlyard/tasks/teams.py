@@ -1,0 +1,123 @@
+"""What multi-agent environments have in common: agents in roles, stepped as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from pydantic import Field
+
+from rlyard.system.errors import UserError
+from rlyard.system.settings import Settings
+
+
+class Role(Settings):
+    """Agents that see and do the same kinds of thing, and so can share a policy."""
+
+    agents: tuple[str, ...] = ()
+    observation_size: int = Field(ge=1)
+    observation_names: tuple[str, ...] = ()
+    periods: Mapping[str, int] = Field(default_factory=dict)  # Of cyclic observations, by name.
+    action_names: tuple[str, ...] = ()
+    action_bounds: tuple[tuple[float | None, float | None], ...] = ()  # A Box's. None: no bound.
+    choices: int = Field(default=0, ge=0)  # A Discrete's.
+
+    @property
+    def name(self) -> str:
+        return self.agents[0] + f" and {len(self.agents) - 1} more" * (len(self.agents) > 1)
+
+    @cached_property
+    def _scale(self) -> tuple[np.ndarray, ...]:
+        low, high = np.array(self.action_bounds, dtype=float).reshape(-1, 2).T  # NaN for None.
+        centre = np.nan_to_num((high + low) / 2, nan=0)
+        return centre, np.nan_to_num((high - low) / 2, nan=1), low, high
+
+    def to_action(self, vectors: np.ndarray) -> np.ndarray:
+        """From a network's scale, where -1 to 1 spans a Box. Choices stay as they are."""
+        if self.choices:
+            return vectors
+        centre, radius, low, high = self._scale
+        return np.fmin(np.fmax(centre + radius * vectors, low), high)
+
+
+def check_roles(trained: Sequence[Role], given: Sequence[Role]) -> None:
+    if [each.model_dump() for each in trained] != [each.model_dump() for each in given]:
+        raise UserError("The policy was trained on other agents, observations or actions.")
+
+
+def assign_roles(each: Sequence[Role], share: bool) -> tuple[list[Role], list[list[int]]]:
+    """From a role for each agent, the roles and their agents' places. Like agents may `share`."""
+    groups: dict[str, list[int]] = {}
+    for place, role in enumerate(each):
+        kind = role.model_dump_json(exclude={"agents"} if share else None)
+        groups.setdefault(kind, []).append(place)
+    roles = [
+        each[places[0]].model_copy(update={"agents": tuple(each[p].agents[0] for p in places)})
+        for places in groups.values()
+    ]
+    return roles, list(groups.values())
+
+
+class Seen(NamedTuple):
+    """One role after a reset or a step. The leading axes are (copies, agents)."""
+
+    observations: np.ndarray  # (..., observation_size). An agent that has left keeps its last.
+    masks: np.ndarray  # (..., choices): true for each action that is allowed
+    active: np.ndarray  # True for those that act next. With none in any role, the episode is over.
+    rewards: np.ndarray
+    terminated: np.ndarray  # A true end, as against a time limit.
+
+
+class Team(Protocol):
+    """`copies` of an environment in step, which meet the same outside events. Lists go by role."""
+
+    roles: list[Role]
+    copies: int
+
+    def reset(self, seed: int | None = None) -> list[Seen]: ...
+
+    def reset_within(self, share: float) -> list[Seen] | None:
+        """Start when this share of an episode is over. None if the environment can't."""
+
+    def step(self, actions: Sequence[np.ndarray]) -> list[Seen]:
+        """Actions are (copies, agents) choices from 0, or (copies, agents, size) for a Box."""
+
+    def close(self) -> None: ...
+
+
+Act = Callable[
+    [np.ndarray, np.ndarray], np.ndarray
+]  # One role's observations and masks to actions.
+
+
+def is_over(seen: Sequence[Seen]) -> bool:
+    return not any(each.active.any() for each in seen)
+
+
+def random_actions(role: Role, rng: np.random.Generator) -> Act:
+    """Any allowed choice, or any point of a Box; where it has no bound, within 1 of zero."""
+
+    def act(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        if role.choices:
+            return np.where(masks, rng.random(masks.shape), -1).argmax(axis=-1)
+        shape = (*observations.shape[:-1], len(role.action_bounds))
+        return role.to_action(rng.uniform(-1, 1, shape))
+
+    return act
+
+
+def episode_returns(team: Team, acts: Sequence[Act], seed: int) -> dict[str, float]:
+    """Play one episode. Each agent's return, as the mean over the copies."""
+    seen = team.reset(seed)
+    totals = [np.zeros(each.active.shape) for each in seen]
+    while not is_over(seen):
+        pairs = zip(acts, seen, strict=True)
+        seen = team.step([act(each.observations, each.masks) for act, each in pairs])
+        totals = [total + each.rewards for total, each in zip(totals, seen, strict=True)]
+    return {
+        agent: float(value)
+        for role, total in zip(team.roles, totals, strict=True)
+        for agent, value in zip(role.agents, total.mean(axis=0), strict=True)
+    }
