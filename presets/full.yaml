@@ -1,4 +1,4 @@
-# Three seeds, more data and longer training.
+# Three seeds, more data, longer training, and a best response to each of the game's players.
 tasks: [district]
 seeds: [0, 1, 2]
 district.days: null

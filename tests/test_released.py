@@ -13,7 +13,8 @@ from rlyard.agents.dreamer import training as dreamer
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.training import Trainer
 from rlyard.data.storage import load_dataset
-from rlyard.pipeline.params_file import missing_blocks, read_params
+from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.params_file import ParamsEdit, missing_blocks, read_params
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.tasks.gymnasium import GymBatch
 from rlyard.tasks.rollout import play
@@ -47,6 +48,15 @@ def test_training_goes_on_from_a_checkpoint(tmp_path):
     assert dreamer.train(GymBatch(Match), config, folder, device="cpu").env_steps == 12 + 18
 
 
+def test_params_from_before_train_marl_can_switch_it_on(tmp_path):
+    create_workspace(tmp_path)
+    shutil.copy(STORED / "params-with-mbmpo.yaml", tmp_path / "params.yaml")
+    assert read_params(tmp_path).learners == ["dt", "dreamer", "mbmpo"]
+    ParamsEdit(tmp_path, missing_blocks(tmp_path) | {"train_marl.tasks": ["netdefence"]}).write()
+    call(tmp_path, "dvc", "repro", "prepare_marl")
+    assert "cross_play@netdefence" in stages_to_run(tmp_path)
+
+
 def test_params_get_a_block_that_switches_off_each_newer_stage(tmp_path):
     root = tmp_path / "study"
     create_workspace(root)
@@ -58,5 +68,6 @@ def test_params_get_a_block_that_switches_off_each_newer_stage(tmp_path):
     assert "train_mbmpo@district-0" in call(root, "dvc", "status")
 
     shutil.copy(STORED / "params.yaml", root)
-    (root / "stages/train_mbmpo.py").unlink()  # As in a workspace that the release made.
+    for stage in ("train_mbmpo", "train_marl", "cross_play", "best_response"):
+        (root / f"stages/{stage}.py").unlink()  # As in a workspace that the release made.
     assert not missing_blocks(root)

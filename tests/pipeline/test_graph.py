@@ -10,7 +10,7 @@ import pytest
 from commands import call
 from ruamel.yaml import YAML
 
-from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.graph import check_targets, stages_to_run
 from rlyard.pipeline.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
@@ -53,8 +53,11 @@ def test_targets_bring_what_they_need(tmp_path):
         "tune_rules@district": ["prepare@district"],
         "collect@district": ["prepare@district", "tune_rules@district"],
     }
-    with pytest.raises(UserError, match="Did you mean train_dt"):
+    with pytest.raises(UserError, match="Did you mean train_"):
         stages_to_run(tmp_path / "new", ["train"])
+    with pytest.raises(UserError, match="gives best_response nothing to do"):
+        stages_to_run(tmp_path / "new", ["best_response"])
+    check_targets(tmp_path / "new", ["best_response"])  # A preset may be about to give it some.
 
 
 MEET = """

@@ -39,6 +39,14 @@ def root(tmp_path):
         ("tasks=[Pendulum-v9]", "tasks: Pendulum-v9 is not a Gymnasium environment"),
         ("tasks=[CartPole-v1]", "only the district's rules .* --preset control"),
         ("tasks=['mine:make']", "a name in gymnasium.environments"),
+        ("train_marl.distric.iterations=1", "unknown key distric. Did you mean district"),
+        ("train_marl.netdefence.round=1", "Did you mean rounds"),
+        ("train_marl.tasks=[netdefense]", "no block here. Did you mean netdefence"),
+        ("train_marl.mine={environment: a}", "mine.environment is 'a', but should be a module:"),
+        ("train_marl.mine={environment: 'a:b', epoch: 1}", "mine.epoch. Did you mean epochs"),
+        ("train_marl.mine={environment: 'a:b', backend: tf-agents, learners: 2}", "for the rllib"),
+        ("netdefence.valuable=[12]", "netdefence: valuable: there is no host 12"),
+        ("tasks=[netdefence]", "belongs in train_marl.tasks"),
         ("seeds=[1, 1]", "each only once"),
         ("seeds.first=1", "not a block of keys"),
         ("seeds=[1", "not valid YAML"),
@@ -74,7 +82,8 @@ def test_mbmpo_drops_the_default_observations_that_a_task_lacks_but_not_a_misspe
 
 
 def test_a_block_that_gives_no_keys_has_the_values_of_params_yaml(root):
-    assert ParamsEdit(root, {"train_mbmpo": {}}).params == read_params(root)
+    blocks = ["train_mbmpo", "train_marl.district", "train_marl.netdefence", "cross_play"]
+    assert ParamsEdit(root, {block: {} for block in blocks}).params == read_params(root)
 
 
 def test_default_undoes_every_preset_down_to_the_comments(root):

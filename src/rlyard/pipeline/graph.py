@@ -39,6 +39,8 @@ def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str
             stage.addressing: sorted(earlier.addressing for earlier in graph.successors(stage))
             for stage in graph
         }
+        for idle in set(targets) & _groups(repo) - {name.partition("@")[0] for name in needs}:
+            raise UserError(f"params.yaml gives {idle} nothing to do: its list there is empty.")
         wanted = _with_upstream(needs, targets or list(needs))
         stale = set(repo.status(targets=sorted(wanted)))
     plan: dict[str, list[str]] = {}
@@ -52,8 +54,15 @@ def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str
 def check_targets(root: Path, targets: Sequence[str]) -> None:
     """Refuse an unknown group. Which tasks and seeds it has may change with the params."""
     with open_repo(root) as repo:
-        names = [stage.addressing for stage in repo.index.stages]
+        names = sorted(_groups(repo))
     _with_upstream({name: [] for name in names}, [each.partition("@")[0] for each in targets])
+
+
+def _groups(repo: Any) -> set[str]:
+    """With those that fan out over an empty list, and so have no stage."""
+    from dvc.dvcfile import load_file
+
+    return set(load_file(repo, "dvc.yaml").contents.get("stages", {}))
 
 
 def _with_upstream(needs: dict[str, list[str]], targets: Sequence[str]) -> set[str]:

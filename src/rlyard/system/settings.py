@@ -47,6 +47,8 @@ def _locate(
     for key in location[:-1]:
         if key in model.model_fields:
             model = _nested_model(model.model_fields[str(key)].annotation) or model
+        elif model.model_config.get("extra") == "allow":
+            model = _nested_model(typing.get_type_hints(model)["__pydantic_extra__"]) or model
     return model, model.model_fields.get(str(location[-1])) if location else None
 
 

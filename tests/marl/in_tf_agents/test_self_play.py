@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -14,7 +17,7 @@ from rlyard.tasks.netdefence.players import SCRIPTED, random_player, red_returns
 
 GAME = NetDefenceConfig(subnets=(2, 2), time_limit=16)
 SMALL = {"games": 32, "width": 12, "layers": 1, "snapshot_every": 2, "learning_rate": 0.01}
-SMALL |= {"discovery_rounds": 3, "minibatch": 8}
+SMALL |= {"discovery_rounds": 3, "minibatch": 8, "informed_critic": True, "annealing_rounds": 20}
 
 
 def run(folder, rounds=10, **arguments):
@@ -66,6 +69,21 @@ def test_a_stopped_run_ends_as_an_unbroken_one(trained, tmp_path):
         train(tmp_path, GAME.model_copy(update={"bridges": 1}), SelfPlayConfig(**SMALL))
 
 
+def test_a_released_run_is_restored_whole(tmp_path, monkeypatch):
+    folder = shutil.copytree(Path(__file__).parents[2] / "released/1/self-play", tmp_path / "run")
+    stored, saved = tf.train.load_checkpoint(str(folder / "checkpoints")), {}
+    monkeypatch.setattr(
+        "rlyard.agents.marl.tf.self_play.save_player",
+        lambda policy, path, config: saved.update({config["side"]: policy.variables()}),
+    )
+    settings = {"games": 4, "width": 4, "layers": 1, "pool_size": 2, "minibatch": 4}
+    train(folder, GAME, SelfPlayConfig(rounds=2, snapshot_every=1, **settings), device="cpu")
+    values = [stored.get_tensor(name) for name in stored.get_variable_to_shape_map()]
+    assert len(saved["red"]) == len(saved["blue"]) == 8
+    for weight in (*saved["red"], *saved["blue"]):
+        assert any(np.array_equal(weight.numpy(), each) for each in values)
+
+
 @pytest.fixture(scope="module")
 def red():
     learner = Learner("red", Games(GAME, 4), SelfPlayConfig(**SMALL))
@@ -92,6 +110,13 @@ def test_the_network_obeys_the_mask_reads_the_links_and_ignores_the_hosts_order(
     assert logits(shuffled) == pytest.approx(logits(seen)[..., order], abs=1e-4)
     unlinked = seen | {"adjacency_matrix": seen["adjacency_matrix"] * np.eye(4, dtype="float32")}
     assert logits(unlinked) != pytest.approx(logits(seen), abs=1e-2)
+
+
+def test_the_critic_is_told_what_is_hidden_and_the_actor_is_not(red):
+    seen = red.play(SCRIPTED["blue"], 0)[0].observation
+    blind = seen | {"hidden": 0 * seen["hidden"]}
+    assert (red.actor(seen)[0].logits == red.actor(blind)[0].logits).numpy().all()
+    assert np.abs(red.agent._value_net(seen)[0] - red.agent._value_net(blind)[0]).max() > 0.01
 
 
 def test_the_time_limit_bootstraps_and_no_reward_leaks_between_games(red):

@@ -61,7 +61,7 @@ class _Actor(_Perceptron):
         if self._log_deviation is None:
             return tfp.distributions.Categorical(parameters, dtype=tf.int32), network_state
         mean, log_deviation = tf.split(parameters, 2, axis=-1)
-        return tfp.distributions.Normal(mean, tf.exp(log_deviation)), network_state
+        return tfp.distributions.MultivariateNormalDiag(mean, tf.exp(log_deviation)), network_state
 
 
 class _Critic(_Perceptron):
@@ -134,8 +134,8 @@ class RoleLearner:
             entropy = tfp.distributions.Categorical(**played).entropy()
         else:
             mean, log_deviation = np.split(rows.distributions, 2, axis=-1)
-            played, actions = {"loc": mean, "scale": np.exp(log_deviation)}, rows.actions
-            entropy = tf.reduce_sum(tfp.distributions.Normal(**played).entropy(), -1)
+            played, actions = {"loc": mean, "scale_diag": np.exp(log_deviation)}, rows.actions
+            entropy = tfp.distributions.MultivariateNormalDiag(**played).entropy()
         info = {"dist_params": played, "return": rows.returns, "advantage": rows.advantages}
         info["value_prediction"] = rows.returns  # Read only by value clipping, which is off.
         seen = actor_inputs(rows.observations, rows.masks) | {"state": rows.states}

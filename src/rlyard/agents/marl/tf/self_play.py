@@ -67,7 +67,8 @@ def train(
     state = {side: [own.agent, own.pool, own.snapshots] for side, own in learners.items()}
     checkpoint = tf.train.Checkpoint(finished=finished, **state)
     checkpoints = tf.train.CheckpointManager(checkpoint, folder / "checkpoints", max_to_keep=1)
-    if checkpoints.restore_or_initialize():
+    if checkpoints.latest_checkpoint:
+        checkpoint.restore(checkpoints.latest_checkpoint).expect_partial()  # Adam's come later.
         logger.warning("Going on from round %d.", int(finished))
     if int(finished) > config.rounds:
         raise UserError(f"{folder} has had {int(finished)} rounds, so rounds can't be fewer.")

@@ -1,0 +1,123 @@
+"""Users' own environments in the real pipeline: a Gymnasium one, and a ParallelEnv."""
+
+import csv
+import json
+import shutil
+
+import pytest
+import team_toys
+from commands import call
+
+from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.workspace import create_workspace
+
+pytestmark = pytest.mark.xdist_group("own")
+
+OWN = """
+import gymnasium
+
+class Corridor(gymnasium.Env):
+    observation_space, action_space = gymnasium.spaces.Discrete(4), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = 0
+        return 0, {}
+
+    def step(self, action):
+        self.place = min(self.place + action, 3)
+        return self.place, float(self.place == 3), False, False, {}
+"""
+SETTINGS = {
+    "tasks": ["corridor"],
+    "compute.device": "cpu",
+    "gymnasium.environments.corridor": "own:Corridor",
+    "gymnasium.episodes": {"train": 2, "validation": 2, "test": 3},
+    "gymnasium.time_limit": 12,
+    "collect.episodes": 4,
+    "collect.mix.random.weight": 1,
+    "train_world_model.enabled": True,
+    "train_world_model.observations": None,
+    "train_mbmpo.enabled": True,
+    "train_marl.tasks": ["crew"],
+    "train_marl.crew": {"environment": "team_toys:Crew"} | team_toys.CREW,
+}
+
+
+def run_workspace(root, settings):
+    create_workspace(root, "tiny")
+    (root / "inputs/own.py").write_text(OWN)
+    shutil.copy(team_toys.__file__, root / "inputs")
+    ParamsEdit(root, SETTINGS).write()
+    ParamsEdit(root, settings).write()
+    call(root, "rlyard", "run")
+    return root
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return run_workspace(tmp_path_factory.mktemp("own"), {})
+
+
+def ranking(root, task):
+    rows = json.loads((root / "reports/leaderboard.json").read_text())
+    return {r["agent"]: r for r in rows if (r["task"], r["split"]) == (task, "validation")}
+
+
+def test_a_gymnasium_task_is_ranked_by_return_and_steps_include_the_offline_ones(root):
+    own = ranking(root, "corridor")
+    scores = [row["score"] for row in own.values()]
+    assert scores == sorted(scores, reverse=True) and set(own) == {
+        "random",
+        "dt",
+        "dreamer",
+        "mbmpo",
+    }
+    assert own["dreamer"]["env_steps"] == own["mbmpo"]["env_steps"] == 4 * 12 + 200
+    assert own["dt"]["env_steps"] == 4 * 12
+
+
+def assert_the_crew_has_learned(root, algorithm, late_s_role):
+    own = ranking(root, "crew")
+    assert (
+        list(own) == [algorithm, "random"] and own[algorithm]["score"] > 3 > own["random"]["score"]
+    )
+    with (root / "results/crew/cross_play/table.csv").open() as file:
+        means = {(row["learned"], row["agent"]): float(row["mean"]) for row in csv.DictReader(file)}
+    assert means["all", "late"] == means[late_s_role, "late"] == 8 > means["dial", "late"]
+
+
+def test_a_parallel_env_trains_on_rllib(root):
+    assert_the_crew_has_learned(root, "mappo", "early and 1 more")
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("setting", [{"backend": "tf-agents"}, {"env_runners": 1}])
+def test_a_parallel_env_trains_in_other_processes_with_no_other_task(tmp_path, setting):
+    settings = {f"train_marl.crew.{k}": v for k, v in (setting | {"algorithm": "ippo"}).items()}
+    assert_the_crew_has_learned(run_workspace(tmp_path, settings | {"tasks": []}), "ippo", "late")
+
+
+@pytest.fixture
+def copy(tmp_path, root):
+    return shutil.copytree(root, tmp_path / "copy", symlinks=True)
+
+
+def test_a_task_whose_actions_mbmpo_refuses_goes_on_without_it(copy):
+    grid = OWN.replace("Discrete(2)", "Box(0, 1, (2, 2))").replace("+ action", "+ 1")
+    (copy / "inputs/own.py").write_text(grid)
+    ParamsEdit(copy, {"evaluate.learners": ["mbmpo"]}).write()
+    call(copy, "dvc", "repro", "train_mbmpo@corridor-0")
+    call(copy, "dvc", "repro", "--single-item", "evaluate@corridor")
+    records = json.loads((copy / "results/corridor/evaluation.json").read_text())
+    assert {record["agent"] for record in records} == {"random"}
+
+
+def test_a_change_to_one_s_own_code_reruns_its_task_but_not_the_others(copy):
+    ParamsEdit(copy, {"train_marl.tasks": ["crew", "netdefence"]}).write()
+    call(copy, "dvc", "repro", "prepare_marl@netdefence")
+    game = (copy / "data/netdefence/marl/task.json").read_text()
+    (copy / "inputs/own.py").write_text(OWN.replace("== 3", "== 2"))
+    call(copy, "dvc", "repro", "prepare", "prepare_marl")  # Every task watches inputs/.
+    assert {"collect@corridor", "train_marl@crew-0"} <= set(stages_to_run(copy))
+    assert (copy / "data/netdefence/marl/task.json").read_text() == game

@@ -1,0 +1,128 @@
+"""The `smoke` preset: every stage with its real code."""
+
+import csv
+import json
+import shutil
+
+import pytest
+from commands import call, mlflow_runs
+from PIL import Image
+from ruamel.yaml import YAML
+
+from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.params_file import ParamsEdit
+
+pytestmark = pytest.mark.xdist_group("smoke")
+OFFLINE_STEPS = 15 * 5 * 671
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    parent = tmp_path_factory.mktemp("smoke")
+    call(parent, "rlyard", "init", "study", "--preset", "smoke")
+    printed = call(parent / "study", "rlyard", "run", "-S", "compute.device=cpu")
+    assert "Skipped" not in printed.replace("Skipped: evaluate scores the district", "")
+    assert "TensorFlow is using the CPU." in printed
+    return parent / "study"
+
+
+def rows_of(root, task, split):
+    rows = json.loads((root / "reports/leaderboard.json").read_text())
+    return {row["agent"]: row for row in rows if (row["task"], row["split"]) == (task, split)}
+
+
+def curves_of(root, stage):
+    client, runs = mlflow_runs(root)
+    (run,) = (run.info.run_id for run in runs if run.info.run_name == stage)
+    return lambda name: sorted((m.step, m.value) for m in client.get_metric_history(run, name))
+
+
+def test_every_stage_ran_and_every_learner_beats_idle_batteries_on_the_real_citylearn(root):
+    ran = {name.partition("@")[0] for name in YAML().load(root / "dvc.lock")["stages"]}
+    assert ran == set(YAML().load(root / "dvc.yaml")["stages"])
+    rows, steps = rows_of(root, "district", "test"), {"dt": 0, "dreamer": 4000, "mbmpo": 4000}
+    steps = {agent: OFFLINE_STEPS + own for agent, own in steps.items()}
+    for agent, expected in (steps | {"mappo": (10 + 1) * 6 * 6 * 96 * 5}).items():
+        assert rows[agent]["citylearn_score"] == pytest.approx(rows[agent]["score"], abs=1e-9)
+        assert rows[agent]["env_steps"] == expected
+    assert all(rows[agent]["score"] < 0.98 for agent in ("dt", "mbmpo", "mappo"))
+
+
+@pytest.mark.parametrize(
+    ("agent", "stage", "curves"),
+    [
+        ("mbmpo", "train_mbmpo", ["real/reward", "model/error_4", "imagined/return_after"]),
+        ("mappo", "train_marl", ["policy_0/reward", "policy_0/explained_variance"]),
+    ],
+)
+def test_mlflow_gets_curves_against_real_steps_and_the_best_policy_is_kept(
+    root, agent, stage, curves
+):
+    curve, row = (
+        curves_of(root, f"{stage}@district-0"),
+        rows_of(root, "district", "validation")[agent],
+    )
+    assert all(curve(name)[-1][0] == row["env_steps"] for name in curves)
+    assert min(score for _, score in curve("validation/score")) == row["score"]
+
+
+def test_simulate_knows_mappo_by_name(root):
+    split = "data/district/prepared/test"
+    result = json.loads(call(root, "rlyard", "simulate", split, "--policy", "mappo", "--json"))
+    assert result["score"] == rows_of(root, "district", "test")["mappo"]["score"]
+
+
+def test_mlflow_gets_dreamer_s_predictions_and_the_score_that_evaluate_finds(root):
+    client, runs = mlflow_runs(root)
+    (run,) = (run for run in runs if run.info.run_name == "train_world_model@district-0")
+    score = rows_of(root, "district", "validation")["dreamer"]["score"]
+    assert run.data.metrics["validation/score"] == score
+    with (root / "results/district/dreamer/seed-0/open_loop.csv").open() as file:
+        table = [(int(row["horizon"]), float(row["model"])) for row in csv.DictReader(file)]
+    assert curves_of(root, run.info.run_name)("open_loop/model") == table and len(table) == 24
+    with Image.open(client.download_artifacts(run.info.run_id, "trajectories.png")) as picture:
+        assert picture.width > 500
+
+
+def test_self_play_s_metrics_and_telemetry_come_through_from_its_side_environment(root):
+    curve = curves_of(root, "train_marl@netdefence-0")
+    steps = [number * 2 * 96 * 50 for number in range(1, 7)]
+    assert [step for step, _ in curve("blue/return_against_scripted")] == steps
+    assert curve("system/stage_peak_memory_megabytes")[-1][1] > 500  # TensorFlow's.
+    (events,) = (root / ".rlyard/logs/train_marl@netdefence-0").glob("events.out.*")
+    assert b"red/entropy" in events.read_bytes()
+
+
+def test_the_cross_play_table_gives_the_leaderboard_s_rows_and_the_best_response_s_rivals(root):
+    with (root / "results/netdefence/cross_play/table.csv").open() as file:
+        pooled = [row for row in csv.DictReader(file) if row["seed"] == "all"]
+    means = {(row["network"], row["red"], row["blue"]): float(row["mean"]) for row in pooled}
+    assert len(means) == 2 * 3 * 3 and {row["episodes"] for row in pooled} == {"100"}
+    assert all(float(row["low"]) < float(row["mean"]) < float(row["high"]) for row in pooled)
+    scores = {agent: row["score"] for agent, row in rows_of(root, "netdefence", "test").items()}
+    for kind in ("learned", "scripted", "random"):
+        assert scores[f"red_{kind}"] == pytest.approx(means["trained", kind, "scripted"])
+        assert scores[f"blue_{kind}"] == pytest.approx(-means["trained", "scripted", kind])
+    assert all(scores[f"{side}_learned"] > scores[f"{side}_random"] for side in ("red", "blue"))
+    found = json.loads(
+        (root / "results/netdefence/best_response/against-blue-seed-0.json").read_text()
+    )
+    for kind in ("learned", "scripted"):
+        assert found[kind]["mean"] == pytest.approx(means["trained", kind, "learned"])
+    gain = found["best_response"]["mean"] - found["learned"]["mean"]
+    assert found["gain"]["mean"] == pytest.approx(gain) and gain
+
+
+@pytest.mark.parametrize(
+    ("key", "stale"),
+    [
+        ("train_world_model.actor_ent", "train_world_model@district-0"),
+        ("train_mbmpo.clip", "train_mbmpo@district-0"),
+        ("train_marl.district.clip", "train_marl@district-0"),
+        ("train_marl.netdefence.clip", "train_marl@netdefence-0"),
+    ],
+)
+def test_a_change_to_a_learner_s_params_reruns_no_other_learner(root, tmp_path, key, stale):
+    copy = shutil.copytree(root, tmp_path / "copy", symlinks=True)
+    ParamsEdit(copy, {key: 0.1}).write()
+    assert [name for name in stages_to_run(copy) if name.startswith("train_")] == [stale]
