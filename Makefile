@@ -38,3 +38,5 @@ lock:  ## Recompile the locks after a change to pyproject.toml or an overrides f
 		-o envs/citylearn-2022/lock.txt
 	$(COMPILE) --group tf-agents --overrides envs/tf-agents/overrides.txt \
 		--excludes envs/tf-agents/excludes.txt -o envs/tf-agents/lock.txt
+	$(COMPILE) --group tf-agents-cuda --overrides envs/tf-agents/overrides.txt \
+		--excludes envs/tf-agents/excludes.txt -c envs/tf-agents/lock.txt -o envs/tf-agents/lock-cuda.txt

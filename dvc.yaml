@@ -247,6 +247,7 @@ stages:
         - src/rlyard/agents/features.py
         - src/rlyard/agents/folders.py
         - src/rlyard/evaluation/cross_tables.py
+        - src/rlyard/evaluation/line_ups.py
         - src/rlyard/evaluation/matches.py
         - envs/tf-agents
         - envs/core
@@ -263,15 +264,16 @@ stages:
       seed: ${seeds}
     cmd: python stages/best_response.py --task netdefence --side ${item.side} --seed ${item.seed}
     params:
-      - best_response
-      - cross_play
+      - best_response.rounds
+      - cross_play.episodes
       - compute
     deps:
       - stages/best_response.py
       - models/netdefence/marl/seed-${item.seed}
-      - src/rlyard/data/episodes.py
-      - src/rlyard/agents/marl
-      - src/rlyard/agents/features.py
+      - src/rlyard/agents/marl/config.py
+      - src/rlyard/agents/marl/progress.py
+      - src/rlyard/agents/marl/sampling.py
+      - src/rlyard/agents/marl/tf
       - src/rlyard/agents/folders.py
       - src/rlyard/evaluation/cross_tables.py
       - src/rlyard/evaluation/matches.py
@@ -291,6 +293,7 @@ stages:
       params:
         - evaluate
         - seeds
+        - train_marl.tasks
       deps:
         - stages/evaluate.py
         - data/${item}/prepared

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rlyard.evaluation import cross_tables
-from rlyard.evaluation.matches import line_ups
+from rlyard.evaluation.line_ups import line_ups
 from rlyard.pipeline.stage import Stage, run_stage
 from rlyard.system.files import atomic_folder, write_json
 from rlyard.system.side_envs import call_in_side
@@ -37,14 +37,16 @@ def play_own(stage: Stage, draft: Path) -> None:
     if own.backend == "rllib":
         matches = line_ups(own.environment, folders, episodes)
     else:
-        job = "rlyard.evaluation.matches:line_ups"
+        job = "rlyard.evaluation.line_ups:line_ups"
         matches = call_in_side(
             "tf-agents", job, environment=own.environment, folders=folders, episodes=episodes
         )
     cells = cross_tables.cells(matches, ("learned", "agent"))
     cross_tables.write_cells(draft / "table.csv", cells)
     write_json(draft / "evaluation.json", cross_tables.team_records(matches, own.algorithm))
-    cross_tables.print_cells(cells, "agent", "learned", "Mean returns. The rest act at random")
+    cross_tables.print_cells(
+        cells, "learned", "agent", "Mean returns. Those not learned are random"
+    )
 
 
 with run_stage() as stage:

@@ -18,7 +18,9 @@ with run_stage() as stage:
                 check = "rlyard.tasks.multi_agent:try_environment"
                 agents = call_in_side("tf-agents", check, environment=own.environment)
         except UserError as error:
-            raise UserError(f"params.yaml: train_marl.{task}.environment: {error}") from None
+            lacks = own.backend == "tf-agents" and "no module named" in str(error)
+            cure = " On tf-agents, a package is installed by envs/tf-agents/extra.txt." * lacks
+            raise UserError(f"params.yaml: train_marl.{task}.environment: {error}{cure}") from None
         print(f"{len(agents)} agents")
         code = source_hash(own.environment)
         multi_agent.write_task(folder, task, environment=own.environment, code=code)

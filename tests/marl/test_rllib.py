@@ -139,6 +139,20 @@ def test_what_can_t_work_is_refused_before_ray_starts(schema, monkeypatch, setti
         train(partial(DistrictEnv, schema), RLlibConfig(**settings))
 
 
+def test_an_environment_s_own_error_ends_the_run(ray):
+    broken = type("Broken", (Crew,), {"step": lambda self, actions: 1 / 0})
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        train(broken, RLlibConfig(**CREW))
+
+
+@pytest.mark.system
+def test_one_seed_gives_one_result_in_processes_that_order_sets_differently():
+    code = "from team_toys import Crew; from rlyard.agents.marl.rllib.training import *\n"
+    code += "train(Crew, RLlibConfig(iterations=1, algorithm='ippo'), log=print)"
+    first, second = (call(TESTS, "env", f"PYTHONHASHSEED={n}", "python", "-c", code) for n in "12")
+    assert first == second and "policy_2/value_loss" in first
+
+
 def test_ray_listens_on_loopback_alone_with_a_home_of_its_own(ray):
     (server,) = (p for p in psutil.Process().children(recursive=True) if p.name() == "raylet")
     home = Path(server.environ()["HOME"])

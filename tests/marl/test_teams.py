@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from hypothesis import given
 from hypothesis import strategies as st
 from made_up import edit_json
@@ -47,6 +47,30 @@ def test_like_agents_share_a_role_unless_each_learns_alone():
     assert [r.name for r in ParallelTeam(Crew(), share=False).roles] == Crew.possible_agents
 
 
+def test_agents_that_share_a_role_are_told_which_they_are():
+    pickers, dial = ParallelTeam(Crew()).reset(0)
+    assert pickers.observations[0, :, 2:].tolist() == [[1, 0], [0, 1]]
+    assert dial.observations.shape == (1, 1, 1)
+
+
+def test_a_reward_in_an_array_and_a_mask_that_the_space_omits_are_understood():
+    class Loose(Crew):
+        def observation_space(self, agent):
+            return Crew().observation_space(agent) if agent == "dial" else Discrete(2)
+
+        def observe(self):
+            seen, infos = super().observe()
+            for agent in set(seen) - {"dial"}:
+                seen[agent] = {"observation": seen[agent]["sign"]} | infos[agent]
+            return seen, {}
+
+        def step(self, actions):
+            seen, rewards, *rest = super().step(actions)
+            return seen, rewards | {"late": np.array([rewards["late"]])}, *rest
+
+    np.testing.assert_equal(sample(ParallelTeam(Loose())), sample(ParallelTeam(Crew())))
+
+
 def test_actions_are_scaled_to_finite_bounds_and_clipped_to_any():
     role = Role(observation_size=1, action_bounds=[(2, 6), (0, None), (None, None)])
     vectors = np.array([[0.5, 0.5, 0.5], [-3, -3, -3]])
@@ -84,14 +108,14 @@ def test_a_huge_reward_in_the_second_episode_leaves_the_first_s_targets_alone():
 
 def test_a_centralised_critic_sees_all_who_are_present():
     pickers, dial = sample(ParallelTeam(Crew()), steps=8).rows
-    both = pickers.features[:8].reshape(4, 2, 2).mean(axis=1)
-    assert dial.states[:, 1:3].tolist() == [*both.tolist(), *pickers.features[8:].tolist()]
+    both = pickers.features[:8].reshape(4, 2, 4).mean(axis=1)
+    assert dial.states[:, 1:5].tolist() == [*both.tolist(), *pickers.features[8:].tolist()]
     assert pickers.states[8:, -1].tolist() == dial.features[4:, 0].tolist()
 
 
 def test_a_time_limit_ends_an_episode():
     team = ParallelTeam(Crew(), time_limit=2)
-    acts = [lambda seen, masks: seen.argmax(-1), lambda seen, masks: seen - 96]
+    acts = [lambda seen, masks: seen[..., :2].argmax(-1), lambda seen, masks: seen - 96]
     assert episode_returns(team, acts, 0) == {"early": 2, "late": 2, "dial": 0}
 
 
@@ -101,6 +125,7 @@ def test_a_time_limit_ends_an_episode():
         ("action_space", lambda *_: MultiDiscrete([2, 2]), "early: actions must be Discrete or"),
         ("action_space", lambda *_: Box(0, 3, (1,), int), "a Box of floats"),
         ("observe", lambda _: ({}, {}), "no observation for"),
+        ("observation_space", lambda *_: Box(0, 1, (3,)), "doesn't fit its space"),
         ("reset", lambda *_, **__: {}, "return two dicts"),
     ],
 )
@@ -132,7 +157,8 @@ def test_the_district_s_batches_equal_its_parallel_env(schema):
         actions = [act(*seen[:2]).astype(np.float32) for act, seen in zip(acts, ours, strict=True)]
         ours, theirs = batched.step(actions), plain.step([each[1:] for each in actions])
         for one, other in zip(ours, theirs, strict=True):
-            for field, expected in zip(one, other, strict=True):
+            unnamed = other._replace(observations=other.observations[..., : one[0].shape[-1]])
+            for field, expected in zip(one, unnamed, strict=True):
                 np.testing.assert_allclose(field[1:], expected, rtol=1e-6)
         steps += 1
     assert steps == 95 and is_over(theirs)

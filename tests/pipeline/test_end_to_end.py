@@ -159,6 +159,7 @@ def test_a_change_to_the_installed_library_is_seen_through_the_link(copy, file, 
     assert stale(copy) == set(expected)
 
 
+@pytest.mark.system
 def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
     root = new_workspace(tmp_path)
     call(root, "dvc", "repro")

@@ -77,25 +77,25 @@ def test_a_gymnasium_task_is_ranked_by_return_and_steps_include_the_offline_ones
     assert own["dt"]["env_steps"] == 4 * 12
 
 
-def assert_the_crew_has_learned(root, algorithm, late_s_role):
+def assert_the_crew_has_learned(root, algorithm):
     own = ranking(root, "crew")
     assert (
         list(own) == [algorithm, "random"] and own[algorithm]["score"] > 3 > own["random"]["score"]
     )
     with (root / "results/crew/cross_play/table.csv").open() as file:
         means = {(row["learned"], row["agent"]): float(row["mean"]) for row in csv.DictReader(file)}
-    assert means["all", "late"] == means[late_s_role, "late"] == 8 > means["dial", "late"]
+    assert means["all", "late"] == means["only late", "late"] == 8 > means["only early", "late"]
 
 
 def test_a_parallel_env_trains_on_rllib(root):
-    assert_the_crew_has_learned(root, "mappo", "early and 1 more")
+    assert_the_crew_has_learned(root, "mappo")
 
 
 @pytest.mark.system
 @pytest.mark.parametrize("setting", [{"backend": "tf-agents"}, {"env_runners": 1}])
 def test_a_parallel_env_trains_in_other_processes_with_no_other_task(tmp_path, setting):
     settings = {f"train_marl.crew.{k}": v for k, v in (setting | {"algorithm": "ippo"}).items()}
-    assert_the_crew_has_learned(run_workspace(tmp_path, settings | {"tasks": []}), "ippo", "late")
+    assert_the_crew_has_learned(run_workspace(tmp_path, settings | {"tasks": []}), "ippo")
 
 
 @pytest.fixture
@@ -103,6 +103,7 @@ def copy(tmp_path, root):
     return shutil.copytree(root, tmp_path / "copy", symlinks=True)
 
 
+@pytest.mark.system
 def test_a_task_whose_actions_mbmpo_refuses_goes_on_without_it(copy):
     grid = OWN.replace("Discrete(2)", "Box(0, 1, (2, 2))").replace("+ action", "+ 1")
     (copy / "inputs/own.py").write_text(grid)

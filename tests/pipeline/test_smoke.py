@@ -113,6 +113,12 @@ def test_the_cross_play_table_gives_the_leaderboard_s_rows_and_the_best_response
     assert found["gain"]["mean"] == pytest.approx(gain) and gain
 
 
+def test_leaving_the_district_out_of_train_marl_makes_its_row_stale(root, tmp_path):
+    copy = shutil.copytree(root, tmp_path / "copy", symlinks=True)
+    ParamsEdit(copy, {"train_marl.tasks": ["netdefence"]}).write()
+    assert set(stages_to_run(copy)) == {"evaluate@district", "report"}
+
+
 @pytest.mark.parametrize(
     ("key", "stale"),
     [

@@ -29,6 +29,14 @@ def test_two_callers_share_one_build_and_extras_make_another(definition, caplog)
     assert subprocess.run([first, *both[1:]], capture_output=True).returncode == 1
 
 
+def test_the_cuda_lock_is_used_when_asked_for(definition, monkeypatch):
+    (definition / "lock-cuda.txt").write_text("iniconfig==2.0.0\n")
+    for choice, code in (("0", 1), ("1", 0)):
+        monkeypatch.setenv("RLYARD_CUDA", choice)
+        done = subprocess.run([side_python("small"), "-c", "import iniconfig"], capture_output=True)
+        assert done.returncode == code
+
+
 def test_a_failed_build_is_named_and_not_kept(definition):
     (definition / "lock.txt").write_text("six===not a version\n")
     for _ in range(2):

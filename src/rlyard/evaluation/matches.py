@@ -1,9 +1,8 @@
-"""Learned, scripted and random players against each other. It runs in a side environment too."""
+"""The game's learned, scripted and random players against each other."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -11,14 +10,11 @@ from typing import Any
 import numpy as np
 
 from rlyard.agents.folders import read_policy_config
-from rlyard.system.plugins import import_factory
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 from rlyard.tasks.netdefence.game import MOVES, Games
 from rlyard.tasks.netdefence.network import Network
 from rlyard.tasks.netdefence.players import SCRIPTED, Player, random_player, red_returns
-from rlyard.tasks.parallel import ParallelTeam
-from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
 
 Match = dict[str, Any]  # Who played, where and with which training seed; and `returns`, one a game.
 KINDS = ("learned", "scripted", "random")
@@ -104,41 +100,3 @@ def against_saved(
         else [-value for value in returns_of(game, fixed, player, episodes, "test")]
         for name, player in (players | {"scripted": SCRIPTED[side]}).items()
     }
-
-
-def _load_acts(folder: str, roles: Sequence[Role]) -> list[Act]:
-    config = read_policy_config(folder)
-    if config["algorithm"] == "tf_agents_ppo":
-        from rlyard.agents.marl.tf.teams import load_acts
-
-        return load_acts(folder, roles, "cpu")
-    from rlyard.agents.marl.rllib.policy import load
-
-    return load(Path(folder), config, "cpu").acts(roles)
-
-
-def line_ups(environment: str, folders: Sequence[tuple[int, str]], episodes: int) -> list[Match]:
-    """A user's ParallelEnv: all agents learned, all random and, on test, one role learned."""
-    model, matches = read_policy_config(folders[0][1])["model"], []
-    env = import_factory(environment)()
-    with closing(ParallelTeam(env, model["algorithm"] == "mappo", model["time_limit"])) as team:
-        roles, everyone = team.roles, range(len(team.roles))
-        acts = {seed: _load_acts(folder, roles) for seed, folder in folders}
-        games: list[tuple[str, str, int | None, Sequence[int]]] = []
-        for split in FIRST_SEEDS:
-            games += [(split, "none", None, ()), *((split, "all", s, everyone) for s in acts)]
-        if len(roles) > 1:
-            games += [("test", roles[r].name, seed, [r]) for r in everyone for seed in acts]
-        for split, name, seed, learned in games:
-            rng = np.random.default_rng(FIRST_SEEDS[split])
-            players = [
-                acts[seed or 0][r] if r in learned else random_actions(roles[r], rng)
-                for r in everyone
-            ]
-            played = [
-                episode_returns(team, players, FIRST_SEEDS[split] + n) for n in range(episodes)
-            ]
-            for agent in played[0]:
-                who = {"split": split, "learned": name, "agent": agent, "seed": seed}
-                matches.append(who | {"returns": [each[agent] for each in played]})
-    return matches

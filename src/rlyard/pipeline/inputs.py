@@ -11,6 +11,7 @@ from rlyard.pipeline.params import Params
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import import_factory, is_reference, local_source
+from rlyard.system.side_envs import call_in_side
 from rlyard.tasks.district.config import SPLITS
 from rlyard.tasks.district.sources import DATA_SETS, check_source
 from rlyard.tasks.netdefence.network import Network
@@ -34,6 +35,11 @@ def check_inputs(params: Params) -> None:
             from rlyard.system.devices import choose_device
 
             choose_device("cuda")
+            backends = {own.backend for own in params.train_marl.own.values()}
+            if "netdefence" in params.games or "tf-agents" in backends:
+                call_in_side(
+                    "tf-agents", "rlyard.agents.marl.tf.devices:prepare_device", name="cuda"
+                )
         for split in SPLITS:
             key = f"district.{split}"
             check_source(getattr(params.district, split))

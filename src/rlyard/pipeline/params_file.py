@@ -10,6 +10,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
+from rlyard.pipeline.marl_params import BestResponse, CrossPlay
 from rlyard.pipeline.params import Params
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text, write_text
@@ -18,9 +19,17 @@ PARAMS = "params.yaml"
 # For each stage that a params.yaml may predate: the keys that DVC needs, with it switched off.
 _SWITCHED_OFF: dict[str, dict[str, Any]] = {
     "train_mbmpo": {"train_mbmpo.enabled": False},
-    "train_marl": {"train_marl": {"tasks": [], "district": {}, "netdefence": {}}, "netdefence": {}},
-    "cross_play": {"cross_play": {}},
-    "best_response": {"best_response.against": []},
+    "train_marl": {
+        "train_marl.tasks": [],
+        "train_marl.district": {},
+        "train_marl.netdefence": {},
+        "netdefence": {},
+    },
+    "cross_play": {"cross_play.episodes": CrossPlay().episodes},
+    "best_response": {
+        "best_response.against": [],
+        "best_response.rounds": BestResponse(against=()).rounds,
+    },
 }
 
 
@@ -85,8 +94,16 @@ def missing_blocks(root: Path) -> dict[str, Any]:
         for stage, values in _SWITCHED_OFF.items()
         if isinstance(document, dict) and (root / "stages" / f"{stage}.py").exists()
         for key, value in values.items()
-        if key.partition(".")[0] not in document
+        if not _holds(document, key.removesuffix(".enabled"))
     }
+
+
+def _holds(block: Any, key: str) -> bool:
+    """What is no block holds everything, and is left for the check to refuse."""
+    first, _, rest = key.partition(".")
+    return not isinstance(block, dict) or (
+        first in block and (not rest or _holds(block[first], rest))
+    )
 
 
 class ParamsEdit:

@@ -34,10 +34,19 @@ def _definition(name: str) -> Path:
     raise UserError(f"There is no side environment {name}: envs/{name}/lock.txt is missing.")
 
 
+def _wants_cuda() -> bool:
+    """Its libraries take gigabytes, so by default only a machine with NVIDIA's driver gets them."""
+    if choice := os.environ.get("RLYARD_CUDA"):
+        return choice != "0"
+    return any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg"))
+
+
 def side_python(name: str) -> Path:
     """The interpreter of a side environment, which is built from its lock on first use."""
     definition = _definition(name)
     lock = definition / "lock.txt"
+    if _wants_cuda() and (definition / "lock-cuda.txt").is_file():
+        lock = definition / "lock-cuda.txt"
     extra = definition / "extra.txt"
     extra_lines = extra.read_text().splitlines() if extra.is_file() else []
     extras = [line for line in extra_lines if line.strip() and not line.lstrip().startswith("#")]

@@ -28,8 +28,19 @@ def _role_of(env: ParallelEnv, agent: Any) -> Role:
     return Role(action_bounds=np.where(np.isfinite(bounds), bounds, None).tolist(), **own)  # type: ignore[call-overload]
 
 
+def _number(agent: Any, reward: Any) -> float:
+    values = np.ravel(reward)
+    if values.size != 1 or values.dtype.kind not in "biuf" or not np.isfinite(values[0]):
+        raise UserError(f"The reward of {agent} is {reward}, but should be one finite number.")
+    return float(values[0])
+
+
 class ParallelTeam:
-    """Observations are flattened. An `action_mask` is read from an observation or from its info."""
+    """Observations are flattened. An `action_mask` is read from an observation or from its info.
+
+    Agents that share a role are told which they are, by a one-hot vector at the end: they may see
+    the same and want opposite things.
+    """
 
     copies = 1
 
@@ -42,7 +53,20 @@ class ParallelTeam:
         if not getattr(env, "possible_agents", None):
             raise UserError("The environment must list its possible_agents.")
         self.env, self._time_limit, agents = env, time_limit, env.possible_agents
-        self.roles, places = assign_roles([_role_of(env, agent) for agent in agents], share)
+        roles, places = assign_roles([_role_of(env, agent) for agent in agents], share)
+        self._names = [np.eye(n, n * (n > 1), dtype=np.float32) for n in map(len, places)]
+        self.roles = [
+            role.model_copy(update={"observation_size": role.observation_size + names.shape[1]})
+            for role, names in zip(roles, self._names, strict=True)
+        ]
+        self._blank = {
+            agents[place]: (
+                np.zeros(role.observation_size, np.float32),
+                np.ones(role.choices, bool),
+            )
+            for role, own in zip(roles, places, strict=True)
+            for place in own
+        }
         self._agents = [[agents[place] for place in own] for own in places]
         self._spaces = {a: (env.observation_space(a), env.action_space(a)) for a in agents}
         self._playing: set[Any] = set()
@@ -52,11 +76,7 @@ class ParallelTeam:
         if not (isinstance(answer, tuple) and len(answer) == 2 and self.env.agents):
             raise UserError("The environment's reset must set agents, and return two dicts.")
         self._steps, self._playing = 0, set(self.env.agents)
-        self._last = {
-            agent: (np.zeros(role.observation_size, np.float32), np.ones(role.choices, bool))
-            for role, agents in zip(self.roles, self._agents, strict=True)
-            for agent in agents
-        }
+        self._last = dict(self._blank)
         return self._seen(*answer, rewards={}, terminated={})
 
     def reset_within(self, share: float) -> None:
@@ -77,7 +97,7 @@ class ParallelTeam:
             if not (terminated.get(agent) or truncated.get(agent))
             and self._steps != self._time_limit
         }
-        rewards = {agent: rewards.get(agent, 0.0) for agent in given}
+        rewards = {agent: _number(agent, rewards.get(agent, 0.0)) for agent in given}
         return self._seen(observations, infos, rewards, terminated)
 
     def _in_space(self, agent: Any, action: np.ndarray) -> Any:
@@ -93,26 +113,31 @@ class ParallelTeam:
             raise UserError(f"The environment gave no observation for {agent}, which is in play.")
         for agent in self._playing | (set(rewards) & set(observations)):
             self._last[agent] = self._read(agent, observations[agent], infos.get(agent))
-        for agent, reward in rewards.items():
-            if not np.isfinite(reward):
-                raise UserError(f"The environment gave {agent} the reward {reward}.")
         return [
             Seen(
-                np.stack([self._last[agent][0] for agent in agents])[None],
+                np.hstack([[self._last[agent][0] for agent in agents], names])[None],
                 np.stack([self._last[agent][1] for agent in agents])[None],
                 np.array([[agent in self._playing for agent in agents]]),
                 np.array([[rewards.get(agent, 0.0) for agent in agents]], np.float32),
                 np.array([[bool(terminated.get(agent)) for agent in agents]]),
             )
-            for agents in self._agents
+            for agents, names in zip(self._agents, self._names, strict=True)
         ]
 
     def _read(self, agent: Any, observation: Any, info: Any) -> tuple[np.ndarray, np.ndarray]:
         before, allowed = self._last[agent]
-        values = np.asarray(spaces.flatten(self._spaces[agent][0], observation), np.float32)
-        if values.shape != before.shape or not np.isfinite(values).all():
-            raise UserError(f"The observation of {agent} is not finite, or doesn't fit its space.")
         holders = [each for each in (observation, info) if isinstance(each, Mapping)]
+        space = self._spaces[agent][0]
+        try:
+            if isinstance(observation, Mapping) and not isinstance(space, spaces.Dict):
+                observation = observation["observation"]  # The space leaves the mask out.
+            values = np.asarray(spaces.flatten(space, observation), np.float32).reshape(
+                before.shape
+            )
+        except (LookupError, TypeError, ValueError):
+            raise UserError(f"The observation of {agent} doesn't fit its space, {space}.") from None
+        if not np.isfinite(values).all():
+            raise UserError(f"The observation of {agent} is not finite.")
         mask = next((each["action_mask"] for each in holders if "action_mask" in each), None)
         if mask is None or not allowed.size or not np.any(mask):
             return values, np.ones_like(allowed)

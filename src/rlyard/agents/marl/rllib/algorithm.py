@@ -62,7 +62,7 @@ class TeamPPO(PPO):
         for failure in (each for each in samples if isinstance(each, Exception)):
             raise failure
         if not samples:
-            raise RuntimeError("Every env runner failed. Set env_runners to 0 to see why.")
+            raise RuntimeError("Every env runner has died. Set env_runners to 0 to see why.")
         batch, self.latest = self.progress.digest(samples)
         return batch
 
@@ -125,7 +125,8 @@ def build(
     config = (
         PPOConfig(TeamPPO)
         .environment(env_config={"make_team": make_team, "config": own})
-        .multi_agent(policies=set(specs), policy_mapping_fn=lambda agent, *_, **__: owners[agent])
+        # A list: a set's order, and so which module gets which first weights, differs by process.
+        .multi_agent(policies=list(specs), policy_mapping_fn=lambda agent, *_, **__: owners[agent])
         .rl_module(rl_module_spec=MultiRLModuleSpec(rl_module_specs=specs))
         .env_runners(
             env_runner_cls=TeamRunner,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -35,13 +36,15 @@ class TeamRunner(EnvRunner):
         shares = [place / own.environments for place in places]
         return Sampler(self._teams, shares, own, [self.config.seed, first, iteration])
 
-    def sample(self, *, iteration: int = 0, **_: Any) -> Sample | UserError:
-        """A user's mistake is returned, since RLlib would answer it by restarting the runner."""
+    def sample(self, *, iteration: int = 0, **_: Any) -> Sample | Exception:
+        """An error is returned, since RLlib would restart the runner and go on without a word."""
         try:
             self._sampler = self._sampler or self._start(iteration)
             return self._sampler.sample(list(self.module.values()))
         except UserError as error:
-            return error
+            return UserError(str(error))
+        except Exception:
+            return RuntimeError(f"Sampling failed.\n{traceback.format_exc().strip()}")
 
     def get_state(self, *_: Any, **__: Any) -> dict[str, Any]:
         return {COMPONENT_RL_MODULE: self.module.get_state()}

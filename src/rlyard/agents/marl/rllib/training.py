@@ -119,11 +119,17 @@ def _check(roles: list[Role], config: RLlibConfig) -> None:
 def _gpus(config: RLlibConfig, device: str) -> float:
     """For each learner. Ray would wait for ever for a GPU that isn't there."""
     there, learners = torch.cuda.device_count(), max(config.learners, 1)
-    if config.gpus_per_learner is None:
-        return int(choose_device(device).type == "cuda" and (there >= learners or device == "cuda"))
-    if config.gpus_per_learner * learners > there:
-        raise UserError(f"gpus_per_learner asks for more GPUs than the {there} that torch finds.")
-    return config.gpus_per_learner
+    on_cuda, each = choose_device(device).type == "cuda", config.gpus_per_learner
+    if each is None:
+        each = int(on_cuda and (there >= learners or device == "cuda"))
+    if each * learners > there:
+        raise UserError(
+            f"The learners need more GPUs than the {there} that torch finds. "
+            "Lower learners or gpus_per_learner."
+        )
+    if each and not on_cuda:
+        raise UserError(f"device is {device}, so gpus_per_learner must be 0 or null.")
+    return each
 
 
 @contextmanager

@@ -82,10 +82,12 @@ class Learner:
         self.policy = ActorPolicy(*specs, self.actor, clip=False)
         self.pool = [tf.Variable([each] * config.pool_size) for each in self.actor.get_weights()]
         self.snapshots = tf.Variable(0)
-        self._train = tf.function(self.agent.train)
-        self._logits = tf.function(lambda each: self.actor(each)[0].logits)
+        self._train = tf.function(self.agent.train, autograph=False)  # As TF-Agents itself does.
+        self._logits = tf.function(lambda each: self.actor(each)[0].logits, autograph=False)
         self.player = as_player(self._logits)
-        self._past_player = as_player(tf.function(lambda each: self._past(each)[0].logits))
+        self._past_player = as_player(
+            tf.function(lambda each: self._past(each)[0].logits, autograph=False)
+        )
 
     def take_snapshot(self) -> None:
         """It takes the place of the oldest, once the pool is full."""

@@ -105,9 +105,11 @@ class RoleLearner:
             lambda spec: tf.TensorSpec([1, None, *spec.shape], spec.dtype),
             self.agent.training_data_spec,
         )
-        self._train = tf.function(lambda part: self.agent.train(part), input_signature=[rows])
-        self._parameters = tf.function(self.actor.parameters_for)
-        self._values = tf.function(critic.outputs_for)
+        self._train = tf.function(
+            lambda part: self.agent.train(part), input_signature=[rows], autograph=False
+        )
+        self._parameters = tf.function(self.actor.parameters_for, autograph=False)
+        self._values = tf.function(critic.outputs_for, autograph=False)
         self.rescale(Moments(role.observation_size), Moments(1))
 
     def rescale(self, observations: Moments, returns: Moments) -> None:
