@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from prefect import flow, task
+from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from rlyard.pipeline.graph import stages_to_run
-from rlyard.pipeline.params_file import read_params
+from rlyard.pipeline.launch import ready_params
+from rlyard.pipeline.paths import LEADERBOARD
 from rlyard.pipeline.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import exclusive, find_workspace
 from rlyard.system.cores import usable_cores
+from rlyard.system.files import read_json
 from rlyard.tracking.relay import shared_relay
+
+COLUMNS = ("task", "agent", "split", "score", "env_steps", "train_seconds")
 
 
 def worth_retrying(task: Any, task_run: Any, state: Any) -> bool:
@@ -28,10 +34,26 @@ def run_stage(stage: str, runner: Runner) -> None:
 
 # A task that waits for others holds a thread, so threads are plenty; the runner limits the work.
 @flow(name="rlyard", task_runner=ThreadPoolTaskRunner(max_workers=256))
-def pipeline(stages: list[str] | None = None, jobs: int | None = None) -> None:
+def pipeline(
+    stages: list[str] | None = None, jobs: int | None = None, register: bool = True
+) -> None:
+    """Bring `stages`, or all, up to date. It waits for any other run in the workspace."""
     root = find_workspace()
-    jobs = jobs or max(usable_cores() // read_params(root).compute.threads, 1)
-    with exclusive(root), shared_relay(root):
+    with exclusive(root, wait=True):
+        (edit := ready_params(root)).write()
+        run_stages(root, stages, jobs or max(usable_cores() // edit.params.compute.threads, 1))
+        if (not stages or "report" in stages) and (root / LEADERBOARD).exists():
+            rows = [{key: row[key] for key in COLUMNS} for row in read_json(root / LEADERBOARD)]
+            create_table_artifact(rows, key="leaderboard")
+            if register:
+                from rlyard.pipeline.champions import register_best
+
+                for line in register_best(root):
+                    print(line)
+
+
+def run_stages(root: Path, stages: list[str] | None, jobs: int) -> None:
+    with shared_relay(root):
         plan = stages_to_run(root, stages or ())
         with Runner(root, jobs, len(plan)) as runner:
             futures: dict[str, Any] = {}

@@ -3,8 +3,12 @@
 import os
 import subprocess
 import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 from mlflow import MlflowClient
 
 from rlyard.tracking import store
@@ -35,3 +39,43 @@ def mlflow_runs(root):
     client = MlflowClient(store.tracking_uri(root))
     experiment = client.get_experiment_by_name("rlyard").experiment_id
     return client, client.search_runs([experiment], order_by=["start_time ASC"])
+
+
+@contextmanager
+def started(folder, *command, **options):
+    """A command in the background, which is ended with all that it started."""
+    with tempfile.TemporaryFile("w+") as output:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            **options,
+        )
+        process.printed = lambda: os.pread(output.fileno(), 10**7, 0).decode(errors="replace")
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                family = [own := psutil.Process(process.pid), *own.children(recursive=True)]
+                process.terminate()
+                for each in psutil.wait_procs(family, timeout=20)[1]:
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()
+            process.wait()
+            print(process.printed())  # For pytest to show after a failure.
+
+
+def wait_until(condition, process, seconds=400):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.5)
+
+
+def assert_all_ended(processes):
+    alive = psutil.wait_procs(processes, timeout=30)[1]
+    assert not [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE]

@@ -53,12 +53,17 @@ def run(
     jobs: Annotated[
         int | None, Option(min=1, help="Stages at a time. By default, as many as the cores allow.")
     ] = None,
+    register: Annotated[
+        bool, Option("--register", help="Then put the best policies in MLflow's model registry.")
+    ] = False,
 ) -> None:
     """Run the stages that are out of date."""
     from rlyard.pipeline.launch import launch
     from rlyard.pipeline.workspace import find_workspace
 
     root = find_workspace()
+    if register and stages and "report" not in stages:
+        raise UserError("--register goes by the leaderboard, so name report too, or no stage.")
     with exit_on_user_error():  # Typer would end on Ctrl-C without a word.
         failures = launch(root, stages or (), preset, settings or (), jobs)
     if failures is None:
@@ -68,6 +73,38 @@ def run(
     elif failures:
         print(*(f"error: {failure}" for failure in failures), sep="\n", file=sys.stderr)
         raise typer.Exit(USER_ERROR_EXIT if all(each.by_user for each in failures) else 1)
+    if register:
+        from rlyard.pipeline.champions import register_best
+
+        print(*register_best(root), sep="\n")
+
+
+@app.command()
+def serve(
+    cron: Annotated[str | None, Option(help="In local time. By default '0 2 * * *'.")] = None,
+    every: Annotated[
+        float | None, Option(min=1, metavar="SECONDS", help="In place of --cron.")
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="For Prefect's UI, on 127.0.0.1.")] = 4200,
+) -> None:
+    """Run the pipeline on a schedule, until Ctrl-C."""
+    from rlyard.pipeline import serving
+    from rlyard.pipeline.workspace import find_workspace
+
+    with exit_on_user_error():
+        serving.serve(find_workspace(), cron, every, port)
+
+
+@app.command()
+def doctor() -> None:
+    """Say what this machine has and lacks. The exit code is 1 if there is a problem."""
+    from rlyard.pipeline.doctor import examine
+    from rlyard.system.locations import enclosing_workspace
+
+    findings = list(examine(enclosing_workspace()))
+    for subject, state, cure in findings:
+        print(f"{'✗' if cure else '✓'} {subject:<19}{state}" + f"\n{'':21}{cure}" * bool(cure))
+    raise typer.Exit(int(any(each.cure for each in findings)))
 
 
 def _print_leaderboard(root: Path) -> None:

@@ -51,6 +51,13 @@ def play_as_trained(env: DistrictEnv, policy: Policy, seed: int = 0) -> Outcome:
         env.reward = usual
 
 
+def validation_score(task: Task, policy: Policy) -> float:
+    with task.make_env("validation") as env:
+        if isinstance(env, DistrictEnv):
+            return float(play_as_trained(env, policy).results[0]["score"] or 0)
+        return mean_score(env, policy)
+
+
 def score_entrants(task: Task, entrants: Sequence[Entrant]) -> Iterator[dict[str, Any]]:
     """One record for each entrant on each split. A referee's disagreement raises."""
     if isinstance(task, DistrictTask):

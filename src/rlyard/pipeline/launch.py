@@ -40,9 +40,7 @@ def launch(
     turn_off_analytics()
     with contextlib.chdir(root), exclusive(root):
         values = (read_preset(root, preset) if preset else {}) | parse_settings(settings)
-        edit = ParamsEdit(root, missing_blocks(root) | values)
-        check_inputs(edit.params)
-        link_library(root)
+        edit = ready_params(root, values)
         if targets and edit.changed:
             check_targets(root, targets)
         edit.write()
@@ -56,13 +54,21 @@ def launch(
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         print("Starting Prefect ...", flush=True)
         with prefect_server(root) as wait_for_server, shared_relay(root):
-            flow = _load_flow(root / "flows" / "pipeline.py")
+            flow = load_flow(root)
             wait_for_server()
             return _run_flow(flow, list(targets), jobs)
 
 
-def _load_flow(path: Path) -> Any:
-    spec = importlib.util.spec_from_file_location("rlyard_flow", path)
+def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit:
+    """Check the workspace with these changes to its params, which are left to be written."""
+    edit = ParamsEdit(root, missing_blocks(root) | (values or {}))
+    check_inputs(edit.params)
+    link_library(root)
+    return edit
+
+
+def load_flow(root: Path) -> Any:
+    spec = importlib.util.spec_from_file_location("rlyard_flow", root / "flows" / "pipeline.py")
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     with quick_imports():
@@ -76,7 +82,10 @@ def _run_flow(flow: Any, targets: list[str], jobs: int | None) -> list[StageFail
     from prefect.logging.handlers import APILogWorker
 
     try:
-        flow(targets, jobs)
+        # An older workspace's flow has no `register`. The command does that itself, when asked.
+        flow(
+            targets, jobs, **{"register": False} if "register" in flow.parameters.properties else {}
+        )
     except ExceptionGroup as group:
         failures = [error for error in group.exceptions if isinstance(error, StageFailed)]
         if len(failures) < len(group.exceptions):

@@ -1,4 +1,4 @@
-"""A private Prefect server on loopback, for the length of one run.
+"""A private Prefect server on loopback, for the length of one run or of `rlyard serve`.
 
 Prefect can start a temporary server itself, but only after importing the whole server in the
 client too, and it gives up after 20 seconds. This one starts while the client is still importing.
@@ -17,21 +17,24 @@ from pathlib import Path
 
 from rlyard.pipeline.paths import LOGS, STATE
 from rlyard.system.companions import companion, dismissal, quick_imports
+from rlyard.system.errors import UserError
 
 _START_SECONDS = 600
 
 
 @contextmanager
-def prefect_server(root: Path) -> Iterator[Callable[[], None]]:
+def prefect_server(root: Path, port: int | None = None) -> Iterator[Callable[[], None]]:
     """Enter before importing Prefect. Yields a function that waits until the server answers.
 
-    With `PREFECT_API_URL` set, that server is used instead.
+    Given a `port`, it also runs schedules and has a UI. With `PREFECT_API_URL` set, that server
+    is used instead.
     """
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # The runner reports for itself.
     if os.environ.get("PREFECT_API_URL"):
         yield lambda: None
         return
-    log = root / LOGS / "prefect.log"
+    kind = "temporary" if port is None else "full"
+    log = root / LOGS / ("prefect.log" if port is None else "prefect-serve.log")
     log.parent.mkdir(parents=True, exist_ok=True)
     os.environ["PREFECT_HOME"] = str(root / STATE / "prefect")
     os.environ["NO_PROXY"] = (
@@ -39,7 +42,12 @@ def prefect_server(root: Path) -> Iterator[Callable[[], None]]:
     )
     os.environ["no_proxy"] = os.environ["NO_PROXY"]
     # Bound here and handed over, so that no other process can take the port in between.
-    listener = socket.create_server(("127.0.0.1", 0))
+    try:
+        listener = socket.create_server(("127.0.0.1", port or 0))
+    except OSError as error:
+        raise UserError(
+            f"Port {port}: {os.strerror(error.errno or 0)}. Give another --port."
+        ) from None
     port, descriptor = listener.getsockname()[1], listener.fileno()
 
     def wait() -> None:
@@ -54,7 +62,7 @@ def prefect_server(root: Path) -> Iterator[Callable[[], None]]:
 
     with (
         log.open("w") as file,
-        companion(__name__, str(descriptor), pass_fds=[descriptor], stdout=file, stderr=file),
+        companion(__name__, str(descriptor), kind, pass_fds=[descriptor], stdout=file, stderr=file),
     ):
         listener.close()
         os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
@@ -64,17 +72,20 @@ def prefect_server(root: Path) -> Iterator[Callable[[], None]]:
             del os.environ["PREFECT_API_URL"]
 
 
-def main(descriptor: int) -> None:
+def main(descriptor: int, full: bool = False) -> None:
     dismissed = dismissal()
     os.environ |= {
-        "PREFECT_SERVER_UI_ENABLED": "false",
+        "PREFECT_SERVER_UI_ENABLED": str(full).lower(),
+        "PREFECT_SERVER_UI_API_URL": "/api",
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": os.environ["PREFECT_HOME"] + "/ui",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
     }
     with quick_imports():
         import uvicorn
         from prefect.server.api.server import create_app
 
-        app = create_app(ephemeral=True)
+        app = create_app(ephemeral=not full)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
 
     def stop() -> None:
@@ -86,4 +97,4 @@ def main(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), sys.argv[2] == "full")

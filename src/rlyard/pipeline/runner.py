@@ -18,6 +18,8 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from rlyard.pipeline.paths import LOGS
+from rlyard.pipeline.resuming import forget
+from rlyard.system.companions import tied_to_input
 from rlyard.system.cores import thread_limits
 from rlyard.system.errors import USER_ERROR_EXIT
 
@@ -88,14 +90,15 @@ class Runner:
         # dvc.yaml says `python`, which must be ours even if no environment was activated.
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment |= {"PYTHONUNBUFFERED": "1", "COLUMNS": str(max(self._console.width - 2, 78))}
+        repro = ["--wait-for-lock", "repro", "--single-item", stage]
         with self._lock:
             if self.stopping:
                 raise StageFailed(stage, "the run was stopped", self._root / LOGS, by_user=True)
             process = subprocess.Popen(
-                [sys.executable, "-m", "dvc", "--wait-for-lock", "repro", "--single-item", stage],
+                tied_to_input([sys.executable, "-m", "dvc", *repro]),
                 cwd=self._root,
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 text=True,
@@ -110,9 +113,10 @@ class Runner:
         log = LOGS / f"{stage}.log"
         (self._root / LOGS).mkdir(parents=True, exist_ok=True)
         ran, cause, exit_code = False, "", None
-        with self._start(stage) as process, (self._root / log).open("w", 1, "utf-8") as file:
+        with self._start(stage) as process, (self._root / log).open("wb", 0) as file:
             for line in process.stdout or ():
-                file.write(line)
+                with contextlib.suppress(OSError):  # On a full disk, let the stage say so.
+                    file.write(line.encode())
                 if line.startswith("Running stage"):
                     ran = True
                     self._say(stage)
@@ -123,6 +127,7 @@ class Runner:
                     joins = cause.startswith("error: ")
                     cause = f"{cause} {line.strip()}" if joins else line.strip()
                     self._say(stage, line.rstrip())
+            process.wait()  # Before its input is closed.
         with self._lock:
             self._processes.discard(process)
         if process.returncode:
@@ -130,6 +135,7 @@ class Runner:
                 cause = f"it was ended by signal {abs(exit_code) % 128}"
             by_user = exit_code == USER_ERROR_EXIT or self.stopping
             raise StageFailed(stage, cause.removeprefix("error: "), log, by_user)
+        forget(self._root, stage)
         return ran
 
     def __enter__(self) -> Self:

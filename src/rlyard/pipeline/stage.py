@@ -17,20 +17,20 @@ from pathlib import Path
 
 import numpy as np
 
-from rlyard.pipeline import paths
+from rlyard.pipeline import paths, resuming
 from rlyard.pipeline.inputs import warn_of_unwatched
 from rlyard.pipeline.lineage import Lineage, pipeline_run
 from rlyard.pipeline.params import Params
 from rlyard.pipeline.params_file import read_params
 from rlyard.pipeline.workspace import check_library
 from rlyard.system.cores import limit_threads
-from rlyard.system.errors import exit_on_user_error
+from rlyard.system.errors import DamagedFileError, exit_on_user_error
 from rlyard.system.files import write_json
 from rlyard.system.side_envs import Log
 from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
-from rlyard.tracking.relay import relay
+from rlyard.tracking.relay import PIPELINE_RUN, relay
 from rlyard.tracking.telemetry import Telemetry
 
 
@@ -107,6 +107,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.freeze()  # What the imports built stays until the end: spare every collection the walk.
 
+    again = False
     with exit_on_user_error(), ExitStack() as stack:
         params = read_params(Path.cwd())
         check_library(Path.cwd())
@@ -114,7 +115,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         helpers = stack.enter_context(relay(home))
         lineage = Lineage.of(name)
         warn_of_unwatched(params, name, list(map(Path, lineage.hashes)))
-        resume_folder = _resume_folder(paths.RESUME / name, lineage.key)
+        resume_folder = resuming.resume_folder(name, lineage.key)
         logs = paths.LOGS / name
         if not resume_folder.exists():
             shutil.rmtree(logs, ignore_errors=True)
@@ -134,16 +135,17 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
                     arguments.side,
                 )
             status = "FINISHED"
-            shutil.rmtree(resume_folder, ignore_errors=True)
+            if PIPELINE_RUN not in os.environ:  # The runner waits until DVC has the outputs.
+                resuming.forget(Path.cwd(), name)
+        except DamagedFileError as error:
+            if not error.path.is_relative_to(resume_folder):
+                raise
+            print(error, resuming.step_back(resume_folder, error.path), flush=True)
+            again = True
         except KeyboardInterrupt:
             status = "KILLED"
             raise
         finally:
             journal.end(status)
-
-
-def _resume_folder(parent: Path, key: str) -> Path:
-    for folder in parent.glob("*"):
-        if folder.name != key:
-            shutil.rmtree(folder)
-    return parent / key
+    if again:
+        os.execv(sys.executable, sys.orig_argv)

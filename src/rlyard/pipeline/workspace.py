@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 TEMPLATE = (
     *(".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "dvc.yaml", "params.yaml"),
     *("controllers/README.md", "inputs/README.md", "envs", "flows", "presets", "stages"),
+    "prefect.yaml",
 )
 
 
@@ -86,14 +87,17 @@ def check_library(root: Path) -> None:
 
 
 @contextmanager
-def exclusive(root: Path) -> Iterator[None]:
+def exclusive(root: Path, wait: bool = False) -> Iterator[None]:
     """Keep a second run out. DVC's own locks go by process id, so fail between containers."""
     (root / STATE).mkdir(exist_ok=True)
     lock = FileLock(root / STATE / "run.lock", blocking=False, is_singleton=True)
     try:
         lock.acquire()
     except Timeout:
-        raise UserError(f"Another run is using {root}. Wait for it to end.") from None
+        if not wait:
+            raise UserError(f"Another run is using {root}. Wait for it to end.") from None
+        log.warning("Waiting for another run that is using %s.", root)
+        lock.acquire(blocking=True, poll_interval=1)
     try:
         yield
     finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,22 +11,28 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from rlyard.system.errors import UserError
-from rlyard.system.files import atomic_file, check_version
+from rlyard.system.errors import DamagedFileError, UserError
+from rlyard.system.files import atomic_file, check_version, earlier_version
 
 FORMAT_VERSION = 1
 
 
 def _write(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any] | None = None) -> None:
+    """A file with `notes` is a checkpoint, and the one that it replaces is kept."""
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise FloatingPointError(f"Not saving {path}: some values are no longer finite.")
     with atomic_file(path) as draft:
         plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-        save_file(plain, draft, {"notes": json.dumps(notes)} if notes else None)
+        # Written by us, since safetensors would hide a full disk in an error of its own.
+        draft.write_bytes(save(plain, {"notes": json.dumps(notes)} if notes else None))
+        if notes and path.exists():
+            earlier_version(path).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # Not every file system has hard links.
+                earlier_version(path).hardlink_to(path)
 
 
 def _read(path: Path, prefix: str | None = "") -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -36,7 +43,7 @@ def _read(path: Path, prefix: str | None = "") -> tuple[dict[str, Tensor], dict[
             tensors = {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
             return tensors, json.loads((file.metadata() or {}).get("notes", "{}"))
     except (OSError, SafetensorError) as error:
-        raise UserError(f"{path} is missing or damaged ({error}).") from None
+        raise DamagedFileError(path, error) from None
 
 
 def _fill(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:

@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -24,6 +24,15 @@ def companion(module: str, *arguments: str, **options: Any) -> Iterator[subproce
             yield process
         finally:
             process.communicate()
+
+
+def tied_to_input(command: Sequence[str]) -> list[str]:
+    """The command, with its whole process group killed once its input closes: by our death, say.
+
+    Start it in a new session, with a pipe as its input.
+    """
+    watch = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+    return ["sh", "-c", watch, "sh", *command]
 
 
 def dismissal() -> threading.Event:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import shutil
@@ -55,6 +56,10 @@ def atomic_folder(path: Path, marker: str | None = None) -> Iterator[Path]:
     with atomic_file(path.resolve(), keep_others=marker is not None) as draft:
         draft.mkdir()
         yield draft
+
+
+def earlier_version(path: Path) -> Path:
+    return path.with_name(f".earlier-{path.name}")
 
 
 def remove_partial_files(folder: Path) -> None:
@@ -116,3 +121,21 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 
 def folder_bytes(path: Path) -> int:
     return sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or those in the folder, without compiled code and unfinished files."""
+    found = [path] if path.is_file() else sorted(path.rglob("*"))
+    skipped = ("__pycache__", ".partial-")
+    return [
+        file
+        for file in found
+        if file.is_file() and not any(p.startswith(skipped) for p in file.relative_to(path).parts)
+    ]
+
+
+def folder_hash(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for file in files_in(folder):
+        digest.update(bytes(file.relative_to(folder)) + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import importlib
 import re
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.system.errors import UserError, suggestion
+from rlyard.system.files import folder_hash
 from rlyard.system.locations import enclosing_workspace
 
 _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
@@ -68,9 +68,4 @@ def source_hash(reference: str) -> str | None:
         return None
     # A module may use its neighbours in inputs/, and a package anything inside it.
     source = source.parent if source.parent.name == "inputs" else source
-    files = sorted(source.rglob("*")) if source.is_dir() else [source]
-    digest = hashlib.sha256()
-    for file in files:
-        if file.is_file() and "__pycache__" not in file.parts:
-            digest.update(file.read_bytes())
-    return digest.hexdigest()
+    return folder_hash(source)

@@ -41,8 +41,8 @@ def _wants_cuda() -> bool:
     return any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg"))
 
 
-def side_python(name: str) -> Path:
-    """The interpreter of a side environment, which is built from its lock on first use."""
+def _plan(name: str) -> tuple[Path, Path, Path | None]:
+    """Where the environment belongs, its lock, and the user's own packages if there are any."""
     definition = _definition(name)
     lock = definition / "lock.txt"
     if _wants_cuda() and (definition / "lock-cuda.txt").is_file():
@@ -53,6 +53,16 @@ def side_python(name: str) -> Path:
     interpreter = str(Path(sys.executable).resolve())
     key = json.dumps([lock.read_text(), extras, interpreter, sys.version])
     folder = cache_folder() / "envs" / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    return folder, lock, extra if extras else None
+
+
+def is_built(name: str) -> bool:
+    return (_plan(name)[0] / "ready").exists()
+
+
+def side_python(name: str) -> Path:
+    """The interpreter of a side environment, which is built from its lock on first use."""
+    (folder, lock, extra), interpreter = _plan(name), Path(sys.executable).resolve()
     python, ready = folder / "bin" / "python", folder / "ready"
     if ready.exists():
         return python
@@ -64,7 +74,7 @@ def side_python(name: str) -> Path:
             _uv(name, "venv", "--no-project", "--python", interpreter, folder)
             install = ("pip", "install", "--compile-bytecode", "--python", python)
             _uv(name, *install, "--no-deps", "-r", lock)
-            if extras:
+            if extra:
                 _uv(name, *install, "-r", extra, "-c", lock)
             ready.touch()
     return python

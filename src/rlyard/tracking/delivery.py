@@ -26,6 +26,14 @@ def _legal(name: str) -> str:
     return "/".join(parts)[:250]
 
 
+def _event(line: bytes) -> dict[str, Any] | None:
+    """A full disk may have cut a line off. The next event then starts within it."""
+    try:
+        return json.loads(line[line.rfind(b'{"kind": "') :])
+    except ValueError:
+        return None
+
+
 def _has_writer(folder: Path) -> bool:
     try:
         with FileLock(folder / journal.WRITER_LOCK, blocking=False):
@@ -43,15 +51,15 @@ class Courier:
         # Also keeps two processes from racing to create a new store's tables.
         self._turn = FileLock(self._journals.with_name("delivery.lock"))
         with self._turn:
-            self._client = MlflowClient(store.tracking_uri(root))
-            experiment = self._client.get_experiment_by_name(store.EXPERIMENT)
+            self.client = MlflowClient(store.tracking_uri(root))
+            experiment = self.client.get_experiment_by_name(store.EXPERIMENT)
             if experiment is None:
                 location = None if store.own_store() else store.artifact_location(root)
-                self._experiment = self._client.create_experiment(store.EXPERIMENT, location)
+                self.experiment = self.client.create_experiment(store.EXPERIMENT, location)
             else:
-                self._experiment = experiment.experiment_id
+                self.experiment = experiment.experiment_id
                 if experiment.lifecycle_stage == "deleted":
-                    self._client.restore_experiment(self._experiment)
+                    self.client.restore_experiment(self.experiment)
             store.follow_workspace(root)
 
     def deliver(self) -> None:
@@ -66,7 +74,7 @@ class Courier:
         with (folder / journal.EVENTS).open("rb") as file:
             file.seek(state["offset"])
             lines = [line for line in file if line.endswith(b"\n")]
-        events = [json.loads(line) for line in lines]
+        events = [event for event in map(_event, lines) if event]
         if "run" not in state and events:
             check_version(events[0], journal.FORMAT_VERSION, folder)
             state |= self._start(events[0])
@@ -81,12 +89,12 @@ class Courier:
             shutil.rmtree(folder)
 
     def _runs(self, tag: str, value: str) -> list[Run]:
-        return self._client.search_runs(
-            [self._experiment], f"tags.`{tag}` = '{value}'", order_by=["start_time ASC"]
+        return self.client.search_runs(
+            [self.experiment], f"tags.`{tag}` = '{value}'", order_by=["start_time ASC"]
         )
 
     def _start(self, event: dict[str, Any]) -> dict[str, str]:
-        client, tags = self._client, event["tags"]
+        client, tags = self.client, event["tags"]
         if parents := self._runs(PIPELINE_RUN_TAG, event["pipeline_run"]):
             parent = parents[0].info.run_id
             client.update_run(parent, status="RUNNING")
@@ -94,9 +102,9 @@ class Courier:
             shared = {name: value for name, value in tags.items() if not name.startswith("dvc.")}
             name = time.strftime("pipeline %Y-%m-%d %H:%M:%S", time.localtime(event["time"] / 1000))
             shared[PIPELINE_RUN_TAG] = event["pipeline_run"]
-            parent = client.create_run(self._experiment, event["time"], shared, name).info.run_id
+            parent = client.create_run(self.experiment, event["time"], shared, name).info.run_id
         tags = {_legal(name): value for name, value in tags.items()} | {PARENT_TAG: parent}
-        run = client.create_run(self._experiment, event["time"], tags, event["stage"])
+        run = client.create_run(self.experiment, event["time"], tags, event["stage"])
         return {"run": run.info.run_id, "parent": parent}
 
     def _send(self, run: str, events: list[dict[str, Any]], folder: Path) -> None:
@@ -110,16 +118,16 @@ class Courier:
             for event in events
             for name, value in event.get("params", {}).items()
         ]
-        self._client.log_batch(run, metrics, params)
+        self.client.log_batch(run, metrics, params)
         for event in events:
             if event["kind"] == "artifact":
-                self._client.log_artifact(run, str(folder / journal.ARTIFACTS / event["name"]))
+                self.client.log_artifact(run, str(folder / journal.ARTIFACTS / event["name"]))
 
     def _end(self, state: dict[str, Any]) -> None:
-        self._client.set_terminated(state["run"], state["status"], state["time"])
+        self.client.set_terminated(state["run"], state["status"], state["time"])
         # A stage that was tried again counts by its last try.
         children = {run.info.run_name: run.info for run in self._runs(PARENT_TAG, state["parent"])}
         statuses = {child.status for child in children.values()}
         if "RUNNING" not in statuses:
             worst = next((bad for bad in ("FAILED", "KILLED") if bad in statuses), "FINISHED")
-            self._client.set_terminated(state["parent"], worst, state["time"])
+            self.client.set_terminated(state["parent"], worst, state["time"])

@@ -87,7 +87,8 @@ class Telemetry:
         return {f"system/{name}": float(value) for name, value in readings.items()}
 
     def _record(self) -> None:
-        self._output(self._samples, self.sample())
+        with contextlib.suppress(OSError):  # A full disk is for the stage itself to report.
+            self._output(self._samples, self.sample())
         self._samples += 1
 
     def _watch(self) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rlyard.agents.dreamer.config import BatchShape, ReplayConfig
-from rlyard.system.errors import UserError
+from rlyard.system.errors import DamagedFileError
 from rlyard.system.files import atomic_file, read_versioned, write_json
 
 FORMAT_VERSION = 1
@@ -61,7 +61,7 @@ class Replay:
             with np.load(self._path(number)) as arrays:
                 return dict(arrays)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-            raise UserError(f"{self._path(number)} is missing or damaged ({error}).") from None
+            raise DamagedFileError(self._path(number), error) from None
 
     def add(self, episode: Arrays) -> None:
         has_images = any(values.ndim > 2 for values in episode.values())

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras as keras
 
+from rlyard.agents.marl.tf.checkpoints import manager, newest_whole
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 from rlyard.agents.marl.tf.devices import prepare_device, without_notices
 from rlyard.agents.marl.tf.learner import Learner
@@ -66,9 +67,9 @@ def train(
     finished = tf.Variable(0)
     state = {side: [own.agent, own.pool, own.snapshots] for side, own in learners.items()}
     checkpoint = tf.train.Checkpoint(finished=finished, **state)
-    checkpoints = tf.train.CheckpointManager(checkpoint, folder / "checkpoints", max_to_keep=1)
-    if checkpoints.latest_checkpoint:
-        checkpoint.restore(checkpoints.latest_checkpoint).expect_partial()  # Adam's come later.
+    checkpoints = manager(checkpoint, folder)
+    if latest := newest_whole(checkpoints):
+        checkpoint.restore(latest).expect_partial()  # Adam's come later.
         logger.warning("Going on from round %d.", int(finished))
     if int(finished) > config.rounds:
         raise UserError(f"{folder} has had {int(finished)} rounds, so rounds can't be fewer.")

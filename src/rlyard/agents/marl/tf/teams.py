@@ -22,6 +22,7 @@ from rlyard.agents.folders import policy_folder, read_policy_config
 from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.progress import Progress
 from rlyard.agents.marl.sampling import Sampler, state_sizes
+from rlyard.agents.marl.tf.checkpoints import manager, newest_whole
 from rlyard.agents.marl.tf.devices import prepare_device, without_notices
 from rlyard.agents.marl.tf.role_learner import RoleLearner, actor_inputs
 from rlyard.system.errors import UserError
@@ -58,8 +59,8 @@ def train(
         learners = [RoleLearner(*pair, config) for pair in zip(roles, sizes, strict=True)]
         progress, notes = Progress(roles, config, seed), tf.Variable("")
         checkpoint = tf.train.Checkpoint(notes=notes, agents=[each.agent for each in learners])
-        checkpoints = tf.train.CheckpointManager(checkpoint, folder / "checkpoints", max_to_keep=1)
-        if latest := checkpoints.latest_checkpoint:
+        checkpoints = manager(checkpoint, folder)
+        if latest := newest_whole(checkpoints):
             stored = json.loads(tf.train.load_variable(latest, "notes/.ATTRIBUTES/VARIABLE_VALUE"))
             check_version(stored, FORMAT_VERSION, folder)
             progress.restore(stored, folder)

@@ -1,0 +1,100 @@
+"""`rlyard doctor`: what this machine has and lacks, and the cure for each problem."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import psutil
+import pynvml
+
+from rlyard.system.cores import usable_cores
+from rlyard.system.locations import cache_folder, template_folder
+from rlyard.system.side_envs import is_built
+
+GIGABYTE = 10**9
+_LEAST_DISK, _LEAST_MEMORY, _LEAST_SHARED = 5 * GIGABYTE, 8 * GIGABYTE, 0.3 * GIGABYTE
+_SERVERS = {"MLflow": "MLFLOW_TRACKING_URI", "Prefect": "PREFECT_API_URL"}
+
+
+class Finding(NamedTuple):
+    subject: str
+    state: str
+    cure: str = ""  # Only a problem has one.
+
+
+def examine(root: Path | None) -> Iterator[Finding]:
+    yield from _gpus()
+    memory = psutil.virtual_memory().total
+    cure = "The default run may need 8 GB. Use `rlyard run --jobs 1`." * (memory < _LEAST_MEMORY)
+    yield Finding("machine", f"{usable_cores()} cores, {memory / GIGABYTE:.0f} GB of memory", cure)
+    yield _room("disk", root or Path.cwd(), _LEAST_DISK, "Free some, with `dvc gc -w` say.")
+    yield _room("cache", cache_folder(), _LEAST_DISK, "Free some, or set RLYARD_CACHE.")
+    cure = "Ray will use the slower disk. Give a container --shm-size 2g."
+    yield _room("shared memory", Path("/dev/shm"), _LEAST_SHARED, cure)
+    git = shutil.which("git")
+    yield Finding("git", git or "not found", "" if git else "Install it: DVC needs it.")
+    for lock in sorted((root or template_folder()).glob("envs/*/lock.txt")):
+        if (name := lock.parent.name) != "core":
+            later = f"not built. Its first use does that, or `rlyard python {name} -V`"
+            yield Finding(f"env {name}", "built" if is_built(name) else later)
+    for name, variable in _SERVERS.items():
+        yield _server(name, variable)
+
+
+def _gpus() -> Iterator[Finding]:
+    try:
+        pynvml.nvmlInit()
+        driver, cuda = pynvml.nvmlSystemGetDriverVersion(), pynvml.nvmlSystemGetCudaDriverVersion()
+        cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        names = [pynvml.nvmlDeviceGetName(card) for card in cards]
+    except (pynvml.NVMLError_LibraryNotFound, pynvml.NVMLError_DriverNotLoaded):
+        yield Finding("GPU", "none, so the CPU is used. A container needs --gpus all to see one")
+        return
+    except pynvml.NVMLError as error:
+        yield Finding("driver", str(error), "Restart the machine, or install the driver again.")
+        return
+    import torch
+
+    yield Finding("GPU", ", ".join(names) or "none, so the CPU is used")
+    cure, needed = "", torch.version.cuda
+    if names and not torch.cuda.is_available():
+        cure = "torch finds no GPU. Check CUDA_VISIBLE_DEVICES."
+        if not needed:
+            cure = "This torch has no CUDA. Install a build that has."
+        elif int(needed.partition(".")[0]) > cuda // 1000:
+            cure = f"torch needs CUDA {needed}. Upgrade the driver."
+    yield Finding("driver", f"{driver}, for CUDA {cuda // 1000}.{cuda % 1000 // 10}", cure)
+
+
+def _room(subject: str, folder: Path, least: float, cure: str) -> Finding:
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    free, state = shutil.disk_usage(existing).free, f"in {folder}"
+    if not os.access(existing, os.W_OK):
+        return Finding(subject, f"can't write {state}", "Change its owner, or use another folder.")
+    return Finding(subject, f"{free / GIGABYTE:.1f} GB free {state}", cure * (free < least))
+
+
+def _server(name: str, variable: str) -> Finding:
+    """Asks only a server that the user has named. A password in its address is not shown."""
+    address = os.environ.get(variable, "")
+    if not address:
+        return Finding(name, "the workspace's own")
+    parts = urlsplit(address)
+    shown = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+    if parts.scheme not in ("http", "https"):
+        return Finding(name, f"{shown} (not a web server, so not asked)")
+    try:
+        with urllib.request.urlopen(f"{shown.rstrip('/')}/health", timeout=5):
+            return Finding(name, f"{shown} answers")
+    except urllib.error.HTTPError as error:
+        cure = f"Check the address in {variable}." * (error.code not in (401, 403))
+        return Finding(name, f"{shown} answers {error.code}", cure)
+    except (OSError, ValueError):
+        return Finding(name, f"{shown} does not answer", f"Start it, or unset {variable}.")

@@ -1,0 +1,68 @@
+"""A policy as an `mlflow.pyfunc` model. MLflow stores this file in place of a pickle."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+import rlyard
+from rlyard.system.errors import UserError
+from rlyard.system.files import read_versioned
+from rlyard.tasks.interface import BuildingInfo, Context
+
+FORMAT_VERSION = 1
+
+
+class PolicyModel(mlflow.pyfunc.PythonModel):
+    """`predict` takes a row of observations for each stream, and gives each its action.
+
+    It may also take a dict of `observations`, the last `rewards`, and `reset` for a new episode.
+    """
+
+    _skip_type_hint_validation = True
+
+    def load_context(self, context: Any) -> None:
+        self._policy, self._streams = rlyard.load_policy(context.artifacts["policy"]), 0
+        self._task = read_versioned(Path(context.artifacts["task"]), FORMAT_VERSION)
+
+    def _reset(self, streams: int) -> None:
+        task, action = self._task, self._task["action"]
+        space: Box | Discrete
+        if "n" in action:
+            space = Discrete(**action)
+        else:
+            space = Box(*(np.array(action[bound], np.float32) for bound in ("low", "high")))
+        unknown = BuildingInfo("a new building", np.nan, np.nan, np.nan, np.nan)
+        self._streams = streams
+        self._policy.reset(
+            Context(
+                Box(-np.inf, np.inf, task["observation_shape"]),
+                space,
+                streams,
+                observation_names=tuple(task["observation_names"]),
+                action_names=tuple(task["action_names"]),
+                periods=task["periods"],
+                buildings=(unknown,) * streams * task["has_buildings"],
+            )
+        )
+
+    def predict(self, context: Any, model_input: Any, params: Any = None) -> np.ndarray:
+        given = model_input if isinstance(model_input, Mapping) else {"observations": model_input}
+        table, names = given["observations"], self._task["observation_names"]
+        if names and hasattr(table, "columns") and set(names) <= set(table.columns):
+            table = table[names]
+        observations, shape = np.array(table, np.float32), self._task["observation_shape"]
+        if list(observations.shape[1:]) != shape:
+            raise UserError(f"Give observations of shape {('streams', *shape)}.")
+        if given.get("reset") or len(observations) != self._streams:
+            self._reset(len(observations))
+        rewards = np.array(given.get("rewards", np.zeros(len(observations))), float)
+        return np.asarray(self._policy.act(observations, rewards))
+
+
+mlflow.models.set_model(PolicyModel())

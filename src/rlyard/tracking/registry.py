@@ -1,0 +1,89 @@
+"""MLflow's model registry: a model a task, whose alias `champion` names its best version."""
+
+from __future__ import annotations
+
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from gymnasium.spaces import Discrete
+from mlflow.entities.model_registry import ModelVersion
+
+from rlyard.system.files import write_json
+from rlyard.tasks.interface import Context
+from rlyard.tracking.delivery import Courier
+
+CHAMPION, FORMAT_VERSION = "champion", 1
+
+
+def _describe(context: Context) -> dict[str, Any]:
+    space: Any = context.action_space
+    if isinstance(space, Discrete):
+        action: dict[str, Any] = {"n": int(space.n), "start": int(space.start)}
+    else:  # As text, since JSON has no infinity.
+        action = {bound: getattr(space, bound).astype(str).tolist() for bound in ("low", "high")}
+    return {
+        "format_version": FORMAT_VERSION,
+        "observation_shape": context.observation_space.shape,
+        "observation_names": context.observation_names,
+        "action_names": context.action_names,
+        "periods": dict(context.periods),
+        "has_buildings": bool(context.buildings),
+        "action": action,
+    }
+
+
+class Registry:
+    def __init__(self, root: Path, task: str) -> None:
+        courier = Courier(root)  # Which makes the store, or follows it to where it has moved.
+        self._client, self._experiment = courier.client, courier.experiment
+        self.name = f"rlyard-{task}"
+        if not self._client.search_registered_models(f"name = '{self.name}'"):
+            self._client.create_registered_model(self.name)
+
+    def champion(self) -> ModelVersion | None:
+        if CHAMPION not in self._client.get_registered_model(self.name).aliases:
+            return None
+        return self._client.get_model_version_by_alias(self.name, CHAMPION)
+
+    def find(self, tag: str, value: str) -> ModelVersion | None:
+        found = self._client.search_model_versions(
+            f"name = '{self.name}' AND tag.{tag} = '{value}'"
+        )
+        return found[0] if found else None
+
+    def add(self, policy: Path, context: Context, tags: Mapping[str, str]) -> ModelVersion:
+        client = self._client
+        run = client.create_run(self._experiment, tags=dict(tags), run_name=self.name).info.run_id
+        status = "FAILED"
+        try:
+            with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # MLflow would like type hints that it can check.
+                write_json(task := Path(scratch, "task.json"), _describe(context))
+                mlflow.pyfunc.save_model(
+                    model := f"{scratch}/model",
+                    python_model=str(Path(__file__).with_name("policy_model.py")),
+                    artifacts={"policy": str(policy), "task": str(task)},
+                    pip_requirements=["mlflow"],  # No index has rlyard.
+                    signature=False,
+                )
+                client.log_artifacts(run, model, "model")
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run, status)
+        # By its run, and not by its path, so that it is found after the workspace has moved.
+        return client.create_model_version(self.name, f"runs:/{run}/model", run, tags=dict(tags))
+
+    def with_policy(self, version: ModelVersion, use: Callable[[Path], float]) -> float:
+        """Calls `use` on a copy of the policy's own folder. No stored code is run."""
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(
+                self._client.download_artifacts(version.run_id, "model/artifacts", scratch)
+            )
+            return use(next(folder.glob("*/config.json")).parent)
+
+    def crown(self, version: ModelVersion) -> None:
+        self._client.set_registered_model_alias(self.name, CHAMPION, version.version)

@@ -1,0 +1,63 @@
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+from commands import call
+
+from rlyard.pipeline.doctor import examine
+
+
+def findings():
+    return {each.subject: each for each in examine(None)}
+
+
+def test_a_server_is_asked_and_its_password_is_not_shown(tmp_path, monkeypatch):
+    class Health(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path == "/health" else 404)
+            self.end_headers()
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Health) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv(
+            "MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{server.server_port}"
+        )
+        monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{server.server_port}/wrong")
+        found = findings()
+        server.shutdown()
+    assert found["MLflow"].state.endswith(" answers") and not found["MLflow"].cure
+    assert "404" in found["Prefect"].state and "PREFECT_API_URL" in found["Prefect"].cure
+    printed = call(tmp_path, "rlyard", "doctor", code=1)
+    assert "Start it, or unset MLFLOW_TRACKING_URI." in printed and "secret" not in printed
+
+
+def test_little_room_and_missing_environments_are_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("RLYARD_CACHE", str(tmp_path / "not yet"))
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=64e6))
+    found = findings()
+    assert "--shm-size" in found["shared memory"].cure and "RLYARD_CACHE" in found["cache"].cure
+    assert "rlyard python tf-agents" in found["env tf-agents"].state
+
+
+@pytest.mark.parametrize(
+    ("built_for", "works", "cure"),
+    [("12.8", True, ""), ("13.0", False, "Upgrade the driver"), (None, False, "has no CUDA")],
+)
+def test_a_gpu_that_torch_can_t_use_gets_its_cure(monkeypatch, built_for, works, cure):
+    answers = {"Init": None, "SystemGetDriverVersion": "550.54", "DeviceGetCount": 1}
+    answers |= {
+        "SystemGetCudaDriverVersion": 12040,
+        "DeviceGetHandleByIndex": 0,
+        "DeviceGetName": "X",
+    }
+    for name, answer in answers.items():
+        monkeypatch.setattr(pynvml, f"nvml{name}", lambda *_, answer=answer: answer)
+    monkeypatch.setattr("torch.version.cuda", built_for)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: works)
+    driver = findings()["driver"]
+    assert driver.state == "550.54, for CUDA 12.4"
+    assert cure in driver.cure and bool(driver.cure) != works
