@@ -9,7 +9,7 @@ from typing import Any
 from rlyard.agents.marl.config import RLlibConfig, TeamConfig
 from rlyard.pipeline.stage import Stage, run_stage
 from rlyard.system.files import atomic_folder, read_json
-from rlyard.system.plugins import open_factory
+from rlyard.system.plugins import portable_factory
 from rlyard.system.side_envs import call_in_side
 from rlyard.tasks.multi_agent import read_task
 
@@ -47,9 +47,7 @@ def train_district(stage: Stage) -> None:
     with task.make_env("validation") as validation:
         config = stage.params.train_marl.district.on(validation.context.observation_names)
         judge = Judge(partial(mean_score, validation), task.lower_is_better)
-        policy = on_rllib(
-            stage, partial(task.make_env, "train", config.copies), config, judge=judge
-        )
+        policy = on_rllib(stage, task.env_maker("train", config.copies), config, judge=judge)
     policy.conditions = task.conditions
     policy.save(folder)
     if config.algorithm not in stage.params.learners:
@@ -70,7 +68,7 @@ def train_game(stage: Stage) -> None:
 def train_own(stage: Stage) -> None:
     own = stage.params.train_marl.own[stage.paths.task]
     if own.backend == "rllib":
-        on_rllib(stage, partial(open_factory, own.environment), own).save(folder)
+        on_rllib(stage, portable_factory(own.environment), own).save(folder)
         return
     job, config = (
         "rlyard.agents.marl.tf.jobs:train_own",

@@ -1,6 +1,7 @@
 """Running the installed commands as a user does."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ from mlflow import MlflowClient
 from rlyard.tracking import store
 
 BIN = Path(sys.executable).parent
+LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
 def environment(bin_folder=BIN):
@@ -79,3 +81,10 @@ def wait_until(condition, process, seconds=400):
 def assert_all_ended(processes):
     alive = psutil.wait_procs(processes, timeout=30)[1]
     assert not [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE]
+
+
+def addresses_in(trace):
+    """The internet addresses in strace's output, of which there must be some."""
+    found = set(re.findall(r'inet_(?:addr|pton)\((?:AF_INET6, )?"([^"]+)"', trace.read_text()))
+    assert found
+    return found

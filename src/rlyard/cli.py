@@ -56,12 +56,19 @@ def run(
     register: Annotated[
         bool, Option("--register", help="Then put the best policies in MLflow's model registry.")
     ] = False,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster: its HOST:PORT.")
+    ] = None,
 ) -> None:
     """Run the stages that are out of date."""
     from rlyard.pipeline.launch import launch
     from rlyard.pipeline.workspace import find_workspace
+    from rlyard.system.local_ray import CLUSTER, check_address
 
     root = find_workspace()
+    if ray:
+        check_address(ray)
+        os.environ[CLUSTER] = ray
     if register and stages and "report" not in stages:
         raise UserError("--register goes by the leaderboard, so name report too, or no stage.")
     with exit_on_user_error():  # Typer would end on Ctrl-C without a word.

@@ -1,7 +1,6 @@
 """Multi-agent PPO on the real RLlib."""
 
 import os
-import re
 import shutil
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from commands import call
+from commands import LOOPBACK, addresses_in, call
 from made_up import BATTERIES, edit_json, write_district
 from team_toys import CREW, Crew
 
@@ -159,7 +158,7 @@ def test_ray_listens_on_loopback_alone_with_a_home_of_its_own(ray):
     assert home != Path.home() and (home / "ray_bootstrap_config.yaml").read_text() == "{}\n"
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     addresses = {each.laddr.ip for process in family for each in process.net_connections()}
-    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert addresses and addresses <= LOOPBACK
 
 
 @pytest.mark.system
@@ -179,7 +178,5 @@ def test_training_tries_no_address_but_loopback_and_leaves_the_home_alone(tmp_pa
     traced = "ip link set lo up && strace -f -e trace=connect,sendto -o trace python run.py"
     variables = f"HOME={tmp_path / 'home'}", f"PYTHONPATH={TESTS}"
     call(tmp_path, "env", *variables, "unshare", "--net", "sh", "-c", traced)
-    trace = (tmp_path / "trace").read_text()
-    addresses = set(re.findall(r'inet_(?:addr|pton)\((?:AF_INET6, )?"([^"]+)"', trace))
-    assert addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert addresses_in(tmp_path / "trace") <= LOOPBACK
     assert not list((tmp_path / "home").glob("*ray*"))

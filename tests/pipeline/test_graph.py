@@ -19,6 +19,7 @@ ROOT = Path(__file__).parents[2]
 STAGES = YAML().load(ROOT / "dvc.yaml")["stages"]
 # These import every learner's settings and every rule, but only to check params.yaml.
 CHECKERS = {"rlyard.pipeline.params", "rlyard.pipeline.marl_params", "rlyard.pipeline.inputs"}
+CHECKERS |= {"rlyard.pipeline.needs"}
 
 
 @pytest.fixture(scope="module")
@@ -86,3 +87,14 @@ def test_stages_run_side_by_side_up_to_the_limit(tmp_path, jobs, patience):
         with pytest.raises(StageFailed, match="ended by signal 9"):
             runner.run("dies")
     assert [(tmp_path / name).read_text() for name in "ab"] == [f"{jobs == 2} 1"] * 2
+
+
+def test_training_stages_side_by_side_get_different_gpus(tmp_path, monkeypatch):
+    create_workspace(tmp_path)
+    (tmp_path / "meet.py").write_text(MEET.replace("OMP_NUM_THREADS", "CUDA_VISIBLE_DEVICES"))
+    stages = {f"train_{x}": {"cmd": f"python meet.py {x} {y} 120"} for x, y in ("ab", "ba")}
+    (tmp_path / "dvc.yaml").write_text(json.dumps({"stages": stages}))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
+    with Runner(tmp_path, jobs=2, total=2) as runner, ThreadPoolExecutor(2) as pool:
+        list(pool.map(runner.run, stages))
+    assert {(tmp_path / name).read_text() for name in "ab"} == {"True 2", "True 5"}

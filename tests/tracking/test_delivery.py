@@ -93,3 +93,15 @@ def test_a_store_that_is_out_of_reach_loses_nothing(root, monkeypatch, capfd):
     assert "The next run will send it" in capfd.readouterr().err
     Courier(root).deliver()
     assert runs(root)[1]["train"].info.status == "FINISHED"
+
+
+def test_a_line_that_a_full_disk_cut_off_costs_that_event_alone(root):
+    journal = Journal(root, "train", "one", {}, {})
+    journal(0, {"loss": 3.0})
+    (events,) = journals_folder(root).glob("*/events.jsonl")
+    events.write_bytes(events.read_bytes()[:-9])
+    journal(1, {"loss": 2.0})
+    journal.end("FINISHED")
+    Courier(root).deliver()
+    client, found = runs(root)
+    assert [m.value for m in client.get_metric_history(found["train"].info.run_id, "loss")] == [2]

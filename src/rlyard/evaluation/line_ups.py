@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.agents.folders import read_policy_config
-from rlyard.system.plugins import open_factory
+from rlyard.system.plugins import import_factory
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.parallel import ParallelTeam
 from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
@@ -46,7 +46,7 @@ def line_ups(
 ) -> list[dict[str, Any]]:
     """Each agent's returns with all learned, with none and, on test, with one."""
     model, matches = read_policy_config(folders[0][1])["model"], []
-    env = open_factory(environment)
+    env = import_factory(environment)()
     with closing(ParallelTeam(env, model["algorithm"] == "mappo", model["time_limit"])) as team:
         acts = {seed: _load_acts(folder, team.roles) for seed, folder in folders}
         agents = [agent for role in team.roles for agent in role.agents]

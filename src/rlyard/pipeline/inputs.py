@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from rlyard.agents.loading import BUILT_IN, check_policy_name
 from rlyard.pipeline.params import Params
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.errors import UserError
+from rlyard.system.local_ray import CLUSTER
 from rlyard.system.plugins import import_factory, is_reference, local_source
 from rlyard.system.side_envs import call_in_side
 from rlyard.tasks.district.config import SPLITS
@@ -31,7 +33,7 @@ def _policies(params: Params) -> Iterator[tuple[str, str, str]]:
 def check_inputs(params: Params) -> None:
     key = "compute.device"
     try:
-        if params.compute.device == "cuda":
+        if params.compute.device == "cuda" and CLUSTER not in os.environ:
             from rlyard.system.devices import choose_device
 
             choose_device("cuda")

@@ -29,19 +29,21 @@ def _flatten(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
 class Lineage:
     params: dict[str, Any]  # By dotted key.
     hashes: dict[str, str]  # By the path of each dependency, data and code alike.
+    outputs: tuple[Path, ...] = ()
 
     @classmethod
     def of(cls, stage: str) -> Lineage:
         params: dict[str, Any] = {}
         hashes = {}
         with open_repo(Path.cwd()) as repo:
-            for dependency in repo.stage.get_target(stage).deps:
+            found = repo.stage.get_target(stage)
+            for dependency in found.deps:
                 if hasattr(dependency, "read_params"):
                     for key, value in dependency.read_params().items():
                         params.update(_flatten(value, key))
                 else:
                     hashes[dependency.def_path] = dependency.get_hash().value
-        return cls(params, hashes)
+        return cls(params, hashes, tuple(Path(output.def_path) for output in found.outs))
 
     @property
     def key(self) -> str:

@@ -17,13 +17,17 @@ from typing import Self
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from rlyard.pipeline.needs import GpuPool, is_training, rllib_config
+from rlyard.pipeline.params_file import read_params
 from rlyard.pipeline.paths import LOGS
 from rlyard.pipeline.resuming import forget
 from rlyard.system.companions import tied_to_input
 from rlyard.system.cores import thread_limits
 from rlyard.system.errors import USER_ERROR_EXIT
+from rlyard.system.local_ray import CLUSTER
 
 _GRACE_SECONDS = 20
+_ON_CLUSTER = 12  # Stages at a time. Each has a process here too, which waits.
 # DVC's own talk, which goes to the log but not to the screen.
 _CHATTER = re.compile(
     r"\s*$|Running stage |> |(Updating|Generating) lock file|To track the|To enable auto|\tgit add"
@@ -49,6 +53,7 @@ class Runner:
     def __init__(self, root: Path, jobs: int, total: int) -> None:
         self._root, self._total, self._finished = root, total, 0
         self._slots, self._lock = threading.Semaphore(jobs), threading.Lock()
+        self._remote_slots, self._gpus = threading.Semaphore(_ON_CLUSTER), GpuPool()
         self._processes: set[subprocess.Popen[str]] = set()
         self.stopping = False
         self._speaker = ""
@@ -64,10 +69,12 @@ class Runner:
         )
 
     def run(self, stage: str) -> None:
-        with self._slots:
+        on_cluster = CLUSTER in os.environ and is_training(stage)
+        with self._remote_slots if on_cluster else self._slots, contextlib.ExitStack() as stack:
+            variables = stack.enter_context(self._gpus.lend()) if self._gets_one_gpu(stage) else {}
             started, row = time.monotonic(), self._progress.add_task(stage)
             try:
-                ran = self._reproduce(stage)
+                ran = self._reproduce(stage, variables)
             finally:
                 self._progress.remove_task(row)
         outcome = f"{time.monotonic() - started:.0f} s" if ran else "unchanged or cached"
@@ -77,6 +84,11 @@ class Runner:
             line = f"✓ {stage} ({outcome}) [{self._finished}/{self._total}]"
             self._console.print(line, style="green")
 
+    def _gets_one_gpu(self, stage: str) -> bool:
+        if len(self._gpus) < 2 or not is_training(stage):
+            return False
+        return rllib_config(read_params(self._root), stage).learners < 2
+
     def _say(self, stage: str, line: str | None = None) -> None:
         with self._lock:
             if self._speaker != stage:
@@ -85,8 +97,8 @@ class Runner:
             if line:
                 self._console.print(f"  {line}")
 
-    def _start(self, stage: str) -> subprocess.Popen[str]:
-        environment = os.environ | thread_limits(1)
+    def _start(self, stage: str, variables: dict[str, str]) -> subprocess.Popen[str]:
+        environment = os.environ | thread_limits(1) | variables
         # dvc.yaml says `python`, which must be ours even if no environment was activated.
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment |= {"PYTHONUNBUFFERED": "1", "COLUMNS": str(max(self._console.width - 2, 78))}
@@ -108,12 +120,12 @@ class Runner:
             self._processes.add(process)
         return process
 
-    def _reproduce(self, stage: str) -> bool:
+    def _reproduce(self, stage: str, variables: dict[str, str]) -> bool:
         """Returns whether the stage really ran."""
         log = LOGS / f"{stage}.log"
         (self._root / LOGS).mkdir(parents=True, exist_ok=True)
         ran, cause, exit_code = False, "", None
-        with self._start(stage) as process, (self._root / log).open("wb", 0) as file:
+        with self._start(stage, variables) as process, (self._root / log).open("wb", 0) as file:
             for line in process.stdout or ():
                 with contextlib.suppress(OSError):  # On a full disk, let the stage say so.
                     file.write(line.encode())

@@ -18,14 +18,17 @@ from pathlib import Path
 import numpy as np
 
 from rlyard.pipeline import paths, resuming
+from rlyard.pipeline.cluster import run_on_cluster
 from rlyard.pipeline.inputs import warn_of_unwatched
 from rlyard.pipeline.lineage import Lineage, pipeline_run
+from rlyard.pipeline.on_node import ON_NODE
 from rlyard.pipeline.params import Params
 from rlyard.pipeline.params_file import read_params
 from rlyard.pipeline.workspace import check_library
 from rlyard.system.cores import limit_threads
 from rlyard.system.errors import DamagedFileError, exit_on_user_error
 from rlyard.system.files import write_json
+from rlyard.system.local_ray import CLUSTER
 from rlyard.system.side_envs import Log
 from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
@@ -110,12 +113,14 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
     again = False
     with exit_on_user_error(), ExitStack() as stack:
         params = read_params(Path.cwd())
-        check_library(Path.cwd())
+        if not (key := os.environ.get(ON_NODE)):
+            check_library(Path.cwd())
         limit_threads(params.compute.threads if trains else 1)
         helpers = stack.enter_context(relay(home))
-        lineage = Lineage.of(name)
-        warn_of_unwatched(params, name, list(map(Path, lineage.hashes)))
-        resume_folder = resuming.resume_folder(name, lineage.key)
+        lineage = Lineage({}, {}) if key else Lineage.of(name)  # A node has no DVC.
+        if not key:
+            warn_of_unwatched(params, name, list(map(Path, lineage.hashes)))
+        resume_folder = resuming.resume_folder(name, key or lineage.key)
         logs = paths.LOGS / name
         if not resume_folder.exists():
             shutil.rmtree(logs, ignore_errors=True)
@@ -124,6 +129,11 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         journal = Journal(home, name, pipeline_run(), lineage.params, lineage.tags())
         status = "FAILED"
         try:
+            if trains and not key and (address := os.environ.get(CLUSTER)):
+                outputs: list[Output] = [jsonl, tensorboard]
+                run_on_cluster(address, name, params, lineage, resume_folder, journal, outputs)
+                status = "FINISHED"
+                raise SystemExit(0)  # The script's body has run there.
             with Telemetry(journal, ignore=helpers):
                 yield Stage(
                     params,

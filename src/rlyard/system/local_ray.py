@@ -1,4 +1,4 @@
-"""The one place where Ray is started: on loopback, and with nothing sent elsewhere."""
+"""The one place where Ray is started or joined, with nothing sent where the user didn't ask."""
 
 from __future__ import annotations
 
@@ -6,56 +6,97 @@ import logging
 import os
 import secrets
 import site
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest.mock import patch
+from typing import Any
 
+from rlyard.system.errors import UserError
 from rlyard.system.locations import cache_folder
 
+CLUSTER = "RLYARD_RAY"  # Set, to its address, for the stages of a run on a cluster.
 _OBJECT_STORE_BYTES = 256 * 2**20  # By default Ray takes 30% of the machine's memory.
 _LONGEST_FOLDER = 30  # Ray's sockets lie deep inside it, and their paths may have 107 bytes.
-_VARIABLES = {
+_QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On Linux too, this keeps Ray on 127.0.0.1.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run` it would upload the working folder.
-    "RAY_AUTH_MODE": "token",
 }
-_TOKEN = secrets.token_hex(32)  # One for the process, since Ray reads it only once.
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # On Linux too, it keeps Ray on 127.0.0.1.
+_TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}  # Ray reads it once.
 
 
 @contextmanager
 def local_ray(cpus: int = 1) -> Iterator[None]:
-    """A Ray of our own for as long as the block. One that the caller has started is left alone."""
-    with ExitStack() as stack:
-        short = None if len(tempfile.gettempdir()) < _LONGEST_FOLDER else "/tmp"
-        folder = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="r", dir=short, ignore_cleanup_errors=True)
-        )
-        with patch.dict(os.environ, _VARIABLES):
-            import ray
-        if not ray.is_initialized():
-            stack.enter_context(patch.dict(os.environ, _VARIABLES, RAY_AUTH_TOKEN=_TOKEN))
-            # Ray read that variable at its first import, which may have been the caller's.
-            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
-            stack.callback(ray.shutdown, wait_for_processes=True)
-            with patch.dict(os.environ, _private_home(Path(folder))):
-                ray.init(
-                    address="local",
-                    num_cpus=cpus,
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    include_dashboard=False,
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                    _node_ip_address="127.0.0.1",
-                    _temp_dir=folder,
-                )
+    """A Ray of our own for as long as the block, unless there is a cluster or the caller's own."""
+    if address := os.environ.get(CLUSTER):
+        with joined_ray(address):
+            yield
+        return
+    short = None if len(tempfile.gettempdir()) < _LONGEST_FOLDER else "/tmp"
+    with (
+        tempfile.TemporaryDirectory(prefix="r", dir=short, ignore_cleanup_errors=True) as folder,
+        _connected(
+            _QUIET | _LOOPBACK | _TOKEN,
+            node_variables(Path(folder)),
+            address="local",
+            num_cpus=cpus,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=folder,
+        ),
+    ):
         yield
 
 
-def _private_home(folder: Path) -> dict[str, str]:
-    """Without this file in its home, Ray asks cloud metadata addresses where it is running."""
-    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+@contextmanager
+def joined_ray(address: str) -> Iterator[None]:
+    """The user's cluster, of which this machine must be a node."""
+    on_loopback = address.startswith(("127.", "localhost:"))
+    with _connected(_QUIET | (_LOOPBACK if on_loopback else {}), {}, address=address):
+        yield
+
+
+def check_address(address: str) -> None:
+    """Ray itself would try for minutes."""
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdigit() and int(port) < 2**16) or "/" in host:
+        raise UserError(f"--ray {address}: give the head's HOST:PORT, on a node of the cluster.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
+        raise UserError(
+            f"--ray {address}: no cluster answers ({error.strerror or error})."
+        ) from None
+
+
+def node_variables(home: Path) -> dict[str, str]:
+    """For Ray's own processes on loopback, with `home` as their home folder.
+
+    Without that file there, Ray asks cloud metadata addresses where it is running.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     real = {"RLYARD_CACHE": str(cache_folder()), "PYTHONUSERBASE": site.getuserbase()}
-    return real | {"HOME": str(folder)}
+    return _QUIET | _LOOPBACK | real | {"HOME": str(home)}
+
+
+@contextmanager
+def _connected(
+    variables: dict[str, str], at_start: dict[str, str], **options: Any
+) -> Iterator[None]:
+    from unittest.mock import patch
+
+    with patch.dict(os.environ, variables):
+        import ray
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.enter_context(patch.dict(os.environ, variables))
+            if _LOOPBACK.keys() <= variables.keys():
+                # Ray read that variable at its first import, which may have been the caller's.
+                stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            stack.callback(ray.shutdown, wait_for_processes=True)
+            with patch.dict(os.environ, at_start):
+                ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+        yield

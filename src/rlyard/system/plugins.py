@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import re
 import sys
+import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +59,25 @@ def import_factory(reference: str) -> Callable[..., Any]:
     return factory
 
 
-def open_factory(reference: str) -> Any:
-    """What the factory gives. It looks for the module, so it serves in other processes too."""
+def portable_factory(reference: str) -> Callable[[], Any]:
+    """It holds the local code, so it works on a machine that has none of our files."""
+    source = local_source(reference)
+    if source is None:
+        return partial(_open_with, reference, {})
+    files = [*source.parent.glob("*.py"), *(source.rglob("*.py") if source.is_dir() else ())]
+    return partial(
+        _open_with, reference, {f.relative_to(source.parent): f.read_bytes() for f in files}
+    )
+
+
+def _open_with(reference: str, code: dict[Path, bytes]) -> Any:
+    if code and not local_source(reference) and reference.partition(":")[0] not in sys.modules:
+        folder = tempfile.TemporaryDirectory(prefix="rlyard-")
+        atexit.register(folder.cleanup)
+        for path, content in code.items():
+            (Path(folder.name) / path).parent.mkdir(parents=True, exist_ok=True)
+            (Path(folder.name) / path).write_bytes(content)
+        sys.path.append(folder.name)
     return import_factory(reference)()
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -40,6 +42,11 @@ class DistrictTask:
         return DistrictEnv(
             self.folder / split, self.rules, engine or self.engine, self.reward, copies
         )
+
+    def env_maker(self, split: str, copies: int = 1) -> Callable[[], DistrictEnv]:
+        """It holds the data, so it works on a machine that has none of our files."""
+        district = read_district(self.folder / split)
+        return partial(DistrictEnv, district, self.rules, self.engine, self.reward, copies)
 
     def make_training_env(self) -> DistrictEnv:
         return self.make_env("train")

@@ -1,0 +1,56 @@
+"""What a training stage needs of a machine, and sharing a machine's GPUs among such stages."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pynvml
+
+from rlyard.agents.marl.config import RLlibConfig
+from rlyard.pipeline.params import Params
+
+
+def is_training(stage: str) -> bool:
+    return stage.startswith(("train_", "best_response"))
+
+
+def rllib_config(params: Params, stage: str) -> RLlibConfig:
+    """The defaults, which ask for no other process, if the stage doesn't run RLlib."""
+    group, _, item = stage.partition("@")
+    configs = {"district": params.train_marl.district, **params.train_marl.own}
+    return (group == "train_marl" and configs.get(item.rpartition("-")[0])) or RLlibConfig()
+
+
+class GpuPool:
+    """Lends each caller the GPU that the fewest hold. It may be used from many threads."""
+
+    def __init__(self) -> None:
+        self._holders, self._lock = dict.fromkeys(_visible_gpus(), 0), threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._holders)
+
+    @contextmanager
+    def lend(self) -> Iterator[dict[str, str]]:
+        """Yields the environment variables that hide the others."""
+        with self._lock:
+            gpu = min(self._holders, key=self._holders.__getitem__)
+            self._holders[gpu] += 1
+        try:
+            yield {"CUDA_VISIBLE_DEVICES": gpu}
+        finally:
+            with self._lock:
+                self._holders[gpu] -= 1
+
+
+def _visible_gpus() -> list[str]:
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [gpu.strip() for gpu in chosen.split(",") if gpu.strip()]
+    try:
+        pynvml.nvmlInit()
+        return list(map(str, range(pynvml.nvmlDeviceGetCount())))
+    except pynvml.NVMLError:  # No driver.
+        return []
