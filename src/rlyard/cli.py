@@ -62,7 +62,7 @@ def run(
 ) -> None:
     """Run the stages that are out of date."""
     from rlyard.pipeline.launch import launch
-    from rlyard.pipeline.workspace import find_workspace
+    from rlyard.pipeline.workspace import exclusive, find_workspace
     from rlyard.system.local_ray import CLUSTER, check_address
 
     root = find_workspace()
@@ -83,7 +83,8 @@ def run(
     if register:
         from rlyard.pipeline.champions import register_best
 
-        print(*register_best(root), sep="\n")
+        with exclusive(root, wait=True):
+            print(*register_best(root), sep="\n")
 
 
 @app.command()

@@ -6,6 +6,7 @@ import shutil
 import psutil
 import pytest
 from commands import assert_all_ended, call, mlflow_runs, started, wait_until
+from ruamel.yaml import YAML
 
 from rlyard.pipeline.params_file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
@@ -30,6 +31,9 @@ def root(tmp_path, unbroken):
     root = shutil.copytree(unbroken, tmp_path / "study", symlinks=True)
     for made in ("models/district/dt", ".dvc/cache/runs"):
         shutil.rmtree(root / made)
+    lock = YAML().load(root / "dvc.lock")
+    del lock["stages"]["train_dt@district-0"]
+    YAML().dump(lock, root / "dvc.lock")
     return root
 
 
@@ -72,6 +76,16 @@ def test_a_disk_that_is_full_for_the_outputs_loses_no_training(root, unbroken, f
     assert "code 0" not in printed and "Traceback" not in printed
     assert "train_dt@district-0 failed" in printed
     assert "Going on from update 600." in call(root, "rlyard", "run", "train_dt")
+    assert_as_unbroken(root, unbroken)
+
+
+def test_dvc_s_own_files_cut_off_cost_no_training(unbroken, tmp_path):
+    root = shutil.copytree(unbroken, tmp_path / "study", symlinks=True)
+    (root / ".dvc/tmp/rwlock").write_text("")
+    text = (root / "dvc.lock").read_text()
+    (root / "dvc.lock").write_text(text[: text.rindex("path: ") + 2])
+    printed = call(root, "rlyard", "run", "train_dt")
+    assert "dvc.lock was damaged" in printed and "•" not in printed
     assert_as_unbroken(root, unbroken)
 
 

@@ -98,3 +98,15 @@ def test_training_stages_side_by_side_get_different_gpus(tmp_path, monkeypatch):
     with Runner(tmp_path, jobs=2, total=2) as runner, ThreadPoolExecutor(2) as pool:
         list(pool.map(runner.run, stages))
     assert {(tmp_path / name).read_text() for name in "ab"} == {"True 2", "True 5"}
+
+
+def test_a_lock_whose_process_id_another_program_has_is_dropped(tmp_path):
+    create_workspace(tmp_path)
+    (tmp_path / ".dvc/tmp").mkdir()
+    held = {"write": {"data/district/prepared": {"pid": 1, "cmd": "dvc repro"}}}
+    (tmp_path / ".dvc/tmp/rwlock").write_text(json.dumps(held))
+    assert stages_to_run(tmp_path, ["prepare"]) == {"prepare@district": []}
+    assert "dvc repro" not in "".join(f.read_text() for f in tmp_path.glob(".dvc/tmp/rwlock"))
+    (tmp_path / "dvc.lock").write_text("<<<<<<< HEAD\nschema: '2.0'\n=======\n")
+    with pytest.raises(UserError, match=r"dvc\.lock"):
+        stages_to_run(tmp_path)

@@ -144,7 +144,8 @@ def test_a_worker_runs_prefect_yaml_s_deployment_and_a_cancel_leaves_nothing(roo
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
         wait_until(lambda: ask(port, "work_pools/filter") is not None, process)
         ask(port, "work_pools/", name="rlyard-docker", type="docker")
-        call(root, "prefect", "work-pool", "create", "rlyard-process", "--type", "process")
+        make_pool = ["--pool", "rlyard-process", "--type", "process", "--run-once"]
+        call(root, "prefect", "worker", "start", *make_pool)
         call(root, "prefect", "--no-prompt", "deploy", "--all")
         found = {each["name"]: each for each in ask(port, "deployments/filter")}
         for name in ("nightly", "nightly-docker"):

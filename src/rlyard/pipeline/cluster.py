@@ -6,9 +6,10 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rlyard.pipeline.lineage import Lineage
-from rlyard.pipeline.needs import rllib_config
+from rlyard.pipeline.needs import has_own_processes, rllib_config
 from rlyard.pipeline.on_node import (
     ON_NODE,
     Job,
@@ -22,7 +23,7 @@ from rlyard.pipeline.params import Params
 from rlyard.pipeline.paths import LIBRARY
 from rlyard.system.cores import thread_limits
 from rlyard.system.errors import USER_ERROR_EXIT, UserError
-from rlyard.system.local_ray import CLUSTER, joined_ray
+from rlyard.system.local_ray import joined_ray
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import Output
 from rlyard.tracking.relay import PIPELINE_RUN
@@ -46,11 +47,12 @@ def run_on_cluster(
     inputs = [path for path in map(Path, lineage.hashes) if not path.is_relative_to(LIBRARY)]
     if params.gymnasium.environments or params.train_marl.own:
         inputs += [Path("inputs"), *root.glob("*.py")]
-    variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node", CLUSTER: address}
+    variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
     variables |= thread_limits(params.compute.threads)
     with joined_ray(address):
         import ray
 
+        task: Any = ray.remote(run_job)
         for tries in range(1, _TRIES + 1):
             needs = _needs(params, stage, ray.nodes())
             files = read_files(root, [*map(Path, _ALWAYS), *inputs, resume_folder])
@@ -59,7 +61,7 @@ def run_on_cluster(
                 sys.argv, variables, files, folders, resume_folder, lineage.outputs, library_hash()
             )
             try:
-                for each in ray.remote(max_retries=0, **needs)(run_job).remote(job):
+                for each in task.options(max_retries=0, **needs).remote(job):
                     _take_in(news := ray.get(each), journal, outputs)
                 break
             except (
@@ -81,8 +83,9 @@ def _needs(params: Params, stage: str, nodes: Sequence[Mapping]) -> dict[str, fl
     has_gpu = any(node.get("GPU") for node in alive)
     if compute.device == "cuda" and not has_gpu:
         raise UserError("compute.device is cuda, but the cluster has no GPU.")
-    # While RLlib's runners sample, the stage's own process waits.
-    cpus, gpus = 0 if rllib.env_runners else compute.threads, has_gpu and compute.device != "cpu"
+    # RLlib's processes ask for their own, and the stage's process waits while they work.
+    cpus = 0 if has_own_processes(rllib) else compute.threads
+    gpus = has_gpu and compute.device != "cpu" and not rllib.learners
     if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in alive):
         raise UserError(f"compute.threads is {cpus}, but no suitable node has so many CPUs.")
     if cpus + rllib.env_runners + rllib.learners > (there := sum(n.get("CPU", 0) for n in alive)):
@@ -96,7 +99,8 @@ def _take_in(news: News, journal: Journal, outputs: Sequence[Output]) -> None:
     for event in news.events:
         if event["kind"] == "metrics":
             is_telemetry = any(name.startswith("system/") for name in event["metrics"])
-            for output in [journal] if is_telemetry else [journal, *outputs]:
+            journal(event["step"], event["metrics"])
+            for output in () if is_telemetry else outputs:
                 output(event["step"], event["metrics"])
         elif event["kind"] == "artifact":
             with tempfile.TemporaryDirectory() as folder:

@@ -8,6 +8,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
+from rlyard.pipeline.mending import drop_dead_locks, set_damaged_lock_aside
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.privacy import turn_off_analytics
 
@@ -34,6 +35,8 @@ def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str
     (`train_dt@district-0`) or a group (`train_dt`); no target means every stage.
     """
     with open_repo(root) as repo:
+        drop_dead_locks(Path(repo.root_dir))
+        _check_lock_file(repo)
         graph = repo.index.graph
         needs = {
             stage.addressing: sorted(earlier.addressing for earlier in graph.successors(stage))
@@ -56,6 +59,17 @@ def check_targets(root: Path, targets: Sequence[str]) -> None:
     with open_repo(root) as repo:
         names = sorted(_groups(repo))
     _with_upstream({name: [] for name in names}, [each.partition("@")[0] for each in targets])
+
+
+def _check_lock_file(repo: Any) -> None:
+    from dvc.dvcfile import Lockfile
+    from dvc.exceptions import DvcException
+
+    try:
+        Lockfile(repo, "dvc.lock").load()
+    except DvcException:
+        if not set_damaged_lock_aside(Path(repo.root_dir)):
+            raise
 
 
 def _groups(repo: Any) -> set[str]:

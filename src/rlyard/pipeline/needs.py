@@ -24,6 +24,10 @@ def rllib_config(params: Params, stage: str) -> RLlibConfig:
     return (group == "train_marl" and configs.get(item.rpartition("-")[0])) or RLlibConfig()
 
 
+def has_own_processes(config: RLlibConfig) -> bool:
+    return bool(config.env_runners or config.learners)
+
+
 class GpuPool:
     """Lends each caller the GPU that the fewest hold. It may be used from many threads."""
 

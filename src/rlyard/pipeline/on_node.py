@@ -16,6 +16,7 @@ from typing import Any
 from rlyard.system.companions import tied_to_input
 from rlyard.system.errors import USER_ERROR_EXIT
 from rlyard.system.files import atomic_file, files_in, folder_hash
+from rlyard.system.local_ray import CLUSTER
 from rlyard.system.locations import PACKAGE
 from rlyard.tracking import journal
 
@@ -98,6 +99,8 @@ class _Watcher:
 
 
 def run_job(job: Job) -> Iterator[News]:
+    import ray
+
     if job.library != library_hash():
         message = b"error: A node of the cluster has another rlyard. Install the same on each.\n"
         yield News(printed=message, exit_code=USER_ERROR_EXIT)
@@ -114,7 +117,7 @@ def run_job(job: Job) -> Iterator[News]:
             subprocess.Popen(
                 tied_to_input([sys.executable, "-u", *job.arguments]),
                 cwd=root,
-                env=os.environ | job.variables,
+                env=os.environ | job.variables | {CLUSTER: ray.get_runtime_context().gcs_address},
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

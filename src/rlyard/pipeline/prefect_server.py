@@ -20,6 +20,7 @@ from rlyard.system.companions import companion, dismissal, quick_imports
 from rlyard.system.errors import UserError
 
 _START_SECONDS = 600
+_LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
 
 
 @contextmanager
@@ -76,6 +77,8 @@ def main(descriptor: int, full: bool = False) -> None:
     dismissed = dismissal()
     os.environ |= {
         "PREFECT_SERVER_UI_ENABLED": str(full).lower(),
+        # In memory, a crash would leave a deployment's one slot taken for good.
+        "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": _LEASES_ON_DISK,
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": os.environ["PREFECT_HOME"] + "/ui",

@@ -17,7 +17,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from rlyard.pipeline.needs import GpuPool, is_training, rllib_config
+from rlyard.pipeline.needs import GpuPool, has_own_processes, is_training, rllib_config
 from rlyard.pipeline.params_file import read_params
 from rlyard.pipeline.paths import LOGS
 from rlyard.pipeline.resuming import forget
@@ -54,6 +54,7 @@ class Runner:
         self._root, self._total, self._finished = root, total, 0
         self._slots, self._lock = threading.Semaphore(jobs), threading.Lock()
         self._remote_slots, self._gpus = threading.Semaphore(_ON_CLUSTER), GpuPool()
+        self._spreading_slot = threading.Semaphore()
         self._processes: set[subprocess.Popen[str]] = set()
         self.stopping = False
         self._speaker = ""
@@ -69,8 +70,7 @@ class Runner:
         )
 
     def run(self, stage: str) -> None:
-        on_cluster = CLUSTER in os.environ and is_training(stage)
-        with self._remote_slots if on_cluster else self._slots, contextlib.ExitStack() as stack:
+        with self._slots_for(stage), contextlib.ExitStack() as stack:
             variables = stack.enter_context(self._gpus.lend()) if self._gets_one_gpu(stage) else {}
             started, row = time.monotonic(), self._progress.add_task(stage)
             try:
@@ -83,6 +83,13 @@ class Runner:
             self._speaker = ""
             line = f"✓ {stage} ({outcome}) [{self._finished}/{self._total}]"
             self._console.print(line, style="green")
+
+    def _slots_for(self, stage: str) -> threading.Semaphore:
+        if CLUSTER not in os.environ or not is_training(stage):
+            return self._slots
+        # Two that each held some of the CPUs that they need would wait for each other.
+        spreads = has_own_processes(rllib_config(read_params(self._root), stage))
+        return self._spreading_slot if spreads else self._remote_slots
 
     def _gets_one_gpu(self, stage: str) -> bool:
         if len(self._gpus) < 2 or not is_training(stage):

@@ -34,12 +34,16 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
         os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")
         wait_for_server = stack.enter_context(prefect_server(root, port))
         flow, schedule = load_flow(root), _schedule(cron or NIGHTLY, every)
+        if "register" not in flow.parameters.properties:
+            raise UserError("flows/pipeline.py is too old for this. Copy it from a new workspace.")
         wait_for_server()
         import prefect
-        from prefect.client.schemas.objects import ConcurrencyLimitConfig
+        from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 
         # A run that is due while the last goes on is dropped: it would find nothing to do.
-        alone = ConcurrencyLimitConfig(limit=1, collision_strategy="CANCEL_NEW")
+        alone = ConcurrencyLimitConfig(
+            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+        )
         deployments = [
             flow.to_deployment("scheduled", schedule=schedule, concurrency_limit=alone),
             flow.to_deployment("on-demand"),

@@ -42,8 +42,10 @@ def _read(path: Path, prefix: str | None = "") -> tuple[dict[str, Tensor], dict[
             names = [] if prefix is None else file.keys()
             tensors = {name: file.get_tensor(name) for name in names if name.startswith(prefix)}
             return tensors, json.loads((file.metadata() or {}).get("notes", "{}"))
-    except (OSError, SafetensorError) as error:
+    except (FileNotFoundError, SafetensorError) as error:
         raise DamagedFileError(path, error) from None
+    except OSError as error:  # It may pass, so the file is not given up.
+        raise UserError(f"{path} can't be read ({error}).") from None
 
 
 def _fill(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:

@@ -56,6 +56,10 @@ def joined_ray(address: str) -> Iterator[None]:
     """The user's cluster, of which this machine must be a node."""
     on_loopback = address.startswith(("127.", "localhost:"))
     with _connected(_QUIET | (_LOOPBACK if on_loopback else {}), {}, address=address):
+        import ray
+
+        if on_loopback and not all(n["NodeManagerAddress"].startswith("127.") for n in ray.nodes()):
+            raise UserError(f"--ray {address}: give the address by which the nodes know the head.")
         yield
 
 

@@ -36,7 +36,7 @@ class PolicyModel(mlflow.pyfunc.PythonModel):
         if "n" in action:
             space = Discrete(**action)
         else:
-            space = Box(*(np.array(action[bound], np.float32) for bound in ("low", "high")))
+            space = Box(np.array(action["low"], np.float32), np.array(action["high"], np.float32))
         unknown = BuildingInfo("a new building", np.nan, np.nan, np.nan, np.nan)
         self._streams = streams
         self._policy.reset(

@@ -57,23 +57,21 @@ class Registry:
 
     def add(self, policy: Path, context: Context, tags: Mapping[str, str]) -> ModelVersion:
         client = self._client
+        # Ended at once: it has no journal, by which a kill could be noticed later.
         run = client.create_run(self._experiment, tags=dict(tags), run_name=self.name).info.run_id
-        status = "FAILED"
-        try:
-            with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # MLflow would like type hints that it can check.
-                write_json(task := Path(scratch, "task.json"), _describe(context))
-                mlflow.pyfunc.save_model(
-                    model := f"{scratch}/model",
-                    python_model=str(Path(__file__).with_name("policy_model.py")),
-                    artifacts={"policy": str(policy), "task": str(task)},
-                    pip_requirements=["mlflow"],  # No index has rlyard.
-                    signature=False,
-                )
-                client.log_artifacts(run, model, "model")
-            status = "FINISHED"
-        finally:
-            client.set_terminated(run, status)
+        client.set_terminated(run, "FAILED")
+        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # MLflow would like type hints that it can check.
+            write_json(task := Path(scratch, "task.json"), _describe(context))
+            mlflow.pyfunc.save_model(
+                model := f"{scratch}/model",
+                python_model=str(Path(__file__).with_name("policy_model.py")),
+                artifacts={"policy": str(policy), "task": str(task)},
+                pip_requirements=["mlflow"],  # No index has rlyard.
+                signature=False,
+            )
+            client.log_artifacts(run, model, "model")
+        client.set_terminated(run, "FINISHED")
         # By its run, and not by its path, so that it is found after the workspace has moved.
         return client.create_model_version(self.name, f"runs:/{run}/model", run, tags=dict(tags))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rlyard.agents.dreamer.config import BatchShape, ReplayConfig
-from rlyard.system.errors import DamagedFileError
+from rlyard.system.errors import DamagedFileError, UserError
 from rlyard.system.files import atomic_file, read_versioned, write_json
 
 FORMAT_VERSION = 1
@@ -60,8 +60,10 @@ class Replay:
         try:
             with np.load(self._path(number)) as arrays:
                 return dict(arrays)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        except (FileNotFoundError, ValueError, EOFError, zipfile.BadZipFile) as error:
             raise DamagedFileError(self._path(number), error) from None
+        except OSError as error:
+            raise UserError(f"{self._path(number)} can't be read ({error}).") from None
 
     def add(self, episode: Arrays) -> None:
         has_images = any(values.ndim > 2 for values in episode.values())

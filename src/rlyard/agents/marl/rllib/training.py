@@ -23,7 +23,7 @@ from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.system import checkpoints
 from rlyard.system.devices import choose_device, describe_device
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.local_ray import local_ray
+from rlyard.system.local_ray import CLUSTER, local_ray
 from rlyard.tasks.district.adapters import DistrictParallelEnv
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.team import DistrictTeam
@@ -73,7 +73,9 @@ def train(
         progress.restore(checkpoints.load_notes(file), file)
         checkpoints.load_checkpoint(file, best.module, {})
         logger.warning("Going on from iteration %d.", progress.iterations)
-    where = describe_device(torch.device("cuda" if gpus else "cpu"))
+    where = f"{config.learners} learners with {gpus:g} GPUs each"
+    if not config.learners:
+        where = describe_device(torch.device("cuda" if gpus else "cpu"))
     logger.warning("RLlib is training on %s.", where)
     started = time.perf_counter() - progress.seconds
     with _without_notices(), local_ray(cpus=config.env_runners + config.learners):
@@ -119,12 +121,19 @@ def _check(roles: list[Role], config: RLlibConfig) -> None:
 def _gpus(config: RLlibConfig, device: str) -> float:
     """For each learner. Ray would wait for ever for a GPU that isn't there."""
     there, learners = torch.cuda.device_count(), max(config.learners, 1)
-    on_cuda, each = choose_device(device).type == "cuda", config.gpus_per_learner
-    if each is None:
+    if config.learners and CLUSTER in os.environ:
+        with local_ray():
+            import ray
+
+            there = int(ray.cluster_resources().get("GPU", 0))
+        on_cuda = device != "cpu" and there > 0
+    else:
+        on_cuda = choose_device(device).type == "cuda"
+    if (each := config.gpus_per_learner) is None:
         each = int(on_cuda and (there >= learners or device == "cuda"))
     if each * learners > there:
         raise UserError(
-            f"The learners need more GPUs than the {there} that torch finds. "
+            f"The learners need more GPUs than the {there} that there are. "
             "Lower learners or gpus_per_learner."
         )
     if each and not on_cuda:
