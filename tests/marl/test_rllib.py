@@ -175,7 +175,7 @@ def test_training_tries_no_address_but_loopback_and_leaves_the_home_alone(tmp_pa
         "from rlyard.agents.marl.rllib.training import RLlibConfig, train\n"
         "train(Crew, RLlibConfig(iterations=1, env_runners=1, learners=2))"
     )
-    traced = "ip link set lo up && strace -f -e trace=connect,sendto -o trace python run.py"
+    traced = "ip link set lo up && strace -f --seccomp-bpf -e connect,sendto -o trace python run.py"
     variables = f"HOME={tmp_path / 'home'}", f"PYTHONPATH={TESTS}"
     call(tmp_path, "env", *variables, "unshare", "--net", "sh", "-c", traced)
     assert addresses_in(tmp_path / "trace") <= LOOPBACK

@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from rlyard.pipeline.lineage import Lineage
 from rlyard.pipeline.needs import has_own_processes, rllib_config
@@ -52,7 +51,7 @@ def run_on_cluster(
     with joined_ray(address):
         import ray
 
-        task: Any = ray.remote(run_job)
+        task = ray.remote(run_job)
         for tries in range(1, _TRIES + 1):
             needs = _needs(params, stage, ray.nodes())
             files = read_files(root, [*map(Path, _ALWAYS), *inputs, resume_folder])

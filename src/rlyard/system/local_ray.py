@@ -24,11 +24,17 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run` it would upload the working folder.
 }
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # On Linux too, it keeps Ray on 127.0.0.1.
+# torch.distributed would listen on the machine's own address, and ask DNS for loopback's name.
+_TORCH_ON_LOOPBACK = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "RES_OPTIONS": "attempts:0",
+}
 _TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}  # Ray reads it once.
 
 
 @contextmanager
-def local_ray(cpus: int = 1) -> Iterator[None]:
+def local_ray(cpus: int = 1, torch_group: bool = False) -> Iterator[None]:
     """A Ray of our own for as long as the block, unless there is a cluster or the caller's own."""
     if address := os.environ.get(CLUSTER):
         with joined_ray(address):
@@ -39,7 +45,7 @@ def local_ray(cpus: int = 1) -> Iterator[None]:
         tempfile.TemporaryDirectory(prefix="r", dir=short, ignore_cleanup_errors=True) as folder,
         _connected(
             _QUIET | _LOOPBACK | _TOKEN,
-            node_variables(Path(folder)),
+            node_variables(Path(folder)) | (_TORCH_ON_LOOPBACK if torch_group else {}),
             address="local",
             num_cpus=cpus,
             object_store_memory=_OBJECT_STORE_BYTES,

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import mlflow
 import numpy as np
 from gymnasium.spaces import Box, Discrete
+from mlflow.models import set_model
+from mlflow.pyfunc.model import PythonModel
 
 import rlyard
 from rlyard.system.errors import UserError
@@ -18,7 +19,7 @@ from rlyard.tasks.interface import BuildingInfo, Context
 FORMAT_VERSION = 1
 
 
-class PolicyModel(mlflow.pyfunc.PythonModel):
+class PolicyModel(PythonModel):
     """`predict` takes a row of observations for each stream, and gives each its action.
 
     It may also take a dict of `observations`, the last `rewards`, and `reset` for a new episode.
@@ -65,4 +66,4 @@ class PolicyModel(mlflow.pyfunc.PythonModel):
         return np.asarray(self._policy.act(observations, rewards))
 
 
-mlflow.models.set_model(PolicyModel())
+set_model(PolicyModel())

@@ -79,7 +79,7 @@ class Registry:
         """Calls `use` on a copy of the policy's own folder. No stored code is run."""
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(
-                self._client.download_artifacts(version.run_id, "model/artifacts", scratch)
+                self._client.download_artifacts(str(version.run_id), "model/artifacts", scratch)
             )
             return use(next(folder.glob("*/config.json")).parent)
 

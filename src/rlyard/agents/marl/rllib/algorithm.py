@@ -37,9 +37,6 @@ class TeamPPO(PPO):
     """Set `progress`, and then call `train` for each iteration. `latest` has its metrics."""
 
     progress: Progress
-    config: Any  # RLlib marks these three as optional, but its setup always fills them.
-    learner_group: Any
-    env_runner_group: Any
 
     def _setup_logdir(self) -> None:
         """Nothing is logged there, and RLlib would make a folder in the user's home."""

@@ -23,9 +23,6 @@ STATE, MASK = "critic_state", "action_mask"
 class RoleModule(TorchRLModule, ValueFunctionAPI):
     """RLlib's learner gets features and standardised values. The last three methods sample."""
 
-    model_config: dict[str, Any]
-    action_dist_cls: Any
-
     def setup(self) -> None:
         role, config, state_size = (self.model_config[k] for k in ("role", "config", "state_size"))
         self.actor, self.critic = Actor(role, config), perceptron(state_size, 1, config, 0.01)

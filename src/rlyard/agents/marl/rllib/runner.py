@@ -17,8 +17,6 @@ from rlyard.tasks.teams import Team
 
 
 class TeamRunner(EnvRunner):
-    config: Any
-
     def __init__(self, config: Any, **options: Any) -> None:
         super().__init__(config=config, **options)
         self.module = self.config.rl_module_spec.build()

@@ -78,7 +78,8 @@ def train(
         where = describe_device(torch.device("cuda" if gpus else "cpu"))
     logger.warning("RLlib is training on %s.", where)
     started = time.perf_counter() - progress.seconds
-    with _without_notices(), local_ray(cpus=config.env_runners + config.learners):
+    cpus = config.env_runners + config.learners
+    with _without_notices(), local_ray(cpus, torch_group=config.learners > 0):
         from rlyard.agents.marl.rllib.algorithm import build
 
         ppo = build(partial(make_team, make_env, config), roles, config, seed, gpus)
