@@ -106,10 +106,7 @@ def test_the_2021_set_s_unlike_buildings_train_on_the_real_citylearn(ray):
     assert {len(role.action_names) for role in policy.roles} == {2, 3}
     with DistrictEnv(district, engine="citylearn") as env:
         actions = play(env, policy).actions
-        for b, building in enumerate(env.context.buildings):
-            used = np.compress(actions[:, b].any(axis=0), env.context.action_names)
-            # In January a cooling tank's bounds are zero.
-            assert set(used) == set(building.action_names) - {"cooling_storage"}
+        assert actions.any(axis=0).tolist() == (env.engine.action_high > 0).tolist()
 
 
 def test_a_new_building_gets_the_mean_of_the_independent_learners(schema, tmp_path):
