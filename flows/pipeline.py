@@ -35,7 +35,7 @@ def run_stage(stage: str, runner: Runner) -> None:
 # A task that waits for others holds a thread, so threads are plenty; the runner limits the work.
 @flow(name="rlyard", task_runner=ThreadPoolTaskRunner(max_workers=256))
 def pipeline(
-    stages: list[str] | None = None, jobs: int | None = None, register: bool = True
+    stages: list[str] | None = None, jobs: int | None = None, champions: bool = True
 ) -> None:
     """Bring `stages`, or all, up to date. It waits for any other run in the workspace."""
     root = find_workspace()
@@ -45,7 +45,7 @@ def pipeline(
         if (not stages or "report" in stages) and (root / LEADERBOARD).exists():
             rows = [{key: row[key] for key in COLUMNS} for row in read_json(root / LEADERBOARD)]
             create_table_artifact(rows, key="leaderboard")
-            if register:
+            if champions:
                 from rlyard.pipeline.champions import register_best
 
                 for line in register_best(root):

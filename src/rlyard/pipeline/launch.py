@@ -82,9 +82,11 @@ def _run_flow(flow: Any, targets: list[str], jobs: int | None) -> list[StageFail
     from prefect.logging.handlers import APILogWorker
 
     try:
-        # An older workspace's flow has no `register`. The command does that itself, when asked.
+        # An older workspace's flow has no `champions`. The command registers them, when asked.
         flow(
-            targets, jobs, **{"register": False} if "register" in flow.parameters.properties else {}
+            targets,
+            jobs,
+            **{"champions": False} if "champions" in flow.parameters.properties else {},
         )
     except ExceptionGroup as group:
         failures = [error for error in group.exceptions if isinstance(error, StageFailed)]

@@ -34,7 +34,7 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
         os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")
         wait_for_server = stack.enter_context(prefect_server(root, port))
         flow, schedule = load_flow(root), _schedule(cron or NIGHTLY, every)
-        if "register" not in flow.parameters.properties:
+        if "champions" not in flow.parameters.properties:
             raise UserError("flows/pipeline.py is too old for this. Copy it from a new workspace.")
         wait_for_server()
         import prefect
