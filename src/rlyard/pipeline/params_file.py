@@ -92,7 +92,7 @@ def missing_blocks(root: Path) -> dict[str, Any]:
     return {
         key: copy.deepcopy(value)
         for stage, values in _SWITCHED_OFF.items()
-        if isinstance(document, dict) and (root / "stages" / f"{stage}.py").exists()
+        if (root / "stages" / f"{stage}.py").exists()
         for key, value in values.items()
         if not _holds(document, key.removesuffix(".enabled"))
     }
