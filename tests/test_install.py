@@ -1,10 +1,11 @@
 """The package as a user installs it, from its wheel."""
 
+import os
 import shutil
 from pathlib import Path
 
 import pytest
-from commands import call
+from commands import LOOPBACK, addresses_in, call
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -28,3 +29,34 @@ def test_a_workspace_runs_on_the_wheel_and_notices_a_change_to_it(tmp_path, vers
     model.write_text(source.replace("nn.ReLU()", "nn.GELU()"))
     printed = call(tmp_path / "study", "rlyard", "run", **own)
     assert "✓ train_dt@district-0" in printed and "[3/3]" in printed
+
+
+@pytest.mark.system
+@pytest.mark.skipif(not shutil.which("strace") or os.geteuid(), reason="needs strace, and root")
+def test_plain_pip_s_install_runs_smoke_on_loopback_alone(tmp_path):
+    call(CHECKOUT, "uv", "build", "--wheel", "--out-dir", tmp_path / "dist")
+    call(tmp_path, "python", "-m", "venv", "venv")
+    own, root = {"bin_folder": tmp_path / "venv/bin"}, tmp_path / "study"
+    call(tmp_path, "pip", "install", *tmp_path.glob("dist/*.whl"), **own)
+    call(tmp_path, "rlyard", "init", "study", "--preset", "smoke", **own)
+    call(root, "rlyard", "run", "prepare", **own)
+    for name in ("citylearn-2022", "tf-agents"):
+        call(root, "rlyard", "python", name, "-V", **own)
+    trace = "strace -f --seccomp-bpf -e trace=connect,sendto,sendmsg,sendmmsg -o ../trace"
+    offline = ["unshare", "--net", "sh", "-c", f"ip link set lo up && {trace} rlyard run"]
+    assert "✓ report" in call(root, *offline, **own)
+    assert addresses_in(tmp_path / "trace") <= LOOPBACK
+
+    # The last commit, which must be the same code for nothing to be stale.
+    call(
+        tmp_path,
+        "pip",
+        "install",
+        "--force-reinstall",
+        "--no-deps",
+        f"git+file://{CHECKOUT}",
+        **own,
+    )
+    call(tmp_path, "rlyard", "init", "again", "--preset", "smoke", **own)
+    trees = [call(each, "git", "rev-parse", "HEAD^{tree}") for each in (root, tmp_path / "again")]
+    assert trees[0] == trees[1] and "up to date" in call(root, "rlyard", "run", **own)
