@@ -9,9 +9,11 @@ stages:
       params:
         - district
         - gymnasium
+        - logs
       deps:
         - stages/prepare.py
         - inputs
+        - src/rlyard/data
         - envs/citylearn
         - envs/citylearn-2022
         - envs/core
@@ -21,6 +23,7 @@ stages:
         - src/rlyard/tracking
       outs:
         - data/${item}/prepared
+        - data/${item}/logs
 
   prepare_marl:
     foreach: ${train_marl.tasks}
@@ -96,6 +99,7 @@ stages:
       deps:
         - stages/collect.py
         - data/${item}/prepared
+        - data/${item}/logs
         - models/${item}/hourly_rule
         - controllers
         - src/rlyard/data
@@ -203,6 +207,34 @@ stages:
       - models/${item.task}/mbmpo/seed-${item.seed}
       - results/${item.task}/mbmpo/seed-${item.seed}
 
+  train_own:
+    matrix:
+      learner: ${train_own.learners}
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train_own.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
+    params:
+      - train_own.${item.learner}
+      - compute
+    deps:
+      - stages/train_own.py
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - controllers
+      - src/rlyard/data
+      - src/rlyard/agents/own.py
+      - src/rlyard/agents/folders.py
+      - envs/citylearn
+      - envs/citylearn-2022
+      - envs/core
+      - src/rlyard/pipeline
+      - src/rlyard/system
+      - src/rlyard/tasks
+      - src/rlyard/tracking
+    outs:
+      - models/${item.task}/${item.learner}/seed-${item.seed}
+      - results/${item.task}/${item.learner}/seed-${item.seed}
+
   train_marl:
     matrix:
       task: ${train_marl.tasks}
@@ -294,6 +326,7 @@ stages:
         - evaluate
         - seeds
         - train_marl.tasks
+        - train_own.learners
       deps:
         - stages/evaluate.py
         - data/${item}/prepared
@@ -301,6 +334,7 @@ stages:
         - controllers
         - src/rlyard/agents
         - src/rlyard/data
+        - src/rlyard/evaluation/amounts.py
         - src/rlyard/evaluation/referee.py
         - src/rlyard/evaluation/scoring.py
         - envs/citylearn
@@ -312,6 +346,7 @@ stages:
         - src/rlyard/tracking
       outs:
         - results/${item}/evaluation.json
+        - results/${item}/amounts.json
 
   report:
     cmd: python stages/report.py
@@ -319,11 +354,13 @@ stages:
       - tasks
       - train_marl.tasks
       - evaluate
+      - district
     deps:
       - stages/report.py
       - results
       - src/rlyard/evaluation/leaderboard.py
       - src/rlyard/evaluation/plots.py
+      - src/rlyard/evaluation/report
       - envs/core
       - src/rlyard/pipeline
       - src/rlyard/system
@@ -331,6 +368,7 @@ stages:
       - src/rlyard/tracking
     outs:
       - reports/leaderboard.json
+      - reports/report.html
     metrics:
       - reports/metrics.json
     plots:

@@ -2,7 +2,7 @@
 # Edit it here, or with `rlyard run -S key=value` and `rlyard run --preset NAME`.
 format_version: 1
 
-# A task is district, a Gymnasium id, or a name from gymnasium.environments.
+# A task is district, a Gymnasium id, or a name from gymnasium.environments or from logs.
 tasks: [district]
 seeds: [0]                      # Each learner is trained once with each.
 
@@ -11,10 +11,16 @@ compute:
   threads: 1                    # For each training stage. Weights repeat only at the same count.
 
 district:
-  # Each split is one of CityLearn's data sets, or the path of a schema (keep it in inputs/).
+  # Each split is one of CityLearn's data sets, or the path of a schema.
   train: citylearn_challenge_2022_phase_1
   validation: citylearn_challenge_2022_phase_2
   test: citylearn_challenge_2022_phase_3
+  # Your own buildings, in place of those three: meter exports (CSV or xlsx files, a folder or a
+  # glob) or one schema. docs/own-buildings.md has more keys.
+  data: null
+  split: {by: time, shares: [0.6, 0.2, 0.2]} # Into train, validation and test, by time or building.
+  meters: {}                    # Such as {battery: {capacity: 10, power: 5}, tariff: 0.3}.
+  currency: null                # The report's sign for the tariff's money.
   days: null                    # Use only the first days. null: all of them.
   rules: challenge-2022         # challenge-2022 (CityLearn 1.3.6) or citylearn-3 (3.0.2).
   engine: fast                  # fast (ours) or citylearn (the real one).
@@ -24,6 +30,9 @@ gymnasium:                      # For every task other than district.
   environments: {}              # Your own, such as {maze: "my_module:make"} (keep it in inputs/).
   episodes: {train: 20, validation: 30, test: 100} # A split's score is the mean return of these.
   time_limit: 10000             # Steps, for an environment that has no limit of its own.
+
+# Your own recorded steps, by task, such as {district: inputs/log.pkl}. See docs/own-logs.md.
+logs: {}
 
 tune_rules:                     # The cross-entropy search for hourly_rule's 24 actions.
   generations: 60
@@ -43,7 +52,7 @@ collect:
     greedy: {policy: greedy_rule, weight: 1}
     greedy_scaled: {policy: greedy_rule, weight: 3, noise: 0.03, scale: [0.0, 1.1]}
     random: {policy: random, weight: 0}
-  episodes: 15                  # One is the whole training district over its whole period.
+  episodes: 15                  # One is the whole training district over its whole period. 0: only logs.
   sequence_length: 720          # Each building's stream is cut into sequences this long.
   seed: 0
 
@@ -110,6 +119,9 @@ train_mbmpo:                    # MB-MPO. docs/mbmpo.md has more keys.
   initial_deviation: 0.06       # Of the actions. A battery's useful ones are small.
   inner_learning_rate: 0.001    # The size of the step that adapts the policy to a member.
   first_order: false            # true leaves the second-order term out of the meta-gradient.
+
+train_own:                      # Your own algorithms. See docs/own-algorithm.md.
+  learners: []                  # Each has a block here, such as cem: {algorithm: "my_module:Class"}.
 
 train_marl:                     # docs/multi-agent.md has more keys, and your own ParallelEnv.
   tasks: [district, netdefence] # Each has a block here. The district must be in the top `tasks` too.

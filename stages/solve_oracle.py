@@ -7,6 +7,7 @@ import numpy as np
 from rlyard.agents.rules.simple import battery_mask
 from rlyard.evaluation.oracle import plan
 from rlyard.pipeline.stage import Stage, run_stage
+from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.system.files import atomic_folder
 from rlyard.tasks.district.config import SPLITS
 from rlyard.tasks.district.plant import Plant
@@ -26,8 +27,11 @@ def solve(stage: Stage) -> None:
 
 
 with run_stage() as stage:
-    if stage.paths.task == "district":
-        solve(stage)
+    outputs = stage.paths.policy("oracle"), stage.paths.training("oracle").parent
+    if stage.paths.task != "district":
+        stage.skip("only the district has an oracle", *outputs)
     else:
-        results = stage.paths.training("oracle").parent
-        stage.skip("only the district has an oracle", stage.paths.policy("oracle"), results)
+        try:
+            solve(stage)
+        except UnsupportedSpaceError as error:
+            stage.skip(str(error).rstrip("."), *outputs)

@@ -2,26 +2,30 @@
 
 from functools import partial
 
-from rlyard.agents.dt.training import Validation, train
+from rlyard.agents.dt.training import Validation, highest_target, train
 from rlyard.data.storage import load_dataset
 from rlyard.pipeline.stage import run_stage
 from rlyard.system.devices import choose_device, describe_device
 from rlyard.system.tables import write_table
 from rlyard.tasks.loading import load_task
+from rlyard.tasks.log_task import has_simulator
 
 with run_stage(trains=True) as stage:
-    task, device = load_task(stage.paths.prepared), stage.params.compute.device
-    data = load_dataset(stage.paths.offline)
+    config, device = stage.params.train_dt, stage.params.compute.device
+    data, validation = load_dataset(stage.paths.offline), None
     print(f"Training on {data.steps:,} steps ({describe_device(choose_device(device))})")
-    validation = Validation(
-        partial(task.make_env, "validation"),
-        lower_is_better=task.lower_is_better,
-        make_preview_env=task.make_preview_env,
-    )
+    if has_simulator(stage.paths.prepared):
+        task = load_task(stage.paths.prepared)
+        validation = Validation(
+            partial(task.make_env, "validation"),
+            lower_is_better=task.lower_is_better,
+            make_preview_env=task.make_preview_env,
+        )
+    elif config.target_return is None:
+        config = config.model_copy(update={"target_return": highest_target(data, config)})
+        print(f"With no simulator to choose on, the target return is {config.target_return:.4g}.")
     checkpoint = stage.resume_folder / "checkpoint.safetensors"
-    trained = train(
-        data, stage.params.train_dt, validation, stage.seed, device, stage.log, checkpoint
-    )
+    trained = train(data, config, validation, stage.seed, device, stage.log, checkpoint)
 
     folder = stage.paths.policy("dt", stage.seed)
     trained.policy.save(folder)

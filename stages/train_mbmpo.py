@@ -4,6 +4,7 @@ from functools import partial
 
 from rlyard.pipeline.stage import Stage, run_stage
 from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.tasks.log_task import REASON, has_simulator
 
 HEADLINES = ("validation/score", "real/return", "model/disagreement")  # For the terminal.
 
@@ -44,6 +45,8 @@ with run_stage(trains=True) as stage:
     outputs = stage.paths.policy("mbmpo", stage.seed), results
     if not stage.params.train_mbmpo.enabled:
         stage.skip("enabled is false", *outputs)
+    elif not has_simulator(stage.paths.prepared):
+        stage.skip(REASON, *outputs)
     else:
         try:
             train(stage)  # Its imports are inside, so that skipping it costs nothing.

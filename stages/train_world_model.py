@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from rlyard.pipeline.stage import Stage, run_stage
+from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.tasks.log_task import REASON, has_simulator
 
 HEADLINES = ("validation/score", "return", "model_loss", "critic_loss", "fps")  # For the terminal.
 
@@ -21,8 +23,9 @@ def train_and_inspect(stage: Stage) -> None:
     from rlyard.tasks.loading import load_task
     from rlyard.tasks.rollout import mean_score
 
-    config, device = stage.params.train_world_model, stage.params.compute.device
     task, data = load_task(stage.paths.prepared), load_dataset(stage.paths.offline)
+    config = stage.params.train_world_model.on(data.observation_names)
+    device = stage.params.compute.device
     where = describe_device(choose_device(device))
     print(f"Training on {data.steps:,} recorded steps and {config.steps:,} new ones ({where})")
 
@@ -65,8 +68,14 @@ def train_and_inspect(stage: Stage) -> None:
 
 
 with run_stage(trains=True) as stage:
-    if stage.params.train_world_model.enabled:
-        train_and_inspect(stage)  # Its imports are inside, so that skipping it costs nothing.
+    results = stage.paths.training("dreamer", stage.seed).parent
+    outputs = stage.paths.policy("dreamer", stage.seed), results
+    if not stage.params.train_world_model.enabled:
+        stage.skip("enabled is false", *outputs)
+    elif not has_simulator(stage.paths.prepared):
+        stage.skip(REASON, *outputs)
     else:
-        results = stage.paths.training("dreamer", stage.seed).parent
-        stage.skip("enabled is false", stage.paths.policy("dreamer", stage.seed), results)
+        try:
+            train_and_inspect(stage)  # Its imports are inside, so that skipping it costs nothing.
+        except UnsupportedSpaceError as error:  # The other learners may suit the task.
+            stage.skip(str(error).rstrip("."), *outputs)

@@ -4,6 +4,7 @@ import time
 
 from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
 from rlyard.pipeline.stage import Stage, run_stage
+from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.task import DistrictTask
 
@@ -23,10 +24,11 @@ def tune(stage: Stage) -> None:
 
 
 with run_stage() as stage:
-    if stage.paths.task == "district":
-        tune(stage)
+    outputs = stage.paths.policy("hourly_rule"), stage.paths.training("hourly_rule").parent
+    if stage.paths.task != "district":
+        stage.skip("only the district has an hourly_rule", *outputs)
     else:
-        results = stage.paths.training("hourly_rule").parent
-        stage.skip(
-            "only the district has an hourly_rule", stage.paths.policy("hourly_rule"), results
-        )
+        try:
+            tune(stage)
+        except UnsupportedSpaceError as error:
+            stage.skip(str(error).rstrip("."), *outputs)

@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from rlyard import data_commands
 from rlyard.system.errors import USER_ERROR_EXIT, UserError, exit_on_user_error
 from rlyard.system.privacy import turn_off_analytics
 
@@ -22,6 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(data_commands.app, name="data")
 Preset = Annotated[str | None, Option(help="Write presets/NAME.yaml into params.yaml first.")]
 
 
@@ -117,11 +119,13 @@ def doctor() -> None:
 
 def _print_leaderboard(root: Path) -> None:
     from rlyard.evaluation.leaderboard import print_tables
-    from rlyard.pipeline.paths import LEADERBOARD
+    from rlyard.pipeline.paths import LEADERBOARD, PAGE
     from rlyard.system.files import read_json
 
     if (root / LEADERBOARD).exists():
         print_tables(read_json(root / LEADERBOARD))
+    if (root / PAGE).exists():
+        print(f"The report is in {PAGE}")
 
 
 @app.command()
@@ -178,6 +182,32 @@ def simulate(
     print(f"{size}, {rules} rules, {env.engine.name} engine. Idle batteries score 1.")
     for term, value in result.items():
         print(f"{term:<9}", "no data, so left out" if value is None else f"{value:.4f}")
+
+
+@app.command()
+def export(
+    policy: Annotated[
+        str, Argument(metavar="NAME_OR_DIR", help="A learner's name, or a policy's folder.")
+    ],
+    to: Annotated[
+        Path | None, Option(metavar="FILE", help="The .onnx to write. By default, by its name.")
+    ] = None,
+    task: Annotated[str | None, Option(help="For a name, if the workspace has several.")] = None,
+) -> None:
+    """Write a torch policy as ONNX. Of a learner's seeds, it takes the best on validation."""
+    from rlyard.pipeline.paths import best_policy
+    from rlyard.system.locations import enclosing_workspace
+
+    folder = (
+        Path(policy) if Path(policy).is_dir() else best_policy(enclosing_workspace(), policy, task)
+    )
+    to = to or Path(f"{Path(policy).resolve().name}.onnx")
+    if to.suffix != ".onnx" or to.is_dir():
+        raise UserError(f"--to {to}: give a file whose name ends in .onnx.")
+    from rlyard.agents.exporting import export_policy
+
+    lines = export_policy(folder, to)
+    print(f"Wrote {to} from {os.path.relpath(folder)}", *lines, sep="\n")
 
 
 @app.command()

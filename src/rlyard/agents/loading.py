@@ -29,6 +29,7 @@ _LOADERS = {
     "ippo": "rlyard.agents.marl.rllib.policy:load",
     "mappo": "rlyard.agents.marl.rllib.policy:load",
     "mbmpo": "rlyard.agents.mbmpo.policy:load",
+    "own": "rlyard.agents.own:load",
 }
 _SAVED_MODELS = ("netdefence_ppo", "tf_agents_ppo")
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,11 +36,13 @@ def collect(
     seed: int = 0,
     conditions: dict[str, Any] | None = None,
     on_episode: Callable[[str, dict[str, Any]], None] | None = None,
+    logged: Sequence[Episode] = (),
 ) -> dict[str, dict[str, Any]]:
     """Record each behaviour, and store its sequences as the Minari data set `path`.
 
     A sequence goes into the folder `progress` as soon as it is finished, and a later call with
-    the same arguments goes on from there. Returns a summary of each behaviour.
+    the same arguments goes on from there. `logged` episodes are stored after them. Returns a
+    summary of each behaviour.
     """
     if kept := len(list(progress.glob("*/block-*.npz"))):
         log.warning("Going on from %d sequences.", kept * env.context.batch_size)
@@ -69,7 +72,8 @@ def collect(
         conditions or {},
     )
     blocks = ((name, block) for name, folder in folders for block in _blocks(folder))
-    save_dataset(header, path, (e for name, block in blocks for e in _episodes_of(name, block)))
+    recorded = (episode for name, block in blocks for episode in _episodes_of(name, block))
+    save_dataset(header, path, itertools.chain(recorded, logged))
     return summaries
 
 
@@ -84,7 +88,9 @@ def describe(summaries: Mapping[str, Mapping[str, Any]], size: Mapping[str, int]
     def cell(value: float | None) -> str:
         return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
-    columns = [key for key in next(iter(summaries.values())) if key not in ("sequences", "steps")]
+    columns = [
+        key for key in next(iter(summaries.values()), ()) if key not in ("sequences", "steps")
+    ]
     width = max(map(len, ["policy", *summaries]))
     rows = [("policy", columns)]
     rows += [(name, [cell(own[key]) for key in columns]) for name, own in summaries.items()]
@@ -98,7 +104,7 @@ def describe(summaries: Mapping[str, Mapping[str, Any]], size: Mapping[str, int]
     total = (
         f"{size['sequences']:,} sequences, {size['steps']:,} steps, {size['bytes'] / 1e6:.1f} MB"
     )
-    return "\n".join([*lines, total])
+    return "\n".join([*(lines if summaries else ()), total])
 
 
 def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import base64
-import glob
 import io
 import json
-import os
 import pickle
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,11 +19,12 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
 
 from rlyard.data.episodes import Dataset, Episode
+from rlyard.data.remote import PathLike, fetched
 from rlyard.data.safe_pickle import load_arrays
 from rlyard.system.errors import UserError
+from rlyard.system.limits import MAX_LINE_BYTES, MAX_LOG_BYTES, check_archive, check_size
 
 MAX_COLUMN_BYTES = 1 << 30  # Of one column in one line, decompressed. RLlib's files are 64 MB.
-PathLike = str | os.PathLike[str]
 Columns = dict[str, np.ndarray]
 
 
@@ -34,15 +34,39 @@ def read_rllib_json(
     action_space: Space,
     actions_normalized: bool = False,
 ) -> Dataset:
-    """Read files, folders or globs. Episodes may be interleaved, or span lines and files.
+    """Read files, folders, globs or URLs. Episodes may be interleaved, or span lines and files.
 
     `actions_normalized` says that the files hold actions in [-1, 1] rather than in the space's
     own scale. Either way they come back in the space's scale, clipped as an environment clips.
     """
+    with fetched(paths) as found:
+        return _read(_files_in(found), observation_space, action_space, actions_normalized)
+
+
+def read_as_found(files: list[Path]) -> Dataset:
+    """With no environment. The spaces give only the first batch's shapes."""
+    for where, batch in _batches(files):
+        shapes = [
+            _array(batch.get(name, []), f"{where}: {name}", np.float32).shape[1:]
+            for name in ("obs", "actions")
+        ]
+        if 0 in (*shapes[0], *shapes[1]):
+            raise UserError(f"{where}: a step has no observation or no action.")
+        return _read(files, Box(-np.inf, np.inf, shapes[0]), Box(-np.inf, np.inf, shapes[1]), False)
+    raise UserError(f"{files[0]}: the files hold no steps.")
+
+
+def _read(
+    files: list[Path], observation_space: Space, action_space: Space, actions_normalized: bool
+) -> Dataset:
     episodes: list[Episode] = []
     unfinished: dict[tuple[Any, ...], list[Columns]] = defaultdict(list)
-    for where, batch in _batches(_find_files(paths)):
+    sizes: dict[str, int] = defaultdict(int)
+    for where, batch in _batches(files):
         columns = _columns(batch, where, observation_space, action_space)
+        file = where.rpartition(", line ")[0].partition(".zip/")[0]
+        sizes[file] += sum(values.nbytes for values in columns.values())
+        check_size(sizes[file], MAX_LOG_BYTES, f"{file}, unpacked,")
         for key, part in _parts(columns):
             earlier = unfinished[key]
             # Ids repeat between recordings, so only matching observations join two parts.
@@ -53,23 +77,18 @@ def read_rllib_json(
                 episodes.append(_episode(unfinished.pop(key), action_space, actions_normalized))
     episodes += [_episode(parts, action_space, actions_normalized) for parts in unfinished.values()]
     if not episodes:
-        raise UserError(f"{paths}: the files hold no steps.")
+        raise UserError(f"{files[0]}: the files hold no steps.")
     return Dataset(episodes, observation_space, action_space)
 
 
-def _find_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
+def _files_in(paths: list[Path]) -> list[Path]:
     files = []
-    for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        if "://" in str(given):
-            raise UserError(f"{given}: only local files can be read. Download it first.")
-        path = Path(given).expanduser()
-        if path.is_dir():
-            found = sorted(p for p in path.iterdir() if p.suffix in (".json", ".zip"))
-        else:
-            found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))  # noqa: PTH207
-        if not found:
-            raise UserError(f"{given}: found no .json or .zip file there.")
-        files += found
+    for path in paths:
+        inside = sorted(path.iterdir()) if path.is_dir() else []
+        found = [p for p in inside if p.suffix in (".json", ".zip") and p.name[0] != "."]
+        if path.is_dir() and not found:
+            raise UserError(f"{path}: found no .json or .zip file there.")
+        files += found or [path]
     return files
 
 
@@ -77,7 +96,8 @@ def _lines(file: Path) -> Iterator[tuple[str, str]]:
     def numbered(name: object, stream: Any) -> Iterator[tuple[str, str]]:
         wide = stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
         text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
-        for number, line in enumerate(text, 1):
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
+            check_size(len(line), MAX_LINE_BYTES, f"{name}, line {number}")
             if line.strip():
                 yield f"{name}, line {number}", line
 
@@ -87,11 +107,12 @@ def _lines(file: Path) -> Iterator[tuple[str, str]]:
                 yield from numbered(file, stream)
             return
         with zipfile.ZipFile(file) as archive:
+            check_archive(archive, MAX_LOG_BYTES, file)
             for name in sorted(archive.namelist()):
                 if name.endswith(".json") and not Path(name).name.startswith("."):
                     with archive.open(name) as member:
                         yield from numbered(f"{file}/{name}", member)
-    except (OSError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{file} can't be read: {error}.") from None
 
 
@@ -100,7 +121,7 @@ def _batches(files: list[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
         for where, line in _lines(file):
             try:
                 record = json.loads(line)
-            except (json.JSONDecodeError, RecursionError):
+            except (ValueError, RecursionError):
                 record = None
             if not isinstance(record, dict):
                 raise UserError(f"{where}: not a JSON object. RLlib writes one batch a line.")
@@ -112,16 +133,17 @@ def _batches(files: list[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
             yield where, record if isinstance(record, dict) else {}
 
 
-def _array(value: Any, where: str, dtype: type) -> np.ndarray:
+def _array(value: Any, where: str, dtype: type, room: int = MAX_COLUMN_BYTES) -> np.ndarray:
     try:
         if isinstance(value, str):
             unpacker = lz4.frame.LZ4FrameDecompressor()
-            payload = unpacker.decompress(base64.b64decode(value), max_length=MAX_COLUMN_BYTES)
+            payload = unpacker.decompress(base64.b64decode(value), max_length=room)
             if not unpacker.eof:
-                raise ValueError("it is cut off, or larger than 1 GiB")
+                raise ValueError("it is cut off, or the column is over the limit of 1 GiB")
             value = load_arrays(payload)
         elif isinstance(value, list) and value and isinstance(value[0], str) and len(value[0]) > 24:
-            value = [_array(item, where, dtype) for item in value]  # Packed step by step.
+            each = max(room // len(value), 1)  # Packed step by step.
+            value = [_array(str(item), where, dtype, each) for item in value]
         with np.errstate(over="ignore"):  # It gives infinity, which is refused below.
             array: np.ndarray = np.asarray(value, dtype=dtype)
     except (ValueError, TypeError, OverflowError, RuntimeError, pickle.UnpicklingError) as error:

@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import collections
 import io
 import pickle
-from typing import Any
+import pickletools
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy._core import multiarray, numeric
+
+from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES
+
+_MOST_GROWTH = 64  # What a pickle's objects may come to, over its own size, by referring to others.
+_FILLING = {"APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD"}
+_PLAIN_DTYPE_STATE = (None, None, None, -1, -1, 0)
 
 
 def _plain_dtype(*arguments: Any) -> np.dtype:
@@ -26,28 +35,94 @@ def _empty_array(*_: Any) -> np.ndarray:
     return np.empty(0, np.int8)
 
 
+def _from_buffer(buffer: Any, dtype: Any, *layout: Any) -> np.ndarray:
+    if not isinstance(buffer, bytes | bytearray | memoryview):  # An array's memory can be freed.
+        _no_direct_arrays()
+    return numeric._frombuffer(buffer, _plain_dtype(dtype), *layout)  # type: ignore[attr-defined]
+
+
 _ALLOWED: dict[str, Any] = {
     "numpy.dtype": _plain_dtype,
     "numpy.ndarray": _no_direct_arrays,
+    "numpy.empty": _empty_array,
     "numpy._core.multiarray._reconstruct": _empty_array,
     "numpy._core.multiarray.scalar": multiarray.scalar,
-    "numpy._core.numeric._frombuffer": numeric._frombuffer,  # type: ignore[attr-defined]
+    "numpy._core.numeric._frombuffer": _from_buffer,
+    "collections.OrderedDict": collections.OrderedDict,
+    "_codecs.encode": lambda text, _: str.encode(text, "latin1"),  # Bytes, under protocol 2.
 }
 
 
-class _ArrayUnpickler(pickle.Unpickler):
+class _ArrayUnpickler(pickle._Unpickler):
+    """The one written in Python, since only that lets us see the state that an object is given."""
+
+    stack: list[Any]
+
     def find_class(self, module: str, name: str) -> Any:
         path = f"{module}.{name}".replace("numpy.core.", "numpy._core.")  # NumPy 1's name for it
         if path not in _ALLOWED:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}, which is not an array")
         return _ALLOWED[path]
 
+    def _build(self) -> None:
+        state, target = self.stack.pop(), self.stack[-1]
+        # A dtype's state can give it fields, or say that it holds pointers.
+        is_dtype = isinstance(target, np.dtype) and state[2:] == _PLAIN_DTYPE_STATE
+        if not (is_dtype or type(target) is np.ndarray):
+            raise pickle.UnpicklingError("it sets the state of something other than an array")
+        target.__setstate__(state)
+
+    dispatch: ClassVar[Any] = pickle._Unpickler.dispatch | {pickle.BUILD[0]: _build}
+
+
+@dataclass(slots=True)
+class _Extent:
+    size: int  # Bytes, with each shared part counted as often as it is referred to.
+    depth: int = 0
+    shared: bool = False
+
+
+def _measure(payload: bytes) -> None:
+    """Follow the opcodes without building anything. A few hundred bytes can mean terabytes."""
+    most = min(_MOST_GROWTH * len(payload) + (1 << 20), MAX_LOG_BYTES)
+    stack: list[_Extent] = []
+    marks: list[int] = []
+    memo: dict[int, _Extent] = {}
+    for opcode, argument, _ in pickletools.genops(payload):
+        name, before = opcode.name, opcode.stack_before
+        if name == "MARK":
+            marks.append(len(stack))
+        elif name == "MEMOIZE" or name.endswith("PUT"):
+            memo[len(memo) if argument is None else argument] = stack[-1]
+        elif name == "DUP" or name.endswith("GET"):
+            stack.append(stack[-1] if argument is None else memo[argument])
+            stack[-1].shared = True
+        elif not before:
+            length = len(argument) if isinstance(argument, str | bytes | bytearray) else 0
+            stack.extend(_Extent(8 + length) for _ in opcode.stack_after)
+        else:
+            marked = pickletools.markobject in before
+            first = marks.pop() - (name in _FILLING) if marked else len(stack) - len(before)
+            parts = stack[first:]
+            del stack[first:]
+            whole = parts.pop(0) if name in _FILLING else _Extent(8)
+            if whole.shared:
+                raise pickle.UnpicklingError("it holds a container that holds itself")
+            whole.size += sum(part.size for part in parts)
+            whole.depth = max(whole.depth, 1 + max((part.depth for part in parts), default=0))
+            if whole.depth > MAX_DEPTH:
+                raise pickle.UnpicklingError(f"it is nested over {MAX_DEPTH} deep, the limit")
+            if whole.size > most:
+                raise pickle.UnpicklingError(f"it unfolds to over {most:,} bytes, the limit")
+            stack.extend(whole for _ in opcode.stack_after)
+
 
 def load_arrays(payload: bytes) -> Any:
     """Arrays of numbers and plain containers. Anything else raises `pickle.UnpicklingError`."""
     try:
-        return _ArrayUnpickler(io.BytesIO(payload)).load()
+        _measure(payload)
+        return _ArrayUnpickler(io.BytesIO(payload), encoding="latin1").load()
     except pickle.UnpicklingError:
         raise
     except Exception as error:  # A damaged pickle can raise nearly anything.
-        raise pickle.UnpicklingError(f"it is damaged: {error!r}") from None
+        raise pickle.UnpicklingError(f"it is damaged: {str(error)[:200]}") from None

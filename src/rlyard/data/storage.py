@@ -15,6 +15,7 @@ from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, check_version, read_json
 
 FORMAT_VERSION = 1
+MARKER = "data/metadata.json"
 
 
 def save_dataset(
@@ -33,7 +34,7 @@ def save_dataset(
             truncations=episode.truncations,
         )
 
-    with atomic_folder(Path(path), marker="data/metadata.json") as folder:
+    with atomic_folder(Path(path), marker=MARKER) as folder:
         storage = MinariStorage.new(
             folder / "data", dataset.observation_space, dataset.action_space, jpeg_encoding=False
         )
@@ -55,25 +56,25 @@ def save_dataset(
 
 def load_dataset(path: str | os.PathLike[str]) -> Dataset:
     """Open a Minari data set: ours, or any other that stores its spaces."""
-    file = Path(path) / "data" / "metadata.json"
+    file = Path(path) / MARKER
     metadata = read_json(file)
-    if not {"observation_space", "action_space"} <= set(metadata):
+    if not isinstance(metadata, dict) or not {"observation_space", "action_space"} <= set(metadata):
         raise UserError(
             f"{file} stores no spaces, so Minari would run the code of the environment that it "
             "names. Save the data set again with its spaces."
         )
     ours = metadata.get("rlyard", {"format_version": FORMAT_VERSION})
     check_version(ours, FORMAT_VERSION, file)
-    storage = MinariStorage.read(file.parent)
-    indices = range(storage.total_episodes)
     try:
+        storage = MinariStorage.read(file.parent)
+        indices = range(storage.total_episodes)
         sources = [each.get("source", "") for each in storage.get_episode_metadata(indices)]
         episodes = [
             Episode(e["observations"], e["actions"], e["rewards"], bool(e["terminations"][-1]), who)
             for e, who in zip(storage.get_episodes(indices), sources, strict=True)
         ]
-    except (OSError, KeyError) as error:
-        raise UserError(f"{path}: the data set is damaged ({error}).") from None
+    except (OSError, LookupError, AssertionError, TypeError, ValueError) as error:
+        raise UserError(f"{path}: the data set is damaged ({error!r}).") from None
     return Dataset(
         episodes,
         storage.observation_space,

@@ -25,7 +25,7 @@ def rank(
 ) -> list[Row]:
     """Rows in order of validation score, best first. The test split decides nothing.
 
-    `cost_of(agent, seed)` gives `env_steps` and `train_seconds`, or None where they are unknown.
+    `cost_of(agent, seed)` gives `env_steps`, `train_seconds` and `cpu_seconds`, or None if unknown.
     """
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for record in records:
@@ -42,6 +42,7 @@ def rank(
                 "scores": [run["score"] for run in runs],
                 "env_steps": None if steps is None else round(steps),
                 "train_seconds": _mean([cost.get("train_seconds") for cost in costs]),
+                "cpu_seconds": _mean([cost.get("cpu_seconds") for cost in costs]),
                 "rules": runs[0].get("rules"),
                 "lower_is_better": lower_is_better,
                 "legal": agent != "oracle",

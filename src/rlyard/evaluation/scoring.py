@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from rlyard.evaluation.amounts import Watched, outcome_of
 from rlyard.evaluation.referee import confirm
 from rlyard.system.cores import usable_cores
 from rlyard.tasks.district.config import SPLITS
@@ -58,10 +59,15 @@ def validation_score(task: Task, policy: Policy) -> float:
         return mean_score(env, policy)
 
 
-def score_entrants(task: Task, entrants: Sequence[Entrant]) -> Iterator[dict[str, Any]]:
-    """One record for each entrant on each split. A referee's disagreement raises."""
+def score_entrants(
+    task: Task, entrants: Sequence[Entrant], outcomes: list[dict[str, Any]] | None = None
+) -> Iterator[dict[str, Any]]:
+    """One record for each entrant on each split. A referee's disagreement raises.
+
+    On the district, each entrant's amounts on the test split are added to `outcomes`.
+    """
     if isinstance(task, DistrictTask):
-        yield from _score_on_district(task, entrants)
+        yield from _score_on_district(task, entrants, [] if outcomes is None else outcomes)
         return
     for split in SPLITS:
         with task.make_env(split) as env:
@@ -70,14 +76,18 @@ def score_entrants(task: Task, entrants: Sequence[Entrant]) -> Iterator[dict[str
                 yield {"agent": entrant.agent, "seed": entrant.seed, "split": split, "score": score}
 
 
-def _score_on_district(task: DistrictTask, entrants: Sequence[Entrant]) -> Iterator[dict[str, Any]]:
+def _score_on_district(
+    task: DistrictTask, entrants: Sequence[Entrant], outcomes: list[dict[str, Any]]
+) -> Iterator[dict[str, Any]]:
     """Test is played first, so that CityLearn's slow replays run beside the rest."""
 
     def score(entrant: Entrant, split: str, env: DistrictEnv) -> tuple[dict[str, Any], np.ndarray]:
-        outcome = play_as_trained(env, entrant.make_policy(split))
+        outcome = play_as_trained(env, watched := Watched(entrant.make_policy(split), env))
         (result,) = outcome.results
         confirmed = result["score"] if env.engine.name == "citylearn" else None
         identity = {"agent": entrant.agent, "seed": entrant.seed, "split": split}
+        if split == "test":
+            outcomes.append(identity | outcome_of(env, watched))
         return identity | result | {
             "citylearn_score": confirmed,
             "rules": task.rules,

@@ -40,11 +40,12 @@ def run_on_cluster(
     resume_folder: Path,
     journal: Journal,
     outputs: Sequence[Output],
+    telemetry: Output | None = None,
 ) -> None:
     """Run this very script on a node. If that dies, another goes on from the last checkpoint."""
     root = Path()
     inputs = [path for path in map(Path, lineage.hashes) if not path.is_relative_to(LIBRARY)]
-    if params.gymnasium.environments or params.train_marl.own:
+    if params.gymnasium.environments or params.train_marl.own or params.train_own.learners:
         inputs += [Path("inputs"), *root.glob("*.py")]
     variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
     variables |= thread_limits(params.compute.threads)
@@ -61,7 +62,7 @@ def run_on_cluster(
             )
             try:
                 for each in task.options(max_retries=0, **needs).remote(job):
-                    _take_in(news := ray.get(each), journal, outputs)
+                    _take_in(news := ray.get(each), journal, outputs, telemetry)
                 break
             except (
                 ray.exceptions.NodeDiedError,
@@ -92,14 +93,16 @@ def _needs(params: Params, stage: str, nodes: Sequence[Mapping]) -> dict[str, fl
     return {"num_cpus": cpus, "num_gpus": int(gpus)}
 
 
-def _take_in(news: News, journal: Journal, outputs: Sequence[Output]) -> None:
+def _take_in(
+    news: News, journal: Journal, outputs: Sequence[Output], telemetry: Output | None
+) -> None:
     sys.stdout.buffer.write(news.printed)
     sys.stdout.flush()
     for event in news.events:
         if event["kind"] == "metrics":
             is_telemetry = any(name.startswith("system/") for name in event["metrics"])
             journal(event["step"], event["metrics"])
-            for output in () if is_telemetry else outputs:
+            for output in filter(None, [telemetry] if is_telemetry else outputs):
                 output(event["step"], event["metrics"])
         elif event["kind"] == "artifact":
             with tempfile.TemporaryDirectory() as folder:

@@ -4,30 +4,21 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
-from rlyard.agents.loading import BUILT_IN, check_policy_name
+from rlyard.agents.loading import check_policy_name
 from rlyard.pipeline.params import Params
 from rlyard.pipeline.paths import TaskPaths
+from rlyard.pipeline.watching import controllers_named, unlinked
 from rlyard.system.errors import UserError
 from rlyard.system.local_ray import CLUSTER
-from rlyard.system.plugins import import_factory, is_reference, local_source
+from rlyard.system.plugins import import_factory
 from rlyard.system.side_envs import call_in_side
-from rlyard.tasks.district.config import SPLITS
-from rlyard.tasks.district.sources import DATA_SETS, check_source
+from rlyard.tasks.district.sources import meter_files
 from rlyard.tasks.netdefence.network import Network
 
 log = logging.getLogger(__name__)
-
-
-def _policies(params: Params) -> Iterator[tuple[str, str, str]]:
-    """The stage, the key and the name of each controller that params.yaml names."""
-    for name, each in params.collect.mix.items():
-        if each.weight:
-            yield "collect", f"collect.mix.{name}.policy", each.policy
-    for name, policy in params.evaluate.controllers.items():
-        yield "evaluate", f"evaluate.controllers.{name}", policy
 
 
 def check_inputs(params: Params) -> None:
@@ -42,21 +33,27 @@ def check_inputs(params: Params) -> None:
                 call_in_side(
                     "tf-agents", "rlyard.agents.marl.tf.devices:prepare_device", name="cuda"
                 )
-        for split in SPLITS:
-            key = f"district.{split}"
-            check_source(getattr(params.district, split))
+        for name, sources in params.district.sources.items():
+            key = f"district.{name}"
+            meter_files(sources)
+        for name, file in params.district.meters.files():
+            key = f"district.meters.{name}"
+            if not Path(file).is_file():
+                raise UserError(f"{file}: no such file.")
+        key = "logs" if params.logs else "train_own"
+        _check_workspace(params)
         for task in params.tasks:
+            if task in params.logs:
+                key = f"logs.{task}"
+                _check_logs(params.logs[task].files)
             key = "tasks"
-            if task != "district":
-                from rlyard.tasks.gymnasium import env_maker
+            if task != "district" and params.has_simulator(task):
+                _check_gymnasium(params, task)
+        for name, learner in params.train_own.trained.items():
+            from rlyard.agents.own import new_learner
 
-                env_maker(params.gymnasium.environments.get(task, task))
-                cure = "Start from --preset control."
-                if not any(each.weight for each in params.collect.on(task).mix.values()):
-                    raise UserError(f"collect.mix has only the district's rules for {task}. {cure}")
-                dreamer = params.train_world_model
-                if params.train_dt.observations or (dreamer.enabled and dreamer.observations):
-                    raise UserError(f"{task} has no names for a learner's observations. {cure}")
+            key = f"train_own.{name}"
+            new_learner(learner.algorithm, learner.settings)
         if "netdefence" in params.games:
             key = "netdefence"
             Network.of(params.netdefence)
@@ -64,7 +61,7 @@ def check_inputs(params: Params) -> None:
             key = f"train_marl.{task}.environment"
             if own.backend == "rllib":  # The other's packages may be in its side environment alone.
                 import_factory(own.environment)
-        for stage, key, name in _policies(params):  # noqa: B007 - the handler names the key
+        for stage, key, name in controllers_named(params):  # noqa: B007 - the handler names the key
             check_policy_name(name, TaskPaths("district").teachers)
             if stage == "collect" and Path(name).resolve().is_relative_to(Path("models").resolve()):
                 raise UserError(f"the pipeline rewrites {name}. Copy it into controllers/.")
@@ -72,25 +69,46 @@ def check_inputs(params: Params) -> None:
         raise UserError(f"params.yaml: {key}: {error}") from None
 
 
+def _check_gymnasium(params: Params, task: str) -> None:
+    from rlyard.tasks.gymnasium import env_maker
+
+    env_maker(params.gymnasium.environments.get(task, task))
+    cure, dreamer = "Start from --preset control.", params.train_world_model
+    if not (params.collect.on(task).episodes_by_name() or task in params.logs):
+        raise UserError(f"collect.mix has only the district's rules for {task}. {cure}")
+    if params.train_dt.observations or (dreamer.enabled and dreamer.observations):
+        raise UserError(f"{task} has no names for a learner's observations. {cure}")
+
+
+def _check_logs(files: Sequence[str]) -> None:
+    from rlyard.data.remote import is_remote, local_matches
+
+    for path in (path for file in files if not is_remote(file) for path in local_matches(file)):
+        if path.resolve().is_relative_to(Path("data").resolve()) and path.name in (
+            "logs",
+            "offline",
+        ):
+            raise UserError(f"the pipeline rewrites {path}. Copy it into inputs/.")
+
+
+def _check_workspace(params: Params) -> None:
+    """The stages of a workspace from before these blocks would ignore them."""
+    is_older = Path("stages").is_dir() and not Path("stages/train_own.py").exists()
+    if is_older and (params.logs or params.train_own.learners):
+        raise UserError(
+            "this workspace's stages are from an earlier release. Make a new one with `rlyard "
+            "init`, and copy params.yaml, inputs/ and controllers/ into it."
+        )
+
+
 def warn_of_unwatched(params: Params, stage: str, dependencies: list[Path]) -> None:
     """Say which of a stage's inputs could change without making it stale."""
-    script = stage.partition("@")[0]
-    known = {*BUILT_IN, *TaskPaths("district").teachers, *DATA_SETS}
-    names = [name for owner, _, name in _policies(params) if owner == script]
-    if script == "prepare":
-        names = [getattr(params.district, split) for split in SPLITS]
-        names += filter(is_reference, params.gymnasium.environments.values())
-    if script == "prepare_marl":
-        task, edges = stage.partition("@")[2], params.netdefence.edges
-        names = [own.environment for name, own in params.train_marl.own.items() if name == task]
-        names += [edges] if task == "netdefence" and isinstance(edges, str) else []
-    for name in sorted(set(names) - known):
-        path = local_source(name) if is_reference(name) else Path(name)
-        if path and not any(path.resolve().is_relative_to(d.resolve()) for d in dependencies):
+    for folder in {"inputs", "controllers"} & set(map(str, dependencies)):
+        for file in unlinked(params, folder):
             log.warning(
-                "DVC will not notice a change to %s. Move it into %s/, or add it to the deps of "
-                "%s in dvc.yaml.",
-                path,
-                "inputs" if script.startswith("prepare") else "controllers",
-                script,
+                "DVC will not notice a change to %s until `rlyard run` has linked it into %s/.",
+                file,
+                folder,
             )
+    for task in set(params.logs) - set(params.tasks) if stage.startswith("prepare@") else ():
+        log.warning("logs.%s is not used, since tasks doesn't name %s.", task, task)

@@ -19,9 +19,11 @@ from rlyard.pipeline.params_file import (
     missing_blocks,
     parse_settings,
     read_preset,
+    save_as_utf_8,
 )
 from rlyard.pipeline.prefect_server import prefect_server
 from rlyard.pipeline.runner import StageFailed
+from rlyard.pipeline.watching import link_inputs
 from rlyard.pipeline.workspace import exclusive, link_library
 from rlyard.system.companions import quick_imports
 from rlyard.system.privacy import turn_off_analytics
@@ -61,8 +63,12 @@ def launch(
 
 def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit:
     """Check the workspace with these changes to its params, which are left to be written."""
+    if save_as_utf_8(root):
+        print(f"Saved {PARAMS} as UTF-8, which DVC needs.")
     edit = ParamsEdit(root, missing_blocks(root) | (values or {}))
-    check_inputs(edit.params)
+    with contextlib.chdir(root):
+        check_inputs(edit.params)
+        link_inputs(edit.params)
     link_library(root)
     return edit
 

@@ -51,12 +51,35 @@ class Lineage:
         text = json.dumps([list(self.params.items()), self.hashes], default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
+    @property
+    def fingerprint(self) -> str:
+        """Like `key`, but the same in whatever order dvc.lock has them."""
+        text = json.dumps([self.params, self.hashes], default=str, sort_keys=True)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]
+
     def tags(self) -> dict[str, str]:
         tags = {f"dvc.hash.{path}": value for path, value in self.hashes.items()}
         if commit := _git("rev-parse", "HEAD"):
             edits = _git("status", "--porcelain", "--untracked-files=no", "--", ":!dvc.lock")
             tags |= {"mlflow.source.git.commit": commit, "git.dirty": str(bool(edits)).lower()}
         return tags
+
+
+def recorded_stages() -> Iterator[tuple[str, Lineage, dict[str, str]]]:
+    """Each stage that has run, as dvc.lock has it: its name, inputs and its outputs' hashes."""
+    with open_repo(Path.cwd()) as repo:
+        stages = list(repo.index.stages)
+    for stage in stages:
+        params: dict[str, Any] = {}
+        hashes = {}
+        for dependency in stage.deps:
+            if hasattr(dependency, "read_params"):
+                for key, value in (dependency.hash_info.value or {}).items():
+                    params.update(_flatten(value, key))
+            else:
+                hashes[dependency.def_path] = dependency.hash_info.value
+        if outputs := {out.def_path: out.hash_info.value for out in stage.outs if out.hash_info}:
+            yield stage.addressing, Lineage(params, hashes), outputs
 
 
 def _git(*arguments: str) -> str:

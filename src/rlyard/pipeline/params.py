@@ -11,7 +11,9 @@ from pydantic import Field, field_validator, model_validator
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.mbmpo.config import MBMPOConfig
+from rlyard.data.logs.config import LogsConfig
 from rlyard.pipeline.marl_params import BestResponse, CrossPlay, TrainMarl
+from rlyard.pipeline.own_params import TrainOwn
 from rlyard.pipeline.paths import MARL_LEARNERS
 from rlyard.system.settings import Settings
 from rlyard.tasks.district.config import CHANGED_BY_ACTIONS, MAIN_OBSERVATIONS, DistrictConfig
@@ -52,7 +54,7 @@ class Ingredient(Settings):
 
 class Collect(Settings):
     mix: dict[str, Ingredient]
-    episodes: int = Field(15, ge=1)
+    episodes: int = Field(15, ge=0)
     sequence_length: int = Field(720, ge=1)
     seed: Seed = 0
 
@@ -62,16 +64,17 @@ class Collect(Settings):
             raise ValueError("mix needs a policy with a weight above 0")
         return self
 
-    def on(self, task: str) -> Self:
-        """Without the policies that don't apply to this task."""
-        if task == "district":
-            return self
-        mix = {name: each for name, each in self.mix.items() if each.policy not in DISTRICT_RULES}
+    def on(self, task: str, lacking: Collection[str] = ()) -> Self:
+        """Without the policies that don't apply to this task, or that the district is `lacking`."""
+        lacking = lacking if task == "district" else DISTRICT_RULES
+        mix = {name: each for name, each in self.mix.items() if each.policy not in lacking}
         return self.model_copy(update={"mix": mix})
 
     def episodes_by_name(self) -> dict[str, int]:
         """Shares the episodes out by weight. Those left over go to the largest remainders."""
         total = sum(each.weight for each in self.mix.values())
+        if not total:
+            return {}
         exact = {name: self.episodes * each.weight / total for name, each in self.mix.items()}
         counts = {name: int(share) for name, share in exact.items()}
         by_remainder = sorted(exact, key=lambda name: counts[name] - exact[name])
@@ -90,6 +93,11 @@ class TrainWorldModel(DreamerConfig):
         if not (self.steps or self.pretrain):
             raise ValueError("with no online steps, pretrain must be above 0")
         return self
+
+    def on(self, names: Collection[str]) -> Self:
+        """Without those of the default observations that a district with these `names` lacks."""
+        kept = [n for n in self.observations or () if n in names or n not in MAIN_OBSERVATIONS]
+        return self.model_copy(update={"observations": tuple(kept) or None})
 
 
 class TrainMBMPO(MBMPOConfig):
@@ -146,6 +154,13 @@ class Params(Settings):
     netdefence: NetDefenceConfig = NetDefenceConfig()
     cross_play: CrossPlay = CrossPlay()
     best_response: BestResponse = BestResponse(against=())
+    train_own: TrainOwn = TrainOwn(learners=())
+    logs: dict[str, LogsConfig] = Field(default_factory=dict)  # By task.
+
+    def has_simulator(self, task: str) -> bool:
+        """A name that has logs, and is neither an environment's nor a Gymnasium id, has none."""
+        is_named = task == "district" or task in self.gymnasium.environments
+        return is_named or task not in self.logs or bool(re.search(r"-v\d+$", task))
 
     @property
     def learners(self) -> list[str]:
@@ -153,7 +168,8 @@ class Params(Settings):
         enabled = {"dreamer": self.train_world_model.enabled, "mbmpo": self.train_mbmpo.enabled}
         marl = self.train_marl.district.algorithm if "district" in self.train_marl.tasks else None
         enabled |= {name: name == marl for name in MARL_LEARNERS}
-        return [name for name in dict.fromkeys(self.evaluate.learners) if enabled.get(name, True)]
+        ours = [name for name in dict.fromkeys(self.evaluate.learners) if enabled.get(name, True)]
+        return [*ours, *self.train_own.learners]
 
     @property
     def games(self) -> list[str]:
@@ -177,6 +193,14 @@ class Params(Settings):
             )
         if against and "netdefence" not in marl:
             raise ValueError("best_response.against needs netdefence in train_marl.tasks")
+        return self
+
+    @model_validator(mode="after")
+    def _logs_and_learners_agree(self) -> Self:
+        if not self.collect.episodes and (bare := set(self.tasks) - set(self.logs)):
+            raise ValueError(f"collect.episodes is 0, but logs has nothing for {min(bare)}")
+        if both := set(self.train_own.learners) & set(self.evaluate.controllers):
+            raise ValueError(f"train_own and evaluate.controllers both have a {min(both)}")
         return self
 
     @field_validator("tasks")

@@ -30,6 +30,7 @@ _SWITCHED_OFF: dict[str, dict[str, Any]] = {
         "best_response.against": [],
         "best_response.rounds": BestResponse(against=()).rounds,
     },
+    "train_own": {"train_own.learners": [], "logs": {}},
 }
 
 
@@ -65,6 +66,19 @@ def read_params(root: Path) -> Params:
     except OSError:
         pass  # Reported just below.
     return _check(read_text(root / PARAMS))
+
+
+def save_as_utf_8(root: Path) -> bool:
+    """DVC reads nothing else. Returns whether the file had another encoding."""
+    try:
+        (root / PARAMS).read_text(encoding="utf-8")
+    except UnicodeDecodeError:
+        _parse(text := read_text(root / PARAMS), PARAMS)
+        write_text(root / PARAMS, text)
+        return True
+    except OSError:
+        pass  # For `read_params` to report.
+    return False
 
 
 def read_preset(root: Path, name: str) -> dict[str, Any]:

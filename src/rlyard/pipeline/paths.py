@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_json
 
 MARL_LEARNERS = ("mappo", "ippo")
@@ -12,6 +13,7 @@ STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
 REPORTS = Path("reports")
 LEADERBOARD = REPORTS / "leaderboard.json"
+PAGE = REPORTS / "report.html"
 LIBRARY = Path("src/rlyard")
 
 
@@ -37,6 +39,14 @@ class TaskPaths:
     @property
     def offline(self) -> Path:
         return Path("data", self.task, "offline")
+
+    @property
+    def logs(self) -> Path:
+        return Path("data", self.task, "logs")
+
+    @property
+    def amounts(self) -> Path:
+        return Path("results", self.task, "amounts.json")
 
     @property
     def collection(self) -> Path:
@@ -66,6 +76,11 @@ class TaskPaths:
         return Path(top, self.task, agent, "" if seed is None else f"seed-{seed}")
 
 
+def was_skipped(output: Path) -> bool:
+    """A stage that doesn't suit the task leaves an empty folder."""
+    return output.is_dir() and not any(output.iterdir())
+
+
 def trained_policies(root: Path | None, task: str) -> dict[str, Path]:
     """The policies that a workspace holds, by agent. Of a learner's seeds, the lowest."""
     if root is None:
@@ -76,3 +91,25 @@ def trained_policies(root: Path | None, task: str) -> dict[str, Path]:
     if marl := found.pop("marl", None):  # The one folder that either of two learners writes.
         found[read_json(marl / "config.json").get("algorithm")] = marl
     return found
+
+
+def best_policy(root: Path | None, agent: str, task: str | None = None) -> Path:
+    """The seed that is best on validation, or the lowest if there is no score."""
+    tasks = [path.name for path in sorted((root / "models").glob("*"))] if root else []
+    policies = {each: trained_policies(root, each) for each in tasks if task in (None, each)}
+    owners = [each for each in policies if agent in policies[each]]
+    if not (root and owners):
+        names = dict.fromkeys(name for own in policies.values() for name in own)
+        hint = suggestion(agent, names) if names else "Type `rlyard run` in a workspace first."
+        where = f" for {task}" * bool(task)
+        raise UserError(f"{agent} is no folder, and no policy that was trained here{where}. {hint}")
+    if len(owners) > 1:
+        raise UserError(f"Several tasks have a {agent}. Give --task: {', '.join(owners)}.")
+    for row in read_json(root / LEADERBOARD) if (root / LEADERBOARD).exists() else ():
+        if (row["task"], row["agent"], row["split"]) == (owners[0], agent, "validation"):
+            scores = dict(zip(row["seeds"], row["scores"], strict=False))  # A rule has no seed.
+            best = (min if row["lower_is_better"] else max)(
+                scores, key=scores.__getitem__, default=None
+            )
+            return root / TaskPaths(owners[0]).policy(agent, best)
+    return policies[owners[0]][agent]

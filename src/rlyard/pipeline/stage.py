@@ -10,7 +10,8 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,7 @@ from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
 from rlyard.tracking.relay import PIPELINE_RUN, relay
 from rlyard.tracking.telemetry import Telemetry
+from rlyard.tracking.usage import Usage, learning_curves
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Stage:
     _journal: Journal
     _outputs: list[Output]
     side: str = ""  # Of the game, for a stage that is about one.
+    learner: str = ""  # The user's own, for a stage that trains one.
+    _cpu_seconds: Callable[[], float] = time.process_time
 
     def log(self, step: int, metrics: Mapping[str, float | None], quiet: bool = False) -> None:
         """Send metrics to MLflow, JSONL, TensorBoard and, unless `quiet`, the terminal."""
@@ -89,9 +93,11 @@ class Stage:
             folder.mkdir(parents=True, exist_ok=True)
 
     def record_cost(self, path: Path, env_steps: int, seconds: float) -> None:
-        """Write what making a controller cost, for the leaderboard."""
+        """Write what making a controller cost, and how it learned, for the report."""
         cost = {"env_steps": env_steps, "train_seconds": round(seconds, 1)}
-        write_json(path, cost)
+        cost["cpu_seconds"] = round(self._cpu_seconds(), 1)
+        files = [each.path for each in self._outputs if isinstance(each, JSONLOutput)]
+        write_json(path, cost | {"curves": learning_curves(files[0]) if files else {}})
         self.log(0, cost, quiet=True)
 
 
@@ -102,6 +108,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
     parser.add_argument("--task")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--side", default="")
+    parser.add_argument("--learner", default="")
     arguments = parser.parse_args()
     suffix = "-".join(str(part) for part in (arguments.task, arguments.seed) if part is not None)
     name = os.environ.get("DVC_STAGE") or f"{Path(sys.argv[0]).stem}@{suffix}".rstrip("@")
@@ -127,14 +134,25 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         jsonl = JSONLOutput(logs / "metrics.jsonl")
         tensorboard = stack.enter_context(closing(TensorBoardOutput(logs)))
         journal = Journal(home, name, pipeline_run(), lineage.params, lineage.tags())
-        status = "FAILED"
+        status, usage = "FAILED", Usage(logs, lineage.fingerprint)
+
+        def record_telemetry(step: int, readings: Mapping[str, float]) -> None:
+            journal(step, readings)
+            usage(step, readings)
+
+        def cpu_seconds() -> float:
+            usage(1, telemetry.sample())
+            return float(usage.totals["cpu_seconds"])
+
         try:
             if trains and not key and (address := os.environ.get(CLUSTER)):
                 outputs: list[Output] = [jsonl, tensorboard]
-                run_on_cluster(address, name, params, lineage, resume_folder, journal, outputs)
+                run_on_cluster(
+                    address, name, params, lineage, resume_folder, journal, outputs, usage
+                )
                 status = "FINISHED"
                 raise SystemExit(0)  # The script's body has run there.
-            with Telemetry(journal, ignore=helpers):
+            with Telemetry(record_telemetry, ignore=helpers) as telemetry:
                 yield Stage(
                     params,
                     paths.TaskPaths(arguments.task or (*params.tasks, *params.games)[0]),
@@ -143,6 +161,8 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
                     journal,
                     [journal, jsonl, tensorboard, TerminalOutput()],
                     arguments.side,
+                    arguments.learner,
+                    cpu_seconds,
                 )
             status = "FINISHED"
             if PIPELINE_RUN not in os.environ:  # The runner waits until DVC has the outputs.

@@ -43,6 +43,12 @@ def atomic_file(path: Path, keep_others: bool = False) -> Iterator[Path]:
         _remove(draft)
 
 
+def check_replaceable(folder: Path, marker: str) -> None:
+    foreign = folder.exists() and not (folder / marker).exists()
+    if foreign and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} already holds something else. Choose a new or empty folder.")
+
+
 @contextmanager
 def atomic_folder(path: Path, marker: str | None = None) -> Iterator[Path]:
     """Yield an empty scratch folder, which takes the place of `path` if the block succeeds.
@@ -50,9 +56,8 @@ def atomic_folder(path: Path, marker: str | None = None) -> Iterator[Path]:
     With a `marker`, only an empty folder or one that holds that file is replaced, and whatever
     else has been put in it stays. So a mistyped path costs nobody their files.
     """
-    foreign = marker and path.exists() and not (path / marker).exists()
-    if foreign and (path.is_file() or any(path.iterdir())):
-        raise UserError(f"{path} already holds something else. Choose a new or empty folder.")
+    if marker:
+        check_replaceable(path, marker)
     with atomic_file(path.resolve(), keep_others=marker is not None) as draft:
         draft.mkdir()
         yield draft

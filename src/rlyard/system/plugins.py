@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from rlyard.system.errors import UserError, suggestion
@@ -40,17 +41,21 @@ def local_source(reference: str) -> Path | None:
     return None
 
 
-def import_factory(reference: str) -> Callable[..., Any]:
-    module_name, _, name = reference.partition(":")
+def import_own(module_name: str, reference: str) -> ModuleType:
     sys.path.extend(str(folder) for folder in search_folders() if str(folder) not in sys.path)
     importlib.invalidate_caches()
     try:
-        module = importlib.import_module(module_name)
+        return importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise UserError(
             f"{reference}: no module named {error.name}. "
             "Put it in controllers/ (an environment in inputs/), or install it."
         ) from None
+
+
+def import_factory(reference: str) -> Callable[..., Any]:
+    module_name, _, name = reference.partition(":")
+    module = import_own(module_name, reference)
     factory: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(factory):
         public = [key for key, value in vars(module).items() if callable(value) and key[0] != "_"]
@@ -83,7 +88,7 @@ def _open_with(reference: str, code: dict[Path, bytes]) -> Any:
 
 def source_hash(reference: str) -> str | None:
     """Of the user's own code, so that a change to it makes the later stages stale."""
-    source = local_source(reference) if is_reference(reference) else None
+    source = local_source(reference) if ":" in reference else None
     if source is None:
         return None
     # A module may use its neighbours in inputs/, and a package anything inside it.

@@ -8,6 +8,7 @@ OPT_OUTS = {
     "DO_NOT_TRACK": "1",
     "DVC_NO_ANALYTICS": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "ORT_DISABLE_TELEMETRY": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -15,6 +16,6 @@ OPT_OUTS = {
 
 
 def turn_off_analytics() -> None:
-    """Call before importing DVC, MLflow or Prefect. Child processes inherit it."""
+    """Call before importing DVC, MLflow, Prefect or onnxruntime. Child processes inherit it."""
     for name, value in OPT_OUTS.items():
         os.environ.setdefault(name, value)

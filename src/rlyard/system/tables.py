@@ -1,4 +1,4 @@
-"""CSV files of numbers, as people and spreadsheets really save them."""
+"""CSV files and workbooks of numbers, as people and spreadsheets really save them."""
 
 from __future__ import annotations
 
@@ -7,19 +7,23 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlyard.system.errors import UserError
+from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text, write_text
+from rlyard.system.limits import MAX_TABLE_BYTES, check_size
+from rlyard.system.workbooks import read_sheets
 
+WORKBOOKS = (".xlsx", ".xlsm")
 HEADER_SEARCH_ROWS = 30
+_HEAD = 1 << 22  # Characters that hold those rows.
 _DELIMITERS = ";,\t|"  # The semicolon is first so that a lone column keeps its decimal commas.
-_BLANKS = {"", "nan", "na", "n/a", "null"}
+_BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 # By decimal mark: a number written with it, and one whose single mark may as well group thousands.
 _NUMBER = {
     ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?"),
@@ -32,6 +36,12 @@ def plain_name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
+def natural_order(name: str) -> list[str | int]:
+    """A key that sorts `home 2` before `home 10`."""
+    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path
@@ -42,6 +52,11 @@ class Table:
 
     def where(self, column: int, row: int) -> str:
         return f"{self.path}, column '{self.header[column]}', row {self.lines[row]}"
+
+    def only(self, rows: Sequence[int]) -> Table:
+        return replace(
+            self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows]
+        )
 
     def numbers(self, column: int, allow_blank: bool = False) -> np.ndarray:
         """One column as finite floats; blanks become NaN where they are allowed."""
@@ -58,7 +73,7 @@ class Table:
         )
 
     @cached_property
-    def _decimal_marks(self) -> set[str]:
+    def decimal_marks(self) -> set[str]:
         """The marks that some cell uses in a way that can only be decimal."""
         marks = set()
         for cell in set(itertools.chain.from_iterable(self.rows)):
@@ -80,7 +95,7 @@ class Table:
         }
         values = set(readings.values())
         if len(values) > 1:
-            marks = self._decimal_marks
+            marks = self.decimal_marks
             if not marks and "." in text and self.delimiter != ";":
                 marks = {"."}
             if len(marks) != 1:
@@ -96,35 +111,83 @@ class Table:
 
 
 def read_table(
-    path: Path, is_known: Callable[[str], bool], expected: str, delimiters: str = _DELIMITERS
+    path: Path,
+    is_known: Callable[[str], bool],
+    expected: str,
+    delimiters: str = _DELIMITERS,
+    sheet: tuple[str | None, str] = (None, ""),
 ) -> Table:
-    """Read a CSV whose header is the early row with the most cells that `is_known` accepts.
+    """Read a CSV or xlsx whose header is the early row with the most cells that `is_known` accepts.
 
-    `expected` tells the user what that header should hold.
+    `expected` tells the user what that header should hold. `sheet` is the name of the sheet to
+    read where several have such a header, and the parameter that gives it.
     """
-    text = read_text(path)
+    if not path.is_file():
+        read_text(path)  # Which says what is wrong.
+    if path.suffix.lower() in WORKBOOKS:
+        return _from_workbook(path, is_known, expected, *sheet)
+    check_size(path.stat().st_size, MAX_TABLE_BYTES, path)
+    return parse_table(path, read_text(path), is_known, expected, delimiters)
+
+
+def parse_table(
+    path: Path,
+    text: str,
+    is_known: Callable[[str], bool],
+    expected: str,
+    delimiters: str = _DELIMITERS,
+) -> Table:
     if "\0" in text:
         raise UserError(f"{path} is not a text file. Save it as CSV.")
     try:
-        best, start, delimiter = (0, 0), 0, ","
-        for candidate in delimiters:
-            head = itertools.islice(_reader(text, candidate), HEADER_SEARCH_ROWS)
-            for index, cells in enumerate(head):
-                if (fit := (sum(map(is_known, cells)), len(cells))) > best:
-                    best, start, delimiter = fit, index, candidate
-        if not best[0]:
+        fits = {each: _find_header(_reader(text[:_HEAD], each), is_known) for each in delimiters}
+        delimiter = max(fits, key=lambda each: fits[each][0])
+        (known, _), start = fits[delimiter]
+        if not known:
             raise UserError(f"{path}: found no header row with {expected}.")
         reader = _reader(text, delimiter)
-        header = [cell.strip() for cell in next(itertools.islice(reader, start, None))]
-        body = [(reader.line_num, cells) for cells in reader if "".join(cells).strip()]
+        header = next(itertools.islice(reader, start, None))
+        return _table(path, header, ((reader.line_num, cells) for cells in reader), delimiter)
     except csv.Error as error:
         raise UserError(f"{path}: not a readable CSV ({error}).") from None
-    width = len(header)
+
+
+def _from_workbook(
+    path: Path, is_known: Callable[[str], bool], expected: str, chosen: str | None, key: str
+) -> Table:
+    sheets = read_sheets(path)
+    fits = {name: _find_header(rows, is_known) for name, rows in sheets.items()}
+    most = max((known for (known, _), _ in fits.values()), default=0)
+    if not most:
+        raise UserError(f"{path}: found no header row with {expected}.")
+    names = [name for name, ((known, _), _) in fits.items() if known >= min(most, 2)]
+    if len(names) > 1 and chosen not in names:
+        cure = f"Set {key}. {suggestion(chosen or '', names)}" if key else "Keep only one."
+        raise UserError(f"{path}: {len(names)} sheets have such a table. {cure}")
+    name = chosen if chosen in names else names[0]
+    rows, start = sheets[name], fits[name][1]
+    return _table(path, rows[start], enumerate(rows[start + 1 :], start + 2), ",")
+
+
+def _find_header(
+    rows: Iterable[list[str]], is_known: Callable[[str], bool]
+) -> tuple[tuple[int, int], int]:
+    """The most known cells and then the most cells, with the first early row that has them."""
+    head = itertools.islice(rows, HEADER_SEARCH_ROWS)
+    fits = [(sum(map(is_known, cells)), len(cells)) for cells in head] or [(0, 0)]
+    return max(fits), fits.index(max(fits))
+
+
+def _table(
+    path: Path, header: list[str], lines: Iterable[tuple[int, list[str]]], delimiter: str
+) -> Table:
+    body, width = [(line, cells) for line, cells in lines if "".join(cells).strip()], len(header)
     for line, cells in body:
         if len(cells) != width:
             if "".join(cells[width:]).strip():
                 raise UserError(f"{path}, row {line}: {len(cells)} cells under {width} headers.")
             cells[:] = cells[:width] + [""] * (width - len(cells))
+    header = [cell.strip() for cell in header]
     return Table(path, header, [cells for _, cells in body], [line for line, _ in body], delimiter)
 
 

@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 
 from rlyard.system.errors import UserError
-from rlyard.system.plugins import import_factory, is_reference
+from rlyard.system.plugins import import_factory, import_own, is_reference
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.interface import BatchEnv, Context, Step
 
@@ -19,6 +19,9 @@ def env_maker(name: str) -> Callable[[], gymnasium.Env]:
     """What builds the environment with this Gymnasium id or `module:factory`."""
     if is_reference(name):
         return import_factory(name)
+    if ":" in name:  # Gymnasium's own `module:Id-v0`, where the module registers the id.
+        module, _, name = name.partition(":")
+        import_own(module, f"{module}:{name}")
     try:
         gymnasium.spec(name)
     except gymnasium.error.Error as error:

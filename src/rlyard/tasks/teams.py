@@ -29,7 +29,8 @@ class Role(Settings):
         return self.agents[0] + f" and {len(self.agents) - 1} more" * (len(self.agents) > 1)
 
     @cached_property
-    def _scale(self) -> tuple[np.ndarray, ...]:
+    def scale(self) -> tuple[np.ndarray, ...]:
+        """Each action's centre, radius and bounds."""
         low, high = np.array(self.action_bounds, dtype=float).reshape(-1, 2).T  # NaN for None.
         centre = np.nan_to_num((high + low) / 2, nan=0)
         return centre, np.nan_to_num((high - low) / 2, nan=1), low, high
@@ -38,7 +39,7 @@ class Role(Settings):
         """From a network's scale, where -1 to 1 spans a Box. Choices stay as they are."""
         if self.choices:
             return vectors
-        centre, radius, low, high = self._scale
+        centre, radius, low, high = self.scale
         return np.fmin(np.fmax(centre + radius * vectors, low), high)
 
 

@@ -153,6 +153,13 @@ class Trained:
     seconds: float  # Those before a resumed checkpoint included.
 
 
+def highest_target(data: Dataset, config: DecisionTransformerConfig) -> float:
+    """The highest of the config's quantiles of the data's returns, over one horizon."""
+    pieces = (piece for each in data.episodes for piece in each.pieces(config.horizon or len(each)))
+    returns = [piece.rewards.sum(dtype=np.float64) for piece in pieces]
+    return float(np.quantile(returns, max(config.target_quantiles)))
+
+
 def train(
     data: Dataset,
     config: DecisionTransformerConfig,

@@ -15,6 +15,12 @@ def observation_column(context: Context, name: str, rule: str) -> int:
     return context.observation_names.index(name)
 
 
+def unplayable_rules(context: Context) -> set[str]:
+    """Those that need an observation which this district doesn't give."""
+    needs = {"greedy_rule": {"non_shiftable_load", "solar_generation"}, "hourly_rule": {"hour"}}
+    return {rule for rule, own in needs.items() if not own <= set(context.observation_names)}
+
+
 def battery_mask(context: Context) -> np.ndarray:
     """(action,): 1 for the battery, and 0 for any other device."""
     return np.array([name == "electrical_storage" for name in context.action_names], dtype=float)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from pydantic import Field
+from typing import Literal, Self
 
-from rlyard.system.settings import Settings
+from pydantic import ConfigDict, Field, PositiveFloat, model_validator
+
+from rlyard.system.settings import Names, Settings
+from rlyard.tasks.district.meters.config import MetersConfig
 from rlyard.tasks.district.rules import EngineName, RewardName, RulesName
 
 SPLITS = ("train", "validation", "test")
@@ -15,6 +18,25 @@ MAIN_OBSERVATIONS = (
 )
 
 
+class Split(Settings):
+    """How `data` is cut into train, validation and test."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    by: Literal["time", "building"] = "time"
+    shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.6, 0.2, 0.2)
+    validation: Names = ()  # Buildings, in place of the shares.
+    test: Names = ()
+
+    @model_validator(mode="after")
+    def _names_both_or_neither(self) -> Self:
+        if (self.validation or self.test) and not (
+            self.validation and self.test and self.by == "building"
+        ):
+            raise ValueError("to name buildings, give validation and test, and set by to building")
+        return self
+
+
 class DistrictConfig(Settings):
     train: str = "citylearn_challenge_2022_phase_1"
     validation: str = "citylearn_challenge_2022_phase_2"
@@ -23,3 +45,21 @@ class DistrictConfig(Settings):
     rules: RulesName = "challenge-2022"
     engine: EngineName = "fast"
     reward: RewardName = "score"
+    data: Names | None = None  # One source, in place of the three.
+    split: Split = Split()
+    meters: MetersConfig = MetersConfig()
+    currency: str | None = Field(default=None, max_length=8)  # For the report.
+
+    @property
+    def sources(self) -> dict[str, tuple[str, ...]]:
+        """By the key that gives them."""
+        return {"data": self.data} if self.data else {key: (getattr(self, key),) for key in SPLITS}
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        for key in SPLITS if self.data else ():
+            if getattr(self, key) != DistrictConfig.model_fields[key].default:
+                raise ValueError(f"data takes the place of {key}, so set only one of them")
+        if not self.data and self.split != Split():
+            raise ValueError("split is for data, which is not set")
+        return self

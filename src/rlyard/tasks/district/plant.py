@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rlyard.system.errors import UserError
+from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.tasks.district.coverage import BATTERY
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.physics import Batteries
@@ -19,7 +19,7 @@ class Plant:
     def __init__(self, env: DistrictEnv) -> None:
         names = env.context.action_names
         if BATTERY not in names or env.district.hours_per_row != 1:
-            raise UserError(
+            raise UnsupportedSpaceError(
                 f"{env.district.path}: the hourly rule and the oracle need hourly rows and an "
                 f"active {BATTERY} action."
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -119,6 +119,12 @@ class District:
         last = self.window.start + rows - 1
         return replace(self, schema=self.schema | {"simulation_end_time_step": last})
 
+    def with_buildings(self, names: Collection[str]) -> District:
+        buildings = {name: each for name, each in self.buildings.items() if name in names}
+        used = {(kind, each[kind]) for each in buildings.values() for kind in OLD_HEADERS}
+        tables = {key: columns for key, columns in self.tables.items() if key in used}
+        return District(self.path, self.schema | {"buildings": buildings}, tables)
+
     def write(self, folder: Path, old_spelling: bool = False) -> Path:
         """Write a clean, self-contained copy that the real CityLearn reads. Returns its schema."""
         schema = copy.deepcopy(self.schema)
@@ -141,7 +147,7 @@ class District:
     def _copy_other_files(self, schema: dict[str, Any], folder: Path, skip: set[str]) -> None:
         """Bring along what else the schema names: charger schedules, dynamics models."""
         root = Path(self.schema["root_directory"])
-        for text in set(_strings(schema)) - skip:
+        for text in set(_strings(schema)) - skip - set(self.buildings):
             inside = not Path(text).is_absolute() and ".." not in Path(text).parts
             if inside and os.path.isfile(root / text):  # noqa: PTH113 - no error on overlong text
                 (folder / text).parent.mkdir(parents=True, exist_ok=True)
@@ -170,10 +176,21 @@ def has_battery(building: dict[str, Any]) -> bool:
     return battery.get("autosize") or 0 not in (sizes.get("capacity"), sizes.get("nominal_power"))
 
 
-def read_district(path: str | os.PathLike[str]) -> District:
-    """Read and check a schema, or the folder that holds `schema.json`, in either spelling."""
-    file = Path(path) / "schema.json" if Path(path).is_dir() else Path(path)
-    schema = _Schema.parse(read_json(file), str(file)).model_dump()
+def _schema_file(path: str | os.PathLike[str]) -> Path:
+    return Path(path) / "schema.json" if Path(path).is_dir() else Path(path)
+
+
+def schema_files(path: str | os.PathLike[str]) -> list[Path]:
+    """The schema's own file, and all that it names."""
+    file = _schema_file(path)
+    schema = checked_district(read_json(file), file).schema
+    named = (Path(schema["root_directory"], text) for text in sorted(set(_strings(schema))))
+    return [file, *filter(os.path.isfile, named)]
+
+
+def checked_district(values: Any, file: Path) -> District:
+    """A schema with its defaults, and no tables yet."""
+    schema = _Schema.parse(values, str(file)).model_dump()
     schema["buildings"] = {name: b for name, b in schema["buildings"].items() if b["include"]}
     if not schema["buildings"]:
         raise UserError(f"{file}: no building is included.")
@@ -198,10 +215,18 @@ def read_district(path: str | os.PathLike[str]) -> District:
                 *(building["inactive_actions"] or ()),
                 "electrical_storage",
             ]
+    return district
+
+
+def read_district(path: str | os.PathLike[str]) -> District:
+    """Read and check a schema, or the folder that holds `schema.json`, in either spelling."""
+    file = _schema_file(path)
+    district = checked_district(read_json(file), file)
+    for name, building in district.buildings.items():
         for kind in OLD_HEADERS:
             if building[kind] is None or (kind, building[kind]) in district.tables:
                 continue
-            source = root / building[kind]
+            source = Path(district.schema["root_directory"], building[kind])
             columns = read_columns(source, kind, set(district.active("observations", name)))
             if (rows := len(next(iter(columns.values())))) < district.window.stop:
                 raise UserError(

@@ -1,13 +1,15 @@
-"""Getting CityLearn's challenge data, which its makers ship inside their 2.1.2 wheel."""
+"""Finding a district's files: the user's own, or CityLearn's from its makers' 2.1.2 wheel."""
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import logging
 import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
@@ -15,6 +17,7 @@ from filelock import FileLock
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import atomic_folder
 from rlyard.system.locations import cache_folder
+from rlyard.system.tables import WORKBOOKS
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +34,32 @@ def check_source(source: str) -> None:
     if source not in DATA_SETS and not Path(source).exists():
         hint = suggestion(source, DATA_SETS) if source.startswith("citylearn") else ""
         raise UserError(f"{source} is neither a file nor a CityLearn data set. {hint}".strip())
+
+
+def meter_files(sources: Sequence[str]) -> list[Path]:
+    """The tables that these files, folders and globs give, or none if they are one schema."""
+    files = []
+    for source in sources:
+        path = Path(source)
+        if source in DATA_SETS or path.suffix.lower() == ".json" or (path / "schema.json").exists():
+            check_source(source)
+            if len(sources) > 1:
+                raise UserError(f"{source} is a schema, which can't be joined with other sources.")
+            return []
+        found = path.iterdir() if path.is_dir() else map(Path, glob.glob(source))  # noqa: PTH207
+        tables = [path] if path.is_file() else sorted(filter(_is_table, found))
+        if not tables:
+            if not glob.has_magic(source):
+                check_source(source)
+            raise UserError(f"{source} has no schema.json, and no CSV or xlsx file.")
+        files += tables
+    return list(dict.fromkeys(files))
+
+
+def _is_table(path: Path) -> bool:
+    """But for the files that macOS and Excel leave beside one."""
+    is_hidden = path.name.startswith((".", "~$"))
+    return path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS) and not is_hidden
 
 
 def find_schema(source: str) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +11,13 @@ from typing import Any, ClassVar
 
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, read_versioned, write_json
-from rlyard.tasks.district.config import SPLITS, DistrictConfig
+from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.schema import read_district
-from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.district.splitting import read_splits
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 PREVIEW_DAYS = 28
@@ -59,8 +62,9 @@ class DistrictTask:
 
 def prepare(config: DistrictConfig, folder: Path) -> dict[str, dict[str, int]]:
     """Fetch and check each split, and write the task to `folder`. Returns the splits' sizes."""
-    districts = {split: read_district(find_schema(getattr(config, split))) for split in SPLITS}
-    sizes = {}
+    (districts, notes), sizes = read_splits(config), {}
+    for note in notes:
+        log.warning("%s", note)
     with atomic_folder(folder, marker="task.json") as draft:
         for split, district in districts.items():
             if config.days:
@@ -69,6 +73,8 @@ def prepare(config: DistrictConfig, folder: Path) -> dict[str, dict[str, int]]:
                 names = (env.context.observation_names, env.context.action_names)
                 if split == "train":
                     train_names, reward = names, Reward.fitted(config.reward, env.scorer)
+                if not any(env.scorer.idle):
+                    raise UserError(f"{district.path}: the {split} split has nothing to score.")
             if names != train_names:
                 raise UserError(
                     f"{district.path}: the {split} split must have the same observations and "

@@ -1,0 +1,103 @@
+"""A torch policy as an ONNX graph of one step, with its features, scales and memory inside."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.folders import read_policy_config
+from rlyard.agents.loading import load_policy
+from rlyard.agents.policy_step import PolicyStep
+from rlyard.system.errors import UserError
+from rlyard.system.files import atomic_file
+from rlyard.system.plugins import import_factory
+from rlyard.system.privacy import turn_off_analytics
+
+FORMAT_VERSION = 1
+OPSET = 18
+_STEPS = {
+    "dreamer": "rlyard.agents.dreamer.exporting:DreamerStep",
+    "dt": "rlyard.agents.dt.exporting:DecisionTransformerStep",
+    "ippo": "rlyard.agents.marl.rllib.exporting:TeamStep",
+    "mappo": "rlyard.agents.marl.rllib.exporting:TeamStep",
+    "mbmpo": "rlyard.agents.mbmpo.exporting:MBMPOStep",
+}
+
+
+def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) -> list[str]:
+    """Write the policy in `folder` to `file`. Returns a line for each input and output."""
+    config = read_policy_config(folder)
+    if (algorithm := str(config.get("algorithm"))) not in _STEPS:
+        raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(_STEPS)}.")
+    step: PolicyStep = import_factory(_STEPS[algorithm])(load_policy(folder))
+    inputs, rows = step.eval().requires_grad_(False).inputs(3), torch.export.Dim("rows")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # The exporter's, of its own insides.
+        program = torch.onnx.export(
+            _Positional(step).eval(),
+            (list(inputs.values()),),
+            input_names=list(inputs),
+            output_names=["actions", "next_state"][: 1 + ("state" in inputs)],
+            dynamic_shapes=([{0: rows} for _ in inputs],),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    graph = model.graph
+    for part in (
+        model,
+        graph,
+        *graph.node,
+        *graph.value_info,
+        *graph.initializer,
+        *graph.input,
+        *graph.output,
+    ):
+        del part.metadata_props[:]  # Tracebacks, with this machine's paths.
+    facts = {"format_version": FORMAT_VERSION, "algorithm": algorithm} | step.facts()
+    for key, value in (facts | {"conditions": config.get("conditions", {})}).items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
+    content = model.SerializeToString()
+    lines = _check(step, content)
+    with atomic_file(Path(file)) as draft:
+        draft.write_bytes(content)
+    return lines
+
+
+class _Positional(nn.Module):
+    def __init__(self, step: PolicyStep) -> None:
+        super().__init__()
+        self.step = step
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(self.step(*inputs))
+
+
+def _check(step: PolicyStep, content: bytes) -> list[str]:
+    """Run it on another number of rows than it was traced with, and describe it."""
+    turn_off_analytics()
+    import onnxruntime
+
+    session, inputs = onnxruntime.InferenceSession(content), step.inputs(5)
+    generator = torch.Generator().manual_seed(0)
+    for name, values in inputs.items():
+        if values.is_floating_point() and name != "state":
+            values.uniform_(generator=generator)
+    found = session.run(None, {name: values.numpy() for name, values in inputs.items()})
+    for theirs, ours in zip(found, step(*inputs.values()), strict=True):
+        if not np.allclose(theirs, ours.numpy(), rtol=1e-3, atol=1e-3):
+            raise RuntimeError("onnxruntime and torch disagree on the exported policy.")
+    return [
+        f"{way:<4}{each.name:<14}{each.type[7:-1]:<7}({', '.join(map(str, each.shape))})"
+        for way, own in (("in", session.get_inputs()), ("out", session.get_outputs()))
+        for each in own
+    ]

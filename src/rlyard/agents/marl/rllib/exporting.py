@@ -1,0 +1,79 @@
+"""A team's actors as one graph for ONNX. Each row is an agent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from rlyard.agents.marl.rllib.policy import Actor, TeamPolicy
+from rlyard.agents.marl.sampling import FORBIDDEN
+from rlyard.agents.policy_step import PolicyStep
+
+
+def _columns(names: list[tuple[str, ...]], sizes: list[int]) -> tuple[list[str], list[list[int]]]:
+    """All roles' names, and where each role's columns are. Those with no names come first."""
+    every = list(
+        dict.fromkeys(name for own in sorted(names, key=len, reverse=True) for name in own)
+    )
+    return every, [
+        [*map(every.index, own)] or [*range(n)] for own, n in zip(names, sizes, strict=True)
+    ]
+
+
+class TeamStep(PolicyStep):
+    """With several roles, `role` picks each row's actor, and -1 the mean of all their actions."""
+
+    def __init__(self, policy: TeamPolicy) -> None:
+        super().__init__()
+        self.module, self.actors, self.roles = policy.module, policy.actors, policy.roles
+        self.observation_names, self.seen = _columns(
+            [role.observation_names for role in self.roles],
+            [role.observation_size for role in self.roles],
+        )
+        self.action_names, self.done = _columns(
+            [role.action_names for role in self.roles],
+            [len(role.action_bounds) or 1 for role in self.roles],
+        )
+        self.choices = max(role.choices for role in self.roles)
+
+    def inputs(self, rows: int) -> dict[str, Tensor]:
+        inputs = {"observations": torch.zeros(rows, 1 + max(map(max, self.seen)))}
+        if len(self.roles) > 1:
+            inputs["role"] = torch.zeros(rows, dtype=torch.long)
+        if self.choices:
+            inputs["masks"] = torch.ones(rows, self.choices, dtype=torch.bool)
+        return inputs
+
+    def facts(self) -> dict[str, Any]:
+        roles = {agent: number for number, role in enumerate(self.roles) for agent in role.agents}
+        names = {"observation_names": self.observation_names, "action_names": self.action_names}
+        return names | ({"roles": roles} if len(self.roles) > 1 else {})
+
+    def forward(self, observations: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
+        width, each = 1 + max(map(max, self.done)), []
+        for actor, seen, done in zip(self.actors, self.seen, self.done, strict=True):
+            own = _act(actor, observations[:, seen], others[-1] if self.choices else None)
+            places = [
+                done.index(column) if column in done else len(done) for column in range(width)
+            ]
+            each.append(pad(own, (0, 1))[:, places])
+        actions = each[0]
+        if len(each) > 1:
+            role = others[0][:, None]
+            shares = (role == torch.arange(len(each))).float() + (role < 0).float() / len(each)
+            actions = (torch.stack(each, 1) * shares[..., None]).sum(1)
+        return (actions[:, 0].long() if all(role.choices for role in self.roles) else actions,)
+
+
+def _act(actor: Actor, observations: Tensor, masks: Tensor | None) -> Tensor:
+    """As `Actor.act`, in torch throughout."""
+    role, centre = actor.role, actor.body(actor.features(observations))
+    if role.choices and masks is not None:
+        logits = centre.masked_fill(~masks[:, : role.choices], FORBIDDEN)
+        return logits.argmax(-1, keepdim=True).float()
+    middle, radius, low, high = (torch.tensor(each, dtype=torch.float32) for each in role.scale)
+    most = torch.finfo().max
+    return (middle + radius * centre).clamp(low.nan_to_num(-most), high.nan_to_num(most))

@@ -1,0 +1,30 @@
+"""MB-MPO's policy for ONNX. It has no memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlyard.agents.mbmpo.policy import MBMPOPolicy
+from rlyard.agents.policy_step import PolicyStep
+
+
+class MBMPOStep(PolicyStep):
+    def __init__(self, policy: MBMPOPolicy) -> None:
+        super().__init__()
+        self.actor, self.interface = policy.actor, policy.actor.interface
+
+    def inputs(self, rows: int) -> dict[str, Tensor]:
+        return {"observations": torch.zeros(rows, *self.interface.observation_shape)}
+
+    def facts(self) -> dict[str, Any]:
+        return {"observation_names": self.interface.observation_names}
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, ...]:
+        actor = self.actor
+        features = actor.features(observations[:, None].flatten(1)[:, actor.columns])
+        centre = actor.centre(actor.weights(), features[None])[0]
+        actions = actor.scale.to_action(centre if actor.discrete else actor.within_bounds(centre))
+        return (actions.reshape(-1, *self.interface.action_shape),)

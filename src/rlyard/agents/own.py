@@ -1,0 +1,157 @@
+"""An algorithm from the user's workspace: what it is given, and how its result is stored."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from rlyard.agents.folders import WEIGHTS, policy_folder
+from rlyard.data.episodes import Dataset
+from rlyard.system.errors import DamagedFileError, UserError, suggestion
+from rlyard.system.plugins import import_factory, is_reference, local_source
+from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
+from rlyard.tasks.log_task import REASON
+from rlyard.tasks.rollout import mean_score
+
+Weights = Mapping[str, np.ndarray]
+
+
+class Learner(ABC):
+    """Its constructor takes the settings in params.yaml. One object trains, and new ones act."""
+
+    conditions: dict[str, Any]  # The task, rules and reward of training. Set when it is loaded.
+
+    @abstractmethod
+    def train(self, job: Job) -> Weights:
+        """Returns all that acting needs, as named arrays."""
+
+    @abstractmethod
+    def load(self, weights: Weights) -> None: ...
+
+    @abstractmethod
+    def reset(self, context: Context) -> None: ...
+
+    @abstractmethod
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray: ...
+
+
+class NoSimulator(UserError):
+    """A learner has asked for an environment, on a task of logs alone."""
+
+
+@dataclass
+class Job:
+    """One run of training. It offers train and validation, and never the test split."""
+
+    seed: int
+    device: str  # auto, cpu or cuda.
+    lower_is_better: bool
+    log: Callable[[int, Mapping[str, float]], None]
+    checkpoints: Path  # A folder that outlives a crash, but not a change of params, data or code.
+    _load_data: Callable[[], Dataset]
+    _make_env: Callable[[str, int], BatchEnv] | None
+    env_steps: int = 0  # Taken so far in `make_env`'s environments, and those of `data` once used.
+    _open: ExitStack = field(default_factory=ExitStack)
+
+    @cached_property
+    def data(self) -> Dataset:
+        data = self._load_data()
+        self.env_steps += data.steps
+        return data
+
+    def make_env(self, copies: int = 1) -> BatchEnv:
+        """The training split. The copies lie in turn in the batch, and meet the same episodes."""
+        return _Counted(self._env("train", copies), self)
+
+    def validate(self, policy: Policy) -> float:
+        return mean_score(self._validation, policy)
+
+    @cached_property
+    def _validation(self) -> BatchEnv:
+        return self._env("validation", 1)
+
+    def _env(self, split: str, copies: int) -> BatchEnv:
+        if self._make_env is None:
+            raise NoSimulator(REASON)
+        env = self._make_env(split, copies)
+        self._open.callback(env.close)
+        return env
+
+    def close(self) -> None:
+        self._open.close()
+
+
+class _Counted:
+    def __init__(self, env: BatchEnv, job: Job) -> None:
+        self._env, self._job, self._running = env, job, env.context.batch_size
+        self.context, self.results, self.close = env.context, env.results, env.close
+
+    def reset(self, seed: int | None = None) -> np.ndarray:
+        self._running = self.context.batch_size
+        return self._env.reset(seed)
+
+    def step(self, actions: np.ndarray) -> Step:
+        step = self._env.step(actions)
+        self._job.env_steps += self._running
+        self._running = int(np.count_nonzero(~(step.terminated | step.truncated)))
+        return step
+
+
+def new_learner(reference: str, settings: Mapping[str, Any]) -> Learner:
+    """Only from the workspace, so that a policy's folder can't have us import anything else."""
+    source = local_source(reference) if is_reference(reference) else None
+    if source is None:
+        raise UserError(f"{reference} must be a module:Class whose module is in controllers/.")
+    kind = import_factory(reference)
+    if not (inspect.isclass(kind) and issubclass(kind, Learner)):
+        raise UserError(f"{reference} must be a subclass of rlyard.agents.own.Learner.")
+    if lacking := sorted(kind.__abstractmethods__):
+        raise UserError(f"{reference} has no method {lacking[0]}.")
+    signature = inspect.signature(kind)
+    try:
+        signature.bind(**settings)
+    except TypeError as error:
+        unknown = [key for key in settings if key not in signature.parameters]
+        hint = f" {suggestion(unknown[0], signature.parameters)}" if unknown else ""
+        raise UserError(f"{reference}: {error}.{hint}") from None
+    return kind(**settings)
+
+
+def save_policy(
+    path: str | os.PathLike[str],
+    reference: str,
+    settings: Mapping[str, Any],
+    weights: Weights,
+    conditions: dict[str, Any],
+) -> None:
+    if not isinstance(weights, Mapping):
+        raise UserError(f"{reference}: train must return a dict of arrays, not {type(weights)}.")
+    arrays = {str(name): np.array(value, order="C") for name, value in weights.items()}
+    for name, array in arrays.items():
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise UserError(f"{reference}: train returned a {name} that is not all finite numbers.")
+    config = {"learner": reference, "settings": dict(settings), "conditions": conditions}
+    with policy_folder(path, "own", config) as folder:
+        (folder / WEIGHTS).write_bytes(save(arrays))
+
+
+def load(folder: Path, config: dict[str, Any], device: str) -> Learner:
+    learner = new_learner(config["learner"], config["settings"])
+    try:
+        weights = load_file(folder / WEIGHTS)
+    except (OSError, SafetensorError) as error:
+        raise DamagedFileError(folder / WEIGHTS, error) from None
+    learner.load(weights)
+    learner.conditions = config["conditions"]
+    return learner

@@ -1,0 +1,23 @@
+"""What an algorithm offers for export: one step of its policy, as a pure function of tensors."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from torch import Tensor, nn
+
+
+class PolicyStep(nn.Module, ABC):
+    """`forward` gives the actions, and then the next `state` if that is an input.
+
+    Rows are independent, and a state of zeros starts an episode.
+    """
+
+    @abstractmethod
+    def inputs(self, rows: int) -> dict[str, Tensor]:
+        """Zeros for each argument of `forward`, by name and in order."""
+
+    @abstractmethod
+    def facts(self) -> dict[str, Any]:
+        """For the file's metadata."""

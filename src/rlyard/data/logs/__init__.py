@@ -1,0 +1,1 @@
+"""Importing users' recorded steps, one module a format."""

@@ -1,0 +1,24 @@
+"""What params.yaml, or `rlyard data import`, says of a user's logs. Imports nothing heavy."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from rlyard.system.settings import Names, Settings
+
+
+class LogsConfig(Settings):
+    files: Names = Field(min_length=1)
+    actions_normalized: bool | None = None  # Whether -1 to 1 stands for the actions' bounds.
+    # Headers of a CSV or Parquet file, where ours don't find them.
+    observations: Names = ()
+    actions: Names = ()
+    reward: str | None = None
+    rewards: Literal["check", "logged", "recomputed"] = "check"  # On the district.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _files_may_stand_alone(cls, values: Any) -> Any:
+        return {"files": values} if isinstance(values, str | list) else values

@@ -1,0 +1,135 @@
+"""Giving logs the spaces of the environment that they are for, or else spaces that hold them."""
+
+from __future__ import annotations
+
+import logging
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete
+
+from rlyard.data.episodes import Dataset
+from rlyard.system.errors import UserError, suggestion
+from rlyard.tasks.formulas import Formula
+from rlyard.tasks.interface import Context
+
+log = logging.getLogger(__name__)
+
+_MOST_CHOICES = 256
+
+
+def _all_actions(data: Dataset) -> np.ndarray:
+    return np.concatenate([each.actions.reshape(len(each), -1) for each in data.episodes])
+
+
+def own_context(parts: list[Dataset]) -> Context:
+    """For logs with no environment: the spaces that they store, or else what their values show."""
+    first = parts[0]
+    observations, actions = first.observation_space, first.action_space
+    if not observations.shape:
+        observations = Box(-np.inf, np.inf, (1,))
+    if isinstance(actions, Box) and not np.isfinite([actions.low, actions.high]).any():
+        alike = [each for each in parts if _size(each.action_space) == _size(actions)]
+        values = np.concatenate(list(map(_all_actions, alike)))
+        low, high = values.min(axis=0).astype(np.float32), values.max(axis=0).astype(np.float32)
+        whole = len(low) == 1 and not (values % 1).any()
+        if whole and 0 <= low[0] < high[0] < _MOST_CHOICES:
+            actions = Discrete(int(high[0]) + 1)
+        elif low.min() >= -1 and high.max() <= 1:
+            actions = Box(-1, 1, actions.shape or (1,))
+        else:
+            actions = Box(low.reshape(actions.shape or 1), high.reshape(actions.shape or 1))
+        log.warning("With no environment, the actions are taken to be %s.", actions)
+    return Context(observations, actions, 1, 0, first.observation_names, periods=first.periods)
+
+
+def _size(space: Space) -> int:
+    return math.prod(space.shape or ())
+
+
+def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Dataset:
+    """`normalized` says that -1 to 1 stands for the bounds of the actions."""
+    observations, actions = context.observation_space, context.action_space
+    for what, found, wanted in [
+        ("observations", data.observation_space, observations),
+        ("actions", data.action_space, actions),
+    ]:
+        if [n for n in found.shape or () if n != 1] != [n for n in wanted.shape or () if n != 1]:
+            raise UserError(
+                f"{where}: its {what} have shape {found.shape}, but should have {wanted.shape}."
+            )
+    columns: Any = slice(None)
+    if data.observation_names and context.observation_names:
+        for name in set(context.observation_names) - set(data.observation_names):
+            hint = suggestion(name, set(data.observation_names) - set(context.observation_names))
+            raise UserError(f"{where} has no observation {name}. {hint}")
+        if data.observation_names != context.observation_names:
+            columns = list(map(data.observation_names.index, context.observation_names))
+    episodes, clipped = [], 0
+    for each in data.episodes:
+        taken = each.actions.reshape(len(each), *(actions.shape or ()))
+        if isinstance(actions, Box):
+            if normalized and actions.is_bounded():
+                taken = actions.low + (taken + 1.0) / 2 * (actions.high - actions.low)
+            legal = np.clip(taken, actions.low, actions.high)
+            clipped, taken = clipped + np.count_nonzero(~np.isclose(legal, taken)), legal
+        elif isinstance(actions, Discrete):
+            for value in np.setdiff1d(taken, actions.start + np.arange(actions.n))[:1]:
+                raise UserError(f"{where}: the action {value:g} is not in {actions}.")
+        seen = each.observations[:, columns] if isinstance(columns, list) else each.observations
+        seen = seen.reshape(len(seen), *(observations.shape or ()))
+        episodes.append(
+            replace(
+                each,
+                observations=seen.astype(observations.dtype, copy=False),
+                actions=taken.astype(actions.dtype),
+            )
+        )
+    if clipped:
+        log.warning(
+            "%s: clipped %d actions to %s, as the environment would.", where.name, clipped, actions
+        )
+    names = context.observation_names or data.observation_names
+    return Dataset(episodes, observations, actions, names, dict(context.periods), data.conditions)
+
+
+def looks_normalized(data: Dataset, space: Space, where: Path) -> bool:
+    """RLlib's sampler writes actions before it scales and clips them. Other writers may not."""
+    if (
+        not isinstance(space, Box)
+        or not space.is_bounded()
+        or _size(space) != _size(data.action_space)
+    ):
+        return False
+    low, high, values = space.low.ravel(), space.high.ravel(), _all_actions(data)
+    if (low == -1).all() and (high == 1).all():
+        return False
+    normalized = bool(np.abs(values).max() <= 1 or ((values < low) | (values > high)).any())
+    log.warning(
+        "%s: taking its actions to be %s. If not, give --%sactions-normalized (in params.yaml, "
+        "actions_normalized: %s).",
+        where.name,
+        "from -1 to 1, as RLlib writes them" if normalized else "in the environment's scale",
+        "no-" * normalized,
+        str(not normalized).lower(),
+    )
+    return normalized
+
+
+def with_rewards_of(formula: Formula, data: Dataset, check_only: bool, key: str) -> Dataset:
+    """A learner is given the task's rewards when it plays, so it must learn from the same kind."""
+    rewards = [formula(e.observations[:-1], e.actions, e.next_observations) for e in data.episodes]
+    if not check_only:
+        pairs = zip(data.episodes, rewards, strict=True)
+        return replace(data, episodes=[replace(e, rewards=r.astype(np.float32)) for e, r in pairs])
+    ours, logged = np.concatenate(rewards), np.concatenate([e.rewards for e in data.episodes])
+    if np.mean((ours - logged) ** 2) > 0.5 * np.var(ours) + 1e-6:
+        raise UserError(
+            f"{key}: the logs' rewards (mean {logged.mean():.3g}) are not this task's (mean "
+            f"{ours.mean():.3g} for the same steps). Set {key}.rewards to recomputed, or to logged."
+        )
+    return data

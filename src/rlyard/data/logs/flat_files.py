@@ -1,0 +1,230 @@
+"""A CSV, xlsx or Parquet file with a row a transition."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, csv, parquet
+
+from rlyard.data.episodes import Dataset
+from rlyard.data.logs.config import LogsConfig
+from rlyard.data.logs.steps import NAMES, REQUIRED, as_found, episodes_from, recognised
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, check_size
+from rlyard.system.tables import WORKBOOKS, natural_order, parse_table, plain_name, read_table
+
+LARGE_CSV_BYTES = 32 << 20  # From here on Arrow reads it, which is quicker but less forgiving.
+_VECTORS = ("next_observations", "observations", "actions")
+_FLAGS = ("terminals", "truncations")
+_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0, "1": 1, "0": 0}
+_EXPECTED = "columns such as obs_0, action_0 and reward"
+Places = dict[str, dict[str, int]]  # By our name: each part's label, with its column.
+
+
+def _part_of(header: str) -> tuple[str, str] | None:
+    """`obs_3` is part 3 of the observations, and `obs_hour` the part named hour."""
+    name = plain_name(header)
+    for ours in _VECTORS:
+        if found := re.fullmatch(rf"(?:{'|'.join(NAMES[ours])})(?:_(.+)|(\d*))", name):
+            return ours, found[1] or found[2]
+    return None
+
+
+def _is_known(config: LogsConfig) -> Callable[[str], bool]:
+    named = set(map(plain_name, (*config.observations, *config.actions, config.reward or "reward")))
+    return lambda cell: bool(plain_name(cell) in named or _part_of(cell) or recognised([cell]))
+
+
+def _places(header: Sequence[str], config: LogsConfig, path: Path) -> Places:
+    plain = list(map(plain_name, header))
+
+    def column(name: str) -> int:
+        if plain.count(plain_name(name)) != 1:
+            hint = "" if plain_name(name) in plain else " " + suggestion(name, header)
+            raise UserError(f"{path} needs exactly one column named {name}.{hint}")
+        return plain.index(plain_name(name))
+
+    places: Places = defaultdict(dict)
+    for name in header:
+        if part := _part_of(name):
+            places[part[0]][part[1]] = column(name)
+    for ours, parts in places.items():
+        if numbered := {label: c for label, c in parts.items() if label.isdigit() or not label}:
+            # Beside action_0, action_prob is no action.
+            places[ours] = {label: numbered[label] for label in sorted(numbered, key=natural_order)}
+    for ours, key in recognised(header).items():
+        if ours not in _VECTORS:
+            places[ours] = {"": column(key)}
+    given = {"observations": config.observations, "actions": config.actions}
+    for ours, names in (given | {"rewards": (config.reward,) if config.reward else ()}).items():
+        if names:
+            places[ours] = {plain_name(name): column(name) for name in names}
+    if config.observations:
+        later = {label: f"next_{label}" for label in places["observations"]}
+        places["next_observations"] = {
+            k: column(name) for k, name in later.items() if name in plain
+        }
+    for ours in REQUIRED:
+        if not places[ours]:
+            option = ours.removesuffix("s") if ours == "rewards" else ours
+            raise UserError(
+                f"{path} has no {ours} among its columns. Call them as in obs_0, action_0 and "
+                f"reward, or name yours with --{option} (in params.yaml, {option})."
+            )
+    if after := places["next_observations"]:
+        if set(after) != set(places["observations"]):
+            label = min(set(after) ^ set(places["observations"]))
+            raise UserError(f"{path}: only one of the observation and the next has a part {label}.")
+        places["next_observations"] = {label: after[label] for label in places["observations"]}
+    return {ours: parts for ours, parts in places.items() if parts}
+
+
+def _dataset(
+    path: Path,
+    header: Sequence[str],
+    places: Places,
+    read: Callable[[str, int], np.ndarray],
+    line: Callable[[int], int],
+) -> Dataset:
+    columns = {}
+    for ours, parts in places.items():
+        arrays = [read(ours, column) for column in parts.values()]
+        with np.errstate(over="ignore"):  # It gives infinity, which is refused later.
+            arrays = [a.astype(np.float32) if ours in _VECTORS else a for a in arrays]
+        columns[ours] = arrays[0] if list(parts) == [""] else np.column_stack(arrays)
+
+    def locate(ours: str, row: int) -> str:
+        own = list(places[ours].values())
+        worst = np.isfinite(np.ravel(columns[ours][row])).argmin()
+        return f"{path}, column '{header[own[min(worst, len(own) - 1)]]}', row {line(row)}"
+
+    labels = tuple(places["observations"])
+    named = all(label and not label.isdigit() for label in labels)
+    named = named and columns["observations"].shape[1:] == (len(labels),)
+    return as_found(episodes_from(columns, str(path), locate), path, labels if named else ())
+
+
+def read_csv(path: Path, config: LogsConfig) -> Dataset:
+    if path.stat().st_size >= LARGE_CSV_BYTES and path.suffix.lower() not in WORKBOOKS:
+        return _read_large_csv(path, config)
+    table = read_table(path, _is_known(config), _EXPECTED)
+
+    def read(ours: str, column: int) -> np.ndarray:
+        cells = [row[column].strip().casefold() for row in table.rows]
+        if ours == "episode":
+            for row in (row for row, cell in enumerate(cells) if not cell):
+                raise UserError(f"{table.where(column, row)}: no value. Fill it in.")
+            return np.unique(cells, return_inverse=True)[1]
+        if set(cells) <= set(_TRUTH):
+            return np.array([_TRUTH[cell] for cell in cells])
+        return table.numbers(column)
+
+    places = _places(table.header, config, path)
+    return _dataset(path, table.header, places, read, table.lines.__getitem__)
+
+
+def _read_large_csv(path: Path, config: LogsConfig) -> Dataset:
+    with path.open("rb") as file:
+        start = file.read(1 << 20)
+    encoding = "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    text = start.decode(encoding, errors="replace").rpartition("\n")[0]
+    head = parse_table(path, text, _is_known(config), _EXPECTED)
+    places, skipped = _places(head.header, config, path), (head.lines or [1])[0] - 1
+    marks = head.decimal_marks or {"," if head.delimiter == ";" else "."}
+    kinds = {
+        str(column): pa.string() if ours in ("episode", *_FLAGS) else pa.float32()
+        for ours, parts in places.items()
+        for column in parts.values()
+    }
+    kinds |= {str(column): pa.float64() for column in places.get("step", {}).values()}
+    try:
+        table = csv.read_csv(
+            path,
+            csv.ReadOptions(
+                use_threads=False,  # With them, an error doesn't give its row.
+                skip_rows=skipped,
+                column_names=list(map(str, range(len(head.header)))),
+                encoding=encoding.removesuffix("-sig"),
+            ),
+            csv.ParseOptions(delimiter=head.delimiter),
+            csv.ConvertOptions(
+                column_types=kinds, include_columns=list(kinds), decimal_point=max(marks)
+            ),
+        )
+    except (pa.ArrowException, UnicodeError) as error:
+        message = re.sub(
+            r"column #(\d+)", lambda m: f"column '{head.header[int(m[1])]}'", str(error)
+        )
+        raise UserError(f"{path}: {message[:300]}.") from None
+
+    def read(ours: str, column: int) -> np.ndarray:
+        return _as_array(table[str(column)], ours, f"{path}, column '{head.header[column]}'")
+
+    return _dataset(path, head.header, places, read, lambda row: row + skipped + 1)
+
+
+@contextmanager
+def _reading_parquet(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise UserError(f"{path} is not a readable Parquet file ({str(error)[:200]}).") from None
+
+
+def check_parquet(path: Path) -> None:
+    with _reading_parquet(path):
+        metadata, size = parquet.read_metadata(path), 0
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            for chunk in map(group.column, range(group.num_columns)):
+                # Runs and dictionaries make even the uncompressed pages small.
+                size += max(chunk.total_uncompressed_size, 4 * chunk.num_values)
+    check_size(size, MAX_LOG_BYTES, f"{path}, unpacked,")
+
+
+def read_parquet(path: Path, config: LogsConfig) -> Dataset:
+    check_parquet(path)
+    with _reading_parquet(path):
+        schema = parquet.read_schema(path)
+        header, places = schema.names, _places(schema.names, config, path)
+        # Text stays a dictionary, or one long id would be copied into each of its rows.
+        texts = [field.name for field in schema if re.search("string|binary", str(field.type))]
+        with parquet.ParquetFile(path, read_dictionary=texts) as file:
+
+            def read(ours: str, column: int) -> np.ndarray:
+                name = header[column]
+                return _as_array(file.read([name])[name], ours, f"{path}, column '{name}'")
+
+            return _dataset(path, header, places, read, lambda row: row + 1)
+
+
+def _as_array(column: Any, ours: str, where: str) -> np.ndarray:
+    """Lists become more axes, and a missing number NaN."""
+    values, shape = column.combine_chunks(), [len(column)]
+    while hasattr(values, "value_lengths") and len(shape) <= MAX_DEPTH:
+        lengths = values.value_lengths().fill_null(-1).to_numpy()
+        for row in np.flatnonzero((lengths != lengths[:1]) | (lengths < 0))[:1]:
+            line = row // np.prod(shape[1:], dtype=int) + 1
+            raise UserError(f"{where}, row {line}: the lists differ in length.")
+        values, shape = values.flatten(), [*shape, int(lengths[0]) if len(lengths) else 0]
+    kind = values.type
+    if pa.types.is_floating(kind) or pa.types.is_boolean(kind) or pa.types.is_integer(kind):
+        if ours != "episode":
+            numbers = values.cast(pa.float64(), safe=False)
+            return numbers.to_numpy(zero_copy_only=False).reshape(shape)
+    elif ours not in ("episode", *_FLAGS):
+        raise UserError(f"{where} holds {kind}, not numbers.")
+    coded = compute.dictionary_encode(values)
+    codes = coded.indices.fill_null(-1).to_numpy()
+    if ours == "episode":
+        return np.where(codes < 0, np.nan, codes).reshape(shape)
+    words = (
+        re.sub(r"[.,]0+$", "", str(word).strip().lower()) for word in coded.dictionary.to_pylist()
+    )
+    return np.array([*(_TRUTH.get(word, np.nan) for word in words), np.nan])[codes].reshape(shape)

@@ -1,0 +1,141 @@
+"""Reading logs of any of the formats into one data set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rlyard.data.episodes import Dataset
+from rlyard.data.logs import fitting, flat_files, hdf5, pickles
+from rlyard.data.logs.config import LogsConfig
+from rlyard.data.logs.steps import as_found, episodes_from
+from rlyard.data.remote import fetched
+from rlyard.data.rllib_json import read_as_found
+from rlyard.data.storage import MARKER, load_dataset
+from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.limits import MAX_LOG_BYTES, check_size
+from rlyard.system.tables import WORKBOOKS
+from rlyard.tasks.interface import Context
+
+_FORMATS = {
+    "rllib": (".json", ".jsonl", ".zip"),
+    "hdf5": (".hdf5", ".h5"),
+    "pickle": (".pkl", ".pickle", ".p"),
+    "csv": (".csv", ".tsv", *WORKBOOKS),
+    "parquet": (".parquet", ".pq"),
+}
+_BY_SUFFIX = {suffix: kind for kind, suffixes in _FORMATS.items() for suffix in suffixes}
+_SIGNATURES = {b"\x89HDF": "hdf5", b"PAR1": "parquet", b"\x80": "pickle", b"{": "rllib"}
+
+
+def import_logs(config: LogsConfig, context: Context | None = None) -> Dataset:
+    """With `context`, they must suit that environment, and get its spaces."""
+    with fetched(config.files) as paths:
+        found = [each for path in dict.fromkeys(paths) for each in _sources(path)]
+        parts = [(path, kind, _read(path, kind, config)) for path, kind in found if kind != "rllib"]
+        if files := [path for path, kind in found if kind == "rllib"]:  # Episodes span these.
+            parts.append((files[0], "rllib", read_as_found(files)))
+        if config.actions_normalized and not context:
+            raise UserError("Normalised actions need an environment, to give their bounds.")
+        fitted = []
+        target = context or fitting.own_context([data for *_, data in parts])
+        for path, kind, data in parts:
+            normalized = config.actions_normalized
+            if normalized is None and kind == "rllib" and context:
+                normalized = fitting.looks_normalized(data, context.action_space, path)
+            data = fitting.fit(data, target, bool(normalized), path)
+            episodes = [replace(each, source=each.source or path.name) for each in data.episodes]
+            fitted.append(replace(data, episodes=episodes))
+    same = all(each.conditions == fitted[0].conditions for each in fitted)
+    return replace(
+        fitted[0],
+        episodes=[episode for each in fitted for episode in each.episodes],
+        conditions=fitted[0].conditions if same else {},
+    )
+
+
+def _sources(path: Path) -> Iterator[tuple[Path, str]]:
+    """Each file or Minari data set, with its format."""
+    for folder in (path, path.parent):
+        if (folder / MARKER).is_file() and path in (folder, folder / "data"):
+            yield folder, "minari"
+            return
+    if not path.is_dir():
+        check_size(path.stat().st_size, MAX_LOG_BYTES, path)
+        yield path, _format_of(path)
+        return
+    visible = [
+        each for each in sorted(path.iterdir()) if not each.name.startswith((".", "~$", "_"))
+    ]
+    inside = [
+        each for each in visible if each.suffix.lower() in _BY_SUFFIX or (each / MARKER).is_file()
+    ]
+    if not inside:
+        raise UserError(f"{path} is no Minari data set, and has no {', '.join(_BY_SUFFIX)} file.")
+    for each in inside:
+        yield from _sources(each)
+
+
+def _format_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            start = file.read(4)
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}.") from None
+    signed = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
+    if kind := _BY_SUFFIX.get(path.suffix.lower()) or next(signed, None):
+        return kind
+    raise UserError(f"{path} is in no format that we read. Those end in {', '.join(_BY_SUFFIX)}.")
+
+
+def _read(path: Path, kind: str, config: LogsConfig) -> Dataset:
+    if kind in ("csv", "parquet"):
+        return (flat_files.read_csv if kind == "csv" else flat_files.read_parquet)(path, config)
+    return {"minari": _read_minari, "hdf5": hdf5.read_d4rl, "pickle": pickles.read_pickle}[kind](
+        path
+    )
+
+
+def _read_minari(path: Path) -> Dataset:
+    for file in (path / "data").glob("*.hdf5"):
+        with hdf5.checked_file(file):
+            pass
+    for file in (path / "data").rglob("*.parquet"):
+        flat_files.check_parquet(file)
+    stored, episodes = load_dataset(path), []
+    if not isinstance(stored.action_space, spaces.Box | spaces.Discrete):
+        raise UnsupportedSpaceError(
+            f"{path}: actions must be a Box or Discrete, not {stored.action_space}."
+        )
+    space = stored.observation_space
+    for number, each in enumerate(stored.episodes):
+        seen = (
+            each.observations if isinstance(space, spaces.Box) else _flat(space, each.observations)
+        )
+        columns = {"observations": seen, "actions": each.actions, "rewards": each.rewards}
+        for own in episodes_from(
+            columns | {"terminals": each.terminals}, f"{path}, episode {number}"
+        ):
+            episodes.append(replace(own, source=str(each.source)))
+    found = as_found(episodes, path)
+    kept = space if isinstance(space, spaces.Box) else found.observation_space
+    return replace(stored, episodes=episodes, observation_space=kept)
+
+
+def _flat(space: Space, values: object) -> np.ndarray:
+    """A row a step, in the order of Gymnasium's FlattenObservation, which the pipeline uses."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        return np.hstack([_flat(part, values[key]) for key, part in parts])  # type: ignore[index]
+    array = np.asarray(values)
+    if isinstance(space, spaces.Discrete):
+        return (array.reshape(-1, 1) == space.start + np.arange(space.n)).astype(np.float32)
+    if isinstance(space, spaces.MultiDiscrete):
+        return np.array([spaces.flatten(space, row) for row in array], np.float32)
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return array.reshape(len(array), -1).astype(np.float32)
+    raise UnsupportedSpaceError(f"The observation {space} can't be flattened to numbers.")

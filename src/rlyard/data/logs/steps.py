@@ -1,0 +1,149 @@
+"""From columns with a row a step, as most formats hold them, to episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from rlyard.data.episodes import Dataset, Episode
+from rlyard.system.errors import UserError
+from rlyard.system.tables import plain_name
+
+# Our name for each column, with those that files use.
+NAMES = {
+    "next_observations": (
+        *("next_observations", "next_observation", "next_obs", "new_obs"),
+        *("next_states", "next_state"),
+    ),
+    "observations": ("observations", "observation", "obs", "states", "state"),
+    "actions": ("actions", "action", "act"),
+    "rewards": ("rewards", "reward"),
+    "terminals": (
+        *("terminals", "terminal", "terminated", "terminateds", "terminations", "termination"),
+        *("dones", "done"),
+    ),
+    "truncations": (
+        *("truncations", "truncation", "truncated", "truncateds", "timeouts", "timeout"),
+    ),
+    "episode": ("episode", "episode_id", "eps_id", "trajectory", "trajectory_id"),
+    "step": ("step", "timestep", "time_step", "t"),
+}
+REQUIRED = ("observations", "actions", "rewards")
+Columns = dict[str, np.ndarray]
+
+
+def recognised(keys: Iterable[Any]) -> dict[str, Any]:
+    """The file's own key for each of our names. `terminated` is preferred to `done`."""
+    plain = {plain_name(key): key for key in keys if isinstance(key, str)}
+    found = {ours: [plain[n] for n in names if n in plain] for ours, names in NAMES.items()}
+    return {ours: own[0] for ours, own in found.items() if own}
+
+
+def as_numbers(value: Any, where: str) -> np.ndarray:
+    """With a row a step. Bytes stay bytes, since they are pictures."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, OverflowError):
+        raise UserError(f"{where} must be an array of numbers, with rows of one length.") from None
+    if array.dtype.kind not in "biuf" or not array.ndim or (len(array) and not array.size):
+        raise UserError(f"{where} must be an array of numbers, with a row a step.")
+    return array
+
+
+def episodes_from(
+    given: Mapping[str, Any], where: str, locate: Callable[[str, int], str] | None = None
+) -> list[Episode]:
+    """`given` goes by our names. `locate` says where a column's row is in the file."""
+    locate = locate or (lambda name, row: f"{where}: {name}, row {row}")
+    columns = _checked(given, where, locate)
+    steps = len(columns["rewards"])
+    if not steps:
+        return []
+    order = np.arange(steps)
+    if "episode" in columns:  # They may be interleaved, and come in the order of their first steps.
+        _, firsts, ids = np.unique(columns["episode"], return_index=True, return_inverse=True)
+        order = np.argsort(firsts[ids], kind="stable")
+        if "step" in columns:
+            by_step = np.lexsort((columns["step"], firsts[ids]))
+            repeats = (np.diff(ids[by_step]) == 0) & (np.diff(columns["step"][by_step]) == 0)
+            order = order if repeats.any() else by_step  # An id that is used again.
+    if (np.diff(order) != 1).any():
+        columns = {name: values[order] for name, values in columns.items()}
+    never = np.zeros(steps, bool)
+    cut = columns.get("truncations", never) != 0
+    terminal = (columns.get("terminals", never) != 0) & ~cut
+    ends = terminal | cut
+    if "episode" in columns:
+        ends[:-1] |= np.diff(columns["episode"]) != 0
+    if "step" in columns:
+        ends[:-1] |= np.diff(columns["step"].astype(float)) <= 0
+    seen, after = columns["observations"], columns.get("next_observations")
+    if after is not None:
+        jumps = _jumps(after[:-1], seen[1:]) & ~ends[:-1]
+        if jumps.sum() > max(steps / 2, 8):
+            raise UserError(
+                f"{locate('next_observations', order[jumps.argmax()])} is not the next row's "
+                "observation, and nor are most. Put the steps in order, or give each its episode."
+            )
+        ends[:-1] |= jumps
+    stops = [*(np.flatnonzero(ends[:-1]) + 1).tolist(), steps]
+    last = seen if after is None else after  # Where the file lacks it, the one before stands in.
+    return [
+        Episode(
+            np.concatenate([seen[start:stop], last[stop - 1 : stop]]),
+            columns["actions"][start:stop],
+            columns["rewards"][start:stop].astype(np.float32),
+            bool(terminal[stop - 1]),
+        )
+        for start, stop in zip([0, *stops], stops, strict=False)
+    ]
+
+
+def _jumps(after: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero((after != seen).any(axis=tuple(range(1, seen.ndim))))
+    jumps = np.zeros(len(seen), bool)
+    close = np.isclose(after[rows], seen[rows], rtol=1e-4, atol=1e-6)  # One may be float32.
+    jumps[rows] = ~close.all(axis=tuple(range(1, seen.ndim)))
+    return jumps
+
+
+def _checked(given: Mapping[str, Any], where: str, locate: Callable[[str, int], str]) -> Columns:
+    for name in REQUIRED:
+        if name not in given:
+            raise UserError(f"{where} has no {name}.")
+    columns = {name: as_numbers(value, f"{where}: {name}") for name, value in given.items()}
+    steps, seen = len(columns["rewards"]), columns["observations"]
+    if len(seen) == steps + 1 and "next_observations" not in columns:
+        columns |= {"observations": seen[:-1], "next_observations": seen[1:]}
+    for name, values in columns.items():
+        if len(values) != steps:
+            raise UserError(f"{where}: {name} has {len(values)} rows, but rewards has {steps}.")
+        if name not in ("observations", "next_observations", "actions"):
+            if values.size != steps:
+                raise UserError(f"{where}: {name} has shape {values.shape}, not one number a step.")
+            columns[name] = values = values.reshape(steps)
+        if values.dtype.kind == "f" and name not in ("episode", "step"):
+            with np.errstate(over="ignore"):  # It gives infinity.
+                columns[name] = values = values.astype(np.float32, copy=False)
+        wrong = ~np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
+        if name in ("terminals", "truncations"):
+            wrong = ~np.isin(values, (0, 1))
+        for row in np.flatnonzero(wrong)[:1]:
+            kind = "true or false" if name in ("terminals", "truncations") else "a finite number"
+            raise UserError(f"{locate(name, row)} is not {kind}.")
+    if columns.get("next_observations", seen).shape[1:] != seen.shape[1:]:
+        raise UserError(f"{where}: next_observations and observations differ in shape.")
+    return columns
+
+
+def as_found(episodes: list[Episode], where: object, names: tuple[str, ...] = ()) -> Dataset:
+    """A data set whose spaces give only the shapes, for a format that stores no more."""
+    shapes = {(each.observations.shape[1:], each.actions.shape[1:]) for each in episodes}
+    if len(shapes) != 1:
+        problem = "episodes whose observations or actions differ in shape" if shapes else "no steps"
+        raise UserError(f"{where} holds {problem}.")
+    observations, actions = (Box(-np.inf, np.inf, shape) for shape in shapes.pop())
+    return Dataset(episodes, observations, actions, names)

@@ -1,0 +1,130 @@
+"""What lies behind a district's score: money, carbon and power, by building, and two weeks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.interface import Context, Policy
+
+FORMAT_VERSION = 1
+_SUMMER, _WINTER = (6, 7, 8), (12, 1, 2)  # In the north.
+
+
+class Watched:
+    """A controller, with a record of the charge that its actions lead to."""
+
+    def __init__(self, policy: Policy, env: DistrictEnv) -> None:
+        self._policy, self._env = policy, env
+        self.conditions = getattr(policy, "conditions", {})
+
+    def reset(self, context: Context) -> None:
+        self._policy.reset(context)
+        self._charges: list[float] = []
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        initial = (each.initial_charge for each in self._env.engine.equipment)
+        self._charges.append(self._env.charge.sum() if self._charges else sum(initial))
+        return self._policy.act(observations, rewards)
+
+    def charge(self) -> np.ndarray:
+        """(rows,): kWh in all batteries at the end of each row of the finished episode."""
+        last, late = self._env.charge.sum(), 1 - self._env.rules.delay
+        return np.array([*self._charges, last, *[last] * late])[late:]
+
+
+def amounts(env: DistrictEnv, net: np.ndarray) -> dict[str, Any]:
+    """Over the whole period, for net consumption (rows, buildings). Exports earn nothing."""
+    scorer, hours = env.scorer, env.district.hours_per_row
+    costs = scorer.costs(net)
+    return {
+        "money": costs.price,
+        "carbon": costs.emission,
+        "peak": float(max(net.sum(axis=1).max(), 0) / hours),
+        "buildings": {  # Each on a meter of its own.
+            "money": np.maximum(scorer.price * net, 0).sum(axis=0).tolist(),
+            "carbon": np.maximum(scorer.carbon * net, 0).sum(axis=0).tolist(),
+            "peak": (np.maximum(net.max(axis=0), 0) / hours).tolist(),
+        },
+    }
+
+
+def _pv(env: DistrictEnv) -> np.ndarray:
+    installed = np.array([each.pv_power for each in env.engine.equipment])
+    return env.district.series("solar_generation") @ installed / 1000
+
+
+def two_weeks(env: DistrictEnv) -> list[tuple[str, int, slice]]:
+    """The season, month and rows of the weeks nearest to midsummer and midwinter.
+
+    They go by the calendar alone. Data that lacks a season gives its nearest week, with no season.
+    """
+    district = env.district
+    months, length = district.series("month")[:, 0], round(168 / district.hours_per_row)
+    hours, weekdays = (district.series(name)[:, 0] for name in ("hour", "day_type"))
+    midnights = np.flatnonzero((hours == 1) & (np.roll(hours, 1) != 1))
+    whole = midnights[midnights + length <= district.rows]
+    mondays = whole[weekdays[whole] == 1]
+    starts = mondays if len(mondays) > 1 else whole[::7] if len(whole) else np.zeros(1, int)
+    middles = months[np.minimum(starts + length // 2, district.rows - 1)]
+    weeks: list[int] = []
+    for month in (7, 1):
+        distances = np.abs((middles - month + 6) % 12 - 6)
+        nearest = np.flatnonzero(distances == distances.min())
+        others = [index for index in nearest.tolist() if index not in weeks]
+        weeks += others[len(others) // 2 :][:1]
+    pv = _pv(env)
+    sunshine = [
+        pv[np.isin(months, own)].mean() if np.isin(months, own).any() else np.nan
+        for own in (_SUMMER, _WINTER)
+    ]
+    south = sunshine[1] > sunshine[0]
+    # With only one of the seasons, or no PV, nothing tells the hemisphere.
+    known = south or sunshine[0] > sunshine[1]
+    seasons = {m: ("Summer", "Winter")[(m in _WINTER) != south] for m in (*_SUMMER, *_WINTER)}
+    return [
+        (seasons.get(month, "") * bool(known), month, slice(starts[i], starts[i] + length))
+        for i in weeks
+        for month in [int(middles[i])]
+    ]
+
+
+def _brief(values: np.ndarray) -> list[float]:
+    return np.round(values, 4).tolist()
+
+
+def setting_of(env: DistrictEnv) -> dict[str, Any]:
+    """What is the same for every controller."""
+    idle, pv, hours = env.scorer.idle_net, _pv(env), env.district.hours_per_row
+    return {
+        "format_version": FORMAT_VERSION,
+        "days": env.district.rows * hours / 24,
+        "hours_per_row": hours,
+        "months": list(dict.fromkeys(env.district.series("month")[:, 0].astype(int).tolist())),
+        "buildings": list(env.district.buildings),
+        "capacities": [each.capacity for each in env.engine.equipment],
+        "idle": amounts(env, idle),
+        "weeks": [
+            {
+                "season": season,
+                "month": month,
+                "weekday": int(env.district.series("day_type")[rows][0, 0]),
+                "load": _brief((idle[rows].sum(axis=1) + pv[rows]) / hours),
+                "pv": _brief(pv[rows] / hours),
+                "price": _brief(env.scorer.price[rows].mean(axis=1)),
+            }
+            for season, month, rows in two_weeks(env)
+        ],
+    }
+
+
+def outcome_of(env: DistrictEnv, watched: Watched) -> dict[str, Any]:
+    """Of the episode that has just finished."""
+    net, charge, hours = env.net_consumption()[:, 0], watched.charge(), env.district.hours_per_row
+    weeks = [
+        {"net": _brief(net[rows].sum(axis=1) / hours), "charge": _brief(charge[rows])}
+        for *_, rows in two_weeks(env)
+    ]
+    return amounts(env, net) | {"weeks": weeks}

@@ -1,0 +1,121 @@
+"""Making the files that params.yaml names into DVC dependencies, wherever they are.
+
+dvc.yaml can't take a list of dependencies from params. It names `inputs/` and `controllers/`, and
+each file elsewhere gets a link in a hidden folder there, which DVC follows.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlyard.agents.loading import BUILT_IN
+from rlyard.pipeline.params import Params
+from rlyard.pipeline.paths import TaskPaths
+from rlyard.system.errors import UserError
+from rlyard.system.files import files_in, write_json, write_text
+from rlyard.system.plugins import is_reference, local_source
+from rlyard.tasks.district.schema import schema_files
+from rlyard.tasks.district.sources import DATA_SETS, meter_files
+
+log = logging.getLogger(__name__)
+
+LINKED, _REMOTE = ".linked", "remote.json"
+
+
+def controllers_named(params: Params) -> Iterator[tuple[str, str, str]]:
+    """The stage, the key and the name of each controller that params.yaml names."""
+    for name, each in params.collect.mix.items():
+        if each.weight:
+            yield "collect", f"collect.mix.{name}.policy", each.policy
+    for name, policy in params.evaluate.controllers.items():
+        yield "evaluate", f"evaluate.controllers.{name}", policy
+
+
+def _addresses(params: Params) -> list[str]:
+    return [
+        file for task in params.tasks if task in params.logs for file in params.logs[task].files
+    ]
+
+
+def _inputs(params: Params) -> Iterator[Path | None]:
+    for sources in params.district.sources.values() if "district" in params.tasks else ():
+        if sources[0] not in DATA_SETS:
+            yield from meter_files(sources) or schema_files(sources[0])
+            yield from (Path(file) for _, file in params.district.meters.files())
+    if addresses := _addresses(params):
+        from rlyard.data.remote import is_remote, local_matches
+
+        yield from (p for each in addresses if not is_remote(each) for p in local_matches(each))
+    modules = [params.gymnasium.environments.get(task, "") for task in params.tasks]
+    modules += [own.environment for own in params.train_marl.own.values()]
+    yield from (local_source(name) for name in modules if ":" in name)
+    if "netdefence" in params.games and isinstance(params.netdefence.edges, str):
+        yield Path(params.netdefence.edges)
+
+
+def _controllers(params: Params) -> Iterator[Path | None]:
+    names = {name for *_, name in controllers_named(params)}
+    names |= {each.algorithm for each in params.train_own.trained.values()}
+    for name in names - {*BUILT_IN, *TaskPaths("district").teachers}:
+        path = local_source(name) if is_reference(name) else Path(name)
+        if path and not path.resolve().is_relative_to(Path("models").resolve()):  # DVC's own.
+            yield path
+
+
+def _needed_links(params: Params) -> dict[Path, Path]:
+    """Each link, with its file."""
+    links = {}
+    for folder, paths in (("inputs", _inputs(params)), ("controllers", _controllers(params))):
+        for file in (file for path in paths if path for file in files_in(path)):
+            if not file.parent.resolve().is_relative_to(Path(folder).resolve()):
+                # By the path as params give it, so that a clone makes the same links.
+                name = file if not file.is_absolute() else _from_here(file)
+                mark = hashlib.sha256(bytes(name)).hexdigest()[:8]
+                links[Path(folder, LINKED, f"{mark}-{file.name[-100:]}.link")] = file.resolve()
+    return links
+
+
+def _from_here(file: Path) -> Path:
+    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+
+
+def link_inputs(params: Params) -> None:
+    """Bring the links, and the versions of remote logs, up to date. Call it in the workspace."""
+    links, remote = _needed_links(params), [each for each in _addresses(params) if "://" in each]
+    for folder in (Path("inputs", LINKED), Path("controllers", LINKED)):
+        own = {link: file for link, file in links.items() if link.parent == folder}
+        has_remote = bool(remote) and folder.parent.name == "inputs"
+        if not (own or has_remote):
+            shutil.rmtree(folder, ignore_errors=True)
+            continue
+        write_text(folder / ".gitignore", "*\n")
+        for link in folder.glob("*.link"):
+            link.unlink()
+        for link, file in own.items():
+            link.symlink_to(os.path.relpath(file, folder.resolve()))
+        if has_remote:
+            _note_versions(remote, folder / _REMOTE)
+        else:
+            (folder / _REMOTE).unlink(missing_ok=True)
+
+
+def _note_versions(addresses: list[str], file: Path) -> None:
+    from rlyard.data.remote import versions
+
+    try:
+        write_json(file, [versions(address) for address in addresses])
+    except UserError as error:
+        if not file.exists():
+            raise UserError(f"params.yaml: logs: {error}") from None
+        log.warning("%s Taking it to be unchanged.", error)
+
+
+def unlinked(params: Params, folder: str) -> list[Path]:
+    """Files that `folder` should have a link to, but lacks: under plain `dvc`, new ones."""
+    links = _needed_links(params).items()
+    return [file for link, file in links if link.parts[0] == folder and not link.exists()]

@@ -1,0 +1,29 @@
+"""How much of a user's file we take in. Past these it is refused before it fills the memory."""
+
+from __future__ import annotations
+
+import zipfile
+
+from rlyard.system.errors import UserError
+
+GIB = 1 << 30
+MAX_LOG_BYTES = 8 * GIB  # Of one file of logs, decompressed.
+MAX_TABLE_BYTES = GIB  # Of a meter export or a workbook, decompressed.
+MAX_LINE_BYTES = GIB  # Of one line of JSON. RLlib writes files of 64 MB.
+MAX_DEPTH = 32  # Of containers within containers.
+MAX_MEMBERS = 100_000  # Of a zip.
+
+
+def check_size(size: float, limit: int, what: object) -> None:
+    if size > limit:
+        raise UserError(
+            f"{what} comes to over {limit / GIB:g} GiB, which is the limit. Split it into files."
+        )
+
+
+def check_archive(archive: zipfile.ZipFile, limit: int, what: object) -> None:
+    """By the sizes that it declares, past which zipfile reads nothing."""
+    members = archive.infolist()
+    if len(members) > MAX_MEMBERS:
+        raise UserError(f"{what} holds over {MAX_MEMBERS:,} files, which is the limit.")
+    check_size(sum(member.file_size for member in members), limit, f"{what}, unzipped,")

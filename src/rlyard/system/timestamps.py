@@ -1,0 +1,147 @@
+"""Dates and times in a table, in the spellings that meters and spreadsheets use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.system.tables import Table
+
+HOUR, DAY = 3600, 86_400
+EPOCH = datetime(1970, 1, 1)
+_EXCEL_EPOCH_DAYS = 25_569
+_YEARS = range(1971, 2200)
+_ORDERS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
+_CLOCK = re.compile(
+    r"(?<![\d:])(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))?"
+    r"|(?= ?[ap]\.?m)) ?(?:(?P<half>[ap])\.?m\.?)?"
+    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>[01]?\d)(?::?(?P<minutes>\d\d))?)?$"
+)
+_COMPACT = re.compile(r"(\d{8})[t ]?(\d\d)(\d\d)(\d\d)?(z?)")
+_WEEKDAY = re.compile(
+    r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bat$|(?<=\d)t$"
+)
+
+
+class Stamps(NamedTuple):
+    clock: np.ndarray  # (rows,): seconds since 1970, as the file's own clock shows them
+    offsets: np.ndarray | None  # That clock's seconds ahead of UTC, if the file says.
+    has_hour_24: bool = False
+
+
+def read_stamps(table: Table, columns: Sequence[int], order: str | None, key: str) -> Stamps:
+    """From one column, or from a date's and a time's. `key` is the parameter that gives `order`."""
+    cells = [[" ".join(row[c].casefold().split()) for row in table.rows] for c in columns]
+    if len(cells) == 2:  # A spreadsheet's date comes with a midnight of its own.
+        cells[0] = [cell.removesuffix(" 00:00:00") for cell in cells[0]]
+    texts = [" ".join(parts) for parts in zip(*cells, strict=True)]
+    if re.fullmatch(r"\d{5}([.,]\d+)?|\d\.\d+e\+\d+|1\d{9}(\d{3})?(\.0)?", texts[0]):
+        return _from_numbers(table, columns[0])
+    dates, seconds, offsets = zip(*map(_split, texts), strict=True)
+    for row, text in enumerate(texts):
+        if seconds[row] is None or (offsets[row] is None) != (offsets[0] is None):
+            raise UserError(
+                f"{table.where(columns[-1], row)}: '{text[:40]}' is not a date and time like "
+                "2024-03-31 14:00, with or without an offset such as +02:00 in every row."
+            )
+    days = _days(table, columns[0], dates, order, key)
+    return Stamps(
+        days * DAY + np.array(seconds),
+        None if offsets[0] is None else np.array(offsets),
+        any(" 24:00" in text or "t24:00" in text for text in texts),
+    )
+
+
+def _from_numbers(table: Table, column: int) -> Stamps:
+    """A spreadsheet's count of days, or Unix time in seconds or milliseconds."""
+    values = table.numbers(column)
+    in_days = values[0] < 1e5
+    seconds = (values - _EXCEL_EPOCH_DAYS) * DAY if in_days else values / 1000 ** (values[0] > 1e11)
+    for row in np.flatnonzero((seconds < 365 * DAY) | (seconds > 230 * 365 * DAY))[:1]:
+        raise UserError(f"{table.where(column, row)}: {values[row]:g} is not a date and time.")
+    clock = (np.round(seconds / 60) * 60).astype(np.int64)
+    return Stamps(clock, None if in_days else np.zeros_like(clock))
+
+
+def _split(text: str) -> tuple[str, int | None, int | None]:
+    """The date's text, the seconds since midnight (None if they are wrong), and the offset."""
+    if compact := _COMPACT.fullmatch(text):
+        text = "{} {}:{}:{}{}".format(*compact.groups("00"))
+    found = _CLOCK.search(text[-40:])
+    if not found:  # Spreadsheets leave midnight out.
+        return text, None if ":" in text else 0, None
+    hour, minute = int(found["hour"]), int(found["minute"] or 0)
+    second = float((found["second"] or "0").replace(",", "."))
+    legal = minute < 60 and second < 60 and hour <= (12 if found["half"] else 24)
+    if found["half"]:
+        hour = hour % 12 + 12 * (found["half"] == "p")
+    seconds = round((hour * HOUR + minute * 60 + second) / 60) * 60  # Loggers are a little late.
+    offset = 0 if found["utc"] else None
+    if found["sign"]:
+        offset = int(found["hours"]) * HOUR + int(found["minutes"] or 0) * 60
+        offset *= -1 if found["sign"] == "-" else 1
+    return text[: -len(found[0])].strip(), seconds if legal and seconds <= DAY else None, offset
+
+
+def _day(text: str, order: str) -> int | None:
+    """Days since 1970. A month's name, or a year of four digits in front, fixes the order."""
+    if re.fullmatch(r"\d{8}", text):
+        text = f"{text[:4]} {text[4:6]} {text[6:]}"
+    words = re.findall(r"\d+|[^\W\d]+", _WEEKDAY.sub("", text))
+    if len(words) != 3:
+        return None
+    if len(words[0]) == 4 and words[0].isdigit():
+        order = "ymd"
+    elif words[0].isalpha():
+        order = "mdy"
+    elif words[1].isalpha() and order == "mdy":
+        order = "dmy"
+    parts = dict(zip(order, words, strict=True))
+    form = f"%d %{'b' if parts['m'].isalpha() else 'm'} %{'Y' if len(parts['y']) == 4 else 'y'}"
+    with suppress(ValueError):
+        date = datetime.strptime(f"{parts['d']} {parts['m'][:3]} {parts['y']}", form)
+        return (date - EPOCH).days if date.year in _YEARS else None
+    return None
+
+
+def _days(
+    table: Table, column: int, dates: Sequence[str], order: str | None, key: str
+) -> np.ndarray:
+    """By the one order of day, month and year that all rows fit without leaps of months."""
+    readings, faults = {}, []
+    for each in [order] if order else _ORDERS:
+        known = {text: _day(text, each) for text in set(dates)}
+        days = [known[text] for text in dates]
+        if None in days:
+            faults.append(days.index(None))
+        else:
+            readings[each] = np.array(days)
+    if not readings:
+        row = max(faults)
+        rule = f"with the {_ORDERS[order]}, as {key} says" if order else "like those above it"
+        raise UserError(
+            f"{table.where(column, row)}: '{dates[row][:40]}' is not a date "
+            f"{rule if row or order else 'like 2024-03-31'}."
+        )
+    # Read in the wrong order, days that follow each other lie a month or a year apart.
+    steady = {
+        each: days for each, days in readings.items() if np.ptp(days) < 2 * len(np.unique(days))
+    }
+    (first, days), *others = (steady or readings).items()
+    for other, differing in others:
+        for row in np.flatnonzero(days != differing)[:1]:
+            raise UserError(
+                f"{table.where(column, row)}: '{dates[row]}' may have the {_ORDERS[first]} or "
+                f"the {_ORDERS[other]}. Set {key} to {first} or {other}."
+            )
+    return days
+
+
+def as_text(clock: int) -> str:
+    return str(np.datetime64(int(clock), "s"))[:16].replace("T", " ")

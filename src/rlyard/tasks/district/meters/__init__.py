@@ -1,0 +1,1 @@
+"""A district made of plain meter exports."""

@@ -1,0 +1,114 @@
+"""What params.yaml says of meter exports. Imports nothing heavy."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from rlyard.system.errors import suggestion
+from rlyard.system.settings import Settings
+
+KEY = "district.meters"
+Schedule = tuple[tuple[float, ...], tuple[float, ...]]  # 24 hours of a weekday, and of a weekend.
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _day(value: Any) -> list[float]:
+    """From one number, 24 of them, or {hour: the value from then on}."""
+    if _is_number(value):
+        return [value] * 24
+    if isinstance(value, list | tuple) and len(value) == 24 and all(map(_is_number, value)):
+        return list(value)
+    if isinstance(value, dict) and value and all(map(_is_number, value.values())):
+        hours = [re.fullmatch(r"([01]?\d|2[0-3])(:00)?", str(hour)) for hour in value]
+        starts = {
+            int(hour[1]): each for hour, each in zip(hours, value.values(), strict=True) if hour
+        }
+        if len(starts) == len(value):
+            return [
+                starts[max((s for s in starts if s <= hour), default=max(starts))]
+                for hour in range(24)
+            ]
+    raise ValueError(
+        "should be a file, a number, 24 numbers, values from whole hours on such as "
+        "{7: 0.3, 22: 0.2}, or {weekday: ..., weekend: ...}"
+    )
+
+
+def _schedule(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"[\d,. ]+", value):
+        raise ValueError("should be a number with a decimal point")
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, dict) and set(value) == {"weekday", "weekend"}:
+        return _day(value["weekday"]), _day(value["weekend"])
+    return _day(value), _day(value)
+
+
+Series = Annotated[str | Schedule | None, BeforeValidator(_schedule)]
+
+
+class Battery(Settings):
+    capacity: float = Field(ge=0)  # kWh
+    power: float = Field(ge=0)  # kW
+    efficiency: float = Field(default=0.9, gt=0, le=1)  # Of the round trip.
+
+
+class Building(Settings):
+    load: str | None = None  # Headers, where ours don't find them.
+    pv: str | None = None
+    pv_power: float | None = Field(default=None, gt=0)
+    battery: Battery | None = None
+
+
+class MetersConfig(Settings):
+    battery: Battery | None = None
+    batteries: str | None = None  # A table with a row a building.
+    buildings: dict[str, Building] = Field(default_factory=dict)
+    tariff: Series = None
+    carbon: Series = None
+    weather: str | None = None
+
+    unit: Literal["kWh", "kW", "Wh", "W"] | None = None
+    timezone: str | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    stamps: Literal["start", "end"] | None = None
+    time_column: str | None = None
+    sheet: str | None = None
+    gaps: Literal["refuse", "day_before", "zero"] = "refuse"
+    doubles: Literal["refuse", "first", "last"] = "refuse"
+    negatives: Literal["refuse", "keep"] = "refuse"
+
+    @field_validator("buildings", mode="before")
+    @classmethod
+    def _numbers_are_names(cls, buildings: Any) -> Any:
+        is_block = isinstance(buildings, dict)
+        return {str(name): each for name, each in buildings.items()} if is_block else buildings
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        if name is not None and name not in (known := available_timezones()):
+            hint = suggestion(name, known)
+            raise ValueError(
+                "should be a name such as Europe/Berlin"
+                + f". {hint.rstrip('?')}" * hint.startswith("Did")
+            )
+        return name
+
+    @property
+    def zone(self) -> ZoneInfo | None:
+        return ZoneInfo(self.timezone) if self.timezone else None
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        """Each key that names a file, with that file."""
+        for key in ("tariff", "carbon", "weather", "batteries"):
+            if isinstance(file := getattr(self, key), str):
+                yield key, file

@@ -1,0 +1,202 @@
+"""From a table's rows to whole hours, across clock changes, doubled rows and gaps."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.system.tables import Table
+from rlyard.system.timestamps import DAY, EPOCH, HOUR, Stamps, as_text, read_stamps
+from rlyard.tasks.district.meters.config import KEY, MetersConfig
+from rlyard.tasks.district.meters.headers import time_columns
+
+_CLOCK_CHANGE = f"If the clocks changed, set {KEY}.timezone. Otherwise set"
+
+
+@dataclass(frozen=True)
+class Hourly:
+    """Unbroken hours. Each array has a value for each."""
+
+    starts: np.ndarray  # Seconds since 1970: in UTC if `anchored`, and else on the file's clock.
+    clock: np.ndarray  # The same on the local clock.
+    values: np.ndarray
+    anchored: bool
+    source: str
+
+    def during(self, starts: np.ndarray) -> np.ndarray:
+        first, apart = divmod(int(starts[0] - self.starts[0]), HOUR)
+        if apart or first < 0 or first + len(starts) > len(self.starts):
+            raise UserError(
+                f"{self.source} covers {as_text(self.starts[0])} to {as_text(self.starts[-1])}, "
+                f"but the meters {as_text(starts[0])} to {as_text(starts[-1])}"
+                f"{' (UTC)' * self.anchored}. Extend it, or cut the meters' rows to match."
+            )
+        return self.values[first : first + len(starts)]
+
+
+class Timeline:
+    """The place of each of a table's rows on an even grid of times."""
+
+    def __init__(self, table: Table, config: MetersConfig, notes: list[str]) -> None:
+        self.table, self._config, self._notes = table, config, notes
+        if len(table.rows) < 24:
+            raise UserError(f"{table.path} has only {len(table.rows)} rows of readings.")
+        found = time_columns(table, config.time_column)
+        self.columns = found.columns
+        stamps = read_stamps(table, found.columns, config.date_order, f"{KEY}.date_order")
+        if found.in_utc and stamps.offsets is None:
+            stamps = stamps._replace(offsets=np.zeros_like(stamps.clock))
+        self._anchored = stamps.offsets is not None or config.zone is not None
+        self.only_utc = not config.zone and stamps.offsets is not None and not stamps.offsets.any()
+        self.step = self._find_step(stamps.clock)
+        self.stamps = config.stamps or found.stamps or self._guess_stamps(stamps)
+        starts = self._starts(stamps)
+        self._first = int(starts.min())
+        self._rows = self._place(starts)
+        self._grid = self._first + self.step * np.arange(len(self._rows))
+        if config.zone:
+            self._offsets = _offsets_at(self._grid, config.zone)
+        elif stamps.offsets is not None:
+            self._offsets = stamps.offsets[self._rows[_latest(self._rows >= 0)]]
+        else:
+            self._offsets = np.zeros_like(self._grid)
+        self._check_gaps()
+
+    def _where(self, row: int) -> str:
+        return self.table.where(self.columns[-1], row)
+
+    def _find_step(self, clock: np.ndarray) -> int:
+        steps = Counter(np.diff(np.unique(clock)).tolist())
+        step = steps.most_common(1)[0][0] if steps else 0
+        if not step or HOUR % step:
+            raise UserError(
+                f"{self._where(1)}: the rows are {step / 60:g} minutes apart, but should be an "
+                "hour, or an even part of one such as 15 or 30 minutes."
+            )
+        return step
+
+    def _guess_stamps(self, stamps: Stamps) -> str:
+        first, last = stamps.clock.argmin(), stamps.clock.argmax()
+        if stamps.has_hour_24:
+            return "end"
+        if stamps.clock[first] % DAY == self.step and stamps.clock[last] % DAY == 0:
+            raise UserError(
+                f"{self._where(int(first))}: the rows start just after midnight and end on it, so "
+                f"a time may mark the end of its interval. Set {KEY}.stamps to end or start."
+            )
+        return "start"
+
+    def _starts(self, stamps: Stamps) -> np.ndarray:
+        back, zone = self.step * (self.stamps == "end"), self._config.zone
+        if stamps.offsets is not None:
+            return stamps.clock - stamps.offsets - back
+        if not zone:
+            return stamps.clock - back
+        # An interval that ends as the clocks change is stamped by the new clock, or by the old.
+        readings = (_in_utc(stamps.clock, zone) - back, _in_utc(stamps.clock - back, zone))
+        return max(readings, key=lambda starts: len(np.unique(starts)))
+
+    def _place(self, starts: np.ndarray) -> np.ndarray:
+        """The row at each point of the grid, or -1."""
+        usual = Counter((starts % self.step).tolist()).most_common(1)[0][0]
+        for row in np.flatnonzero(starts % self.step != usual)[:1]:
+            raise UserError(
+                f"{self._where(row)}: this time is off the others' steps of {self.step // 60} "
+                "minutes. Correct the row, or remove it."
+            )
+        places = (starts - self._first) // self.step
+        if places.max() > 2 * len(places):
+            order = np.argsort(places)
+            row = order[np.diff(places[order]).argmax() + 1]
+            raise UserError(
+                f"{self._where(row)}: the longest of the gaps ends here, and over half of the "
+                "period is missing. Correct the date, or keep one unbroken period."
+            )
+        order = np.arange(len(places))[:: -1 if self._config.doubles == "last" else 1]
+        taken, kept = np.unique(places[order], return_index=True)
+        rows = np.full(places.max() + 1, -1)
+        rows[taken] = order[kept]
+        if doubled := len(places) - len(taken):
+            if self._config.doubles == "refuse":
+                row = int(np.setdiff1d(order, rows)[0])
+                fixed = " If this meter ignores clock changes, give a timezone such as Etc/GMT-1."
+                raise UserError(
+                    f"{self._where(row)}: row {self.table.lines[rows[places[row]]]} has this time "
+                    f"too. {'Set' if self._anchored else _CLOCK_CHANGE} {KEY}.doubles to first or "
+                    f"last.{fixed * bool(self._config.zone)}"
+                )
+            self._notes.append(f"{self.table.path}: left out {doubled} doubled rows.")
+        return rows
+
+    def _check_gaps(self) -> None:
+        for place in np.flatnonzero(self._rows < 0)[:1] if self._config.gaps == "refuse" else ():
+            missing = int(np.argmax(self._rows[place:] >= 0))
+            since = as_text(self._grid[place] + self._offsets[place])
+            raise UserError(
+                f"{self._where(self._rows[place + missing])}: {missing * self.step // 60} minutes "
+                f"are missing before this, from {since}. "
+                f"{'Set' if self._anchored else _CLOCK_CHANGE} {KEY}.gaps to day_before or zero."
+            )
+
+    def readings(self, column: int) -> np.ndarray:
+        """A value for each row. A blank is NaN, if gaps are to be filled."""
+        values = self.table.numbers(column, allow_blank=True)
+        for row in np.flatnonzero(np.isnan(values))[:1]:
+            if self._config.gaps == "refuse" or np.isnan(values).mean() > 0.5:
+                cure = f", or set {KEY}.gaps to day_before or zero" * (
+                    self._config.gaps == "refuse"
+                )
+                raise UserError(f"{self.table.where(column, row)}: no value. Fill it in{cure}.")
+        return values
+
+    def hourly(self, column: int, readings: np.ndarray, is_energy: bool = False) -> Hourly:
+        """The means of whole hours on the local clock. Only energy's gaps may become zero."""
+        values = np.where(self._rows >= 0, readings[self._rows], np.nan)
+        source = f"{self.table.path}, column '{self.table.header[column]}'"
+        if gaps := np.flatnonzero(np.isnan(values)).tolist():
+            zero, day = is_energy and self._config.gaps == "zero", DAY // self.step
+            latest = np.nan_to_num(values[_latest(~np.isnan(values))])
+            for place in gaps:  # Never from later rows, which a controller must not see.
+                values[place] = (
+                    0 if zero else values[place - day] if place >= day else latest[place]
+                )
+            way = "with zeros" if zero else "from the day before"
+            self._notes.append(f"{source}: filled {len(gaps)} gaps {way}.")
+        clock, each_hour = self._grid + self._offsets, HOUR // self.step
+        first = int(np.argmax(clock % HOUR < self.step))
+        whole = slice(first, first + (len(values) - first) // each_hour * each_hour)
+        late = clock[first] % HOUR  # Some hourly series are stamped at half past.
+        if late and is_energy:
+            raise UserError(f"{self._where(0)}: the intervals must start on the hour.")
+        means = values[whole].reshape(-1, each_hour).mean(axis=1)
+        if len(means) < 2:
+            raise UserError(f"{self.table.path} covers less than two whole hours.")
+        starts, clock = (times[whole][::each_hour] - late for times in (self._grid, clock))
+        return Hourly(starts, clock, means, self._anchored, source)
+
+
+def _latest(present: np.ndarray) -> np.ndarray:
+    """For each place, the last at or before it that is present; 0 before the first."""
+    return np.maximum.accumulate(np.where(present, np.arange(len(present)), 0))
+
+
+def _in_utc(clock: np.ndarray, zone: ZoneInfo) -> np.ndarray:
+    """In the hour that autumn repeats, a time's second row is the later one."""
+    times, seen = clock.tolist(), set()
+    newest_first = times[0] > times[-1]
+    instants = []
+    for seconds in reversed(times) if newest_first else times:
+        local = (EPOCH + timedelta(seconds=seconds)).replace(tzinfo=zone, fold=seconds in seen)
+        instants.append(int(local.timestamp()))
+        seen.add(seconds)
+    return np.array(instants[::-1] if newest_first else instants)
+
+
+def _offsets_at(instants: np.ndarray, zone: ZoneInfo) -> np.ndarray:
+    local = (datetime.fromtimestamp(each, UTC).astimezone(zone) for each in instants.tolist())
+    return np.array([int((each.utcoffset() or timedelta()).total_seconds()) for each in local])

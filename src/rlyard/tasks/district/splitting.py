@@ -1,0 +1,92 @@
+"""The three splits: each from its own source, or cut from one by time or by building."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.tables import plain_name
+from rlyard.tasks.district.config import SPLITS, DistrictConfig, Split
+from rlyard.tasks.district.meters.assembly import metered_district
+from rlyard.tasks.district.meters.config import KEY, MetersConfig
+from rlyard.tasks.district.schema import District, read_district
+from rlyard.tasks.district.sources import find_schema, meter_files
+
+LEAST_DAYS = 2
+
+
+def read_splits(config: DistrictConfig) -> tuple[dict[str, District], list[str]]:
+    """With notes for the user on how their files were read."""
+    districts, notes, metered = {}, [], False
+    for key, sources in config.sources.items():
+        if files := meter_files(sources):
+            beside = {Path(file).resolve() for _, file in config.meters.files()}
+            files = [file for file in files if file.resolve() not in beside] or files
+            districts[key], own = metered_district(files, config.meters)
+            notes, metered = notes + own, True
+        else:
+            districts[key] = read_district(find_schema(sources[0]))
+    if not metered and config.meters != MetersConfig():
+        raise UserError(f"{KEY} is for meter exports, but district.data names none.")
+    if config.data:
+        cut = _by_time if config.split.by == "time" else _by_building
+        districts = cut(districts["data"], config.split)
+    return districts, list(dict.fromkeys(notes))
+
+
+def _counts(total: int, shares: tuple[float, ...]) -> list[int]:
+    """At least one each for validation and test. Train gets the rest."""
+    later = [max(round(total * share / sum(shares)), 1) for share in shares[1:]]
+    return [total - sum(later), *later]
+
+
+def _by_time(district: District, split: Split) -> dict[str, District]:
+    """In the order of time, so that nothing is learned from later than it is scored on."""
+    each_day = round(24 / district.hours_per_row)
+    days = _counts(district.rows // each_day, split.shares)
+    if min(days) < LEAST_DAYS:
+        raise UserError(
+            f"{district.path} has {sum(days)} days, which leaves {SPLITS[days.index(min(days))]} "
+            f"fewer than {LEAST_DAYS}. Bring more, or change district.split.shares."
+        )
+    first = district.window.start
+    edges = [first, *(first + each_day * np.cumsum(days[:-1])).tolist(), district.window.stop]
+    return {
+        name: replace(
+            district,
+            schema=district.schema
+            | {"simulation_start_time_step": start, "simulation_end_time_step": stop - 1},
+        )
+        for name, start, stop in zip(SPLITS, edges, edges[1:], strict=False)
+    }
+
+
+def _by_building(district: District, split: Split) -> dict[str, District]:
+    names = list(district.buildings)
+    if split.validation:
+        held = {key: [_find(n, key, names) for n in getattr(split, key)] for key in SPLITS[1:]}
+        if both := set(held["validation"]) & set(held["test"]):
+            raise UserError(f"district.split has {min(both)} in both validation and test.")
+    else:
+        train, validation, _ = _counts(len(names), split.shares)
+        held = {
+            "validation": names[train : train + validation],
+            "test": names[train + validation :],
+        }
+    parts = {"train": [n for n in names if n not in (*held["validation"], *held["test"])]} | held
+    if len(names) < len(SPLITS) or not all(parts.values()):
+        raise UserError(
+            f"Each split needs a building, and {district.path} has {len(names)}. "
+            "Set district.split.by to time."
+        )
+    return {key: district.with_buildings(own) for key, own in parts.items()}
+
+
+def _find(name: str, key: str, names: list[str]) -> str:
+    for each in sorted(names, key=lambda each: each != name):
+        if plain_name(each) == plain_name(name):
+            return each
+    raise UserError(f"district.split.{key}: there is no building {name}. {suggestion(name, names)}")

@@ -1,0 +1,76 @@
+"""A stage's telemetry and curves in brief, for the report, which must do without MLflow."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rlyard.system.files import read_json, write_json
+
+USAGE = "usage.json"
+# A learning curve is the first of these that a learner logs more than once, or else anything.
+_CURVES = (
+    *("validation/score", "preview/score", "return_against_scripted", "episode_return"),
+    *("score", "loss", ""),
+)
+_MOST_POINTS, _MOST_CURVES = 200, 4
+
+
+class Usage:
+    """An output for `Telemetry`. Times include earlier tries, whose file a resumed stage keeps."""
+
+    def __init__(self, folder: Path, fingerprint: str) -> None:
+        self._file, self._lock = folder / USAGE, threading.Lock()
+        self.totals: dict[str, Any] = read_usage(folder, fingerprint) or {
+            "fingerprint": fingerprint,
+            "seconds": 0.0,
+            "cpu_seconds": 0.0,
+            "memory_megabytes": 0.0,
+        }
+        self._started = time.monotonic() - self.totals["seconds"]
+        self._earlier_cpu = self.totals["cpu_seconds"]
+
+    def __call__(self, step: int, readings: Mapping[str, float]) -> None:
+        with self._lock:
+            totals = self.totals
+            if not step:  # A new process, which counts from zero.
+                self._earlier_cpu = totals["cpu_seconds"]
+            totals["seconds"] = time.monotonic() - self._started
+            highs = {
+                "cpu_seconds": [self._earlier_cpu + readings["system/stage_cpu_seconds"]],
+                "memory_megabytes": [readings["system/stage_peak_memory_megabytes"]],
+            }
+            for ours, end in (("gpu_megabytes", "usage_megabytes"), ("gpu_percent", "percentage")):
+                highs[ours] = [v for n, v in readings.items() if "/gpu_" in n and n.endswith(end)]
+            totals |= {name: max(totals.get(name, 0), *own) for name, own in highs.items() if own}
+            with suppress(OSError):  # A full disk is for the stage itself to report.
+                write_json(self._file, totals)
+
+
+def read_usage(folder: Path, fingerprint: str) -> dict[str, Any] | None:
+    """None unless the stage last ran here with these params, data and code."""
+    with suppress(ValueError):
+        stored: dict[str, Any] = read_json(folder / USAGE)
+        return stored if stored["fingerprint"] == fingerprint else None
+    return None
+
+
+def learning_curves(metrics_file: Path) -> dict[str, list[tuple[int, float]]]:
+    series: dict[str, dict[int, float]] = {}
+    for line in metrics_file.read_text().splitlines() if metrics_file.exists() else ():
+        with suppress(ValueError):  # A line that a kill cut off.
+            values = json.loads(line)
+            step = values.pop("step")
+            for name, value in values.items():
+                if value is not None:  # After a resume, the later of two values stands.
+                    series.setdefault(name, {})[step] = value
+    for end in _CURVES:
+        if names := [name for name, own in series.items() if name.endswith(end) and len(own) > 1]:
+            points = {name: sorted(series[name].items()) for name in names[:_MOST_CURVES]}
+            return {n: own[:: -(len(own) // _MOST_POINTS + 1)][::-1] for n, own in points.items()}
+    return {}

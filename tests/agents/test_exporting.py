@@ -1,0 +1,140 @@
+"""An exported policy does what the policy does, step after step. The weights are random."""
+
+import importlib.util
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete
+from team_toys import Crew
+from toys import Match, match_data, tiny_dreamer, tiny_mbmpo
+
+from rlyard.agents.dreamer.behaviour import Actor as DreamerActor
+from rlyard.agents.dreamer.exporting import DreamerStep
+from rlyard.agents.dreamer.policy import DreamerPolicy
+from rlyard.agents.dreamer.spaces import Observations
+from rlyard.agents.dreamer.world_model import WorldModel
+from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.agents.dt.policy import DecisionTransformerPolicy
+from rlyard.agents.dt.training import Trainer
+from rlyard.agents.exporting import export_policy
+from rlyard.agents.features import Actions, Interface
+from rlyard.agents.marl.config import RLlibConfig
+from rlyard.agents.marl.rllib.policy import TeamPolicy
+from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
+from rlyard.agents.rules.hourly import HourlyRule
+from rlyard.system.errors import UserError
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.team import DistrictTeam
+from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.interface import Context
+from rlyard.tasks.parallel import ParallelTeam
+
+spec = importlib.util.spec_from_file_location(
+    "example", Path(__file__).parents[2] / "examples/control_with_onnx.py"
+)
+spec.loader.exec_module(example := importlib.util.module_from_spec(spec))
+
+
+def shaken(module):
+    torch.manual_seed(0)
+    for weights in (each for each in module.parameters() if each.ndim > 1):
+        weights.data += 0.4 * torch.randn_like(weights)
+    return module
+
+
+def exported(policy, tmp_path, names):
+    policy.save(tmp_path / "policy")
+    export_policy(tmp_path / "policy", file := tmp_path / "policy.onnx")
+    assert b"site-packages" not in file.read_bytes()
+    return example.Controller(str(file), names)
+
+
+def assert_acts_alike(policy, context, tmp_path):
+    rows = context.batch_size
+    controller = exported(policy, tmp_path, [b.name for b in context.buildings] or [""] * rows)
+    policy.reset(context)
+    rng, taken = np.random.default_rng(0), []
+    for _ in range(14):
+        seen = rng.normal(size=(rows, *context.observation_space.shape)).astype(np.float32)
+        taken.append(policy.act(seen, rewards := rng.normal(size=rows)))
+        np.testing.assert_allclose(controller.act(seen, rewards), taken[-1], atol=2e-4)
+    assert len(np.unique(taken)) > 1
+
+
+def dreamer(context, **changes):
+    config = tiny_dreamer(**changes)
+    model = WorldModel(
+        config, Observations.of(context, config), Actions.in_space(context.action_space)
+    )
+    model.standardise_action.mean.fill_(0.3)
+    shaken((policy := DreamerPolicy(model, DreamerActor(model))).networks)
+    return policy
+
+
+def test_dt_s_window_slides_and_starts_again_after_the_horizon(tmp_path):
+    config = DecisionTransformerConfig(context=3, horizon=5, width=8, layers=1)
+    model = shaken(Trainer(match_data(True, 5), config, device="cpu").model)
+    context = GymBatch(partial(Match, discrete=True), 16).context
+    assert_acts_alike(DecisionTransformerPolicy(model, 2.0), context, tmp_path)
+
+
+def test_dreamer_draws_the_same_latents_and_holds_its_actions(tmp_path):
+    context = GymBatch(Match, 1).context
+    assert_acts_alike(dreamer(context, action_repeat=2), context, tmp_path)
+
+
+def test_dreamer_s_images_choices_and_gaussian_latents(tmp_path):
+    space = Dict(picture=Box(0, 255, (8, 8, 3), np.uint8), door=Discrete(3, start=1))
+    kernels = {"encoder": {"cnn_kernels": [4]}, "decoder": {"cnn_kernels": [3, 4]}}
+    context = Context(space, Box(-1, 1, (2,)), 2)
+    policy = dreamer(context, render_size=[8, 8], rssm={"discrete": 0}, **kernels)
+    session = exported(policy, tmp_path, ["a", "b"]).session
+    seen = {
+        "picture": np.arange(384).astype(np.uint8).reshape(2, 8, 8, 3),
+        "door": np.array([1, 3]),
+    }
+    inputs = {name: values.numpy() for name, values in DreamerStep(policy).inputs(2).items()}
+    inputs |= {f"observations.{key}": values for key, values in seen.items()}
+    policy.model.config = policy.model.config.model_copy(update={"eval_state_mean": True})
+    policy.reset(context)  # Noise of zeros gives the mean.
+    np.testing.assert_allclose(session.run(None, inputs)[0], policy.act(seen), atol=1e-3)
+
+
+def test_mbmpo_s_choices(tmp_path):
+    actor = shaken(Actor(tiny_mbmpo(), Interface.of(match_data(True, 1))))
+    assert_acts_alike(
+        MBMPOPolicy(actor), GymBatch(partial(Match, discrete=True), 7).context, tmp_path
+    )
+
+
+def test_independent_learners_keep_their_buildings_and_a_new_one_gets_the_mean(schema, tmp_path):
+    env = DistrictEnv(schema)
+    policy = TeamPolicy(
+        DistrictTeam(env, share=False).roles, RLlibConfig(algorithm="ippo", width=4)
+    )
+    shaken(policy.module)
+    new = replace(env.context.buildings[0], name="New")
+    assert_acts_alike(
+        policy, replace(env.context, buildings=(new, *env.context.buildings[1:])), tmp_path
+    )
+
+
+def test_unlike_agents_and_their_masks(tmp_path):
+    roles = ParallelTeam(Crew()).roles
+    shaken((policy := TeamPolicy(roles, RLlibConfig(width=4))).module)
+    controller = exported(policy, tmp_path, ["late", "late", "late", "dial"])
+    seen, masks = np.float32([[0.3, 0.7, 0, 1]] * 4), np.eye(4, 3, dtype=bool)
+    inputs = {"observations": seen, "role": controller.roles, "masks": masks}
+    (actions,) = controller.session.run(None, inputs)
+    dial = policy.actors[-1].act(seen[3:, :1])[0, 0]
+    assert actions[:, 0].tolist() == pytest.approx([0, 1, 2, dial], abs=1e-5)
+
+
+def test_a_rule_is_refused(tmp_path):
+    HourlyRule(np.zeros(24)).save(tmp_path)
+    with pytest.raises(UserError, match=r"hourly_rule policy\. ONNX is for"):
+        export_policy(tmp_path, tmp_path / "rule.onnx")

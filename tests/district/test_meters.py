@@ -1,0 +1,309 @@
+"""Meter exports, as people save them."""
+
+import contextlib
+from datetime import UTC, timedelta
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from metered import BATTERY, export, readings
+
+from rlyard.agents.rules.simple import RandomActions
+from rlyard.evaluation.referee import confirm
+from rlyard.system.errors import UserError
+from rlyard.tasks.district.config import DistrictConfig
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.meters.assembly import metered_district
+from rlyard.tasks.district.meters.config import MetersConfig
+from rlyard.tasks.district.splitting import read_splits
+from rlyard.tasks.district.task import DistrictTask, prepare
+from rlyard.tasks.rollout import play
+
+CLEAN, QUARTERS = readings(), readings(minutes=15)
+COLUMNS = ("month", "day_type", "hour", "non_shiftable_load", "solar_generation")
+
+
+@pytest.fixture
+def file(tmp_path):
+    return tmp_path / "home.csv"
+
+
+def read(*files, **settings):
+    config = MetersConfig.parse({"battery": BATTERY} | settings, "params")
+    return metered_district(files, config)[0]
+
+
+def assert_holds(district, hourly, building=0):
+    expected = [(t.month, t.isoweekday(), t.hour + 1, load, pv * 1000) for t, load, pv in hourly]
+    found = np.stack([district.series(name)[:, building] for name in COLUMNS], axis=1)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("minutes", [15, 30, 60])
+@pytest.mark.parametrize("unit", ["kWh", "kW", "Wh", "W"])
+def test_any_step_and_unit_gives_the_same_hours(file, minutes, unit):
+    factor = (1 if "k" in unit else 1000) * (1 if "h" in unit else 60 / minutes)
+    rows = [(t, load * factor, pv * factor) for t, load, pv in readings(minutes=minutes)]
+    assert_holds(read(export(file, rows, f"Time,Consumption [{unit}],Solar [{unit}]")), CLEAN)
+    assert_holds(read(export(file, rows, "time,load,pv"), unit=unit), CLEAN)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S.000Z", "%Y/%m/%d %H:%M:%S%z", "%Y%m%d%H%M"),
+        *("%d.%m.%Y %H:%M", "%d/%m/%y %H:%M", "%-m/%-d/%Y %-I:%M %p", "%y-%m-%d %H:%M"),
+        *("%d-%b-%Y %H:%M", '"%a, %B %-d, %Y %I:%M:%S %p"', "%d %B %Y %H:%M UTC"),
+    ],
+)
+def test_dates_may_be_spelt_in_any_way(file, form):
+    assert_holds(read(export(file, QUARTERS, form=form)), CLEAN)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n").upper(),
+        lambda text: "Energy usage, by date\n\nMeter 7\n" + text + "Total,1,2\n",
+        lambda text: "\n".join(",".join(line.split(",")[::-1]) for line in text.splitlines()),
+        lambda text: "\n".join([text.splitlines()[0], *text.splitlines()[:0:-1]]),
+        lambda text: text.replace(" (kWh)", "").replace("\n", "\n,kWh,kWh\n", 1),
+        lambda text: (
+            text.replace("timestamp", "Date,Time")
+            .replace(" 0", ",0")
+            .replace(" 1", ",1")
+            .replace(" 2", ",2")
+        ),
+        lambda text: text.replace(" 00:00", ""),
+    ],
+    ids=["semicolons", "windows", "title", "columns", "newest first", "units", "apart", "midnight"],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(file, edit):
+    assert_holds(read(export(file, QUARTERS, edit=edit)), CLEAN)
+
+
+def test_a_workbook_s_dates_and_numbers_are_read(tmp_path):
+    book, file = openpyxl.Workbook(), tmp_path / "home.xlsx"
+    book.active.append(["Notes on the load"])
+    for name, factor in (("2023", 2), ("2024", 1)):
+        sheet = book.create_sheet(name)
+        for row in (["Export"], [], ["Date", "Time", "Load kWh", "PV kWh"]):
+            sheet.append(row)
+        for time, load, pv in CLEAN:
+            sheet.append([time.date(), time.time(), load * factor, pv])
+    book.save(file)
+    with pytest.raises(UserError, match=r"2 sheets .* district\.meters\.sheet"):
+        read(file)
+    assert_holds(read(file, sheet="2024"), CLEAN)
+    file.write_bytes(file.read_bytes()[:900])
+    with pytest.raises(UserError, match="not a readable xlsx"):
+        read(file)
+
+
+def test_unix_time_and_a_spreadsheet_s_day_numbers(file):
+    for number in (lambda t: f"{t:.0f}", lambda t: f"{t:.0f}000", lambda t: t / 86400 + 25569):
+        lines = [f"{number(time.timestamp())},{load},{pv}" for time, load, pv in CLEAN]
+        file.write_text("\n".join(["timestamp,load,pv", *lines]))
+        assert_holds(read(file), CLEAN)
+
+
+@pytest.mark.parametrize("minutes", [15, 60])
+@pytest.mark.parametrize(
+    ("zone", "start", "fault"),
+    [
+        (
+            "Europe/Berlin",
+            "2024-03-20",
+            "60 minutes are missing before this, from 2024-03-31 02:00",
+        ),
+        ("America/New_York", "2024-10-25", r"row \d+ has this time too"),
+    ],
+)
+def test_clock_changes_need_a_timezone_or_offsets(file, minutes, zone, start, fault):
+    rows, hourly = (readings(14, step, start, zone) for step in (minutes, 60))
+    with pytest.raises(
+        UserError, match=rf"home.csv, column 'timestamp', row \d+: {fault}.*timezone"
+    ):
+        read(export(file, rows))
+    assert_holds(read(file, timezone=zone), hourly)
+    assert_holds(read(export(file, rows[::-1]), timezone=zone), hourly)
+    assert_holds(read(export(file, rows, form="%Y-%m-%dT%H:%M%z")), hourly)
+    in_utc = [(time.astimezone(UTC), *values) for time, *values in rows]
+    assert_holds(read(export(file, in_utc, form="%Y-%m-%dT%H:%MZ"), timezone=zone), hourly)
+    with pytest.raises(UserError, match=r"in UTC, but .*tariff goes by the local clock"):
+        read(file, tariff={7: 0.3, 22: 0.1})
+    step = timedelta(minutes=minutes)
+    by_new_clock = [((t + step).astimezone(rows[0][0].tzinfo), *v) for t, *v in in_utc]
+    for ends in (by_new_clock, [(time + step, *values) for time, *values in rows]):
+        assert_holds(read(export(file, ends), timezone=zone, stamps="end"), hourly)
+
+
+def test_hours_follow_a_clock_that_is_half_an_hour_off_utc(file):
+    rows, hourly = (readings(3, step, zone="Asia/Kolkata") for step in (15, 60))
+    assert_holds(read(export(file, rows[1:], form="%Y-%m-%d %H:%M%z")), hourly[1:])
+
+
+def changed(row, column, value):
+    rows = [list(each) for each in QUARTERS]
+    rows[row][column] = value
+    return rows
+
+
+ENDS = [(time + timedelta(minutes=15), *values) for time, *values in QUARTERS]
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message", "cure"),
+    [
+        (
+            QUARTERS[:200] + QUARTERS[202:],
+            {},
+            "'timestamp', row 202: 30 minutes .*gaps",
+            {"gaps": "zero"},
+        ),
+        (changed(200, 1, "NaN"), {}, r"'load \(kWh\)', row 202: no value.*gaps", {"gaps": "zero"}),
+        (
+            QUARTERS[:9] + QUARTERS[8:],
+            {},
+            "row 11: row 10 has this time too.*doubles",
+            {"doubles": "last"},
+        ),
+        (changed(5, 2, -0.01), {}, "row 7: -0.01 is negative.*negatives", {"negatives": "keep"}),
+        (QUARTERS, {"header": "time,load,pv"}, "'load', row 2: .*kW or kWh.*unit", {"unit": "kWh"}),
+        (ENDS, {}, "row 2: .*the end of its interval.*stamps", {"stamps": "end"}),
+        (
+            readings(1, start="2024-05-01"),
+            {"form": "%d/%m/%Y %H:%M"},
+            "row 2: '01/05/2024' may have the day first or the month first.*date_order",
+            None,
+        ),
+        (changed(5, 1, "12 kWh"), {}, "row 7: '12 kWh' is not a finite number", None),
+        (changed(7, 0, QUARTERS[7][0].replace(year=2042)), {}, "row 9: .*half of the period", None),
+        (
+            changed(7, 0, QUARTERS[7][0].replace(minute=7)),
+            {},
+            "row 9: .*off the others' steps",
+            None,
+        ),
+        (CLEAN[::2], {}, "120 minutes apart", None),
+        ([(t, i, 0) for i, (t, *_) in enumerate(CLEAN)], {}, "running total", None),
+        (
+            CLEAN,
+            {"header": "time,import,export"},
+            r"no header among import, export says load.*buildings\.home\.load",
+            {"buildings": {"home": {"load": "import"}}},
+        ),
+    ],
+)
+def test_what_is_ambiguous_is_located_with_the_parameter_that_settles_it(
+    file, rows, options, message, cure
+):
+    with pytest.raises(UserError, match=f"home.csv.*{message}"):
+        read(export(file, rows, **options))
+    if cure:
+        assert read(file, **cure).rows == len(CLEAN)
+
+
+def test_a_gap_is_filled_from_the_past_and_negatives_keep_the_net(file):
+    district = read(export(file, CLEAN[:100] + CLEAN[130:]), gaps="day_before")
+    filled = [(CLEAN[i][0], *CLEAN[76 + (i - 100) % 24][1:]) for i in range(100, 130)]
+    assert_holds(district, CLEAN[:100] + filled + CLEAN[130:])
+    net = [(time, round(load - pv, 2)) for time, load, pv in CLEAN]
+    env = DistrictEnv(read(export(file, net, "time,kWh"), negatives="keep"))
+    np.testing.assert_allclose(env.scorer.idle_net[:, 0], [value for _, value in net], atol=1e-9)
+
+
+def test_buildings_may_come_as_files_columns_or_rows(tmp_path, file):
+    own = {"Flat 2": readings(seed=2), "Flat 10": readings(seed=10)}
+    wide = [(*b, *a[1:]) for a, b in zip(*own.values(), strict=True)]
+    long = sorted((time, name, *values) for name in own for time, *values in own[name])
+    mapping = {"Flat 2": {"load": "c", "pv": "d"}, "Flat 10": {"load": "a", "pv": "b"}}
+    for district in (
+        read(*(export(tmp_path / f"{name}.csv", rows) for name, rows in own.items())),
+        read(export(file, wide, "time,Flat 10 load,PV flat 10,Flat_2_load_kWh,flat 2 solar")),
+        read(export(file, long, "time,building,load,pv")),
+        read(export(file, wide, "time,a,b,c,d"), buildings=mapping),
+    ):
+        assert list(district.buildings) == list(own)
+        for building, rows in enumerate(own.values()):
+            assert_holds(district, rows, building)
+
+
+def test_tariff_carbon_weather_and_batteries_come_from_params_or_files(tmp_path, file):
+    export(file, CLEAN)
+    longer = readings(16, 30, start="2024-03-19")
+    side = [(time, 100 + time.hour, 200 + time.minute, 50) for time, *_ in longer]
+    export(other := tmp_path / "grid.csv", side, "time,Price (EUR/MWh),gCO2eq/kWh carbon,Temp °F")
+    (sizes := tmp_path / "sizes.csv").write_text("Power (W);Building;Capacity kWh\n2500;HOME;7,5\n")
+    files = dict.fromkeys(("tariff", "carbon", "weather"), str(other))
+    env = DistrictEnv(read(file, batteries=str(sizes), **files))
+    assert env.scorer.price[:3, 0] == pytest.approx([0.1, 0.101, 0.102])
+    assert env.scorer.carbon[0, 0] == pytest.approx(0.215)
+    seen = dict(zip(env.context.observation_names, env.reset()[0], strict=True))
+    assert seen["outdoor_dry_bulb_temperature"] == 10 and not [n for n in seen if "predict" in n]
+    assert (env.context.buildings[0].battery_capacity, env.context.buildings[0].battery_power) == (
+        7.5,
+        2.5,
+    )
+
+    tariff = {"weekday": {"07:00": 0.3, 22: 0.1}, "weekend": 0.2}
+    price = read(file, tariff=tariff).series("electricity_pricing")[:, 0]
+    assert price[[0, 6, 7, 21, 22, 3 * 24 + 7]].tolist() == [0.1, 0.1, 0.3, 0.3, 0.1, 0.2]
+    export(other, side[200:], "time,price,carbon,temp")
+    with pytest.raises(UserError, match=r"grid.csv, column 'price' covers 2024-03-23"):
+        read(file, tariff=str(other))
+    with pytest.raises(UserError, match=r"column 'carbon', row 2: no grid emits 200 kg"):
+        read(file, carbon=str(other))
+
+
+@pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
+def test_one_home_is_split_by_time_and_the_real_citylearn_agrees(tmp_path, file, caplog, rules):
+    meters = {"battery": BATTERY, "tariff": {7: 0.3, 22: 0.1}}
+    config = DistrictConfig(data=str(export(file, CLEAN)), meters=meters, rules=rules)
+    sizes = prepare(config, tmp_path / "task")
+    assert [size["rows"] for size in sizes.values()] == [8 * 24, 3 * 24, 3 * 24]
+    assert "the score leaves out emission" in caplog.text
+    task = DistrictTask.load(tmp_path / "task")
+    with task.make_env("test") as env, task.make_env("test", engine="citylearn") as real:
+        assert_holds(env.district, CLEAN[-3 * 24 :])
+        outcome = play(env, RandomActions())
+        assert outcome.results[0]["emission"] is None
+        assert confirm("random", env, outcome.actions, real) > 1
+
+
+def test_a_schema_is_split_by_building(schema):
+    def names(**split):
+        config = DistrictConfig(data=str(schema), split={"by": "building"} | split)
+        return [list(each.buildings) for each in read_splits(config)[0].values()]
+
+    assert names() == [["Building_1"], ["Building_2"], ["Building_3"]]
+    assert names(validation="building 3", test=["Building_1"])[0] == ["Building_2"]
+    with pytest.raises(UserError, match="Building_1 in both"):
+        names(validation="Building_1", test="Building_1")
+    with pytest.raises(UserError, match="4 days, which leaves validation fewer than 2"):
+        names(by="time")
+
+
+@given(
+    edits=st.lists(
+        st.tuples(
+            st.integers(0, 1500), st.integers(0, 12), st.text('0123459:-+/.,;" \nTZe', max_size=9)
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    lenient=st.booleans(),
+)
+def test_any_damage_gives_finite_hours_or_a_user_error(file, edits, lenient):
+    text = export(file, CLEAN[:60]).read_text()
+    for place, length, new in edits:
+        text = text[:place] + new + text[place + length :]
+    file.write_text(text)
+    settings = {"gaps": "day_before", "doubles": "first", "timezone": "Europe/London"}
+    with contextlib.suppress(UserError):
+        district = read(file, **settings if lenient else {})
+        assert all(np.isfinite(district.series(name)).all() for name in COLUMNS)
+        assert (np.diff(district.series("hour")[:, 0]) % 24 == 1).all()
