@@ -355,6 +355,7 @@ stages:
       - train_marl.tasks
       - evaluate
       - district
+      - logs
     deps:
       - stages/report.py
       - results

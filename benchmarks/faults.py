@@ -32,7 +32,7 @@ from rlyard.system.cores import usable_cores
 from rlyard.system.files import files_in
 
 RUN = [sys.executable, "-m", "rlyard", "run"]
-TIMED = ("training.json", "collect.json", "leaderboard.json")
+TIMED = ("training.json", "collect.json", "leaderboard.json", "report.html")
 
 
 def run(root: Path, *stages: str) -> str:
@@ -69,13 +69,16 @@ def kill_during(root: Path, stage: str, seconds: float, everything: bool) -> boo
 
 
 def trial(unbroken: Path, number: int, stage: str, moment: float) -> str:
+    """`moment` is in seconds. A kill that comes after the end is made again, earlier."""
     root = shutil.copytree(unbroken, unbroken.with_name(f"kill-{number}"), symlinks=True)
     lock = YAML().load(root / "dvc.lock")
     outputs = [out["path"] for out in lock["stages"].pop(stage)["outs"]]
     YAML().dump(lock, root / "dvc.lock")
     for path in (root / each for each in (*outputs, ".dvc/cache/runs")):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    going = kill_during(root, stage, moment, everything=number % 2 == 0)
+    if not kill_during(root, stage, moment, everything=number % 2 == 0):
+        shutil.rmtree(root)
+        return trial(unbroken, number, stage, moment / 2) + ", at half that"
     resumed = "Going on from" in run(root, stage)
     with contextlib.closing(sqlite3.connect(root / "mlruns/mlflow.db")) as store:
         unfinished = store.execute("SELECT name FROM runs WHERE status = 'RUNNING'").fetchall()
@@ -88,7 +91,7 @@ def trial(unbroken: Path, number: int, stage: str, moment: float) -> str:
         play = ["simulate", "data/district/marl/validation", "--policy", "mappo"]
         subprocess.run([*RUN[:-1], *play], cwd=root, check=True, capture_output=True)
     shutil.rmtree(root)
-    return "right" + ", from a checkpoint" * resumed + ", but the kill came too late" * (not going)
+    return "right" + ", from a checkpoint" * resumed
 
 
 def main() -> None:

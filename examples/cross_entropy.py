@@ -4,7 +4,7 @@ Copy this into a workspace's controllers/. docs/own-algorithm.md has the rest.
 """
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Discrete, flatdim
 
 from rlyard.agents.own import Job, Learner, Weights
 from rlyard.tasks.interface import Context
@@ -17,11 +17,10 @@ class CrossEntropy(Learner):
 
     def train(self, job: Job) -> Weights:
         rng, env = np.random.default_rng(job.seed), job.make_env(copies=self.population)
-        seen = np.concatenate([episode.observations for episode in job.data.episodes])
-        seen = seen.reshape(len(seen), -1)
+        self.reset(env.context)
+        seen = self.features(np.concatenate([each.observations for each in job.data.episodes]))
         scales = {"centre": seen.mean(axis=0), "scale": seen.std(axis=0) + 1e-3}
-        space = env.context.action_space
-        outputs = int(space.n if isinstance(space, Discrete) else np.prod(space.shape))
+        outputs = flatdim(self.space)
         mean, spread = np.zeros((1, seen.shape[1] + 1, outputs)), self.spread
         sign, kept = 1 if job.lower_is_better else -1, []
         for generation in range(1, self.generations + 1):
@@ -44,11 +43,18 @@ class CrossEntropy(Learner):
         self.weights = weights
 
     def reset(self, context: Context) -> None:
-        self.space = context.action_space
+        self.space, names = context.action_space, context.observation_names
+        self.hour = [names.index("hour")] if "hour" in names else []
+
+    def features(self, observations: np.ndarray) -> np.ndarray:
+        """On the district, a policy that is linear in the hour would be of little use."""
+        flat = observations.reshape(len(observations), -1)
+        angles = flat[:, self.hour] * np.pi / 12
+        return np.hstack([flat, np.sin(angles), np.cos(angles)])
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         weights, matrices = self.weights, self.weights["matrices"]  # (copies, inputs + 1, outputs)
-        inputs = observations.reshape(len(matrices), -1, len(weights["centre"]))
+        inputs = self.features(observations).reshape(len(matrices), -1, len(weights["centre"]))
         inputs = (inputs - weights["centre"]) / weights["scale"]
         outputs = (inputs @ matrices[:, :-1] + matrices[:, -1:]).reshape(len(observations), -1)
         if isinstance(self.space, Discrete):

@@ -25,6 +25,9 @@ with run_stage() as stage:
         sizes["logs"] = {"episodes": len(logs.episodes), "steps": logs.steps}
     paths.logs.mkdir(exist_ok=True)
     for split, size in sizes.items():
-        print(f"{split}:", ", ".join(f"{count} {name}" for name, count in size.items()))
+        print(
+            f"{split}:",
+            ", ".join(f"{n:,} {name[: -1 if n == 1 else None]}" for name, n in size.items()),
+        )
         stage.log(0, {f"{split}/{name}": value for name, value in size.items()}, quiet=True)
     stage.artifact(paths.prepared / "task.json")

@@ -1,7 +1,6 @@
 """Rank the controllers: the leaderboard, the report's page, and DVC's metrics and plots."""
 
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +41,15 @@ def results_of(paths: TaskPaths, ranking: list[dict[str, Any]]) -> TaskResults:
     }
     if played:
         return TaskResults(paths.task, ranking, curves, cross_play=paths.cross_play)
-    return TaskResults(paths.task, ranking, curves, read_json(paths.amounts))
+    amounts, caveat = read_json(paths.amounts), ""
+    sources = list(params.district.sources.values())
+    if amounts and sources[-1] in sources[:-1]:
+        caveat = "The test split has the same data as another, so these figures flatter."
+    elif amounts and paths.task in params.logs:
+        caveat = "Learners also trained on imported logs. If those cover test, its figures flatter."
+    return TaskResults(
+        paths.task, ranking, curves, amounts, own=params.evaluate.controllers, caveat=caveat
+    )
 
 
 def write_page(results: list[TaskResults]) -> None:
@@ -53,7 +60,7 @@ def write_page(results: list[TaskResults]) -> None:
     ]
     tags, district = Lineage({}, {}).tags(), stage.params.district
     commit, has_edits = tags.get("mlflow.source.git.commit"), tags.get("git.dirty") == "true"
-    origin = Origin(version("rlyard"), commit, has_edits, read_text(Path(PARAMS)), stages)
+    origin = Origin(commit, has_edits, read_text(Path(PARAMS)), stages)
     is_citylearn = all(sources[0] in DATA_SETS for sources in district.sources.values())
     write_text(PAGE, render(results, origin, district.currency or "$" * is_citylearn))
 

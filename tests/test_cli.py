@@ -4,10 +4,12 @@ import sys
 import numpy as np
 import pytest
 from commands import call
-from made_up import read_csv, write_csv
+from made_up import edit_json, read_csv, write_csv
+from toys import match_data
 
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.cli import main
+from rlyard.data.storage import save_dataset
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.tasks.district.action_files import write_actions
 from rlyard.tasks.district.env import DistrictEnv
@@ -66,6 +68,8 @@ def test_a_wrong_file_of_actions_is_refused(rlyard, tmp_path, schema, shape, val
         ("init new --preset tinny", "Did you mean tiny"),
         ("simulate district", "Give one of"),
         ("simulate district --policy dt", "comes from `rlyard run`"),
+        ("export dt", "no policy that was trained here"),
+        ("data info nowhere", "found no file there"),
         ("simulate nowhere --policy random", "neither a file nor"),
     ],
 )
@@ -81,6 +85,22 @@ def test_a_refused_run_leaves_params_as_they_were(rlyard, tmp_path, monkeypatch,
     before = (tmp_path / "new/params.yaml").read_text()
     assert "Did you mean" in rlyard("run", "--preset", "tiny", *mistake, code=2)
     assert (tmp_path / "new/params.yaml").read_text() == before
+
+
+def test_data_goes_round_through_export_and_import_and_nothing_is_overwritten(rlyard, tmp_path):
+    save_dataset(data := match_data(episodes=9), "first")
+    rlyard("data", "export", "first", "--to", "log.pkl")
+    assert "9 episodes, 54 steps" in rlyard(
+        "data", "import", "log.pkl", "--to", "second", "--env", "toys:Match"
+    )
+    summary = json.loads(rlyard("data", "info", "second", "--json"))
+    returns = [each.rewards.sum() for each in data.episodes]
+    assert (summary["mean_return"], summary["max_return"]) == (np.mean(returns), max(returns))
+    assert sum(summary["histogram"]["counts"]) == summary["episodes"] == 9
+
+    edit_json(tmp_path / "first/data/metadata.json", lambda stored: stored.pop("rlyard"))
+    assert "did not write" in rlyard("data", "import", "log.pkl", "--to", "first", code=2)
+    assert "would overwrite" in rlyard("data", "export", "log.pkl", "--to", "log.pkl", code=2)
 
 
 def test_help_imports_nothing_heavy(tmp_path):

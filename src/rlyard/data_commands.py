@@ -27,6 +27,14 @@ def _read(context: Context | None = None, **settings: Any) -> Dataset:
     return import_logs(LogsConfig(**settings), context)
 
 
+def _check_apart(sources: list[str], target: Path) -> None:
+    from rlyard.data.remote import is_remote, local_matches
+
+    for path in (path for each in sources if not is_remote(each) for path in local_matches(each)):
+        if path.resolve().is_relative_to(target.resolve()):
+            raise UserError(f"--to {target} would overwrite {path}. Choose another place.")
+
+
 def _context_of(name: str) -> Context:
     from rlyard.tasks.district.env import DistrictEnv
     from rlyard.tasks.district.sources import DATA_SETS
@@ -58,9 +66,12 @@ def import_(
     """Join Minari, D4RL, RLlib JSON, CSV, Parquet or pickled logs into one data set."""
     from rlyard.data.storage import MARKER, save_dataset
     from rlyard.data.summary import as_text, summarise
-    from rlyard.system.files import check_replaceable
+    from rlyard.system.files import check_replaceable, read_json
 
+    _check_apart(files, to)
     check_replaceable(to, MARKER)
+    if (to / MARKER).exists() and "rlyard" not in read_json(to / MARKER):
+        raise UserError(f"{to} holds a data set that rlyard did not write. Choose a new folder.")
     data = _read(
         _context_of(env) if env else None,
         files=files,
@@ -93,5 +104,6 @@ def export(
 
     if to.suffix not in (".pkl", ".pickle") or to.is_dir():
         raise UserError(f"--to {to}: give a file whose name ends in .pkl.")
+    _check_apart([source], to)
     write_pickle(data := _read(files=source), to)
     print(f"Wrote {to}: {len(data.episodes):,} episodes, {data.steps:,} steps")

@@ -162,6 +162,37 @@ def test_one_s_own_headers_and_discrete_actions(tmp_path):
     assert read(file, context=context, **settings).episodes[0].observations[1].tolist() == [21, 50]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("episode,T,obs,action,reward 0,21,1,0,0 0,19,2,0,0 0,20,3,1,0", [[1, 2, 3]]),
+        ("step,agent,obs,action,reward 0,a,1,0,0 0,b,2,0,0 1,a,3,1,0 1,b,4,1,0", [[1, 3], [2, 4]]),
+        ("step,obs,action,reward 51,4,0,0 50,3,0,0 2,2,1,0 1,1,1,0 0,0,1,0", [[0, 1, 2], [3, 4]]),
+        ("obs,action,action_prob,reward,done 1,0,0.5,0,yes 2,1,0.5,0,no", [[1], [2]]),
+        ("step,obs,action,reward 0,1,0,0 0,2,0,0 1,3,1,0 1,4,1,0", "row 3 doesn't follow"),
+        ("obs_0,obs_hour,action,reward 1,2,0,0", "unclear which of obs_0, obs_hour"),
+        ("obs_0,state_0,action,reward 1,2,0,0", "unclear which of obs_0, state_0"),
+    ],
+)
+def test_rows_become_the_right_episodes_or_are_refused(tmp_path, text, expected):
+    (file := tmp_path / "log.csv").write_text(text.replace(" ", "\n"))
+    if isinstance(expected, str):
+        with pytest.raises(UserError, match=expected):
+            read(file, context=None)
+    else:
+        episodes = read(file, context=None).episodes
+        assert [each.observations[:-1, 0].tolist() for each in episodes] == expected
+
+
+def test_a_folder_s_files_are_read_once_and_joined_by_their_headers(tmp_path):
+    (tmp_path / "later").mkdir()
+    (tmp_path / "a.csv").write_text("obs,action_heat,action_fan,reward\n0,20,0.5,0")
+    (tmp_path / "later/b.csv").write_text("obs,action_fan,action_heat,reward\n0,0.7,22,0")
+    for source in (tmp_path, tmp_path / "**"):
+        actions = [each.actions[0] for each in read(source, context=None).episodes]
+        np.testing.assert_allclose(actions, [[20, 0.5], [22, 0.7]])
+
+
 @pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
 def test_minari_s_tuples_are_flattened_as_the_pipeline_flattens(tmp_path, data_format):
     env = gymnasium.make("Blackjack-v1")

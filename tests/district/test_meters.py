@@ -171,7 +171,12 @@ ENDS = [(time + timedelta(minutes=15), *values) for time, *values in QUARTERS]
             "row 11: row 10 has this time too.*doubles",
             {"doubles": "last"},
         ),
-        (changed(5, 2, -0.01), {}, "row 7: -0.01 is negative.*negatives", {"negatives": "keep"}),
+        (
+            changed(5, 2, -0.01),
+            {},
+            "row 7: .* negative pv of 0.01.*negatives",
+            {"negatives": "keep"},
+        ),
         (QUARTERS, {"header": "time,load,pv"}, "'load', row 2: .*kW or kWh.*unit", {"unit": "kWh"}),
         (ENDS, {}, "row 2: .*the end of its interval.*stamps", {"stamps": "end"}),
         (
@@ -205,6 +210,57 @@ def test_what_is_ambiguous_is_located_with_the_parameter_that_settles_it(
         read(export(file, rows, **options))
     if cure:
         assert read(file, **cure).rows == len(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "extra"),
+    [
+        ("Date and time,Energy Consumed (kilowatt-hours),Energy Produced (kW h)", "%F %R", ()),
+        (",load,pv", "%F %T", ()),
+        ("Date,Hour,load,pv", "%F,%-H", ()),
+        ("Datum,Zeit,Verbrauch,Erzeugung", "%d.%m.%Y,%H:00-%H:59", ()),
+        ("Time (GMT+01:00),Usage,Solar,Usage cost ($),Max Demand (kW),PV (V)", "%F %R", (1, 2, 3)),
+        ("time,load,pv,Direct consumption,Solar export,Feed-in tariff", "%F %R", (1, 2, 3)),
+    ],
+)
+def test_other_columns_are_not_taken_for_load_or_pv(file, header, form, extra):
+    rows = [(*row, *extra) for row in CLEAN]
+    district = read(export(file, rows, header, form), timezone="Etc/GMT-1")
+    assert_holds(district, CLEAN)
+    assert len(district.buildings) == 1 and not district.series("electricity_pricing").any()
+
+
+@pytest.mark.parametrize(
+    ("rows", "header", "message"),
+    [
+        (
+            [(t, a, a, 2 * a) for t, a, _ in CLEAN],
+            "time,A load,B load,Total load",
+            "names no building",
+        ),
+        (CLEAN, "time,Grid consumption,PV", "which has no load"),
+        ([(t, a * 1000, b) for t, a, b in CLEAN], "time,load,pv", "kWh or Wh"),
+        ([(t, t.hour + a / 9) for t, a, _ in CLEAN], "time,load", "running total"),
+        (
+            CLEAN[:48] + QUARTERS[192:],
+            "time,load kWh,pv kWh",
+            "row 2: .*60 minutes apart, and else",
+        ),
+        ([(t, n, a) for t, a, _ in CLEAN for n in "ab"], "time,LCLid,load", "building_column"),
+    ],
+)
+def test_what_would_be_misread_is_refused_even_when_lenient(file, rows, header, message):
+    with pytest.raises(UserError, match=message):
+        read(export(file, rows, header), gaps="day_before", doubles="first")
+
+
+def test_a_header_s_word_on_stamps_beats_the_parameter_which_is_for_other_files(tmp_path, file):
+    export(prices := tmp_path / "prices.csv", [(t, t.hour) for t, *_ in CLEAN], "start,price")
+    district = read(export(file, ENDS), stamps="end", tariff=str(prices))
+    assert district.series("electricity_pricing")[:3, 0].tolist() == [0, 1, 2]
+    lines = [f"{t:%F},{(t.hour + 1) % 24:02}:00,{load},{pv}" for t, load, pv in CLEAN]
+    file.write_text("\n".join(["date,time,load,pv", *lines]))  # A day ends on its own 00:00.
+    assert_holds(read(file), CLEAN)
 
 
 def test_a_gap_is_filled_from_the_past_and_negatives_keep_the_net(file):
@@ -249,13 +305,13 @@ def test_tariff_carbon_weather_and_batteries_come_from_params_or_files(tmp_path,
         2.5,
     )
 
-    tariff = {"weekday": {"07:00": 0.3, 22: 0.1}, "weekend": 0.2}
+    tariff = {"weekday": {"07:00": 0.3, "22:00": 0.1}, "weekend": 0.2}
     price = read(file, tariff=tariff).series("electricity_pricing")[:, 0]
     assert price[[0, 6, 7, 21, 22, 3 * 24 + 7]].tolist() == [0.1, 0.1, 0.3, 0.3, 0.1, 0.2]
     export(other, side[200:], "time,price,carbon,temp")
     with pytest.raises(UserError, match=r"grid.csv, column 'price' covers 2024-03-23"):
         read(file, tariff=str(other))
-    with pytest.raises(UserError, match=r"column 'carbon', row 2: no grid emits 200 kg"):
+    with pytest.raises(UserError, match=r"column 'carbon', row 2: it can't be 200 kg"):
         read(file, carbon=str(other))
 
 
@@ -269,6 +325,7 @@ def test_one_home_is_split_by_time_and_the_real_citylearn_agrees(tmp_path, file,
     task = DistrictTask.load(tmp_path / "task")
     with task.make_env("test") as env, task.make_env("test", engine="citylearn") as real:
         assert_holds(env.district, CLEAN[-3 * 24 :])
+        assert "month" not in env.context.observation_names  # Train has no April.
         outcome = play(env, RandomActions())
         assert outcome.results[0]["emission"] is None
         assert confirm("random", env, outcome.actions, real) > 1

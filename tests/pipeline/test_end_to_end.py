@@ -167,9 +167,11 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
     def outputs(workspace):
         stages = YAML().load(workspace / "dvc.lock")["stages"].values()
         hashes = {out["path"]: out["md5"] for stage in stages for out in stage["outs"]}
-        timed = ("training.json", "collect.json", "leaderboard.json")
+        timed = ("training.json", "collect.json", "leaderboard.json", "report.html")
         timed += ("results/district/oracle", "results/district/hourly_rule")
-        rows = [row | {"train_seconds": None} for row in leaderboard(workspace)]
+        rows = [
+            row | {"train_seconds": None, "cpu_seconds": None} for row in leaderboard(workspace)
+        ]
         return {path: md5 for path, md5 in hashes.items() if not path.endswith(timed)}, rows
 
     assert outputs(root) == outputs(finished[0])

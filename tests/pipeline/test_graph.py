@@ -8,6 +8,7 @@ from pathlib import Path
 import grimp
 import pytest
 from commands import call
+from dvc.repo import Repo
 from ruamel.yaml import YAML
 
 from rlyard.pipeline.graph import check_targets, stages_to_run
@@ -110,3 +111,18 @@ def test_a_lock_whose_process_id_another_program_has_is_dropped(tmp_path):
     (tmp_path / "dvc.lock").write_text("<<<<<<< HEAD\nschema: '2.0'\n=======\n")
     with pytest.raises(UserError, match=r"dvc\.lock"):
         stages_to_run(tmp_path)
+
+
+def test_remembering_parsed_yaml_gives_plain_dvc_s_lock_and_sees_each_edit(tmp_path):
+    stages = {x: {"cmd": f"echo ${{n}} > {x}", "params": ["n", "odd"], "outs": [x]} for x in "ab"}
+    locks = []
+    for module in ("dvc", "rlyard.pipeline.quick_dvc"):
+        (root := tmp_path / module).mkdir()
+        Repo.init(str(root), no_scm=True).close()
+        (root / "dvc.yaml").write_text(json.dumps({"stages": stages}))
+        for n, target in enumerate("ab"):
+            (root / "params.yaml").write_text(f"n: {n}\nodd: {{7: 1e-6, 8: b:c, 9: [no, '1', ~]}}")
+            call(root, "python", "-m", module, "repro", target)
+        locks.append((root / "dvc.lock").read_text())
+    assert locks[0] == locks[1] and (root / "b").read_text() == "1\n"
+    assert "'b'" in (root / ".dvc/tmp/parsed-dvc.lock.txt").read_text()

@@ -47,6 +47,7 @@ def root(tmp_path):
         ("train_marl.mine={environment: 'a:b', backend: tf-agents, learners: 2}", "for the rllib"),
         ("netdefence.valuable=[12]", "netdefence: valuable: there is no host 12"),
         ("tasks=[netdefence]", "belongs in train_marl.tasks"),
+        ("district.meters.tariff={'07:00': 1, 22: 2}", "tariff: put the key 22 in quotes"),
         ("seeds=[1, 1]", "each only once"),
         ("seeds.first=1", "not a block of keys"),
         ("seeds=[1", "not valid YAML"),

@@ -7,6 +7,7 @@ import logging
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,17 +52,10 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
             verbose=False,
         )
     assert program is not None
-    model = program.model_proto
+    model: Any = program.model_proto
     graph = model.graph
-    for part in (
-        model,
-        graph,
-        *graph.node,
-        *graph.value_info,
-        *graph.initializer,
-        *graph.input,
-        *graph.output,
-    ):
+    values = (*graph.value_info, *graph.initializer, *graph.input, *graph.output)
+    for part in (model, graph, *graph.node, *values):
         del part.metadata_props[:]  # Tracebacks, with this machine's paths.
     facts = {"format_version": FORMAT_VERSION, "algorithm": algorithm} | step.facts()
     for key, value in (facts | {"conditions": config.get("conditions", {})}).items():

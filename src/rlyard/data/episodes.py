@@ -56,6 +56,7 @@ class Dataset:
     observation_names: tuple[str, ...] = ()
     periods: dict[str, int] = field(default_factory=dict)  # Of cyclic observations, by name.
     conditions: dict[str, Any] = field(default_factory=dict)  # The task, its rules and reward.
+    action_names: tuple[str, ...] = ()  # Where an imported file gives them.
 
     @property
     def steps(self) -> int:

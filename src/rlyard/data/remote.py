@@ -23,8 +23,9 @@ def is_remote(path: PathLike) -> bool:
 
 
 def local_matches(given: PathLike) -> list[Path]:
-    path = Path(given).expanduser()
-    found = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
+    path = os.path.expanduser(given)  # noqa: PTH111 - os.path raises on no name, however odd
+    matches = [path] if os.path.exists(path) else glob.glob(path, recursive=True)  # noqa: PTH110, PTH207
+    found = sorted(map(Path, matches))
     if not found:
         raise UserError(f"{given}: found no file there.")
     return found

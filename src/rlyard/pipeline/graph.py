@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.mending import drop_dead_locks, set_damaged_lock_aside
+from rlyard.pipeline.quick_dvc import remember_parsed_yaml
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.privacy import turn_off_analytics
 
@@ -19,6 +20,7 @@ def open_repo(root: Path) -> Iterator[Any]:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo, lock_repo
 
+    remember_parsed_yaml()
     try:
         # DVC names stages relative to the current folder. It rewrites dvc.lock in place, so
         # without its lock we might read half of what a stage that is just ending writes.

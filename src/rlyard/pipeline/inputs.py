@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rlyard.agents.loading import check_policy_name
@@ -35,11 +36,12 @@ def check_inputs(params: Params) -> None:
                 )
         for name, sources in params.district.sources.items():
             key = f"district.{name}"
-            meter_files(sources)
+            _check_kept(meter_files(sources) or map(Path, sources))
         for name, file in params.district.meters.files():
             key = f"district.meters.{name}"
             if not Path(file).is_file():
                 raise UserError(f"{file}: no such file.")
+            _check_kept([Path(file)])
         key = "logs" if params.logs else "train_own"
         _check_workspace(params)
         for task in params.tasks:
@@ -83,11 +85,14 @@ def _check_gymnasium(params: Params, task: str) -> None:
 def _check_logs(files: Sequence[str]) -> None:
     from rlyard.data.remote import is_remote, local_matches
 
-    for path in (path for file in files if not is_remote(file) for path in local_matches(file)):
-        if path.resolve().is_relative_to(Path("data").resolve()) and path.name in (
-            "logs",
-            "offline",
-        ):
+    _check_kept(path for file in files if not is_remote(file) for path in local_matches(file))
+
+
+def _check_kept(paths: Iterable[Path]) -> None:
+    """DVC deletes a stage's outputs before it runs."""
+    outputs = r"(data/[^/]+/(prepared|logs|offline|marl)|models|results|reports)(/.*)?"
+    for path in paths:
+        if re.fullmatch(outputs, os.path.relpath(path.resolve())):
             raise UserError(f"the pipeline rewrites {path}. Copy it into inputs/.")
 
 

@@ -55,7 +55,18 @@ def _parse(text: str, source: object, kind: str = "rt") -> Any:
 
 
 def _check(text: str) -> Params:
-    return Params.parse(_parse(text, PARAMS, "safe"), PARAMS)
+    params = Params.parse(values := _parse(text, PARAMS, "safe"), PARAMS)
+    _check_keys(values, ())
+    return params
+
+
+def _check_keys(block: Any, path: tuple[str, ...]) -> None:
+    """DVC sorts a block's keys once a stage has run, and fails on numbers among texts."""
+    if isinstance(block, dict):
+        if 0 < len(numbers := [key for key in block if not isinstance(key, str)]) < len(block):
+            raise UserError(f"{PARAMS}: {'.'.join(path)}: put the key {numbers[0]} in quotes.")
+        for key, value in block.items():
+            _check_keys(value, (*path, str(key)))
 
 
 def read_params(root: Path) -> Params:

@@ -114,7 +114,7 @@ class Runner:
             if self.stopping:
                 raise StageFailed(stage, "the run was stopped", self._root / LOGS, by_user=True)
             process = subprocess.Popen(
-                tied_to_input([sys.executable, "-m", "dvc", *repro]),
+                tied_to_input([sys.executable, "-P", "-m", "rlyard.pipeline.quick_dvc", *repro]),
                 cwd=self._root,
                 env=environment,
                 stdin=subprocess.PIPE,

@@ -26,6 +26,7 @@ from rlyard.pipeline.on_node import ON_NODE
 from rlyard.pipeline.params import Params
 from rlyard.pipeline.params_file import read_params
 from rlyard.pipeline.workspace import check_library
+from rlyard.system.companions import quick_imports
 from rlyard.system.cores import limit_threads
 from rlyard.system.errors import DamagedFileError, exit_on_user_error
 from rlyard.system.files import write_json
@@ -57,7 +58,7 @@ class Stage:
         numbers = {name: float(value) for name, value in metrics.items() if value is not None}
         for output in self._outputs:
             if not (quiet and isinstance(output, TerminalOutput)):
-                output(step, numbers)
+                output(int(step), numbers)
 
     def logger(self, headlines: tuple[str, ...], every: int) -> Log:
         """A `log` that shows only names that end in `headlines`, once in `every` calls."""
@@ -124,7 +125,8 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
             check_library(Path.cwd())
         limit_threads(params.compute.threads if trains else 1)
         helpers = stack.enter_context(relay(home))
-        lineage = Lineage({}, {}) if key else Lineage.of(name)  # A node has no DVC.
+        with quick_imports():
+            lineage = Lineage({}, {}) if key else Lineage.of(name)  # A node has no DVC.
         if not key:
             warn_of_unwatched(params, name, list(map(Path, lineage.hashes)))
         resume_folder = resuming.resume_folder(name, key or lineage.key)

@@ -63,8 +63,13 @@ def _controllers(params: Params) -> Iterator[Path | None]:
     names |= {each.algorithm for each in params.train_own.trained.values()}
     for name in names - {*BUILT_IN, *TaskPaths("district").teachers}:
         path = local_source(name) if is_reference(name) else Path(name)
-        if path and not path.resolve().is_relative_to(Path("models").resolve()):  # DVC's own.
+        if path and not _is_output(path, params):
             yield path
+
+
+def _is_output(path: Path, params: Params) -> bool:
+    """`evaluate` depends on these already, and they come and go as stages run."""
+    return any(path.resolve().is_relative_to(Path("models", t).resolve()) for t in params.tasks)
 
 
 def _needed_links(params: Params) -> dict[Path, Path]:

@@ -73,14 +73,16 @@ class Table:
         )
 
     @cached_property
-    def decimal_marks(self) -> set[str]:
+    def _marks_by_column(self) -> list[set[str]]:
         """The marks that some cell uses in a way that can only be decimal."""
-        marks = set()
-        for cell in set(itertools.chain.from_iterable(self.rows)):
-            fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell.strip())]
-            if len(fits) == 1:
-                marks.add(fits[0])
-        return marks
+        return [
+            {mark for cell in set(cells) if (mark := _decimal_mark(cell.strip()))}
+            for cells in zip(*self.rows, strict=True)
+        ]
+
+    @property
+    def decimal_marks(self) -> set[str]:
+        return set().union(*self._marks_by_column)
 
     def _number(self, cell: str, column: int, row: int, allow_blank: bool) -> float:
         text = cell.strip().replace("\N{MINUS SIGN}", "-")
@@ -95,7 +97,7 @@ class Table:
         }
         values = set(readings.values())
         if len(values) > 1:
-            marks = self.decimal_marks
+            marks = self._marks_by_column[column] or self.decimal_marks
             if not marks and "." in text and self.delimiter != ";":
                 marks = {"."}
             if len(marks) != 1:
@@ -110,9 +112,15 @@ class Table:
         return value
 
 
+def _decimal_mark(cell: str) -> str | None:
+    fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell)]
+    is_workbook_s = re.search(r"\d{17}e", cell)  # Its numbers say nothing of its texts.
+    return fits[0] if len(fits) == 1 and not is_workbook_s else None
+
+
 def read_table(
     path: Path,
-    is_known: Callable[[str], bool],
+    is_known: Callable[[str], int],
     expected: str,
     delimiters: str = _DELIMITERS,
     sheet: tuple[str | None, str] = (None, ""),
@@ -133,7 +141,7 @@ def read_table(
 def parse_table(
     path: Path,
     text: str,
-    is_known: Callable[[str], bool],
+    is_known: Callable[[str], int],
     expected: str,
     delimiters: str = _DELIMITERS,
 ) -> Table:
@@ -143,7 +151,7 @@ def parse_table(
         fits = {each: _find_header(_reader(text[:_HEAD], each), is_known) for each in delimiters}
         delimiter = max(fits, key=lambda each: fits[each][0])
         (known, _), start = fits[delimiter]
-        if not known:
+        if known <= 0:
             raise UserError(f"{path}: found no header row with {expected}.")
         reader = _reader(text, delimiter)
         header = next(itertools.islice(reader, start, None))
@@ -153,12 +161,12 @@ def parse_table(
 
 
 def _from_workbook(
-    path: Path, is_known: Callable[[str], bool], expected: str, chosen: str | None, key: str
+    path: Path, is_known: Callable[[str], int], expected: str, chosen: str | None, key: str
 ) -> Table:
     sheets = read_sheets(path)
     fits = {name: _find_header(rows, is_known) for name, rows in sheets.items()}
     most = max((known for (known, _), _ in fits.values()), default=0)
-    if not most:
+    if most <= 0:
         raise UserError(f"{path}: found no header row with {expected}.")
     names = [name for name, ((known, _), _) in fits.items() if known >= min(most, 2)]
     if len(names) > 1 and chosen not in names:
@@ -170,7 +178,7 @@ def _from_workbook(
 
 
 def _find_header(
-    rows: Iterable[list[str]], is_known: Callable[[str], bool]
+    rows: Iterable[list[str]], is_known: Callable[[str], int]
 ) -> tuple[tuple[int, int], int]:
     """The most known cells and then the most cells, with the first early row that has them."""
     head = itertools.islice(rows, HEADER_SEARCH_ROWS)

@@ -38,8 +38,12 @@ class Stamps(NamedTuple):
 def read_stamps(table: Table, columns: Sequence[int], order: str | None, key: str) -> Stamps:
     """From one column, or from a date's and a time's. `key` is the parameter that gives `order`."""
     cells = [[" ".join(row[c].casefold().split()) for row in table.rows] for c in columns]
-    if len(cells) == 2:  # A spreadsheet's date comes with a midnight of its own.
+    if len(cells) == 2:
+        # A spreadsheet's date comes with a midnight of its own. A time may be an hour or a range.
         cells[0] = [cell.removesuffix(" 00:00:00") for cell in cells[0]]
+        cells[1] = [cell + ":00" * cell.isdigit() for cell in cells[1]]
+        if len({cell.partition("-")[2] for cell in cells[1]}) > 3:  # Too many for offsets.
+            cells[1] = [cell.partition("-")[0].strip() for cell in cells[1]]
     texts = [" ".join(parts) for parts in zip(*cells, strict=True)]
     if re.fullmatch(r"\d{5}([.,]\d+)?|\d\.\d+e\+\d+|1\d{9}(\d{3})?(\.0)?", texts[0]):
         return _from_numbers(table, columns[0])
@@ -51,11 +55,11 @@ def read_stamps(table: Table, columns: Sequence[int], order: str | None, key: st
                 "2024-03-31 14:00, with or without an offset such as +02:00 in every row."
             )
     days = _days(table, columns[0], dates, order, key)
-    return Stamps(
-        days * DAY + np.array(seconds),
-        None if offsets[0] is None else np.array(offsets),
-        any(" 24:00" in text or "t24:00" in text for text in texts),
-    )
+    times = np.array(seconds)
+    # Some files end a day with 00:00 under that day's own date.
+    times[1:][(times[1:] == 0) & (times[:-1] >= 23 * HOUR) & (np.diff(days) == 0)] = DAY
+    given = None if offsets[0] is None else np.array(offsets)
+    return Stamps(days * DAY + times, given, bool((times == DAY).sum() * 2 > len(set(dates))))
 
 
 def _from_numbers(table: Table, column: int) -> Stamps:
@@ -117,11 +121,11 @@ def _days(
     readings, faults = {}, []
     for each in [order] if order else _ORDERS:
         known = {text: _day(text, each) for text in set(dates)}
-        days = [known[text] for text in dates]
-        if None in days:
-            faults.append(days.index(None))
+        found = [known[text] for text in dates]
+        if None in found:
+            faults.append(found.index(None))
         else:
-            readings[each] = np.array(days)
+            readings[each] = np.array(found)
     if not readings:
         row = max(faults)
         rule = f"with the {_ORDERS[order]}, as {key} says" if order else "like those above it"

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from rlyard.system.files import read_json, write_json
 
 USAGE = "usage.json"
@@ -32,7 +34,7 @@ class Usage:
             "cpu_seconds": 0.0,
             "memory_megabytes": 0.0,
         }
-        self._started = time.monotonic() - self.totals["seconds"]
+        self._started = psutil.Process().create_time() - self.totals["seconds"]
         self._earlier_cpu = self.totals["cpu_seconds"]
 
     def __call__(self, step: int, readings: Mapping[str, float]) -> None:
@@ -40,7 +42,7 @@ class Usage:
             totals = self.totals
             if not step:  # A new process, which counts from zero.
                 self._earlier_cpu = totals["cpu_seconds"]
-            totals["seconds"] = time.monotonic() - self._started
+            totals["seconds"] = time.time() - self._started
             highs = {
                 "cpu_seconds": [self._earlier_cpu + readings["system/stage_cpu_seconds"]],
                 "memory_megabytes": [readings["system/stage_peak_memory_megabytes"]],

@@ -6,7 +6,6 @@ import logging
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from gymnasium import Space
@@ -34,7 +33,11 @@ def own_context(parts: list[Dataset]) -> Context:
         observations = Box(-np.inf, np.inf, (1,))
     if isinstance(actions, Box) and not np.isfinite([actions.low, actions.high]).any():
         alike = [each for each in parts if _size(each.action_space) == _size(actions)]
-        values = np.concatenate(list(map(_all_actions, alike)))
+        orders = (
+            _order(each.action_names, first.action_names, "A file has no action") for each in alike
+        )
+        pairs = zip(map(_all_actions, alike), orders, strict=True)
+        values = np.concatenate([own[:, order] if order else own for own, order in pairs])
         low, high = values.min(axis=0).astype(np.float32), values.max(axis=0).astype(np.float32)
         whole = len(low) == 1 and not (values % 1).any()
         if whole and 0 <= low[0] < high[0] < _MOST_CHOICES:
@@ -44,7 +47,9 @@ def own_context(parts: list[Dataset]) -> Context:
         else:
             actions = Box(low.reshape(actions.shape or 1), high.reshape(actions.shape or 1))
         log.warning("With no environment, the actions are taken to be %s.", actions)
-    return Context(observations, actions, 1, 0, first.observation_names, periods=first.periods)
+    return Context(
+        observations, actions, 1, 0, first.observation_names, first.action_names, first.periods
+    )
 
 
 def _size(space: Space) -> int:
@@ -62,26 +67,30 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
             raise UserError(
                 f"{where}: its {what} have shape {found.shape}, but should have {wanted.shape}."
             )
-    columns: Any = slice(None)
-    if data.observation_names and context.observation_names:
-        for name in set(context.observation_names) - set(data.observation_names):
-            hint = suggestion(name, set(data.observation_names) - set(context.observation_names))
-            raise UserError(f"{where} has no observation {name}. {hint}")
-        if data.observation_names != context.observation_names:
-            columns = list(map(data.observation_names.index, context.observation_names))
+    seen_at = _order(
+        data.observation_names, context.observation_names, f"{where} has no observation"
+    )
+    done_at = _order(data.action_names, context.action_names, f"{where} has no action")
     episodes, clipped = [], 0
     for each in data.episodes:
-        taken = each.actions.reshape(len(each), *(actions.shape or ()))
+        taken = (each.actions[:, done_at] if done_at else each.actions).reshape(
+            len(each), *(actions.shape or ())
+        )
         if isinstance(actions, Box):
             if normalized and actions.is_bounded():
                 taken = actions.low + (taken + 1.0) / 2 * (actions.high - actions.low)
             legal = np.clip(taken, actions.low, actions.high)
-            clipped, taken = clipped + np.count_nonzero(~np.isclose(legal, taken)), legal
+            clipped, taken = clipped + int(np.sum(~np.isclose(legal, taken))), legal
         elif isinstance(actions, Discrete):
-            for value in np.setdiff1d(taken, actions.start + np.arange(actions.n))[:1]:
+            for value in np.setdiff1d(taken, int(actions.start) + np.arange(int(actions.n)))[:1]:
                 raise UserError(f"{where}: the action {value:g} is not in {actions}.")
-        seen = each.observations[:, columns] if isinstance(columns, list) else each.observations
+        seen = each.observations[:, seen_at] if seen_at else each.observations
         seen = seen.reshape(len(seen), *(observations.shape or ()))
+        if (
+            np.dtype(observations.dtype).kind != "f"
+            and (seen.astype(observations.dtype) != seen).any()
+        ):
+            raise UserError(f"{where}: its observations are not all {observations.dtype} values.")
         episodes.append(
             replace(
                 each,
@@ -95,6 +104,15 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
         )
     names = context.observation_names or data.observation_names
     return Dataset(episodes, observations, actions, names, dict(context.periods), data.conditions)
+
+
+def _order(found: tuple[str, ...], wanted: tuple[str, ...], fault: str) -> list[int]:
+    """Where each wanted column is, if both have names and their orders differ."""
+    if not (found and wanted) or found == wanted or len(wanted) == 1:
+        return []
+    for name in set(wanted) - set(found):
+        raise UserError(f"{fault} {name}. {suggestion(name, set(found) - set(wanted))}")
+    return list(map(found.index, wanted))
 
 
 def looks_normalized(data: Dataset, space: Space, where: Path) -> bool:

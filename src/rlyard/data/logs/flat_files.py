@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ from rlyard.system.tables import WORKBOOKS, natural_order, parse_table, plain_na
 
 LARGE_CSV_BYTES = 32 << 20  # From here on Arrow reads it, which is quicker but less forgiving.
 _VECTORS = ("next_observations", "observations", "actions")
-_FLAGS = ("terminals", "truncations")
+_FLAGS = ("terminals", "dones", "truncations")
+_IDS = ("episode", "agent")
+_NO_PART = re.compile(r"(log_?)?p(rob)?s?|(mask|dist|logits|in|out)(_.*)?")  # As in action_prob.
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0, "1": 1, "0": 0}
 _EXPECTED = "columns such as obs_0, action_0 and reward"
 Places = dict[str, dict[str, int]]  # By our name: each part's label, with its column.
@@ -43,34 +46,27 @@ def _is_known(config: LogsConfig) -> Callable[[str], bool]:
 
 
 def _places(header: Sequence[str], config: LogsConfig, path: Path) -> Places:
-    plain = list(map(plain_name, header))
+    columns = defaultdict(list)
+    for index, name in enumerate(header):
+        columns[plain_name(name)].append(index)
 
     def column(name: str) -> int:
-        if plain.count(plain_name(name)) != 1:
-            hint = "" if plain_name(name) in plain else " " + suggestion(name, header)
+        if len(found := columns.get(plain_name(name), [])) != 1:
+            hint = "" if found else " " + suggestion(name, header)
             raise UserError(f"{path} needs exactly one column named {name}.{hint}")
-        return plain.index(plain_name(name))
+        return found[0]
 
-    places: Places = defaultdict(dict)
-    for name in header:
-        if part := _part_of(name):
-            places[part[0]][part[1]] = column(name)
-    for ours, parts in places.items():
-        if numbered := {label: c for label, c in parts.items() if label.isdigit() or not label}:
-            # Beside action_0, action_prob is no action.
-            places[ours] = {label: numbered[label] for label in sorted(numbered, key=natural_order)}
-    for ours, key in recognised(header).items():
-        if ours not in _VECTORS:
-            places[ours] = {"": column(key)}
     given = {"observations": config.observations, "actions": config.actions}
-    for ours, names in (given | {"rewards": (config.reward,) if config.reward else ()}).items():
-        if names:
-            places[ours] = {plain_name(name): column(name) for name in names}
-    if config.observations:
-        later = {label: f"next_{label}" for label in places["observations"]}
-        places["next_observations"] = {
-            k: column(name) for k, name in later.items() if name in plain
-        }
+    given["rewards"] = (config.reward,) if config.reward else ()
+    places = {ours: {plain_name(n): column(n) for n in names} for ours, names in given.items()}
+    taken = {index for parts in places.values() for index in parts.values()}
+    free = [name for index, name in enumerate(header) if index not in taken]
+    for ours in _VECTORS:
+        if not places.get(ours):
+            places[ours] = {label: column(name) for label, name in _parts(ours, free, path).items()}
+    for ours, key in recognised(free).items():
+        if ours not in _VECTORS and not places.get(ours):
+            places[ours] = {"": column(key)}
     for ours in REQUIRED:
         if not places[ours]:
             option = ours.removesuffix("s") if ours == "rewards" else ours
@@ -78,12 +74,41 @@ def _places(header: Sequence[str], config: LogsConfig, path: Path) -> Places:
                 f"{path} has no {ours} among its columns. Call them as in obs_0, action_0 and "
                 f"reward, or name yours with --{option} (in params.yaml, {option})."
             )
-    if after := places["next_observations"]:
-        if set(after) != set(places["observations"]):
-            label = min(set(after) ^ set(places["observations"]))
-            raise UserError(f"{path}: only one of the observation and the next has a part {label}.")
-        places["next_observations"] = {label: after[label] for label in places["observations"]}
+    seen, after = places["observations"], places["next_observations"]
+    if config.observations:
+        later = {label: f"next_{label}" for label in seen}
+        own = {label: column(name) for label, name in later.items() if name in columns}
+        # Or next_obs_hour beside obs_hour, or next_obs_0 beside the first that was named.
+        labels = [(_part_of(label) or ("", str(place)))[1] for place, label in enumerate(seen)]
+        after = own or {
+            k: after[label] for k, label in zip(seen, labels, strict=True) if label in after
+        }
+    if after and set(after) != set(seen):
+        label = min(set(after) ^ set(seen))
+        raise UserError(f"{path}: only one of the observation and the next has a part {label}.")
+    places["next_observations"] = {label: after[label] for label in seen if after}
     return {ours: parts for ours, parts in places.items() if parts}
+
+
+def _parts(ours: str, header: Sequence[str], path: Path) -> dict[str, str]:
+    """The headers of one vector, by label: in the order of their numbers, or else of the file."""
+    found = [
+        (part[1], name)
+        for name in header
+        if (part := _part_of(name)) and part[0] == ours and not _NO_PART.fullmatch(part[1])
+    ]
+    kinds = {
+        (plain_name(name).removesuffix(label).rstrip("_"), label.isdigit(), not label): name
+        for label, name in found
+    }
+    if len(kinds) > 1 or len(dict(found)) < len(found):
+        option = ours.removeprefix("next_")
+        raise UserError(
+            f"{path}: it is unclear which of {', '.join(kinds.values())} and the like are the "
+            f"{ours}. Name them with --{option} (in params.yaml, {option})."
+        )
+    is_numbered = any(label.isdigit() for label, _ in found)
+    return dict(sorted(found, key=lambda each: natural_order(each[0])) if is_numbered else found)
 
 
 def _dataset(
@@ -98,17 +123,24 @@ def _dataset(
         arrays = [read(ours, column) for column in parts.values()]
         with np.errstate(over="ignore"):  # It gives infinity, which is refused later.
             arrays = [a.astype(np.float32) if ours in _VECTORS else a for a in arrays]
-        columns[ours] = arrays[0] if list(parts) == [""] else np.column_stack(arrays)
+        columns[ours] = (
+            arrays[0]
+            if list(parts) == [""]
+            else np.column_stack([a.reshape(len(a), -1) if a.ndim > 2 else a for a in arrays])
+        )
 
     def locate(ours: str, row: int) -> str:
         own = list(places[ours].values())
-        worst = np.isfinite(np.ravel(columns[ours][row])).argmin()
+        worst = int(np.isfinite(np.ravel(columns[ours][row])).argmin())
         return f"{path}, column '{header[own[min(worst, len(own) - 1)]]}', row {line(row)}"
 
-    labels = tuple(places["observations"])
-    named = all(label and not label.isdigit() for label in labels)
-    named = named and columns["observations"].shape[1:] == (len(labels),)
-    return as_found(episodes_from(columns, str(path), locate), path, labels if named else ())
+    def names_of(ours: str) -> tuple[str, ...]:
+        labels = tuple(places[ours])
+        named = all(label and not label.isdigit() for label in labels)
+        return labels if named and columns[ours].shape[1:] == (len(labels),) else ()
+
+    data = as_found(episodes_from(columns, str(path), locate), path, names_of("observations"))
+    return replace(data, action_names=names_of("actions"))
 
 
 def read_csv(path: Path, config: LogsConfig) -> Dataset:
@@ -118,7 +150,7 @@ def read_csv(path: Path, config: LogsConfig) -> Dataset:
 
     def read(ours: str, column: int) -> np.ndarray:
         cells = [row[column].strip().casefold() for row in table.rows]
-        if ours == "episode":
+        if ours in _IDS:
             for row in (row for row, cell in enumerate(cells) if not cell):
                 raise UserError(f"{table.where(column, row)}: no value. Fill it in.")
             return np.unique(cells, return_inverse=True)[1]
@@ -139,7 +171,7 @@ def _read_large_csv(path: Path, config: LogsConfig) -> Dataset:
     places, skipped = _places(head.header, config, path), (head.lines or [1])[0] - 1
     marks = head.decimal_marks or {"," if head.delimiter == ";" else "."}
     kinds = {
-        str(column): pa.string() if ours in ("episode", *_FLAGS) else pa.float32()
+        str(column): pa.string() if ours in (*_IDS, *_FLAGS) else pa.float32()
         for ours, parts in places.items()
         for column in parts.values()
     }
@@ -215,14 +247,14 @@ def _as_array(column: Any, ours: str, where: str) -> np.ndarray:
         values, shape = values.flatten(), [*shape, int(lengths[0]) if len(lengths) else 0]
     kind = values.type
     if pa.types.is_floating(kind) or pa.types.is_boolean(kind) or pa.types.is_integer(kind):
-        if ours != "episode":
+        if ours not in _IDS:
             numbers = values.cast(pa.float64(), safe=False)
             return numbers.to_numpy(zero_copy_only=False).reshape(shape)
-    elif ours not in ("episode", *_FLAGS):
+    elif ours not in (*_IDS, *_FLAGS):
         raise UserError(f"{where} holds {kind}, not numbers.")
     coded = compute.dictionary_encode(values)
     codes = coded.indices.fill_null(-1).to_numpy()
-    if ours == "episode":
+    if ours in _IDS:
         return np.where(codes < 0, np.nan, codes).reshape(shape)
     words = (
         re.sub(r"[.,]0+$", "", str(word).strip().lower()) for word in coded.dictionary.to_pylist()

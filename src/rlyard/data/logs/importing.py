@@ -35,7 +35,11 @@ _SIGNATURES = {b"\x89HDF": "hdf5", b"PAR1": "parquet", b"\x80": "pickle", b"{": 
 def import_logs(config: LogsConfig, context: Context | None = None) -> Dataset:
     """With `context`, they must suit that environment, and get its spaces."""
     with fetched(config.files) as paths:
-        found = [each for path in dict.fromkeys(paths) for each in _sources(path)]
+        each_once = {p.resolve(): (p, kind) for path in paths for p, kind in _sources(path)}
+        found = list(each_once.values())
+        if not found:
+            suffixes = ", ".join(_BY_SUFFIX)
+            raise UserError(f"{config.files[0]} is no Minari data set, and has no {suffixes} file.")
         parts = [(path, kind, _read(path, kind, config)) for path, kind in found if kind != "rllib"]
         if files := [path for path, kind in found if kind == "rllib"]:  # Episodes span these.
             parts.append((files[0], "rllib", read_as_found(files)))
@@ -60,24 +64,19 @@ def import_logs(config: LogsConfig, context: Context | None = None) -> Dataset:
 
 def _sources(path: Path) -> Iterator[tuple[Path, str]]:
     """Each file or Minari data set, with its format."""
-    for folder in (path, path.parent):
-        if (folder / MARKER).is_file() and path in (folder, folder / "data"):
+    for folder in (path, path.parent, path.parent.parent):
+        if (folder / MARKER).is_file() and folder / "data" in (path / "data", path, path.parent):
             yield folder, "minari"
             return
     if not path.is_dir():
+        kind = _format_of(path)
         check_size(path.stat().st_size, MAX_LOG_BYTES, path)
-        yield path, _format_of(path)
+        yield path, kind
         return
-    visible = [
-        each for each in sorted(path.iterdir()) if not each.name.startswith((".", "~$", "_"))
-    ]
-    inside = [
-        each for each in visible if each.suffix.lower() in _BY_SUFFIX or (each / MARKER).is_file()
-    ]
-    if not inside:
-        raise UserError(f"{path} is no Minari data set, and has no {', '.join(_BY_SUFFIX)} file.")
-    for each in inside:
-        yield from _sources(each)
+    for each in sorted(path.iterdir()):
+        is_folder = each.is_dir() and not each.is_symlink()
+        if (is_folder or each.suffix.lower() in _BY_SUFFIX) and each.name[0] not in ".~_":
+            yield from _sources(each)
 
 
 def _format_of(path: Path) -> str:
@@ -133,7 +132,9 @@ def _flat(space: Space, values: object) -> np.ndarray:
         return np.hstack([_flat(part, values[key]) for key, part in parts])  # type: ignore[index]
     array = np.asarray(values)
     if isinstance(space, spaces.Discrete):
-        return (array.reshape(-1, 1) == space.start + np.arange(space.n)).astype(np.float32)
+        return (array.reshape(-1, 1) == int(space.start) + np.arange(int(space.n))).astype(
+            np.float32
+        )
     if isinstance(space, spaces.MultiDiscrete):
         return np.array([spaces.flatten(space, row) for row in array], np.float32)
     if isinstance(space, spaces.Box | spaces.MultiBinary):

@@ -31,8 +31,12 @@ def read_pickle(path: Path) -> Dataset:
     episodes = []
     for number, sequence in enumerate(sequences):
         keys = recognised(sequence)
-        # Beside one sequence's arrays, an id or a step is a label, not a column.
-        labels = ("episode", "step") if sequences is stored else ()
+        # One id for a whole sequence is a label, not a column.
+        labels = [
+            ours
+            for ours in ("episode", "agent", "step")
+            if ours in keys and not isinstance(sequence[keys[ours]], list | np.ndarray)
+        ]
         columns = {ours: sequence[key] for ours, key in keys.items() if ours not in labels}
         episodes += episodes_from(columns, f"{path}, item {number}")
     return as_found(episodes, path)

@@ -23,12 +23,13 @@ NAMES = {
     "rewards": ("rewards", "reward"),
     "terminals": (
         *("terminals", "terminal", "terminated", "terminateds", "terminations", "termination"),
-        *("dones", "done"),
     ),
+    "dones": ("dones", "done"),  # A true end, unless it is a truncation too.
     "truncations": (
         *("truncations", "truncation", "truncated", "truncateds", "timeouts", "timeout"),
     ),
     "episode": ("episode", "episode_id", "eps_id", "trajectory", "trajectory_id"),
+    "agent": ("agent", "agent_id", "agent_index", "building"),
     "step": ("step", "timestep", "time_step", "t"),
 }
 REQUIRED = ("observations", "actions", "rewards")
@@ -36,8 +37,8 @@ Columns = dict[str, np.ndarray]
 
 
 def recognised(keys: Iterable[Any]) -> dict[str, Any]:
-    """The file's own key for each of our names. `terminated` is preferred to `done`."""
-    plain = {plain_name(key): key for key in keys if isinstance(key, str)}
+    """The file's own key for each of our names. A capital T is more often a temperature."""
+    plain = {plain_name(key): key for key in keys if isinstance(key, str) and key != "T"}
     found = {ours: [plain[n] for n in names if n in plain] for ours, names in NAMES.items()}
     return {ours: own[0] for ours, own in found.items() if own}
 
@@ -62,24 +63,22 @@ def episodes_from(
     steps = len(columns["rewards"])
     if not steps:
         return []
-    order = np.arange(steps)
-    if "episode" in columns:  # They may be interleaved, and come in the order of their first steps.
-        _, firsts, ids = np.unique(columns["episode"], return_index=True, return_inverse=True)
-        order = np.argsort(firsts[ids], kind="stable")
-        if "step" in columns:
-            by_step = np.lexsort((columns["step"], firsts[ids]))
-            repeats = (np.diff(ids[by_step]) == 0) & (np.diff(columns["step"][by_step]) == 0)
-            order = order if repeats.any() else by_step  # An id that is used again.
+    ids = np.zeros(steps, int)
+    for name in {"episode", "agent"} & set(columns):
+        own = np.unique(columns[name], return_inverse=True)[1]
+        _, firsts, own = np.unique(ids * steps + own, return_index=True, return_inverse=True)
+        ids = firsts[own]  # They may be interleaved, and come in the order of their first rows.
+    order = _in_order(ids, columns.get("step"), locate)
     if (np.diff(order) != 1).any():
-        columns = {name: values[order] for name, values in columns.items()}
+        columns, ids = {name: values[order] for name, values in columns.items()}, ids[order]
     never = np.zeros(steps, bool)
-    cut = columns.get("truncations", never) != 0
-    terminal = (columns.get("terminals", never) != 0) & ~cut
-    ends = terminal | cut
-    if "episode" in columns:
-        ends[:-1] |= np.diff(columns["episode"]) != 0
-    if "step" in columns:
-        ends[:-1] |= np.diff(columns["step"].astype(float)) <= 0
+    cut, done = (columns.get(name, never) != 0 for name in ("truncations", "dones"))
+    terminal = columns["terminals"] != 0 if "terminals" in columns else done & ~cut
+    ends = terminal | cut | done
+    ends[:-1] |= np.diff(ids) != 0
+    if "step" in columns and (strides := np.diff(columns["step"].astype(float))).size:
+        usual = np.median(strides[strides > 0]) if (strides > 0).any() else 1
+        ends[:-1] |= (strides <= 0) | (strides > 1.5 * usual)
     seen, after = columns["observations"], columns.get("next_observations")
     if after is not None:
         jumps = _jumps(after[:-1], seen[1:]) & ~ends[:-1]
@@ -100,6 +99,25 @@ def episodes_from(
         )
         for start, stop in zip([0, *stops], stops, strict=False)
     ]
+
+
+def _in_order(
+    ids: np.ndarray, steps: np.ndarray | None, locate: Callable[[str, int], str]
+) -> np.ndarray:
+    """The rows by episode, and then by step, unless steps start again under one id."""
+    order = np.argsort(ids, kind="stable")
+    if steps is None:
+        return order
+    by_step = np.lexsort((steps, ids))
+    if not ((np.diff(ids[by_step]) == 0) & (np.diff(steps[by_step]) == 0)).any():
+        return by_step
+    stalls = (np.diff(ids[order]) == 0) & (np.diff(steps[order].astype(float)) <= 0)
+    if stalls.mean() > 0.45:
+        raise UserError(
+            f"{locate('step', order[stalls.argmax() + 1])} doesn't follow the step before, and "
+            "nor do many. Give each row its episode or agent."
+        )
+    return order
 
 
 def _jumps(after: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -125,14 +143,14 @@ def _checked(given: Mapping[str, Any], where: str, locate: Callable[[str, int], 
             if values.size != steps:
                 raise UserError(f"{where}: {name} has shape {values.shape}, not one number a step.")
             columns[name] = values = values.reshape(steps)
-        if values.dtype.kind == "f" and name not in ("episode", "step"):
+        if values.dtype.kind == "f" and name not in ("episode", "agent", "step"):
             with np.errstate(over="ignore"):  # It gives infinity.
                 columns[name] = values = values.astype(np.float32, copy=False)
         wrong = ~np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
-        if name in ("terminals", "truncations"):
+        if is_flag := name in ("terminals", "dones", "truncations"):
             wrong = ~np.isin(values, (0, 1))
         for row in np.flatnonzero(wrong)[:1]:
-            kind = "true or false" if name in ("terminals", "truncations") else "a finite number"
+            kind = "true or false" if is_flag else "a finite number"
             raise UserError(f"{locate(name, row)} is not {kind}.")
     if columns.get("next_observations", seen).shape[1:] != seen.shape[1:]:
         raise UserError(f"{where}: next_observations and observations differ in shape.")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import calendar
 import csv
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,8 @@ class TaskResults:
     curves: Mapping[str, Sequence[charts.Curves]]  # By learner: those of each seed.
     amounts: Mapping[str, Any] = field(default_factory=dict)  # The district's.
     cross_play: Path | None = None  # The folder of that stage's results.
+    own: Collection[str] = ()  # The user's controllers, which may have names like ours.
+    caveat: str = ""  # Why its test score may flatter.
 
 
 @dataclass(frozen=True)
@@ -51,11 +54,11 @@ class StageRecord:
 
 @dataclass(frozen=True)
 class Origin:
-    version: str
     commit: str | None
     has_edits: bool
     params: str
     stages: Sequence[StageRecord]
+    version: str = field(default_factory=lambda: metadata.version("rlyard"))
 
 
 def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> str:
@@ -66,8 +69,9 @@ def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> 
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    own = {agent for task in tasks for agent in task.own}
     environment.filters |= {
-        "title_of": lambda agent: TITLES.get(agent, agent),
+        "title_of": lambda agent: agent if agent in own else TITLES.get(agent, agent),
         "figure": _figure,
         "score": lambda value: _minus(f"{value:,.{1 if abs(value) >= 10 else 3}f}"),
         "percent": lambda share: _minus(
@@ -99,6 +103,7 @@ def _duration(seconds: float) -> str:
 def _section(task: TaskResults) -> dict[str, Any]:
     section: dict[str, Any] = dict.fromkeys(("savings", "table", "episode", "meaning"))
     section |= {"name": task.name, "rankings": {}, "weeks": [], "amounts": task.amounts}
+    section["caveat"] = task.caveat
     section["curves"] = {
         agent: charts.learning_chart(seeds, _STEPS.get(agent, "step"))
         for agent, seeds in task.curves.items()
@@ -110,7 +115,9 @@ def _section(task: TaskResults) -> dict[str, Any]:
         for side in ("red", "blue") if task.name == "netdefence" and task.cross_play else ("",):
             rows = [row for row in task.rows if row["agent"].startswith(side)]
             rules = (f"{side}_scripted", f"{side}_random") if side else RULES
-            section["rankings"][side] = ranking_of(rows, rules)
+            section["rankings"][side] = ranking_of(
+                rows, [rule for rule in rules if rule not in task.own]
+            )
     if task.amounts:
         ranking = section["rankings"][""]
         section["savings"] = savings_of(ranking, dict(task.amounts))

@@ -34,6 +34,13 @@ class Ranking:
     chosen: Standing  # The best legal one.
     rule: Standing | None  # The best rule.
 
+    @property
+    def lead(self) -> tuple[float, float]:
+        """Of the chosen one over the best rule, on validation and on test."""
+        rule, sign = self.rule or self.chosen, 1 if self.chosen.test["lower_is_better"] else -1
+        test = rule.test["score"] - self.chosen.test["score"]
+        return sign * (rule.validation - self.chosen.validation), sign * test
+
 
 def resampled_means(scores: Sequence[float]) -> np.ndarray:
     """The bootstrap distribution of the mean."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from rlyard.system.settings import Names, Settings
 from rlyard.tasks.district.meters.config import MetersConfig
@@ -17,6 +17,8 @@ MAIN_OBSERVATIONS = (
     *(*CHANGED_BY_ACTIONS, "electricity_pricing", "carbon_intensity"),
 )
 
+Share = Annotated[float, Field(gt=0, le=1e6)]
+
 
 class Split(Settings):
     """How `data` is cut into train, validation and test."""
@@ -24,7 +26,7 @@ class Split(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     by: Literal["time", "building"] = "time"
-    shares: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.6, 0.2, 0.2)
+    shares: tuple[Share, Share, Share] = (0.6, 0.2, 0.2)
     validation: Names = ()  # Buildings, in place of the shares.
     test: Names = ()
 

@@ -11,6 +11,7 @@ from rlyard.system.errors import UserError, suggestion
 from rlyard.system.tables import plain_name
 from rlyard.tasks.district.config import SPLITS, DistrictConfig, Split
 from rlyard.tasks.district.meters.assembly import metered_district
+from rlyard.tasks.district.meters.batteries import check_names
 from rlyard.tasks.district.meters.config import KEY, MetersConfig
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.sources import find_schema, meter_files
@@ -20,21 +21,42 @@ LEAST_DAYS = 2
 
 def read_splits(config: DistrictConfig) -> tuple[dict[str, District], list[str]]:
     """With notes for the user on how their files were read."""
-    districts, notes, metered = {}, [], False
+    districts, notes, metered = {}, list[str](), list[str]()
+    beside = {Path(file).resolve() for _, file in config.meters.files()}
     for key, sources in config.sources.items():
         if files := meter_files(sources):
-            beside = {Path(file).resolve() for _, file in config.meters.files()}
-            files = [file for file in files if file.resolve() not in beside] or files
-            districts[key], own = metered_district(files, config.meters)
-            notes, metered = notes + own, True
+            # A folder may hold the tariff too, and a file that is named may hold both.
+            own = [f for f in files if f.resolve() not in beside or f in map(Path, sources)]
+            districts[key], said = metered_district(own or files, config.meters)
+            notes, metered = notes + said, [*metered, *districts[key].buildings]
         else:
             districts[key] = read_district(find_schema(sources[0]))
-    if not metered and config.meters != MetersConfig():
+    if metered:
+        check_names(config.meters, metered)
+    elif config.meters != MetersConfig():
         raise UserError(f"{KEY} is for meter exports, but district.data names none.")
     if config.data:
         cut = _by_time if config.split.by == "time" else _by_building
         districts = cut(districts["data"], config.split)
+        if _has_new_months(districts):
+            notes.append(
+                "Train lacks some of the later months, so controllers don't see the month."
+            )
+            districts = {split: _without_month(each) for split, each in districts.items()}
     return districts, list(dict.fromkeys(notes))
+
+
+def _has_new_months(districts: dict[str, District]) -> bool:
+    """A learner would meet values that it has never seen, and may do anything."""
+    months = {split: set(each.series("month").flat) for split, each in districts.items()}
+    observed = districts["train"].schema["observations"].get("month", {}).get("active")
+    return bool(observed and (months["validation"] | months["test"]) - months["train"])
+
+
+def _without_month(district: District) -> District:
+    switches = district.schema["observations"]
+    switches = switches | {"month": switches["month"] | {"active": False}}
+    return replace(district, schema=district.schema | {"observations": switches})
 
 
 def _counts(total: int, shares: tuple[float, ...]) -> list[int]:

@@ -24,7 +24,7 @@ def _columns(names: list[tuple[str, ...]], sizes: list[int]) -> tuple[list[str],
 
 
 class TeamStep(PolicyStep):
-    """With several roles, `role` picks each row's actor, and -1 the mean of all their actions."""
+    """With several roles, `role` picks a row's actor. -1 - r is the mean of those like actor r."""
 
     def __init__(self, policy: TeamPolicy) -> None:
         super().__init__()
@@ -36,6 +36,13 @@ class TeamStep(PolicyStep):
         self.action_names, self.done = _columns(
             [role.action_names for role in self.roles],
             [len(role.action_bounds) or 1 for role in self.roles],
+        )
+        pairs = zip(self.seen, self.done, strict=True)
+        kinds = [(set(seen), set(done)) for seen, done in pairs]
+        alike = torch.tensor([[own == other for other in kinds] for own in kinds]).float()
+        # A row of shares for each code, from the lowest.
+        self.shares = torch.cat(
+            [(alike / alike.sum(1, keepdim=True)).flip(0), torch.eye(len(kinds))]
         )
         self.choices = max(role.choices for role in self.roles)
 
@@ -62,8 +69,7 @@ class TeamStep(PolicyStep):
             each.append(pad(own, (0, 1))[:, places])
         actions = each[0]
         if len(each) > 1:
-            role = others[0][:, None]
-            shares = (role == torch.arange(len(each))).float() + (role < 0).float() / len(each)
+            shares = self.shares[others[0] + len(each)]
             actions = (torch.stack(each, 1) * shares[..., None]).sum(1)
         return (actions[:, 0].long() if all(role.choices for role in self.roles) else actions,)
 

@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from rlyard.system.errors import UserError, suggestion
+from rlyard.system.errors import UserError
 from rlyard.system.tables import natural_order, plain_name
 from rlyard.system.timestamps import DAY, HOUR, as_text
 from rlyard.tasks.district.columns import OLD_HEADERS
 from rlyard.tasks.district.config import CHANGED_BY_ACTIONS
 from rlyard.tasks.district.meters.batteries import as_device, batteries_of
 from rlyard.tasks.district.meters.config import KEY, Building, MetersConfig, Schedule
-from rlyard.tasks.district.meters.exports import Readings, read_meters, read_shared
+from rlyard.tasks.district.meters.exports import Readings, read_meters
 from rlyard.tasks.district.meters.headers import WEATHER
+from rlyard.tasks.district.meters.side_series import MOST_CARBON, read_series
+from rlyard.tasks.district.meters.timeline import Hourly
 from rlyard.tasks.district.schema import District, checked_district
 
 Columns = dict[str, np.ndarray]
@@ -27,23 +29,24 @@ def metered_district(files: Sequence[Path], config: MetersConfig) -> tuple[Distr
     read = Readings()
     for file in files:
         read_meters(file, config, read)
+    series: dict[str, Hourly] = {}
     for key, name in config.files():
         if key != "batteries":
-            read_shared(key, Path(name), config, read)
+            series |= read_series(key, Path(name), config, read.notes)
     for (owner, _), hourly in read.energy.items():
         if (owner, "load") not in read.energy:
             raise UserError(
                 f"{hourly.source} is the PV of {read.names[owner]}, which has no load. Name each "
                 f"building's headers in {KEY}.buildings, as NAME: {{load: ..., pv: ...}}."
             )
-    starts, clock = _period(read)
+    starts, clock = _period(read, series)
     days = clock // DAY
     calendar = {
         "month": clock.astype("datetime64[s]").astype("datetime64[M]").astype(int) % 12 + 1,
         "hour": clock % DAY // HOUR + 1,  # CityLearn counts hours by their ends.
         "day_type": (days + 3) % 7 + 1,  # From Monday. 1970 began on a Thursday.
     }
-    shared = {name: hourly.during(starts) for name, hourly in read.shared.items()}
+    shared = {name: hourly.during(starts) for name, hourly in series.items()}
     for key, term in (("tariff", "price"), ("carbon", "emission")):
         if isinstance(schedule := getattr(config, key), tuple):
             shared[key] = _on_schedule(key, schedule, calendar, read)
@@ -52,9 +55,9 @@ def metered_district(files: Sequence[Path], config: MetersConfig) -> tuple[Distr
     return _assemble(files[0], config, read, starts, calendar, shared), read.notes
 
 
-def _period(read: Readings) -> tuple[np.ndarray, np.ndarray]:
+def _period(read: Readings, series: dict[str, Hourly]) -> tuple[np.ndarray, np.ndarray]:
     meters = list(read.energy.values())
-    kinds = {each.anchored: each for each in (*meters, *read.shared.values())}
+    kinds = {each.anchored: each for each in (*meters, *series.values())}
     if len(kinds) > 1:
         raise UserError(
             f"{kinds[True].source} has times with an offset from UTC, but {kinds[False].source} "
@@ -68,9 +71,17 @@ def _period(read: Readings) -> tuple[np.ndarray, np.ndarray]:
     if shared.sum() < 48:
         raise UserError(
             f"{last_in.source} starts on {as_text(last_in.clock[0])} and {first_out.source} ends "
-            f"on {as_text(first_out.clock[-1])}, so the meters share less than two days."
+            f"on {as_text(first_out.clock[-1])}, so the meters share less than two days. "
+            "Each file is a building of its own: join those of one building."
         )
     starts, clock = last_in.starts[shared], last_in.clock[shared]
+    for each in meters:
+        if (each.clock[np.isin(each.starts, starts)].tolist()) != clock.tolist():
+            raise UserError(
+                f"{each.source} is on another clock than {last_in.source}. Set {KEY}.timezone."
+            )
+    if read.only_utc:
+        read.notes.append(f"Hours and days go by UTC, since {KEY}.timezone is not set.")
     cut = ", which is all that the meters share" * any(len(m.starts) > len(starts) for m in meters)
     read.notes.append(f"{len(starts):,} hours from {as_text(clock[0])}{cut}.")
     return starts, clock
@@ -83,23 +94,22 @@ def _on_schedule(key: str, schedule: Schedule, calendar: Columns, read: Readings
             f"{read.only_utc} has its times in UTC, but {KEY}.{key} goes by the local clock. "
             f"Set {KEY}.timezone."
         )
-    if key == "carbon" and not 0 <= values.min() <= values.max() <= 3:
+    if key == "carbon" and not 0 <= values.min() <= values.max() <= MOST_CARBON:
         raise UserError(f"{KEY}.carbon is in kg for a kWh, such as 0.35.")
     return values[(calendar["day_type"] > 5).astype(int), calendar["hour"] - 1]
 
 
 def _entries(config: MetersConfig, read: Readings) -> dict[str, Building]:
-    """By plain name. An entry that matches nothing would be ignored without a word."""
+    """Those of these meters, by plain name."""
     for name, entry in config.buildings.items():
-        for quantity in ("load", "pv"):
-            header, found = getattr(entry, quantity), read.energy.get((plain_name(name), quantity))
-            if header and not (found and plain_name(found.source).endswith(plain_name(header))):
+        for quantity in ("load", "pv") if plain_name(name) in read.names else ():
+            if (header := getattr(entry, quantity)) and (
+                plain_name(name),
+                quantity,
+            ) not in read.named:
                 raise UserError(
-                    f"{KEY}.buildings.{name}.{quantity}: no file has a column '{header}'."
+                    f"{KEY}.buildings.{name}.{quantity}: there is no column '{header}'."
                 )
-        if plain_name(name) not in read.names:
-            hint = suggestion(name, read.names.values())
-            raise UserError(f"{KEY}.buildings: the meters have no building {name}. {hint}")
     return {plain_name(name): entry for name, entry in config.buildings.items()}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ _WORDS = {
 
 def batteries_of(names: Mapping[str, str], config: MetersConfig) -> dict[str, Battery]:
     """By plain name. A building's own entry comes before the table, and that before `battery`."""
-    listed = _read(Path(config.batteries), names) if config.batteries else {}
+    listed = _read(Path(config.batteries)) if config.batteries else {}
     own = {plain_name(name): each.battery for name, each in config.buildings.items()}
     found = {}
     for plain, name in names.items():
@@ -38,11 +38,25 @@ def batteries_of(names: Mapping[str, str], config: MetersConfig) -> dict[str, Ba
     return found
 
 
+def check_names(config: MetersConfig, buildings: Collection[str]) -> None:
+    """An entry that matches no building would be ignored without a word."""
+    listed = _read(Path(config.batteries)) if config.batteries else {}
+    for where, names in ((f"{KEY}.buildings", config.buildings), (config.batteries, listed)):
+        for name in names:
+            if plain_name(name) not in map(plain_name, buildings):
+                hint = suggestion(name, buildings)
+                raise UserError(
+                    f"{where}: the meters have no building {name}, or none of its headers. {hint}"
+                )
+
+
 def _meaning(header: str) -> str | None:
-    return next((key for key, known in _WORDS.items() if known & {*headers.words(header)}), None)
+    own = set(headers.words(header))
+    found = (key for key, known in _WORDS.items() if known & own)
+    return None if own & {"pv", "solar", "kwp", "ah"} else next(found, None)
 
 
-def _read(path: Path, names: Mapping[str, str]) -> dict[str, Battery]:
+def _read(path: Path) -> dict[str, Battery]:
     expected = "building, capacity (kWh) and power (kW)"
     table = read_table(path, lambda cell: bool(_meaning(cell)), expected)
     known = [(key, i) for i, header in enumerate(table.header) if (key := _meaning(header))]
@@ -57,9 +71,6 @@ def _read(path: Path, names: Mapping[str, str]) -> dict[str, Battery]:
     found = {}
     for row, cells in enumerate(table.rows):
         name, where = plain_name(cells[owners]), table.where(owners, row)
-        if name not in names:
-            hint = suggestion(cells[owners], names.values())
-            raise UserError(f"{where}: the meters have no building {cells[owners]}. {hint}")
         if name in found:
             raise UserError(f"{where}: {cells[owners]} is listed twice.")
         found[name] = Battery.parse({key: own[row] for key, own in sizes.items()}, where)

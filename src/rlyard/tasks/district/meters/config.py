@@ -10,14 +10,14 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import BeforeValidator, Field, field_validator
 
 from rlyard.system.errors import suggestion
-from rlyard.system.settings import Settings
+from rlyard.system.settings import Names, Settings
 
 KEY = "district.meters"
 Schedule = tuple[tuple[float, ...], tuple[float, ...]]  # 24 hours of a weekday, and of a weekend.
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e9
 
 
 def _day(value: Any) -> list[float]:
@@ -80,7 +80,8 @@ class MetersConfig(Settings):
     timezone: str | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     stamps: Literal["start", "end"] | None = None
-    time_column: str | None = None
+    time_column: Names = ()  # A timestamp's header, or a date's and a time's.
+    building_column: str | None = None
     sheet: str | None = None
     gaps: Literal["refuse", "day_before", "zero"] = "refuse"
     doubles: Literal["refuse", "first", "last"] = "refuse"

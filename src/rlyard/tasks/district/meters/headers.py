@@ -3,29 +3,41 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
-from rlyard.system.errors import UserError, suggestion
+from rlyard.system.errors import UserError
 from rlyard.system.tables import Table, plain_name
-from rlyard.tasks.district.meters.config import KEY
 
-_DATE = {"date", "day", "datum"}
-_TIME = {"time", "timestamp", "datetime", "zeit", "uhrzeit", "zeitstempel", "hour"}
-_START, _END = {"start", "starting", "beginning", "from"}, {"end", "ending", "to", "until"}
+_TIME = {
+    *("date", "day", "time", "timestamp", "datetime", "hour"),
+    *("datum", "zeit", "uhrzeit", "zeitstempel"),
+}
+START = {"start", "starting", "beginning", "from", "von"}
+END = {"end", "ending", "to", "until", "bis"}
+_LOAD = {"load", "consumption", "consumed", "usage", "use", "demand", "verbrauch"}
+_PV = {"pv", "solar", "generation", "generated", "production", "produced", "yield", "erzeugung"}
 # By quantity, in the order in which they are tried: "solar irradiance" is no PV.
 _WORDS = {
+    "carbon": {"carbon", "co2", "intensity"},
+    "tariff": {"price", "pricing", "tariff", "rate", "preis"},
     "diffuse_solar_irradiance": {"diffuse", "dhi"},
     "direct_solar_irradiance": {"direct", "dni"},
     "outdoor_dry_bulb_temperature": {"temperature", "temp"},
     "outdoor_relative_humidity": {"humidity"},
-    "other": {"irradiance", "radiation", "forecast", "predicted", "prediction", "self", "net"},
-    "carbon": {"carbon", "co2", "intensity"},
-    "tariff": {"price", "pricing", "tariff", "rate", "preis"},
-    "pv": {"pv", "solar", "generation", "production", "erzeugung"},
-    "load": {"load", "consumption", "usage", "demand", "verbrauch"},
+    "pv": _PV,
+    "load": _LOAD,
 }
-WEATHER = tuple(_WORDS)[:4]
-_OWNERS = {"building", "home", "house", "household", "site", "meter", "id", "name"}
+WEATHER = tuple(_WORDS)[2:6]
+# Words that make a column something else, or only a part. Params can still name it.
+_NEVER = {
+    *("forecast", "predicted", "prediction", "export", "exported", "feed", "battery", "charge"),
+    *("percentage", "indoor", "module", "cost"),
+}
+_NOT_ENERGY = {
+    *("irradiance", "radiation", "m2", "voltage", "current", "kva", "kvah", "kvar", "kvarh"),
+    *("self", "net", "directly", "grid", "import", "imported", "factor", "today", "daily"),
+    *("max", "maximum", "min", "minimum", "peak", "offpeak", "phase", "l1", "l2", "l3"),
+}
+_OWNERS = {"building", "home", "house", "household", "site", "meter", "customer", "id", "name"}
 _FILLERS = {"energy", "power", "electricity", "electric", "total", "in", "of"}
 # Each unit's size in kW or kWh, and whether it is a power.
 ENERGY_UNITS = {
@@ -33,25 +45,40 @@ ENERGY_UNITS = {
     for prefix, size in (("", 1e-3), ("k", 1.0), ("m", 1e3))
     for hour in ("", "h")
 }
+_SPELT_OUT = re.compile(
+    r"(?<![^_])(?:(k)(?:ilo)?_?|(m)(?:ega)?)?w(?:atts?)?(?:_?(h)(?:ours?|r)?)?(?![^_])"
+)
+_SIGNS = str.maketrans({"₂": "2", "²": "2", "℉": " f", "¢": " ct "})
+DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d\d|\d, \d{4}|\d{5}")
 
 
 def words(header: str) -> list[str]:
-    return plain_name(header.replace("\N{SUBSCRIPT TWO}", "2")).split("_")
+    name = _SPELT_OUT.sub(r"\1\2w\3", plain_name(header.translate(_SIGNS)))
+    return re.sub(r"(?<![^_])pv\d(?![^_])", "pv", name).split("_")
 
 
 def is_time(header: str) -> bool:
     own = set(words(header))
-    named = own & (_DATE | _TIME) or own <= _START | _END | {"interval", "period", "utc", "local"}
-    return bool(named) and not (own & {"zone", "type"} or quantity_of(header) or unit_of(header))
+    bare = own <= START | END | {"interval", "period", "valid", "utc", "local"}
+    other = own & {"zone", "type"} or quantity_of(header) or unit_of(header)
+    return bool(own & _TIME or bare) and not other
 
 
 def quantity_of(header: str) -> str | None:
     own = set(words(header))
-    return next((name for name, known in _WORDS.items() if own & known), None)
+    quantity = next((name for name, known in _WORDS.items() if own & known), None)
+    if quantity in ("load", "pv"):
+        is_other = bool(own & _NOT_ENERGY or re.search(r"[%$€£]|[(\[][VA][)\]]", header))
+    else:
+        is_other = quantity in WEATHER and bool(own & _LOAD)
+    return None if is_other or own & _NEVER else quantity
 
 
-def is_known(header: str) -> bool:
-    return bool(is_time(header) or quantity_of(header) or unit_of(header))
+def likeness(cell: str) -> int:
+    """How much a cell speaks for its row being the header. A title's dates speak against."""
+    if len(cell) > 80 or re.match(r"\s*\d+[-/.]\d+[-/.]\d", cell):
+        return -1
+    return int(bool(is_time(cell) or set(words(cell)) & set().union(*_WORDS.values())))
 
 
 def unit_of(header: str) -> str | None:
@@ -60,73 +87,50 @@ def unit_of(header: str) -> str | None:
 
 def owner_of(header: str) -> str:
     """What is left of a header such as `Flat 2 load (kWh)` for the building's name."""
-    skipped = _WORDS["load"] | _WORDS["pv"] | _FILLERS | set(ENERGY_UNITS)
+    skipped = _LOAD | _PV | _FILLERS | set(ENERGY_UNITS)
     parts = re.split(r"[\W_]+", header)
-    return " ".join(part for part in parts if part and part.casefold() not in skipped)
+    return " ".join(part for part in parts if part and words(part)[0] not in skipped)
 
 
-def owner_column(table: Table) -> int | None:
+def is_not_a_building(name: str) -> bool:
+    return set(words(name)) <= _PV | {"export", "exported", "feed", "in"}
+
+
+def owner_column(table: Table, others: set[int | None]) -> int | None:
     """In a file with a row for each building and time, the column that names the building."""
-    found = (i for i, header in enumerate(table.header) if set(words(header)) <= _OWNERS)
-    return next((i for i in found if _names_owners([row[i] for row in table.rows])), None)
-
-
-def _names_owners(cells: list[str]) -> bool:
-    """As against a running number, or readings under a header such as `Home`."""
-    has_fraction = any(re.fullmatch(r"\d*[.,]\d+(e[+-]\d+)?", cell) for cell in cells[:200])
-    return len(set(cells)) * 24 <= len(cells) and not has_fraction
+    found = {}
+    for column, header in enumerate(table.header):
+        if column not in others and {*words(header)} - {"number"} <= _OWNERS and header:
+            cells = [row[column] for row in table.rows]
+            # As against a running number, or readings under a header such as `Home`.
+            has_fraction = any(re.fullmatch(r"\d*[.,]\d+(e[+-]\d+)?", c) for c in cells[:200])
+            if len(set(cells)) * 24 <= len(cells) and not has_fraction:
+                found[column] = len(set(cells))
+    return max(found, key=found.__getitem__, default=None)
 
 
 def scale_of(header: str, quantity: str) -> float:
-    """What turns a column into money for a kWh, kg for a kWh, or degrees Celsius' steps."""
-    own, unit = set(words(header)), unit_of(header)
+    """What turns a column into money for a kWh, or kg for a kWh."""
+    own, unit = words(header), unit_of(header)
     per_kwh = 1 / ENERGY_UNITS[unit][0] if unit else 1.0
     if quantity == "tariff":
-        cents = own & {"c", "ct", "cent", "cents", "p", "pence"} or "\N{CENT SIGN}" in header
-        return per_kwh * (0.01 if cents else 1)
+        cents = {"c", "ct", "cent", "cents", "ceur", "p", "pence", "rp", "öre", "øre"}
+        return per_kwh * (0.01 if cents & set(own) else 1)
     if quantity == "carbon":
-        masses = {"g": 1e-3, "lb": 0.45359237, "lbs": 0.45359237, "t": 1e3}
-        found = (masses.get(re.sub(r"co2(e|eq)?$", "", word)) for word in words(header))
+        masses = {"g": 1e-3, "gram": 1e-3, "lb": 0.45359237, "t": 1e3, "tonne": 1e3}
+        found = (masses.get(re.sub(r"s?(co2(e|eq)?)?$", "", word)) for word in own)
         return per_kwh * next(filter(None, found), 1)
     return 1.0
 
 
 def column_named(table: Table, name: str) -> int | None:
+    """The name may leave out the header's unit."""
     found = [i for i, header in enumerate(table.header) if plain_name(header) == plain_name(name)]
-    if len(found) > 1:
-        raise UserError(
-            f"{table.path} has {len(found)} columns named '{name}'. Remove all but one."
-        )
-    return found[0] if found else None
-
-
-@dataclass(frozen=True)
-class TimeColumns:
-    columns: tuple[int, ...]  # A timestamp, or a date and a time.
-    stamps: str | None  # start or end, if the header says.
-    in_utc: bool
-
-
-def time_columns(table: Table, chosen: str | None) -> TimeColumns:
-    own = {i: set(words(header)) for i, header in enumerate(table.header) if is_time(header)}
-    if chosen and (column := column_named(table, chosen)) is not None:
-        own = {column: set(words(chosen))}
-    if any(each & _START for each in own.values()):
-        own = {i: each for i, each in own.items() if not each & _END}
-    sample = {i: " ".join(row[i] for row in table.rows[:100]) for i in own}
-    dated = [
-        i for i in own if re.search(r"\d[-/. ]+\w+[-/., ]+\d\d|\d{5}", sample[i][:30].split(":")[0])
+    found = found or [
+        i
+        for i, header in enumerate(table.header)
+        if words(header) == [*words(name), unit_of(header)]
     ]
-    clocks = [i for i in own if i not in dated and ":" in sample[i]]
-    whole = [i for i in dated if len({row[i] for row in table.rows[:8]}) > 2]
-    columns = whole or (dated + clocks)
-    if not columns and own:
-        columns = [next(iter(own))]  # Reading it will say what is wrong with it.
-    if len(whole) > 1 or not 0 < len(columns) <= 2:
-        names = [table.header[i] for i in columns]
-        problem = f"{' and '.join(names)} may each give" if names else "found no column with"
-        hint = f" {suggestion(chosen, table.header)}" if chosen else ""
-        raise UserError(f"{table.path}: {problem} the time. Set {KEY}.time_column.{hint}")
-    said = set().union(*(own[i] for i in columns))
-    stamps = "start" if said & _START else "end" if said & _END else None
-    return TimeColumns(tuple(columns), stamps, bool(said & {"utc", "gmt"}))
+    if len(found) > 1:
+        raise UserError(f"{table.path} has {len(found)} columns named '{name}'. Keep one.")
+    return found[0] if found else None

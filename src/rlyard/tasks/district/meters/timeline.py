@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,7 +14,7 @@ from rlyard.system.errors import UserError
 from rlyard.system.tables import Table
 from rlyard.system.timestamps import DAY, EPOCH, HOUR, Stamps, as_text, read_stamps
 from rlyard.tasks.district.meters.config import KEY, MetersConfig
-from rlyard.tasks.district.meters.headers import time_columns
+from rlyard.tasks.district.meters.time_columns import time_columns
 
 _CLOCK_CHANGE = f"If the clocks changed, set {KEY}.timezone. Otherwise set"
 
@@ -49,12 +50,14 @@ class Timeline:
         found = time_columns(table, config.time_column)
         self.columns = found.columns
         stamps = read_stamps(table, found.columns, config.date_order, f"{KEY}.date_order")
-        if found.in_utc and stamps.offsets is None:
-            stamps = stamps._replace(offsets=np.zeros_like(stamps.clock))
+        if found.offset is not None and stamps.offsets is None:
+            stamps = stamps._replace(offsets=np.full_like(stamps.clock, found.offset))
         self._anchored = stamps.offsets is not None or config.zone is not None
         self.only_utc = not config.zone and stamps.offsets is not None and not stamps.offsets.any()
         self.step = self._find_step(stamps.clock)
-        self.stamps = config.stamps or found.stamps or self._guess_stamps(stamps)
+        self.stamps = found.stamps or (
+            "end" if stamps.has_hour_24 else config.stamps or self._guess_stamps(stamps)
+        )
         starts = self._starts(stamps)
         self._first = int(starts.min())
         self._rows = self._place(starts)
@@ -67,23 +70,37 @@ class Timeline:
             self._offsets = np.zeros_like(self._grid)
         self._check_gaps()
 
+    def __str__(self) -> str:
+        return f"rows of {self.step // 60} minutes, stamped at their {self.stamps}"
+
+    def in_order(self, readings: np.ndarray) -> np.ndarray:
+        """A value for each point of the grid: NaN where it has no row."""
+        return np.where(self._rows >= 0, readings[self._rows], np.nan)
+
     def _where(self, row: int) -> str:
         return self.table.where(self.columns[-1], row)
 
     def _find_step(self, clock: np.ndarray) -> int:
-        steps = Counter(np.diff(np.unique(clock)).tolist())
+        times, rows = np.unique(clock, return_index=True)
+        steps = Counter(apart := np.diff(times).tolist())
         step = steps.most_common(1)[0][0] if steps else 0
         if not step or HOUR % step:
             raise UserError(
                 f"{self._where(1)}: the rows are {step / 60:g} minutes apart, but should be an "
                 "hour, or an even part of one such as 15 or 30 minutes."
             )
+        place = 0
+        for other, run in groupby(apart):
+            if (length := len(list(run))) >= 12 and other != step:
+                raise UserError(
+                    f"{self._where(rows[place])}: from here the rows are {other / 60:g} minutes "
+                    f"apart, and elsewhere {step // 60}. Keep one part, or give both the same step."
+                )
+            place += length
         return step
 
     def _guess_stamps(self, stamps: Stamps) -> str:
         first, last = stamps.clock.argmin(), stamps.clock.argmax()
-        if stamps.has_hour_24:
-            return "end"
         if stamps.clock[first] % DAY == self.step and stamps.clock[last] % DAY == 0:
             raise UserError(
                 f"{self._where(int(first))}: the rows start just after midnight and end on it, so "
@@ -122,8 +139,13 @@ class Timeline:
         rows = np.full(places.max() + 1, -1)
         rows[taken] = order[kept]
         if doubled := len(places) - len(taken):
+            row = int(np.setdiff1d(order, rows)[0])
+            if doubled > len(taken) / 2:
+                raise UserError(
+                    f"{self._where(row)}: most times have several rows. If those are different "
+                    f"buildings, set {KEY}.building_column."
+                )
             if self._config.doubles == "refuse":
-                row = int(np.setdiff1d(order, rows)[0])
                 fixed = " If this meter ignores clock changes, give a timezone such as Etc/GMT-1."
                 raise UserError(
                     f"{self._where(row)}: row {self.table.lines[rows[places[row]]]} has this time "
@@ -147,7 +169,7 @@ class Timeline:
         """A value for each row. A blank is NaN, if gaps are to be filled."""
         values = self.table.numbers(column, allow_blank=True)
         for row in np.flatnonzero(np.isnan(values))[:1]:
-            if self._config.gaps == "refuse" or np.isnan(values).mean() > 0.5:
+            if self._config.gaps == "refuse" or np.isnan(values).mean() > 0.9:
                 cure = f", or set {KEY}.gaps to day_before or zero" * (
                     self._config.gaps == "refuse"
                 )
@@ -156,10 +178,13 @@ class Timeline:
 
     def hourly(self, column: int, readings: np.ndarray, is_energy: bool = False) -> Hourly:
         """The means of whole hours on the local clock. Only energy's gaps may become zero."""
-        values = np.where(self._rows >= 0, readings[self._rows], np.nan)
+        values = self.in_order(readings)
         source = f"{self.table.path}, column '{self.table.header[column]}'"
         if gaps := np.flatnonzero(np.isnan(values)).tolist():
             zero, day = is_energy and self._config.gaps == "zero", DAY // self.step
+            if not (is_energy or gaps[0]):
+                where = self.table.where(column, self._rows[0])
+                raise UserError(f"{where}: no value, and none before it. Fill it in.")
             latest = np.nan_to_num(values[_latest(~np.isnan(values))])
             for place in gaps:  # Never from later rows, which a controller must not see.
                 values[place] = (

@@ -1,0 +1,60 @@
+"""Reading a file of prices, carbon intensities or weather into hours."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.tasks.district.meters import headers
+from rlyard.tasks.district.meters.config import MetersConfig
+from rlyard.tasks.district.meters.meter_tables import open_export
+from rlyard.tasks.district.meters.timeline import Hourly, Timeline
+
+MOST_CARBON = 3.0  # kg for a kWh. Lignite is near 1.2.
+_TEMPERATURE = "outdoor_dry_bulb_temperature"
+# The lowest and highest value that can be true, and what to do about another.
+_RANGES = {
+    "carbon": (0, MOST_CARBON, "kg for a kWh. If these are grams, put (g/kWh) in the header"),
+    _TEMPERATURE: (-70, 60, "°C. If these are Fahrenheit, put (°F) in the header"),
+}
+
+
+def read_series(key: str, path: Path, config: MetersConfig, notes: list[str]) -> dict[str, Hourly]:
+    """What the file that `tariff`, `carbon` or `weather` names holds of that, by quantity."""
+    timeline = Timeline(open_export(path, config), config, notes)
+    others = {
+        column: header
+        for column, header in enumerate(timeline.table.header)
+        if header and not headers.is_time(header) and column not in timeline.columns
+    }
+    wanted, series = headers.WEATHER if key == "weather" else (key,), {}
+    for quantity in wanted:
+        found = [i for i, header in others.items() if headers.quantity_of(header) == quantity]
+        found = found or ([*others] if len(others) == len(wanted) == 1 else [])
+        if len(found) > 1:
+            names = " and ".join(others[i] for i in found)
+            raise UserError(f"{path}: {names} may each be the {quantity}. Keep one.")
+        for column in found:
+            series[quantity] = hourly = timeline.hourly(column, _values(timeline, column, quantity))
+            unit = {"tariff": " for a kWh", "carbon": " kg for a kWh"}.get(key, "")
+            notes.append(
+                f"{quantity}: {hourly.values.mean():.3g}{unit} on average, from "
+                f"'{others[column]}' in {timeline}."
+            )
+    if not series:
+        words = {"tariff": "price", "weather": "temperature, humidity, direct or diffuse"}
+        raise UserError(f"{path}: no header says {words.get(key, key)}.")
+    return series
+
+
+def _values(timeline: Timeline, column: int, quantity: str) -> np.ndarray:
+    header = timeline.table.header[column]
+    values = timeline.readings(column) * headers.scale_of(header, quantity)
+    if quantity == _TEMPERATURE and {"f", "degf", "fahrenheit"} & {*headers.words(header)}:
+        values = (values - 32) / 1.8
+    low, high, cure = _RANGES.get(quantity, (-1e9, 1e9, "in any unit"))
+    for row in np.flatnonzero((values < low) | (values > high))[:1]:
+        raise UserError(f"{timeline.table.where(column, row)}: it can't be {values[row]:g} {cure}.")
+    return values
