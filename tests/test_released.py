@@ -68,6 +68,6 @@ def test_params_get_a_block_that_switches_off_each_newer_stage(tmp_path):
     assert "train_mbmpo@district-0" in call(root, "dvc", "status")
 
     shutil.copy(STORED / "params.yaml", root)
-    for stage in ("train_mbmpo", "train_marl", "cross_play", "best_response"):
+    for stage in ("train_mbmpo", "train_marl", "cross_play", "best_response", "train_own"):
         (root / f"stages/{stage}.py").unlink()  # As in a workspace that the release made.
     assert not missing_blocks(root)

@@ -149,6 +149,15 @@ def test_without_next_observations_every_step_is_kept(tmp_path):
         assert own.observations[:-1].tolist() == expected.observations[:-1].tolist()
 
 
+def test_images_are_stored_without_loss(tmp_path):
+    frames = np.random.default_rng(0).integers(256, size=(7, 64, 64, 3), dtype=np.uint8)
+    space = Box(0, 255, (64, 64, 3), np.uint8)
+    save_dataset(Dataset([replace(FIRST, observations=frames)], space, DATA.action_space), tmp_path)
+    np.testing.assert_array_equal(
+        read(tmp_path, context=None).episodes[0].observations, frames, strict=True
+    )
+
+
 def test_one_s_own_headers_and_discrete_actions(tmp_path):
     rows = [[20 + i, i % 3, 50, -i] for i in range(5)]
     write_csv(file := tmp_path / "plant.csv", ["Temp (C)", "Valve", "Humidity", "Gain"], rows)

@@ -153,6 +153,9 @@ def test_ray_listens_on_loopback_alone_with_a_home_of_its_own(ray):
     (server,) = (p for p in psutil.Process().children(recursive=True) if p.name() == "raylet")
     home = Path(server.environ()["HOME"])
     assert home != Path.home() and (home / "ray_bootstrap_config.yaml").read_text() == "{}\n"
+    assert server.environ()["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] == "0"
+    (store,) = (part for part in server.cmdline() if part.startswith("--object_store_memory="))
+    assert int(store.partition("=")[2]) < 2**30  # Not a share of the machine's memory.
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     addresses = {each.laddr.ip for process in family for each in process.net_connections()}
     assert addresses and addresses <= LOOPBACK

@@ -1,18 +1,26 @@
 """The `tiny` preset on the real DVC, Prefect, MLflow and CityLearn."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
+import threading
 from contextlib import closing
+from unittest.mock import patch
+from urllib.request import urlopen
 
+import psutil
 import pytest
 from commands import call, mlflow_runs
 from ruamel.yaml import YAML
 
 from rlyard.pipeline.graph import stages_to_run
 from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.paths import best_policy
+from rlyard.pipeline.prefect_server import prefect_server
 from rlyard.system.locations import PACKAGE
+from rlyard.system.privacy import OPT_OUTS
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 
@@ -79,6 +87,15 @@ def test_every_controller_is_ranked_on_every_split(finished):
     assert subprocess.check_output(["git", "status", "-s", "--", "data", "mlruns"], cwd=root) == b""
 
 
+def test_the_report_has_an_interval_and_export_takes_the_seed_that_validation_prefers(finished):
+    root, _ = finished
+    rows = {row["split"]: row for row in leaderboard(root) if row["agent"] == "dt"}
+    interval = "{:.3f} to {:.3f}".format(*sorted(rows["test"]["scores"]))
+    assert interval in (root / "reports/report.html").read_text()
+    scores = rows["validation"]["scores"]
+    assert best_policy(root, "dt").name == f"seed-{scores.index(min(scores))}"
+
+
 def test_simulate_repeats_the_leaderboard_s_score(finished):
     root, _ = finished
     (row,) = (r for r in leaderboard(root) if (r["agent"], r["split"]) == ("dt", "validation"))
@@ -108,6 +125,31 @@ def test_mlflow_holds_each_stage_with_its_lineage_and_telemetry(finished):
     assert files == {"policy/config.json", "policy/weights.safetensors"}
     logs = root / ".rlyard/logs/train_dt@district-1"
     assert "loss" in (logs / "metrics.jsonl").read_text() and list(logs.glob("events.out.*"))
+
+
+@pytest.mark.system
+def test_each_tool_finds_its_analytics_off(tmp_path):
+    check = """
+import os
+for name in [name for name in os.environ if name in NAMES]:
+    del os.environ[name]
+from rlyard.system.privacy import turn_off_analytics
+turn_off_analytics()
+import dvc.analytics, mlflow.telemetry.utils as mlflow, prefect.settings as prefect
+print(dvc.analytics.is_enabled(), not mlflow.is_telemetry_disabled())
+print(prefect.get_current_settings().server.analytics_enabled)
+""".replace("NAMES", repr([*OPT_OUTS, "PYTEST_CURRENT_TEST", "CI"]))
+    assert call(tmp_path, "python", "-c", check).split() == ["False"] * 3
+
+
+@pytest.mark.system
+def test_a_prefect_server_that_takes_half_a_minute_to_start_is_waited_for(tmp_path):
+    with patch.dict(os.environ), prefect_server(tmp_path) as wait:
+        (server,) = (p for p in psutil.Process().children() if "temporary" in p.cmdline())
+        server.suspend()
+        threading.Timer(30, server.resume).start()
+        wait()
+        assert urlopen(os.environ["PREFECT_API_URL"] + "/health").read() == b"true"
 
 
 def test_prefect_ran_one_task_a_stage(finished):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rlyard.pipeline.inputs import check_inputs
 from rlyard.pipeline.params import Collect, Params
-from rlyard.pipeline.params_file import ParamsEdit, parse_settings, read_params, read_preset
+from rlyard.pipeline.params_file import ParamsEdit, parse_settings, read_params, read_preset, tidy
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 
@@ -66,6 +66,20 @@ def test_cuda_without_a_gpu_is_refused_at_once(root, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     with pytest.raises(UserError, match=r"compute\.device: .*no GPU"):
         check_inputs(ParamsEdit(root, {"compute.device": "cuda"}).params)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_params_as_people_save_them_give_the_clean_ones(root, encoding):
+    clean, file = read_params(root), root / "params.yaml"
+    text = (
+        file.read_text().replace("λ", "é").replace("learning_rate: 0.002", "Learning_Rate: 0,002")
+    )
+    for word in ("train_dt:", "engine: fast", "policy: greedy_rule, weight", "    iterations: 60"):
+        text = text.replace(word, word.upper().replace("GREEDY_RULE", "greedy_rule"))
+    file.write_text(text, encoding, newline="\r\n")
+    assert "train_dt.learning_rate: 0,002 as 0.002" in tidy(root)
+    assert read_params(root) == clean and not tidy(root)
+    assert "# fast (ours)" in file.read_text()
 
 
 def test_an_exponent_without_a_point_is_a_number(root):

@@ -3,14 +3,19 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import pytest
+from browser import opened
 from commands import call, mlflow_runs
 from PIL import Image
 from ruamel.yaml import YAML
 
+from rlyard.agents.exporting import export_policy
 from rlyard.pipeline.graph import stages_to_run
 from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.paths import best_policy
+from rlyard.tasks.district.env import DistrictEnv
 
 pytestmark = pytest.mark.xdist_group("smoke")
 OFFLINE_STEPS = 15 * 5 * 671
@@ -31,6 +36,10 @@ def rows_of(root, task, split):
     return {row["agent"]: row for row in rows if (row["task"], row["split"]) == (task, split)}
 
 
+def stages_in(root):
+    return YAML().load(root / "dvc.lock")["stages"]
+
+
 def curves_of(root, stage):
     client, runs = mlflow_runs(root)
     (run,) = (run.info.run_id for run in runs if run.info.run_name == stage)
@@ -38,8 +47,8 @@ def curves_of(root, stage):
 
 
 def test_every_stage_ran_and_every_learner_beats_idle_batteries_on_the_real_citylearn(root):
-    ran = {name.partition("@")[0] for name in YAML().load(root / "dvc.lock")["stages"]}
-    assert ran == set(YAML().load(root / "dvc.yaml")["stages"])
+    ran = {name.partition("@")[0] for name in stages_in(root)}
+    assert ran | {"train_own"} == set(YAML().load(root / "dvc.yaml")["stages"])
     rows, steps = rows_of(root, "district", "test"), {"dt": 0, "dreamer": 4000, "mbmpo": 4000}
     steps = {agent: OFFLINE_STEPS + own for agent, own in steps.items()}
     for agent, expected in (steps | {"mappo": (10 + 1) * 6 * 6 * 96 * 5}).items():
@@ -111,6 +120,41 @@ def test_the_cross_play_table_gives_the_leaderboard_s_rows_and_the_best_response
         assert found[kind]["mean"] == pytest.approx(means["trained", kind, "learned"])
     gain = found["best_response"]["mean"] - found["learned"]["mean"]
     assert found["gain"]["mean"] == pytest.approx(gain) and gain
+
+
+@pytest.mark.parametrize("agent", ["dt", "dreamer", "mbmpo", "mappo"])
+def test_the_example_gets_the_leaderboard_s_score_from_onnx_without_torch(root, tmp_path, agent):
+    file = tmp_path / "policy.onnx"
+    if agent == "mappo":
+        assert "observations" in call(root, "rlyard", "export", agent, "--to", file)
+    else:  # The same, without another import of torch.
+        export_policy(best_policy(root, agent), file)
+    (tmp_path / "torch.py").write_text("raise ImportError")  # Beside the script, so it comes first.
+    script = shutil.copy(Path(__file__).parents[2] / "examples/control_with_onnx.py", tmp_path)
+    result = json.loads(call(root, "python", script, file, "data/district/prepared/test"))
+    expected = rows_of(root, "district", "test")[agent]["score"]
+    assert result["score"] == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_report_gives_the_leaderboard_s_answer_in_a_browser_and_in_mlflow(root):
+    file, validation = root / "reports/report.html", rows_of(root, "district", "validation")
+    chosen = next(agent for agent, row in validation.items() if row["legal"])
+    row = rows_of(root, "district", "test")[chosen]
+    bill = DistrictEnv(root / "data/district/prepared/test").scorer.idle.price * 365 / 28
+    with opened(file, width=400) as page:
+        assert f"scores {row['score']:.3f} on the test split" in page.inner_text(".lead >> nth=0")
+        assert page.inner_text("#money b >> nth=0") == f"${bill * (1 - row['price']):,.0f} less"
+        assert page.locator("#buildings tbody tr").count() == 7
+        assert page.locator("img[alt^='The learning curve']").count() == 6
+        assert page.locator(".week").count() == page.locator(".cross-play").count() == 2
+        assert page.locator("img[src^='data:image/gif']").count() == 1
+        assert page.inner_text("#hardware").count(" MB") == len(stages_in(root)) - 1
+        origin = page.text_content("#reproduce")
+    assert call(root, "git", "rev-parse", "HEAD").strip() in origin
+    assert stages_in(root)["train_dt@district-0"]["outs"][0]["md5"] in origin
+    client, runs = mlflow_runs(root)
+    (run,) = (run.info.run_id for run in runs if run.info.run_name == "report")
+    assert Path(client.download_artifacts(run, "report.html")).read_bytes() == file.read_bytes()
 
 
 def test_leaving_the_district_out_of_train_marl_makes_its_row_stale(root, tmp_path):

@@ -105,3 +105,14 @@ def test_a_line_that_a_full_disk_cut_off_costs_that_event_alone(root):
     Courier(root).deliver()
     client, found = runs(root)
     assert [m.value for m in client.get_metric_history(found["train"].info.run_id, "loss")] == [2]
+
+
+@pytest.mark.system
+def test_relays_that_open_a_new_store_together_do_not_race(tmp_path):
+    for name in "abc":
+        Journal(tmp_path, name, name, {}, {}).end("FINISHED")
+    with relay(tmp_path), relay(tmp_path), relay(tmp_path):
+        pass
+    client = MlflowClient(store.tracking_uri(tmp_path))
+    found = client.search_runs([client.get_experiment_by_name("rlyard").experiment_id])
+    assert sorted(run.info.run_name for run in found if PARENT_TAG in run.data.tags) == [*"abc"]

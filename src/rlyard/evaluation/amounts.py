@@ -75,20 +75,20 @@ def two_weeks(env: DistrictEnv) -> list[tuple[str, int, slice]]:
         nearest = np.flatnonzero(distances == distances.min())
         others = [index for index in nearest.tolist() if index not in weeks]
         weeks += others[len(others) // 2 :][:1]
-    pv = _pv(env)
-    sunshine = [
-        pv[np.isin(months, own)].mean() if np.isin(months, own).any() else np.nan
-        for own in (_SUMMER, _WINTER)
-    ]
-    south = sunshine[1] > sunshine[0]
-    # With only one of the seasons, or no PV, nothing tells the hemisphere.
-    known = south or sunshine[0] > sunshine[1]
-    seasons = {m: ("Summer", "Winter")[(m in _WINTER) != south] for m in (*_SUMMER, *_WINTER)}
+    seasons = _seasons(months, _pv(env))
     return [
-        (seasons.get(month, "") * bool(known), month, slice(starts[i], starts[i] + length))
+        (seasons.get(middles[i], ""), int(middles[i]), slice(starts[i], starts[i] + length))
         for i in weeks
-        for month in [int(middles[i])]
     ]
+
+
+def _seasons(months: np.ndarray, pv: np.ndarray) -> dict[int, str]:
+    """By month. With only one of the two seasons, or no PV, nothing tells the hemisphere."""
+    north, south = (pv[np.isin(months, own)] for own in (_SUMMER, _WINTER))
+    if not (len(north) and len(south)) or north.mean() == south.mean():
+        return {}
+    summer, winter = (_SUMMER, _WINTER) if north.mean() > south.mean() else (_WINTER, _SUMMER)
+    return dict.fromkeys(summer, "Summer") | dict.fromkeys(winter, "Winter")
 
 
 def _brief(values: np.ndarray) -> list[float]:

@@ -19,7 +19,7 @@ from rlyard.pipeline.params_file import (
     missing_blocks,
     parse_settings,
     read_preset,
-    save_as_utf_8,
+    tidy,
 )
 from rlyard.pipeline.prefect_server import prefect_server
 from rlyard.pipeline.runner import StageFailed
@@ -63,8 +63,8 @@ def launch(
 
 def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit:
     """Check the workspace with these changes to its params, which are left to be written."""
-    if save_as_utf_8(root):
-        print(f"Saved {PARAMS} as UTF-8, which DVC needs.")
+    for change in tidy(root):
+        print(f"In {PARAMS}, wrote {change}")
     edit = ParamsEdit(root, missing_blocks(root) | (values or {}))
     with contextlib.chdir(root):
         check_inputs(edit.params)

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from rlyard.pipeline.marl_params import BestResponse, CrossPlay
 from rlyard.pipeline.params import Params
+from rlyard.pipeline.params_spelling import respell
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text, write_text
 
@@ -79,17 +80,24 @@ def read_params(root: Path) -> Params:
     return _check(read_text(root / PARAMS))
 
 
-def save_as_utf_8(root: Path) -> bool:
-    """DVC reads nothing else. Returns whether the file had another encoding."""
+def tidy(root: Path) -> list[str]:
+    """Save params.yaml in the encoding and spelling that DVC needs. Returns what that changed."""
+    document = _parse(text := read_text(root / PARAMS), PARAMS)
+    changes = list(respell(document, Params))
+    if changes:
+        text = _dump(document)
     try:
         (root / PARAMS).read_text(encoding="utf-8")
     except UnicodeDecodeError:
-        _parse(text := read_text(root / PARAMS), PARAMS)
+        changes.append("all as UTF-8")
+    if changes:
         write_text(root / PARAMS, text)
-        return True
-    except OSError:
-        pass  # For `read_params` to report.
-    return False
+    return changes
+
+
+def _dump(document: Any) -> str:
+    _yaml().dump(document, text := io.StringIO())
+    return text.getvalue()
 
 
 def read_preset(root: Path, name: str) -> dict[str, Any]:
@@ -147,9 +155,7 @@ class ParamsEdit:
                 raise UserError(f"{key} can't be set: what holds {last} is not a block of keys.")
             if last not in block or block[last] != value:
                 self.changed[key] = block[last] = value
-        text = io.StringIO()
-        _yaml().dump(document, text)
-        self._text = text.getvalue()
+        self._text = _dump(document)
         self.params = _check(self._text) if self.changed else read_params(root)
 
     def write(self) -> None:
