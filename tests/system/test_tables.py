@@ -69,3 +69,9 @@ def test_faults_are_located(tmp_path, content, message):
 def test_written_text_is_never_a_formula(tmp_path):
     write_table(tmp_path / "out.csv", ["agent", "score"], [["=1+1", -0.5]])
     assert (tmp_path / "out.csv").read_text() == "agent,score\n'=1+1,-0.5\n"
+
+
+def test_spaces_may_group_thousands_and_accents_match_however_they_are_stored(tmp_path):
+    (file := tmp_path / "table.csv").write_text("Cafe\u0301;b\n1\u00a0200,5;1'000\n")
+    table = read_table(file, lambda cell: plain_name(cell) == "caf\u00e9", "its name")
+    assert [table.numbers(0)[0], table.numbers(1)[0]] == [1200.5, 1000]

@@ -6,6 +6,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,11 +30,12 @@ _NUMBER = {
     ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?"),
     ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?"),
 }
+_SPACED = re.compile(r"[+-]?[1-9]\d{0,2}([\s']\d{3})+([.,]\d*)?")  # Thousands, as in 1 200,5.
 
 
 def plain_name(header: str) -> str:
     """A header without its case, spacing and punctuation: `Day Type` gives `day_type`."""
-    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
 
 
 def natural_order(name: str) -> list[str | int]:
@@ -86,6 +88,8 @@ class Table:
 
     def _number(self, cell: str, column: int, row: int, allow_blank: bool) -> float:
         text = cell.strip().replace("\N{MINUS SIGN}", "-")
+        if _SPACED.fullmatch(text):
+            text = re.sub(r"[\s']", "", text)
         if text.casefold() in _BLANKS:
             if allow_blank:
                 return np.nan
