@@ -53,11 +53,15 @@ def results_of(paths: TaskPaths, ranking: list[dict[str, Any]]) -> TaskResults:
 
 
 def write_page(results: list[TaskResults]) -> None:
-    stages = [
-        StageRecord(name, read_usage(LOGS / name, lineage.fingerprint), outputs)
-        for name, lineage, outputs in recorded_stages()
-        if name != "report"
-    ]
+    stages = []
+    for name, lineage, outputs in recorded_stages():
+        own = {
+            path: md5 for path, md5 in lineage.hashes.items() if path in ("inputs", "controllers")
+        }
+        if name != "report":
+            stages.append(
+                StageRecord(name, read_usage(LOGS / name, lineage.fingerprint), own | outputs)
+            )
     tags, district = Lineage({}, {}).tags(), stage.params.district
     commit, has_edits = tags.get("mlflow.source.git.commit"), tags.get("git.dirty") == "true"
     origin = Origin(commit, has_edits, read_text(Path(PARAMS)), stages)

@@ -82,16 +82,19 @@ def test_dt_s_window_slides_and_starts_again_after_the_horizon(tmp_path):
     assert_acts_alike(DecisionTransformerPolicy(model, 2.0), context, tmp_path)
 
 
-def test_dreamer_draws_the_same_latents_and_holds_its_actions(tmp_path):
-    context = GymBatch(Match, 1).context
-    assert_acts_alike(dreamer(context, action_repeat=2), context, tmp_path)
+@pytest.mark.parametrize("changes", [{"eval_state_mean": False}, {"action_repeat": 2}])
+def test_dreamer_draws_the_same_latents_and_holds_its_actions(tmp_path, changes):
+    context = GymBatch(Match, 4).context
+    assert_acts_alike(dreamer(context, **changes), context, tmp_path)
 
 
 def test_dreamer_s_images_choices_and_gaussian_latents(tmp_path):
     space = Dict(picture=Box(0, 255, (8, 8, 3), np.uint8), door=Discrete(3, start=1))
     kernels = {"encoder": {"cnn_kernels": [4]}, "decoder": {"cnn_kernels": [3, 4]}}
     context = Context(space, Box(-1, 1, (2,)), 2)
-    policy = dreamer(context, render_size=[8, 8], rssm={"discrete": 0}, **kernels)
+    policy = dreamer(
+        context, render_size=[8, 8], rssm={"discrete": 0}, eval_state_mean=False, **kernels
+    )
     session = exported(policy, tmp_path, ["a", "b"]).session
     seen = {
         "picture": np.arange(384).astype(np.uint8).reshape(2, 8, 8, 3),

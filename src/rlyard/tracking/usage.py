@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,10 @@ import psutil
 from rlyard.system.files import read_json, write_json
 
 USAGE = "usage.json"
-# A learning curve is the first of these that a learner logs more than once, or else anything.
+# A learning curve is the first of these with three points, or with two, or else anything.
 _CURVES = (
     *("validation/score", "preview/score", "return_against_scripted", "episode_return"),
-    *("score", "loss", ""),
+    *("score", "loss"),
 )
 _MOST_POINTS, _MOST_CURVES = 200, 4
 
@@ -71,8 +72,8 @@ def learning_curves(metrics_file: Path) -> dict[str, list[tuple[int, float]]]:
             for name, value in values.items():
                 if value is not None:  # After a resume, the later of two values stands.
                     series.setdefault(name, {})[step] = value
-    for end in _CURVES:
-        if names := [name for name, own in series.items() if name.endswith(end) and len(own) > 1]:
+    for least, end in [*product((3, 2), _CURVES), (2, "")]:
+        if names := [n for n, own in series.items() if n.endswith(end) and len(own) >= least]:
             points = {name: sorted(series[name].items()) for name in names[:_MOST_CURVES]}
             return {n: own[:: -(len(own) // _MOST_POINTS + 1)][::-1] for n, own in points.items()}
     return {}

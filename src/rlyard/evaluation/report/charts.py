@@ -23,6 +23,7 @@ _STYLE: Any = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.grid": True,
+    "axes.axisbelow": True,
     "grid.color": "#e9ecef",
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
@@ -51,8 +52,8 @@ def learning_chart(seeds: Sequence[Curves], steps: str) -> str:
             axes.plot(*points.T, color=colour, marker=mark, linewidth=1.3, alpha=0.85, label=label)
     if len(names) > 1:
         axes.legend()
-    axes.set(xlabel=steps, ylabel=(names[0].rpartition("/")[2] if names[1:] else names[0]))
-    axes.set_ylabel(axes.get_ylabel().replace("/", " ").replace("_", " "))
+    measure = names[0].rpartition("/")[2] if names[1:] else names[0]
+    axes.set(xlabel=steps, ylabel=measure.replace("/", " ").replace("_", " "))
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     return _finish(figure)

@@ -30,6 +30,11 @@ TITLES = {
     "ippo": "IPPO",
     "marl": "Self-play",
 }
+TITLES |= {
+    f"{side}_{kind}": f"{kind.title()} {side}"
+    for side in ("red", "blue")
+    for kind in ("learned", "scripted", "random")
+}
 _STEPS = {"dt": "updates", "dreamer": "updates", "hourly_rule": "generations"}
 _STEPS |= dict.fromkeys(("mbmpo", "mappo", "ippo", "marl"), "environment steps")
 
@@ -49,7 +54,7 @@ class TaskResults:
 class StageRecord:
     name: str
     usage: Mapping[str, float] | None
-    outputs: Mapping[str, str]  # DVC's hash of each.
+    hashes: Mapping[str, str]  # DVC's, of its outputs and of the user's folders that it reads.
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,8 @@ def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> 
     environment.filters |= {
         "title_of": lambda agent: agent if agent in own else TITLES.get(agent, agent),
         "figure": _figure,
-        "score": lambda value: _minus(f"{value:,.{1 if abs(value) >= 10 else 3}f}"),
+        "money": lambda value: _minus(f"{value:,.{0 if abs(value) >= 10 else 2}f}"),
+        "score": lambda value: _minus(f"{value:,.{1 if abs(value) >= 5 else 3}f}"),
         "percent": lambda share: _minus(
             f"{round(100 * share) if abs(share) >= 0.095 else round(100 * share, 1) + 0:g}%"
         ),
@@ -81,8 +87,9 @@ def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> 
         "month": calendar.month_name.__getitem__,
     }
     sections = [_section(task) for task in sorted(tasks, key=lambda task: task.name != "district")]
+    hashes = sorted(pair for stage in origin.stages for pair in stage.hashes.items())
     return environment.get_template("page.html").render(
-        tasks=sections, origin=origin, currency=currency
+        tasks=sections, origin=origin, hashes=dict(hashes), currency=currency
     )
 
 
