@@ -39,8 +39,12 @@ spec = importlib.util.spec_from_file_location(
 spec.loader.exec_module(example := importlib.util.module_from_spec(spec))
 
 
-def shaken(module):
+@pytest.fixture(autouse=True)
+def seeded():
     torch.manual_seed(0)
+
+
+def shaken(module):
     for weights in (each for each in module.parameters() if each.ndim > 1):
         weights.data += 0.4 * torch.randn_like(weights)
     return module
@@ -109,6 +113,8 @@ def test_dreamer_s_images_choices_and_gaussian_latents(tmp_path):
 
 def test_mbmpo_s_choices(tmp_path):
     actor = shaken(Actor(tiny_mbmpo(), Interface.of(match_data(True, 1))))
+    at_zero = actor.centre(actor.weights(), actor.features(torch.zeros(1, 1, 1)))
+    actor.layers[-1].data -= at_zero.data  # So that the choice changes there.
     assert_acts_alike(
         MBMPOPolicy(actor), GymBatch(partial(Match, discrete=True), 7).context, tmp_path
     )
