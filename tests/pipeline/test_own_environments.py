@@ -9,8 +9,10 @@ import team_toys
 from commands import call
 
 from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.launch import ready_params
 from rlyard.pipeline.params_file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
+from rlyard.tasks.gymnasium_task import prepare
 
 pytestmark = pytest.mark.xdist_group("own")
 
@@ -75,6 +77,19 @@ def test_a_gymnasium_task_is_ranked_by_return_and_steps_include_the_offline_ones
     }
     assert own["dreamer"]["env_steps"] == own["mbmpo"]["env_steps"] == 4 * 12 + 200
     assert own["dt"]["env_steps"] == 4 * 12
+
+
+def test_an_id_that_a_module_in_the_workspace_s_root_registers_is_watched(tmp_path, monkeypatch):
+    create_workspace(tmp_path, "control")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "halls.py").write_text(OWN + "gymnasium.register('Hall-v0', Corridor)")
+    edit = ready_params(
+        tmp_path, {"tasks": ["hall"], "gymnasium.environments.hall": "halls:Hall-v0"}
+    )
+    prepare("hall", edit.params.gymnasium, tmp_path / "task")
+    assert json.loads((tmp_path / "task/task.json").read_text())["code"]
+    assert [link.resolve().name for link in tmp_path.glob("inputs/.linked/*.link")] == ["halls.py"]
 
 
 def assert_the_crew_has_learned(root, algorithm):
