@@ -70,6 +70,57 @@ stages:
         - models/${item}/hourly_rule
         - results/${item}/hourly_rule
 
+  fit_mpc:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/fit_mpc.py --task ${item}
+      params:
+        - fit_mpc
+      deps:
+        - stages/fit_mpc.py
+        - data/${item}/prepared
+        - src/rlyard/agents/folders.py
+        - src/rlyard/agents/homes.py
+        - src/rlyard/agents/mpc
+        - envs/citylearn
+        - envs/citylearn-2022
+        - envs/core
+        - src/rlyard/pipeline
+        - src/rlyard/system
+        - src/rlyard/tasks
+        - src/rlyard/tracking
+      outs:
+        - models/${item}/mpc
+        - results/${item}/mpc
+
+  train_apg:
+    matrix:
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train_apg.py --task ${item.task} --seed ${item.seed}
+    params:
+      - train_apg
+      - compute
+    deps:
+      - stages/train_apg.py
+      - data/${item.task}/prepared
+      - src/rlyard/data/episodes.py
+      - src/rlyard/agents/apg
+      - src/rlyard/agents/features.py
+      - src/rlyard/agents/folders.py
+      - src/rlyard/agents/homes.py
+      - src/rlyard/agents/judging.py
+      - envs/citylearn
+      - envs/citylearn-2022
+      - envs/core
+      - src/rlyard/pipeline
+      - src/rlyard/system
+      - src/rlyard/tasks
+      - src/rlyard/tracking
+    outs:
+      - models/${item.task}/apg/seed-${item.seed}
+      - results/${item.task}/apg/seed-${item.seed}
+
   solve_oracle:
     foreach: ${tasks}
     do:
@@ -101,9 +152,15 @@ stages:
         - data/${item}/prepared
         - data/${item}/logs
         - models/${item}/hourly_rule
+        - models/${item}/mpc
+        - models/${item}/apg/seed-${seeds[0]}
         - controllers
         - src/rlyard/data
         - src/rlyard/agents/loading.py
+        - src/rlyard/agents/apg
+        - src/rlyard/agents/mpc
+        - src/rlyard/agents/features.py
+        - src/rlyard/agents/homes.py
         - src/rlyard/agents/folders.py
         - src/rlyard/agents/rules
         - envs/citylearn
@@ -327,6 +384,7 @@ stages:
         - seeds
         - train_marl.tasks
         - train_own.learners
+        - fit_mpc.enabled
       deps:
         - stages/evaluate.py
         - data/${item}/prepared

@@ -39,18 +39,30 @@ tune_rules:                     # The cross-entropy search for hourly_rule's 24 
   population: 40
   seed: 0
 
+fit_mpc:                        # Model-predictive control. See docs/mpc.md.
+  enabled: true                 # false leaves mpc out of the data and off the leaderboard.
+  horizon: 24                   # Hours in a plan.
+  scenarios: 32                 # Each is the forecast plus the errors of one of the last days,
+  spread: 0.6                   # times this.
+
+train_apg:                      # Gradient descent through the simulator. docs/apg.md has more keys.
+  enabled: true                 # false leaves apg out of the data and off the leaderboard.
+  updates: 500
+  batch_size: 256               # Buildings in an update, each simulated for two days.
+  evaluate_every: 5000          # Updates between scores on validation. The last is always scored.
+
 collect:
-  # policy: no_control, greedy_rule, hourly_rule, random, a policy's folder or a module:factory
-  #         (keep your own in controllers/).
-  # weight: its share of the episodes. Other tasks than district leave its rules out.
+  # policy: no_control, greedy_rule, hourly_rule, mpc, apg (its first seed), random, a policy's
+  #         folder or a module:factory (keep your own in controllers/).
+  # weight: its share of the episodes. Other tasks than district leave its controllers out.
   # noise:  the deviation of Gaussian noise on its actions.
   # scale:  the range of a factor on its actions, drawn for each building every 24 steps.
   mix:
-    hourly: {policy: hourly_rule, weight: 2}
-    hourly_noisy: {policy: hourly_rule, weight: 3, noise: 0.03}
-    hourly_scaled: {policy: hourly_rule, weight: 6, noise: 0.02, scale: [-0.5, 1.3]}
-    greedy: {policy: greedy_rule, weight: 1}
-    greedy_scaled: {policy: greedy_rule, weight: 3, noise: 0.03, scale: [0.0, 1.1]}
+    apg: {policy: apg, weight: 4, noise: 0.02}
+    apg_scaled: {policy: apg, weight: 5, noise: 0.02, scale: [-0.3, 1.2]}
+    mpc: {policy: mpc, weight: 1}
+    hourly_scaled: {policy: hourly_rule, weight: 4, noise: 0.02, scale: [-0.5, 1.3]}
+    greedy_scaled: {policy: greedy_rule, weight: 1, noise: 0.03, scale: [0.0, 1.1]}
     random: {policy: random, weight: 0}
   episodes: 15                  # One is the whole training district over its whole period. 0: only logs.
   sequence_length: 720          # Each building's stream is cut into sequences this long.
@@ -157,6 +169,6 @@ best_response:
   rounds: 150
 
 evaluate:
-  learners: [dt, dreamer, mbmpo, mappo, ippo] # Those of them that are trained get a row.
+  learners: [apg, dt, dreamer, mbmpo, mappo, ippo] # Those of them that are trained get a row.
   controllers: {}               # More rows, such as {mine: "my_module:make"} or a policy's folder.
   referee: true                 # Replay each learner's test actions on the real CityLearn.

@@ -26,6 +26,8 @@ class Controller:
         self.shapes = {i.name: (len(buildings), *i.shape[1:]) for i in self.session.get_inputs()}
         self.state = np.zeros(self.shapes.get("state", 0), np.float32)
         self.roles = np.array([self.facts.get("roles", {}).get(name, -1) for name in buildings])
+        # For apg, set each battery's capacity and the energy that action 1 asks of it, in kWh.
+        self.batteries = np.zeros((len(buildings), 2), np.float32)
         self.random = np.random.RandomState(0)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
@@ -37,6 +39,7 @@ class Controller:
             "noise": (bits % 2**24 / 2**24).astype(np.float32),
             "state": self.state,
             "role": self.roles,
+            "batteries": self.batteries,
         }
         actions, *state = self.session.run(None, {name: given[name] for name in self.shapes})
         self.state = state[0] if state else self.state
@@ -52,6 +55,8 @@ if __name__ == "__main__":
     controller = Controller(sys.argv[1], list(district.buildings))
     conditions = controller.facts["conditions"]
     with DistrictEnv(district, conditions["rules"], reward=Reward(**conditions["reward"])) as env:
+        sizes = [(each.battery_capacity, each.action_energy) for each in env.context.buildings]
+        controller.batteries = np.array(sizes, np.float32)
         columns = [*map(env.context.observation_names.index, controller.facts["observation_names"])]
         observations, rewards = env.reset(), np.zeros(len(district.buildings))
         for _ in range(env.steps):

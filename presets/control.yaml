@@ -4,6 +4,10 @@ seeds: [0, 1, 2]
 district.days: null
 tune_rules.generations: 60
 tune_rules.population: 40
+fit_mpc.enabled: false
+train_apg.enabled: false
+train_apg.updates: 500
+train_apg.batch_size: 256
 collect.episodes: 10
 collect.mix.random.weight: 1
 train_dt.horizon: null

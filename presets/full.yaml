@@ -4,6 +4,10 @@ seeds: [0, 1, 2]
 district.days: null
 tune_rules.generations: 100
 tune_rules.population: 40
+fit_mpc.enabled: true
+train_apg.enabled: true
+train_apg.updates: 2500
+train_apg.batch_size: 256
 collect.episodes: 30
 collect.mix.random.weight: 0
 train_dt.horizon: 24

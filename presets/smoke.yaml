@@ -4,6 +4,10 @@ seeds: [0]
 district.days: 28
 tune_rules.generations: 30
 tune_rules.population: 30
+fit_mpc.enabled: true
+train_apg.enabled: true
+train_apg.updates: 40
+train_apg.batch_size: 64
 collect.episodes: 15
 collect.mix.random.weight: 0
 train_dt.horizon: 24

@@ -4,6 +4,10 @@ seeds: [0]
 district.days: 3
 tune_rules.generations: 5
 tune_rules.population: 10
+fit_mpc.enabled: false
+train_apg.enabled: false
+train_apg.updates: 500
+train_apg.batch_size: 256
 collect.episodes: 8
 collect.mix.random.weight: 0
 train_dt.horizon: 24

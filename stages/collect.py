@@ -2,9 +2,10 @@
 
 import itertools
 import shutil
+from functools import partial
 from typing import Any
 
-from rlyard.agents.loading import make_policy
+from rlyard.agents.loading import BUILT_IN, make_policy
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.agents.rules.simple import unplayable_rules
 from rlyard.data.collection import Behaviour, collect, describe
@@ -14,20 +15,25 @@ from rlyard.pipeline.paths import was_skipped
 from rlyard.pipeline.stage import Stage, run_stage
 from rlyard.system.errors import UserError
 from rlyard.system.files import folder_bytes, write_json
+from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.interface import Context
-from rlyard.tasks.loading import load_task
+from rlyard.tasks.loading import Task, load_task
 from rlyard.tasks.log_task import has_simulator
 
 
-def behaviours_for(stage: Stage, context: Context) -> dict[str, Behaviour]:
-    teachers = stage.paths.teachers
+def behaviours_for(stage: Stage, task: Task, context: Context) -> dict[str, Behaviour]:
+    teachers = stage.params.teachers(stage.paths.task)
+    is_batched = isinstance(task, DistrictTask) and task.is_fast
     lacking = unplayable_rules(context) | {name for name in teachers if was_skipped(teachers[name])}
     config, behaviours = stage.params.collect.on(stage.paths.task, lacking), {}
     for name, episodes in config.episodes_by_name().items():
         each = config.mix[name]
         if episodes:
-            policy = make_policy(each.policy, teachers)
-            behaviours[name] = Behaviour(Perturbed(policy, each.noise, each.scale), episodes)
+            policy = Perturbed(make_policy(each.policy, teachers), each.noise, each.scale)
+            # The user's own controller may take its batch for one district.
+            together = is_batched and each.policy in {*BUILT_IN, *teachers}
+            make_env = partial(task.make_env, "train") if together else None
+            behaviours[name] = Behaviour(policy, episodes, make_env)
         elif each.weight and config.episodes:
             print(f"{name} gets no episode of the {config.episodes}. Raise collect.episodes.")
     return behaviours
@@ -40,7 +46,7 @@ def record(stage: Stage, logged: list[Episode]) -> dict[str, dict[str, Any]]:
         stage.log(next(numbers), {"episode/score": summary["score"]})
 
     with task.make_training_env() as env:
-        if not ((behaviours := behaviours_for(stage, env.context)) or logged):
+        if not ((behaviours := behaviours_for(stage, task, env.context)) or logged):
             raise UserError("No policy in collect.mix can play this task. Give random a weight.")
         return collect(
             env,

@@ -19,15 +19,17 @@ from rlyard.tasks.rollout import Replay
 
 
 def entrants_of(stage: Stage, unplayable: set[str]) -> list[Entrant]:
-    config = stage.params.evaluate
+    config, teachers = stage.params.evaluate, stage.params.teachers(paths.task)
 
     def named(agent: str, policy: str, seed: int | None = None, refereed: bool = False) -> Entrant:
-        return Entrant(agent, lambda split: make_policy(policy, paths.teachers), seed, refereed)
+        return Entrant(agent, lambda split: make_policy(policy, teachers), seed, refereed)
 
     baselines = [named("random", "random")]
     if paths.task == "district":
         oracle = Entrant("oracle", lambda split: Replay(np.load(paths.oracle_actions(split))))
         baselines = [*(named(rule, rule) for rule in DISTRICT_RULES), oracle]
+        if stage.params.fit_mpc.enabled:
+            baselines.append(named("mpc", "mpc", refereed=config.referee))
     entrants = [
         *(each for each in baselines if each.agent not in {*config.controllers, *unplayable}),
         *(
@@ -59,9 +61,10 @@ with run_stage() as stage:
             records.append(record)
             name, step = f"{record['agent']}/{record['split']}", record["seed"] or 0
             stage.log(step, {name: record["score"]}, quiet=True)
-            if record["seed"] is not None:
+            if record["seed"] is not None or record["agent"] == "mpc":
                 confirmed = ", confirmed by CityLearn" * (record.get("citylearn_score") is not None)
-                print(f"{name}, seed {step}: {record['score']:.3f}{confirmed}")
+                name += f", seed {step}" * (record["seed"] is not None)
+                print(f"{name}: {record['score']:.3f}{confirmed}")
     else:
         stage.skip(REASON)
     write_json(paths.amounts, amounts)

@@ -26,6 +26,10 @@ app = typer.Typer(
 app.add_typer(data_commands.app, name="data")
 Preset = Annotated[str | None, Option(help="Write presets/NAME.yaml into params.yaml first.")]
 
+Ray = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster: its HOST:PORT.")
+]
+
 
 def _print_version(asked: bool) -> None:
     if asked:
@@ -58,19 +62,14 @@ def run(
     register: Annotated[
         bool, Option("--register", help="Then put the best policies in MLflow's model registry.")
     ] = False,
-    ray: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster: its HOST:PORT.")
-    ] = None,
+    ray: Ray = None,
 ) -> None:
     """Run the stages that are out of date."""
     from rlyard.pipeline.launch import launch
     from rlyard.pipeline.workspace import exclusive, find_workspace
-    from rlyard.system.local_ray import CLUSTER, check_address
 
     root = find_workspace()
-    if ray:
-        check_address(ray)
-        os.environ[CLUSTER] = ray
+    _use_cluster(ray)
     if register and stages and "report" not in stages:
         raise UserError("--register goes by the leaderboard, so name report too, or no stage.")
     with exit_on_user_error():  # Typer would end on Ctrl-C without a word.
@@ -87,6 +86,46 @@ def run(
 
         with exclusive(root, wait=True):
             print(*register_best(root), sep="\n")
+
+
+@app.command()
+def tune(
+    learner: Annotated[str, Argument(help="Such as dt, apg or mpc, or one of your own.")],
+    searches: Annotated[
+        list[str] | None,
+        Option(
+            "--search",
+            "-s",
+            metavar="KEY=VALUES",
+            help="A key of its block, and 0.1..0.9, 1e-4..1e-2:log, [32,64], or one value to hold.",
+        ),
+    ] = None,
+    trials: Annotated[int, Option(min=1, help="In all, those of earlier calls included.")] = 20,
+    task: Annotated[str | None, Option(help="If the workspace has several.")] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Trials at a time. By default, as many as the cores allow.")
+    ] = None,
+    apply: Annotated[
+        bool, Option("--apply", help="Then write the best values into params.yaml.")
+    ] = False,
+    ray: Ray = None,
+) -> None:
+    """Search a learner's params on validation. The same command goes on where it stopped."""
+    from rlyard.pipeline import tuning
+    from rlyard.pipeline.workspace import find_workspace
+
+    root = find_workspace()
+    _use_cluster(ray)
+    with exit_on_user_error():
+        tuning.tune(root, learner, task, searches or (), trials, jobs, apply)
+
+
+def _use_cluster(address: str | None) -> None:
+    from rlyard.system.local_ray import CLUSTER, check_address
+
+    if address:
+        check_address(address)
+        os.environ[CLUSTER] = address
 
 
 @app.command()
@@ -165,10 +204,8 @@ def simulate(
         raise UserError("Give one of --actions CSV and --policy NAME_OR_DIR.")
     limit_threads(1)  # As in the pipeline, so that the score is the leaderboard's.
     trained = trained_policies(enclosing_workspace(), "district")
-    if (
-        policy in ("hourly_rule", "dt", "dreamer", "mbmpo", "mappo", "ippo")
-        and policy not in trained
-    ):
+    made_by_stages = ("hourly_rule", "dt", "dreamer", "mbmpo", "mappo", "ippo", "mpc", "apg")
+    if policy in made_by_stages and policy not in trained and not Path(policy).is_dir():
         raise UserError(f"{policy} comes from `rlyard run`. Run that here, or give its folder.")
     with contextlib.redirect_stdout(sys.stderr):  # A controller's prints stay out of the JSON.
         controller = make_policy(policy, trained) if policy else None

@@ -9,19 +9,18 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
+from made_up import BATTERIES, write_district
 from team_toys import Crew
-from toys import Match, match_data, tiny_dreamer, tiny_mbmpo
+from toys import Match, match_data, tiny_mbmpo
+from untrained import dreamer, restless_network, shaken
 
-from rlyard.agents.dreamer.behaviour import Actor as DreamerActor
+from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.dreamer.exporting import DreamerStep
-from rlyard.agents.dreamer.policy import DreamerPolicy
-from rlyard.agents.dreamer.spaces import Observations
-from rlyard.agents.dreamer.world_model import WorldModel
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import Trainer
 from rlyard.agents.exporting import export_policy
-from rlyard.agents.features import Actions, Interface
+from rlyard.agents.features import Interface
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
@@ -32,6 +31,7 @@ from rlyard.tasks.district.team import DistrictTeam
 from rlyard.tasks.gymnasium import GymBatch
 from rlyard.tasks.interface import Context
 from rlyard.tasks.parallel import ParallelTeam
+from rlyard.tasks.rollout import transitions
 
 spec = importlib.util.spec_from_file_location(
     "example", Path(__file__).parents[2] / "examples/control_with_onnx.py"
@@ -42,12 +42,6 @@ spec.loader.exec_module(example := importlib.util.module_from_spec(spec))
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-
-
-def shaken(module):
-    for weights in (each for each in module.parameters() if each.ndim > 1):
-        weights.data += 0.4 * torch.randn_like(weights)
-    return module
 
 
 def exported(policy, tmp_path, names):
@@ -67,16 +61,6 @@ def assert_acts_alike(policy, context, tmp_path):
         taken.append(policy.act(seen, rewards := rng.normal(size=rows)))
         np.testing.assert_allclose(controller.act(seen, rewards), taken[-1], atol=2e-4)
     assert len(np.unique(taken)) > 1
-
-
-def dreamer(context, **changes):
-    config = tiny_dreamer(**changes)
-    model = WorldModel(
-        config, Observations.of(context, config), Actions.in_space(context.action_space)
-    )
-    model.standardise_action.mean.fill_(0.3)
-    shaken((policy := DreamerPolicy(model, DreamerActor(model))).networks)
-    return policy
 
 
 def test_dt_s_window_slides_and_starts_again_after_the_horizon(tmp_path):
@@ -109,6 +93,18 @@ def test_dreamer_s_images_choices_and_gaussian_latents(tmp_path):
     policy.model.config = policy.model.config.model_copy(update={"eval_state_mean": True})
     policy.reset(context)  # Noise of zeros gives the mean.
     np.testing.assert_allclose(session.run(None, inputs)[0], policy.act(seen), atol=1e-3)
+
+
+def test_apg_remembers_its_past_and_sees_its_whole_district(tmp_path):
+    env = DistrictEnv(write_district(tmp_path / "district", [*BATTERIES, None], days=2))
+    policy, buildings = APGPolicy(restless_network()), env.context.buildings
+    controller = exported(policy, tmp_path, [each.name for each in buildings])
+    controller.batteries[:] = [(each.battery_capacity, each.action_energy) for each in buildings]
+    columns = [*map(env.context.observation_names.index, controller.facts["observation_names"])]
+    for step in (steps := list(transitions(env, policy))):
+        theirs = controller.act(step.observations[:, columns], np.zeros(4))
+        np.testing.assert_allclose(theirs, step.actions, atol=2e-4)
+    assert np.std([step.actions[0] for step in steps]) > 0.05
 
 
 def test_mbmpo_s_choices(tmp_path):

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 from made_up import BATTERIES, edit_json, write_district
 
 from rlyard.agents.rules.simple import NoControl
+from rlyard.tasks.district.differentiable import TorchBatteries
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.sources import find_schema
@@ -23,6 +25,8 @@ UNLIKE = [
         "capacity_power_curve": [[0, 0.9], [0.3, 1], [0.6, 0.8], [1, 0.1]],
     },
 ]
+# Spells of small, large and one-sided actions reach both the full and the empty battery.
+SPELLS = [(-1, 1), (-0.2, 0.2), (0, 1), (-1, 0)]
 both_rules = pytest.mark.parametrize("rules", KWH)
 
 
@@ -30,9 +34,7 @@ def assert_same_episode(fast, real, seed):
     rng, kwh = np.random.default_rng(seed), KWH[fast.rules.name]
     np.testing.assert_allclose(fast.reset(), real.reset(), rtol=2e-7, atol=1e-6)
     for step in range(fast.steps):
-        # Spells of small, large and one-sided actions reach both the full and the empty battery.
-        low, high = [(-1, 1), (-0.2, 0.2), (0, 1), (-1, 0)][step // 7 % 4]
-        actions = rng.uniform(low, high, (fast.context.batch_size, 1))
+        actions = rng.uniform(*SPELLS[step // 7 % 4], (fast.context.batch_size, 1))
         ours, theirs = fast.step(actions), real.step(actions)
         np.testing.assert_allclose(fast.net, real.net, rtol=0, atol=kwh)
         np.testing.assert_allclose(fast.charge, real.charge, rtol=0, atol=kwh)
@@ -51,6 +53,24 @@ def test_unlike_batteries_match_through_two_episodes(tmp_path, rules):
         assert fast.context.observation_names == real.context.observation_names
         assert_same_episode(fast, real, seed=0)
         assert_same_episode(fast, real, seed=1)  # Wear must not survive the reset on either.
+
+
+@pytest.mark.parametrize("device", ["cpu", *["cuda"] * torch.cuda.is_available()])
+@both_rules
+def test_the_differentiable_batteries_match(tmp_path, rules, device):
+    with DistrictEnv(write_district(tmp_path / "d", UNLIKE, days=9), rules, "citylearn") as real:
+        equipment = DistrictEnv(real.district, rules).engine.equipment
+        batteries = TorchBatteries(equipment, real.rules, device, torch.float64)
+        state, rng = batteries.new_state(), np.random.default_rng(0)
+        charge = real.context.observation_names.index("electrical_storage_soc")
+        real.reset()
+        for step in range(real.steps - 1):
+            actions = rng.uniform(*SPELLS[step // 7 % 4], len(UNLIKE))
+            state, drawn = batteries.step(state, torch.tensor(actions, device=device))
+            seen = real.step(actions).observations[:, charge]
+            net = real.scorer.idle_net[step + real.rules.delay] + drawn.cpu().numpy()
+            np.testing.assert_allclose(net, real.net[0], rtol=0, atol=KWH[rules])
+            np.testing.assert_allclose(state.seen.cpu(), seen, rtol=0, atol=1e-5)
 
 
 @both_rules

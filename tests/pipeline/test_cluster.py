@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import tempfile
@@ -77,6 +78,18 @@ def running(nodes, script):
         with suppress(psutil.Error):
             found += [process] * (process.cmdline()[2:3] == [script])
     return found
+
+
+@pytest.mark.system
+def test_trials_run_on_the_nodes_and_score_as_they_do_here(cluster):
+    root, address, nodes = cluster
+    command = ["rlyard", "tune", "dt", "--search", "learning_rate=1e-3..1e-2", "--trials", "2"]
+    with started(root, *command, "--ray", address) as search:
+        wait_until(lambda: len(running(nodes, "-P")) == 2, search)
+        assert search.wait(600) == 0
+        remote = set(re.findall(r"✓ trial.*", search.printed()))
+    (root / ".rlyard/studies.db").unlink()
+    assert set(re.findall(r"✓ trial.*", call(root, *command))) == remote and len(remote) == 2
 
 
 @pytest.mark.system

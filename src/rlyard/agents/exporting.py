@@ -24,6 +24,7 @@ from rlyard.system.privacy import turn_off_analytics
 FORMAT_VERSION = 1
 OPSET = 18
 _STEPS = {
+    "apg": "rlyard.agents.apg.exporting:APGStep",
     "dreamer": "rlyard.agents.dreamer.exporting:DreamerStep",
     "dt": "rlyard.agents.dt.exporting:DecisionTransformerStep",
     "ippo": "rlyard.agents.marl.rllib.exporting:TeamStep",
@@ -77,19 +78,22 @@ class _Positional(nn.Module):
 
 
 def _check(step: PolicyStep, content: bytes) -> list[str]:
-    """Run it on another number of rows than it was traced with, and describe it."""
+    """Run some steps on another number of rows than it was traced with, and describe it."""
     turn_off_analytics()
     import onnxruntime
 
     session, inputs = onnxruntime.InferenceSession(content), step.inputs(5)
     generator = torch.Generator().manual_seed(0)
-    for name, values in inputs.items():
-        if values.is_floating_point() and name != "state":
-            values.uniform_(generator=generator)
-    found = session.run(None, {name: values.numpy() for name, values in inputs.items()})
-    for theirs, ours in zip(found, step(*inputs.values()), strict=True):
-        if not np.allclose(theirs, ours.numpy(), rtol=1e-3, atol=1e-3):
-            raise RuntimeError("onnxruntime and torch disagree on the exported policy.")
+    for _ in range(3):
+        for name, values in inputs.items():
+            if values.is_floating_point() and name != "state":
+                values.uniform_(generator=generator)
+        found = session.run(None, {name: values.numpy() for name, values in inputs.items()})
+        for theirs, ours in zip(found, step(*inputs.values()), strict=True):
+            if not np.allclose(theirs, ours.numpy(), rtol=1e-3, atol=1e-3):
+                raise RuntimeError("onnxruntime and torch disagree on the exported policy.")
+        if "state" in inputs:
+            inputs["state"] = ours
     return [
         f"{way:<4}{each.name:<14}{each.type[7:-1]:<7}({', '.join(map(str, each.shape))})"
         for way, own in (("in", session.get_inputs()), ("out", session.get_outputs()))

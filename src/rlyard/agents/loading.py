@@ -23,12 +23,14 @@ BUILT_IN: dict[str, type[Policy]] = {
 }
 # Imported on demand, so that opening a rule doesn't cost an import of torch.
 _LOADERS = {
+    "apg": "rlyard.agents.apg.policy:load",
     "dreamer": "rlyard.agents.dreamer.policy:load",
     "dt": "rlyard.agents.dt.policy:load",
     "hourly_rule": "rlyard.agents.rules.hourly:load",
     "ippo": "rlyard.agents.marl.rllib.policy:load",
     "mappo": "rlyard.agents.marl.rllib.policy:load",
     "mbmpo": "rlyard.agents.mbmpo.policy:load",
+    "mpc": "rlyard.agents.mpc.policy:load",
     "own": "rlyard.agents.own:load",
 }
 _SAVED_MODELS = ("netdefence_ppo", "tf_agents_ppo")

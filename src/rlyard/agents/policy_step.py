@@ -11,7 +11,7 @@ from torch import Tensor, nn
 class PolicyStep(nn.Module, ABC):
     """`forward` gives the actions, and then the next `state` if that is an input.
 
-    Rows are independent, and a state of zeros starts an episode.
+    A row is a stream, and a state of zeros starts an episode.
     """
 
     @abstractmethod

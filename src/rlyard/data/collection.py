@@ -20,11 +20,15 @@ from rlyard.tasks.rollout import Transition, transitions
 
 log = logging.getLogger(__name__)
 
+_MOST_STREAMS = 512  # Played side by side. A block of them is held in memory.
+
 
 @dataclass(frozen=True)
 class Behaviour:
     policy: Policy
     episodes: int
+    # Gives an environment with this many copies, so that episodes are played side by side.
+    make_env: Callable[[int], BatchEnv] | None = None
 
 
 def collect(
@@ -44,22 +48,26 @@ def collect(
     the same arguments goes on from there. `logged` episodes are stored after them. Returns a
     summary of each behaviour.
     """
-    if kept := len(list(progress.glob("*/block-*.npz"))):
-        log.warning("Going on from %d sequences.", kept * env.context.batch_size)
+    if kept := sum(map(_sequences_in, progress.glob("*/block-*.npz"))):
+        log.warning("Going on from %d sequences.", kept)
     folders: list[tuple[str, Path]] = []
     summaries = {}
     for name, behaviour in behaviours.items():
         records = []
-        for number in range(behaviour.episodes):
+        together = max(_MOST_STREAMS // env.context.batch_size, 1) if behaviour.make_env else 1
+        for number in range(0, behaviour.episodes, together):
+            copies = min(together, behaviour.episodes - number)
             folder = progress / f"episode-{len(folders):05}"
             folders.append((name, folder))
             if not (folder / "record.json").exists():
                 # By name, so that adding a behaviour leaves the others' data as it was.
                 own_seed = zlib.crc32(f"{seed}/{name}/{number}".encode()) >> 1
-                _record_episode(env, behaviour.policy, own_seed, sequence_length, folder)
-            records.append(read_json(folder / "record.json"))
-            if on_episode:
-                on_episode(name, _summarise(records[-1:]))
+                own = behaviour.make_env(copies) if behaviour.make_env and copies > 1 else env
+                _record_episode(own, behaviour.policy, own_seed, sequence_length, folder)
+            for each in _by_copy(read_json(folder / "record.json"), copies):
+                records.append(each)
+                if on_episode:
+                    on_episode(name, _summarise([each]))
         if records:
             summaries[name] = _summarise(records)
     context = env.context
@@ -105,6 +113,20 @@ def describe(summaries: Mapping[str, Mapping[str, Any]], size: Mapping[str, int]
         f"{size['sequences']:,} sequences, {size['steps']:,} steps, {size['bytes'] / 1e6:.1f} MB"
     )
     return "\n".join([*(lines if summaries else ()), total])
+
+
+def _sequences_in(file: Path) -> int:
+    with np.load(file) as block:
+        return len(block["lengths"])
+
+
+def _by_copy(record: dict[str, Any], copies: int) -> list[dict[str, Any]]:
+    """Copies of a district are equally long, and share the agent's time."""
+    if copies == 1:
+        return [record]
+    totals = {key: record[key] // copies for key in ("sequences", "steps")}
+    totals["agent_seconds"] = record["agent_seconds"] / copies
+    return [totals | {"results": [result]} for result in record["results"]]
 
 
 def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:

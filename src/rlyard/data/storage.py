@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+import h5py
 import minari
-from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
 from rlyard.data.episodes import Dataset, Episode
@@ -15,33 +16,24 @@ from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, check_version, read_json
 
 FORMAT_VERSION = 1
-MARKER = "data/metadata.json"
+MARKER, _STEPS = "data/metadata.json", "data/main_data.hdf5"
 
 
 def save_dataset(
     dataset: Dataset, path: str | os.PathLike[str], episodes: Iterable[Episode] | None = None
 ) -> None:
     """Write a folder that Minari opens. `episodes` streams in place of the data set's own."""
-    sources = []
-
-    def buffer(episode: Episode) -> EpisodeBuffer:
-        sources.append({"source": episode.source})
-        return EpisodeBuffer(
-            observations=episode.observations,
-            actions=episode.actions,
-            rewards=episode.rewards,
-            terminations=episode.terminals,
-            truncations=episode.truncations,
-        )
-
     with atomic_folder(Path(path), marker=MARKER) as folder:
         storage = MinariStorage.new(
             folder / "data", dataset.observation_space, dataset.action_space, jpeg_encoding=False
         )
-        storage.update_episodes(map(buffer, dataset.episodes if episodes is None else episodes))
-        storage.update_episode_metadata(sources)
+        totals = _write_episodes(
+            folder / _STEPS, dataset.episodes if episodes is None else episodes
+        )
         storage.update_metadata(
-            {
+            totals
+            | {
+                "dataset_size": storage.get_size(),
                 "dataset_id": "rlyard/offline-v0",
                 "minari_version": minari.__version__,
                 "rlyard": {
@@ -52,6 +44,35 @@ def save_dataset(
                 },
             }
         )
+
+
+def _write_episodes(path: Path, episodes: Iterable[Episode]) -> dict[str, int]:
+    """In Minari's layout. Its own writer makes every array resizable, which takes twice as long."""
+    count = steps = 0
+    with h5py.File(path, "a", track_order=True) as file:
+        for episode in episodes:
+            group = file.create_group(f"episode_{count}")
+            group.attrs.update(id=count, total_steps=len(episode), source=episode.source)
+            arrays = {
+                "observations": episode.observations,
+                "actions": episode.actions,
+                "rewards": episode.rewards,
+                "terminations": episode.terminals,
+                "truncations": episode.truncations,
+            }
+            _write_arrays(group, arrays)
+            count, steps = count + 1, steps + len(episode)
+    return {"total_episodes": count, "total_steps": steps}
+
+
+def _write_arrays(group: h5py.Group, arrays: dict[str, Any]) -> None:
+    for name, values in arrays.items():
+        if isinstance(values, tuple):
+            values = {f"_index_{index}": part for index, part in enumerate(values)}
+        if isinstance(values, dict):
+            _write_arrays(group.create_group(name), values)
+        else:
+            group.create_dataset(name, data=values)
 
 
 def load_dataset(path: str | os.PathLike[str]) -> Dataset:

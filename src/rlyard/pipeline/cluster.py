@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from rlyard.pipeline.lineage import Lineage
@@ -43,37 +44,44 @@ def run_on_cluster(
     telemetry: Output | None = None,
 ) -> None:
     """Run this very script on a node. If that dies, another goes on from the last checkpoint."""
+    with joined_ray(address):
+        make_job = partial(job_for, sys.argv, stage, params, lineage, resume_folder)
+        for news in news_from_cluster(make_job, params, stage):
+            sys.stdout.buffer.write(news.printed)
+            sys.stdout.flush()
+            take_in(news, journal, outputs, telemetry)
+    if news.exit_code:
+        raise SystemExit(USER_ERROR_EXIT if news.exit_code == USER_ERROR_EXIT else 1)
+
+
+def job_for(
+    arguments: list[str], stage: str, params: Params, lineage: Lineage, resume_folder: Path
+) -> Job:
+    """All that a stage needs of the workspace, as it is now."""
     root = Path()
     inputs = [path for path in map(Path, lineage.hashes) if not path.is_relative_to(LIBRARY)]
     if params.gymnasium.environments or params.train_marl.own or params.train_own.learners:
         inputs += [Path("inputs"), *root.glob("*.py")]
     variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
     variables |= thread_limits(params.compute.threads)
-    with joined_ray(address):
-        import ray
+    files = read_files(root, [*map(Path, _ALWAYS), *inputs, resume_folder])
+    folders = [path for path in inputs if path.is_dir()]
+    return Job(arguments, variables, files, folders, resume_folder, lineage.outputs, library_hash())
 
-        task = ray.remote(run_job)
-        for tries in range(1, _TRIES + 1):
-            needs = _needs(params, stage, ray.nodes())
-            files = read_files(root, [*map(Path, _ALWAYS), *inputs, resume_folder])
-            folders = [path for path in inputs if path.is_dir()]
-            job = Job(
-                sys.argv, variables, files, folders, resume_folder, lineage.outputs, library_hash()
-            )
-            try:
-                for each in task.options(max_retries=0, **needs).remote(job):
-                    _take_in(news := ray.get(each), journal, outputs, telemetry)
-                break
-            except (
-                ray.exceptions.NodeDiedError,
-                ray.exceptions.WorkerCrashedError,
-                ray.exceptions.ObjectLostError,
-            ):
-                if tries == _TRIES:
-                    raise RuntimeError(f"Its node was lost {_TRIES} times.") from None
-                print("Its node was lost. Going on elsewhere.", flush=True)
-    if news.exit_code:
-        raise SystemExit(USER_ERROR_EXIT if news.exit_code == USER_ERROR_EXIT else 1)
+
+def news_from_cluster(make_job: Callable[[], Job], params: Params, stage: str) -> Iterator[News]:
+    """Run a job on the cluster that has been joined, and anew if its node is lost."""
+    import ray
+
+    task, errors = ray.remote(run_job), ray.exceptions
+    for _ in range(_TRIES):
+        needs = _needs(params, stage, ray.nodes())
+        try:
+            yield from map(ray.get, task.options(max_retries=0, **needs).remote(make_job()))
+            return
+        except (errors.NodeDiedError, errors.WorkerCrashedError, errors.ObjectLostError):
+            yield News(printed=b"Its node was lost. Going on elsewhere.\n")
+    raise RuntimeError(f"Its node was lost {_TRIES} times.")
 
 
 def _needs(params: Params, stage: str, nodes: Sequence[Mapping]) -> dict[str, float]:
@@ -93,11 +101,9 @@ def _needs(params: Params, stage: str, nodes: Sequence[Mapping]) -> dict[str, fl
     return {"num_cpus": cpus, "num_gpus": int(gpus)}
 
 
-def _take_in(
-    news: News, journal: Journal, outputs: Sequence[Output], telemetry: Output | None
+def take_in(
+    news: News, journal: Journal, outputs: Sequence[Output] = (), telemetry: Output | None = None
 ) -> None:
-    sys.stdout.buffer.write(news.printed)
-    sys.stdout.flush()
     for event in news.events:
         if event["kind"] == "metrics":
             is_telemetry = any(name.startswith("system/") for name in event["metrics"])

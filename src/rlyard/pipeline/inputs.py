@@ -5,12 +5,11 @@ from __future__ import annotations
 import logging
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rlyard.agents.loading import check_policy_name
 from rlyard.pipeline.params import Params
-from rlyard.pipeline.paths import TaskPaths
 from rlyard.pipeline.watching import controllers_named, unlinked
 from rlyard.system.errors import UserError
 from rlyard.system.local_ray import CLUSTER
@@ -42,8 +41,8 @@ def check_inputs(params: Params) -> None:
             if not Path(file).is_file():
                 raise UserError(f"{file}: no such file.")
             _check_kept([Path(file)])
-        key = "logs" if params.logs else "train_own"
-        _check_workspace(params)
+        for key, stage in _newer_blocks(params):  # noqa: B007 - the handler names the key
+            _check_workspace(stage)
         for task in params.tasks:
             if task in params.logs:
                 key = f"logs.{task}"
@@ -64,7 +63,7 @@ def check_inputs(params: Params) -> None:
             if own.backend == "rllib":  # The other's packages may be in its side environment alone.
                 import_factory(own.environment)
         for stage, key, name in controllers_named(params):  # noqa: B007 - the handler names the key
-            check_policy_name(name, TaskPaths("district").teachers)
+            check_policy_name(name, params.teachers("district"))
             if stage == "collect" and Path(name).resolve().is_relative_to(Path("models").resolve()):
                 raise UserError(f"the pipeline rewrites {name}. Copy it into controllers/.")
     except UserError as error:
@@ -96,10 +95,22 @@ def _check_kept(paths: Iterable[Path]) -> None:
             raise UserError(f"the pipeline rewrites {path}. Copy it into inputs/.")
 
 
-def _check_workspace(params: Params) -> None:
-    """The stages of a workspace from before these blocks would ignore them."""
-    is_older = Path("stages").is_dir() and not Path("stages/train_own.py").exists()
-    if is_older and (params.logs or params.train_own.learners):
+def _newer_blocks(params: Params) -> Iterator[tuple[str, str]]:
+    """Each key in use that a workspace may predate, and the stage that came with it."""
+    taught = {each.policy for each in params.collect.mix.values() if each.weight}
+    taught &= set(params.teachers("district"))
+    uses = {
+        ("logs", "train_own"): params.logs,
+        ("train_own", "train_own"): params.train_own.learners,
+        ("fit_mpc", "fit_mpc"): params.fit_mpc.enabled or "mpc" in taught,
+        ("train_apg", "train_apg"): params.train_apg.enabled or "apg" in taught,
+    }
+    return (pair for pair, used in uses.items() if used)
+
+
+def _check_workspace(stage: str) -> None:
+    """The stages of a workspace from before a block would ignore it."""
+    if Path("stages").is_dir() and not Path("stages", f"{stage}.py").exists():
         raise UserError(
             "this workspace's stages are from an earlier release. Make a new one with `rlyard "
             "init`, and copy params.yaml, inputs/ and controllers/ into it."

@@ -98,9 +98,13 @@ class _Watcher:
         return news
 
 
-def run_job(job: Job) -> Iterator[News]:
-    import ray
+def run_job(job: Job, on_ray: bool = True) -> Iterator[News]:
+    """Closing the iterator closes the job's input, which ends it."""
+    variables = os.environ | job.variables
+    if on_ray:
+        import ray
 
+        variables[CLUSTER] = ray.get_runtime_context().gcs_address
     if job.library != library_hash():
         message = b"error: A node of the cluster has another rlyard. Install the same on each.\n"
         yield News(printed=message, exit_code=USER_ERROR_EXIT)
@@ -117,7 +121,7 @@ def run_job(job: Job) -> Iterator[News]:
             subprocess.Popen(
                 tied_to_input([sys.executable, "-u", *job.arguments]),
                 cwd=root,
-                env=os.environ | job.variables | {CLUSTER: ray.get_runtime_context().gcs_address},
+                env=variables,
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -14,73 +15,27 @@ from rlyard.agents.mbmpo.config import MBMPOConfig
 from rlyard.data.logs.config import LogsConfig
 from rlyard.pipeline.marl_params import BestResponse, CrossPlay, TrainMarl
 from rlyard.pipeline.own_params import TrainOwn
-from rlyard.pipeline.paths import MARL_LEARNERS
+from rlyard.pipeline.paths import MARL_LEARNERS, TaskPaths
+from rlyard.pipeline.teacher_params import (
+    DISTRICT_RULES,
+    Collect,
+    FitMPC,
+    Seed,
+    TrainAPG,
+    TuneRules,
+)
+from rlyard.pipeline.teacher_params import Ingredient as Ingredient
 from rlyard.system.settings import Settings
 from rlyard.tasks.district.config import CHANGED_BY_ACTIONS, MAIN_OBSERVATIONS, DistrictConfig
 from rlyard.tasks.gymnasium_config import GymnasiumConfig
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 
-Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
-Learner = Literal["dt", "dreamer", "mbmpo", "mappo", "ippo"]
-DISTRICT_RULES = ("no_control", "greedy_rule", "hourly_rule")
+Learner = Literal["dt", "dreamer", "mbmpo", "mappo", "ippo", "apg"]
 
 
 class Compute(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int = Field(1, ge=1, le=1024)
-
-
-class TuneRules(Settings):
-    generations: int = Field(60, ge=1)
-    population: int = Field(40, ge=4)
-    seed: Seed = 0
-
-
-class Ingredient(Settings):
-    """One behaviour policy in the mix."""
-
-    policy: str
-    weight: float = Field(1.0, ge=0)
-    noise: float = Field(0.0, ge=0, le=2)
-    scale: tuple[float, float] = (1.0, 1.0)
-
-    @field_validator("scale")
-    @classmethod
-    def _is_a_range(cls, scale: tuple[float, float]) -> tuple[float, float]:
-        if scale[0] > scale[1]:
-            raise ValueError("should be [lowest, highest]")
-        return scale
-
-
-class Collect(Settings):
-    mix: dict[str, Ingredient]
-    episodes: int = Field(15, ge=0)
-    sequence_length: int = Field(720, ge=1)
-    seed: Seed = 0
-
-    @model_validator(mode="after")
-    def _has_a_policy(self) -> Self:
-        if not any(each.weight for each in self.mix.values()):
-            raise ValueError("mix needs a policy with a weight above 0")
-        return self
-
-    def on(self, task: str, lacking: Collection[str] = ()) -> Self:
-        """Without the policies that don't apply to this task, or that the district is `lacking`."""
-        lacking = lacking if task == "district" else DISTRICT_RULES
-        mix = {name: each for name, each in self.mix.items() if each.policy not in lacking}
-        return self.model_copy(update={"mix": mix})
-
-    def episodes_by_name(self) -> dict[str, int]:
-        """Shares the episodes out by weight. Those left over go to the largest remainders."""
-        total = sum(each.weight for each in self.mix.values())
-        if not total:
-            return {}
-        exact = {name: self.episodes * each.weight / total for name, each in self.mix.items()}
-        counts = {name: int(share) for name, share in exact.items()}
-        by_remainder = sorted(exact, key=lambda name: counts[name] - exact[name])
-        for name in by_remainder[: self.episodes - sum(counts.values())]:
-            counts[name] += 1
-        return counts
 
 
 class TrainWorldModel(DreamerConfig):
@@ -155,6 +110,8 @@ class Params(Settings):
     cross_play: CrossPlay = CrossPlay()
     best_response: BestResponse = BestResponse(against=())
     train_own: TrainOwn = TrainOwn(learners=())
+    fit_mpc: FitMPC = FitMPC(enabled=False)
+    train_apg: TrainAPG = TrainAPG(enabled=False)
     logs: dict[str, LogsConfig] = Field(default_factory=dict)  # By task.
 
     def has_simulator(self, task: str) -> bool:
@@ -166,10 +123,19 @@ class Params(Settings):
     def learners(self) -> list[str]:
         """Those that are both trained and evaluated."""
         enabled = {"dreamer": self.train_world_model.enabled, "mbmpo": self.train_mbmpo.enabled}
+        enabled["apg"] = self.train_apg.enabled
         marl = self.train_marl.district.algorithm if "district" in self.train_marl.tasks else None
         enabled |= {name: name == marl for name in MARL_LEARNERS}
         ours = [name for name in dict.fromkeys(self.evaluate.learners) if enabled.get(name, True)]
         return [*ours, *self.train_own.learners]
+
+    def teachers(self, task: str) -> dict[str, Path]:
+        """The folders of the controllers that are made before `collect`, by name."""
+        paths = TaskPaths(task)
+        made = {"mpc": paths.policy("mpc"), "apg": paths.policy("apg", self.seeds[0])}
+        # Where a stage is switched off, a folder of the user's own may have its name.
+        enabled = {"mpc": self.fit_mpc.enabled, "apg": self.train_apg.enabled}
+        return paths.teachers | {n: made[n] for n in made if enabled[n] or not Path(n).is_dir()}
 
     @property
     def games(self) -> list[str]:

@@ -32,6 +32,8 @@ _SWITCHED_OFF: dict[str, dict[str, Any]] = {
         "best_response.rounds": BestResponse(against=()).rounds,
     },
     "train_own": {"train_own.learners": [], "logs": {}},
+    "fit_mpc": {"fit_mpc.enabled": False},
+    "train_apg": {"train_apg.enabled": False},
 }
 
 
@@ -155,9 +157,9 @@ class ParamsEdit:
                 raise UserError(f"{key} can't be set: what holds {last} is not a block of keys.")
             if last not in block or block[last] != value:
                 self.changed[key] = block[last] = value
-        self._text = _dump(document)
-        self.params = _check(self._text) if self.changed else read_params(root)
+        self.text = _dump(document)
+        self.params = _check(self.text) if self.changed else read_params(root)
 
     def write(self) -> None:
         if self.changed:
-            write_text(self._path, self._text)
+            write_text(self._path, self.text)

@@ -11,6 +11,7 @@ from rlyard.system.files import read_json
 MARL_LEARNERS = ("mappo", "ippo")
 STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
+STUDIES = STATE / "studies.db"
 REPORTS = Path("reports")
 LEADERBOARD = REPORTS / "leaderboard.json"
 PAGE = REPORTS / "report.html"
@@ -68,7 +69,7 @@ class TaskPaths:
 
     @property
     def teachers(self) -> dict[str, Path]:
-        """The controllers that are made before `collect`."""
+        """The tuned rules. `Params.teachers` has all that are made before `collect`."""
         return {"hourly_rule": self.policy("hourly_rule")}
 
     def _of(self, top: str, agent: str, seed: int | None) -> Path:

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from rlyard.agents.loading import BUILT_IN
 from rlyard.pipeline.params import Params
-from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.errors import UserError
 from rlyard.system.files import files_in, write_json, write_text
 from rlyard.system.plugins import is_reference, local_source
@@ -61,7 +60,7 @@ def _inputs(params: Params) -> Iterator[Path | None]:
 def _controllers(params: Params) -> Iterator[Path | None]:
     names = {name for *_, name in controllers_named(params)}
     names |= {each.algorithm for each in params.train_own.trained.values()}
-    for name in names - {*BUILT_IN, *TaskPaths("district").teachers}:
+    for name in names - {*BUILT_IN, *params.teachers("district")}:
         path = local_source(name) if is_reference(name) else Path(name)
         if path and not _is_output(path, params):
             yield path

@@ -101,6 +101,7 @@ class Courier:
         else:
             shared = {name: value for name, value in tags.items() if not name.startswith("dvc.")}
             name = time.strftime("pipeline %Y-%m-%d %H:%M:%S", time.localtime(event["time"] / 1000))
+            name = tags.get("rlyard.study", name)
             shared[PIPELINE_RUN_TAG] = event["pipeline_run"]
             parent = client.create_run(self.experiment, event["time"], shared, name).info.run_id
         tags = {_legal(name): value for name, value in tags.items()} | {PARENT_TAG: parent}

@@ -23,6 +23,8 @@ TITLES = {
     "hourly_rule": "Hourly rule",
     "random": "Random actions",
     "oracle": "Oracle",
+    "mpc": "MPC",
+    "apg": "APG",
     "dt": "Decision Transformer",
     "dreamer": "DreamerV2",
     "mbmpo": "MB-MPO",
@@ -35,7 +37,7 @@ TITLES |= {
     for side in ("red", "blue")
     for kind in ("learned", "scripted", "random")
 }
-_STEPS = {"dt": "updates", "dreamer": "updates", "hourly_rule": "generations"}
+_STEPS = dict.fromkeys(("dt", "dreamer", "apg"), "updates") | {"hourly_rule": "generations"}
 _STEPS |= dict.fromkeys(("mbmpo", "mappo", "ippo", "marl"), "environment steps")
 
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 from rlyard.tasks.district.config import DistrictConfig
+from rlyard.tasks.district.coverage import beyond_fast_engine
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.schema import read_district
@@ -40,6 +41,13 @@ class DistrictTask:
     def conditions(self) -> dict[str, Any]:
         """What data and policies made on this task carry with them."""
         return {"task": "district", "rules": self.rules, "reward": self.reward.model_dump()}
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether our own engine plays the training split, so that copies cost little."""
+        return self.engine == "fast" and not beyond_fast_engine(
+            read_district(self.folder / "train")
+        )
 
     def make_env(self, split: str, copies: int = 1, engine: str | None = None) -> DistrictEnv:
         return DistrictEnv(

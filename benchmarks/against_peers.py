@@ -1,0 +1,241 @@
+"""rlyard's speed beside its peers', on one core, at the same model size and batch.
+
+    python benchmarks/against_peers.py [WORK ...] [--rounds 3] [--keep DIR]
+
+Each peer is installed into a throwaway environment with our torch, and is timed inside its own
+process by a script in peers/. The two sides take turns, and each figure is the median of its
+rounds. Sizes are those of params.yaml. It prints the table of docs/records.md.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from uv import find_uv_bin
+
+from rlyard.agents.rules.hourly import HourlyRule
+from rlyard.agents.rules.noise import Perturbed
+from rlyard.data.collection import Behaviour, collect, record
+from rlyard.data.episodes import Dataset
+from rlyard.pipeline.params_file import read_params
+from rlyard.system.cores import limit_threads
+from rlyard.system.side_envs import side_python, side_variables
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.rollout import transitions
+
+HERE = Path(__file__).resolve().parent
+PARAMS = read_params(HERE.parent)
+TRAIN, ALL_17 = "citylearn_challenge_2022_phase_1", "citylearn_challenge_2022_phase_all"
+HOURLY, NOISE = 0.1 * np.sin(np.arange(24) * np.pi / 12 - 1.6), 0.03
+
+Timer = Callable[[], dict[str, float]]  # Gives a `rate`, and perhaps a count of `weights`.
+
+
+class Peers(NamedTuple):
+    folder: Path
+
+    def python(self, name: str, *packages: str, overrides: str = "") -> Path:
+        home, uv = self.folder / name, [find_uv_bin(), "--quiet"]
+        if not (home / "ready").exists():
+            subprocess.run([*uv, "venv", "--clear", "--no-project", "-p", sys.executable, home])
+            (home / "overrides.txt").write_text(f"torch=={version('torch')}\n{overrides}")
+            options = ["-p", home, "--compile-bytecode", "--overrides", home / "overrides.txt"]
+            subprocess.run([*uv, "pip", "install", *options, *packages], check=True)
+            (home / "ready").touch()
+        return home / "bin" / "python"
+
+    def timer(self, python: Path, script: str, **arguments: Any) -> Timer:
+        def run() -> dict[str, float]:
+            with tempfile.TemporaryDirectory() as work:
+                command = [python, "-P", HERE / "peers" / script, json.dumps(arguments)]
+                variables = side_variables("peer") | {"HOME": work}
+                done = subprocess.run(
+                    command, cwd=work, env=variables, capture_output=True, text=True
+                )
+            if done.returncode:
+                sys.exit(f"{script} failed:\n{done.stderr[-3000:]}")
+            return json.loads(done.stdout.splitlines()[-1])
+
+        return run
+
+
+def rate_of(step: Callable[[], object], count: int) -> float:
+    for _ in range(3):
+        step()
+    started = time.perf_counter()
+    for _ in range(count):
+        step()
+    return count / (time.perf_counter() - started)
+
+
+def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
+    from rlyard.agents.dt.policy import DecisionTransformerPolicy
+    from rlyard.agents.dt.training import Trainer
+
+    env, config = DistrictEnv(TRAIN), PARAMS.train_dt
+    context, recorded = env.context, record(env, Perturbed(HourlyRule(HOURLY), NOISE))
+    days = [day for each in recorded for day in each.pieces(config.horizon)]
+    spaces = context.observation_space, context.action_space
+    trainer = Trainer(Dataset(days, *spaces, context.observation_names, {}), config, device="cpu")
+    np.savez(
+        file := peers.folder / "days.npz",
+        observations=np.concatenate([day.observations[:-1] for day in days]),
+        actions=np.concatenate([day.actions for day in days]),
+        rewards=np.concatenate([day.rewards for day in days]),
+        terminals=np.concatenate([np.arange(len(day)) == len(day) - 1 for day in days]),
+    )
+
+    def ours() -> dict[str, float]:
+        weights = {"weights": sum(each.numel() for each in trainer.model.parameters())}
+        if work == "updates":
+            return {"rate": rate_of(trainer.update, 60)} | weights
+        district, policy = DistrictEnv(ALL_17), DecisionTransformerPolicy(trainer.model, 1.0)
+        seconds = sum(each.agent_seconds for each in transitions(district, policy))
+        return {"rate": district.steps * district.context.batch_size / seconds} | weights
+
+    # Every action costs d3rlpy the same, so a fortieth of the year's gives its rate.
+    count, python = 60 if work == "updates" else 3720, peers.python("d3rlpy", "d3rlpy==2.8.1")
+    arguments = {"data": str(file), "settings": config.model_dump(), "count": count}
+    return ours, peers.timer(python, "d3rlpy_dt.py", work=work, **arguments)
+
+
+def dreamer_timers(peers: Peers) -> tuple[Timer, Timer]:
+    """On Pendulum's spaces. sheeprl imagines from every state of the batch, so here we do too."""
+    import gymnasium
+    import torch
+
+    from rlyard.agents.dreamer.agent import Agent
+    from rlyard.tasks.interface import Context
+
+    changes = {"imag_starts": 0, "observations": None}
+    config, env = PARAMS.train_world_model.model_copy(update=changes), gymnasium.make("Pendulum-v1")
+    agent = Agent(config, Context(env.observation_space, env.action_space), torch.device("cpu"))
+    shape, rng = (config.dataset.length, config.dataset.batch), np.random.default_rng(0)
+    sizes = {next(iter(agent.model.features_of)): (3,), "action": (1,), "reward": ()}
+    batch = {k: rng.uniform(-1, 1, shape + size).astype(np.float32) for k, size in sizes.items()}
+    batch |= dict.fromkeys(("is_first", "is_terminal"), np.zeros(shape, bool))
+
+    def ours() -> dict[str, float]:
+        weights = sum(each.numel() for each in agent.parameters() if each.requires_grad)
+        return {"rate": rate_of(lambda: agent.update(batch, 1), 40), "weights": weights}
+
+    rssm, model = config.rssm, "algo.world_model"
+    overrides = {
+        "algo.per_rank_batch_size": config.dataset.batch,
+        "algo.per_rank_sequence_length": config.dataset.length,
+        "algo.horizon": config.imag_horizon,
+        "algo.dense_units": config.actor.units,
+        "algo.mlp_layers": config.actor.layers,
+        "algo.dense_act": "torch.nn.SiLU",
+        f"{model}.encoder.mlp_layers": len(config.encoder.mlp_layers),
+        f"{model}.stochastic_size": rssm.stoch,
+        f"{model}.discrete_size": rssm.discrete,
+        f"{model}.recurrent_model.recurrent_state_size": rssm.deter,
+    }
+    for part in ("recurrent", "transition", "representation"):
+        overrides[f"{model}.{part}_model.layer_norm"] = rssm.norm == "layer"
+        if part != "recurrent":
+            overrides[f"{model}.{part}_model.hidden_size"] = rssm.hidden
+    python = peers.python("sheeprl", "sheeprl==0.8.4")
+    return ours, peers.timer(python, "sheeprl_dreamer.py", overrides=overrides, count=40)
+
+
+def ppo_timers(peers: Peers) -> tuple[Timer, Timer]:
+    """Sampling and learning together, under CityLearn 3's rules, without either side's start-up."""
+    from rlyard.agents.marl.rllib.training import train
+
+    config = PARAMS.train_marl.district.model_copy(update={"iterations": 6})
+    district = DistrictEnv(TRAIN).district
+
+    def ours() -> dict[str, float]:
+        marks: list[tuple[int, float]] = []
+        train(
+            lambda: DistrictEnv(district, "citylearn-3", copies=config.copies),
+            config,
+            device="cpu",
+            log=lambda steps, _: marks.append((steps, time.perf_counter())),
+        )
+        steps, seconds = np.subtract(marks[-1], marks[0])
+        return {"rate": steps / seconds}
+
+    # CityLearn's pins would refuse RLlib, and it never imports the other three.
+    unused = (f"{name}; python_version<'3'" for name in ("openstudio", "doe_xstock", "torchvision"))
+    python = peers.python(
+        "rllib",
+        *(f"ray[rllib]=={version('ray')}", "citylearn==3.0.2", "torch", "platformdirs", "requests"),
+        overrides="\n".join([f"gymnasium=={version('gymnasium')}", *unused]),
+    )
+    schema = str(district.write(peers.folder / "citylearn-3"))
+    settings = config.model_dump() | {"buildings": len(district.buildings)}
+    return ours, peers.timer(
+        python, "rllib_citylearn.py", schema=schema, settings=settings, count=1
+    )
+
+
+def collect_timers(peers: Peers, years: int = 100) -> tuple[Timer, Timer]:
+    district = DistrictEnv(TRAIN).district
+
+    def ours() -> dict[str, float]:
+        with tempfile.TemporaryDirectory(dir=peers.folder) as work:
+            started = time.perf_counter()
+            behaviours = {"hourly": Behaviour(Perturbed(HourlyRule(HOURLY), NOISE), 1)}
+            env, length = DistrictEnv(district, copies=years), PARAMS.collect.sequence_length
+            collect(env, behaviours, Path(work, "data"), Path(work, "progress"), length)
+            return {"rate": years / (time.perf_counter() - started)}
+
+    schema = str(district.write(peers.folder / "citylearn-2022", old_spelling=True))
+    python, arguments = side_python("citylearn-2022"), {"hourly": HOURLY.tolist(), "noise": NOISE}
+    return ours, peers.timer(python, "citylearn_loop.py", schema=schema, **arguments)
+
+
+WORKS: dict[str, tuple[str, str, float, Callable[[Peers], tuple[Timer, Timer]]]] = {
+    "dt-updates": ("DT updates/s", "d3rlpy 2.8.1", 1.5, lambda p: dt_timers(p, "updates")),
+    "dt-actions": ("DT actions/s", "d3rlpy 2.8.1", 10, lambda p: dt_timers(p, "actions")),
+    "dreamer": ("Dreamer updates/s", "sheeprl 0.8.4", 2, dreamer_timers),
+    "ppo": ("District PPO agent-steps/s", "RLlib on CityLearn 3.0.2", 2.5, ppo_timers),
+    "collect": ("District-years collected/s", "A loop over CityLearn 1.3.6", 50, collect_timers),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("works", nargs="*", help=f"of {', '.join(WORKS)}; by default, all")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="a folder in which the peers stay installed")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.works) - set(WORKS):
+        parser.error(f"there is no work {unknown.pop()}")
+    limit_threads(1)
+    missed = []
+    print("| Work | rlyard | Peer | Its speed | Times | Target |\n|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        peers = Peers((arguments.keep or Path(folder)).resolve())
+        peers.folder.mkdir(parents=True, exist_ok=True)
+        for key in arguments.works or WORKS:
+            work, peer, target, make_timers = WORKS[key]
+            timers = make_timers(peers)
+            rounds = [[timer() for timer in timers] for _ in range(arguments.rounds)]
+            ours, theirs = (statistics.median(r[side]["rate"] for r in rounds) for side in (0, 1))
+            cells = [f"{v:,.0f}" if v > 100 else f"{v:.3g}" for v in (ours, theirs, ours / theirs)]
+            print(f"| {work} | {cells[0]} | {peer} | {cells[1]} | {cells[2]} | {target} |")
+            if "weights" in rounds[0][0]:
+                sizes = " and ".join(f"{side['weights']:,}" for side in rounds[0])
+                print(f"{work}: {sizes} weights", file=sys.stderr)
+            missed += [work] * (ours < target * theirs)
+    if missed:
+        sys.exit(f"Missed the target: {', '.join(missed)}.")
+
+
+if __name__ == "__main__":
+    main()

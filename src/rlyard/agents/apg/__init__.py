@@ -1,0 +1,1 @@
+"""Analytic policy gradients: a policy trained by backpropagation through the simulator."""

@@ -1,0 +1,34 @@
+"""The settings of analytic policy gradients."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import Field
+
+from rlyard.system.settings import Settings
+
+Size = Annotated[int, Field(ge=1)]
+
+
+class APGConfig(Settings):
+    width: int = Field(default=128, ge=1)  # Of the layers that read the past.
+    head_width: int = Field(default=32, ge=1)  # Of those that also see the charge.
+
+    updates: int = Field(default=1000, ge=1)
+    batch_size: int = Field(default=256, ge=1)  # Buildings in an update.
+    days: int = Field(default=2, ge=1)  # That each is simulated for.
+    learning_rate: float = Field(default=0.02, gt=0, le=1)
+    weight_decay: float = Field(default=0.01, ge=0)
+    forecast_weight: float = Field(
+        default=0.03, ge=0
+    )  # Of the side task: predicting the next hour.
+    refusal_weight: float = Field(default=0.01, ge=0)  # Of asking a battery for what it can't do.
+    peak_weight: float = Field(
+        default=0.6, ge=0
+    )  # Of the load factor's stand-in, which overstates it.
+
+    augment: bool = True
+    district_sizes: tuple[Size, ...] = Field(default=(3, 5, 6, 8, 12), min_length=1)
+    evaluate_every: int = Field(default=500, ge=1)
+    log_every: int = Field(default=50, ge=1)

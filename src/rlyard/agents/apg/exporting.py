@@ -1,0 +1,40 @@
+"""One step of the policy for ONNX, with its last two weeks as the state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rlyard.agents.apg.history import HISTORY, remember
+from rlyard.agents.apg.policy import APGPolicy, decide
+from rlyard.agents.homes import NEEDED, OPTIONAL
+from rlyard.agents.policy_step import PolicyStep
+
+
+class APGStep(PolicyStep):
+    """The rows are one district. The state is a count of the hours seen, and then their values."""
+
+    def __init__(self, policy: APGPolicy) -> None:
+        super().__init__()
+        self.network = policy.network
+
+    def inputs(self, rows: int) -> dict[str, Tensor]:
+        return {
+            "observations": torch.zeros(rows, len(NEEDED + OPTIONAL)),
+            "batteries": torch.zeros(rows, 2),  # The capacity, and what action 1 asks for, in kWh.
+            "state": torch.zeros(rows, 1 + 4 * HISTORY),
+        }
+
+    def facts(self) -> dict[str, Any]:
+        return {"observation_names": NEEDED + OPTIONAL}
+
+    def forward(self, observations: Tensor, batteries: Tensor, state: Tensor) -> tuple[Tensor, ...]:
+        load, solar, charge, net, hour, price, carbon = observations.T[:, None].unbind()
+        capacity, action_energy = batteries.T[:, None].unbind()
+        seen, past = state[:, :1], state[:, 1:].reshape(1, -1, 4, HISTORY).permute(2, 0, 1, 3)
+        past = remember(past, torch.stack([load, solar, price, carbon])[..., None], seen)
+        drawn = decide(self.network, past, charge, net, hour, capacity)
+        actions = torch.where(action_energy > 0, drawn / action_energy, 0).clamp(-1, 1)
+        return actions.T, torch.cat([seen + 1, past[:, 0].transpose(0, 1).flatten(1)], 1)

@@ -1,0 +1,39 @@
+"""Muon (Jordan et al. 2024): momentum, with each weight matrix's step made orthogonal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+_QUINTIC = (3.4445, -4.775, 2.0315)  # The authors' Newton-Schulz iteration.
+_MOMENTUM = 0.9
+
+
+class Muon(torch.optim.Optimizer):
+    """torch's own works in bfloat16, which older CPUs emulate at many times the cost."""
+
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for matrix in group["params"]:
+            momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
+            direction = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
+            size = 0.2 * max(matrix.shape) ** 0.5  # Of the same root mean square as Adam's step.
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            matrix.sub_(orthogonal(direction), alpha=group["lr"] * size)
+
+
+def orthogonal(matrix: Tensor) -> Tensor:
+    """With the same singular vectors, and singular values near 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonal(matrix.T).T
+    matrix, (a, b, c) = matrix / (matrix.norm() + 1e-12), _QUINTIC
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
+    return matrix

@@ -1,0 +1,91 @@
+"""The policy's network: one set of weights for every building, in a district of any size.
+
+An encoder reads the past, which no action changes, so training runs it on all steps at once. A
+small head adds the charge and the last net consumption, and is all that runs step by step.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from rlyard.agents.apg.config import APGConfig
+from rlyard.agents.apg.history import OWN_SIZE, SHARED_SIZE, History
+from rlyard.agents.features import Standardiser
+
+
+class Stretch(NamedTuple):
+    """Rows of some districts: `HISTORY - 1` of the past, and then one for each step."""
+
+    load: Tensor  # (districts, buildings, rows), in kWh
+    solar: Tensor  # The same.
+    price: Tensor  # (districts, rows)
+    carbon: Tensor  # The same.
+    hour: Tensor  # (districts, steps)
+    capacity: Tensor  # (districts, buildings): of the batteries, in kWh
+
+    @property
+    def unit(self) -> Tensor:
+        """(districts, 1): the kWh that the network counts in, so that size makes no difference."""
+        return self.capacity.mean(-1, keepdim=True).clamp(min=1e-6) / 6
+
+
+class Network(nn.Module):
+    def __init__(self, config: APGConfig) -> None:
+        super().__init__()
+        width, head = config.width, config.head_width
+        self.config, self.history = config, History()
+        self.standardise_own = Standardiser(OWN_SIZE + 1)
+        self.standardise_shared = Standardiser(SHARED_SIZE)
+        self.read_own = nn.Linear(OWN_SIZE + 1, width)
+        self.read_shared = nn.Linear(SHARED_SIZE + 1, width, bias=False)
+        self.mix_own, self.mix_district = nn.Linear(width, width), nn.Linear(width, width, False)
+        # For the head's first layer, then a forecast of the next row's net load.
+        self.to_head, self.district_to_head = nn.Linear(width, head + 1), nn.Linear(width, head)
+        self.read_state = nn.Linear(4, head, bias=False)
+        self.head_own, self.head_district = nn.Linear(head, head), nn.Linear(head, head, False)
+        self.output = nn.Linear(head, 1)
+        nn.init.normal_(self.output.weight, std=0.01)
+        nn.init.constant_(self.output.bias, 0.1)
+
+    def features(self, stretch: Stretch) -> tuple[Tensor, Tensor]:
+        """(districts, buildings, steps, own) and (districts, steps, shared)."""
+        unit = stretch.unit[..., None]
+        load, solar = stretch.load / unit, stretch.solar / unit
+        own = self.history.own(load.flatten(0, 1), solar.flatten(0, 1)).unflatten(0, load.shape[:2])
+        capacity = (stretch.capacity[..., None] / unit / 6).expand(own.shape[:-1])
+        net = (load - solar).mean(1)
+        shared = self.history.shared(net, stretch.price, stretch.carbon, stretch.hour)
+        return torch.cat([own, capacity[..., None]], -1), shared
+
+    def fit_scales(self, stretch: Stretch) -> None:
+        own, shared = self.features(stretch)
+        self.standardise_own.fit(own.flatten(0, 2))
+        self.standardise_shared.fit(shared.flatten(0, 1))
+
+    def encode(self, stretch: Stretch) -> tuple[Tensor, Tensor]:
+        """Codes (steps, districts, buildings, head) for `act`, and forecasts in units."""
+        own, shared = self.features(stretch)
+        own = self.standardise_own(own).clamp(-8, 8).permute(2, 0, 1, 3)
+        shared = self.standardise_shared(shared).clamp(-8, 8).transpose(0, 1)
+        smallness = torch.ones_like(own[..., 0]).sum(-1, keepdim=True).rsqrt()
+        shared = torch.cat([shared, 6 * smallness - 2.5], -1)[:, :, None]
+        hidden = (self.read_own(own) + self.read_shared(shared)).relu_()
+        mixed = self.mix_own(hidden) + self.mix_district(hidden.mean(2, keepdim=True))
+        hidden = hidden + mixed.relu_()
+        codes, forecasts = self.to_head(hidden).split([self.output.in_features, 1], -1)
+        return codes + self.district_to_head(hidden.mean(2, keepdim=True)), forecasts[..., 0]
+
+    def act(self, codes: Tensor, charge: Tensor, net: Tensor) -> Tensor:
+        """The energy to draw, from the state of charge and the last net consumption.
+
+        All are (districts, buildings), and energies are in units.
+        """
+        own = torch.stack([4 * charge, net], -1)
+        state = torch.cat([own, 2 * own.mean(1, keepdim=True).expand_as(own)], -1)
+        hidden = functional.silu(codes + self.read_state(state))
+        hidden = self.head_own(hidden) + self.head_district(hidden.mean(1, keepdim=True))
+        return self.output(functional.silu(hidden))[..., 0]

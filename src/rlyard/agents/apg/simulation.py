@@ -1,0 +1,85 @@
+"""Some days of the policy on the differentiable batteries."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.apg.history import HISTORY
+from rlyard.agents.apg.network import Network, Stretch
+from rlyard.tasks.district.differentiable import TorchBatteries
+
+_KEPT = 64  # End states, for each hour of the day.
+
+
+class Start(NamedTuple):
+    """Both (districts, buildings)."""
+
+    charge: Tensor  # From 0 to 1.
+    drawn: Tensor  # kWh, in the hour before.
+
+
+class Days(NamedTuple):
+    """In kWh, (districts, buildings, steps)."""
+
+    asked: Tensor
+    drawn: Tensor
+    charge: Tensor  # At the end, from 0 to 1: (districts, buildings).
+
+
+def simulate(
+    network: Network,
+    codes: Tensor,
+    stretch: Stretch,
+    start: Start,
+    batteries: TorchBatteries,
+    action_energy: Tensor,
+    delay: int,
+) -> Days:
+    """What `APGPolicy` would do on the real engine, as one graph. `codes` are `encode`'s."""
+    unit, drawn = stretch.unit, start.drawn
+    state = batteries.new_state(start.charge * stretch.capacity)
+    to_action = torch.where(action_energy > 0, 1 / action_energy, 0)
+    # The observed net consumption is that of the row on which the last action fell.
+    idle = (stretch.load - stretch.solar)[..., HISTORY - 2 + delay :].permute(2, 0, 1).contiguous()
+    steps = []
+    for code, last_idle in zip(codes.unbind(), idle, strict=False):
+        asked = unit * network.act(code, state.seen, (last_idle + drawn) / unit)
+        state, drawn = batteries.step(state, (asked * to_action).clamp(-1, 1))
+        steps.append((asked, drawn))
+    all_asked, all_drawn = (torch.stack(part, -1) for part in zip(*steps, strict=True))
+    return Days(all_asked, all_drawn, state.seen)
+
+
+class Seams(nn.Module):
+    """Makes short stretches behave as parts of one long run, hour of the day by hour.
+
+    A stretch starts as recent ones ended at that hour. And the charge that it ends with is worth
+    what charge was worth to recent ones at their start, or the policy would learn to spend it.
+    """
+
+    ends: Tensor
+    worth: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("ends", torch.zeros(24, 2, _KEPT))  # Charge, and energy in units.
+        self.register_buffer("worth", torch.zeros(24))  # The loss's slope in the mean charge.
+
+    def start(self, phase: int, stretch: Stretch, rng: np.random.Generator) -> Start:
+        picks = rng.integers(_KEPT, size=(len(stretch.capacity), 1))
+        charge, drawn = self.ends[phase][:, picks] * (stretch.capacity > 0)
+        return Start(charge.requires_grad_(), drawn * stretch.unit)
+
+    @torch.no_grad()
+    def learn(
+        self, phase: int, stretch: Stretch, start: Start, days: Days, rng: np.random.Generator
+    ) -> None:
+        """After the backward pass."""
+        assert start.charge.grad is not None
+        self.worth[phase].lerp_(start.charge.grad.sum(), 0.3)
+        ends = torch.stack([days.charge, days.drawn[..., -1] / stretch.unit]).flatten(1)
+        self.ends[phase] = ends[:, rng.integers(ends.shape[1], size=_KEPT)]

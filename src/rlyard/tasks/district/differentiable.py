@@ -1,0 +1,133 @@
+"""The battery laws of `physics.py` in torch, so that gradients pass through them, on any device."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlyard.tasks.district.equipment import Curve, Equipment
+from rlyard.tasks.district.rules import CHALLENGE_2022, Rules
+
+
+class BatteryState(NamedTuple):
+    """All (..., buildings)."""
+
+    charge: Tensor  # kWh
+    capacity: Tensor  # kWh, after wear
+    seen: Tensor  # The state of charge that a controller observes.
+
+
+class _Curves:
+    """A piecewise linear curve for each building, as its first line plus a hinge at each bend."""
+
+    def __init__(self, curves: Sequence[Curve], like: Tensor) -> None:
+        bends = np.zeros((2, len(curves), max(map(len, curves)) - 2))
+        lines = np.zeros((3, len(curves)))
+        for b, curve in enumerate(curves):
+            x, y = np.transpose(curve)
+            slopes = np.diff(y) / np.diff(x)
+            bends[:, b, : len(x) - 2] = x[1:-1], np.diff(slopes)
+            lines[:, b] = y[0] - slopes[0] * x[0], slopes[0], x[-1]
+        self._bends, self._turns = like.new_tensor(bends)
+        self._intercept, self._slope, self._end = like.new_tensor(lines)
+
+    def __call__(self, x: Tensor, challenge: bool) -> Tensor:
+        """Past a curve's end 3.0.2 extends its last segment, and 1.3.6 its first."""
+        hinges = ((x[..., None] - self._bends).relu() * self._turns).sum(-1)
+        if challenge:
+            hinges = hinges * (x <= self._end)
+        return torch.addcmul(self._intercept + hinges, self._slope, x)
+
+
+class TorchBatteries:
+    """A battery for each of `equipment`. Tensors are (..., buildings)."""
+
+    def __init__(
+        self,
+        equipment: Sequence[Equipment],
+        rules: Rules,
+        device: torch.device | str = "cpu",
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        like = torch.zeros((), device=device, dtype=dtype)
+
+        def of_each(name: str) -> Tensor:
+            return like.new_tensor([getattr(each, name) for each in equipment])
+
+        self._challenge = rules is CHALLENGE_2022
+        self._present = (of_each("capacity") > 0).to(dtype)
+        # A missing battery is one of 1 kWh that is never asked for anything.
+        self.size, self._power = (of_each(n) + 1 - self._present for n in ("capacity", "power"))
+        self._kept_share = 1 - of_each("standby_loss")
+        self._exponent = of_each("efficiency_exponent")
+        self._wear = of_each("wear") * self.size / 2
+        self._minimum, self._initial = of_each("minimum_charge"), of_each("initial_charge")
+        self._efficiency = _Curves([each.efficiency_curve for each in equipment], like)
+        self._available = _Curves([each.power_curve for each in equipment], like)
+
+    def take(self, buildings: np.ndarray) -> Self:
+        """The batteries at these indices, which may have any shape."""
+        return _take(self, buildings)
+
+    def new_state(self, charge: Tensor | None = None) -> BatteryState:
+        """Unworn batteries, which hold `charge` or what they start a year with."""
+        charge = self._initial if charge is None else charge * self._present
+        return BatteryState(charge, self.size.expand_as(charge), charge / self.size)
+
+    def step(self, state: BatteryState, actions: Tensor) -> tuple[BatteryState, Tensor]:
+        """One hour. Returns the new state, and the kWh drawn (negative when given)."""
+        law = self._challenge_law if self._challenge else self._release_3_law
+        return law(state, actions * self._present)
+
+    def _challenge_law(self, state: BatteryState, actions: Tensor) -> tuple[BatteryState, Tensor]:
+        kept, capacity = state.charge * self._kept_share, state.capacity
+        limit = self._power * self._available(kept / capacity, True)
+        asked = (actions * capacity).clamp(-limit, limit)
+        efficiency = self._efficiency(asked.abs() / self._power, True) ** self._exponent
+        gives = asked < 0
+        stored = kept + torch.where(gives, asked / efficiency, asked * efficiency)
+        charge = torch.where(gives, stored.relu(), stored.minimum(capacity))
+        drawn = _drawn(charge - kept, efficiency)
+        capacity_left = capacity - self._wear * drawn.abs() / capacity
+        return BatteryState(charge, capacity_left, charge / capacity), drawn
+
+    def _release_3_law(self, state: BatteryState, actions: Tensor) -> tuple[BatteryState, Tensor]:
+        size, power, minimum, capacity = self.size, self._power, self._minimum, state.capacity
+        kept = (_as_stored(state.charge / size) * size).maximum(minimum)
+        limit = (power * self._available(kept / size, False)).relu()
+        gives = actions < 0
+        amount = wanted = (torch.where(gives, -actions, actions) * power).minimum(limit)
+        for _ in range(2):  # The room left depends on the efficiency, which depends on the amount.
+            efficiency = self._efficiency((amount / power).clamp(max=1), False).sqrt()
+            room = torch.where(gives, (kept - minimum) * efficiency, (capacity - kept) / efficiency)
+            amount = wanted.minimum(room.relu())
+        emptier, fuller = kept - amount / efficiency, kept + amount * efficiency
+        charge = torch.where(gives, emptier.maximum(minimum), fuller.minimum(size))
+        drawn, seen = _drawn(charge - kept, efficiency), _as_stored(charge / size)
+        capacity_left = (capacity - self._wear * drawn.abs() / capacity.clamp(min=1e-6)).relu()
+        charge = (seen * self._kept_share * size).maximum(minimum)
+        return BatteryState(charge, capacity_left, seen), drawn
+
+
+def _take(holder: Any, buildings: np.ndarray) -> Any:
+    taken = copy.copy(holder)
+    for name, value in vars(holder).items():
+        if isinstance(value, Tensor):
+            setattr(taken, name, value[buildings])
+        elif isinstance(value, _Curves):
+            setattr(taken, name, _take(value, buildings))
+    return taken
+
+
+def _drawn(change: Tensor, efficiency: Tensor) -> Tensor:
+    return torch.where(change >= 0, change / efficiency, change * efficiency)
+
+
+def _as_stored(share: Tensor) -> Tensor:
+    """Release 3.0.2 keeps the state of charge as float32."""
+    return share.float().to(share.dtype)
