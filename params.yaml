@@ -71,7 +71,8 @@ collect:
 train_dt:
   context: 24                   # Steps that the model sees at once (the paper's K).
   horizon: 24                   # Steps that a return-to-go adds up. null: a whole sequence.
-  observations: null            # A list of the names that the model gets. null: all of them.
+  # The names that the model gets. null, or this list on another task than district: all of them.
+  observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
   width: 64
   layers: 2
   heads: 2
@@ -86,7 +87,7 @@ train_dt:
   log_every: 100                # Updates between metrics, and between checkpoints.
   evaluate_every: 500           # Updates between previews on the first weeks of validation.
   target_return: null           # For one horizon. null: choose on validation, among
-  target_quantiles: [0.05, 0.25, 0.5, 0.75, 0.9, 0.97] # these quantiles of the data's returns.
+  target_quantiles: [0.05, 0.25, 0.6, 0.8, 0.92, 0.98] # these quantiles of the data's returns.
 
 train_world_model:              # DreamerV2. docs/dreamer.md has more keys.
   enabled: true                 # false skips the stage, and leaves dreamer off the leaderboard.

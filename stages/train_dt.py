@@ -11,8 +11,8 @@ from rlyard.tasks.loading import load_task
 from rlyard.tasks.log_task import has_simulator
 
 with run_stage(trains=True) as stage:
-    config, device = stage.params.train_dt, stage.params.compute.device
-    data, validation = load_dataset(stage.paths.offline), None
+    data, device, validation = load_dataset(stage.paths.offline), stage.params.compute.device, None
+    config = stage.params.train_dt.on(stage.paths.task, data.observation_names)
     print(f"Training on {data.steps:,} steps ({describe_device(choose_device(device))})")
     if has_simulator(stage.paths.prepared):
         task = load_task(stage.paths.prepared)

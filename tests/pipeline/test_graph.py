@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 STAGES = YAML().load(ROOT / "dvc.yaml")["stages"]
 # These import every learner's settings and every rule, but only to check params.yaml.
 CHECKERS = {"rlyard.pipeline.params", "rlyard.pipeline.marl_params", "rlyard.pipeline.inputs"}
-CHECKERS |= {"rlyard.pipeline.needs"}
+CHECKERS |= {"rlyard.pipeline.needs", "rlyard.pipeline.teacher_params"}
 
 
 @pytest.fixture(scope="module")
@@ -50,10 +50,11 @@ def test_a_stage_depends_on_all_the_code_that_it_imports(imports, stage):
 
 def test_targets_bring_what_they_need(tmp_path):
     create_workspace(tmp_path / "new")
+    teachers = ["fit_mpc@district", "train_apg@district-0", "tune_rules@district"]
     assert stages_to_run(tmp_path / "new", ["collect"]) == {
         "prepare@district": [],
-        "tune_rules@district": ["prepare@district"],
-        "collect@district": ["prepare@district", "tune_rules@district"],
+        **{teacher: ["prepare@district"] for teacher in teachers},
+        "collect@district": sorted(["prepare@district", *teachers]),
     }
     with pytest.raises(UserError, match="Did you mean train_"):
         stages_to_run(tmp_path / "new", ["train"])

@@ -77,7 +77,7 @@ def _check_gymnasium(params: Params, task: str) -> None:
     cure, dreamer = "Start from --preset control.", params.train_world_model
     if not (params.collect.on(task).episodes_by_name() or task in params.logs):
         raise UserError(f"collect.mix has only the district's rules for {task}. {cure}")
-    if params.train_dt.observations or (dreamer.enabled and dreamer.observations):
+    if params.train_dt.on(task).observations or (dreamer.enabled and dreamer.observations):
         raise UserError(f"{task} has no names for a learner's observations. {cure}")
 
 

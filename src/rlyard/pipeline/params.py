@@ -38,6 +38,15 @@ class Compute(Settings):
     threads: int = Field(1, ge=1, le=1024)
 
 
+class TrainDT(DecisionTransformerConfig):
+    def on(self, task: str, names: Collection[str] = ()) -> DecisionTransformerConfig:
+        """The default observations are the district's, and it may lack some of them."""
+        kept = self.observations
+        if kept == MAIN_OBSERVATIONS:
+            kept = tuple(name for name in kept if name in names and task == "district")
+        return DecisionTransformerConfig(**dict(self) | {"observations": kept or None})
+
+
 class TrainWorldModel(DreamerConfig):
     enabled: bool = True
 
@@ -100,7 +109,7 @@ class Params(Settings):
     gymnasium: GymnasiumConfig
     tune_rules: TuneRules
     collect: Collect
-    train_dt: DecisionTransformerConfig
+    train_dt: TrainDT
     train_world_model: TrainWorldModel
     evaluate: Evaluate
     # A file from before a stage existed has no block for it, and goes on without that stage.
