@@ -174,7 +174,7 @@ def ppo_timers(peers: Peers) -> tuple[Timer, Timer]:
     python = peers.python(
         "rllib",
         *(f"ray[rllib]=={version('ray')}", "citylearn==3.0.2", "torch", "platformdirs", "requests"),
-        overrides="\n".join([f"gymnasium=={version('gymnasium')}", *unused]),
+        overrides="\n".join([*(f"{n}=={version(n)}" for n in ("gymnasium", "numpy")), *unused]),
     )
     schema = str(district.write(peers.folder / "citylearn-3"))
     settings = config.model_dump() | {"buildings": len(district.buildings)}

@@ -1,6 +1,6 @@
 """Each torch learner on a GPU, at the sizes of params.yaml, with the telemetry beside it.
 
-    python benchmarks/on_gpu.py [dt dreamer mbmpo]
+    python benchmarks/on_gpu.py [apg dt dreamer mbmpo]
 
 A learner trains on the district, and is stopped once and resumed on the way. Its saved policy must
 beat idle batteries clearly, and score the same on the CPU. This needs no DVC, Prefect or MLflow.
@@ -16,11 +16,13 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 import rlyard
+from rlyard.agents.apg.training import APG
 from rlyard.agents.dreamer import training as dreamer
 from rlyard.agents.dt import training as dt
 from rlyard.agents.judging import Judge
@@ -51,13 +53,18 @@ class Stopped(Exception):
 def recorded(params: Params, task: DistrictTask, folder: Path) -> Dataset:
     env, config = task.make_training_env(), params.collect
     HourlyRule(tune_hourly_rule(Plant(env))).save(folder / "rule")
-    behaviours = {}
+    behaviours, config = {}, config.on("district", lacking=("apg", "mpc"))
     for name, episodes in config.episodes_by_name().items():
         each = config.mix[name]
         policy = make_policy(each.policy, {"hourly_rule": folder / "rule"})
         behaviours[name] = Behaviour(Perturbed(policy, each.noise, each.scale), episodes)
     collect(env, behaviours, folder / "data", folder / "progress", conditions=task.conditions)
     return load_dataset(folder / "data")
+
+
+def train_apg(params: Params, task: DistrictTask, data: Dataset, folder: Path, log: Log) -> Any:
+    learner = APG(task.make_training_env(), params.train_apg.settings, 0, "cuda")
+    return SimpleNamespace(policy=learner.train(log=log, checkpoint=folder / "checkpoint"))
 
 
 def train_dt(params: Params, task: DistrictTask, data: Dataset, folder: Path, log: Log) -> Any:
@@ -78,7 +85,7 @@ def train_mbmpo(params: Params, task: DistrictTask, data: Dataset, folder: Path,
     return learner
 
 
-LEARNERS = {"dt": train_dt, "dreamer": train_dreamer, "mbmpo": train_mbmpo}
+LEARNERS = {"apg": train_apg, "dt": train_dt, "dreamer": train_dreamer, "mbmpo": train_mbmpo}
 
 
 def check(name: str, params: Params, task: DistrictTask, data: Dataset, folder: Path) -> bool:

@@ -6,14 +6,14 @@ tune_rules.generations: 100
 tune_rules.population: 40
 fit_mpc.enabled: true
 train_apg.enabled: true
-train_apg.updates: 2500
+train_apg.updates: 2000
 train_apg.batch_size: 256
 collect.episodes: 30
 collect.mix.random.weight: 0
 train_dt.horizon: 24
 train_dt.width: 64
 train_dt.layers: 2
-train_dt.updates: 6000
+train_dt.updates: 4000
 train_dt.warmup_updates: 200
 train_dt.log_every: 200
 train_dt.evaluate_every: 1000

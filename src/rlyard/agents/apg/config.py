@@ -12,14 +12,14 @@ Size = Annotated[int, Field(ge=1)]
 
 
 class APGConfig(Settings):
-    width: int = Field(default=128, ge=1)  # Of the layers that read the past.
-    head_width: int = Field(default=32, ge=1)  # Of those that also see the charge.
+    width: int = Field(default=96, ge=1)  # Of the layers that read the past.
+    head_width: int = Field(default=48, ge=1)  # Of those that also see the charge.
 
     updates: int = Field(default=1000, ge=1)
     batch_size: int = Field(default=256, ge=1)  # Buildings in an update.
     days: int = Field(default=2, ge=1)  # That each is simulated for.
-    learning_rate: float = Field(default=0.02, gt=0, le=1)
-    weight_decay: float = Field(default=0.01, ge=0)
+    learning_rate: float = Field(default=0.01, gt=0, le=1)
+    weight_decay: float = Field(default=0.1, ge=0)
     forecast_weight: float = Field(
         default=0.03, ge=0
     )  # Of the side task: predicting the next hour.

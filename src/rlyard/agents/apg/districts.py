@@ -1,8 +1,8 @@
 """Made-up districts, from the training buildings alone.
 
 A handful of homes is soon learned by heart. Each made-up one is a real one moved in time, scaled,
-perhaps mixed with another, and perhaps given a timer or a broken meter. So the policy must read a
-building's habits from its history.
+bent and made noisier. It may be run backwards, mixed with another, or given a timer or a broken
+meter. So the policy must read a building's habits from its history.
 """
 
 from __future__ import annotations
@@ -104,12 +104,20 @@ class Districts:
         def moved(homes: np.ndarray) -> np.ndarray:
             days = rng.integers(-_MARGIN_DAYS, _MARGIN_DAYS + 1, shape)
             hours = np.where(chance(0.2), rng.integers(-12, 12, shape), rng.normal(0, 1.5, shape))
-            later = 24 * days + hours.round().astype(int)
-            return self._load[homes, (first + later) % (24 * self._days)]
+            start = first + 24 * days + hours.round().astype(int)
+            # Run backwards, about the early afternoon, a load is another that could have been.
+            backwards = chance(0.35)
+            start += backwards * ((3 - 2 * start - self._rows) % 24)
+            load = self._load[homes, start % (24 * self._days)]
+            load = np.where(backwards[..., None], load[..., ::-1], load).clip(0)
+            bent = load ** _single(np.exp(rng.normal(0, 0.2, shape)))  # More or less spiky.
+            return bent * (load.mean(-1, keepdims=True) / (bent.mean(-1, keepdims=True) + 1e-9))
 
-        share = _single(chance(0.3) * rng.uniform(0, 0.7, shape))
+        share = _single(chance(0.5) * rng.uniform(0, 0.7, shape))
         other = moved(rng.integers(len(self._load), size=shape))
-        load = moved(own) * _single(np.exp(rng.normal(-0.1, 0.4, shape))) + share * other
+        load = moved(own) * _single(np.exp(rng.normal(-0.15, 0.4, shape))) + share * other
+        noise = rng.standard_normal(load.shape, np.float32)
+        load *= 1 + noise.clip(-3, 3) * _single(rng.uniform(0, 0.15, shape))
         level = load.mean(axis=-1) + 0.3 * load.mean()
 
         for where in zip(*np.nonzero(chance(0.35)), strict=True):

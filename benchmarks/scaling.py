@@ -1,0 +1,125 @@
+"""Time and memory from 17 to 1,700 buildings in one district.
+
+    python benchmarks/scaling.py [--days 14]
+
+The districts repeat the 17 homes of 2022, each copy with a file of its own and its load scaled.
+Each work runs in a new process, on one core, after a warm-up on two buildings. Time is CPU time,
+and memory is the growth of the resident peak after that warm-up. The networks are untrained, at the
+sizes of params.yaml.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from rlyard.agents.rules.simple import GreedyRule
+from rlyard.data.collection import Behaviour, collect, record
+from rlyard.data.episodes import Dataset
+from rlyard.pipeline.params_file import read_params
+from rlyard.system.cores import limit_threads
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.schema import District, read_district
+from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.interface import Policy
+from rlyard.tasks.rollout import play
+
+SIZES, MOST_GROWTH = (17, 170, 1700), 13  # For ten times the buildings.
+PARAMS = read_params(Path(__file__).resolve().parents[1])
+
+
+def write(homes: District, size: int, days: int, folder: Path) -> None:
+    rng, real, rows = np.random.default_rng(0), list(homes.buildings.values()), 24 * days
+    short = {key: {n: v[:rows] for n, v in own.items()} for key, own in homes.tables.items()}
+    tables, buildings = {k: own for k, own in short.items() if k[0] != "energy_simulation"}, {}
+    for number in range(size):
+        home, file = real[number % len(real)], f"Home_{number}.csv"
+        own = short["energy_simulation", home["energy_simulation"]]
+        load = own["non_shiftable_load"] * rng.uniform(0.8, 1.2)
+        tables["energy_simulation", file] = own | {"non_shiftable_load": load}
+        buildings[f"Home_{number}"] = home | {"energy_simulation": file}
+    schema = homes.first_days(days).schema | {"buildings": buildings}
+    District(homes.path, schema, tables).write(folder)
+
+
+def mpc(small: DistrictEnv) -> Policy:
+    from rlyard.agents.mpc.policy import Fitted, MPCPolicy
+
+    return MPCPolicy(PARAMS.fit_mpc.settings, Fitted.on(small))
+
+
+def apg(small: DistrictEnv) -> Policy:
+    from rlyard.agents.apg.network import Network
+    from rlyard.agents.apg.policy import APGPolicy
+
+    return APGPolicy(Network(PARAMS.train_apg.settings))
+
+
+def dt(small: DistrictEnv) -> Policy:
+    from rlyard.agents.dt.policy import DecisionTransformerPolicy
+    from rlyard.agents.dt.training import Trainer
+
+    context = small.context
+    spaces = context.observation_space, context.action_space
+    data = Dataset(record(small, GreedyRule()), *spaces, context.observation_names)
+    return DecisionTransformerPolicy(Trainer(data, PARAMS.train_dt, device="cpu").model, 1.0)
+
+
+CONTROLLERS: dict[str, Callable[[DistrictEnv], Policy]] = {
+    "collect": lambda small: GreedyRule(),
+    "mpc": mpc,
+    "apg": apg,
+    "dt": dt,
+}
+
+
+def measure(work: str, warm_up: Path, schema: Path) -> tuple[float, float]:
+    """CPU seconds and MB, to read the district and play it. `collect` also stores what it saw."""
+    limit_threads(1)
+    policy = CONTROLLERS[work](DistrictEnv(warm_up))
+    for district in (warm_up, schema):
+        Path("/proc/self/clear_refs").write_text("5")  # The resident peak starts again.
+        started, peak = time.process_time(), resident_peak()
+        with DistrictEnv(district) as env, tempfile.TemporaryDirectory() as folder:
+            if work == "collect":
+                collect(env, {work: Behaviour(policy, 1)}, Path(folder, "data"), Path(folder, "p"))
+            else:
+                play(env, policy)
+    return time.process_time() - started, resident_peak() - peak
+
+
+def resident_peak() -> float:
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--days", type=int, default=14)
+    days = parser.parse_args().days
+    homes, worst = read_district(find_schema("citylearn_challenge_2022_phase_all")), 0.0
+    print("| Work |", " | ".join(f"{size:,} buildings" for size in SIZES), "|\n|---|---|---|---|")
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        warm_up, *folders = (Path(scratch, str(size)) for size in (2, *SIZES))
+        for folder in (warm_up, *folders):
+            write(homes, int(folder.name), 3 if folder == warm_up else days, folder)
+        for work in CONTROLLERS:
+            costs = [pool.submit(measure, work, warm_up, folder).result() for folder in folders]
+            print(f"| `{work}` |", " | ".join(f"{s:.1f} s, {mb:,.0f} MB" for s, mb in costs), "|")
+            worst = max(worst, *np.divide(costs[-1], costs[-2]))
+    if worst > MOST_GROWTH:
+        sys.exit(f"With ten times the buildings, something grew {worst:.1f} times.")
+
+
+if __name__ == "__main__":
+    main()
