@@ -14,8 +14,10 @@ from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.training import Trainer
 from rlyard.data.storage import load_dataset
 from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.launch import ready_params
 from rlyard.pipeline.params_file import ParamsEdit, missing_blocks, read_params
 from rlyard.pipeline.workspace import create_workspace
+from rlyard.system.errors import UserError
 from rlyard.tasks.gymnasium import GymBatch
 from rlyard.tasks.rollout import play
 
@@ -68,6 +70,10 @@ def test_params_get_a_block_that_switches_off_each_newer_stage(tmp_path):
     assert "train_mbmpo@district-0" in call(root, "dvc", "status")
 
     shutil.copy(STORED / "params.yaml", root)
-    for stage in ("train_mbmpo", "train_marl", "cross_play", "best_response", "train_own"):
+    newer = ("train_mbmpo", "train_marl", "cross_play", "best_response", "train_own")
+    for stage in (*newer, "fit_mpc", "train_apg"):
         (root / f"stages/{stage}.py").unlink()  # As in a workspace that the release made.
     assert not missing_blocks(root)
+    for setting in ({"train_apg.updates": 9}, {"collect.mix.mpc": {"policy": "mpc"}}):
+        with pytest.raises(UserError, match="stages are from an earlier release"):
+            ready_params(root, setting)

@@ -1,5 +1,7 @@
 """Analytic policy gradients: the simulation that it learns in is the one that it is judged in."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -19,11 +21,14 @@ from rlyard.agents.apg.training import APG
 from rlyard.agents.homes import homes_of
 from rlyard.agents.judging import Judge
 from rlyard.agents.rules.simple import GreedyRule
-from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.files import write_json
 from rlyard.tasks.district.differentiable import TorchBatteries
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.rules import CHALLENGE_2022
 from rlyard.tasks.rollout import mean_score, play
+from rlyard.tracking.policy_model import PolicyModel
+from rlyard.tracking.registry import _describe
 
 SMALL = {"width": 16, "head_width": 16, "batch_size": 24, "days": 1}
 both_rules = pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
@@ -144,16 +149,40 @@ def test_copies_of_a_district_are_controlled_apart(schema):
         observations = env.step(actions).observations
 
 
-def test_made_up_districts_differ_and_plain_ones_are_the_data(schema):
-    env, rng = DistrictEnv(schema), np.random.default_rng(0)
+def test_short_data_keeps_its_future_out_of_its_past_and_each_district_has_a_battery(tmp_path):
+    env = DistrictEnv(write_district(tmp_path / "d", [None, None, BATTERIES[0]], days=7))
+    districts = Districts(env, homes_of(env, "apg"), 48, False)
+    for phase in (0, 23):
+        stretch, _ = districts.sample(14, 1, phase, np.random.default_rng(0))
+        past, future = stretch.load[..., :HISTORY, None], stretch.load[..., None, HISTORY:]
+        assert (past == future).any(-2).float().mean() < 0.05 and stretch.capacity.all()
+
+
+def test_made_up_districts_differ_and_plain_ones_are_the_data(tmp_path):
+    env, rng = DistrictEnv(write_district(tmp_path / "d", days=20)), np.random.default_rng(0)
     load = env.district.series("non_shiftable_load")
-    plain, own = Districts(env, homes_of(env, "apg"), 24, False).sample(4, 3, 5, rng)
-    for day in range(4):
+    plain, own = Districts(env, homes_of(env, "apg"), 24, False).sample(20, 3, 5, rng)
+    for day in range(20):
         np.testing.assert_allclose(plain.load[day, :, HISTORY - 1], load[24 * day + 5, own[day]])
     assert set(plain.hour[:, 0].tolist()) == {6}
     made, _ = Districts(env, homes_of(env, "apg"), 24, True).sample(20, 8, 5, rng)
     assert made.load.min() == 0 and made.load.mean(-1).max() > 2 * load.mean()
     assert (made.solar.amax(-1) == 0).any() and made.solar.min() >= 0
+
+
+def test_as_an_mlflow_model_it_is_told_its_batteries(schema, tmp_path):
+    env, policy = DistrictEnv(schema), APGPolicy(restless_network())
+    policy.save(tmp_path / "policy")
+    write_json(tmp_path / "task.json", _describe(env.context))
+    model = PolicyModel()
+    model.load_context(
+        SimpleNamespace(artifacts={"policy": tmp_path / "policy", "task": tmp_path / "task.json"})
+    )
+    with pytest.raises(UserError, match="size of each of the batteries"):
+        model.predict(None, env.reset())
+    sizes = [(each.battery_capacity, each.action_energy) for each in env.context.buildings]
+    given = {"observations": env.reset(), "batteries": sizes, "reset": True}
+    np.testing.assert_array_equal(model.predict(None, given), play(env, policy).actions[0])
 
 
 def test_muon_s_step_is_nearly_orthogonal():

@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import minari
 import numpy as np
@@ -103,3 +104,19 @@ def test_a_data_set_without_spaces_is_refused_before_minari_builds_its_environme
     file.write_text(json.dumps(metadata))
     with pytest.raises(UserError, match="stores no spaces"):
         load_dataset(tmp_path / "copy")
+
+
+def test_episodes_side_by_side_are_those_of_one_at_a_time_with_their_own_noise(tmp_path, schema):
+    env, copies = (
+        DistrictEnv(schema),
+        partial(DistrictEnv, schema, "challenge-2022", "fast", "score"),
+    )
+    apart, data = record(tmp_path / "a", env, {"x": Behaviour(GreedyRule(), 3)}, length=96)
+    mix = {"x": Behaviour(GreedyRule(), 3, copies)}
+    together, same = record(tmp_path / "b", env, mix, length=96)
+    assert_same_episodes(data, same)
+    assert together["x"] | {"agent_seconds": 0} == apart["x"] | {"agent_seconds": 0}
+
+    scores, mix = [], {"x": Behaviour(Perturbed(GreedyRule(), 0.1), 200, copies)}
+    record(tmp_path / "c", env, mix, 96, on_episode=lambda _, own: scores.append(own["score"]))
+    assert len(set(scores)) == len(scores) == 200

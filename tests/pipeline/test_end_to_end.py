@@ -24,7 +24,7 @@ from rlyard.system.privacy import OPT_OUTS
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 
-STAGES = ["prepare", "tune_rules", "solve_oracle", "collect"]
+STAGES = ["prepare", "tune_rules", "fit_mpc", "train_apg", "solve_oracle", "collect"]
 STAGES += ["train_world_model", "train_mbmpo", "train_dt", "evaluate", "report"]
 CONTROLLER = """
 class Trickle:
@@ -74,7 +74,7 @@ def test_every_controller_is_ranked_on_every_split(finished):
     rows = {(row["agent"], row["split"]): row for row in leaderboard(root)}
     agents = {"no_control", "greedy_rule", "hourly_rule", "oracle", "dt", "trickle"}
     assert set(rows) == {(a, split) for a in agents for split in ("train", "validation", "test")}
-    assert all(agent in printed for agent in agents) and "[12/12]" in printed
+    assert all(agent in printed for agent in agents) and "[15/15]" in printed
     assert rows["no_control", "test"]["score"] == 1
     assert {agent for (agent, _), row in rows.items() if not row["legal"]} == {"oracle"}
     dt = rows["dt", "test"]
@@ -186,6 +186,7 @@ def test_a_changed_param_reruns_its_stage_and_what_follows(copy, setting, first)
         ("agents/dt/model.py", ["train_dt", "evaluate", "report"]),
         ("agents/dreamer/rssm.py", ["train_world_model", "evaluate", "report"]),
         ("agents/mbmpo/meta.py", ["train_mbmpo", "evaluate", "report"]),
+        ("agents/apg/network.py", ["train_apg", *STAGES[STAGES.index("collect") :]]),
         ("evaluation/plots.py", ["report"]),
         ("tasks/district/physics.py", STAGES),
         ("tasks/district/__pycache__/physics.nbi", []),
@@ -219,4 +220,4 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
     assert outputs(root) == outputs(finished[0])
     assert "models/district/dt/seed-1" in outputs(root)[0]
     parents = [run.data.tags.get("mlflow.parentRunId") for run in mlflow_runs(root)[1]]
-    assert len(parents) == 13 and len(set(parents) - {None}) == 1
+    assert len(parents) == 16 and len(set(parents) - {None}) == 1

@@ -51,10 +51,13 @@ def test_every_stage_ran_and_every_learner_beats_idle_batteries_on_the_real_city
     assert ran | {"train_own"} == set(YAML().load(root / "dvc.yaml")["stages"])
     rows, steps = rows_of(root, "district", "test"), {"dt": 0, "dreamer": 4000, "mbmpo": 4000}
     steps = {agent: OFFLINE_STEPS + own for agent, own in steps.items()}
-    for agent, expected in (steps | {"mappo": (10 + 1) * 6 * 6 * 96 * 5}).items():
+    for agent, expected in (steps | {"mappo": (10 + 1) * 6 * 6 * 96 * 5, "mpc": 0}).items():
         assert rows[agent]["citylearn_score"] == pytest.approx(rows[agent]["score"], abs=1e-9)
         assert rows[agent]["env_steps"] == expected
-    assert all(rows[agent]["score"] < 0.98 for agent in ("dt", "mbmpo", "mappo"))
+    assert all(rows[agent]["score"] < 0.98 for agent in ("dt", "mbmpo", "mappo", "mpc", "apg"))
+    assert rows["apg"]["citylearn_score"] == pytest.approx(rows["apg"]["score"], abs=1e-9)
+    taught = json.loads((root / "results/district/collect.json").read_text())["policies"]
+    assert taught["apg"]["episodes"] == 4 and max(taught[n]["score"] for n in ("apg", "mpc")) < 0.9
 
 
 @pytest.mark.parametrize(
@@ -145,7 +148,7 @@ def test_the_report_gives_the_leaderboard_s_answer_in_a_browser_and_in_mlflow(ro
         assert f"scores {row['score']:.3f} on the test split" in page.inner_text(".lead >> nth=0")
         assert page.inner_text("#money b >> nth=0") == f"${bill * (1 - row['price']):,.0f} less"
         assert page.locator("#buildings tbody tr").count() == 7
-        assert page.locator("img[alt^='The learning curve']").count() == 6
+        assert page.locator("img[alt^='The learning curve']").count() == 7
         assert page.locator(".week").count() == page.locator(".cross-play").count() == 2
         assert page.locator("img[src^='data:image/gif']").count() == 1
         assert page.inner_text("#hardware").count(" MB") == len(stages_in(root)) - 1

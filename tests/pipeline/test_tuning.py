@@ -2,6 +2,8 @@
 
 import re
 import signal
+import threading
+from contextlib import nullcontext
 
 import optuna
 import pytest
@@ -10,8 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
+from rlyard.pipeline import tuning
+from rlyard.pipeline.lineage import Lineage
 from rlyard.pipeline.params_file import ParamsEdit, read_params
 from rlyard.pipeline.search_space import Target, extremes, parse_search
+from rlyard.pipeline.trials import TrialFailed
 from rlyard.pipeline.tuning import tune
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
@@ -59,7 +64,7 @@ def test_each_learner_s_own_search_is_legal(learner):
         ("apg", [], "train_apg.enabled is false"),
         ("ippo", [], "train_marl must train it"),
         ("dt", ["widht=8..16"], "Did you mean width"),
-        ("dt", ["dropout=0.0..2.0"], "--search dropout: .*less than 1"),
+        ("dt", ["dropout=0.0..2.0"], "--search dropout: .*below 1"),
         ("dt", ["layers=1.0..2.5"], "--search layers: .*integer"),
         ("dt", ["layers=3..1"], "that is no range"),
         ("dt", ["layers"], "write key="),
@@ -72,10 +77,49 @@ def test_a_mistake_is_named_before_any_work(tmp_path, learner, searches, message
     assert not (root / "data").exists()
 
 
+class Sums:
+    """In place of `Trials`: the score is the width, and one of `limit` or more fails."""
+
+    def __init__(self, target, *_):
+        self.target, self.stopping, self.forget = target, threading.Event(), lambda number: None
+
+    def run(self, number, values):
+        if (width := values["train_dt.width"]) >= self.limit:
+            raise TrialFailed("too wide")
+        return float(width)
+
+
+def test_failures_cost_their_own_trials_and_a_passing_fault_is_forgotten(tmp_path, monkeypatch):
+    create_workspace(root := tmp_path / "study", "tiny")
+    monkeypatch.setattr(tuning, "Trials", Sums)
+    monkeypatch.setattr(tuning, "_make_inputs", lambda *_: None)
+    monkeypatch.setattr(tuning, "relay", lambda _: nullcontext())
+    monkeypatch.setattr(tuning.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(Lineage, "of", lambda stage: Lineage({}, {}))
+    ParamsEdit(root, {"train_dt.width": 12}).write()
+
+    def search(limit):
+        Sums.limit = limit
+        return tune(root, "dt", searches=["width=[8,12,20,24]"], trials=12, jobs=1)
+
+    with pytest.raises(UserError, match="Every trial failed"):
+        search(limit=0)
+    assert len(study_in(root).trials) == 3
+    assert search(limit=13) == {"train_dt.width": 8}
+    trials = study_in(root).trials
+    assert len(trials) == 12 and trials[0].value == 12 and None in [each.value for each in trials]
+    assert read_params(root).train_dt.width == 12
+
+
+def study_in(root):
+    return optuna.load_study(study_name=None, storage=f"sqlite:///{root}/.rlyard/studies.db")
+
+
 def test_a_stopped_search_goes_on_and_its_best_values_give_its_best_score(tmp_path):
     create_workspace(root := tmp_path / "study", "tiny")
-    command = ["rlyard", "tune", "hourly_rule", "-s", "generations=[10,1]", "-s", "seed=0..99"]
+    command = ["rlyard", "tune", "hourly_rule", "-s", "generations=1..30", "-s", "seed=0..99"]
     ParamsEdit(root, {"tune_rules.generations": 1}).write()
+    call(root, "dvc", "repro", "prepare")
     with started(root, *command, "--trials", "30", "--jobs", "1") as process:
         wait_until(lambda: "trial 0" in process.printed(), process)
         process.send_signal(signal.SIGTERM)
@@ -83,8 +127,7 @@ def test_a_stopped_search_goes_on_and_its_best_values_give_its_best_score(tmp_pa
     printed = call(root, *command, "--trials", "3", "--jobs", "2", "--apply")
     assert "trial 0:" not in printed.partition("The best")[0] and "✓ trial 2" in printed
 
-    storage = f"sqlite:///{root}/.rlyard/studies.db"
-    study = optuna.load_study(study_name=None, storage=storage)
+    study = study_in(root)
     assert [trial.state.name for trial in study.trials] == ["COMPLETE"] * 3
     assert study.trials[0].params == {"generations": 1, "seed": 0}
     assert len({trial.value for trial in study.trials}) == 3 and study.best_trial.number

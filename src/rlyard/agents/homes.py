@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.tasks.district.coverage import BATTERY, CHARGE, NET
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.interface import Context
@@ -45,6 +45,8 @@ class Homes:
         self.capacity, self.power, self.action_energy = np.reshape(
             np.transpose(facts) * usable, (3, *self.shape)
         ).astype(float, "C")
+        if not np.isfinite([self.capacity, self.action_energy]).all():
+            raise UserError(f"{controller} must be told the size of each of the batteries.")
         if not self.capacity.any():
             raise UnsupportedSpaceError(f"{controller} needs a battery.")
 
@@ -62,6 +64,7 @@ def homes_of(env: DistrictEnv, controller: str) -> Homes:
     """Refuse a district that these controllers' model doesn't describe."""
     if env.district.hours_per_row != 1:
         raise UnsupportedSpaceError(f"{controller} needs hourly rows.")
-    if env.context.action_names != (BATTERY,):
-        raise UnsupportedSpaceError(f"{controller} is for districts whose one action is {BATTERY}.")
+    thermal = (env.district.series(f"{use}_demand") for use in ("cooling", "heating", "dhw"))
+    if env.context.action_names != (BATTERY,) or any(demand.any() for demand in thermal):
+        raise UnsupportedSpaceError(f"{controller} is for districts of batteries and PV alone.")
     return Homes(env.context, controller)

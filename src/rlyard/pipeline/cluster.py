@@ -28,7 +28,7 @@ from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import Output
 from rlyard.tracking.relay import PIPELINE_RUN
 
-_TRIES = 3
+_TRIES, _POLL_SECONDS = 3, 5
 # Not all are dependencies: `prepare` watches the user's code, and stands for it.
 _ALWAYS = ("params.yaml", "dvc.yaml", "envs", "controllers")
 
@@ -70,15 +70,25 @@ def job_for(
 
 
 def news_from_cluster(make_job: Callable[[], Job], params: Params, stage: str) -> Iterator[News]:
-    """Run a job on the cluster that has been joined, and anew if its node is lost."""
+    """Run a job on the cluster that has been joined, and anew if its node is lost.
+
+    There is news, if only empty, every few seconds. Closing the iterator cancels the job.
+    """
     import ray
 
     task, errors = ray.remote(run_job), ray.exceptions
     for _ in range(_TRIES):
         needs = _needs(params, stage, ray.nodes())
+        stream, news = task.options(max_retries=0, **needs).remote(make_job()), News()
         try:
-            yield from map(ray.get, task.options(max_retries=0, **needs).remote(make_job()))
+            while news.exit_code is None:
+                has_news = ray.wait([stream], timeout=_POLL_SECONDS)[0]
+                yield (news := ray.get(next(stream)) if has_news else News())
             return
+        except GeneratorExit:
+            if news.exit_code is None and ray.is_initialized():
+                ray.cancel(stream, force=True)
+            raise
         except (errors.NodeDiedError, errors.WorkerCrashedError, errors.ObjectLostError):
             yield News(printed=b"Its node was lost. Going on elsewhere.\n")
     raise RuntimeError(f"Its node was lost {_TRIES} times.")

@@ -64,6 +64,9 @@ def check_inputs(params: Params) -> None:
                 import_factory(own.environment)
         for stage, key, name in controllers_named(params):  # noqa: B007 - the handler names the key
             check_policy_name(name, params.teachers("district"))
+            made = {"mpc": params.fit_mpc.enabled, "apg": params.train_apg.enabled}
+            if stage == "evaluate" and not (made.get(name, True) or Path(name).is_dir()):
+                raise UserError(f"the stage that makes {name} is switched off.")
             if stage == "collect" and Path(name).resolve().is_relative_to(Path("models").resolve()):
                 raise UserError(f"the pipeline rewrites {name}. Copy it into controllers/.")
     except UserError as error:

@@ -42,7 +42,7 @@ class TrainDT(DecisionTransformerConfig):
     def on(self, task: str, names: Collection[str] = ()) -> DecisionTransformerConfig:
         """The default observations are the district's, and it may lack some of them."""
         kept = self.observations
-        if kept == MAIN_OBSERVATIONS:
+        if kept == MAIN_OBSERVATIONS and not set(MAIN_OBSERVATIONS) <= set(names):
             kept = tuple(name for name in kept if name in names and task == "district")
         return DecisionTransformerConfig(**dict(self) | {"observations": kept or None})
 

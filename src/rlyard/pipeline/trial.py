@@ -5,6 +5,7 @@ It runs in a folder of its own, here or on a node, so the workspace's outputs st
 
 from __future__ import annotations
 
+import math
 import runpy
 import sys
 from pathlib import Path
@@ -28,7 +29,9 @@ def main(result: str, learner: str, task: str, seed: str, *command: str) -> None
         raise UserError(f"{learner} doesn't suit {task}, so its stage is skipped.")
     limit_threads(1)  # As in evaluate, so that the policy gets the same score.
     loaded = load_task(paths.prepared_marl if learner in MARL_LEARNERS else paths.prepared)
-    write_json(Path(result), {"score": validation_score(loaded, load_policy(folder))})
+    if not math.isfinite(score := validation_score(loaded, load_policy(folder))):
+        raise UserError(f"The score on validation is {score}.")
+    write_json(Path(result), {"score": score})
 
 
 if __name__ == "__main__":

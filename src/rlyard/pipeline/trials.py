@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import math
 import os
 import shutil
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.cluster import job_for, news_from_cluster, take_in
 from rlyard.pipeline.lineage import Lineage
 from rlyard.pipeline.needs import GpuPool
-from rlyard.pipeline.on_node import Job, News, run_job
+from rlyard.pipeline.on_node import ON_NODE, Job, News, read_files, run_job
+from rlyard.pipeline.params import Params
 from rlyard.pipeline.params_file import PARAMS, ParamsEdit
 from rlyard.pipeline.paths import LOGS, RESUME
 from rlyard.pipeline.search_space import Target
 from rlyard.system.errors import UserError
-from rlyard.system.files import read_json
+from rlyard.system.files import read_json, write_text
 from rlyard.system.local_ray import CLUSTER
 from rlyard.tracking.journal import Journal
 
@@ -29,59 +29,78 @@ class TrialFailed(Exception):
     """The search goes on without it."""
 
 
-@dataclass
-class Trials:
-    """`run` may be called from many threads, in the workspace."""
+class IllegalValues(TrialFailed):
+    """Values that are legal alone, but not together."""
 
-    target: Target
-    lineage: Lineage  # Of the learner's stage.
-    study: str
-    stopping: threading.Event = field(default_factory=threading.Event)
-    _gpus: GpuPool = field(default_factory=GpuPool)
+
+class Trials:
+    """All start from the workspace as it is now. `run` may be called from many threads."""
+
+    def __init__(self, target: Target, lineage: Lineage, study: str) -> None:
+        self.target, self.stopping = target, threading.Event()
+        self._lineage, self._study, self._gpus = lineage, study, GpuPool()
+        for folder in RESUME.glob(f"{study.rpartition('-')[0]}-{'?' * 8}*"):
+            if not folder.name.startswith(study):  # Checkpoints of a search that was given up.
+                shutil.rmtree(folder)
+        present = ParamsEdit(Path(), {})
+        write_text(RESUME / study / PARAMS, present.text)
+        self._files = job_for([], study, present.params, lineage, RESUME / study)
 
     def run(self, number: int, values: Mapping[str, Any]) -> float:
         """The validation score with these values, by dotted key. It goes on from a checkpoint."""
         try:
-            edit = ParamsEdit(Path(), dict(values))
-        except UserError as error:  # Values that are legal alone, but not together.
-            raise TrialFailed(str(error)) from None
-        name, target = f"{self.study}-{number}", self.target
+            edit = ParamsEdit(RESUME / self._study, dict(values))
+        except UserError as error:
+            raise IllegalValues(str(error)) from None
+        name = f"{self._study}-{number}"
         result, log = RESUME / name / "score.json", LOGS / f"{name}.log"
-        arguments = ["-P", "-m", "rlyard.pipeline.trial", str(result), target.learner, target.task]
-        arguments += ["" if target.seed is None else str(target.seed), *target.command]
-        lineage = Lineage(self.lineage.params | dict(values), self.lineage.hashes, (result,))
+        lineage = Lineage(self._lineage.params | dict(values), self._lineage.hashes, (result,))
+        if result.exists():  # It ended just as the search was stopped.
+            return read_json(result)["score"]
 
-        def make_job() -> Job:
-            job = job_for(arguments, name, edit.params, lineage, RESUME / name / lineage.key)
-            job.files[Path(PARAMS)] = edit.text.encode()
-            return job
-
-        tags = lineage.tags() | {"rlyard.study": self.study}
-        journal = Journal(Path(), f"trial {number}", self.study, lineage.params, tags)
+        tags = lineage.tags() | {"rlyard.study": self._study}
+        journal = Journal(Path(), f"trial {number}", self._study, lineage.params, tags)
         status, printed = "KILLED", b""
         log.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with closing(self._news(make_job, edit)) as stream, log.open("ab", 0) as file:
+            stream = self._news(lambda: self._job(name, edit.text, lineage), edit.params)
+            with closing(stream), log.open("ab", 0) as file:
                 for news in stream:
                     file.write(news.printed)
                     printed = (printed + news.printed)[-2000:]
                     take_in(news, journal)
                     if self.stopping.is_set() and news.exit_code != 0:
                         raise KeyboardInterrupt
-            score = math.nan if news.exit_code else read_json(result)["score"]
-            shutil.rmtree(RESUME / name, ignore_errors=True)
-            if not math.isfinite(score):
+            if news.exit_code:
                 status, last = "FAILED", printed.decode(errors="replace").strip().split("\n")[-1]
                 raise TrialFailed(f"{last.removeprefix('error: ')} (log: {log})")
-            journal(0, {"trial/score": score})
+            journal(0, {"trial/score": (score := read_json(result)["score"])})
             status = "FINISHED"
             return score
         finally:
             journal.end(status)
 
-    def _news(self, make_job: Any, edit: ParamsEdit) -> Iterator[News]:
+    def forget(self, number: int) -> None:
+        """Once the study has its outcome."""
+        shutil.rmtree(RESUME / f"{self._study}-{number}", ignore_errors=True)
+
+    def _job(self, name: str, params_text: str, lineage: Lineage) -> Job:
+        target, resume, (result,) = self.target, RESUME / name / lineage.key, lineage.outputs
+        arguments = ["-P", "-m", "rlyard.pipeline.trial", str(result), target.learner, target.task]
+        arguments += ["" if target.seed is None else str(target.seed), *target.command]
+        own = read_files(Path(), [resume]) | {Path(PARAMS): params_text.encode()}
+        return replace(
+            self._files,
+            arguments=arguments,
+            variables=self._files.variables | {"DVC_STAGE": name, ON_NODE: lineage.key},
+            files=self._files.files | own,
+            resume_folder=resume,
+            outputs=lineage.outputs,
+        )
+
+    def _news(self, make_job: Callable[[], Job], params: Params) -> Generator[News, None, None]:
         if CLUSTER in os.environ:
-            yield from news_from_cluster(make_job, edit.params, self.target.stage)
+            yield from news_from_cluster(make_job, params, self.target.stage)
             return
         with ExitStack() as stack:
             job = make_job()

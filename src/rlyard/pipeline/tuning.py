@@ -9,6 +9,7 @@ import os
 import signal
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from rlyard.pipeline.params import Params
 from rlyard.pipeline.params_file import PARAMS, ParamsEdit
 from rlyard.pipeline.paths import STUDIES
 from rlyard.pipeline.search_space import Target, extremes, holds
-from rlyard.pipeline.trials import TrialFailed, Trials
+from rlyard.pipeline.trials import IllegalValues, TrialFailed, Trials
 from rlyard.pipeline.workspace import exclusive
 from rlyard.system.cores import usable_cores
 from rlyard.system.errors import UserError
@@ -64,12 +65,12 @@ def tune(
                 stack.enter_context(joined_ray(address))
                 import ray
 
-                cores = int(ray.cluster_resources().get("CPU", 0))
+                cores = int(ray.cluster_resources().get("CPU", 0))  # Ray queues any without a GPU.
             runner = Trials(target, lineage, study.study_name)
             _search(
                 study, space, runner, trials, jobs or max(cores // edit.params.compute.threads, 1)
             )
-        if not study.get_trials(states=[TrialState.COMPLETE]):
+        if not _has_a_score(study):
             raise UserError("Every trial failed. Their reasons are above.")
         best = _dotted(target, study.best_params)
         print(f"The best is trial {study.best_trial.number}: {study.best_value:.4f} on validation.")
@@ -113,29 +114,37 @@ def _open_study(target: Target, space: Space, lineage: Lineage, params: Params) 
     basis = json.dumps([held, lineage.hashes, searched, target.seed], default=repr, sort_keys=True)
     name = f"tune-{target.learner}-{target.task}-{hashlib.sha256(basis.encode()).hexdigest()[:8]}"
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(
-        storage=f"sqlite:///{STUDIES}",
+    storage = optuna.storages.RDBStorage(f"sqlite:///{STUDIES}")
+    direction = "minimize" if target.task == "district" else "maximize"
+    open_study = partial(
+        optuna.create_study,
+        storage=storage,
         study_name=name,
-        direction="minimize" if target.task == "district" else "maximize",
+        direction=direction,
         load_if_exists=True,
     )
-    if not study.user_attrs:
-        study.set_user_attr("format_version", FORMAT_VERSION)
-    check_version(study.user_attrs, FORMAT_VERSION, STUDIES)
-    if not study.trials:  # The present values come first, as the ones to beat.
-        present = {key: target.value(params, key) for key in space}
-        study.enqueue_trial({key: v for key, v in present.items() if holds(space[key], v)})
+    if (study := open_study()).user_attrs:
+        check_version(study.user_attrs, FORMAT_VERSION, STUDIES)
+    if study.trials and all(each.state == TrialState.FAIL for each in study.trials):
+        optuna.delete_study(study_name=name, storage=storage)  # The fault was not in the values.
+        study = open_study()
+    study.set_user_attr("format_version", FORMAT_VERSION)
+    if not any(each.user_attrs and each.state != TrialState.FAIL for each in study.trials):
+        present = {key: target.value(params, key) for key in space}  # The values to beat.
+        legal = {key: value for key, value in present.items() if holds(space[key], value)}
+        study.enqueue_trial(legal, user_attrs={"has_present_values": True})
     print(f"Study {name}: {', '.join(space)}", flush=True)
     return study
 
 
 def _proposals(study: optuna.Study, space: Space, total: int) -> Iterator[tuple[int, dict]]:
     """Those that an interruption left unfinished, and then new ones."""
-    started = [each for each in study.trials if each.state != TrialState.WAITING]
+    known = study.trials
+    started = [each for each in known if each.state != TrialState.WAITING]
     for each in started:
         if each.state == TrialState.RUNNING and each.params.keys() == space.keys():
             yield each.number, each.params
-    for number in range(len(started), total):
+    for number in range(len(started), max(total, len(known))):
         # Seeded by the number, so that a resumed search proposes what an unbroken one would.
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=number)
         trial = study.ask(dict(space))
@@ -148,7 +157,8 @@ def _search(study: optuna.Study, space: Space, runner: Trials, total: int, jobs:
     with ThreadPoolExecutor(jobs) as pool:
         try:
             while True:
-                while len(running) < jobs and (new := next(proposals, None)):
+                hopeful = failures < _FAILURES_AT_FIRST or _has_a_score(study)
+                while hopeful and len(running) < jobs and (new := next(proposals, None)):
                     running[pool.submit(runner.run, new[0], _dotted(runner.target, new[1]))] = new
                 if not running:
                     return
@@ -161,13 +171,14 @@ def _search(study: optuna.Study, space: Space, runner: Trials, total: int, jobs:
                     except TrialFailed as failure:
                         study.tell(number, state=TrialState.FAIL)
                         print(f"✗ trial {number} with {shown}: {failure}", flush=True)
-                        failures += 1
-                if failures >= _FAILURES_AT_FIRST and not study.get_trials(
-                    states=[TrialState.COMPLETE]
-                ):
-                    return
+                        failures += not isinstance(failure, IllegalValues)
+                    runner.forget(number)
         finally:
             runner.stopping.set()
+
+
+def _has_a_score(study: optuna.Study) -> bool:
+    return bool(study.get_trials(states=[TrialState.COMPLETE]))
 
 
 def _short(value: Any) -> str:

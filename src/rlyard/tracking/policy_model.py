@@ -23,6 +23,7 @@ class PolicyModel(PythonModel):
     """`predict` takes a row of observations for each stream, and gives each its action.
 
     It may also take a dict of `observations`, the last `rewards`, and `reset` for a new episode.
+    With that, `batteries` gives each row's capacity and the energy that action 1 asks for, in kWh.
     """
 
     _skip_type_hint_validation = True
@@ -31,14 +32,21 @@ class PolicyModel(PythonModel):
         self._policy, self._streams = rlyard.load_policy(context.artifacts["policy"]), 0
         self._task = read_versioned(Path(context.artifacts["task"]), FORMAT_VERSION)
 
-    def _reset(self, streams: int) -> None:
+    def _reset(self, streams: int, batteries: Any) -> None:
         task, action = self._task, self._task["action"]
         space: Box | Discrete
         if "n" in action:
             space = Discrete(**action)
         else:
             space = Box(np.array(action["low"], np.float32), np.array(action["high"], np.float32))
-        unknown = BuildingInfo("a new building", np.nan, np.nan, np.nan, np.nan)
+        if batteries is None:
+            batteries = [task.get("battery") or (np.nan, np.nan)] * streams
+        if np.shape(batteries) != (streams, 2):
+            raise UserError(f"Give batteries of shape {(streams, 2)}.")
+        buildings = tuple(
+            BuildingInfo(f"new building {row}", capacity, np.nan, np.nan, action_energy)
+            for row, (capacity, action_energy) in enumerate(np.array(batteries, float))
+        )
         self._streams = streams
         self._policy.reset(
             Context(
@@ -48,7 +56,7 @@ class PolicyModel(PythonModel):
                 observation_names=tuple(task["observation_names"]),
                 action_names=tuple(task["action_names"]),
                 periods=task["periods"],
-                buildings=(unknown,) * streams * task["has_buildings"],
+                buildings=buildings * task["has_buildings"],
             )
         )
 
@@ -61,7 +69,7 @@ class PolicyModel(PythonModel):
         if list(observations.shape[1:]) != shape:
             raise UserError(f"Give observations of shape {('streams', *shape)}.")
         if given.get("reset") or len(observations) != self._streams:
-            self._reset(len(observations))
+            self._reset(len(observations), given.get("batteries"))
         rewards = np.array(given.get("rewards", np.zeros(len(observations))), float)
         return np.asarray(self._policy.act(observations, rewards))
 

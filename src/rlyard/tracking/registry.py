@@ -25,7 +25,9 @@ def _describe(context: Context) -> dict[str, Any]:
         action: dict[str, Any] = {"n": int(space.n), "start": int(space.start)}
     else:  # As text, since JSON has no infinity.
         action = {bound: getattr(space, bound).astype(str).tolist() for bound in ("low", "high")}
+    batteries = {(b.battery_capacity, b.action_energy) for b in context.buildings}
     return {
+        "battery": batteries.pop() if len(batteries) == 1 else None,  # If all had the same.
         "format_version": FORMAT_VERSION,
         "observation_shape": context.observation_space.shape,
         "observation_names": context.observation_names,

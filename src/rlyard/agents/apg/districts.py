@@ -26,13 +26,18 @@ class Districts:
         self._rows = HISTORY + steps  # One more than the policy reads: the last action's.
         load = env.district.series("non_shiftable_load")
         self._days = len(load) // 24
-        if not self._days:
-            raise UnsupportedSpaceError("apg needs a day of data to train on.")
+        if self._days < 2:
+            raise UnsupportedSpaceError("apg needs two days of data to train on.")
+        loop = 24 * self._days
+        # A stretch that went round the whole loop would have its own future in its past.
+        self._is_short = loop < self._rows
 
         def windows(values: np.ndarray) -> np.ndarray:
             """(buildings, first row, rows), with the data as a loop of whole days."""
-            loop = np.arange(24 * self._days + self._rows) % (24 * self._days)
-            return sliding_window_view(values[loop].T.astype(np.float32, "C"), self._rows, axis=1)
+            if self._is_short:
+                return values.T.astype(np.float32)[:, _without_looping(self._days, steps)]
+            looped = values[np.arange(loop + self._rows) % loop].T.astype(np.float32, "C")
+            return sliding_window_view(looped, self._rows, axis=1)
 
         self._load, self._solar = windows(load), windows(load - env.scorer.idle_net)
         self._price, self._carbon, self._hour = (
@@ -52,7 +57,8 @@ class Districts:
         days = ((np.arange(count) + rng.random(count)) * self._days / count).astype(int)
         first = (24 * days + phase - HISTORY + 1)[:, None] % loop
         own = rng.permuted(np.tile(np.arange(max(size, homes)) % homes, (count, 1)), axis=1)
-        own = own[:, :size]
+        own, capacity = own[:, :size], self._homes.capacity[0]
+        own[~capacity[own].any(axis=1), 0] = capacity.argmax()  # Each has something to control.
         if self._augment:
             solar = self._made_up_solar(first, own, rng)
             load = self._made_up_load(first, own, solar, rng)
@@ -67,7 +73,7 @@ class Districts:
             price,
             carbon,
             hour[:, HISTORY - 1 : -1],
-            self._homes.capacity[0, own],
+            capacity[own],
         )
         return Stretch(*(torch.from_numpy(part.astype(np.float32)) for part in parts)), own
 
@@ -106,7 +112,7 @@ class Districts:
             hours = np.where(chance(0.2), rng.integers(-12, 12, shape), rng.normal(0, 1.5, shape))
             start = first + 24 * days + hours.round().astype(int)
             # Run backwards, about the early afternoon, a load is another that could have been.
-            backwards = chance(0.35)
+            backwards = chance(0.35) & (not self._is_short)
             start += backwards * ((3 - 2 * start - self._rows) % 24)
             load = self._load[homes, start % (24 * self._days)]
             load = np.where(backwards[..., None], load[..., ::-1], load).clip(0)
@@ -130,6 +136,14 @@ class Districts:
             if rng.random() < 0.5:
                 solar[where][gap] = 0
         return load
+
+
+def _without_looping(days: int, steps: int) -> np.ndarray:
+    """(first row, rows) of short data. As in acting, its first day stands in for earlier ones."""
+    day, hour = np.divmod((np.arange(24 * days) + HISTORY - 1) % (24 * days), 24)
+    now = 24 * (1 + day % max(days - 2 - steps // 24, 1)) + hour
+    rows = now[:, None] + np.arange(1 - HISTORY, steps + 1)
+    return np.where(rows < 0, rows % 24, rows % (24 * days))
 
 
 def _single(values: np.ndarray) -> np.ndarray:
