@@ -63,6 +63,9 @@ collect:
     mpc: {policy: mpc, weight: 1}
     hourly_scaled: {policy: hourly_rule, weight: 4, noise: 0.02, scale: [-0.5, 1.3]}
     greedy_scaled: {policy: greedy_rule, weight: 1, noise: 0.03, scale: [0.0, 1.1]}
+    hourly: {policy: hourly_rule, weight: 0}
+    hourly_noisy: {policy: hourly_rule, weight: 0, noise: 0.03}
+    greedy: {policy: greedy_rule, weight: 0}
     random: {policy: random, weight: 0}
   episodes: 15                  # One is the whole training district over its whole period. 0: only logs.
   sequence_length: 720          # Each building's stream is cut into sequences this long.

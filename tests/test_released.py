@@ -65,7 +65,8 @@ def test_params_get_a_block_that_switches_off_each_newer_stage(tmp_path):
     shutil.copy(STORED / "params.yaml", root)
     before = read_params(root)
     assert before.learners == ["dt", "dreamer"]
-    assert "Wrote train_mbmpo.enabled: false" in call(root, "rlyard", "run", "prepare")
+    (edit := ready_params(root)).write()
+    assert edit.changed["train_mbmpo.enabled"] is edit.changed["train_apg.enabled"] is False
     assert read_params(root) == before and not missing_blocks(root)
     assert "train_mbmpo@district-0" in call(root, "dvc", "status")
 

@@ -129,6 +129,7 @@ def test_a_task_whose_actions_mbmpo_refuses_goes_on_without_it(copy):
     assert {record["agent"] for record in records} == {"random"}
 
 
+@pytest.mark.system
 def test_a_change_to_one_s_own_code_reruns_its_task_but_not_the_others(copy):
     ParamsEdit(copy, {"train_marl.tasks": ["crew", "netdefence"]}).write()
     call(copy, "dvc", "repro", "prepare_marl@netdefence")

@@ -125,7 +125,15 @@ def test_the_cross_play_table_gives_the_leaderboard_s_rows_and_the_best_response
     assert found["gain"]["mean"] == pytest.approx(gain) and gain
 
 
-@pytest.mark.parametrize("agent", ["dt", "dreamer", "mbmpo", "mappo"])
+@pytest.mark.parametrize(
+    "agent",
+    [
+        "dreamer",
+        "mbmpo",
+        "mappo",
+        *(pytest.param(n, marks=pytest.mark.system) for n in ("apg", "dt")),
+    ],
+)
 def test_the_example_gets_the_leaderboard_s_score_from_onnx_without_torch(root, tmp_path, agent):
     file = tmp_path / "policy.onnx"
     if agent == "mappo":
