@@ -13,16 +13,16 @@ collect.mix.random.weight: 0
 train_dt.horizon: 24
 train_dt.width: 64
 train_dt.layers: 2
-train_dt.updates: 4000
+train_dt.updates: 3000
 train_dt.warmup_updates: 200
 train_dt.log_every: 200
 train_dt.evaluate_every: 1000
 train_world_model.enabled: true
 train_world_model.pretrain: 300
-train_world_model.steps: 175000
+train_world_model.steps: 50000
 train_world_model.train_every: 40
-train_world_model.log_every: 10000
-train_world_model.eval_every: 20000
+train_world_model.log_every: 4000
+train_world_model.eval_every: 12000
 train_world_model.observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
 train_world_model.pred_discount: false
 train_world_model.loss_scales.reward: 5.0
