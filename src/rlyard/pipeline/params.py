@@ -44,7 +44,7 @@ class TrainDT(DecisionTransformerConfig):
         kept = self.observations
         if kept == MAIN_OBSERVATIONS and not set(MAIN_OBSERVATIONS) <= set(names):
             kept = tuple(name for name in kept if name in names and task == "district")
-        return DecisionTransformerConfig(**dict(self) | {"observations": kept or None})
+        return DecisionTransformerConfig.model_validate(dict(self) | {"observations": kept or None})
 
 
 class TrainWorldModel(DreamerConfig):

@@ -15,6 +15,7 @@ from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
+from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from rlyard.pipeline.graph import stages_to_run
@@ -115,7 +116,7 @@ def _open_study(target: Target, space: Space, lineage: Lineage, params: Params) 
     name = f"tune-{target.learner}-{target.task}-{hashlib.sha256(basis.encode()).hexdigest()[:8]}"
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     storage = optuna.storages.RDBStorage(f"sqlite:///{STUDIES}")
-    direction = "minimize" if target.task == "district" else "maximize"
+    direction = StudyDirection["MINIMIZE" if target.task == "district" else "MAXIMIZE"]
     open_study = partial(
         optuna.create_study,
         storage=storage,

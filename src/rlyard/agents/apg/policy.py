@@ -54,8 +54,8 @@ class APGPolicy:
         past = self._past.expand(*newest.shape, -1)
         self._past = remember(past, self._tensor(newest[..., None]), self._seen)
         self._seen += 1
-        present = self._tensor(np.stack([now.charge, now.net, now.hour]))
-        drawn = decide(self.network, self._past, *present, self._capacity)
+        charge, net, hour = self._tensor(np.stack([now.charge, now.net, now.hour]))
+        drawn = decide(self.network, self._past, charge, net, hour, self._capacity)
         return self._homes.actions(drawn.cpu().numpy())
 
     def _tensor(self, values: np.ndarray) -> Tensor:

@@ -82,15 +82,17 @@ class MPCPolicy:
         charge = now.charge * capacity
         for d, plan in enumerate(self._plans):
             problem = Problem(
-                np.ascontiguousarray(idle[d, :, : config.horizon]),
-                fitted.price * price[d, : config.horizon],
-                fitted.emission * carbon[d, : config.horizon],
-                *(
-                    fitted.ramping,
-                    fitted.peak * config.peak_weight,
-                    _NEAR_PEAK * self._nets[d].max(),
-                ),
-                *(net[d], charge[d], capacity[d], power[d], fitted.efficiency),
+                idle=np.ascontiguousarray(idle[d, :, : config.horizon]),
+                price=fitted.price * price[d, : config.horizon],
+                carbon=fitted.emission * carbon[d, : config.horizon],
+                ramping=fitted.ramping,
+                peak=fitted.peak * config.peak_weight,
+                peak_so_far=_NEAR_PEAK * self._nets[d].max(),
+                net_before=net[d],
+                charge=charge[d],
+                capacity=capacity[d],
+                power=power[d],
+                efficiency=fitted.efficiency,
             )
             plan[:, :-1] = plan[:, 1:]
             plan[:] = improve(plan, problem, config.iterations)
