@@ -79,13 +79,13 @@ train_dt:
   width: 64
   layers: 2
   heads: 2
-  dropout: 0.0
+  dropout: 0.1                  # This and the decay keep it from learning five homes by heart.
   updates: 1500
   batch_size: 32
   learning_rate: 0.002
   warmup_updates: 100
   final_learning_rate_share: 0.05 # After the warm-up, a cosine takes the rate down to this share.
-  weight_decay: 0.0001
+  weight_decay: 0.3
   gradient_clip: 0.25           # The largest norm of a gradient. null: no clipping.
   log_every: 100                # Updates between metrics, and between checkpoints.
   evaluate_every: 500           # Updates between previews on the first weeks of validation.

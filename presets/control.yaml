@@ -13,6 +13,8 @@ collect.mix.random.weight: 1
 train_dt.horizon: null
 train_dt.width: 64
 train_dt.layers: 1
+train_dt.dropout: 0.0
+train_dt.weight_decay: 0.0001
 train_dt.updates: 500
 train_dt.warmup_updates: 50
 train_dt.log_every: 100

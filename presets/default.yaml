@@ -13,6 +13,8 @@ collect.mix.random.weight: 0
 train_dt.horizon: 24
 train_dt.width: 64
 train_dt.layers: 2
+train_dt.dropout: 0.1
+train_dt.weight_decay: 0.3
 train_dt.updates: 1500
 train_dt.warmup_updates: 100
 train_dt.log_every: 100

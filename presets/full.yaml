@@ -13,7 +13,9 @@ collect.mix.random.weight: 0
 train_dt.horizon: 24
 train_dt.width: 64
 train_dt.layers: 2
-train_dt.updates: 3000
+train_dt.dropout: 0.1
+train_dt.weight_decay: 0.3
+train_dt.updates: 2000
 train_dt.warmup_updates: 200
 train_dt.log_every: 200
 train_dt.evaluate_every: 1000

@@ -13,6 +13,8 @@ collect.mix.random.weight: 0
 train_dt.horizon: 24
 train_dt.width: 32
 train_dt.layers: 2
+train_dt.dropout: 0.0
+train_dt.weight_decay: 0.0001
 train_dt.updates: 300
 train_dt.warmup_updates: 30
 train_dt.log_every: 50
