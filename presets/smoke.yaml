@@ -6,7 +6,7 @@ tune_rules.generations: 30
 tune_rules.population: 30
 fit_mpc.enabled: true
 train_apg.enabled: true
-train_apg.updates: 40
+train_apg.updates: 60
 train_apg.batch_size: 64
 collect.episodes: 15
 collect.mix.random.weight: 0
@@ -37,7 +37,7 @@ train_world_model.actor_ent: 0.003
 train_world_model.actor.init_std: -7.0
 train_world_model.actor.min_std: 0.04
 train_mbmpo.enabled: true
-train_mbmpo.iterations: 2
+train_mbmpo.iterations: 3
 train_mbmpo.steps: 2000
 train_mbmpo.ensemble.max_updates: 400
 train_mbmpo.meta_steps: 15

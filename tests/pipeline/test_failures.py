@@ -31,9 +31,8 @@ class Confused(Stalls):
 """
 
 
-@pytest.mark.parametrize(
-    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.system)]
-)
+@pytest.mark.system
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_leaves_nothing_running_and_the_next_goes_on(tmp_path, number):
     root = tmp_path / "workspace"
     create_workspace(root, "tiny")

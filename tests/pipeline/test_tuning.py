@@ -110,6 +110,10 @@ def test_failures_cost_their_own_trials_and_a_passing_fault_is_forgotten(tmp_pat
     assert len(trials) == 12 and trials[0].value == 12 and None in [each.value for each in trials]
     assert read_params(root).train_dt.width == 12
 
+    study_in(root).ask()  # As if the search had been killed before this trial had its values.
+    search(limit=99)
+    assert study_in(root).trials[12].state.name == "COMPLETE"
+
 
 def study_in(root):
     return optuna.load_study(study_name=None, storage=f"sqlite:///{root}/.rlyard/studies.db")
@@ -130,7 +134,7 @@ def test_a_stopped_search_goes_on_and_its_best_values_give_its_best_score(tmp_pa
     study = study_in(root)
     assert [trial.state.name for trial in study.trials] == ["COMPLETE"] * 3
     assert study.trials[0].params == {"generations": 1, "seed": 0}
-    assert len({trial.value for trial in study.trials}) == 3 and study.best_trial.number
+    assert study.best_value < study.trials[0].value
     assert (
         read_params(root).tune_rules.model_dump(include={*study.best_params}) == study.best_params
     )

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from optuna import Trial
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -129,6 +130,15 @@ def extremes(values: BaseDistribution) -> Sequence[Any]:
         return values.choices
     assert isinstance(values, IntDistribution | FloatDistribution)
     return values.low, values.high
+
+
+def suggest(trial: Trial, key: str, values: BaseDistribution) -> Any:
+    if isinstance(values, CategoricalDistribution):
+        return trial.suggest_categorical(key, values.choices)
+    if isinstance(values, IntDistribution):
+        return trial.suggest_int(key, values.low, values.high, log=values.log)
+    assert isinstance(values, FloatDistribution)
+    return trial.suggest_float(key, values.low, values.high, log=values.log)
 
 
 def holds(values: BaseDistribution, value: Any) -> bool:

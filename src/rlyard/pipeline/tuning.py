@@ -24,7 +24,7 @@ from rlyard.pipeline.lineage import Lineage
 from rlyard.pipeline.params import Params
 from rlyard.pipeline.params_file import PARAMS, ParamsEdit
 from rlyard.pipeline.paths import STUDIES
-from rlyard.pipeline.search_space import Target, extremes, holds
+from rlyard.pipeline.search_space import Target, extremes, holds, suggest
 from rlyard.pipeline.trials import IllegalValues, TrialFailed, Trials
 from rlyard.pipeline.workspace import exclusive
 from rlyard.system.cores import usable_cores
@@ -142,14 +142,14 @@ def _proposals(study: optuna.Study, space: Space, total: int) -> Iterator[tuple[
     """Those that an interruption left unfinished, and then new ones."""
     known = study.trials
     started = [each for each in known if each.state != TrialState.WAITING]
-    for each in started:
-        if each.state == TrialState.RUNNING and each.params.keys() == space.keys():
-            yield each.number, each.params
-    for number in range(len(started), max(total, len(known))):
+    unfinished = {each.number: each for each in started if each.state == TrialState.RUNNING}
+    for number in (*unfinished, *range(len(started), max(total, len(known)))):
         # Seeded by the number, so that a resumed search proposes what an unbroken one would.
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=number)
-        trial = study.ask(dict(space))
-        yield trial.number, trial.params
+        old = unfinished.get(number)
+        trial = optuna.Trial(study, old._trial_id) if old else study.ask()
+        # One that was stopped between two of its values keeps the first, and now gets the rest.
+        yield trial.number, {key: suggest(trial, key, values) for key, values in space.items()}
 
 
 def _search(study: optuna.Study, space: Space, runner: Trials, total: int, jobs: int) -> None:
