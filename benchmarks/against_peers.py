@@ -169,12 +169,18 @@ def ppo_timers(peers: Peers) -> tuple[Timer, Timer]:
         steps, seconds = np.subtract(marks[-1], marks[0])
         return {"rate": steps / seconds}
 
-    # CityLearn's pins would refuse RLlib, and it never imports the other three.
+    # CityLearn's pins would refuse RLlib, and it never imports these three.
     unused = (f"{name}; python_version<'3'" for name in ("openstudio", "doe_xstock", "torchvision"))
     python = peers.python(
         "rllib",
         *(f"ray[rllib]=={version('ray')}", "citylearn==3.0.2", "torch", "platformdirs", "requests"),
-        overrides="\n".join([*(f"{n}=={version(n)}" for n in ("gymnasium", "numpy")), *unused]),
+        overrides="\n".join(
+            [
+                *(f"{n}=={version(n)}" for n in ("gymnasium", "numpy")),
+                "scikit-learn==1.6.1",
+                *unused,
+            ]
+        ),
     )
     schema = str(district.write(peers.folder / "citylearn-3"))
     settings = config.model_dump() | {"buildings": len(district.buildings)}
@@ -229,10 +235,11 @@ def main() -> None:
             ours, theirs = (statistics.median(r[side]["rate"] for r in rounds) for side in (0, 1))
             cells = [f"{v:,.0f}" if v > 100 else f"{v:.3g}" for v in (ours, theirs, ours / theirs)]
             print(f"| {work} | {cells[0]} | {peer} | {cells[1]} | {cells[2]} | {target} |")
+            sys.stdout.flush()
             if "weights" in rounds[0][0]:
                 sizes = " and ".join(f"{side['weights']:,}" for side in rounds[0])
                 print(f"{work}: {sizes} weights", file=sys.stderr)
-            missed += [work] * (ours < target * theirs)
+            missed += [work] * bool(ours < target * theirs)
     if missed:
         sys.exit(f"Missed the target: {', '.join(missed)}.")
 

@@ -1,10 +1,11 @@
-"""Stock RLlib's PPO on CityLearn's own RLlib wrapper, timed. `against_peers.py` runs this."""
+"""Stock RLlib's PPO on the real CityLearn, timed. `against_peers.py` runs this."""
 
 from __future__ import annotations
 
 import json
 import sys
 import time
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -14,26 +15,33 @@ from rlyard.system.local_ray import local_ray
 
 def main(schema: str, settings: dict[str, Any], count: int) -> dict[str, float]:
     import torch
-    from citylearn.wrappers import RLlibMultiAgentEnv
+    from citylearn.citylearn import CityLearnEnv
+    from gymnasium.spaces import Box
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+    from ray.rllib.env import MultiAgentEnv
 
-    class District(RLlibMultiAgentEnv):
-        """With the lists of agents and of spaces that today's RLlib asks for."""
+    class District(MultiAgentEnv):
+        """An agent a building. CityLearn's own wrapper for RLlib fails on today's Gymnasium."""
 
         def __init__(self, config: dict[str, Any]) -> None:
-            super().__init__({"env_kwargs": dict(config)})
-            self.agents = self.possible_agents = list(self._agent_ids)
-            self.observation_spaces = dict(self.observation_space)
-            self.action_spaces = dict(self.action_space)
+            super().__init__()
+            self.real = CityLearnEnv(**config, central_agent=False)
+            self.agents = self.possible_agents = [each.name for each in self.real.buildings]
+            shapes = (space.shape for space in self.real.observation_space)
+            self.observation_spaces = self.named(Box(-np.inf, np.inf, shape) for shape in shapes)
+            self.action_spaces = self.named(self.real.action_space)
 
-        def step(self, actions: dict[str, np.ndarray]) -> Any:
-            observations, *rest = super().step(actions)
-            return {k: np.float32(v) for k, v in observations.items()}, *rest
+        def named(self, values: Iterable[Any]) -> dict[str, Any]:
+            return dict(zip(self.possible_agents, values, strict=True))
 
         def reset(self, **options: Any) -> Any:
-            observations, info = super().reset(**options)
-            return {k: np.float32(v) for k, v in observations.items()}, info
+            return self.named(np.float32(self.real.reset()[0])), {}
+
+        def step(self, actions: dict[str, np.ndarray]) -> Any:
+            seen, rewards, ended, cut, _ = self.real.step([actions[name] for name in self.agents])
+            ends = {"__all__": ended}, {"__all__": cut}
+            return self.named(np.float32(seen)), self.named(rewards), *ends, {}
 
     torch.set_num_threads(1)
     steps = settings["environments"] * settings["copies"] * settings["steps"]
