@@ -30,6 +30,7 @@ from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset
 from rlyard.pipeline.params_file import read_params
 from rlyard.system.cores import limit_threads
+from rlyard.system.memory import keep_freed_memory
 from rlyard.system.side_envs import side_python, side_variables
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.rollout import transitions
@@ -223,6 +224,7 @@ def main() -> None:
     if unknown := set(arguments.works) - set(WORKS):
         parser.error(f"there is no work {unknown.pop()}")
     limit_threads(1)
+    keep_freed_memory()  # As a training stage does.
     missed = []
     print("| Work | rlyard | Peer | Its speed | Times | Target |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

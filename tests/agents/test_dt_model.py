@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Dict, MultiDiscrete
 from toys import match_data
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.agents.dt.dropout import Dropout
 from rlyard.agents.dt.model import Window, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import Trainer, learning_rate
@@ -106,3 +107,23 @@ def test_windows_stay_in_their_episode_and_reach_every_step():
 def test_an_unsupported_space_is_named(spaces, named):
     with pytest.raises(UnsupportedSpaceError, match=named):
         Trainer(Dataset([], *spaces), DecisionTransformerConfig(horizon=3))
+
+
+@pytest.mark.parametrize("p", [0.1, 0.5])
+def test_dropout_zeroes_its_share_independently_and_keeps_the_mean(p):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(p), torch.ones(100_001, 3)
+    outputs = dropout(ones).flatten()[:-3].view(-1, 4)  # A row is cut from one draw.
+    np.testing.assert_allclose((outputs == 0).float().mean(0), p, atol=0.01)
+    np.testing.assert_allclose(outputs.mean(0), 1, atol=0.02)
+    np.testing.assert_allclose(np.corrcoef(outputs.T), np.eye(4), atol=0.02)
+    assert dropout.eval()(ones).equal(ones)
+
+
+def test_training_attends_as_acting_does(model):
+    inputs = window([-1, 0, 1, 2])
+    expected = model(inputs)
+    for module in model.train().modules():
+        if isinstance(module, Dropout):
+            module.p = 1e-9
+    torch.testing.assert_close(model(inputs), expected)

@@ -31,6 +31,7 @@ from rlyard.system.cores import limit_threads
 from rlyard.system.errors import DamagedFileError, exit_on_user_error
 from rlyard.system.files import write_json
 from rlyard.system.local_ray import CLUSTER
+from rlyard.system.memory import keep_freed_memory
 from rlyard.system.side_envs import Log
 from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
@@ -124,6 +125,8 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         if not (key := os.environ.get(ON_NODE)):
             check_library(Path.cwd())
         limit_threads(params.compute.threads if trains else 1)
+        if trains:
+            keep_freed_memory()
         helpers = stack.enter_context(relay(home))
         with quick_imports():
             lineage = Lineage({}, {}) if key else Lineage.of(name)  # A node has no DVC.

@@ -20,13 +20,9 @@ class APGConfig(Settings):
     days: int = Field(default=2, ge=1)  # That each is simulated for.
     learning_rate: float = Field(default=0.01, gt=0, le=1)
     weight_decay: float = Field(default=0.1, ge=0)
-    forecast_weight: float = Field(
-        default=0.03, ge=0
-    )  # Of the side task: predicting the next hour.
+    forecast_weight: float = Field(default=0.03, ge=0)  # Of the side task: the next hour's load.
     refusal_weight: float = Field(default=0.01, ge=0)  # Of asking a battery for what it can't do.
-    peak_weight: float = Field(
-        default=0.6, ge=0
-    )  # Of the load factor's stand-in, which overstates it.
+    peak_weight: float = Field(default=0.6, ge=0)  # Of the load factor's overstating stand-in.
 
     augment: bool = True
     district_sizes: tuple[Size, ...] = Field(default=(3, 5, 6, 8, 12), min_length=1)

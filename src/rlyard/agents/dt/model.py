@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.agents.dt.dropout import Dropout
 from rlyard.agents.features import ActionScale, Interface, ObservationFeatures, Standardiser
 
 STATE_TOKENS = slice(1, None, 3)
@@ -47,7 +48,7 @@ class Block(nn.Module):
         self.mlp = nn.Sequential(
             nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width)
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(
         self, tokens: Tensor, visible: Tensor, keep: slice, memory: Memory | None
@@ -57,11 +58,17 @@ class Block(nn.Module):
         query = self.query(normed[:, keep]).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         pairs = self.key_value(normed).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         key, value = memory.extend(pairs) if memory else pairs
-        attended = functional.scaled_dot_product_attention(
-            query, key, value, visible[..., keep, :], self.dropout.p if self.training else 0.0
-        )
+        attended = self._attend(query, key, value, visible[..., keep, :])
         tokens = tokens[:, keep] + self.dropout(self.mix(attended.transpose(1, 2).flatten(2)))
         return tokens + self.dropout(self.mlp(self.mlp_norm(tokens)))
+
+    def _attend(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor) -> Tensor:
+        p = self.dropout.p if self.training else 0.0
+        if not (p and query.is_cpu):
+            return functional.scaled_dot_product_attention(query, key, value, visible, p)
+        # On a CPU torch has no fused attention with dropout, and its fallback is slower than this.
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT + torch.where(visible, 0.0, -torch.inf)
+        return self.dropout(scores.softmax(-1)) @ value
 
 
 class DecisionTransformer(nn.Module):
@@ -80,7 +87,7 @@ class DecisionTransformer(nn.Module):
         self.embed_timestep = nn.Embedding(self.horizon, width)
         nn.init.normal_(self.embed_timestep.weight, std=0.02)
         self.input_norm, self.output_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.blocks = nn.ModuleList(
             Block(width, config.heads, config.dropout) for _ in range(config.layers)
         )
