@@ -79,7 +79,7 @@ train_dt:
   width: 64
   layers: 2
   heads: 2
-  dropout: 0.1                  # This and the decay keep it from learning five homes by heart.
+  dropout: 0.1
   updates: 1500
   batch_size: 32
   learning_rate: 0.002

@@ -1,4 +1,4 @@
-# Three seeds, more data, longer training, and a best response to each of the game's players.
+# Three seeds, longer training, and a best response to each of the game's players.
 tasks: [district]
 seeds: [0, 1, 2]
 district.days: null
@@ -8,17 +8,17 @@ fit_mpc.enabled: true
 train_apg.enabled: true
 train_apg.updates: 2000
 train_apg.batch_size: 256
-collect.episodes: 30
+collect.episodes: 15
 collect.mix.random.weight: 0
 train_dt.horizon: 24
 train_dt.width: 64
 train_dt.layers: 2
 train_dt.dropout: 0.1
 train_dt.weight_decay: 0.3
-train_dt.updates: 2000
-train_dt.warmup_updates: 200
-train_dt.log_every: 200
-train_dt.evaluate_every: 1000
+train_dt.updates: 1500
+train_dt.warmup_updates: 100
+train_dt.log_every: 100
+train_dt.evaluate_every: 500
 train_world_model.enabled: true
 train_world_model.pretrain: 300
 train_world_model.steps: 50000
