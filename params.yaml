@@ -102,6 +102,8 @@ train_world_model:              # DreamerV2. docs/dreamer.md has more keys.
   eval_every: 12000             # Steps between scores on validation.
   # The names that the model gets. null: all of them.
   observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
+  replay:
+    online_share: 0.6           # The least share of its own steps in a batch. See docs/dreamer.md.
   pred_discount: false          # Learn where episodes end. The district's never do.
   loss_scales:
     reward: 5.0                 # The weight of the reward's error, beside the observations'.

@@ -26,6 +26,7 @@ train_world_model.train_every: 5
 train_world_model.log_every: 1000
 train_world_model.eval_every: 1000
 train_world_model.observations: null
+train_world_model.replay.online_share: 0.0
 train_world_model.pred_discount: true
 train_world_model.loss_scales.reward: 0.1
 train_world_model.reward_norm.scale: 0.1

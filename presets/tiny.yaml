@@ -26,6 +26,7 @@ train_world_model.train_every: 40
 train_world_model.log_every: 4000
 train_world_model.eval_every: 12000
 train_world_model.observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
+train_world_model.replay.online_share: 0.6
 train_world_model.pred_discount: false
 train_world_model.loss_scales.reward: 5.0
 train_world_model.reward_norm.scale: 1.0

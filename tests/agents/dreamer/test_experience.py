@@ -121,6 +121,20 @@ def test_a_full_replay_drops_its_oldest_and_reopens_as_it_was(tmp_path):
         Replay(tmp_path, config, replay.span)
 
 
+@pytest.mark.parametrize(
+    ("share", "online", "expected"),
+    [(0.0, 2, 0.2), (0.6, 2, 0.6), (0.6, 8, 0.8), (0.6, 0, 0.0), (1.0, 1, 1.0)],
+)
+def test_its_own_episodes_get_at_least_their_share_of_a_batch(tmp_path, share, online, expected):
+    replay = Replay(tmp_path, ReplayConfig(capacity=10, online_share=share))  # It holds ten.
+    for number in range(15):
+        own = float(number >= 15 - online)
+        replay.add({"reward": np.full(2, own), "is_first": np.array([True, False])})
+    shape, rng = BatchShape(batch=2000, length=2), np.random.default_rng(0)
+    drawn = replay.sample(shape, rng, offline=15 - online)["reward"]
+    assert drawn.mean() == pytest.approx(expected, abs=0.03)
+
+
 def test_open_loop_errors_against_worked_values():
     real = np.arange(4.0)[:, None, None].repeat(2, 1)  # Two sequences that count 0 to 3.
     predicted = real + np.array([0.5, 1.0])[:, None]

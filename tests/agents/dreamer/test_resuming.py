@@ -21,7 +21,7 @@ SETTINGS = {
     "log_every": 14,
     "expl_behavior": "Plan2Explore",
     "expl_until": 80,
-    "replay": {"capacity": 50, "piece": 4, "ongoing": True},
+    "replay": {"capacity": 50, "piece": 4, "ongoing": True, "online_share": 0.9},
 }
 
 

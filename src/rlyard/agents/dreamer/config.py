@@ -104,9 +104,8 @@ class ReplayConfig(Settings):
     minlen: int = Field(default=50, ge=1)
     maxlen: int = Field(default=50, ge=0)  # 0: as long as a sequence.
     prioritize_ends: bool = True
-    piece: int = Field(
-        default=1000, ge=1
-    )  # A longer episode is stored in pieces of this many steps.
+    piece: int = Field(default=1000, ge=1)  # Longer episodes are stored in pieces of this length.
+    online_share: float = Field(default=0.0, ge=0, le=1)  # The least, of the episodes drawn.
 
 
 class BatchShape(Settings):

@@ -90,22 +90,33 @@ class Replay:
                 path.unlink()
 
     def sample(
-        self, shape: BatchShape, rng: np.random.Generator, ongoing: Sequence[Arrays] = ()
+        self,
+        shape: BatchShape,
+        rng: np.random.Generator,
+        ongoing: Sequence[Arrays] = (),
+        offline: int = 0,
     ) -> dict[str, np.ndarray]:
         """(length, batch, ...) arrays. A sequence is filled with parts of episodes, end to end.
 
         Each part starts with `is_first`, so no state, reward or action leaks from one to the next.
+        The episodes numbered `offline` and later get at least `online_share` of the draws.
         """
         config, episodes = self._config, [*self.episodes, *ongoing] if ongoing else self.episodes
         batch = {
             key: np.empty((shape.length, shape.batch, *values.shape[1:]), values.dtype)
             for key, values in episodes[0].items()
         }
+        held = max(offline - self._first, 0)
+        old, new = episodes[:held], episodes[held:]
+        favours_new = 0 < len(new) < config.online_share * len(episodes)
         longest = min(config.maxlen or shape.length, shape.length)
         for column in range(shape.batch):
             row = 0
             while row < shape.length:
-                episode = episodes[rng.integers(len(episodes))]
+                pool = episodes
+                if favours_new:
+                    pool = new if rng.random() < config.online_share else old
+                episode = pool[rng.integers(len(pool))]
                 rows = len(episode["reward"])
                 wanted = int(rng.integers(min(config.minlen, longest), longest + 1))
                 length = min(wanted, rows, shape.length - row)

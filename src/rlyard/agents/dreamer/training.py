@@ -59,6 +59,7 @@ class Trained:
 @dataclass
 class Progress:
     offline_steps: int = 0
+    offline_episodes: int = 0
     learning: bool = False
     longest_episode: int = 0
     film_next: bool = True
@@ -172,6 +173,7 @@ class Run:
             for piece in episode.pieces(self.config.replay.piece):
                 self.replay.add(from_recording(self.agent.model, piece))
             self.progress.offline_steps += len(episode)
+        self.progress.offline_episodes = self.replay.span[1]
         if lost := self.progress.offline_steps - self.replay.steps:
             logger.warning("replay.capacity has no room for the data's first %d steps.", lost)
 
@@ -210,7 +212,7 @@ class Run:
 
     def _sample(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         ongoing = self.recorder.ongoing() if self.config.replay.ongoing else []
-        return self.replay.sample(self.config.dataset, rng, ongoing)
+        return self.replay.sample(self.config.dataset, rng, ongoing, self.progress.offline_episodes)
 
     def _update(self) -> None:
         self.schedule.count_update(self.config)
