@@ -156,6 +156,6 @@ def test_a_stopped_search_goes_on_and_its_best_values_give_its_best_score(tmp_pa
     printed = call(
         root, "rlyard", "simulate", "data/district/prepared/validation", "--policy=hourly_rule"
     )
-    assert float(re.search(r"score +(\S+)", printed)[1]) == pytest.approx(
+    assert float(re.search(r"\nscore +(\S+)", printed)[1]) == pytest.approx(
         study.best_value, abs=1e-4
     )

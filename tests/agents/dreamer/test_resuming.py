@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import runpy
 import signal
 
 import numpy as np
@@ -52,8 +53,8 @@ def interrupt():
     raise KeyboardInterrupt
 
 
-def run_and_be_killed(folder):
-    run(folder, dies_at(75, lambda: os.kill(os.getpid(), signal.SIGKILL)))
+if __name__ == "to_be_killed":
+    run(globals()["folder"], dies_at(75, lambda: os.kill(os.getpid(), signal.SIGKILL)))
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +64,9 @@ def uninterrupted(tmp_path_factory):
 
 
 def test_killed_and_resumed_equals_uninterrupted(tmp_path, uninterrupted):
-    child = multiprocessing.get_context("fork").Process(target=run_and_be_killed, args=[tmp_path])
+    # Not a fork, in which autograd fails if an earlier test has started its threads.
+    arguments = __file__, {"folder": tmp_path}, "to_be_killed"
+    child = multiprocessing.get_context("spawn").Process(target=runpy.run_path, args=arguments)
     child.start()
     child.join()
     assert child.exitcode == -signal.SIGKILL
