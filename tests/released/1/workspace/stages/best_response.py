@@ -1,0 +1,40 @@
+"""Train a new opponent against one final player of the game, to see how exploitable it is."""
+
+from rlyard.evaluation.cross_tables import as_text, interval
+from rlyard.pipeline.stage import run_stage
+from rlyard.system.files import write_json
+from rlyard.system.side_envs import call_in_side
+
+with run_stage(trains=True) as stage:
+    params, players = stage.params, stage.paths.policy("marl", stage.seed)
+    target, side = str(players / stage.side), "blue" if stage.side == "red" else "red"
+    call_in_side(
+        "tf-agents",
+        "rlyard.agents.marl.tf.jobs:train_response",
+        stage.logger(("/return_against_fixed",), every=10),
+        folder=str(stage.resume_folder),
+        target=target,
+        rounds=params.best_response.rounds,
+        seed=stage.seed + 2**31,  # No training seed, so it starts from other weights.
+        device=params.compute.device,
+    )
+    returns = call_in_side(
+        "tf-agents",
+        "rlyard.evaluation.matches:against_saved",
+        target=target,
+        opponents={
+            "best_response": str(stage.resume_folder / side),
+            "learned": str(players / side),
+        },
+        episodes=params.cross_play.episodes,
+    )
+    pairs = zip(returns["best_response"], returns["learned"], strict=True)
+    returns["gain"] = [response - learned for response, learned in pairs]
+    cells = {name: interval(own) for name, own in returns.items()}
+    file = stage.paths.best_response(stage.side, stage.seed)
+    write_json(file, cells)
+    stage.artifact(file)
+    stage.log(0, {f"{name}/return": cell["mean"] for name, cell in cells.items()}, quiet=True)
+    print(
+        f"Against learned {stage.side}:", ", ".join(f"{n} {as_text(c)}" for n, c in cells.items())
+    )
