@@ -15,7 +15,8 @@ class Muon(torch.optim.Optimizer):
     """torch's own works in bfloat16, which older CPUs emulate at many times the cost."""
 
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+        # As a group, which may be empty: the narrowest networks have no matrix for it.
+        super().__init__([{"params": list(matrices)}], {"lr": 0.0, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
