@@ -13,8 +13,9 @@ import numpy as np
 from rlyard.agents.folders import CONFIG, read_policy_config
 from rlyard.agents.rules.simple import GreedyRule, NoControl, RandomActions
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.plugins import import_factory, is_reference
+from rlyard.system.plugins import import_factory, is_reference, refusing_exit
 from rlyard.tasks.interface import Context, Policy
+from rlyard.tasks.rollout import legal_actions
 
 BUILT_IN: dict[str, type[Policy]] = {
     "no_control": NoControl,
@@ -73,7 +74,8 @@ def make_policy(name: str, trained: Mapping[str, Path] | None = None) -> Policy:
         return BUILT_IN[name]()
     if name in trained or Path(name).is_dir():
         return load_policy(trained.get(name, name))
-    return _UserController(name, import_factory(name)())
+    with refusing_exit(name):
+        return _UserController(name, import_factory(name)())
 
 
 class _UserController:
@@ -84,7 +86,7 @@ class _UserController:
             raise UserError(
                 f"{name} must give an object with reset(context) and act(observations)."
             )
-        self._controller = controller
+        self._name, self._controller = name, controller
         try:
             inspect.signature(controller.act).bind("observations", "rewards")
             self._takes_rewards = True
@@ -92,9 +94,16 @@ class _UserController:
             self._takes_rewards = False
 
     def reset(self, context: Context) -> None:
-        self._controller.reset(context)
+        self._context = context
+        with refusing_exit(self._name):
+            self._controller.reset(context)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        if self._takes_rewards:
-            return self._controller.act(observations, rewards)
-        return self._controller.act(observations)
+        arguments = (observations, rewards) if self._takes_rewards else (observations,)
+        with refusing_exit(self._name):
+            actions = self._controller.act(*arguments)
+        try:
+            legal_actions(actions, self._context)
+        except UserError as error:
+            raise UserError(f"{self._name}: {error}") from None
+        return actions

@@ -20,6 +20,7 @@ from rlyard.agents.folders import WEIGHTS, policy_folder
 from rlyard.data.episodes import Dataset
 from rlyard.system.errors import DamagedFileError, UserError, suggestion
 from rlyard.system.plugins import import_factory, is_reference, local_source
+from rlyard.system.seeding import stream_seed
 from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
 from rlyard.tasks.log_task import REASON
 from rlyard.tasks.rollout import mean_score
@@ -99,7 +100,8 @@ class _Counted:
 
     def reset(self, seed: int | None = None) -> np.ndarray:
         self._running = self.context.batch_size
-        return self._env.reset(seed)
+        # A learner may well use one seed for its own draws and for the episode.
+        return self._env.reset(None if seed is None else stream_seed(seed, "environment"))
 
     def step(self, actions: np.ndarray) -> Step:
         step = self._env.step(actions)

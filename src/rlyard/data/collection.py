@@ -99,15 +99,11 @@ def describe(summaries: Mapping[str, Mapping[str, Any]], size: Mapping[str, int]
     columns = [
         key for key in next(iter(summaries.values()), ()) if key not in ("sequences", "steps")
     ]
-    width = max(map(len, ["policy", *summaries]))
-    rows = [("policy", columns)]
-    rows += [(name, [cell(own[key]) for key in columns]) for name, own in summaries.items()]
+    rows = [["policy", *columns]]
+    rows += [[name, *(cell(own[key]) for key in columns)] for name, own in summaries.items()]
+    name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = [
-        name.ljust(width)
-        + "".join(
-            text.rjust(max(len(key), 5) + 2) for key, text in zip(columns, cells, strict=True)
-        )
-        for name, cells in rows
+        "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows
     ]
     total = (
         f"{size['sequences']:,} sequences, {size['steps']:,} steps, {size['bytes'] / 1e6:.1f} MB"

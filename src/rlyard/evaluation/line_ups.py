@@ -11,6 +11,7 @@ import numpy as np
 
 from rlyard.agents.folders import read_policy_config
 from rlyard.system.plugins import import_factory
+from rlyard.system.seeding import stream
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.parallel import ParallelTeam
 from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
@@ -57,7 +58,7 @@ def line_ups(
             games += [("test", f"only {agent}", seed, [agent]) for seed in acts]
         for split, name, seed, learned in games:
             first, own = FIRST_SEEDS[split], acts[folders[0][0] if seed is None else seed]
-            rng = np.random.default_rng(first)
+            rng = stream(first, "random actions")
             players = [_mixed(*pair, learned, rng) for pair in zip(team.roles, own, strict=True)]
             played = [episode_returns(team, players, first + n) for n in range(episodes)]
             for agent in agents:

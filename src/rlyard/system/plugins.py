@@ -7,7 +7,8 @@ import importlib
 import re
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +23,17 @@ _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 
 def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
+
+
+@contextmanager
+def refusing_exit(reference: str) -> Iterator[None]:
+    """Surround a call of the user's code. Its `sys.exit` would end the stage without a word."""
+    try:
+        yield
+    except SystemExit as error:
+        raise UserError(
+            f"{reference} called sys.exit({error.code!r}) before its work was done."
+        ) from None
 
 
 def search_folders() -> list[Path]:
@@ -45,7 +57,8 @@ def import_own(module_name: str, reference: str) -> ModuleType:
     sys.path.extend(str(folder) for folder in search_folders() if str(folder) not in sys.path)
     importlib.invalidate_caches()
     try:
-        return importlib.import_module(module_name)
+        with refusing_exit(reference):
+            return importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise UserError(
             f"{reference}: no module named {error.name}. "

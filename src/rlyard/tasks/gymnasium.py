@@ -12,7 +12,7 @@ import numpy as np
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import import_factory, import_own, is_reference
 from rlyard.tasks.formulas import Formulas
-from rlyard.tasks.interface import BatchEnv, Context, Step
+from rlyard.tasks.interface import BatchEnv, Context, Step, not_finite
 
 
 def env_maker(name: str) -> Callable[[], gymnasium.Env]:
@@ -39,6 +39,7 @@ class GymBatch:
         copies: int = 1,
         time_limit: int | None = None,
         first_seed: int = 0,
+        name: str | None = None,
     ) -> None:
         self._first_seed = first_seed  # Added to every seed.
         self._count, self._envs = count, [make() for _ in range(count * copies)]
@@ -47,17 +48,18 @@ class GymBatch:
         first = self._envs[0]
         self.context = Context(first.observation_space, first.action_space, len(self._envs))
         self.formulas = Formulas.of(first)
+        self._name = name or (first.spec.id if first.spec else type(first.unwrapped).__name__)
 
     def _seed(self, seed: int, index: int) -> int:
         return self._first_seed + seed + index % self._count
 
     def reset(self, seed: int | None = None) -> np.ndarray:
-        self._observations = np.stack(
-            [
-                env.reset(seed=None if seed is None else self._seed(seed, index))[0]
-                for index, env in enumerate(self._envs)
-            ]
-        )
+        self._seeds = [
+            None if seed is None else self._seed(seed, i) for i in range(len(self._envs))
+        ]
+        pairs = zip(self._envs, self._seeds, strict=True)
+        self._observations, self._steps = np.stack([env.reset(seed=s)[0] for env, s in pairs]), 0
+        self._check_finite("observation", self._observations)
         self._terminated, self._truncated = np.zeros((2, len(self._envs)), dtype=bool)
         self._returns = np.zeros(len(self._envs))
         return self._observations.copy()
@@ -69,10 +71,22 @@ class GymBatch:
             self._observations[i], rewards[i], self._terminated[i], self._truncated[i], _ = (
                 self._envs[i].step(actions[i])
             )
+        self._steps += 1
+        self._check_finite("reward", rewards)
+        self._check_finite("observation", self._observations)
         self._returns += rewards
         return Step(
             self._observations.copy(), rewards, self._terminated.copy(), self._truncated.copy()
         )
+
+    def _check_finite(self, what: str, values: np.ndarray) -> None:
+        """Blame the environment now, before a policy passes the value on."""
+        if values.dtype.kind != "f" or np.isfinite(values).all():
+            return
+        stream, *index = np.argwhere(~np.isfinite(values))[0].tolist()
+        what = f"{what}{index}" if index else what
+        value = values[stream, *index]
+        raise not_finite(self._name, what, value, self._steps, self._seeds[stream])
 
     def results(self) -> list[dict[str, float | None]]:
         return [{"score": float(total)} for total in self._returns]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import gymnasium
+import numpy as np
 from gymnasium.spaces import Box, Discrete
 from gymnasium.wrappers import FlattenObservation, TimeLimit
 
@@ -16,8 +18,10 @@ from rlyard.system.plugins import source_hash
 from rlyard.tasks.gymnasium import GymBatch, env_maker
 from rlyard.tasks.gymnasium_config import GymnasiumConfig
 from rlyard.tasks.interface import FIRST_SEEDS
+from rlyard.tasks.rollout import context_for_policy
 
 FORMAT_VERSION = 1
+_TRIAL_SECONDS = 2  # For each split.
 
 
 @dataclass(frozen=True)
@@ -55,13 +59,28 @@ class GymnasiumTask:
 
     def make_env(self, split: str, copies: int = 1) -> GymBatch:
         count = getattr(self.config.episodes, split)
-        return GymBatch(self._make, count, copies, first_seed=FIRST_SEEDS[split])
+        return GymBatch(
+            self._make, count, copies, first_seed=FIRST_SEEDS[split], name=self.environment
+        )
 
     def make_training_env(self) -> GymBatch:
-        return GymBatch(self._make)
+        return GymBatch(self._make, name=self.environment)
 
     def make_preview_env(self, copies: int = 1) -> GymBatch:
         return self.make_env("validation", copies)
+
+
+def _try_episodes(env: GymBatch, first_seed: int, count: int) -> None:
+    """Play a split at random for a moment, so that most faults show before any training."""
+    deadline = time.monotonic() + _TRIAL_SECONDS
+    for seed in range(first_seed, first_seed + count):
+        actions, ended = context_for_policy(env.context, seed).action_space, False
+        env.reset(seed)
+        while not ended:
+            step = env.step(np.array([actions.sample()]))
+            ended = step.terminated[0] or step.truncated[0]
+            if time.monotonic() > deadline:
+                return
 
 
 def prepare(name: str, config: GymnasiumConfig, folder: Path) -> dict[str, dict[str, int]]:
@@ -69,7 +88,8 @@ def prepare(name: str, config: GymnasiumConfig, folder: Path) -> dict[str, dict[
     own = {key: value for key, value in config.environments.items() if key == name}
     task = GymnasiumTask(name, config.model_copy(update={"environments": own}))
     with task.make_training_env() as env:
-        env.reset(0)
+        for split, count in config.episodes:
+            _try_episodes(env, FIRST_SEEDS[split], count)
     stored = {"format_version": FORMAT_VERSION, "config": task.config.model_dump()}
     with atomic_folder(folder, marker="task.json") as draft:
         write_json(

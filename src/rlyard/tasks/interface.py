@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from gymnasium import Space
 
+from rlyard.system.errors import UserError
+
 # Training draws its seeds from below 2**31, so no episode of one split is also in another.
 FIRST_SEEDS = {"train": 0, "validation": 2**31, "test": 2**31 + 2**30}
 
@@ -33,11 +35,12 @@ class Context:
     observation_space: Space
     action_space: Space
     batch_size: int = 1
-    seed: int = 0
+    seed: int = 0  # For the controller's own draws. The environment's come from another.
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
     periods: Mapping[str, int] = field(default_factory=dict)  # Of cyclic observations, by name.
     buildings: tuple[BuildingInfo, ...] = ()  # One a stream, on the district.
+    is_random: bool = True  # False for an environment that draws no random numbers.
 
 
 class Step(NamedTuple):
@@ -61,6 +64,16 @@ class BatchEnv(Protocol):
         """The task's measures of the finished episode, `score` among them: one set a copy."""
 
     def close(self) -> None: ...
+
+
+def not_finite(name: str, what: str, value: object, step: int, seed: int | None) -> UserError:
+    """The error for an environment that gave NaN or infinity. Step 0 is the reset."""
+    when = f"at step {step}" if step else "at the reset"
+    episode = "an episode" if seed is None else f"the episode with seed {seed}"
+    return UserError(
+        f"The environment {name} gave {value} as its {what}, {when} of {episode}. "
+        "Rewards and observations must be finite numbers."
+    )
 
 
 class Policy(Protocol):

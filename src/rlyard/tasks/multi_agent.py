@@ -6,10 +6,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 from rlyard.system.plugins import import_factory
+from rlyard.system.seeding import stream
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 from rlyard.tasks.netdefence.edge_lists import read_edges
 from rlyard.tasks.netdefence.network import Network
@@ -39,7 +38,7 @@ def describe_game(game: NetDefenceConfig) -> dict[str, Any]:
 def try_environment(environment: str) -> list[str]:
     """Open a `module:factory` and take one step. Returns its agents."""
     with closing(ParallelTeam(import_factory(environment)())) as team:
-        rng, pairs = np.random.default_rng(0), zip(team.roles, team.reset(0), strict=True)
+        rng, pairs = stream(0, "random actions"), zip(team.roles, team.reset(0), strict=True)
         team.step(
             [random_actions(role, rng)(seen.observations, seen.masks) for role, seen in pairs]
         )

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.tasks.interface import not_finite
 from rlyard.tasks.teams import Role, Seen, assign_roles
 
 
@@ -26,13 +27,6 @@ def _role_of(env: ParallelEnv, agent: Any) -> Role:
         )
     bounds = np.stack([done.low.ravel(), done.high.ravel()], axis=1).astype(float)
     return Role(action_bounds=np.where(np.isfinite(bounds), bounds, None).tolist(), **own)  # type: ignore[call-overload]
-
-
-def _number(agent: Any, reward: Any) -> float:
-    values = np.ravel(reward)
-    if values.size != 1 or values.dtype.kind not in "biuf" or not np.isfinite(values[0]):
-        raise UserError(f"The reward of {agent} is {reward}, but should be one finite number.")
-    return float(values[0])
 
 
 class ParallelTeam:
@@ -75,7 +69,7 @@ class ParallelTeam:
         answer = self.env.reset(seed=seed)
         if not (isinstance(answer, tuple) and len(answer) == 2 and self.env.agents):
             raise UserError("The environment's reset must set agents, and return two dicts.")
-        self._steps, self._playing = 0, set(self.env.agents)
+        self._seed, self._steps, self._playing = seed, 0, set(self.env.agents)
         self._last = dict(self._blank)
         return self._seen(*answer, rewards={}, terminated={})
 
@@ -97,8 +91,20 @@ class ParallelTeam:
             if not (terminated.get(agent) or truncated.get(agent))
             and self._steps != self._time_limit
         }
-        rewards = {agent: _number(agent, rewards.get(agent, 0.0)) for agent in given}
+        rewards = {agent: self._reward(agent, rewards.get(agent, 0.0)) for agent in given}
         return self._seen(observations, infos, rewards, terminated)
+
+    def _reward(self, agent: Any, reward: Any) -> float:
+        values = np.ravel(reward)
+        if values.size != 1 or values.dtype.kind not in "biuf":
+            raise UserError(f"The reward of {agent} is {reward}, but should be one finite number.")
+        self._check_finite(f"reward of {agent}", values)
+        return float(values[0])
+
+    def _check_finite(self, what: str, values: np.ndarray) -> None:
+        if not np.isfinite(values).all():
+            name, value = type(self.env.unwrapped).__name__, values[~np.isfinite(values)][0]
+            raise not_finite(name, what, value, self._steps, self._seed)
 
     def _in_space(self, agent: Any, action: np.ndarray) -> Any:
         space = self._spaces[agent][1]
@@ -136,8 +142,7 @@ class ParallelTeam:
             )
         except (LookupError, TypeError, ValueError):
             raise UserError(f"The observation of {agent} doesn't fit its space, {space}.") from None
-        if not np.isfinite(values).all():
-            raise UserError(f"The observation of {agent} is not finite.")
+        self._check_finite(f"observation of {agent}", values)
         mask = next((each["action_mask"] for each in holders if "action_mask" in each), None)
         if mask is None or not allowed.size or not np.any(mask):
             return values, np.ones_like(allowed)

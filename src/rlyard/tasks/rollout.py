@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from rlyard.system.errors import UserError
+from rlyard.system.seeding import stream_seed
 from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
 
 
@@ -52,9 +54,17 @@ def legal_actions(actions: object, context: Context) -> np.ndarray:
     return np.minimum(np.maximum(values, space.low), space.high)
 
 
+def context_for_policy(context: Context, seed: int) -> Context:
+    """What a controller is told of the episode with this seed: random streams of its own."""
+    action_space = copy.copy(context.action_space)
+    action_space.seed(stream_seed(seed, "action space"))
+    own_seed = stream_seed(seed, "policy") if context.is_random else seed
+    return replace(context, action_space=action_space, seed=own_seed)
+
+
 def transitions(env: BatchEnv, policy: Policy, seed: int = 0) -> Iterator[Transition]:
     """Play one episode in every stream, a step at a time."""
-    context = replace(env.context, seed=seed)
+    context = context_for_policy(env.context, seed)
     observations = env.reset(seed)
     policy.reset(context)
     rewards = np.zeros(context.batch_size)

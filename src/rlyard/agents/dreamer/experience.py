@@ -105,7 +105,10 @@ class Recorder:
             if not running.any():
                 break
         if not np.isfinite(rewards).all():
-            raise UserError(f"The environment gave the reward {rewards}, which is not finite.")
+            raise UserError(
+                f"The environment gave the reward {rewards} at step {self._length + 1} of an "
+                "episode, which is not finite."
+            )
         self._length += 1
         if self._length <= _LONGEST_CATCH_UP:
             self._actions += actions.tobytes()

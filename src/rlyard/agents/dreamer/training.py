@@ -31,6 +31,7 @@ from rlyard.system.checkpoints import load_checkpoint, load_extras, save_checkpo
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
 from rlyard.system.files import remove_partial_files
+from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.interface import BatchEnv
 
 logger = logging.getLogger(__name__)
@@ -101,8 +102,8 @@ class Run:
             raise UserError("action_repeat must be 1 with offline data, which has every step.")
         self._started = time.perf_counter()
         self.env, self.config, self.folder, self.judge, self._log = env, config, folder, judge, log
-        torch.manual_seed(seed)
-        self.rng = np.random.default_rng(seed)
+        torch.manual_seed(stream_seed(seed, "model"))
+        self._seed, self.rng = seed, stream(seed, "sampler")
         self.agent = agent = Agent(config, env.context, choose_device(device))
         conditions = data.conditions if data else None
         self.policy = DreamerPolicy(agent.model, agent.behaviour.actor, conditions)
@@ -198,15 +199,18 @@ class Run:
         actor = agent.behaviour.actor
         if randomly:
             shape = (self.env.context.batch_size, model.action_scale.size)
-            draws = self.rng.uniform(-1, 1, shape)
+            draws = stream(self._seed, "random actions", self.steps).uniform(-1, 1, shape)
             actions = draws == draws.max(1, keepdims=True) if actor.discrete else draws
             self._memory = None
             recorder.step(actions.astype(np.float32))
             return
         if agent.explorer and self.exploring:
             actor = agent.explorer.behaviour.actor
-        state = perceive(model, self._memory, recorder.observations)
-        action = with_noise(actor(state.features).sample(), self.config.expl_noise, actor.discrete)
+        generator = torch.Generator(model.device)
+        generator.manual_seed(stream_seed(self._seed, "policy", self.steps))
+        state = perceive(model, self._memory, recorder.observations, generator=generator)
+        action = actor(state.features).sample(generator)
+        action = with_noise(action, self.config.expl_noise, actor.discrete, generator)
         self._memory = state, action
         recorder.step(action.cpu().numpy())
 
@@ -276,7 +280,7 @@ class Run:
         metrics = {name: fmean(values) for name, values in self._recent.items()}
         self._recent.clear()
         if metrics:  # With a generator of its own, so that logging leaves training as it was.
-            sequences = self._sample(np.random.default_rng(self.schedule.updates))
+            sequences = self._sample(stream(self._seed, "report", self.schedule.updates))
             metrics |= open_loop.report(self.agent.model, sequences)
         (then, before), frames = self._last_log, self.recorder.tally.frames
         self._last_log = time.perf_counter(), frames

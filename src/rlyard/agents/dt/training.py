@@ -21,6 +21,7 @@ from rlyard.data.episodes import Dataset
 from rlyard.system.checkpoints import load_checkpoint, save_checkpoint
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
+from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.interface import BatchEnv
 from rlyard.tasks.rollout import play
 
@@ -52,8 +53,8 @@ class Trainer:
         horizon = config.horizon or max(map(len, data.episodes))
         self.config = config.model_copy(update={"horizon": horizon})
         self.device, self.updates = choose_device(device), 0
-        torch.manual_seed(seed)
-        self._rng = np.random.default_rng(seed)
+        torch.manual_seed(stream_seed(seed, "model"))
+        self._rng = stream(seed, "sampler")
         interface = Interface.of(data, config.observations)
         self.model = DecisionTransformer(self.config, interface).to(self.device)
         self.optimizer = torch.optim.AdamW(

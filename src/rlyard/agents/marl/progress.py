@@ -11,6 +11,7 @@ import numpy as np
 from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.sampling import Rows, Sample
 from rlyard.system.errors import UserError
+from rlyard.system.seeding import stream
 from rlyard.tasks.teams import Role
 
 FEATURE_LIMIT = 10.0  # Deviations. A column that has hardly varied so far can't swamp the others.
@@ -54,7 +55,7 @@ class Progress:
 
     def digest(self, samples: Sequence[Sample]) -> tuple[dict[int, Rows], dict[str, float]]:
         """Shuffled rows for each role that has some, with standardised targets; and metrics."""
-        rng = np.random.default_rng([self.seed, self.iterations])
+        rng = stream(self.seed, "sampler", self.iterations)
         batch: dict[int, Rows] = {}
         metrics: dict[str, float] = {}
         for r in range(len(self.roles)):

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rlyard.agents.marl.config import TeamConfig
+from rlyard.system.seeding import stream
 from rlyard.tasks.teams import Seen, Team, is_over
 
 FORBIDDEN = -1e4  # A logit with no probability left, whose entropy term is still finite.
@@ -85,14 +86,16 @@ class Sampler:
         seed: Sequence[int],
     ) -> None:
         self.teams, self.roles, self.config = teams, teams[0].roles, config
-        self._rng = np.random.default_rng(seed)
+        self._rng = stream(seed[0], "policy", *seed[1:])
+        self._episode_seeds = stream(seed[0], "environment", *seed[1:])
         within = [team.reset_within(share) for team, share in zip(teams, shares, strict=True)]
         self._seen = [seen or self._reset(t) for t, seen in zip(teams, within, strict=True)]
         # NaN for an episode that was joined halfway, whose return means nothing.
         self._returns = np.array([[np.nan if s else 0.0] * len(self.roles) for s in within])
 
     def _reset(self, team: Team) -> list[Seen]:
-        return team.reset(int(self._rng.integers(2**31)))  # Seeds for evaluation begin there.
+        # Below 2**31, where the seeds for evaluation begin.
+        return team.reset(int(self._episode_seeds.integers(2**31)))
 
     def _draw(self, distribution: np.ndarray, discrete: bool) -> np.ndarray:
         if discrete:

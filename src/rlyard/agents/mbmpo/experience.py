@@ -13,6 +13,7 @@ from torch import Tensor
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.data.episodes import Episode
 from rlyard.system.errors import UserError
+from rlyard.system.seeding import stream
 from rlyard.tasks.interface import BatchEnv
 from rlyard.tasks.rollout import legal_actions
 
@@ -84,14 +85,18 @@ class Collector:
                 self._step(each)
 
     def collect(
-        self, act: Callable[[np.ndarray], np.ndarray], steps: int
+        self,
+        act: Callable[[np.ndarray], np.ndarray],
+        steps: int,
+        episode_seeds: np.random.Generator | None = None,
     ) -> tuple[list[Episode], list[float]]:
         """At least `steps` steps, over all streams. Also the returns of the episodes that ended."""
+        episode_seeds = episode_seeds or stream(self.seed, "environment")
         episodes: list[Episode] = []
         returns: list[float] = []
         while steps > 0:
             if not self._running.any():
-                self._reset(int(torch.randint(2**31 - len(self._running), ())))
+                self._reset(int(episode_seeds.integers(2**31 - len(self._running))))
             observations, rows = [self._observations], []
             while steps > 0 and (running := self._running).any():
                 actions = legal_actions(act(self._observations), self.env.context)

@@ -30,6 +30,7 @@ from rlyard.data.episodes import Dataset, Episode
 from rlyard.system.checkpoints import load_checkpoint, load_extras, load_notes, save_checkpoint
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.gymnasium import as_batch
 from rlyard.tasks.interface import BatchEnv, Context
@@ -99,7 +100,8 @@ class MBMPO:
                 f"MB-MPO needs data to start from, or steps of {_FEWEST_STEPS} or more."
             )
 
-        torch.manual_seed(seed)
+        self._seed = seed
+        torch.manual_seed(stream_seed(seed, "weights"))
         self.actor = actor = Actor(config, interface)
         actor.limit_to(context.action_space)
         self.model = Model(actor, getattr(self.env, "formulas", Formulas()))
@@ -147,7 +149,9 @@ class MBMPO:
         metrics = self._collect()
         if not progress.iterations:  # This scale then stays, so that the policy keeps its meaning.
             self.actor.features.fit(self.data.states.to(self.actor.device))
+        self._use_stream("model")
         metrics |= self.model.fit(self.actor, self.data, progress.offline_steps)
+        self._use_stream("imagination")
         draw = self.model.draw_starts(self.data, progress.offline_steps)
         if not progress.iterations:
             self._warm_up_baseline(draw)
@@ -160,6 +164,10 @@ class MBMPO:
         progress.iterations += 1
         progress.seconds += time.perf_counter() - started
         return metrics
+
+    def _use_stream(self, name: str) -> None:
+        """Give torch's next draws to one part of this iteration, whatever the others drew."""
+        torch.manual_seed(stream_seed(self._seed, name, self.progress.iterations))
 
     def meta_step(self, draw: Callable[[], Tensor]) -> dict[str, float]:
         """Roll out, adapt, roll out again, and improve what the adapted policies earn."""
@@ -227,13 +235,16 @@ class MBMPO:
             return {}
         adapted: Weights = self.actor.weights(members)  # At first there is nothing to adapt to.
         if self.progress.iterations:
+            self._use_stream("adaptation")
             _, adapted = self._adapt(self.model.draw_starts(self.data, self.progress.offline_steps))
         episodes: list[Episode] = []
         returns: list[float] = []
+        episode_seeds = stream(self._seed, "environment", self.progress.iterations)
+        self._use_stream("noise")
         for k in range(members):
             act = partial(self._explore, [each[k : k + 1] for each in adapted])
             turn = steps * (k + 1) // members - sum(map(len, episodes))
-            played, earned = self._collector.collect(act, turn)
+            played, earned = self._collector.collect(act, turn, episode_seeds)
             episodes, returns = episodes + played, returns + earned
         self._add(episodes)
         metrics = {"real/reward": fmean(np.concatenate([each.rewards for each in episodes]))}
@@ -246,6 +257,7 @@ class MBMPO:
         return actor.for_environment(actor.sample(weights, features[None])[0])
 
     def _add(self, episodes: list[Episode]) -> None:
+        torch.manual_seed(stream_seed(self._seed, "held out", self.progress.env_steps))
         new = Transitions.of(episodes, self.actor)
         if self._data is None:
             self.model.check_formulas(self.actor, new)

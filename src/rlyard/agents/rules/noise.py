@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from rlyard.agents.rules.simple import RandomActions
+from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.interface import Context, Policy
 
 
@@ -30,10 +33,10 @@ class Perturbed:
 
     def reset(self, context: Context) -> None:
         self._policy.reset(context)
-        self._random.reset(context)
+        self._random.reset(replace(context, seed=stream_seed(context.seed, "noise")))
         self._space, self._step = context.action_space, 0
         self._shape = (context.batch_size, *(self._space.shape or ()))
-        self._rng = np.random.default_rng([context.seed, 1])  # Apart from the controller's own.
+        self._rng = stream(context.seed, "noise")
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         actions = np.reshape(self._policy.act(observations, rewards), self._shape)

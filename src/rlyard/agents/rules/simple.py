@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from rlyard.system.errors import UserError
+from rlyard.system.seeding import stream
 from rlyard.tasks.interface import Context
 
 
@@ -40,7 +41,7 @@ class RandomActions:
     """Uniform over the action space."""
 
     def reset(self, context: Context) -> None:
-        self._context, self._rng = context, np.random.default_rng(context.seed)
+        self._context, self._rng = context, stream(context.seed, "random actions")
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         space, size = self._context.action_space, self._context.batch_size

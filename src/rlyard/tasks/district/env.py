@@ -115,6 +115,7 @@ class DistrictEnv:
             action_names=engine.actions.names,
             periods={name: period for name, period in PERIODS.items() if name in names},
             buildings=buildings * self.copies,
+            is_random=False,
         )
 
     def reset(self, seed: int | None = None) -> np.ndarray:

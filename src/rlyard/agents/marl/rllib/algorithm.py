@@ -19,6 +19,7 @@ from rlyard.agents.marl.rllib.module import RoleModule
 from rlyard.agents.marl.rllib.policy import Actor
 from rlyard.agents.marl.rllib.runner import TeamRunner
 from rlyard.agents.marl.sampling import Rows, state_sizes
+from rlyard.system.seeding import stream_seed
 from rlyard.tasks.teams import Role, Team
 
 _METRICS = {
@@ -142,6 +143,6 @@ def build(
             grad_clip=1.0,
             add_default_connectors_to_learner_pipeline=False,
         )
-        .debugging(seed=seed, log_level="ERROR", log_sys_usage=False)
+        .debugging(seed=stream_seed(seed, "model"), log_level="ERROR", log_sys_usage=False)
     )
     return TeamPPO(config)

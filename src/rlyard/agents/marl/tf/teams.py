@@ -27,6 +27,7 @@ from rlyard.agents.marl.tf.devices import prepare_device, without_notices
 from rlyard.agents.marl.tf.role_learner import RoleLearner, actor_inputs
 from rlyard.system.errors import UserError
 from rlyard.system.files import check_version
+from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.parallel import ParallelTeam
 from rlyard.tasks.teams import Act, Role, check_roles
 
@@ -48,7 +49,7 @@ def train(
     """Goes on from a checkpoint in `folder`, and saves the last policies there as policy/."""
     folder, config = Path(folder), config or TeamConfig()
     logger.warning("TensorFlow is using %s.", prepare_device(device))
-    keras.utils.set_random_seed(seed)
+    keras.utils.set_random_seed(stream_seed(seed, "model"))
     with ExitStack() as stack:
         teams = [
             stack.enter_context(closing(ParallelTeam(make_env(), config.shared, config.time_limit)))
@@ -79,7 +80,7 @@ def train(
         while progress.iterations < config.iterations:
             batch, metrics = progress.digest([sampler.sample(learners)])
             rate = config.learning_rate_after(progress.iterations)
-            rng = np.random.default_rng([seed, progress.iterations, 1])
+            rng = stream(seed, "minibatches", progress.iterations)
             for r, rows in batch.items():
                 metrics |= progress.named(r, learners[r].learn(rows, rate, rng))
             rescale()

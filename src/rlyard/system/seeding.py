@@ -1,0 +1,29 @@
+"""Independent random streams from one seed, each under the name of what draws from it.
+
+Two consumers that are given the same seed draw the same numbers. A random policy would then copy
+the environment's luck, so nothing but an environment is ever given a seed as it is.
+"""
+
+from __future__ import annotations
+
+import hashlib
+
+import numpy as np
+
+
+def _digest(seed: int, name: tuple[str | int, ...]) -> bytes:
+    return hashlib.sha256("/".join(map(str, (seed, *name))).encode()).digest()
+
+
+def stream(seed: int, *name: str | int) -> np.random.Generator:
+    """The generator of the consumer `name`, such as `"sampler"` or `"noise", iteration`."""
+    return np.random.default_rng(int.from_bytes(_digest(seed, name)))
+
+
+def stream_seed(seed: int, *name: str | int) -> int:
+    """A seed for a consumer that makes its own generator.
+
+    It is below 2**30: every library takes it, and an environment that adds an episode's number
+    stays clear of the validation and test seeds.
+    """
+    return int.from_bytes(_digest(seed, name)[:4]) >> 2
