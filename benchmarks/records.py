@@ -4,21 +4,22 @@
     python benchmarks/records.py DIR
 
 It prints the leaderboard with intervals, and plays the Decision Transformer on buildings 6 to 17 as
-one district, where the real CityLearn confirms each score.
+one district, where the real CityLearn confirms each score. It passes or fails on validation alone:
+the test buildings are only reported.
 """
 
 from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 from scipy import stats
 
 import rlyard
-from rlyard.evaluation.leaderboard import by_agent
+from rlyard.evaluation.leaderboard import Row, by_agent
 from rlyard.evaluation.referee import confirm
 from rlyard.evaluation.scoring import play_as_trained
 from rlyard.pipeline.paths import LEADERBOARD, TaskPaths
@@ -28,7 +29,8 @@ from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.sources import find_schema
 
-RECORD, DT_RECORD = 0.860, 0.850
+VALIDATION_TARGETS = {"apg": 0.790, "dt": 0.820}
+CHALLENGE_WEIGHTS = {"train": 0.2, "validation": 0.3, "test": 0.5}  # Of its final ranking.
 
 
 def with_interval(scores: Sequence[float]) -> str:
@@ -36,6 +38,10 @@ def with_interval(scores: Sequence[float]) -> str:
     if len(scores) == 1:
         return f"{scores[0]:.3f}"
     return f"{fmean(scores):.3f} ± {stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores):.3f}"
+
+
+def challenge_score(splits: Mapping[str, Row]) -> float:
+    return sum(weight * splits[split]["score"] for split, weight in CHALLENGE_WEIGHTS.items())
 
 
 def on_6_to_17(folders: Sequence[Path]) -> list[float]:
@@ -54,27 +60,28 @@ def main() -> None:
     root, paths = parser.parse_args().workspace, TaskPaths("district")
     limit_threads(1)
     agents = by_agent([row for row in read_json(root / LEADERBOARD) if row["task"] == "district"])
-    print(
-        "| Controller | Validation | Test | Test, by seed | Training on one core |\n|" + "---|" * 5
-    )
+    print("| Controller | Validation | Test | Test, by seed | CPU time |\n|" + "---|" * 5)
     for agent, own in agents.items():
         test = own["test"]
         cells = [with_interval(own[split]["scores"]) for split in ("validation", "test")]
-        cells.append(", ".join(f"{score:.3f}" for score in test["scores"]) * bool(test["seeds"]))
-        cells.append(f"{test['train_seconds']:,.0f} s" if test["train_seconds"] else "")
+        by_seed = test["scores"] if test["seeds"] else []
+        cells.append(", ".join(f"{score:.3f}" for score in by_seed))
+        cells.append(f"{test['cpu_seconds']:,.0f} s" if test["cpu_seconds"] else "")
         print(f"| `{agent}` | {' | '.join(cells)} |")
 
     chosen = next(own["test"] for own in agents.values() if own["test"]["legal"])
     if (record := chosen["citylearn_score"]) is None or len(chosen["seeds"]) < 3:
         sys.exit("The record needs three seeds, and evaluate.referee set to true.")
     print(f"\nValidation chooses {chosen['agent']}. CityLearn scores it {record:.4f} on test.")
+    print(f"By the challenge's own ranking it has {challenge_score(agents[chosen['agent']]):.3f}.")
     seeds = agents["dt"]["test"]["seeds"]
     dt = on_6_to_17([root / paths.policy("dt", seed) for seed in seeds])
     (rule,) = on_6_to_17([root / paths.policy("hourly_rule")])
     each = ", ".join(f"{score:.3f}" for score in dt)
     print(f"On buildings 6 to 17: dt {with_interval(dt)} ({each}), hourly_rule {rule:.3f}.")
-    if record > RECORD or fmean(dt) > DT_RECORD:
-        sys.exit(f"A target was missed: {RECORD} on test, or {DT_RECORD} for dt.")
+    for agent, target in VALIDATION_TARGETS.items():
+        if (score := agents[agent]["validation"]["score"]) > target:
+            sys.exit(f"{agent} scores {score:.3f} on validation, and its target is {target}.")
 
 
 if __name__ == "__main__":
