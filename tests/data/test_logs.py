@@ -131,13 +131,14 @@ def test_each_format_gives_the_same_episodes(tmp_path, name):
     assert all(alone.action_space.contains(a) for each in alone.episodes for a in each.actions)
 
 
-@pytest.mark.parametrize("name", ["log.csv", "european.csv"])
-def test_a_large_csv_is_read_as_a_small_one_is(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(flat_files, "LARGE_CSV_BYTES", 0)
-    WRITERS[name](file := tmp_path / name)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_rllib_s_json_is_read_in_any_encoding_or_refused(tmp_path, encoding):
+    as_rllib(file := tmp_path / "log.json")
+    text = file.read_text().replace("{", '{"note": "été", ')
+    file.write_text(text, encoding, newline="\r\n")
     assert_same(read(file).episodes)
-    file.write_text(file.read_text().rstrip() + "x")
-    with pytest.raises(UserError, match=r"(?i)column 'obs_0'.*row #"):
+    file.write_text(text.replace("été", "消費電力"), "shift_jis")
+    with pytest.raises(UserError, match=r"log.json is not a text file in .* Save it as UTF-8"):
         read(file)
 
 

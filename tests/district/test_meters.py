@@ -85,6 +85,72 @@ def test_a_file_as_people_save_it_gives_the_clean_result(file, edit):
     assert_holds(read(export(file, QUARTERS, edit=edit)), CLEAN)
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%Y-%m-%dT%H", "%Y-%m-%d %H", "%Y-%m-%d %-H", "%Y%m%dT%H", "%Y%m%d%H", "%d.%m.%Y %H"),
+        *("%Y-%m-%dT%H+01", "%Y-%m-%d %H -0530", "%Y%m%dT%H%M+01", "%Y-%m-%dT%H\u221205"),
+        *("%G-W%V-%uT%H", "%Y-%jT%H:%M", "%Y-%m-%dT%H.0", "\u200e%d/%m/\u200e%Y\u202f%H:%M"),
+    ],
+)
+def test_a_time_may_stop_at_the_hour_and_have_a_short_offset(file, form):
+    assert_holds(read(export(file, CLEAN, form=form)), CLEAN)
+    assert_holds(read(export(file, CLEAN, "time,load,pv", form=form)), CLEAN)
+
+
+def test_a_short_offset_puts_prices_in_their_hours(file, tmp_path):
+    export(file, CLEAN, form="%Y-%m-%dT%H+01")
+    rows = [(time - timedelta(hours=1), time.hour / 100) for time, *_ in CLEAN]
+    prices = export(tmp_path / "prices.csv", rows, "time,price", form="%Y-%m-%dT%HZ")
+    found = read(file, tariff=str(prices)).series("electricity_pricing")[:24, 0]
+    np.testing.assert_allclose(found, np.arange(24) / 100)
+
+
+def test_fractions_of_an_hour_are_read_and_ranges_of_hours_are_no_offsets(file):
+    def in_fractions(text):
+        for minutes, fraction in (("00", "0"), ("15", "25"), ("30", "5"), ("45", "75")):
+            text = text.replace(f":{minutes},", f".{fraction},")
+        return text
+
+    assert_holds(read(export(file, QUARTERS, form="%Y-%m-%dT%H:%M", edit=in_fractions)), CLEAN)
+    rows = [f"{time:%Y-%m-%d %H}-{time.hour + 1:02},{load}" for time, load, _ in CLEAN]
+    file.write_text("\n".join(["time,load", *rows]))
+    with pytest.raises(UserError, match="is not a date and time"):
+        read(file)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["Flat\u00a0one", "Flat  one", "\ufeffFlat\u2009one", "Fl\u00adat one\u200b", "FLAT ONE"],
+)
+def test_odd_white_space_in_a_name_makes_no_second_building(file, spelling):
+    rows = [(t, spelling if i == 30 else "Flat one", *rest) for i, (t, *rest) in enumerate(CLEAN)]
+    district = read(export(file, rows, "time,building,load,pv"))
+    assert list(district.buildings) == ["Flat one"]
+    assert_holds(district, CLEAN)
+
+
+def test_a_mistyped_building_is_pointed_at(file):
+    rows = [(t, "Falt" if i == 30 else "Flat", *rest) for i, (t, *rest) in enumerate(CLEAN)]
+    with pytest.raises(UserError, match="row 32: the building 'Falt' has too few rows"):
+        read(export(file, rows, "time,building,load,pv"))
+
+
+@pytest.mark.parametrize("label", ["Totale", "Average per day", "合計", "All", ""])
+def test_a_total_under_any_label_is_left_out(file, label):
+    load, pv = (sum(row[column] for row in CLEAN) for column in (1, 2))
+    export(file, CLEAN, edit=lambda text: f"{text}{label},{load:.1f},{pv:.1f}\n")
+    assert_holds(read(file), CLEAN)
+
+
+def test_readings_that_resemble_a_total_are_not_left_out(file):
+    rows = [f"Max,{time:%Y-%m-%d %H},{load},{pv}" for time, load, pv in CLEAN]
+    file.write_text("\n".join(["building,time,load,pv", *rows]))
+    assert_holds(read(file), CLEAN)
+    with pytest.raises(UserError, match=f"row {len(CLEAN) + 2}: '' is not a date"):
+        read(export(file, CLEAN, edit=lambda text: f"{text},0.5,0\n"))
+
+
 def test_a_workbook_s_dates_and_numbers_are_read(tmp_path):
     book, file = openpyxl.Workbook(), tmp_path / "home.xlsx"
     book.active.append(["Notes on the load"])

@@ -1,4 +1,6 @@
 import contextlib
+import csv
+import io
 
 import numpy as np
 import pytest
@@ -35,6 +37,16 @@ def test_any_content_gives_finite_numbers_or_a_user_error(tmp_path, body):
     with contextlib.suppress(UserError):
         header = b"a,b\n" if isinstance(body, bytes) else "a,b\n"
         assert np.isfinite(read(tmp_path, header + body)).all()
+
+
+@given(st.text('x1 ,"\n', max_size=30))
+def test_cells_and_lines_are_those_of_python_s_csv_module(tmp_path, body):
+    reader = csv.reader(io.StringIO(body), skipinitialspace=True)
+    expected = [(reader.line_num + 1, row) for row in reader if "".join(row).strip()]
+    (file := tmp_path / "table.csv").write_text("a," * 31 + "a\n" + body)
+    table = read_table(file, lambda cell: cell == "a", "a")
+    padded = [(line, row + [""] * (32 - len(row))) for line, row in expected]
+    assert list(zip(table.lines, table.rows, strict=True)) == padded
 
 
 @pytest.mark.parametrize("content", ["a\n0,5\n", "a,\n0.5,\n", "a;\n0,5;\n"])

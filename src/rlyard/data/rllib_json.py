@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import io
 import json
 import pickle
 import zipfile
@@ -22,6 +21,7 @@ from rlyard.data.episodes import Dataset, Episode
 from rlyard.data.remote import PathLike, fetched
 from rlyard.data.safe_pickle import load_arrays
 from rlyard.system.errors import UserError
+from rlyard.system.files import decode_text, lines_of
 from rlyard.system.limits import MAX_LINE_BYTES, MAX_LOG_BYTES, check_archive, check_size
 
 MAX_COLUMN_BYTES = 1 << 30  # Of one column in one line, decompressed. RLlib's files are 64 MB.
@@ -93,25 +93,27 @@ def _files_in(paths: list[Path]) -> list[Path]:
 
 
 def _lines(file: Path) -> Iterator[tuple[str, str]]:
-    def numbered(name: object, stream: Any) -> Iterator[tuple[str, str]]:
-        wide = stream.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
-        text = io.TextIOWrapper(stream, "utf-16" if wide else "utf-8-sig", errors="replace")
-        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
+    def numbered(name: object, text: str) -> Iterator[tuple[str, str]]:
+        for number, line in enumerate(lines_of(text), 1):
             check_size(len(line), MAX_LINE_BYTES, f"{name}, line {number}")
             if line.strip():
                 yield f"{name}, line {number}", line
 
     try:
         if file.suffix.lower() != ".zip":
-            with file.open("rb") as stream:
-                yield from numbered(file, stream)
+            check_size(file.stat().st_size, MAX_LOG_BYTES, file)
+            yield from numbered(file, decode_text(file.read_bytes(), file))
             return
         with zipfile.ZipFile(file) as archive:
             check_archive(archive, MAX_LOG_BYTES, file)
             for name in sorted(archive.namelist()):
                 if name.endswith(".json") and not Path(name).name.startswith("."):
+                    where = f"{file}/{name}"
                     with archive.open(name) as member:
-                        yield from numbered(f"{file}/{name}", member)
+                        # With a size given, no more is unpacked than the archive declares.
+                        size = archive.getinfo(name).file_size
+                        text = decode_text(member.read(size), where)
+                    yield from numbered(where, text)
     except (OSError, EOFError, RuntimeError, UnicodeError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(f"{file} can't be read: {error}.") from None
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
+import math
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.system.errors import UserError
+
+_LINE_END = re.compile(r"\r\n?|\n")
+_PIECE = 1 << 20  # Characters.
 
 
 def _remove(path: Path) -> None:
@@ -79,6 +85,38 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def decode_text(raw: bytes, source: object) -> str:
+    """The text of a user's file in UTF-8, UTF-16 or Windows-1252. `source` names the file."""
+    from charset_normalizer import from_bytes  # Here, since a side environment may lack it.
+
+    # The library checks that every byte fits the encoding, and also rates how much samples look
+    # like prose. Tables do not: rated so, UTF-8's "£,1" is read as "Â£,1", and Windows-1252's
+    # "€,b" is refused. The last four arguments turn off that rating, and hints in comments.
+    match = from_bytes(
+        raw,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    ).best()
+    if match is None:
+        raise UserError(
+            f"{source} is not a text file in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+        )
+    return str(match)
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Each line, with CR LF and CR turned into LF. Only a piece of the text is copied at a time."""
+    start = 0
+    while start < len(text):
+        line_end = _LINE_END.search(text, start + _PIECE)
+        stop = line_end.end() if line_end else len(text)
+        yield from io.StringIO(text[start:stop], newline=None)
+        start = stop
+
+
 def read_text(path: Path) -> str:
     """Read a text file in any of the encodings that editors and spreadsheets save."""
     try:
@@ -87,12 +125,7 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path}: no such file.") from None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from None
-    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return raw.decode("utf-16", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+    return decode_text(raw, path)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -18,6 +18,7 @@ from typing import Any
 from filelock import FileLock
 
 from rlyard.system.errors import UserError
+from rlyard.system.files import read_text
 from rlyard.system.locations import PACKAGE, cache_folder, enclosing_workspace, template_folder
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def _plan(name: str) -> tuple[Path, Path, Path | None]:
     if _wants_cuda() and (definition / "lock-cuda.txt").is_file():
         lock = definition / "lock-cuda.txt"
     extra = definition / "extra.txt"
-    extra_lines = extra.read_text().splitlines() if extra.is_file() else []
+    extra_lines = read_text(extra).splitlines() if extra.is_file() else []
     extras = [line for line in extra_lines if line.strip() and not line.lstrip().startswith("#")]
     interpreter = str(Path(sys.executable).resolve())
     key = json.dumps([lock.read_text(), extras, interpreter, sys.version])

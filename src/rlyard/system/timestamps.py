@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime, timedelta, timezone
 from typing import NamedTuple
 
 import numpy as np
 
+from rlyard.system.cells import visible_text
 from rlyard.system.errors import UserError
 from rlyard.system.tables import Table
 
@@ -18,12 +19,20 @@ EPOCH = datetime(1970, 1, 1)
 _EXCEL_EPOCH_DAYS = 25_569
 _YEARS = range(1971, 2200)
 _ORDERS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
+_ZONE = r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>[01]?\d)(?::?(?P<minutes>\d\d))?)?$"
 _CLOCK = re.compile(
     r"(?<![\d:])(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))?"
-    r"|(?= ?[ap]\.?m)) ?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>[01]?\d)(?::?(?P<minutes>\d\d))?)?$"
+    r"|(?= ?[ap]\.?m)) ?(?:(?P<half>[ap])\.?m\.?)?" + _ZONE
 )
-_COMPACT = re.compile(r"(\d{8})[t ]?(\d\d)(\d\d)(\d\d)?(z?)")
+# In ISO 8601 a time may stop at the hour or the minute, and its last part may have a fraction.
+# A fraction of an hour needs the T, since "2024-03-01 00.15" is how some countries write 00:15.
+_ISO = re.compile(
+    r"(?P<date>\d{4}-?w\d\d-?\d|\d{4}-\d\d-\d\d|\d{8}|\d{4}-\d{3}|\d{7}(?=t))"
+    r"(?:(?:t| (?!\d\d[.,])|(?<=^\d{8}))"
+    r"(?P<hour>\d\d)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d))?)?(?:[.,](?P<fraction>\d{1,9}))?"
+    rf"{_ZONE})?"
+)
+_BARE_HOUR = re.compile(r"(\d{1,4}[./-]\w+[./-]\d{1,4}[t ]\d\d?)( ?(?:z|utc|gmt|[+-][\d:]+))?")
 _WEEKDAY = re.compile(
     r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bat$|(?<=\d)t$"
 )
@@ -37,13 +46,13 @@ class Stamps(NamedTuple):
 
 def read_stamps(table: Table, columns: Sequence[int], order: str | None, key: str) -> Stamps:
     """From one column, or from a date's and a time's. `key` is the parameter that gives `order`."""
-    cells = [[" ".join(row[c].casefold().split()) for row in table.rows] for c in columns]
+    cells = [list(map(_tidy, table.cells(column))) for column in columns]
     if len(cells) == 2:
         # A spreadsheet's date comes with a midnight of its own. A time may be an hour or a range.
         cells[0] = [cell.removesuffix(" 00:00:00") for cell in cells[0]]
-        cells[1] = [cell + ":00" * cell.isdigit() for cell in cells[1]]
         if len({cell.partition("-")[2] for cell in cells[1]}) > 3:  # Too many for offsets.
             cells[1] = [cell.partition("-")[0].strip() for cell in cells[1]]
+        cells[1] = [f"{cell}:00" if cell.isdigit() and len(cell) < 3 else cell for cell in cells[1]]
     texts = [" ".join(parts) for parts in zip(*cells, strict=True)]
     if re.fullmatch(r"\d{5}([.,]\d+)?|\d\.\d+e\+\d+|1\d{9}(\d{3})?(\.0)?", texts[0]):
         return _from_numbers(table, columns[0])
@@ -62,6 +71,50 @@ def read_stamps(table: Table, columns: Sequence[int], order: str | None, key: st
     return Stamps(days * DAY + times, given, bool((times == DAY).sum() * 2 > len(set(dates))))
 
 
+def iso_time(cell: str) -> datetime | None:
+    """An ISO 8601 date and time, to the microsecond. None if the cell is anything else."""
+    found = _ISO.fullmatch(_tidy(cell))
+    if not found or not (day := _iso_day(found["date"])) or (seconds := _iso_clock(found)) is None:
+        return None
+    offset = _offset(found)
+    zone = None if offset is None else timezone(timedelta(seconds=offset))
+    return datetime(day.year, day.month, day.day, tzinfo=zone) + timedelta(seconds=seconds)
+
+
+def _iso_clock(found: re.Match[str]) -> float | None:
+    """The seconds since midnight in a match of _ISO, or None if there is no such time."""
+    hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
+    unit = 1 if found["second"] else 60 if found["minute"] else HOUR
+    seconds = hour * HOUR + minute * 60 + second + float(f"0.{found['fraction'] or 0}") * unit
+    return seconds if minute < 60 and second < 60 and seconds <= DAY else None
+
+
+def _iso_day(text: str) -> date | None:
+    """A calendar date, a week date such as 2024-W09-5, or a day of the year such as 2024-061."""
+    digits = text.replace("-", "")
+    year = int(digits[:4])
+    if year not in range(1, 9999):
+        return None
+    with suppress(ValueError):
+        if len(digits) != 7:
+            return date.fromisoformat(digits.upper())
+        day = date.fromordinal(date(year, 1, 1).toordinal() + int(digits[4:]) - 1)
+        return day if day.year == year else None
+    return None
+
+
+def _tidy(cell: str) -> str:
+    return visible_text(cell).casefold().replace("\N{MINUS SIGN}", "-")
+
+
+def _offset(clock: re.Match[str]) -> int | None:
+    """The seconds ahead of UTC, if a match of _CLOCK or _ISO gives them."""
+    if not clock["sign"]:
+        return 0 if clock["utc"] else None
+    offset = int(clock["hours"]) * HOUR + int(clock["minutes"] or 0) * 60
+    return -offset if clock["sign"] == "-" else offset
+
+
 def _from_numbers(table: Table, column: int) -> Stamps:
     """A spreadsheet's count of days, or Unix time in seconds or milliseconds."""
     values = table.numbers(column)
@@ -75,8 +128,11 @@ def _from_numbers(table: Table, column: int) -> Stamps:
 
 def _split(text: str) -> tuple[str, int | None, int | None]:
     """The date's text, the seconds since midnight (None if they are wrong), and the offset."""
-    if compact := _COMPACT.fullmatch(text):
-        text = "{} {}:{}:{}{}".format(*compact.groups("00"))
+    if (iso := _ISO.fullmatch(text)) and (day := _iso_day(iso["date"])):
+        exact = _iso_clock(iso)
+        return day.isoformat(), None if exact is None else round(exact / 60) * 60, _offset(iso)
+    if bare := _BARE_HOUR.fullmatch(text):
+        text = "{}:00{}".format(*bare.groups(""))
     found = _CLOCK.search(text[-40:])
     if not found:  # Spreadsheets leave midnight out.
         return text, None if ":" in text else 0, None
@@ -86,10 +142,7 @@ def _split(text: str) -> tuple[str, int | None, int | None]:
     if found["half"]:
         hour = hour % 12 + 12 * (found["half"] == "p")
     seconds = round((hour * HOUR + minute * 60 + second) / 60) * 60  # Loggers are a little late.
-    offset = 0 if found["utc"] else None
-    if found["sign"]:
-        offset = int(found["hours"]) * HOUR + int(found["minutes"] or 0) * 60
-        offset *= -1 if found["sign"] == "-" else 1
+    offset = _offset(found)
     return text[: -len(found[0])].strip(), seconds if legal and seconds <= DAY else None, offset
 
 
@@ -109,8 +162,8 @@ def _day(text: str, order: str) -> int | None:
     parts = dict(zip(order, words, strict=True))
     form = f"%d %{'b' if parts['m'].isalpha() else 'm'} %{'Y' if len(parts['y']) == 4 else 'y'}"
     with suppress(ValueError):
-        date = datetime.strptime(f"{parts['d']} {parts['m'][:3]} {parts['y']}", form)
-        return (date - EPOCH).days if date.year in _YEARS else None
+        day = datetime.strptime(f"{parts['d']} {parts['m'][:3]} {parts['y']}", form)
+        return (day - EPOCH).days if day.year in _YEARS else None
     return None
 
 

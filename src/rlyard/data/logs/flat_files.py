@@ -12,21 +12,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute, csv, parquet
+from pyarrow import compute, parquet
 
 from rlyard.data.episodes import Dataset
+from rlyard.data.logs import csv_columns
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.steps import NAMES, REQUIRED, as_found, episodes_from, recognised
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, check_size
-from rlyard.system.tables import WORKBOOKS, natural_order, parse_table, plain_name, read_table
+from rlyard.system.packed_tables import pack
+from rlyard.system.tables import natural_order, open_table, plain_name
 
-LARGE_CSV_BYTES = 32 << 20  # From here on Arrow reads it, which is quicker but less forgiving.
+LARGE_CSV_BYTES = 32 << 20  # Has no effect. Kept for programs that import it.
 _VECTORS = ("next_observations", "observations", "actions")
 _FLAGS = ("terminals", "dones", "truncations")
 _IDS = ("episode", "agent")
 _NO_PART = re.compile(r"(log_?)?p(rob)?s?|(mask|dist|logits|in|out)(_.*)?")  # As in action_prob.
-_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0, "1": 1, "0": 0}
 _EXPECTED = "columns such as obs_0, action_0 and reward"
 Places = dict[str, dict[str, int]]  # By our name: each part's label, with its column.
 
@@ -120,9 +121,9 @@ def _dataset(
 ) -> Dataset:
     columns = {}
     for ours, parts in places.items():
-        arrays = [read(ours, column) for column in parts.values()]
+        each = (read(ours, column) for column in parts.values())
         with np.errstate(over="ignore"):  # It gives infinity, which is refused later.
-            arrays = [a.astype(np.float32) if ours in _VECTORS else a for a in arrays]
+            arrays = [a.astype(np.float32) if ours in _VECTORS else a for a in each]
         columns[ours] = (
             arrays[0]
             if list(parts) == [""]
@@ -144,62 +145,23 @@ def _dataset(
 
 
 def read_csv(path: Path, config: LogsConfig) -> Dataset:
-    if path.stat().st_size >= LARGE_CSV_BYTES and path.suffix.lower() not in WORKBOOKS:
-        return _read_large_csv(path, config)
-    table = read_table(path, _is_known(config), _EXPECTED)
+    opened = open_table(path, _is_known(config), _EXPECTED, limit=MAX_LOG_BYTES)
+    places = _places(opened.header, config, path)
+    table = pack(path, opened)
+    if not table.lines:
+        raise UserError(f"{path} holds no steps.")
+    csv_columns.refuse_totals(table, [c for ours in REQUIRED for c in places[ours].values()])
 
     def read(ours: str, column: int) -> np.ndarray:
-        cells = [row[column].strip().casefold() for row in table.rows]
         if ours in _IDS:
-            for row in (row for row, cell in enumerate(cells) if not cell):
-                raise UserError(f"{table.where(column, row)}: no value. Fill it in.")
-            return np.unique(cells, return_inverse=True)[1]
-        if set(cells) <= set(_TRUTH):
-            return np.array([_TRUTH[cell] for cell in cells])
-        return table.numbers(column)
+            return csv_columns.read_ids(table, column)
+        if ours in _FLAGS:
+            return csv_columns.read_flags(table, column)
+        if ours == "step":
+            return csv_columns.read_steps(table, column)
+        return csv_columns.read_values(table, column)
 
-    places = _places(table.header, config, path)
     return _dataset(path, table.header, places, read, table.lines.__getitem__)
-
-
-def _read_large_csv(path: Path, config: LogsConfig) -> Dataset:
-    with path.open("rb") as file:
-        start = file.read(1 << 20)
-    encoding = "utf-16" if start[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = start.decode(encoding, errors="replace").rpartition("\n")[0]
-    head = parse_table(path, text, _is_known(config), _EXPECTED)
-    places, skipped = _places(head.header, config, path), (head.lines or [1])[0] - 1
-    marks = head.decimal_marks or {"," if head.delimiter == ";" else "."}
-    kinds = {
-        str(column): pa.string() if ours in (*_IDS, *_FLAGS) else pa.float32()
-        for ours, parts in places.items()
-        for column in parts.values()
-    }
-    kinds |= {str(column): pa.float64() for column in places.get("step", {}).values()}
-    try:
-        table = csv.read_csv(
-            path,
-            csv.ReadOptions(
-                use_threads=False,  # With them, an error doesn't give its row.
-                skip_rows=skipped,
-                column_names=list(map(str, range(len(head.header)))),
-                encoding=encoding.removesuffix("-sig"),
-            ),
-            csv.ParseOptions(delimiter=head.delimiter),
-            csv.ConvertOptions(
-                column_types=kinds, include_columns=list(kinds), decimal_point=max(marks)
-            ),
-        )
-    except (pa.ArrowException, UnicodeError) as error:
-        message = re.sub(
-            r"column #(\d+)", lambda m: f"column '{head.header[int(m[1])]}'", str(error)
-        )
-        raise UserError(f"{path}: {message[:300]}.") from None
-
-    def read(ours: str, column: int) -> np.ndarray:
-        return _as_array(table[str(column)], ours, f"{path}, column '{head.header[column]}'")
-
-    return _dataset(path, head.header, places, read, lambda row: row + skipped + 1)
 
 
 @contextmanager
@@ -256,7 +218,5 @@ def _as_array(column: Any, ours: str, where: str) -> np.ndarray:
     codes = coded.indices.fill_null(-1).to_numpy()
     if ours in _IDS:
         return np.where(codes < 0, np.nan, codes).reshape(shape)
-    words = (
-        re.sub(r"[.,]0+$", "", str(word).strip().lower()) for word in coded.dictionary.to_pylist()
-    )
-    return np.array([*(_TRUTH.get(word, np.nan) for word in words), np.nan])[codes].reshape(shape)
+    truths = [csv_columns.truth_of(str(word)) for word in coded.dictionary.to_pylist()]
+    return np.array([*truths, np.nan])[codes].reshape(shape)

@@ -6,6 +6,7 @@ import csv
 import re
 from pathlib import Path
 
+from rlyard.system.cells import visible_text
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_text
 from rlyard.system.tables import HEADER_SEARCH_ROWS, plain_name, read_table
@@ -56,9 +57,10 @@ def _under_a_header(path: Path, line: str) -> list[tuple[str, str]]:
         columns += found
     for row, cells in enumerate(table.rows):
         for column in columns:
-            if not cells[column].strip():
+            if not visible_text(cells[column]):
                 raise UserError(f"{table.where(column, row)}: no host. Fill it in.")
-    return [(cells[columns[0]].strip(), cells[columns[1]].strip()) for cells in table.rows]
+    sources, targets = (map(visible_text, table.cells(column)) for column in columns)
+    return list(zip(sources, targets, strict=True))
 
 
 def _bare_pairs(path: Path, lines: list[str]) -> list[tuple[str, str]]:
@@ -71,7 +73,7 @@ def _bare_pairs(path: Path, lines: list[str]) -> list[tuple[str, str]]:
             cells = next(csv.reader([line], delimiter=_delimiter(line), skipinitialspace=True))
         except csv.Error as error:
             raise UserError(f"{path}, line {number}: not readable ({error}).") from None
-        hosts = [cell.strip() for cell in cells if cell.strip()]
+        hosts = list(filter(None, map(visible_text, cells)))
         if len(hosts) == 3 and re.fullmatch(r"\d+\.\d+", hosts[2]):
             del hosts[2]  # A weight. A whole number might be a third host.
         if len(hosts) not in (0, 2):

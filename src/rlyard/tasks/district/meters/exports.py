@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from rlyard.system.cells import visible_text
 from rlyard.system.errors import UserError
 from rlyard.system.tables import Table, plain_name
 from rlyard.tasks.district.meters import headers
 from rlyard.tasks.district.meters.config import KEY, MetersConfig
 from rlyard.tasks.district.meters.meter_tables import open_export
-from rlyard.tasks.district.meters.timeline import Hourly, Timeline
+from rlyard.tasks.district.meters.timeline import FEWEST_ROWS, Hourly, Timeline
 
 _MOST_ASSUMED_KWH = 50  # A mean above this, with no unit, may well be a home's Wh.
 _MOST_KW = 1e9
@@ -38,9 +39,7 @@ def read_meters(path: Path, config: MetersConfig, into: Readings) -> None:
     owners = headers.column_named(table, config.building_column) if config.building_column else None
     if owners is None:
         owners = headers.owner_column(table, {headers.column_named(table, h) for h in given})
-    rows = defaultdict(list)
-    for index, row in enumerate(table.rows):
-        rows["" if owners is None else row[owners].strip()].append(index)
+    rows = {"": list(range(len(table.rows)))} if owners is None else _by_building(table, owners)
     used = {owners}
     for owner, own in (rows or {"": []}).items():
         timeline = Timeline(table.only(own), config, into.notes)
@@ -53,6 +52,23 @@ def read_meters(path: Path, config: MetersConfig, into: Readings) -> None:
             used |= {column, *taken}
     if others := [h for i, h in enumerate(table.header) if h and i not in used]:
         into.notes.append(f"{path}: not read as load or PV: {', '.join(others)}.")
+
+
+def _by_building(table: Table, column: int) -> dict[str, list[int]]:
+    """Each building's rows, under its commonest spelling. Case and white space don't count."""
+    cells, groups = list(table.cells(column)), defaultdict(list)
+    for row, cell in enumerate(cells):
+        groups[visible_text(cell).casefold()].append(row)
+    found = {}
+    for key, rows in groups.items():
+        name = Counter(cells[row].strip() for row in rows).most_common(1)[0][0] if key else ""
+        if len(rows) < FEWEST_ROWS and len(groups) > 1:
+            raise UserError(
+                f"{table.where(column, rows[0])}: the building {name[:40]!r} has too few rows "
+                f"({len(rows)}). Correct its name, or delete them."
+            )
+        found[name] = rows
+    return found
 
 
 def _named_columns(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from rlyard.system.cells import visible_text
 from rlyard.system.errors import UserError
 from rlyard.system.tables import Table, plain_name
 
@@ -88,7 +89,7 @@ def unit_of(header: str) -> str | None:
 def owner_of(header: str) -> str:
     """What is left of a header such as `Flat 2 load (kWh)` for the building's name."""
     skipped = _LOAD | _PV | _FILLERS | set(ENERGY_UNITS)
-    parts = re.split(r"[\W_]+", header)
+    parts = re.split(r"[\W_]+", visible_text(header))
     return " ".join(part for part in parts if part and words(part)[0] not in skipped)
 
 
@@ -101,7 +102,7 @@ def owner_column(table: Table, others: set[int | None]) -> int | None:
     found = {}
     for column, header in enumerate(table.header):
         if column not in others and {*words(header)} - {"number"} <= _OWNERS and header:
-            cells = [row[column] for row in table.rows]
+            cells = [visible_text(cell).casefold() for cell in table.cells(column)]
             # As against a running number, or readings under a header such as `Home`.
             has_fraction = any(re.fullmatch(r"\d*[.,]\d+(e[+-]\d+)?", c) for c in cells[:200])
             if len(set(cells)) * 24 <= len(cells) and not has_fraction:

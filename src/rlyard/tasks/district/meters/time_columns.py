@@ -12,6 +12,7 @@ from rlyard.tasks.district.meters.config import KEY
 from rlyard.tasks.district.meters.headers import DATE_LIKE, END, START, column_named, is_time, words
 
 _OFFSET = re.compile(r"(?:utc|gmt)(?:\s*([+-])(\d\d?)(?::?(\d\d))?)?(?![a-z])")
+_STAMP = re.compile(r"\d.*\d[ T]\d\d?:\d\d|^\d{4}-?\d\d-?\d\d[ T]\d\d")
 
 
 @dataclass(frozen=True)
@@ -49,5 +50,5 @@ def _by_header(table: Table, cells: list[list[str]]) -> list[int]:
     if any(each & START for each in own.values()):
         own = {i: each for i, each in own.items() if not each & END}
     # pandas leaves its index without a header.
-    stamped = (i for i, own in enumerate(cells) if re.search(r"\d.*\d[ T]\d\d?:\d\d", own[1]))
+    stamped = (i for i, own in enumerate(cells) if any(map(_STAMP.search, own[:2])))
     return list(own or stamped)

@@ -16,6 +16,7 @@ from rlyard.system.timestamps import DAY, EPOCH, HOUR, Stamps, as_text, read_sta
 from rlyard.tasks.district.meters.config import KEY, MetersConfig
 from rlyard.tasks.district.meters.time_columns import time_columns
 
+FEWEST_ROWS = 24
 _CLOCK_CHANGE = f"If the clocks changed, set {KEY}.timezone. Otherwise set"
 
 
@@ -45,7 +46,7 @@ class Timeline:
 
     def __init__(self, table: Table, config: MetersConfig, notes: list[str]) -> None:
         self.table, self._config, self._notes = table, config, notes
-        if len(table.rows) < 24:
+        if len(table.rows) < FEWEST_ROWS:
             raise UserError(f"{table.path} has only {len(table.rows)} rows of readings.")
         found = time_columns(table, config.time_column)
         self.columns = found.columns

@@ -1,0 +1,113 @@
+"""The columns of a CSV or xlsx of transitions: ids, flags, times and numbers."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from rlyard.system.cells import visible_text
+from rlyard.system.errors import UserError
+from rlyard.system.packed_tables import PackedTable
+from rlyard.system.tables import plain_name
+from rlyard.system.timestamps import iso_time
+from rlyard.system.totals import MOST_FOOT_ROWS, names_a_total, numeric_columns, sum_checks
+
+log = logging.getLogger(__name__)
+TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0, "1": 1, "0": 0}
+
+
+def truth_of(word: str) -> float:
+    """1 or 0, and NaN for a word that is neither true nor false."""
+    return TRUTH.get(re.sub(r"[.,]0+(e\+00)?$", "", visible_text(word).casefold()), np.nan)
+
+
+def read_ids(table: PackedTable, column: int) -> np.ndarray:
+    """A number for each id. Letter case tells ids apart, and odd white space does not."""
+    cells = list(table.cells(column))
+    names = {cell: visible_text(cell) for cell in dict.fromkeys(cells)}
+    empty = [cell for cell, name in names.items() if not name]
+    if empty:
+        raise UserError(f"{table.where(column, cells.index(empty[0]))}: no value. Fill it in.")
+    codes = {name: code for code, name in enumerate(names.values())}
+    _warn_of_lookalikes(table, column, codes)
+    return np.array([codes[names[cell]] for cell in cells])
+
+
+def _warn_of_lookalikes(table: PackedTable, column: int, names: Iterable[str]) -> None:
+    """Ids such as `north` and `North.` are different, but one may be a typing mistake."""
+    seen: dict[str, str] = {}
+    for name in names:
+        earlier = seen.setdefault(plain_name(name), name)
+        if earlier != name and any(map(str.isalpha, name)):
+            message = "%s, column '%s': '%s' and '%s' are taken to be different ids."
+            log.warning(message, table.path, table.header[column], earlier[:40], name[:40])
+            return
+
+
+def read_flags(table: PackedTable, column: int) -> np.ndarray:
+    cells = list(table.cells(column))
+    truths = {cell: truth_of(cell) for cell in set(cells)}
+    values = np.array([truths[cell] for cell in cells])
+    if np.isnan(values).any():
+        row = int(np.isnan(values).argmax())
+        shown = visible_text(cells[row])[:40]
+        raise UserError(f"{table.where(column, row)}: '{shown}' is not true or false.")
+    return values
+
+
+def read_values(table: PackedTable, column: int) -> np.ndarray:
+    """Numbers, or 1 and 0 where the column starts with a word such as `true`."""
+    first = visible_text(next(table.cells(column)))
+    if first.isalpha() and first.casefold() in TRUTH:
+        return read_flags(table, column)
+    return table.numbers(column)
+
+
+def read_steps(table: PackedTable, column: int) -> np.ndarray:
+    """Numbers, or seconds since the first row where the column holds ISO 8601 times."""
+    first = visible_text(next(table.cells(column)))
+    start = None if re.fullmatch(r"[\d.,]*", first) else iso_time(first)
+    if start is None:
+        return table.numbers(column)
+    seconds = []
+    for row, cell in enumerate(table.cells(column)):
+        time = iso_time(visible_text(cell))
+        if time is None or (time.tzinfo is None) != (start.tzinfo is None):
+            raise UserError(
+                f"{table.where(column, row)}: '{cell[:40]}' is not a time like {first}, above it."
+            )
+        seconds.append((time - start).total_seconds())
+    return np.array(seconds)
+
+
+def refuse_totals(table: PackedTable, measured: Sequence[int]) -> None:
+    """Refuse a total among the last rows. `measured` are the columns that every step fills."""
+    count = len(table.lines)
+    foot = range(max(count - MOST_FOOT_ROWS, 1), count)
+    # A column is read only when a row needs it, and then only once.
+    copies = itertools.tee(numeric_columns(table, measured), len(foot))
+    for row, columns in zip(foot, copies, strict=True):
+        cells = table.row(row)
+        column = next(index for index, cell in enumerate(cells) if visible_text(cell))
+        label = cells[column]
+        # An episode may be called "total", but then it has more rows than one.
+        if names_a_total(label) and list(table.cells(column)).count(label) == 1:
+            sign = f"it starts with '{visible_text(label)[:40]}'"
+        elif _adds_up(columns, row):
+            sign = "its numbers are the sums of those above it"
+        else:
+            continue
+        raise UserError(
+            f"{table.path}, row {table.lines[row]} looks like a row of totals, not a step: {sign}. "
+            "Delete it, and any others like it."
+        )
+
+
+def _adds_up(columns: Iterable[np.ndarray], row: int) -> bool:
+    """True if at least two columns hold their sums in that row, and none holds anything else."""
+    checks = sum_checks(columns, row)
+    return list(itertools.islice(checks, 2)) == [True, True] and all(checks)

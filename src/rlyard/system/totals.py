@@ -1,0 +1,49 @@
+"""Recognising the rows of totals that spreadsheets and portals put at the foot of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.system.tables import BaseTable, plain_name
+
+MOST_FOOT_ROWS = 5
+_FEWEST_ADDED_ROWS = 5  # With fewer, a row too often equals their sum by chance.
+_TOTALS = {
+    *("total", "totals", "subtotal", "sum", "sums", "overall", "summe", "gesamt", "gesamtsumme"),
+    *("insgesamt", "totale", "totaal", "totalt", "totaux", "somme", "somma", "suma", "summa"),
+    *("average", "avg", "mean", "median", "min", "minimum", "max", "maximum", "count", "std"),
+    *("mittelwert", "durchschnitt", "moyenne", "promedio", "gemiddelde"),
+}
+
+
+def names_a_total(cell: str) -> bool:
+    """True for a label such as `Total`, `Grand total:` or `Average per day`."""
+    words = plain_name(cell).split("_")
+    return words[0] in _TOTALS or words[-1] in _TOTALS
+
+
+def numeric_columns(table: BaseTable, columns: Iterable[int]) -> Iterator[np.ndarray]:
+    """The values of those columns that hold only numbers and blanks."""
+    for column in columns:
+        with suppress(UserError):
+            yield table.numbers(column, allow_blank=True)
+
+
+def sum_checks(columns: Iterable[np.ndarray], row: int) -> Iterator[bool]:
+    """For each column that can tell, whether `row` holds the sum of the rows above it.
+
+    A column can't tell if that row is blank, or if the sum would be an ordinary value of its own.
+    """
+    if row < _FEWEST_ADDED_ROWS:
+        return
+    for values in columns:
+        above, value = np.nan_to_num(values[:row]), values[row]
+        rounding = 0.005 * np.abs(above).sum()
+        if abs(value - above.sum()) > rounding:
+            yield False
+        elif abs(value) > np.abs(above).max():
+            yield True
