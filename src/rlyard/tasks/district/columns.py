@@ -7,6 +7,7 @@ earlier releases, in the order in which release 1.3.6 reads columns.
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,11 @@ OLD_HEADERS = {
     "carbon_intensity": {"carbon_intensity": "kg_CO2/kWh"},
     "pricing": _with_forecasts({"electricity_pricing": "Electricity Pricing [$/kWh]"}),
 }
+# The data set baeda_3dem forecasts its prices 1, 2 and 3 hours ahead.
+_HOURLY_PRICES = {
+    f"electricity_pricing_predicted_{hours}": f"{hours}h Prediction Electricity Pricing"
+    for hours in (1, 2, 3)
+}
 # Columns of a building's file that only release 3 reads.
 NEWER_COLUMNS = (
     "minutes",
@@ -91,8 +97,13 @@ def _essence(header: str) -> str:
     return name.replace("prediction_", "").replace("outdoor_", "").replace("_", "")
 
 
-def read_columns(path: Path, kind: str, observed: set[str]) -> dict[str, np.ndarray]:
-    """Read and check one of a district's files. Columns are found by name, in any order."""
+def read_columns(
+    path: Path, kind: str, observed: set[str], unused: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """Read and check one of a district's files. Columns are found by name, in any order.
+
+    A column in `unused` that is blank throughout is read as zeros.
+    """
     headers = OLD_HEADERS[kind]
     optional = NEWER_COLUMNS if kind == "energy_simulation" else ()
     names = {_essence(name): name for name in (*headers, *optional)}
@@ -101,6 +112,8 @@ def read_columns(path: Path, kind: str, observed: set[str]) -> dict[str, np.ndar
     table = read_table(
         path, lambda cell: _essence(cell) in names, f"columns such as '{headers[first]}' or {first}"
     )
+    if kind == "pricing" and not any(header.startswith("6h") for header in table.header):
+        names = {_essence(header): name for name, header in _HOURLY_PRICES.items()} | names
     found: dict[str, np.ndarray] = {}
     for index, header in enumerate(table.header):
         name = names.get(_essence(header))
@@ -108,6 +121,9 @@ def read_columns(path: Path, kind: str, observed: set[str]) -> dict[str, np.ndar
             continue
         if name in found:
             raise UserError(f"{path}: two columns hold {name}. Remove one.")
+        if name in unused and not any(row[index].strip() for row in table.rows):
+            found[name] = np.zeros(len(table.rows))
+            continue
         values = table.numbers(index, allow_blank=name in MAY_BE_BLANK and name not in observed)
         if name in _RANGES:
             low, high = _RANGES[name]

@@ -16,6 +16,8 @@ _SCHEMA_KEYS = {
     *("root_directory", "random_seed", "seconds_per_time_step", "start_date", "agent"),
     *("simulation_start_time_step", "simulation_end_time_step", "reward_function"),
     *("observations", "actions", "buildings"),
+    "episodes",  # How often CityLearn's own training loop plays the period.
+    "meter_exports",  # Ours: see `District.is_metered`.
 }
 _BUILDING_KEYS = {*OLD_HEADERS, "include", "inactive_observations", "inactive_actions"}
 _PLAIN_BUILDINGS = ("citylearn.building.Building", "citylearn.citylearn.Building")
@@ -40,8 +42,14 @@ def beyond_release_1(district: District) -> list[str]:
                 or (key == "power_outage" and not (value or {}).get("simulate_power_outage"))
             )
             if value and not harmless:
-                found.append(key)
+                found.append(f"the building type {value}" if key == "type" else key)
     return list(dict.fromkeys(found))
+
+
+def has_release_2_dynamics(district: District) -> bool:
+    """Whether a building has a temperature model for each HVAC mode. Release 3 takes just one."""
+    models = (building.get("dynamics") for building in district.buildings.values())
+    return any(isinstance(each, dict) and {"cooling", "heating"} & set(each) for each in models)
 
 
 def beyond_fast_engine(district: District) -> list[str]:

@@ -13,7 +13,7 @@ from rlyard.system.errors import UserError, suggestion
 from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine
 from rlyard.tasks.district.engine import Engine
 from rlyard.tasks.district.fast_engine import FastEngine
-from rlyard.tasks.district.real_engine import RealEngine
+from rlyard.tasks.district.real_engine import RealEngine, check_real_engine_covers
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules, rules_named
 from rlyard.tasks.district.schema import District, read_district
@@ -40,6 +40,7 @@ def _open_engine(district: District, rules: Rules, name: str, copies: int) -> En
         gaps = beyond_fast_engine(district)
         if not gaps:
             return FastEngine(district, rules, copies)
+        check_real_engine_covers(district, rules)  # A refusal comes in place of the notice.
         log.warning(
             "The fast engine doesn't cover %s%s, so CityLearn %s runs %s.",
             ", ".join(gaps[:3]),

@@ -14,7 +14,12 @@ import numpy as np
 from rlyard.system.errors import UserError
 from rlyard.system.side_envs import SideProcess
 from rlyard.tasks.district.columns import new_observation_name
-from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine, beyond_release_1
+from rlyard.tasks.district.coverage import (
+    BATTERY,
+    beyond_fast_engine,
+    beyond_release_1,
+    has_release_2_dynamics,
+)
 from rlyard.tasks.district.engine import EngineStep, Layout
 from rlyard.tasks.district.equipment import Equipment
 from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules
@@ -33,6 +38,7 @@ class RealEngine:
     name: EngineName = "citylearn"
 
     def __init__(self, district: District, rules: Rules, copies: int) -> None:
+        check_real_engine_covers(district, rules)
         plain = not beyond_fast_engine(district)
         if rules is CHALLENGE_2022:
             district = _for_release_1(district)
@@ -77,12 +83,22 @@ class RealEngine:
         self._process.close()
 
 
-def _for_release_1(district: District) -> District:
-    if unknown := beyond_release_1(district):
+def check_real_engine_covers(district: District, rules: Rules) -> None:
+    """Refuse a schema that these rules' release would simulate wrongly, or can't read."""
+    if has_release_2_dynamics(district):
+        raise UserError(
+            f"{district.path} uses dynamics: LSTM models of indoor temperature, in the form "
+            "of CityLearn 2.1. No rules can run it, since CityLearn 1.3.6 would ignore them "
+            "and 3.0.2 can't read them."
+        )
+    if rules is CHALLENGE_2022 and (unknown := beyond_release_1(district)):
         raise UserError(
             f"{district.path} uses {', '.join(unknown)}, which CityLearn 1.3.6 would ignore. "
             "Use the citylearn-3 rules."
         )
+
+
+def _for_release_1(district: District) -> District:
     buildings = copy.deepcopy(district.buildings)
     for building in buildings.values():
         if not has_battery(building):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 import os
 import shutil
 from collections.abc import Collection, Iterator
@@ -23,6 +24,9 @@ from rlyard.tasks.district.columns import (
     old_observation_name,
     read_columns,
 )
+from rlyard.tasks.district.schema_repairs import repair_end, repair_paths, unused_columns
+
+log = logging.getLogger(__name__)
 
 # Release 3 draws default battery curves from the schema's seed, and needs one to be repeatable.
 DEFAULT_SEED = 2022
@@ -92,6 +96,11 @@ class District:
     @property
     def hours_per_row(self) -> float:
         return self.schema["seconds_per_time_step"] / 3600
+
+    @property
+    def is_metered(self) -> bool:
+        """Whether the district was made from meter exports."""
+        return bool(self.schema.get("meter_exports"))
 
     def active(self, what: str, building: str) -> list[str]:
         """A building's `observations` or `actions`, in the schema's order."""
@@ -184,6 +193,7 @@ def schema_files(path: str | os.PathLike[str]) -> list[Path]:
     """The schema's own file, and all that it names."""
     file = _schema_file(path)
     schema = checked_district(read_json(file), file).schema
+    repair_paths(schema, file.parent)
     named = (Path(schema["root_directory"], text) for text in sorted(set(_strings(schema))))
     return [file, *filter(os.path.isfile, named)]
 
@@ -222,16 +232,24 @@ def read_district(path: str | os.PathLike[str]) -> District:
     """Read and check a schema, or the folder that holds `schema.json`, in either spelling."""
     file = _schema_file(path)
     district = checked_district(read_json(file), file)
+    schema, lengths = district.schema, {}
+    notes = repair_paths(schema, file.parent)
     for name, building in district.buildings.items():
         for kind in OLD_HEADERS:
             if building[kind] is None or (kind, building[kind]) in district.tables:
                 continue
-            source = Path(district.schema["root_directory"], building[kind])
-            columns = read_columns(source, kind, set(district.active("observations", name)))
-            if (rows := len(next(iter(columns.values())))) < district.window.stop:
-                raise UserError(
-                    f"{source} has {rows} rows of data, but simulation_end_time_step in "
-                    f"{file.name} needs {district.window.stop}."
-                )
+            source = Path(schema["root_directory"], building[kind])
+            observed = set(district.active("observations", name))
+            columns = read_columns(source, kind, observed, unused_columns(schema, building[kind]))
             district.tables[kind, building[kind]] = columns
+            lengths[source] = len(next(iter(columns.values())))
+    notes += repair_end(schema, lengths.values())
+    shortest = min(lengths, key=lengths.__getitem__)
+    if lengths[shortest] < district.window.stop:
+        raise UserError(
+            f"{shortest} has {lengths[shortest]} rows of data, but simulation_end_time_step in "
+            f"{file.name} needs {district.window.stop}."
+        )
+    for note in notes:
+        log.warning("%s: %s", file, note)
     return district
