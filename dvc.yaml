@@ -417,6 +417,7 @@ stages:
     deps:
       - stages/report.py
       - results
+      - src/rlyard/evaluation/amounts.py
       - src/rlyard/evaluation/leaderboard.py
       - src/rlyard/evaluation/plots.py
       - src/rlyard/evaluation/report

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from rlyard.tasks.district.bills import cost_of_imports, district_bill, tariff_groups
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.self_consumption import self_consumption_net
 from rlyard.tasks.interface import Context, Policy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SUMMER, _WINTER = (6, 7, 8), (12, 1, 2)  # In the north.
 
 
@@ -36,18 +38,29 @@ class Watched:
 
 
 def amounts(env: DistrictEnv, net: np.ndarray) -> dict[str, Any]:
-    """Over the whole period, for net consumption (rows, buildings). Exports earn nothing."""
+    """Over the whole period, for net consumption (rows, buildings). Only imports count."""
     scorer, hours = env.scorer, env.district.hours_per_row
-    costs = scorer.costs(net)
+    carbon = cost_of_imports(scorer.carbon, net)
     return {
-        "money": costs.price,
-        "carbon": costs.emission,
+        "money": district_bill(scorer.price, net),
+        "carbon": float(carbon.sum()),
         "peak": float(max(net.sum(axis=1).max(), 0) / hours),
         "buildings": {  # Each on a meter of its own.
-            "money": np.maximum(scorer.price * net, 0).sum(axis=0).tolist(),
-            "carbon": np.maximum(scorer.carbon * net, 0).sum(axis=0).tolist(),
+            "money": cost_of_imports(scorer.price, net).tolist(),
+            "carbon": carbon.tolist(),
             "peak": (np.maximum(net.max(axis=0), 0) / hours).tolist(),
         },
+    }
+
+
+def bills_of(env: DistrictEnv) -> dict[str, float]:
+    """The finished episode's bill and self-consumption's, for meter exports with a tariff."""
+    price = env.scorer.price
+    if not (env.district.is_metered and price.any()):
+        return {}
+    return {
+        "bill": district_bill(price, env.net_consumption()[:, 0]),
+        "self_consumption_bill": district_bill(price, self_consumption_net(env)),
     }
 
 
@@ -98,6 +111,7 @@ def _brief(values: np.ndarray) -> list[float]:
 def setting_of(env: DistrictEnv) -> dict[str, Any]:
     """What is the same for every controller."""
     idle, pv, hours = env.scorer.idle_net, _pv(env), env.district.hours_per_row
+    price, is_metered = env.scorer.price, env.district.is_metered
     return {
         "format_version": FORMAT_VERSION,
         "days": env.district.rows * hours / 24,
@@ -105,7 +119,11 @@ def setting_of(env: DistrictEnv) -> dict[str, Any]:
         "months": list(dict.fromkeys(env.district.series("month")[:, 0].astype(int).tolist())),
         "buildings": list(env.district.buildings),
         "capacities": [each.capacity for each in env.engine.equipment],
+        "has_data": {"money": bool(price.any()), "carbon": bool(env.scorer.carbon.any())},
+        "has_negative_prices": bool((price < 0).any()),
+        "tariffs": len(tariff_groups(price)),
         "idle": amounts(env, idle),
+        "self_consumption": amounts(env, self_consumption_net(env)) if is_metered else None,
         "weeks": [
             {
                 "season": season,
@@ -113,7 +131,7 @@ def setting_of(env: DistrictEnv) -> dict[str, Any]:
                 "weekday": int(env.district.series("day_type")[rows][0, 0]),
                 "load": _brief((idle[rows].sum(axis=1) + pv[rows]) / hours),
                 "pv": _brief(pv[rows] / hours),
-                "price": _brief(env.scorer.price[rows].mean(axis=1)),
+                "price": _brief(price[rows].mean(axis=1)),
             }
             for season, month, rows in two_weeks(env)
         ],

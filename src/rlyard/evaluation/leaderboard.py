@@ -12,9 +12,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from rlyard.tasks.district.bills import SMALLEST_AMOUNT
+
 FORMAT_VERSION = 1
 Row = dict[str, Any]
 _MEASURES = ("score", "price", "emission", "grid", "citylearn_score")
+_BILLS = ("bill", "self_consumption_bill")  # Only on the test split of meter exports.
 
 
 def rank(
@@ -37,6 +40,7 @@ def rank(
         rows.append(
             {"task": task, "agent": agent, "split": split}
             | {name: _mean([run.get(name) for run in runs]) for name in _MEASURES}
+            | {name: fmean(run[name] for run in runs) for name in _BILLS if name in runs[0]}
             | {
                 "seeds": [run["seed"] for run in runs if run["seed"] is not None],
                 "scores": [run["score"] for run in runs],
@@ -81,7 +85,22 @@ def by_agent(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:
 
 def print_tables(rows: Sequence[Row]) -> None:
     for task in dict.fromkeys(row["task"] for row in rows):
-        Console().print(_table([row for row in rows if row["task"] == task]))
+        own = [row for row in rows if row["task"] == task]
+        Console().print(_table(own))
+        best = next((row for row in own if row["legal"] and "bill" in row), None)
+        if best:
+            print(_against_self_consumption(best))
+
+
+def _against_self_consumption(row: Row) -> str:
+    bill, unaided = row["bill"], row["self_consumption_bill"]
+    bills = f"{unaided:,.2f} with self-consumption, and {bill:,.2f} with {row['agent']}"
+    if bill - unaided >= SMALLEST_AMOUNT:
+        return (
+            "Self-consumption, which any inverter does unaided, has the lower bill.\n"
+            f"On test it is {bills}."
+        )
+    return f"The bill on test is {bills}."
 
 
 def _short(count: int) -> str:
@@ -99,7 +118,8 @@ def _table(rows: Sequence[Row]) -> Table:
         notes.append("✓ Scored by the real CityLearn too.")
     absent = [term for term in ("price", "emission", "grid") if rows[0][term] is None]
     if absent and rows[0]["rules"]:
-        notes.append(f"The score leaves out {' and '.join(absent)}: there is no data for it.")
+        terms = " and ".join(absent)
+        notes.append(f"The score leaves out {terms}: no data, or no cost when idle.")
     result = Table(
         title=title_of(rows[0]),
         caption="\n".join(notes),

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rlyard.evaluation.amounts import Watched, outcome_of
+from rlyard.evaluation.amounts import Watched, bills_of, outcome_of
 from rlyard.evaluation.referee import confirm
 from rlyard.system.cores import usable_cores
 from rlyard.tasks.district.config import SPLITS
@@ -88,6 +88,7 @@ def _score_on_district(
         identity = {"agent": entrant.agent, "seed": entrant.seed, "split": split}
         if split == "test":
             outcomes.append(identity | outcome_of(env, watched))
+            result = result | bills_of(env)
         return identity | result | {
             "citylearn_score": confirmed,
             "rules": task.rules,

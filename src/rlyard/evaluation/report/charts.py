@@ -79,7 +79,8 @@ def week_chart(week: Mapping[str, Any], hours_per_row: float, capacity: float) -
     others[0].set(ylabel="Charge, kWh", ylim=(0, capacity * 1.05 or 1))
     if has_price:
         others[1].stairs(week["price"], days, baseline=None, color=RED)
-        others[1].set(ylabel="Price", ylim=(min(0, *week["price"]), max(week["price"]) * 1.15))
+        limits = 1.15 * min(0, *week["price"]), 1.15 * max(0, *week["price"])
+        others[1].set(ylabel="Price", ylim=limits)
     starts = np.arange(np.ceil(days[-1]))
     names = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
     others[-1].set(xlim=(0, days[-1]))

@@ -12,10 +12,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rlyard.evaluation.amounts import FORMAT_VERSION
 from rlyard.evaluation.leaderboard import Row, by_agent, meaning_of_score
 from rlyard.evaluation.report import charts
 from rlyard.evaluation.report.ranking import RULES, ranking_of
 from rlyard.evaluation.report.savings import savings_of
+from rlyard.system.files import check_version
 
 TITLES = {
     "no_control": "No control",
@@ -80,7 +82,7 @@ def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> 
     environment.filters |= {
         "title_of": lambda agent: agent if agent in own else TITLES.get(agent, agent),
         "figure": _figure,
-        "money": lambda value: _minus(f"{value:,.{0 if abs(value) >= 10 else 2}f}"),
+        "money": lambda value: _minus(f"{value:z,.{0 if abs(value) >= 10 else 2}f}"),
         "score": lambda value: _minus(f"{value:,.{1 if abs(value) >= 5 else 3}f}"),
         "percent": lambda share: _minus(
             f"{round(100 * share) if abs(share) >= 0.095 else round(100 * share, 1) + 0:g}%"
@@ -100,7 +102,7 @@ def _minus(text: str) -> str:
 
 
 def _figure(value: float) -> str:
-    return _minus(f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}")
+    return _minus(f"{value:z,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}")
 
 
 def _duration(seconds: float) -> str:
@@ -128,6 +130,7 @@ def _section(task: TaskResults) -> dict[str, Any]:
                 rows, [rule for rule in rules if rule not in task.own]
             )
     if task.amounts:
+        check_version(dict(task.amounts), FORMAT_VERSION, Path("amounts.json"))
         ranking = section["rankings"][""]
         section["savings"] = savings_of(ranking, dict(task.amounts))
         section["weeks"] = _weeks(task, ranking.chosen.agent)

@@ -161,6 +161,7 @@ def _assemble(
     observations += ["carbon_intensity", "non_shiftable_load", "solar_generation"]
     observations += [*CHANGED_BY_ACTIONS, "electricity_pricing"]
     schema = {
+        "meter_exports": True,
         "simulation_end_time_step": len(starts) - 1,
         "observations": {name: {"active": True} for name in observations},
         "actions": {"electrical_storage": {"active": True}},
