@@ -1,12 +1,16 @@
 """Journals into a real MLflow store."""
 
+import json
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from commands import call
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 from rlyard.tracking import store
 from rlyard.tracking.delivery import PARENT_TAG, Courier
@@ -105,6 +109,172 @@ def test_a_line_that_a_full_disk_cut_off_costs_that_event_alone(root):
     Courier(root).deliver()
     client, found = runs(root)
     assert [m.value for m in client.get_metric_history(found["train"].info.run_id, "loss")] == [2]
+
+
+def undelivered(root):
+    return sorted(root.glob("mlruns/undelivered/*"))
+
+
+def history(root, stage, name="loss"):
+    client, found = runs(root)
+    return [m.value for m in client.get_metric_history(found[stage].info.run_id, name)]
+
+
+def open_journal(root):
+    """A courier, and the journal of a running stage whose first metric it has delivered."""
+    courier, journal = Courier(root), Journal(root, "train", "one", {}, {})
+    journal(0, {"loss": 3.0})
+    courier.deliver()
+    return courier, journal
+
+
+def finish(root, courier, journal):
+    """The stage logs on and ends, and another follows it. Each step is delivered twice."""
+    for step in (
+        lambda: journal(1, {"loss": 2.0}),
+        lambda: Journal(root, "evaluate", "one", {}, {}).end("FINISHED"),
+        lambda: journal.end("FINISHED"),
+    ):
+        step()
+        courier.deliver()
+        courier.deliver()
+    Courier(root).deliver()
+    found = runs(root)[1]
+    assert found["evaluate"].info.status == found["pipeline"].info.status == "FINISHED"
+    assert not list(journals_folder(root).iterdir())
+
+
+def test_a_deleted_run_stops_no_other_and_its_journal_can_be_sent_again(root, capsys):
+    courier, journal = open_journal(root)
+    courier.client.delete_run(runs(root)[1]["train"].info.run_id)
+    finish(root, courier, journal)
+    assert "train" not in runs(root)[1]
+    assert capsys.readouterr().err.count("train is incomplete: its run was deleted") == 1
+
+    (kept,) = undelivered(root)
+    assert "its run was deleted" in (kept / "reason.txt").read_text()
+    kept.rename(journals_folder(root) / kept.name)
+    courier.deliver()
+    assert history(root, "train") == [3, 2]
+
+
+def test_a_run_that_is_restored_while_its_stage_runs_misses_nothing(root):
+    courier, journal = open_journal(root)
+    courier.client.delete_run(run := runs(root)[1]["train"].info.run_id)
+    journal(5, {"other": 1.0})
+    courier.deliver()
+    courier.client.restore_run(run)
+    finish(root, courier, journal)
+    assert history(root, "train", "other") == [1] and not undelivered(root)
+
+
+@pytest.mark.parametrize("deleted", ["parent run", "experiment"])
+def test_a_stage_outlives_its_deleted_parent_or_experiment(root, capsys, deleted):
+    courier, journal = open_journal(root)
+    if deleted == "experiment":
+        courier.client.delete_experiment(courier.experiment)
+    else:
+        courier.client.delete_run(runs(root)[1]["pipeline"].info.run_id)
+    finish(root, courier, journal)
+    assert history(root, "train") == [3, 2] and runs(root)[1]["train"].info.status == "FINISHED"
+    (told,) = [line for line in capsys.readouterr().err.splitlines() if "was deleted" in line]
+    assert deleted in told and not undelivered(root)
+
+
+def test_tracking_goes_on_after_mlflow_gc_has_removed_the_experiment(root, capsys):
+    courier, journal = open_journal(root)
+    courier.client.delete_experiment(courier.experiment)
+    uri = store.tracking_uri(root)
+    call(root, "mlflow", "gc", "--backend-store-uri", uri, "--tracking-uri", uri)
+    assert courier.client.get_experiment_by_name("rlyard") is None
+    finish(root, courier, journal)
+    assert capsys.readouterr().err.count("its run was deleted") == len(undelivered(root)) == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "told"),
+    [
+        ("events.jsonl", '"format_version": 1', '"format_version": 2', "needs a newer rlyard"),
+        ("events.jsonl", '"stage"', "\0\0", "first line is damaged"),
+        ("events.jsonl", '"tags"', '"tabs"', "first line is damaged"),
+        ("events.jsonl", '"one"', "\"it's' one\"", "refused to create its run"),
+        ("delivered.json", "", "", "delivered.json is damaged"),
+    ],
+)
+def test_an_unreadable_journal_is_kept_and_stops_no_other(root, capsys, file, old, new, told):
+    journal = Journal(root, "train", "one", {}, {})
+    (folder,) = journals_folder(root).iterdir()
+    (folder / file).touch()
+    (folder / file).write_text((folder / file).read_text().replace(old, new))
+    finish(root, Courier(root), journal)
+    assert capsys.readouterr().err.count(told) == 1
+    assert '"loss": 2.0' in (undelivered(root)[0] / "events.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("event", "told"),
+    [
+        ({"kind": "metrics", "step": 0}, "a damaged line"),
+        ({"kind": "metrics", "time": 1, "step": 2**70, "metrics": {"a": 1}}, "a damaged line"),
+        ({"kind": "end", "time": 1, "status": "FINISHEX"}, "a damaged line"),
+        ({"kind": "metrics", "time": 1, "step": 0, "metrics": {"a": "high"}}, "a value of a,"),
+        ({"kind": "metrics", "time": 1, "step": 0, "metrics": {"a": None}}, "a value of a,"),
+        ({"kind": "artifact", "time": 1, "name": "gone.txt"}, "the artifact gone.txt"),
+    ],
+)
+def test_a_bad_event_costs_that_event_alone(root, capsys, event, told):
+    courier, journal = open_journal(root)
+    (events,) = journals_folder(root).glob("*/events.jsonl")
+    journal(0, {"before": 1.0})
+    events.write_text(f"{events.read_text()}{json.dumps(event)}\n")
+    finish(root, courier, journal)
+    assert history(root, "train") == [3, 2] and history(root, "train", "before") == [1]
+    assert runs(root)[1]["train"].info.status == "FINISHED"
+    assert capsys.readouterr().err.count(told) == len(undelivered(root)) == 1
+
+
+def test_awkward_names_and_values_cost_no_other(root, capsys):
+    params = {"a?": 1, "a!": 2, "file": "caf\udce9.csv"}  # The first two become one name.
+    journal = Journal(root, "train", "one", params, {"my tag?": "x"})
+    journal(0, {"nan": float("nan"), "inf": float("inf")})
+    finish(root, Courier(root), journal)
+    train = runs(root)[1]["train"].data
+    assert train.params == {"a_": "1", "file": "caf\\udce9.csv"} and train.tags["my tag_"] == "x"
+    assert train.metrics.keys() == {"nan", "inf", "loss"}
+    assert capsys.readouterr().err.count("a value of a_,") == 1
+
+
+def test_a_server_that_goes_down_during_a_stage_loses_nothing(root, monkeypatch):
+    courier, journal = open_journal(root)
+    journal(1, {"loss": 2.0})
+    journal.end("FINISHED")
+    with socket.socket() as closed, monkeypatch.context() as patch:
+        closed.bind(("127.0.0.1", 0))  # It doesn't listen, so it refuses every connection.
+        patch.setenv("no_proxy", "127.0.0.1")
+        patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        patch.setattr(
+            courier, "client", MlflowClient(f"http://127.0.0.1:{closed.getsockname()[1]}")
+        )
+        with pytest.raises(MlflowException, match="refused"):
+            courier.deliver()
+    courier.deliver()
+    assert history(root, "train") == [3, 2] and not undelivered(root)
+
+
+def test_a_journal_that_must_wait_for_the_artifact_store_holds_up_no_other(root, tmp_path):
+    courier, journal = open_journal(root)
+    (tmp_path / "note.txt").write_text("kept")
+    journal.add_artifact(tmp_path / "note.txt", "note.txt")
+    journal.end("FINISHED")
+    Journal(root, "evaluate", "one", {}, {}).end("FINISHED")
+    (obstacle := Path(store.artifact_location(root))).write_text("not a folder")
+    with pytest.raises(OSError):
+        courier.deliver()
+    assert runs(root)[1]["evaluate"].info.status == "FINISHED"
+    obstacle.unlink()
+    courier.deliver()
+    assert [file.read_text() for file in obstacle.rglob("note.txt")] == ["kept"]
+    assert history(root, "train") == [3] and not undelivered(root)
 
 
 @pytest.mark.system

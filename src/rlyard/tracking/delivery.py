@@ -1,37 +1,63 @@
-"""Turning journals into MLflow runs: one parent a pipeline run, and one child a stage."""
+"""Turning journals into MLflow runs: one parent a pipeline run, and one child a stage.
+
+Each journal is delivered on its own. One that fails for a reason that may pass, such as a server
+that is down, stays for the next try. One that MLflow will never take in full is moved to
+`mlruns/undelivered/` when its stage has ended, and that is when the user is told.
+"""
 
 from __future__ import annotations
 
-import json
+import os
 import re
 import shutil
+import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run
+from mlflow.exceptions import MlflowException
+from pydantic import BaseModel, NonNegativeInt
 
-from rlyard.system.files import check_version, read_json, write_json
+from rlyard.system.files import write_json, write_text
 from rlyard.tracking import journal, store
+from rlyard.tracking.events import (
+    Event,
+    Start,
+    Status,
+    UndeliverableError,
+    read_events,
+    read_start,
+)
 
 PARENT_TAG, PIPELINE_RUN_TAG = "mlflow.parentRunId", "rlyard.pipeline_run"
 _MAX_PARAM_LENGTH = 6000
+_RECEIPT, _REASON = "delivered.json", "reason.txt"
+_REJECTED, _NOT_FOUND = "INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"  # MLflow's codes.
+
+
+class _Receipt(BaseModel):
+    """How much of a journal has been delivered, and to which runs."""
+
+    run: str
+    parent: str
+    offset: NonNegativeInt = 0
+    time: int | None = None
+    status: Status = "KILLED"  # Until the journal's end says otherwise.
+    left_out: list[str] = []  # Descriptions of what could not be delivered.
 
 
 def _legal(name: str) -> str:
     """A user's name for something, in the characters that MLflow takes."""
     parts = (re.sub(r"[^\w\-. :]|^\.+", "_", part) or "_" for part in name.split("/"))
-    return "/".join(parts)[:250]
+    return "/".join(parts)[:250].rstrip("/")
 
 
-def _event(line: bytes) -> dict[str, Any] | None:
-    """A full disk may have cut a line off. The next event then starts within it."""
-    try:
-        return json.loads(line[line.rfind(b'{"kind": "') :])
-    except ValueError:
-        return None
+def _storable(value: object) -> str:
+    """The value as text for a database, which can't hold a file name's undecodable bytes."""
+    return str(value).encode(errors="backslashreplace").decode()[:_MAX_PARAM_LENGTH]
 
 
 def _has_writer(folder: Path) -> bool:
@@ -42,93 +68,210 @@ def _has_writer(folder: Path) -> bool:
         return True
 
 
+def _read_receipt(folder: Path) -> _Receipt | None:
+    try:
+        return _Receipt.model_validate_json((folder / _RECEIPT).read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        raise UndeliverableError(f"its journal's {_RECEIPT} is damaged") from None
+
+
+def _set_aside(folder: Path, problem: str) -> None:
+    """Keep a journal where it is not tried again, and tell the user."""
+    kept = folder.parent.with_name("undelivered") / folder.name
+    kept.parent.mkdir(exist_ok=True)
+    shutil.rmtree(kept, ignore_errors=True)  # The same journal, if the user copied it back.
+    folder.rename(kept)
+    (kept / _RECEIPT).unlink(missing_ok=True)  # So that, moved back, it becomes a whole new run.
+    stage = folder.name.partition("-")[2] or folder.name
+    message = f"MLflow's record of {stage} is incomplete: {problem}."
+    print(f"{message} The journal is kept in {kept}.", file=sys.stderr)
+    write_text(kept / _REASON, f"{_storable(message)}\n")
+
+
 class Courier:
     """Delivers a workspace's journals. Any number may run at once: they take turns."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._journals = root, journal.journals_folder(root)
         self._journals.mkdir(parents=True, exist_ok=True)
+        self._deleted_parents: set[str] = set()
         # Also keeps two processes from racing to create a new store's tables.
         self._turn = FileLock(self._journals.with_name("delivery.lock"))
         with self._turn:
             self.client = MlflowClient(store.tracking_uri(root))
-            experiment = self.client.get_experiment_by_name(store.EXPERIMENT)
-            if experiment is None:
-                location = None if store.own_store() else store.artifact_location(root)
-                self.experiment = self.client.create_experiment(store.EXPERIMENT, location)
-            else:
-                self.experiment = experiment.experiment_id
-                if experiment.lifecycle_stage == "deleted":
-                    self.client.restore_experiment(self.experiment)
+            self.experiment = self._open_experiment()
             store.follow_workspace(root)
 
+    def _open_experiment(self) -> str:
+        """The experiment's id. A deleted one is restored, as it still holds the name."""
+        experiment = self.client.get_experiment_by_name(store.EXPERIMENT)
+        if experiment is None:
+            location = None if store.own_store() else store.artifact_location(self._root)
+            return self.client.create_experiment(store.EXPERIMENT, location)
+        if experiment.lifecycle_stage == "deleted":
+            self.client.restore_experiment(experiment.experiment_id)
+            print(
+                f"MLflow's experiment {store.EXPERIMENT} was deleted. "
+                "It has been restored with its runs, because new runs go there.",
+                file=sys.stderr,
+            )
+        return str(experiment.experiment_id)
+
     def deliver(self) -> None:
+        """Try every journal. If any must be tried again later, raises the first one's error."""
+        failures = []
         with self._turn:
-            for events in sorted(self._journals.glob(f"*/{journal.EVENTS}")):
-                self._deliver(events.parent)
+            folders = sorted(file.parent for file in self._journals.glob(f"*/{journal.EVENTS}"))
+            if folders:  # The user may have deleted the experiment since the last time.
+                self.experiment = self._open_experiment()
+            for folder in folders:
+                try:
+                    self._deliver(folder)
+                except Exception as error:
+                    failures.append(error)
+        if failures:
+            raise failures[0]
 
     def _deliver(self, folder: Path) -> None:
         alive = _has_writer(folder)  # Before reading, or an ending stage would look killed.
-        receipt = folder / "delivered.json"
-        state: dict[str, Any] = read_json(receipt) if receipt.exists() else {"offset": 0}
-        with (folder / journal.EVENTS).open("rb") as file:
-            file.seek(state["offset"])
-            lines = [line for line in file if line.endswith(b"\n")]
-        events = [event for event in map(_event, lines) if event]
-        if "run" not in state and events:
-            check_version(events[0], journal.FORMAT_VERSION, folder)
-            state |= self._start(events[0])
-            write_json(receipt, state)
-        if events:
-            self._send(state["run"], events, folder)
-            state |= {"time": events[-1]["time"], "status": events[-1].get("status", "KILLED")}
-            write_json(receipt, state | {"offset": state["offset"] + sum(map(len, lines))})
-        if not alive:
-            if "run" in state:
-                self._end(state)
+        receipt, problem = None, ""
+        try:
+            receipt = _read_receipt(folder) or self._start(folder)
+            if receipt:
+                self._send_new_events(folder, receipt)
+        except UndeliverableError as error:
+            problem = str(error)
+        if alive:
+            return
+        if receipt:
+            self._end(receipt)
+        if receipt and receipt.left_out and not problem:
+            first, *others = receipt.left_out
+            problem = f"it lacks {first}, and {len(others)} more" if others else f"it lacks {first}"
+        if problem:
+            _set_aside(folder, problem)
+        else:
             shutil.rmtree(folder)
 
-    def _runs(self, tag: str, value: str) -> list[Run]:
+    def _runs(self, experiment: str, tag: str, value: str) -> list[Run]:
         return self.client.search_runs(
-            [self.experiment], f"tags.`{tag}` = '{value}'", order_by=["start_time ASC"]
+            [experiment], f"tags.`{tag}` = '{value}'", order_by=["start_time ASC"]
         )
 
-    def _start(self, event: dict[str, Any]) -> dict[str, str]:
-        client, tags = self.client, event["tags"]
-        if parents := self._runs(PIPELINE_RUN_TAG, event["pipeline_run"]):
-            parent = parents[0].info.run_id
-            client.update_run(parent, status="RUNNING")
-        else:
-            shared = {name: value for name, value in tags.items() if not name.startswith("dvc.")}
-            name = time.strftime("pipeline %Y-%m-%d %H:%M:%S", time.localtime(event["time"] / 1000))
-            name = tags.get("rlyard.study", name)
-            shared[PIPELINE_RUN_TAG] = event["pipeline_run"]
-            parent = client.create_run(self.experiment, event["time"], shared, name).info.run_id
-        tags = {_legal(name): value for name, value in tags.items()} | {PARENT_TAG: parent}
-        run = client.create_run(self.experiment, event["time"], tags, event["stage"])
-        return {"run": run.info.run_id, "parent": parent}
+    def _active_run(self, run_id: str) -> Run | None:
+        """None if the run was deleted, or if `mlflow gc` has since removed it."""
+        try:
+            run = self.client.get_run(run_id)
+        except MlflowException as error:
+            if error.error_code != _NOT_FOUND:
+                raise
+            return None
+        return run if run.info.lifecycle_stage == "active" else None
 
-    def _send(self, run: str, events: list[dict[str, Any]], folder: Path) -> None:
-        metrics = [
-            Metric(_legal(name), value, event["time"], event["step"])
-            for event in events
-            for name, value in event.get("metrics", {}).items()
-        ]
-        params = [
-            Param(_legal(name), str(value)[:_MAX_PARAM_LENGTH])
-            for event in events
-            for name, value in event.get("params", {}).items()
-        ]
-        self.client.log_batch(run, metrics, params)
+    def _check_active(self, run_id: str) -> None:
+        if self._active_run(run_id) is None:
+            raise UndeliverableError("its run was deleted, or is in another tracking store")
+
+    def _start(self, folder: Path) -> _Receipt | None:
+        start = read_start(folder)
+        if start is None:
+            return None
+        tags = {_legal(name): _storable(value) for name, value in start.tags.items()}
+        try:
+            parent = self._open_parent(start, tags)
+            run = self.client.create_run(
+                self.experiment, start.time, tags | {PARENT_TAG: parent}, _storable(start.stage)
+            )
+        except MlflowException as error:
+            if error.error_code != _REJECTED:
+                raise
+            reason = error.message.partition("\n")[0][:200]
+            raise UndeliverableError(f"MLflow refused to create its run ({reason})") from None
+        receipt = _Receipt(run=run.info.run_id, parent=parent)
+        write_json(folder / _RECEIPT, receipt.model_dump())
+        return receipt
+
+    def _open_parent(self, start: Start, tags: dict[str, str]) -> str:
+        if parents := self._runs(self.experiment, PIPELINE_RUN_TAG, start.pipeline_run):
+            self.client.update_run(parents[0].info.run_id, status="RUNNING")
+            return str(parents[0].info.run_id)
+        shared = {name: value for name, value in tags.items() if not name.startswith("dvc.")}
+        shared[PIPELINE_RUN_TAG] = start.pipeline_run
+        name = time.strftime("pipeline %Y-%m-%d %H:%M:%S", time.localtime(start.time / 1000))
+        name = tags.get("rlyard.study", name)
+        return str(self.client.create_run(self.experiment, start.time, shared, name).info.run_id)
+
+    def _send_new_events(self, folder: Path, receipt: _Receipt) -> None:
+        if (folder / journal.EVENTS).stat().st_size <= receipt.offset:
+            return
+        self._check_active(receipt.run)
+        events, damaged_lines, offset = read_events(folder, receipt.offset)
+        left_out = ["what a damaged line of its journal held"] if damaged_lines else []
+        left_out += self._send(receipt.run, events, folder)
         for event in events:
-            if event["kind"] == "artifact":
-                self.client.log_artifact(run, str(folder / journal.ARTIFACTS / event["name"]))
+            receipt.time = event.time
+            if event.kind == "end":
+                receipt.status = event.status
+        receipt.offset = offset
+        receipt.left_out = list(dict.fromkeys(receipt.left_out + left_out))
+        write_json(folder / _RECEIPT, receipt.model_dump())
 
-    def _end(self, state: dict[str, Any]) -> None:
-        self.client.set_terminated(state["run"], state["status"], state["time"])
+    def _send(self, run: str, events: list[Event], folder: Path) -> list[str]:
+        """Returns descriptions of what was left out."""
+        values: list[Metric | Param] = []
+        for event in events:
+            values += [Param(_legal(n), _storable(value)) for n, value in event.params.items()]
+            values += [
+                Metric(_legal(name), value, event.time, event.step)
+                for name, value in event.metrics.items()
+            ]
+        rejected = self._log(run, values)
+        left_out = [f"a value of {value.key}, which MLflow rejected" for value in rejected]
+        for event in events:
+            if event.kind == "artifact":
+                path = folder / journal.ARTIFACTS / event.name
+                if os.access(path, os.R_OK):
+                    self.client.log_artifact(run, str(path))
+                else:
+                    left_out.append(f"the artifact {event.name}, whose file is missing")
+        return left_out
+
+    def _log(self, run: str, values: Sequence[Metric | Param]) -> list[Metric | Param]:
+        """Returns the values that MLflow rejects, which it finds by halving the batch."""
+        metrics = [value for value in values if isinstance(value, Metric)]
+        params = [value for value in values if isinstance(value, Param)]
+        try:
+            self.client.log_batch(run, metrics, params)
+        except MlflowException as error:
+            if error.error_code != _REJECTED:
+                raise
+            self._check_active(run)  # A run that has just been deleted gives the same code.
+            if len(values) == 1:
+                return list(values)
+            middle = len(values) // 2
+            return self._log(run, values[:middle]) + self._log(run, values[middle:])
+        return []
+
+    def _end(self, receipt: _Receipt) -> None:
+        if self._active_run(receipt.run):
+            self.client.set_terminated(receipt.run, receipt.status, receipt.time)
+        parent = self._active_run(receipt.parent)
+        if parent is None:
+            self._report_deleted_parent(receipt)
+            return
         # A stage that was tried again counts by its last try.
-        children = {run.info.run_name: run.info for run in self._runs(PARENT_TAG, state["parent"])}
-        statuses = {child.status for child in children.values()}
+        runs = self._runs(parent.info.experiment_id, PARENT_TAG, receipt.parent)
+        statuses = set({run.info.run_name: run.info.status for run in runs}.values())
         if "RUNNING" not in statuses:
             worst = next((bad for bad in ("FAILED", "KILLED") if bad in statuses), "FINISHED")
-            self.client.set_terminated(state["parent"], worst, state["time"])
+            self.client.set_terminated(receipt.parent, worst, receipt.time)
+
+    def _report_deleted_parent(self, receipt: _Receipt) -> None:
+        if receipt.parent not in self._deleted_parents and self._active_run(receipt.run):
+            self._deleted_parents.add(receipt.parent)
+            print(
+                "This pipeline's parent run was deleted in MLflow. Its stages are still recorded.",
+                file=sys.stderr,
+            )
