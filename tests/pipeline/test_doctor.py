@@ -3,9 +3,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
-import pynvml
 import pytest
 from commands import call
+from fake_gpus import AMPERE, PASCAL, install_gpus
 
 from rlyard.pipeline.doctor import examine
 
@@ -48,16 +48,21 @@ def test_little_room_and_missing_environments_are_named(tmp_path, monkeypatch):
     [("12.8", True, ""), ("13.0", False, "Upgrade the driver"), (None, False, "has no CUDA")],
 )
 def test_a_gpu_that_torch_can_t_use_gets_its_cure(monkeypatch, built_for, works, cure):
-    answers = {"Init": None, "SystemGetDriverVersion": "550.54", "DeviceGetCount": 1}
-    answers |= {
-        "SystemGetCudaDriverVersion": 12040,
-        "DeviceGetHandleByIndex": 0,
-        "DeviceGetName": "X",
-    }
-    for name, answer in answers.items():
-        monkeypatch.setattr(pynvml, f"nvml{name}", lambda *_, answer=answer: answer)
+    install_gpus(monkeypatch, AMPERE)
     monkeypatch.setattr("torch.version.cuda", built_for)
     monkeypatch.setattr("torch.cuda.is_available", lambda: works)
     driver = findings()["driver"]
     assert driver.state == "550.54, for CUDA 12.4"
     assert cure in driver.cure and bool(driver.cure) != works
+
+
+@pytest.mark.parametrize("driver_suits_torch", [True, False])
+def test_a_gpu_that_torch_has_no_kernels_for_is_a_problem(monkeypatch, driver_suits_torch):
+    install_gpus(monkeypatch, AMPERE, PASCAL)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: driver_suits_torch)
+    (problem,) = [each for each in examine(None) if "kernels" in each.state]
+    assert "GTX 1080" in problem.state and "sm_61" in problem.state and "sm_75" in problem.state
+    assert "install a build of torch" in problem.cure
+
+    install_gpus(monkeypatch, AMPERE)
+    assert not [each for each in examine(None) if each.subject.startswith("GPU") and each.cure]

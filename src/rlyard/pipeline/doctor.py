@@ -32,7 +32,9 @@ class Finding(NamedTuple):
 def examine(root: Path | None) -> Iterator[Finding]:
     yield from _gpus()
     memory = psutil.virtual_memory().total
-    cure = "The default run may need 8 GB. Use `rlyard run --jobs 1`." * (memory < _LEAST_MEMORY)
+    cure = ""
+    if memory < _LEAST_MEMORY:
+        cure = "The default run may need 8 GB. Use `rlyard run --jobs 1`."
     yield Finding("machine", f"{usable_cores()} cores, {memory / GIGABYTE:.0f} GB of memory", cure)
     yield _room("disk", root or Path.cwd(), _LEAST_DISK, "Free some, with `dvc gc -w` say.")
     yield _room("cache", cache_folder(), _LEAST_DISK, "Free some, or set RLYARD_CACHE.")
@@ -52,8 +54,9 @@ def _gpus() -> Iterator[Finding]:
     try:
         pynvml.nvmlInit()
         driver, cuda = pynvml.nvmlSystemGetDriverVersion(), pynvml.nvmlSystemGetCudaDriverVersion()
-        cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        cards = list(map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount())))
         names = [pynvml.nvmlDeviceGetName(card) for card in cards]
+        capabilities = [tuple(pynvml.nvmlDeviceGetCudaComputeCapability(card)) for card in cards]
     except (pynvml.NVMLError_LibraryNotFound, pynvml.NVMLError_DriverNotLoaded):
         yield Finding("GPU", "none, so the CPU is used. A container needs --gpus all to see one")
         return
@@ -62,7 +65,16 @@ def _gpus() -> Iterator[Finding]:
         return
     import torch
 
+    from rlyard.system.devices import missing_kernels, unsupported_gpus
+
     yield Finding("GPU", ", ".join(names) or "none, so the CPU is used")
+    if torch.cuda.is_available():
+        reasons = list(unsupported_gpus().values())
+    else:  # Ask the driver, so that nobody upgrades it for a GPU that still wouldn't work.
+        reasons = list(filter(None, map(missing_kernels, names, capabilities)))
+    cure = "torch won't use this GPU. To use it, install a build of torch that supports it."
+    for reason in dict.fromkeys(reasons):
+        yield Finding("GPU kernels", reason, cure)
     cure, needed = "", torch.version.cuda
     if names and not torch.cuda.is_available():
         cure = "torch finds no GPU. Check CUDA_VISIBLE_DEVICES."
@@ -78,7 +90,7 @@ def _room(subject: str, folder: Path, least: float, cure: str) -> Finding:
     free, state = shutil.disk_usage(existing).free, f"in {folder}"
     if not os.access(existing, os.W_OK):
         return Finding(subject, f"can't write {state}", "Change its owner, or use another folder.")
-    return Finding(subject, f"{free / GIGABYTE:.1f} GB free {state}", cure * (free < least))
+    return Finding(subject, f"{free / GIGABYTE:.1f} GB free {state}", cure if free < least else "")
 
 
 def _server(name: str, variable: str) -> Finding:
@@ -94,7 +106,7 @@ def _server(name: str, variable: str) -> Finding:
         with urllib.request.urlopen(f"{shown.rstrip('/')}/health", timeout=5):
             return Finding(name, f"{shown} answers")
     except urllib.error.HTTPError as error:
-        cure = f"Check the address in {variable}." * (error.code not in (401, 403))
+        cure = "" if error.code in (401, 403) else f"Check the address in {variable}."
         return Finding(name, f"{shown} answers {error.code}", cure)
     except (OSError, ValueError):
         return Finding(name, f"{shown} does not answer", f"Start it, or unset {variable}.")

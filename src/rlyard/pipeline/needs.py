@@ -32,7 +32,11 @@ class GpuPool:
     """Lends each caller the GPU that the fewest hold. It may be used from many threads."""
 
     def __init__(self) -> None:
-        self._holders, self._lock = dict.fromkeys(_visible_gpus(), 0), threading.Lock()
+        visible = _visible_gpus()
+        usable = _without_unsupported(visible)
+        self._holders, self._lock = dict.fromkeys(usable, 0), threading.Lock()
+        # For a caller that borrows no single GPU: the variables that hide the unsupported ones.
+        self.all_usable = {} if usable == visible else {"CUDA_VISIBLE_DEVICES": ",".join(usable)}
 
     def __len__(self) -> int:
         return len(self._holders)
@@ -48,6 +52,16 @@ class GpuPool:
         finally:
             with self._lock:
                 self._holders[gpu] -= 1
+
+
+def _without_unsupported(gpus: list[str]) -> list[str]:
+    """The GPUs that torch has kernels for. If there is none, all: TensorFlow may use them."""
+    if len(gpus) < 2:  # There is no choice to make, so spare the import of torch.
+        return gpus
+    from rlyard.system.devices import unsupported_gpus
+
+    unsupported = unsupported_gpus()
+    return [gpu for index, gpu in enumerate(gpus) if index not in unsupported] or gpus
 
 
 def _visible_gpus() -> list[str]:

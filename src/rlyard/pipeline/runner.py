@@ -105,7 +105,7 @@ class Runner:
                 self._console.print(f"  {line}")
 
     def _start(self, stage: str, variables: dict[str, str]) -> subprocess.Popen[str]:
-        environment = os.environ | thread_limits(1) | variables
+        environment = os.environ | thread_limits(1) | self._gpus.all_usable | variables
         # dvc.yaml says `python`, which must be ours even if no environment was activated.
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment |= {"PYTHONUNBUFFERED": "1", "COLUMNS": str(max(self._console.width - 2, 78))}

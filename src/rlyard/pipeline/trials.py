@@ -104,6 +104,7 @@ class Trials:
             return
         with ExitStack() as stack:
             job = make_job()
+            job.variables.update(self._gpus.all_usable)
             if len(self._gpus) > 1:
                 job.variables.update(stack.enter_context(self._gpus.lend()))
             yield from run_job(job, on_ray=False)

@@ -2,23 +2,101 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 import os
+import re
+import warnings
 
 import torch
 
 from rlyard.system.errors import UserError
 
+logger = logging.getLogger(__name__)
+
+# Such as sm_86, compute_120 or sm_90a. The last digit is the minor version.
+_ARCHITECTURE = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
+
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is CUDA when present and the CPU otherwise. `cuda` without one is an error."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise UserError(f"device is {name}, but torch finds no GPU. Set device to auto or cpu.")
+    """`auto` is the first GPU that torch has kernels for, or else the CPU.
+
+    `cuda` without such a GPU is an error.
+    """
     try:
-        return torch.device(name)
+        device = torch.device("cuda" if name == "auto" else name)
     except RuntimeError:
         raise UserError(f"device is {name}, but should be auto, cpu or cuda.") from None
+    if device.type != "cuda":
+        return device
+
+    unsupported = unsupported_gpus()
+    candidates = [index for index in _visible_gpus() if device.index in (None, index)]
+    usable = [index for index in candidates if index not in unsupported]
+    if not usable:
+        reason = unsupported[candidates[0]] if candidates else "torch finds no GPU"
+        if name != "auto":
+            raise UserError(f"device is {name}, but {reason}. Set device to auto or cpu.")
+        if candidates:
+            _warn_once(f"The CPU is used, because {reason}.")
+        return torch.device("cpu")
+    if device.index is None and torch.cuda.current_device() in unsupported:
+        reason = unsupported[torch.cuda.current_device()]
+        _warn_once(f"One GPU is not used, because {reason}. Hide it with CUDA_VISIBLE_DEVICES.")
+        torch.cuda.set_device(usable[0])
+    return device
+
+
+def unsupported_gpus() -> dict[int, str]:
+    """The visible GPUs that this build of torch can't run on, by index, each with the reason."""
+    reasons = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Starting CUDA warns of the same GPUs, at length.
+        for index in _visible_gpus():
+            name = torch.cuda.get_device_name(index)
+            if reason := missing_kernels(name, torch.cuda.get_device_capability(index)):
+                reasons[index] = reason
+    return reasons
+
+
+def count_first_usable_gpus() -> int:
+    """How many GPUs come before any unsupported one. RLlib takes its GPUs from the first on."""
+    return min(unsupported_gpus(), default=len(_visible_gpus()))
+
+
+def missing_kernels(name: str, capability: tuple[int, int]) -> str | None:
+    """Why this build of torch can't run on a GPU of that compute capability, or None if it can."""
+    built_for = torch.cuda.get_arch_list()
+    architectures = [match for match in map(_ARCHITECTURE.fullmatch, built_for) if match]
+    if not architectures:  # A build for ROCm, say, where these rules don't apply.
+        return None
+    if any(_runs_on(architecture, capability) for architecture in architectures):
+        return None
+    major, minor = capability
+    return (
+        f"torch has no kernels for the {name} "
+        f"(the GPU is sm_{major}{minor}, and torch is built for {', '.join(built_for)})"
+    )
+
+
+def _runs_on(architecture: re.Match[str], capability: tuple[int, int]) -> bool:
+    """CUDA's rules of compatibility, for binary code (sm) and for PTX (compute)."""
+    kind, major, minor, suffix = architecture.groups()
+    target = (int(major), int(minor))
+    if suffix == "a":  # Code for one architecture alone.
+        return capability == target
+    if kind == "sm" or suffix == "f":  # These hold only within a major version.
+        return capability[0] == target[0] and capability >= target
+    return capability >= target  # The driver compiles PTX for any later GPU.
+
+
+def _visible_gpus() -> range:
+    return range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -34,8 +34,11 @@ _TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}  # 
 
 
 @contextmanager
-def local_ray(cpus: int = 1, torch_group: bool = False) -> Iterator[None]:
-    """A Ray of our own for as long as the block, unless there is a cluster or the caller's own."""
+def local_ray(cpus: int = 1, torch_group: bool = False, gpus: int | None = None) -> Iterator[None]:
+    """A Ray of our own for as long as the block, unless there is a cluster or the caller's own.
+
+    It may use the machine's first `gpus` GPUs, or by default all.
+    """
     if address := os.environ.get(CLUSTER):
         with joined_ray(address):
             yield
@@ -48,6 +51,7 @@ def local_ray(cpus: int = 1, torch_group: bool = False) -> Iterator[None]:
             node_variables(Path(folder)) | (_TORCH_ON_LOOPBACK if torch_group else {}),
             address="local",
             num_cpus=cpus,
+            num_gpus=gpus,
             object_store_memory=_OBJECT_STORE_BYTES,
             include_dashboard=False,
             _node_ip_address="127.0.0.1",

@@ -21,7 +21,7 @@ from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import Progress
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.system import checkpoints
-from rlyard.system.devices import choose_device, describe_device
+from rlyard.system.devices import choose_device, count_first_usable_gpus, describe_device
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.local_ray import CLUSTER, local_ray
 from rlyard.tasks.district.adapters import DistrictParallelEnv
@@ -79,7 +79,8 @@ def train(
     logger.warning("RLlib is training on %s.", where)
     started = time.perf_counter() - progress.seconds
     cpus = config.env_runners + config.learners
-    with _without_notices(), local_ray(cpus, torch_group=config.learners > 0):
+    cards = count_first_usable_gpus() if gpus and CLUSTER not in os.environ else None
+    with _without_notices(), local_ray(cpus, config.learners > 0, gpus=cards):
         from rlyard.agents.marl.rllib.algorithm import build
 
         ppo = build(partial(make_team, make_env, config), roles, config, seed, gpus)
@@ -121,7 +122,7 @@ def _check(roles: list[Role], config: RLlibConfig) -> None:
 
 def _gpus(config: RLlibConfig, device: str) -> float:
     """For each learner. Ray would wait for ever for a GPU that isn't there."""
-    there, learners = torch.cuda.device_count(), max(config.learners, 1)
+    learners = max(config.learners, 1)
     if config.learners and CLUSTER in os.environ:
         with local_ray():
             import ray
@@ -130,15 +131,16 @@ def _gpus(config: RLlibConfig, device: str) -> float:
         on_cuda = device != "cpu" and there > 0
     else:
         on_cuda = choose_device(device).type == "cuda"
+        there = count_first_usable_gpus() if on_cuda else 0
     if (each := config.gpus_per_learner) is None:
         each = int(on_cuda and (there >= learners or device == "cuda"))
+    if each and device == "cpu":
+        raise UserError("device is cpu, so gpus_per_learner must be 0 or null.")
     if each * learners > there:
         raise UserError(
             f"The learners need more GPUs than the {there} that there are. "
             "Lower learners or gpus_per_learner."
         )
-    if each and not on_cuda:
-        raise UserError(f"device is {device}, so gpus_per_learner must be 0 or null.")
     return each
 
 
