@@ -100,7 +100,8 @@ stages:
     cmd: python stages/train_apg.py --task ${item.task} --seed ${item.seed}
     params:
       - train_apg
-      - compute
+      - compute.device
+      - compute.threads
     deps:
       - stages/train_apg.py
       - data/${item.task}/prepared
@@ -182,7 +183,8 @@ stages:
     cmd: python stages/train_dt.py --task ${item.task} --seed ${item.seed}
     params:
       - train_dt
-      - compute
+      - compute.device
+      - compute.threads
     deps:
       - stages/train_dt.py
       - data/${item.task}/prepared
@@ -214,7 +216,8 @@ stages:
     cmd: python stages/train_world_model.py --task ${item.task} --seed ${item.seed}
     params:
       - train_world_model
-      - compute
+      - compute.device
+      - compute.threads
     deps:
       - stages/train_world_model.py
       - data/${item.task}/prepared
@@ -243,7 +246,8 @@ stages:
     cmd: python stages/train_mbmpo.py --task ${item.task} --seed ${item.seed}
     params:
       - train_mbmpo
-      - compute
+      - compute.device
+      - compute.threads
     deps:
       - stages/train_mbmpo.py
       - data/${item.task}/prepared
@@ -272,7 +276,8 @@ stages:
     cmd: python stages/train_own.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
     params:
       - train_own.${item.learner}
-      - compute
+      - compute.device
+      - compute.threads
     deps:
       - stages/train_own.py
       - data/${item.task}/prepared
@@ -299,7 +304,8 @@ stages:
     cmd: python stages/train_marl.py --task ${item.task} --seed ${item.seed}
     params:
       - train_marl.${item.task}
-      - compute
+      - compute.device
+      - compute.threads
     deps:
       - stages/train_marl.py
       - data/${item.task}/marl
@@ -355,7 +361,8 @@ stages:
     params:
       - best_response.rounds
       - cross_play.episodes
-      - compute
+      - compute.device
+      - compute.threads
     deps:
       - stages/best_response.py
       - models/netdefence/marl/seed-${item.seed}

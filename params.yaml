@@ -9,6 +9,7 @@ seeds: [0]                      # Each learner is trained once with each.
 compute:
   device: auto                  # auto (CUDA when present), cpu or cuda.
   threads: 1                    # For each training stage. Weights repeat only at the same count.
+  stage_timeout: null           # Seconds that a stage may take. null: no limit, or 24 hours if scheduled.
 
 district:
   # Each split is one of CityLearn's data sets, or the path of a schema.

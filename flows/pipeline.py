@@ -68,4 +68,4 @@ def run_stages(root: Path, stages: list[str] | None, jobs: int) -> None:
     failed = [future for future in futures.values() if future.state.is_failed()]
     if failed:
         errors: list[StageFailed] = [future.result(raise_on_failure=False) for future in failed]
-        raise ExceptionGroup("Some stages failed", errors)
+        raise ExceptionGroup("; ".join(map(str, errors)), errors)

@@ -1,3 +1,4 @@
+import errno
 import json
 import sys
 
@@ -11,6 +12,7 @@ from rlyard.agents.rules.simple import RandomActions
 from rlyard.cli import main
 from rlyard.data.storage import save_dataset
 from rlyard.pipeline.workspace import create_workspace
+from rlyard.system.errors import exit_on_user_error
 from rlyard.tasks.district.action_files import write_actions
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.rollout import play
@@ -108,3 +110,23 @@ def test_help_imports_nothing_heavy(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in printed.splitlines()}
     assert "simulate" in printed and "typer" in imported
     assert not {"numpy", "torch", "dvc", "mlflow", "prefect"} & imported
+
+
+def test_settings_print_the_old_values_and_each_earlier_file_is_kept(rlyard, tmp_path):
+    rlyard("init", ".")
+    (tmp_path / "dvc.yaml").write_text("stages: {}")  # So that there is nothing to run.
+    file = tmp_path / "params.yaml"
+    file.write_text(mine := file.read_text().replace("width: 64", "width: 24"))
+    printed = rlyard("run", "--preset", "tiny")
+    assert "Wrote train_dt.width: 16 to params.yaml (was 24)" in printed
+    tiny, kept = file.read_text(), [printed]
+    kept.append(rlyard("run", "-S", "train_apg.learning_rate=0.1"))
+    assert "train_apg.learning_rate: 0.1 to params.yaml (was unset)" in kept[1]
+    copies = [tmp_path / text.partition(" is kept as ")[2].split()[0] for text in kept]
+    assert [copy.read_text() for copy in copies] == [mine, tiny]
+
+
+def test_a_folder_without_permission_gets_a_message(capsys):
+    with pytest.raises(SystemExit, match="2"), exit_on_user_error():
+        raise PermissionError(errno.EACCES, "Permission denied", "/study/.partial-7-dt.onnx")
+    assert capsys.readouterr().err.startswith("error: /study: Permission denied. Change its")

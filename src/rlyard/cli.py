@@ -14,7 +14,7 @@ import typer
 from typer import Argument, Option
 
 from rlyard import data_commands
-from rlyard.system.errors import USER_ERROR_EXIT, UserError, exit_on_user_error
+from rlyard.system.errors import USER_ERROR_EXIT, UserError, check_writable, exit_on_user_error
 from rlyard.system.privacy import turn_off_analytics
 
 app = typer.Typer(
@@ -63,6 +63,10 @@ def run(
         bool, Option("--register", help="Then put the best policies in MLflow's model registry.")
     ] = False,
     ray: Ray = None,
+    force: Annotated[
+        list[str] | None,
+        Option(metavar="STAGE", help="Run this stage or group afresh, even if it is up to date."),
+    ] = None,
 ) -> None:
     """Run the stages that are out of date."""
     from rlyard.pipeline.launch import launch
@@ -73,7 +77,7 @@ def run(
     if register and stages and "report" not in stages:
         raise UserError("--register goes by the leaderboard, so name report too, or no stage.")
     with exit_on_user_error():  # Typer would end on Ctrl-C without a word.
-        failures = launch(root, stages or (), preset, settings or (), jobs)
+        failures = launch(root, stages or (), preset, settings or (), jobs, force or ())
     if failures is None:
         print("Everything is up to date.")
         if not stages:
@@ -263,6 +267,8 @@ def ui(
         return
     if not store.own_store() and not store.database(root).exists():
         raise UserError("This workspace has no runs yet. Type `rlyard run` first.")
+    if not store.own_store():
+        check_writable(store.database(root).parent, store.database(root))
     store.follow_workspace(root)
     print(f"Open http://{host}:{port} in a browser. Ctrl-C stops the server.", flush=True)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")

@@ -13,12 +13,13 @@ import psutil
 import pytest
 import team_toys
 from commands import assert_all_ended, call, mlflow_runs, started, wait_until
+from toy_pipeline import recorded, toy_workspace
 
 from rlyard.pipeline.params_file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 from rlyard.system.files import folder_hash
-from rlyard.system.local_ray import check_address, node_variables
+from rlyard.system.local_ray import CLUSTER, check_address, node_variables
 
 # `ray start` takes no second node under the variable that keeps Ray on loopback.
 NODES = """
@@ -73,10 +74,12 @@ def cluster(tmp_path, monkeypatch):
 
 
 def running(nodes, script):
+    """The supervisor of each such stage. Its worker has the same command line."""
     found = []
     for process in nodes.children(recursive=True):
         with suppress(psutil.Error):
-            found += [process] * (process.cmdline()[2:3] == [script])
+            if process.cmdline()[2:3] == [script] != process.parent().cmdline()[2:3]:
+                found.append(process)
     return found
 
 
@@ -90,6 +93,20 @@ def test_trials_run_on_the_nodes_and_score_as_they_do_here(cluster):
         remote = set(re.findall(r"✓ trial.*", search.printed()))
     (root / ".rlyard/studies.db").unlink()
     assert set(re.findall(r"✓ trial.*", call(root, *command))) == remote and len(remote) == 2
+
+
+@pytest.mark.system
+def test_an_edit_in_the_workspace_while_a_node_trains_is_not_recorded(cluster, tmp_path):
+    script = (root := toy_workspace(tmp_path / "toy")) / "stages/toy.py"
+    trains = script.read_text().replace("run_stage()", "run_stage(trains=True)")
+    script.write_text(trains.replace("during.py", str(during := tmp_path / "during.py")))
+    command = ["env", f"{CLUSTER}={cluster[1]}", "dvc", "repro", "toy"]
+    during.write_text(f"edit('{root}/params.yaml', 'width: 64', 'width: 128')")
+    assert "width changed from 64 to 128 while toy ran" in call(root, *command, code=255)
+    assert not recorded(root)
+    during.write_text(f"result += str(Path.cwd() == Path('{root}'))")
+    call(root, *command)
+    assert (root / "out.txt").read_text() == "one 128False"
 
 
 @pytest.mark.system

@@ -86,7 +86,7 @@ def test_stages_run_side_by_side_up_to_the_limit(tmp_path, jobs, patience):
     (tmp_path / "dvc.yaml").write_text(json.dumps({"stages": stages}))
     with Runner(tmp_path, jobs, total=3) as runner, ThreadPoolExecutor(2) as pool:
         list(pool.map(runner.run, "ab"))
-        with pytest.raises(StageFailed, match="ended by signal 9"):
+        with pytest.raises(StageFailed, match=r"ended by signal 9.* memory .*--jobs"):
             runner.run("dies")
     assert [(tmp_path / name).read_text() for name in "ab"] == [f"{jobs == 2} 1"] * 2
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 from rlyard.pipeline.lineage import Lineage
@@ -42,10 +41,20 @@ def run_on_cluster(
     journal: Journal,
     outputs: Sequence[Output],
     telemetry: Output | None = None,
+    params_file: bytes | None = None,
 ) -> None:
-    """Run this very script on a node. If that dies, another goes on from the last checkpoint."""
+    """Run this very script on a node. If that dies, another goes on from the last checkpoint.
+
+    Each node gets `params_file` as its params.yaml, whatever has happened to the workspace's.
+    """
+
+    def make_job() -> Job:
+        job = job_for(sys.argv, stage, params, lineage, resume_folder)
+        if params_file is not None:
+            job.files[Path("params.yaml")] = params_file
+        return job
+
     with joined_ray(address):
-        make_job = partial(job_for, sys.argv, stage, params, lineage, resume_folder)
         for news in news_from_cluster(make_job, params, stage):
             sys.stdout.buffer.write(news.printed)
             sys.stdout.flush()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.mending import drop_dead_locks, set_damaged_lock_aside
+from rlyard.pipeline.paths import FORCED
 from rlyard.pipeline.quick_dvc import remember_parsed_yaml
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.privacy import turn_off_analytics
@@ -48,6 +49,7 @@ def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str
             raise UserError(f"params.yaml gives {idle} nothing to do: its list there is empty.")
         wanted = _with_upstream(needs, targets or list(needs))
         stale = set(repo.status(targets=sorted(wanted)))
+        stale |= {mark.name for mark in FORCED.glob("*")}
     plan: dict[str, list[str]] = {}
     for name in graphlib.TopologicalSorter(needs).static_order():
         waits = [earlier for earlier in needs[name] if earlier in plan]

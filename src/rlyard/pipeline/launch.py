@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
-import json
 import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rlyard.pipeline.dvc_records import request_rerun
 from rlyard.pipeline.graph import check_targets, stages_to_run
 from rlyard.pipeline.inputs import check_inputs
 from rlyard.pipeline.params_file import (
@@ -37,17 +37,23 @@ def launch(
     preset: str | None = None,
     settings: Sequence[str] = (),
     jobs: int | None = None,
+    force: Sequence[str] = (),
 ) -> list[StageFailed] | None:
-    """Bring `targets` up to date. Returns the failures, or None if there was nothing to do."""
+    """Bring `targets` up to date. Returns the failures, or None if there was nothing to do.
+
+    The stages and groups in `force` run even if they are up to date or cached.
+    """
     turn_off_analytics()
     with contextlib.chdir(root), exclusive(root):
         values = (read_preset(root, preset) if preset else {}) | parse_settings(settings)
         edit = ready_params(root, values)
-        if targets and edit.changed:
-            check_targets(root, targets)
-        edit.write()
-        for key, value in edit.changed.items():
-            print(f"Wrote {key}: {json.dumps(value, default=str)} to {PARAMS}")
+        if (targets or force) and edit.changed:
+            check_targets(root, [*targets, *force])
+        edit.write_and_report()
+        if force:
+            stages_to_run(root, [*targets, *force])  # It refuses a wrong name.
+            request_rerun(root, force)
+            targets = [*targets, *force] if targets else ()
         if not stages_to_run(root, targets):
             if any(journals_folder(root).glob("*")):  # Left by a crash, or by a server's absence.
                 with relay(root):

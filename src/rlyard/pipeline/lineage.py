@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,43 @@ import psutil
 from rlyard.pipeline.graph import open_repo
 from rlyard.tracking.relay import PIPELINE_RUN
 
+# An earlier dvc.yaml lists the whole of `compute`, but this key has no effect on a result.
+_TIMEOUT = "compute.stage_timeout"
+_MOST_LISTED = 3
+
 
 def _flatten(value: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict) and value:
         for key, item in value.items():
             yield from _flatten(item, f"{prefix}.{key}")
-    else:
+    elif prefix != _TIMEOUT:
         yield prefix, value
+
+
+def _by_dotted_key(files: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    blocks = (block for values in files for block in values.items())
+    return dict(pair for key, value in blocks for pair in _flatten(value, key))
+
+
+def current_params(stage: Any) -> dict[str, Any]:
+    """The params that a DVC stage lists, as their files have them now."""
+    return _by_dotted_key(each.read_params() for each in stage.deps if hasattr(each, "read_params"))
+
+
+def changed_params(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """A phrase for each dotted key whose value differs."""
+    shown = {key: (show_value(before, key), show_value(after, key)) for key in {**before, **after}}
+    return [f"{key} changed from {old} to {new}" for key, (old, new) in shown.items() if old != new]
+
+
+def show_value(params: Mapping[str, Any], key: str) -> str:
+    return json.dumps(params[key], default=str, sort_keys=True) if key in params else "unset"
+
+
+def list_changes(changes: Sequence[str]) -> str:
+    """The first few phrases as one."""
+    text, more = " and ".join(changes[:_MOST_LISTED]), len(changes) - _MOST_LISTED
+    return f"{text} (with {more} more changes)" if more > 0 else text
 
 
 @dataclass(frozen=True)
@@ -33,17 +63,21 @@ class Lineage:
 
     @classmethod
     def of(cls, stage: str) -> Lineage:
-        params: dict[str, Any] = {}
-        hashes = {}
         with open_repo(Path.cwd()) as repo:
-            found = repo.stage.get_target(stage)
-            for dependency in found.deps:
-                if hasattr(dependency, "read_params"):
-                    for key, value in dependency.read_params().items():
-                        params.update(_flatten(value, key))
-                else:
-                    hashes[dependency.def_path] = dependency.get_hash().value
-        return cls(params, hashes, tuple(Path(output.def_path) for output in found.outs))
+            return cls.of_stage(repo.stage.get_target(stage))
+
+    @classmethod
+    def of_stage(cls, stage: Any) -> Lineage:
+        """The present inputs of a DVC stage, whose repository is open."""
+        files = [each for each in stage.deps if not hasattr(each, "read_params")]
+        hashes = {each.def_path: each.get_hash().value for each in files}
+        return cls(current_params(stage), hashes, tuple(Path(out.def_path) for out in stage.outs))
+
+    @classmethod
+    def of_record(cls, entry: Mapping[str, Any]) -> Lineage:
+        """The inputs in an entry of dvc.lock or of the run cache."""
+        hashes = {each["path"]: each["md5"] for each in entry.get("deps", ()) if "md5" in each}
+        return cls(_by_dotted_key(entry.get("params", {}).values()), hashes)
 
     @property
     def key(self) -> str:

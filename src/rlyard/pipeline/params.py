@@ -36,6 +36,7 @@ Learner = Literal["dt", "dreamer", "mbmpo", "mappo", "ippo", "apg"]
 class Compute(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int = Field(1, ge=1, le=1024)
+    stage_timeout: float | None = Field(None, gt=0)  # Seconds.
 
 
 class TrainDT(DecisionTransformerConfig):

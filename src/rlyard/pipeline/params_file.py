@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from rlyard.pipeline.marl_params import BestResponse, CrossPlay
-from rlyard.pipeline.params import Params
+from rlyard.pipeline.params import Compute, Params
 from rlyard.pipeline.params_spelling import respell
+from rlyard.pipeline.paths import EARLIER_PARAMS
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.files import read_text, write_text
+from rlyard.system.files import atomic_file, read_text, write_text
 
 PARAMS = "params.yaml"
 # For each stage that a params.yaml may predate: the keys that DVC needs, with it switched off.
@@ -93,8 +95,19 @@ def tidy(root: Path) -> list[str]:
     except UnicodeDecodeError:
         changes.append("all as UTF-8")
     if changes:
+        _keep_copy(root)
         write_text(root / PARAMS, text)
     return changes
+
+
+def _keep_copy(root: Path) -> Path:
+    """Copy params.yaml under the next number. Returns the copy's path in the workspace."""
+    stems = (file.stem for file in (root / EARLIER_PARAMS).glob("*.yaml"))
+    number = 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+    copied = EARLIER_PARAMS / f"{number:04}.yaml"
+    with atomic_file(root / copied) as draft:
+        draft.write_bytes((root / PARAMS).read_bytes())
+    return copied
 
 
 def _dump(document: Any) -> str:
@@ -122,9 +135,15 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
 
 
 def missing_blocks(root: Path) -> dict[str, Any]:
-    """Values that switch off each stage that is newer than params.yaml. DVC needs its block."""
+    """Values for the keys that dvc.yaml names and params.yaml lacks, which DVC would refuse.
+
+    They switch off each stage that is newer than params.yaml, and give `compute` its defaults.
+    """
     document = _parse(read_text(root / PARAMS), PARAMS, "safe")
-    return {
+    graph = read_text(root / "dvc.yaml") if (root / "dvc.yaml").exists() else ""
+    defaults = {f"compute.{key}": value for key, value in Compute.model_validate({})}
+    compute = {k: v for k, v in defaults.items() if f"- {k}" in graph and not _holds(document, k)}
+    return compute | {
         key: copy.deepcopy(value)
         for stage, values in _SWITCHED_OFF.items()
         if (root / "stages" / f"{stage}.py").exists()
@@ -141,12 +160,22 @@ def _holds(block: Any, key: str) -> bool:
     )
 
 
+def _show(document: Any, key: str) -> str:
+    """The value of a dotted key, for a message."""
+    for part in key.split("."):
+        if not isinstance(document, dict) or part not in document:
+            return "unset"
+        document = document[part]
+    return json.dumps(document, default=str)
+
+
 class ParamsEdit:
     """params.yaml with changes that are checked now, and written only by `write`."""
 
     def __init__(self, root: Path, values: dict[str, Any]) -> None:
-        self._path = root / PARAMS
-        document = _parse(read_text(self._path), PARAMS)
+        self._root, self._path = root, root / PARAMS
+        self._text_before = read_text(self._path)
+        document = _parse(self._text_before, PARAMS)
         self.changed: dict[str, Any] = {}
         for key, value in values.items():
             *parents, last = key.split(".")
@@ -163,3 +192,14 @@ class ParamsEdit:
     def write(self) -> None:
         if self.changed:
             write_text(self._path, self.text)
+
+    def write_and_report(self) -> None:
+        """Keep a copy of the file, write it, and print each old value beside the new one."""
+        if not self.changed:
+            return
+        copied = _keep_copy(self._root)
+        self.write()
+        before, after = (_parse(text, PARAMS, "safe") for text in (self._text_before, self.text))
+        for key in self.changed:
+            print(f"Wrote {key}: {_show(after, key)} to {PARAMS} (was {_show(before, key)})")
+        print(f"The previous {PARAMS} is kept as {copied}")

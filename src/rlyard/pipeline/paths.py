@@ -11,6 +11,7 @@ from rlyard.system.files import read_json
 MARL_LEARNERS = ("mappo", "ippo")
 STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
+FORCED, EARLIER_PARAMS = STATE / "forced", STATE / "earlier-params"
 STUDIES = STATE / "studies.db"
 REPORTS = Path("reports")
 LEADERBOARD = REPORTS / "leaderboard.json"

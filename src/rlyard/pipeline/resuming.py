@@ -6,13 +6,17 @@ import shutil
 from pathlib import Path
 
 from rlyard.pipeline.paths import RESUME
-from rlyard.system.files import earlier_version
+from rlyard.system.files import earlier_version, write_text
+
+_SPOILED = "spoiled.txt"
 
 
 def resume_folder(stage: str, key: str) -> Path:
     """`key` stands for the stage's params, data and code. Other keys' folders are deleted."""
+    if why_spoiled(Path(), stage):
+        forget(Path(), stage)
     for folder in (RESUME / stage).glob("*"):
-        if folder.name != key:
+        if folder.name != key and folder.is_dir():
             shutil.rmtree(folder)
     return RESUME / stage / key
 
@@ -24,6 +28,17 @@ def step_back(folder: Path, damaged: Path) -> str:
         return "Going back to the checkpoint before it."
     shutil.rmtree(folder)
     return "Starting afresh."
+
+
+def spoil(root: Path, stage: str, reason: str) -> None:
+    """Note that the stage's checkpoints may come from mixed inputs, so that none is resumed."""
+    write_text(root / RESUME / stage / _SPOILED, reason)
+
+
+def why_spoiled(root: Path, stage: str) -> list[str]:
+    """The reason that `spoil` was given, or nothing."""
+    note = root / RESUME / stage / _SPOILED
+    return [note.read_text(encoding="utf-8")] if note.exists() else []
 
 
 def forget(root: Path, stage: str) -> None:

@@ -8,6 +8,7 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from dataclasses import dataclass
@@ -17,13 +18,15 @@ from typing import Self
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from rlyard.pipeline.dvc_records import USED_INPUTS, drop_if_forced, drop_if_misrecorded
+from rlyard.pipeline.lineage import list_changes
 from rlyard.pipeline.needs import GpuPool, has_own_processes, is_training, rllib_config
 from rlyard.pipeline.params_file import read_params
 from rlyard.pipeline.paths import LOGS
 from rlyard.pipeline.resuming import forget
 from rlyard.system.companions import tied_to_input
 from rlyard.system.cores import thread_limits
-from rlyard.system.errors import USER_ERROR_EXIT
+from rlyard.system.errors import USER_ERROR_EXIT, UserError, describe_signal
 from rlyard.system.local_ray import CLUSTER
 
 _GRACE_SECONDS = 20
@@ -74,7 +77,7 @@ class Runner:
             variables = stack.enter_context(self._gpus.lend()) if self._gets_one_gpu(stage) else {}
             started, row = time.monotonic(), self._progress.add_task(stage)
             try:
-                ran = self._reproduce(stage, variables)
+                ran = self._reproduce_and_verify(stage, variables)
             finally:
                 self._progress.remove_task(row)
         outcome = f"{time.monotonic() - started:.0f} s" if ran else "unchanged or cached"
@@ -127,9 +130,26 @@ class Runner:
             self._processes.add(process)
         return process
 
-    def _reproduce(self, stage: str, variables: dict[str, str]) -> bool:
+    def _reproduce_and_verify(self, stage: str, variables: dict[str, str]) -> bool:
         """Returns whether the stage really ran."""
-        log = LOGS / f"{stage}.log"
+        log, changes = LOGS / f"{stage}.log", []
+        try:
+            drop_if_forced(self._root, stage)
+            with tempfile.TemporaryDirectory() as folder:
+                used = Path(folder, "inputs.json")
+                ran = self._reproduce(stage, variables | {USED_INPUTS: str(used)}, log)
+                # DVC may have waited long for its lock, between the stage's end and its hashing.
+                if used.exists():
+                    changes = drop_if_misrecorded(self._root, stage, used)
+        except UserError as error:
+            raise StageFailed(stage, str(error), log, by_user=True) from None
+        if changes:
+            cause = f"{list_changes(changes)} as it ended, so its result is not kept. Run it again."
+            raise StageFailed(stage, cause, log, by_user=True)
+        forget(self._root, stage)
+        return ran
+
+    def _reproduce(self, stage: str, variables: dict[str, str], log: Path) -> bool:
         (self._root / LOGS).mkdir(parents=True, exist_ok=True)
         ran, cause, exit_code = False, "", None
         with self._start(stage, variables) as process, (self._root / log).open("wb", 0) as file:
@@ -150,11 +170,12 @@ class Runner:
         with self._lock:
             self._processes.discard(process)
         if process.returncode:
-            if exit_code is not None and not 0 < exit_code < 128:
-                cause = f"it was ended by signal {abs(exit_code) % 128}"
+            if process.returncode < 0:
+                cause = f"DVC {describe_signal(-process.returncode)}"
+            elif exit_code is not None and not 0 < exit_code < 128:
+                cause = f"it {describe_signal(abs(exit_code) % 128)}"
             by_user = exit_code == USER_ERROR_EXIT or self.stopping
             raise StageFailed(stage, cause.removeprefix("error: "), log, by_user)
-        forget(self._root, stage)
         return ran
 
     def __enter__(self) -> Self:

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from rlyard.pipeline.launch import load_flow, ready_params
 from rlyard.pipeline.paths import STATE
 from rlyard.pipeline.prefect_server import prefect_server
+from rlyard.pipeline.run_notices import announcing_bad_runs
 from rlyard.pipeline.workspace import exclusive
 from rlyard.system.errors import UserError
 
@@ -51,7 +52,8 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
         when = f"every {every:g} s" if every else f"at the cron times {cron or NIGHTLY}"
         address = os.environ["PREFECT_API_URL"].removesuffix("/api")
         print(f"Running {when}. Prefect is at {address}, and Ctrl-C stops it.", flush=True)
-        prefect.serve(*deployments, print_starting_message=False)
+        with announcing_bad_runs(flow.name, ["scheduled", "on-demand"]):
+            prefect.serve(*deployments, print_starting_message=False)
 
 
 def _schedule(cron: str, every: float | None) -> Any:

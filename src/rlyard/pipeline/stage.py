@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import hashlib
 import itertools
 import os
 import shutil
@@ -11,24 +12,30 @@ import signal
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from rlyard.pipeline import paths, resuming
 from rlyard.pipeline.cluster import run_on_cluster
+from rlyard.pipeline.dvc_records import note_used_inputs
+from rlyard.pipeline.graph import open_repo
+from rlyard.pipeline.input_watch import InputWatch, file_state
 from rlyard.pipeline.inputs import warn_of_unwatched
 from rlyard.pipeline.lineage import Lineage, pipeline_run
 from rlyard.pipeline.on_node import ON_NODE
 from rlyard.pipeline.params import Params
-from rlyard.pipeline.params_file import read_params
+from rlyard.pipeline.params_file import PARAMS, read_params
+from rlyard.pipeline.supervisor import Supervisor, restart, time_limit
 from rlyard.pipeline.workspace import check_library
 from rlyard.system.companions import quick_imports
 from rlyard.system.cores import limit_threads
-from rlyard.system.errors import DamagedFileError, exit_on_user_error
+from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
 from rlyard.system.files import write_json
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.memory import keep_freed_memory
@@ -36,9 +43,11 @@ from rlyard.system.side_envs import Log
 from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
-from rlyard.tracking.relay import PIPELINE_RUN, relay
 from rlyard.tracking.telemetry import Telemetry
 from rlyard.tracking.usage import Usage, learning_curves
+
+_CODE_BEFORE_RESTARTS = "RLYARD_CODE_BEFORE_RESTARTS"
+_MOST_RESTARTS = 3
 
 
 @dataclass(frozen=True)
@@ -119,26 +128,26 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.freeze()  # What the imports built stays until the end: spare every collection the walk.
 
-    again = False
     with exit_on_user_error(), ExitStack() as stack:
-        params = read_params(Path.cwd())
-        if not (key := os.environ.get(ON_NODE)):
-            check_library(Path.cwd())
+        key = os.environ.get(ON_NODE)
+        params, params_file, watch = _read_inputs(name, on_node=bool(key))
+        lineage = watch.lineage if watch else Lineage({}, {})
+        if watch:
+            warn_of_unwatched(params, name, list(map(Path, lineage.hashes)))
+            note_used_inputs(lineage)
+        resume_folder, run = resuming.resume_folder(name, key or lineage.key), pipeline_run()
+        supervisor = Supervisor(name, home, watch, time_limit(params.compute))
+        supervisor.fork_worker()
+
         limit_threads(params.compute.threads if trains else 1)
         if trains:
             keep_freed_memory()
-        helpers = stack.enter_context(relay(home))
-        with quick_imports():
-            lineage = Lineage({}, {}) if key else Lineage.of(name)  # A node has no DVC.
-        if not key:
-            warn_of_unwatched(params, name, list(map(Path, lineage.hashes)))
-        resume_folder = resuming.resume_folder(name, key or lineage.key)
         logs = paths.LOGS / name
         if not resume_folder.exists():
             shutil.rmtree(logs, ignore_errors=True)
         jsonl = JSONLOutput(logs / "metrics.jsonl")
         tensorboard = stack.enter_context(closing(TensorBoardOutput(logs)))
-        journal = Journal(home, name, pipeline_run(), lineage.params, lineage.tags())
+        journal = Journal(home, name, run, lineage.params, lineage.tags())
         status, usage = "FAILED", Usage(logs, lineage.fingerprint)
 
         def record_telemetry(step: int, readings: Mapping[str, float]) -> None:
@@ -149,15 +158,18 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
             usage(1, telemetry.sample())
             return float(usage.totals["cpu_seconds"])
 
+        def finish() -> str:
+            supervisor.mark_finished()
+            return "FAILED" if supervisor.changes() else "FINISHED"  # The supervisor says why.
+
         try:
             if trains and not key and (address := os.environ.get(CLUSTER)):
                 outputs: list[Output] = [jsonl, tensorboard]
-                run_on_cluster(
-                    address, name, params, lineage, resume_folder, journal, outputs, usage
-                )
-                status = "FINISHED"
+                job = (address, name, params, lineage, resume_folder)
+                run_on_cluster(*job, journal, outputs, usage, params_file)
+                status = finish()
                 raise SystemExit(0)  # The script's body has run there.
-            with Telemetry(record_telemetry, ignore=helpers) as telemetry:
+            with Telemetry(record_telemetry) as telemetry, _refusing_early_exit(name):
                 yield Stage(
                     params,
                     paths.TaskPaths(arguments.task or (*params.tasks, *params.games)[0]),
@@ -169,18 +181,61 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
                     arguments.learner,
                     cpu_seconds,
                 )
-            status = "FINISHED"
-            if PIPELINE_RUN not in os.environ:  # The runner waits until DVC has the outputs.
-                resuming.forget(Path.cwd(), name)
+            status = finish()
         except DamagedFileError as error:
             if not error.path.is_relative_to(resume_folder):
                 raise
             print(error, resuming.step_back(resume_folder, error.path), flush=True)
-            again = True
+            supervisor.ask_for_restart()
         except KeyboardInterrupt:
             status = "KILLED"
             raise
         finally:
             journal.end(status)
-    if again:
-        os.execv(sys.executable, sys.orig_argv)
+
+
+def _read_inputs(stage: str, on_node: bool) -> tuple[Params, bytes, InputWatch | None]:
+    """The params, their file, and a watch on all inputs. A node has no DVC, and so no watch.
+
+    If an input was written between its reading and its hashing, the script starts again.
+    """
+    root = Path.cwd()
+    params_state = file_state(PARAMS)
+    params, params_file = read_params(root), (root / PARAMS).read_bytes()
+    if on_node:
+        return params, params_file, None
+    check_library(root)
+    with quick_imports(), open_repo(root) as repo:
+        watch = InputWatch(repo, repo.stage.get_target(stage))
+
+    # A restart keeps the process's start time, so it passes on the code's state to compare with.
+    code, started = watch.imported_files(), psutil.Process().create_time()
+    mark = hashlib.sha256(repr(sorted(code.items())).encode()).hexdigest()
+    if earlier_marks := os.environ.pop(_CODE_BEFORE_RESTARTS, "").split():
+        code_is_new = mark != earlier_marks[-1]
+    else:
+        code_is_new = any(state and state.changed_ns / 1e9 >= started for state in code.values())
+    if code_is_new or file_state(PARAMS) != params_state or not watch.is_untouched():
+        if len(earlier_marks) == _MOST_RESTARTS:
+            raise UserError(
+                f"The params, data or code of {stage} are written each time it starts. "
+                "Stop what writes them, and run it again."
+            )
+        os.environ[_CODE_BEFORE_RESTARTS] = " ".join([*earlier_marks, mark])
+        restart()
+    return params, params_file, watch
+
+
+@contextmanager
+def _refusing_early_exit(stage: str) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit as end:
+        if end.code:
+            raise
+        frames = traceback.extract_tb(end.__traceback__)
+        caller = next(frame for frame in reversed(frames) if not frame.filename.startswith("<"))
+        raise UserError(
+            f"{os.path.relpath(caller.filename)}, line {caller.lineno}, called sys.exit before "
+            f"{stage} was done. Remove that call, or raise an exception in its place."
+        ) from None

@@ -75,10 +75,10 @@ def tune(
             raise UserError("Every trial failed. Their reasons are above.")
         best = _dotted(target, study.best_params)
         print(f"The best is trial {study.best_trial.number}: {study.best_value:.4f} on validation.")
-        if apply:
-            ParamsEdit(root, best).write()
-        print(f"Wrote this to {PARAMS}:" if apply else f"Add --apply to write this to {PARAMS}:")
+        print("Its values are:" if apply else f"Add --apply to write this to {PARAMS}:")
         print(*(f"  {key}: {json.dumps(value)}" for key, value in best.items()), sep="\n")
+        if apply:
+            ParamsEdit(root, best).write_and_report()
         return best
 
 

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 
 from rlyard.pipeline.params_file import ParamsEdit, read_preset
 from rlyard.pipeline.paths import LIBRARY, STATE
-from rlyard.system.errors import UserError
+from rlyard.system.errors import UserError, check_writable
 from rlyard.system.locations import PACKAGE, enclosing_workspace, template_folder
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,11 @@ TEMPLATE = (
     *(".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "dvc.yaml", "params.yaml"),
     *("controllers/README.md", "inputs/README.md", "envs", "flows", "presets", "stages"),
     "prefect.yaml",
+)
+# What a run writes to. SQLite and DVC would fail on these with errors of their own.
+_WRITTEN = (
+    *(".dvc/tmp", ".dvc/cache", "dvc.lock", "mlruns", "models", "results", "reports"),
+    *(".rlyard", ".rlyard/*", ".rlyard/prefect/*.db"),
 )
 
 
@@ -89,6 +94,7 @@ def check_library(root: Path) -> None:
 @contextmanager
 def exclusive(root: Path, wait: bool = False) -> Iterator[None]:
     """Keep a second run out. DVC's own locks go by process id, so fail between containers."""
+    check_writable(root, *(path for pattern in _WRITTEN for path in root.glob(pattern)))
     (root / STATE).mkdir(exist_ok=True)
     lock = FileLock(root / STATE / "run.lock", blocking=False, is_singleton=True)
     try:

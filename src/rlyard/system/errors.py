@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import difflib
 import errno
+import os
+import signal
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ from pathlib import Path
 
 USER_ERROR_EXIT = 2
 INTERRUPTED_EXIT = 130
+_READ_ONLY_CURE = "Change its permissions, or work in a place that you can write to."
 
 
 class UserError(ValueError):
@@ -37,18 +40,48 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(options)}."
 
 
+def describe_signal(number: int) -> str:
+    """The end of a sentence about a process that this signal ended."""
+    if number == signal.SIGKILL:
+        return (
+            "was ended by signal 9, which usually means that memory ran out. Run fewer stages at "
+            "once with `rlyard run --jobs 1`, or use smaller sizes"
+        )
+    return f"was ended by signal {number}"
+
+
+def check_writable(*paths: Path) -> None:
+    """Refuse, before any work, those of these files and folders that exist but are read-only."""
+    for path in paths:
+        if path.exists() and not os.access(path, os.W_OK):
+            raise UserError(f"{path} is read-only. {_READ_ONLY_CURE}")
+
+
+def _explain(error: OSError) -> str | None:
+    """None for an error that is not the user's to cure."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "The disk is full. Free some room, and run this again."
+    if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
+        return None
+    if not isinstance(error.filename, str | os.PathLike):
+        return f"{error.strerror}. {_READ_ONLY_CURE}"
+    path = Path(error.filename).absolute()
+    place = path.parent if path.name.startswith(".partial-") else path  # A file's draft.
+    return f"{place}: {error.strerror}. {_READ_ONLY_CURE}"
+
+
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
-    """End the program without a traceback on a user's mistake, a full disk or Ctrl-C."""
+    """End without a traceback on a user's mistake, a full or read-only disk, or Ctrl-C."""
     try:
         yield
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(USER_ERROR_EXIT) from None
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not (message := _explain(error)):
             raise
-        print("error: The disk is full. Free some room, and run this again.", file=sys.stderr)
+        print(f"error: {message}", file=sys.stderr)
         raise SystemExit(USER_ERROR_EXIT) from None
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
