@@ -1,6 +1,8 @@
 """Stages that hang, exit early or are killed, and workspaces that can't be written."""
 
+import json
 import os
+import re
 import signal
 import socket
 from pathlib import Path
@@ -157,3 +159,16 @@ def test_a_read_only_workspace_gets_a_message(root, folder, command):
     script = f"mount --bind -o ro {root / folder} {root / folder} && cd {root} && rlyard {command}"
     (line,) = call(root, "unshare", "--mount", "sh", "-c", script, code=2).splitlines()
     assert line.startswith(f"error: {root}") and "read-only" in line.lower()
+
+
+def test_a_stage_counts_its_start_up_and_seeds_the_global_generators(root, monkeypatch):
+    monkeypatch.setenv(PIPELINE_RUN, "test")
+    before = "Path('start-up').write_text(str(time.process_time()))"
+    during = "import random, numpy; print('drew', random.random(), numpy.random.rand())"
+    hooks(root, before="while time.process_time() < 1.5: pass\n" + before, during=during)
+    draws = [
+        re.search("drew .*", call(root, "dvc", "repro", "--force", "toy"))[0] for _ in range(2)
+    ]
+    assert draws[0] == draws[1]
+    usage = json.loads((root / ".rlyard/logs/toy/usage.json").read_text())
+    assert usage["cpu_seconds"] > float((root / "start-up").read_text())

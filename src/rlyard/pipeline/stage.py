@@ -39,6 +39,7 @@ from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
 from rlyard.system.files import write_json
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.memory import keep_freed_memory
+from rlyard.system.seeding import seed_global_generators
 from rlyard.system.side_envs import Log
 from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
@@ -137,8 +138,10 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
             note_used_inputs(lineage)
         resume_folder, run = resuming.resume_folder(name, key or lineage.key), pipeline_run()
         supervisor = Supervisor(name, home, watch, time_limit(params.compute))
+        started, start_up_cpu = psutil.Process().create_time(), time.process_time()
         supervisor.fork_worker()
 
+        seed_global_generators(arguments.seed or 0, arguments.task or "")
         limit_threads(params.compute.threads if trains else 1)
         if trains:
             keep_freed_memory()
@@ -148,7 +151,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         jsonl = JSONLOutput(logs / "metrics.jsonl")
         tensorboard = stack.enter_context(closing(TensorBoardOutput(logs)))
         journal = Journal(home, name, run, lineage.params, lineage.tags())
-        status, usage = "FAILED", Usage(logs, lineage.fingerprint)
+        status, usage = "FAILED", Usage(logs, lineage.fingerprint, started)
 
         def record_telemetry(step: int, readings: Mapping[str, float]) -> None:
             journal(step, readings)
@@ -169,7 +172,8 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
                 run_on_cluster(*job, journal, outputs, usage, params_file)
                 status = finish()
                 raise SystemExit(0)  # The script's body has run there.
-            with Telemetry(record_telemetry) as telemetry, _refusing_early_exit(name):
+            telemetry = Telemetry(record_telemetry, cpu_before_fork=start_up_cpu)
+            with telemetry, _refusing_early_exit(name):
                 yield Stage(
                     params,
                     paths.TaskPaths(arguments.task or (*params.tasks, *params.games)[0]),

@@ -1,12 +1,13 @@
 """Independent random streams from one seed, each under the name of what draws from it.
 
 Two consumers that are given the same seed draw the same numbers. A random policy would then copy
-the environment's luck, so nothing but an environment is ever given a seed as it is.
+the environment's luck.
 """
 
 from __future__ import annotations
 
 import hashlib
+import random
 
 import numpy as np
 
@@ -27,3 +28,9 @@ def stream_seed(seed: int, *name: str | int) -> int:
     stays clear of the validation and test seeds.
     """
     return int.from_bytes(_digest(seed, name)[:4]) >> 2
+
+
+def seed_global_generators(seed: int, *name: str) -> None:
+    """For users' code that calls `random` or `np.random` directly, so that it repeats too."""
+    random.seed(stream_seed(seed, "python", *name))
+    np.random.seed(stream_seed(seed, "numpy", *name))

@@ -45,10 +45,18 @@ class Telemetry:
     """Samples at the start, every `seconds`, and at the end, so that no stage is too short.
 
     A sample's step is its number. The stage's own figures include its child processes, apart
-    from those whose ids are in `ignore`.
+    from those whose ids are in `ignore`. A forked process counts its CPU time from zero, so
+    `cpu_before_fork` is added.
     """
 
-    def __init__(self, output: Output, seconds: float = 5.0, ignore: tuple[int, ...] = ()) -> None:
+    def __init__(
+        self,
+        output: Output,
+        seconds: float = 5.0,
+        ignore: tuple[int, ...] = (),
+        cpu_before_fork: float = 0.0,
+    ) -> None:
+        self._cpu_before_fork = cpu_before_fork
         self._output, self._seconds, self._ignore = output, seconds, ignore
         self._gpus, self._process = _find_gpus(), psutil.Process()
         self._samples = self._peak = 0
@@ -64,7 +72,7 @@ class Telemetry:
         return 100 * (1 - (now.idle - before.idle) / total) if total > 0 else 0.0
 
     def sample(self) -> dict[str, float]:
-        resident, cpu_seconds = 0, 0.0
+        resident, cpu_seconds = 0, self._cpu_before_fork
         for process in [self._process, *self._process.children(recursive=True)]:
             with contextlib.suppress(psutil.Error):  # It may end while we look.
                 if process.pid not in self._ignore:

@@ -25,9 +25,12 @@ _MOST_POINTS, _MOST_CURVES = 200, 4
 
 
 class Usage:
-    """An output for `Telemetry`. Times include earlier tries, whose file a resumed stage keeps."""
+    """An output for `Telemetry`. Times include earlier tries, whose file a resumed stage keeps.
 
-    def __init__(self, folder: Path, fingerprint: str) -> None:
+    `started` is when the stage began. By default that is this process's start.
+    """
+
+    def __init__(self, folder: Path, fingerprint: str, started: float | None = None) -> None:
         self._file, self._lock = folder / USAGE, threading.Lock()
         self.totals: dict[str, Any] = read_usage(folder, fingerprint) or {
             "fingerprint": fingerprint,
@@ -35,7 +38,7 @@ class Usage:
             "cpu_seconds": 0.0,
             "memory_megabytes": 0.0,
         }
-        self._started = psutil.Process().create_time() - self.totals["seconds"]
+        self._started = (started or psutil.Process().create_time()) - self.totals["seconds"]
         self._earlier_cpu = self.totals["cpu_seconds"]
 
     def __call__(self, step: int, readings: Mapping[str, float]) -> None:
