@@ -21,6 +21,8 @@ from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.evaluation.leaderboard import print_tables
 from rlyard.evaluation.scoring import play_as_trained
 from rlyard.pipeline import tuning
+from rlyard.pipeline.graph import open_repo
+from rlyard.pipeline.launch import ready_params
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import check_version
 from rlyard.tasks.district.task import DistrictTask
@@ -110,6 +112,17 @@ def test_all_that_a_released_script_imports_is_there(script):
     assert imports
     for node in imports:
         exec(ast.unparse(node), {})
+
+
+def test_an_editor_s_swap_file_is_no_dependency_in_a_released_workspace(tmp_path):
+    root = released_workspace(tmp_path / "old")
+    (root / ".dvcignore").write_text("mine.log")
+    for _ in range(2):
+        ready_params(root)
+    assert (root / ".dvcignore").read_text().count("*~") == 1
+    with open_repo(root) as repo:
+        for file in ("controllers/.mine.py.swp", "inputs/mine.log"):
+            assert repo.dvcignore.is_ignored_file(str(root / file))
 
 
 def test_a_released_workspace_runs(tmp_path):

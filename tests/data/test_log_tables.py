@@ -88,6 +88,11 @@ def test_steps_that_resemble_a_total_are_kept(tmp_path):
     assert len(read(tmp_path, HEADER, *["a,0,0,0,0"] * 9).episodes[0]) == 9
 
 
+def test_a_last_step_whose_free_text_has_a_word_like_max_is_kept(tmp_path):
+    rows = [f"eco,{row}" for row in ROWS[:-1]] + [f"max power,{ROWS[-1]}"]
+    assert read(tmp_path, f"mode,{HEADER}", *rows).steps == len(ROWS)
+
+
 def test_a_wrong_flag_is_blamed_and_not_those_above_it(tmp_path):
     with pytest.raises(UserError, match="column 'done', row 3: '' is not true or false"):
         read(tmp_path, "obs,action,reward,done", "1,0,0,false", "2,0,0,", "3,0,0,true")

@@ -70,7 +70,8 @@ def test_a_stage_that_hangs_in_c_is_ended_with_its_children_and_can_be_resumed(r
     ("code", "message", "by_user"),
     [
         ("os._exit(0)", "toy exited before its work was done", True),
-        pytest.param("sys.exit(0)", "called sys.exit before toy was done", True, marks=system),
+        ("sys.exit(3)", "called sys.exit(3) before toy was done", True),
+        pytest.param("sys.exit(0)", "called sys.exit(0) before toy was done", True, marks=system),
         pytest.param("os.kill(os.getpid(), 9)", "memory ran out", False, marks=system),
     ],
 )

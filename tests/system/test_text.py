@@ -51,3 +51,9 @@ def test_lines_are_whole_wherever_a_piece_ends(text):
 def test_what_side_environments_import_loads_without_the_decoder():
     code = "import sys, rlyard.system.tables; sys.exit('charset_normalizer' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_file_marked_as_utf_8_with_a_row_in_windows_1252_is_refused(tmp_path):
+    (file := tmp_path / "log.csv").write_bytes("a,b\n".encode("utf-8-sig") + b"caf\xe9,1\n")
+    with pytest.raises(UserError, match="is marked as UTF-8, but some of its text"):
+        read_text(file)

@@ -24,7 +24,7 @@ from rlyard.pipeline.params_file import (
 from rlyard.pipeline.prefect_server import prefect_server
 from rlyard.pipeline.runner import StageFailed
 from rlyard.pipeline.watching import link_inputs
-from rlyard.pipeline.workspace import exclusive, link_library
+from rlyard.pipeline.workspace import exclusive, ignore_editor_files, link_library
 from rlyard.system.companions import quick_imports
 from rlyard.system.privacy import turn_off_analytics
 from rlyard.tracking.journal import journals_folder
@@ -76,6 +76,7 @@ def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit
         check_inputs(edit.params)
         link_inputs(edit.params)
     link_library(root)
+    ignore_editor_files(root)
     return edit
 
 

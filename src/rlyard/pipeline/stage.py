@@ -141,7 +141,8 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         started, start_up_cpu = psutil.Process().create_time(), time.process_time()
         supervisor.fork_worker()
 
-        seed_global_generators(arguments.seed or 0, arguments.task or "")
+        # By the script, so that `evaluate` doesn't repeat the luck of `collect`.
+        seed_global_generators(arguments.seed or 0, Path(sys.argv[0]).stem)
         limit_threads(params.compute.threads if trains else 1)
         if trains:
             keep_freed_memory()
@@ -235,11 +236,10 @@ def _refusing_early_exit(stage: str) -> Iterator[None]:
     try:
         yield
     except SystemExit as end:
-        if end.code:
-            raise
         frames = traceback.extract_tb(end.__traceback__)
         caller = next(frame for frame in reversed(frames) if not frame.filename.startswith("<"))
         raise UserError(
-            f"{os.path.relpath(caller.filename)}, line {caller.lineno}, called sys.exit before "
-            f"{stage} was done. Remove that call, or raise an exception in its place."
+            f"{os.path.relpath(caller.filename)}, line {caller.lineno}, called "
+            f"sys.exit({end.code!r}) before {stage} was done. "
+            "Remove that call, or raise an exception in its place."
         ) from None

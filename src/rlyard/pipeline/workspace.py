@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 from rlyard.pipeline.params_file import ParamsEdit, read_preset
 from rlyard.pipeline.paths import LIBRARY, STATE
 from rlyard.system.errors import UserError, check_writable
+from rlyard.system.files import read_text, write_text
 from rlyard.system.locations import PACKAGE, enclosing_workspace, template_folder
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ _WRITTEN = (
     *(".dvc/tmp", ".dvc/cache", "dvc.lock", "mlruns", "models", "results", "reports"),
     *(".rlyard", ".rlyard/*", ".rlyard/prefect/*.db"),
 )
+
+_EDITOR_FILES = (".*.sw[a-p]", "*~", ".#*", ".DS_Store", ".ipynb_checkpoints/")
 
 
 def find_workspace() -> Path:
@@ -67,6 +70,16 @@ def create_workspace(root: Path, preset: str | None = None) -> None:
     message = "Start an rlyard workspace"
     if not (git("init") and git("add", ".") and git(*identity, "commit", "-m", message)):
         log.warning("git could not make the first commit in %s. Make it by hand.", root)
+
+
+def ignore_editor_files(root: Path) -> None:
+    """Add any patterns that .dvcignore lacks. Opening a file would otherwise count as an edit."""
+    file = root / ".dvcignore"
+    lines = read_text(file).splitlines() if file.exists() else []
+    missing = [pattern for pattern in _EDITOR_FILES if pattern not in lines]
+    if missing:
+        write_text(file, "\n".join([*lines, *missing, ""]))
+        print(f"In .dvcignore, added the files that editors keep: {' '.join(missing)}")
 
 
 def link_library(root: Path) -> None:

@@ -64,7 +64,7 @@ def _explain(error: OSError) -> str | None:
     if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
         return None
     if not isinstance(error.filename, str | os.PathLike):
-        return f"{error.strerror}. {_READ_ONLY_CURE}"
+        return f"{error.strerror}. {_READ_ONLY_CURE}" if error.errno == errno.EROFS else None
     path = Path(error.filename).absolute()
     place = path.parent if path.name.startswith(".partial-") else path  # A file's draft.
     return f"{place}: {error.strerror}. {_READ_ONLY_CURE}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import hashlib
 import io
 import json
@@ -103,6 +104,11 @@ def decode_text(raw: bytes, source: object) -> str:
     if match is None:
         raise UserError(
             f"{source} is not a text file in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8."
+        )
+    if raw.startswith(codecs.BOM_UTF8) and match.encoding != "utf_8":
+        raise UserError(
+            f"{source} is marked as UTF-8, but some of its text is in another encoding. "
+            "Save all of it as UTF-8."
         )
     return str(match)
 

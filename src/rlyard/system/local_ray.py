@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import secrets
+import signal
 import site
 import socket
 import tempfile
@@ -111,6 +112,10 @@ def _connected(
                 # Ray read that variable at its first import, which may have been the caller's.
                 stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
             stack.callback(ray.shutdown, wait_for_processes=True)
+            on_sigterm = signal.getsignal(signal.SIGTERM)
             with patch.dict(os.environ, at_start):
                 ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+            # Ray's own handler exits, where a stage's records that it was stopped.
+            if callable(on_sigterm) and signal.getsignal(signal.SIGTERM) is not on_sigterm:
+                signal.signal(signal.SIGTERM, on_sigterm)
         yield

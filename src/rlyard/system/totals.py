@@ -20,9 +20,14 @@ _TOTALS = {
 }
 
 
-def names_a_total(cell: str) -> bool:
-    """True for a label such as `Total`, `Grand total:` or `Average per day`."""
+def names_a_total(cell: str, among_words: bool = False) -> bool:
+    """True for a label such as `Total`, `Grand total:` or `Average per day`.
+
+    In a column of free text (`among_words`), where `max power` is no total, it must be one word.
+    """
     words = plain_name(cell).split("_")
+    if among_words and len(words) > 1:
+        return False
     return words[0] in _TOTALS or words[-1] in _TOTALS
 
 

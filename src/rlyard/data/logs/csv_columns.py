@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -84,8 +84,11 @@ def read_steps(table: PackedTable, column: int) -> np.ndarray:
     return np.array(seconds)
 
 
-def refuse_totals(table: PackedTable, measured: Sequence[int]) -> None:
-    """Refuse a total among the last rows. `measured` are the columns that every step fills."""
+def refuse_totals(table: PackedTable, measured: Sequence[int], read: Collection[int]) -> None:
+    """Refuse a total among the last rows. `measured` are the columns that every step fills.
+
+    Those that are not `read` may hold any text.
+    """
     count = len(table.lines)
     foot = range(max(count - MOST_FOOT_ROWS, 1), count)
     # A column is read only when a row needs it, and then only once.
@@ -94,9 +97,10 @@ def refuse_totals(table: PackedTable, measured: Sequence[int]) -> None:
         cells = table.row(row)
         column = next(index for index, cell in enumerate(cells) if visible_text(cell))
         label = cells[column]
+        among_words = column not in read and visible_text(next(table.cells(column)))[:1].isalpha()
         # An episode may be called "total", but then it has more rows than one.
-        if names_a_total(label) and list(table.cells(column)).count(label) == 1:
-            sign = f"it starts with '{visible_text(label)[:40]}'"
+        if names_a_total(label, among_words) and list(table.cells(column)).count(label) == 1:
+            sign = f"it starts with '{visible_text(label)[:40]}' (if it is a step, change that)"
         elif _adds_up(columns, row):
             sign = "its numbers are the sums of those above it"
         else:

@@ -150,7 +150,8 @@ def read_csv(path: Path, config: LogsConfig) -> Dataset:
     table = pack(path, opened)
     if not table.lines:
         raise UserError(f"{path} holds no steps.")
-    csv_columns.refuse_totals(table, [c for ours in REQUIRED for c in places[ours].values()])
+    measured = [column for ours in REQUIRED for column in places[ours].values()]
+    csv_columns.refuse_totals(table, measured, {c for own in places.values() for c in own.values()})
 
     def read(ours: str, column: int) -> np.ndarray:
         if ours in _IDS:
