@@ -189,7 +189,7 @@ def test_a_nan_from_the_environment_stops_training_and_the_last_checkpoint_loads
             self.taken += 1
             return observation, np.nan if self.taken > 40 else reward, *rest
 
-    with pytest.raises(UserError, match="real rewards are not finite"):
+    with pytest.raises(UserError, match="Faulty gave nan as its reward"):
         MBMPO(Faulty(), tiny_mbmpo(**RESUMED)).train(checkpoint=tmp_path / "checkpoint")
     learner = MBMPO(Drift(), tiny_mbmpo(**RESUMED))
     learner.restore(tmp_path / "checkpoint")

@@ -287,6 +287,7 @@ class MBMPO:
         extras["episode_actions"] = torch.from_numpy(np.array(self._collector.actions))
         notes = {
             "progress": asdict(self.progress),
+            "seed": self._seed,
             "episode_seed": self._collector.seed,
             "conditions": self.policy.conditions,
             "layout": self._layout(),
@@ -301,6 +302,7 @@ class MBMPO:
         notes = load_checkpoint(Path(path), self._networks, self.optimizers)
         extras = load_extras(Path(path))
         self.progress, self.policy.conditions = Progress(**notes["progress"]), notes["conditions"]
+        self._seed = notes.get("seed", self._seed)  # Release 0.1 didn't store it.
         self._collector, self._data = Collector(self.env), None
         if len(actions := extras.pop("episode_actions").numpy()):
             self._collector.catch_up(notes["episode_seed"], actions)
