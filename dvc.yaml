@@ -1,26 +1,37 @@
 # The pipeline's graph. `dvc repro` runs it; `rlyard run` runs it in parallel.
-# A stage's deps are its data, the library code that it runs, and the locks that this runs on.
+# Only `configure` reads params.yaml. For each other stage it writes a file in data/_settings, with
+# that stage's own settings and the hashes of the code that it runs. `rlyard status` explains them.
 
 stages:
+  configure:
+    cmd: python stages/configure.py
+    params:
+      - params.yaml:
+    deps:
+      - stages
+      - controllers
+      - inputs
+      - envs
+      - src/rlyard/agents
+      - src/rlyard/compat
+      - src/rlyard/data
+      - src/rlyard/evaluation
+      - src/rlyard/learning
+      - src/rlyard/pipeline/params
+      - src/rlyard/system
+      - src/rlyard/tasks
+    outs:
+      - data/_settings
+
   prepare:
     foreach: ${tasks}
     do:
       cmd: python stages/prepare.py --task ${item}
-      params:
-        - district
-        - gymnasium
-        - logs
       deps:
         - stages/prepare.py
+        - data/_settings/${item}/prepare.yaml
         - inputs
-        - src/rlyard/data
-        - envs/citylearn
-        - envs/citylearn-2022
         - envs/core
-        - src/rlyard/pipeline
-        - src/rlyard/system
-        - src/rlyard/tasks
-        - src/rlyard/tracking
       outs:
         - data/${item}/prepared
         - data/${item}/logs
@@ -29,43 +40,24 @@ stages:
     foreach: ${train_marl.tasks}
     do:
       cmd: python stages/prepare_marl.py --task ${item}
-      params:
-        - tasks
-        - district
-        - netdefence
-        - train_marl.${item}
       deps:
         - stages/prepare_marl.py
+        - data/_settings/${item}/prepare_marl.yaml
         - inputs
-        - envs/citylearn
-        - envs/citylearn-2022
-        - envs/tf-agents
         - envs/core
-        - src/rlyard/pipeline
-        - src/rlyard/system
-        - src/rlyard/tasks
-        - src/rlyard/tracking
       outs:
         - data/${item}/marl
 
   tune_rules:
     foreach: ${tasks}
     do:
-      cmd: python stages/tune_rules.py --task ${item}
-      params:
-        - tune_rules
+      cmd: python stages/train.py --learner hourly_rule --task ${item}
       deps:
-        - stages/tune_rules.py
+        - stages/train.py
+        - data/_settings/${item}/learners/hourly_rule.yaml
         - data/${item}/prepared
-        - src/rlyard/agents/folders.py
         - src/rlyard/agents/rules
-        - envs/citylearn
-        - envs/citylearn-2022
         - envs/core
-        - src/rlyard/pipeline
-        - src/rlyard/system
-        - src/rlyard/tasks
-        - src/rlyard/tracking
       outs:
         - models/${item}/hourly_rule
         - results/${item}/hourly_rule
@@ -73,22 +65,13 @@ stages:
   fit_mpc:
     foreach: ${tasks}
     do:
-      cmd: python stages/fit_mpc.py --task ${item}
-      params:
-        - fit_mpc
+      cmd: python stages/train.py --learner mpc --task ${item}
       deps:
-        - stages/fit_mpc.py
+        - stages/train.py
+        - data/_settings/${item}/learners/mpc.yaml
         - data/${item}/prepared
-        - src/rlyard/agents/folders.py
-        - src/rlyard/agents/homes.py
         - src/rlyard/agents/mpc
-        - envs/citylearn
-        - envs/citylearn-2022
         - envs/core
-        - src/rlyard/pipeline
-        - src/rlyard/system
-        - src/rlyard/tasks
-        - src/rlyard/tracking
       outs:
         - models/${item}/mpc
         - results/${item}/mpc
@@ -97,27 +80,13 @@ stages:
     matrix:
       task: ${tasks}
       seed: ${seeds}
-    cmd: python stages/train_apg.py --task ${item.task} --seed ${item.seed}
-    params:
-      - train_apg
-      - compute.device
-      - compute.threads
+    cmd: python stages/train.py --learner apg --task ${item.task} --seed ${item.seed}
     deps:
-      - stages/train_apg.py
+      - stages/train.py
+      - data/_settings/${item.task}/learners/apg.yaml
       - data/${item.task}/prepared
-      - src/rlyard/data/episodes.py
       - src/rlyard/agents/apg
-      - src/rlyard/agents/features.py
-      - src/rlyard/agents/folders.py
-      - src/rlyard/agents/homes.py
-      - src/rlyard/agents/judging.py
-      - envs/citylearn
-      - envs/citylearn-2022
       - envs/core
-      - src/rlyard/pipeline
-      - src/rlyard/system
-      - src/rlyard/tasks
-      - src/rlyard/tracking
     outs:
       - models/${item.task}/apg/seed-${item.seed}
       - results/${item.task}/apg/seed-${item.seed}
@@ -128,16 +97,9 @@ stages:
       cmd: python stages/solve_oracle.py --task ${item}
       deps:
         - stages/solve_oracle.py
+        - data/_settings/${item}/solve_oracle.yaml
         - data/${item}/prepared
-        - src/rlyard/agents/rules/simple.py
-        - src/rlyard/evaluation/oracle.py
-        - envs/citylearn
-        - envs/citylearn-2022
         - envs/core
-        - src/rlyard/pipeline
-        - src/rlyard/system
-        - src/rlyard/tasks
-        - src/rlyard/tracking
       outs:
         - models/${item}/oracle
         - results/${item}/oracle
@@ -146,31 +108,16 @@ stages:
     foreach: ${tasks}
     do:
       cmd: python stages/collect.py --task ${item}
-      params:
-        - collect
       deps:
         - stages/collect.py
+        - data/_settings/${item}/collect.yaml
         - data/${item}/prepared
         - data/${item}/logs
         - models/${item}/hourly_rule
         - models/${item}/mpc
         - models/${item}/apg/seed-${seeds[0]}
         - controllers
-        - src/rlyard/data
-        - src/rlyard/agents/loading.py
-        - src/rlyard/agents/apg
-        - src/rlyard/agents/mpc
-        - src/rlyard/agents/features.py
-        - src/rlyard/agents/homes.py
-        - src/rlyard/agents/folders.py
-        - src/rlyard/agents/rules
-        - envs/citylearn
-        - envs/citylearn-2022
         - envs/core
-        - src/rlyard/pipeline
-        - src/rlyard/system
-        - src/rlyard/tasks
-        - src/rlyard/tracking
       outs:
         - data/${item}/offline
       metrics:
@@ -180,26 +127,14 @@ stages:
     matrix:
       task: ${tasks}
       seed: ${seeds}
-    cmd: python stages/train_dt.py --task ${item.task} --seed ${item.seed}
-    params:
-      - train_dt
-      - compute.device
-      - compute.threads
+    cmd: python stages/train.py --learner dt --task ${item.task} --seed ${item.seed}
     deps:
-      - stages/train_dt.py
+      - stages/train.py
+      - data/_settings/${item.task}/learners/dt.yaml
       - data/${item.task}/prepared
       - data/${item.task}/offline
-      - src/rlyard/data
       - src/rlyard/agents/dt
-      - src/rlyard/agents/features.py
-      - src/rlyard/agents/folders.py
-      - envs/citylearn
-      - envs/citylearn-2022
       - envs/core
-      - src/rlyard/pipeline
-      - src/rlyard/system
-      - src/rlyard/tasks
-      - src/rlyard/tracking
     outs:
       - models/${item.task}/dt/seed-${item.seed}
       - results/${item.task}/dt/seed-${item.seed}/training.json
@@ -213,28 +148,14 @@ stages:
     matrix:
       task: ${tasks}
       seed: ${seeds}
-    cmd: python stages/train_world_model.py --task ${item.task} --seed ${item.seed}
-    params:
-      - train_world_model
-      - compute.device
-      - compute.threads
+    cmd: python stages/train.py --learner dreamer --task ${item.task} --seed ${item.seed}
     deps:
-      - stages/train_world_model.py
+      - stages/train.py
+      - data/_settings/${item.task}/learners/dreamer.yaml
       - data/${item.task}/prepared
       - data/${item.task}/offline
-      - src/rlyard/data
       - src/rlyard/agents/dreamer
-      - src/rlyard/agents/features.py
-      - src/rlyard/agents/folders.py
-      - src/rlyard/agents/judging.py
-      - src/rlyard/evaluation/prediction_plots.py
-      - envs/citylearn
-      - envs/citylearn-2022
       - envs/core
-      - src/rlyard/pipeline
-      - src/rlyard/system
-      - src/rlyard/tasks
-      - src/rlyard/tracking
     outs:
       - models/${item.task}/dreamer/seed-${item.seed}
       - results/${item.task}/dreamer/seed-${item.seed}
@@ -243,56 +164,46 @@ stages:
     matrix:
       task: ${tasks}
       seed: ${seeds}
-    cmd: python stages/train_mbmpo.py --task ${item.task} --seed ${item.seed}
-    params:
-      - train_mbmpo
-      - compute.device
-      - compute.threads
+    cmd: python stages/train.py --learner mbmpo --task ${item.task} --seed ${item.seed}
     deps:
-      - stages/train_mbmpo.py
+      - stages/train.py
+      - data/_settings/${item.task}/learners/mbmpo.yaml
       - data/${item.task}/prepared
       - data/${item.task}/offline
-      - src/rlyard/data
       - src/rlyard/agents/mbmpo
-      - src/rlyard/agents/features.py
-      - src/rlyard/agents/folders.py
-      - src/rlyard/agents/judging.py
-      - envs/citylearn
-      - envs/citylearn-2022
       - envs/core
-      - src/rlyard/pipeline
-      - src/rlyard/system
-      - src/rlyard/tasks
-      - src/rlyard/tracking
     outs:
       - models/${item.task}/mbmpo/seed-${item.seed}
       - results/${item.task}/mbmpo/seed-${item.seed}
+
+  train:
+    matrix:
+      learner: ${train.learners}
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/${item.learner}.yaml
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - envs/core
+    outs:
+      - models/${item.task}/${item.learner}/seed-${item.seed}
+      - results/${item.task}/${item.learner}/seed-${item.seed}
 
   train_own:
     matrix:
       learner: ${train_own.learners}
       task: ${tasks}
       seed: ${seeds}
-    cmd: python stages/train_own.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
-    params:
-      - train_own.${item.learner}
-      - compute.device
-      - compute.threads
+    cmd: python stages/train.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
     deps:
-      - stages/train_own.py
+      - stages/train.py
+      - data/_settings/${item.task}/learners/${item.learner}.yaml
       - data/${item.task}/prepared
       - data/${item.task}/offline
-      - controllers
-      - src/rlyard/data
-      - src/rlyard/agents/own.py
-      - src/rlyard/agents/folders.py
-      - envs/citylearn
-      - envs/citylearn-2022
       - envs/core
-      - src/rlyard/pipeline
-      - src/rlyard/system
-      - src/rlyard/tasks
-      - src/rlyard/tracking
     outs:
       - models/${item.task}/${item.learner}/seed-${item.seed}
       - results/${item.task}/${item.learner}/seed-${item.seed}
@@ -302,26 +213,11 @@ stages:
       task: ${train_marl.tasks}
       seed: ${seeds}
     cmd: python stages/train_marl.py --task ${item.task} --seed ${item.seed}
-    params:
-      - train_marl.${item.task}
-      - compute.device
-      - compute.threads
     deps:
       - stages/train_marl.py
+      - data/_settings/${item.task}/train_marl.yaml
       - data/${item.task}/marl
-      - src/rlyard/data/episodes.py
-      - src/rlyard/agents/marl
-      - src/rlyard/agents/features.py
-      - src/rlyard/agents/folders.py
-      - src/rlyard/agents/judging.py
-      - envs/citylearn
-      - envs/citylearn-2022
-      - envs/tf-agents
       - envs/core
-      - src/rlyard/pipeline
-      - src/rlyard/system
-      - src/rlyard/tasks
-      - src/rlyard/tracking
     outs:
       - models/${item.task}/marl/seed-${item.seed}
       - results/${item.task}/marl/seed-${item.seed}
@@ -330,26 +226,12 @@ stages:
     foreach: ${train_marl.tasks}
     do:
       cmd: python stages/cross_play.py --task ${item}
-      params:
-        - cross_play
-        - seeds
       deps:
         - stages/cross_play.py
+        - data/_settings/${item}/cross_play.yaml
         - data/${item}/marl
         - models/${item}/marl
-        - src/rlyard/data/episodes.py
-        - src/rlyard/agents/marl
-        - src/rlyard/agents/features.py
-        - src/rlyard/agents/folders.py
-        - src/rlyard/evaluation/cross_tables.py
-        - src/rlyard/evaluation/line_ups.py
-        - src/rlyard/evaluation/matches.py
-        - envs/tf-agents
         - envs/core
-        - src/rlyard/pipeline
-        - src/rlyard/system
-        - src/rlyard/tasks
-        - src/rlyard/tracking
       outs:
         - results/${item}/cross_play
 
@@ -358,27 +240,11 @@ stages:
       side: ${best_response.against}
       seed: ${seeds}
     cmd: python stages/best_response.py --task netdefence --side ${item.side} --seed ${item.seed}
-    params:
-      - best_response.rounds
-      - cross_play.episodes
-      - compute.device
-      - compute.threads
     deps:
       - stages/best_response.py
+      - data/_settings/netdefence/best_response.yaml
       - models/netdefence/marl/seed-${item.seed}
-      - src/rlyard/agents/marl/config.py
-      - src/rlyard/agents/marl/progress.py
-      - src/rlyard/agents/marl/sampling.py
-      - src/rlyard/agents/marl/tf
-      - src/rlyard/agents/folders.py
-      - src/rlyard/evaluation/cross_tables.py
-      - src/rlyard/evaluation/matches.py
-      - envs/tf-agents
       - envs/core
-      - src/rlyard/pipeline
-      - src/rlyard/system
-      - src/rlyard/tasks
-      - src/rlyard/tracking
     metrics:
       - results/netdefence/best_response/against-${item.side}-seed-${item.seed}.json
 
@@ -386,53 +252,24 @@ stages:
     foreach: ${tasks}
     do:
       cmd: python stages/evaluate.py --task ${item}
-      params:
-        - evaluate
-        - seeds
-        - train_marl.tasks
-        - train_own.learners
-        - fit_mpc.enabled
       deps:
         - stages/evaluate.py
+        - data/_settings/${item}/evaluate.yaml
         - data/${item}/prepared
         - models/${item}
         - controllers
-        - src/rlyard/agents
-        - src/rlyard/data
-        - src/rlyard/evaluation/amounts.py
-        - src/rlyard/evaluation/referee.py
-        - src/rlyard/evaluation/scoring.py
-        - envs/citylearn
-        - envs/citylearn-2022
         - envs/core
-        - src/rlyard/pipeline
-        - src/rlyard/system
-        - src/rlyard/tasks
-        - src/rlyard/tracking
       outs:
         - results/${item}/evaluation.json
         - results/${item}/amounts.json
 
   report:
     cmd: python stages/report.py
-    params:
-      - tasks
-      - train_marl.tasks
-      - evaluate
-      - district
-      - logs
     deps:
       - stages/report.py
+      - data/_settings/report.yaml
       - results
-      - src/rlyard/evaluation/amounts.py
-      - src/rlyard/evaluation/leaderboard.py
-      - src/rlyard/evaluation/plots.py
-      - src/rlyard/evaluation/report
       - envs/core
-      - src/rlyard/pipeline
-      - src/rlyard/system
-      - src/rlyard/tasks
-      - src/rlyard/tracking
     outs:
       - reports/leaderboard.json
       - reports/report.html

@@ -28,7 +28,8 @@ from rlyard.agents.rules.hourly import HourlyRule
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset
-from rlyard.pipeline.params_file import read_params
+from rlyard.pipeline.params.by_task import collect_config, learners_of
+from rlyard.pipeline.params.file import read_params
 from rlyard.system.cores import limit_threads
 from rlyard.system.memory import keep_freed_memory
 from rlyard.system.side_envs import side_python, side_variables
@@ -37,6 +38,8 @@ from rlyard.tasks.rollout import transitions
 
 HERE = Path(__file__).resolve().parent
 PARAMS = read_params(HERE.parent)
+CONFIGS = {each.name: each.config for each in learners_of(PARAMS, "district")}
+COLLECT = collect_config(PARAMS, "district")
 TRAIN, ALL_17 = "citylearn_challenge_2022_phase_1", "citylearn_challenge_2022_phase_all"
 HOURLY, NOISE = 0.1 * np.sin(np.arange(24) * np.pi / 12 - 1.6), 0.03
 
@@ -84,7 +87,7 @@ def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
     from rlyard.agents.dt.policy import DecisionTransformerPolicy
     from rlyard.agents.dt.training import Trainer
 
-    env, config = DistrictEnv(TRAIN), PARAMS.train_dt
+    env, config = DistrictEnv(TRAIN), CONFIGS["dt"]
     context, recorded = env.context, record(env, Perturbed(HourlyRule(HOURLY), NOISE))
     days = [day for each in recorded for day in each.pieces(config.horizon)]
     spaces = context.observation_space, context.action_space
@@ -120,7 +123,7 @@ def dreamer_timers(peers: Peers) -> tuple[Timer, Timer]:
     from rlyard.tasks.interface import Context
 
     changes = {"imag_starts": 0, "observations": None}
-    config, env = PARAMS.train_world_model.model_copy(update=changes), gymnasium.make("Pendulum-v1")
+    config, env = CONFIGS["dreamer"].model_copy(update=changes), gymnasium.make("Pendulum-v1")
     agent = Agent(config, Context(env.observation_space, env.action_space), torch.device("cpu"))
     shape, rng = (config.dataset.length, config.dataset.batch), np.random.default_rng(0)
     sizes = {next(iter(agent.model.features_of)): (3,), "action": (1,), "reward": ()}
@@ -156,7 +159,7 @@ def ppo_timers(peers: Peers) -> tuple[Timer, Timer]:
     """Sampling and learning together, under CityLearn 3's rules, without either side's start-up."""
     from rlyard.agents.marl.rllib.training import train
 
-    config = PARAMS.train_marl.district.model_copy(update={"iterations": 6})
+    config = CONFIGS["mappo"].model_copy(update={"iterations": 6})
     district = DistrictEnv(TRAIN).district
 
     def ours() -> dict[str, float]:
@@ -197,7 +200,7 @@ def collect_timers(peers: Peers, years: int = 100) -> tuple[Timer, Timer]:
         with tempfile.TemporaryDirectory(dir=peers.folder) as work:
             started = time.perf_counter()
             behaviours = {"hourly": Behaviour(Perturbed(HourlyRule(HOURLY), NOISE), 1)}
-            env, length = DistrictEnv(district, copies=years), PARAMS.collect.sequence_length
+            env, length = DistrictEnv(district, copies=years), COLLECT.sequence_length
             collect(env, behaviours, Path(work, "data"), Path(work, "progress"), length)
             return {"rate": years / (time.perf_counter() - started)}
 

@@ -17,9 +17,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from rlyard.agents.dreamer.training import Clock, Judge, train
+from rlyard.agents.dreamer.training import Clock, train
 from rlyard.data.storage import load_dataset
-from rlyard.pipeline.params_file import read_params
+from rlyard.learning.validation import Judge
+from rlyard.pipeline.params.by_task import learner_named
+from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.cores import limit_threads
 from rlyard.system.files import folder_bytes
@@ -34,7 +36,8 @@ def main() -> None:
     parser.add_argument("--times", type=int, default=10)
     times = parser.parse_args().times
     limit_threads(1)
-    paths, usual = TaskPaths("district"), read_params(Path.cwd()).train_world_model
+    paths = TaskPaths("district")
+    usual = learner_named(read_params(Path.cwd()), "district", "dreamer").config
     task, data = load_task(paths.prepared), load_dataset(paths.offline)
     replay = usual.replay.model_copy(update={"capacity": data.steps + usual.steps})
     config = usual.model_copy(update={"steps": times * usual.steps, "replay": replay})

@@ -20,7 +20,7 @@ import numpy as np
 import rlyard.compat.dreamerv2 as dv2
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.system.cores import limit_threads
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import play
 
 CELLS, PIXELS_A_CELL, EPISODES, GOAL = 8, 4, 500, 0.5

@@ -22,7 +22,7 @@ from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import train
 from rlyard.data.rllib_json import read_rllib_json
 from rlyard.system.cores import limit_threads
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import play
 
 CONFIG = DecisionTransformerConfig(

@@ -26,7 +26,7 @@ from pathlib import Path
 import psutil
 from ruamel.yaml import YAML
 
-from rlyard.pipeline.graph import stages_to_run
+from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.cores import usable_cores
 from rlyard.system.files import files_in
@@ -91,7 +91,7 @@ def trial(unbroken: Path, number: int, stage: str, moment: float) -> str:
         play = ["simulate", "data/district/marl/validation", "--policy", "mappo"]
         subprocess.run([*RUN[:-1], *play], cwd=root, check=True, capture_output=True)
     shutil.rmtree(root)
-    return "right" + ", from a checkpoint" * resumed
+    return "right, from a checkpoint" if resumed else "right"
 
 
 def main() -> None:

@@ -19,16 +19,18 @@ import numpy as np
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
-from rlyard.agents.judging import Judge
 from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
-from rlyard.pipeline.params import Params
-from rlyard.pipeline.params_file import ParamsEdit, read_preset
+from rlyard.learning.validation import Judge
+from rlyard.pipeline.params.by_task import learner_named
+from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.presets import preset_values
+from rlyard.pipeline.params.schema import Params
 from rlyard.system.cores import limit_threads
 from rlyard.system.locations import template_folder
-from rlyard.tasks.gymnasium_task import GymnasiumTask
+from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.interface import Context
 from rlyard.tasks.rollout import mean_score
 
@@ -64,7 +66,7 @@ def mbmpo(params: Params, task: GymnasiumTask, seed: int) -> Curve:
     episodes = [record(env, RandomActions(), count * seed + n)[0] for n in range(count)]
     data = Dataset(episodes, env.context.observation_space, env.context.action_space)
     judge = Judge(partial(mean_score, task.make_env("validation")), lower_is_better=False)
-    learner = MBMPO(env, params.train_mbmpo.on(()), data, judge, seed, "cpu")
+    learner = MBMPO(env, learner_named(params, TASK, "mbmpo").config, data, judge, seed, "cpu")
     for _ in range(learner.config.iterations):
         score = learner.iterate()["validation/score"]
         yield learner.progress.env_steps, score
@@ -76,7 +78,7 @@ def main() -> None:
     seeds = parser.parse_args().seeds
     limit_threads(1)
     root = template_folder()
-    params = ParamsEdit(root, read_preset(root, "control")).params
+    params = ParamsEdit(root, preset_values(root, "control")).params
     task, needed = GymnasiumTask(TASK, params.gymnasium), {}
     for learner in (mbmpo, ppo):
         counts = []

@@ -13,37 +13,33 @@ import contextlib
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 import rlyard
-from rlyard.agents.apg.training import APG
-from rlyard.agents.dreamer import training as dreamer
-from rlyard.agents.dt import training as dt
-from rlyard.agents.judging import Judge
 from rlyard.agents.loading import make_policy
-from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import Behaviour, collect
 from rlyard.data.episodes import Dataset
 from rlyard.data.storage import load_dataset
-from rlyard.pipeline.params import Params
-from rlyard.pipeline.params_file import read_params
+from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.job import Job
+from rlyard.pipeline.params.by_task import Learner, collect_config, learner_named
+from rlyard.pipeline.params.file import read_params
+from rlyard.pipeline.params.schema import Params
 from rlyard.system.cores import limit_threads
 from rlyard.system.devices import choose_device, describe_device
 from rlyard.tasks.district.plant import Plant
-from rlyard.tasks.district.task import DistrictTask, prepare
+from rlyard.tasks.district.preparing import prepare
+from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.rollout import mean_score
 from rlyard.tracking.telemetry import Telemetry
 
+LEARNERS = ["apg", "dt", "dreamer", "mbmpo"]
 WORST_SCORE, LARGEST_GAP = 0.9, 0.005
-Log = Callable[..., None]
 
 
 class Stopped(Exception):
@@ -51,9 +47,10 @@ class Stopped(Exception):
 
 
 def recorded(params: Params, task: DistrictTask, folder: Path) -> Dataset:
-    env, config = task.make_training_env(), params.collect
+    """The mix of params.yaml, without the teachers that need training."""
+    env, behaviours = task.make_training_env(), {}
+    config = collect_config(params, "district").without({"apg", "mpc"})
     HourlyRule(tune_hourly_rule(Plant(env))).save(folder / "rule")
-    behaviours, config = {}, config.on("district", lacking=("apg", "mpc"))
     for name, episodes in config.episodes_by_name().items():
         each = config.mix[name]
         policy = make_policy(each.policy, {"hourly_rule": folder / "rule"})
@@ -62,33 +59,13 @@ def recorded(params: Params, task: DistrictTask, folder: Path) -> Dataset:
     return load_dataset(folder / "data")
 
 
-def train_apg(params: Params, task: DistrictTask, data: Dataset, folder: Path, log: Log) -> Any:
-    learner = APG(task.make_training_env(), params.train_apg.settings, 0, "cuda")
-    return SimpleNamespace(policy=learner.train(log=log, checkpoint=folder / "checkpoint"))
+def check(learner: Learner, task: DistrictTask, data: Dataset, folder: Path) -> bool:
+    def train(log: Log) -> Any:
+        job = Job(0, "cuda", task, lambda: data, folder, folder, log)
+        with contextlib.closing(job):
+            trainer = learner.algorithm.trainer(learner.config, job)
+            return fit(trainer, job.judge, log, job.checkpoint)
 
-
-def train_dt(params: Params, task: DistrictTask, data: Dataset, folder: Path, log: Log) -> Any:
-    validation = dt.Validation(partial(task.make_env, "validation"), True, task.make_preview_env)
-    return dt.train(data, params.train_dt, validation, 0, "cuda", log, folder / "checkpoint")
-
-
-def train_dreamer(params: Params, task: DistrictTask, data: Dataset, folder: Path, log: Log) -> Any:
-    judge = Judge(partial(mean_score, task.make_env("validation")), True)
-    env = task.make_training_env()
-    return dreamer.train(env, params.train_world_model, folder, data, judge, 0, "cuda", log)
-
-
-def train_mbmpo(params: Params, task: DistrictTask, data: Dataset, folder: Path, log: Log) -> Any:
-    judge = Judge(partial(mean_score, task.make_env("validation")), True)
-    learner = MBMPO(task.make_training_env(), params.train_mbmpo, data, judge, 0, "cuda")
-    learner.train(log, folder / "checkpoint")
-    return learner
-
-
-LEARNERS = {"apg": train_apg, "dt": train_dt, "dreamer": train_dreamer, "mbmpo": train_mbmpo}
-
-
-def check(name: str, params: Params, task: DistrictTask, data: Dataset, folder: Path) -> bool:
     def stop_after_a_checkpoint(*_: object) -> None:
         if list(folder.glob("checkpoint*")):
             raise Stopped
@@ -97,10 +74,10 @@ def check(name: str, params: Params, task: DistrictTask, data: Dataset, folder: 
     started = time.perf_counter()
     with Telemetry(lambda step, readings: samples.append(dict(readings))):
         with contextlib.suppress(Stopped):
-            LEARNERS[name](params, task, data, folder, stop_after_a_checkpoint)
-        trained = LEARNERS[name](params, task, data, folder, lambda *_: None)
-    seconds = time.perf_counter() - started
-    trained.policy.save(folder / "policy")
+            train(stop_after_a_checkpoint)
+        policy = train(no_log)
+    seconds, name = time.perf_counter() - started, learner.name
+    policy.save(folder / "policy")
     on_gpu, on_cpu = (
         mean_score(task.make_env("validation"), rlyard.load_policy(folder / "policy", device))
         for device in ("cuda", "cpu")
@@ -114,8 +91,8 @@ def check(name: str, params: Params, task: DistrictTask, data: Dataset, folder: 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("learners", nargs="*", default=list(LEARNERS))
-    learners = parser.parse_args().learners
+    parser.add_argument("learners", nargs="*", default=LEARNERS)
+    names = parser.parse_args().learners
     limit_threads(1)
     print(f"{describe_device(choose_device('cuda'))}, torch {torch.__version__}")
     params = read_params(Path.cwd())
@@ -124,7 +101,8 @@ def main() -> None:
         prepare(params.district, folder / "task")
         task = DistrictTask.load(folder / "task")
         data = recorded(params, task, folder)
-        failed = [name for name in learners if not check(name, params, task, data, folder / name)]
+        learners = [learner_named(params, "district", name) for name in names]
+        failed = [each.name for each in learners if not check(each, task, data, folder / each.name)]
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}.")
 

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import psutil
 
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.paths import LOGS
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import read_json, write_json

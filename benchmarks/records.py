@@ -20,13 +20,13 @@ from scipy import stats
 
 import rlyard
 from rlyard.evaluation.leaderboard import Row, by_agent
-from rlyard.evaluation.referee import confirm
-from rlyard.evaluation.scoring import play_as_trained
 from rlyard.pipeline.paths import LEADERBOARD, TaskPaths
 from rlyard.system.cores import limit_threads
 from rlyard.system.files import read_json
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.referee import confirm
 from rlyard.tasks.district.schema import read_district
+from rlyard.tasks.district.scoring import play_as_trained
 from rlyard.tasks.district.sources import find_schema
 
 VALIDATION_TARGETS = {"apg": 0.790, "dt": 0.820}

@@ -24,7 +24,8 @@ import numpy as np
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset
-from rlyard.pipeline.params_file import read_params
+from rlyard.pipeline.params.by_task import learners_of
+from rlyard.pipeline.params.file import read_params
 from rlyard.system.cores import limit_threads
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.schema import District, read_district
@@ -34,6 +35,7 @@ from rlyard.tasks.rollout import play
 
 SIZES, MOST_GROWTH = (17, 170, 1700), 13  # For ten times the buildings.
 PARAMS = read_params(Path(__file__).resolve().parents[1])
+CONFIGS = {each.name: each.config for each in learners_of(PARAMS, "district")}
 
 
 def write(homes: District, size: int, days: int, folder: Path) -> None:
@@ -53,14 +55,14 @@ def write(homes: District, size: int, days: int, folder: Path) -> None:
 def mpc(small: DistrictEnv) -> Policy:
     from rlyard.agents.mpc.policy import Fitted, MPCPolicy
 
-    return MPCPolicy(PARAMS.fit_mpc.settings, Fitted.on(small))
+    return MPCPolicy(CONFIGS["mpc"], Fitted.on(small))
 
 
 def apg(small: DistrictEnv) -> Policy:
     from rlyard.agents.apg.network import Network
     from rlyard.agents.apg.policy import APGPolicy
 
-    return APGPolicy(Network(PARAMS.train_apg.settings))
+    return APGPolicy(Network(CONFIGS["apg"]))
 
 
 def dt(small: DistrictEnv) -> Policy:
@@ -70,7 +72,7 @@ def dt(small: DistrictEnv) -> Policy:
     context = small.context
     spaces = context.observation_space, context.action_space
     data = Dataset(record(small, GreedyRule()), *spaces, context.observation_names)
-    return DecisionTransformerPolicy(Trainer(data, PARAMS.train_dt, device="cpu").model, 1.0)
+    return DecisionTransformerPolicy(Trainer(data, CONFIGS["dt"], device="cpu").model, 1.0)
 
 
 CONTROLLERS: dict[str, Callable[[DistrictEnv], Policy]] = {

@@ -10,10 +10,10 @@ from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from rlyard.pipeline.graph import stages_to_run
-from rlyard.pipeline.launch import ready_params
+from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.paths import LEADERBOARD
-from rlyard.pipeline.runner import Runner, StageFailed
+from rlyard.pipeline.running.launch import ready_params
+from rlyard.pipeline.running.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import exclusive, find_workspace
 from rlyard.system.cores import usable_cores
 from rlyard.system.files import read_json
@@ -46,7 +46,7 @@ def pipeline(
             rows = [{key: row[key] for key in COLUMNS} for row in read_json(root / LEADERBOARD)]
             create_table_artifact(rows, key="leaderboard")
             if champions:
-                from rlyard.pipeline.champions import register_best
+                from rlyard.pipeline.running.champions import register_best
 
                 for line in register_best(root):
                     print(line)

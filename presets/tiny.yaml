@@ -1,16 +1,10 @@
 # For testing the plumbing: a few days of data, and one model too small to learn.
-tasks: [district]
-seeds: [0]
 district.days: 3
 tune_rules.generations: 5
 tune_rules.population: 10
 fit_mpc.enabled: false
 train_apg.enabled: false
-train_apg.updates: 500
-train_apg.batch_size: 256
 collect.episodes: 8
-collect.mix.random.weight: 0
-train_dt.horizon: 24
 train_dt.width: 16
 train_dt.layers: 1
 train_dt.dropout: 0.0
@@ -22,32 +16,12 @@ train_dt.evaluate_every: 10
 train_world_model.enabled: false
 train_world_model.pretrain: 5
 train_world_model.steps: 200
-train_world_model.train_every: 40
-train_world_model.log_every: 4000
-train_world_model.eval_every: 12000
-train_world_model.observations: [hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption, electricity_pricing, carbon_intensity]
-train_world_model.replay.online_share: 0.6
-train_world_model.pred_discount: false
-train_world_model.loss_scales.reward: 5.0
-train_world_model.reward_norm.scale: 1.0
-train_world_model.imag_horizon: 8
-train_world_model.imag_starts: 192
-train_world_model.discount_lambda: 0.8
-train_world_model.actor_returns: first
-train_world_model.actor_ent: 0.003
-train_world_model.actor.init_std: -7.0
-train_world_model.actor.min_std: 0.04
 train_mbmpo.enabled: false
 train_mbmpo.iterations: 2
 train_mbmpo.steps: 100
 train_mbmpo.ensemble.max_updates: 50
 train_mbmpo.meta_steps: 2
 train_mbmpo.starts: 4
-train_mbmpo.repeats: 4
-train_mbmpo.horizon: 32
-train_mbmpo.gae_lambda: 0.9
-train_mbmpo.initial_deviation: 0.06
-train_mbmpo.inner_learning_rate: 0.001
 train_marl.tasks: []
 train_marl.district.iterations: 2
 train_marl.district.checkpoint_every: 1
@@ -55,5 +29,4 @@ train_marl.netdefence.rounds: 1
 train_marl.netdefence.annealing_rounds: 1
 train_marl.netdefence.layers: 1
 cross_play.episodes: 10
-best_response.against: []
 best_response.rounds: 1

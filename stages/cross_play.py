@@ -2,19 +2,21 @@
 
 from pathlib import Path
 
+from rlyard.agents.marl.cross_play_agents import line_ups
+from rlyard.agents.marl.params import CrossPlay, MarlOwn
 from rlyard.evaluation import cross_tables
-from rlyard.evaluation.line_ups import line_ups
-from rlyard.pipeline.stage import Stage, run_stage
+from rlyard.pipeline.paths import TEAM_FOLDER
+from rlyard.pipeline.stage.lifecycle import Stage, run_stage
 from rlyard.system.files import atomic_folder, write_json
 from rlyard.system.side_envs import call_in_side
-from rlyard.tasks.multi_agent import read_task
+from rlyard.tasks.contract import read_task
 
 NETWORKS = {"trained": "On the network of training", "unseen": "On a ring that none has seen"}
 
 
 def play_game(stage: Stage, draft: Path) -> None:
-    episodes, game = stage.params.cross_play.episodes, read_task(stage.paths.prepared_marl)["game"]
-    job, animation = "rlyard.evaluation.matches:cross_play_saved", str(draft / "episode.gif")
+    episodes, game = config.episodes, read_task(stage.paths.prepared_marl)["game"]
+    job, animation = "rlyard.agents.marl.tf.matches:cross_play_saved", str(draft / "episode.gif")
     matches = call_in_side(
         "tf-agents", job, game=game, folders=folders, episodes=episodes, animation=animation
     )
@@ -30,14 +32,11 @@ def play_game(stage: Stage, draft: Path) -> None:
 
 
 def play_own(stage: Stage, draft: Path) -> None:
-    own, episodes = (
-        stage.params.train_marl.own[stage.paths.task],
-        stage.params.cross_play.own_episodes,
-    )
+    own, episodes = settings.block(f"train_marl.{paths.task}", MarlOwn), config.own_episodes
     if own.backend == "rllib":
         matches = line_ups(own.environment, folders, episodes)
     else:
-        job = "rlyard.evaluation.line_ups:line_ups"
+        job = "rlyard.agents.marl.cross_play_agents:line_ups"
         matches = call_in_side(
             "tf-agents", job, environment=own.environment, folders=folders, episodes=episodes
         )
@@ -50,11 +49,15 @@ def play_own(stage: Stage, draft: Path) -> None:
 
 
 with run_stage() as stage:
-    paths = stage.paths
-    folders = [(seed, str(paths.policy("marl", seed))) for seed in stage.params.seeds]
-    if paths.task == "district":
-        stage.skip("evaluate scores the district", paths.cross_play)
+    paths, settings = stage.paths, stage.settings
+    if settings.skip:
+        stage.skip(settings.skip, paths.cross_play)
     else:
+        config = settings.block("cross_play", CrossPlay)
+        folders = [
+            (seed, str(paths.policy(TEAM_FOLDER, seed))) for seed in settings.params["seeds"]
+        ]
         with atomic_folder(paths.cross_play) as draft:
-            (play_game if paths.task == "netdefence" else play_own)(stage, draft)
+            play = play_own if settings.facts["is_own"] else play_game
+            play(stage, draft)
         stage.artifact(paths.cross_play)

@@ -1,72 +1,77 @@
-"""Score every controller that params.yaml names on every split."""
+"""Score every controller on every split."""
 
+import itertools
+from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlyard.agents.loading import make_policy
-from rlyard.agents.rules.simple import unplayable_rules
-from rlyard.evaluation.amounts import setting_of
+from rlyard.agents.loading import can_play, make_policy
 from rlyard.evaluation.scoring import Entrant, score_entrants
-from rlyard.pipeline.params import DISTRICT_RULES
-from rlyard.pipeline.paths import MARL_LEARNERS, was_skipped
-from rlyard.pipeline.stage import Stage, run_stage
+from rlyard.pipeline.paths import was_skipped
+from rlyard.pipeline.stage.lifecycle import run_stage
 from rlyard.system.files import write_json
-from rlyard.tasks.district.task import DistrictTask
-from rlyard.tasks.loading import load_task
-from rlyard.tasks.log_task import REASON, has_simulator
+from rlyard.tasks.contract import SPLITS
+from rlyard.tasks.interface import Context
+from rlyard.tasks.loading import load_task, scorer_for
 from rlyard.tasks.rollout import Replay
+from rlyard.tasks.scorer import REFEREE_SCORE
 
 
-def entrants_of(stage: Stage, unplayable: set[str]) -> list[Entrant]:
-    config, teachers = stage.params.evaluate, stage.params.teachers(paths.task)
+def entrants_for(context: Context) -> list[Entrant]:
+    """Without those whose stages were skipped, or that need an observation which is lacking."""
+    teachers = {name: Path(folder) for name, folder in facts["teachers"].items()}
 
-    def named(agent: str, policy: str, seed: int | None = None, refereed: bool = False) -> Entrant:
+    def entrant(agent: str, policy: str, **more: Any) -> Entrant:
+        seed, refereed = more.get("seed"), more.get("refereed", False)
         return Entrant(agent, lambda split: make_policy(policy, teachers), seed, refereed)
 
-    baselines = [named("random", "random")]
-    if paths.task == "district":
-        oracle = Entrant("oracle", lambda split: Replay(np.load(paths.oracle_actions(split))))
-        baselines = [*(named(rule, rule) for rule in DISTRICT_RULES), oracle]
-        if stage.params.fit_mpc.enabled:
-            baselines.append(named("mpc", "mpc", refereed=config.referee))
     entrants = [
-        *(each for each in baselines if each.agent not in {*config.controllers, *unplayable}),
-        *(
-            named(agent, str(paths.policy(agent, seed)), seed, config.referee)
-            for agent in stage.params.learners
-            for seed in stage.params.seeds
-            if paths.task == "district" or agent not in MARL_LEARNERS
-        ),
+        entrant(**each)
+        for each in facts["entrants"]
+        if can_play(each.get("algorithm", each["policy"]), context)
+        and not was_skipped(Path(each["policy"]))
     ]
-    return [
-        # The user's own come first, so that a fault in one shows before the long work.
-        *(named(agent, policy) for agent, policy in config.controllers.items()),
-        *(each for each in entrants if not was_skipped(paths.policy(each.agent, each.seed))),
-    ]
+    if facts["has_oracle"] and not was_skipped(paths.policy("oracle")):
+        entrants.append(
+            Entrant("oracle", lambda split: Replay(np.load(paths.oracle_actions(split))))
+        )
+    return entrants
+
+
+def evaluate() -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Returns the records, and the details for the task's own sections of the report."""
+    task = load_task(paths.prepared)
+    scorer, records, played = scorer_for(task), [], itertools.count(1)
+    with closing(task.make_training_env()) as env:
+        entrants = entrants_for(env.context)
+    details, outcomes, total = (
+        scorer.describe(),
+        list[dict[str, Any]](),
+        len(SPLITS) * len(entrants),
+    )
+    refereed = {each.agent for each in entrants if each.refereed}
+    for record in score_entrants(
+        task, entrants, outcomes, lambda: stage.progress(next(played), total)
+    ):
+        records.append(record)
+        name, seed = f"{record['agent']}/{record['split']}", record["seed"]
+        stage.log(seed or 0, {name: record["score"]}, quiet=True)
+        if seed is not None or record["agent"] in refereed:
+            line = f"{name}{'' if seed is None else f', seed {seed}'}: {record['score']:.3f}"
+            is_confirmed = record.get(REFEREE_SCORE) is not None
+            print(f"{line}, confirmed by {scorer.referee_name}" if is_confirmed else line)
+    for name in facts["unranked"]:
+        print(f"{name} is trained but not ranked. To rank it, add it to evaluate.learners.")
+    return records, details | {"outcomes": outcomes} if details or outcomes else {}
 
 
 with run_stage() as stage:
-    paths, records = stage.paths, []
-    amounts: dict[str, Any] = {}
-    if has_simulator(paths.prepared):
-        task, unplayable = load_task(paths.prepared), set()
-        if isinstance(task, DistrictTask):
-            with task.make_env("test") as env:
-                amounts, unplayable = (
-                    setting_of(env) | {"outcomes": []},
-                    unplayable_rules(env.context),
-                )
-        for record in score_entrants(task, entrants_of(stage, unplayable), amounts.get("outcomes")):
-            records.append(record)
-            name, step = f"{record['agent']}/{record['split']}", record["seed"] or 0
-            stage.log(step, {name: record["score"]}, quiet=True)
-            if record["seed"] is not None or record["agent"] == "mpc":
-                confirmed = ", confirmed by CityLearn" * (record.get("citylearn_score") is not None)
-                name += f", seed {step}" * (record["seed"] is not None)
-                print(f"{name}: {record['score']:.3f}{confirmed}")
-    else:
-        stage.skip(REASON)
-    write_json(paths.amounts, amounts)
+    paths, facts = stage.paths, stage.settings.facts
+    if stage.settings.skip:
+        stage.skip(stage.settings.skip)
+    records, details = ([], {}) if stage.settings.skip else evaluate()
+    write_json(paths.amounts, details)
     write_json(paths.evaluation, records)
     stage.artifact(paths.evaluation)

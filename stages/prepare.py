@@ -1,33 +1,24 @@
 """Fetch and check the task's data, and store its three splits and its logs."""
 
-from rlyard.pipeline.inputs import check_inputs
-from rlyard.pipeline.stage import run_stage
-from rlyard.tasks import gymnasium_task, log_task
-from rlyard.tasks.district import task as district_task
+from rlyard.data.logs.config import LogsConfig
+from rlyard.pipeline.stage.lifecycle import run_stage
+from rlyard.tasks.loading import task_kinds
 
 with run_stage() as stage:
-    params, paths = stage.params, stage.paths
-    check_inputs(params)  # Under plain `dvc repro`, this is the first chance.
-    if paths.task == "district":
-        sizes = district_task.prepare(params.district, paths.prepared)
-    elif params.has_simulator(paths.task):
-        sizes = gymnasium_task.prepare(paths.task, params.gymnasium, paths.prepared)
-    else:
-        print(f"{paths.task} has logs and no simulator, so its learners will not be scored.")
-        log_task.prepare(paths.task, paths.prepared)
-        sizes = {}
-    if paths.task in params.logs:
+    settings, paths = stage.settings, stage.paths
+    kind = task_kinds()[settings.facts["kind"]]
+    config = settings.block(kind.name, kind.Config) if kind.Config else None
+    sizes = kind.prepare(paths.task, config, paths.prepared)
+    if (key := f"logs.{paths.task}") in settings.params:
+        from rlyard.data.logs.task_logs import import_for_task
         from rlyard.data.storage import save_dataset
-        from rlyard.pipeline.task_logs import logs_for
 
-        logs = logs_for(paths, params.logs[paths.task])
+        logs = import_for_task(paths.task, kind, paths.prepared, settings.block(key, LogsConfig))
         save_dataset(logs, paths.logs)
         sizes["logs"] = {"episodes": len(logs.episodes), "steps": logs.steps}
     paths.logs.mkdir(exist_ok=True)
     for split, size in sizes.items():
-        print(
-            f"{split}:",
-            ", ".join(f"{n:,} {name[: -1 if n == 1 else None]}" for name, n in size.items()),
-        )
+        counts = (f"{n:,} {name.removesuffix('s') if n == 1 else name}" for name, n in size.items())
+        print(f"{split}: {', '.join(counts)}")
         stage.log(0, {f"{split}/{name}": value for name, value in size.items()}, quiet=True)
     stage.artifact(paths.prepared / "task.json")

@@ -1,35 +1,34 @@
-"""Plan each split's actions with perfect foresight."""
+"""Plan each split's actions with perfect foresight, if the task has an oracle."""
 
+import pkgutil
 import time
 
 import numpy as np
 
-from rlyard.agents.rules.simple import battery_mask
-from rlyard.evaluation.oracle import plan
-from rlyard.pipeline.stage import Stage, run_stage
+from rlyard.pipeline.stage.lifecycle import Stage, run_stage
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.system.files import atomic_folder
-from rlyard.tasks.district.config import SPLITS
-from rlyard.tasks.district.plant import Plant
-from rlyard.tasks.district.task import DistrictTask
+from rlyard.tasks.contract import SPLITS
+from rlyard.tasks.loading import load_task
 
 
 def solve(stage: Stage) -> None:
-    task, started = DistrictTask.load(stage.paths.prepared), time.perf_counter()
-    with atomic_folder(stage.paths.policy("oracle")) as folder:
-        for split in SPLITS:
-            with task.make_env(split) as env:
-                plant = Plant(env)
-            actions = plan(plant)
-            stage.log(0, {f"{split}/score": plant.score(actions)})
-            np.save(folder / f"{split}.npy", actions[..., None] * battery_mask(env.context))
-    stage.record_cost(stage.paths.training("oracle"), 0, time.perf_counter() - started)
+    solver, task = pkgutil.resolve_name(stage.settings.facts["solver"]), load_task(paths.prepared)
+    started = time.perf_counter()
+    with atomic_folder(paths.policy("oracle")) as folder:
+        for done, split in enumerate(SPLITS):
+            stage.progress(done, len(SPLITS))
+            actions, score = solver(task, split)
+            stage.log(0, {f"{split}/score": score})
+            np.save(folder / f"{split}.npy", actions)
+    stage.record_cost(paths.training("oracle"), 0, time.perf_counter() - started)
 
 
 with run_stage() as stage:
-    outputs = stage.paths.policy("oracle"), stage.paths.training("oracle").parent
-    if stage.paths.task != "district":
-        stage.skip("only the district has an oracle", *outputs)
+    paths = stage.paths
+    outputs = paths.policy("oracle"), paths.training("oracle").parent
+    if stage.settings.skip:
+        stage.skip(stage.settings.skip, *outputs)
     else:
         try:
             solve(stage)

@@ -1,11 +1,15 @@
 """Files that an earlier release stored. Never rewrite them: add a folder for a new version."""
 
+import importlib
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from commands import call
+from rlyard.pipeline.launch import ready_params
+from rlyard.pipeline.params_file import ParamsEdit, missing_blocks, read_params
 from toys import Match, match_data, tiny_dreamer
 
 import rlyard
@@ -13,12 +17,11 @@ from rlyard.agents.dreamer import training as dreamer
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.training import Trainer
 from rlyard.data.storage import load_dataset
-from rlyard.pipeline.graph import stages_to_run
-from rlyard.pipeline.launch import ready_params
-from rlyard.pipeline.params_file import ParamsEdit, missing_blocks, read_params
+from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.system.locations import PACKAGE
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import play
 
 STORED = Path(__file__).parent / "released/1"
@@ -60,8 +63,8 @@ def test_params_from_before_train_marl_can_switch_it_on(tmp_path):
 
 
 def test_params_get_a_block_that_switches_off_each_newer_stage(tmp_path):
-    root = tmp_path / "study"
-    create_workspace(root)
+    create_workspace(root := tmp_path / "study")
+    shutil.copytree(STORED / "workspace", root, dirs_exist_ok=True)
     shutil.copy(STORED / "params.yaml", root)
     before = read_params(root)
     assert before.learners == ["dt", "dreamer"]
@@ -70,11 +73,23 @@ def test_params_get_a_block_that_switches_off_each_newer_stage(tmp_path):
     assert read_params(root) == before and not missing_blocks(root)
     assert "train_mbmpo@district-0" in call(root, "dvc", "status")
 
-    shutil.copy(STORED / "params.yaml", root)
-    newer = ("train_mbmpo", "train_marl", "cross_play", "best_response", "train_own")
-    for stage in (*newer, "fit_mpc", "train_apg"):
-        (root / f"stages/{stage}.py").unlink()  # As in a workspace that the release made.
-    assert not missing_blocks(root)
-    for setting in ({"train_apg.updates": 9}, {"collect.mix.mpc": {"policy": "mpc"}}):
-        with pytest.raises(UserError, match="stages are from an earlier release"):
+    for setting in ({"per_task.district.train_dt.width": 8}, {"train_dt.enabled": False}):
+        with pytest.raises(UserError, match=r"stages are from an earlier release.*rlyard upgrade"):
             ready_params(root, setting)
+
+
+def test_every_public_name_of_the_release_can_be_imported():
+    names, missing = json.loads((STORED / "names.json").read_text()), []
+    for module, own in names.items():
+        try:
+            found = importlib.import_module(module)
+        except ModuleNotFoundError as error:  # What runs in a side environment needs its packages.
+            assert error.name in ("tensorflow", "tf_agents", "citylearn")
+        else:
+            missing += [f"{module}.{name}" for name in own if not hasattr(found, name)]
+    assert len(names) > 200 and not missing
+
+
+def test_every_path_that_the_release_s_dvc_yaml_names_is_there():
+    paths = set(re.findall(r"src/rlyard/(\S+)", (STORED / "workspace/dvc.yaml").read_text()))
+    assert len(paths) > 20 and not [path for path in paths if not (PACKAGE / path).exists()]

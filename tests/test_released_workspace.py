@@ -20,9 +20,9 @@ from rlyard.agents.marl.rllib.training import train as train_on_rllib
 from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.evaluation.leaderboard import print_tables
 from rlyard.evaluation.scoring import play_as_trained
-from rlyard.pipeline import tuning
-from rlyard.pipeline.graph import open_repo
-from rlyard.pipeline.launch import ready_params
+from rlyard.pipeline.dvc.graph import open_repo
+from rlyard.pipeline.running.launch import ready_params
+from rlyard.pipeline.tuning import search as tuning
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import check_version
 from rlyard.tasks.district.task import DistrictTask

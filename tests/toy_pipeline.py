@@ -20,7 +20,7 @@ def edit(file, old, new):
 
 VERSION = "one"
 hook("before.py")
-from rlyard.pipeline.stage import run_stage
+from rlyard.pipeline.stage.lifecycle import run_stage
 
 with run_stage() as stage:
     checkpoint = stage.resume_folder / "checkpoint"

@@ -18,13 +18,13 @@ from rlyard.agents.apg.objective import score_terms
 from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.apg.simulation import Start, simulate
 from rlyard.agents.apg.training import APG
-from rlyard.agents.homes import homes_of
-from rlyard.agents.judging import Judge
 from rlyard.agents.rules.simple import GreedyRule
+from rlyard.learning.validation import Judge
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.files import write_json
 from rlyard.tasks.district.differentiable import TorchBatteries
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.observations import homes_of
 from rlyard.tasks.district.rules import CHALLENGE_2022
 from rlyard.tasks.rollout import mean_score, play
 from rlyard.tracking.policy_model import PolicyModel

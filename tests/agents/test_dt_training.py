@@ -11,7 +11,7 @@ from rlyard.agents.dt import training
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.training import Trainer, Validation, train
 from rlyard.system.errors import UserError
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import play
 
 SMALL = {"context": 3, "width": 32, "layers": 1, "heads": 4}

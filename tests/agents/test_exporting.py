@@ -20,15 +20,15 @@ from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import Trainer
 from rlyard.agents.exporting import export_policy
-from rlyard.agents.features import Interface
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
 from rlyard.agents.rules.hourly import HourlyRule
+from rlyard.learning.features import Interface
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.team import DistrictTeam
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.interface import Context
 from rlyard.tasks.parallel import ParallelTeam
 from rlyard.tasks.rollout import transitions

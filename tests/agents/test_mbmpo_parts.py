@@ -7,7 +7,6 @@ from gymnasium.spaces import Box, Discrete
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from toys import Drift, tiny_mbmpo
 
-from rlyard.agents.features import Interface
 from rlyard.agents.mbmpo.config import EnsembleConfig
 from rlyard.agents.mbmpo.ensemble import Ensemble, Split
 from rlyard.agents.mbmpo.experience import Transitions
@@ -16,6 +15,7 @@ from rlyard.agents.mbmpo.model import Rollouts
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.data.episodes import Dataset, Episode
+from rlyard.learning.features import Interface
 from rlyard.tasks.district.env import DistrictEnv
 
 MEMBERS = 3

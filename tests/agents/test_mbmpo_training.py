@@ -12,14 +12,14 @@ from safetensors.numpy import load_file
 from toys import Drift, match_data, tiny_mbmpo
 
 import rlyard
-from rlyard.agents.judging import Judge
 from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
+from rlyard.learning.validation import Judge
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.tasks.formulas import Formulas
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import mean_score
 
 

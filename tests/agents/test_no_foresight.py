@@ -11,7 +11,6 @@ from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import Trainer
-from rlyard.agents.features import Interface
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
@@ -20,8 +19,9 @@ from rlyard.agents.mpc.policy import Fitted, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
-from rlyard.evaluation.oracle import plan
+from rlyard.learning.features import Interface
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.oracle import plan
 from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.team import DistrictTeam
 from rlyard.tasks.rollout import play

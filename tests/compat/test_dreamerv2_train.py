@@ -13,7 +13,7 @@ from toys import Match, tiny_dreamer
 import rlyard
 import rlyard.compat.dreamerv2 as dv2
 from rlyard.system.errors import UnsupportedSpaceError, UserError
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import play
 
 

@@ -12,7 +12,7 @@ from rlyard.data.collection import Behaviour, collect
 from rlyard.data.storage import load_dataset, save_dataset
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import play
 
 

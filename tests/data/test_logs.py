@@ -35,7 +35,7 @@ from rlyard.data.safe_pickle import load_arrays
 from rlyard.data.storage import save_dataset
 from rlyard.system.errors import UserError
 from rlyard.system.side_envs import side_python
-from rlyard.tasks.gymnasium import GymBatch, env_maker
+from rlyard.tasks.gymnasium.env import GymBatch, env_maker
 
 ENV = GymBatch(env_maker("Pendulum-v1"), count=3, time_limit=6)
 FIRST, *OTHERS = record(ENV, RandomActions())

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from metered import BATTERY, export, readings
 
 from rlyard.agents.rules.simple import RandomActions
-from rlyard.evaluation.referee import confirm
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.meters.assembly import metered_district
 from rlyard.tasks.district.meters.config import MetersConfig
+from rlyard.tasks.district.referee import confirm
 from rlyard.tasks.district.splitting import read_splits
 from rlyard.tasks.district.task import DistrictTask, prepare
 from rlyard.tasks.rollout import play

@@ -9,13 +9,13 @@ import pytest
 from metered import export
 
 from rlyard.agents.rules.simple import NoControl
-from rlyard.evaluation.amounts import amounts, setting_of
 from rlyard.evaluation.leaderboard import print_tables, rank
 from rlyard.evaluation.report.page import Origin, TaskResults, render
 from rlyard.evaluation.scoring import Entrant, score_entrants
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.savings import amounts, setting_of
 from rlyard.tasks.district.task import DistrictTask, prepare
 from rlyard.tasks.rollout import Replay
 

@@ -3,13 +3,13 @@ import pytest
 from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
 from rlyard.agents.rules.simple import GreedyRule, RandomActions
 from rlyard.evaluation.leaderboard import print_tables, rank
-from rlyard.evaluation.oracle import plan
-from rlyard.evaluation.referee import Disagreement
 from rlyard.evaluation.scoring import Entrant, play_as_trained, score_entrants
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.oracle import plan
 from rlyard.tasks.district.physics import Batteries
 from rlyard.tasks.district.plant import Plant
+from rlyard.tasks.district.referee import Disagreement
 from rlyard.tasks.district.task import DistrictTask, prepare
 from rlyard.tasks.rollout import Replay, play
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rlyard.evaluation import matches
+from rlyard.agents.marl.tf import matches
 from rlyard.evaluation.cross_tables import cells, game_records, interval
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 from rlyard.tasks.netdefence.network import Network

@@ -5,14 +5,14 @@ import pytest
 from metered import BATTERY, export, readings
 
 from rlyard.agents.rules.simple import RandomActions
-from rlyard.evaluation.amounts import Watched, amounts, two_weeks
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import Origin, TaskResults, render
 from rlyard.evaluation.report.ranking import ranking_of
-from rlyard.evaluation.report.savings import Saving, savings_of
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.meters.assembly import metered_district
 from rlyard.tasks.district.meters.config import MetersConfig
+from rlyard.tasks.district.report.yearly_savings import Saving, savings_of
+from rlyard.tasks.district.savings import Watched, amounts, two_weeks
 from rlyard.tasks.rollout import play, transitions
 
 
@@ -24,7 +24,7 @@ def rows_of(lower_is_better=True, **agents):
         for seed, test in enumerate(tests)
         for split, score in (("validation", validation), ("test", test))
     ]
-    return rank("task", records, lambda agent, seed: None, lower_is_better)
+    return rank("district", records, lambda agent, seed: None, lower_is_better)
 
 
 ROWS = rows_of(

@@ -13,10 +13,10 @@ from made_up import BATTERIES, edit_json, write_district
 from team_toys import CREW, Crew
 
 import rlyard
-from rlyard.agents.judging import Judge
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.marl.rllib.training import train
+from rlyard.learning.validation import Judge
 from rlyard.system.errors import UserError
 from rlyard.system.local_ray import local_ray
 from rlyard.tasks.district.adapters import DistrictParallelEnv

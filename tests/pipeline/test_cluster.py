@@ -15,7 +15,7 @@ import team_toys
 from commands import assert_all_ended, call, mlflow_runs, started, wait_until
 from toy_pipeline import recorded, toy_workspace
 
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 from rlyard.system.files import folder_hash

@@ -8,7 +8,7 @@ import pytest
 from commands import assert_all_ended, call, mlflow_runs, started, wait_until
 from ruamel.yaml import YAML
 
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import folder_hash
 

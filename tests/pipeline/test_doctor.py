@@ -7,7 +7,7 @@ import pytest
 from commands import call
 from fake_gpus import AMPERE, PASCAL, install_gpus
 
-from rlyard.pipeline.doctor import examine
+from rlyard.pipeline.running.doctor import examine
 
 
 def findings():

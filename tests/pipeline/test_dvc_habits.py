@@ -6,7 +6,7 @@ import shutil
 import pytest
 from commands import call, mlflow_runs
 
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 
 pytestmark = pytest.mark.system

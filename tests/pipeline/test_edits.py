@@ -7,9 +7,9 @@ import pytest
 from commands import call, mlflow_runs
 from toy_pipeline import hooks, recorded, toy_workspace
 
-from rlyard.pipeline.dvc_records import drop_if_forced, request_rerun
-from rlyard.pipeline.graph import stages_to_run
-from rlyard.pipeline.runner import Runner, StageFailed
+from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.dvc.records import drop_if_forced, request_rerun
+from rlyard.pipeline.running.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.locations import PACKAGE
 from rlyard.tracking.relay import PIPELINE_RUN

@@ -15,10 +15,10 @@ import pytest
 from commands import call, mlflow_runs
 from ruamel.yaml import YAML
 
-from rlyard.pipeline.graph import stages_to_run
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.paths import best_policy
-from rlyard.pipeline.prefect_server import prefect_server
+from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.system.locations import PACKAGE
 from rlyard.system.privacy import OPT_OUTS
 
@@ -66,7 +66,7 @@ def leaderboard(root):
 
 
 def stale(root):
-    return {name.partition("@")[0] for name in stages_to_run(root)}
+    return {name.partition("@")[0] for name in stages_to_run(root)} - {"configure"}
 
 
 def test_every_controller_is_ranked_on_every_split(finished):
@@ -74,7 +74,7 @@ def test_every_controller_is_ranked_on_every_split(finished):
     rows = {(row["agent"], row["split"]): row for row in leaderboard(root)}
     agents = {"no_control", "greedy_rule", "hourly_rule", "oracle", "dt", "trickle"}
     assert set(rows) == {(a, split) for a in agents for split in ("train", "validation", "test")}
-    assert all(agent in printed for agent in agents) and "[15/15]" in printed
+    assert all(agent in printed for agent in agents) and "[16/16]" in printed
     assert rows["no_control", "test"]["score"] == 1
     assert {agent for (agent, _), row in rows.items() if not row["legal"]} == {"oracle"}
     dt = rows["dt", "test"]
@@ -185,8 +185,7 @@ def test_a_changed_param_reruns_its_stage_and_what_follows(copy, setting, first)
     [
         ("agents/dt/model.py", ["train_dt", "evaluate", "report"]),
         ("agents/dreamer/rssm.py", ["train_world_model", "evaluate", "report"]),
-        ("agents/mbmpo/meta.py", ["train_mbmpo", "evaluate", "report"]),
-        ("agents/apg/network.py", ["train_apg", *STAGES[STAGES.index("collect") :]]),
+        ("pipeline/running/doctor.py", []),
         ("evaluation/plots.py", ["report"]),
         ("tasks/district/physics.py", STAGES),
         ("tasks/district/__pycache__/physics.nbi", []),
@@ -200,6 +199,16 @@ def test_a_change_to_the_installed_library_is_seen_through_the_link(copy, file, 
     with (installed / file).open("a") as source:
         source.write("# Changed.\n")
     assert stale(copy) == set(expected)
+
+
+def test_status_says_what_would_run_and_why_and_changes_nothing(copy):
+    ParamsEdit(copy, {"train_dt.updates": 21}).write()
+    lock = (copy / "dvc.lock").read_text()
+    lines = [" ".join(line.split()) for line in call(copy, "rlyard", "status").splitlines()]
+    assert "train_dt@district-1 train_dt.updates changed from 20 to 21" in lines
+    assert "evaluate@district after train_dt" in lines
+    assert not any("collect" in line for line in lines)
+    assert (copy / "dvc.lock").read_text() == lock
 
 
 @pytest.mark.system
@@ -220,4 +229,4 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
     assert outputs(root) == outputs(finished[0])
     assert "models/district/dt/seed-1" in outputs(root)[0]
     parents = [run.data.tags.get("mlflow.parentRunId") for run in mlflow_runs(root)[1]]
-    assert len(parents) == 16 and len(set(parents) - {None}) == 1
+    assert len(parents) == 17 and len(set(parents) - {None}) == 1

@@ -13,10 +13,10 @@ from commands import assert_all_ended, call, mlflow_runs, started, wait_until
 from ruamel.yaml import YAML
 from toy_pipeline import hooks, recorded, toy_workspace
 
-from rlyard.pipeline.launch import ready_params
-from rlyard.pipeline.lineage import Lineage
-from rlyard.pipeline.params_file import ParamsEdit, read_params
-from rlyard.pipeline.runner import Runner, StageFailed
+from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.params.file import ParamsEdit, read_params
+from rlyard.pipeline.running.launch import ready_params
+from rlyard.pipeline.running.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.tracking.relay import PIPELINE_RUN
 
@@ -117,7 +117,7 @@ def test_the_timeout_makes_no_stage_stale_and_compute_s_other_keys_are_filled_in
 @system
 def test_serve_limits_stages_and_says_when_a_run_is_dropped_or_fails(root):
     wait_then_fail = """
-        from rlyard.pipeline.supervisor import time_limit
+        from rlyard.pipeline.stage.supervisor import time_limit
         from rlyard.system.errors import UserError
         print("Its limit is", time_limit(stage.params.compute), flush=True)
         while not Path("go").exists():

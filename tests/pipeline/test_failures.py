@@ -8,7 +8,7 @@ import psutil
 import pytest
 from commands import call, environment, mlflow_runs
 
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 
 CONTROLLERS = """

@@ -1,63 +1,28 @@
-"""dvc.yaml's dependencies, and the running of its stages."""
+"""The order of dvc.yaml's stages, and running them."""
 
-import ast
 import json
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import grimp
 import pytest
 from commands import call
-from dvc.repo import Repo
-from ruamel.yaml import YAML
 
-from rlyard.pipeline.graph import check_targets, stages_to_run
-from rlyard.pipeline.runner import Runner, StageFailed
+from rlyard.pipeline.dvc.graph import check_targets, stages_to_run
+from rlyard.pipeline.running.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
-
-ROOT = Path(__file__).parents[2]
-STAGES = YAML().load(ROOT / "dvc.yaml")["stages"]
-# These import every learner's settings and every rule, but only to check params.yaml.
-CHECKERS = {"rlyard.pipeline.params", "rlyard.pipeline.marl_params", "rlyard.pipeline.inputs"}
-CHECKERS |= {"rlyard.pipeline.needs", "rlyard.pipeline.teacher_params"}
-
-
-@pytest.fixture(scope="module")
-def imports():
-    return grimp.build_graph("rlyard", cache_dir=None)
-
-
-@pytest.mark.parametrize("stage", STAGES)
-def test_a_stage_depends_on_all_the_code_that_it_imports(imports, stage):
-    deps = STAGES[stage].get("do", STAGES[stage])["deps"]
-    script = ast.parse((ROOT / deps[0]).read_text())
-    pending = {node.module for node in ast.walk(script) if isinstance(node, ast.ImportFrom)}
-    texts = [node.value for node in ast.walk(script) if isinstance(node, ast.Constant)]
-    pending |= {
-        str(text).partition(":")[0] for text in texts
-    }  # What it calls in a side environment.
-    pending, reached = pending & imports.modules, set()
-    while pending:
-        reached.add(module := pending.pop())
-        if module not in CHECKERS:
-            pending |= imports.find_modules_directly_imported_by(module) - reached
-    files = [Path("src", *module.split(".")).with_suffix(".py") for module in reached]
-    files = [file for file in files if (ROOT / file).exists()]  # Packages hold only a docstring.
-    assert len(files) > 10 and "envs/core" in deps
-    assert [file for file in files if not any(file.is_relative_to(dep) for dep in deps)] == []
 
 
 def test_targets_bring_what_they_need(tmp_path):
     create_workspace(tmp_path / "new")
     teachers = ["fit_mpc@district", "train_apg@district-0", "tune_rules@district"]
     assert stages_to_run(tmp_path / "new", ["collect"]) == {
-        "prepare@district": [],
-        **{teacher: ["prepare@district"] for teacher in teachers},
-        "collect@district": sorted(["prepare@district", *teachers]),
+        "configure": [],
+        "prepare@district": ["configure"],
+        **{teacher: ["configure", "prepare@district"] for teacher in teachers},
+        "collect@district": sorted(["configure", "prepare@district", *teachers]),
     }
     with pytest.raises(UserError, match="Did you mean train_"):
-        stages_to_run(tmp_path / "new", ["train"])
+        stages_to_run(tmp_path / "new", ["train_td"])
     with pytest.raises(UserError, match="gives best_response nothing to do"):
         stages_to_run(tmp_path / "new", ["best_response"])
     check_targets(tmp_path / "new", ["best_response"])  # A preset may be about to give it some.
@@ -107,23 +72,8 @@ def test_a_lock_whose_process_id_another_program_has_is_dropped(tmp_path):
     (tmp_path / ".dvc/tmp").mkdir()
     held = {"write": {"data/district/prepared": {"pid": 1, "cmd": "dvc repro"}}}
     (tmp_path / ".dvc/tmp/rwlock").write_text(json.dumps(held))
-    assert stages_to_run(tmp_path, ["prepare"]) == {"prepare@district": []}
+    assert list(stages_to_run(tmp_path, ["prepare"])) == ["configure", "prepare@district"]
     assert "dvc repro" not in "".join(f.read_text() for f in tmp_path.glob(".dvc/tmp/rwlock"))
     (tmp_path / "dvc.lock").write_text("<<<<<<< HEAD\nschema: '2.0'\n=======\n")
     with pytest.raises(UserError, match=r"dvc\.lock"):
         stages_to_run(tmp_path)
-
-
-def test_remembering_parsed_yaml_gives_plain_dvc_s_lock_and_sees_each_edit(tmp_path):
-    stages = {x: {"cmd": f"echo ${{n}} > {x}", "params": ["n", "odd"], "outs": [x]} for x in "ab"}
-    locks = []
-    for module in ("dvc", "rlyard.pipeline.quick_dvc"):
-        (root := tmp_path / module).mkdir()
-        Repo.init(str(root), no_scm=True).close()
-        (root / "dvc.yaml").write_text(json.dumps({"stages": stages}))
-        for n, target in enumerate("ab"):
-            (root / "params.yaml").write_text(f"n: {n}\nodd: {{7: 1e-6, 8: b:c, 9: [no, '1', ~]}}")
-            call(root, "python", "-m", module, "repro", target)
-        locks.append((root / "dvc.lock").read_text())
-    assert locks[0] == locks[1] and (root / "b").read_text() == "1\n"
-    assert "'b'" in (root / ".dvc/tmp/parsed-dvc.lock.txt").read_text()

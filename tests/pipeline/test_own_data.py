@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,18 +19,18 @@ from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.pickles import write_pickle
+from rlyard.data.logs.task_logs import import_for_task
 from rlyard.data.storage import load_dataset
-from rlyard.pipeline.graph import stages_to_run
-from rlyard.pipeline.launch import ready_params
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.paths import TaskPaths
-from rlyard.pipeline.task_logs import logs_for
+from rlyard.pipeline.running.launch import ready_params
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv
-from rlyard.tasks.gymnasium import GymBatch, env_maker
+from rlyard.tasks.gymnasium.env import GymBatch, env_maker
 from rlyard.tasks.interface import Context
-from rlyard.tasks.loading import load_task
+from rlyard.tasks.loading import load_task, task_kinds
 
 pytestmark = pytest.mark.xdist_group("own data")
 
@@ -99,7 +100,7 @@ def test_a_file_outside_the_workspace_is_a_dependency(copy):
     [
         ({"train_own.cem.generation": 3}, "train_own.cem: .*Did you mean generations"),
         ({"train_own.cem.algorithm": "os:system"}, "whose module is in controllers/"),
-        ({"train_own.learners": ["dt"]}, "another name than dt"),
+        ({"train_own.learners": ["dt"], "train_own.dt.algorithm": "a:B"}, "dt is a built-in name"),
         ({"district.meters.tariff": "0,3"}, "tariff is '0,3', but should be a number"),
         ({"district.meters.timezone": "Berlin"}, "Did you mean Europe/Berlin"),
         ({"district.train": "../home.csv"}, "data takes the place of train"),
@@ -116,12 +117,13 @@ def test_a_mistake_is_named_before_any_work(root, setting, message):
 def test_the_district_s_logs_must_have_its_reward_or_get_it(copy, monkeypatch):
     monkeypatch.chdir(copy)
     paths = TaskPaths("district")
+    logs_for = partial(import_for_task, "district", task_kinds()["district"], paths.prepared)
     with DistrictEnv(paths.prepared / "train", reward="citylearn") as env:
         spaces = env.context.observation_space, env.context.action_space
         write_pickle(Dataset(record(env, GreedyRule()), *spaces), Path("inputs/log.pkl"))
     with pytest.raises(UserError, match=r"Set logs\.district\.rewards to recomputed"):
-        logs_for(paths, LogsConfig(files="inputs/log.pkl"))
-    (logged,) = logs_for(paths, LogsConfig(files="inputs/log.pkl", rewards="recomputed")).episodes
+        logs_for(LogsConfig(files="inputs/log.pkl"))
+    (logged,) = logs_for(LogsConfig(files="inputs/log.pkl", rewards="recomputed")).episodes
     with load_task(paths.prepared).make_training_env() as env:
         (ours,) = record(env, GreedyRule())
     np.testing.assert_allclose(logged.rewards, ours.rewards, atol=1e-4)

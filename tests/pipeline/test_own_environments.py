@@ -8,11 +8,11 @@ import pytest
 import team_toys
 from commands import call
 
-from rlyard.pipeline.graph import stages_to_run
-from rlyard.pipeline.launch import ready_params
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.running.launch import ready_params
 from rlyard.pipeline.workspace import create_workspace
-from rlyard.tasks.gymnasium_task import prepare
+from rlyard.tasks.gymnasium.task import prepare
 
 pytestmark = pytest.mark.xdist_group("own")
 

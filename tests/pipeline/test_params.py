@@ -1,12 +1,16 @@
 import contextlib
+import itertools
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlyard.pipeline.inputs import check_inputs
-from rlyard.pipeline.params import Collect, Params
-from rlyard.pipeline.params_file import ParamsEdit, parse_settings, read_params, read_preset, tidy
+from rlyard.data.mix import Collect
+from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params.file import ParamsEdit, parse_settings, read_params, tidy
+from rlyard.pipeline.params.input_checks import check_inputs
+from rlyard.pipeline.params.presets import preset_values, read_preset
+from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 
@@ -37,7 +41,6 @@ def root(tmp_path):
         ("train_mbmpo.ensemble.member=3", "Did you mean members"),
         ("train_mbmpo.predicted=[month]", "predicted names month, which is not in observations"),
         ("tasks=[Pendulum-v9]", "tasks: Pendulum-v9 is not a Gymnasium environment"),
-        ("tasks=[CartPole-v1]", "only the district's rules .* --preset control"),
         ("tasks=['mine:make']", "a name in gymnasium.environments"),
         ("train_marl.distric.iterations=1", "unknown key distric. Did you mean district"),
         ("train_marl.netdefence.round=1", "Did you mean rounds"),
@@ -52,8 +55,22 @@ def root(tmp_path):
         ("seeds.first=1", "not a block of keys"),
         ("seeds=[1", "not valid YAML"),
         ("seeds", "key=value"),
-        ("evaluate.controllers.oracle=random", "another name than oracle"),
+        ("evaluate.controllers.oracle=random", "oracle is a built-in name. Choose another"),
         ("evaluate.controllers.a=hourly", "evaluate.controllers.a: .*Did you mean hourly_rule"),
+        ("train.learners=[sack]", "train.sack: unknown algorithm sack.* Or give sack an algorithm"),
+        (
+            "train={learners: [a], a: {algorithm: dt, widht: 8}}",
+            "train.a.widht. Did you mean width",
+        ),
+        ("train={learners: [dt], dt: {algorithm: mbmpo}}", "dt is a built-in name"),
+        ("train.learners=[mappo]", "my_mappo: {algorithm: mappo}"),
+        ("train.learners=['a b']", "names of letters"),
+        ("per_task.district.train_td.width=8", "per_task.district.train_td. Did you mean train_dt"),
+        ("per_task.district.train_dt.width=0", "per_task.district.train_dt.width is 0"),
+        ("per_task.district.collect.episodes=-1", "per_task.district.collect.episodes is -1"),
+        ("per_task.district.train.wide.width=8", "train has no such learner"),
+        ("per_task.district.seeds=[1]", "per_task.district.seeds"),
+        ("per_task.district.collect.mix={new: {weight: 1}}", "per_task.district.collect.mix.new"),
         ("district.test=citylearn_2022_phase_3", "district.test: .*challenge_2022_phase_3"),
     ],
 )
@@ -87,29 +104,70 @@ def test_an_exponent_without_a_point_is_a_number(root):
     assert read_params(root).train_dt.learning_rate == 1e-6
 
 
-def test_mbmpo_drops_the_default_observations_that_a_task_lacks_but_not_a_misspelt_one(root):
-    config = read_params(root).train_mbmpo
-    assert (config.on(()).observations, config.on(()).predicted) == (None, None)
-    own = config.model_copy(update={"observations": ("hor", *config.observations)})
-    own = own.on(["hour", "month", "electrical_storage_soc"])
-    assert own.observations == ("hor", "hour", "electrical_storage_soc")
-    assert own.predicted == ("electrical_storage_soc",)
+def learners(params, task):
+    return {each.name: each for each in by_task.learners_of(params, task)}
+
+
+def test_a_setting_comes_from_the_algorithm_the_task_the_block_or_per_task(root):
+    def decay(values):
+        params = ParamsEdit(root, {"tasks": ["district", "Hopper-v5"]} | values).params
+        return [learners(params, task)["dt"].config.weight_decay for task in params.tasks]
+
+    assert decay({}) == [0.3, 0.0001]
+    assert decay({"train_dt.weight_decay": 0.5}) == [0.5, 0.5]
+    both = {"train_dt.weight_decay": 0.5, "per_task.Hopper-v5.train_dt.weight_decay": 0.7}
+    assert decay(both) == [0.5, 0.7]
+
+
+@pytest.mark.parametrize("preset", ["default", "tiny", "smoke", "control", "full"])
+def test_a_gymnasium_task_gets_none_of_the_district_s_settings(root, preset):
+    values = preset_values(root, preset) | {"tasks": ["district", "Pendulum-v1"]}
+    check_inputs(params := ParamsEdit(root, values).params)
+    collect = by_task.collect_config(params, "Pendulum-v1")
+    assert collect.sequence_length is None
+    assert {each.policy for each in collect.or_random().mix.values() if each.weight} == {"random"}
+    assert by_task.collect_config(params, "district").sequence_length == 720
+    own = learners(params, "Pendulum-v1")
+    assert own["dt"].config.observations is own["mbmpo"].config.predicted is None
+    assert not (own["apg"].is_trained or own["mpc"].is_trained or own["hourly_rule"].is_trained)
+
+
+def test_a_variant_starts_from_its_algorithm_s_block_on_each_task(root):
+    values = {"tasks": ["district", "Hopper-v5"], "train_dt.enabled": False}
+    values |= {"train.learners": ["wide"], "train.wide": {"algorithm": "dt", "width": 128}}
+    values |= {"per_task.Hopper-v5": {"train_dt": {"layers": 5}, "train": {"wide": {"heads": 4}}}}
+    params = ParamsEdit(root, values).params
+    district, hopper = (learners(params, task)["wide"] for task in params.tasks)
+    assert (district.config.width, district.config.layers, district.config.heads) == (128, 2, 2)
+    assert (hopper.config.width, hopper.config.layers, hopper.config.heads) == (128, 5, 4)
+    assert district.is_trained and district.config.horizon == 24
+
+
+def test_a_listed_algorithm_with_a_stage_of_its_own_is_trained_there(root):
+    values = {"train_dt.enabled": False, "train.learners": ["dt"], "train.dt": {"width": 32}}
+    dt = learners(ParamsEdit(root, values).params, "district")["dt"]
+    assert (dt.stage(0), dt.is_trained, dt.config.width) == ("train_dt@district-0", True, 32)
 
 
 def test_a_block_that_gives_no_keys_has_the_values_of_params_yaml(root):
     blocks = ["train_mbmpo", "train_marl.district", "train_marl.netdefence", "cross_play"]
-    assert ParamsEdit(root, {block: {} for block in blocks}).params == read_params(root)
+    emptied = ParamsEdit(root, {block: {} for block in blocks}).params
+    assert emptied.model_dump() == read_params(root).model_dump()
 
 
-def test_default_undoes_every_preset_down_to_the_comments(root):
-    original, default = (root / "params.yaml").read_text(), read_preset(root, "default")
-    for name in ("tiny", "smoke", "control", "full"):
-        values = read_preset(root, name)
-        assert set(values) == set(default)
-        ParamsEdit(root, values).write()
-        assert (root / "params.yaml").read_text() != original
-        ParamsEdit(root, default).write()
-        assert (root / "params.yaml").read_text() == original
+def test_any_preset_undoes_any_other_and_holds_only_what_it_changes(root):
+    file, names = root / "params.yaml", ["tiny", "smoke", "control", "full", "default"]
+    original, alone = file.read_text(), {}
+    for name in names:
+        edit = ParamsEdit(root, preset_values(root, name))
+        assert set(edit.changed) == (set() if name == "default" else set(read_preset(root, name)))
+        alone[name] = edit.params.written()
+    for first, second in itertools.permutations(names, 2):
+        file.write_text(original)
+        for name in (first, second):
+            ParamsEdit(root, preset_values(root, name)).write()
+        assert read_params(root).written() == alone[second]
+        assert second != "default" or file.read_text() == original  # Down to the comments.
 
 
 @given(weights=st.lists(st.floats(0.01, 9), min_size=1, max_size=6), episodes=st.integers(1, 99))
@@ -121,7 +179,21 @@ def test_episodes_are_shared_out_by_weight(weights, episodes):
 
 
 @given(
-    key=st.sampled_from(["seeds", "train_dt", "train_dt.width", "collect.mix", "collect.mix.a.b"]),
+    key=st.sampled_from(
+        [
+            "seeds",
+            "train_dt",
+            "train_dt.width",
+            "collect.mix",
+            "collect.mix.a.b",
+            "train",
+            "train.a",
+            "per_task",
+            "per_task.district",
+            "per_task.district.train",
+            "per_task.district.collect.mix",
+        ]
+    ),
     value=st.text("[]{}:,&*!|>-#\"' 01.e\nab", max_size=12),
 )
 def test_any_setting_gives_params_or_a_user_error(root, key, value):

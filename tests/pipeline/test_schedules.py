@@ -16,7 +16,7 @@ import psutil
 import pytest
 from commands import assert_all_ended, call, mlflow_runs, started, wait_until
 
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 
 pytestmark = pytest.mark.system

@@ -12,8 +12,8 @@ from PIL import Image
 from ruamel.yaml import YAML
 
 from rlyard.agents.exporting import export_policy
-from rlyard.pipeline.graph import stages_to_run
-from rlyard.pipeline.params_file import ParamsEdit
+from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.paths import best_policy
 from rlyard.tasks.district.env import DistrictEnv
 
@@ -48,7 +48,7 @@ def curves_of(root, stage):
 
 def test_every_stage_ran_and_the_quick_learners_beat_idle_batteries_on_the_real_citylearn(root):
     ran = {name.partition("@")[0] for name in stages_in(root)}
-    assert ran | {"train_own"} == set(YAML().load(root / "dvc.yaml")["stages"])
+    assert ran | {"train", "train_own"} == set(YAML().load(root / "dvc.yaml")["stages"])
     rows, steps = rows_of(root, "district", "test"), {"dt": 0, "dreamer": 4000, "mbmpo": 6000}
     steps = {agent: OFFLINE_STEPS + own for agent, own in steps.items()}
     for agent, expected in (steps | {"mappo": (10 + 1) * 6 * 6 * 96 * 5, "mpc": 0}).items():
@@ -172,7 +172,7 @@ def test_the_report_gives_the_leaderboard_s_answer_in_a_browser_and_in_mlflow(ro
 def test_leaving_the_district_out_of_train_marl_makes_its_row_stale(root, tmp_path):
     copy = shutil.copytree(root, tmp_path / "copy", symlinks=True)
     ParamsEdit(copy, {"train_marl.tasks": ["netdefence"]}).write()
-    assert set(stages_to_run(copy)) == {"evaluate@district", "report"}
+    assert set(stages_to_run(copy)) == {"configure", "evaluate@district", "report"}
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from rlyard.pipeline import tuning
-from rlyard.pipeline.lineage import Lineage
-from rlyard.pipeline.params_file import ParamsEdit, read_params
-from rlyard.pipeline.search_space import Target, extremes, parse_search
-from rlyard.pipeline.trials import TrialFailed
-from rlyard.pipeline.tuning import tune
+from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.params.file import ParamsEdit, read_params
+from rlyard.pipeline.tuning import search as tuning
+from rlyard.pipeline.tuning.search import tune
+from rlyard.pipeline.tuning.search_space import Target, extremes, parse_search
+from rlyard.pipeline.tuning.trials import TrialFailed
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 from rlyard.system.locations import template_folder

@@ -8,10 +8,10 @@ from fake_gpus import AMPERE, CUDA_13, PASCAL, install_gpus
 
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.training import _gpus
-from rlyard.pipeline.inputs import check_inputs
-from rlyard.pipeline.needs import GpuPool
-from rlyard.pipeline.params_file import ParamsEdit
-from rlyard.pipeline.runner import Runner
+from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.input_checks import check_inputs
+from rlyard.pipeline.running.gpu_pool import GpuPool
+from rlyard.pipeline.running.runner import Runner
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError

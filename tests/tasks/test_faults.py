@@ -11,9 +11,9 @@ from rlyard.agents.loading import make_policy
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import describe
 from rlyard.system.errors import UserError
-from rlyard.tasks.gymnasium import GymBatch
-from rlyard.tasks.gymnasium_config import GymnasiumConfig
-from rlyard.tasks.gymnasium_task import prepare
+from rlyard.tasks.gymnasium.config import GymnasiumConfig
+from rlyard.tasks.gymnasium.env import GymBatch
+from rlyard.tasks.gymnasium.task import prepare
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.parallel import ParallelTeam
 from rlyard.tasks.rollout import play

@@ -11,14 +11,14 @@ from toys import Drift, tiny_dreamer, tiny_mbmpo
 
 from rlyard.agents.dreamer import training as dreamer
 from rlyard.agents.marl.config import RLlibConfig
+from rlyard.agents.marl.cross_play_agents import line_ups
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.agents.own import Job
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import record
-from rlyard.evaluation.line_ups import line_ups
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.parallel import ParallelTeam
 from rlyard.tasks.rollout import play
 

@@ -13,32 +13,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.folders import read_policy_config
 from rlyard.agents.loading import load_policy
-from rlyard.agents.policy_step import PolicyStep
+from rlyard.agents.registry import trainable
+from rlyard.learning.algorithm import Algorithm
+from rlyard.learning.policy_folders import read_policy_config
+from rlyard.learning.policy_step import PolicyStep
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_file
-from rlyard.system.plugins import import_factory
 from rlyard.system.privacy import turn_off_analytics
 
 FORMAT_VERSION = 1
 OPSET = 18
-_STEPS = {
-    "apg": "rlyard.agents.apg.exporting:APGStep",
-    "dreamer": "rlyard.agents.dreamer.exporting:DreamerStep",
-    "dt": "rlyard.agents.dt.exporting:DecisionTransformerStep",
-    "ippo": "rlyard.agents.marl.rllib.exporting:TeamStep",
-    "mappo": "rlyard.agents.marl.rllib.exporting:TeamStep",
-    "mbmpo": "rlyard.agents.mbmpo.exporting:MBMPOStep",
-}
 
 
 def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) -> list[str]:
     """Write the policy in `folder` to `file`. Returns a line for each input and output."""
     config = read_policy_config(folder)
-    if (algorithm := str(config.get("algorithm"))) not in _STEPS:
-        raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(_STEPS)}.")
-    step: PolicyStep = import_factory(_STEPS[algorithm])(load_policy(folder))
+    algorithm = str(config.get("algorithm"))
+    exportable = {n: a for n, a in trainable().items() if type(a).export is not Algorithm.export}
+    step = exportable[algorithm].export(load_policy(folder)) if algorithm in exportable else None
+    if step is None:
+        raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(exportable)}.")
     inputs, rows = step.eval().requires_grad_(False).inputs(3), torch.export.Dim("rows")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # The exporter's, of its own insides.

@@ -10,29 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from rlyard.agents.folders import CONFIG, read_policy_config
-from rlyard.agents.rules.simple import GreedyRule, NoControl, RandomActions
+from rlyard.agents.registry import OWN, algorithms, find_algorithm, trainable
+from rlyard.learning.algorithm import Rule
+from rlyard.learning.policy_folders import CONFIG, read_policy_config
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.plugins import import_factory, is_reference, refusing_exit
 from rlyard.tasks.interface import Context, Policy
 from rlyard.tasks.rollout import legal_actions
 
 BUILT_IN: dict[str, type[Policy]] = {
-    "no_control": NoControl,
-    "greedy_rule": GreedyRule,
-    "random": RandomActions,
-}
-# Imported on demand, so that opening a rule doesn't cost an import of torch.
-_LOADERS = {
-    "apg": "rlyard.agents.apg.policy:load",
-    "dreamer": "rlyard.agents.dreamer.policy:load",
-    "dt": "rlyard.agents.dt.policy:load",
-    "hourly_rule": "rlyard.agents.rules.hourly:load",
-    "ippo": "rlyard.agents.marl.rllib.policy:load",
-    "mappo": "rlyard.agents.marl.rllib.policy:load",
-    "mbmpo": "rlyard.agents.mbmpo.policy:load",
-    "mpc": "rlyard.agents.mpc.policy:load",
-    "own": "rlyard.agents.own:load",
+    name: each.policy_class() for name, each in algorithms().items() if isinstance(each, Rule)
 }
 _SAVED_MODELS = ("netdefence_ppo", "tf_agents_ppo")
 
@@ -42,13 +29,19 @@ def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
     algorithm = str(config.get("algorithm"))
     if algorithm in _SAVED_MODELS:
         raise UserError(f"{path} is a TensorFlow SavedModel. See docs/tf-agents.md to play it.")
-    if algorithm not in _LOADERS:
-        hint = suggestion(algorithm, _LOADERS)
+    if algorithm not in (OWN, *trainable()):
+        hint = suggestion(algorithm, trainable())
         raise UserError(f"{Path(path) / CONFIG}: unknown algorithm {algorithm}. {hint}")
     try:
-        return import_factory(_LOADERS[algorithm])(Path(path), config, device)
+        return find_algorithm(algorithm).load(Path(path), config, device)
     except KeyError as error:
         raise UserError(f"{Path(path) / CONFIG}: {error} is missing.") from None
+
+
+def can_play(name: str, context: Context) -> bool:
+    """False for a built-in controller that needs an observation which this task doesn't give."""
+    algorithm = algorithms().get(name)
+    return not algorithm or algorithm.needed_observations <= set(context.observation_names)
 
 
 def check_policy_name(name: str, trained: Collection[str] = ()) -> None:

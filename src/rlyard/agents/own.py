@@ -13,16 +13,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import ConfigDict
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from rlyard.agents.folders import WEIGHTS, policy_folder
 from rlyard.data.episodes import Dataset
+from rlyard.learning import job as shared
+from rlyard.learning.algorithm import Algorithm
+from rlyard.learning.job import NO_SIMULATOR
+from rlyard.learning.job import NoSimulator as NoSimulator
+from rlyard.learning.policy_folders import WEIGHTS, policy_folder
+from rlyard.learning.trainer import Metrics, OneStepTrainer
 from rlyard.system.errors import DamagedFileError, UserError, suggestion
 from rlyard.system.plugins import import_factory, is_reference, local_source
 from rlyard.system.seeding import stream_seed
+from rlyard.system.settings import Settings
 from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
-from rlyard.tasks.log_task import REASON
 from rlyard.tasks.rollout import mean_score
 
 Weights = Mapping[str, np.ndarray]
@@ -45,10 +51,6 @@ class Learner(ABC):
 
     @abstractmethod
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray: ...
-
-
-class NoSimulator(UserError):
-    """A learner has asked for an environment, on a task of logs alone."""
 
 
 @dataclass
@@ -84,7 +86,7 @@ class Job:
 
     def _env(self, split: str, copies: int) -> BatchEnv:
         if self._make_env is None:
-            raise NoSimulator(REASON)
+            raise NoSimulator(NO_SIMULATOR)
         env = self._make_env(split, copies)
         self._open.callback(env.close)
         return env
@@ -157,3 +159,78 @@ def load(folder: Path, config: dict[str, Any], device: str) -> Learner:
     learner.load(weights)
     learner.conditions = config["conditions"]
     return learner
+
+
+class OwnConfig(Settings):
+    """Every key goes to the class's constructor."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class OwnAlgorithm(Algorithm):
+    """Adapts a user's `Learner`, named as `module:Class`, to the algorithm contract."""
+
+    name, title, Config = "own", "Your own", OwnConfig
+    needs = frozenset(
+        {"data"}
+    )  # It may ask for them. It is skipped if it asks for what isn't there.
+    headlines = ("",)
+    curve_unit = "step"
+
+    def __init__(self, reference: str = "") -> None:
+        self.reference = reference
+
+    def trainer(self, config: OwnConfig, job: shared.Job) -> _OwnTrainer:
+        return _OwnTrainer(self.reference, dict(config.model_extra or {}), job)
+
+    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Learner:
+        return load(folder, stored, device)
+
+
+class _OwnTrainer(OneStepTrainer):
+    """A `Learner` trains in one call."""
+
+    def __init__(self, reference: str, settings: dict[str, Any], job: shared.Job) -> None:
+        super().__init__()
+        self._reference, self._settings, task = reference, settings, job.task
+        job.checkpoints.mkdir(parents=True, exist_ok=True)
+        self._job = Job(
+            job.seed,
+            job.device,
+            bool(task and task.lower_is_better),
+            lambda step, metrics: job.log(step, dict(metrics)),
+            job.checkpoints,
+            job.load_data,
+            task.make_env if task else None,
+        )
+
+    @property
+    def env_steps(self) -> int:
+        return self._job.env_steps
+
+    def make_policy(self) -> tuple[_OwnPolicy, Metrics]:
+        weights = new_learner(self._reference, self._settings).train(self._job)
+        return _OwnPolicy(self._reference, self._settings, weights), {}
+
+    def close(self) -> None:
+        self._job.close()
+
+
+@dataclass
+class _OwnPolicy:
+    reference: str
+    settings: dict[str, Any]
+    weights: Weights
+    conditions: dict[str, Any] = field(default_factory=dict)
+
+    def reset(self, context: Context) -> None:
+        self._learner = new_learner(self.reference, self.settings)
+        self._learner.load(self.weights)
+        self._learner.conditions = self.conditions
+        self._learner.reset(context)
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        return self._learner.act(observations, rewards)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        save_policy(path, self.reference, self.settings, self.weights, self.conditions)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
+import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ def collect(
     behaviours: Mapping[str, Behaviour],
     path: Path,
     progress: Path,
-    sequence_length: int = 720,
+    sequence_length: int | None = 720,
     seed: int = 0,
     conditions: dict[str, Any] | None = None,
     on_episode: Callable[[str, dict[str, Any]], None] | None = None,
@@ -117,7 +118,7 @@ def _sequences_in(file: Path) -> int:
 
 
 def _by_copy(record: dict[str, Any], copies: int) -> list[dict[str, Any]]:
-    """Copies of a district are equally long, and share the agent's time."""
+    """The copies are equally long, and share the agent's time."""
     if copies == 1:
         return [record]
     totals = {key: record[key] // copies for key in ("sequences", "steps")}
@@ -168,7 +169,10 @@ def _as_arrays(block: list[Transition]) -> dict[str, np.ndarray]:
     }
 
 
-def _record_episode(env: BatchEnv, policy: Policy, seed: int, length: int, folder: Path) -> None:
+def _record_episode(
+    env: BatchEnv, policy: Policy, seed: int, length: int | None, folder: Path
+) -> None:
+    length = length or sys.maxsize
     kept = [actions for block in _blocks(folder) for actions in block["actions"]]
     block: list[Transition] = []
     totals = {"sequences": 0, "steps": 0, "agent_seconds": 0.0}

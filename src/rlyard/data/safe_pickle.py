@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy._core import multiarray, numeric
 
 from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES
 
@@ -35,10 +34,20 @@ def _empty_array(*_: Any) -> np.ndarray:
     return np.empty(0, np.int8)
 
 
-def _from_buffer(buffer: Any, dtype: Any, *layout: Any) -> np.ndarray:
+def _from_buffer(
+    buffer: Any, dtype: Any, shape: Any, order: Any, axis_order: Any = None
+) -> np.ndarray:
     if not isinstance(buffer, bytes | bytearray | memoryview):  # An array's memory can be freed.
         _no_direct_arrays()
-    return numeric._frombuffer(buffer, _plain_dtype(dtype), *layout)  # type: ignore[attr-defined]
+    array = np.frombuffer(buffer, _plain_dtype(dtype))
+    if order == "K" and axis_order is not None:
+        return array.reshape(shape).transpose(axis_order)
+    return array.reshape(shape, order=order)
+
+
+def _scalar(dtype: Any, content: Any) -> Any:
+    raw = content.encode("latin1") if isinstance(content, str) else content  # Python 2's bytes.
+    return _from_buffer(raw, dtype, (), "C")[()]
 
 
 _ALLOWED: dict[str, Any] = {
@@ -46,7 +55,7 @@ _ALLOWED: dict[str, Any] = {
     "numpy.ndarray": _no_direct_arrays,
     "numpy.empty": _empty_array,
     "numpy._core.multiarray._reconstruct": _empty_array,
-    "numpy._core.multiarray.scalar": multiarray.scalar,
+    "numpy._core.multiarray.scalar": _scalar,
     "numpy._core.numeric._frombuffer": _from_buffer,
     "collections.OrderedDict": collections.OrderedDict,
     "_codecs.encode": lambda text, _: str.encode(text, "latin1"),  # Bytes, under protocol 2.

@@ -5,19 +5,24 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rlyard.tasks.district.bills import SMALLEST_AMOUNT
+from rlyard.tasks.loading import report_for
+from rlyard.tasks.reporting import Row as Row
+from rlyard.tasks.scorer import REFEREE_SCORE
 
 FORMAT_VERSION = 1
-Row = dict[str, Any]
-_MEASURES = ("score", "price", "emission", "grid", "citylearn_score")
-_BILLS = ("bill", "self_consumption_bill")  # Only on the test split of meter exports.
+_MEASURES = (
+    "score",
+    "price",
+    "emission",
+    "grid",
+    REFEREE_SCORE,
+)  # The format has these in every row.
 
 
 def rank(
@@ -34,13 +39,14 @@ def rank(
     for record in records:
         groups[record["agent"], record["split"]].append(record)
     rows: list[Row] = []
+    more = report_for(task).measures
     for (agent, split), runs in groups.items():
         costs = [cost_of(agent, run["seed"]) or {} for run in runs]
         steps = _mean([cost.get("env_steps") for cost in costs])
         rows.append(
             {"task": task, "agent": agent, "split": split}
             | {name: _mean([run.get(name) for run in runs]) for name in _MEASURES}
-            | {name: fmean(run[name] for run in runs) for name in _BILLS if name in runs[0]}
+            | {name: fmean(run[name] for run in runs) for name in more if name in runs[0]}
             | {
                 "seeds": [run["seed"] for run in runs if run["seed"] is not None],
                 "scores": [run["score"] for run in runs],
@@ -63,11 +69,7 @@ def title_of(row: Row) -> str:
 
 
 def meaning_of_score(row: Row) -> str:
-    if row["lower_is_better"]:
-        return "Lower is better; idle batteries score 1."
-    if row["task"] == "netdefence":
-        return "Mean return against the scripted opponent; higher is better."
-    return "Mean return; higher is better."
+    return report_for(row["task"]).meaning_of_score(row["lower_is_better"])
 
 
 def _mean(values: list[float | None]) -> float | None:
@@ -87,20 +89,8 @@ def print_tables(rows: Sequence[Row]) -> None:
     for task in dict.fromkeys(row["task"] for row in rows):
         own = [row for row in rows if row["task"] == task]
         Console().print(_table(own))
-        best = next((row for row in own if row["legal"] and "bill" in row), None)
-        if best:
-            print(_against_self_consumption(best))
-
-
-def _against_self_consumption(row: Row) -> str:
-    bill, unaided = row["bill"], row["self_consumption_bill"]
-    bills = f"{unaided:,.2f} with self-consumption, and {bill:,.2f} with {row['agent']}"
-    if bill - unaided >= SMALLEST_AMOUNT:
-        return (
-            "Self-consumption, which any inverter does unaided, has the lower bill.\n"
-            f"On test it is {bills}."
-        )
-    return f"The bill on test is {bills}."
+        if verdict := report_for(task).verdict(own):
+            print(verdict)
 
 
 def _short(count: int) -> str:
@@ -114,12 +104,7 @@ def _table(rows: Sequence[Row]) -> Table:
     digits = 1 if max(abs(row["score"]) for row in rows) >= 100 else 3
     if not all(row["legal"] for row in rows):
         notes.append("* Knows the future, so it is not a legal controller.")
-    if any(row["citylearn_score"] is not None for row in rows):
-        notes.append("✓ Scored by the real CityLearn too.")
-    absent = [term for term in ("price", "emission", "grid") if rows[0][term] is None]
-    if absent and rows[0]["rules"]:
-        terms = " and ".join(absent)
-        notes.append(f"The score leaves out {terms}: no data, or no cost when idle.")
+    notes += report_for(rows[0]["task"]).table_notes(rows)
     result = Table(
         title=title_of(rows[0]),
         caption="\n".join(notes),
@@ -135,9 +120,9 @@ def _table(rows: Sequence[Row]) -> Table:
     for agent, own in agents.items():
         first = own[splits[0]]
         result.add_row(
-            Text(agent + " *" * (not first["legal"])),
+            Text(agent if first["legal"] else f"{agent} *"),
             *(
-                "✓ " * (row["citylearn_score"] is not None) + f"{row['score']:.{digits}f}"
+                ("" if row[REFEREE_SCORE] is None else "✓ ") + f"{row['score']:.{digits}f}"
                 for row in map(own.__getitem__, splits)
             ),
             str(len(first["seeds"]) or ""),

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from rlyard.evaluation.leaderboard import Row, by_agent, meaning_of_score, title_of
 from rlyard.system.files import atomic_file
+from rlyard.tasks.loading import report_for
 
 _SPLIT_STYLES = {
     "train": ("#9aa5b1", "o"),
@@ -32,8 +33,8 @@ def plot_leaderboard(rows: Sequence[Row], path: Path) -> None:
     ]
     axes.set_yticks(range(len(agents)), labels, parse_math=False)
     axes.set_ylim(len(agents) - 0.5, -0.5)
-    if rows[0]["task"] == "district":
-        axes.axvline(1, color="#52606d", linewidth=0.8, linestyle="--")
+    if (idle := report_for(rows[0]["task"]).idle_score) is not None:
+        axes.axvline(idle, color="#52606d", linewidth=0.8, linestyle="--")
     axes.set_xlabel(meaning_of_score(rows[0]))
     axes.set_title(title_of(rows[0]), loc="left")
     axes.grid(color="#e4e7eb")

@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from rlyard.agents.marl.config import NAMES as MARL_LEARNERS
+from rlyard.agents.registry import trainable
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_json
 
-MARL_LEARNERS = ("mappo", "ippo")
+TEAM_FOLDER = "marl"  # Of `train_marl`, whichever algorithm it trains.
+SETTINGS = Path("data/_settings")  # No task's name starts with an underscore.
 STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
 FORCED, EARLIER_PARAMS = STATE / "forced", STATE / "earlier-params"
@@ -70,12 +73,19 @@ class TaskPaths:
 
     @property
     def teachers(self) -> dict[str, Path]:
-        """The tuned rules. `Params.teachers` has all that are made before `collect`."""
-        return {"hourly_rule": self.policy("hourly_rule")}
+        """The folders of the tuned rules, by name."""
+        return {name: self.policy(name) for name, each in trainable().items() if each.is_rule}
 
     def _of(self, top: str, agent: str, seed: int | None) -> Path:
-        agent = "marl" if agent in MARL_LEARNERS else agent
+        agent = TEAM_FOLDER if agent in MARL_LEARNERS else agent
         return Path(top, self.task, agent, "" if seed is None else f"seed-{seed}")
+
+
+def is_from_earlier_release(root: Path) -> bool:
+    """True if the workspace's stages read params.yaml themselves, and have no settings files."""
+    graph = root / "dvc.yaml"
+    text = graph.read_text(encoding="utf-8", errors="replace") if graph.exists() else ""
+    return "stages/collect.py" in text and str(SETTINGS) not in text
 
 
 def was_skipped(output: Path) -> bool:
@@ -90,7 +100,7 @@ def trained_policies(root: Path | None, task: str) -> dict[str, Path]:
     configs = (root / "models" / task).glob("**/config.json")
     by_falling_seed = sorted(configs, key=lambda path: (len(str(path)), path), reverse=True)
     found = {c.relative_to(root / "models" / task).parts[0]: c.parent for c in by_falling_seed}
-    if marl := found.pop("marl", None):  # The one folder that either of two learners writes.
+    if marl := found.pop(TEAM_FOLDER, None):  # The one folder that either of two learners writes.
         found[read_json(marl / "config.json").get("algorithm")] = marl
     return found
 
@@ -103,7 +113,7 @@ def best_policy(root: Path | None, agent: str, task: str | None = None) -> Path:
     if not (root and owners):
         names = dict.fromkeys(name for own in policies.values() for name in own)
         hint = suggestion(agent, names) if names else "Type `rlyard run` in a workspace first."
-        where = f" for {task}" * bool(task)
+        where = f" for {task}" if task else ""
         raise UserError(f"{agent} is no folder, and no policy that was trained here{where}. {hint}")
     if len(owners) > 1:
         raise UserError(f"Several tasks have a {agent}. Give --task: {', '.join(owners)}.")

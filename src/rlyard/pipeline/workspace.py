@@ -17,7 +17,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rlyard.pipeline.params_file import ParamsEdit, read_preset
+from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.paths import LIBRARY, STATE
 from rlyard.system.errors import UserError, check_writable
 from rlyard.system.files import read_text, write_text
@@ -39,6 +40,10 @@ _WRITTEN = (
 _EDITOR_FILES = (".*.sw[a-p]", "*~", ".#*", ".DS_Store", ".ipynb_checkpoints/")
 
 
+class WorkspaceInUse(UserError):
+    """Another run holds the workspace's lock."""
+
+
 def find_workspace() -> Path:
     root = enclosing_workspace()
     if root is None:
@@ -48,7 +53,7 @@ def find_workspace() -> Path:
 
 def create_workspace(root: Path, preset: str | None = None) -> None:
     template = template_folder()
-    values = read_preset(template, preset) if preset else {}
+    values = preset_values(template, preset) if preset else {}
     if root.exists() and (root.is_file() or any(root.iterdir())):
         raise UserError(f"{root} is not empty. Choose a new folder.")
     if not shutil.which("git"):
@@ -114,7 +119,7 @@ def exclusive(root: Path, wait: bool = False) -> Iterator[None]:
         lock.acquire()
     except Timeout:
         if not wait:
-            raise UserError(f"Another run is using {root}. Wait for it to end.") from None
+            raise WorkspaceInUse(f"Another run is using {root}. Wait for it to end.") from None
         log.warning("Waiting for another run that is using %s.", root)
         lock.acquire(blocking=True, poll_interval=1)
     try:

@@ -18,7 +18,7 @@ from torch.optim import Optimizer
 from rlyard.system.errors import DamagedFileError, UserError
 from rlyard.system.files import atomic_file, check_version, earlier_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def _write(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any] | None = None) -> None:
@@ -48,7 +48,7 @@ def _read(path: Path, prefix: str | None = "") -> tuple[dict[str, Tensor], dict[
         raise UserError(f"{path} can't be read ({error}).") from None
 
 
-def _fill(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:
+def fill_module(module: nn.Module, tensors: dict[str, Tensor], path: Path) -> None:
     shapes = {name: tensor.shape for name, tensor in module.state_dict().items()}
     if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
         raise UserError(
@@ -63,7 +63,7 @@ def save_weights(module: nn.Module, path: Path) -> None:
 
 
 def load_weights(module: nn.Module, path: Path) -> None:
-    _fill(module, _read(path)[0], path)
+    fill_module(module, _read(path)[0], path)
 
 
 def save_checkpoint(
@@ -95,17 +95,30 @@ def load_notes(path: Path) -> dict[str, Any]:
     return notes
 
 
+def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """All tensors by their stored names, and the notes."""
+    tensors, notes = _read(path)
+    check_version(notes, FORMAT_VERSION, path)
+    return tensors, notes
+
+
 def load_checkpoint(
     path: Path, model: nn.Module, optimizers: Mapping[str, Optimizer]
 ) -> dict[str, Any]:
     """Restore the model, the optimisers and torch's random state. Returns the notes."""
-    tensors, notes = _read(path)
-    check_version(notes, FORMAT_VERSION, path)
+    tensors, notes = read_checkpoint(path)
+    fill_from_checkpoint(tensors, model, optimizers, path)
+    return notes
+
+
+def fill_from_checkpoint(
+    tensors: Mapping[str, Tensor], model: nn.Module, optimizers: Mapping[str, Optimizer], path: Path
+) -> None:
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, tensor in tensors.items():
         group, _, name = key.partition("/")
         groups[group][name] = tensor
-    _fill(model, groups["model"], path)
+    fill_module(model, groups["model"], path)
     for name, optimizer in optimizers.items():
         state: dict[int, dict[str, Tensor]] = defaultdict(dict)
         for key, tensor in groups[name].items():
@@ -115,4 +128,3 @@ def load_checkpoint(
     torch.set_rng_state(groups["random"]["cpu"])
     if "cuda" in groups["random"] and torch.cuda.is_available():
         torch.cuda.set_rng_state(groups["random"]["cuda"])
-    return notes

@@ -8,6 +8,7 @@ import secrets
 import signal
 import site
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -98,22 +99,49 @@ def node_variables(home: Path) -> dict[str, str]:
 
 
 @contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _on_loopback() -> Iterator[None]:
+    """Ray reads `_LOOPBACK` once, at its first import. If that was the caller's, it came too late.
+
+    Ray then has no public switch left, so pyproject.toml bounds its version for this private one.
+    """
+    from ray._private import ray_constants
+
+    before, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = before
+
+
+@contextmanager
 def _connected(
     variables: dict[str, str], at_start: dict[str, str], **options: Any
 ) -> Iterator[None]:
-    from unittest.mock import patch
-
-    with patch.dict(os.environ, variables):
+    was_imported = "ray" in sys.modules
+    with _environment(variables):
         import ray
     with ExitStack() as stack:
         if not ray.is_initialized():
-            stack.enter_context(patch.dict(os.environ, variables))
-            if _LOOPBACK.keys() <= variables.keys():
-                # Ray read that variable at its first import, which may have been the caller's.
-                stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            stack.enter_context(_environment(variables))
+            if was_imported and _LOOPBACK.keys() <= variables.keys():
+                stack.enter_context(_on_loopback())
             stack.callback(ray.shutdown, wait_for_processes=True)
             on_sigterm = signal.getsignal(signal.SIGTERM)
-            with patch.dict(os.environ, at_start):
+            with _environment(at_start):
                 ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
             # Ray's own handler exits, where a stage's records that it was stopped.
             if callable(on_sigterm) and signal.getsignal(signal.SIGTERM) is not on_sigterm:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import importlib
+import pkgutil
 import re
 import sys
 import tempfile
@@ -23,6 +24,12 @@ _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 
 def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
+
+
+def subpackages(package: str) -> list[ModuleType]:
+    """Import each folder of one of our packages, in alphabetical order."""
+    found = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
+    return [importlib.import_module(each.name) for each in found if each.ispkg]
 
 
 @contextmanager

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import typing
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
@@ -16,6 +17,7 @@ _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
+Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
 
 
 class Settings(BaseModel):
@@ -32,13 +34,25 @@ class Settings(BaseModel):
         return value
 
     @classmethod
-    def parse(cls, values: Any, source: str) -> Self:
-        """Validate `values`. Each fault is one line of the error, which starts with `source`."""
+    def parse(cls, values: Any, source: str, block: str = "") -> Self:
+        """Validate `values`, which are the dotted key `block` of `source`, or all of it.
+
+        Each fault is one line of the error.
+        """
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            lines = [f"{source}: {_explain(cls, fault)}" for fault in error.errors()]
+            lines = [f"{source}: {_explain(cls, fault, block)}" for fault in error.errors()]
             raise UserError("\n".join(lines)) from None
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`changes` over `base`, block by block."""
+    result = dict(base)
+    for key, value in changes.items():
+        both_blocks = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if both_blocks else value
+    return result
 
 
 def _nested_model(annotation: Any) -> type[BaseModel] | None:
@@ -59,8 +73,8 @@ def _locate(
     return model, model.model_fields.get(str(location[-1])) if location else None
 
 
-def _explain(root: type[BaseModel], fault: ErrorDetails) -> str:
-    key = ".".join(map(str, fault["loc"]))
+def _explain(root: type[BaseModel], fault: ErrorDetails, block: str) -> str:
+    key = ".".join(filter(None, [block, *map(str, fault["loc"])]))
     model, field = _locate(root, fault["loc"])
     if fault["type"] == "extra_forbidden":
         return f"unknown key {key}. {suggestion(str(fault['loc'][-1]), model.model_fields)}"

@@ -1,16 +1,47 @@
-"""Opening a prepared task of any kind."""
+"""Finding the kinds of task, and opening a prepared task of any kind."""
 
 from __future__ import annotations
 
+import functools
+import pkgutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rlyard.system.files import read_json
-from rlyard.tasks.district.task import DistrictTask
-from rlyard.tasks.gymnasium_task import GymnasiumTask
+from rlyard.system.errors import UserError
+from rlyard.system.plugins import subpackages
+from rlyard.tasks.contract import Task as Task
+from rlyard.tasks.contract import TaskKind, read_task
 
-Task = DistrictTask | GymnasiumTask
+if TYPE_CHECKING:
+    from rlyard.tasks.reporting import TaskReport
+    from rlyard.tasks.scorer import Scorer
+
+
+@functools.cache
+def task_kinds() -> dict[str, TaskKind]:
+    """Every folder of tasks/, by name, from the highest precedence."""
+    kinds = [package.KIND for package in subpackages("rlyard.tasks")]
+    return {kind.name: kind for kind in sorted(kinds, key=lambda kind: -kind.precedence)}
+
+
+def has_simulator(prepared: Path) -> bool:
+    return bool(read_task(prepared).get("simulator", True))
 
 
 def load_task(folder: Path) -> Task:
-    is_district = read_json(folder / "task.json").get("task") == "district"
-    return DistrictTask.load(folder) if is_district else GymnasiumTask.load(folder)
+    stored = read_task(folder)
+    for kind in task_kinds().values():
+        if "simulator" in kind.provides and kind.recognises(stored):
+            return kind.task_class.load(folder)
+    raise UserError(f"{folder} holds no task that can be played.")
+
+
+def scorer_for(task: Task) -> Scorer:
+    playable = (kind for kind in task_kinds().values() if "simulator" in kind.provides)
+    kind = next((kind for kind in playable if isinstance(task, kind.task_class)), TaskKind)
+    return pkgutil.resolve_name(kind.scorer)(task)
+
+
+def report_for(task: str) -> TaskReport:
+    """By the task's name on the leaderboard."""
+    return pkgutil.resolve_name(task_kinds().get(task, TaskKind).report)()

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rlyard.system.companions import companion, dismissal, quick_imports
 from rlyard.system.privacy import turn_off_analytics
+from rlyard.system.subprocesses import companion, dismissal, quick_imports
 
 PIPELINE_RUN = "RLYARD_PIPELINE_RUN"  # Set for the stages of a run that shares one relay.
 _POLL_SECONDS = 2.0

@@ -17,7 +17,7 @@ from rlyard.agents.dreamer.replay import Replay
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import record
 from rlyard.system.errors import UserError
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 
 
 class Echo(gymnasium.Env):

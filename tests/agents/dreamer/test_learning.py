@@ -14,7 +14,7 @@ from rlyard.agents.dreamer.training import train
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import record
 from rlyard.system.errors import UserError
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import mean_score
 
 CPU = torch.device("cpu")

@@ -10,7 +10,7 @@ from toys import Match, match_data, tiny_dreamer
 
 from rlyard.agents.dreamer.training import CHECKPOINT, Judge, train
 from rlyard.system.errors import UserError
-from rlyard.tasks.gymnasium import GymBatch
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import mean_score
 
 SETTINGS = {

@@ -13,9 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rlyard.agents.apg.history import HISTORY
 from rlyard.agents.apg.network import Stretch
-from rlyard.agents.homes import Homes
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.observations import Homes
 
 _MARGIN_DAYS = 30
 

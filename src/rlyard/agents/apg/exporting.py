@@ -9,8 +9,8 @@ from torch import Tensor
 
 from rlyard.agents.apg.history import HISTORY, remember
 from rlyard.agents.apg.policy import APGPolicy, decide
-from rlyard.agents.homes import NEEDED, OPTIONAL
-from rlyard.agents.policy_step import PolicyStep
+from rlyard.learning.policy_step import PolicyStep
+from rlyard.tasks.district.observations import NEEDED, OPTIONAL
 
 
 class APGStep(PolicyStep):

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.history import OWN_SIZE, SHARED_SIZE, History
-from rlyard.agents.features import Standardiser
+from rlyard.learning.features import Standardiser
 
 
 class Stretch(NamedTuple):

@@ -13,10 +13,10 @@ from torch import Tensor
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.history import HISTORY, remember
 from rlyard.agents.apg.network import Network, Stretch
-from rlyard.agents.folders import CONFIG, WEIGHTS, policy_folder
-from rlyard.agents.homes import Homes
+from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
+from rlyard.tasks.district.observations import Homes
 from rlyard.tasks.interface import Context
 
 
@@ -37,7 +37,8 @@ def decide(
 
 class APGPolicy:
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
-        self.network, self.conditions = network, conditions or {}
+        self.networks = self.network = network
+        self.conditions = conditions or {}
 
     def reset(self, context: Context) -> None:
         self._homes, self._seen = Homes(context, "apg"), 0

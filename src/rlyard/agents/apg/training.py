@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import copy
-import logging
-import time
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,28 +17,29 @@ from rlyard.agents.apg.network import Network, Stretch
 from rlyard.agents.apg.objective import score_terms
 from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.apg.simulation import Seams, simulate
-from rlyard.agents.homes import homes_of
-from rlyard.agents.judging import Judge
-from rlyard.system.checkpoints import load_checkpoint, save_checkpoint
+from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device
 from rlyard.tasks.district.differentiable import TorchBatteries
 from rlyard.tasks.district.env import DistrictEnv
-
-logger = logging.getLogger(__name__)
+from rlyard.tasks.district.observations import homes_of
 
 _GRADIENT_CLIP = 0.3
 _ADAM_SHARE = 0.4  # Of the learning rate, for the biases and the thin layers.
 
 
-class APG:
+class APG(Trainer):
     """`env` is the training district. Only its data and equipment are used: it is never stepped."""
 
     def __init__(
         self, env: DistrictEnv, config: APGConfig, seed: int = 0, device: str = "auto"
     ) -> None:
+        super().__init__()
         self.config, self.device, self._seed = config, choose_device(device), seed
-        self.updates, self.env_steps, self.seconds = 0, 0, 0.0
-        self.best_score: float | None = None
+        self.updates = self._simulated_steps = 0
+        self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         homes, self._delay = homes_of(env, "apg"), env.rules.delay
         self._districts = Districts(env, homes, 24 * config.days, config.augment)
         self._batteries = TorchBatteries(env.engine.equipment, env.rules, self.device)
@@ -52,19 +50,31 @@ class APG:
         self.network, self._seams = Network(config), Seams()
         sample, _ = self._districts.sample(100, 5, 0, np.random.default_rng([seed, 0]))
         self.network.fit_scales(self._districts.as_seen(sample))
-        self.best = copy.deepcopy(self.network)
-        self._all = nn.ModuleList([self.network, self.best, self._seams]).to(self.device)
+        self.networks = nn.ModuleDict({"policy": self.network, "seams": self._seams})
+        self.networks.to(self.device)
         wide = [
             each for each in self.network.parameters() if each.ndim == 2 and min(each.shape) > 4
         ]
         thin = [each for each in self.network.parameters() if not any(each is w for w in wide)]
         decay = config.weight_decay
-        self._optimizers: dict[str, torch.optim.Optimizer] = {
+        self.optimizers = {
             "muon": Muon(wide, decay),
             "adam": torch.optim.AdamW(thin, betas=(0.9, 0.99), weight_decay=decay, fused=True),
         }
 
-    def update(self) -> dict[str, float]:
+    @property
+    def position(self) -> int:
+        return self.updates
+
+    @property
+    def total(self) -> int:
+        return self.config.updates
+
+    @property
+    def env_steps(self) -> int:
+        return self._simulated_steps
+
+    def step(self) -> Metrics:
         config, rng = self.config, np.random.default_rng([self._seed, self.updates + 1])
         size, phase = self._sizes[self.updates % len(self._sizes)], int(rng.integers(24))
         stretch, own = self._districts.sample(max(config.batch_size // size, 1), size, phase, rng)
@@ -86,7 +96,7 @@ class APG:
 
         norm = self._descend(loss)
         self._seams.learn(phase, stretch, start, days, rng)
-        self.env_steps += days.drawn.numel()
+        self._simulated_steps += days.drawn.numel()
         measures = {name: 1 + value for name, value in (terms | {"score": score}).items()}
         measures |= {"forecast_error": forecast_error, "gradient_norm": norm}
         return {name: value.item() for name, value in measures.items()}
@@ -103,41 +113,40 @@ class APG:
         left = (1 - self.updates / self.config.updates) / 0.8
         self.updates += 1
         rate = self.config.learning_rate * min(self.updates / 20, 1, left)
-        for optimizer, share in zip(self._optimizers.values(), (1, _ADAM_SHARE), strict=True):
+        for optimizer, share in zip(self.optimizers.values(), (1, _ADAM_SHARE), strict=True):
             optimizer.param_groups[0]["lr"] = rate * share
             optimizer.step()
         return norm
 
-    def train(
-        self,
-        judge: Judge | None = None,
-        log: Callable[[int, dict[str, float]], None] = lambda update, metrics: None,
-        checkpoint: Path | None = None,
-    ) -> APGPolicy:
-        """The policy that `judge` likes best, or else the last. Goes on from `checkpoint`."""
-        config, kept = self.config, ("updates", "env_steps", "seconds", "best_score")
-        if checkpoint and checkpoint.exists():
-            notes = load_checkpoint(checkpoint, self._all, self._optimizers)
-            vars(self).update({name: notes[name] for name in kept})
-            logger.warning("Going on from update %d.", self.updates)
-        started, recent = time.perf_counter() - self.seconds, []
-        while self.updates < config.updates:
-            recent.append(self.update())
-            last = self.updates == config.updates
-            judged = last or self.updates % config.evaluate_every == 0
-            if judged or self.updates % config.log_every == 0:
-                metrics = {name: float(np.mean([m[name] for m in recent])) for name in recent[0]}
-                log(self.updates, metrics | (self._keep_if_best(judge) if judged else {}))
-                recent.clear()
-                self.seconds = time.perf_counter() - started
-                if checkpoint:
-                    notes = {name: getattr(self, name) for name in kept}
-                    save_checkpoint(checkpoint, self._all, self._optimizers, notes)
-        return APGPolicy(self.best)
+    def current_policy(self) -> APGPolicy:
+        return APGPolicy(self.network)
 
-    def _keep_if_best(self, judge: Judge | None) -> dict[str, float]:
-        score = judge.score(APGPolicy(self.network)) if judge else None
-        if score is None or (judge and judge.prefers(score, self.best_score)):
-            self.best.load_state_dict(self.network.state_dict())
-            self.best_score = score
-        return {} if score is None else {"validation/score": score}
+    def state(self) -> State:
+        return State({"updates": self.updates, "env_steps": self.env_steps}, {})
+
+    def restore(self, state: State) -> None:
+        self.updates, self._simulated_steps = state.notes["updates"], state.notes["env_steps"]
+
+    def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
+        for old, new in (("0.", "model/policy."), ("1.", BEST), ("2.", "model/seams.")):
+            move_weights(tensors, old, new)
+        notes["loop"] = {name: notes[name] for name in ("best_score", "seconds")}
+
+    # As a library.
+    update = step
+
+    def train(
+        self, judge: Judge | None = None, log: Log = no_log, checkpoint: Path | None = None
+    ) -> APGPolicy:
+        """The policy that `judge` scores best, or else the last. Goes on from `checkpoint`."""
+        policy: APGPolicy = fit(self, judge, log, checkpoint)
+        self.best = policy.network
+        return policy
+
+    @property
+    def best_score(self) -> float | None:
+        return self.progress.best_score
+
+    @property
+    def seconds(self) -> float:
+        return self.progress.seconds

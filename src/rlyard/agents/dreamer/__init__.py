@@ -1,1 +1,61 @@
 """DreamerV2: Hafner et al. 2021, "Mastering Atari with Discrete World Models"."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from rlyard.agents.dreamer.config import DreamerConfig
+from rlyard.learning.algorithm import Algorithm
+
+if TYPE_CHECKING:
+    from rlyard.learning.job import Job
+    from rlyard.learning.policy_step import PolicyStep
+    from rlyard.learning.trainer import Trainer
+    from rlyard.tasks.interface import Policy
+
+
+class Dreamer(Algorithm):
+    name, title, Config = "dreamer", "DreamerV2", DreamerConfig
+    defaults = MappingProxyType(
+        {
+            "setting": "small",
+            "steps": 12_000,
+            "eval_every": 1000,
+            "loss_scales": {"reward": 0.1},
+            "reward_norm": {"scale": 0.1},
+            "imag_horizon": 15,
+            "actor_ent": 0.01,
+        }
+    )
+    needs = frozenset({"data", "simulator"})
+    search_space = ("actor_ent=1e-4..1e-2:log", "imag_horizon=4..16")
+    observation_keys = ("observations",)
+    stage = "train_world_model"
+    headlines = ("score", "return", "model_loss", "critic_loss", "fps")
+
+    def check(self, config: DreamerConfig) -> None:
+        if config.action_repeat > 1:
+            raise ValueError("action_repeat must be 1, since collect records every step")
+        if not (config.steps or config.pretrain):
+            raise ValueError("with no online steps, pretrain must be above 0")
+
+    def trainer(self, config: DreamerConfig, job: Job) -> Trainer:
+        from rlyard.agents.dreamer.training import DreamerTrainer
+
+        env, folder = job.training_env, job.checkpoints
+        return DreamerTrainer(env, config, folder, job.data, job.seed, job.device, job.log)
+
+    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
+        from rlyard.agents.dreamer.policy import load
+
+        return load(folder, stored, device)
+
+    def export(self, policy: Any) -> PolicyStep:
+        from rlyard.agents.dreamer.exporting import DreamerStep
+
+        return DreamerStep(policy)
+
+
+ALGORITHMS = (Dreamer(),)

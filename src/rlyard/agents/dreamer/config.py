@@ -10,6 +10,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
 from rlyard.system.settings import Settings
+from rlyard.system.settings import merged as merged
 
 
 def _compiles(pattern: str) -> str:
@@ -111,15 +112,6 @@ class ReplayConfig(Settings):
 class BatchShape(Settings):
     batch: int = Field(default=16, ge=1)
     length: int = Field(default=50, ge=2)
-
-
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`changes` over `base`, block by block."""
-    result = dict(base)
-    for key, value in changes.items():
-        both_blocks = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        result[key] = merged(base[key], value) if both_blocks else value
-    return result
 
 
 _RATES = {"model_opt": 1e-4, "actor_opt": 8e-5, "critic_opt": 2e-4, "expl_opt": 3e-4}

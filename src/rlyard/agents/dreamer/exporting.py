@@ -11,7 +11,7 @@ from torch import Tensor
 from rlyard.agents.dreamer.distributions import Categoricals, Gaussians
 from rlyard.agents.dreamer.policy import DreamerPolicy
 from rlyard.agents.dreamer.rssm import State
-from rlyard.agents.policy_step import PolicyStep
+from rlyard.learning.policy_step import PolicyStep
 
 
 class DreamerStep(PolicyStep):

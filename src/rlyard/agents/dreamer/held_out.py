@@ -8,10 +8,34 @@ import numpy as np
 
 from rlyard.agents.dreamer.experience import from_recording
 from rlyard.agents.dreamer.open_loop import Prediction, predict
+from rlyard.agents.dreamer.policy import DreamerPolicy
 from rlyard.agents.dreamer.world_model import WorldModel
+from rlyard.data.collection import record
 from rlyard.data.episodes import Episode
+from rlyard.learning.job import Job
+from rlyard.system.tables import write_table
 
 HORIZON, WINDOWS, SAMPLES = 24, 500, 10
+
+
+def write_predictions(policy: DreamerPolicy, job: Job) -> None:
+    """Tables, plots and videos of the model's open-loop predictions on validation."""
+    from rlyard.agents.dreamer.prediction_plots import plot_errors, plot_trajectories  # Slow.
+
+    model = policy.model
+    prediction = predict_windows(model, record(job.validation_env, policy))
+    if not prediction.real:  # The decoder has no keys.
+        return
+    own, repeating = prediction.errors()
+    rows = list(zip(range(1, len(own) + 1), own.tolist(), repeating.tolist(), strict=True))
+    write_table(job.results / "open_loop.csv", ["horizon", "model", "repeating"], rows)
+    for horizon, error, baseline in rows:
+        job.log(horizon, {"open_loop/model": error, "open_loop/repeating": baseline})
+    plot_errors(own, repeating, job.results / "open_loop.png")
+    if series := trajectories(model, prediction):
+        plot_trajectories(series, prediction.context, job.results / "trajectories.png")
+    for key in model.observations.images.keys() & prediction.real.keys():
+        job.log(0, {f"held_out_{key}": prediction.video(key)})
 
 
 def predict_windows(model: WorldModel, episodes: Sequence[Episode]) -> Prediction:

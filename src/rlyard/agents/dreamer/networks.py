@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from rlyard.agents.dreamer.config import EncoderConfig, Head, Layers
+from rlyard.learning import networks
 from rlyard.system.errors import UserError
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -43,15 +45,16 @@ def dense(inputs: int, outputs: int, kind: type[nn.Linear] = nn.Linear) -> nn.Li
 def mlp(
     inputs: int, widths: Sequence[int], kind: Layers, outputs: int | None = None
 ) -> nn.Sequential:
-    """Hidden layers, and then a linear one if `outputs` is given."""
-    layers = nn.Sequential()
-    for width in widths:
-        layers.append(dense(inputs, width))
-        if kind.norm == "layer":
-            layers.append(nn.LayerNorm(width))
-        layers.append(_ACTIVATIONS[kind.act]())
-        inputs = width
-    return layers if outputs is None else layers.append(dense(inputs, outputs, _Output))
+    """An MLP with these settings, and the authors' initial weights."""
+    return networks.mlp(
+        inputs,
+        widths,
+        outputs,
+        activation=_ACTIVATIONS[kind.act],
+        layer_norm=kind.norm == "layer",
+        hidden=dense,
+        last=partial(dense, kind=_Output),
+    )
 
 
 def head(inputs: int, config: Head, outputs: int) -> nn.Sequential:

@@ -1,4 +1,4 @@
-"""When the loop updates, logs and evaluates."""
+"""When Dreamer updates: pretraining first, and then the updates that its steps earn."""
 
 from __future__ import annotations
 
@@ -17,8 +17,7 @@ class Schedule:
     spare_steps: int = 0  # and steps that have not earned one yet.
     # Steps, with pretraining counted as the steps that would have earned its updates.
     work: float = 0.0
-    logged_at: float = 0.0
-    evaluated_at: float = 0.0
+    evaluated_at: float = 0.0  # In the training environment, where there is no other.
 
     def count_steps(self, steps: int, earning: bool, config: DreamerConfig) -> None:
         self.work += steps
@@ -37,6 +36,6 @@ class Schedule:
             self.pretrained += 1
             self.work += config.train_every / max(config.train_steps, 1)
 
-    def is_due(self, last: float, every: int, ending: bool = False) -> bool:
-        """For what was `last` done at that much work. An `every` of 0 means only at the end."""
-        return self.work > last if ending else every > 0 and self.work // every > last // every
+    def is_due(self, last: float, every: int) -> bool:
+        """For what was `last` done at that much work. An `every` of 0 is never."""
+        return every > 0 and self.work // every > last // every

@@ -12,7 +12,7 @@ from gymnasium import Space, spaces
 from PIL import Image
 
 from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig
-from rlyard.agents.features import Actions, Columns
+from rlyard.learning.features import Actions, Columns
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.settings import Settings
 from rlyard.tasks.interface import Context

@@ -1,15 +1,12 @@
-"""The loop: fill the replay, pretrain, then act and learn by turns. It resumes exactly."""
+"""Training: fill the replay, pretrain, then act and learn by turns. It resumes exactly."""
 
 from __future__ import annotations
 
-import copy
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,13 +18,18 @@ from rlyard.agents.dreamer.agent import Agent
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.episode_log import EpisodeLog
 from rlyard.agents.dreamer.experience import Recorder, Tally, fits, from_recording
+from rlyard.agents.dreamer.held_out import write_predictions
 from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, play_at_most, with_noise
 from rlyard.agents.dreamer.replay import Arrays, Replay
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.schedule import Schedule
-from rlyard.agents.judging import Judge
 from rlyard.data.episodes import Dataset
-from rlyard.system.checkpoints import load_checkpoint, load_extras, save_checkpoint
+from rlyard.learning import trainer
+from rlyard.learning.fit import Loop
+from rlyard.learning.job import Job
+from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.trainer import Intervals, Metrics, Trainer
+from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
 from rlyard.system.files import remove_partial_files
@@ -37,7 +39,6 @@ from rlyard.tasks.interface import BatchEnv
 logger = logging.getLogger(__name__)
 
 CHECKPOINT, EPISODES = "checkpoint.safetensors", "train_episodes"
-_LARGE_CHECKPOINT, _SECONDS_BETWEEN_LARGE_CHECKPOINTS = 50_000_000, 600
 
 
 class Clock(NamedTuple):
@@ -58,41 +59,32 @@ class Trained:
 
 
 @dataclass
-class Progress:
+class Progress(trainer.Progress):
     offline_steps: int = 0
     offline_episodes: int = 0
     learning: bool = False
     longest_episode: int = 0
     film_next: bool = True
-    best_score: float | None = None
-    seconds: float = 0.0
 
 
-def train(
-    env: BatchEnv,
-    config: DreamerConfig,
-    folder: Path,
-    data: Dataset | None = None,
-    judge: Judge | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    log: Log = lambda clock, metrics: None,
-) -> Trained:
-    """Train on `data`, and then for `config.steps` in `env`, going on from what `folder` holds."""
-    return Run(env, config, folder, data, judge, seed, device, log).finish()
+class DreamerTrainer(Trainer):
+    """`folder` holds the replay. Each finished episode's summary goes to `on_episode`.
 
+    With `evaluates_itself`, it plays evaluation episodes in `env`, between those of training.
+    """
 
-class Run:
+    progress: Progress
+
     def __init__(
         self,
         env: BatchEnv,
         config: DreamerConfig,
         folder: Path,
         data: Dataset | None,
-        judge: Judge | None,
         seed: int,
         device: str,
-        log: Log,
+        on_episode: Callable[[int, Metrics], None],
+        evaluates_itself: bool = False,
     ) -> None:
         if not (config.steps or (data and data.steps)):
             raise UserError(
@@ -100,30 +92,18 @@ class Run:
             )
         if data and data.steps and config.action_repeat > 1:
             raise UserError("action_repeat must be 1 with offline data, which has every step.")
-        self._started = time.perf_counter()
-        self.env, self.config, self.folder, self.judge, self._log = env, config, folder, judge, log
+        self.env, self.config, self.folder, self._data = env, config, folder, data
+        self._on_episode, self._evaluates_itself = on_episode, evaluates_itself
+        self.intervals = Intervals(config.log_every, config.eval_every, config.log_every)
         torch.manual_seed(stream_seed(seed, "model"))
         self._seed, self.rng = seed, stream(seed, "sampler")
-        self.agent = agent = Agent(config, env.context, choose_device(device))
-        conditions = data.conditions if data else None
-        self.policy = DreamerPolicy(agent.model, agent.behaviour.actor, conditions)
-        self.best = copy.deepcopy(self.policy) if judge else self.policy
-        self._saved = nn.ModuleDict(
-            {"agent": agent} | ({"best": self.best.networks} if judge else {})
-        )
-        self.recorder = Recorder(env, agent.model, seed, self._store, self._log_episode)
-        self.progress, self.schedule, self._next_save = Progress(), Schedule(), 0.0
+        self.agent = Agent(config, env.context, choose_device(device))
+        self.networks = nn.ModuleDict({"agent": self.agent})
+        self.optimizers = self.agent.optimizers()
+        self.recorder = Recorder(env, self.agent.model, seed, self._store, self._log_episode)
+        self.progress, self.schedule, self._settled_work = Progress(), Schedule(), 0.0
         self._memory: tuple[State, Tensor] | None = None  # The last state, and the action in it.
-        self._recent: dict[str, list[float]] = defaultdict(list)
-        if (folder / CHECKPOINT).exists():
-            self._restore()
-        elif data:
-            self.replay = Replay(folder / EPISODES, config.replay)
-            self._add_offline(data)
-        else:
-            self._adopt_episodes()
-        remove_partial_files(folder)
-        self._last_log = time.perf_counter(), self.recorder.tally.frames
+        self._conditions = data.conditions if data else None
 
     @property
     def steps(self) -> int:
@@ -133,28 +113,67 @@ class Run:
     def exploring(self) -> bool:
         return not self.config.expl_until or self.steps < self.config.expl_until
 
-    def finish(self) -> Trained:
-        config, progress, schedule = self.config, self.progress, self.schedule
-        while True:
-            filled = progress.offline_steps + self.steps >= config.prefill
-            over = self.steps >= config.steps
-            has_data = self.replay.episodes or self.recorder.ongoing()
-            if not progress.learning and (filled or over) and has_data:
-                self._start_learning()
-            elif progress.learning and schedule.wants_update(config):
-                self._update()
-            elif over and progress.learning:
-                break
-            else:
-                earning, before = filled and progress.learning, self.steps
-                explores_randomly = config.expl_behavior.lower() == "random" and self.exploring
-                self._act(randomly=explores_randomly or not earning)
-                schedule.count_steps(self.steps - before, earning, config)
-            if not schedule.owed:
-                self._attend()
-        self._attend(ending=True)
-        env_steps = progress.offline_steps + self.recorder.tally.frames
-        return Trained(self.best, progress.best_score, env_steps, self._seconds())
+    @property
+    def position(self) -> float:
+        """The schedule's work when no update was last owed, so that none is left half done."""
+        return self._settled_work
+
+    @property
+    def total(self) -> float:
+        config = self.config
+        return config.steps + config.pretrain * config.train_every / max(config.train_steps, 1)
+
+    @property
+    def finished(self) -> bool:
+        is_over = self.steps >= self.config.steps and self.progress.learning
+        return is_over and not self.schedule.wants_update(self.config)
+
+    @property
+    def env_steps(self) -> int:
+        return self.progress.offline_steps + self.recorder.tally.frames
+
+    @property
+    def log_step(self) -> int:
+        return self.schedule.updates
+
+    def describe_position(self) -> str:
+        return f"step {self.steps}, update {self.schedule.updates}"
+
+    def current_policy(self) -> DreamerPolicy:
+        return DreamerPolicy(self.agent.model, self.agent.behaviour.actor, self._conditions)
+
+    def start(self) -> None:
+        if self._data:
+            self.replay = Replay(self.folder / EPISODES, self.config.replay)
+            self._add_offline(self._data)
+        else:
+            self._adopt_episodes()
+        self._begin()
+
+    def _begin(self) -> None:
+        remove_partial_files(self.folder)
+        self._data, self._last_log = None, (time.perf_counter(), self.recorder.tally.frames)
+
+    def step(self) -> Metrics:
+        """One update if one is owed, and otherwise one step in the environment."""
+        config, progress, schedule, metrics = self.config, self.progress, self.schedule, {}
+        filled = progress.offline_steps + self.steps >= config.prefill
+        may_learn = not progress.learning and (filled or self.steps >= config.steps)
+        if may_learn and (self.replay.episodes or self.recorder.ongoing()):
+            self._start_learning()
+        elif progress.learning and schedule.wants_update(config):
+            schedule.count_update(config)
+            metrics = self.agent.update(self._sample(self.rng), schedule.updates, self.exploring)
+        else:
+            earning, before = filled and progress.learning, self.steps
+            explores_randomly = config.expl_behavior.lower() == "random" and self.exploring
+            self._act(randomly=explores_randomly or not earning)
+            schedule.count_steps(self.steps - before, earning, config)
+        if not schedule.owed:
+            self._settled_work = schedule.work
+            if self._evaluates_itself and self.recorder.between_episodes:
+                self._evaluate_if_due()
+        return metrics
 
     def _adopt_episodes(self) -> None:
         """Start new networks on the replay of an earlier run, whose checkpoint is gone."""
@@ -218,50 +237,23 @@ class Run:
         ongoing = self.recorder.ongoing() if self.config.replay.ongoing else []
         return self.replay.sample(self.config.dataset, rng, ongoing, self.progress.offline_episodes)
 
-    def _update(self) -> None:
-        self.schedule.count_update(self.config)
-        metrics = self.agent.update(self._sample(self.rng), self.schedule.updates, self.exploring)
-        for name, value in metrics.items():
-            self._recent[name].append(value)
+    def validate(self, judge: Judge | None) -> Metrics:
+        return super().validate(judge) if self.progress.learning else {}
 
-    def _attend(self, ending: bool = False) -> None:
-        """Evaluate, log and save, if it is time to."""
-        config, progress, schedule = self.config, self.progress, self.schedule
-        if self.judge:
-            evaluates = schedule.is_due(schedule.evaluated_at, config.eval_every, ending)
-            evaluates |= ending and progress.best_score is None
-        else:  # The training environment is the only one, and must first finish its episode.
-            evaluates = schedule.is_due(schedule.evaluated_at, config.eval_every)
-            evaluates &= self.recorder.between_episodes
-        if evaluates:
-            schedule.evaluated_at = schedule.work
-            if progress.learning:
-                self._evaluate()
-        if logs := schedule.is_due(schedule.logged_at, config.log_every, ending):
-            schedule.logged_at, progress.film_next = schedule.work, True
-            self._log_training()
-        if evaluates or ending or (logs and time.monotonic() >= self._next_save):
-            self._save()
-
-    def _evaluate(self) -> None:
-        config, progress = self.config, self.progress
-        if self.judge:
-            score = self.judge.score(self.policy)
-            self._emit({"validation/score": score})
-            if self.judge.prefers(score, progress.best_score):
-                progress.best_score = score
-                self.best.networks.load_state_dict(self.policy.networks.state_dict())
-        elif config.eval_eps and config.steps:
+    def _evaluate_if_due(self) -> None:
+        config, schedule = self.config, self.schedule
+        if not schedule.is_due(schedule.evaluated_at, config.eval_every):
+            return
+        schedule.evaluated_at = schedule.work
+        if self.progress.learning and config.eval_eps and config.steps:
             # A policy that doesn't explore may never finish an episode that exploration would.
-            limit = config.time_limit or max(10 * progress.longest_episode, 1000)
+            limit = config.time_limit or max(10 * self.progress.longest_episode, 1000)
             played = [
-                play_at_most(self.env, self.policy, limit, 2**31 + n)
+                play_at_most(self.env, self.current_policy(), limit, 2**31 + n)
                 for n in range(config.eval_eps)
             ]
-            self._emit(dict(zip(("eval_return", "eval_length"), np.mean(played, 0), strict=True)))
-
-    def _emit(self, metrics: dict[str, Any]) -> None:
-        self._log(Clock(self.recorder.tally.frames, self.schedule.updates), metrics)
+            means = zip(("eval_return", "eval_length"), np.mean(played, 0), strict=True)
+            self._on_episode(self.log_step, dict(means))
 
     def _replay_statistics(self) -> dict[str, int]:
         return {
@@ -274,28 +266,22 @@ class Run:
     def _log_episode(self, episode: EpisodeLog) -> None:
         summary = episode.summary()
         self.progress.longest_episode = max(self.progress.longest_episode, summary["length"])
-        self._emit(summary | self._replay_statistics())
+        self._on_episode(self.log_step, summary | self._replay_statistics())
 
-    def _log_training(self) -> None:
-        metrics = {name: fmean(values) for name, values in self._recent.items()}
-        self._recent.clear()
-        if metrics:  # With a generator of its own, so that logging leaves training as it was.
+    def summary(self, means: Metrics) -> Metrics:
+        if means:  # With a generator of its own, so that logging leaves training as it was.
             sequences = self._sample(stream(self._seed, "report", self.schedule.updates))
-            metrics |= open_loop.report(self.agent.model, sequences)
+            means = means | open_loop.report(self.agent.model, sequences)
         (then, before), frames = self._last_log, self.recorder.tally.frames
-        self._last_log = time.perf_counter(), frames
-        metrics["fps"] = (frames - before) / (self._last_log[0] - then)
-        self._emit(metrics | self._replay_statistics() | {"updates": self.schedule.updates})
+        self._last_log, self.progress.film_next = (time.perf_counter(), frames), True
+        speed = {"fps": (frames - before) / (self._last_log[0] - then)}
+        return means | speed | self._replay_statistics() | {"updates": self.schedule.updates}
 
-    def _seconds(self) -> float:
-        return time.perf_counter() - self._started
-
-    def _save(self) -> None:
-        self.progress.seconds = self._seconds()
+    def state(self) -> trainer.State:
         recorder, actions = self.recorder.state()
-        extras = {"actions": torch.from_numpy(actions)}
+        tensors = {"actions": torch.from_numpy(actions)}
         if self._memory:
-            extras |= self._memory[0]._asdict() | {"action": self._memory[1]}
+            tensors |= self._memory[0]._asdict() | {"action": self._memory[1]}
         notes = {
             "progress": asdict(self.progress),
             "schedule": asdict(self.schedule),
@@ -303,25 +289,66 @@ class Run:
             "replay": self.replay.span,
             "sampler": self.rng.bit_generator.state,
         }
-        save_checkpoint(
-            self.folder / CHECKPOINT, self._saved, self.agent.optimizers(), notes, extras
-        )
-        self.replay.tidy()
-        if (self.folder / CHECKPOINT).stat().st_size > _LARGE_CHECKPOINT:
-            self._next_save = time.monotonic() + _SECONDS_BETWEEN_LARGE_CHECKPOINTS
+        return trainer.State(notes, tensors)
 
-    def _restore(self) -> None:
-        path, device = self.folder / CHECKPOINT, self.agent.model.device
-        notes, extras = (
-            load_checkpoint(path, self._saved, self.agent.optimizers()),
-            load_extras(path),
-        )
+    def restore(self, state: trainer.State) -> None:
+        (notes, tensors), device = state, self.agent.model.device
         self.progress, self.schedule = Progress(**notes["progress"]), Schedule(**notes["schedule"])
-        self.rng.bit_generator.state = notes["sampler"]
-        self._started -= self.progress.seconds
+        self.rng.bit_generator.state, self._settled_work = notes["sampler"], self.schedule.work
         self.replay = Replay(self.folder / EPISODES, self.config.replay, notes["replay"])
-        self.recorder.catch_up(notes["recorder"], extras["actions"].numpy())
-        if "action" in extras:
-            state = State(*(extras[name].to(device) for name in State._fields))
-            self._memory = state, extras["action"].to(device)
-        logger.warning("Going on from step %d, update %d.", self.steps, self.schedule.updates)
+        self.recorder.restore(notes["recorder"], tensors["actions"].numpy())
+        if "action" in tensors:
+            latent = State(*(tensors[name].to(device) for name in State._fields))
+            self._memory = latent, tensors["action"].to(device)
+        self._begin()
+
+    def after_checkpoint(self) -> None:
+        self.replay.tidy()
+
+    def upgrade_checkpoint(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+        move_weights(tensors, "best.", BEST)
+        notes["schedule"].pop("logged_at", None)
+
+    def write_results(self, policy: DreamerPolicy, job: Job) -> None:
+        write_predictions(policy, job)
+
+
+class Run(DreamerTrainer):
+    """Dreamer as a library: a trainer with its loop, which goes on from what `folder` holds."""
+
+    def __init__(
+        self,
+        env: BatchEnv,
+        config: DreamerConfig,
+        folder: Path,
+        data: Dataset | None,
+        judge: Judge | None,
+        seed: int,
+        device: str,
+        log: Log,
+    ) -> None:
+        def log_with_clock(updates: int, metrics: Metrics) -> None:
+            log(Clock(self.recorder.tally.frames, updates), metrics)
+
+        super().__init__(env, config, folder, data, seed, device, log_with_clock, judge is None)
+        self.policy = self.current_policy()
+        self._loop, self._log = Loop(self, judge), log_with_clock
+        self._loop.begin(folder / CHECKPOINT)
+
+    def finish(self) -> Trained:
+        policy = self._loop.run(self._log, self.folder / CHECKPOINT)
+        return Trained(policy, self.progress.best_score, self.env_steps, self.progress.seconds)
+
+
+def train(
+    env: BatchEnv,
+    config: DreamerConfig,
+    folder: Path,
+    data: Dataset | None = None,
+    judge: Judge | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    log: Log = lambda clock, metrics: None,
+) -> Trained:
+    """Train on `data`, and then for `config.steps` in `env`, going on from what `folder` holds."""
+    return Run(env, config, folder, data, judge, seed, device, log).finish()

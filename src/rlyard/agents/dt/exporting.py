@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rlyard.agents.dt.model import Window
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
-from rlyard.agents.policy_step import PolicyStep
+from rlyard.learning.policy_step import PolicyStep
 
 
 class DecisionTransformerStep(PolicyStep):

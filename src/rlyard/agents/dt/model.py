@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.dropout import Dropout
-from rlyard.agents.features import ActionScale, Interface, ObservationFeatures, Standardiser
+from rlyard.learning.features import ActionScale, Interface, ObservationFeatures, Standardiser
+from rlyard.learning.networks import mlp
 
 STATE_TOKENS = slice(1, None, 3)
 
@@ -45,9 +46,7 @@ class Block(nn.Module):
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.mix = nn.Linear(width, width)
-        self.mlp = nn.Sequential(
-            nn.Linear(width, 4 * width), nn.ReLU(), nn.Linear(4 * width, width)
-        )
+        self.mlp = mlp(width, [4 * width], width)
         self.dropout = Dropout(dropout)
 
     def forward(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,16 +16,21 @@ from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.model import DecisionTransformer, Window, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.windows import WindowSampler
-from rlyard.agents.features import Interface
 from rlyard.data.episodes import Dataset
-from rlyard.system.checkpoints import load_checkpoint, save_checkpoint
+from rlyard.learning import trainer
+from rlyard.learning.features import Interface
+from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.job import Job
+from rlyard.learning.resuming import restore_training, save_training
+from rlyard.learning.trainer import Intervals, Metrics, State
+from rlyard.learning.validation import Judge
+from rlyard.system.checkpoints import load_notes
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream, stream_seed
+from rlyard.system.tables import write_table
 from rlyard.tasks.interface import BatchEnv
 from rlyard.tasks.rollout import play
-
-logger = logging.getLogger(__name__)
 
 _NO_DATA = "There is no data to train the Decision Transformer on."
 
@@ -39,15 +44,46 @@ def learning_rate(config: DecisionTransformerConfig, update: int) -> float:
     return config.learning_rate * (final + (1 - final) * (1 + math.cos(math.pi * done)) / 2)
 
 
-class Trainer:
-    """A model, its optimiser and its data. `update` is one step of gradient descent.
+@dataclass(frozen=True)
+class Validation:
+    """Where to judge a policy. `make_env(n)` gives n copies that all play the same episodes.
+
+    `make_preview_env` is a cheaper one, for the evaluations before the last.
+    """
+
+    make_env: Callable[[int], BatchEnv]
+    lower_is_better: bool
+    make_preview_env: Callable[[int], BatchEnv] | None = None
+
+    def scores(self, model: DecisionTransformer, targets: np.ndarray, final: bool) -> np.ndarray:
+        """The mean score with each target return, all played in one batch."""
+        make_env = self.make_env if final else self.make_preview_env or self.make_env
+        env = make_env(len(targets))
+        try:
+            per_stream = np.repeat(targets, env.context.batch_size // len(targets))
+            results = play(env, DecisionTransformerPolicy(model, per_stream)).results
+        finally:
+            env.close()
+        return np.reshape([result["score"] for result in results], (len(targets), -1)).mean(axis=1)
+
+
+class DecisionTransformerTrainer(trainer.Trainer):
+    """As in the paper, the result is the last model. Validation chooses its target return.
 
     With a horizon in the config, `data` may hold spaces alone, and episodes come later by `use`.
     """
 
+    keeps_best = False
+
     def __init__(
-        self, data: Dataset, config: DecisionTransformerConfig, seed: int = 0, device: str = "auto"
+        self,
+        data: Dataset,
+        config: DecisionTransformerConfig,
+        seed: int = 0,
+        device: str = "auto",
+        validation: Validation | None = None,
     ) -> None:
+        super().__init__()
         if not (data.steps or config.horizon):
             raise UserError(_NO_DATA)
         horizon = config.horizon or max(map(len, data.episodes))
@@ -63,6 +99,11 @@ class Trainer:
             weight_decay=config.weight_decay,
             fused=True,
         )
+        self.networks, self.optimizers = self.model, {"optimizer": self.optimizer}
+        self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
+        self._validation, self._conditions, self._recorded = validation, data.conditions, data.steps
+        self.target_return = config.target_return
+        self.score_by_target: dict[float, float] = {}
         self._windows: WindowSampler | None = None
         if data.steps:
             self.use(data)
@@ -91,7 +132,19 @@ class Trainer:
             raise UserError(_NO_DATA)
         return self._windows
 
-    def update(self) -> dict[str, float]:
+    @property
+    def position(self) -> int:
+        return self.updates
+
+    @property
+    def total(self) -> int:
+        return self.config.updates
+
+    @property
+    def env_steps(self) -> int:
+        return self._recorded
+
+    def step(self) -> Metrics:
         model, config = self.model.train(), self.config
         window = self.windows.sample(config.batch_size, self._rng)
         window = Window(*(part.to(self.device) for part in window))
@@ -113,38 +166,68 @@ class Trainer:
         self.optimizer.step()
         return {"loss": loss.item(), "gradient_norm": norm.item(), "learning_rate": rate}
 
+    def current_policy(self) -> DecisionTransformerPolicy:
+        assert self.target_return is not None
+        return DecisionTransformerPolicy(self.model, self.target_return, self._conditions)
+
+    def validate(self, judge: Judge | None) -> Metrics:
+        """Play every target return, and take the best. Before the end it is only a preview."""
+        if self._validation is None:
+            return {}
+        targets = np.array([self.config.target_return])
+        if self.config.target_return is None:
+            returns = self.windows.episode_returns
+            targets = np.unique(np.quantile(returns, self.config.target_quantiles))
+        scores = self._validation.scores(self.model, targets, self.finished)
+        best = int(scores.argmin() if self._validation.lower_is_better else scores.argmax())
+        self.target_return = float(targets[best])
+        self.score_by_target = dict(zip(targets.tolist(), scores.tolist(), strict=True))
+        name = "validation" if self.finished else "preview"
+        return {f"{name}/score": scores[best], f"{name}/target_return": targets[best]}
+
+    def state(self) -> State:
+        return State({"updates": self.updates, "sampler": self._rng.bit_generator.state}, {})
+
+    def restore(self, state: State, /) -> None:
+        self.updates, self._rng.bit_generator.state = state.notes["updates"], state.notes["sampler"]
+
+    def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
+        notes["loop"] = {"seconds": notes.get("seconds", 0.0)}
+
+    def write_results(self, policy: DecisionTransformerPolicy, job: Job) -> None:
+        scores = self.score_by_target.items()
+        write_table(job.results / "targets.csv", ["target_return", "score"], scores)
+        for target, score in scores:
+            chosen = "  (chosen)" if target == policy.target_return else ""
+            print(f"target return {target:6.2f}: {score:.3f} on validation{chosen}")
+
+
+def trainer_for(config: DecisionTransformerConfig, job: Job) -> DecisionTransformerTrainer:
+    task, validation = job.task, None
+    if task:
+        make_env = partial(task.make_env, "validation")
+        validation = Validation(make_env, task.lower_is_better, task.make_preview_env)
+    elif config.target_return is None:
+        config = config.model_copy(update={"target_return": highest_target(job.data, config)})
+        print(f"With no simulator to choose on, the target return is {config.target_return:.4g}.")
+    return DecisionTransformerTrainer(job.data, config, job.seed, job.device, validation)
+
+
+class Trainer(DecisionTransformerTrainer):
+    """For a caller with a loop of its own, such as RLlib's interface."""
+
+    def update(self) -> Metrics:
+        return self.step()
+
     def save(self, path: Path, **notes: object) -> None:
-        notes |= {"updates": self.updates, "sampler": self._rng.bit_generator.state}
-        save_checkpoint(path, self.model, {"optimizer": self.optimizer}, notes)
+        save_training(path, self, **notes)
 
-    def restore(self, path: Path) -> dict[str, float]:
-        """Go on from a checkpoint. Returns the notes that were saved with it."""
-        notes = load_checkpoint(path, self.model, {"optimizer": self.optimizer})
-        self.updates, self._rng.bit_generator.state = notes["updates"], notes["sampler"]
-        return notes
-
-
-@dataclass(frozen=True)
-class Validation:
-    """Where to judge a policy. `make_env(n)` gives n copies that all play the same episodes.
-
-    `make_preview_env` is a cheaper one, for the evaluations before the last.
-    """
-
-    make_env: Callable[[int], BatchEnv]
-    lower_is_better: bool
-    make_preview_env: Callable[[int], BatchEnv] | None = None
-
-    def scores(self, model: DecisionTransformer, targets: np.ndarray, final: bool) -> np.ndarray:
-        """The mean score with each target return, all played in one batch."""
-        make_env = self.make_env if final else self.make_preview_env or self.make_env
-        env = make_env(len(targets))
-        try:
-            per_stream = np.repeat(targets, env.context.batch_size // len(targets))
-            results = play(env, DecisionTransformerPolicy(model, per_stream)).results
-        finally:
-            env.close()
-        return np.reshape([result["score"] for result in results], (len(targets), -1)).mean(axis=1)
+    def restore(self, path: State | Path) -> Any:
+        """Given a checkpoint's path, go on from it, and return its notes."""
+        if isinstance(path, State):
+            return super().restore(path)
+        restore_training(path, self)
+        return load_notes(path)
 
 
 @dataclass(frozen=True)
@@ -167,44 +250,12 @@ def train(
     validation: Validation | None = None,
     seed: int = 0,
     device: str = "auto",
-    log: Callable[[int, dict[str, float]], None] = lambda step, metrics: None,
+    log: Log = no_log,
     checkpoint: Path | None = None,
 ) -> Trained:
     """Train for `config.updates`, going on from the file `checkpoint` if it exists."""
     if config.target_return is None and validation is None:
         raise UserError("Give a target_return, or a validation environment to choose one on.")
-    trainer = Trainer(data, config, seed, device)
-    started = time.perf_counter() - _resume(trainer, checkpoint)
-    targets = np.array([config.target_return])
-    if config.target_return is None:
-        targets = np.unique(np.quantile(trainer.windows.episode_returns, config.target_quantiles))
-    best, scores, recent = 0, np.array([]), []
-    while True:
-        if trainer.updates < config.updates:
-            recent.append(trainer.update())
-        update, finished = trainer.updates, trainer.updates >= config.updates
-        if recent and (update % config.log_every == 0 or finished):
-            log(update, {name: float(np.mean([m[name] for m in recent])) for name in recent[0]})
-            recent.clear()
-            if checkpoint:
-                trainer.save(checkpoint, seconds=time.perf_counter() - started)
-        if validation and (update % config.evaluate_every == 0 or finished):
-            scores = validation.scores(trainer.model, targets, finished)
-            best = int(scores.argmin() if validation.lower_is_better else scores.argmax())
-            name = "validation" if finished else "preview"
-            log(update, {f"{name}/score": scores[best], f"{name}/target_return": targets[best]})
-        if finished:
-            return Trained(
-                DecisionTransformerPolicy(trainer.model, float(targets[best]), data.conditions),
-                dict(zip(targets.tolist(), scores.tolist(), strict=False)),
-                time.perf_counter() - started,
-            )
-
-
-def _resume(trainer: Trainer, checkpoint: Path | None) -> float:
-    """Restore the checkpoint if there is one. Returns the seconds that it had cost."""
-    if not (checkpoint and checkpoint.exists()):
-        return 0.0
-    seconds = trainer.restore(checkpoint).get("seconds", 0.0)
-    logger.warning("Going on from update %d.", trainer.updates)
-    return seconds
+    learner = DecisionTransformerTrainer(data, config, seed, device, validation)
+    policy = fit(learner, log=log, checkpoint=checkpoint)
+    return Trained(policy, learner.score_by_target, learner.progress.seconds)

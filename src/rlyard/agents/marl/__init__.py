@@ -1,1 +1,53 @@
 """Multi-agent learning."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlyard.agents.marl.config import NAMES, TaskTeamConfig
+from rlyard.learning.algorithm import Algorithm
+
+if TYPE_CHECKING:
+    from rlyard.learning.job import Job
+    from rlyard.learning.policy_step import PolicyStep
+    from rlyard.learning.trainer import Trainer
+    from rlyard.tasks.interface import Policy
+
+
+class MultiAgentPPO(Algorithm):
+    """The stage `train_marl` trains either of the two, and `train.learners` may add more."""
+
+    Config = TaskTeamConfig
+    needs = frozenset({"simulator", "team"})
+    search_space = (
+        "learning_rate=3e-4..1e-2:log",
+        "gae_lambda=0.7..0.98",
+        "initial_deviation=0.03..0.3:log",
+    )
+    observation_keys = ("observations",)
+    headlines = ("validation/score", "/episode_return", "/return_against_scripted")
+    curve_unit = "environment steps"
+
+    def __init__(self, name: str) -> None:
+        self.name, self.title = name, name.upper()
+        self.defaults = {"algorithm": name}
+
+    def trainer(self, config: TaskTeamConfig, job: Job) -> Trainer:
+        from rlyard.agents.marl.rllib.training import RLlibTrainer
+
+        make_env = job.simulator.env_maker("train", config.copies)
+        return RLlibTrainer(make_env, config, job.seed, job.device)
+
+    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
+        from rlyard.agents.marl.rllib.policy import load
+
+        return load(folder, stored, device)
+
+    def export(self, policy: Any) -> PolicyStep:
+        from rlyard.agents.marl.rllib.exporting import TeamStep
+
+        return TeamStep(policy)
+
+
+ALGORITHMS = tuple(map(MultiAgentPPO, NAMES))

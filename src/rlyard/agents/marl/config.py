@@ -8,6 +8,8 @@ from pydantic import Field
 
 from rlyard.system.settings import Settings
 
+NAMES = ("mappo", "ippo")
+
 
 class TeamConfig(Settings):
     """What both back ends take."""
@@ -45,3 +47,9 @@ class RLlibConfig(TeamConfig):
     env_runners: int = Field(default=0, ge=0)  # Processes that share the environments. 0: ours.
     learners: int = Field(default=0, ge=0)  # Processes that share each minibatch. 0: ours.
     gpus_per_learner: float | None = Field(default=None, ge=0)  # None: 1 on CUDA, or else 0.
+
+
+class TaskTeamConfig(RLlibConfig):
+    """For a task that provides a "team"."""
+
+    copies: int = Field(default=1, ge=1)  # Of the task in each environment. They share their luck.

@@ -10,6 +10,8 @@ import numpy as np
 
 from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.sampling import Rows, Sample
+from rlyard.learning import trainer
+from rlyard.learning.moments import Moments as Moments
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
 from rlyard.tasks.teams import Role
@@ -19,32 +21,11 @@ _RETURN_MEMORY = 0.8  # Returns grow as the policy learns, so older iterations c
 _FREE_TO_CHANGE = {"checkpoint_every", "env_runners", "learners", "gpus_per_learner"}
 
 
-class Moments:
-    """A running mean and deviation for each column."""
-
-    def __init__(self, size: int) -> None:
-        self.count, self.mean, self.variance = 0.0, np.zeros(size), np.ones(size)
-
-    def add(self, values: np.ndarray, memory: float = 1.0) -> None:
-        if not len(values):
-            return
-        self.count = memory * self.count + len(values)
-        share, gap = len(values) / self.count, values.mean(axis=0, dtype=float) - self.mean
-        within = (1 - share) * self.variance + share * values.var(axis=0, dtype=float)
-        self.mean, self.variance = self.mean + share * gap, within + share * (1 - share) * gap**2
-
-    @property
-    def deviation(self) -> np.ndarray:
-        """A constant column is only centred."""
-        return np.where(self.variance > 1e-12, np.sqrt(self.variance), 1.0)
-
-
-class Progress:
+class Progress(trainer.Progress):
     def __init__(self, roles: Sequence[Role], config: TeamConfig, seed: int) -> None:
+        super().__init__()
         self.roles, self.config, self.seed = roles, config, seed
         self.iterations = self.env_steps = 0
-        self.seconds = 0.0
-        self.best_score: float | None = None
         self.observations = [Moments(role.observation_size) for role in roles]
         self.returns = [Moments(1) for _ in roles]
 
@@ -98,11 +79,15 @@ class Progress:
         counts = [self.iterations, self.env_steps, self.seconds, self.best_score]
         return {"identity": self._identity(), "counts": counts, "moments": moments}
 
-    def restore(self, notes: dict[str, Any], source: object) -> None:
+    def check(self, notes: dict[str, Any], source: object) -> None:
+        """Refuse the notes of another run."""
         own = self._identity()
         for key, value in notes.get("identity", {"algorithm": None}).items():
             if own.get(key) != value:
                 raise UserError(f"{source} holds a run with another {key}. Use a new path.")
+
+    def restore(self, notes: dict[str, Any], source: object = "The checkpoint") -> None:
+        self.check(notes, source)
         self.iterations, self.env_steps, self.seconds, self.best_score = notes["counts"]
         for each, stored in zip((*self.observations, *self.returns), notes["moments"], strict=True):
             each.count, each.mean, each.variance = stored[0], *map(np.array, stored[1:])

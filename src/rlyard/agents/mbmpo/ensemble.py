@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from rlyard.agents.features import Standardiser
 from rlyard.agents.mbmpo.config import EnsembleConfig
-from rlyard.agents.mbmpo.layers import new_layers, perceptron
+from rlyard.learning.features import Standardiser
+from rlyard.learning.networks import ensemble_layers, run_ensemble
 
 _MOST_VALIDATION_ROWS = 2048  # For each member. More would cost as much as the updates.
 
@@ -55,13 +55,13 @@ class Ensemble(nn.Module):
         self.config, self.classifies = config, classifies
         self.input_scale, self.output_scale = Standardiser(inputs), Standardiser(outputs)
         sizes = [inputs, *[config.width] * config.layers, outputs]
-        self.layers = new_layers(config.members, sizes, last_gain=0.1)
+        self.layers = ensemble_layers(config.members, sizes, last_gain=0.1)
         # Much of any physics is linear, and a direct path learns that part exactly.
         self.shortcut = nn.Parameter(torch.zeros(config.members, inputs, outputs))
 
     def _standardised(self, inputs: Tensor) -> Tensor:
         inputs = self.input_scale(inputs)
-        return perceptron(tuple(self.layers), inputs, torch.relu).baddbmm(inputs, self.shortcut)
+        return run_ensemble(tuple(self.layers), inputs, torch.relu).baddbmm(inputs, self.shortcut)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """(members, batch, inputs) to (members, batch, outputs), in the targets' own units."""

@@ -1,9 +1,9 @@
-"""Real transitions: keeping them, and collecting more."""
+"""The real transitions that the ensemble learns from."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,6 @@ from torch import Tensor
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.data.episodes import Episode
 from rlyard.system.errors import UserError
-from rlyard.system.seeding import stream
-from rlyard.tasks.interface import BatchEnv
-from rlyard.tasks.rollout import legal_actions
 
 
 class Transitions(NamedTuple):
@@ -55,60 +52,3 @@ class Transitions(NamedTuple):
 
     def plus(self, other: Transitions) -> Transitions:
         return Transitions(*map(torch.cat, zip(self, other, strict=True)))
-
-
-class Collector:
-    """Steps through an environment, whose episodes go on from one call to the next."""
-
-    def __init__(self, env: BatchEnv) -> None:
-        self.env, self.seed = env, 0
-        self.actions: list[np.ndarray] = []  # Those of the episode under way.
-        self._running = np.zeros(env.context.batch_size, dtype=bool)
-
-    def _reset(self, seed: int) -> None:
-        self.seed, self.actions = seed, []
-        self._observations = self.env.reset(seed)
-        self._running, self._returns = np.ones_like(self._running), np.zeros(len(self._running))
-
-    def _step(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        step = self.env.step(actions)
-        self.actions.append(actions)
-        self._observations, self._returns = step.observations, self._returns + step.rewards
-        self._running = self._running & ~(step.terminated | step.truncated)
-        return step.rewards, step.terminated
-
-    def catch_up(self, seed: int, actions: np.ndarray) -> None:
-        """Return to a saved place in an episode, by playing its actions again."""
-        self._reset(seed)
-        for each in actions:
-            if self._running.any():
-                self._step(each)
-
-    def collect(
-        self,
-        act: Callable[[np.ndarray], np.ndarray],
-        steps: int,
-        episode_seeds: np.random.Generator | None = None,
-    ) -> tuple[list[Episode], list[float]]:
-        """At least `steps` steps, over all streams. Also the returns of the episodes that ended."""
-        episode_seeds = episode_seeds or stream(self.seed, "environment")
-        episodes: list[Episode] = []
-        returns: list[float] = []
-        while steps > 0:
-            if not self._running.any():
-                self._reset(int(episode_seeds.integers(2**31 - len(self._running))))
-            observations, rows = [self._observations], []
-            while steps > 0 and (running := self._running).any():
-                actions = legal_actions(act(self._observations), self.env.context)
-                rows.append((actions, *self._step(actions), running))
-                observations.append(self._observations)
-                steps -= int(running.sum())
-            seen, (taken, rewards, ends, ran) = np.array(observations), map(np.array, zip(*rows))  # noqa: B905
-            episodes += [
-                Episode(seen[: n + 1, i], taken[:n, i], rewards[:n, i], bool(ends[n - 1, i]))
-                for i, n in enumerate(ran.sum(0))
-                if n
-            ]
-            if not self._running.any():
-                returns += self._returns.tolist()
-        return episodes, returns

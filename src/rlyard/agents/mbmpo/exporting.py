@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rlyard.agents.mbmpo.policy import MBMPOPolicy
-from rlyard.agents.policy_step import PolicyStep
+from rlyard.learning.policy_step import PolicyStep
 
 
 class MBMPOStep(PolicyStep):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.mbmpo.layers import new_layers, perceptron
 from rlyard.agents.mbmpo.model import Rollouts
 from rlyard.agents.mbmpo.policy import Actor, Weights
+from rlyard.learning.networks import ensemble_layers, run_ensemble
 
 
 class Samples(NamedTuple):
@@ -68,11 +68,13 @@ class Baseline(nn.Module):
     def __init__(self, actor: Actor) -> None:
         super().__init__()
         config = actor.config
-        self.layers = new_layers(1, [actor.features.size, *[config.width] * config.layers, 1], 0.1)
+        self.layers = ensemble_layers(
+            1, [actor.features.size, *[config.width] * config.layers, 1], 0.1
+        )
         self.register_buffer("unit", torch.ones(()))
 
     def forward(self, features: Tensor) -> Tensor:
-        flat = perceptron(
+        flat = run_ensemble(
             tuple(self.layers), features.reshape(1, -1, features.shape[-1]), torch.relu
         )
         return self.unit * flat.view(features.shape[:-1])

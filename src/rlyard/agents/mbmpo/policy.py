@@ -13,10 +13,10 @@ import torch
 from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 
-from rlyard.agents.features import ActionScale, Columns, Interface, ObservationFeatures
-from rlyard.agents.folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.agents.mbmpo.config import MBMPOConfig
-from rlyard.agents.mbmpo.layers import new_layers, perceptron
+from rlyard.learning.features import ActionScale, Columns, Interface, ObservationFeatures
+from rlyard.learning.networks import ensemble_layers, run_ensemble
+from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
 from rlyard.tasks.interface import Context
@@ -46,7 +46,7 @@ class Actor(nn.Module):
         self.features, self.scale = ObservationFeatures(in_state), ActionScale(interface)
         self.discrete = interface.action_choices is not None
         sizes = [self.features.size, *[config.width] * config.layers, self.scale.size]
-        self.layers = new_layers(1, sizes, last_gain=0.01)
+        self.layers = ensemble_layers(1, sizes, last_gain=0.01)
         start = math.log(config.initial_deviation)
         self.log_deviation = nn.Parameter(torch.full((1, 1, self.scale.size), start))
         limit = 1.0 if self.scale.bounded else torch.finfo().max
@@ -80,7 +80,7 @@ class Actor(nn.Module):
 
     def centre(self, weights: Weights, features: Tensor) -> Tensor:
         """The mean, or the logits."""
-        return perceptron(weights[:-1], features, torch.relu)
+        return run_ensemble(weights[:-1], features, torch.relu)
 
     def sample(self, weights: Weights, features: Tensor) -> Tensor:
         centre = self.centre(weights, features)
@@ -108,7 +108,8 @@ class MBMPOPolicy:
     """The meta-policy before any adaptation, taking its most likely action."""
 
     def __init__(self, actor: Actor, conditions: dict[str, Any] | None = None) -> None:
-        self.actor, self.conditions = actor, conditions or {}
+        self.networks = self.actor = actor
+        self.conditions = conditions or {}
 
     def reset(self, context: Context) -> None:
         self.actor.interface.check(context)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import copy
-import logging
 import math
 import os
-import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -19,23 +17,25 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from torch import Tensor, nn
 
-from rlyard.agents.features import Interface
-from rlyard.agents.judging import Judge
 from rlyard.agents.mbmpo.config import MBMPOConfig
-from rlyard.agents.mbmpo.experience import Collector, Transitions
+from rlyard.agents.mbmpo.experience import Transitions
 from rlyard.agents.mbmpo.meta import Baseline, Samples, adapt, meta_loss, to_samples
 from rlyard.agents.mbmpo.model import Model, Rollouts
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy, Weights
 from rlyard.data.episodes import Dataset, Episode
-from rlyard.system.checkpoints import load_checkpoint, load_extras, load_notes, save_checkpoint
+from rlyard.learning import trainer
+from rlyard.learning.collector import Collector
+from rlyard.learning.features import Interface
+from rlyard.learning.fit import Log, Loop, no_log
+from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.formulas import Formulas
-from rlyard.tasks.gymnasium import as_batch
+from rlyard.tasks.gymnasium.env import as_batch
 from rlyard.tasks.interface import BatchEnv, Context
-
-logger = logging.getLogger(__name__)
 
 _FEWEST_STEPS = 10
 _BASELINE_UPDATES, _BASELINE_BATCH, _BASELINE_RATE = 8, 1024, 0.003  # For each meta-step.
@@ -64,31 +64,24 @@ def check_spaces(context: Context) -> None:
 
 
 @dataclass
-class Progress:
+class Progress(trainer.Progress):
     iterations: int = 0
     env_steps: int = 0  # Offline and online. Evaluations teach nothing, and are not counted.
     offline_steps: int = 0
-    best_score: float | None = None  # The judge's.
-    seconds: float = 0.0
 
 
-class MBMPO:
-    """`env` is a Gymnasium environment, its id, or a `BatchEnv`. It starts from `data`, if any.
+class MBMPOTrainer(Trainer):
+    """A step is one iteration. It starts from `data`, if there is any."""
 
-    `policy` is the result: the meta-policy that `judge` scored best, or without one the latest.
-    """
+    unit = "iteration"
+    intervals = Intervals(log=1, validate=1)
+    progress: Progress
 
     def __init__(
-        self,
-        env: BatchEnv | gymnasium.Env | str,
-        config: MBMPOConfig | None = None,
-        data: Dataset | None = None,
-        judge: Judge | None = None,
-        seed: int = 0,
-        device: str = "auto",
+        self, env: BatchEnv, config: MBMPOConfig, data: Dataset | None, seed: int, device: str
     ) -> None:
-        self.env, self.config, self.judge = as_batch(env), config or MBMPOConfig(), judge
-        config, context = self.config, self.env.context
+        self.env, self.config = env, config
+        context = env.context
         check_spaces(context)
         spaces = context.observation_space, context.action_space
         own = Dataset([], *spaces, context.observation_names, dict(context.periods))
@@ -106,11 +99,10 @@ class MBMPO:
         actor.limit_to(context.action_space)
         self.model = Model(actor, getattr(self.env, "formulas", Formulas()))
         self.baseline = Baseline(actor)
-        self.policy = MBMPOPolicy(copy.deepcopy(actor), data.conditions if data else None)
+        self._conditions = data.conditions if data else {}
         parts = {"actor": actor, "model": self.model, "baseline": self.baseline}
-        self._networks = nn.ModuleDict(parts | {"best": self.policy.actor})
-        self._networks.to(choose_device(device))
-        self.optimizers: dict[str, torch.optim.Optimizer] = {
+        self.networks = nn.ModuleDict(parts).to(choose_device(device))
+        self.optimizers = {
             "meta": torch.optim.Adam(actor.parameters(), config.meta_learning_rate, fused=True),
             "baseline": torch.optim.Adam(self.baseline.parameters(), _BASELINE_RATE, fused=True),
             **self.model.optimizers,
@@ -127,25 +119,27 @@ class MBMPO:
             raise UserError("MB-MPO has no real steps yet.")
         return self._data
 
-    def train(
-        self,
-        log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
-        checkpoint: str | os.PathLike[str] | None = None,
-    ) -> MBMPOPolicy:
-        """Run the remaining iterations, going on from the file `checkpoint` if it exists."""
-        if checkpoint and Path(checkpoint).exists():
-            self.restore(checkpoint)
-            logger.warning("Going on from iteration %d.", self.progress.iterations)
-        while self.progress.iterations < self.config.iterations:
-            metrics = self.iterate()
-            log(self.progress.env_steps, metrics)
-            if checkpoint:
-                self.save(checkpoint)
-        return self.policy
+    @property
+    def position(self) -> int:
+        return self.progress.iterations
 
-    def iterate(self) -> dict[str, float]:
-        """One iteration. Returns its metrics."""
-        started, progress = time.perf_counter(), self.progress
+    @property
+    def total(self) -> int:
+        return self.config.iterations
+
+    @property
+    def env_steps(self) -> int:
+        return self.progress.env_steps
+
+    @property
+    def log_step(self) -> int:
+        return self.env_steps
+
+    def current_policy(self) -> MBMPOPolicy:
+        return MBMPOPolicy(self.actor, self._conditions)
+
+    def step(self) -> Metrics:
+        progress = self.progress
         metrics = self._collect()
         if not progress.iterations:  # This scale then stays, so that the policy keeps its meaning.
             self.actor.features.fit(self.data.states.to(self.actor.device))
@@ -160,9 +154,7 @@ class MBMPO:
         metrics |= self.measure_adaptation(draw)
         if not self.actor.discrete:
             metrics["policy/deviation"] = self.actor.log_deviation.exp().mean().item()
-        metrics |= self._keep_if_best()
         progress.iterations += 1
-        progress.seconds += time.perf_counter() - started
         return metrics
 
     def _use_stream(self, name: str) -> None:
@@ -267,44 +259,82 @@ class MBMPO:
     def _use(self, data: Transitions) -> None:
         self._data, self._episodes_end = data, bool(data.terminals.any())
 
-    def _keep_if_best(self) -> dict[str, float]:
-        metrics = {}
-        if self.judge:
-            score = metrics["validation/score"] = float(self.judge.score(MBMPOPolicy(self.actor)))
-            if not self.judge.prefers(score, self.progress.best_score):
-                return metrics
-            self.progress.best_score = score
-        self.policy.actor.load_state_dict(self.actor.state_dict())
-        return metrics
-
     def _layout(self) -> dict[str, object]:
         """What the stored columns mean."""
         return self.actor.interface.model_dump(mode="json") | {"predicted": self.model.predicted}
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """A checkpoint: every network, normaliser and optimiser, and all real steps."""
-        extras = {} if self._data is None else self._data._asdict()
-        extras["episode_actions"] = torch.from_numpy(np.array(self._collector.actions))
+    def state(self) -> State:
+        """Every real step is among the tensors."""
+        tensors = {} if self._data is None else self._data._asdict()
+        tensors["episode_actions"] = torch.from_numpy(self._collector.history)
         notes = {
             "progress": asdict(self.progress),
             "seed": self._seed,
             "episode_seed": self._collector.seed,
-            "conditions": self.policy.conditions,
+            "conditions": self._conditions,
             "layout": self._layout(),
         }
-        save_checkpoint(Path(path), self._networks, self.optimizers, notes, extras)
+        return State(notes, tensors)
 
-    def restore(self, path: str | os.PathLike[str]) -> None:
-        if load_notes(Path(path)).get("layout") != self._layout():
+    def check_notes(self, notes: dict[str, Any], path: Path) -> None:
+        if notes.get("layout") != self._layout():
             raise UserError(
                 f"{path} is not a checkpoint of MB-MPO on these observations and actions."
             )
-        notes = load_checkpoint(Path(path), self._networks, self.optimizers)
-        extras = load_extras(Path(path))
-        self.progress, self.policy.conditions = Progress(**notes["progress"]), notes["conditions"]
-        self._seed = notes.get("seed", self._seed)  # Release 0.1 didn't store it.
-        self._collector, self._data = Collector(self.env), None
-        if len(actions := extras.pop("episode_actions").numpy()):
+
+    def restore(self, state: State, /) -> None:
+        notes, tensors = state
+        self.progress, self._conditions = Progress(**notes["progress"]), notes["conditions"]
+        self._seed, self._collector, self._data = notes["seed"], Collector(self.env), None
+        if len(actions := tensors.pop("episode_actions").numpy()):
             self._collector.catch_up(notes["episode_seed"], actions)
-        if extras:
-            self._use(Transitions(**extras))
+        if tensors:
+            self._use(Transitions(**tensors))
+
+    def upgrade_checkpoint(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+        move_weights(tensors, "best.", BEST)
+        notes.setdefault("seed", self._seed)
+
+
+class MBMPO(MBMPOTrainer):
+    """MB-MPO as a library. `env` is a Gymnasium environment, its id, or a `BatchEnv`."""
+
+    def __init__(
+        self,
+        env: BatchEnv | gymnasium.Env | str,
+        config: MBMPOConfig | None = None,
+        data: Dataset | None = None,
+        judge: Judge | None = None,
+        seed: int = 0,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(as_batch(env), config or MBMPOConfig(), data, seed, device)
+        self.judge, self._loop = judge, Loop(self, judge)
+
+    @property
+    def policy(self) -> MBMPOPolicy:
+        """The meta-policy that `judge` scored best, or without one the latest."""
+        return self._loop.policy
+
+    def train(
+        self, log: Log = no_log, checkpoint: str | os.PathLike[str] | None = None
+    ) -> MBMPOPolicy:
+        """Run the remaining iterations, going on from the file `checkpoint` if it exists."""
+        file = Path(checkpoint) if checkpoint else None
+        self._loop.begin(file)
+        return self._loop.run(log, file)
+
+    def iterate(self) -> Metrics:
+        """One iteration. Returns its metrics."""
+        return self._loop.advance()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """A checkpoint: every network, normaliser and optimiser, and all real steps."""
+        self._loop.save(Path(path))
+
+    def restore(self, path: State | str | os.PathLike[str]) -> None:
+        """Given a checkpoint's path, go on from it."""
+        if isinstance(path, State):
+            super().restore(path)
+        else:
+            self._loop.restore(Path(path))

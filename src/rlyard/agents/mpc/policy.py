@@ -1,4 +1,4 @@
-"""At each step it forecasts, plans for each district, and acts on the first hour."""
+"""The controller. At each step it forecasts, plans a day, and acts on the first hour."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from rlyard.agents.folders import CONFIG, policy_folder
-from rlyard.agents.homes import Homes, Reading, homes_of
 from rlyard.agents.mpc.config import MPCConfig
 from rlyard.agents.mpc.forecasting import LEADS, Forecaster
 from rlyard.agents.mpc.planning import Problem, improve
+from rlyard.learning.policy_folders import CONFIG, policy_folder
+from rlyard.learning.trainer import Metrics, OneStepTrainer
 from rlyard.system.settings import Settings
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.observations import Homes, Reading, homes_of
 from rlyard.tasks.district.score import BLOCK_HOURS
 from rlyard.tasks.interface import Context
 
@@ -134,6 +135,16 @@ class MPCPolicy:
         config = {"settings": self.config.model_dump(), "fitted": self.fitted.model_dump()}
         with policy_folder(path, "mpc", config | {"conditions": self.conditions}):
             pass  # It has no weights.
+
+
+class MPCTrainer(OneStepTrainer):
+    def __init__(self, env: DistrictEnv, config: MPCConfig) -> None:
+        super().__init__()
+        self._env, self._config = env, config
+
+    def make_policy(self) -> tuple[MPCPolicy, Metrics]:
+        fitted = Fitted.on(self._env)
+        return MPCPolicy(self._config, fitted), fitted.model_dump()
 
 
 def load(folder: Path, config: dict[str, Any], device: str) -> MPCPolicy:

@@ -7,6 +7,7 @@ from gymnasium.spaces import Box, Discrete
 
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
+from rlyard.tasks.district.observations import battery_mask
 from rlyard.tasks.interface import Context
 
 
@@ -14,17 +15,6 @@ def observation_column(context: Context, name: str, rule: str) -> int:
     if name not in context.observation_names:
         raise UserError(f"{rule} needs the observation {name}, which this task doesn't give.")
     return context.observation_names.index(name)
-
-
-def unplayable_rules(context: Context) -> set[str]:
-    """Those that need an observation which this district doesn't give."""
-    needs = {"greedy_rule": {"non_shiftable_load", "solar_generation"}, "hourly_rule": {"hour"}}
-    return {rule for rule, own in needs.items() if not own <= set(context.observation_names)}
-
-
-def battery_mask(context: Context) -> np.ndarray:
-    """(action,): 1 for the battery, and 0 for any other device."""
-    return np.array([name == "electrical_storage" for name in context.action_names], dtype=float)
 
 
 class NoControl:

@@ -24,7 +24,7 @@ from rlyard.data.episodes import Dataset
 from rlyard.data.rllib_json import read_rllib_json
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder
-from rlyard.tasks.gymnasium import GymBatch, env_maker
+from rlyard.tasks.gymnasium.env import GymBatch, env_maker
 from rlyard.tasks.rollout import transitions
 
 InputDict = dict[str, np.ndarray]

@@ -16,7 +16,7 @@ class LogsConfig(Settings):
     observations: Names = ()
     actions: Names = ()
     reward: str | None = None
-    rewards: Literal["check", "logged", "recomputed"] = "check"  # On the district.
+    rewards: Literal["check", "logged", "recomputed"] = "check"  # If the task has a formula.
 
     @model_validator(mode="before")
     @classmethod

@@ -10,37 +10,16 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from rlyard.evaluation.amounts import FORMAT_VERSION
-from rlyard.evaluation.leaderboard import Row, by_agent, meaning_of_score
+from rlyard.agents.registry import algorithms
+from rlyard.evaluation.leaderboard import Row, meaning_of_score
 from rlyard.evaluation.report import charts
 from rlyard.evaluation.report.ranking import RULES, ranking_of
-from rlyard.evaluation.report.savings import savings_of
-from rlyard.system.files import check_version
+from rlyard.system.charts import as_address
+from rlyard.tasks.loading import report_for
 
-TITLES = {
-    "no_control": "No control",
-    "greedy_rule": "Greedy rule",
-    "hourly_rule": "Hourly rule",
-    "random": "Random actions",
-    "oracle": "Oracle",
-    "mpc": "MPC",
-    "apg": "APG",
-    "dt": "Decision Transformer",
-    "dreamer": "DreamerV2",
-    "mbmpo": "MB-MPO",
-    "mappo": "MAPPO",
-    "ippo": "IPPO",
-    "marl": "Self-play",
-}
-TITLES |= {
-    f"{side}_{kind}": f"{kind.title()} {side}"
-    for side in ("red", "blue")
-    for kind in ("learned", "scripted", "random")
-}
-_STEPS = dict.fromkeys(("dt", "dreamer", "apg"), "updates") | {"hourly_rule": "generations"}
-_STEPS |= dict.fromkeys(("mbmpo", "mappo", "ippo", "marl"), "environment steps")
+SELF_PLAY = "marl"  # The key of a game's learning curves.
 
 
 @dataclass(frozen=True)
@@ -48,10 +27,11 @@ class TaskResults:
     name: str
     rows: Sequence[Row]  # Its part of the leaderboard. Empty if it has no simulator.
     curves: Mapping[str, Sequence[charts.Curves]]  # By learner: those of each seed.
-    amounts: Mapping[str, Any] = field(default_factory=dict)  # The district's.
+    amounts: Mapping[str, Any] = field(default_factory=dict)  # What the task's scorer stored.
     cross_play: Path | None = None  # The folder of that stage's results.
     own: Collection[str] = ()  # The user's controllers, which may have names like ours.
     caveat: str = ""  # Why its test score may flatter.
+    algorithm_of: Mapping[str, str] = field(default_factory=dict)  # For learners with other names.
 
 
 @dataclass(frozen=True)
@@ -72,15 +52,19 @@ class Origin:
 
 def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> str:
     environment = Environment(
-        loader=PackageLoader(__package__, "templates"),
+        loader=ChoiceLoader([PackageLoader(__package__, "templates"), PackageLoader("rlyard", "")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     own = {agent for task in tasks for agent in task.own}
+    titles = {name: algorithm.title for name, algorithm in algorithms().items()}
+    titles |= {"oracle": "Oracle", SELF_PLAY: "Self-play"}
+    for task in tasks:
+        titles |= report_for(task.name).titles()
     environment.filters |= {
-        "title_of": lambda agent: agent if agent in own else TITLES.get(agent, agent),
+        "title_of": lambda agent: agent if agent in own else titles.get(agent, agent),
         "figure": _figure,
         "money": lambda value: _minus(f"{value:z,.{0 if abs(value) >= 10 else 2}f}"),
         "score": lambda value: _minus(f"{value:,.{1 if abs(value) >= 5 else 3}f}"),
@@ -90,7 +74,8 @@ def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> 
         "duration": _duration,
         "month": calendar.month_name.__getitem__,
     }
-    sections = [_section(task) for task in sorted(tasks, key=lambda task: task.name != "district")]
+    # Tasks with sections of their own lead the page.
+    sections = sorted(map(_section, tasks), key=lambda section: section["template"] is None)
     hashes = sorted(pair for stage in origin.stages for pair in stage.hashes.items())
     return environment.get_template("page.html").render(
         tasks=sections, origin=origin, hashes=dict(hashes), currency=currency
@@ -112,45 +97,37 @@ def _duration(seconds: float) -> str:
 
 
 def _section(task: TaskResults) -> dict[str, Any]:
-    section: dict[str, Any] = dict.fromkeys(("savings", "table", "episode", "meaning"))
-    section |= {"name": task.name, "rankings": {}, "weeks": [], "amounts": task.amounts}
-    section["caveat"] = task.caveat
-    section["curves"] = {
-        agent: charts.learning_chart(seeds, _STEPS.get(agent, "step"))
-        for agent, seeds in task.curves.items()
-        if any(seeds)
-    }
+    report = report_for(task.name)
+    section: dict[str, Any] = dict.fromkeys(("template", "table", "episode", "meaning"))
+    section |= {"name": task.name, "rankings": {}, "caveat": task.caveat} | _curves(task)
     if task.rows:
         section["meaning"] = meaning_of_score(task.rows[0])
-        # The game's two sides are not each other's rivals.
-        for side in ("red", "blue") if task.name == "netdefence" and task.cross_play else ("",):
+        for side in report.sides if task.cross_play else ("",):
             rows = [row for row in task.rows if row["agent"].startswith(side)]
-            rules = (f"{side}_scripted", f"{side}_random") if side else RULES
-            section["rankings"][side] = ranking_of(
-                rows, [rule for rule in rules if rule not in task.own]
-            )
-    if task.amounts:
-        check_version(dict(task.amounts), FORMAT_VERSION, Path("amounts.json"))
-        ranking = section["rankings"][""]
-        section["savings"] = savings_of(ranking, dict(task.amounts))
-        section["weeks"] = _weeks(task, ranking.chosen.agent)
+            rules = [rule for rule in report.rules(side) or RULES if rule not in task.own]
+            section["rankings"][side] = ranking_of(rows, rules)
+    if task.amounts and report.template:
+        section["template"] = report.template
+        section |= report.sections(section["rankings"][""], task.rows, task.amounts)
     if task.cross_play:
         section["table"] = _cross_tables(task.cross_play / "table.csv")
         if (file := task.cross_play / "episode.gif").exists():
-            section["episode"] = charts.as_address(file.read_bytes(), "gif")
+            section["episode"] = as_address(file.read_bytes(), "gif")
     return section
 
 
-def _weeks(task: TaskResults, agent: str) -> list[dict[str, Any]]:
-    """With the seed that does best on validation."""
-    amounts, row = task.amounts, by_agent(task.rows)[agent]["validation"]
-    seed = min(zip(row["scores"], row["seeds"] or [None], strict=True))[1]
-    (outcome,) = (o for o in amounts["outcomes"] if (o["agent"], o["seed"]) == (agent, seed))
-    sizes = amounts["hours_per_row"], sum(amounts["capacities"])
-    return [
-        week | {"chart": charts.week_chart(week | own, *sizes)}
-        for week, own in zip(amounts["weeks"], outcome["weeks"], strict=True)
-    ]
+def _curves(task: TaskResults) -> dict[str, Any]:
+    images, notes = {}, []
+    for agent, seeds in task.curves.items():
+        if any(seeds):
+            algorithm = algorithms().get(task.algorithm_of.get(agent, agent))
+            unit = "environment steps" if agent == SELF_PLAY else "step"
+            images[agent] = charts.learning_chart(
+                seeds, algorithm.curve_unit if algorithm else unit
+            )
+            if algorithm and algorithm.curve_note:
+                notes.append(algorithm.curve_note)
+    return {"curves": images, "curve_notes": list(dict.fromkeys(notes))}
 
 
 def _cross_tables(file: Path) -> dict[str, dict[str, Any]]:

@@ -3,43 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
+from rlyard.agents.registry import algorithms
 from rlyard.evaluation.leaderboard import Row, by_agent
+from rlyard.tasks.loading import report_for
+from rlyard.tasks.reporting import Ranking, Standing
 
-RULES = ("hourly_rule", "greedy_rule", "no_control", "random")
+RULES = tuple(name for name, algorithm in algorithms().items() if algorithm.is_rule)
 RESAMPLES = 9_999
-
-
-@dataclass(frozen=True)
-class Standing:
-    agent: str
-    validation: float
-    test: Row
-    interval: tuple[float, float] | None = None  # 95%, of the mean over seeds. None with one.
-    wins: int | None = None  # Runs that beat the best rule. None for that rule, and the oracle.
-    chance: float | None = None  # That the mean beats it. None with one seed.
-    oracle_share: float | None = None
-
-    @property
-    def runs(self) -> int:
-        return len(self.test["scores"])
-
-
-@dataclass(frozen=True)
-class Ranking:
-    standings: list[Standing]  # Best on validation first.
-    chosen: Standing  # The best legal one.
-    rule: Standing | None  # The best rule.
-
-    @property
-    def lead(self) -> tuple[float, float]:
-        """Of the chosen one over the best rule, on validation and on test."""
-        rule, sign = self.rule or self.chosen, 1 if self.chosen.test["lower_is_better"] else -1
-        test = rule.test["score"] - self.chosen.test["score"]
-        return sign * (rule.validation - self.chosen.validation), sign * test
 
 
 def resampled_means(scores: Sequence[float]) -> np.ndarray:
@@ -57,7 +30,8 @@ def ranking_of(rows: Sequence[Row], rules: Sequence[str] = RULES) -> Ranking:
     agents = by_agent(rows)
     rule = next((agent for agent in agents if agent in rules), None)
     sign = 1 if rows[0]["lower_is_better"] else -1
-    gain = 1 - agents["oracle"]["test"]["score"] if "oracle" in agents else 0
+    idle = report_for(rows[0].get("task", "")).idle_score
+    oracle = agents["oracle"]["test"]["score"] if "oracle" in agents else None
     standings = {}
     for agent, own in agents.items():
         test, interval, wins, chance = own["test"], None, None, None
@@ -69,7 +43,9 @@ def ranking_of(rows: Sequence[Row], rules: Sequence[str] = RULES) -> Ranking:
             bar = sign * agents[rule]["test"]["score"]
             wins = sum(sign * score < bar for score in test["scores"])
             chance = None if means is None else float(np.mean(sign * means < bar))
-        share = (1 - test["score"]) / gain if gain > 0 else None
+        share = None
+        if idle is not None and oracle is not None and sign * oracle < sign * idle:
+            share = (idle - test["score"]) / (idle - oracle)
         validation = own["validation"]["score"]
         standings[agent] = Standing(agent, validation, test, interval, wins, chance, share)
     chosen = next(each for each in standings.values() if each.test["legal"])

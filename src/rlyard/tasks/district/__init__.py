@@ -1,1 +1,65 @@
-"""CityLearn's districts: their data, two engines that simulate them, and the 2022 score."""
+"""A CityLearn district, or the user's own buildings under its rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlyard.system.errors import UserError
+from rlyard.tasks.contract import Sizes, TaskKind
+from rlyard.tasks.district.config import MAIN_OBSERVATIONS, DistrictConfig
+from rlyard.tasks.interface import BatchEnv
+
+
+class District(TaskKind):
+    name = "district"
+    Config = DistrictConfig
+    task = "rlyard.tasks.district.task:DistrictTask"
+    scorer = "rlyard.tasks.district.scoring:DistrictScorer"
+    report = "rlyard.tasks.district.report.sections:DistrictReport"
+    oracle = "rlyard.tasks.district.oracle:solve"
+
+    provides = frozenset({"simulator", "batteries", "team", "reward formula"})
+    baselines = ("no_control", "greedy_rule")
+    side_environments = ("citylearn", "citylearn-2022")
+    main_observations = MAIN_OBSERVATIONS
+
+    def check(self, task: str, config: DistrictConfig) -> None:
+        from rlyard.tasks.district.sources import meter_files
+
+        for key, sources in config.sources.items():
+            try:
+                meter_files(sources)
+            except UserError as error:
+                raise UserError(f"district.{key}: {error}") from None
+        for key, file in config.meters.files():
+            if not Path(file).is_file():
+                raise UserError(f"district.meters.{key}: {file}: no such file.")
+
+    def input_files(self, task: str, config: DistrictConfig) -> Iterator[tuple[str, Path]]:
+        from rlyard.tasks.district.schema import schema_files
+        from rlyard.tasks.district.sources import DATA_SETS, meter_files
+
+        for key, sources in config.sources.items():
+            if sources[0] not in DATA_SETS:
+                yield from (
+                    (key, file) for file in meter_files(sources) or schema_files(sources[0])
+                )
+                yield from ((f"meters.{key}", Path(file)) for key, file in config.meters.files())
+
+    def prepare(self, task: str, config: DistrictConfig, folder: Path) -> Sizes:
+        from rlyard.tasks.district.preparing import prepare
+
+        return prepare(config, folder)
+
+    def open_environment(self, name: str) -> BatchEnv | None:
+        from rlyard.tasks.district.env import DistrictEnv
+        from rlyard.tasks.district.sources import DATA_SETS
+
+        if name == self.name:
+            return DistrictEnv(DistrictConfig.model_fields["train"].default)
+        is_schema = name.endswith(".json") or Path(name, "schema.json").exists()
+        return DistrictEnv(name) if name in DATA_SETS or is_schema else None
+
+
+KIND = District()

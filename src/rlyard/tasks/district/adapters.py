@@ -13,6 +13,7 @@ from pettingzoo import ParallelEnv
 
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.teams import Team
 
 
 def _one_copy(env: DistrictEnv) -> DistrictEnv:
@@ -100,6 +101,10 @@ class DistrictParallelEnv(ParallelEnv):
                 engine.action_low[b, own].astype(np.float32),
                 engine.action_high[b, own].astype(np.float32),
             )
+
+    def as_team(self, share: bool) -> Team:
+        """The same agents, with names for what they see and do."""
+        return self.district_env.as_team(share)
 
     def observation_space(self, agent: str) -> Box:
         return self.observation_spaces[agent]

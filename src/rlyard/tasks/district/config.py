@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from rlyard.system.settings import Names, Settings
+from rlyard.tasks.contract import SPLITS as SPLITS
 from rlyard.tasks.district.meters.config import MetersConfig
 from rlyard.tasks.district.rules import EngineName, RewardName, RulesName
 
-SPLITS = ("train", "validation", "test")
 CHANGED_BY_ACTIONS = ("electrical_storage_soc", "net_electricity_consumption")
 MAIN_OBSERVATIONS = (
     *("hour", "non_shiftable_load", "solar_generation"),

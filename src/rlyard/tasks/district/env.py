@@ -22,6 +22,7 @@ from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.interface import BuildingInfo, Context, Step
 from rlyard.tasks.rollout import legal_actions
+from rlyard.tasks.teams import Team
 
 log = logging.getLogger(__name__)
 
@@ -161,6 +162,12 @@ class DistrictEnv:
     def results(self) -> list[dict[str, float | None]]:
         """Each copy's `price`, `emission`, `grid` and `score`."""
         return [self.scorer.score(net) for net in self.net_consumption().swapaxes(0, 1)]
+
+    def as_team(self, share: bool) -> Team:
+        """An agent a building, for multi-agent learners. With `share`, like ones have one role."""
+        from rlyard.tasks.district.team import DistrictTeam  # It imports this module.
+
+        return DistrictTeam(self, share)
 
     def close(self) -> None:
         self.engine.close()

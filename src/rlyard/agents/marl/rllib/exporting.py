@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from rlyard.agents.marl.rllib.policy import Actor, TeamPolicy
 from rlyard.agents.marl.sampling import FORBIDDEN
-from rlyard.agents.policy_step import PolicyStep
+from rlyard.learning.policy_step import PolicyStep
 
 
 def _columns(names: list[tuple[str, ...]], sizes: list[int]) -> tuple[list[str], list[list[int]]]:

@@ -12,10 +12,10 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from rlyard.agents.features import Standardiser
 from rlyard.agents.marl.progress import Moments
 from rlyard.agents.marl.rllib.policy import Actor, perceptron
 from rlyard.agents.marl.sampling import Rows
+from rlyard.learning.features import Standardiser
 
 STATE, MASK = "critic_state", "action_mask"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,12 @@ import torch
 from gymnasium.spaces import Discrete, flatdim
 from torch import Tensor, nn
 
-from rlyard.agents.features import Columns, ObservationFeatures
-from rlyard.agents.folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import FEATURE_LIMIT
 from rlyard.agents.marl.sampling import FORBIDDEN
+from rlyard.learning.features import Columns, ObservationFeatures
+from rlyard.learning.networks import mlp
+from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
@@ -26,15 +27,17 @@ from rlyard.tasks.interface import Context
 from rlyard.tasks.teams import Act, Role, check_roles
 
 
+def _orthogonal(gain: float, inputs: int, outputs: int) -> nn.Linear:
+    linear = nn.Linear(inputs, outputs)
+    nn.init.orthogonal_(linear.weight, gain)
+    nn.init.zeros_(linear.bias)
+    return linear
+
+
 def perceptron(inputs: int, outputs: int, config: RLlibConfig, last_gain: float) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    sizes = list(pairwise([inputs, *[config.width] * config.layers, outputs]))
-    for number, size in enumerate(sizes, start=1):
-        linear = nn.Linear(*size)
-        nn.init.orthogonal_(linear.weight, last_gain if number == len(sizes) else math.sqrt(2))
-        nn.init.zeros_(linear.bias)
-        layers += [linear, nn.ReLU()]
-    return nn.Sequential(*layers[:-1])
+    """An MLP with PPO's usual initial weights."""
+    hidden, last = partial(_orthogonal, math.sqrt(2)), partial(_orthogonal, last_gain)
+    return mlp(inputs, [config.width] * config.layers, outputs, hidden=hidden, last=last)
 
 
 class Actor(nn.Module):
@@ -84,7 +87,7 @@ class TeamPolicy:
     def __init__(self, roles: Sequence[Role], config: RLlibConfig) -> None:
         self.config, self.roles = config, list(roles)
         self.actors = [Actor(role, config) for role in roles]
-        self.module = nn.ModuleList(self.actors)
+        self.networks = self.module = nn.ModuleList(self.actors)
         self.conditions: dict[str, Any] = {}
 
     def acts(self, roles: Sequence[Role]) -> list[Act]:

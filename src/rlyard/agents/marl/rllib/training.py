@@ -1,32 +1,29 @@
-"""Training on RLlib: starting Ray, choosing on validation, and checkpoints."""
+"""RLlib's PPO as a trainer: starting Ray, an iteration, and the learners' state."""
 
 from __future__ import annotations
 
 import copy
 import logging
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
-from pettingzoo import ParallelEnv
 
-from rlyard.agents.judging import Judge
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import Progress
 from rlyard.agents.marl.rllib.policy import TeamPolicy
-from rlyard.system import checkpoints
+from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device, count_first_usable_gpus, describe_device
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.local_ray import CLUSTER, local_ray
-from rlyard.tasks.district.adapters import DistrictParallelEnv
-from rlyard.tasks.district.env import DistrictEnv
-from rlyard.tasks.district.team import DistrictTeam
 from rlyard.tasks.parallel import ParallelTeam
 from rlyard.tasks.teams import Role, Team
 
@@ -35,7 +32,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-MakeEnv = Callable[[], ParallelEnv | DistrictEnv]
+MakeEnv = Callable[[], Any]  # Gives a PettingZoo ParallelEnv, or an environment with `as_team`.
 
 
 class Result(NamedTuple):
@@ -45,11 +42,84 @@ class Result(NamedTuple):
 
 def make_team(make_env: MakeEnv, config: RLlibConfig) -> Team:
     env = make_env()
-    if isinstance(env, DistrictParallelEnv):
-        env = env.district_env  # The same agents, with names for what they see and do.
-    if isinstance(env, DistrictEnv):
-        return DistrictTeam(env, config.shared)
+    if hasattr(env, "as_team"):
+        return env.as_team(config.shared)
     return ParallelTeam(env, config.shared, config.time_limit)
+
+
+class RLlibTrainer(Trainer):
+    """Ray runs from `start` or `restore` until `close`."""
+
+    unit = "iteration"
+    progress: Progress
+
+    def __init__(self, make_env: MakeEnv, config: RLlibConfig, seed: int, device: str) -> None:
+        with closing(make_team(make_env, config)) as team:
+            self._roles = roles = team.roles
+        _check(roles, config)
+        self._make_env, self.config, self._gpus = make_env, config, _gpus(config, device)
+        self.progress, self._policy = Progress(roles, config, seed), TeamPolicy(roles, config)
+        self.intervals = Intervals(log=1, validate=config.checkpoint_every)
+        self.networks = torch.nn.Module()  # RLlib's learners hold the weights: see `state`.
+        self._running = ExitStack()
+
+    @property
+    def position(self) -> int:
+        return self.progress.iterations
+
+    @property
+    def total(self) -> int:
+        return self.config.iterations
+
+    @property
+    def env_steps(self) -> int:
+        return self.progress.env_steps
+
+    @property
+    def log_step(self) -> int:
+        return self.env_steps
+
+    def start(self) -> None:
+        config, gpus = self.config, self._gpus
+        where = f"{config.learners} learners with {gpus:g} GPUs each"
+        if not config.learners:
+            where = describe_device(torch.device("cuda" if gpus else "cpu"))
+        logger.warning("RLlib is training on %s.", where)
+        cpus = config.env_runners + config.learners
+        cards = count_first_usable_gpus() if gpus and CLUSTER not in os.environ else None
+        self._running.enter_context(_without_notices())
+        self._running.enter_context(local_ray(cpus, config.learners > 0, gpus=cards))
+        from rlyard.agents.marl.rllib.algorithm import build  # Ray reads its variables at import.
+
+        teams = partial(make_team, self._make_env, config)
+        self._ppo = build(teams, self._roles, config, self.progress.seed, gpus)
+        self._running.callback(self._ppo.stop)
+        self._ppo.progress = self.progress
+
+    def step(self) -> Metrics:
+        self._ppo.train()
+        return self._ppo.latest
+
+    def current_policy(self) -> TeamPolicy:
+        _take_actors(self._policy, self._ppo)
+        return self._policy
+
+    def state(self) -> State:
+        return State(self.progress.notes(), _learner_state(self._ppo))
+
+    def check_notes(self, notes: dict[str, Any], path: Path) -> None:
+        self.progress.check(notes, path)
+
+    def restore(self, state: State) -> None:
+        self.progress.restore(state.notes)
+        self.start()
+        _restore(self._ppo, state.tensors)
+
+    def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
+        move_weights(tensors, "", BEST)
+
+    def close(self) -> None:
+        self._running.close()
 
 
 def train(
@@ -59,58 +129,18 @@ def train(
     judge: Judge | None = None,
     seed: int = 0,
     device: str = "auto",
-    log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
+    log: Log = no_log,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
-    """The policy that `judge` likes best, or else the last. Goes on from `checkpoint`, a file."""
-    config, file = config or RLlibConfig(), Path(checkpoint) if checkpoint else None
-    with closing(make_team(make_env, config)) as team:
-        roles = team.roles
-    _check(roles, config)
-    progress, gpus = Progress(roles, config, seed), _gpus(config, device)
-    latest, best = TeamPolicy(roles, config), TeamPolicy(roles, config)
-    if file and file.exists():
-        progress.restore(checkpoints.load_notes(file), file)
-        checkpoints.load_checkpoint(file, best.module, {})
-        logger.warning("Going on from iteration %d.", progress.iterations)
-    where = f"{config.learners} learners with {gpus:g} GPUs each"
-    if not config.learners:
-        where = describe_device(torch.device("cuda" if gpus else "cpu"))
-    logger.warning("RLlib is training on %s.", where)
-    started = time.perf_counter() - progress.seconds
-    cpus = config.env_runners + config.learners
-    cards = count_first_usable_gpus() if gpus and CLUSTER not in os.environ else None
-    with _without_notices(), local_ray(cpus, config.learners > 0, gpus=cards):
-        from rlyard.agents.marl.rllib.algorithm import build
-
-        ppo = build(partial(make_team, make_env, config), roles, config, seed, gpus)
-        try:
-            ppo.progress = progress
-            if file and progress.iterations:
-                _restore(ppo, checkpoints.load_extras(file))
-            while progress.iterations < config.iterations:
-                ppo.train()
-                metrics = ppo.latest
-                if progress.checkpoint_is_due:
-                    _take_actors(latest, ppo)
-                    score = judge.score(latest) if judge else None
-                    metrics |= {} if score is None else {"validation/score": score}
-                    if score is None or (judge and judge.prefers(score, progress.best_score)):
-                        best.module.load_state_dict(latest.module.state_dict())
-                        progress.best_score = score
-                log(progress.env_steps, metrics)
-                progress.seconds = time.perf_counter() - started
-                if progress.checkpoint_is_due and file:
-                    notes = progress.notes()
-                    checkpoints.save_checkpoint(file, best.module, {}, notes, _learner_state(ppo))
-        finally:
-            ppo.stop()
-    return Result(best, progress)
+    """The policy that `judge` scores best, or else the last. Goes on from `checkpoint`, a file."""
+    with closing(RLlibTrainer(make_env, config or RLlibConfig(), seed, device)) as trainer:
+        policy = fit(trainer, judge, log, Path(checkpoint) if checkpoint else None)
+    return Result(policy, trainer.progress)
 
 
 def _check(roles: list[Role], config: RLlibConfig) -> None:
     if not roles:
-        raise UserError("No building has anything to control.")
+        raise UserError("No agent has anything to control.")
     if config.env_runners > config.environments:
         raise UserError("env_runners can't be more than environments, which they share.")
     names = {name: None for role in roles for name in role.observation_names}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from rlyard.agents.folders import read_policy_config
 from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.tf import self_play, teams
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 from rlyard.agents.marl.tf.players import load_player
+from rlyard.learning.policy_folders import read_policy_config
 from rlyard.system.plugins import import_factory
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 

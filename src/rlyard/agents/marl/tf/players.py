@@ -12,8 +12,8 @@ import tensorflow as tf
 from tf_agents.policies import PolicySaver, TFPolicy
 from tf_agents.trajectories import StepType, TimeStep
 
-from rlyard.agents.folders import policy_folder, read_policy_config
 from rlyard.agents.marl.tf.devices import prepare_device
+from rlyard.learning.policy_folders import policy_folder, read_policy_config
 from rlyard.system.errors import UserError
 from rlyard.tasks.netdefence.game import View
 from rlyard.tasks.netdefence.players import Player

@@ -18,13 +18,13 @@ from pettingzoo import ParallelEnv
 from tf_agents.policies import ActorPolicy, GreedyPolicy, PolicySaver
 from tf_agents.trajectories import StepType, TimeStep
 
-from rlyard.agents.folders import policy_folder, read_policy_config
 from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.progress import Progress
 from rlyard.agents.marl.sampling import Sampler, state_sizes
 from rlyard.agents.marl.tf.checkpoints import manager, newest_whole
 from rlyard.agents.marl.tf.devices import prepare_device, without_notices
 from rlyard.agents.marl.tf.role_learner import RoleLearner, actor_inputs
+from rlyard.learning.policy_folders import policy_folder, read_policy_config
 from rlyard.system.errors import UserError
 from rlyard.system.files import check_version
 from rlyard.system.seeding import stream, stream_seed

@@ -1,0 +1,67 @@
+"""A user's ParallelEnv with its agents learned or random. It runs in a side environment too."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlyard.learning.policy_folders import read_policy_config
+from rlyard.system.plugins import import_factory
+from rlyard.system.seeding import stream
+from rlyard.tasks.interface import FIRST_SEEDS
+from rlyard.tasks.parallel import ParallelTeam
+from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
+
+_MOST_ALONE = 6  # Agents that are also played alone among random ones.
+
+
+def _load_acts(folder: str, roles: Sequence[Role]) -> list[Act]:
+    config = read_policy_config(folder)
+    if config["algorithm"] == "tf_agents_ppo":
+        from rlyard.agents.marl.tf.teams import load_acts
+
+        return load_acts(folder, roles, "cpu")
+    from rlyard.agents.marl.rllib.policy import load
+
+    return load(Path(folder), config, "cpu").acts(roles)
+
+
+def _mixed(role: Role, act: Act, learned: Collection[str], rng: np.random.Generator) -> Act:
+    at_random, own = random_actions(role, rng), np.isin(role.agents, list(learned))
+
+    def mixed(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
+        actions = at_random(observations, masks)
+        if own.any():
+            actions[:, own] = act(observations, masks)[:, own]
+        return actions
+
+    return mixed
+
+
+def line_ups(
+    environment: str, folders: Sequence[tuple[int, str]], episodes: int
+) -> list[dict[str, Any]]:
+    """Each agent's returns with all learned, with none and, on test, with one."""
+    model, matches = read_policy_config(folders[0][1])["model"], []
+    env = import_factory(environment)()
+    with closing(ParallelTeam(env, model["algorithm"] == "mappo", model["time_limit"])) as team:
+        acts = {seed: _load_acts(folder, team.roles) for seed, folder in folders}
+        agents = [agent for role in team.roles for agent in role.agents]
+        games: list[tuple[str, str, int | None, Sequence[str]]] = []
+        for split in FIRST_SEEDS:
+            games += [(split, "none", None, ()), *((split, "all", seed, agents) for seed in acts)]
+        for agent in agents[:_MOST_ALONE] if len(agents) > 1 else ():
+            games += [("test", f"only {agent}", seed, [agent]) for seed in acts]
+        for split, name, seed, learned in games:
+            first, own = FIRST_SEEDS[split], acts[folders[0][0] if seed is None else seed]
+            rng = stream(first, "random actions")
+            players = [_mixed(*pair, learned, rng) for pair in zip(team.roles, own, strict=True)]
+            played = [episode_returns(team, players, first + n) for n in range(episodes)]
+            for agent in agents:
+                who = {"split": split, "learned": name, "agent": agent, "seed": seed}
+                matches.append(who | {"returns": [each[agent] for each in played]})
+    return matches

@@ -1,0 +1,102 @@
+"""The game's learned, scripted and random players against each other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlyard.learning.policy_folders import read_policy_config
+from rlyard.tasks.interface import FIRST_SEEDS
+from rlyard.tasks.netdefence.config import NetDefenceConfig
+from rlyard.tasks.netdefence.game import MOVES, Games
+from rlyard.tasks.netdefence.network import Network
+from rlyard.tasks.netdefence.players import SCRIPTED, Player, random_player, red_returns
+
+Match = dict[str, Any]  # Who played, where and with which training seed; and `returns`, one a game.
+KINDS = ("learned", "scripted", "random")
+_MOST_LINKS = 20_000_000  # In the views of the games that are played at once.
+
+
+def unseen_network(game: NetDefenceConfig) -> NetDefenceConfig | None:
+    """As many hosts, in a ring of small subnets. None if there are too few to link another way."""
+    network = Network.of(game)
+    hosts = len(network.names)
+    for count in (max(hosts // 3, 2), min(hosts // 3 + 2, hosts)):
+        subnets = tuple(len(part) for part in np.array_split(range(hosts), count))
+        ring = NetDefenceConfig(subnets=subnets, topology="ring", bridges=1)
+        if not np.array_equal(Network.of(ring).links, network.links):
+            return ring.model_copy(update={"time_limit": game.time_limit})
+    return None
+
+
+def returns_of(
+    game: NetDefenceConfig, red: Player, blue: Player, episodes: int, split: str
+) -> list[float]:
+    """Red's. All pairs of players get the same luck."""
+    most = max(_MOST_LINKS // len(Network.of(game).names) ** 2, 1)
+    return [
+        float(value)
+        for first in range(0, episodes, most)
+        for value in red_returns(
+            Games(game, min(most, episodes - first)), red, blue, FIRST_SEEDS[split] + first
+        )
+    ]
+
+
+def cross_play(
+    game: NetDefenceConfig, learned: Mapping[int, Mapping[str, Player]], episodes: int
+) -> list[Match]:
+    """Every pair on test, on both networks; on the other splits, those with a scripted side."""
+    places = [("trained", split, game) for split in FIRST_SEEDS]
+    places += [("unseen", "test", ring) for ring in filter(None, [unseen_network(game)])]
+    matches = []
+    for (network, split, config), red, blue in product(places, KINDS, KINDS):
+        if split == "test" or "scripted" in (red, blue):
+            for seed, own in learned.items() if "learned" in (red, blue) else [(None, {})]:
+                kinds = {"learned": own, "scripted": SCRIPTED}
+                attacker, defender = [
+                    random_player if kind == "random" else kinds[kind][side]
+                    for side, kind in (("red", red), ("blue", blue))
+                ]
+                who = {"network": network, "split": split, "red": red, "blue": blue, "seed": seed}
+                returns = returns_of(config, attacker, defender, episodes, split)
+                matches.append(who | {"returns": returns})
+    return matches
+
+
+def cross_play_saved(
+    game: dict[str, Any], folders: Sequence[tuple[int, str]], episodes: int, animation: str
+) -> list[Match]:
+    """In `tf-agents`. Also draws a game between the first seed's players."""
+    from rlyard.agents.marl.tf.players import load_player
+    from rlyard.tasks.netdefence.drawing import animate
+
+    config = NetDefenceConfig(**game)
+    learned = {
+        seed: {side: load_player(Path(folder, side), "cpu") for side in MOVES}
+        for seed, folder in folders
+    }
+    first = learned[folders[0][0]]
+    animate(animation, first["red"], first["blue"], config, FIRST_SEEDS["test"])
+    return cross_play(config, learned, episodes)
+
+
+def against_saved(
+    target: str, opponents: Mapping[str, str], episodes: int
+) -> dict[str, list[float]]:
+    """In `tf-agents`. The own returns of saved `opponents`, and of the script, against `target`."""
+    from rlyard.agents.marl.tf.players import load_player
+
+    stored, fixed = read_policy_config(target), load_player(target, "cpu")
+    game, side = NetDefenceConfig(**stored["game"]), "blue" if stored["side"] == "red" else "red"
+    players = {name: load_player(folder, "cpu") for name, folder in opponents.items()}
+    return {
+        name: returns_of(game, player, fixed, episodes, "test")
+        if side == "red"
+        else [-value for value in returns_of(game, fixed, player, episodes, "test")]
+        for name, player in (players | {"scripted": SCRIPTED[side]}).items()
+    }

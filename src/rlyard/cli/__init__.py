@@ -1,0 +1,52 @@
+"""The `rlyard` command. Heavy libraries are imported by the commands that need them."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from rlyard.cli import data
+from rlyard.cli.policies import export, simulate
+from rlyard.cli.running import run, serve, status, tune
+from rlyard.cli.workspace import doctor, init, python, ui, upgrade
+from rlyard.system.errors import exit_on_user_error
+from rlyard.system.privacy import turn_off_analytics
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (init, run, status, tune, serve, upgrade, doctor, simulate, export, ui):
+    app.command()(command)
+# What follows the side environment's name is for Python.
+app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(
+    python
+)
+app.add_typer(data.app, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("rlyard"))
+        raise typer.Exit
+
+
+@app.callback()
+def rlyard(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Train controllers reproducibly, and rank them honestly."""
+
+
+def main() -> None:
+    turn_off_analytics()
+    with exit_on_user_error():
+        app()

@@ -1,0 +1,105 @@
+"""`rlyard data`: importing, describing and exporting offline data."""
+
+from __future__ import annotations
+
+import json
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from rlyard.system.errors import UserError
+
+if TYPE_CHECKING:
+    from rlyard.data.episodes import Dataset
+    from rlyard.tasks.interface import Context
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Your own recorded steps.")
+Source = Annotated[str, Argument(metavar="DIR", help="A data set, or logs that `import` reads.")]
+Headers = Annotated[str, Option(metavar="A,B", help="These headers, in a CSV or Parquet file.")]
+
+
+def _read(context: Context | None = None, **settings: Any) -> Dataset:
+    from rlyard.data.logs.config import LogsConfig
+    from rlyard.data.logs.importing import import_logs
+
+    return import_logs(LogsConfig(**settings), context)
+
+
+def _check_apart(sources: list[str], target: Path) -> None:
+    from rlyard.data.remote import is_remote, local_matches
+
+    for path in (path for each in sources if not is_remote(each) for path in local_matches(each)):
+        if path.resolve().is_relative_to(target.resolve()):
+            raise UserError(f"--to {target} would overwrite {path}. Choose another place.")
+
+
+def _context_of(name: str) -> Context:
+    from rlyard.tasks.loading import task_kinds
+
+    opened = (kind.open_environment(name) for kind in task_kinds().values())
+    with closing(next(env for env in opened if env is not None)) as env:
+        return env.context
+
+
+@app.command("import")
+def import_(
+    files: Annotated[list[str], Argument(metavar="FILE...", help="Or folders, globs and URLs.")],
+    to: Annotated[Path, Option(metavar="DIR", help="The Minari data set to write.")],
+    env: Annotated[
+        str | None,
+        Option(metavar="ID", help="Theirs: a Gymnasium id, module:factory, schema or `district`."),
+    ] = None,
+    actions_normalized: Annotated[
+        bool | None, Option(help="Whether -1 to 1 stands for the bounds of its actions.")
+    ] = None,
+    observations: Headers = "",
+    actions: Headers = "",
+    reward: Annotated[str | None, Option(metavar="A", help="The same, for the reward.")] = None,
+) -> None:
+    """Join Minari, D4RL, RLlib JSON, CSV, Parquet or pickled logs into one data set."""
+    from rlyard.data.storage import MARKER, save_dataset
+    from rlyard.data.summary import as_text, summarise
+    from rlyard.system.files import check_replaceable, read_json
+
+    _check_apart(files, to)
+    check_replaceable(to, MARKER)
+    if (to / MARKER).exists() and "rlyard" not in read_json(to / MARKER):
+        raise UserError(f"{to} holds a data set that rlyard did not write. Choose a new folder.")
+    data = _read(
+        _context_of(env) if env else None,
+        files=files,
+        actions_normalized=actions_normalized,
+        observations=[name for name in observations.split(",") if name],
+        actions=[name for name in actions.split(",") if name],
+        reward=reward,
+    )
+    save_dataset(data, to)
+    print(f"Wrote {to}: {as_text(summarise(data))}")
+
+
+@app.command()
+def info(
+    source: Source, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+) -> None:
+    """Show a data set's size, and the spread of its returns."""
+    from rlyard.data.summary import as_text, summarise
+
+    summary = summarise(_read(files=source))
+    print(json.dumps(summary) if as_json else as_text(summary))
+
+
+@app.command()
+def export(
+    source: Source, to: Annotated[Path, Option(metavar="FILE", help="The .pkl to write.")]
+) -> None:
+    """Write the pickle that CityLearn's Decision Transformer projects read."""
+    from rlyard.data.logs.pickles import write_pickle
+
+    if to.suffix not in (".pkl", ".pickle") or to.is_dir():
+        raise UserError(f"--to {to}: give a file whose name ends in .pkl.")
+    _check_apart([source], to)
+    write_pickle(data := _read(files=source), to)
+    print(f"Wrote {to}: {len(data.episodes):,} episodes, {data.steps:,} steps")

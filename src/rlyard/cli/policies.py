@@ -1,0 +1,83 @@
+"""The commands that use a trained policy: simulate and export."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from rlyard.system.errors import UserError
+
+
+def simulate(
+    schema: Annotated[str, Argument(help="A schema.json, its folder, or a CityLearn data set.")],
+    rules: Annotated[str, Option(help="challenge-2022 or citylearn-3.")] = "challenge-2022",
+    actions: Annotated[
+        Path | None, Option(metavar="CSV", help="A column a building, and a row a step.")
+    ] = None,
+    policy: Annotated[
+        str | None,
+        Option(metavar="NAME_OR_DIR", help="A rule, a trained policy, or a module:factory."),
+    ] = None,
+    engine: Annotated[str, Option(help="fast or citylearn.")] = "fast",
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Score a controller, or a file of actions, over a district's whole period."""
+    from rlyard.agents.loading import make_policy
+    from rlyard.agents.registry import trainable
+    from rlyard.pipeline.paths import trained_policies
+    from rlyard.system.cores import limit_threads
+    from rlyard.system.locations import enclosing_workspace
+    from rlyard.tasks.district.action_files import read_actions
+    from rlyard.tasks.district.env import DistrictEnv
+    from rlyard.tasks.district.scoring import play_as_trained
+    from rlyard.tasks.rollout import Replay
+
+    if (actions is None) == (policy is None):
+        raise UserError("Give one of --actions CSV and --policy NAME_OR_DIR.")
+    limit_threads(1)  # As in the pipeline, so that the score is the leaderboard's.
+    trained = trained_policies(enclosing_workspace(), "district")
+    if policy and policy in trainable() and policy not in trained and not Path(policy).is_dir():
+        raise UserError(f"{policy} comes from `rlyard run`. Run that here, or give its folder.")
+    with contextlib.redirect_stdout(sys.stderr):  # A controller's prints stay out of the JSON.
+        controller = make_policy(policy, trained) if policy else None
+        with DistrictEnv(schema, rules, engine) as env:
+            controller = controller or Replay(read_actions(Path(actions or ""), env))
+            (result,) = play_as_trained(env, controller).results
+    if as_json:
+        print(json.dumps(result | {"rules": rules, "engine": env.engine.name}))
+        return
+    size = f"{len(env.district.buildings)} buildings, {env.district.rows} rows"
+    print(f"{size}, {rules} rules, {env.engine.name} engine. Idle batteries score 1.")
+    for term, value in result.items():
+        print(f"{term:<9}", "no data, so left out" if value is None else f"{value:.4f}")
+
+
+def export(
+    policy: Annotated[
+        str, Argument(metavar="NAME_OR_DIR", help="A learner's name, or a policy's folder.")
+    ],
+    to: Annotated[
+        Path | None, Option(metavar="FILE", help="The .onnx to write. By default, by its name.")
+    ] = None,
+    task: Annotated[str | None, Option(help="For a name, if the workspace has several.")] = None,
+) -> None:
+    """Write a torch policy as ONNX. Of a learner's seeds, it takes the best on validation."""
+    from rlyard.pipeline.paths import best_policy
+    from rlyard.system.locations import enclosing_workspace
+
+    folder = (
+        Path(policy) if Path(policy).is_dir() else best_policy(enclosing_workspace(), policy, task)
+    )
+    to = to or Path(f"{Path(policy).resolve().name}.onnx")
+    if to.suffix != ".onnx" or to.is_dir():
+        raise UserError(f"--to {to}: give a file whose name ends in .onnx.")
+    from rlyard.agents.exporting import export_policy
+
+    lines = export_policy(folder, to)
+    print(f"Wrote {to} from {os.path.relpath(folder)}", *lines, sep="\n")

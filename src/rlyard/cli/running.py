@@ -1,0 +1,158 @@
+"""The commands that run the pipeline: run, status, tune and serve."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rlyard.system.errors import USER_ERROR_EXIT, UserError, exit_on_user_error
+
+Preset = Annotated[str | None, Option(help="Write presets/NAME.yaml into params.yaml first.")]
+Ray = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster: its HOST:PORT.")
+]
+
+
+def run(
+    stages: Annotated[
+        list[str] | None, Argument(help="Run only these, and what they need.")
+    ] = None,
+    preset: Preset = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("-S", "--set", metavar="KEY=VALUE", help="Write a value into params.yaml first."),
+    ] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Stages at a time. By default, as many as the cores allow.")
+    ] = None,
+    register: Annotated[
+        bool, Option("--register", help="Then put the best policies in MLflow's model registry.")
+    ] = False,
+    ray: Ray = None,
+    force: Annotated[
+        list[str] | None,
+        Option(metavar="STAGE", help="Run this stage or group afresh, even if it is up to date."),
+    ] = None,
+) -> None:
+    """Run the stages that are out of date."""
+    from rlyard.pipeline.running.launch import launch
+    from rlyard.pipeline.workspace import exclusive
+
+    root = _workspace()
+    _use_cluster(ray)
+    if register and stages and "report" not in stages:
+        raise UserError("--register goes by the leaderboard, so name report too, or no stage.")
+    with exit_on_user_error():  # Typer would end on Ctrl-C without a word.
+        failures = launch(root, stages or (), preset, settings or (), jobs, force or ())
+    if failures is None:
+        print("Everything is up to date.")
+        if not stages:
+            _print_leaderboard(root)
+    elif failures:
+        print(*(f"error: {failure}" for failure in failures), sep="\n", file=sys.stderr)
+        raise typer.Exit(USER_ERROR_EXIT if all(each.by_user for each in failures) else 1)
+    if register:
+        from rlyard.pipeline.running.champions import register_best
+
+        with exclusive(root, wait=True):
+            print(*register_best(root), sep="\n")
+
+
+def status(
+    stages: Annotated[
+        list[str] | None, Argument(help="Look only at these, and what they need.")
+    ] = None,
+) -> None:
+    """Say which stages would run, and why."""
+    from rlyard.pipeline.running.status import describe_status
+    from rlyard.pipeline.workspace import find_workspace
+
+    _mention_upgrade(root := find_workspace())
+    print(*describe_status(root, stages or ()), sep="\n")
+
+
+def tune(
+    learner: Annotated[str, Argument(help="Its name on the leaderboard.")],
+    searches: Annotated[
+        list[str] | None,
+        Option(
+            "--search",
+            "-s",
+            metavar="KEY=VALUES",
+            help="A key of its block, and 0.1..0.9, 1e-4..1e-2:log, [32,64], or one value to hold.",
+        ),
+    ] = None,
+    trials: Annotated[int, Option(min=1, help="In all, those of earlier calls included.")] = 20,
+    task: Annotated[str | None, Option(help="If the workspace has several.")] = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Trials at a time. By default, as many as the cores allow.")
+    ] = None,
+    apply: Annotated[
+        bool, Option("--apply", help="Then write the best values into params.yaml.")
+    ] = False,
+    ray: Ray = None,
+) -> None:
+    """Search a learner's params on validation. The same command goes on where it stopped."""
+    from rlyard.pipeline.tuning import search
+
+    root = _workspace()
+    _use_cluster(ray)
+    with exit_on_user_error():
+        search.tune(root, learner, task, searches or (), trials, jobs, apply)
+
+
+def serve(
+    cron: Annotated[str | None, Option(help="In local time. By default '0 2 * * *'.")] = None,
+    every: Annotated[
+        float | None, Option(min=1, metavar="SECONDS", help="In place of --cron.")
+    ] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="For Prefect's UI, on 127.0.0.1.")] = 4200,
+) -> None:
+    """Run the pipeline on a schedule, until Ctrl-C."""
+    from rlyard.pipeline.running import schedules
+
+    with exit_on_user_error():
+        schedules.serve(_workspace(), cron, every, port)
+
+
+def _workspace() -> Path:
+    """The workspace to run in, with params that its stages can read."""
+    from rlyard.compat.upgrade import upgrade_params_alone
+    from rlyard.pipeline.workspace import find_workspace
+
+    root = find_workspace()
+    for line in upgrade_params_alone(root):
+        print(line)
+    _mention_upgrade(root)
+    return root
+
+
+def _mention_upgrade(root: Path) -> None:
+    from rlyard.compat.upgrade import DUE, is_due
+
+    if is_due(root):
+        print(DUE, file=sys.stderr)
+
+
+def _use_cluster(address: str | None) -> None:
+    from rlyard.system.local_ray import CLUSTER, check_address
+
+    if address:
+        check_address(address)
+        os.environ[CLUSTER] = address
+
+
+def _print_leaderboard(root: Path) -> None:
+    from rlyard.evaluation.leaderboard import print_tables
+    from rlyard.pipeline.paths import LEADERBOARD, PAGE
+    from rlyard.system.files import read_json
+
+    if (root / LEADERBOARD).exists():
+        print_tables(read_json(root / LEADERBOARD))
+    if (root / PAGE).exists():
+        print(f"The report is in {PAGE}")

@@ -1,0 +1,84 @@
+"""The commands that make a workspace and look after it: init, upgrade, doctor, ui and python."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rlyard.cli.running import Preset
+from rlyard.system.errors import UserError, check_writable
+
+
+def init(folder: Annotated[Path, Argument(metavar="DIR")], preset: Preset = None) -> None:
+    """Make a new git and DVC workspace."""
+    from rlyard.pipeline.workspace import create_workspace
+
+    create_workspace(folder, preset)
+    print(f"Made a workspace in {folder}. Go there, look at params.yaml, and type `rlyard run`.")
+
+
+def upgrade() -> None:
+    """Bring a workspace from an earlier release up to date. Your values and edits are kept."""
+    from rlyard.compat.upgrade import upgrade_workspace
+    from rlyard.pipeline.workspace import find_workspace
+
+    for line in upgrade_workspace(find_workspace()):
+        print(line)
+
+
+def doctor() -> None:
+    """Say what this machine has and lacks. The exit code is 1 if there is a problem."""
+    from rlyard.compat.upgrade import DUE, is_due
+    from rlyard.pipeline.running.doctor import Finding, examine
+    from rlyard.system.locations import enclosing_workspace
+
+    findings = list(examine(root := enclosing_workspace()))
+    if root:  # An earlier release's workspace still runs, so that is no problem.
+        findings.append(Finding("workspace", DUE if is_due(root) else "up to date"))
+    for subject, state, cure in findings:
+        print(f"{'✗' if cure else '✓'} {subject:<19}{state}")
+        if cure:
+            print(f"{'':21}{cure}")
+    raise typer.Exit(int(any(each.cure for each in findings)))
+
+
+def ui(
+    port: Annotated[int, Option(min=1, max=65535)] = 5000,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+) -> None:
+    """Open this workspace's runs in the MLflow UI."""
+    from rlyard.pipeline.workspace import find_workspace
+    from rlyard.tracking import store
+
+    root = find_workspace()
+    uri = store.tracking_uri(root)
+    if uri.startswith(("http://", "https://")):
+        print(f"MLFLOW_TRACKING_URI names a server, which has its own UI: {uri}")
+        return
+    if not store.own_store() and not store.database(root).exists():
+        raise UserError("This workspace has no runs yet. Type `rlyard run` first.")
+    if not store.own_store():
+        check_writable(store.database(root).parent, store.database(root))
+    store.follow_workspace(root)
+    print(f"Open http://{host}:{port} in a browser. Ctrl-C stops the server.", flush=True)
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
+    command += ["--host", host, "--port", str(port), "--workers", "1"]
+    os.chdir(root)
+    os.execv(sys.executable, command)
+
+
+def python(
+    environment: Annotated[str, Argument(help="A side environment, such as tf-agents.")],
+    arguments: Annotated[list[str] | None, Argument(help="For Python: a script, say.")] = None,
+) -> None:
+    """Run Python in a side environment, where rlyard can be imported too."""
+    from rlyard.system.side_envs import side_python, side_variables
+
+    program = str(side_python(environment))
+    os.execve(program, [program, *(arguments or ())], side_variables(environment))

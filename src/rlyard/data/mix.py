@@ -1,0 +1,62 @@
+"""The `collect` block of params.yaml: which policies are recorded, and for how many episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from rlyard.system.settings import Seed, Settings
+
+
+class Ingredient(Settings):
+    """One behaviour policy in the mix."""
+
+    policy: str
+    weight: float = Field(default=1.0, ge=0)
+    noise: float = Field(default=0.0, ge=0, le=2)
+    scale: tuple[float, float] = (1.0, 1.0)
+
+    @field_validator("scale")
+    @classmethod
+    def _is_a_range(cls, scale: tuple[float, float]) -> tuple[float, float]:
+        if scale[0] > scale[1]:
+            raise ValueError("should be [lowest, highest]")
+        return scale
+
+
+class Collect(Settings):
+    mix: dict[str, Ingredient] = Field(default_factory=dict)
+    episodes: int = Field(default=15, ge=0)
+    sequence_length: int | None = Field(default=None, ge=1)  # None: episodes stay whole.
+    seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _has_a_policy(self) -> Self:
+        if self.mix and not any(each.weight for each in self.mix.values()):
+            raise ValueError("mix needs a policy with a weight above 0")
+        return self
+
+    def without(self, policies: Collection[str]) -> Self:
+        """Without these policies, and without those that have no weight."""
+        mix = {
+            n: each for n, each in self.mix.items() if each.weight and each.policy not in policies
+        }
+        return self.model_copy(update={"mix": mix})
+
+    def or_random(self) -> Self:
+        """Random play fills a mix that has nothing else."""
+        return self.model_copy(update={"mix": self.mix or {"random": Ingredient(policy="random")}})
+
+    def episodes_by_name(self) -> dict[str, int]:
+        """Share the episodes out by weight. The leftover ones go to the largest remainders."""
+        total = sum(each.weight for each in self.mix.values())
+        if not total:
+            return {}
+        exact = {name: self.episodes * each.weight / total for name, each in self.mix.items()}
+        counts = {name: int(share) for name, share in exact.items()}
+        by_remainder = sorted(exact, key=lambda name: counts[name] - exact[name])
+        for name in by_remainder[: self.episodes - sum(counts.values())]:
+            counts[name] += 1
+        return counts

@@ -1,0 +1,1 @@
+"""What all algorithms share: their contract, the training loop, and common parts."""

@@ -1,0 +1,66 @@
+"""The algorithm contract. A folder of agents/ lists its `ALGORITHMS` in its `__init__.py`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+from rlyard.system.settings import Settings
+
+if TYPE_CHECKING:
+    from rlyard.learning.job import Job
+    from rlyard.learning.policy_step import PolicyStep
+    from rlyard.learning.trainer import Trainer
+    from rlyard.tasks.interface import Policy
+
+
+class Algorithm:
+    """An algorithm's declaration. Every command imports it, so its methods import what is heavy."""
+
+    name: str  # In params.yaml, and in the config.json of its policies.
+    title: str  # In the report.
+    Config: type[Settings] = Settings
+    # The pipeline's values on any task, where they differ from those of `Config`.
+    defaults: Mapping[str, Any] = MappingProxyType({})
+    # It is skipped on a task that doesn't provide all of these. "data" is what `collect` records.
+    needs: frozenset[str] = frozenset()
+    search_space: tuple[
+        str, ...
+    ] = ()  # What `rlyard tune` searches by default, as `key=low..high`.
+    observation_keys: tuple[str, ...] = ()  # The settings that list observations by name.
+
+    # Its own stage in dvc.yaml and block in params.yaml. Without one, `train.learners` trains it.
+    stage: str | None = None
+    seeded = True  # False: that stage runs once, and not for each of `seeds`.
+    is_rule = False  # The report compares each learner with the best rule.
+    needed_observations: frozenset[str] = frozenset()  # It can't play without these.
+
+    headlines: tuple[str, ...] = ("score", "loss")  # The ends of the metrics that are printed.
+    curve_unit = "updates"  # What its metrics are logged against.
+    curve_note = ""  # What the report must say of its learning curve.
+
+    def check(self, config: Any) -> None:
+        """Raise a ValueError for settings that `Config` allows, but the pipeline can't use."""
+
+    def trainer(self, config: Any, job: Job) -> Trainer:
+        """Raise an `UnsupportedSpaceError` to be skipped on this task."""
+        raise NotImplementedError
+
+    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
+        """Open a policy's folder. `stored` is its config.json."""
+        raise NotImplementedError
+
+    def export(self, policy: Any) -> PolicyStep | None:
+        """One step of a loaded policy, for ONNX. None if it can't be exported."""
+        return None
+
+
+class Rule(Algorithm):
+    """A controller with nothing to train and nothing to store."""
+
+    is_rule = True
+
+    def policy_class(self) -> type[Policy]:
+        raise NotImplementedError

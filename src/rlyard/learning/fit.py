@@ -1,0 +1,125 @@
+"""The one training loop: it steps a trainer, logs, validates, keeps the best, and checkpoints."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from rlyard.learning.trainer import Metrics, Trainer
+from rlyard.learning.validation import SCORE, Judge
+
+logger = logging.getLogger(__name__)
+
+Log = Callable[[int, Metrics], None]
+_LARGE_CHECKPOINT_BYTES, _SECONDS_BETWEEN_LARGE_CHECKPOINTS = 50_000_000, 600
+
+
+def no_log(step: int, metrics: Metrics) -> None:
+    pass
+
+
+def fit(
+    trainer: Trainer,
+    judge: Judge | None = None,
+    log: Log = no_log,
+    checkpoint: Path | None = None,
+    on_progress: Callable[[float, float], None] | None = None,
+) -> Any:
+    """Train to the end, going on from the file `checkpoint` if it exists.
+
+    Returns the policy that `judge` scored best, or else the last.
+    """
+    loop = Loop(trainer, judge)
+    loop.begin(checkpoint)
+    return loop.run(log, checkpoint, on_progress)
+
+
+class Loop:
+    """`fit` in parts, for a caller that takes single steps or saves when it likes."""
+
+    def __init__(self, trainer: Trainer, judge: Judge | None = None) -> None:
+        self.trainer, self.judge = trainer, judge
+        self._best: Any = None
+        self._recent: dict[str, list[float]] = defaultdict(list)
+        self._next_checkpoint = 0.0
+
+    @property
+    def policy(self) -> Any:
+        """The best so far on validation, or else the latest."""
+        return self.trainer.current_policy() if self._best is None else self._best
+
+    def begin(self, checkpoint: Path | None = None) -> None:
+        if checkpoint and checkpoint.exists():
+            self.restore(checkpoint)
+            logger.warning("Going on from %s.", self.trainer.describe_position())
+        else:
+            self.trainer.start()
+
+    def run(
+        self,
+        log: Log = no_log,
+        checkpoint: Path | None = None,
+        on_progress: Callable[[float, float], None] | None = None,
+    ) -> Any:
+        trainer = self.trainer
+        if trainer.finished and self._best is None and (metrics := self._validate()):
+            log(trainer.log_step, metrics)  # It had stopped between its last step and its result.
+        while not trainer.finished:
+            self.advance(log, checkpoint)
+            if on_progress:
+                on_progress(trainer.position, trainer.total)
+        return self.policy
+
+    def advance(self, log: Log = no_log, checkpoint: Path | None = None) -> Metrics:
+        """Take one step, and do what is then due. Returns what was logged."""
+        trainer, started = self.trainer, time.perf_counter()
+        before, intervals = trainer.position, trainer.intervals
+        for name, value in trainer.step().items():
+            self._recent[name].append(value)
+
+        def is_due(every: int) -> bool:
+            return trainer.finished or (every > 0 and trainer.position // every > before // every)
+
+        metrics = self._validate() if is_due(intervals.validate) else {}
+        if is_due(intervals.log):
+            means = {name: fmean(values) for name, values in self._recent.items()}
+            self._recent.clear()
+            metrics = trainer.summary(means) | metrics
+        if metrics:
+            log(trainer.log_step, metrics)
+        trainer.progress.seconds += time.perf_counter() - started
+        may_save = is_due(intervals.checkpoint) and time.monotonic() >= self._next_checkpoint
+        if checkpoint and trainer.networks is not None and (may_save or is_due(intervals.validate)):
+            self.save(checkpoint)
+        return metrics
+
+    def _validate(self) -> Metrics:
+        trainer = self.trainer
+        metrics = trainer.validate(self.judge)
+        score = metrics.get(SCORE)
+        if score is None or not (self.judge and trainer.keeps_best):
+            return metrics
+        if self.judge.prefers(score, trainer.progress.best_score):
+            trainer.progress.best_score = score
+            self._best = copy.deepcopy(trainer.current_policy())
+        return metrics
+
+    def save(self, path: Path) -> None:
+        from rlyard.learning.resuming import save_training  # Here, since a rule needs no torch.
+
+        save_training(path, self.trainer, self._best)
+        self.trainer.after_checkpoint()
+        if path.stat().st_size > _LARGE_CHECKPOINT_BYTES:
+            self._next_checkpoint = time.monotonic() + _SECONDS_BETWEEN_LARGE_CHECKPOINTS
+
+    def restore(self, path: Path) -> None:
+        from rlyard.learning.resuming import restore_training
+
+        self._best = restore_training(path, self.trainer)
+        self._recent.clear()

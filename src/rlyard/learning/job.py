@@ -1,0 +1,77 @@
+"""What a trainer is given for one run. The test split is never offered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rlyard.data.episodes import Dataset
+from rlyard.learning.fit import Log, no_log
+from rlyard.learning.validation import Judge
+from rlyard.system.errors import UserError
+from rlyard.tasks.contract import Task
+from rlyard.tasks.interface import BatchEnv
+from rlyard.tasks.rollout import mean_score
+
+NO_SIMULATOR = "the task has no simulator"
+
+
+class NoSimulator(UserError):
+    """A learner has asked for an environment, on a task of logs alone."""
+
+
+@dataclass
+class Job:
+    seed: int
+    device: str  # auto, cpu or cuda.
+    task: Task | None  # None if it has no simulator.
+    load_data: Callable[[], Dataset]
+    checkpoints: Path  # A folder that outlives a crash, but not a change of params, data or code.
+    results: Path  # A folder for tables and plots.
+    log: Log = no_log  # It takes numbers, and videos as (time, height, width, 3) bytes.
+    _open: ExitStack = field(default_factory=ExitStack)
+
+    @cached_property
+    def data(self) -> Dataset:
+        """What `collect` recorded, and any logs. Only for an algorithm that needs "data"."""
+        return self.load_data()
+
+    @property
+    def simulator(self) -> Any:
+        """The task, for an algorithm that can't do without."""
+        if self.task is None:
+            raise NoSimulator(NO_SIMULATOR)
+        return self.task
+
+    @cached_property
+    def training_env(self) -> Any:
+        """A `BatchEnv`, of the task's own class."""
+        return self.keep_open(self.simulator.make_training_env())
+
+    @cached_property
+    def validation_env(self) -> BatchEnv:
+        return self.keep_open(self.simulator.make_env("validation"))
+
+    @property
+    def judge(self) -> Judge | None:
+        if self.task is None:
+            return None
+        return Judge(
+            lambda policy: mean_score(self.validation_env, policy), self.task.lower_is_better
+        )
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.checkpoints / "checkpoint.safetensors"
+
+    def keep_open(self, env: BatchEnv) -> BatchEnv:
+        """Close the environment when the job ends."""
+        self._open.callback(env.close)
+        return env
+
+    def close(self) -> None:
+        self._open.close()

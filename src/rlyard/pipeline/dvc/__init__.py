@@ -1,0 +1,1 @@
+"""Using DVC: the graph, lineage, records, repairs and links to input files."""

@@ -1,0 +1,111 @@
+"""Making the files that params.yaml names into DVC dependencies, wherever they are.
+
+dvc.yaml can't take a list of dependencies from params. It names `inputs/` and `controllers/`, and
+each file elsewhere gets a link in a hidden folder there, which DVC follows.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from rlyard.pipeline.params.named_files import controller_files, task_inputs
+from rlyard.pipeline.params.schema import Params
+from rlyard.system.errors import UserError
+from rlyard.system.files import files_in, write_json, write_text
+
+log = logging.getLogger(__name__)
+
+LINKED, _REMOTE = ".linked", "remote.json"
+
+
+def _addresses(params: Params) -> list[str]:
+    return [
+        file for task in params.tasks if task in params.logs for file in params.logs[task].files
+    ]
+
+
+def _inputs(params: Params) -> Iterator[Path]:
+    yield from (file for _, file in task_inputs(params))
+    if addresses := _addresses(params):
+        from rlyard.data.remote import is_remote, local_matches
+
+        yield from (p for each in addresses if not is_remote(each) for p in local_matches(each))
+
+
+def _controllers(params: Params) -> Iterator[Path]:
+    return (path for path in controller_files(params) if not _is_output(path, params))
+
+
+def _is_output(path: Path, params: Params) -> bool:
+    """`evaluate` depends on these already, and they come and go as stages run."""
+    return any(path.resolve().is_relative_to(Path("models", t).resolve()) for t in params.tasks)
+
+
+def _needed_links(params: Params) -> dict[Path, Path]:
+    """Each link, with its file."""
+    links = {}
+    for folder, paths in (("inputs", _inputs(params)), ("controllers", _controllers(params))):
+        for file in (file for path in paths for file in files_in(path)):
+            if not file.parent.resolve().is_relative_to(Path(folder).resolve()):
+                # By the path as params give it, so that a clone makes the same links.
+                name = file if not file.is_absolute() else _from_here(file)
+                mark = hashlib.sha256(bytes(name)).hexdigest()[:8]
+                links[Path(folder, LINKED, f"{mark}-{file.name[-100:]}.link")] = file.resolve()
+    return links
+
+
+def _from_here(file: Path) -> Path:
+    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+
+
+def link_inputs(params: Params) -> None:
+    """Bring the links, and the versions of remote logs, up to date. Call it in the workspace."""
+    links, remote = _needed_links(params), [each for each in _addresses(params) if "://" in each]
+    for folder in (Path("inputs", LINKED), Path("controllers", LINKED)):
+        own = {link: file for link, file in links.items() if link.parent == folder}
+        has_remote = bool(remote) and folder.parent.name == "inputs"
+        if not (own or has_remote):
+            shutil.rmtree(folder, ignore_errors=True)
+            continue
+        write_text(folder / ".gitignore", "*\n")
+        for link in folder.glob("*.link"):
+            link.unlink()
+        for link, file in own.items():
+            link.symlink_to(os.path.relpath(file, folder.resolve()))
+        if has_remote:
+            _note_versions(remote, folder / _REMOTE)
+        else:
+            (folder / _REMOTE).unlink(missing_ok=True)
+
+
+def _note_versions(addresses: list[str], file: Path) -> None:
+    from rlyard.data.remote import versions
+
+    try:
+        write_json(file, [versions(address) for address in addresses])
+    except UserError as error:
+        if not file.exists():
+            raise UserError(f"params.yaml: logs: {error}") from None
+        log.warning("%s Taking it to be unchanged.", error)
+
+
+def unlinked(params: Params, folder: str) -> list[Path]:
+    """Files that `folder` should have a link to, but lacks: under plain `dvc`, new ones."""
+    links = _needed_links(params).items()
+    return [file for link, file in links if link.parts[0] == folder and not link.exists()]
+
+
+def warn_of_unwatched(params: Params, dependencies: Iterable[str]) -> None:
+    """Say which of a stage's inputs could change without making it stale."""
+    for folder in {"inputs", "controllers"} & set(dependencies):
+        for file in unlinked(params, folder):
+            log.warning(
+                "DVC will not notice a change to %s until `rlyard run` has linked it into %s/.",
+                file,
+                folder,
+            )

@@ -1,0 +1,1 @@
+"""params.yaml: its schema, the file, presets, and the settings that it gives each stage."""

@@ -1,0 +1,254 @@
+"""Each task's settings. From the weakest: the algorithm's, the task's, the block, `per_task`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rlyard.agents.marl.config import NAMES as TEAM_LEARNERS
+from rlyard.agents.registry import algorithms, find_algorithm, trainable
+from rlyard.data.mix import Collect
+from rlyard.learning.algorithm import Algorithm
+from rlyard.pipeline.params.schema import (
+    LEARNER_LISTS,
+    PARAMS,
+    Evaluate,
+    LearnerBlock,
+    Params,
+    params_model,
+    with_own_stage,
+)
+from rlyard.pipeline.paths import TEAM_FOLDER, TaskPaths
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.settings import Settings, merged
+from rlyard.tasks.contract import TaskKind
+from rlyard.tasks.loading import task_kinds
+
+_RESULT_FOLDERS = (TEAM_FOLDER, "oracle", "cross_play", "best_response", "learners")
+
+
+@dataclass(frozen=True)
+class Learner:
+    """An algorithm with its settings on one task."""
+
+    name: str  # Its row on the leaderboard.
+    task: str
+    algorithm: Algorithm
+    reference: str  # The algorithm's name, or its module:Class.
+    group: str  # Its stage in dvc.yaml.
+    block: str  # The dotted key of its settings.
+    config: Settings
+    enabled: bool
+    lacking: tuple[str, ...]  # The needs that the task doesn't provide.
+
+    @property
+    def is_trained(self) -> bool:
+        return self.enabled and not self.lacking
+
+    @property
+    def is_listed(self) -> bool:
+        return self.group in LEARNER_LISTS
+
+    @property
+    def seeded(self) -> bool:
+        return self.is_listed or self.algorithm.seeded
+
+    @property
+    def folder(self) -> str:
+        """In models/TASK and results/TASK."""
+        return TEAM_FOLDER if self.group == "train_marl" else self.name
+
+    def stage(self, seed: int) -> str:
+        """As DVC names it."""
+        parts = [self.name] if self.is_listed else []
+        parts += [self.task, str(seed)] if self.seeded else [self.task]
+        return f"{self.group}@{'-'.join(parts)}"
+
+    def policy(self, seed: int) -> Path:
+        return TaskPaths(self.task).policy(self.folder, seed if self.seeded else None)
+
+
+def parse_params(values: Any) -> Params:
+    """Check params.yaml's values, and the settings that they give each task."""
+    params = params_model().parse(values, PARAMS)
+    _check_names(params)
+    allowed = [*with_own_stage(), *LEARNER_LISTS, "collect", "evaluate"]
+    for task in dict.fromkeys([*params.tasks, *params.per_task]):
+        kind = params.kind_of(task)
+        keys = [*allowed, kind.name] if kind.Config else allowed
+        if unknown := [key for key in params.written("per_task", task) if key not in keys]:
+            key = f"per_task.{task}.{unknown[0]}"
+            raise UserError(f"{PARAMS}: unknown key {key}. {suggestion(unknown[0], keys)}")
+        for group in LEARNER_LISTS:
+            known = [*getattr(params, group).learners, *params.written(group).keys() - {"learners"}]
+            if unknown := [n for n in params.written("per_task", task, group) if n not in known]:
+                raise UserError(
+                    f"{PARAMS}: per_task.{task}.{group}.{unknown[0]}: {group} has no such learner. "
+                    f"To leave a learner out on this task, give it `enabled: false` here."
+                )
+        task_config(params, task, kind)
+        _check_task(params, task)
+    return params
+
+
+def _check_names(params: Params) -> None:
+    listed = [(group, name) for group in LEARNER_LISTS for name in getattr(params, group).learners]
+    own_rows = {name for name, each in algorithms().items() if each.stage or each.is_rule}
+    for group, name in listed:
+        if name in {*own_rows, *TEAM_LEARNERS, *_RESULT_FOLDERS}:
+            cure = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
+            raise UserError(
+                f"{PARAMS}: {group}.learners: {name} is a built-in name. Choose another{cure}."
+            )
+    if both := set(params.train.learners) & set(params.train_own.learners):
+        raise UserError(f"{PARAMS}: train.learners and train_own.learners both have {min(both)}.")
+
+
+def _check_task(params: Params, task: str) -> None:
+    learners = learners_of(params, task)
+    taken = {"oracle"} | {
+        name for name, each in algorithms().items() if each.is_rule and each.needs
+    }
+    taken |= {each.name for each in learners if each.seeded and is_ranked(params, each)}
+    if both := taken & set(evaluate_config(params, task).controllers):
+        kind = "a built-in" if min(both) in {*algorithms(), "oracle"} else "a learner's"
+        raise UserError(
+            f"{PARAMS}: evaluate.controllers: {min(both)} is {kind} name. Choose another."
+        )
+    has_data = collect_config(params, task).episodes or task in params.logs
+    if task in params.tasks and needs_data(learners) and not has_data:
+        raise UserError(f"{PARAMS}: collect.episodes is 0, but logs has nothing for {task}.")
+
+
+def _layers(params: Params, task: str, *keys: str) -> tuple[dict[str, Any], str]:
+    """A block with the task's own values over it, and the dotted key to blame for a fault."""
+    own = params.written("per_task", task).get(keys[0]) or {}
+    own = own.get(keys[1]) or {} if keys[1:] else own
+    blamed = ".".join(["per_task", task, *keys] if own else keys)
+    if not isinstance(own, dict):
+        raise UserError(f"{PARAMS}: {blamed} should be a block of keys and values.")
+    return merged(params.written(*keys), own), blamed
+
+
+def task_values(params: Params, task: str, kind: TaskKind) -> dict[str, Any]:
+    return _layers(params, task, kind.name)[0] if kind.Config else {}
+
+
+def task_config(params: Params, task: str, kind: TaskKind) -> Any:
+    """The block of the task's kind, or None if that has none."""
+    if kind.Config is None:
+        return None
+    values, blamed = _layers(params, task, kind.name)
+    return kind.Config.parse(values, PARAMS, blamed)
+
+
+def evaluate_config(params: Params, task: str) -> Evaluate:
+    values, blamed = _layers(params, task, "evaluate")
+    return Evaluate.parse(values, PARAMS, blamed)
+
+
+def collect_config(params: Params, task: str) -> Collect:
+    """Without the built-in policies that can't play this kind of task."""
+    kind, (values, blamed) = params.kind_of(task), _layers(params, task, "collect")
+    own_mix = params.written("per_task", task, "collect").get("mix")
+    if isinstance(own_mix, dict):  # It replaces the block's, whose entries only fill in a policy.
+        values["mix"] = {
+            name: each if isinstance(each, dict) and "policy" in each else values["mix"][name]
+            for name, each in own_mix.items()
+        }
+    config = Collect.parse(merged(kind.defaults("collect"), values), PARAMS, blamed)
+    built_in = {name for name, each in algorithms().items() if each.is_rule or _teaches(each)}
+    return config.without({name for name in built_in if _lacking(algorithms()[name], kind)})
+
+
+def _lacking(algorithm: Algorithm, kind: TaskKind) -> tuple[str, ...]:
+    """A simulator comes first, as the reason that explains the most."""
+    lacking = algorithm.needs - kind.provides - {"data"}
+    return tuple(sorted(lacking, key=lambda need: (need != "simulator", need)))
+
+
+def _teaches(algorithm: Algorithm) -> bool:
+    """True if it is made before `collect`, which can then record it."""
+    return bool(algorithm.stage) and "data" not in algorithm.needs
+
+
+def teachers(params: Params, task: str) -> dict[str, Path]:
+    """The folders of the controllers that are made before `collect`, by name."""
+    own = [each for each in learners_of(params, task) if not each.is_listed]
+    # Where a stage is switched off, a folder of the user's own may have its name.
+    return {
+        each.name: each.policy(params.seeds[0])
+        for each in own
+        if _teaches(each.algorithm) and (each.enabled or not Path(each.name).is_dir())
+    }
+
+
+def needs_data(learners: list[Learner]) -> bool:
+    return any(each.is_trained and "data" in each.algorithm.needs for each in learners)
+
+
+def is_ranked(params: Params, learner: Learner) -> bool:
+    chosen = evaluate_config(params, learner.task).learners
+    is_chosen = chosen is None or learner.name in chosen or learner.is_listed or not learner.seeded
+    return learner.is_trained and is_chosen
+
+
+def learners_of(params: Params, task: str) -> list[Learner]:
+    """Every learner that has a stage for this task, trained or not."""
+    return list(_learners(params, task))
+
+
+def learner_named(params: Params, task: str, name: str) -> Learner:
+    return next(each for each in _learners(params, task) if each.name == name)
+
+
+def _learners(params: Params, task: str) -> Iterator[Learner]:
+    kind = params.kind_of(task)
+
+    def learner(
+        name: str, reference: str, group: str, block: str, values: dict[str, Any], blamed: str
+    ) -> Learner:
+        algorithm = find_algorithm(reference)
+        enabled = LearnerBlock.parse(
+            {"enabled": values.pop("enabled", True)}, PARAMS, blamed
+        ).enabled
+        defaults = merged(algorithm.defaults, kind.defaults(algorithm.name))
+        config = algorithm.Config.parse(merged(defaults, values), PARAMS, blamed)
+        try:
+            algorithm.check(config)
+        except ValueError as error:
+            raise UserError(f"{PARAMS}: {blamed}: {error}.") from None
+        lacking = _lacking(algorithm, kind)
+        return Learner(name, task, algorithm, reference, group, block, config, enabled, lacking)
+
+    for stage, algorithm in with_own_stage().items():
+        values, blamed = _layers(params, task, stage)
+        if stage not in params.written() and blamed == stage:
+            values["enabled"] = False
+        yield learner(algorithm.name, algorithm.name, stage, stage, values, blamed)
+    if task in params.train_marl.tasks and "team" in kind.provides:
+        name, block = getattr(params.train_marl, task).algorithm, f"train_marl.{task}"
+        yield learner(name, name, "train_marl", block, params.written("train_marl", task), block)
+    for group in LEARNER_LISTS:
+        for name in getattr(params, group).learners:
+            values, blamed = _layers(params, task, group, name)
+            reference = str(values.pop("algorithm", None) or name)
+            try:
+                base = _starting_values(params, task, find_algorithm(reference))
+            except UserError as error:
+                cure = f" Or give {name} an algorithm: a built-in one, or your own module:Class."
+                cure = cure if reference == name else ""
+                raise UserError(f"{PARAMS}: {blamed}: {error}{cure}") from None
+            yield learner(name, reference, group, f"{group}.{name}", merged(base, values), blamed)
+
+
+def _starting_values(params: Params, task: str, algorithm: Algorithm) -> dict[str, Any]:
+    """A listed learner starts from its algorithm's own block."""
+    values: dict[str, Any] = {}
+    if algorithm.stage:
+        values = _layers(params, task, algorithm.stage)[0]
+    elif algorithm.name in TEAM_LEARNERS and task in task_kinds():
+        values = params.written("train_marl", task)
+    return {key: value for key, value in values.items() if key not in ("enabled", "algorithm")}

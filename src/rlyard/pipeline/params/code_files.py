@@ -1,0 +1,126 @@
+"""Which files of code a stage runs: those that its script and its algorithms import."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from rlyard.pipeline.paths import LIBRARY
+from rlyard.system.files import files_in
+from rlyard.system.plugins import local_source
+
+# These can't change a result, and their imports are not followed.
+_ORCHESTRATION = (
+    *("rlyard.cli", "rlyard.pipeline", "rlyard.tracking"),
+    *("rlyard.system.local_ray", "rlyard.system.privacy", "rlyard.system.subprocesses"),
+)
+# A script that imports this is from an earlier release, and what it runs goes through compat/.
+_RELEASED_SCRIPT = "rlyard.pipeline.stage.run_stage"
+_RESULT_FOLDERS = ("agents", "compat", "data", "evaluation", "learning", "system", "tasks")
+_DYNAMIC_IMPORT = re.compile(rb"importlib|__import__|runpy|\bexec\(|sys\.path")
+
+
+class CodeFiles:
+    """Paths are relative to the workspace, which must be the current folder."""
+
+    def __init__(self, is_ignored: Callable[[str], bool]) -> None:
+        self._is_ignored = is_ignored
+        self._imports: dict[Path, set[str]] = {}
+
+    def of_script(self, name: str) -> set[Path]:
+        """What a stage's script imports, or calls as `module:function` in a side environment."""
+        script = Path("stages", f"{name}.py")
+        if not script.exists():
+            return set()
+        if _RELEASED_SCRIPT in self._imports_of(script):
+            return self._files_in(LIBRARY / folder for folder in _RESULT_FOLDERS)
+        called = re.findall(r"[\"'](rlyard\.[\w.]+):", script.read_text(encoding="utf-8"))
+        return self.of_modules([*self._imports_of(script), *called]) | self._own_imports(script)
+
+    def of_modules(self, modules: Iterable[str]) -> set[Path]:
+        """The library's modules, each of which may be a `module:name`, and all that they import."""
+        pending, found = [module.partition(":")[0] for module in modules], set()
+        while pending:
+            file = _library_file(pending.pop())
+            if file and file not in found:
+                found.add(file)
+                pending += self._imports_of(file)
+        return found
+
+    def of_folder(self, package: str) -> set[Path]:
+        """A package's `__init__.py` with all that it imports, and the package's data files."""
+        folder = LIBRARY.joinpath(*package.split(".")[1:])
+        data = {file for file in self._files_in([folder]) if file.suffix != ".py"}
+        return self.of_modules([package]) | data
+
+    def of_own(self, reference: str) -> set[Path]:
+        """A user's module, the modules that it imports, and the data files in controllers/."""
+        source = local_source(reference)
+        if source is None:
+            return set()
+        code = self._files_in([source.relative_to(Path.cwd())])
+        code |= {file for each in code if each.suffix == ".py" for file in self._own_imports(each)}
+        beside = self._files_in([Path("controllers")]) - {Path("controllers/README.md")}
+        if any(_DYNAMIC_IMPORT.search(file.read_bytes()) for file in code):
+            code |= beside
+        modules = (name for file in code if file.suffix == ".py" for name in self._imports_of(file))
+        data = {file for file in beside if file.suffix != ".py" and ".linked" not in file.parts}
+        return code | data | self.of_modules(modules)
+
+    def _own_imports(self, file: Path) -> set[Path]:
+        """The workspace's modules that this one imports, directly or not."""
+        pending, found = [file], set[Path]()
+        while pending:
+            for name in self._imports_of(pending.pop()):
+                source = local_source(name) if name and not name.startswith("rlyard") else None
+                files = self._files_in([source.relative_to(Path.cwd())]) if source else set()
+                new = {each for each in files if each.suffix == ".py"} - found
+                found |= new
+                pending += new
+        return found
+
+    def _files_in(self, paths: Iterable[Path]) -> set[Path]:
+        files = (file for path in paths for file in files_in(path))
+        return {file for file in files if not self._is_ignored(str(file.absolute()))}
+
+    def _imports_of(self, file: Path) -> set[str]:
+        if file not in self._imports:
+            try:
+                self._imports[file] = set(_imported_names(ast.parse(file.read_bytes())))
+            except SyntaxError:  # The stage that imports it will say so.
+                self._imports[file] = set()
+        return self._imports[file]
+
+
+def hashes_of(files: Iterable[Path]) -> dict[str, str]:
+    return {
+        str(file): hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest()
+        for file in sorted(files)
+    }
+
+
+def _imported_names(node: ast.AST) -> Iterator[str]:
+    """Each as `module` or `module.name`. Imports for the type checker alone are left out."""
+    if isinstance(node, ast.Import):
+        yield from (alias.name for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        yield from (f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names)
+    elif not (isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.expr):
+                yield from _imported_names(child)
+
+
+def _library_file(name: str) -> Path | None:
+    top, *parts = name.split(".")
+    if top != "rlyard" or name.startswith(_ORCHESTRATION):
+        return None
+    for length in (len(parts), len(parts) - 1):  # The last part may be a name in a module.
+        path = LIBRARY.joinpath(*parts[:length])
+        for file in (path.with_suffix(".py"), path / "__init__.py"):
+            if length > 0 and file.is_file():
+                return file
+    return None

@@ -1,0 +1,255 @@
+"""Reading params.yaml, and writing values into it with its comments kept."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from ruamel.yaml import YAML, YAMLError
+
+from rlyard.pipeline.params.by_task import parse_params
+from rlyard.pipeline.params.schema import LEARNER_LISTS, Params, params_model, with_own_stage
+from rlyard.pipeline.params.schema import PARAMS as PARAMS
+from rlyard.pipeline.params.spelling import respell
+from rlyard.pipeline.paths import EARLIER_PARAMS
+from rlyard.system.errors import UserError
+from rlyard.system.files import atomic_file, read_text, write_text
+from rlyard.system.settings import merged
+
+UNSET = object()  # As a value for `ParamsEdit`: remove the key.
+
+
+def _yaml(kind: str = "rt") -> YAML:
+    """YAML 1.2, as DVC reads it: `1e-6` is a number, and `no` is text."""
+    yaml = YAML(typ=kind)
+    yaml.width, yaml.preserve_quotes = 4096, True
+    yaml.representer.add_representer(
+        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml
+
+
+def parse_yaml(text: str, source: object, kind: str = "rt") -> Any:
+    try:
+        return _yaml(kind).load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise UserError(f"{source}{place}: not valid YAML ({problem}).") from None
+
+
+def _check(text: str) -> Params:
+    params = parse_params(values := parse_yaml(text, PARAMS, "safe"))
+    _check_keys(values, ())
+    return params
+
+
+def _check_keys(block: Any, path: tuple[str, ...]) -> None:
+    """DVC sorts a block's keys once a stage has run, and fails on numbers among texts."""
+    if isinstance(block, dict):
+        if 0 < len(numbers := [key for key in block if not isinstance(key, str)]) < len(block):
+            raise UserError(f"{PARAMS}: {'.'.join(path)}: put the key {numbers[0]} in quotes.")
+        for key, value in block.items():
+            _check_keys(value, (*path, str(key)))
+
+
+def read_params(root: Path) -> Params:
+    try:
+        (root / PARAMS).read_text(encoding="utf-8")
+    except UnicodeDecodeError:
+        raise UserError(f"{PARAMS}: DVC reads UTF-8 only. Save the file as UTF-8.") from None
+    except OSError:
+        pass  # Reported just below.
+    return _check(read_text(root / PARAMS))
+
+
+def tidy(root: Path) -> list[str]:
+    """Save params.yaml in the encoding and spelling that DVC needs. Returns what that changed."""
+    document = parse_yaml(text := read_text(root / PARAMS), PARAMS)
+    changes = list(respell(document, params_model()))
+    if changes:
+        text = _dump(document)
+    try:
+        (root / PARAMS).read_text(encoding="utf-8")
+    except UnicodeDecodeError:
+        changes.append("all as UTF-8")
+    if changes:
+        keep_copy(root)
+        write_text(root / PARAMS, text)
+    return changes
+
+
+def keep_copy(root: Path) -> Path:
+    """Copy params.yaml under the next number. Returns the copy's path in the workspace."""
+    stems = (file.stem for file in (root / EARLIER_PARAMS).glob("*.yaml"))
+    number = 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)
+    copied = EARLIER_PARAMS / f"{number:04}.yaml"
+    with atomic_file(root / copied) as draft:
+        draft.write_bytes((root / PARAMS).read_bytes())
+    return copied
+
+
+def _dump(document: Any) -> str:
+    _yaml().dump(document, text := io.StringIO())
+    return text.getvalue()
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
+    """`key=value` pairs from the command line. Values are YAML."""
+    values = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"-S {setting}: write it as key=value, such as collect.episodes=20.")
+        values[key.strip()] = parse_yaml(value, f"-S {key}")
+    return values
+
+
+def missing_blocks(root: Path) -> dict[str, Any]:
+    """Values for the keys that dvc.yaml names and params.yaml lacks, which DVC would refuse.
+
+    They are the defaults, which switch off each stage that is newer than params.yaml.
+    """
+    document = parse_yaml(read_text(root / PARAMS), PARAMS, "safe")
+    graph = read_text(root / "dvc.yaml") if (root / "dvc.yaml").exists() else ""
+    defaults = params_model().model_validate({"tasks": ["any"], "seeds": [0]})
+    values: dict[str, Any] = {}
+    for key in re.findall(r"(?:\$\{|^ +- )([a-z_.]+)(?=}|$)", graph, re.MULTILINE):
+        first, *rest = key.split(".")
+        if first in with_own_stage():
+            if not _holds(document, first):
+                values[f"{first}.enabled"] = False
+        elif first in params_model().model_fields.keys() - {"tasks", "seeds"}:
+            default: Any = defaults
+            for part in (first, *rest):
+                default = getattr(default, part, None)
+            if not _holds(document, key) and default is not None:
+                is_block = isinstance(default, BaseModel | dict)
+                values[key] = {} if is_block else [] if default == () else default
+    if "train_marl.${" in graph and not _holds(document, "train_marl"):
+        values |= {f"train_marl.{name}": {} for name, _ in defaults.train_marl if name != "tasks"}
+    # A block comes before its keys, which would otherwise be replaced by it.
+    return dict(sorted(values.items(), key=lambda pair: pair[0].count(".")))
+
+
+def _holds(block: Any, key: str) -> bool:
+    """True if the dotted key exists. A non-mapping counts as True: validation rejects it later."""
+    first, _, rest = key.partition(".")
+    return not isinstance(block, dict) or (
+        first in block and (not rest or _holds(block[first], rest))
+    )
+
+
+def _split(key: str, document: Any) -> list[str]:
+    """The parts of a dotted key. A task's name may itself have dots."""
+    tasks = document.get("tasks") if isinstance(document, dict) else None
+    for task in tasks if isinstance(tasks, list) else ():
+        if match := re.fullmatch(rf"(per_task|logs)\.({re.escape(str(task))})(\..+)?", key):
+            return [match[1], match[2], *(match[3] or "").split(".")[1:]]
+    return key.split(".")
+
+
+def _show(document: Any, key: str) -> str:
+    """The value of a dotted key, for a message."""
+    for part in _split(key, document):
+        if not isinstance(document, dict) or part not in document:
+            return "unset"
+        document = document[part]
+    return json.dumps(document, default=str)
+
+
+def _remove(block: Any, parts: Sequence[str], is_top: bool = True) -> bool:
+    """Remove a key, and any inner block that this empties. True if the key was there."""
+    first, *rest = parts
+    if not isinstance(block, dict) or first not in block:
+        return False
+    removed = _remove(block[first], rest, False) if rest else True
+    if removed and not (rest and (block[first] or is_top)):
+        del block[first]
+    return removed
+
+
+class ParamsEdit:
+    """params.yaml with changes that are checked now, and written only by `write`."""
+
+    def __init__(self, root: Path, values: dict[str, Any]) -> None:
+        self._root, self._path = root, root / PARAMS
+        self._text_before = read_text(self._path)
+        self._document = parse_yaml(self._text_before, PARAMS)
+        self.changed: dict[str, Any] = {}
+        for key, value in values.items():
+            self._set(key, value)
+        self._move_built_in_learners()
+        self.text = _dump(self._document)
+        self.params = _check(self.text) if self.changed else read_params(root)
+
+    def _set(self, key: str, value: Any) -> None:
+        *parents, last = _split(key, self._document)
+        if value is UNSET:
+            if _remove(self._document, [*parents, last]):
+                self.changed[key] = value
+            return
+        block = self._document
+        for depth, parent in enumerate(parents):
+            if isinstance(block, dict) and parent not in block:
+                self._add(block, parents[:depth], parent, {})
+            block = block[parent] if isinstance(block, dict) else None
+        if not isinstance(block, dict):
+            raise UserError(f"{key} can't be set: what holds {last} is not a block of keys.")
+        if last not in block:
+            self._add(block, parents, last, value)
+        elif block[last] != value:
+            block[last] = value
+        else:
+            return
+        self.changed[key] = value
+
+    @staticmethod
+    def _add(block: Any, path: Sequence[str], key: str, value: Any) -> None:
+        if len(path) == 1 and hasattr(block, "insert"):
+            block.insert(0, key, value)  # At the end it would follow the block's blank line.
+        else:
+            block[key] = value
+
+    def _move_built_in_learners(self) -> None:
+        """An algorithm with a stage of its own is trained there, also when a list names it."""
+        for group in LEARNER_LISTS if isinstance(self._document, dict) else ():
+            block = self._document.get(group)
+            if not (isinstance(block, dict) and isinstance(block.get("learners"), list)):
+                continue
+            for stage, algorithm in with_own_stage().items():
+                name, own = algorithm.name, block.get(algorithm.name) or {}
+                is_plain = isinstance(own, dict) and own.get("algorithm", name) == name
+                if name in block["learners"] and is_plain:
+                    values = {"enabled": True} | {k: v for k, v in own.items() if k != "algorithm"}
+                    whole = merged(self._document.get(stage) or {}, values)
+                    for key in values:
+                        self._set(f"{stage}.{key}", whole[key])
+                    self._set(f"{group}.{name}", UNSET)
+                    self._set(f"{group}.learners", [n for n in block["learners"] if n != name])
+
+    def write(self) -> None:
+        if self.changed:
+            write_text(self._path, self.text)
+
+    def write_and_report(self) -> None:
+        """Keep a copy of the file, write it, and print each old value beside the new one."""
+        if not self.changed:
+            return
+        copied = keep_copy(self._root)
+        self.write()
+        before, after = (
+            parse_yaml(each, PARAMS, "safe") for each in (self._text_before, self.text)
+        )
+        for key, value in self.changed.items():
+            if value is UNSET:
+                print(f"Removed {key} from {PARAMS} (was {_show(before, key)})")
+            else:
+                print(f"Wrote {key}: {_show(after, key)} to {PARAMS} (was {_show(before, key)})")
+        print(f"The previous {PARAMS} is kept as {copied}")

@@ -1,0 +1,126 @@
+"""Checking the files and code that params.yaml names, before any long work starts."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rlyard.agents.loading import check_policy_name
+from rlyard.agents.registry import OWN
+from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params.named_files import controllers_named, task_inputs, tasks_with_kinds
+from rlyard.pipeline.params.schema import PARAMS, Params
+from rlyard.pipeline.paths import is_from_earlier_release
+from rlyard.system.errors import UserError
+from rlyard.system.local_ray import CLUSTER
+from rlyard.system.plugins import import_factory
+from rlyard.system.side_envs import call_in_side
+
+log = logging.getLogger(__name__)
+
+_OUTPUTS = r"(data/(_settings|[^/]+/(prepared|logs|offline|marl))|models|results|reports)(/.*)?"
+
+
+@contextmanager
+def _blaming(key: str = "") -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(": ".join(filter(None, [PARAMS, key, str(error)]))) from None
+
+
+def check_inputs(params: Params) -> None:
+    with _blaming("compute.device"):
+        _check_device(params)
+    if is_from_earlier_release(Path()):
+        _check_earlier_workspace(params)
+    for task, kind in tasks_with_kinds(params):
+        with _blaming():
+            kind.check(task, by_task.task_config(params, task, kind))
+    for key, file in task_inputs(params):
+        with _blaming(key):
+            _check_kept([file])
+    for task in params.tasks:
+        if task in params.logs:
+            with _blaming(f"logs.{task}"):
+                _check_logs(params.logs[task].files)
+        for learner in by_task.learners_of(params, task):
+            if learner.enabled and learner.algorithm.name == OWN:
+                from rlyard.agents.own import new_learner
+
+                with _blaming(learner.block):
+                    new_learner(learner.reference, learner.config.model_extra or {})
+    for task, own in params.train_marl.own.items():
+        if own.backend == "rllib":  # The other's packages may be in its side environment alone.
+            with _blaming(f"train_marl.{task}.environment"):
+                import_factory(own.environment)
+    for task, key, name in controllers_named(params):
+        with _blaming(key):
+            _check_controller(params, task, key.partition(".")[0], name)
+
+
+def warn_of_unused(params: Params) -> None:
+    for block in ("logs", "per_task"):
+        for task in getattr(params, block).keys() - set(params.tasks):
+            log.warning("%s.%s is not used, since tasks doesn't name %s.", block, task, task)
+
+
+def _check_device(params: Params) -> None:
+    if params.compute.device == "cuda" and CLUSTER not in os.environ:
+        from rlyard.system.devices import choose_device
+
+        choose_device("cuda")
+        backends = {own.backend for own in params.train_marl.own.values()}
+        if "netdefence" in params.games or "tf-agents" in backends:
+            call_in_side("tf-agents", "rlyard.agents.marl.tf.devices:prepare_device", name="cuda")
+
+
+def _check_controller(params: Params, task: str, stage: str, name: str) -> None:
+    teachers = by_task.teachers(params, task)
+    check_policy_name(name, teachers)
+    switched_off = {each.name for each in by_task.learners_of(params, task) if not each.enabled}
+    if stage == "evaluate" and name in teachers and name in switched_off:
+        raise UserError(f"the stage that makes {name} is switched off.")
+    if stage == "collect" and Path(name).resolve().is_relative_to(Path("models").resolve()):
+        raise UserError(f"the pipeline rewrites {name}. Copy it into controllers/.")
+
+
+def _check_logs(files: Iterable[str]) -> None:
+    from rlyard.data.remote import is_remote, local_matches
+
+    _check_kept(path for file in files if not is_remote(file) for path in local_matches(file))
+
+
+def _check_kept(paths: Iterable[Path]) -> None:
+    """DVC deletes a stage's outputs before it runs."""
+    for path in paths:
+        if re.fullmatch(_OUTPUTS, os.path.relpath(path.resolve())):
+            raise UserError(f"the pipeline rewrites {path}. Copy it into inputs/.")
+
+
+def _check_earlier_workspace(params: Params) -> None:
+    """Refuse settings that the stages of an earlier release would ignore."""
+    unknown: dict[str, object] = {
+        "per_task": params.per_task,
+        "train.learners": params.train.learners,
+    }
+    if not Path("stages/train_own.py").exists():
+        unknown |= {"logs": params.logs, "train_own": params.train_own.learners}
+    taught = {name for _, key, name in controllers_named(params) if key.startswith("collect")}
+    for learner in (each for task in params.tasks for each in by_task.learners_of(params, task)):
+        script = Path("stages", f"{learner.group}.py")
+        if not script.exists():
+            unknown[learner.block] = learner.enabled or learner.name in taught
+        elif learner.group == learner.block and "enabled" not in script.read_text(encoding="utf-8"):
+            unknown[f"{learner.block}.enabled"] = not learner.enabled
+        elif learner.is_listed and learner.algorithm.name != OWN:
+            unknown[learner.block] = True
+    if used := [key for key, value in unknown.items() if value]:
+        raise UserError(
+            f"{PARAMS}: {used[0]}: this workspace's stages are from an earlier release, and would "
+            "ignore it. Type `rlyard upgrade` first."
+        )

@@ -1,0 +1,40 @@
+"""Presets: files of dotted keys that hold only what they change, and that undo each other."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from rlyard.pipeline.params.file import UNSET, parse_yaml
+from rlyard.pipeline.paths import is_from_earlier_release
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.files import read_text
+
+_BASE = "default"  # It has params.yaml's first value for each key that the others change.
+
+
+def _files(root: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((root / "presets").glob("*.yaml"))}
+
+
+def read_preset(root: Path, name: str) -> dict[str, Any]:
+    """A preset's own values, by dotted key."""
+    presets = _files(root)
+    if name not in presets:
+        raise UserError(f"There is no preset {name}. {suggestion(name, presets)}")
+    values = parse_yaml(read_text(presets[name]), presets[name]) or {}
+    if not isinstance(values, dict):
+        raise UserError(f"{presets[name]} should hold lines such as `collect.episodes: 20`.")
+    return values
+
+
+def preset_values(root: Path, name: str) -> dict[str, Any]:
+    """What applying a preset writes: its values, and the undoing of every other preset's."""
+    own, presets = read_preset(root, name), _files(root)
+    if is_from_earlier_release(root) or _BASE not in presets:
+        return own  # There, each preset lists every key.
+    wanted = read_preset(root, _BASE) | own
+    changed = dict.fromkeys(key for other in presets for key in read_preset(root, other))
+    # Removing a whole block would take with it keys that no preset has.
+    undone = [key for key in changed if key not in wanted and "." in key]
+    return dict.fromkeys(undone, UNSET) | wanted

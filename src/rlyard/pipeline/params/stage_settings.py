@@ -1,0 +1,224 @@
+"""Working out every stage's settings file from params.yaml. This is the work of `configure`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rlyard.agents.registry import OWN, algorithms
+from rlyard.learning.algorithm import Algorithm
+from rlyard.learning.job import NO_SIMULATOR
+from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params.by_task import Learner
+from rlyard.pipeline.params.code_files import CodeFiles, hashes_of
+from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.settings_file import StageSettings, settings_path
+from rlyard.system.files import files_in
+from rlyard.tasks.contract import TaskKind
+from rlyard.tasks.loading import task_kinds
+
+Files = Iterator[tuple[Path, StageSettings]]
+_GAME = "netdefence"
+
+
+def all_settings(params: Params, is_ignored: Callable[[str], bool]) -> dict[Path, StageSettings]:
+    """By the path of each file. Call it in the workspace."""
+    return dict(_Planner(params, CodeFiles(is_ignored)).files())
+
+
+def learner_path(learner: Learner) -> Path:
+    if learner.group == "train_marl":
+        return settings_path("train_marl", learner.task)
+    return settings_path("train", learner.task, learner.name)
+
+
+def learner_settings(params: Params, learner: Learner) -> StageSettings:
+    """Without its `code`."""
+    facts: dict[str, Any] = {"folder": learner.folder, "seeded": learner.seeded}
+    if not learner.is_trained:
+        reason = f"the task has no {learner.lacking[0]}" if learner.enabled else "enabled is false"
+        return StageSettings(skip=reason, facts=facts)
+    kind, is_own = params.kind_of(learner.task), learner.algorithm.name == OWN
+    values = learner.config.model_dump(mode="python" if is_own else "json")
+    facts |= {"name": learner.name, "algorithm": learner.reference, "block": learner.block}
+    if lists := [key for key in learner.algorithm.observation_keys if values.get(key)]:
+        others = [set(each.main_observations) for each in task_kinds().values() if each is not kind]
+        borrowed = [key for key in lists if any(set(values[key]) <= names for names in others)]
+        facts["optional_observations"] = list(kind.main_observations)
+        facts["borrowed_lists"] = [] if kind.main_observations else borrowed
+    compute = _compute(params) if learner.seeded else {}
+    return StageSettings(params={learner.block: values} | compute, facts=facts)
+
+
+def _compute(params: Params) -> dict[str, Any]:
+    return {"compute": params.compute.model_dump(include={"device", "threads"})}
+
+
+class _Planner:
+    def __init__(self, params: Params, code: CodeFiles) -> None:
+        self._params, self._code = params, code
+
+    def files(self) -> Files:
+        params = self._params
+        for task in params.tasks:
+            kind, learners = params.kind_of(task), by_task.learners_of(params, task)
+            yield settings_path("prepare", task), self._prepare("prepare", task, kind)
+            yield settings_path("solve_oracle", task), self._oracle(kind)
+            yield settings_path("collect", task), self._collect(task, kind, learners)
+            yield settings_path("evaluate", task), self._evaluate(task, kind, learners)
+            yield from ((learner_path(each), self._train(each, kind)) for each in learners)
+        for task in params.train_marl.tasks:
+            yield from self._game(task) if task in params.games else self._team(task)
+        yield settings_path("report"), self._report()
+
+    def _stage(self, script: str, code: Iterable[Path], **fields: Any) -> StageSettings:
+        return StageSettings(code=hashes_of(self._code.of_script(script) | set(code)), **fields)
+
+    def _side_environments(self, names: Iterable[str]) -> set[Path]:
+        return {file for name in names for file in files_in(Path("envs", name))}
+
+    def _playing(self, kind: TaskKind, *more: str) -> set[Path]:
+        """The code that plays a prepared task of this kind, with `more` modules."""
+        modules = [kind.task, *more] if "simulator" in kind.provides else more
+        return self._code.of_modules(modules) | self._side_environments(kind.side_environments)
+
+    def _of_algorithms(self, chosen: Iterable[Algorithm]) -> set[Path]:
+        return {file for each in chosen for file in self._code.of_folder(type(each).__module__)}
+
+    def _of_learner(self, learner: Learner) -> set[Path]:
+        own = self._code.of_own(learner.reference) if learner.algorithm.name == OWN else set()
+        return self._of_algorithms([learner.algorithm]) | own
+
+    def _of_policies(self, names: Iterable[str]) -> set[Path]:
+        """A folder of the user's may hold a policy of any algorithm."""
+        known, names = algorithms(), set(names)
+        if names <= known.keys():
+            return self._of_algorithms(known[name] for name in names)
+        return self._of_algorithms(known.values()) | self._code.of_modules(["rlyard.agents.own"])
+
+    def _prepare(self, script: str, task: str, kind: TaskKind) -> StageSettings:
+        blocks = {kind.name: by_task.task_values(self._params, task, kind)} if kind.Config else {}
+        if script == "prepare" and task in self._params.logs:
+            blocks[f"logs.{task}"] = self._params.logs[task].model_dump(mode="json")
+        code = self._playing(kind, type(kind).__module__)
+        return self._stage(script, code, params=blocks, facts={"kind": kind.name})
+
+    def _oracle(self, kind: TaskKind) -> StageSettings:
+        if kind.oracle is None:
+            return StageSettings(skip="the task has no oracle")
+        code = self._playing(kind, kind.oracle)
+        return self._stage("solve_oracle", code, facts={"solver": kind.oracle})
+
+    def _train(self, learner: Learner, kind: TaskKind) -> StageSettings:
+        settings = learner_settings(self._params, learner)
+        if settings.skip:
+            return settings
+        # train_marl.py passes such a learner on, to the function that train.py calls.
+        code = self._of_learner(learner) | self._playing(kind)
+        return self._stage("train", code, params=settings.params, facts=settings.facts)
+
+    def _teachers(self, task: str) -> dict[str, str]:
+        return {name: str(path) for name, path in by_task.teachers(self._params, task).items()}
+
+    def _collect(self, task: str, kind: TaskKind, learners: list[Learner]) -> StageSettings:
+        if not by_task.needs_data(learners):
+            return StageSettings(skip="no learner needs recorded data")
+        if "simulator" not in kind.provides:
+            return self._stage("collect", ())
+        config = by_task.collect_config(self._params, task)
+        policies = {each.policy for each in config.mix.values()}
+        teachers = {name: path for name, path in self._teachers(task).items() if name in policies}
+        return self._stage(
+            "collect",
+            self._playing(kind) | self._of_policies(policies),
+            params={"collect": config.model_dump(mode="json")},
+            facts={"teachers": teachers},
+        )
+
+    def _evaluate(self, task: str, kind: TaskKind, learners: list[Learner]) -> StageSettings:
+        if "simulator" not in kind.provides:
+            return StageSettings(skip=NO_SIMULATOR)
+        params, config = self._params, by_task.evaluate_config(self._params, task)
+        ranked = [each for each in learners if by_task.is_ranked(params, each)]
+        entrants: list[dict[str, Any]] = [
+            {"agent": name, "policy": name} for name in kind.baselines
+        ]
+        entrants += [
+            {"agent": each.name, "policy": str(each.policy(seed)), "algorithm": each.algorithm.name}
+            | {"seed": seed if each.seeded else None}
+            | {"refereed": config.referee and not each.algorithm.is_rule}
+            for each in ranked
+            for seed in (params.seeds if each.seeded else params.seeds[:1])
+        ]
+        # The user's own come first, so that a fault in one shows before the long work.
+        own = [{"agent": name, "policy": policy} for name, policy in config.controllers.items()]
+        facts = {
+            "entrants": own
+            + [each for each in entrants if each["agent"] not in config.controllers],
+            "teachers": self._teachers(task) if own else {},
+            "has_oracle": kind.oracle is not None,
+            "unranked": [each.name for each in learners if each.is_trained and each not in ranked],
+        }
+        code = self._playing(kind, kind.scorer)
+        code |= self._of_policies([*kind.baselines, *config.controllers.values()])
+        code |= {file for each in ranked for file in self._of_learner(each)}
+        blocks = {"evaluate": config.model_dump(mode="json"), "seeds": list(params.seeds)}
+        return self._stage("evaluate", code, params=blocks, facts=facts)
+
+    def _team(self, task: str) -> Files:
+        """A task that is in `tasks` too. Its learner is among that task's."""
+        yield settings_path("cross_play", task), StageSettings(skip=f"evaluate scores the {task}")
+        if task in self._params.tasks:
+            prepare = self._prepare("prepare_marl", task, task_kinds()[task])
+            yield settings_path("prepare_marl", task), prepare
+        else:
+            for script in ("prepare_marl", "train_marl"):
+                yield settings_path(script, task), StageSettings(skip=f"tasks leaves out {task}")
+
+    def _game(self, task: str) -> Files:
+        params, own = self._params, self._params.train_marl.own.get(task)
+        config = own or params.train_marl.netdefence
+        block = {f"train_marl.{task}": config.model_dump(mode="json")}
+        on_tf_agents = own is None or own.backend == "tf-agents"
+        code = self._side_environments(["tf-agents"] if on_tf_agents else [])
+        facts = {"is_own": own is not None}
+        if own:
+            checked = {f"train_marl.{task}": own.model_dump(include={"environment", "backend"})}
+            prepare = self._stage("prepare_marl", code, params=checked)
+        else:
+            prepare = self._prepare("prepare_marl", task, task_kinds()[_GAME])
+        yield settings_path("prepare_marl", task), prepare
+        train = self._stage("train_marl", code, params=block | _compute(params), facts=facts)
+        yield settings_path("train_marl", task), train
+        blocks = block | {"cross_play": params.cross_play.model_dump(), "seeds": list(params.seeds)}
+        cross_play = self._stage("cross_play", code, params=blocks, facts=facts)
+        yield settings_path("cross_play", task), cross_play
+        if task == _GAME:
+            blocks = {"best_response": {"rounds": params.best_response.rounds}} | _compute(params)
+            blocks["cross_play"] = {"episodes": params.cross_play.episodes}
+            response = self._stage("best_response", code, params=blocks)
+            yield settings_path("best_response", task), response
+
+    def _report(self) -> StageSettings:
+        params, tasks, code = self._params, {}, set()
+        for task in params.tasks:
+            kind, learners = params.kind_of(task), by_task.learners_of(params, task)
+            ranked = [each for each in learners if by_task.is_ranked(params, each)]
+            tasks[task] = {
+                "kind": kind.name,
+                "config": by_task.task_values(params, task, kind),
+                "has_logs": task in params.logs,
+                "controllers": list(by_task.evaluate_config(params, task).controllers),
+                "learners": {
+                    each.name: {"algorithm": each.algorithm.name, "seeded": each.seeded}
+                    for each in ranked
+                },
+            }
+            code |= self._playing(kind) | self._of_algorithms(each.algorithm for each in ranked)
+        for kind in filter(None, map(task_kinds().get, [*params.tasks, *params.games])):
+            code |= self._code.of_modules([kind.report])
+            code |= self._code.of_folder(type(kind).__module__)
+        code |= self._code.of_folder("rlyard.evaluation.report")
+        facts = {"tasks": tasks, "games": params.games}
+        return self._stage("report", code, params={"seeds": list(params.seeds)}, facts=facts)

@@ -1,0 +1,1 @@
+"""Running the pipeline: the launch, the stage runner, Prefect's server and schedules."""

@@ -1,0 +1,114 @@
+"""`rlyard run`: check everything, find what is stale, and only then start the flow."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rlyard.pipeline.dvc.graph import check_targets, stages_to_run
+from rlyard.pipeline.dvc.input_links import link_inputs
+from rlyard.pipeline.dvc.records import request_rerun
+from rlyard.pipeline.params.file import (
+    PARAMS,
+    ParamsEdit,
+    missing_blocks,
+    parse_settings,
+    tidy,
+)
+from rlyard.pipeline.params.input_checks import check_inputs
+from rlyard.pipeline.params.presets import preset_values
+from rlyard.pipeline.running.prefect_server import prefect_server
+from rlyard.pipeline.running.runner import StageFailed
+from rlyard.pipeline.workspace import exclusive, ignore_editor_files, link_library
+from rlyard.system.privacy import turn_off_analytics
+from rlyard.system.subprocesses import quick_imports
+from rlyard.tracking.journal import journals_folder
+from rlyard.tracking.relay import relay, shared_relay
+
+
+def launch(
+    root: Path,
+    targets: Sequence[str] = (),
+    preset: str | None = None,
+    settings: Sequence[str] = (),
+    jobs: int | None = None,
+    force: Sequence[str] = (),
+) -> list[StageFailed] | None:
+    """Bring `targets` up to date. Returns the failures, or None if there was nothing to do.
+
+    The stages and groups in `force` run even if they are up to date or cached.
+    """
+    turn_off_analytics()
+    with contextlib.chdir(root), exclusive(root):
+        values = (preset_values(root, preset) if preset else {}) | parse_settings(settings)
+        edit = ready_params(root, values)
+        if (targets or force) and edit.changed:
+            check_targets(root, [*targets, *force])
+        edit.write_and_report()
+        if force:
+            stages_to_run(root, [*targets, *force])  # It refuses a wrong name.
+            request_rerun(root, force)
+            targets = [*targets, *force] if targets else ()
+        if not stages_to_run(root, targets):
+            if any(journals_folder(root).glob("*")):  # Left by a crash, or by a server's absence.
+                with relay(root):
+                    pass
+            return None
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        print("Starting Prefect ...", flush=True)
+        with prefect_server(root) as wait_for_server, shared_relay(root):
+            flow = load_flow(root)
+            wait_for_server()
+            return _run_flow(flow, list(targets), jobs)
+
+
+def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit:
+    """Check the workspace with these changes to its params, which are left to be written."""
+    for change in tidy(root):
+        print(f"In {PARAMS}, wrote {change}")
+    edit = ParamsEdit(root, missing_blocks(root) | (values or {}))
+    with contextlib.chdir(root):
+        check_inputs(edit.params)
+        link_inputs(edit.params)
+    link_library(root)
+    ignore_editor_files(root)
+    return edit
+
+
+def load_flow(root: Path) -> Any:
+    spec = importlib.util.spec_from_file_location("rlyard_flow", root / "flows" / "pipeline.py")
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    with quick_imports():
+        spec.loader.exec_module(module)
+    return module.pipeline
+
+
+def _run_flow(flow: Any, targets: list[str], jobs: int | None) -> list[StageFailed]:
+    from prefect.events.worker import EventsWorker
+    from prefect.exceptions import TerminationSignal
+    from prefect.logging.handlers import APILogWorker
+
+    try:
+        # An older workspace's flow has no `champions`. The command registers them, when asked.
+        flow(
+            targets,
+            jobs,
+            **{"champions": False} if "champions" in flow.parameters.properties else {},
+        )
+    except ExceptionGroup as group:
+        failures = [error for error in group.exceptions if isinstance(error, StageFailed)]
+        if len(failures) < len(group.exceptions):
+            raise
+        return failures
+    except TerminationSignal:
+        raise KeyboardInterrupt from None
+    finally:  # What Prefect still has queued must reach its server before that stops.
+        EventsWorker.drain_all()
+        APILogWorker.drain_all()
+    return []

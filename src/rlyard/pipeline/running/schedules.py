@@ -1,0 +1,66 @@
+"""`rlyard serve`: a Prefect server that runs schedules, and a process that takes their runs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from rlyard.pipeline.paths import STATE
+from rlyard.pipeline.running.dropped_runs import announcing_bad_runs
+from rlyard.pipeline.running.launch import load_flow, ready_params
+from rlyard.pipeline.running.prefect_server import prefect_server
+from rlyard.pipeline.workspace import exclusive
+from rlyard.system.errors import UserError
+
+NIGHTLY = "0 2 * * *"
+
+
+def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
+    """Until Ctrl-C. `cron` is in this machine's time zone, and `every` in seconds."""
+    if cron and every:
+        raise UserError("Give one of --cron and --every.")
+    with contextlib.chdir(root), contextlib.ExitStack() as stack:
+        with exclusive(root, wait=True):
+            ready_params(root).write()
+        try:
+            stack.enter_context(FileLock(root / STATE / "serve.lock", blocking=False))
+        except Timeout:
+            raise UserError(f"Another `rlyard serve` is using {root}.") from None
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")
+        wait_for_server = stack.enter_context(prefect_server(root, port))
+        flow, schedule = load_flow(root), _schedule(cron or NIGHTLY, every)
+        if "champions" not in flow.parameters.properties:
+            raise UserError("flows/pipeline.py is too old for this. Type `rlyard upgrade` first.")
+        wait_for_server()
+        import prefect
+        from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+
+        # A run that is due while the last goes on is dropped: it would find nothing to do.
+        alone = ConcurrencyLimitConfig(
+            limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
+        )
+        deployments = [
+            flow.to_deployment("scheduled", schedule=schedule, concurrency_limit=alone),
+            flow.to_deployment("on-demand"),
+        ]
+        when = f"every {every:g} s" if every else f"at the cron times {cron or NIGHTLY}"
+        address = os.environ["PREFECT_API_URL"].removesuffix("/api")
+        print(f"Running {when}. Prefect is at {address}, and Ctrl-C stops it.", flush=True)
+        with announcing_bad_runs(flow.name, ["scheduled", "on-demand"]):
+            prefect.serve(*deployments, print_starting_message=False)
+
+
+def _schedule(cron: str, every: float | None) -> Any:
+    from prefect.schedules import Cron, Interval
+    from tzlocal import get_localzone_name
+
+    try:
+        return Interval(every) if every else Cron(cron, timezone=get_localzone_name())
+    except ValueError:
+        raise UserError(f"--cron {cron}: write five fields, such as '{NIGHTLY}'.") from None

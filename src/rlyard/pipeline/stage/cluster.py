@@ -1,0 +1,147 @@
+"""Sending a training stage to a Ray cluster, and taking in what comes back."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.params.named_files import task_inputs
+from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.paths import LIBRARY
+from rlyard.pipeline.progress import PROGRESS
+from rlyard.pipeline.resources import processes_of
+from rlyard.pipeline.stage.on_node import (
+    ON_NODE,
+    Job,
+    News,
+    library_hash,
+    read_files,
+    run_job,
+    write_files,
+)
+from rlyard.system.cores import thread_limits
+from rlyard.system.errors import USER_ERROR_EXIT, UserError
+from rlyard.system.local_ray import joined_ray
+from rlyard.tracking.journal import Journal
+from rlyard.tracking.outputs import Output
+from rlyard.tracking.relay import PIPELINE_RUN
+
+_TRIES, _POLL_SECONDS = 3, 5
+# Not all are dependencies: `prepare` watches the user's code, and stands for it.
+_ALWAYS = ("params.yaml", "dvc.yaml", "envs", "controllers")
+
+
+def run_on_cluster(
+    address: str,
+    stage: str,
+    params: Params,
+    lineage: Lineage,
+    resume_folder: Path,
+    journal: Journal,
+    outputs: Sequence[Output],
+    telemetry: Output | None = None,
+    params_file: bytes | None = None,
+) -> None:
+    """Run this very script on a node. If that dies, another goes on from the last checkpoint.
+
+    Each node gets `params_file` as its params.yaml, whatever has happened to the workspace's.
+    """
+
+    def make_job() -> Job:
+        job = job_for(sys.argv, stage, params, lineage, resume_folder)
+        if PROGRESS in os.environ:
+            job.variables[PROGRESS] = os.environ[PROGRESS]
+        if params_file is not None:
+            job.files[Path("params.yaml")] = params_file
+        return job
+
+    with joined_ray(address):
+        for news in news_from_cluster(make_job, params, stage):
+            sys.stdout.buffer.write(news.printed)
+            sys.stdout.flush()
+            take_in(news, journal, outputs, telemetry)
+    if news.exit_code:
+        raise SystemExit(USER_ERROR_EXIT if news.exit_code == USER_ERROR_EXIT else 1)
+
+
+def job_for(
+    arguments: list[str], stage: str, params: Params, lineage: Lineage, resume_folder: Path
+) -> Job:
+    """All that a stage needs of the workspace, as it is now."""
+    root = Path()
+    inputs = [path for path in map(Path, lineage.hashes) if not path.is_relative_to(LIBRARY)]
+    has_own_code = any(file.suffix == ".py" or file.is_dir() for _, file in task_inputs(params))
+    if has_own_code or params.train.learners or params.train_own.learners:
+        inputs += [Path("inputs"), *root.glob("*.py")]
+    variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
+    variables |= thread_limits(params.compute.threads)
+    files = read_files(root, [*map(Path, _ALWAYS), *inputs, resume_folder])
+    folders = [path for path in inputs if path.is_dir()]
+    return Job(arguments, variables, files, folders, resume_folder, lineage.outputs, library_hash())
+
+
+def news_from_cluster(make_job: Callable[[], Job], params: Params, stage: str) -> Iterator[News]:
+    """Run a job on the cluster that has been joined, and anew if its node is lost.
+
+    There is news, if only empty, every few seconds. Closing the iterator cancels the job.
+    """
+    import ray
+
+    task, errors = ray.remote(run_job), ray.exceptions
+    for _ in range(_TRIES):
+        needs = _needs(params, stage, ray.nodes())
+        stream, news = task.options(max_retries=0, **needs).remote(make_job()), News()
+        try:
+            while news.exit_code is None:
+                has_news = ray.wait([stream], timeout=_POLL_SECONDS)[0]
+                yield (news := ray.get(next(stream)) if has_news else News())
+            return
+        except GeneratorExit:
+            if news.exit_code is None and ray.is_initialized():
+                ray.cancel(stream, force=True)
+            raise
+        except (errors.NodeDiedError, errors.WorkerCrashedError, errors.ObjectLostError):
+            yield News(printed=b"Its node was lost. Going on elsewhere.\n")
+    raise RuntimeError(f"Its node was lost {_TRIES} times.")
+
+
+def _needs(params: Params, stage: str, nodes: Sequence[Mapping]) -> dict[str, float]:
+    """Ray would wait for ever for what no node has."""
+    alive = [node["Resources"] for node in nodes if node["Alive"]]
+    rllib, compute = processes_of(params, stage), params.compute
+    has_gpu = any(node.get("GPU") for node in alive)
+    if compute.device == "cuda" and not has_gpu:
+        raise UserError("compute.device is cuda, but the cluster has no GPU.")
+    # RLlib's processes ask for their own, and the stage's process waits while they work.
+    cpus = 0 if any(rllib) else compute.threads
+    gpus = has_gpu and compute.device != "cpu" and not rllib.learners
+    if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in alive):
+        raise UserError(f"compute.threads is {cpus}, but no suitable node has so many CPUs.")
+    if cpus + rllib.env_runners + rllib.learners > (there := sum(n.get("CPU", 0) for n in alive)):
+        raise UserError(f"env_runners and learners need more than the cluster's {there:.0f} CPUs.")
+    return {"num_cpus": cpus, "num_gpus": int(gpus)}
+
+
+def take_in(
+    news: News, journal: Journal, outputs: Sequence[Output] = (), telemetry: Output | None = None
+) -> None:
+    for event in news.events:
+        if event["kind"] == "metrics":
+            is_telemetry = any(name.startswith("system/") for name in event["metrics"])
+            journal(event["step"], event["metrics"])
+            for output in filter(None, [telemetry] if is_telemetry else outputs):
+                output(event["step"], event["metrics"])
+        elif event["kind"] == "artifact":
+            with tempfile.TemporaryDirectory() as folder:
+                write_files(Path(folder), event["files"])
+                if event["files"]:
+                    journal.add_artifact(Path(folder, event["name"]), event["name"])
+    write_files(Path(), news.written)
+    for path in news.removed:
+        path.unlink(missing_ok=True)
+    for path in news.folders:
+        path.mkdir(parents=True, exist_ok=True)

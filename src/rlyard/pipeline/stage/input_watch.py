@@ -1,0 +1,205 @@
+"""Noticing that a stage's params, data or code change while it runs.
+
+DVC hashes a stage's dependencies after the stage has ended, so by itself it would record an edit
+as if the stage had used it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rlyard.pipeline.dvc.changes import changed_params
+from rlyard.pipeline.dvc.lineage import Lineage, current_params
+from rlyard.pipeline.params.settings_file import StageSettings, settings_among
+from rlyard.pipeline.paths import LIBRARY
+from rlyard.system.errors import UserError
+from rlyard.system.files import read_json
+from rlyard.system.locations import PACKAGE
+
+
+class FileState(NamedTuple):
+    """It changes with every write, even one that puts the modification time back."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def file_state(path: str | Path) -> FileState | None:
+    """None for a file that is missing."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return FileState(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _md5(path: str) -> str | None:
+    try:
+        with Path(path).open("rb") as file:
+            digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+    except OSError:
+        return None
+    return digest.hexdigest()
+
+
+class InputWatch:
+    """A stage's dependencies as they were at its start. Make it while `repo` is open."""
+
+    def __init__(self, repo: Any, stage: Any) -> None:
+        self._stage, self._ignore, self._fs = stage, repo.dvcignore, repo.fs
+        self._root = Path(repo.root_dir)
+        local = [each for each in stage.deps if each.protocol == "local"]
+        params_files = [each.fs_path for each in local if hasattr(each, "read_params")]
+        self._params_states = {file: file_state(file) for file in params_files}
+        self._paths = [each.fs_path for each in local if not hasattr(each, "read_params")]
+        self._paths += _own_environment_folders(repo, stage)
+        settings_file = settings_among(each.def_path for each in local)
+        self.settings = StageSettings.read(settings_file) if settings_file else None
+        code = self.settings.code if self.settings else {}
+        self._paths += [str(self._root / path) for path in code]
+
+        from dvc_data.hashfile.hash import hash_file
+
+        self._states = {file: file_state(file) for file in self._list_files()}
+        # DVC remembers each file's hash, so large data is not read again.
+        self._hashes = {
+            file: hash_file(file, repo.fs, "md5", state=repo.state)[1].value
+            for file in self._states
+        }
+        for path, md5 in code.items():
+            if self._hashes.get(str(self._root / path)) != md5:
+                raise UserError(f"{path} has changed since configure ran. Run the pipeline again.")
+        self._watch_running_library()
+        self._names = {os.path.realpath(file): file for file in self._states}
+        self._names |= {file: file for file in self._states}
+        self.lineage = Lineage.of_stage(stage)
+
+    def _list_files(self) -> Iterator[str]:
+        for path in dict.fromkeys(self._paths):
+            files = self._ignore.find(self._fs, path) if Path(path).is_dir() else [path]
+            yield from (file for file in files if Path(file).is_file())
+
+    def _watch_running_library(self) -> None:
+        """In a checkout, `dvc exp run --temp` records a copy of the library that is running."""
+        copy = self._root / LIBRARY
+        if copy.resolve() == PACKAGE:
+            return
+        for file in [Path(file) for file in self._states if Path(file).is_relative_to(copy)]:
+            original = str(PACKAGE / file.relative_to(copy))
+            self._states[original], self._hashes[original] = file_state(original), _md5(original)
+            if self._hashes[original] != self._hashes[str(file)]:
+                raise UserError(f"{original} has changed since this experiment was made. Redo it.")
+
+    def is_untouched(self) -> bool:
+        """True if nothing has been written at all, not even with the same content."""
+        states = self._states | self._params_states
+        return all(file_state(file) == state for file, state in states.items())
+
+    def imported_files(self) -> dict[str, FileState | None]:
+        """The watched files that Python has already read as code."""
+        modules = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+        files = {os.path.normpath(each["__file__"]) for each in modules if each.get("__file__")}
+        files.add(os.path.realpath(sys.argv[0]))
+        return {file: self._states[self._names[file]] for file in files & self._names.keys()}
+
+    def _was_edited(self, file: str) -> bool:
+        state = file_state(file)
+        if state == self._states[file]:
+            return False
+        if _md5(file) != self._hashes[file]:
+            return True
+        self._states[file] = state  # It was only touched.
+        return False
+
+    def _describe(self, file: str, event: str) -> str:
+        path = Path(file)
+        if path.suffix == ".link":  # Name the user's file, and not the link to it.
+            path = path.resolve()
+        return (
+            f"{path.relative_to(self._root) if path.is_relative_to(self._root) else path} {event}"
+        )
+
+    def edited_files(self) -> list[str]:
+        """A phrase for each file that has other content than at the start, or is gone."""
+        return [
+            self._describe(file, "was edited" if Path(file).exists() else "was removed")
+            for file in list(self._states)
+            if self._was_edited(file)
+        ]
+
+    def added_files(self) -> list[str]:
+        files = [file for file in self._list_files() if file not in self._states]
+        return [self._describe(file, "was added") for file in files]
+
+    def edited_params(self) -> list[str]:
+        """A phrase for each of the stage's own keys that has another value than at the start."""
+        from dvc.exceptions import DvcException
+
+        if all(file_state(file) == state for file, state in self._params_states.items()):
+            return []
+        try:
+            return changed_params(self.lineage.params, current_params(self._stage))
+        except (DvcException, ValueError):
+            return ["params.yaml became unreadable"]
+
+    def report_reads(self, report: Callable[[str], None]) -> None:
+        """From now on, call `report` before this process opens an edited or added file.
+
+        This catches an edit that is used and undone between two calls of `edited_files`.
+        """
+        folders = tuple(path + os.sep for path in self._paths)
+        created: set[str] = set()  # Scratch files of the stage's own.
+        thread = threading.local()
+
+        def check(file: str) -> None:
+            if known := self._names.get(file):
+                if self._was_edited(known):
+                    report(self._describe(known, "was edited"))
+            elif file.startswith(folders) and file not in created:
+                if not Path(file).is_file():
+                    created.add(file)
+                elif not self._ignore.is_ignored_file(file):
+                    report(self._describe(file, "was added"))
+
+        def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+            if event != "open" or isinstance(arguments[0], int) or getattr(thread, "busy", False):
+                return
+            thread.busy = True  # The check opens files too.
+            try:
+                check(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100 - it drops `..`
+            finally:
+                thread.busy = False
+
+        sys.addaudithook(on_event)
+
+
+def _own_environment_folders(repo: Any, stage: Any) -> list[str]:
+    """inputs/, if the stage plays an environment of the user's own.
+
+    Such a stage depends only on the prepared task, which holds a hash of that code. So the code
+    must still be the one that was prepared.
+    """
+    tasks = [Path(each.def_path, "task.json") for each in stage.deps]
+    own = {str(task.parent) for task in tasks if task.is_file() and _has_own_code(task)}
+    folders = []
+    for maker in repo.index.stages if own else ():
+        if own & {output.def_path for output in maker.outs}:
+            for inputs in [each for each in maker.deps if each.def_path == "inputs"]:
+                if inputs.hash_info and inputs.hash_info.value != inputs.get_hash().value:
+                    raise UserError(
+                        f"inputs/ has changed since {maker.addressing} ran. Run the pipeline again."
+                    )
+                folders.append(inputs.fs_path)
+    return folders
+
+
+def _has_own_code(task_file: Path) -> bool:
+    return task_file.parts[0] == "data" and bool(read_json(task_file).get("code"))

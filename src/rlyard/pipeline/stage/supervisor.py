@@ -1,0 +1,196 @@
+"""The process that DVC waits for. It forks a worker for the stage's body, and judges how that ends.
+
+Only another process can end a worker that hangs in C code, see that it left by `os._exit(0)`, and
+check the stage's inputs after the last of the user's code has run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+import psutil
+
+from rlyard.pipeline import resuming
+from rlyard.pipeline.dvc.changes import list_changes
+from rlyard.pipeline.params.schema import Compute
+from rlyard.pipeline.stage.input_watch import InputWatch
+from rlyard.system.errors import USER_ERROR_EXIT, describe_signal
+from rlyard.tracking.relay import PIPELINE_RUN, relay
+
+SCHEDULED_TIMEOUT = 24 * 3600.0
+_DEPLOYMENT_RUN = "PREFECT__FLOW_RUN_ID"  # Prefect sets it for a deployment's run, and no other.
+_POLL_SECONDS, _GRACE_SECONDS = 0.5, 5
+_RUNNING, _FINISHED, _WANTS_RESTART = range(3)
+
+
+def time_limit(compute: Compute) -> float | None:
+    """The seconds that a stage may take. A run that nobody watches always has a limit."""
+    if compute.stage_timeout is None and _DEPLOYMENT_RUN in os.environ:
+        return SCHEDULED_TIMEOUT
+    return compute.stage_timeout
+
+
+def restart() -> NoReturn:
+    """Run the stage's script again from its first line."""
+    _flush()
+    os.execv(sys.executable, sys.orig_argv)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):  # Whoever read it may have gone.
+            stream.flush()
+
+
+class Supervisor:
+    """`watch` is None on a cluster's node, whose inputs are a copy that nobody edits."""
+
+    def __init__(self, stage: str, home: Path, watch: InputWatch | None, limit: float | None):
+        self._stage, self._home, self._watch, self._limit = stage, home, watch, limit
+        self._root, self._stopping = Path.cwd(), False
+        self._progress = mmap.mmap(-1, 1)  # One byte that both processes see.
+
+    def fork_worker(self) -> None:
+        """Returns in the worker only. This process supervises it, and exits for the stage."""
+        _flush()
+        lifeline, held_open = os.pipe()
+        if pid := os.fork():
+            self._supervise(psutil.Process(pid))
+        os.close(held_open)
+        threading.Thread(target=_die_when_closed, args=[lifeline], daemon=True).start()
+        _interrupt_once()
+        if self._watch:
+            self._watch.report_reads(partial(resuming.spoil, self._root, self._stage))
+
+    def mark_finished(self) -> None:
+        """In the worker: the stage's body has run to its end."""
+        self._progress[0] = _FINISHED
+
+    def ask_for_restart(self) -> NoReturn:
+        """In the worker: end, and have the script run again."""
+        self._progress[0] = _WANTS_RESTART
+        raise SystemExit(0)
+
+    def changes(self) -> list[str]:
+        """A phrase for each input that is not as it was at the start."""
+        if not self._watch:
+            return []
+        return self._spoiling_edits() + self._watch.added_files() + self._watch.edited_params()
+
+    def _spoiling_edits(self) -> list[str]:
+        """The edits that the worker may have used. They spoil its checkpoints, even if undone."""
+        edits = self._watch.edited_files() if self._watch else []
+        if edits:
+            resuming.spoil(self._root, self._stage, list_changes(edits))
+        return edits or resuming.why_spoiled(self._root, self._stage)
+
+    def _supervise(self, worker: psutil.Process) -> NoReturn:
+        _on_stop_signal(self._note_stop)
+        with relay(self._home):
+            try:
+                code = self._wait_for(worker)
+            finally:
+                _end_with_children(worker)
+        if code == 0 and self._progress[0] == _WANTS_RESTART:
+            restart()
+        code, message = self._judge(code)
+        if code == 0 and PIPELINE_RUN not in os.environ:  # A runner waits for DVC to store it.
+            resuming.forget(self._root, self._stage)
+            code, message = self._judge(code)  # That took time, and the check must come last.
+        if message:
+            print(f"error: {message}", file=sys.stderr)
+        _flush()
+        os._exit(code)  # At once, for DVC to hash the inputs. The worker has run the exit handlers.
+
+    def _note_stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _wait_for(self, worker: psutil.Process) -> int | None:
+        """The worker's exit code, or None if it has to be ended."""
+        started, pause, warned = time.monotonic(), _POLL_SECONDS, False
+        while self._limit is None or time.monotonic() - started < self._limit:
+            with contextlib.suppress(psutil.TimeoutExpired):
+                return worker.wait(pause)
+            if self._stopping:  # At each poll, since one signal may not wake a sleeping thread.
+                _send(signal.SIGTERM, [worker])
+            before = time.process_time()
+            if self._spoiling_edits():
+                break
+            # The worker read the params once, so an edit that is undone in time does no harm.
+            if self._watch and not warned and (edits := self._watch.edited_params()):
+                warned = True
+                advice = "Undo that before this stage ends, or its result will not be kept."
+                print(f"warning: {list_changes(edits)}. {advice}", file=sys.stderr, flush=True)
+            pause = max(_POLL_SECONDS, 20 * (time.process_time() - before))  # With many files.
+        return None
+
+    def _judge(self, code: int | None) -> tuple[int, str]:
+        """The stage's exit code, and an error that the worker has not printed itself."""
+        if changes := self.changes() if code == 0 else self._spoiling_edits():
+            return USER_ERROR_EXIT, (
+                f"{list_changes(changes)} while {self._stage} ran, so its result is not kept. "
+                "Run it again, and leave its inputs alone until it ends."
+            )
+        if code is None:
+            return USER_ERROR_EXIT, (
+                f"{self._stage} was ended after {self._limit:g} s, the limit of "
+                "compute.stage_timeout. Look for a controller or environment that hangs, or raise "
+                "that key in params.yaml."
+            )
+        if code < 0:
+            return 128 - code, f"{self._stage} {describe_signal(-code)}."
+        if code == 0 and self._progress[0] != _FINISHED:
+            return USER_ERROR_EXIT, (
+                f"{self._stage} exited before its work was done. Look for a call of os._exit or "
+                "exit in a controller, an environment or a library that they use."
+            )
+        return code, ""
+
+
+def _die_when_closed(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _interrupt_once() -> None:
+    """The supervisor repeats a stop signal, which must not interrupt the worker's cleaning up."""
+
+    def interrupt(*_: object) -> NoReturn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    _on_stop_signal(interrupt)
+
+
+def _on_stop_signal(handler: Callable[..., object]) -> None:
+    signal.signal(signal.SIGTERM, handler)
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # As it is for a shell's background job.
+        signal.signal(signal.SIGINT, handler)
+
+
+def _end_with_children(worker: psutil.Process) -> None:
+    """Give a worker that still runs a moment to clean up, and then kill all that is left."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        family = [worker, *worker.children(recursive=True)]
+        _send(signal.SIGTERM, [worker])
+        psutil.wait_procs([worker], timeout=_GRACE_SECONDS)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            family += worker.children(recursive=True)
+        _send(signal.SIGKILL, family)
+        psutil.wait_procs([worker], timeout=_GRACE_SECONDS)
+
+
+def _send(number: int, processes: Sequence[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(number)

@@ -1,0 +1,1 @@
+"""`rlyard tune`: searching a learner's settings."""

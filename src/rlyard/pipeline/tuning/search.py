@@ -1,0 +1,212 @@
+"""`rlyard tune`: an Optuna search over a learner's params, scored on validation."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.study import StudyDirection
+from optuna.trial import TrialState
+
+from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.params.file import PARAMS, ParamsEdit
+from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.settings_file import StageSettings, settings_among
+from rlyard.pipeline.paths import STUDIES
+from rlyard.pipeline.running.launch import launch, ready_params
+from rlyard.pipeline.tuning.search_space import Target, extremes, holds, suggest
+from rlyard.pipeline.tuning.trials import IllegalValues, TrialFailed, Trials
+from rlyard.pipeline.workspace import exclusive
+from rlyard.system.cores import usable_cores
+from rlyard.system.errors import UserError
+from rlyard.system.files import check_version
+from rlyard.system.local_ray import CLUSTER, joined_ray
+from rlyard.tracking.relay import relay
+
+FORMAT_VERSION = 1
+_FAILURES_AT_FIRST = 3  # With no success before them, the fault is not in the values.
+_RANDOM_TRIALS = 6  # Before TPE has enough to go on.
+
+Space = Mapping[str, BaseDistribution]
+
+
+def tune(
+    root: Path,
+    learner: str,
+    task: str | None = None,
+    searches: Sequence[str] = (),
+    trials: int = 20,
+    jobs: int | None = None,
+    apply: bool = False,
+) -> dict[str, Any]:
+    """Bring the study to `trials` trials. Returns the best one's values, by dotted key."""
+    with contextlib.chdir(root), exclusive(root):
+        (edit := ready_params(root)).write()
+        target = Target.of(edit.params, learner, task)
+        space = target.space(searches)
+        _check(target, space)
+        _make_inputs(target, jobs)
+        lineage = _lineage_of(target)
+        study = _open_study(target, space, lineage, edit.params)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(relay(root))
+            cores = usable_cores()
+            if address := os.environ.get(CLUSTER):
+                stack.enter_context(joined_ray(address))
+                import ray
+
+                cores = int(ray.cluster_resources().get("CPU", 0))  # Ray queues any without a GPU.
+            runner = Trials(target, lineage, study.study_name)
+            _search(
+                study, space, runner, trials, jobs or max(cores // edit.params.compute.threads, 1)
+            )
+        if not _has_a_score(study):
+            raise UserError("Every trial failed. Their reasons are above.")
+        best = _dotted(target, study.best_params)
+        print(f"The best is trial {study.best_trial.number}: {study.best_value:.4f} on validation.")
+        print("Its values are:" if apply else f"Add --apply to write this to {PARAMS}:")
+        print(*(f"  {key}: {json.dumps(value)}" for key, value in best.items()), sep="\n")
+        if apply:
+            ParamsEdit(root, best).write_and_report()
+        return best
+
+
+def _dotted(target: Target, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{target.block}.{key}": value for key, value in values.items()}
+
+
+def _check(target: Target, space: Space) -> None:
+    """Each end of each range must be legal: with the present values, or with the others' ends."""
+    for key, values in space.items():
+        for value in extremes(values):
+            others = [{k: extremes(each)[end] for k, each in space.items()} for end in (0, -1)]
+            errors = []
+            for around in ({}, *others):
+                try:
+                    ParamsEdit(Path(), _dotted(target, around | {key: value}))
+                    break
+                except UserError as error:
+                    errors.append(str(error).removeprefix(f"{PARAMS}: "))
+            else:
+                raise UserError(f"--search {key}: {errors[0]}")
+
+
+def _make_inputs(target: Target, jobs: int | None) -> None:
+    stale = [name for name in stages_to_run(Path(), [target.stage]) if name != target.stage]
+    if stale and (failures := launch(Path.cwd(), stale, jobs=jobs)):
+        raise UserError(str(failures[0]))
+
+
+def _lineage_of(target: Target) -> Lineage:
+    """The stage's settings file counts as the params and the code that it lists."""
+    lineage = Lineage.of(target.stage)
+    file = settings_among(lineage.hashes)
+    if file is None:
+        return lineage
+    settings = StageSettings.read(file)
+    params = {
+        key.replace(target.present.block, target.block, 1): value
+        for key, value in settings.by_dotted_key().items()
+    }
+    code = hashlib.md5(repr(settings.code).encode(), usedforsecurity=False).hexdigest()
+    return Lineage(params, lineage.hashes | {str(file): code}, lineage.outputs)
+
+
+def _storage() -> optuna.storages.RDBStorage:
+    return optuna.storages.RDBStorage(f"sqlite:///{STUDIES}")
+
+
+def _resumed_trial(study: optuna.Study, number: int) -> optuna.Trial:
+    storage = _storage()
+    study_id = storage.get_study_id_from_name(study.study_name)
+    return optuna.Trial(study, storage.get_trial_id_from_study_id_trial_number(study_id, number))
+
+
+def _open_study(target: Target, space: Space, lineage: Lineage, params: Params) -> optuna.Study:
+    """Its name stands for all that a score depends on, so unlike scores never meet."""
+    searched = _dotted(target, space)
+    held = {key: value for key, value in lineage.params.items() if key not in searched}
+    basis = json.dumps([held, lineage.hashes, searched, target.seed], default=repr, sort_keys=True)
+    name = f"tune-{target.learner}-{target.task}-{hashlib.sha256(basis.encode()).hexdigest()[:8]}"
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    storage = _storage()
+    lower_is_better = params.kind_of(target.task).task_class.lower_is_better
+    direction = StudyDirection["MINIMIZE" if lower_is_better else "MAXIMIZE"]
+    open_study = partial(
+        optuna.create_study,
+        storage=storage,
+        study_name=name,
+        direction=direction,
+        load_if_exists=True,
+    )
+    if (study := open_study()).user_attrs:
+        check_version(study.user_attrs, FORMAT_VERSION, STUDIES)
+    if study.trials and all(each.state == TrialState.FAIL for each in study.trials):
+        optuna.delete_study(study_name=name, storage=storage)  # The fault was not in the values.
+        study = open_study()
+    study.set_user_attr("format_version", FORMAT_VERSION)
+    if not any(each.user_attrs and each.state != TrialState.FAIL for each in study.trials):
+        present = {key: target.value(params, key) for key in space}  # The values to beat.
+        legal = {key: value for key, value in present.items() if holds(space[key], value)}
+        study.enqueue_trial(legal, user_attrs={"has_present_values": True})
+    print(f"Study {name}: {', '.join(space)}", flush=True)
+    return study
+
+
+def _proposals(study: optuna.Study, space: Space, total: int) -> Iterator[tuple[int, dict]]:
+    """The trials that an interruption left unfinished, and then new ones."""
+    known = study.trials
+    started = [each for each in known if each.state != TrialState.WAITING]
+    unfinished = [each.number for each in started if each.state == TrialState.RUNNING]
+    for number in (*unfinished, *range(len(started), max(total, len(known)))):
+        # Seeded by the number, so that a resumed search proposes what an unbroken one would.
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=number)
+        trial = _resumed_trial(study, number) if number in unfinished else study.ask()
+        # One that was stopped between two of its values keeps the first, and now gets the rest.
+        yield trial.number, {key: suggest(trial, key, values) for key, values in space.items()}
+
+
+def _search(study: optuna.Study, space: Space, runner: Trials, total: int, jobs: int) -> None:
+    proposals, failures = _proposals(study, space, total), 0
+    running: dict[Future[float], tuple[int, dict]] = {}
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            while True:
+                hopeful = failures < _FAILURES_AT_FIRST or _has_a_score(study)
+                while hopeful and len(running) < jobs and (new := next(proposals, None)):
+                    running[pool.submit(runner.run, new[0], _dotted(runner.target, new[1]))] = new
+                if not running:
+                    return
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    number, values = running.pop(future)
+                    shown = ", ".join(f"{key}={_short(value)}" for key, value in values.items())
+                    try:
+                        study.tell(number, score := future.result())
+                        print(f"✓ trial {number}: {score:.4f} with {shown}", flush=True)
+                    except TrialFailed as failure:
+                        study.tell(number, state=TrialState.FAIL)
+                        print(f"✗ trial {number} with {shown}: {failure}", flush=True)
+                        failures += not isinstance(failure, IllegalValues)
+                    runner.forget(number)
+        finally:
+            runner.stopping.set()
+
+
+def _has_a_score(study: optuna.Study) -> bool:
+    return bool(study.get_trials(states=[TrialState.COMPLETE]))
+
+
+def _short(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else json.dumps(value)

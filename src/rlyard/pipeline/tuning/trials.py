@@ -1,0 +1,119 @@
+"""Running trials, here or on a Ray cluster, each as an MLflow run."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import threading
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rlyard.pipeline.dvc.graph import open_repo
+from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.params.file import PARAMS, ParamsEdit
+from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.stage_settings import learner_path, learner_settings
+from rlyard.pipeline.paths import LOGS, RESUME, TaskPaths, is_from_earlier_release
+from rlyard.pipeline.running.gpu_pool import GpuPool
+from rlyard.pipeline.stage.cluster import job_for, news_from_cluster, take_in
+from rlyard.pipeline.stage.on_node import ON_NODE, Job, News, read_files, run_job
+from rlyard.pipeline.tuning.search_space import Target
+from rlyard.system.errors import UserError
+from rlyard.system.files import read_json, write_text
+from rlyard.system.local_ray import CLUSTER
+from rlyard.tracking.journal import Journal
+
+
+class TrialFailed(Exception):
+    """The search goes on without it."""
+
+
+class IllegalValues(TrialFailed):
+    """Values that are legal alone, but not together."""
+
+
+class Trials:
+    """All start from the workspace as it is now. `run` may be called from many threads."""
+
+    def __init__(self, target: Target, lineage: Lineage, study: str) -> None:
+        with open_repo(Path.cwd()) as repo:
+            self._command = shlex.split(repo.stage.get_target(target.stage).cmd)[1:]
+        self.target, self.stopping = target, threading.Event()
+        self._lineage, self._study, self._gpus = lineage, study, GpuPool()
+        for folder in RESUME.glob(f"{study.rpartition('-')[0]}-{'?' * 8}*"):
+            if not folder.name.startswith(study):  # Checkpoints of a search that was given up.
+                shutil.rmtree(folder)
+        present = ParamsEdit(Path(), {})
+        write_text(RESUME / study / PARAMS, present.text)
+        self._files = job_for([], study, present.params, lineage, RESUME / study)
+
+    def run(self, number: int, values: Mapping[str, Any]) -> float:
+        """The validation score with these values, by dotted key. It goes on from a checkpoint."""
+        try:
+            edit = ParamsEdit(RESUME / self._study, dict(values))
+        except UserError as error:
+            raise IllegalValues(str(error)) from None
+        name = f"{self._study}-{number}"
+        result, log = RESUME / name / "score.json", LOGS / f"{name}.log"
+        lineage = Lineage(self._lineage.params | dict(values), self._lineage.hashes, (result,))
+        if result.exists():  # It ended just as the search was stopped.
+            return read_json(result)["score"]
+
+        tags = lineage.tags() | {"rlyard.study": self._study}
+        journal = Journal(Path(), f"trial {number}", self._study, lineage.params, tags)
+        status, printed = "KILLED", b""
+        log.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            stream = self._news(lambda: self._job(name, edit, lineage), edit.params)
+            with closing(stream), log.open("ab", 0) as file:
+                for news in stream:
+                    file.write(news.printed)
+                    printed = (printed + news.printed)[-2000:]
+                    take_in(news, journal)
+                    if self.stopping.is_set() and news.exit_code != 0:
+                        raise KeyboardInterrupt
+            if news.exit_code:
+                status, last = "FAILED", printed.decode(errors="replace").strip().split("\n")[-1]
+                raise TrialFailed(f"{last.removeprefix('error: ')} (log: {log})")
+            journal(0, {"trial/score": (score := read_json(result)["score"])})
+            status = "FINISHED"
+            return score
+        finally:
+            journal.end(status)
+
+    def forget(self, number: int) -> None:
+        """Once the study has its outcome."""
+        shutil.rmtree(RESUME / f"{self._study}-{number}", ignore_errors=True)
+
+    def _job(self, name: str, edit: ParamsEdit, lineage: Lineage) -> Job:
+        target, resume, (result,) = self.target, RESUME / name / lineage.key, lineage.outputs
+        learner, paths = target.learner_in(edit.params), TaskPaths(target.task)
+        prepared = paths.prepared_marl if learner.group == "train_marl" else paths.prepared
+        arguments = ["-P", "-m", "rlyard.pipeline.tuning.trial", str(result)]
+        arguments += [str(learner.policy(target.seed)), str(prepared), *self._command]
+        own = read_files(Path(), [resume]) | {Path(PARAMS): edit.text.encode()}
+        if not is_from_earlier_release(Path()):
+            own[learner_path(learner)] = learner_settings(edit.params, learner).as_text().encode()
+        return replace(
+            self._files,
+            arguments=arguments,
+            variables=self._files.variables | {"DVC_STAGE": name, ON_NODE: lineage.key},
+            files=self._files.files | own,
+            resume_folder=resume,
+            outputs=lineage.outputs,
+        )
+
+    def _news(self, make_job: Callable[[], Job], params: Params) -> Generator[News, None, None]:
+        if CLUSTER in os.environ:
+            yield from news_from_cluster(make_job, params, self.target.stage)
+            return
+        with ExitStack() as stack:
+            job = make_job()
+            job.variables.update(self._gpus.all_usable)
+            if len(self._gpus) > 1:
+                job.variables.update(stack.enter_context(self._gpus.lend()))
+            yield from run_job(job, on_ray=False)

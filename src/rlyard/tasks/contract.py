@@ -1,0 +1,124 @@
+"""The task contract. A kind of task is a folder whose `__init__.py` sets `KIND` to a `TaskKind`."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from rlyard.system.files import atomic_folder, read_versioned, write_json
+from rlyard.system.settings import Settings
+from rlyard.tasks.interface import BatchEnv
+
+FORMAT_VERSION = 1
+SPLITS = ("train", "validation", "test")
+Sizes = dict[str, dict[str, int]]  # By split: counts to show, such as {"episodes": 30}.
+
+
+def write_task(folder: Path, name: str, **description: Any) -> None:
+    with atomic_folder(folder, marker="task.json") as draft:
+        stamp = {"format_version": FORMAT_VERSION, "task": name}
+        write_json(draft / "task.json", stamp | description)
+
+
+def read_task(folder: Path) -> dict[str, Any]:
+    return read_versioned(folder / "task.json", FORMAT_VERSION)
+
+
+class Task(ABC):
+    """A prepared task: the environments of its three splits."""
+
+    lower_is_better: ClassVar[bool]
+
+    @classmethod
+    @abstractmethod
+    def load(cls, folder: Path) -> Self:
+        """Open what `TaskKind.prepare` wrote."""
+
+    @property
+    @abstractmethod
+    def conditions(self) -> dict[str, Any]:
+        """What data and policies made on this task carry with them."""
+
+    @abstractmethod
+    def make_env(self, split: str, copies: int = 1) -> BatchEnv:
+        """The copies lie in turn in the batch, and meet the same episodes."""
+
+    def make_training_env(self) -> BatchEnv:
+        """The environment for online learning and for recording data."""
+        return self.make_env("train")
+
+    def make_preview_env(self, copies: int = 1) -> BatchEnv:
+        """A cheaper validation environment, for a quick look during training."""
+        return self.make_env("validation", copies)
+
+    @property
+    def is_fast(self) -> bool:
+        """True if copies of the training split cost little, and have episodes of equal length."""
+        return False
+
+
+class TaskKind:
+    """A kind of task's declaration. Every command imports it, so it imports nothing heavy.
+
+    The parts that are named as `module:name` are imported only by the stages that use them. So an
+    edit to the report's part, say, retrains nothing.
+    """
+
+    name: str  # Of the task, and of its block in params.yaml.
+    Config: type[Settings] | None = None  # That block's schema. Every key needs a default.
+    task: str  # Its `Task` class.
+    scorer = "rlyard.tasks.scorer:Scorer"
+    report = "rlyard.tasks.reporting:TaskReport"
+    oracle: str | None = None  # A function of (task, split) that gives actions, and their score.
+
+    # An algorithm is skipped unless its `needs` are among these. `collect` always provides "data".
+    provides: frozenset[str] = frozenset({"simulator"})
+    baselines: tuple[str, ...] = ("random",)  # The untrained rules that get a row.
+    side_environments: tuple[str, ...] = ()  # The folders of envs/ that its results depend on.
+    # Observations that its defaults name. A learner leaves out any that a data set lacks.
+    main_observations: tuple[str, ...] = ()
+    precedence = 0  # Of the kinds that claim a name, the highest gets it.
+
+    def claims(self, task: str, config: Any, has_logs: bool) -> bool:
+        """True if this entry of `tasks` is of this kind."""
+        return task == self.name
+
+    def recognises(self, stored: Mapping[str, Any]) -> bool:
+        """True if this kind wrote that task.json."""
+        return stored.get("task") == self.name
+
+    def defaults(self, name: str) -> dict[str, Any]:
+        """The task's settings for an algorithm, or for `collect`, from its defaults.yaml."""
+        return dict(self._defaults.get(name, {}))
+
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        from ruamel.yaml import YAML  # Here, since side environments lack it.
+
+        file = Path(inspect.getfile(type(self))).with_name("defaults.yaml")
+        return YAML(typ="safe").load(file) if file.exists() else {}
+
+    def check(self, task: str, config: Any) -> None:
+        """Quickly refuse settings that can't work. The message starts with the key at fault."""
+
+    def input_files(self, task: str, config: Any) -> Iterable[tuple[str, Path]]:
+        """The user's files that `prepare` reads, each with the key that names it."""
+        return ()
+
+    def prepare(self, task: str, config: Any, folder: Path) -> Sizes:
+        """Fetch and check the task's data, and write all that `Task.load` needs to `folder`."""
+        write_task(folder, task, config=config.model_dump(mode="json") if config else {})
+        return {}
+
+    def open_environment(self, name: str) -> BatchEnv | None:
+        """The environment that `rlyard data import --env NAME` means, if it is of this kind."""
+        return None
+
+    @property
+    def task_class(self) -> type[Task]:
+        return pkgutil.resolve_name(self.task)

@@ -1,0 +1,54 @@
+# The district's settings for each algorithm, chosen on validation. They replace the algorithm's own
+# defaults, and params.yaml replaces these. An algorithm needs no entry here.
+collect:
+  sequence_length: 720          # A building's year is one episode, so it is cut into months.
+
+dt:
+  observations: &main [hour, non_shiftable_load, solar_generation, electrical_storage_soc,
+                       net_electricity_consumption, electricity_pricing, carbon_intensity]
+  horizon: 24
+  dropout: 0.1
+  weight_decay: 0.3
+
+dreamer:
+  observations: *main
+  pretrain: 300
+  steps: 50000
+  train_every: 40
+  log_every: 4000
+  eval_every: 12000
+  replay: {online_share: 0.6}
+  pred_discount: false          # The district's episodes never end.
+  loss_scales: {reward: 5.0}
+  reward_norm: {scale: 1.0}
+  imag_horizon: 8
+  imag_starts: 192
+  discount_lambda: 0.8
+  actor_returns: first
+  actor_ent: 0.003
+  # A battery's useful actions are small: they vary by about 0.1 at first, and by at least 0.04.
+  actor: {init_std: -7.0, min_std: 0.04}
+
+mbmpo:
+  observations: *main
+  # The other observations ignore the action, and are replayed from the data.
+  predicted: [electrical_storage_soc, net_electricity_consumption]
+  steps: 10000
+  repeats: 4
+  horizon: 32
+  gae_lambda: 0.9
+  initial_deviation: 0.06
+  inner_learning_rate: 0.001
+
+mappo: &ppo
+  observations: *main
+  environments: 6               # Times of year in each iteration,
+  copies: 6                     # each with this many copies of the district,
+  steps: 96                     # for this many steps.
+  initial_deviation: 0.08
+  epochs: 3
+  minibatches: 8
+  entropy_bonus: 0.0
+  checkpoint_every: 20
+
+ippo: *ppo

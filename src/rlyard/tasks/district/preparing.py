@@ -1,0 +1,45 @@
+"""Fetching and checking the district's three splits, and storing them as a prepared task."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+from rlyard.system.errors import UserError
+from rlyard.system.files import atomic_folder, write_json
+from rlyard.tasks.contract import FORMAT_VERSION, Sizes
+from rlyard.tasks.district.config import DistrictConfig
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.reward import Reward
+from rlyard.tasks.district.splitting import read_splits
+from rlyard.tasks.district.task import DistrictTask
+
+log = logging.getLogger(__name__)
+
+
+def prepare(config: DistrictConfig, folder: Path) -> Sizes:
+    """Fetch and check each split, and write the task to `folder`. Returns the splits' sizes."""
+    (districts, notes), sizes = read_splits(config), {}
+    for note in notes:
+        log.warning("%s", note)
+    with atomic_folder(folder, marker="task.json") as draft:
+        for split, district in districts.items():
+            if config.days:
+                district = district.first_days(config.days)
+            with DistrictEnv(district, config.rules) as env:  # Finds faults in the equipment.
+                names = (env.context.observation_names, env.context.action_names)
+                if split == "train":
+                    train_names, reward = names, Reward.fitted(config.reward, env.scorer)
+                if not any(env.scorer.idle):
+                    raise UserError(f"{district.path}: the {split} split has nothing to score.")
+            if names != train_names:
+                raise UserError(
+                    f"{district.path}: the {split} split must have the same observations and "
+                    "actions as train, in the same order."
+                )
+            district.write(draft / split)
+            sizes[split] = {"buildings": len(district.buildings), "rows": district.rows}
+        task = DistrictTask(folder, config.rules, config.engine, reward)
+        stored = {"format_version": FORMAT_VERSION, "engine": config.engine} | task.conditions
+        write_json(draft / "task.json", stored)
+    return sizes

@@ -1,0 +1,34 @@
+"""Replaying a controller's actions on the real CityLearn, to prove our engine's score."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.score import TERMS
+from rlyard.tasks.rollout import Replay, play
+
+NET_TOLERANCE = {"challenge-2022": 1e-6, "citylearn-3": 1e-3}  # kWh
+SCORE_TOLERANCE = 1e-5
+
+
+class Disagreement(RuntimeError):
+    """The real CityLearn does not confirm a result of the fast engine."""
+
+
+def confirm(
+    name: str, ours: DistrictEnv, actions: Iterable[np.ndarray], real: DistrictEnv
+) -> float:
+    """Replay the `actions` of the episode that `ours` has just finished. Returns the real score."""
+    (claimed,), (true,) = ours.results(), play(real, Replay(actions)).results
+    net_gap = np.abs(ours.net_consumption() - real.net_consumption()).max()
+    score_gap = max(abs((claimed[term] or 0) - (true[term] or 0)) for term in (*TERMS, "score"))
+    if not (net_gap <= NET_TOLERANCE[ours.rules.name] and score_gap <= SCORE_TOLERANCE):
+        raise Disagreement(
+            f"CityLearn {ours.rules.release} scores {name} {true['score']}, but the fast engine "
+            f"{claimed['score']}; net consumption differs by up to {net_gap:.2g} kWh. "
+            "Set district.engine to citylearn, and report this."
+        )
+    return float(true["score"] or 0)

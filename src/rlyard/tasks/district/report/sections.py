@@ -1,0 +1,83 @@
+"""The district on the leaderboard and in the report: money, carbon, weeks and buildings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rlyard.system.files import check_version
+from rlyard.tasks.district.bills import SMALLEST_AMOUNT
+from rlyard.tasks.district.config import DistrictConfig
+from rlyard.tasks.district.report.yearly_savings import savings_of
+from rlyard.tasks.district.savings import FORMAT_VERSION
+from rlyard.tasks.district.sources import DATA_SETS
+from rlyard.tasks.reporting import Ranking, Row, TaskReport
+from rlyard.tasks.scorer import REFEREE_SCORE
+
+
+class DistrictReport(TaskReport):
+    template = "tasks/district/report/sections.html"
+    measures = ("bill", "self_consumption_bill")  # Only on the test split of meter exports.
+    idle_score = 1.0
+
+    def meaning_of_score(self, lower_is_better: bool) -> str:
+        return "Lower is better; idle batteries score 1."
+
+    def table_notes(self, rows: Sequence[Row]) -> list[str]:
+        notes = []
+        if any(row[REFEREE_SCORE] is not None for row in rows):
+            notes.append("✓ Scored by the real CityLearn too.")
+        if absent := [term for term in ("price", "emission", "grid") if rows[0][term] is None]:
+            terms = " and ".join(absent)
+            notes.append(f"The score leaves out {terms}: no data, or no cost when idle.")
+        return notes
+
+    def verdict(self, rows: Sequence[Row]) -> str:
+        best = next((row for row in rows if row["legal"] and "bill" in row), None)
+        return _against_self_consumption(best) if best else ""
+
+    def caveat(self, config: DistrictConfig, has_logs: bool) -> str:
+        sources = list(config.sources.values())
+        if sources[-1] in sources[:-1]:
+            return "The test split has the same data as another, so these figures flatter."
+        if has_logs:
+            return (
+                "Learners also trained on imported logs. If those cover test, its figures flatter."
+            )
+        return ""
+
+    def currency(self, config: DistrictConfig) -> str:
+        is_citylearn = all(sources[0] in DATA_SETS for sources in config.sources.values())
+        return config.currency or ("$" if is_citylearn else "")
+
+    def sections(self, ranking: Ranking, rows: Sequence[Row], details: Mapping[str, Any]) -> Row:
+        amounts = dict(details)
+        check_version(amounts, FORMAT_VERSION, Path("amounts.json"))
+        weeks = _weeks(amounts, rows, ranking.chosen.agent)
+        return {"amounts": amounts, "savings": savings_of(ranking, amounts), "weeks": weeks}
+
+
+def _against_self_consumption(row: Row) -> str:
+    bill, unaided = row["bill"], row["self_consumption_bill"]
+    bills = f"{unaided:,.2f} with self-consumption, and {bill:,.2f} with {row['agent']}"
+    if bill - unaided >= SMALLEST_AMOUNT:
+        return (
+            "Self-consumption, which any inverter does unaided, has the lower bill.\n"
+            f"On test it is {bills}."
+        )
+    return f"The bill on test is {bills}."
+
+
+def _weeks(amounts: Mapping[str, Any], rows: Sequence[Row], agent: str) -> list[dict[str, Any]]:
+    """Charts of the agent's seed that does best on validation."""
+    from rlyard.tasks.district.report.week_chart import week_chart  # Printing a table needs none.
+
+    (row,) = (row for row in rows if (row["agent"], row["split"]) == (agent, "validation"))
+    seed = min(zip(row["scores"], row["seeds"] or [None], strict=True))[1]
+    (outcome,) = (o for o in amounts["outcomes"] if (o["agent"], o["seed"]) == (agent, seed))
+    sizes = amounts["hours_per_row"], sum(amounts["capacities"])
+    return [
+        week | {"chart": week_chart(week | own, *sizes)}
+        for week, own in zip(amounts["weeks"], outcome["weeks"], strict=True)
+    ]

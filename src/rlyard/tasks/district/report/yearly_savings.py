@@ -1,0 +1,79 @@
+"""What the chosen controller saves on the district's test split, in a year."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rlyard.tasks.district.bills import SMALLEST_AMOUNT
+from rlyard.tasks.reporting import Ranking
+
+DAYS_A_YEAR = 365
+KINDS = ("money", "carbon", "peak")
+
+
+@dataclass(frozen=True)
+class Saving:
+    before: float  # With the controller that it is compared with.
+    after: float
+
+    @property
+    def amount(self) -> float:
+        difference = self.before - self.after
+        return difference if abs(difference) >= SMALLEST_AMOUNT else 0.0
+
+    @property
+    def share(self) -> float | None:
+        """None where there was nothing to pay before, since a share of that means nothing."""
+        return self.amount / self.before if self.before >= SMALLEST_AMOUNT else None
+
+
+Savings = dict[str, Saving]  # By kind. One for which there is no data is left out.
+
+
+@dataclass(frozen=True)
+class DistrictSavings:
+    over_idle: Savings
+    over_rule: Savings | None  # None if the best rule is itself the choice, or does nothing.
+    buildings: list[tuple[str, float, Savings]]  # With each one's name and battery, over idle.
+    # The two bills for the test days themselves. None but for meter exports with a tariff.
+    self_consumption: Saving | None = None
+    over_self_consumption: Savings | None = None  # None but for meter exports.
+
+    @property
+    def self_consumption_is_cheaper(self) -> bool:
+        return self.self_consumption is not None and self.self_consumption.amount < 0
+
+
+def savings_of(ranking: Ranking, amounts: dict[str, Any]) -> DistrictSavings:
+    """Means over the seeds. Money and carbon are scaled to a year; a peak is as it was."""
+    years, idle = amounts["days"] / DAYS_A_YEAR, amounts["idle"]
+    # Version 1 doesn't say what has data, and none of its amounts is negative.
+    has_data = amounts.get("has_data") or {kind: idle[kind] > 0 for kind in ("money", "carbon")}
+    kinds = [kind for kind in KINDS if has_data.get(kind, True)]
+
+    def runs_of(agent: str) -> list[dict[str, Any]]:
+        return [each for each in amounts["outcomes"] if each["agent"] == agent]
+
+    def compare(before: list[Any], after: list[Any], building: int | None = None) -> Savings:
+        def mean(runs: list[Any], kind: str) -> float:
+            values = [r[kind] if building is None else r["buildings"][kind][building] for r in runs]
+            return float(np.mean(values)) / (1 if kind == "peak" else years)
+
+        return {kind: Saving(mean(before, kind), mean(after, kind)) for kind in kinds}
+
+    chosen, rule = runs_of(ranking.chosen.agent), ranking.rule
+    has_rival = rule and rule.agent not in (ranking.chosen.agent, "no_control")
+    sizes = enumerate(zip(amounts["buildings"], amounts["capacities"], strict=True))
+    unaided, bills = amounts.get("self_consumption"), None
+    if unaided and "money" in kinds:
+        bills = Saving(unaided["money"], float(np.mean([run["money"] for run in chosen])))
+    return DistrictSavings(
+        compare([idle], chosen),
+        compare(runs_of(rule.agent), chosen) if rule and has_rival else None,
+        [(name, capacity, compare([idle], chosen, b)) for b, (name, capacity) in sizes],
+        bills,
+        compare([unaided], chosen) if unaided else None,
+    )

@@ -1,0 +1,54 @@
+"""Any Gymnasium environment: a registered id, or a name from `gymnasium.environments`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rlyard.system.errors import UserError
+from rlyard.system.plugins import local_source
+from rlyard.tasks.contract import Sizes, TaskKind
+from rlyard.tasks.gymnasium.config import GymnasiumConfig
+from rlyard.tasks.interface import BatchEnv
+
+
+class Gymnasium(TaskKind):
+    name = "gymnasium"
+    Config = GymnasiumConfig
+    task = "rlyard.tasks.gymnasium.task:GymnasiumTask"
+    precedence = -1
+
+    def claims(self, task: str, config: GymnasiumConfig, has_logs: bool) -> bool:
+        """Any name, unless it has logs and is neither an environment's nor like a Gymnasium id."""
+        return task in config.environments or not has_logs or bool(re.search(r"-v\d+$", task))
+
+    def recognises(self, stored: Mapping[str, Any]) -> bool:
+        return "environment" in stored
+
+    def check(self, task: str, config: GymnasiumConfig) -> None:
+        from rlyard.tasks.gymnasium.env import env_maker
+
+        try:
+            env_maker(config.environments.get(task, task))
+        except UserError as error:
+            raise UserError(f"tasks: {error}") from None
+
+    def input_files(self, task: str, config: GymnasiumConfig) -> Iterable[tuple[str, Path]]:
+        reference = config.environments.get(task, "")
+        source = local_source(reference) if ":" in reference else None
+        return [(f"environments.{task}", source)] if source else []
+
+    def prepare(self, task: str, config: GymnasiumConfig, folder: Path) -> Sizes:
+        from rlyard.tasks.gymnasium.task import prepare
+
+        return prepare(task, config, folder)
+
+    def open_environment(self, name: str) -> BatchEnv:
+        from rlyard.tasks.gymnasium.task import GymnasiumTask
+
+        return GymnasiumTask(name, GymnasiumConfig()).make_training_env()
+
+
+KIND = Gymnasium()

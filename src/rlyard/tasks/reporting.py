@@ -1,0 +1,78 @@
+"""What a kind of task adds to the leaderboard and the report, and the ranking that it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+Row = dict[str, Any]  # Of the leaderboard: one task, agent and split.
+
+
+@dataclass(frozen=True)
+class Standing:
+    agent: str
+    validation: float
+    test: Row
+    interval: tuple[float, float] | None = None  # 95%, of the mean over seeds. None with one.
+    wins: int | None = None  # Runs that beat the best rule. None for that rule, and the oracle.
+    chance: float | None = None  # That the mean beats it. None with one seed.
+    oracle_share: float | None = None
+
+    @property
+    def runs(self) -> int:
+        return len(self.test["scores"])
+
+
+@dataclass(frozen=True)
+class Ranking:
+    standings: list[Standing]  # Best on validation first.
+    chosen: Standing  # The best legal one.
+    rule: Standing | None  # The best rule.
+
+    @property
+    def lead(self) -> tuple[float, float]:
+        """Of the chosen one over the best rule, on validation and on test."""
+        rule, sign = self.rule or self.chosen, 1 if self.chosen.test["lower_is_better"] else -1
+        test = rule.test["score"] - self.chosen.test["score"]
+        return sign * (rule.validation - self.chosen.validation), sign * test
+
+
+class TaskReport:
+    """The defaults suit any task. A kind of task names its subclass as `TaskKind.report`."""
+
+    # A Jinja file, relative to the package, with the macros `headline`, `summary` and `details`.
+    template: str | None = None
+    measures: tuple[str, ...] = ()  # More measures for the leaderboard, where records have them.
+    idle_score: float | None = None  # The score of doing nothing, if that is always the same.
+    sides: tuple[str, ...] = ("",)  # Players are ranked only against others of their own side.
+
+    def meaning_of_score(self, lower_is_better: bool) -> str:
+        return "Lower is better." if lower_is_better else "Mean return; higher is better."
+
+    def titles(self) -> dict[str, str]:
+        """Titles for the rows that are not an algorithm's."""
+        return {}
+
+    def rules(self, side: str) -> Sequence[str] | None:
+        """The rows that a learner is compared with. None: the built-in rules."""
+        return None
+
+    def table_notes(self, rows: Sequence[Row]) -> list[str]:
+        """Lines for the caption of the table on the terminal."""
+        return []
+
+    def verdict(self, rows: Sequence[Row]) -> str:
+        """Text to print below that table."""
+        return ""
+
+    def caveat(self, config: Any, has_logs: bool) -> str:
+        """Why the test score may flatter, given the task's block of params."""
+        return ""
+
+    def currency(self, config: Any) -> str:
+        return ""
+
+    def sections(self, ranking: Ranking, rows: Sequence[Row], details: Mapping[str, Any]) -> Row:
+        """Values for `template`. `details` is what the task's scorer stored."""
+        return {}

@@ -1,0 +1,35 @@
+"""How `evaluate` scores one controller on a task. A kind of task may subclass it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rlyard.tasks.contract import Task
+from rlyard.tasks.interface import BatchEnv, Policy
+from rlyard.tasks.rollout import mean_score
+
+REFEREE_SCORE = "citylearn_score"  # The stored name of the score that a referee has confirmed.
+
+
+class Played(NamedTuple):
+    measures: dict[str, Any]  # For the leaderboard, `score` among them.
+    details: dict[str, Any] | None = None  # For the task's sections of the report.
+    # Replays the episode on an independent simulator, in another thread, and returns that score.
+    # It raises if the two disagree, and gives up once the event is set.
+    referee: Callable[[threading.Event], float] | None = None
+
+
+class Scorer:
+    referee_name = ""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def describe(self) -> dict[str, Any]:
+        """Facts of the test split for the report, which are the same for every controller."""
+        return {}
+
+    def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
+        return Played({"score": mean_score(env, policy)})

@@ -1,0 +1,161 @@
+"""Which stages' settings files an edit changes. A stage reruns only if its own does."""
+
+import ast
+import shutil
+from pathlib import Path
+
+import grimp
+import pytest
+from ruamel.yaml import YAML
+
+from rlyard.pipeline.params.file import ParamsEdit, read_params
+from rlyard.pipeline.params.stage_settings import all_settings
+from rlyard.pipeline.paths import SETTINGS
+from rlyard.pipeline.workspace import create_workspace
+from rlyard.system.locations import PACKAGE
+
+pytestmark = pytest.mark.xdist_group("staleness")
+
+STUDY = {
+    "tasks": ["district", "Pendulum-v1"],
+    "train.learners": ["wide", "cem"],
+    "train.wide": {"algorithm": "dt", "width": 128},
+    "train.cem": {"algorithm": "cross_entropy:CrossEntropy"},
+    "best_response.against": ["red"],
+}
+SCORING = {"district/evaluate", "Pendulum-v1/evaluate", "report"}
+
+
+def on_both(*names):
+    return {f"{task}/learners/{name}" for task in STUDY["tasks"] for name in names}
+
+
+def settings():
+    files = all_settings(read_params(Path()), lambda path: "__pycache__" in path)
+    return {str(path.relative_to(SETTINGS).with_suffix("")): each for path, each in files.items()}
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    """With its own copy of the library, to edit."""
+    create_workspace(root := tmp_path_factory.mktemp("staleness"))
+    (root / "src/rlyard").unlink()
+    shutil.copytree(PACKAGE, root / "src/rlyard", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(Path(__file__).parents[2] / "examples/cross_entropy.py", root / "controllers")
+    (root / "controllers/other.py").touch()
+    ParamsEdit(root, STUDY).write()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(root)
+        return root, settings()
+
+
+@pytest.fixture
+def before(study, monkeypatch):
+    monkeypatch.chdir(study[0])
+    return study[1]
+
+
+def changed_by(before, file, text):
+    original = Path(file).read_text()
+    Path(file).write_text(text(original))
+    try:
+        return {name for name, each in settings().items() if each != before.get(name)}
+    finally:
+        Path(file).write_text(original)
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("src/rlyard/pipeline/running/doctor.py", set()),
+        ("src/rlyard/pipeline/stage/lifecycle.py", set()),
+        ("src/rlyard/tracking/relay.py", set()),
+        ("src/rlyard/cli/running.py", set()),
+        ("controllers/other.py", set()),
+        ("controllers/cross_entropy.py", on_both("cem") | SCORING - {"report"}),
+        ("src/rlyard/agents/dt/model.py", on_both("dt", "wide") | SCORING),
+        ("src/rlyard/agents/dreamer/rssm.py", on_both("dreamer") | SCORING),
+        ("src/rlyard/agents/mbmpo/meta.py", on_both("mbmpo") | SCORING),
+        ("src/rlyard/evaluation/report/templates/page.html", {"report"}),
+        ("src/rlyard/tasks/district/report/sections.html", {"report"}),
+    ],
+)
+def test_an_edit_to_code_reaches_only_what_runs_it(before, file, expected):
+    assert changed_by(before, file, lambda text: text + "# Edited.\n") == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "reached", "spared"),
+    [
+        ("tasks/district/physics.py", "district/learners/dt", "Pendulum-v1/learners/dt"),
+        ("tasks/district/oracle.py", "district/solve_oracle", "district/learners/dt"),
+        ("tasks/netdefence/game.py", "netdefence/train_marl", "district/learners/dt"),
+        ("agents/apg/network.py", "district/collect", "Pendulum-v1/collect"),
+        ("learning/fit.py", "Pendulum-v1/learners/mbmpo", "Pendulum-v1/prepare"),
+    ],
+)
+def test_an_edit_to_shared_code_spares_those_that_do_not_share_it(before, file, reached, spared):
+    changed = changed_by(before, f"src/rlyard/{file}", lambda text: text + "# Edited.\n")
+    assert reached in changed and spared not in changed
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({"compute.stage_timeout": 100}, set()),
+        ({"per_task.district.train_dt.updates": 1500}, set()),  # As the block has it.
+        ({"train_dt.width": 32}, on_both("dt")),
+        ({"train.wide.width": 32}, on_both("wide")),
+        (
+            {"per_task.Pendulum-v1.train_dt.updates": 9},
+            {"Pendulum-v1/learners/dt", "Pendulum-v1/learners/wide"},
+        ),
+        ({"per_task.district.collect.episodes": 9}, {"district/collect"}),
+        ({"gymnasium.time_limit": 9}, {"Pendulum-v1/prepare", "report"}),
+        (
+            {"train.learners": ["wide", "cem", "new"], "train.new": {"algorithm": "mbmpo"}},
+            on_both("new") | SCORING,
+        ),
+    ],
+)
+def test_a_setting_reaches_only_what_it_affects(before, values, expected):
+    assert changed_by(before, "params.yaml", lambda _: ParamsEdit(Path(), values).text) == expected
+
+
+def test_collect_is_skipped_where_no_learner_needs_data(before):
+    off = {"enabled": False}
+    blocks = {"train_dt": off, "train_world_model": off, "train_mbmpo": off}
+    blocks["train"] = {"wide": off, "cem": off}
+    params = ParamsEdit(Path(), {"per_task.Pendulum-v1": blocks}).params
+    files = all_settings(params, lambda path: False)
+    assert files[SETTINGS / "Pendulum-v1/collect.yaml"].skip == "no learner needs recorded data"
+    assert not files[SETTINGS / "district/collect.yaml"].skip
+
+
+def test_a_stage_s_settings_list_all_the_code_that_its_script_imports(before):
+    imports = grimp.build_graph("rlyard", exclude_type_checking_imports=True, cache_dir=None)
+    outside = ("rlyard.pipeline", "rlyard.tracking", "rlyard.system.local_ray")
+    outside += ("rlyard.system.privacy", "rlyard.system.subprocesses")
+    for name, each in before.items():
+        script = "train" if "algorithm" in each.facts else Path(name).name
+        nodes = (
+            list(ast.walk(ast.parse(Path(f"stages/{script}.py").read_text()))) if each.code else []
+        )
+        pending = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+        pending |= {str(n.value).partition(":")[0] for n in nodes if isinstance(n, ast.Constant)}
+        pending, reached = pending & imports.modules - {"rlyard"}, set()
+        while pending:
+            if not (module := pending.pop()).startswith(outside):
+                reached.add(module)
+                pending |= imports.find_modules_directly_imported_by(module) - reached
+        listed = {file[4:-3].removesuffix("/__init__").replace("/", ".") for file in each.code}
+        reached = {module for module in reached if module.count(".") > 1}  # The rest are empty.
+        assert reached <= listed and (len(reached) > 5 or each.skip), name
+
+
+def test_every_stage_depends_on_its_script_and_on_its_settings_file(before):
+    stages = YAML().load(Path("dvc.yaml"))["stages"]
+    for name in stages.keys() - {"configure"}:
+        stage = stages[name].get("do", stages[name])
+        assert stage["deps"][0] == stage["cmd"].split()[1] and "envs/core" in stage["deps"]
+        assert stage["deps"][1].startswith(str(SETTINGS)) and "params" not in stage
