@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from rlyard.agents.dreamer.behaviour import Actor
 from rlyard.agents.dreamer.config import DreamerConfig
@@ -31,7 +31,7 @@ def perceive(
     memory: tuple[State, Tensor] | None,
     prepared: dict[str, np.ndarray],
     use_mean: bool = False,
-    generator: Generator | None = None,
+    generator: torch.Generator | None = None,
 ) -> State:
     """The state at these observations. `memory` is the last state and action, if any."""
     observations = {key: torch.tensor(each, device=model.device) for key, each in prepared.items()}
@@ -47,7 +47,7 @@ def perceive(
 
 
 def with_noise(
-    actions: Tensor, amount: float, discrete: bool, generator: Generator | None = None
+    actions: Tensor, amount: float, discrete: bool, generator: torch.Generator | None = None
 ) -> Tensor:
     """Gaussian noise of this deviation, or this probability of a random discrete action."""
     if not amount:
@@ -82,7 +82,7 @@ class DreamerPolicy:
             raise UserError(
                 f"The policy was trained on other observations than {context.observation_space}."
             )
-        self._generator = Generator(model.device).manual_seed(context.seed)
+        self._generator = torch.Generator(model.device).manual_seed(context.seed)
         self._memory: tuple[State, Tensor] | None = None
         self._step = 0
 

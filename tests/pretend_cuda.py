@@ -1,0 +1,179 @@
+"""A stand-in for a GPU, which finds device faults on a machine that has none.
+
+    with pretend_cuda():
+        policy = train(..., device="cuda")
+
+Every tensor is really on the CPU, but those that were put on "cuda" say that they are there. As on
+a real GPU, it is an error to compute with tensors of both devices, to give one on the GPU to NumPy,
+or to draw with the other device's generator. Kernels, mixed precision and CUDA's own random state
+are not imitated: both devices draw from the CPU's, so a run gives the numbers that it gives there.
+"""
+
+import weakref
+from contextlib import contextmanager
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+GPU = torch.device("cuda", 0)
+_CPUGenerator = torch.Generator
+# Memory is tracked, not tensors, so that views and `parameter.data = ...` need no special care.
+_gpu_memory = weakref.WeakSet()
+
+
+class DeviceFault(RuntimeError):
+    """The code would fail on a real GPU."""
+
+
+@contextmanager
+def pretend_cuda():
+    """Torch finds one GPU while this is open."""
+    cuda = mock.patch.multiple(
+        torch.cuda,
+        is_available=lambda: True,
+        device_count=lambda: 1,
+        current_device=lambda: 0,
+        get_device_name=lambda device=None: "a pretend GPU",
+        get_device_capability=lambda device=None: (9, 0),
+        get_arch_list=lambda: ["sm_90"],
+        is_bf16_supported=lambda including_emulation=True: False,
+        is_current_stream_capturing=lambda: False,
+        default_stream=lambda device=None: None,
+        get_rng_state=lambda device=None: torch.get_rng_state(),
+        set_rng_state=lambda state, device=None: torch.set_rng_state(state),
+        manual_seed_all=lambda seed: None,
+    )
+    # Optimisers ask the accelerator, if there is one, whether it is recording a graph.
+    no_streams = mock.patch.object(torch.accelerator, "current_accelerator", return_value=None)
+    with cuda, no_streams, mock.patch.object(torch, "Generator", _AnyGenerator), _TwoDevices():
+        yield
+
+
+def _names_gpu(place):
+    """`place` is a device, its name or index, or a tensor on it."""
+    if isinstance(place, Tensor):
+        with torch._C.DisableTorchFunction():
+            return place.untyped_storage() in _gpu_memory
+    return isinstance(place, int) or torch.device(place).type == "cuda"
+
+
+def _tensors_in(value):
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors_in(item)
+
+
+def _put_on_gpu(result):
+    _gpu_memory.update(tensor.untyped_storage() for tensor in _tensors_in(result))
+    return result
+
+
+class _AnyGenerator(_CPUGenerator):
+    """Draws on the CPU, and remembers the device that it was made for."""
+
+    def __new__(cls, device="cpu"):
+        return _CPUGenerator.__new__(cls, "cpu")
+
+    def __init__(self, device="cpu"):
+        self.is_for_gpu = _names_gpu(device)
+
+
+def _compute(function, *args, **kwargs):
+    """The rule for most functions: all inputs are on one device, and so is the result."""
+    inputs = list(_tensors_in([args, list(kwargs.values())]))
+    on_cpu = [tensor for tensor in inputs if not _names_gpu(tensor)]
+    uses_gpu = len(on_cpu) < len(inputs)
+    name = function.__name__
+    if uses_gpu and on_cpu:
+        # A CPU scalar may take part, but can't receive the result.
+        is_in_place = name.endswith("_") and not name.endswith("__")
+        overwrites_cpu = is_in_place and any(tensor is args[0] for tensor in on_cpu)
+        joins = name in ("stack", "cat")
+        if overwrites_cpu or joins or any(tensor.ndim for tensor in on_cpu):
+            raise DeviceFault(f"{name} got tensors on both cuda and the CPU.")
+    if kwargs.get("device") is not None:
+        uses_gpu, kwargs["device"] = _names_gpu(kwargs["device"]), "cpu"
+    generator = kwargs.get("generator")
+    if generator is not None and getattr(generator, "is_for_gpu", False) != uses_gpu:
+        raise DeviceFault(f"{name} got a generator for the other device.")
+    result = function(*args, **kwargs)
+    return _put_on_gpu(result) if uses_gpu else result
+
+
+def _transfer(tensor, to_gpu, dtype=None, copy=False):
+    result = tensor.to(dtype or tensor.dtype, copy=copy or to_gpu != _names_gpu(tensor))
+    return _put_on_gpu(result) if to_gpu else result
+
+
+def _to(function, tensor, *args, device=None, dtype=None, copy=False, **_):
+    for argument in args:
+        if isinstance(argument, Tensor):
+            device, dtype = argument, argument.dtype
+        elif isinstance(argument, torch.dtype):
+            dtype = argument
+        elif isinstance(argument, str | torch.device):
+            device = argument
+    return _transfer(tensor, _names_gpu(tensor if device is None else device), dtype, copy)
+
+
+def _as_tensor(function, data, dtype=None, device=None):
+    """It copies only where it must, so the result may share the memory of `data`."""
+    return _to(function, function(data), dtype=dtype, device=device)
+
+
+def _like_first(function, tensor, *args, **kwargs):
+    """The other arguments may be anywhere: they are copied, or give only a shape."""
+    result = function(tensor, *args, **kwargs)
+    return _put_on_gpu(result) if _names_gpu(tensor) else result
+
+
+def _index(function, tensor, index, *value):
+    if not _names_gpu(tensor) and any(map(_names_gpu, _tensors_in(index))):
+        raise DeviceFault("A tensor on the CPU got an index on cuda.")
+    # Assigning to a slice copies across devices, but assigning to chosen elements doesn't.
+    if any(each.ndim for each in _tensors_in(index)):
+        for each in _tensors_in(value):
+            if each.ndim and _names_gpu(each) != _names_gpu(tensor):
+                raise DeviceFault("Indexed assignment got tensors on both cuda and the CPU.")
+    return _like_first(function, tensor, index, *value)
+
+
+def _attribute(getter, tensor):
+    claims = {"device": GPU, "is_cuda": True, "is_cpu": False}
+    name = getattr(getter.__self__, "__name__", None)
+    if name in claims and _names_gpu(tensor):
+        return claims[name]
+    return _like_first(getter, tensor)  # Such as `grad`, which autograd makes out of our sight.
+
+
+def _to_numpy(function, tensor, *args, **kwargs):
+    if _names_gpu(tensor) and not kwargs.get("force"):
+        raise DeviceFault("NumPy got a tensor on cuda. Call .cpu() first.")
+    return function(tensor, *args, **kwargs)
+
+
+def _unchecked(function, *args, **kwargs):
+    return function(*args, **kwargs)
+
+
+_RULES = {
+    "to": _to,
+    "cpu": lambda function, tensor: _transfer(tensor, to_gpu=False),
+    "cuda": lambda function, tensor, *args, **kwargs: _transfer(tensor, to_gpu=True),
+    "as_tensor": _as_tensor,
+    "__get__": _attribute,
+    **dict.fromkeys(("numpy", "__array__"), _to_numpy),
+    **dict.fromkeys(("__getitem__", "__setitem__"), _index),
+    **dict.fromkeys(("copy_", "expand_as", "view_as", "__deepcopy__"), _like_first),
+    # What `nn.Module.to` calls.
+    **dict.fromkeys(("_parse_to", "_has_compatible_shallow_copy_type", "__set__"), _unchecked),
+}
+
+
+class _TwoDevices(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        return _RULES.get(function.__name__, _compute)(function, *args, **(kwargs or {}))
