@@ -19,48 +19,20 @@ SMALL |= {"learning_rate": 3e-3, "warmup_updates": 10}
 SHORT = DecisionTransformerConfig(**SMALL, updates=12, log_every=4, target_return=3)
 
 
-def same_weights(one, other):
-    pairs = zip(one.state_dict().values(), other.state_dict().values(), strict=True)
-    return all(torch.equal(a, b) for a, b in pairs)
-
-
-@pytest.mark.parametrize("discrete", [False, True])
-def test_it_learns_to_earn_what_it_is_asked_for(tmp_path, discrete):
+def test_it_learns_to_earn_what_it_is_asked_for_with_discrete_actions(tmp_path):
     config = DecisionTransformerConfig(
         **SMALL, updates=500, final_learning_rate_share=0.1, dropout=0, target_quantiles=(0, 0.5, 1)
     )
-    validation = Validation(partial(GymBatch, partial(Match, discrete=discrete), 10), False)
-    trained = train(match_data(discrete), config, validation, device="cpu")
+    validation = Validation(partial(GymBatch, partial(Match, discrete=True), 10), False)
+    trained = train(match_data(discrete=True), config, validation, device="cpu")
     trained.policy.save(tmp_path / "dt")
     policy = rlyard.load_policy(tmp_path / "dt")
     assert policy.target_return == STEPS
-    assert match_return(policy, discrete) == match_return(trained.policy, discrete) > 5.5
+    assert match_return(policy, True) == match_return(trained.policy, True) > 5.5
     policy.target_return = 0
-    assert match_return(policy, discrete) < 0.5  # The data's mean is 3.
+    assert match_return(policy, True) < 0.5  # The data's mean is 3.
     with pytest.raises(UserError, match="trained on other observations"):
         play(GymBatch(Count), policy)
-
-
-def test_one_seed_gives_one_result():
-    data = match_data(episodes=5)
-    a, b, c = (train(data, SHORT, seed=seed, device="cpu").policy.model for seed in (1, 1, 2))
-    assert same_weights(a, b) and not same_weights(a, c)
-
-
-def test_stopped_and_resumed_equals_uninterrupted(tmp_path):
-    run = partial(train, match_data(episodes=5), SHORT, device="cpu")
-    steps = []
-
-    def stop_once(step, metrics):
-        steps.append(step)
-        if steps == [4, 8]:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        run(log=stop_once, checkpoint=tmp_path / "checkpoint")
-    resumed = run(log=stop_once, checkpoint=tmp_path / "checkpoint")
-    assert steps == [4, 8, 8, 12]
-    assert same_weights(resumed.policy.model, run().policy.model)
 
 
 def test_divergence_fails_and_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):

@@ -9,12 +9,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
-from made_up import BATTERIES, write_district
 from team_toys import Crew
 from toys import Match, match_data, tiny_mbmpo
-from untrained import dreamer, restless_network, shaken
+from untrained import dreamer, shaken
 
-from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.dreamer.exporting import DreamerStep
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
@@ -31,7 +29,6 @@ from rlyard.tasks.district.team import DistrictTeam
 from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.interface import Context
 from rlyard.tasks.parallel import ParallelTeam
-from rlyard.tasks.rollout import transitions
 
 spec = importlib.util.spec_from_file_location(
     "example", Path(__file__).parents[2] / "examples/control_with_onnx.py"
@@ -93,18 +90,6 @@ def test_dreamer_s_images_choices_and_gaussian_latents(tmp_path):
     policy.model.config = policy.model.config.model_copy(update={"eval_state_mean": True})
     policy.reset(context)  # Noise of zeros gives the mean.
     np.testing.assert_allclose(session.run(None, inputs)[0], policy.act(seen), atol=1e-3)
-
-
-def test_apg_remembers_its_past_and_sees_its_whole_district(tmp_path):
-    env = DistrictEnv(write_district(tmp_path / "district", [*BATTERIES, None], days=2))
-    policy, buildings = APGPolicy(restless_network()), env.context.buildings
-    controller = exported(policy, tmp_path, [each.name for each in buildings])
-    controller.batteries[:] = [(each.battery_capacity, each.action_energy) for each in buildings]
-    columns = [*map(env.context.observation_names.index, controller.facts["observation_names"])]
-    for step in (steps := list(transitions(env, policy))):
-        theirs = controller.act(step.observations[:, columns], np.zeros(4))
-        np.testing.assert_allclose(theirs, step.actions, atol=2e-4)
-    assert np.std([step.actions[0] for step in steps]) > 0.05
 
 
 def test_mbmpo_s_choices(tmp_path):

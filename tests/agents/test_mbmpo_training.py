@@ -86,20 +86,6 @@ def test_each_member_s_adapted_policy_takes_a_turn_in_the_real_environment(monke
     assert taken == pytest.approx([-0.5] * 10 + [0] * 10 + [0.5] * 10, abs=1e-3)
 
 
-def test_the_judge_s_favourite_is_kept():
-    scores, seen = iter([2.0, 1.0, 3.0]), []
-
-    def score(policy):
-        seen.append(policy.actor.layers[0].detach().clone())
-        return next(scores)
-
-    config = tiny_mbmpo(iterations=3, meta_steps=1, steps=0, ensemble={"max_updates": 5})
-    learner = MBMPO(Drift(), config, random_data(Drift), Judge(score, lower_is_better=True))
-    kept = learner.train().actor.layers[0]
-    assert [kept.equal(each) for each in seen] == [False, True, False]
-    assert (learner.progress.best_score, learner.progress.env_steps) == (1, 160)
-
-
 @pytest.mark.parametrize(
     "space", [Box(-1, 1, (2, 3)), MultiDiscrete([2, 2]), MultiBinary(2), Dict(a=Discrete(2))]
 )

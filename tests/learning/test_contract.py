@@ -1,0 +1,297 @@
+"""What every algorithm must do. One that is added to agents/ needs only an entry in `TOYS`."""
+
+import runpy
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+import torch
+from made_up import BATTERIES, write_district
+from pretend_cuda import DeviceFault, pretend_cuda
+from toys import match_data
+
+import rlyard
+from rlyard.agents.exporting import export_policy
+from rlyard.agents.loading import make_policy
+from rlyard.agents.registry import algorithms, find_algorithm, trainable
+from rlyard.data.collection import record
+from rlyard.data.episodes import Dataset
+from rlyard.learning.algorithm import Algorithm
+from rlyard.learning.fit import fit
+from rlyard.learning.job import Job
+from rlyard.system.errors import UserError
+from rlyard.system.local_ray import local_ray
+from rlyard.system.settings import merged
+from rlyard.tasks.district.reward import Reward
+from rlyard.tasks.district.task import DistrictTask
+from rlyard.tasks.gymnasium.config import GymnasiumConfig
+from rlyard.tasks.gymnasium.task import GymnasiumTask
+from rlyard.tasks.loading import task_kinds
+from rlyard.tasks.rollout import mean_score, play, transitions
+
+HERE = Path(__file__).parent
+OWN = "own_learner:HillClimbing"
+
+
+@dataclass(frozen=True)
+class Toy:
+    """An algorithm's settings for its toy task, which replace its defaults."""
+
+    full: Mapping[str, Any]  # Enough to learn.
+    short: Mapping[str, Any] = field(default_factory=dict)  # Changes, for a few checkpoints only.
+    baseline: str = "random"  # The rule that it must beat,
+    margin: float = 2.0  # by this much. On `Match`, random actions earn 3 and the best earn 6.
+    uses_ray: bool = False
+    resumes_exactly: bool = True
+
+
+PPO = Toy(
+    {
+        "observations": ["hour", "electrical_storage_soc"],
+        **{"iterations": 16, "environments": 2, "copies": 8, "steps": 48, "width": 16},
+        **{"learning_rate": 0.01, "epochs": 2, "minibatches": 2, "discount": 0.95},
+        **{"initial_deviation": 0.1, "checkpoint_every": 4},
+    },
+    {"iterations": 3, "steps": 8, "epochs": 1, "checkpoint_every": 1},
+    baseline="no_control",
+    margin=0.05,
+    uses_ray=True,
+    resumes_exactly=False,  # Its environments start new episodes.
+)
+TOYS = {
+    "apg": Toy(
+        {"updates": 80, "width": 16, "head_width": 16, "batch_size": 24, "days": 1},
+        {"updates": 3, "log_every": 1, "evaluate_every": 2},
+        baseline="no_control",
+        margin=0.1,
+    ),
+    "dreamer": Toy(
+        {
+            "rssm": {"hidden": 32, "deter": 32, "stoch": 4},
+            "dataset": {"batch": 32, "length": 4},
+            "loss_scales": {"reward": 30, "kl": 0.03},
+            "reward_norm": {"scale": 1},
+            "model_opt": {"lr": 5e-3},
+            "actor_opt": {"lr": 1e-3},
+            **{"imag_horizon": 2, "prefill": 0, "pretrain": 150, "steps": 100, "train_every": 2},
+        },
+        {"pretrain": 2, "steps": 26, "train_every": 4, "log_every": 10, "eval_every": 10},
+    ),
+    "dt": Toy(
+        {"context": 3, "width": 32, "layers": 1, "heads": 4, "updates": 500, "warmup_updates": 10},
+        {"updates": 12, "log_every": 4, "evaluate_every": 4, "dropout": 0.1},
+    ),
+    "hourly_rule": Toy(
+        {"generations": 30, "population": 30}, {"generations": 3}, "no_control", margin=0.1
+    ),
+    "ippo": PPO,
+    "mappo": PPO,
+    "mbmpo": Toy(
+        {
+            "ensemble": {"members": 3, "width": 16, "max_updates": 100, "learning_rate": 0.01},
+            **{"iterations": 2, "steps": 35, "width": 16, "meta_steps": 6, "meta_epochs": 3},
+            **{"horizon": 3, "discount": 0.5, "meta_learning_rate": 0.01, "warm_up": 2},
+        },
+        {"iterations": 3, "meta_steps": 1, "ensemble": {"max_updates": 5}},
+    ),
+    "mpc": Toy({}, baseline="no_control", margin=0.1),
+    OWN: Toy({"rounds": 30}, {"rounds": 6}),
+}
+
+
+class Run(NamedTuple):
+    policy: Any
+    actions: np.ndarray  # In the test split.
+    logs: list[tuple[int, dict[str, Any]]]
+    env_steps: int
+    best_score: float | None
+    devices: set[str] | None  # Of the trainer's weights. None if it has no checkpoints.
+
+
+class Learner:
+    """An algorithm on its toy task: `Match` if that provides all it needs, or else a district."""
+
+    def __init__(self, name, district, new_folder):
+        if name not in TOYS:
+            pytest.fail(f"Add toy sizes for {name} to TOYS in {Path(__file__).name}.")
+        self.algorithm, self.toy, self._new_folder = find_algorithm(name), TOYS[name], new_folder
+        self.task = district
+        if self.algorithm.needs <= task_kinds()["gymnasium"].provides | {"data"}:
+            episodes = {"train": 10, "validation": 10, "test": 30}
+            self.task = GymnasiumTask("toys:Match", GymnasiumConfig(episodes=episodes))
+        self.test_env = self.task.make_env("test")
+        self.trained = cache(lambda: self.train(short=False))
+        self.uninterrupted = cache(self.train)
+
+    def _data(self, short):
+        if isinstance(self.task, GymnasiumTask):
+            return match_data(episodes=5 if short else 200)
+        context = (env := self.task.make_env("train", 4)).context
+        spaces = context.observation_space, context.action_space
+        episodes = record(env, make_policy("random"))
+        return Dataset(episodes, *spaces, context.observation_names, dict(context.periods))
+
+    def train(self, short=True, seed=0, device="cpu", folder=None, stop_at_log=None):
+        """As a stage does. It goes on from any checkpoint in `folder`."""
+        algorithm, folder, logs = self.algorithm, folder or self._new_folder(), []
+
+        def log(step, metrics):
+            if len(logs) == stop_at_log:
+                raise KeyboardInterrupt
+            logs.append((step, {name: each for name, each in metrics.items() if name != "fps"}))
+
+        settings = merged(
+            merged(algorithm.defaults, self.toy.full), self.toy.short if short else {}
+        )
+        algorithm.check(config := algorithm.Config.parse(settings, "TOYS"))
+        job = Job(seed, device, self.task, lambda: self._data(short), folder, folder, log)
+        with closing(job), closing(algorithm.trainer(config, job)) as trainer:
+            policy = fit(trainer, job.judge, log, job.checkpoint)
+            devices = None
+            if trainer.networks is not None:
+                devices = {each.device.type for each in trainer.networks.state_dict().values()}
+        counts = trainer.env_steps, trainer.progress.best_score
+        return Run(policy, self.actions(policy), logs, *counts, devices)
+
+    def actions(self, policy):
+        return play(self.test_env, policy).actions
+
+
+def assert_same(run, other):
+    np.testing.assert_array_equal(run.actions, other.actions)
+    assert (run.env_steps, run.best_score) == (other.env_steps, other.best_score)
+
+
+@pytest.fixture(scope="module")
+def district(tmp_path_factory):
+    """Each split has other loads. The last building has no battery."""
+    folder = tmp_path_factory.mktemp("district")
+    for seed, (split, days) in enumerate({"train": 6, "validation": 2, "test": 4}.items()):
+        write_district(folder / split, [*BATTERIES, None], days, seed=seed)
+    return DistrictTask(folder, "challenge-2022", "fast", Reward())
+
+
+def each_learner():
+    for name in (*trainable(), OWN):
+        group = "ray" if name in TOYS and TOYS[name].uses_ray else name
+        yield pytest.param(name, id=name.partition(":")[0], marks=pytest.mark.xdist_group(group))
+
+
+@pytest.fixture(scope="module")
+def ray():
+    """One Ray for all runs, since starting it takes longer than they do."""
+    with local_ray():
+        yield
+
+
+@pytest.fixture(scope="module", params=list(each_learner()))
+def learner(request, district, tmp_path_factory):
+    learner = Learner(request.param, district, lambda: tmp_path_factory.mktemp("run"))
+    if learner.toy.uses_ray:
+        request.getfixturevalue("ray")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(HERE)  # A user's own learner must be in the working folder.
+        yield learner
+
+
+def test_it_learns_its_toy_task(learner):
+    run, sign = learner.trained(), -1 if learner.task.lower_is_better else 1
+    baseline = mean_score(learner.test_env, make_policy(learner.toy.baseline))
+    assert sign * (mean_score(learner.test_env, run.policy) - baseline) > learner.toy.margin
+    if run.best_score is not None:
+        assert mean_score(learner.task.make_env("validation"), run.policy) == run.best_score
+
+
+def test_one_seed_gives_one_result(learner):
+    first = learner.uninterrupted()
+    torch.rand(1), np.random.random()  # What the process drew before must not matter.
+    assert_same(again := learner.train(), first)
+    np.testing.assert_equal(again.logs, first.logs)
+    seed_matters = not np.array_equal(learner.train(seed=1).actions, first.actions)
+    assert seed_matters == learner.algorithm.seeded
+
+
+def test_an_interrupted_run_ends_as_an_uninterrupted_one(learner, tmp_path):
+    whole = learner.uninterrupted()
+    with pytest.raises(KeyboardInterrupt):
+        learner.train(folder=tmp_path, stop_at_log=len(whole.logs) - 1)
+    resumed = learner.train(folder=tmp_path)
+    if whole.devices is not None:
+        assert len(resumed.logs) < len(whole.logs), "It started again from the beginning."
+    assert (resumed.logs[-1][0], resumed.env_steps) == (whole.logs[-1][0], whole.env_steps)
+    if learner.toy.resumes_exactly:
+        assert_same(resumed, whole)
+        np.testing.assert_equal(resumed.logs, whole.logs[-len(resumed.logs) :])
+    assert_same(learner.train(folder=tmp_path), resumed)  # From the checkpoint at its end.
+
+
+def test_a_saved_policy_acts_the_same(learner, tmp_path):
+    run = learner.trained()
+    run.policy.conditions = learner.task.conditions
+    run.policy.save(tmp_path / "policy")
+    loaded = rlyard.load_policy(tmp_path / "policy")
+    np.testing.assert_array_equal(learner.actions(loaded), run.actions)
+    assert loaded.conditions == learner.task.conditions
+
+
+def test_an_exported_policy_acts_the_same_or_is_refused(learner, tmp_path):
+    policy, env, file = learner.trained().policy, learner.test_env, tmp_path / "policy.onnx"
+    policy.save(tmp_path / "policy")
+    if type(learner.algorithm).export is Algorithm.export:
+        with pytest.raises(UserError, match="ONNX is for"):
+            export_policy(tmp_path / "policy", file)
+        return
+    export_policy(tmp_path / "policy", file)
+    buildings, names = env.context.buildings, env.context.observation_names
+    example = runpy.run_path(str(HERE.parents[1] / "examples/control_with_onnx.py"))
+    rows = [each.name for each in buildings] or [""] * env.context.batch_size
+    controller = example["Controller"](str(file), rows)
+    for row, building in enumerate(buildings):
+        controller.batteries[row] = building.battery_capacity, building.action_energy
+    columns = [*map(names.index, controller.facts["observation_names"])] or slice(None)
+    rewards, space = np.zeros(len(rows)), env.context.action_space
+    compared = slice(None)
+    if buildings and "batteries" not in controller.shapes:  # The graph can't know who has none.
+        compared = [each.battery_capacity > 0 for each in buildings]
+    for each in transitions(env, policy):
+        actions = controller.act(each.observations[:, columns], rewards).clip(space.low, space.high)
+        np.testing.assert_allclose(actions[compared], each.actions[compared], atol=1e-3)
+        rewards = each.step.rewards
+
+
+def test_its_tensors_stay_on_their_device(learner, tmp_path):
+    """Through training, a checkpoint, resuming, saving, loading and acting."""
+    on_cpu = learner.uninterrupted()
+    with pretend_cuda():
+        with pytest.raises(KeyboardInterrupt):
+            learner.train(device="cuda", folder=tmp_path, stop_at_log=len(on_cpu.logs) - 1)
+        run = learner.train(device="cuda", folder=tmp_path)
+        run.policy.conditions = {}
+        run.policy.save(tmp_path / "policy")
+        loaded = rlyard.load_policy(tmp_path / "policy", "cuda")
+        np.testing.assert_array_equal(learner.actions(loaded), run.actions)
+        modules = [each for each in vars(loaded).values() if isinstance(each, torch.nn.Module)]
+        assert all(weight.is_cuda for each in modules for weight in each.state_dict().values())
+    assert (run.devices or {"cuda"}) == {"cuda"}
+    moved = rlyard.load_policy(tmp_path / "policy", "cpu")
+    np.testing.assert_array_equal(learner.actions(moved), run.actions)
+
+
+def test_a_device_fault_in_an_algorithm_would_be_found(district, tmp_path, monkeypatch):
+    def scale_on_the_cpu(self, values):
+        return (values - torch.zeros(self.mean.shape)) / self.deviation
+
+    monkeypatch.setattr("rlyard.learning.networks.Standardiser.forward", scale_on_the_cpu)
+    with pretend_cuda(), pytest.raises(DeviceFault, match="both cuda and the CPU"):
+        Learner("dt", district, lambda: tmp_path).train(device="cuda")
+
+
+@pytest.mark.parametrize("name", sorted(algorithms().keys() - trainable().keys()))
+def test_an_untrained_rule_repeats_from_a_seed(district, name):
+    first, again = (play(district.make_env("validation"), make_policy(name), 1) for _ in range(2))
+    np.testing.assert_array_equal(first.actions, again.actions)
