@@ -36,7 +36,7 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
         raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(exportable)}.")
     inputs, rows = step.eval().requires_grad_(False).inputs(3), torch.export.Dim("rows")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):  # The exporter's, of its own insides.
+    with warnings.catch_warnings(action="ignore"):  # The exporter warns about its internals.
         program = torch.onnx.export(
             _Positional(step).eval(),
             (list(inputs.values()),),
@@ -73,7 +73,7 @@ class _Positional(nn.Module):
 
 
 def _check(step: PolicyStep, content: bytes) -> list[str]:
-    """Run some steps on another number of rows than it was traced with, and describe it."""
+    """Compare the graph with torch on a new batch size. Returns its inputs and outputs as text."""
     turn_off_analytics()
     import onnxruntime
 

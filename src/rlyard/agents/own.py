@@ -35,13 +35,16 @@ Weights = Mapping[str, np.ndarray]
 
 
 class Learner(ABC):
-    """Its constructor takes the settings in params.yaml. One object trains, and new ones act."""
+    """Base class for a user's algorithm. The constructor takes the settings in params.yaml.
+
+    One instance trains. New instances load the weights and act.
+    """
 
     conditions: dict[str, Any]  # The task, rules and reward of training. Set when it is loaded.
 
     @abstractmethod
     def train(self, job: Job) -> Weights:
-        """Returns all that acting needs, as named arrays."""
+        """Train, and return everything that acting needs as named arrays."""
 
     @abstractmethod
     def load(self, weights: Weights) -> None: ...
@@ -55,7 +58,7 @@ class Learner(ABC):
 
 @dataclass
 class Job:
-    """One run of training. It offers train and validation, and never the test split."""
+    """One training run. It offers the train and validation splits, never the test split."""
 
     seed: int
     device: str  # auto, cpu or cuda.
@@ -74,7 +77,7 @@ class Job:
         return data
 
     def make_env(self, copies: int = 1) -> BatchEnv:
-        """The training split. The copies lie in turn in the batch, and meet the same episodes."""
+        """The training split. The copies follow each other in the batch, on the same episodes."""
         return _Counted(self._env("train", copies), self)
 
     def validate(self, policy: Policy) -> float:
@@ -113,7 +116,7 @@ class _Counted:
 
 
 def new_learner(reference: str, settings: Mapping[str, Any]) -> Learner:
-    """Only from the workspace, so that a policy's folder can't have us import anything else."""
+    """Build a learner from the workspace only, so a policy's folder can't import other code."""
     source = local_source(reference) if is_reference(reference) else None
     if source is None:
         raise UserError(f"{reference} must be a module:Class whose module is in controllers/.")
@@ -162,7 +165,7 @@ def load(folder: Path, config: dict[str, Any], device: str) -> Learner:
 
 
 class OwnConfig(Settings):
-    """Every key goes to the class's constructor."""
+    """A user's settings. Every key goes to the class's constructor."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -171,9 +174,8 @@ class OwnAlgorithm(Algorithm):
     """Adapts a user's `Learner`, named as `module:Class`, to the algorithm contract."""
 
     name, title, Config = "own", "Your own", OwnConfig
-    needs = frozenset(
-        {"data"}
-    )  # It may ask for them. It is skipped if it asks for what isn't there.
+    # A learner may use the data. One that asks for a missing simulator is skipped at that point.
+    needs = frozenset({"data"})
     headlines = ("",)
     curve_unit = "step"
 
@@ -188,7 +190,7 @@ class OwnAlgorithm(Algorithm):
 
 
 class _OwnTrainer(OneStepTrainer):
-    """A `Learner` trains in one call."""
+    """Trains a `Learner`, in one call."""
 
     def __init__(self, reference: str, settings: dict[str, Any], job: shared.Job) -> None:
         super().__init__()

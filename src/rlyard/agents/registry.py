@@ -14,7 +14,7 @@ OWN = "own"  # What the policy of a user's own learner has as its algorithm.
 
 @functools.cache
 def algorithms() -> dict[str, Algorithm]:
-    """By name, the rules among them."""
+    """Every built-in algorithm by name, rules included."""
     found = (each for package in subpackages("rlyard.agents") for each in package.ALGORITHMS)
     return {algorithm.name: algorithm for algorithm in found}
 

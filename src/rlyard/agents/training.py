@@ -30,9 +30,9 @@ class LearnerRun:
     checkpoints: Path
     policy: Path
     results: Path
-    # A list of observations loses those of these names that the task's data lacks,
+    # Observations that are dropped from a setting's list if the task's data lacks them.
     optional_observations: Sequence[str] = ()
-    # and these settings, which list another task's, become null if it lacks any.
+    # Settings that list another task's observations. They become null if the data lacks any.
     borrowed_lists: Sequence[str] = ()
 
 

@@ -17,35 +17,34 @@ if TYPE_CHECKING:
 
 
 class Algorithm:
-    """An algorithm's declaration. Every command imports it, so its methods import what is heavy."""
+    """An algorithm's declaration. Every command imports it, so heavy imports go in its methods."""
 
     name: str  # In params.yaml, and in the config.json of its policies.
     title: str  # In the report.
     Config: type[Settings] = Settings
     # The pipeline's values on any task, where they differ from those of `Config`.
     defaults: Mapping[str, Any] = MappingProxyType({})
-    # It is skipped on a task that doesn't provide all of these. "data" is what `collect` records.
+    # What a task must provide, or the algorithm is skipped. "data" is what `collect` records.
     needs: frozenset[str] = frozenset()
-    search_space: tuple[
-        str, ...
-    ] = ()  # What `rlyard tune` searches by default, as `key=low..high`.
+    # What `rlyard tune` searches by default, as `key=low..high`.
+    search_space: tuple[str, ...] = ()
     observation_keys: tuple[str, ...] = ()  # The settings that list observations by name.
 
-    # Its own stage in dvc.yaml and block in params.yaml. Without one, `train.learners` trains it.
+    # The name of its stage in dvc.yaml and block in params.yaml. None: `train.learners` trains it.
     stage: str | None = None
     seeded = True  # False: that stage runs once, and not for each of `seeds`.
     is_rule = False  # The report compares each learner with the best rule.
-    needed_observations: frozenset[str] = frozenset()  # It can't play without these.
+    needed_observations: frozenset[str] = frozenset()  # Required in order to act.
 
-    headlines: tuple[str, ...] = ("score", "loss")  # The ends of the metrics that are printed.
-    curve_unit = "updates"  # What its metrics are logged against.
-    curve_note = ""  # What the report must say of its learning curve.
+    headlines: tuple[str, ...] = ("score", "loss")  # Suffixes of the metrics that are printed.
+    curve_unit = "updates"  # The learning curve's x axis.
+    curve_note = ""  # A caveat for the report's learning curve.
 
     def check(self, config: Any) -> None:
         """Raise a ValueError for settings that `Config` allows, but the pipeline can't use."""
 
     def trainer(self, config: Any, job: Job) -> Trainer:
-        """Raise an `UnsupportedSpaceError` to be skipped on this task."""
+        """A trainer for one run. Raises `UnsupportedSpaceError` to be skipped on this task."""
         raise NotImplementedError
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:

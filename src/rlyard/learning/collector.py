@@ -35,7 +35,7 @@ class Collector:
 
     @property
     def history(self) -> np.ndarray:
-        """The actions for `catch_up`: none between episodes, or if the episode is too long."""
+        """The actions for `catch_up`. Empty between episodes, or if the episode is too long."""
         if self.between_episodes or not 0 < self.length <= _LONGEST_CATCH_UP:
             return np.zeros(0, np.float32)
         actions = np.frombuffer(self._history.copy(), self._last_actions.dtype)
@@ -47,7 +47,7 @@ class Collector:
         self.running, self.returns = np.ones_like(self.running), np.zeros(len(self.running))
 
     def for_environment(self, actions: np.ndarray) -> np.ndarray:
-        """A subclass may take actions on another scale."""
+        """Convert actions to the environment's scale. A subclass may override this."""
         return actions
 
     def step(self, actions: np.ndarray) -> Step:
@@ -75,7 +75,7 @@ class Collector:
         return Step(step.observations, rewards, step.terminated, ~self.running & ~step.terminated)
 
     def catch_up(self, seed: int, actions: np.ndarray) -> None:
-        """Return to a saved place in an episode, by playing its actions again."""
+        """Return to a saved point in an episode by replaying its actions."""
         self.start_episode(seed)
         for each in actions:
             if not self.between_episodes:
@@ -87,7 +87,7 @@ class Collector:
         steps: int,
         episode_seeds: np.random.Generator | None = None,
     ) -> tuple[list[Episode], list[float]]:
-        """At least `steps` steps, over all streams. Also the returns of the episodes that ended."""
+        """Collect at least `steps` steps over all streams, and the finished episodes' returns."""
         episode_seeds = episode_seeds or stream(self.seed, "environment")
         episodes: list[Episode] = []
         returns: list[float] = []

@@ -1,4 +1,4 @@
-"""Between an environment's scales and a network's. Both modules are saved with the weights."""
+"""Scaling observations and actions for a network. The scales are saved with the weights."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ HARMONICS = 3  # Sine and cosine pairs for each cyclic observation.
 
 
 class Columns(Settings):
-    """Which numbers of an observation a network gets, in a form that JSON holds."""
+    """The columns of an observation that a network gets, in JSON-serialisable form."""
 
     observation_shape: tuple[int, ...]
     observation_names: tuple[str, ...] = ()
@@ -34,7 +34,7 @@ class Columns(Settings):
         periods: Mapping[str, int],
         use: Sequence[str] | None,
     ) -> Columns:
-        """`use` names the observations that the network gets; by default, all."""
+        """Select the observations named in `use`, or by default all of them."""
         for name in use or ():
             if name not in names:
                 hint = suggestion(name, names) if names else "Set observations to null."
@@ -54,7 +54,7 @@ class Columns(Settings):
 
 
 class Actions(Settings):
-    """An action space, in a form that JSON holds."""
+    """An action space, in JSON-serialisable form."""
 
     action_shape: tuple[int, ...] = ()
     action_bounds: tuple[tuple[float, float], ...] | None = None  # For a bounded Box.
@@ -157,7 +157,7 @@ class ActionScale(nn.Module):
         return (actions - self.centre) / self.radius
 
     def to_action(self, vectors: Tensor) -> Tensor:
-        """The inverse. For discrete actions it takes scores, and picks the highest."""
+        """The inverse of `to_vector`. For discrete actions it picks the highest score."""
         if self.choices:
             return vectors.argmax(dim=-1, keepdim=True) + self.choices[0]
         return self.centre + self.radius * vectors

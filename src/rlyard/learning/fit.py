@@ -31,7 +31,7 @@ def fit(
     checkpoint: Path | None = None,
     on_progress: Callable[[float, float], None] | None = None,
 ) -> Any:
-    """Train to the end, going on from the file `checkpoint` if it exists.
+    """Train to the end, resuming from the file `checkpoint` if it exists.
 
     Returns the policy that `judge` scored best, or else the last.
     """
@@ -41,7 +41,7 @@ def fit(
 
 
 class Loop:
-    """`fit` in parts, for a caller that takes single steps or saves when it likes."""
+    """The parts of `fit`, for a caller that takes single steps or chooses when to save."""
 
     def __init__(self, trainer: Trainer, judge: Judge | None = None) -> None:
         self.trainer, self.judge = trainer, judge
@@ -51,7 +51,7 @@ class Loop:
 
     @property
     def policy(self) -> Any:
-        """The best so far on validation, or else the latest."""
+        """The best policy so far on validation, or else the latest."""
         return self.trainer.current_policy() if self._best is None else self._best
 
     def begin(self, checkpoint: Path | None = None) -> None:
@@ -69,7 +69,7 @@ class Loop:
     ) -> Any:
         trainer = self.trainer
         if trainer.finished and self._best is None and (metrics := self._validate()):
-            log(trainer.log_step, metrics)  # It had stopped between its last step and its result.
+            log(trainer.log_step, metrics)  # Resumed at the end, with no kept policy.
         while not trainer.finished:
             self.advance(log, checkpoint)
             if on_progress:
@@ -77,7 +77,7 @@ class Loop:
         return self.policy
 
     def advance(self, log: Log = no_log, checkpoint: Path | None = None) -> Metrics:
-        """Take one step, and do what is then due. Returns what was logged."""
+        """Take one step, then validate, log and checkpoint if due. Returns what was logged."""
         trainer, started = self.trainer, time.perf_counter()
         before, intervals = trainer.position, trainer.intervals
         for name, value in trainer.step().items():

@@ -21,35 +21,35 @@ NO_SIMULATOR = "the task has no simulator"
 
 
 class NoSimulator(UserError):
-    """A learner has asked for an environment, on a task of logs alone."""
+    """A learner asked for an environment, but the task has only logs."""
 
 
 @dataclass
 class Job:
     seed: int
     device: str  # auto, cpu or cuda.
-    task: Task | None  # None if it has no simulator.
+    task: Task | None  # None if there is no simulator.
     load_data: Callable[[], Dataset]
     checkpoints: Path  # A folder that outlives a crash, but not a change of params, data or code.
     results: Path  # A folder for tables and plots.
-    log: Log = no_log  # It takes numbers, and videos as (time, height, width, 3) bytes.
+    log: Log = no_log  # Takes numbers, and videos as (time, height, width, 3) bytes.
     _open: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
     def data(self) -> Dataset:
-        """What `collect` recorded, and any logs. Only for an algorithm that needs "data"."""
+        """The offline data: what `collect` recorded, and any logs. Requires "data" in `needs`."""
         return self.load_data()
 
     @property
     def simulator(self) -> Any:
-        """The task, for an algorithm that can't do without."""
+        """The task. Raises `NoSimulator` if it has only logs."""
         if self.task is None:
             raise NoSimulator(NO_SIMULATOR)
         return self.task
 
     @cached_property
     def training_env(self) -> Any:
-        """A `BatchEnv`, of the task's own class."""
+        """The training `BatchEnv`, of the task's own class."""
         return self.keep_open(self.simulator.make_training_env())
 
     @cached_property

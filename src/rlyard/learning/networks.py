@@ -64,7 +64,7 @@ class Standardiser(nn.Module):
         self.register_buffer("deviation", torch.ones(size))
 
     def fit(self, values: Tensor) -> None:
-        """`values` is (samples, size). A constant column is only centred."""
+        """Take the mean and deviation of (samples, size) values. A constant column is centred."""
         array = values.cpu().numpy()
         deviation = array.std(axis=0, dtype=np.float64)
         self.mean.copy_(torch.from_numpy(array.mean(axis=0, dtype=np.float64)))

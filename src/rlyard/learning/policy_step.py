@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 
 class PolicyStep(nn.Module, ABC):
-    """`forward` gives the actions, and then the next `state` if that is an input.
+    """One step of a policy. `forward` returns the actions, then the next `state` if it has one.
 
     A row is a stream, and a state of zeros starts an episode.
     """
@@ -20,4 +20,4 @@ class PolicyStep(nn.Module, ABC):
 
     @abstractmethod
     def facts(self) -> dict[str, Any]:
-        """For the file's metadata."""
+        """Metadata for the exported file."""

@@ -32,7 +32,7 @@ def save_training(path: Path, trainer: Trainer, best: Any = None, /, **more_note
 
 
 def restore_training(path: Path, trainer: Trainer) -> Any:
-    """Returns the kept policy, or None if no policy has been scored yet."""
+    """Load a checkpoint into `trainer`. Returns the best policy, if one has been scored."""
     assert trainer.networks is not None
     tensors, notes = read_checkpoint(path)
     trainer.check_notes(notes, path)

@@ -23,7 +23,10 @@ Metrics = dict[str, Any]
 
 
 class TrainedPolicy(Policy, Protocol):
-    """If its trainer has checkpoints and validates, it also has `networks`: a torch module."""
+    """A policy that can be saved.
+
+    If its trainer validates and has checkpoints, it also needs `networks`, a torch module.
+    """
 
     conditions: dict[str, Any]
 
@@ -31,7 +34,10 @@ class TrainedPolicy(Policy, Protocol):
 
 
 class Intervals(NamedTuple):
-    """In the units of `Trainer.position`. All three also happen at the end, and 0 is only then."""
+    """How often to log, validate and checkpoint, in the units of `Trainer.position`.
+
+    All three also happen at the end of training. An interval of 0 means only at the end.
+    """
 
     log: int = 1
     validate: int = 0
@@ -40,27 +46,27 @@ class Intervals(NamedTuple):
 
 @dataclass
 class Progress:
-    """The loop's own counts."""
+    """The counters that the training loop keeps."""
 
     best_score: float | None = None  # On validation.
-    seconds: float = 0.0  # Those before a resumed checkpoint included.
+    seconds: float = 0.0  # Training time, summed over resumed runs.
 
 
 class State(NamedTuple):
     """What a checkpoint holds beside the networks and the optimisers."""
 
-    notes: dict[str, Any]  # Anything that JSON holds.
+    notes: dict[str, Any]  # Must be JSON-serialisable.
     tensors: dict[str, Tensor]
 
 
 class Trainer(ABC):
-    """`learning.fit` drives it, and owns logging, validation, keeping the best and checkpoints."""
+    """One training run. `learning.fit` steps it, and logs, validates and checkpoints."""
 
     unit = "update"  # What `position` counts.
     intervals = Intervals()
     keeps_best = True  # False: the result is the last policy, whatever validation says.
     progress: Progress
-    # With networks it has checkpoints. They hold these two, torch's random state, and `state()`.
+    # A checkpoint holds these two, torch's random state and `state()`. No networks: no checkpoints.
     networks: nn.Module | None = None
     optimizers: Mapping[str, Optimizer] = MappingProxyType({})
 
@@ -75,16 +81,16 @@ class Trainer(ABC):
     @property
     @abstractmethod
     def total(self) -> float:
-        """The position at which it ends."""
+        """The position at which training ends."""
 
     @property
     @abstractmethod
     def env_steps(self) -> int:
-        """The steps that it has learned from, recorded ones included. Validation's don't count."""
+        """The environment steps learned from, offline ones included and validation's not."""
 
     @abstractmethod
     def step(self) -> Metrics:
-        """Learn a little. Each metric is averaged over the steps between two logs."""
+        """Take one training step. The loop averages each metric between two logs."""
 
     @abstractmethod
     def current_policy(self) -> TrainedPolicy:
@@ -103,14 +109,14 @@ class Trainer(ABC):
         return f"{self.unit} {self.position:.0f}"
 
     def start(self) -> None:
-        """Called before the first step, unless `restore` is called."""
+        """Prepare a new run. A resumed run calls `restore` instead."""
 
     def summary(self, means: Metrics) -> Metrics:
         """What to log, given the mean metrics of the last steps."""
         return means
 
     def validate(self, judge: Judge | None) -> Metrics:
-        """The loop keeps the policy with the best `validation/score`, if there is one."""
+        """Validation metrics. The loop keeps the policy with the best `validation/score`."""
         return {SCORE: float(judge.score(self.current_policy()))} if judge else {}
 
     def state(self) -> State:
@@ -120,7 +126,7 @@ class Trainer(ABC):
         """Refuse a checkpoint of another run, before its weights are loaded."""
 
     def restore(self, state: State, /) -> None:
-        """Go on from a checkpoint. The networks and optimisers have been loaded."""
+        """Resume from a checkpoint. The networks and optimisers are already loaded."""
 
     def after_checkpoint(self) -> None:
         """Delete any files that only earlier checkpoints refer to."""
@@ -136,7 +142,7 @@ class Trainer(ABC):
 
 
 class OneStepTrainer(Trainer):
-    """For a controller that one call makes, with no choice among checkpoints."""
+    """A trainer that makes its policy in one call, with no validation or checkpoints."""
 
     def __init__(self) -> None:
         super().__init__()

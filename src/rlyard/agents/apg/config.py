@@ -12,17 +12,19 @@ Size = Annotated[int, Field(ge=1)]
 
 
 class APGConfig(Settings):
-    width: int = Field(default=96, ge=1)  # Of the layers that read the past.
-    head_width: int = Field(default=48, ge=1)  # Of those that also see the charge.
+    width: int = Field(default=96, ge=1)  # Of the encoder, which reads the history.
+    head_width: int = Field(default=48, ge=1)  # Of the head, which also sees the charge.
 
     updates: int = Field(default=1000, ge=1)
     batch_size: int = Field(default=256, ge=1)  # Buildings in an update.
-    days: int = Field(default=2, ge=1)  # That each is simulated for.
+    days: int = Field(default=2, ge=1)  # Simulated in an update.
     learning_rate: float = Field(default=0.01, gt=0, le=1)
     weight_decay: float = Field(default=0.1, ge=0)
-    forecast_weight: float = Field(default=0.03, ge=0)  # Of the side task: the next hour's load.
-    refusal_weight: float = Field(default=0.01, ge=0)  # Of asking a battery for what it can't do.
-    peak_weight: float = Field(default=0.6, ge=0)  # Of the load factor's overstating stand-in.
+    forecast_weight: float = Field(default=0.03, ge=0)  # Of the auxiliary load forecast.
+    refusal_weight: float = Field(default=0.01, ge=0)  # Of the infeasible-action penalty.
+    peak_weight: float = Field(
+        default=0.6, ge=0
+    )  # Of the load factor's surrogate, which overstates.
 
     augment: bool = True
     district_sizes: tuple[Size, ...] = Field(default=(3, 5, 6, 8, 12), min_length=1)

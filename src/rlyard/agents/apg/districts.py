@@ -78,7 +78,7 @@ class Districts:
         return Stretch(*(torch.from_numpy(part.astype(np.float32)) for part in parts)), own
 
     def as_seen(self, stretch: Stretch) -> Stretch:
-        """Without the last action's row, and without what the district doesn't observe."""
+        """The stretch as the policy sees it: no last action's row, and no unobserved series."""
         load, solar, *signals = (part[..., :-1] for part in stretch[:4])
         pairs = zip(signals, self._homes.columns[-2:], strict=True)
         price, carbon = (torch.ones_like(v) if column is None else v for v, column in pairs)
@@ -156,7 +156,7 @@ def _timer(rows: int, rng: np.random.Generator) -> np.ndarray:
     days = rows // 24 + 3
     habit = rng.random()
     on = np.resize(rng.random(7) < 0.6, days) if habit < 0.25 else rng.random(days) < 0.3 + habit
-    if rng.random() < 0.3:  # It starts or stops for good.
+    if rng.random() < 0.3:  # The load starts or stops for good.
         on = on & ((np.arange(days) < rng.integers(days)) ^ (rng.random() < 0.5))
     length = rng.uniform(1, 7) * np.exp(rng.normal(0, rng.choice([0, 0.3]), (days, 1)))
     day = np.clip(length - np.arange(24), 0, 1) * on[:, None] * rng.uniform(0.4, 3)

@@ -14,7 +14,7 @@ from rlyard.tasks.district.observations import NEEDED, OPTIONAL
 
 
 class APGStep(PolicyStep):
-    """The rows are one district. The state is a count of the hours seen, and then their values."""
+    """One step for one district. The state is a count of the hours seen, then their values."""
 
     def __init__(self, policy: APGPolicy) -> None:
         super().__init__()

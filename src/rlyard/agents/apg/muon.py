@@ -12,7 +12,7 @@ _MOMENTUM = 0.9
 
 
 class Muon(torch.optim.Optimizer):
-    """torch's own works in bfloat16, which older CPUs emulate at many times the cost."""
+    """The Muon optimiser in float32. Torch's uses bfloat16, which older CPUs emulate slowly."""
 
     def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
         # As a group, which may be empty: the narrowest networks have no matrix for it.
@@ -30,7 +30,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonal(matrix: Tensor) -> Tensor:
-    """With the same singular vectors, and singular values near 1."""
+    """A matrix with the same singular vectors, and singular values near 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonal(matrix.T).T
     matrix, (a, b, c) = matrix / (matrix.norm() + 1e-12), _QUINTIC

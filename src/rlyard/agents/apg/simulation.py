@@ -16,14 +16,14 @@ _KEPT = 64  # End states, for each hour of the day.
 
 
 class Start(NamedTuple):
-    """Both (districts, buildings)."""
+    """The batteries' state at the start of a stretch. Both fields are (districts, buildings)."""
 
     charge: Tensor  # From 0 to 1.
     drawn: Tensor  # kWh, in the hour before.
 
 
 class Days(NamedTuple):
-    """In kWh, (districts, buildings, steps)."""
+    """The result of a simulation. Energies are in kWh, (districts, buildings, steps)."""
 
     asked: Tensor
     drawn: Tensor
@@ -78,7 +78,7 @@ class Seams(nn.Module):
     def learn(
         self, phase: int, stretch: Stretch, start: Start, days: Days, rng: np.random.Generator
     ) -> None:
-        """After the backward pass."""
+        """Record the end states and the value of charge. Call it after the backward pass."""
         assert start.charge.grad is not None
         self.worth[phase].lerp_(start.charge.grad.sum(), 0.3)
         ends = torch.stack([days.charge, days.drawn[..., -1] / stretch.unit]).flatten(1)

@@ -31,7 +31,7 @@ _ADAM_SHARE = 0.4  # Of the learning rate, for the biases and the thin layers.
 
 
 class APG(Trainer):
-    """`env` is the training district. Only its data and equipment are used: it is never stepped."""
+    """APG's trainer. It uses the data and equipment of the district `env`, but never steps it."""
 
     def __init__(
         self, env: DistrictEnv, config: APGConfig, seed: int = 0, device: str = "auto"
@@ -138,7 +138,7 @@ class APG(Trainer):
     def train(
         self, judge: Judge | None = None, log: Log = no_log, checkpoint: Path | None = None
     ) -> APGPolicy:
-        """The policy that `judge` scores best, or else the last. Goes on from `checkpoint`."""
+        """Train, resuming from `checkpoint`. Returns the best policy by `judge`, or the last."""
         policy: APGPolicy = fit(self, judge, log, checkpoint)
         self.best = policy.network
         return policy

@@ -1,4 +1,4 @@
-"""Everything that learns, and one update of it."""
+"""The agent: the world model, the actor-critics, and one update of them all."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Agent(nn.Module):
         self.mixed_precision = config.precision == 16 and has_fast_bfloat16(device)
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        """Named by kind too, so that one of another kind starts afresh from a checkpoint."""
+        """The optimisers by name and type, so that a changed type ignores a checkpoint's state."""
         return {
             f"{owner}.{value.name}_{type(value.torch).__name__}": value.torch
             for owner, module in self.named_modules()

@@ -20,7 +20,7 @@ from rlyard.agents.dreamer.world_model import WorldModel
 
 
 class Actor(nn.Module):
-    """Its actions are one-hot, or within -1 and 1."""
+    """The policy network. Actions are one-hot, or between -1 and 1."""
 
     def __init__(self, model: WorldModel) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class Dream(NamedTuple):
 
 @contextmanager
 def frozen(module: nn.Module) -> Iterator[None]:
-    """Gradients pass through the module, but none are kept for it."""
+    """Freeze the module's weights. Gradients still pass through it."""
     module.requires_grad_(False)
     try:
         yield

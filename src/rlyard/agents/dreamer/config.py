@@ -106,7 +106,7 @@ class ReplayConfig(Settings):
     maxlen: int = Field(default=50, ge=0)  # 0: as long as a sequence.
     prioritize_ends: bool = True
     piece: int = Field(default=1000, ge=1)  # Longer episodes are stored in pieces of this length.
-    online_share: float = Field(default=0.0, ge=0, le=1)  # The least, of the episodes drawn.
+    online_share: float = Field(default=0.0, ge=0, le=1)  # Minimum share of online episodes.
 
 
 class BatchShape(Settings):
@@ -118,7 +118,7 @@ _RATES = {"model_opt": 1e-4, "actor_opt": 8e-5, "critic_opt": 2e-4, "expl_opt": 
 
 
 class DreamerConfig(Settings):
-    """A key that is not given comes from the named `setting`, and then from the defaults here."""
+    """DreamerV2's settings. A missing key comes from the named `setting`, then the defaults."""
 
     setting: Literal["defaults", "paper", "small", "small_pixels"] = "defaults"
 
@@ -143,9 +143,7 @@ class DreamerConfig(Settings):
 
     # What the networks are given.
     render_size: tuple[Count, Count] = (64, 64)
-    observations: tuple[str, ...] | None = Field(
-        default=None, min_length=1
-    )  # Named columns. None: all.
+    observations: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: all.
     standardise: bool = False
     clip_rewards: Literal["identity", "sign", "tanh"] = "tanh"
 
@@ -171,12 +169,10 @@ class DreamerConfig(Settings):
     discount: float = Field(default=0.99, gt=0, le=1)
     discount_lambda: float = Field(default=0.95, ge=0, le=1)
     imag_horizon: int = Field(default=15, ge=1)
-    imag_starts: int = Field(
-        default=0, ge=0
-    )  # Imagine from this many of a batch's states. 0: from all.
+    imag_starts: int = Field(default=0, ge=0)  # A batch's states to imagine from. 0: all.
     actor_grad: Literal["auto", "reinforce", "dynamics", "both"] = "auto"
     actor_grad_mix: float = Field(default=0.1, ge=0, le=1)  # The dynamics' share in `both`.
-    actor_returns: Literal["all", "first"] = "all"  # Those that the dynamics gradient raises.
+    actor_returns: Literal["all", "first"] = "all"  # The returns that the actor maximises.
     actor_ent: float = Field(default=2e-3, ge=0)
     slow_target: bool = True
     slow_target_update: int = Field(default=100, ge=1)

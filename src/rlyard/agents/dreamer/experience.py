@@ -55,7 +55,7 @@ class Tally:
 
 
 class Recorder(Collector):
-    """Hands on each piece of an episode for the replay, and each episode's log, as it finishes."""
+    """A collector that passes each finished piece to the replay, and logs each episode."""
 
     def __init__(
         self,
@@ -138,12 +138,12 @@ class Recorder(Collector):
         self._on_piece({key: values.copy() for key, values in self._piece(stream).items()})
 
     def ongoing(self) -> list[Arrays]:
-        """The pieces that have a step, and have not been handed on."""
+        """The unfinished pieces that have at least one step."""
         started = self.length > self._piece_start
         return [self._piece(stream) for stream in np.flatnonzero(self.running & started).tolist()]
 
     def cut(self) -> None:
-        """Hand on what there is. The next pieces start with the observations that end these."""
+        """Store the unfinished pieces now. The next ones start from their last observations."""
         if last := self.length - self._piece_start:
             for stream in np.flatnonzero(self.running).tolist():
                 self._hand_on(stream)
@@ -155,7 +155,7 @@ class Recorder(Collector):
         return zlib.crc32(b"".join(values.tobytes() for values in self.observations.values()))
 
     def state(self) -> tuple[dict[str, Any], np.ndarray]:
-        """What `restore` needs: notes that JSON holds, and this episode's actions."""
+        """The state for `restore`: JSON-serialisable notes, and this episode's actions."""
         notes: dict[str, Any] = {"tally": asdict(self.tally)}
         if len(actions := self.history):
             notes |= {"fingerprint": self._fingerprint(), "cut": self._piece_start}
@@ -163,10 +163,10 @@ class Recorder(Collector):
         return notes, actions
 
     def restore(self, notes: Mapping[str, Any], actions: np.ndarray) -> None:
-        """Go back to where `state` was, by taking the same actions from the same seed."""
+        """Return to a saved `state` by replaying its actions from the same seed."""
         if "fingerprint" in notes:
             callbacks = self._on_piece, self._on_episode
-            # They were called the first time.
+            # The callbacks already ran in the original run.
             self._on_piece, self._on_episode = lambda piece: None, lambda episode: None
             self._film, self._cut_at = notes["film"], notes["cut"]
             self.catch_up(self._episode_seed(notes["tally"]["resets"] - 1), actions)

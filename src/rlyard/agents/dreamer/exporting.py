@@ -15,7 +15,7 @@ from rlyard.learning.policy_step import PolicyStep
 
 
 class DreamerStep(PolicyStep):
-    """The state is the steps that an action is still held for, that action, h and z."""
+    """One step of Dreamer. The state holds an action's remaining repeats, the action, h and z."""
 
     def __init__(self, policy: DreamerPolicy) -> None:
         super().__init__()
@@ -34,7 +34,10 @@ class DreamerStep(PolicyStep):
         given |= {
             k: torch.zeros(rows, *s, dtype=torch.uint8) for k, s in self.spaces.images.items()
         }
-        inputs = {"observations" + f".{key}" * (len(given) > 1): given[key] for key in given}
+        inputs = {
+            f"observations.{key}" if len(given) > 1 else "observations": values
+            for key, values in given.items()
+        }
         inputs["state"] = torch.zeros(rows, sum(self.widths))
         if not self.config.eval_state_mean:
             rssm = self.config.rssm

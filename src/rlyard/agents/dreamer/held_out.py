@@ -39,7 +39,7 @@ def write_predictions(policy: DreamerPolicy, job: Job) -> None:
 
 
 def predict_windows(model: WorldModel, episodes: Sequence[Episode]) -> Prediction:
-    """From random places, `HORIZON` steps ahead, or as far as the longest episode allows."""
+    """Predict `HORIZON` steps from random starts, or as far as the longest episode allows."""
     rows = max(map(len, episodes)) + 1
     context = min(model.config.dataset.length, max(rows // 3, 1))
     length = min(context + HORIZON, rows)

@@ -25,7 +25,7 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 
 
 class _Output(nn.Linear):
-    """Keeps 32 bits under mixed precision: bfloat16 would round 90.2 to 90."""
+    """An output layer that stays float32 under mixed precision: bfloat16 rounds 90.2 to 90."""
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not torch.is_autocast_enabled(inputs.device.type):
@@ -35,7 +35,7 @@ class _Output(nn.Linear):
 
 
 def dense(inputs: int, outputs: int, kind: type[nn.Linear] = nn.Linear) -> nn.Linear:
-    """With Glorot's initial weights and no initial bias, as in the authors' code."""
+    """A linear layer with Glorot's initial weights and zero bias, as in the authors' code."""
     layer = kind(inputs, outputs)
     nn.init.xavier_uniform_(layer.weight)
     nn.init.zeros_(layer.bias)
@@ -62,7 +62,7 @@ def head(inputs: int, config: Head, outputs: int) -> nn.Sequential:
 
 
 class GRUCell(nn.Module):
-    """With layer normalisation, and a bias towards keeping the state."""
+    """A GRU cell with layer normalisation, and a bias towards keeping the state."""
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Judging a world model: it sees how a sequence starts, and predicts the rest from the actions."""
+"""Open-loop evaluation: the model sees a sequence's start, and predicts the rest from actions."""
 
 from __future__ import annotations
 

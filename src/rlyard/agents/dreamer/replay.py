@@ -26,7 +26,7 @@ def steps_in(episode: Arrays) -> int:
 
 
 class Replay:
-    """Holds the episodes numbered `span`, and drops the oldest when it is full.
+    """The replay buffer. It holds the episodes numbered `span`, and drops the oldest when full.
 
     The files stay until `tidy`, since the last checkpoint may still need them.
     """
@@ -43,7 +43,7 @@ class Replay:
 
     @classmethod
     def as_left(cls, folder: Path, config: ReplayConfig) -> Replay:
-        """With the episodes that the folder held at its last `tidy`."""
+        """A replay of the episodes that the folder held at its last `tidy`."""
         stored = (
             read_versioned(folder / _STAMP, FORMAT_VERSION) if (folder / _STAMP).exists() else {}
         )

@@ -9,7 +9,7 @@ from rlyard.agents.dreamer.config import DreamerConfig
 
 @dataclass
 class Schedule:
-    """Running counts, so that a run that resumes with other settings applies them from then on."""
+    """Counts of steps and updates. A run resumed with other settings applies them from then on."""
 
     updates: int = 0
     pretrained: int = 0
@@ -37,5 +37,5 @@ class Schedule:
             self.work += config.train_every / max(config.train_steps, 1)
 
     def is_due(self, last: float, every: int) -> bool:
-        """For what was `last` done at that much work. An `every` of 0 is never."""
+        """True if a task `last` done at that amount of work is due. An `every` of 0 is never."""
         return every > 0 and self.work // every > last // every

@@ -22,7 +22,7 @@ STEP_KEYS = ("action", "reward", "is_first", "is_last", "is_terminal")
 
 
 def _is_image(space: Space) -> bool:
-    """(height, width, channels), or bytes of shape (height, width)."""
+    """True for (height, width, channels), or bytes of shape (height, width)."""
     rank = len(space.shape or ()) if isinstance(space, spaces.Box) else 0
     return rank == 3 or (rank == 2 and space.dtype == np.uint8)
 
@@ -129,7 +129,7 @@ class Observations(Settings):
 
 
 def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """(height, width, channels). Shrinking takes means, so that thin things stay visible."""
+    """Resize a (height, width, channels) image. Shrinking averages, to keep thin objects."""
     image = np.atleast_3d(image if image.dtype == np.uint8 else image.astype(np.float32))
     if image.shape[:2] == size:
         return image

@@ -53,9 +53,9 @@ Log = Callable[[Clock, dict[str, Any]], None]
 @dataclass(frozen=True)
 class Trained:
     policy: DreamerPolicy
-    score: float | None  # The judge's.
+    score: float | None  # The best on validation.
     env_steps: int  # Offline and online. Evaluations teach nothing, and are not counted.
-    seconds: float  # Those before a resumed checkpoint included.
+    seconds: float  # Summed over resumed runs.
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Progress(trainer.Progress):
 
 
 class DreamerTrainer(Trainer):
-    """`folder` holds the replay. Each finished episode's summary goes to `on_episode`.
+    """Dreamer's trainer. `folder` holds the replay, and `on_episode` gets episode summaries.
 
     With `evaluates_itself`, it plays evaluation episodes in `env`, between those of training.
     """
@@ -115,7 +115,7 @@ class DreamerTrainer(Trainer):
 
     @property
     def position(self) -> float:
-        """The schedule's work when no update was last owed, so that none is left half done."""
+        """The schedule's work when no update was last pending, so checkpoints fall between them."""
         return self._settled_work
 
     @property
@@ -155,7 +155,7 @@ class DreamerTrainer(Trainer):
         self._data, self._last_log = None, (time.perf_counter(), self.recorder.tally.frames)
 
     def step(self) -> Metrics:
-        """One update if one is owed, and otherwise one step in the environment."""
+        """One update if one is pending, and otherwise one step in the environment."""
         config, progress, schedule, metrics = self.config, self.progress, self.schedule, {}
         filled = progress.offline_steps + self.steps >= config.prefill
         may_learn = not progress.learning and (filled or self.steps >= config.steps)
@@ -314,7 +314,7 @@ class DreamerTrainer(Trainer):
 
 
 class Run(DreamerTrainer):
-    """Dreamer as a library: a trainer with its loop, which goes on from what `folder` holds."""
+    """Dreamer as a library: a trainer with its own loop, which resumes from `folder`."""
 
     def __init__(
         self,
@@ -350,5 +350,5 @@ def train(
     device: str = "auto",
     log: Log = lambda clock, metrics: None,
 ) -> Trained:
-    """Train on `data`, and then for `config.steps` in `env`, going on from what `folder` holds."""
+    """Train on `data`, and then for `config.steps` in `env`, resuming from `folder`."""
     return Run(env, config, folder, data, judge, seed, device, log).finish()

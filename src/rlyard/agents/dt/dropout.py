@@ -9,7 +9,7 @@ _LEVELS = 2**15
 
 
 class Dropout(nn.Dropout):
-    """Cuts each 64-bit draw into four, so `p` is rounded down to a multiple of 1 / 32,768."""
+    """Dropout that cuts each 64-bit draw into four. `p` rounds down to a multiple of 2**-15."""
 
     def forward(self, values: Tensor) -> Tensor:
         if not (self.training and self.p and values.is_cpu):

@@ -14,7 +14,7 @@ from rlyard.learning.policy_step import PolicyStep
 
 
 class DecisionTransformerStep(PolicyStep):
-    """The state is the timestep, and then the window's returns-to-go, observations and actions."""
+    """One step. The state is the timestep, then the window's returns, observations and actions."""
 
     def __init__(self, policy: DecisionTransformerPolicy) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ from rlyard.tasks.interface import Context
 
 
 class DecisionTransformerPolicy:
-    """Asks for `target_return`, one number or one a stream, and takes each reward off it.
+    """A policy conditioned on `target_return` (a number, or one a stream), less the rewards so far.
 
     After the model's horizon it starts again with an empty context and the full target, just as
     longer episodes were cut for training.
@@ -84,7 +84,7 @@ class DecisionTransformerPolicy:
 
 
 def blank_actions(model: DecisionTransformer, count: int) -> np.ndarray:
-    """(count, flat action): a legal stand-in for an action that is not chosen yet."""
+    """Legal placeholders, (count, flat action), for actions that are not chosen yet."""
     choices = model.interface.action_choices
     return (
         np.full((count, 1), choices[0]) if choices else np.zeros((count, model.action_scale.size))

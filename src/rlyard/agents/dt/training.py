@@ -36,7 +36,7 @@ _NO_DATA = "There is no data to train the Decision Transformer on."
 
 
 def learning_rate(config: DecisionTransformerConfig, update: int) -> float:
-    """For the `update`th update, from 1: a linear warm-up, then a cosine to the final share."""
+    """The rate at an update, counted from 1: a linear warm-up, then cosine decay."""
     if update <= config.warmup_updates:
         return config.learning_rate * update / config.warmup_updates
     done = min((update - config.warmup_updates) / max(config.updates - config.warmup_updates, 1), 1)
@@ -46,7 +46,7 @@ def learning_rate(config: DecisionTransformerConfig, update: int) -> float:
 
 @dataclass(frozen=True)
 class Validation:
-    """Where to judge a policy. `make_env(n)` gives n copies that all play the same episodes.
+    """The validation environments. `make_env(n)` gives n copies that play the same episodes.
 
     `make_preview_env` is a cheaper one, for the evaluations before the last.
     """
@@ -68,7 +68,7 @@ class Validation:
 
 
 class DecisionTransformerTrainer(trainer.Trainer):
-    """As in the paper, the result is the last model. Validation chooses its target return.
+    """The trainer. As in the paper it keeps the last model, and validation picks the target return.
 
     With a horizon in the config, `data` may hold spaces alone, and episodes come later by `use`.
     """
@@ -214,7 +214,7 @@ def trainer_for(config: DecisionTransformerConfig, job: Job) -> DecisionTransfor
 
 
 class Trainer(DecisionTransformerTrainer):
-    """For a caller with a loop of its own, such as RLlib's interface."""
+    """The trainer for a caller with a loop of its own, such as RLlib's interface."""
 
     def update(self) -> Metrics:
         return self.step()
@@ -223,7 +223,7 @@ class Trainer(DecisionTransformerTrainer):
         save_training(path, self, **notes)
 
     def restore(self, path: State | Path) -> Any:
-        """Given a checkpoint's path, go on from it, and return its notes."""
+        """Given a checkpoint's path, resume from it, and return its notes."""
         if isinstance(path, State):
             return super().restore(path)
         restore_training(path, self)
@@ -234,7 +234,7 @@ class Trainer(DecisionTransformerTrainer):
 class Trained:
     policy: DecisionTransformerPolicy
     score_by_target: dict[float, float]  # On validation, after the last update.
-    seconds: float  # Those before a resumed checkpoint included.
+    seconds: float  # Summed over resumed runs.
 
 
 def highest_target(data: Dataset, config: DecisionTransformerConfig) -> float:
@@ -253,7 +253,7 @@ def train(
     log: Log = no_log,
     checkpoint: Path | None = None,
 ) -> Trained:
-    """Train for `config.updates`, going on from the file `checkpoint` if it exists."""
+    """Train for `config.updates`, resuming from the file `checkpoint` if it exists."""
     if config.target_return is None and validation is None:
         raise UserError("Give a target_return, or a validation environment to choose one on.")
     learner = DecisionTransformerTrainer(data, config, seed, device, validation)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class MultiAgentPPO(Algorithm):
-    """The stage `train_marl` trains either of the two, and `train.learners` may add more."""
+    """MAPPO or IPPO. The stage `train_marl` trains one, and `train.learners` may add more."""
 
     Config = TaskTeamConfig
     needs = frozenset({"simulator", "team"})

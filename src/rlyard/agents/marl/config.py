@@ -12,7 +12,7 @@ NAMES = ("mappo", "ippo")
 
 
 class TeamConfig(Settings):
-    """What both back ends take."""
+    """The settings that both back ends share."""
 
     # mappo: like agents share a policy, and critics see all. ippo: each agent learns alone.
     algorithm: Literal["mappo", "ippo"] = "mappo"
@@ -27,7 +27,7 @@ class TeamConfig(Settings):
 
     epochs: int = Field(default=4, ge=1)
     minibatches: int = Field(default=4, ge=1)  # In an epoch.
-    learning_rate: float = Field(default=0.002, gt=0)  # It falls in a line, to a tenth.
+    learning_rate: float = Field(default=0.002, gt=0)  # Decays linearly to a tenth.
     clip: float = Field(default=0.2, gt=0)
     entropy_bonus: float = Field(default=0.01, ge=0)
     discount: float = Field(default=0.99, ge=0, le=1)
@@ -50,6 +50,8 @@ class RLlibConfig(TeamConfig):
 
 
 class TaskTeamConfig(RLlibConfig):
-    """For a task that provides a "team"."""
+    """The settings for a task that provides a "team"."""
 
-    copies: int = Field(default=1, ge=1)  # Of the task in each environment. They share their luck.
+    copies: int = Field(
+        default=1, ge=1
+    )  # Of the task in each environment. They share random events.

@@ -14,7 +14,7 @@ from rlyard.system.settings import Settings
 
 
 class MarlGame(SelfPlayConfig):
-    """With the settings at which both sides beat their scripts, given enough rounds."""
+    """The game's settings. With the defaults and enough rounds, both sides beat their scripts."""
 
     annealing_rounds: int | None = Field(default=40, ge=1)
     layers: int = Field(default=3, ge=1)

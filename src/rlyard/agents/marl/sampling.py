@@ -76,7 +76,7 @@ def _joined(seen: Sequence[Sequence[Seen]], join: Callable = np.concatenate) -> 
 
 
 class Sampler:
-    """Its teams go on from one sample to the next. They begin at these `shares` of an episode."""
+    """Samples from teams whose episodes span calls. They start at these `shares` of an episode."""
 
     def __init__(
         self,
@@ -104,7 +104,7 @@ class Sampler:
         return mean + np.exp(log_deviation) * self._rng.standard_normal(mean.shape, np.float32)
 
     def _step(self, actions: list[np.ndarray], ended: list[list[float]]) -> list[Seen]:
-        """Returns what follows the actions, and only then resets the teams that are done."""
+        """Step every team. Returns what the actions led to, before finished teams are reset."""
         after, copies = [], self.teams[0].copies
         for place, team in enumerate(self.teams):
             seen = team.step([each[place * copies : (place + 1) * copies] for each in actions])
@@ -166,7 +166,7 @@ class Sampler:
         return rows
 
     def _against_copies(self, gains: np.ndarray) -> np.ndarray:
-        """Copies meet the same outside events, so the luck that they share can be taken out."""
+        """Subtract a baseline across copies, which meet the same random events."""
         if self.teams[0].copies == 1:
             return gains
         by_team = gains.reshape(len(gains), len(self.teams), self.teams[0].copies, -1)

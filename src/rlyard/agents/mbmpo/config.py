@@ -16,9 +16,9 @@ class EnsembleConfig(Settings):
     learning_rate: float = Field(default=0.003, gt=0)
     batch_size: int = Field(default=128, ge=1)
     validation_share: float = Field(default=0.1, gt=0, le=0.5)
-    online_share: float = Field(default=0.5, ge=0, lt=1)  # The least, of a resample.
-    check_every: int = Field(default=50, ge=1)  # Updates between two looks at the validation error.
-    patience: int = Field(default=5, ge=1)  # Looks without a new best, before a member stops.
+    online_share: float = Field(default=0.5, ge=0, lt=1)  # Minimum share in a resample.
+    check_every: int = Field(default=50, ge=1)  # Updates between validation checks.
+    patience: int = Field(default=5, ge=1)  # Checks without a new best before a member stops.
     max_updates: int = Field(default=1000, ge=1)  # In one iteration.
 
 

@@ -18,7 +18,7 @@ _MOST_VALIDATION_ROWS = 2048  # For each member. More would cost as much as the 
 def resample(allowed: Tensor, count: int, offline: int, online_share: float) -> Tensor:
     """Draw among the rows where `allowed` is true, with replacement, in no particular order.
 
-    Those after the `offline` ones get at least `online_share` of the draws, however few they are.
+    Rows after the first `offline` get at least `online_share` of the draws, however few they are.
     """
     rows = allowed.nonzero()[:, 0]
     drawn, online = rows[torch.randint(len(rows), (count,))], rows[rows >= offline]

@@ -16,7 +16,7 @@ from rlyard.system.errors import UserError
 
 
 class Transitions(NamedTuple):
-    """A row a step, on the CPU. The steps of an episode follow each other."""
+    """Real transitions, one a row, on the CPU. An episode's steps are consecutive."""
 
     states: Tensor
     actions: Tensor  # As vectors.

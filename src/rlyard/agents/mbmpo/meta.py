@@ -84,14 +84,14 @@ class Baseline(nn.Module):
 def to_samples(
     actor: Actor, weights: Weights, rollouts: Rollouts, baseline: Baseline
 ) -> tuple[Samples, Tensor]:
-    """Also returns the baseline's targets, (members, samples)."""
+    """The roll-outs as samples, and the baseline's targets, (members, samples)."""
     config, values, alive = actor.config, baseline(rollouts.features), rollouts.alive
     gains = advantages(
         rollouts.rewards, rollouts.continues, values, config.discount, config.gae_lambda
     )
     targets = gains + values[:, :-1]
     if config.repeats > 1:
-        # Roll-outs from one start meet the same replayed future, so what they share is luck.
+        # Roll-outs from one start meet the same replayed future, so their mean is a baseline.
         groups = gains.unflatten(2, (-1, config.repeats))
         gains = (groups - groups.mean(3, keepdim=True)).flatten(2)
     gains, alive = gains.flatten(1), alive.flatten(1)

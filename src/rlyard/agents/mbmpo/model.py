@@ -67,7 +67,7 @@ class Model(nn.Module):
             self.register_buffer(name, torch.zeros(len(self.predicted)))
 
     def fit(self, actor: Actor, data: Transitions, offline: int) -> dict[str, float]:
-        """`offline` counts the rows, at the data's start, that other policies made."""
+        """Fit the ensembles. The first `offline` rows were made by other policies."""
         split = Split.draw(data.held_out, offline, self.config.ensemble)
         states, actions, after, rewards, ends = (each.to(actor.device) for each in data[:5])
         reached = torch.cat([states[:, self.predicted], after[:, self.predicted]])
@@ -158,7 +158,7 @@ def _usable(formulas: Formulas, actor: Actor) -> Formulas:
 
 
 def _predicted_columns(actor: Actor) -> list[int]:
-    """Their places in the state."""
+    """The predicted observations' indices in the state."""
     names = actor.interface.observation_names
     in_state = [names[column] for column in actor.columns] if names else []
     for name in actor.config.predicted or ():

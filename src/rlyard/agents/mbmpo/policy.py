@@ -72,7 +72,7 @@ class Actor(nn.Module):
         return torch.from_numpy(flat[:, self.columns].astype(np.float32))
 
     def observations(self, states: Tensor) -> np.ndarray:
-        """The inverse, with NaN for what a state leaves out."""
+        """The inverse of `states`, with NaN for what a state leaves out."""
         shape = (len(states), *self.interface.observation_shape)
         values = np.full(shape, np.nan, dtype=np.float32)
         values.reshape(len(states), -1)[:, self.columns] = states.cpu().numpy()
@@ -90,7 +90,7 @@ class Actor(nn.Module):
         return centre + weights[-1].exp() * torch.randn_like(centre)
 
     def log_probability(self, weights: Weights, features: Tensor, actions: Tensor) -> Tensor:
-        """Up to a constant, which cancels in a ratio."""
+        """The log probability up to a constant, which cancels in a ratio."""
         centre = self.centre(weights, features)
         if self.discrete:
             return (centre.log_softmax(-1) * actions).sum(-1)

@@ -47,14 +47,15 @@ def check_spaces(context: Context) -> None:
     if not (
         isinstance(actions, Discrete) or (isinstance(actions, Box) and len(actions.shape) == 1)
     ):
-        cure = (
-            " Flatten the actions with a wrapper, or give each row to an agent of train_marl, "
-            "the multi-agent stage."
-        )
-        raise UnsupportedSpaceError(
+        message = (
             f"MB-MPO needs actions in a one-dimensional Box or a Discrete space, not {actions}."
-            + cure * isinstance(actions, Box)
         )
+        if isinstance(actions, Box):
+            message += (
+                " Flatten the actions with a wrapper, or give each row to an agent of train_marl, "
+                "the multi-agent stage."
+            )
+        raise UnsupportedSpaceError(message)
     if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
         raise UnsupportedSpaceError(f"MB-MPO needs a Box of floats, not {actions}. Use Discrete.")
     if isinstance(observations, Box) and len(observations.shape) > 2:
@@ -71,7 +72,7 @@ class Progress(trainer.Progress):
 
 
 class MBMPOTrainer(Trainer):
-    """A step is one iteration. It starts from `data`, if there is any."""
+    """MB-MPO's trainer. A step is one iteration, and training starts from any offline `data`."""
 
     unit = "iteration"
     intervals = Intervals(log=1, validate=1)
@@ -158,7 +159,7 @@ class MBMPOTrainer(Trainer):
         return metrics
 
     def _use_stream(self, name: str) -> None:
-        """Give torch's next draws to one part of this iteration, whatever the others drew."""
+        """Seed torch for one part of this iteration, independently of the other parts."""
         torch.manual_seed(stream_seed(self._seed, name, self.progress.iterations))
 
     def meta_step(self, draw: Callable[[], Tensor]) -> dict[str, float]:
@@ -182,7 +183,7 @@ class MBMPOTrainer(Trainer):
         }
 
     def measure_adaptation(self, draw: Callable[[], Tensor]) -> dict[str, float]:
-        """Both returns are from the same starts and noise, which the inner step has not seen."""
+        """The imagined return before and after adapting, on the same unseen starts and noise."""
         _, adapted = self._adapt(draw)
         paths, members = draw(), self.config.ensemble.members
         with torch.random.fork_rng([paths.device] if paths.is_cuda else []):
@@ -199,7 +200,7 @@ class MBMPOTrainer(Trainer):
         return before, [each.detach() for each in adapt(self.actor, before)]
 
     def _warm_up_baseline(self, draw: Callable[[], Tensor]) -> None:
-        """Otherwise the first meta-steps see no value beyond the horizon, and learn to cash in."""
+        """Pretrain the baseline, or the first meta-steps see no value beyond the horizon."""
         weights = self.actor.weights(self.config.ensemble.members)
         for round_ in range(self.config.warm_up):
             rollouts = self._imagine(weights, draw())
@@ -264,7 +265,7 @@ class MBMPOTrainer(Trainer):
         return self.actor.interface.model_dump(mode="json") | {"predicted": self.model.predicted}
 
     def state(self) -> State:
-        """Every real step is among the tensors."""
+        """The counters, and every real transition."""
         tensors = {} if self._data is None else self._data._asdict()
         tensors["episode_actions"] = torch.from_numpy(self._collector.history)
         notes = {
@@ -319,7 +320,7 @@ class MBMPO(MBMPOTrainer):
     def train(
         self, log: Log = no_log, checkpoint: str | os.PathLike[str] | None = None
     ) -> MBMPOPolicy:
-        """Run the remaining iterations, going on from the file `checkpoint` if it exists."""
+        """Run the remaining iterations, resuming from the file `checkpoint` if it exists."""
         file = Path(checkpoint) if checkpoint else None
         self._loop.begin(file)
         return self._loop.run(log, file)
@@ -333,7 +334,7 @@ class MBMPO(MBMPOTrainer):
         self._loop.save(Path(path))
 
     def restore(self, path: State | str | os.PathLike[str]) -> None:
-        """Given a checkpoint's path, go on from it."""
+        """Given a checkpoint's path, resume from it."""
         if isinstance(path, State):
             super().restore(path)
         else:

@@ -33,7 +33,7 @@ class Problem(NamedTuple):
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def improve(stored: np.ndarray, problem: Problem, iterations: int) -> np.ndarray:
-    """From the plan `stored` (buildings, hours), a better one."""
+    """Improve the plan `stored`, which is (buildings, hours)."""
     width = _ROUNDING * problem.capacity.mean()
     step = width / _steepest(problem)
     total = problem.idle.sum(axis=0)
@@ -50,7 +50,7 @@ def improve(stored: np.ndarray, problem: Problem, iterations: int) -> np.ndarray
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def gradient(stored: np.ndarray, problem: Problem, total: np.ndarray, width: float) -> np.ndarray:
-    """Of the mean cost. `total` is the district's idle net consumption, (hours, scenarios)."""
+    """The mean cost's gradient. `total` is the district's idle net load, (hours, scenarios)."""
     buildings, hours, scenarios = problem.idle.shape
     drawn, rate = np.empty_like(stored), np.empty_like(stored)
     cheap, dear = problem.efficiency, 1 / problem.efficiency

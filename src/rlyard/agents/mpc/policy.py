@@ -1,4 +1,4 @@
-"""The controller. At each step it forecasts, plans a day, and acts on the first hour."""
+"""The MPC policy. At each step it forecasts, plans a day, and acts on the first hour."""
 
 from __future__ import annotations
 
@@ -134,7 +134,7 @@ class MPCPolicy:
     def save(self, path: str | os.PathLike[str]) -> None:
         config = {"settings": self.config.model_dump(), "fitted": self.fitted.model_dump()}
         with policy_folder(path, "mpc", config | {"conditions": self.conditions}):
-            pass  # It has no weights.
+            pass  # MPC has no weights.
 
 
 class MPCTrainer(OneStepTrainer):

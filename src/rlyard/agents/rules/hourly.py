@@ -21,7 +21,7 @@ from rlyard.tasks.interface import Context
 
 
 class HourlyRule:
-    """`actions[h - 1]` is taken on seeing hour h, from 1 to 24."""
+    """A fixed action for each hour: `actions[h - 1]` on seeing hour h, from 1 to 24."""
 
     def __init__(self, actions: np.ndarray, conditions: dict[str, Any] | None = None) -> None:
         self.actions, self.conditions = np.asarray(actions, dtype=float), conditions or {}

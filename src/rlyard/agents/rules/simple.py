@@ -18,7 +18,7 @@ def observation_column(context: Context, name: str, rule: str) -> int:
 
 
 class NoControl:
-    """Every action is zero."""
+    """A policy whose every action is zero."""
 
     def reset(self, context: Context) -> None:
         self._shape = (context.batch_size, *(context.action_space.shape or ()))
@@ -28,7 +28,7 @@ class NoControl:
 
 
 class RandomActions:
-    """Uniform over the action space."""
+    """A policy that samples the action space uniformly."""
 
     def reset(self, context: Context) -> None:
         self._context, self._rng = context, stream(context.seed, "random actions")

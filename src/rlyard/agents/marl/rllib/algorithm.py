@@ -35,12 +35,12 @@ def module_id(role: int) -> str:
 
 
 class TeamPPO(PPO):
-    """Set `progress`, and then call `train` for each iteration. `latest` has its metrics."""
+    """PPO for teams. Set `progress`, call `train` for each iteration, and read `latest` metrics."""
 
     progress: Progress
 
     def _setup_logdir(self) -> None:
-        """Nothing is logged there, and RLlib would make a folder in the user's home."""
+        """Make no log folder. RLlib would put an unused one in the user's home."""
 
     def weights(self) -> dict[str, Any]:
         component = f"{COMPONENT_LEARNER}/{COMPONENT_RL_MODULE}"
@@ -57,15 +57,16 @@ class TeamPPO(PPO):
         samples = runners.foreach_env_runner(
             sample, local_env_runner=not runners.num_healthy_remote_workers()
         )
-        for failure in (each for each in samples if isinstance(each, Exception)):
-            raise failure
+        failures = [each for each in samples if isinstance(each, Exception)]
+        if failures:
+            raise failures[0]
         if not samples:
             raise RuntimeError("Every env runner has died. Set env_runners to 0 to see why.")
         batch, self.latest = self.progress.digest(samples)
         return batch
 
     def prepare_learners(self) -> None:
-        """Give them the scales that the next sample is to use, and the next learning rate."""
+        """Give the learners the next sample's normalisation, and the next learning rate."""
         progress = self.progress
         scales = list(zip(progress.observations, progress.returns, strict=True))
         rate = progress.config.learning_rate_after(progress.iterations)
@@ -82,7 +83,7 @@ class TeamPPO(PPO):
 
     def training_step(self) -> None:
         progress, config = self.progress, self.progress.config
-        if not progress.env_steps:  # The first sample only shows how large things are.
+        if not progress.env_steps:  # The first sample only fits the normalisation.
             self._sample()
             self.prepare_learners()
         rows = self._sample()
@@ -106,7 +107,7 @@ class TeamPPO(PPO):
 def build(
     make_team: Callable[[], Team], roles: Sequence[Role], own: RLlibConfig, seed: int, gpus: float
 ) -> TeamPPO:
-    """Ray must be running."""
+    """Build the algorithm. Ray must be running."""
     sizes = [Actor(role, own).encode.size for role in roles]
     specs = {
         module_id(r): RLModuleSpec(

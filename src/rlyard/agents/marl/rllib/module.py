@@ -46,7 +46,7 @@ class RoleModule(TorchRLModule, ValueFunctionAPI):
             scale.deviation.copy_(torch.from_numpy(moments.deviation[columns]))
 
     def columns(self, rows: Rows) -> dict[str, np.ndarray]:
-        """As RLlib's PPO names them."""
+        """The rows under the column names of RLlib's PPO."""
         played = self.action_dist_cls.from_logits(torch.from_numpy(rows.distributions))
         return {
             Columns.OBS: rows.features,

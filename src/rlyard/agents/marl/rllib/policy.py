@@ -78,7 +78,7 @@ class Actor(nn.Module):
 
 
 class TeamPolicy:
-    """A building gets the actor that was trained for it.
+    """A team's actors. A building gets the actor that was trained for it.
 
     Any other gets the mean action of all actors with its observations and actions. So a shared
     policy runs on a district of any size, and independent learners on new buildings.
@@ -91,7 +91,7 @@ class TeamPolicy:
         self.conditions: dict[str, Any] = {}
 
     def acts(self, roles: Sequence[Role]) -> list[Act]:
-        """For a `Team` of the environment that it was trained on."""
+        """Each role's `act` function, for a `Team` of the training environment."""
         check_roles(self.roles, roles)
         return [actor.act for actor in self.actors]
 

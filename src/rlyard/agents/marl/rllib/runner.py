@@ -24,7 +24,7 @@ class TeamRunner(EnvRunner):
         self._sampler: Sampler | None = None
 
     def _start(self, iteration: int) -> Sampler:
-        """Not before it is asked to sample: with remote runners, the local one never is."""
+        """Make the environments on first use. A runner that never samples has none."""
         own: RLlibConfig = self.config.env_config["config"]
         make_team: Callable[[], Team] = self.config.env_config["make_team"]
         first, runners = max(self.worker_index - 1, 0), max(own.env_runners, 1)
@@ -35,7 +35,7 @@ class TeamRunner(EnvRunner):
         return Sampler(self._teams, shares, own, [self.config.seed, first, iteration])
 
     def sample(self, *, iteration: int = 0, **_: Any) -> Sample | Exception:
-        """An error is returned, since RLlib would restart the runner and go on without a word."""
+        """Return a sample, or the error. If it were raised, RLlib would silently restart us."""
         try:
             self._sampler = self._sampler or self._start(iteration)
             return self._sampler.sample(list(self.module.values()))

@@ -48,7 +48,7 @@ def make_team(make_env: MakeEnv, config: RLlibConfig) -> Team:
 
 
 class RLlibTrainer(Trainer):
-    """Ray runs from `start` or `restore` until `close`."""
+    """RLlib's PPO as a trainer. Ray runs from `start` or `restore` until `close`."""
 
     unit = "iteration"
     progress: Progress
@@ -132,7 +132,7 @@ def train(
     log: Log = no_log,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
-    """The policy that `judge` scores best, or else the last. Goes on from `checkpoint`, a file."""
+    """Train, resuming from the file `checkpoint`. The policy is `judge`'s best, or the last."""
     with closing(RLlibTrainer(make_env, config or RLlibConfig(), seed, device)) as trainer:
         policy = fit(trainer, judge, log, Path(checkpoint) if checkpoint else None)
     return Result(policy, trainer.progress)
@@ -151,7 +151,7 @@ def _check(roles: list[Role], config: RLlibConfig) -> None:
 
 
 def _gpus(config: RLlibConfig, device: str) -> float:
-    """For each learner. Ray would wait for ever for a GPU that isn't there."""
+    """The GPUs for each learner. Refuses more than exist, for which Ray would wait for ever."""
     learners = max(config.learners, 1)
     if config.learners and CLUSTER in os.environ:
         with local_ray():
@@ -176,7 +176,7 @@ def _gpus(config: RLlibConfig, device: str) -> float:
 
 @contextmanager
 def _without_notices() -> Iterator[None]:
-    """RLlib announces its own API stack, and warns of its own use of what it has deprecated."""
+    """Silence RLlib's notices about its API stack and its own deprecated calls."""
     logging.getLogger("ray.rllib.algorithms.algorithm_config").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="ray")

@@ -35,7 +35,7 @@ def prepare_device(name: str = "auto") -> str:
 
 @contextmanager
 def without_notices() -> Iterator[None]:
-    """TF-Agents 0.19 makes today's TensorFlow warn of much that does no harm."""
+    """Silence the harmless warnings that TF-Agents 0.19 causes in today's TensorFlow."""
     absl = logging.getLogger("absl")
     level = absl.level
     absl.setLevel(logging.ERROR)

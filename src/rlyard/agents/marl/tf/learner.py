@@ -34,7 +34,7 @@ class _Agent(PPOClipAgent):
     def compute_advantages(
         self, rewards: tf.Tensor, returns: tf.Tensor, discounts: tf.Tensor, value_preds: tf.Tensor
     ) -> tf.Tensor:
-        """TF-Agents 0.19's own bootstraps from the last state but one."""
+        """The advantages. TF-Agents 0.19's own method bootstraps from the last state but one."""
         values, final = value_preds[:, :-1], value_preds[:, -1]
         return generalized_advantage_estimation(
             values, final, discounts, rewards, self._lambda, time_major=False
@@ -90,7 +90,7 @@ class Learner:
         )
 
     def take_snapshot(self) -> None:
-        """It takes the place of the oldest, once the pool is full."""
+        """Add the present policy to the pool. Once that is full, it replaces the oldest."""
         place = int(self.snapshots) % self.config.pool_size
         for kept, now in zip(self.pool, self.actor.weights, strict=True):
             kept[place].assign(now)

@@ -36,7 +36,7 @@ def unseen_network(game: NetDefenceConfig) -> NetDefenceConfig | None:
 def returns_of(
     game: NetDefenceConfig, red: Player, blue: Player, episodes: int, split: str
 ) -> list[float]:
-    """Red's. All pairs of players get the same luck."""
+    """Red's returns. All pairs of players get the same random events."""
     most = max(_MOST_LINKS // len(Network.of(game).names) ** 2, 1)
     return [
         float(value)

@@ -22,17 +22,17 @@ ALGORITHM, SAVED_MODEL = "netdefence_ppo", "saved_model"
 
 
 def as_observation(view: View) -> dict[str, np.ndarray]:
-    """With the mask inside, which is where TF-Agents' networks can read it."""
+    """The view as an observation with its mask inside, where TF-Agents' networks can read it."""
     return view._asdict() | {"action_mask": view.action_mask.astype(np.float32)}
 
 
 def sample(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """With the game's own dice, so that a seed repeats a match."""
+    """Sample moves with the game's own generator, so that a seed repeats a match."""
     return (logits + rng.gumbel(size=logits.shape)).argmax(axis=-1).astype(np.int32)
 
 
 def as_player(logits_of: Callable[[dict[str, np.ndarray]], tf.Tensor]) -> Player:
-    """It samples its moves, since an opponent can exploit a player that always does the same."""
+    """A player that samples its moves, since an opponent can exploit a deterministic one."""
     return lambda view, rng: sample(logits_of(as_observation(view)).numpy(), rng)
 
 
@@ -42,7 +42,7 @@ def save_player(policy: TFPolicy, path: str | os.PathLike[str], config: dict[str
 
 
 def load_player(path: str | os.PathLike[str], device: str = "auto") -> Player:
-    """A SavedModel is a program: load only those that you trust."""
+    """Load a saved player. A SavedModel is a program: load only those that you trust."""
     config = read_policy_config(path)
     if config.get("algorithm") != ALGORITHM:
         raise UserError(f"{path} holds {config.get('algorithm')}, not a player of netdefence.")

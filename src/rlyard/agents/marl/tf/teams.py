@@ -46,7 +46,7 @@ def train(
     device: str = "auto",
     log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
 ) -> Progress:
-    """Goes on from a checkpoint in `folder`, and saves the last policies there as policy/."""
+    """Train, resuming from any checkpoint in `folder`. Saves the last policies to its policy/."""
     folder, config = Path(folder), config or TeamConfig()
     logger.warning("TensorFlow is using %s.", prepare_device(device))
     keras.utils.set_random_seed(stream_seed(seed, "model"))
@@ -74,7 +74,7 @@ def train(
             for r, learner in enumerate(learners):
                 learner.rescale(progress.observations[r], progress.returns[r])
 
-        if not progress.env_steps:  # The first sample only shows how large things are.
+        if not progress.env_steps:  # The first sample only fits the normalisation.
             progress.digest([sampler.sample(learners)])
         rescale()
         while progress.iterations < config.iterations:
@@ -102,7 +102,7 @@ def train(
 def load_acts(
     path: str | os.PathLike[str], roles: Sequence[Role], device: str = "auto"
 ) -> list[Act]:
-    """For a `Team` with these roles. A SavedModel is a program: load only those that you trust."""
+    """Load each role's policy. A SavedModel is a program: load only those that you trust."""
     config = read_policy_config(path)
     if config.get("algorithm") != ALGORITHM:
         raise UserError(f"{path} holds {config.get('algorithm')}, not {ALGORITHM}.")

@@ -61,7 +61,7 @@ class PettingZooToTFAgentsWrapper(PyEnvironment):
     get_info = get_current_info  # TF-Agents' own name for it.
 
     def seed(self, seed: int | None) -> None:
-        """For the next reset. Later episodes go on from that one's random state."""
+        """Set the next reset's seed. Later episodes continue from that one's random state."""
         self._seed = seed
 
     def _reset(self) -> TimeStep:
