@@ -1,1 +1,1 @@
-"""What everything else stands on: files, settings, devices and side environments."""
+"""Low-level helpers for all other packages: files, settings, devices and side environments."""

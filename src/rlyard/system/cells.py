@@ -1,4 +1,4 @@
-"""What one cell of a table says, as a person who looks at it would read it."""
+"""Parsing one table cell as text or as a number, the way a person would read it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
-# By decimal mark: a number written with it, and one whose single mark may as well group thousands.
+# For each decimal mark, the pattern of a number written with it. A text such as 1,200 matches both,
+# since its single mark may be a thousands separator.
 _NUMBER = {
     ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?"),
     ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?"),
@@ -32,7 +33,7 @@ def number_text(cell: str) -> str:
 
 
 def readings_of(text: str) -> dict[str, float]:
-    """The number that the text gives under each decimal mark that it fits."""
+    """The text's value under each decimal mark with which it is a valid number."""
     return {
         mark: float(text.replace("," if mark == "." else ".", "").replace(",", "."))
         for mark, pattern in _NUMBER.items()
@@ -41,16 +42,17 @@ def readings_of(text: str) -> dict[str, float]:
 
 
 def decimal_mark(cell: str) -> str | None:
-    """The mark that the cell uses in a way that can only be decimal, if there is one."""
+    """The cell's decimal mark, or None if it has none or the mark could separate thousands."""
     fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell.strip())]
-    is_workbook_s = re.search(r"\d{17}e", cell)  # Its numbers say nothing of its texts.
-    return fits[0] if len(fits) == 1 and not is_workbook_s else None
+    # A workbook's numeric cells are formatted by us, so they don't show the file's decimal mark.
+    is_workbook_number = re.search(r"\d{17}e", cell)
+    return fits[0] if len(fits) == 1 and not is_workbook_number else None
 
 
 def plain_numbers(cells: Sequence[str]) -> tuple[np.ndarray, str | None] | None:
-    """The cells as numbers with their one mark taken as decimal, and that mark.
+    """Parse cells that use at most one mark, taken as decimal. Returns the values and the mark.
 
-    None if a cell is no finite number when read so, or if both marks occur.
+    Returns None if both marks occur, or if a cell is not a finite number when read this way.
     """
     joined = "".join(cells)
     marks = [mark for mark in _NUMBER if mark in joined]

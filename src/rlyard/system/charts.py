@@ -1,4 +1,4 @@
-"""The look of the report's charts, and a chart as the address of an image that holds its data."""
+"""The style of the report's charts, and their encoding as data URLs."""
 
 from __future__ import annotations
 

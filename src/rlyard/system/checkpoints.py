@@ -22,7 +22,7 @@ FORMAT_VERSION = 2
 
 
 def _write(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any] | None = None) -> None:
-    """A file with `notes` is a checkpoint, and the one that it replaces is kept."""
+    """Write a safetensors file. With `notes` it is a checkpoint, and the previous one is kept."""
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise FloatingPointError(f"Not saving {path}: some values are no longer finite.")
     with atomic_file(path) as draft:
@@ -44,7 +44,7 @@ def _read(path: Path, prefix: str | None = "") -> tuple[dict[str, Tensor], dict[
             return tensors, json.loads((file.metadata() or {}).get("notes", "{}"))
     except (FileNotFoundError, SafetensorError) as error:
         raise DamagedFileError(path, error) from None
-    except OSError as error:  # It may pass, so the file is not given up.
+    except OSError as error:  # The error may be temporary, so the file is not treated as damaged.
         raise UserError(f"{path} can't be read ({error}).") from None
 
 
@@ -73,7 +73,7 @@ def save_checkpoint(
     notes: dict[str, Any],
     extras: Mapping[str, Tensor] | None = None,
 ) -> None:
-    """Save all that training needs to go on exactly. `notes` is anything that JSON holds."""
+    """Save all that training needs to resume exactly. `notes` must be JSON-serialisable."""
     tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
     for name, optimizer in optimizers.items():
         for index, state in optimizer.state_dict()["state"].items():

@@ -1,4 +1,4 @@
-"""How many cores there are, and keeping a process to its share of them."""
+"""Counting the usable CPU cores, and limiting a process's threads."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ def usable_cores() -> int:
     """The cores that this process may use, within a container's quota too."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # No quota reads "max".
+    with contextlib.suppress(OSError, ValueError):  # Without a quota, the file says "max".
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, max(quota // period, 1))
     return cores
@@ -26,7 +26,7 @@ def thread_limits(threads: int) -> dict[str, str]:
 
 
 def limit_threads(threads: int) -> None:
-    """A fixed count also fixes the order of sums, and so makes results repeat."""
+    """Fix the thread count. This also fixes the order of sums, so results are reproducible."""
     os.environ.update(thread_limits(threads))
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)

@@ -1,4 +1,4 @@
-"""Errors that a user can cure, and how they end a program."""
+"""Errors that the user can fix, and how they end the program."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from pathlib import Path
 
 USER_ERROR_EXIT = 2
 INTERRUPTED_EXIT = 130
-_READ_ONLY_CURE = "Change its permissions, or work in a place that you can write to."
+_READ_ONLY_ADVICE = "Change its permissions, or work in a place that you can write to."
 
 
 class UserError(ValueError):
-    """A mistake in the user's input. The message names the file or key, and the cure."""
+    """A mistake in the user's input. The message names the file or key, and says how to fix it."""
 
 
 class UnsupportedSpaceError(UserError):
@@ -51,23 +51,24 @@ def describe_signal(number: int) -> str:
 
 
 def check_writable(*paths: Path) -> None:
-    """Refuse, before any work, those of these files and folders that exist but are read-only."""
+    """Raise if any of these files or folders exists but is read-only. Call before starting work."""
     for path in paths:
         if path.exists() and not os.access(path, os.W_OK):
-            raise UserError(f"{path} is read-only. {_READ_ONLY_CURE}")
+            raise UserError(f"{path} is read-only. {_READ_ONLY_ADVICE}")
 
 
 def _explain(error: OSError) -> str | None:
-    """None for an error that is not the user's to cure."""
+    """A message for an OS error that the user can fix, or None for any other."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The disk is full. Free some room, and run this again."
     if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
         return None
     if not isinstance(error.filename, str | os.PathLike):
-        return f"{error.strerror}. {_READ_ONLY_CURE}" if error.errno == errno.EROFS else None
+        return f"{error.strerror}. {_READ_ONLY_ADVICE}" if error.errno == errno.EROFS else None
     path = Path(error.filename).absolute()
-    place = path.parent if path.name.startswith(".partial-") else path  # A file's draft.
-    return f"{place}: {error.strerror}. {_READ_ONLY_CURE}"
+    # For a temporary file, name its folder.
+    place = path.parent if path.name.startswith(".partial-") else path
+    return f"{place}: {error.strerror}. {_READ_ONLY_ADVICE}"
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Files and folders that appear whole or not at all, and JSON with a format version."""
+"""Atomic writes of files and folders, text decoding, and JSON with a format version."""
 
 from __future__ import annotations
 
@@ -60,8 +60,8 @@ def check_replaceable(folder: Path, marker: str) -> None:
 def atomic_folder(path: Path, marker: str | None = None) -> Iterator[Path]:
     """Yield an empty scratch folder, which takes the place of `path` if the block succeeds.
 
-    With a `marker`, only an empty folder or one that holds that file is replaced, and whatever
-    else has been put in it stays. So a mistyped path costs nobody their files.
+    With a `marker`, `path` must be empty or contain that file, and any other files in it are kept.
+    A mistyped path therefore can't destroy the user's files.
     """
     if marker:
         check_replaceable(path, marker)

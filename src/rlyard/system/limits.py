@@ -1,4 +1,4 @@
-"""How much of a user's file we take in. Past these it is refused before it fills the memory."""
+"""Size limits for users' files, so that an oversized file is rejected before it fills memory."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def check_size(size: float, limit: int, what: object) -> None:
 
 
 def check_archive(archive: zipfile.ZipFile, limit: int, what: object) -> None:
-    """By the sizes that it declares, past which zipfile reads nothing."""
+    """Check a zip's file count and declared sizes. zipfile never reads past a declared size."""
     members = archive.infolist()
     if len(members) > MAX_MEMBERS:
         raise UserError(f"{what} holds over {MAX_MEMBERS:,} files, which is the limit.")

@@ -1,4 +1,4 @@
-"""The one place where Ray is started or joined, with nothing sent where the user didn't ask."""
+"""The only module that starts or joins Ray. Ray contacts no address that the user didn't give."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from typing import Any
 from rlyard.system.errors import UserError
 from rlyard.system.locations import cache_folder
 
-CLUSTER = "RLYARD_RAY"  # Set, to its address, for the stages of a run on a cluster.
+CLUSTER = "RLYARD_RAY"  # The cluster's address, set for the stages of a run on a cluster.
 _OBJECT_STORE_BYTES = 256 * 2**20  # By default Ray takes 30% of the machine's memory.
 _LONGEST_FOLDER = 30  # Ray's sockets lie deep inside it, and their paths may have 107 bytes.
 _QUIET = {
@@ -37,9 +37,9 @@ _TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}  # 
 
 @contextmanager
 def local_ray(cpus: int = 1, torch_group: bool = False, gpus: int | None = None) -> Iterator[None]:
-    """A Ray of our own for as long as the block, unless there is a cluster or the caller's own.
+    """Start a local Ray for the block, unless a cluster is set or Ray is already running.
 
-    It may use the machine's first `gpus` GPUs, or by default all.
+    Ray may use the machine's first `gpus` GPUs. The default is all of them.
     """
     if address := os.environ.get(CLUSTER):
         with joined_ray(address):
@@ -65,7 +65,7 @@ def local_ray(cpus: int = 1, torch_group: bool = False, gpus: int | None = None)
 
 @contextmanager
 def joined_ray(address: str) -> Iterator[None]:
-    """The user's cluster, of which this machine must be a node."""
+    """Connect to the user's cluster for the block. This machine must be one of its nodes."""
     on_loopback = address.startswith(("127.", "localhost:"))
     with _connected(_QUIET | (_LOOPBACK if on_loopback else {}), {}, address=address):
         import ray
@@ -76,7 +76,7 @@ def joined_ray(address: str) -> Iterator[None]:
 
 
 def check_address(address: str) -> None:
-    """Ray itself would try for minutes."""
+    """Fail fast on a malformed or unreachable address. Ray itself would retry for minutes."""
     host, _, port = address.rpartition(":")
     if not (host and port.isdigit() and int(port) < 2**16) or "/" in host:
         raise UserError(f"--ray {address}: give the head's HOST:PORT, on a node of the cluster.")
@@ -89,9 +89,10 @@ def check_address(address: str) -> None:
 
 
 def node_variables(home: Path) -> dict[str, str]:
-    """For Ray's own processes on loopback, with `home` as their home folder.
+    """Environment variables that keep Ray's processes on loopback, with `home` as their HOME.
 
-    Without that file there, Ray asks cloud metadata addresses where it is running.
+    Also writes an empty bootstrap config there. Without it, Ray queries cloud metadata addresses to
+    find out where it is running.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     real = {"RLYARD_CACHE": str(cache_folder()), "PYTHONUSERBASE": site.getuserbase()}
@@ -114,9 +115,10 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _on_loopback() -> Iterator[None]:
-    """Ray reads `_LOOPBACK` once, at its first import. If that was the caller's, it came too late.
+    """Keep Ray on loopback even though the caller has already imported it.
 
-    Ray then has no public switch left, so pyproject.toml bounds its version for this private one.
+    Ray reads `_LOOPBACK` only at its first import, and has no public switch after that. This sets a
+    private constant, which is why pyproject.toml bounds Ray's version.
     """
     from ray._private import ray_constants
 
@@ -143,7 +145,7 @@ def _connected(
             on_sigterm = signal.getsignal(signal.SIGTERM)
             with _environment(at_start):
                 ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
-            # Ray's own handler exits, where a stage's records that it was stopped.
+            # Restore the stage's SIGTERM handler, which records the stop. Ray's just exits.
             if callable(on_sigterm) and signal.getsignal(signal.SIGTERM) is not on_sigterm:
                 signal.signal(signal.SIGTERM, on_sigterm)
         yield

@@ -1,4 +1,4 @@
-"""How a training process gets its memory."""
+"""Tuning the memory allocator of a training process."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
 
 def keep_freed_memory() -> None:
-    """Keep up to 256 MB for reuse, where the C library is glibc.
+    """Make glibc keep up to 256 MB of freed memory for reuse. Does nothing without glibc.
 
-    It would give an update's tensors back to the kernel, and fault them in again for the next one,
-    which is a tenth of a small network's time.
+    By default glibc returns each update's tensors to the kernel, and the next update page-faults
+    them in again. That takes a tenth of a small network's training time.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

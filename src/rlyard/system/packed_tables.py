@@ -55,7 +55,7 @@ def _finite_floats(cells: pa.ChunkedArray) -> np.ndarray | None:
 
 
 def pack(path: Path, opened: OpenTable) -> PackedTable:
-    """Read the rows a block at a time, so that only one block is ever Python's strings."""
+    """Read the rows in blocks, so that only one block at a time is held as Python strings."""
     width = len(opened.header)
     lines: list[int] = []
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]

@@ -34,7 +34,7 @@ def subpackages(package: str) -> list[ModuleType]:
 
 @contextmanager
 def refusing_exit(reference: str) -> Iterator[None]:
-    """Surround a call of the user's code. Its `sys.exit` would end the stage without a word."""
+    """Turn a `sys.exit` in the user's code into an error, so that the stage can't end silently."""
     try:
         yield
     except SystemExit as error:
@@ -85,7 +85,7 @@ def import_factory(reference: str) -> Callable[..., Any]:
 
 
 def portable_factory(reference: str) -> Callable[[], Any]:
-    """It holds the local code, so it works on a machine that has none of our files."""
+    """A factory that carries the user's local code, so it works on a machine without our files."""
     source = local_source(reference)
     if source is None:
         return partial(_open_with, reference, {})
@@ -107,7 +107,7 @@ def _open_with(reference: str, code: dict[Path, bytes]) -> Any:
 
 
 def source_hash(reference: str) -> str | None:
-    """Of the user's own code, so that a change to it makes the later stages stale."""
+    """A hash of the user's own code, so that editing it makes the later stages stale."""
     source = local_source(reference) if ":" in reference else None
     if source is None:
         return None

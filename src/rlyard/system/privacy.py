@@ -1,4 +1,4 @@
-"""Keeps the libraries that we drive from calling home."""
+"""Turning off the usage analytics of the libraries that we use."""
 
 from __future__ import annotations
 

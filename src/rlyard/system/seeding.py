@@ -1,7 +1,7 @@
-"""Independent random streams from one seed, each under the name of what draws from it.
+"""Independent random streams derived from one seed, each named after its consumer.
 
-Two consumers that are given the same seed draw the same numbers. A random policy would then copy
-the environment's luck.
+Two consumers with the same seed draw the same numbers. A random policy's actions would then be
+correlated with the environment's randomness.
 """
 
 from __future__ import annotations
@@ -31,6 +31,6 @@ def stream_seed(seed: int, *name: str | int) -> int:
 
 
 def seed_global_generators(seed: int, *name: str) -> None:
-    """For users' code that calls `random` or `np.random` directly, so that it repeats too."""
+    """Seed `random` and `np.random`, so that users' code that calls them is reproducible too."""
     random.seed(stream_seed(seed, "python", *name))
     np.random.seed(stream_seed(seed, "numpy", *name))

@@ -1,4 +1,4 @@
-"""Typed settings whose errors name the key, and the nearest right one or the allowed range."""
+"""Typed settings. An error names the key, and suggests the closest valid key or the range."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from rlyard.system.errors import UserError, suggestion
 
 _BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
-# A list of texts, of which one may stand alone.
+# A list of strings. A single string is accepted as a list of one.
 Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
@@ -25,7 +25,7 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _refuse_truth_as_number(cls, value: Any, info: Any) -> Any:
+    def _reject_bool_as_number(cls, value: Any, info: Any) -> Any:
         if isinstance(value, bool) and cls.model_fields[info.field_name].annotation not in (
             bool,
             bool | None,
@@ -35,9 +35,9 @@ class Settings(BaseModel):
 
     @classmethod
     def parse(cls, values: Any, source: str, block: str = "") -> Self:
-        """Validate `values`, which are the dotted key `block` of `source`, or all of it.
+        """Validate `values`, read from the dotted key `block` of `source` (by default, all of it).
 
-        Each fault is one line of the error.
+        The error has one line for each problem.
         """
         try:
             return cls.model_validate(values)
@@ -47,7 +47,7 @@ class Settings(BaseModel):
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """`changes` over `base`, block by block."""
+    """Merge `changes` into `base` recursively, and return the result as a new dict."""
     result = dict(base)
     for key, value in changes.items():
         both_blocks = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)

@@ -1,4 +1,4 @@
-"""Side environments: packages that can't be installed beside ours, and processes inside them."""
+"""Side environments: separate virtual environments for packages that conflict with ours."""
 
 from __future__ import annotations
 
@@ -36,14 +36,17 @@ def _definition(name: str) -> Path:
 
 
 def _wants_cuda() -> bool:
-    """Its libraries take gigabytes, so by default only a machine with NVIDIA's driver gets them."""
+    """Whether to install CUDA's libraries. They take gigabytes, so the default is to detect a GPU.
+
+    RLYARD_CUDA decides if it is set. Otherwise they are installed only if NVIDIA's driver is.
+    """
     if choice := os.environ.get("RLYARD_CUDA"):
         return choice != "0"
     return any(Path(device).exists() for device in ("/dev/nvidiactl", "/dev/dxg"))
 
 
 def _plan(name: str) -> tuple[Path, Path, Path | None]:
-    """Where the environment belongs, its lock, and the user's own packages if there are any."""
+    """The environment's folder, its lock file, and the user's file of extra packages, if any."""
     definition = _definition(name)
     lock = definition / "lock.txt"
     if _wants_cuda() and (definition / "lock-cuda.txt").is_file():
@@ -84,7 +87,8 @@ def side_python(name: str) -> Path:
 def side_variables(name: str) -> dict[str, str]:
     """Environment variables with which a side environment's Python can import this package.
 
-    It gets a folder with one link, since the package's own folder may hold the core's libraries.
+    PYTHONPATH gets a folder that holds only a link to the package, because the package's real
+    parent folder may also hold the core environment's libraries.
     """
     folder = cache_folder() / "links" / hashlib.sha256(bytes(PACKAGE)).hexdigest()[:16]
     folder.mkdir(parents=True, exist_ok=True)
@@ -104,10 +108,10 @@ def _uv(name: str, *arguments: str | Path) -> None:
 
 
 class SideProcess:
-    """A script in a side environment that answers one JSON line for each that it is sent.
+    """A script in a side environment that replies to each JSON line with a JSON line.
 
-    It answers `{"result": ...}` or `{"error": "..."}`, and ends when its input closes. Before
-    that it may send a `notice` for the user, or arguments for our `log`.
+    The reply is `{"result": ...}` or `{"error": "..."}`. Before replying, the script may send a
+    `notice` for the user, or arguments for `log`. It exits when its stdin closes.
     """
 
     def __init__(self, environment: str, script: Path, imports_package: bool = False) -> None:
@@ -153,9 +157,9 @@ class SideProcess:
 
 
 def call_in_side(name: str, function: str, log: Log | None = None, /, **arguments: Any) -> Any:
-    """Call one of our own `module:function`s in a side environment, with what JSON holds.
+    """Call one of our `module:function`s in a side environment. All values travel as JSON.
 
-    With `log`, the function gets an argument of that name, whose calls come back here.
+    If `log` is given, the function receives a `log` argument whose calls are forwarded to it.
     """
     worker = Path(__file__).with_name("side_worker.py")
     with contextlib.closing(SideProcess(name, worker, imports_package=True)) as process:

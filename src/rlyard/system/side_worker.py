@@ -15,7 +15,7 @@ from rlyard.system.errors import UserError
 
 def main() -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # What others print stays out of the answers.
+    os.dup2(2, 1)  # Send other code's prints to stderr, so that stdout carries only replies.
 
     def send(**message: Any) -> None:
         answers.write(json.dumps(message, default=lambda value: value.tolist()) + "\n")

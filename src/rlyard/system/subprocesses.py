@@ -14,7 +14,7 @@ from typing import Any
 
 @contextmanager
 def companion(module: str, *arguments: str, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
-    """Run one of our modules for as long as the block. Leaving dismisses it, and waits for it."""
+    """Run one of our modules as a subprocess. Leaving the block asks it to stop, and waits."""
     # In its own session, so that Ctrl-C reaches the caller alone and the helper can finish its job.
     command = [sys.executable, "-P", "-m", module, *arguments]
     with subprocess.Popen(
@@ -27,9 +27,9 @@ def companion(module: str, *arguments: str, **options: Any) -> Iterator[subproce
 
 
 def tied_to_input(command: Sequence[str]) -> list[str]:
-    """The command, with its whole process group killed once its input closes: by our death, say.
+    """Wrap a command so that its process group is killed when its stdin closes, as when we die.
 
-    Start it in a new session, with a pipe as its input.
+    Start the wrapped command in a new session, with a pipe as its stdin.
     """
     watch = 'exec 3<&0; (read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
     return ["sh", "-c", watch, "sh", *command]

@@ -31,9 +31,9 @@ from rlyard.system.workbooks import read_sheets
 
 WORKBOOKS = (".xlsx", ".xlsm")
 HEADER_SEARCH_ROWS = 30
-_HEAD = 1 << 22  # Characters that hold those rows.
+_HEAD = 1 << 22  # The number of leading characters in which those rows are searched.
 _DELIMITERS = ";,\t|"  # The semicolon is first so that a lone column keeps its decimal commas.
-# Rows travel as one string each, since a string for each cell is slow in a large file.
+# Each row is passed as one string, since a string for each cell is slow in a large file.
 CELL_BREAK = "\0"  # No text file or workbook holds one.
 _Records = Iterator[tuple[int, str]]  # Each row's line, and its cells with CELL_BREAK between them.
 
@@ -88,7 +88,7 @@ class BaseTable(ABC):
         return [self._marks_in(column) for column in range(len(self.header))]
 
     def _marks_in(self, column: int) -> set[str]:
-        """The marks that some cell uses in a way that can only be decimal."""
+        """The decimal marks that some cell of the column uses unambiguously."""
         if plain := self._plain_numbers(column):  # Such a column has one mark at most.
             _, mark = plain
             return {mark} if mark and any(map(decimal_mark, self.cells(column))) else set()
@@ -99,7 +99,7 @@ class BaseTable(ABC):
         return set().union(*self._marks_by_column)
 
     def _mark(self, column: int, text: str) -> str | None:
-        """The decimal mark of a text that may be read both ways, if the file settles it."""
+        """The decimal mark of an ambiguous text such as 1,200, or None if the file can't tell."""
         marks = self._marks_by_column[column] or self.decimal_marks
         if not marks and "." in text and self.delimiter != ";":
             return "."
@@ -158,10 +158,11 @@ def read_table(
     delimiters: str = _DELIMITERS,
     sheet: tuple[str | None, str] = (None, ""),
 ) -> Table:
-    """Read a CSV or xlsx whose header is the early row with the most cells that `is_known` accepts.
+    """Read a CSV or xlsx file, finding its header among the first rows.
 
-    `expected` tells the user what that header should hold. `sheet` is the name of the sheet to
-    read where several have such a header, and the parameter that gives it.
+    The header is the row with the most cells that `is_known` accepts. `expected` describes that
+    header in error messages. `sheet` is a pair: the sheet to read if several have such a header,
+    and the name of the parameter that sets it.
     """
     return _table(path, open_table(path, is_known, expected, delimiters, sheet))
 
@@ -186,7 +187,7 @@ def open_table(
 ) -> OpenTable:
     """Find the header as `read_table` does, in a file of up to `limit` bytes."""
     if not path.is_file():
-        read_text(path)  # Which says what is wrong.
+        read_text(path)  # Raises an error that says what is wrong with the path.
     if path.suffix.lower() in WORKBOOKS:
         return _from_workbook(path, is_known, expected, *sheet)
     check_size(path.stat().st_size, limit, path)
@@ -232,7 +233,10 @@ def _from_workbook(
 def _find_header(
     rows: Iterable[list[str]], is_known: Callable[[str], int]
 ) -> tuple[tuple[int, int], int]:
-    """The most known cells and then the most cells, with the first early row that has them."""
+    """Find the best header among the first rows. Returns ((known cells, cells), row index).
+
+    The row with the most known cells wins. Ties go to the row with more cells, then the earlier.
+    """
     head = itertools.islice(rows, HEADER_SEARCH_ROWS)
     fits = [(sum(map(is_known, cells)), len(cells)) for cells in head] or [(0, 0)]
     return max(fits), fits.index(max(fits))

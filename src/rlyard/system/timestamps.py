@@ -45,10 +45,13 @@ class Stamps(NamedTuple):
 
 
 def read_stamps(table: Table, columns: Sequence[int], order: str | None, key: str) -> Stamps:
-    """From one column, or from a date's and a time's. `key` is the parameter that gives `order`."""
+    """Parse timestamps from one column, or from a date column and a time column.
+
+    `key` names the parameter that sets `order`, for error messages.
+    """
     cells = [list(map(_tidy, table.cells(column))) for column in columns]
     if len(cells) == 2:
-        # A spreadsheet's date comes with a midnight of its own. A time may be an hour or a range.
+        # A spreadsheet's date has 00:00:00 attached. A time may be a bare hour or a range.
         cells[0] = [cell.removesuffix(" 00:00:00") for cell in cells[0]]
         if len({cell.partition("-")[2] for cell in cells[1]}) > 3:  # Too many for offsets.
             cells[1] = [cell.partition("-")[0].strip() for cell in cells[1]]
@@ -119,8 +122,13 @@ def _from_numbers(table: Table, column: int) -> Stamps:
     """A spreadsheet's count of days, or Unix time in seconds or milliseconds."""
     values = table.numbers(column)
     in_days = values[0] < 1e5
-    seconds = (values - _EXCEL_EPOCH_DAYS) * DAY if in_days else values / 1000 ** (values[0] > 1e11)
-    for row in np.flatnonzero((seconds < 365 * DAY) | (seconds > 230 * 365 * DAY))[:1]:
+    if in_days:
+        seconds = (values - _EXCEL_EPOCH_DAYS) * DAY
+    else:
+        seconds = values / 1000 if values[0] > 1e11 else values
+    out_of_range = (seconds < 365 * DAY) | (seconds > 230 * 365 * DAY)
+    if out_of_range.any():
+        row = int(out_of_range.argmax())
         raise UserError(f"{table.where(column, row)}: {values[row]:g} is not a date and time.")
     clock = (np.round(seconds / 60) * 60).astype(np.int64)
     return Stamps(clock, None if in_days else np.zeros_like(clock))
@@ -141,7 +149,8 @@ def _split(text: str) -> tuple[str, int | None, int | None]:
     legal = minute < 60 and second < 60 and hour <= (12 if found["half"] else 24)
     if found["half"]:
         hour = hour % 12 + 12 * (found["half"] == "p")
-    seconds = round((hour * HOUR + minute * 60 + second) / 60) * 60  # Loggers are a little late.
+    # Round to the minute, since data loggers stamp slightly late.
+    seconds = round((hour * HOUR + minute * 60 + second) / 60) * 60
     offset = _offset(found)
     return text[: -len(found[0])].strip(), seconds if legal and seconds <= DAY else None, offset
 
@@ -170,7 +179,10 @@ def _day(text: str, order: str) -> int | None:
 def _days(
     table: Table, column: int, dates: Sequence[str], order: str | None, key: str
 ) -> np.ndarray:
-    """By the one order of day, month and year that all rows fit without leaps of months."""
+    """Days since 1970 for each date. Without `order`, the order of day, month and year is inferred.
+
+    The inferred order must parse every row. One that gives no jumps of months is preferred.
+    """
     readings, faults = {}, []
     for each in [order] if order else _ORDERS:
         known = {text: _day(text, each) for text in set(dates)}
@@ -192,7 +204,8 @@ def _days(
     }
     (first, days), *others = (steady or readings).items()
     for other, differing in others:
-        for row in np.flatnonzero(days != differing)[:1]:
+        if (days != differing).any():
+            row = int((days != differing).argmax())
             raise UserError(
                 f"{table.where(column, row)}: '{dates[row]}' may have the {_ORDERS[first]} or "
                 f"the {_ORDERS[other]}. Set {key} to {first} or {other}."

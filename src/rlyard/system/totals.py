@@ -39,9 +39,9 @@ def numeric_columns(table: BaseTable, columns: Iterable[int]) -> Iterator[np.nda
 
 
 def sum_checks(columns: Iterable[np.ndarray], row: int) -> Iterator[bool]:
-    """For each column that can tell, whether `row` holds the sum of the rows above it.
+    """For each informative column, whether `row` holds the sum of the rows above it.
 
-    A column can't tell if that row is blank, or if the sum would be an ordinary value of its own.
+    A column is skipped if that row is blank, or if the sum is no larger than its ordinary values.
     """
     if row < _FEWEST_ADDED_ROWS:
         return

@@ -11,7 +11,7 @@ from typing import Any
 from rlyard.system.errors import UserError
 from rlyard.system.limits import MAX_TABLE_BYTES, check_archive
 
-MAX_CELLS = 100_000_000  # Empty ones too, which cost a file nothing.
+MAX_CELLS = 100_000_000  # Counts empty cells too, since they add nothing to a file's size.
 
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
@@ -20,7 +20,8 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
 
     sheets: dict[str, list[list[str]]] = {}
     try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # Of styles.
+        # openpyxl warns about styles.
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             check_archive(zipfile.ZipFile(file), MAX_TABLE_BYTES, path)
             cells = 0
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
