@@ -1,1 +1,1 @@
-"""What happened in a stage: metrics, telemetry, and their way into MLflow."""
+"""Recording a stage's metrics and telemetry, and delivering them to MLflow."""

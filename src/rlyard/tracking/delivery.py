@@ -1,8 +1,8 @@
-"""Turning journals into MLflow runs: one parent a pipeline run, and one child a stage.
+"""Turning journals into MLflow runs: a parent for each pipeline run, a child for each stage.
 
-Each journal is delivered on its own. One that fails for a reason that may pass, such as a server
-that is down, stays for the next try. One that MLflow will never take in full is moved to
-`mlruns/undelivered/` when its stage has ended, and that is when the user is told.
+Each journal is delivered independently. After a temporary failure, such as a server that is down,
+the journal stays for the next attempt. A journal that MLflow will never accept in full is moved to
+`mlruns/undelivered/` once its stage has ended, and the user is told then.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ def _read_receipt(folder: Path) -> _Receipt | None:
 
 
 def _set_aside(folder: Path, problem: str) -> None:
-    """Keep a journal where it is not tried again, and tell the user."""
+    """Move a journal to `undelivered/`, where it is not retried, and tell the user."""
     kept = folder.parent.with_name("undelivered") / folder.name
     kept.parent.mkdir(exist_ok=True)
     shutil.rmtree(kept, ignore_errors=True)  # The same journal, if the user copied it back.
@@ -91,7 +91,7 @@ def _set_aside(folder: Path, problem: str) -> None:
 
 
 class Courier:
-    """Delivers a workspace's journals. Any number may run at once: they take turns."""
+    """Delivers a workspace's journals. Several couriers may run at once: a lock serialises them."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._journals = root, journal.journals_folder(root)
@@ -261,7 +261,7 @@ class Courier:
         if parent is None:
             self._report_deleted_parent(receipt)
             return
-        # A stage that was tried again counts by its last try.
+        # For a stage that was retried, only the last attempt counts.
         runs = self._runs(parent.info.experiment_id, PARENT_TAG, receipt.parent)
         statuses = set({run.info.run_name: run.info.status for run in runs}.values())
         if "RUNNING" not in statuses:

@@ -27,7 +27,8 @@ class Event(BaseModel):
     time: Annotated[_Long, Field(ge=0)]
     params: dict[str, Any] = {}
     step: _Long = 0
-    metrics: dict[str, Any] = {}  # MLflow judges each value, so a bad one spares the others.
+    # MLflow validates each value, so one bad value doesn't lose the others.
+    metrics: dict[str, Any] = {}
     name: str = ""
     status: Status = "KILLED"
 

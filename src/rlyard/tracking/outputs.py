@@ -1,4 +1,4 @@
-"""Places that metrics go. Each is called with a step and a mapping of names to numbers."""
+"""Destinations for metrics. Each is called with a step and a mapping of names to numbers."""
 
 from __future__ import annotations
 

@@ -20,10 +20,11 @@ FORMAT_VERSION = 1
 
 
 class PolicyModel(PythonModel):
-    """`predict` takes a row of observations for each stream, and gives each its action.
+    """`predict` takes one row of observations for each stream, and returns one action for each.
 
-    It may also take a dict of `observations`, the last `rewards`, and `reset` for a new episode.
-    With that, `batteries` gives each row's capacity and the energy that action 1 asks for, in kWh.
+    The input may also be a dict with `observations`, the last `rewards`, and `reset` to start a new
+    episode. At a reset, `batteries` gives each row's capacity and the energy that action 1 asks
+    for, in kWh.
     """
 
     _skip_type_hint_validation = True
@@ -56,7 +57,7 @@ class PolicyModel(PythonModel):
                 observation_names=tuple(task["observation_names"]),
                 action_names=tuple(task["action_names"]),
                 periods=task["periods"],
-                buildings=buildings * task["has_buildings"],
+                buildings=buildings if task["has_buildings"] else (),
             )
         )
 

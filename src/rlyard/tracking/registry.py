@@ -1,4 +1,4 @@
-"""MLflow's model registry: a model a task, whose alias `champion` names its best version."""
+"""MLflow's model registry: one model for each task, with the alias `champion` on its best."""
 
 from __future__ import annotations
 
@@ -40,7 +40,8 @@ def _describe(context: Context) -> dict[str, Any]:
 
 class Registry:
     def __init__(self, root: Path, task: str) -> None:
-        courier = Courier(root)  # Which makes the store, or follows it to where it has moved.
+        # Creates the store, or updates its paths if the workspace has moved.
+        courier = Courier(root)
         self._client, self._experiment = courier.client, courier.experiment
         self.name = f"rlyard-{task}"
         if not self._client.search_registered_models(f"name = '{self.name}'"):
@@ -59,7 +60,7 @@ class Registry:
 
     def add(self, policy: Path, context: Context, tags: Mapping[str, str]) -> ModelVersion:
         client = self._client
-        # Ended at once: it has no journal, by which a kill could be noticed later.
+        # Mark the run as failed until it succeeds: it has no journal that would reveal a kill.
         run = client.create_run(self._experiment, tags=dict(tags), run_name=self.name).info.run_id
         client.set_terminated(run, "FAILED")
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
@@ -69,12 +70,12 @@ class Registry:
                 model := f"{scratch}/model",
                 python_model=str(Path(__file__).with_name("policy_model.py")),
                 artifacts={"policy": str(policy), "task": str(task)},
-                pip_requirements=["mlflow"],  # No index has rlyard.
+                pip_requirements=["mlflow"],  # rlyard is not on any package index.
                 signature=False,
             )
             client.log_artifacts(run, model, "model")
         client.set_terminated(run, "FINISHED")
-        # By its run, and not by its path, so that it is found after the workspace has moved.
+        # Refer to the model by run, not by path, so that it is found after the workspace moves.
         return client.create_model_version(self.name, f"runs:/{run}/model", run, tags=dict(tags))
 
     def with_policy(self, version: ModelVersion, use: Callable[[Path], float]) -> float:

@@ -18,7 +18,10 @@ _POLL_SECONDS = 2.0
 
 @contextmanager
 def relay(root: Path) -> Iterator[tuple[int, ...]]:
-    """Deliver journals during the block, unless an enclosing run does. Yields any new pid."""
+    """Deliver journals during the block, unless an enclosing run already does.
+
+    Yields a tuple with the new relay's pid, or an empty tuple if none was started.
+    """
     if PIPELINE_RUN in os.environ:
         yield ()
     else:

@@ -1,4 +1,4 @@
-"""What a stage asks of the machine: CPU, memory, and each GPU."""
+"""Sampling a stage's use of the machine: CPU, memory and each GPU."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _find_gpus() -> list[Any]:
 
 
 def _own_peak_bytes() -> int:
-    """The kernel's high-water mark, which no spike between two samples escapes. Linux only."""
+    """This process's peak memory as the kernel records it, even between samples. Linux only."""
     with contextlib.suppress(OSError):
         if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
             return int(match[1]) * 1024
@@ -65,7 +65,7 @@ class Telemetry:
         self._last_cpu_times = psutil.cpu_times()
 
     def _machine_cpu(self) -> float:
-        """Since the last sample. psutil's own figure keeps a separate history for each thread."""
+        """The machine's CPU percentage since the last sample. psutil's own is kept per thread."""
         before, now = self._last_cpu_times, psutil.cpu_times()
         self._last_cpu_times = now
         total = sum(now) - sum(before)
@@ -77,7 +77,7 @@ class Telemetry:
             with contextlib.suppress(psutil.Error):  # It may end while we look.
                 if process.pid not in self._ignore:
                     resident += process.memory_info().rss
-                    cpu_seconds += sum(process.cpu_times()[:4])  # Its ended children's too.
+                    cpu_seconds += sum(process.cpu_times()[:4])  # Includes its finished children.
         self._peak = max(self._peak, resident, _own_peak_bytes())
         memory = psutil.virtual_memory()
         readings = {

@@ -1,4 +1,4 @@
-"""A stage's telemetry and curves in brief, for the report, which must do without MLflow."""
+"""A summary of a stage's telemetry and learning curves, for the report, which can't use MLflow."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ import psutil
 from rlyard.system.files import read_json, write_json
 
 USAGE = "usage.json"
-# A learning curve is the first of these with three points, or with two, or else anything.
+# The learning curve is the first of these metrics with three points, or else the first with two.
+# Failing that, it is any metric with two.
 _CURVES = (
     *("validation/score", "preview/score", "return_against_scripted", "episode_return"),
     *("score", "loss"),
@@ -25,9 +26,9 @@ _MOST_POINTS, _MOST_CURVES = 200, 4
 
 
 class Usage:
-    """An output for `Telemetry`. Times include earlier tries, whose file a resumed stage keeps.
+    """A `Telemetry` output that keeps totals. A resumed stage's times include earlier attempts.
 
-    `started` is when the stage began. By default that is this process's start.
+    `started` is when the stage began. The default is this process's start.
     """
 
     def __init__(self, folder: Path, fingerprint: str, started: float | None = None) -> None:
@@ -59,7 +60,7 @@ class Usage:
 
 
 def read_usage(folder: Path, fingerprint: str) -> dict[str, Any] | None:
-    """None unless the stage last ran here with these params, data and code."""
+    """The stored totals, if the stage last ran here with these params, data and code."""
     with suppress(ValueError):
         stored: dict[str, Any] = read_json(folder / USAGE)
         return stored if stored["fingerprint"] == fingerprint else None
@@ -73,7 +74,7 @@ def learning_curves(metrics_file: Path) -> dict[str, list[tuple[int, float]]]:
             values = json.loads(line)
             step = values.pop("step")
             for name, value in values.items():
-                if value is not None:  # After a resume, the later of two values stands.
+                if value is not None:  # After a resume, the later of two values is kept.
                     series.setdefault(name, {})[step] = value
     for least, end in [*product((3, 2), _CURVES), (2, "")]:
         if names := [n for n, own in series.items() if n.endswith(end) and len(own) >= least]:

@@ -1,4 +1,4 @@
-"""The earlier home of `encode_gif`, for programs that import it from here."""
+"""`encode_gif` has moved to `rlyard.system.videos`. This module keeps old imports working."""
 
 from rlyard.system.videos import encode_gif
 
