@@ -1,4 +1,4 @@
-"""Recording behaviour policies into a data set, in a way that an interruption can't undo."""
+"""Recording behaviour policies into a data set. An interrupted recording can be resumed."""
 
 from __future__ import annotations
 
@@ -21,7 +21,8 @@ from rlyard.tasks.rollout import Transition, transitions
 
 log = logging.getLogger(__name__)
 
-_MOST_STREAMS = 512  # Played side by side. A block of them is held in memory.
+# The most streams played in parallel. A block of their steps is held in memory.
+_MOST_STREAMS = 512
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,9 @@ def collect(
 ) -> dict[str, dict[str, Any]]:
     """Record each behaviour, and store its sequences as the Minari data set `path`.
 
-    A sequence goes into the folder `progress` as soon as it is finished, and a later call with
-    the same arguments goes on from there. `logged` episodes are stored after them. Returns a
-    summary of each behaviour.
+    Each sequence is saved in the folder `progress` as soon as it is finished, and a later call with
+    the same arguments resumes from there. `logged` episodes are stored after the recorded ones.
+    Returns a summary of each behaviour.
     """
     if kept := sum(map(_sequences_in, progress.glob("*/block-*.npz"))):
         log.warning("Going on from %d sequences.", kept)
@@ -61,7 +62,7 @@ def collect(
             folder = progress / f"episode-{len(folders):05}"
             folders.append((name, folder))
             if not (folder / "record.json").exists():
-                # By name, so that adding a behaviour leaves the others' data as it was.
+                # Seed by name, so that adding a behaviour doesn't change the others' data.
                 own_seed = zlib.crc32(f"{seed}/{name}/{number}".encode()) >> 1
                 own = behaviour.make_env(copies) if behaviour.make_env and copies > 1 else env
                 _record_episode(own, behaviour.policy, own_seed, sequence_length, folder)
@@ -118,7 +119,7 @@ def _sequences_in(file: Path) -> int:
 
 
 def _by_copy(record: dict[str, Any], copies: int) -> list[dict[str, Any]]:
-    """The copies are equally long, and share the agent's time."""
+    """Split a record among its copies, which are equally long and share the agent's time."""
     if copies == 1:
         return [record]
     totals = {key: record[key] // copies for key in ("sequences", "steps")}
@@ -137,9 +138,9 @@ def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 class _CatchUp:
-    """Repeats the actions of the kept sequences, so that the episode goes on from their end.
+    """Replays the saved sequences' actions, so that an episode resumes where they end.
 
-    The policy is still asked at each step, which restores its memory.
+    The policy is still called at each step, which restores its internal state.
     """
 
     def __init__(self, policy: Policy, kept_actions: list[np.ndarray]) -> None:
@@ -153,7 +154,7 @@ class _CatchUp:
 
 
 def _blocks(folder: Path) -> Iterator[dict[str, np.ndarray]]:
-    """An episode's finished blocks: each the same span of time in every stream."""
+    """An episode's finished blocks. A block covers the same span of time in every stream."""
     for file in sorted(folder.glob("block-*.npz")):
         with np.load(file) as block:
             yield dict(block)

@@ -11,12 +11,12 @@ from gymnasium import Space
 
 @dataclass(frozen=True)
 class Episode:
-    """Unbroken steps of one stream. Actions are in the environment's own scale."""
+    """Consecutive steps of one stream. Actions are in the environment's own scale."""
 
     observations: np.ndarray  # (steps + 1, ...): the last is where the last action led
     actions: np.ndarray  # (steps, ...)
     rewards: np.ndarray  # (steps,)
-    terminated: bool = False  # Otherwise it was cut short: by a time limit, or by the recording.
+    terminated: bool = False  # If False, it was truncated by a time limit or by the recording.
     source: str = ""  # The policy that acted.
 
     def __len__(self) -> int:

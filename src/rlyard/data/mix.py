@@ -46,7 +46,7 @@ class Collect(Settings):
         return self.model_copy(update={"mix": mix})
 
     def or_random(self) -> Self:
-        """Random play fills a mix that has nothing else."""
+        """This config, with a random policy if the mix is empty."""
         return self.model_copy(update={"mix": self.mix or {"random": Ingredient(policy="random")}})
 
     def episodes_by_name(self) -> dict[str, int]:

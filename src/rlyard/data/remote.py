@@ -1,4 +1,4 @@
-"""Users' paths, globs and remote addresses, as local files."""
+"""Resolving users' paths, globs and remote addresses to local files."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def local_matches(given: PathLike) -> list[Path]:
 
 @contextmanager
 def fetched(paths: PathLike | Sequence[PathLike]) -> Iterator[list[Path]]:
-    """The files and folders that `paths` give. Remote ones are copies, which last for the block."""
+    """Yield the files and folders that `paths` match. Remote ones are temporary local copies."""
     found, addresses = [], {}
     with ExitStack() as stack:
         for given in [paths] if isinstance(paths, str | os.PathLike) else paths:
@@ -62,7 +62,7 @@ def fetched(paths: PathLike | Sequence[PathLike]) -> Iterator[list[Path]]:
 
 
 def versions(address: str) -> dict[str, str]:
-    """For each file at a remote address, something that changes when it does."""
+    """For each file at a remote address, a version string that changes when the file does."""
     marks = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "size")
     with _listed(address) as (_, matches):
         return {
@@ -102,15 +102,20 @@ def _listed(address: str) -> Iterator[tuple[Any, dict[str, dict[str, Any]]]]:
     except FileNotFoundError:
         raise UserError(f"{address}: found no file there.") from None
     except Exception as error:  # Each of fsspec's back ends has errors of its own.
-        cure = " For a public bucket, write s3://anonymous@BUCKET." * ("credential" in str(error))
-        raise UserError(f"{address} can't be read: {str(error).rstrip('.')}.{cure}") from None
+        message = f"{address} can't be read: {str(error).rstrip('.')}."
+        if "credential" in str(error):
+            message += " For a public bucket, write s3://anonymous@BUCKET."
+        raise UserError(message) from None
     finally:
         if not asked:
             del os.environ[_NO_METADATA]
 
 
 def _s3_options(address: str) -> tuple[str, dict[str, Any]]:
-    """Ray's spelling: `anonymous@`, and `?endpoint_override=HOST:PORT&scheme=http&region=NAME`."""
+    """Split an S3 address in Ray's syntax into a plain URL and fsspec's options.
+
+    The syntax is `anonymous@` and `?endpoint_override=HOST:PORT&scheme=http&region=NAME`.
+    """
     url, _, query = (
         address.partition("?") if "=" in address.partition("?")[2] else (address, "", "")
     )

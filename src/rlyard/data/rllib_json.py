@@ -44,7 +44,7 @@ def read_rllib_json(
 
 
 def read_as_found(files: list[Path]) -> Dataset:
-    """With no environment. The spaces give only the first batch's shapes."""
+    """Read files without an environment. The spaces are unbounded, in the first batch's shapes."""
     for where, batch in _batches(files):
         shapes = [
             _array(batch.get(name, []), f"{where}: {name}", np.float32).shape[1:]
@@ -146,7 +146,7 @@ def _array(value: Any, where: str, dtype: type, room: int = MAX_COLUMN_BYTES) ->
         elif isinstance(value, list) and value and isinstance(value[0], str) and len(value[0]) > 24:
             each = max(room // len(value), 1)  # Packed step by step.
             value = [_array(str(item), where, dtype, each) for item in value]
-        with np.errstate(over="ignore"):  # It gives infinity, which is refused below.
+        with np.errstate(over="ignore"):  # Overflow gives infinity, which is rejected below.
             array: np.ndarray = np.asarray(value, dtype=dtype)
     except (ValueError, TypeError, OverflowError, RuntimeError, pickle.UnpicklingError) as error:
         raise UserError(f"{where} is not an array of numbers: {error}.") from None
@@ -185,7 +185,7 @@ def _columns(batch: dict[str, Any], where: str, observations: Space, actions: Sp
 
 
 def _parts(columns: Columns) -> Iterator[tuple[tuple[Any, ...], Columns]]:
-    """A batch's unbroken runs of steps, each with the id of its episode."""
+    """A batch's runs of consecutive steps, each with the id of its episode."""
     rows = defaultdict(list)
     for row, key in enumerate(zip(columns["eps_id"], columns["agent_index"], strict=True)):
         rows[key].append(row)

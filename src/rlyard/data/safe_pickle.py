@@ -13,7 +13,8 @@ import numpy as np
 
 from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES
 
-_MOST_GROWTH = 64  # What a pickle's objects may come to, over its own size, by referring to others.
+# The largest allowed ratio of unpickled size to file size. Shared references can inflate it.
+_MAX_GROWTH = 64
 _FILLING = {"APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD"}
 _PLAIN_DTYPE_STATE = (None, None, None, -1, -1, 0)
 
@@ -30,7 +31,7 @@ def _no_direct_arrays(*_: Any) -> None:
 
 
 def _empty_array(*_: Any) -> np.ndarray:
-    """What NumPy's `_reconstruct` is always asked for; the pickle fills it in afterwards."""
+    """Replaces NumPy's `_reconstruct`, which always makes an empty array for the pickle to fill."""
     return np.empty(0, np.int8)
 
 
@@ -63,7 +64,7 @@ _ALLOWED: dict[str, Any] = {
 
 
 class _ArrayUnpickler(pickle._Unpickler):
-    """The one written in Python, since only that lets us see the state that an object is given."""
+    """Extends the pure-Python unpickler, since only that lets us inspect an object's state."""
 
     stack: list[Any]
 
@@ -92,8 +93,11 @@ class _Extent:
 
 
 def _measure(payload: bytes) -> None:
-    """Follow the opcodes without building anything. A few hundred bytes can mean terabytes."""
-    most = min(_MOST_GROWTH * len(payload) + (1 << 20), MAX_LOG_BYTES)
+    """Check the unpickled size and depth from the opcodes alone, without building any object.
+
+    A few hundred bytes of pickle can expand to terabytes.
+    """
+    most = min(_MAX_GROWTH * len(payload) + (1 << 20), MAX_LOG_BYTES)
     stack: list[_Extent] = []
     marks: list[int] = []
     memo: dict[int, _Extent] = {}

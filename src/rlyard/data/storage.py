@@ -22,7 +22,7 @@ MARKER, _STEPS = "data/metadata.json", "data/main_data.hdf5"
 def save_dataset(
     dataset: Dataset, path: str | os.PathLike[str], episodes: Iterable[Episode] | None = None
 ) -> None:
-    """Write a folder that Minari opens. `episodes` streams in place of the data set's own."""
+    """Write a Minari data set. If given, `episodes` is streamed in place of `dataset.episodes`."""
     with atomic_folder(Path(path), marker=MARKER) as folder:
         storage = MinariStorage.new(
             folder / "data", dataset.observation_space, dataset.action_space, jpeg_encoding=False
@@ -47,7 +47,7 @@ def save_dataset(
 
 
 def _write_episodes(path: Path, episodes: Iterable[Episode]) -> dict[str, int]:
-    """In Minari's layout. Its own writer makes every array resizable, which takes twice as long."""
+    """Write Minari's layout directly. Its writer makes arrays resizable, which is twice as slow."""
     count = steps = 0
     with h5py.File(path, "a", track_order=True) as file:
         for episode in episodes:

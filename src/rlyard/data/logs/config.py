@@ -1,4 +1,4 @@
-"""What params.yaml, or `rlyard data import`, says of a user's logs. Imports nothing heavy."""
+"""Settings for a user's logs, from params.yaml or `rlyard data import`. No heavy imports."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from rlyard.system.settings import Names, Settings
 class LogsConfig(Settings):
     files: Names = Field(min_length=1)
     actions_normalized: bool | None = None  # Whether -1 to 1 stands for the actions' bounds.
-    # Headers of a CSV or Parquet file, where ours don't find them.
+    # Column names in a CSV or Parquet file, for columns that are not recognised automatically.
     observations: Names = ()
     actions: Names = ()
     reward: str | None = None
@@ -20,5 +20,5 @@ class LogsConfig(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _files_may_stand_alone(cls, values: Any) -> Any:
+    def _accept_bare_files(cls, values: Any) -> Any:
         return {"files": values} if isinstance(values, str | list) else values

@@ -26,7 +26,7 @@ def truth_of(word: str) -> float:
 
 
 def read_ids(table: PackedTable, column: int) -> np.ndarray:
-    """A number for each id. Letter case tells ids apart, and odd white space does not."""
+    """An integer for each row's id. Ids are case-sensitive, but white space is normalised."""
     cells = list(table.cells(column))
     names = {cell: visible_text(cell) for cell in dict.fromkeys(cells)}
     empty = [cell for cell, name in names.items() if not name]
@@ -85,9 +85,9 @@ def read_steps(table: PackedTable, column: int) -> np.ndarray:
 
 
 def refuse_totals(table: PackedTable, measured: Sequence[int], read: Collection[int]) -> None:
-    """Refuse a total among the last rows. `measured` are the columns that every step fills.
+    """Raise if one of the last rows is a row of totals.
 
-    Those that are not `read` may hold any text.
+    `measured` are the columns that every step fills. Columns outside `read` may hold any text.
     """
     count = len(table.lines)
     foot = range(max(count - MOST_FOOT_ROWS, 1), count)
@@ -98,7 +98,7 @@ def refuse_totals(table: PackedTable, measured: Sequence[int], read: Collection[
         column = next(index for index, cell in enumerate(cells) if visible_text(cell))
         label = cells[column]
         among_words = column not in read and visible_text(next(table.cells(column)))[:1].isalpha()
-        # An episode may be called "total", but then it has more rows than one.
+        # An episode may be called "total", but then that name appears in several rows.
         if names_a_total(label, among_words) and list(table.cells(column)).count(label) == 1:
             sign = f"it starts with '{visible_text(label)[:40]}' (if it is a step, change that)"
         elif _adds_up(columns, row):

@@ -1,4 +1,4 @@
-"""Giving logs the spaces of the environment that they are for, or else spaces that hold them."""
+"""Fitting logs to an environment's spaces, or inferring spaces when there is no environment."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _all_actions(data: Dataset) -> np.ndarray:
 
 
 def own_context(parts: list[Dataset]) -> Context:
-    """For logs with no environment: the spaces that they store, or else what their values show."""
+    """A context for logs with no environment: their stored spaces, or ones inferred from values."""
     first = parts[0]
     observations, actions = first.observation_space, first.action_space
     if not observations.shape:
@@ -57,7 +57,7 @@ def _size(space: Space) -> int:
 
 
 def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Dataset:
-    """`normalized` says that -1 to 1 stands for the bounds of the actions."""
+    """Convert logs to the context's spaces. `normalized` means that actions are in [-1, 1]."""
     observations, actions = context.observation_space, context.action_space
     for what, found, wanted in [
         ("observations", data.observation_space, observations),
@@ -67,13 +67,13 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
             raise UserError(
                 f"{where}: its {what} have shape {found.shape}, but should have {wanted.shape}."
             )
-    seen_at = _order(
+    observation_order = _order(
         data.observation_names, context.observation_names, f"{where} has no observation"
     )
-    done_at = _order(data.action_names, context.action_names, f"{where} has no action")
+    action_order = _order(data.action_names, context.action_names, f"{where} has no action")
     episodes, clipped = [], 0
     for each in data.episodes:
-        taken = (each.actions[:, done_at] if done_at else each.actions).reshape(
+        taken = (each.actions[:, action_order] if action_order else each.actions).reshape(
             len(each), *(actions.shape or ())
         )
         if isinstance(actions, Box):
@@ -82,9 +82,10 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
             legal = np.clip(taken, actions.low, actions.high)
             clipped, taken = clipped + int(np.sum(~np.isclose(legal, taken))), legal
         elif isinstance(actions, Discrete):
-            for value in np.setdiff1d(taken, int(actions.start) + np.arange(int(actions.n)))[:1]:
-                raise UserError(f"{where}: the action {value:g} is not in {actions}.")
-        seen = each.observations[:, seen_at] if seen_at else each.observations
+            invalid = np.setdiff1d(taken, int(actions.start) + np.arange(int(actions.n)))
+            if invalid.size:
+                raise UserError(f"{where}: the action {invalid[0]:g} is not in {actions}.")
+        seen = each.observations[:, observation_order] if observation_order else each.observations
         seen = seen.reshape(len(seen), *(observations.shape or ()))
         if (
             np.dtype(observations.dtype).kind != "f"
@@ -107,16 +108,20 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
 
 
 def _order(found: tuple[str, ...], wanted: tuple[str, ...], fault: str) -> list[int]:
-    """Where each wanted column is, if both have names and their orders differ."""
+    """The index of each wanted column in `found`. Empty if either lacks names, or orders agree."""
     if not (found and wanted) or found == wanted or len(wanted) == 1:
         return []
-    for name in set(wanted) - set(found):
+    if missing := set(wanted) - set(found):
+        name = next(iter(missing))
         raise UserError(f"{fault} {name}. {suggestion(name, set(found) - set(wanted))}")
     return list(map(found.index, wanted))
 
 
 def looks_normalized(data: Dataset, space: Space, where: Path) -> bool:
-    """RLlib's sampler writes actions before it scales and clips them. Other writers may not."""
+    """Guess whether the logged actions are in [-1, 1], and warn of the guess.
+
+    RLlib's sampler writes actions before it scales and clips them. Other writers may not.
+    """
     if (
         not isinstance(space, Box)
         or not space.is_bounded()
@@ -132,14 +137,17 @@ def looks_normalized(data: Dataset, space: Space, where: Path) -> bool:
         "actions_normalized: %s).",
         where.name,
         "from -1 to 1, as RLlib writes them" if normalized else "in the environment's scale",
-        "no-" * normalized,
+        "no-" if normalized else "",
         str(not normalized).lower(),
     )
     return normalized
 
 
 def with_rewards_of(formula: Formula, data: Dataset, check_only: bool, key: str) -> Dataset:
-    """A learner is given the task's rewards when it plays, so it must learn from the same kind."""
+    """Recompute the logs' rewards with the task's formula, or only check that they agree with it.
+
+    A learner receives the task's rewards when it plays, so it must train on the same kind.
+    """
     rewards = [formula(e.observations[:-1], e.actions, e.next_observations) for e in data.episodes]
     if not check_only:
         pairs = zip(data.episodes, rewards, strict=True)

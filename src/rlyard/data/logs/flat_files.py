@@ -1,4 +1,4 @@
-"""A CSV, xlsx or Parquet file with a row a transition."""
+"""Reading a CSV, xlsx or Parquet file with one transition in each row."""
 
 from __future__ import annotations
 
@@ -27,13 +27,17 @@ LARGE_CSV_BYTES = 32 << 20  # Has no effect. Kept for programs that import it.
 _VECTORS = ("next_observations", "observations", "actions")
 _FLAGS = ("terminals", "dones", "truncations")
 _IDS = ("episode", "agent")
-_NO_PART = re.compile(r"(log_?)?p(rob)?s?|(mask|dist|logits|in|out)(_.*)?")  # As in action_prob.
+# Suffixes that are not vector components, as in action_prob.
+_NOT_A_COMPONENT = re.compile(r"(log_?)?p(rob)?s?|(mask|dist|logits|in|out)(_.*)?")
 _EXPECTED = "columns such as obs_0, action_0 and reward"
-Places = dict[str, dict[str, int]]  # By our name: each part's label, with its column.
+Places = dict[str, dict[str, int]]  # For each of our field names: component label -> column index.
 
 
 def _part_of(header: str) -> tuple[str, str] | None:
-    """`obs_3` is part 3 of the observations, and `obs_hour` the part named hour."""
+    """The vector and component that a header names: `obs_3` gives (observations, 3).
+
+    A component may also have a name, as in `obs_hour`.
+    """
     name = plain_name(header)
     for ours in _VECTORS:
         if found := re.fullmatch(rf"(?:{'|'.join(NAMES[ours])})(?:_(.+)|(\d*))", name):
@@ -79,7 +83,7 @@ def _places(header: Sequence[str], config: LogsConfig, path: Path) -> Places:
     if config.observations:
         later = {label: f"next_{label}" for label in seen}
         own = {label: column(name) for label, name in later.items() if name in columns}
-        # Or next_obs_hour beside obs_hour, or next_obs_0 beside the first that was named.
+        # Otherwise pair obs_hour with next_obs_hour, or the first named column with next_obs_0.
         labels = [(_part_of(label) or ("", str(place)))[1] for place, label in enumerate(seen)]
         after = own or {
             k: after[label] for k, label in zip(seen, labels, strict=True) if label in after
@@ -96,7 +100,7 @@ def _parts(ours: str, header: Sequence[str], path: Path) -> dict[str, str]:
     found = [
         (part[1], name)
         for name in header
-        if (part := _part_of(name)) and part[0] == ours and not _NO_PART.fullmatch(part[1])
+        if (part := _part_of(name)) and part[0] == ours and not _NOT_A_COMPONENT.fullmatch(part[1])
     ]
     kinds = {
         (plain_name(name).removesuffix(label).rstrip("_"), label.isdigit(), not label): name
@@ -122,7 +126,7 @@ def _dataset(
     columns = {}
     for ours, parts in places.items():
         each = (read(ours, column) for column in parts.values())
-        with np.errstate(over="ignore"):  # It gives infinity, which is refused later.
+        with np.errstate(over="ignore"):  # Overflow gives infinity, which is rejected later.
             arrays = [a.astype(np.float32) if ours in _VECTORS else a for a in each]
         columns[ours] = (
             arrays[0]
@@ -178,7 +182,7 @@ def check_parquet(path: Path) -> None:
         metadata, size = parquet.read_metadata(path), 0
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
             for chunk in map(group.column, range(group.num_columns)):
-                # Runs and dictionaries make even the uncompressed pages small.
+                # Run-length and dictionary encoding make even the uncompressed pages small.
                 size += max(chunk.total_uncompressed_size, 4 * chunk.num_values)
     check_size(size, MAX_LOG_BYTES, f"{path}, unpacked,")
 
@@ -188,7 +192,7 @@ def read_parquet(path: Path, config: LogsConfig) -> Dataset:
     with _reading_parquet(path):
         schema = parquet.read_schema(path)
         header, places = schema.names, _places(schema.names, config, path)
-        # Text stays a dictionary, or one long id would be copied into each of its rows.
+        # Keep text dictionary-encoded, or one long id would be copied into each of its rows.
         texts = [field.name for field in schema if re.search("string|binary", str(field.type))]
         with parquet.ParquetFile(path, read_dictionary=texts) as file:
 
@@ -200,12 +204,13 @@ def read_parquet(path: Path, config: LogsConfig) -> Dataset:
 
 
 def _as_array(column: Any, ours: str, where: str) -> np.ndarray:
-    """Lists become more axes, and a missing number NaN."""
+    """A Parquet column as an array. Lists become extra axes, and missing numbers become NaN."""
     values, shape = column.combine_chunks(), [len(column)]
     while hasattr(values, "value_lengths") and len(shape) <= MAX_DEPTH:
         lengths = values.value_lengths().fill_null(-1).to_numpy()
-        for row in np.flatnonzero((lengths != lengths[:1]) | (lengths < 0))[:1]:
-            line = row // np.prod(shape[1:], dtype=int) + 1
+        ragged = (lengths != lengths[:1]) | (lengths < 0)
+        if ragged.any():
+            line = ragged.argmax() // np.prod(shape[1:], dtype=int) + 1
             raise UserError(f"{where}, row {line}: the lists differ in length.")
         values, shape = values.flatten(), [*shape, int(lengths[0]) if len(lengths) else 0]
     kind = values.type

@@ -17,7 +17,7 @@ from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, check_size
 
 @contextmanager
 def checked_file(path: Path) -> Iterator[h5py.File]:
-    """Refuses one that is too large unpacked, or that would have us read other files."""
+    """Open an HDF5 file, rejecting one that is too large unpacked or refers to other files."""
     links: list[tuple[str, object]] = []
     size = 0
     try:

@@ -33,7 +33,7 @@ _SIGNATURES = {b"\x89HDF": "hdf5", b"PAR1": "parquet", b"\x80": "pickle", b"{": 
 
 
 def import_logs(config: LogsConfig, context: Context | None = None) -> Dataset:
-    """With `context`, they must suit that environment, and get its spaces."""
+    """Read logs into one data set. With `context`, they are fitted to that environment's spaces."""
     with fetched(config.files) as paths:
         each_once = {p.resolve(): (p, kind) for path in paths for p, kind in _sources(path)}
         found = list(each_once.values())
@@ -41,7 +41,8 @@ def import_logs(config: LogsConfig, context: Context | None = None) -> Dataset:
             suffixes = ", ".join(_BY_SUFFIX)
             raise UserError(f"{config.files[0]} is no Minari data set, and has no {suffixes} file.")
         parts = [(path, kind, _read(path, kind, config)) for path, kind in found if kind != "rllib"]
-        if files := [path for path, kind in found if kind == "rllib"]:  # Episodes span these.
+        # Read together, since an episode may span files.
+        if files := [path for path, kind in found if kind == "rllib"]:
             parts.append((files[0], "rllib", read_as_found(files)))
         if config.actions_normalized and not context:
             raise UserError("Normalised actions need an environment, to give their bounds.")
@@ -126,7 +127,7 @@ def _read_minari(path: Path) -> Dataset:
 
 
 def _flat(space: Space, values: object) -> np.ndarray:
-    """A row a step, in the order of Gymnasium's FlattenObservation, which the pipeline uses."""
+    """Flatten to one row for each step, ordered as by the pipeline's FlattenObservation wrapper."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         return np.hstack([_flat(part, values[key]) for key, part in parts])  # type: ignore[index]

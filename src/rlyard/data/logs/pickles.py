@@ -44,7 +44,10 @@ def read_pickle(path: Path) -> Dataset:
 
 class _PortablePickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """NumPy 2's own way names a module that NumPy 1, which CityLearn needs, may lack."""
+        """Pickle arrays so that NumPy 1, which CityLearn needs, can load them.
+
+        NumPy 2's default pickling names a module that NumPy 1 may lack.
+        """
         if isinstance(value, np.ndarray):
             return np.empty, (0,), value.__reduce__()[2]
         return NotImplemented

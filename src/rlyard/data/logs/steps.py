@@ -1,4 +1,4 @@
-"""From columns with a row a step, as most formats hold them, to episodes."""
+"""Turning columns with one row for each step, as most formats store them, into episodes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from rlyard.data.episodes import Dataset, Episode
 from rlyard.system.errors import UserError
 from rlyard.system.tables import plain_name
 
-# Our name for each column, with those that files use.
+# Our name for each column, with the aliases that files use.
 NAMES = {
     "next_observations": (
         *("next_observations", "next_observation", "next_obs", "new_obs"),
@@ -24,7 +24,7 @@ NAMES = {
     "terminals": (
         *("terminals", "terminal", "terminated", "terminateds", "terminations", "termination"),
     ),
-    "dones": ("dones", "done"),  # A true end, unless it is a truncation too.
+    "dones": ("dones", "done"),  # A termination, unless the step is also marked as truncated.
     "truncations": (
         *("truncations", "truncation", "truncated", "truncateds", "timeouts", "timeout"),
     ),
@@ -37,14 +37,14 @@ Columns = dict[str, np.ndarray]
 
 
 def recognised(keys: Iterable[Any]) -> dict[str, Any]:
-    """The file's own key for each of our names. A capital T is more often a temperature."""
+    """Map each of our names to the file's key for it. "T" is skipped: it is often a temperature."""
     plain = {plain_name(key): key for key in keys if isinstance(key, str) and key != "T"}
     found = {ours: [plain[n] for n in names if n in plain] for ours, names in NAMES.items()}
     return {ours: own[0] for ours, own in found.items() if own}
 
 
 def as_numbers(value: Any, where: str) -> np.ndarray:
-    """With a row a step. Bytes stay bytes, since they are pictures."""
+    """`value` as a numeric array with a row per step. Bytes stay bytes, since they are images."""
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, OverflowError):
@@ -57,7 +57,10 @@ def as_numbers(value: Any, where: str) -> np.ndarray:
 def episodes_from(
     given: Mapping[str, Any], where: str, locate: Callable[[str, int], str] | None = None
 ) -> list[Episode]:
-    """`given` goes by our names. `locate` says where a column's row is in the file."""
+    """Split columns, keyed by our names, into episodes.
+
+    `locate` describes where a column's row is in the file, for error messages.
+    """
     locate = locate or (lambda name, row: f"{where}: {name}, row {row}")
     columns = _checked(given, where, locate)
     steps = len(columns["rewards"])
@@ -67,7 +70,7 @@ def episodes_from(
     for name in {"episode", "agent"} & set(columns):
         own = np.unique(columns[name], return_inverse=True)[1]
         _, firsts, own = np.unique(ids * steps + own, return_index=True, return_inverse=True)
-        ids = firsts[own]  # They may be interleaved, and come in the order of their first rows.
+        ids = firsts[own]  # Episodes may be interleaved. They are ordered by their first rows.
     order = _in_order(ids, columns.get("step"), locate)
     if (np.diff(order) != 1).any():
         columns, ids = {name: values[order] for name, values in columns.items()}, ids[order]
@@ -89,7 +92,8 @@ def episodes_from(
             )
         ends[:-1] |= jumps
     stops = [*(np.flatnonzero(ends[:-1]) + 1).tolist(), steps]
-    last = seen if after is None else after  # Where the file lacks it, the one before stands in.
+    # If the file has no final observation, the one before it is repeated.
+    last = seen if after is None else after
     return [
         Episode(
             np.concatenate([seen[start:stop], last[stop - 1 : stop]]),
@@ -104,7 +108,7 @@ def episodes_from(
 def _in_order(
     ids: np.ndarray, steps: np.ndarray | None, locate: Callable[[str, int], str]
 ) -> np.ndarray:
-    """The rows by episode, and then by step, unless steps start again under one id."""
+    """The row order: by episode, then by step. If steps restart under one id, by episode only."""
     order = np.argsort(ids, kind="stable")
     if steps is None:
         return order
@@ -144,12 +148,13 @@ def _checked(given: Mapping[str, Any], where: str, locate: Callable[[str, int], 
                 raise UserError(f"{where}: {name} has shape {values.shape}, not one number a step.")
             columns[name] = values = values.reshape(steps)
         if values.dtype.kind == "f" and name not in ("episode", "agent", "step"):
-            with np.errstate(over="ignore"):  # It gives infinity.
+            with np.errstate(over="ignore"):  # Overflow gives infinity, which is rejected below.
                 columns[name] = values = values.astype(np.float32, copy=False)
         wrong = ~np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
         if is_flag := name in ("terminals", "dones", "truncations"):
             wrong = ~np.isin(values, (0, 1))
-        for row in np.flatnonzero(wrong)[:1]:
+        if wrong.any():
+            row = int(wrong.argmax())
             kind = "true or false" if is_flag else "a finite number"
             raise UserError(f"{locate(name, row)} is not {kind}.")
     if columns.get("next_observations", seen).shape[1:] != seen.shape[1:]:
@@ -158,7 +163,7 @@ def _checked(given: Mapping[str, Any], where: str, locate: Callable[[str, int], 
 
 
 def as_found(episodes: list[Episode], where: object, names: tuple[str, ...] = ()) -> Dataset:
-    """A data set whose spaces give only the shapes, for a format that stores no more."""
+    """A data set with unbounded spaces of the data's shapes, for formats that store no spaces."""
     shapes = {(each.observations.shape[1:], each.actions.shape[1:]) for each in episodes}
     if len(shapes) != 1:
         problem = "episodes whose observations or actions differ in shape" if shapes else "no steps"

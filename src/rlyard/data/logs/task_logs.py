@@ -1,4 +1,4 @@
-"""Importing the logs that params.yaml gives a task, so that they suit it."""
+"""Importing the logs that params.yaml lists for a task, and fitting them to that task."""
 
 from __future__ import annotations
 
