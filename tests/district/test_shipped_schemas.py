@@ -24,7 +24,10 @@ SHIPPED = [*(("1.3.6", name) for name in IN_RELEASE_1), *(("2.1.2", name) for na
 
 
 def copy_first_rows(source, target):
-    """The schema's end keeps its distance from the files' last row, which may be a fault."""
+    """Copy a data set's first rows.
+
+    The schema's last step keeps its offset from the files' last row, so an error there survives.
+    """
     target.mkdir(parents=True)
     for file in source.iterdir():
         if file.name.endswith(".csv"):

@@ -42,11 +42,11 @@ class Task(ABC):
     @property
     @abstractmethod
     def conditions(self) -> dict[str, Any]:
-        """What data and policies made on this task carry with them."""
+        """The task's settings that are stored with the data and policies made on it."""
 
     @abstractmethod
     def make_env(self, split: str, copies: int = 1) -> BatchEnv:
-        """The copies lie in turn in the batch, and meet the same episodes."""
+        """An environment for `split`. Copies follow each other in the batch, and share episodes."""
 
     def make_training_env(self) -> BatchEnv:
         """The environment for online learning and for recording data."""
@@ -63,10 +63,10 @@ class Task(ABC):
 
 
 class TaskKind:
-    """A kind of task's declaration. Every command imports it, so it imports nothing heavy.
+    """Declares a kind of task. Every command imports this, so it must import nothing heavy.
 
-    The parts that are named as `module:name` are imported only by the stages that use them. So an
-    edit to the report's part, say, retrains nothing.
+    Parts that are named as `module:name` are imported only by the stages that use them. Editing the
+    report's part, for example, therefore retrains nothing.
     """
 
     name: str  # Of the task, and of its block in params.yaml.
@@ -78,11 +78,12 @@ class TaskKind:
 
     # An algorithm is skipped unless its `needs` are among these. `collect` always provides "data".
     provides: frozenset[str] = frozenset({"simulator"})
-    baselines: tuple[str, ...] = ("random",)  # The untrained rules that get a row.
+    # The untrained baselines that appear on the leaderboard.
+    baselines: tuple[str, ...] = ("random",)
     side_environments: tuple[str, ...] = ()  # The folders of envs/ that its results depend on.
-    # Observations that its defaults name. A learner leaves out any that a data set lacks.
+    # The observations that the task's defaults use. A learner skips any that a data set lacks.
     main_observations: tuple[str, ...] = ()
-    precedence = 0  # Of the kinds that claim a name, the highest gets it.
+    precedence = 0  # If several kinds claim a task's name, the highest precedence wins.
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:
         """True if this entry of `tasks` is of this kind."""
@@ -104,7 +105,7 @@ class TaskKind:
         return YAML(typ="safe").load(file) if file.exists() else {}
 
     def check(self, task: str, config: Any) -> None:
-        """Quickly refuse settings that can't work. The message starts with the key at fault."""
+        """Quickly reject settings that can't work. The message starts with the offending key."""
 
     def input_files(self, task: str, config: Any) -> Iterable[tuple[str, Path]]:
         """The user's files that `prepare` reads, each with the key that names it."""

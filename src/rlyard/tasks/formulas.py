@@ -1,4 +1,4 @@
-"""What an environment can say of a transition that never happened. Model-based learners use it."""
+"""An environment's reward and termination functions, for a model-based learner's rollouts."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from gymnasium.wrappers import (
     TimeLimit,
 )
 
-# Of batches of observations, actions and next observations: one value a row.
+# Maps batches of observations, actions and next observations to one value for each row.
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 NAMES = ("reward", "termination")
 _TRANSPARENT = (OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit)
@@ -25,13 +25,14 @@ class Formulas(NamedTuple):
     reward: Formula | None = None
     termination: Formula | None = None
     reads: tuple[str, ...] | None = None  # The observations that they use. None: any.
-    exact: bool = True  # False if they only stand in for what `step` gives.
+    exact: bool = True  # False if they only approximate what `step` gives.
 
     @classmethod
     def of(cls, env: gymnasium.Env) -> Formulas:
-        """The environment's methods of these names.
+        """The environment's `reward` and `termination` methods, if it has them.
 
-        None is taken from inside a wrapper that may change observations, actions or rewards.
+        A method is not taken from inside a wrapper that may change observations, actions or
+        rewards.
         """
         while isinstance(env, _TRANSPARENT):
             env = env.env

@@ -24,7 +24,8 @@ class BuildingInfo:
     battery_power: float  # kW
     pv_power: float  # kW
     action_energy: float  # kWh that action 1 asks of the battery when it is new
-    observation_names: tuple[str, ...] = ()  # Its own, of the batch's columns. The rest are zero.
+    # The batch's columns that this building has. The rest are zero.
+    observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
 
 
@@ -35,11 +36,11 @@ class Context:
     observation_space: Space
     action_space: Space
     batch_size: int = 1
-    seed: int = 0  # For the controller's own draws. The environment's come from another.
+    seed: int = 0  # For the controller's own random numbers. The environment has a separate seed.
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
     periods: Mapping[str, int] = field(default_factory=dict)  # Of cyclic observations, by name.
-    buildings: tuple[BuildingInfo, ...] = ()  # One a stream, on the district.
+    buildings: tuple[BuildingInfo, ...] = ()  # On the district, one for each stream.
     is_random: bool = True  # False for an environment that draws no random numbers.
 
 
@@ -51,7 +52,7 @@ class Step(NamedTuple):
 
 
 class BatchEnv(Protocol):
-    """Streams that start together. One that ends early stands still, with no reward."""
+    """Streams that start together. A stream that ends early is frozen, with zero reward."""
 
     @property
     def context(self) -> Context: ...
@@ -61,7 +62,7 @@ class BatchEnv(Protocol):
     def step(self, actions: np.ndarray) -> Step: ...
 
     def results(self) -> list[dict[str, float | None]]:
-        """The task's measures of the finished episode, `score` among them: one set a copy."""
+        """The finished episode's metrics, including `score`, with one dict for each copy."""
 
     def close(self) -> None: ...
 
@@ -81,4 +82,4 @@ class Policy(Protocol):
         """Forget the last episode, and get ready for `context.batch_size` streams."""
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        """One action a stream. `rewards` are those of the last actions, zeros at the start."""
+        """One action for each stream. `rewards` are for the last actions, and zero at the start."""

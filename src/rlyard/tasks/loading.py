@@ -43,5 +43,5 @@ def scorer_for(task: Task) -> Scorer:
 
 
 def report_for(task: str) -> TaskReport:
-    """By the task's name on the leaderboard."""
+    """The `TaskReport` for a task, given its name on the leaderboard."""
     return pkgutil.resolve_name(task_kinds().get(task, TaskKind).report)()

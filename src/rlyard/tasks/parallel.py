@@ -30,10 +30,10 @@ def _role_of(env: ParallelEnv, agent: Any) -> Role:
 
 
 class ParallelTeam:
-    """Observations are flattened. An `action_mask` is read from an observation or from its info.
+    """A ParallelEnv as a `Team`, with flattened observations.
 
-    Agents that share a role are told which they are, by a one-hot vector at the end: they may see
-    the same and want opposite things.
+    An `action_mask` is read from an observation or from its info. Agents that share a role get a
+    one-hot id appended to their observation, since they may see the same and have opposite goals.
     """
 
     copies = 1
@@ -115,7 +115,8 @@ class ParallelTeam:
     def _seen(
         self, observations: Mapping, infos: Mapping, rewards: Mapping, terminated: Mapping
     ) -> list[Seen]:
-        for agent in self._playing - set(observations):
+        if missing := self._playing - set(observations):
+            agent = next(iter(missing))
             raise UserError(f"The environment gave no observation for {agent}, which is in play.")
         for agent in self._playing | (set(rewards) & set(observations)):
             self._last[agent] = self._read(agent, observations[agent], infos.get(agent))

@@ -16,7 +16,8 @@ class Standing:
     test: Row
     interval: tuple[float, float] | None = None  # 95%, of the mean over seeds. None with one.
     wins: int | None = None  # Runs that beat the best rule. None for that rule, and the oracle.
-    chance: float | None = None  # That the mean beats it. None with one seed.
+    # The probability that the mean beats that rule. None with one seed.
+    chance: float | None = None
     oracle_share: float | None = None
 
     @property
@@ -32,7 +33,7 @@ class Ranking:
 
     @property
     def lead(self) -> tuple[float, float]:
-        """Of the chosen one over the best rule, on validation and on test."""
+        """The chosen controller's lead over the best rule, on validation and on test."""
         rule, sign = self.rule or self.chosen, 1 if self.chosen.test["lower_is_better"] else -1
         test = rule.test["score"] - self.chosen.test["score"]
         return sign * (rule.validation - self.chosen.validation), sign * test
@@ -55,7 +56,7 @@ class TaskReport:
         return {}
 
     def rules(self, side: str) -> Sequence[str] | None:
-        """The rows that a learner is compared with. None: the built-in rules."""
+        """The baselines that a learner is compared with. None means the built-in rules."""
         return None
 
     def table_notes(self, rows: Sequence[Row]) -> list[str]:
@@ -67,7 +68,7 @@ class TaskReport:
         return ""
 
     def caveat(self, config: Any, has_logs: bool) -> str:
-        """Why the test score may flatter, given the task's block of params."""
+        """Why the test score may be optimistic, given the task's block of params."""
         return ""
 
     def currency(self, config: Any) -> str:

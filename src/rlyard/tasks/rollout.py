@@ -1,4 +1,4 @@
-"""The one loop in which a controller meets an environment."""
+"""The single rollout loop, in which a controller acts in an environment."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def legal_actions(actions: object, context: Context) -> np.ndarray:
 
 
 def context_for_policy(context: Context, seed: int) -> Context:
-    """What a controller is told of the episode with this seed: random streams of its own."""
+    """The context that a controller gets for this seed's episode, with its own random streams."""
     action_space = copy.copy(context.action_space)
     action_space.seed(stream_seed(seed, "action space"))
     own_seed = stream_seed(seed, "policy") if context.is_random else seed

@@ -14,19 +14,21 @@ from rlyard.system.settings import Settings
 
 
 class Role(Settings):
-    """Agents that see and do the same kinds of thing, and so can share a policy."""
+    """Agents with the same observation and action spaces, which can therefore share a policy."""
 
     agents: tuple[str, ...] = ()
     observation_size: int = Field(ge=1)
     observation_names: tuple[str, ...] = ()
     periods: Mapping[str, int] = Field(default_factory=dict)  # Of cyclic observations, by name.
     action_names: tuple[str, ...] = ()
-    action_bounds: tuple[tuple[float | None, float | None], ...] = ()  # A Box's. None: no bound.
-    choices: int = Field(default=0, ge=0)  # A Discrete's.
+    # For a Box space. None means no bound.
+    action_bounds: tuple[tuple[float | None, float | None], ...] = ()
+    choices: int = Field(default=0, ge=0)  # The number of actions, for a Discrete space.
 
     @property
     def name(self) -> str:
-        return self.agents[0] + f" and {len(self.agents) - 1} more" * (len(self.agents) > 1)
+        others = len(self.agents) - 1
+        return f"{self.agents[0]} and {others} more" if others else self.agents[0]
 
     @cached_property
     def scale(self) -> tuple[np.ndarray, ...]:
@@ -36,7 +38,7 @@ class Role(Settings):
         return centre, np.nan_to_num((high - low) / 2, nan=1), low, high
 
     def to_action(self, vectors: np.ndarray) -> np.ndarray:
-        """From a network's scale, where -1 to 1 spans a Box. Choices stay as they are."""
+        """Scale network outputs from [-1, 1] to the Box's bounds. Discrete ones are unchanged."""
         if self.choices:
             return vectors
         centre, radius, low, high = self.scale
@@ -49,7 +51,10 @@ def check_roles(trained: Sequence[Role], given: Sequence[Role]) -> None:
 
 
 def assign_roles(each: Sequence[Role], share: bool) -> tuple[list[Role], list[list[int]]]:
-    """From a role for each agent, the roles and their agents' places. Like agents may `share`."""
+    """Group per-agent roles. Returns the roles, and the indices of each role's agents.
+
+    With `share`, agents with the same spaces are merged into one role.
+    """
     groups: dict[str, list[int]] = {}
     for place, role in enumerate(each):
         kind = role.model_dump_json(exclude={"agents"} if share else None)
@@ -68,11 +73,14 @@ class Seen(NamedTuple):
     masks: np.ndarray  # (..., choices): true for each action that is allowed
     active: np.ndarray  # True for those that act next. With none in any role, the episode is over.
     rewards: np.ndarray
-    terminated: np.ndarray  # A true end, as against a time limit.
+    terminated: np.ndarray  # True for a termination, and not for a time limit.
 
 
 class Team(Protocol):
-    """`copies` of an environment in step, which meet the same outside events. Lists go by role."""
+    """`copies` of an environment, stepped together with the same outside events.
+
+    Each list has one entry for each role.
+    """
 
     roles: list[Role]
     copies: int
@@ -80,7 +88,7 @@ class Team(Protocol):
     def reset(self, seed: int | None = None) -> list[Seen]: ...
 
     def reset_within(self, share: float) -> list[Seen] | None:
-        """Start when this share of an episode is over. None if the environment can't."""
+        """Reset to this fraction of the way through an episode. None if that is not supported."""
 
     def step(self, actions: Sequence[np.ndarray]) -> list[Seen]:
         """Actions are (copies, agents) choices from 0, or (copies, agents, size) for a Box."""
@@ -88,9 +96,8 @@ class Team(Protocol):
     def close(self) -> None: ...
 
 
-Act = Callable[
-    [np.ndarray, np.ndarray], np.ndarray
-]  # One role's observations and masks to actions.
+# Maps one role's observations and masks to its actions.
+Act = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def is_over(seen: Sequence[Seen]) -> bool:
@@ -98,7 +105,7 @@ def is_over(seen: Sequence[Seen]) -> bool:
 
 
 def random_actions(role: Role, rng: np.random.Generator) -> Act:
-    """Any allowed choice, or any point of a Box; where it has no bound, within 1 of zero."""
+    """A uniform random policy over the allowed choices or the Box ([-1, 1] if unbounded)."""
 
     def act(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         if role.choices:

@@ -1,4 +1,4 @@
-"""CSV files of actions: a column a building, and a row a step."""
+"""CSV files of actions, with a column for each building and a row for each step."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def _headers(env: DistrictEnv) -> dict[str, tuple[int, int]]:
 
 
 def read_actions(path: Path, env: DistrictEnv) -> np.ndarray:
-    """(steps, buildings, action). A row for the data's last row is allowed, and has no effect."""
+    """Read actions as (steps, buildings, action). An extra row for the data's last is ignored."""
     headers = _headers(env)
     plain = {plain_name(header) for header in headers}
     expected = f"the buildings' names ({', '.join(list(headers)[:3])}, ...)"
@@ -39,7 +39,8 @@ def read_actions(path: Path, env: DistrictEnv) -> np.ndarray:
         if len(matches) != 1:
             raise UserError(f"{path} needs one column named {header}, but has {len(matches)}.")
         values = table.numbers(matches[0])
-        for row in np.flatnonzero(np.abs(values) > 1)[:1]:
+        if (out_of_range := np.abs(values) > 1).any():
+            row = int(out_of_range.argmax())
             raise UserError(
                 f"{table.where(matches[0], row)}: {values[row]:g} is outside -1 to 1. "
                 "An action is a share of the battery's size, not kWh."

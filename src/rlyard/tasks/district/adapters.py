@@ -55,7 +55,7 @@ class DistrictVectorEnv(VectorEnv):
 
 
 class DistrictCentralEnv(gymnasium.Env):
-    """One agent for the whole district: all buildings' values end to end, and the mean reward."""
+    """One agent for the whole district: all buildings' values concatenated, and the mean reward."""
 
     def __init__(self, env: DistrictEnv) -> None:
         self.district_env = _one_copy(env)
@@ -84,7 +84,7 @@ class DistrictCentralEnv(gymnasium.Env):
 
 
 class DistrictParallelEnv(ParallelEnv):
-    """An agent a building, each with its own spaces. The last step's infos hold the score."""
+    """One agent for each building, with its own spaces. The last step's infos hold the score."""
 
     def __init__(self, env: DistrictEnv) -> None:
         self.district_env = _one_copy(env)
@@ -103,7 +103,7 @@ class DistrictParallelEnv(ParallelEnv):
             )
 
     def as_team(self, share: bool) -> Team:
-        """The same agents, with names for what they see and do."""
+        """The same agents as a `Team`, with names for their observations and actions."""
         return self.district_env.as_team(share)
 
     def observation_space(self, agent: str) -> Box:

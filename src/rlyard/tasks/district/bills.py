@@ -1,4 +1,4 @@
-"""What a district pays for electricity. The challenge's price term, in `score.py`, is no bill."""
+"""A district's electricity bill. This differs from the challenge's price term in `score.py`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def tariff_groups(price: np.ndarray) -> list[list[int]]:
 
 
 def cost_of_imports(rate: np.ndarray, net: np.ndarray) -> np.ndarray:
-    """The sum over rows of what each meter imports, at a rate of either sign. Exports are free."""
+    """Each meter's cost of imports over all rows, at a rate of either sign. Exports are free."""
     return np.sum(rate * np.maximum(net, 0), axis=0)
 
 

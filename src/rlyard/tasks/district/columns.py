@@ -91,8 +91,8 @@ def old_observation_name(name: str) -> str:
     return re.sub(r"(?<=_predicted_)[123]$", lambda m: f"{FORECAST_HOURS[int(m[0])]}h", name)
 
 
-def _essence(header: str) -> str:
-    """What stays the same in a header across CityLearn's data sets: no unit, no filler words."""
+def _normalised(header: str) -> str:
+    """A header without its unit or filler words, which differ between CityLearn's data sets."""
     name = new_observation_name(plain_name(re.sub(r"\[.*?\]|\(.*?\)", "", header)))
     return name.replace("prediction_", "").replace("outdoor_", "").replace("_", "")
 
@@ -106,17 +106,19 @@ def read_columns(
     """
     headers = OLD_HEADERS[kind]
     optional = NEWER_COLUMNS if kind == "energy_simulation" else ()
-    names = {_essence(name): name for name in (*headers, *optional)}
-    names |= {_essence(header): name for name, header in headers.items()}
+    names = {_normalised(name): name for name in (*headers, *optional)}
+    names |= {_normalised(header): name for name, header in headers.items()}
     first = next(iter(headers))
     table = read_table(
-        path, lambda cell: _essence(cell) in names, f"columns such as '{headers[first]}' or {first}"
+        path,
+        lambda cell: _normalised(cell) in names,
+        f"columns such as '{headers[first]}' or {first}",
     )
     if kind == "pricing" and not any(header.startswith("6h") for header in table.header):
-        names = {_essence(header): name for name, header in _HOURLY_PRICES.items()} | names
+        names = {_normalised(header): name for name, header in _HOURLY_PRICES.items()} | names
     found: dict[str, np.ndarray] = {}
     for index, header in enumerate(table.header):
-        name = names.get(_essence(header))
+        name = names.get(_normalised(header))
         if name is None:
             continue
         if name in found:
@@ -127,7 +129,8 @@ def read_columns(
         values = table.numbers(index, allow_blank=name in MAY_BE_BLANK and name not in observed)
         if name in _RANGES:
             low, high = _RANGES[name]
-            for row in np.flatnonzero(~np.isin(values, range(low, high + 1)))[:1]:
+            if (invalid := ~np.isin(values, range(low, high + 1))).any():
+                row = int(invalid.argmax())
                 raise UserError(
                     f"{table.where(index, row)}: {values[row]:g} is not a whole number "
                     f"from {low} to {high}."

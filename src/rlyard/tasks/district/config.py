@@ -27,7 +27,7 @@ class Split(Settings):
 
     by: Literal["time", "building"] = "time"
     shares: tuple[Share, Share, Share] = (0.6, 0.2, 0.2)
-    validation: Names = ()  # Buildings, in place of the shares.
+    validation: Names = ()  # Buildings' names, as an alternative to `shares`.
     test: Names = ()
 
     @model_validator(mode="after")
@@ -47,18 +47,19 @@ class DistrictConfig(Settings):
     rules: RulesName = "challenge-2022"
     engine: EngineName = "fast"
     reward: RewardName = "score"
-    data: Names | None = None  # One source, in place of the three.
+    # A single source to be split, as an alternative to train, validation and test.
+    data: Names | None = None
     split: Split = Split()
     meters: MetersConfig = MetersConfig()
     currency: str | None = Field(default=None, max_length=8)  # For the report.
 
     @property
     def sources(self) -> dict[str, tuple[str, ...]]:
-        """By the key that gives them."""
+        """The data sources, by the key that sets them."""
         return {"data": self.data} if self.data else {key: (getattr(self, key),) for key in SPLITS}
 
     @model_validator(mode="after")
-    def _nothing_is_ignored(self) -> Self:
+    def _reject_ignored_keys(self) -> Self:
         for key in SPLITS if self.data else ():
             if getattr(self, key) != DistrictConfig.model_fields[key].default:
                 raise ValueError(f"data takes the place of {key}, so set only one of them")

@@ -1,4 +1,4 @@
-"""Which schemas each engine simulates rightly. Anything unknown counts against."""
+"""Which schemas each engine simulates correctly. Any unknown feature counts as unsupported."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _OBSERVATIONS = {CHARGE, NET}.union(*OLD_HEADERS.values())
 
 
 def beyond_release_1(district: District) -> list[str]:
-    """What release 1.3.6 would ignore without a word, and so simulate wrongly."""
+    """The schema's features that CityLearn 1.3.6 would silently ignore, and so simulate wrongly."""
     found = [key for key, value in district.schema.items() if value and key not in _SCHEMA_KEYS]
     for building in district.buildings.values():
         for key, value in building.items():

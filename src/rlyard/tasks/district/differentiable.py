@@ -1,4 +1,4 @@
-"""The battery laws of `physics.py` in torch, so that gradients pass through them, on any device."""
+"""The battery models of `physics.py` in torch: differentiable, and able to run on any device."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class TorchBatteries:
 
         self._challenge = rules is CHALLENGE_2022
         self._present = (of_each("capacity") > 0).to(dtype)
-        # A missing battery is one of 1 kWh that is never asked for anything.
+        # A missing battery is modelled as a 1 kWh battery whose action is always zero.
         self.size, self._power = (of_each(n) + 1 - self._present for n in ("capacity", "power"))
         self._kept_share = 1 - of_each("standby_loss")
         self._exponent = of_each("efficiency_exponent")
@@ -75,12 +75,12 @@ class TorchBatteries:
         return _take(self, buildings)
 
     def new_state(self, charge: Tensor | None = None) -> BatteryState:
-        """Unworn batteries, which hold `charge` or what they start a year with."""
+        """The state of new batteries, holding `charge` or by default their initial charge."""
         charge = self._initial if charge is None else charge * self._present
         return BatteryState(charge, self.size.expand_as(charge), charge / self.size)
 
     def step(self, state: BatteryState, actions: Tensor) -> tuple[BatteryState, Tensor]:
-        """One hour. Returns the new state, and the kWh drawn (negative when given)."""
+        """Simulate one hour. Returns the new state, and the kWh drawn (negative on discharge)."""
         law = self._challenge_law if self._challenge else self._release_3_law
         return law(state, actions * self._present)
 

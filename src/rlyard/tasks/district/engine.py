@@ -1,4 +1,4 @@
-"""What both engines offer, and how unlike buildings share one batch."""
+"""The interface of both engines, and the layout that lets differing buildings share a batch."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from rlyard.tasks.district.rules import EngineName
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns of a batch: those of all buildings together. A building's others are zero."""
+    """A batch's columns: the union over all buildings. Columns that a building lacks are zero."""
 
     names: tuple[str, ...]
     columns: tuple[tuple[int, ...], ...]  # Each building's own, in its own order.
@@ -39,7 +39,7 @@ class Layout:
 
 class EngineStep(NamedTuple):
     observations: np.ndarray  # (copies, buildings, observation), float32
-    net: np.ndarray  # (copies, buildings): kWh, in the row that the action fell on
+    net: np.ndarray  # (copies, buildings): kWh, in the row that the action applied to
     charge: np.ndarray  # (copies, buildings): kWh stored at the end of that row
 
 

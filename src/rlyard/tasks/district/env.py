@@ -1,4 +1,4 @@
-"""A district on either engine, as a batch with one stream a building."""
+"""A district on either engine, as a batch with one stream for each building."""
 
 from __future__ import annotations
 
@@ -41,11 +41,11 @@ def _open_engine(district: District, rules: Rules, name: str, copies: int) -> En
         gaps = beyond_fast_engine(district)
         if not gaps:
             return FastEngine(district, rules, copies)
-        check_real_engine_covers(district, rules)  # A refusal comes in place of the notice.
+        check_real_engine_covers(district, rules)  # If this raises, the warning below is not shown.
         log.warning(
             "The fast engine doesn't cover %s%s, so CityLearn %s runs %s.",
             ", ".join(gaps[:3]),
-            " and more" * (len(gaps) > 3),
+            " and more" if len(gaps) > 3 else "",
             rules.release,
             district.path,
         )
@@ -106,7 +106,7 @@ class DistrictEnv:
         )
         names = engine.observations.names
         return Context(
-            # No bounds: the data's own extremes would tell a controller of the future.
+            # No bounds: the data's extremes would leak future information to a controller.
             observation_space=Box(-np.inf, np.inf, (len(names),), np.float32),
             action_space=Box(
                 engine.action_low.min(axis=0).astype(np.float32),
@@ -125,7 +125,8 @@ class DistrictEnv:
         self._step = 0
         idle = self.scorer.idle_net
         self._history = np.empty((len(idle), self.copies, idle.shape[1]))
-        self._history[[0, -1]] = idle[[0, -1], None]  # No action falls on one of these two.
+        # One of these two rows has no action applied to it.
+        self._history[[0, -1]] = idle[[0, -1], None]
         return self.engine.reset().reshape(self.context.batch_size, -1)
 
     def reset_at(self, step: int) -> np.ndarray:
@@ -147,7 +148,7 @@ class DistrictEnv:
         self._history[row] = self.net
         rewards = self.reward.of_row(self.scorer, row, self.net, self._history[row - 1])
         self._step += 1
-        # The data runs out, but the buildings go on: the end is a time limit.
+        # The data ends but the buildings don't, so the end is a truncation.
         truncated = np.full(size, self._step == self.steps)
         return Step(
             observations.reshape(size, -1), rewards.ravel(), np.zeros(size, bool), truncated
@@ -164,7 +165,7 @@ class DistrictEnv:
         return [self.scorer.score(net) for net in self.net_consumption().swapaxes(0, 1)]
 
     def as_team(self, share: bool) -> Team:
-        """An agent a building, for multi-agent learners. With `share`, like ones have one role."""
+        """One agent per building. With `share`, buildings with the same spaces share a role."""
         from rlyard.tasks.district.team import DistrictTeam  # It imports this module.
 
         return DistrictTeam(self, share)

@@ -76,7 +76,7 @@ def equipment_of(district: District, name: str, rules: Rules) -> Equipment:
     pv = PVAttributes.parse((building["pv"] or {}).get("attributes") or {}, f"{source}, pv")
     pv_power = pv.nominal_power or 0.0
     if rules is CHALLENGE_2022:
-        pv_power = pv_power or 1e-5  # That release's stand-in for no panels.
+        pv_power = pv_power or 1e-5  # That release's placeholder for a building without PV.
     storage = building["electrical_storage"]
     source += ", electrical_storage"
     given = BatteryAttributes.parse(storage["attributes"] or {}, source) if storage else None
@@ -95,7 +95,7 @@ def equipment_of(district: District, name: str, rules: Rules) -> Equipment:
     return _release_3_battery(given, pv_power, seed)
 
 
-def _either(value: float | None, default: float) -> float:
+def _or_default(value: float | None, default: float) -> float:
     return default if value is None else value
 
 
@@ -104,11 +104,11 @@ def _challenge_battery(given: BatteryAttributes, pv_power: float) -> Equipment:
     return Equipment(
         capacity=given.capacity,
         power=given.nominal_power,
-        standby_loss=_either(given.loss_coefficient, 0.006),
-        wear=_either(given.capacity_loss_coefficient, 1e-5),
-        initial_charge=_either(given.initial_soc, 0.0),
+        standby_loss=_or_default(given.loss_coefficient, 0.006),
+        wear=_or_default(given.capacity_loss_coefficient, 1e-5),
+        initial_charge=_or_default(given.initial_soc, 0.0),
         minimum_charge=0.0,
-        efficiency_exponent=_either(given.efficiency_scaling, 0.5),
+        efficiency_exponent=_or_default(given.efficiency_scaling, 0.5),
         efficiency_curve=given.power_efficiency_curve
         or [(0.0, 0.83), (0.3, 0.83), (0.7, 0.9), (0.8, 0.9), (1.0, 0.85)],
         power_curve=given.capacity_power_curve or [(0.0, 1.0), (0.8, 1.0), (1.0, 0.2)],
@@ -117,7 +117,7 @@ def _challenge_battery(given: BatteryAttributes, pv_power: float) -> Equipment:
 
 
 def _battery_seed(name: str, building: dict[str, Any], schema_seed: int) -> int:
-    """Release 3's seed for a battery: from the MD5s of ever more of its identity."""
+    """Release 3's seed for a battery, from the MD5s of successive prefixes of its identity."""
     identity = [
         name,
         building.get("type") or "citylearn.citylearn.Building",
@@ -136,13 +136,13 @@ def _release_3_battery(given: BatteryAttributes, pv_power: float, seed: int) -> 
     def between(low: float, high: float) -> float:
         return low + share * (high - low)
 
-    best = _either(given.efficiency, between(0.9, 0.98))
-    reserve = 1.0 - _either(given.depth_of_discharge, 1.0)
+    best = _or_default(given.efficiency, between(0.9, 0.98))
+    reserve = 1.0 - _or_default(given.depth_of_discharge, 1.0)
     return Equipment(
         capacity=given.capacity,
         power=given.nominal_power,
-        standby_loss=_either(given.loss_coefficient, between(0.001, 0.009)),
-        wear=_either(given.capacity_loss_coefficient, between(1e-5, 1e-4)),
+        standby_loss=_or_default(given.loss_coefficient, between(0.001, 0.009)),
+        wear=_or_default(given.capacity_loss_coefficient, between(1e-5, 1e-4)),
         initial_charge=max(given.initial_soc or 0.0, reserve) * given.capacity,
         minimum_charge=reserve * given.capacity,
         efficiency_exponent=0.5,

@@ -35,7 +35,7 @@ class FastEngine:
         self._recorded, self._sources = self._tabulate(district, solar)
 
     def _tabulate(self, district: District, solar: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """All recorded columns (rows, columns), each once, and where each observation is in it."""
+        """The distinct recorded columns, (rows, columns), and each observation's index in them."""
         columns = [np.zeros(district.rows)]
         places: dict[object, int] = {}
         sources = np.zeros((len(district.buildings), len(self.observations.names)), np.int64)
@@ -86,7 +86,7 @@ class FastEngine:
 
 
 def _as_release_3(name: str, column: np.ndarray) -> np.ndarray:
-    """That release bounds three recorded observations."""
+    """Limit a recorded column as CityLearn 3 does. That release bounds three observations."""
     if name == "solar_generation":
         return np.abs(column)
     bounds = {"indoor_dry_bulb_temperature": (-90, 57), "indoor_relative_humidity": (0, 100)}

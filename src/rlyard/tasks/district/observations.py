@@ -1,4 +1,4 @@
-"""A batch of streams as districts of homes, for controllers that know about batteries and PV."""
+"""A batch's observations arranged by district and home, for battery and PV controllers."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rlyard.tasks.district.env import DistrictEnv
 
 NEEDED = ("non_shiftable_load", "solar_generation", CHARGE, NET, "hour")
-OPTIONAL = ("electricity_pricing", "carbon_intensity")  # Taken to be 1 where they are not seen.
+OPTIONAL = ("electricity_pricing", "carbon_intensity")  # Taken to be 1 if they are not observed.
 
 
 def battery_mask(context: Context) -> np.ndarray:
@@ -35,7 +35,7 @@ class Reading(NamedTuple):
 
 
 class Homes:
-    """Copies of a district repeat its buildings' names, which is how they are told apart."""
+    """The homes in a batch. Copies of a district are recognised by repeated building names."""
 
     def __init__(self, context: Context, controller: str) -> None:
         names, buildings = context.observation_names, context.buildings
@@ -68,7 +68,7 @@ class Homes:
 
 
 def homes_of(env: DistrictEnv, controller: str) -> Homes:
-    """Refuse a district that these controllers' model doesn't describe."""
+    """The environment's homes. Raises unless the district is hourly, with only batteries and PV."""
     if env.district.hours_per_row != 1:
         raise UnsupportedSpaceError(f"{controller} needs hourly rows.")
     thermal = (env.district.series(f"{use}_demand") for use in ("cooling", "heating", "dhw"))

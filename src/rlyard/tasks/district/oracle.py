@@ -1,4 +1,4 @@
-"""A yardstick, not a controller: battery actions planned with the whole year known in advance."""
+"""The oracle: battery actions planned with perfect foresight. A reference, not a controller."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ def solve(task: DistrictTask, split: str) -> tuple[np.ndarray, float]:
 def plan(plant: Plant) -> np.ndarray:
     """Battery actions (steps, buildings) from one linear programme for each block of the score.
 
-    The programme's battery is linear. Each block's plan is played on the true one, and the next
-    block starts from the charge and wear that this really leaves.
+    The programme models the battery as linear. Each block's plan is run on the true battery model,
+    and the next block starts from the resulting charge and wear.
     """
     scorer, batteries = plant.scorer, plant.batteries
     state, net = batteries.new_state(), scorer.idle_net.copy()
@@ -68,7 +68,7 @@ def _solve(
     may_charge, may_discharge = (True, True) if draft is None else (draft > 0, draft <= 0)
     kept = np.array([1 - each.standby_loss for each in equipment])
     power = np.array([each.power for each in equipment]) * plant.controlled
-    # Standby loss can take an unusable battery below its minimum, so that isn't asked of it.
+    # Standby loss can take an unusable battery below its minimum, so its minimum is not enforced.
     minimum = np.minimum([each.minimum_charge for each in equipment], state[1]) * (power > 0)
 
     # 1 - mean / peak is not linear: use its slopes at the idle district's mean and peak.

@@ -1,7 +1,7 @@
-"""The battery under each set of rules, compiled with Numba.
+"""The battery model of each set of rules, compiled with Numba.
 
-Both laws take one battery through one hour, and return its new charge and capacity in kWh, the
-energy that it drew (negative when it gave), and the state of charge that a controller sees.
+Both models step one battery through one hour. They return its new charge and capacity in kWh, the
+energy that it drew (negative on discharge), and the state of charge that a controller observes.
 """
 
 from __future__ import annotations

@@ -26,7 +26,8 @@ class Plant:
         self.scorer, self.rules, self.equipment = env.scorer, env.rules, env.engine.equipment
         self.batteries = Batteries.of(self.equipment, env.rules)
         self.controlled = env.engine.action_high[:, names.index(BATTERY)] > 0  # (buildings,)
-        self.rows = slice(env.rules.delay, env.steps + env.rules.delay)  # Where actions fall.
+        # The rows that actions apply to.
+        self.rows = slice(env.rules.delay, env.steps + env.rules.delay)
         self.hours = env.district.series("hour")[:-1].astype(int)  # As seen before each action.
         self.env_steps = 0  # Building-steps scored so far.
 

@@ -26,7 +26,7 @@ def prepare(config: DistrictConfig, folder: Path) -> Sizes:
         for split, district in districts.items():
             if config.days:
                 district = district.first_days(config.days)
-            with DistrictEnv(district, config.rules) as env:  # Finds faults in the equipment.
+            with DistrictEnv(district, config.rules) as env:  # Also validates the equipment.
                 names = (env.context.observation_names, env.context.action_names)
                 if split == "train":
                     train_names, reward = names, Reward.fitted(config.reward, env.scorer)

@@ -1,4 +1,4 @@
-"""Replaying a controller's actions on the real CityLearn, to prove our engine's score."""
+"""Replaying a controller's actions on the real CityLearn, to verify our engine's score."""
 
 from __future__ import annotations
 

@@ -16,12 +16,12 @@ _READS = ("non_shiftable_load", "solar_generation", "electricity_pricing", "carb
 
 
 class Reward(Settings):
-    """`citylearn` is -max(net, 0). `score` is the building's part in the district's saving.
+    """`citylearn` is -max(net, 0). `score` is the building's share of the district's saving.
 
-    The saving is over idle batteries in the same row, in price, emission and ramping. Its mean
-    over buildings and rows is close to 1 - score. The weights are constants, fitted to the
-    training data, because a district's own yearly totals would tell a controller of the future.
-    The defaults are those of the 2022 training buildings.
+    The saving is relative to idle batteries in the same row, in price, emission and ramping. Its
+    mean over buildings and rows is close to 1 - score. The weights are constants fitted to the
+    training data, because a district's own yearly totals would leak future information to a
+    controller. The defaults are those of the 2022 training buildings.
     """
 
     name: RewardName = "score"
@@ -53,7 +53,8 @@ class Reward(Settings):
     def formulas(self, names: tuple[str, ...], rules: Rules) -> Formulas:
         """A building's reward from its own observations: what it would get with no neighbours.
 
-        Where the observations don't give the idle cost exactly, the error ignores the action.
+        Where the observations don't give the idle cost exactly, the error is independent of the
+        action.
         """
         reads = _READS if self.name == "score" else (NET,)
         if not set(reads) <= set(names):
@@ -91,11 +92,13 @@ def _saving(
     carbon: np.ndarray,
     ramping: float,
 ) -> np.ndarray:
-    """Each building gets what it would have saved as a district of its own, and an equal share of
-    whatever more or less the real district saved. So the rewards add up to that saving exactly.
+    """Split the district's saving among its buildings, so that their rewards add up to it exactly.
 
-    Sharing the district's saving in proportion would too, but then a building's best action would
-    hang on what the others do, and learners that share a policy would overshoot together.
+    Each building gets what it would have saved as a district of its own, plus an equal share of the
+    difference between those savings' sum and the real district's saving.
+
+    A proportional split would add up too, but a building's best action would then depend on what
+    the others do, and learners that share a policy would overshoot together.
     """
     rewards, buildings = np.empty_like(net), len(idle)
     idle_alone = np.maximum(price * idle, 0.0) + ramping * np.abs(idle - idle_before)

@@ -17,7 +17,7 @@ class Rules:
     name: RulesName
     release: str
     side_environment: str
-    delay: int  # The action chosen on seeing row t falls on row t + delay.
+    delay: int  # The action chosen on observing row t applies to row t + delay.
 
 
 CHALLENGE_2022 = Rules("challenge-2022", "1.3.6", "citylearn-2022", delay=1)

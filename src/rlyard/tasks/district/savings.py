@@ -1,4 +1,4 @@
-"""What lies behind a district's score: money, carbon and power, by building, and two weeks."""
+"""The details behind a district's score: money, carbon, peak power and two sample weeks."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from rlyard.tasks.district.self_consumption import self_consumption_net
 from rlyard.tasks.interface import Context, Policy
 
 FORMAT_VERSION = 2
-_SUMMER, _WINTER = (6, 7, 8), (12, 1, 2)  # In the north.
+_SUMMER, _WINTER = (6, 7, 8), (12, 1, 2)  # In the northern hemisphere.
 
 
 class Watched:
-    """A controller, with a record of the charge that its actions lead to."""
+    """Wraps a controller, and records the batteries' total charge after each of its actions."""
 
     def __init__(self, policy: Policy, env: DistrictEnv) -> None:
         self._policy, self._env = policy, env
@@ -38,7 +38,7 @@ class Watched:
 
 
 def amounts(env: DistrictEnv, net: np.ndarray) -> dict[str, Any]:
-    """Over the whole period, for net consumption (rows, buildings). Only imports count."""
+    """Money, carbon and peak power for net consumption (rows, buildings). Only imports count."""
     scorer, hours = env.scorer, env.district.hours_per_row
     carbon = cost_of_imports(scorer.carbon, net)
     return {
@@ -72,7 +72,8 @@ def _pv(env: DistrictEnv) -> np.ndarray:
 def two_weeks(env: DistrictEnv) -> list[tuple[str, int, slice]]:
     """The season, month and rows of the weeks nearest to midsummer and midwinter.
 
-    They go by the calendar alone. Data that lacks a season gives its nearest week, with no season.
+    The weeks are chosen by the calendar alone. If the data lacks a season, its nearest week is
+    used, with an empty season name.
     """
     district = env.district
     months, length = district.series("month")[:, 0], round(168 / district.hours_per_row)
@@ -96,7 +97,10 @@ def two_weeks(env: DistrictEnv) -> list[tuple[str, int, slice]]:
 
 
 def _seasons(months: np.ndarray, pv: np.ndarray) -> dict[int, str]:
-    """By month. With only one of the two seasons, or no PV, nothing tells the hemisphere."""
+    """The season of each summer and winter month, with the hemisphere inferred from PV output.
+
+    Empty if the data has only one of the two seasons, or no PV.
+    """
     north, south = (pv[np.isin(months, own)] for own in (_SUMMER, _WINTER))
     if not (len(north) and len(south)) or north.mean() == south.mean():
         return {}
@@ -104,12 +108,12 @@ def _seasons(months: np.ndarray, pv: np.ndarray) -> dict[int, str]:
     return dict.fromkeys(summer, "Summer") | dict.fromkeys(winter, "Winter")
 
 
-def _brief(values: np.ndarray) -> list[float]:
+def _rounded(values: np.ndarray) -> list[float]:
     return np.round(values, 4).tolist()
 
 
 def setting_of(env: DistrictEnv) -> dict[str, Any]:
-    """What is the same for every controller."""
+    """The report's facts about the district that are the same for every controller."""
     idle, pv, hours = env.scorer.idle_net, _pv(env), env.district.hours_per_row
     price, is_metered = env.scorer.price, env.district.is_metered
     return {
@@ -129,9 +133,9 @@ def setting_of(env: DistrictEnv) -> dict[str, Any]:
                 "season": season,
                 "month": month,
                 "weekday": int(env.district.series("day_type")[rows][0, 0]),
-                "load": _brief((idle[rows].sum(axis=1) + pv[rows]) / hours),
-                "pv": _brief(pv[rows] / hours),
-                "price": _brief(price[rows].mean(axis=1)),
+                "load": _rounded((idle[rows].sum(axis=1) + pv[rows]) / hours),
+                "pv": _rounded(pv[rows] / hours),
+                "price": _rounded(price[rows].mean(axis=1)),
             }
             for season, month, rows in two_weeks(env)
         ],
@@ -139,10 +143,10 @@ def setting_of(env: DistrictEnv) -> dict[str, Any]:
 
 
 def outcome_of(env: DistrictEnv, watched: Watched) -> dict[str, Any]:
-    """Of the episode that has just finished."""
+    """The money, carbon, peak and sample weeks of the episode that has just finished."""
     net, charge, hours = env.net_consumption()[:, 0], watched.charge(), env.district.hours_per_row
     weeks = [
-        {"net": _brief(net[rows].sum(axis=1) / hours), "charge": _brief(charge[rows])}
+        {"net": _rounded(net[rows].sum(axis=1) / hours), "charge": _rounded(charge[rows])}
         for *_, rows in two_weeks(env)
     ]
     return amounts(env, net) | {"weeks": weeks}

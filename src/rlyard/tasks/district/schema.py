@@ -154,7 +154,7 @@ class District:
         return folder / "schema.json"
 
     def _copy_other_files(self, schema: dict[str, Any], folder: Path, skip: set[str]) -> None:
-        """Bring along what else the schema names: charger schedules, dynamics models."""
+        """Copy the schema's other files, such as charger schedules and dynamics models."""
         root = Path(self.schema["root_directory"])
         for text in set(_strings(schema)) - skip - set(self.buildings):
             inside = not Path(text).is_absolute() and ".." not in Path(text).parts
@@ -211,7 +211,7 @@ def checked_district(values: Any, file: Path) -> District:
     schema |= {
         "root_directory": str(root),
         "random_seed": DEFAULT_SEED if schema["random_seed"] is None else schema["random_seed"],
-        # We always play the whole period, with an agent a building, and compute rewards ourselves.
+        # We always play the whole period with one agent per building, and compute our own rewards.
         "central_agent": False,
         "episode_time_steps": None,
         "rolling_episode_split": False,

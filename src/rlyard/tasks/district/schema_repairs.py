@@ -1,6 +1,7 @@
-"""Faults in the 2020 and 2021 schemas that ship with CityLearn 1.3.6, and their repair.
+"""Errors in the 2020 and 2021 schemas that ship with CityLearn 1.3.6, and their repair.
 
-Each has one reading only. A function mends the schema in place, and returns notes for the user.
+Each error has only one possible fix. The functions repair the schema in place, and return notes for
+the user.
 """
 
 from __future__ import annotations

@@ -45,7 +45,7 @@ class Scorer:
         )
 
     def score(self, net: np.ndarray) -> dict[str, float | None]:
-        """Each term over its idle value. One that is zero when idle is None, and is left out."""
+        """Each term divided by its idle value. If that is zero, the term is None and left out."""
         price, emission, ramping, load_factor = (
             cost / idle if idle > 0 else None
             for cost, idle in zip(self.costs(net), self.idle, strict=True)

@@ -57,7 +57,7 @@ def meter_files(sources: Sequence[str]) -> list[Path]:
 
 
 def _is_table(path: Path) -> bool:
-    """But for the files that macOS and Excel leave beside one."""
+    """True for a CSV, TSV or workbook, except the hidden files that macOS and Excel create."""
     is_hidden = path.name.startswith((".", "~$"))
     return path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS) and not is_hidden
 

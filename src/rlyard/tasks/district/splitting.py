@@ -20,12 +20,12 @@ LEAST_DAYS = 2
 
 
 def read_splits(config: DistrictConfig) -> tuple[dict[str, District], list[str]]:
-    """With notes for the user on how their files were read."""
+    """The three splits, and notes for the user on how their files were read."""
     districts, notes, metered = {}, list[str](), list[str]()
     beside = {Path(file).resolve() for _, file in config.meters.files()}
     for key, sources in config.sources.items():
         if files := meter_files(sources):
-            # A folder may hold the tariff too, and a file that is named may hold both.
+            # Skip side files, such as the tariff, in a folder. A file listed by name may hold both.
             own = [f for f in files if f.resolve() not in beside or f in map(Path, sources)]
             districts[key], said = metered_district(own or files, config.meters)
             notes, metered = notes + said, [*metered, *districts[key].buildings]
@@ -47,7 +47,10 @@ def read_splits(config: DistrictConfig) -> tuple[dict[str, District], list[str]]
 
 
 def _has_new_months(districts: dict[str, District]) -> bool:
-    """A learner would meet values that it has never seen, and may do anything."""
+    """True if the month is observed, and validation or test has a month that train lacks.
+
+    A learner's behaviour on such unseen values is unpredictable.
+    """
     months = {split: set(each.series("month").flat) for split, each in districts.items()}
     observed = districts["train"].schema["observations"].get("month", {}).get("active")
     return bool(observed and (months["validation"] | months["test"]) - months["train"])
@@ -60,19 +63,19 @@ def _without_month(district: District) -> District:
 
 
 def _counts(total: int, shares: tuple[float, ...]) -> list[int]:
-    """At least one each for validation and test. Train gets the rest."""
+    """Divide `total` by the shares. Validation and test get at least one, and train the rest."""
     later = [max(round(total * share / sum(shares)), 1) for share in shares[1:]]
     return [total - sum(later), *later]
 
 
 def _by_time(district: District, split: Split) -> dict[str, District]:
-    """In the order of time, so that nothing is learned from later than it is scored on."""
+    """Split chronologically, so that no training data is later than the data that is scored."""
     each_day = round(24 / district.hours_per_row)
     days = _counts(district.rows // each_day, split.shares)
     if min(days) < LEAST_DAYS:
         raise UserError(
             f"{district.path} has {sum(days)} days, which leaves {SPLITS[days.index(min(days))]} "
-            f"fewer than {LEAST_DAYS}. Bring more, or change district.split.shares."
+            f"fewer than {LEAST_DAYS}. Provide more data, or change district.split.shares."
         )
     first = district.window.start
     edges = [first, *(first + each_day * np.cumsum(days[:-1])).tolist(), district.window.stop]

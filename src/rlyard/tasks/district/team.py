@@ -1,4 +1,4 @@
-"""A `DistrictEnv` as a `Team`: an agent a building, as in `DistrictParallelEnv`, but in batches."""
+"""A `DistrictEnv` as a `Team`: one agent per building, like `DistrictParallelEnv` but batched."""
 
 from __future__ import annotations
 
@@ -30,10 +30,13 @@ class DistrictTeam:
                 )
             )
         roles, places = assign_roles(each, share)
-        # A building with nothing to control is no agent.
+        # A building with nothing to control is not an agent.
         self.roles = [role for role in roles if role.action_names]
         self._rows = [own for role, own in zip(roles, places, strict=True) if role.action_names]
-        self._seen_at, self._done_at = self._at(engine.observations), self._at(engine.actions)
+        self._observation_index, self._action_index = (
+            self._at(engine.observations),
+            self._at(engine.actions),
+        )
 
     def _at(self, layout: Layout) -> list[Any]:
         """For each role, the index of its part of a (copies, buildings, columns) array."""
@@ -50,7 +53,7 @@ class DistrictTeam:
 
     def step(self, actions: Sequence[np.ndarray]) -> list[Seen]:
         batch = np.zeros((self.copies, *self.env.engine.action_low.shape))
-        for place, own in zip(self._done_at, actions, strict=True):
+        for place, own in zip(self._action_index, actions, strict=True):
             batch[place] = own
         step = self.env.step(batch.reshape(self.env.context.batch_size, -1))
         return self._split(step.observations, step.rewards, bool(step.truncated[0]))
@@ -69,7 +72,7 @@ class DistrictTeam:
                 rewards[:, rows],
                 np.zeros((self.copies, len(rows)), bool),
             )
-            for rows, place in zip(self._rows, self._seen_at, strict=True)
+            for rows, place in zip(self._rows, self._observation_index, strict=True)
         ]
 
     def close(self) -> None:

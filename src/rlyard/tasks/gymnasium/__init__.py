@@ -21,7 +21,7 @@ class Gymnasium(TaskKind):
     precedence = -1
 
     def claims(self, task: str, config: GymnasiumConfig, has_logs: bool) -> bool:
-        """Any name, unless it has logs and is neither an environment's nor like a Gymnasium id."""
+        """Claim any name, unless it has logs and is no listed environment or Gymnasium id."""
         return task in config.environments or not has_logs or bool(re.search(r"-v\d+$", task))
 
     def recognises(self, stored: Mapping[str, Any]) -> bool:

@@ -16,7 +16,7 @@ from rlyard.tasks.interface import BatchEnv, Context, Step, not_finite
 
 
 def env_maker(name: str) -> Callable[[], gymnasium.Env]:
-    """What builds the environment with this Gymnasium id or `module:factory`."""
+    """A factory for the environment with this Gymnasium id or `module:factory`."""
     if is_reference(name):
         return import_factory(name)
     if ":" in name:  # Gymnasium's own `module:Id-v0`, where the module registers the id.
@@ -30,7 +30,7 @@ def env_maker(name: str) -> Callable[[], gymnasium.Env]:
 
 
 class GymBatch:
-    """`count` episodes side by side, the ith reset with the seed plus i; and `copies` of that."""
+    """`copies` sets of `count` parallel episodes. Episode i of each set is reset with seed + i."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class GymBatch:
         )
 
     def _check_finite(self, what: str, values: np.ndarray) -> None:
-        """Blame the environment now, before a policy passes the value on."""
+        """Raise on NaN or infinity now, so that the error names the environment, not a policy."""
         if values.dtype.kind != "f" or np.isfinite(values).all():
             return
         stream, *index = np.argwhere(~np.isfinite(values))[0].tolist()
@@ -103,7 +103,7 @@ class GymBatch:
 
 
 def as_batch(env: BatchEnv | gymnasium.Env | str) -> BatchEnv:
-    """A batch as it is, or one stream of an environment, a Gymnasium id or a `module:factory`."""
+    """`env` as a `BatchEnv`. An environment, an id or a `module:factory` becomes one stream."""
     if isinstance(env, str):
         return GymBatch(env_maker(env))
     return GymBatch(lambda: env) if isinstance(env, gymnasium.Env) else env

@@ -67,7 +67,7 @@ class GymnasiumTask(Task):
 
 
 def _try_episodes(env: GymBatch, first_seed: int, count: int) -> None:
-    """Play a split at random for a moment, so that most faults show before any training."""
+    """Play a split briefly with random actions, so that most errors appear before training."""
     deadline = time.monotonic() + _TRIAL_SECONDS
     for seed in range(first_seed, first_seed + count):
         actions, ended = context_for_policy(env.context, seed).action_space, False

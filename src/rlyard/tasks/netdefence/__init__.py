@@ -19,7 +19,7 @@ class NetDefence(TaskKind):
     side_environments = ("tf-agents",)
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:
-        return False  # It is named in train_marl.tasks.
+        return False  # The game is listed in train_marl.tasks instead.
 
     def check(self, task: str, config: NetDefenceConfig) -> None:
         try:
@@ -36,7 +36,7 @@ class NetDefence(TaskKind):
 
 
 def describe_game(game: NetDefenceConfig) -> dict[str, Any]:
-    """With the links in place of their file, so that a change to them makes later stages stale."""
+    """The settings with the edge file's links inlined, so that edits make later stages stale."""
     from rlyard.tasks.netdefence.edge_lists import read_edges
     from rlyard.tasks.netdefence.network import Network
 

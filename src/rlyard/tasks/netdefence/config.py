@@ -29,7 +29,7 @@ class NetDefenceConfig(Settings):
         return self
 
     @model_validator(mode="after")
-    def _edges_stand_alone(self) -> Self:
+    def _check_edges(self) -> Self:
         if self.edges is not None:
             for key in ("subnets", "topology", "bridges"):
                 if getattr(self, key) != type(self).model_fields[key].default:

@@ -10,7 +10,7 @@ from rlyard.system.errors import UserError
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 from rlyard.tasks.netdefence.network import Network
 
-# An action is its move's place here times the number of hosts, plus the host.
+# An action is move_index * number_of_hosts + host.
 MOVES = {"red": ("scan", "exploit", "escalate", "impact"), "blue": ("patch", "restore")}
 SCAN, EXPLOIT, ESCALATE, IMPACT = range(4)
 PATCH, RESTORE = range(2)
@@ -34,10 +34,10 @@ class View(NamedTuple):
 
 
 class Games:
-    """`count` games in step. The state's arrays are (games, hosts).
+    """`count` games stepped together. The state's arrays are (games, hosts).
 
-    The dice that a step rolls don't depend on the moves, so one seed deals the same luck to any
-    two players.
+    A step's random draws don't depend on the moves, so with the same seed any two players face the
+    same random events.
     """
 
     def __init__(self, config: NetDefenceConfig | None = None, count: int = 1) -> None:
@@ -51,7 +51,7 @@ class Games:
         self.reset()
 
     def reset(self, seed: int | None = None) -> None:
-        """With no seed, the dice go on from where they were."""
+        """Start new games. Without a seed, the random generator keeps its current state."""
         rng = self._rng = self._rng if seed is None else np.random.default_rng(seed)
         shape, self.time = (self.count, self.hosts), 0
         self.values = np.full(shape, ORDINARY_VALUE, dtype=np.float32)
@@ -82,7 +82,7 @@ class Games:
 
     def view(self, side: str) -> View:
         features: list[np.ndarray]
-        if side == "red":  # It knows the links and the value of each host that it has scanned.
+        if side == "red":  # Red knows the links and the value of each host that it has scanned.
             known = self.scans > 0
             features = [self.access.astype(np.float32) / ROOT, self.scans]
             matrix = self._links * (known[:, :, None] | known[:, None, :])
@@ -131,7 +131,7 @@ class Games:
         alerted[games, target] |= (attack >= 0) & (noticed < ALERT_CHANCES[attack])
         self.alerts = np.minimum(ALERT_FADING * self.alerts + np.float32(ALERT_SIZE) * alerted, 1)
         self.alerts[self._booting] = 0
-        # A roll below the chance is uniform up to it, so it serves for the flaw's size too.
+        # A draw below the chance is uniform on [0, chance), so it also gives the flaw's size.
         low, high = FLAW_RANGE
         sizes = low + (high - low) / NEW_FLAW_CHANCE * flaws
         self.vulnerabilities = np.where(flaws < NEW_FLAW_CHANCE, sizes, self.vulnerabilities)

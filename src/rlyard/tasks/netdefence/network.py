@@ -1,4 +1,4 @@
-"""The board: hosts, their links, where red comes in and where the valuable host may be."""
+"""The network: hosts, their links, red's entry points and the candidates for valuable host."""
 
 from __future__ import annotations
 
@@ -43,7 +43,8 @@ class Network:
         for a, b in edges:
             links[places[a], places[b]] = links[places[b], places[a]] = a != b
         depths = _depths(links, find(config.entries or range(config.subnets[0]), "entries"))
-        for host in np.flatnonzero(depths < 0)[:1]:
+        if (depths < 0).any():
+            host = int((depths < 0).argmax())
             raise UserError(
                 f"{source}: no path leads from an entry to {names[host]}. "
                 "Check its spelling, link it, or name it in entries."
@@ -55,7 +56,7 @@ class Network:
         return cls(names, links, depths, valuable)
 
     def fingerprint(self) -> str:
-        """The same for two networks that give the same games."""
+        """A hash that is equal for two networks that give the same games."""
         parts = [each.tolist() for each in (self.links, self.depths, self.valuable)]
         return hashlib.sha256(str(parts).encode()).hexdigest()
 
@@ -72,7 +73,7 @@ def _subnet_edges(config: NetDefenceConfig) -> Iterator[tuple[int, int]]:
     chain = list(pairwise(subnets))
     joined = {
         "chain": chain,
-        "ring": chain + [(subnets[-1], subnets[0])] * (len(subnets) > 2),
+        "ring": [*chain, (subnets[-1], subnets[0])] if len(subnets) > 2 else chain,
         "star": [(subnets[0], other) for other in subnets[1:]],
         "mesh": list(combinations(subnets, 2)),
     }
@@ -84,7 +85,7 @@ def _subnet_edges(config: NetDefenceConfig) -> Iterator[tuple[int, int]]:
 
 
 def _depths(links: np.ndarray, entries: list[int]) -> np.ndarray:
-    """By breadth-first search; -1 where no path leads."""
+    """Each host's distance from the nearest entry, by breadth-first search. -1 if unreachable."""
     depths = np.full(len(links), -1)
     frontier, depth = np.isin(np.arange(len(links)), entries), 0
     while frontier.any():

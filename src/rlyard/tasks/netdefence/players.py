@@ -1,4 +1,4 @@
-"""Random and scripted players, and matches. The scripts are frozen, as the measure of learners."""
+"""Random and scripted players, and matches. The scripts are fixed baselines for learners."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Player = Callable[[View, np.random.Generator], np.ndarray]
 
 
 def _best_legal(priorities: np.ndarray, view: View, rng: np.random.Generator) -> np.ndarray:
-    """Ties are broken at random."""
+    """The legal action with the highest priority in each game. Ties are broken at random."""
     jitter = 1e-4 * rng.random(view.action_mask.shape)
     return np.where(view.action_mask, priorities + jitter, -np.inf).argmax(axis=1)
 
@@ -25,7 +25,7 @@ def random_player(view: View, rng: np.random.Generator) -> np.ndarray:
 
 
 def scripted_red(view: View, rng: np.random.Generator) -> np.ndarray:
-    """Attack the valuable host if it is in reach; else push on, else look around, else do harm."""
+    """Attack the valuable host if it is in reach. Otherwise advance, or scan, or do damage."""
     scans, values = view.node_features[..., 1], view.adjacency_matrix.diagonal(axis1=1, axis2=2)
     out_of_reach = ~view.action_mask[:, : scans.shape[1]]
     prize, found = values == 1, (values == 1).any(axis=1, keepdims=True)
@@ -55,14 +55,14 @@ class Turn(NamedTuple):
 
 
 def turns(games: Games, red: Player, blue: Player, seed: int = 0) -> Iterator[Turn]:
-    """Play new games to their end. Each player has dice of its own."""
+    """Play new games to their end. Each player has its own random generator."""
     games.reset(seed)
-    red_dice, blue_dice = (np.random.default_rng([seed, side]) for side in (1, 2))
+    red_rng, blue_rng = (np.random.default_rng([seed, side]) for side in (1, 2))
     while not games.over:
-        actions = red(games.view("red"), red_dice), blue(games.view("blue"), blue_dice)
+        actions = red(games.view("red"), red_rng), blue(games.view("blue"), blue_rng)
         yield Turn(*actions, games.step(*actions))
 
 
 def red_returns(games: Games, red: Player, blue: Player, seed: int = 0) -> np.ndarray:
-    """One for each game. With one seed, two players' games are paired."""
+    """Red's return in each game. Using the same seed gives a paired comparison of two players."""
     return np.sum([turn.red_rewards for turn in turns(games, red, blue, seed)], axis=0)

@@ -82,7 +82,8 @@ def _period(read: Readings, series: dict[str, Hourly]) -> tuple[np.ndarray, np.n
             )
     if read.only_utc:
         read.notes.append(f"Hours and days go by UTC, since {KEY}.timezone is not set.")
-    cut = ", which is all that the meters share" * any(len(m.starts) > len(starts) for m in meters)
+    was_cut = any(len(meter.starts) > len(starts) for meter in meters)
+    cut = ", which is all that the meters share" if was_cut else ""
     read.notes.append(f"{len(starts):,} hours from {as_text(clock[0])}{cut}.")
     return starts, clock
 
@@ -100,7 +101,7 @@ def _on_schedule(key: str, schedule: Schedule, calendar: Columns, read: Readings
 
 
 def _entries(config: MetersConfig, read: Readings) -> dict[str, Building]:
-    """Those of these meters, by plain name."""
+    """The configured buildings by plain name, after checking that their named columns exist."""
     for name, entry in config.buildings.items():
         for quantity in ("load", "pv") if plain_name(name) in read.names else ():
             if (header := getattr(entry, quantity)) and (
@@ -139,9 +140,9 @@ def _assemble(
             read.energy[plain, each].during(starts) if (plain, each) in read.energy else zeros
             for each in ("load", "pv")
         )
-        # CityLearn has no negative load or PV. Each counts as the other, so the net is the same.
+        # CityLearn allows no negative load or PV. Moving each to the other keeps the same net.
         load, pv = np.maximum(load, 0) - np.minimum(pv, 0), np.maximum(pv, 0) - np.minimum(load, 0)
-        # It takes PV for each kW installed. The data's own peak would tell of the future.
+        # CityLearn takes PV per kW installed. Scaling by the data's peak would leak the future.
         installed = entries.get(plain, Building()).pv_power or 1.0
         own = {"non_shiftable_load": load, "solar_generation": pv * 1000 / installed}
         battery = batteries[plain]
@@ -156,7 +157,7 @@ def _assemble(
                 "attributes": {"nominal_power": installed},
             },
         }
-    # No forecasts: made from these files, they would be the future itself.
+    # No forecasts: derived from these files, they would be the true future values.
     observations = [*calendar, *(name for name in WEATHER if name in shared)]
     observations += ["carbon_intensity", "non_shiftable_load", "solar_generation"]
     observations += [*CHANGED_BY_ACTIONS, "electricity_pricing"]

@@ -20,7 +20,10 @@ _WORDS = {
 
 
 def batteries_of(names: Mapping[str, str], config: MetersConfig) -> dict[str, Battery]:
-    """By plain name. A building's own entry comes before the table, and that before `battery`."""
+    """Each building's battery, by plain name.
+
+    A building's own entry takes priority, then the `batteries` table, then the default `battery`.
+    """
     listed = _read(Path(config.batteries)) if config.batteries else {}
     own = {plain_name(name): each.battery for name, each in config.buildings.items()}
     found = {}
@@ -39,7 +42,7 @@ def batteries_of(names: Mapping[str, str], config: MetersConfig) -> dict[str, Ba
 
 
 def check_names(config: MetersConfig, buildings: Collection[str]) -> None:
-    """An entry that matches no building would be ignored without a word."""
+    """Raise if a configured name matches no building, since it would be silently ignored."""
     listed = _read(Path(config.batteries)) if config.batteries else {}
     for where, names in ((f"{KEY}.buildings", config.buildings), (config.batteries, listed)):
         for name in names:
@@ -78,7 +81,7 @@ def _read(path: Path) -> dict[str, Battery]:
 
 
 def as_device(battery: Battery) -> dict[str, Any]:
-    """With every default spelt out, so that it is the same battery under both rules."""
+    """CityLearn's schema entry. Defaults are explicit, so both rules simulate the same battery."""
     return {
         "type": "citylearn.energy_model.Battery",
         "autosize": False,

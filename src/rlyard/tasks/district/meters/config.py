@@ -1,4 +1,4 @@
-"""What params.yaml says of meter exports. Imports nothing heavy."""
+"""The settings for meter exports in params.yaml. Imports nothing heavy."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _day(value: Any) -> list[float]:
-    """From one number, 24 of them, or {hour: the value from then on}."""
+    """A day's 24 hourly values, from one number, 24 numbers, or {hour: the value from then on}."""
     if _is_number(value):
         return [value] * 24
     if isinstance(value, list | tuple) and len(value) == 24 and all(map(_is_number, value)):
@@ -58,11 +58,11 @@ Series = Annotated[str | Schedule | None, BeforeValidator(_schedule)]
 class Battery(Settings):
     capacity: float = Field(ge=0)  # kWh
     power: float = Field(ge=0)  # kW
-    efficiency: float = Field(default=0.9, gt=0, le=1)  # Of the round trip.
+    efficiency: float = Field(default=0.9, gt=0, le=1)  # Round-trip efficiency.
 
 
 class Building(Settings):
-    load: str | None = None  # Headers, where ours don't find them.
+    load: str | None = None  # `load` and `pv` name columns that are not recognised automatically.
     pv: str | None = None
     pv_power: float | None = Field(default=None, gt=0)
     battery: Battery | None = None
@@ -70,7 +70,7 @@ class Building(Settings):
 
 class MetersConfig(Settings):
     battery: Battery | None = None
-    batteries: str | None = None  # A table with a row a building.
+    batteries: str | None = None  # A table with one row for each building.
     buildings: dict[str, Building] = Field(default_factory=dict)
     tariff: Series = None
     carbon: Series = None
@@ -98,10 +98,10 @@ class MetersConfig(Settings):
     def _is_known(cls, name: str | None) -> str | None:
         if name is not None and name not in (known := available_timezones()):
             hint = suggestion(name, known)
-            raise ValueError(
-                "should be a name such as Europe/Berlin"
-                + f". {hint.rstrip('?')}" * hint.startswith("Did")
-            )
+            message = "should be a name such as Europe/Berlin"
+            if hint.startswith("Did"):
+                message += f". {hint.rstrip('?')}"
+            raise ValueError(message)
         return name
 
     @property

@@ -16,9 +16,10 @@ from rlyard.tasks.district.meters.config import KEY, MetersConfig
 from rlyard.tasks.district.meters.meter_tables import open_export
 from rlyard.tasks.district.meters.timeline import FEWEST_ROWS, Hourly, Timeline
 
-_MOST_ASSUMED_KWH = 50  # A mean above this, with no unit, may well be a home's Wh.
+# With no unit given, a mean above this may be a home's Wh, so kWh is not assumed.
+_MOST_ASSUMED_KWH = 50
 _MOST_KW = 1e9
-Column = tuple[str, str, int]  # A building's name, `load` or `pv`, and where that is.
+Column = tuple[str, str, int]  # A building's name, `load` or `pv`, and the column's index.
 
 
 @dataclass
@@ -26,14 +27,16 @@ class Readings:
     """All that has been read so far."""
 
     names: dict[str, str] = field(default_factory=dict)  # Of buildings, by their plain names.
-    energy: dict[tuple[str, str], Hourly] = field(default_factory=dict)  # By that and load or pv.
-    named: set[tuple[str, str]] = field(default_factory=set)  # Those whose header params gave.
+    # By (plain name, load or pv).
+    energy: dict[tuple[str, str], Hourly] = field(default_factory=dict)
+    # Keys of `energy` whose column was named in params.
+    named: set[tuple[str, str]] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)  # What was assumed, filled in or left out.
-    only_utc: Path | None = None  # A file that says nothing of the local clock.
+    only_utc: Path | None = None  # A file whose times are in UTC, with no local time zone known.
 
 
 def read_meters(path: Path, config: MetersConfig, into: Readings) -> None:
-    """A file has one building, or columns for each, or rows for each."""
+    """Read one export into `into`. It may hold one building, or several by column or by row."""
     table = open_export(path, config)
     given = (header for b in config.buildings.values() for header in (b.load, b.pv) if header)
     owners = headers.column_named(table, config.building_column) if config.building_column else None
@@ -86,7 +89,10 @@ def _named_columns(
 def _found_columns(
     table: Table, default: str, named: list[Column], taken: set[int | None]
 ) -> list[Column]:
-    """By their headers. Once params name a load in a file, they name all of its loads."""
+    """Find load and PV columns by their headers.
+
+    Once params name a load in a file, they must name all of its loads.
+    """
     taken = taken | {column for *_, column in named}
     free = {
         c: h for c, h in enumerate(table.header) if h and c not in taken and not headers.is_time(h)
@@ -100,23 +106,26 @@ def _found_columns(
     if not (named or found or headers.is_not_a_building(default)):  # A lone column such as `kWh`.
         bare = [c for c, h in free.items() if headers.unit_of(h) and not headers.owner_of(h)]
         found = [(default, "load", column) for column in bare if len(bare) == 1]
-    cure = f"Give the right one in {KEY}.buildings.{default}.load."
+    advice = f"Give the right one in {KEY}.buildings.{default}.load."
     if not (named or found):
         listed = ", ".join(free.values()) or "these"
-        raise UserError(f"{table.path}: no header among {listed} says load or consumption. {cure}")
+        raise UserError(
+            f"{table.path}: no header among {listed} says load or consumption. {advice}"
+        )
     loads = [each for each in (*named, *found) if each[1] == "load"]
     if len(loads) <= 1:  # One building, whatever its headers say.
         return [(named[0][0] if named else default, *each[1:]) for each in found]
-    for column in (column for name, _, column in found if not name):
+    unnamed = [column for name, _, column in found if not name]
+    if unnamed:
         raise UserError(
-            f"{table.path}: '{table.header[column]}' names no building, but the file has "
-            f"{len(loads)} loads. {cure}"
+            f"{table.path}: '{table.header[unnamed[0]]}' names no building, but the file has "
+            f"{len(loads)} loads. {advice}"
         )
     return found
 
 
 def _unit(timeline: Timeline, column: int, values: np.ndarray, config: MetersConfig) -> str:
-    """From the header, a column of units, or params, in that order."""
+    """A column's unit: from its header, or else a column of units, or else params."""
     table = timeline.table
     listed = (headers.column_named(table, name) for name in ("unit", "units", "uom"))
     cells = {headers.unit_of(row[c]) for c in listed if c is not None for row in table.rows}
@@ -139,7 +148,8 @@ def _add_energy(
     timeline: Timeline, column: int, name: str, quantity: str, config: MetersConfig, into: Readings
 ) -> None:
     table, values = timeline.table, timeline.readings(column)
-    for row in np.flatnonzero(np.abs(values) > _MOST_KW)[:1]:
+    if (too_large := np.abs(values) > _MOST_KW).any():
+        row = int(too_large.argmax())
         raise UserError(f"{table.where(column, row)}: {values[row]:g} is too large for a reading.")
     in_order = timeline.in_order(values)
     changes = np.sign(np.diff(in_order[~np.isnan(in_order)]))
@@ -152,7 +162,8 @@ def _add_energy(
     if quantity == "pv" and np.nansum(values) < 0:
         values = -values
         into.notes.append(f"{table.path}: '{table.header[column]}' counts generation as negative.")
-    for row in np.flatnonzero(values < 0)[:1] if config.negatives == "refuse" else ():
+    if config.negatives == "refuse" and (values < 0).any():
+        row = int((values < 0).argmax())
         raise UserError(
             f"{table.where(column, row)}: this is a negative {quantity} of {-values[row]:g}. If "
             f"that is right (an export, or an inverter's own use), set {KEY}.negatives to keep."

@@ -16,7 +16,7 @@ START = {"start", "starting", "beginning", "from", "von"}
 END = {"end", "ending", "to", "until", "bis"}
 _LOAD = {"load", "consumption", "consumed", "usage", "use", "demand", "verbrauch"}
 _PV = {"pv", "solar", "generation", "generated", "production", "produced", "yield", "erzeugung"}
-# By quantity, in the order in which they are tried: "solar irradiance" is no PV.
+# Keywords for each quantity, tried in this order so that "solar irradiance" is not read as PV.
 _WORDS = {
     "carbon": {"carbon", "co2", "intensity"},
     "tariff": {"price", "pricing", "tariff", "rate", "preis"},
@@ -28,7 +28,7 @@ _WORDS = {
     "load": _LOAD,
 }
 WEATHER = tuple(_WORDS)[2:6]
-# Words that make a column something else, or only a part. Params can still name it.
+# Words that mark a column as another quantity, or only part of one. Params can still name it.
 _NEVER = {
     *("forecast", "predicted", "prediction", "export", "exported", "feed", "battery", "charge"),
     *("percentage", "indoor", "module", "cost"),
@@ -76,7 +76,7 @@ def quantity_of(header: str) -> str | None:
 
 
 def likeness(cell: str) -> int:
-    """How much a cell speaks for its row being the header. A title's dates speak against."""
+    """A cell's evidence that its row is the header: 1, 0, or -1 for a date or a long title."""
     if len(cell) > 80 or re.match(r"\s*\d+[-/.]\d+[-/.]\d", cell):
         return -1
     return int(bool(is_time(cell) or set(words(cell)) & set().union(*_WORDS.values())))
@@ -87,7 +87,7 @@ def unit_of(header: str) -> str | None:
 
 
 def owner_of(header: str) -> str:
-    """What is left of a header such as `Flat 2 load (kWh)` for the building's name."""
+    """The building's name in a header: `Flat 2 load (kWh)` gives `Flat 2`."""
     skipped = _LOAD | _PV | _FILLERS | set(ENERGY_UNITS)
     parts = re.split(r"[\W_]+", visible_text(header))
     return " ".join(part for part in parts if part and words(part)[0] not in skipped)
@@ -103,7 +103,7 @@ def owner_column(table: Table, others: set[int | None]) -> int | None:
     for column, header in enumerate(table.header):
         if column not in others and {*words(header)} - {"number"} <= _OWNERS and header:
             cells = [visible_text(cell).casefold() for cell in table.cells(column)]
-            # As against a running number, or readings under a header such as `Home`.
+            # Rule out a row counter, and readings under a header such as `Home`.
             has_fraction = any(re.fullmatch(r"\d*[.,]\d+(e[+-]\d+)?", c) for c in cells[:200])
             if len(set(cells)) * 24 <= len(cells) and not has_fraction:
                 found[column] = len(set(cells))
@@ -111,7 +111,7 @@ def owner_column(table: Table, others: set[int | None]) -> int | None:
 
 
 def scale_of(header: str, quantity: str) -> float:
-    """What turns a column into money for a kWh, or kg for a kWh."""
+    """The factor that converts a column to currency per kWh, or to kg per kWh."""
     own, unit = words(header), unit_of(header)
     per_kwh = 1 / ENERGY_UNITS[unit][0] if unit else 1.0
     if quantity == "tariff":
@@ -125,7 +125,7 @@ def scale_of(header: str, quantity: str) -> float:
 
 
 def column_named(table: Table, name: str) -> int | None:
-    """The name may leave out the header's unit."""
+    """The index of the column with this name, which may omit the header's unit."""
     found = [i for i, header in enumerate(table.header) if plain_name(header) == plain_name(name)]
     found = found or [
         i

@@ -1,4 +1,4 @@
-"""Opening an export: its header, without the units' row beneath it and the totals at its foot."""
+"""Opening a meter export: finding its header, and removing any units row and footer totals."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _is_foot(table: Table, rows: range) -> bool:
     if len(filled) == 1 and filled[0][0].isalpha():
         return True
     if names_a_total(filled[0]) and not re.search(r"\d:\d", " ".join(filled)):
-        # A building may be called "Max", but then it has more rows than a foot has.
+        # A building may be called "Max", but then it has more rows than a footer can.
         return sum(filled[0] in map(visible_text, row) for row in table.rows) <= MOST_FOOT_ROWS
     # Under any other label, or none, a total has no time and holds the sum of a column.
     only_numbers = len(filled) == len(table.header) and all(cell[0].isdigit() for cell in filled)

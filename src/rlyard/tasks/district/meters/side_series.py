@@ -14,7 +14,7 @@ from rlyard.tasks.district.meters.timeline import Hourly, Timeline
 
 MOST_CARBON = 3.0  # kg for a kWh. Lignite is near 1.2.
 _TEMPERATURE = "outdoor_dry_bulb_temperature"
-# The lowest and highest value that can be true, and what to do about another.
+# The plausible range of each quantity, and the advice for a value outside it.
 _RANGES = {
     "carbon": (0, MOST_CARBON, "kg for a kWh. If these are grams, put (g/kWh) in the header"),
     _TEMPERATURE: (-70, 60, "°C. If these are Fahrenheit, put (°F) in the header"),
@@ -22,7 +22,7 @@ _RANGES = {
 
 
 def read_series(key: str, path: Path, config: MetersConfig, notes: list[str]) -> dict[str, Hourly]:
-    """What the file that `tariff`, `carbon` or `weather` names holds of that, by quantity."""
+    """Read the `tariff`, `carbon` or `weather` file into hourly series, by quantity."""
     timeline = Timeline(open_export(path, config), config, notes)
     others = {
         column: header
@@ -54,7 +54,10 @@ def _values(timeline: Timeline, column: int, quantity: str) -> np.ndarray:
     values = timeline.readings(column) * headers.scale_of(header, quantity)
     if quantity == _TEMPERATURE and {"f", "degf", "fahrenheit"} & {*headers.words(header)}:
         values = (values - 32) / 1.8
-    low, high, cure = _RANGES.get(quantity, (-1e9, 1e9, "in any unit"))
-    for row in np.flatnonzero((values < low) | (values > high))[:1]:
-        raise UserError(f"{timeline.table.where(column, row)}: it can't be {values[row]:g} {cure}.")
+    low, high, advice = _RANGES.get(quantity, (-1e9, 1e9, "in any unit"))
+    if (out_of_range := (values < low) | (values > high)).any():
+        row = int(out_of_range.argmax())
+        raise UserError(
+            f"{timeline.table.where(column, row)}: it can't be {values[row]:g} {advice}."
+        )
     return values

@@ -18,7 +18,7 @@ _STAMP = re.compile(r"\d.*\d[ T]\d\d?:\d\d|^\d{4}-?\d\d-?\d\d[ T]\d\d")
 @dataclass(frozen=True)
 class TimeColumns:
     columns: tuple[int, ...]  # A timestamp, or a date and a time.
-    stamps: str | None  # start or end.
+    stamps: str | None  # Whether a timestamp marks the "start" or the "end" of its interval.
     offset: int | None  # Seconds ahead of UTC.
 
 

@@ -1,4 +1,4 @@
-"""From a table's rows to whole hours, across clock changes, doubled rows and gaps."""
+"""Resampling a table's rows to whole hours, handling clock changes, duplicate rows and gaps."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _CLOCK_CHANGE = f"If the clocks changed, set {KEY}.timezone. Otherwise set"
 
 @dataclass(frozen=True)
 class Hourly:
-    """Unbroken hours. Each array has a value for each."""
+    """A series of consecutive hours. Each array has one value for each hour."""
 
     starts: np.ndarray  # Seconds since 1970: in UTC if `anchored`, and else on the file's clock.
     clock: np.ndarray  # The same on the local clock.
@@ -36,13 +36,13 @@ class Hourly:
             raise UserError(
                 f"{self.source} covers {as_text(self.starts[0])} to {as_text(self.starts[-1])}, "
                 f"but the meters {as_text(starts[0])} to {as_text(starts[-1])}"
-                f"{' (UTC)' * self.anchored}. Extend it, or cut the meters' rows to match."
+                f"{' (UTC)' if self.anchored else ''}. Extend it, or cut the meters' rows to match."
             )
         return self.values[first : first + len(starts)]
 
 
 class Timeline:
-    """The place of each of a table's rows on an even grid of times."""
+    """Maps each row of a table to its place on a regular time grid."""
 
     def __init__(self, table: Table, config: MetersConfig, notes: list[str]) -> None:
         self.table, self._config, self._notes = table, config, notes
@@ -122,7 +122,8 @@ class Timeline:
     def _place(self, starts: np.ndarray) -> np.ndarray:
         """The row at each point of the grid, or -1."""
         usual = Counter((starts % self.step).tolist()).most_common(1)[0][0]
-        for row in np.flatnonzero(starts % self.step != usual)[:1]:
+        if (off_grid := starts % self.step != usual).any():
+            row = int(off_grid.argmax())
             raise UserError(
                 f"{self._where(row)}: this time is off the others' steps of {self.step // 60} "
                 "minutes. Correct the row, or remove it."
@@ -130,7 +131,7 @@ class Timeline:
         places = (starts - self._first) // self.step
         if places.max() > 2 * len(places):
             order = np.argsort(places)
-            row = order[np.diff(places[order]).argmax() + 1]
+            row = int(order[np.diff(places[order]).argmax() + 1])
             raise UserError(
                 f"{self._where(row)}: the longest of the gaps ends here, and over half of the "
                 "period is missing. Correct the date, or keep one unbroken period."
@@ -151,13 +152,14 @@ class Timeline:
                 raise UserError(
                     f"{self._where(row)}: row {self.table.lines[rows[places[row]]]} has this time "
                     f"too. {'Set' if self._anchored else _CLOCK_CHANGE} {KEY}.doubles to first or "
-                    f"last.{fixed * bool(self._config.zone)}"
+                    f"last.{fixed if self._config.zone else ''}"
                 )
-            self._notes.append(f"{self.table.path}: left out {doubled} doubled rows.")
+            self._notes.append(f"{self.table.path}: left out {doubled} duplicate rows.")
         return rows
 
     def _check_gaps(self) -> None:
-        for place in np.flatnonzero(self._rows < 0)[:1] if self._config.gaps == "refuse" else ():
+        if self._config.gaps == "refuse" and (self._rows < 0).any():
+            place = int((self._rows < 0).argmax())
             missing = int(np.argmax(self._rows[place:] >= 0))
             since = as_text(self._grid[place] + self._offsets[place])
             raise UserError(
@@ -169,16 +171,15 @@ class Timeline:
     def readings(self, column: int) -> np.ndarray:
         """A value for each row. A blank is NaN, if gaps are to be filled."""
         values = self.table.numbers(column, allow_blank=True)
-        for row in np.flatnonzero(np.isnan(values))[:1]:
-            if self._config.gaps == "refuse" or np.isnan(values).mean() > 0.9:
-                cure = f", or set {KEY}.gaps to day_before or zero" * (
-                    self._config.gaps == "refuse"
-                )
-                raise UserError(f"{self.table.where(column, row)}: no value. Fill it in{cure}.")
+        blank, refuses_gaps = np.isnan(values), self._config.gaps == "refuse"
+        if blank.any() and (refuses_gaps or blank.mean() > 0.9):
+            where = self.table.where(column, int(blank.argmax()))
+            option = f", or set {KEY}.gaps to day_before or zero" if refuses_gaps else ""
+            raise UserError(f"{where}: no value. Fill it in{option}.")
         return values
 
     def hourly(self, column: int, readings: np.ndarray, is_energy: bool = False) -> Hourly:
-        """The means of whole hours on the local clock. Only energy's gaps may become zero."""
+        """Hourly means on the local clock. Only gaps in energy may be filled with zeros."""
         values = self.in_order(readings)
         source = f"{self.table.path}, column '{self.table.header[column]}'"
         if gaps := np.flatnonzero(np.isnan(values)).tolist():
@@ -207,12 +208,15 @@ class Timeline:
 
 
 def _latest(present: np.ndarray) -> np.ndarray:
-    """For each place, the last at or before it that is present; 0 before the first."""
+    """For each index, the last index up to it where `present` is true, or 0 if there is none."""
     return np.maximum.accumulate(np.where(present, np.arange(len(present)), 0))
 
 
 def _in_utc(clock: np.ndarray, zone: ZoneInfo) -> np.ndarray:
-    """In the hour that autumn repeats, a time's second row is the later one."""
+    """Convert local times to UTC.
+
+    In the hour that repeats in autumn, a time's second row is taken as the later instant.
+    """
     times, seen = clock.tolist(), set()
     newest_first = times[0] > times[-1]
     instants = []

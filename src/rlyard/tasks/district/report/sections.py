@@ -40,10 +40,11 @@ class DistrictReport(TaskReport):
     def caveat(self, config: DistrictConfig, has_logs: bool) -> str:
         sources = list(config.sources.values())
         if sources[-1] in sources[:-1]:
-            return "The test split has the same data as another, so these figures flatter."
+            return "The test split has the same data as another, so these figures are optimistic."
         if has_logs:
             return (
-                "Learners also trained on imported logs. If those cover test, its figures flatter."
+                "Learners also trained on imported logs. "
+                "If those cover the test split, its figures are optimistic."
             )
         return ""
 

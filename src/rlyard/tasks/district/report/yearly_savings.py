@@ -16,7 +16,7 @@ KINDS = ("money", "carbon", "peak")
 
 @dataclass(frozen=True)
 class Saving:
-    before: float  # With the controller that it is compared with.
+    before: float  # With the baseline controller.
     after: float
 
     @property
@@ -26,21 +26,22 @@ class Saving:
 
     @property
     def share(self) -> float | None:
-        """None where there was nothing to pay before, since a share of that means nothing."""
+        """The saving as a fraction of the earlier cost, or None if there was nothing to pay."""
         return self.amount / self.before if self.before >= SMALLEST_AMOUNT else None
 
 
-Savings = dict[str, Saving]  # By kind. One for which there is no data is left out.
+Savings = dict[str, Saving]  # By kind. A kind with no data is left out.
 
 
 @dataclass(frozen=True)
 class DistrictSavings:
     over_idle: Savings
-    over_rule: Savings | None  # None if the best rule is itself the choice, or does nothing.
-    buildings: list[tuple[str, float, Savings]]  # With each one's name and battery, over idle.
-    # The two bills for the test days themselves. None but for meter exports with a tariff.
+    over_rule: Savings | None  # None if the best rule is the chosen controller, or is `no_control`.
+    # Each building's name, battery capacity, and savings over idle.
+    buildings: list[tuple[str, float, Savings]]
+    # The two bills for the test period, not scaled to a year. Only for meter exports with a tariff.
     self_consumption: Saving | None = None
-    over_self_consumption: Savings | None = None  # None but for meter exports.
+    over_self_consumption: Savings | None = None  # Only for meter exports.
 
     @property
     def self_consumption_is_cheaper(self) -> bool:
@@ -48,9 +49,9 @@ class DistrictSavings:
 
 
 def savings_of(ranking: Ranking, amounts: dict[str, Any]) -> DistrictSavings:
-    """Means over the seeds. Money and carbon are scaled to a year; a peak is as it was."""
+    """Savings averaged over seeds. Money and carbon are scaled to a year, and the peak is not."""
     years, idle = amounts["days"] / DAYS_A_YEAR, amounts["idle"]
-    # Version 1 doesn't say what has data, and none of its amounts is negative.
+    # Format version 1 has no `has_data`. Its amounts are never negative, so zero means no data.
     has_data = amounts.get("has_data") or {kind: idle[kind] > 0 for kind in ("money", "carbon")}
     kinds = [kind for kind in KINDS if has_data.get(kind, True)]
 
