@@ -28,9 +28,10 @@ def interval(returns: Sequence[float] | np.ndarray) -> dict[str, float]:
 
 
 def cells(matches: Sequence[Row], keys: Sequence[str]) -> list[Row]:
-    """The test split's, by `keys`: one for each training seed, and one with the seed `all`.
+    """Test-split results grouped by `keys`: a row for each training seed, and one with seed `all`.
 
-    That one averages each episode over the seeds, so its interval covers the episodes' luck alone.
+    The `all` row averages each episode over the seeds, so its interval covers only the variation
+    between episodes.
     """
     groups: dict[tuple[str, ...], list[Row]] = defaultdict(list)
     for match in matches:

@@ -16,13 +16,8 @@ from rlyard.tasks.reporting import Row as Row
 from rlyard.tasks.scorer import REFEREE_SCORE
 
 FORMAT_VERSION = 1
-_MEASURES = (
-    "score",
-    "price",
-    "emission",
-    "grid",
-    REFEREE_SCORE,
-)  # The format has these in every row.
+# The stored format has these in every row.
+_MEASURES = ("score", "price", "emission", "grid", REFEREE_SCORE)
 
 
 def rank(
@@ -31,7 +26,7 @@ def rank(
     cost_of: Callable[[str, int | None], Row | None],
     lower_is_better: bool = True,
 ) -> list[Row]:
-    """Rows in order of validation score, best first. The test split decides nothing.
+    """Rows in order of validation score, best first. The test split doesn't affect the order.
 
     `cost_of(agent, seed)` gives `env_steps`, `train_seconds` and `cpu_seconds`, or None if unknown.
     """
@@ -94,7 +89,7 @@ def print_tables(rows: Sequence[Row]) -> None:
 
 
 def _short(count: int) -> str:
-    """Narrow enough for the table to fit 80 columns."""
+    """A count, abbreviated so that the table fits 80 columns."""
     return f"{count / 1e6:,.1f} M" if count >= 1e6 else f"{count:,}"
 
 

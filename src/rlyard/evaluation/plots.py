@@ -19,7 +19,7 @@ _SPLIT_STYLES = {
 
 
 def plot_leaderboard(rows: Sequence[Row], path: Path) -> None:
-    """One task's scores: a line a controller, and a mark a split."""
+    """Plot one task's scores, with a line for each controller and a marker for each split."""
     agents = by_agent(rows)
     figure = Figure(figsize=(7.5, 1.6 + 0.5 * len(agents)), layout="constrained")
     axes = figure.subplots()

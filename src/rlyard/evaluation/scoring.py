@@ -21,8 +21,9 @@ _MOST_REFEREES = 8  # Each may start a process with a simulator of its own.
 @dataclass(frozen=True)
 class Entrant:
     agent: str
-    make_policy: Callable[[str], Policy]  # Given the split. A new one each time, so nothing leaks.
-    seed: int | None = None  # A learner's.
+    # Takes the split. Makes a new policy each time, so that no state leaks between splits.
+    make_policy: Callable[[str], Policy]
+    seed: int | None = None  # The training seed, for a learner.
     refereed: bool = False
 
 
@@ -37,10 +38,10 @@ def score_entrants(
     outcomes: list[dict[str, Any]] | None = None,
     on_played: Callable[[], None] = lambda: None,
 ) -> Iterator[dict[str, Any]]:
-    """One record for each entrant on each split. A referee's disagreement raises.
+    """One record for each entrant on each split. Raises if a referee disagrees with a score.
 
-    The scorer's details of each entrant are added to `outcomes`. Test is played first, so that a
-    referee's slow replays run beside the rest.
+    The scorer's details for each entrant are appended to `outcomes`. Test is played first, so that
+    the referee's slow replays run in parallel with the other splits.
     """
     scorer = scorer_for(task)
 

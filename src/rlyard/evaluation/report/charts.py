@@ -24,7 +24,8 @@ def learning_chart(seeds: Sequence[Curves], steps: str) -> str:
     for name, colour in zip(names, _COLOURS, strict=False):
         own = [np.array(curves[name]) for curves in seeds if name in curves]
         for number, points in enumerate(own):
-            mark, label = "." * (len(points) < 20), None if number else name.partition("/")[0]
+            mark = "." if len(points) < 20 else ""
+            label = None if number else name.partition("/")[0]
             axes.plot(*points.T, color=colour, marker=mark, linewidth=1.3, alpha=0.85, label=label)
     if len(names) > 1:
         axes.legend()

@@ -30,7 +30,7 @@ class TaskResults:
     amounts: Mapping[str, Any] = field(default_factory=dict)  # What the task's scorer stored.
     cross_play: Path | None = None  # The folder of that stage's results.
     own: Collection[str] = ()  # The user's controllers, which may have names like ours.
-    caveat: str = ""  # Why its test score may flatter.
+    caveat: str = ""  # Why its test score may be optimistic.
     algorithm_of: Mapping[str, str] = field(default_factory=dict)  # For learners with other names.
 
 
@@ -38,7 +38,8 @@ class TaskResults:
 class StageRecord:
     name: str
     usage: Mapping[str, float] | None
-    hashes: Mapping[str, str]  # DVC's, of its outputs and of the user's folders that it reads.
+    # DVC's hashes of its outputs and of the user's folders that it reads.
+    hashes: Mapping[str, str]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One task's controllers on the test split, with what their seeds allow us to say."""
+"""One task's controllers on the test split, with bootstrap statistics over their seeds."""
 
 from __future__ import annotations
 
