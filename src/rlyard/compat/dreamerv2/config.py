@@ -41,7 +41,7 @@ def _leaves(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _converted(key: str, new: Any, old: Any) -> Any:
-    """`new` in the type of `old`. Text is read as a flag's would be."""
+    """`new` converted to the type of `old`. Text is parsed as a command-line flag's value is."""
     if isinstance(old, tuple):
         items = new if isinstance(new, tuple) else (new,)
         return tuple(_converted(key, item, old[0]) if old else item for item in items)
@@ -139,7 +139,7 @@ class Config(dict[str, Any]):
         for flag, *words in groups:
             key, equals, attached = flag.removeprefix("--").partition("=")
             if flag.startswith("--") and (names := self._matching(key)):
-                values = [attached] * bool(equals) + words
+                values = [attached, *words] if equals else words
                 config = config.update({key: _flag_value(key, values, self[names[0]])})
             elif known_only or flag == "--help":
                 remaining += [flag, *words]

@@ -31,7 +31,7 @@ Output = Callable[[Summaries], None]
 def train(
     env: Any, config: Mapping[str, Any], outputs: Sequence[Output] | None = None
 ) -> DreamerPolicy:
-    """Train for `config.steps` in all, going on from what the logdir holds.
+    """Train for `config.steps` in total, resuming from the logdir if it holds a run.
 
     The policy is returned, and saved in `logdir/policy` for `rlyard.load_policy`.
     """
@@ -41,7 +41,7 @@ def train(
         raise UserError("Say where to keep the run: config.update({'logdir': ...}).")
     if (logdir / "variables.pkl").exists():
         raise UserError(
-            f"{logdir} holds a TensorFlow run, which can't go on here. Use a new logdir."
+            f"{logdir} holds a TensorFlow run, which rlyard can't resume. Use a new logdir."
         )
     chosen = outputs or [TerminalOutput(), JSONLOutput(logdir), TensorBoardOutput(logdir)]
 
@@ -56,7 +56,7 @@ def train(
         try:
             with _opened(chosen, config):
                 run.finish()
-        except KeyboardInterrupt:  # Which is how a run with the default steps usually ends.
+        except KeyboardInterrupt:  # A run with the default number of steps usually ends this way.
             run.policy.save(logdir / "policy")
             raise
         run.policy.save(logdir / "policy")

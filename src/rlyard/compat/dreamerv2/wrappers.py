@@ -1,4 +1,4 @@
-"""dreamerv2's form of an environment, in which a step takes and gives one dict."""
+"""dreamerv2's environment interface, in which `step` takes one dict and returns one dict."""
 
 from __future__ import annotations
 
@@ -127,7 +127,7 @@ class RenderImage(_Wrapper):
 
 
 class OneStream:
-    """Any of those environments, as rlyard's batch of one."""
+    """An environment in any of these interfaces, as an rlyard `BatchEnv` with one stream."""
 
     def __init__(self, env: Any) -> None:
         self._env = env = _in_dict_form(env)
@@ -137,7 +137,7 @@ class OneStream:
             )
         ((self._action_key, action_space),) = env.act_space.items()
         given = {key: _as_gymnasium(space) for key, space in env.obs_space.items()}
-        # What is no space of Gymnasium's keeps a place, so that asking for it gives an error.
+        # A non-Gymnasium space gets a placeholder, so that selecting it gives an error.
         observations = {
             key: space if isinstance(space, spaces.Space) else _Foreign(space)
             for key, space in given.items()
@@ -171,7 +171,7 @@ class OneStream:
         return [{"score": self._return}]
 
     def close(self) -> None:
-        """The environment is its owner's to close."""
+        """Does nothing: the caller owns the environment, and closes it."""
 
 
 class _Foreign(spaces.Space):

@@ -74,7 +74,7 @@ class DT:
         return read_rllib_json(paths, *self._spaces, actions_normalized=normalized)
 
     def train(self) -> dict[str, Any]:
-        """One iteration: as in RLlib, a window of a batch counts as one timestep."""
+        """Run one iteration. As in RLlib, each sequence in a batch counts as one timestep."""
         config, trainer, started = self.config, self._trainer, time.perf_counter()
         if not trainer.has_data:
             trainer.use(self._read_data())

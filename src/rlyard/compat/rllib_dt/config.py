@@ -1,4 +1,4 @@
-"""`DTConfig`: RLlib's chain of options. Each is honoured, or named in a warning or an error."""
+"""`DTConfig`: RLlib's chained options. Each is supported, or is named in a warning or an error."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rlyard.compat.rllib_dt.algorithm import DT
 
 
-# The options that we honour, with RLlib's defaults.
+# The supported options, with RLlib's defaults.
 _OPTIONS: dict[str, Any] = {
     "env": None,
     "env_config": {},
@@ -48,7 +48,7 @@ _OPTIONS: dict[str, Any] = {
     "num_gpus": None,
     "seed": None,
 }
-# Options that we have only one value of. Any other would change the result, so it is refused.
+# Options with only one supported value. Any other would change the result, so it is rejected.
 _FIXED: dict[str, Any] = {
     "framework": "torch",
     "gamma": 1.0,
@@ -61,10 +61,11 @@ _FIXED: dict[str, Any] = {
     "clip_rewards": None,
     "explore": False,
 }
-# Options about how RLlib spreads or stores its work: the value that describes us, and why.
+# Options about how RLlib distributes or stores its work, which have no effect here. Each has the
+# value that matches our behaviour, and the reason.
 _ONE_PROCESS = "everything runs in this process"
 _IN_MEMORY = "all episodes stay in memory, and batches are drawn from all of them"
-_MOOT: dict[str, tuple[Any, str]] = {
+_NO_EFFECT: dict[str, tuple[Any, str]] = {
     "evaluation_num_workers": (0, _ONE_PROCESS),
     "evaluation_num_env_runners": (0, _ONE_PROCESS),
     "evaluation_parallel_to_training": (False, _ONE_PROCESS),
@@ -123,13 +124,13 @@ class DTConfig:
                     raise UserError(
                         f"DTConfig can't honour {name}={value!r}, only {_FIXED[name]!r}."
                     )
-            elif name in _MOOT:
-                ours, reason = _MOOT[name]
+            elif name in _NO_EFFECT:
+                ours, reason = _NO_EFFECT[name]
                 if value not in (ours, None):
                     message = f"{name}={value!r} has no effect: {reason}."
                     warnings.warn(message, UnusedOptionWarning, stacklevel=3)
             else:
-                hint = suggestion(name, [*_OPTIONS, *_FIXED, *_MOOT])
+                hint = suggestion(name, [*_OPTIONS, *_FIXED, *_NO_EFFECT])
                 raise UserError(f"DTConfig can't honour the option {name}. {hint}")
         return self
 
