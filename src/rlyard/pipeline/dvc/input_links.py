@@ -42,17 +42,17 @@ def _controllers(params: Params) -> Iterator[Path]:
 
 
 def _is_output(path: Path, params: Params) -> bool:
-    """`evaluate` depends on these already, and they come and go as stages run."""
+    """True for a path in models/, which `evaluate` already depends on and stages rewrite."""
     return any(path.resolve().is_relative_to(Path("models", t).resolve()) for t in params.tasks)
 
 
 def _needed_links(params: Params) -> dict[Path, Path]:
-    """Each link, with its file."""
+    """Maps each link that should exist to the file that it points to."""
     links = {}
     for folder, paths in (("inputs", _inputs(params)), ("controllers", _controllers(params))):
         for file in (file for path in paths for file in files_in(path)):
             if not file.parent.resolve().is_relative_to(Path(folder).resolve()):
-                # By the path as params give it, so that a clone makes the same links.
+                # Hash the path as params give it, so that a clone makes the same links.
                 name = file if not file.is_absolute() else _from_here(file)
                 mark = hashlib.sha256(bytes(name)).hexdigest()[:8]
                 links[Path(folder, LINKED, f"{mark}-{file.name[-100:]}.link")] = file.resolve()
@@ -95,7 +95,7 @@ def _note_versions(addresses: list[str], file: Path) -> None:
 
 
 def unlinked(params: Params, folder: str) -> list[Path]:
-    """Files that `folder` should have a link to, but lacks: under plain `dvc`, new ones."""
+    """The files that still need a link in `folder`. Plain `dvc` doesn't link newly named files."""
     links = _needed_links(params).items()
     return [file for link, file in links if link.parts[0] == folder and not link.exists()]
 

@@ -1,4 +1,4 @@
-"""Taking a result out of dvc.lock and DVC's run cache: one that is wrong, or is to be redone."""
+"""Removing a wrong or forced stage's result from dvc.lock and DVC's run cache."""
 
 from __future__ import annotations
 
@@ -17,13 +17,14 @@ from rlyard.pipeline.resuming import forget
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_json, write_text
 
-USED_INPUTS = "RLYARD_USED_INPUTS"  # Set by the runner, to a file for what the stage started from.
+# Set by the runner: a file in which the stage records the inputs that it started from.
+USED_INPUTS = "RLYARD_USED_INPUTS"
 _LOCK = "dvc.lock"
 _one_at_a_time = threading.Lock()  # `open_repo` changes the folder of the whole process.
 
 
 def note_used_inputs(lineage: Lineage) -> None:
-    """In a stage: tell the runner, if there is one, what the result comes from."""
+    """In a stage: tell the runner, if there is one, which params and files the stage used."""
     if file := os.environ.get(USED_INPUTS):
         used = {"params": lineage.params, "hashes": lineage.hashes}
         write_text(Path(file), json.dumps(used, default=str))
@@ -59,7 +60,7 @@ def _group(stage: Any) -> str:
 
 
 def drop_if_forced(root: Path, stage: str) -> None:
-    """Leave a marked stage no result and no checkpoint for its present inputs."""
+    """If the stage is marked for a rerun, delete its result and checkpoints for these inputs."""
     mark = root / FORCED / stage
     if mark.exists():
         with _one_at_a_time, open_repo(root) as repo:
@@ -75,7 +76,7 @@ def _differences(used: Lineage, recorded: Lineage) -> list[str]:
 
 
 def _drop(repo: Any, stage: str, command: Any, inputs: Lineage) -> None:
-    """What the run cache holds for other params, data or code stays."""
+    """Delete the stage's records for these inputs. Run-cache entries for other inputs are kept."""
     from dvc.utils.serialize import ParseError, load_yaml, modify_yaml
 
     for file in Path(repo.stage_cache.cache_dir).glob("*/*/*"):
@@ -93,6 +94,6 @@ def _drop(repo: Any, stage: str, command: Any, inputs: Lineage) -> None:
 
 
 def _may_hold(entry: Path, inputs: Lineage) -> bool:
-    """A quick look at the text, since parsing every entry of a large cache takes minutes."""
+    """A quick text search for the input hashes, since parsing a large run cache takes minutes."""
     content = entry.read_bytes()
     return all(md5.encode() in content for md5 in inputs.hashes.values())

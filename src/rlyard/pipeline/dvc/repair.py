@@ -1,4 +1,4 @@
-"""DVC rewrites two of its files in place, so a kill or a full disk can leave them unreadable."""
+"""Repairing two files that DVC rewrites in place, which a kill or a full disk can corrupt."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ log = logging.getLogger(__name__)
 
 
 def drop_dead_locks(root: Path) -> None:
-    """DVC's path locks go by process id, which another program may have by now.
+    """Delete DVC's path locks if no DVC process holds any, or if their file is damaged.
 
-    Call it with the repository's own lock held, so that no DVC is changing them.
+    The locks record process ids, which another program may have reused. Call this with the
+    repository's lock held, so that no DVC process is changing them.
     """
     file = root / ".dvc/tmp/rwlock"
     if not file.exists():
@@ -42,7 +43,10 @@ def _is_dvc(pid: int) -> bool:
 
 
 def set_damaged_lock_aside(root: Path) -> bool:
-    """Finished stages then come back from DVC's run cache. A merge is the user's to settle."""
+    """Move a damaged dvc.lock aside. Finished stages are then restored from DVC's run cache.
+
+    A file with merge conflicts is left for the user to resolve. Returns True if it was moved.
+    """
     file = root / "dvc.lock"
     if not file.exists() or b"\n<<<<<<<" in b"\n" + file.read_bytes():
         return False

@@ -1,4 +1,4 @@
-"""Putting right what DVC can't read in params.yaml: other letter case, and decimal commas."""
+"""Correcting what DVC can't read in params.yaml: wrong letter case, and decimal commas."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ def _model_in(annotation: Any) -> type[BaseModel] | None:
 
 
 def respell(block: Any, model: type[BaseModel], path: str = "") -> Iterator[str]:
-    """Change a round-trip block in place, and yield a line for each change. Names stay as typed."""
+    """Correct a round-trip YAML block in place, and yield a line for each change.
+
+    Names that the user chose stay as typed.
+    """
     if not isinstance(block, CommentedMap):
         return
     for place, typed in enumerate(list(block)):
@@ -53,7 +56,7 @@ def respell(block: Any, model: type[BaseModel], path: str = "") -> Iterator[str]
 def _value(text: str, annotation: Any) -> str | float:
     parts = list(_parts(annotation))
     choices = [choice for part in parts if get_origin(part) is Literal for choice in get_args(part)]
-    # 1,500 may be either, and is left to be refused.
+    # 1,500 is ambiguous (1.5 or 1500), so it is left for validation to reject.
     if float in parts and re.fullmatch(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))([eE][+-]?\d+)?", text):
         return float(text.replace(",", "."))
     return next((each for each in choices if str(each).lower() == text.lower()), text)

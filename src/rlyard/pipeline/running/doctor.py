@@ -1,4 +1,4 @@
-"""`rlyard doctor`: what this machine has and lacks, and the cure for each problem."""
+"""`rlyard doctor`: checks this machine, and says how to fix each problem."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _SERVERS = {"MLflow": "MLFLOW_TRACKING_URI", "Prefect": "PREFECT_API_URL"}
 class Finding(NamedTuple):
     subject: str
     state: str
-    cure: str = ""  # Only a problem has one.
+    cure: str = ""  # How to fix the problem. Empty if there is none.
 
 
 def examine(root: Path | None) -> Iterator[Finding]:
@@ -36,10 +36,10 @@ def examine(root: Path | None) -> Iterator[Finding]:
     if memory < _LEAST_MEMORY:
         cure = "The default run may need 8 GB. Use `rlyard run --jobs 1`."
     yield Finding("machine", f"{usable_cores()} cores, {memory / GIGABYTE:.0f} GB of memory", cure)
-    yield _room("disk", root or Path.cwd(), _LEAST_DISK, "Free some, with `dvc gc -w` say.")
-    yield _room("cache", cache_folder(), _LEAST_DISK, "Free some, or set RLYARD_CACHE.")
+    yield _free_space("disk", root or Path.cwd(), _LEAST_DISK, "Free some, with `dvc gc -w` say.")
+    yield _free_space("cache", cache_folder(), _LEAST_DISK, "Free some, or set RLYARD_CACHE.")
     cure = "Ray will use the slower disk. Give a container --shm-size 2g."
-    yield _room("shared memory", Path("/dev/shm"), _LEAST_SHARED, cure)
+    yield _free_space("shared memory", Path("/dev/shm"), _LEAST_SHARED, cure)
     git = shutil.which("git")
     yield Finding("git", git or "not found", "" if git else "Install it: DVC needs it.")
     for lock in sorted((root or template_folder()).glob("envs/*/lock.txt")):
@@ -85,7 +85,7 @@ def _gpus() -> Iterator[Finding]:
     yield Finding("driver", f"{driver}, for CUDA {cuda // 1000}.{cuda % 1000 // 10}", cure)
 
 
-def _room(subject: str, folder: Path, least: float, cure: str) -> Finding:
+def _free_space(subject: str, folder: Path, least: float, cure: str) -> Finding:
     existing = next(each for each in (folder, *folder.parents) if each.exists())
     free, state = shutil.disk_usage(existing).free, f"in {folder}"
     if not os.access(existing, os.W_OK):
@@ -94,7 +94,7 @@ def _room(subject: str, folder: Path, least: float, cure: str) -> Finding:
 
 
 def _server(name: str, variable: str) -> Finding:
-    """Asks only a server that the user has named. A password in its address is not shown."""
+    """Check a server, but only one that the user has named. Any password in its URL is hidden."""
     address = os.environ.get(variable, "")
     if not address:
         return Finding(name, "the workspace's own")

@@ -1,4 +1,4 @@
-"""Saying when a run of `rlyard serve` is dropped or fails. Prefect only stores that."""
+"""Printing a notice when a run of `rlyard serve` is dropped or fails. Prefect only records it."""
 
 from __future__ import annotations
 

@@ -11,13 +11,13 @@ import pynvml
 
 
 class GpuPool:
-    """Lends each caller the GPU that the fewest hold. It may be used from many threads."""
+    """Assigns each caller the GPU with the fewest users. Thread-safe."""
 
     def __init__(self) -> None:
         visible = _visible_gpus()
         usable = _without_unsupported(visible)
         self._holders, self._lock = dict.fromkeys(usable, 0), threading.Lock()
-        # For a caller that borrows no single GPU: the variables that hide the unsupported ones.
+        # For a caller that takes no single GPU: the variables that hide the unsupported GPUs.
         self.all_usable = {} if usable == visible else {"CUDA_VISIBLE_DEVICES": ",".join(usable)}
 
     def __len__(self) -> int:
@@ -25,7 +25,7 @@ class GpuPool:
 
     @contextmanager
     def lend(self) -> Iterator[dict[str, str]]:
-        """Yields the environment variables that hide the others."""
+        """Take a GPU for the block. Yields the environment variables that hide the other GPUs."""
         with self._lock:
             gpu = min(self._holders, key=self._holders.__getitem__)
             self._holders[gpu] += 1

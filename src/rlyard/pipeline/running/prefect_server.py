@@ -77,7 +77,7 @@ def main(descriptor: int, full: bool = False) -> None:
     dismissed = dismissal()
     os.environ |= {
         "PREFECT_SERVER_UI_ENABLED": str(full).lower(),
-        # In memory, a crash would leave a deployment's one slot taken for good.
+        # With leases in memory, a crash would leave a deployment's only slot taken for ever.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": _LEASES_ON_DISK,
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",

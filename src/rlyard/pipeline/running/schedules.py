@@ -1,4 +1,4 @@
-"""`rlyard serve`: a Prefect server that runs schedules, and a process that takes their runs."""
+"""`rlyard serve`: a Prefect server that schedules runs, and a process that executes them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ NIGHTLY = "0 2 * * *"
 
 
 def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
-    """Until Ctrl-C. `cron` is in this machine's time zone, and `every` in seconds."""
+    """Serve until Ctrl-C. `cron` is in this machine's time zone, and `every` is in seconds."""
     if cron and every:
         raise UserError("Give one of --cron and --every.")
     with contextlib.chdir(root), contextlib.ExitStack() as stack:
@@ -41,7 +41,7 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
         import prefect
         from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 
-        # A run that is due while the last goes on is dropped: it would find nothing to do.
+        # A run that is due while the previous one is running is dropped: it would have no work.
         alone = ConcurrencyLimitConfig(
             limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW
         )

@@ -1,4 +1,4 @@
-"""Sending a training stage to a Ray cluster, and taking in what comes back."""
+"""Running a training stage on a Ray cluster, and applying the results that come back."""
 
 from __future__ import annotations
 
@@ -31,8 +31,9 @@ from rlyard.tracking.outputs import Output
 from rlyard.tracking.relay import PIPELINE_RUN
 
 _TRIES, _POLL_SECONDS = 3, 5
-# Not all are dependencies: `prepare` watches the user's code, and stands for it.
-_ALWAYS = ("params.yaml", "dvc.yaml", "envs", "controllers")
+# Always sent to the node. Not all are dependencies of the stage: it depends on the user's code only
+# indirectly, through `prepare`.
+_ALWAYS_SENT = ("params.yaml", "dvc.yaml", "envs", "controllers")
 
 
 def run_on_cluster(
@@ -46,9 +47,9 @@ def run_on_cluster(
     telemetry: Output | None = None,
     params_file: bytes | None = None,
 ) -> None:
-    """Run this very script on a node. If that dies, another goes on from the last checkpoint.
+    """Run the current script on a node. If the node dies, another resumes from the checkpoint.
 
-    Each node gets `params_file` as its params.yaml, whatever has happened to the workspace's.
+    Each node gets `params_file` as its params.yaml, even if the workspace's has changed since.
     """
 
     def make_job() -> Job:
@@ -71,7 +72,7 @@ def run_on_cluster(
 def job_for(
     arguments: list[str], stage: str, params: Params, lineage: Lineage, resume_folder: Path
 ) -> Job:
-    """All that a stage needs of the workspace, as it is now."""
+    """A job with a snapshot of all that a stage needs from the workspace."""
     root = Path()
     inputs = [path for path in map(Path, lineage.hashes) if not path.is_relative_to(LIBRARY)]
     has_own_code = any(file.suffix == ".py" or file.is_dir() for _, file in task_inputs(params))
@@ -79,21 +80,21 @@ def job_for(
         inputs += [Path("inputs"), *root.glob("*.py")]
     variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
     variables |= thread_limits(params.compute.threads)
-    files = read_files(root, [*map(Path, _ALWAYS), *inputs, resume_folder])
+    files = read_files(root, [*map(Path, _ALWAYS_SENT), *inputs, resume_folder])
     folders = [path for path in inputs if path.is_dir()]
     return Job(arguments, variables, files, folders, resume_folder, lineage.outputs, library_hash())
 
 
 def news_from_cluster(make_job: Callable[[], Job], params: Params, stage: str) -> Iterator[News]:
-    """Run a job on the cluster that has been joined, and anew if its node is lost.
+    """Run a job on the connected cluster, and retry it if its node is lost.
 
-    There is news, if only empty, every few seconds. Closing the iterator cancels the job.
+    Yields an update, which may be empty, every few seconds. Closing the iterator cancels the job.
     """
     import ray
 
     task, errors = ray.remote(run_job), ray.exceptions
     for _ in range(_TRIES):
-        needs = _needs(params, stage, ray.nodes())
+        needs = _resources(params, stage, ray.nodes())
         stream, news = task.options(max_retries=0, **needs).remote(make_job()), News()
         try:
             while news.exit_code is None:
@@ -105,18 +106,18 @@ def news_from_cluster(make_job: Callable[[], Job], params: Params, stage: str) -
                 ray.cancel(stream, force=True)
             raise
         except (errors.NodeDiedError, errors.WorkerCrashedError, errors.ObjectLostError):
-            yield News(printed=b"Its node was lost. Going on elsewhere.\n")
+            yield News(printed=b"Its node was lost. Resuming on another node.\n")
     raise RuntimeError(f"Its node was lost {_TRIES} times.")
 
 
-def _needs(params: Params, stage: str, nodes: Sequence[Mapping]) -> dict[str, float]:
-    """Ray would wait for ever for what no node has."""
+def _resources(params: Params, stage: str, nodes: Sequence[Mapping]) -> dict[str, float]:
+    """The CPUs and GPUs to request. Raises if no node has them, since Ray would wait for ever."""
     alive = [node["Resources"] for node in nodes if node["Alive"]]
     rllib, compute = processes_of(params, stage), params.compute
     has_gpu = any(node.get("GPU") for node in alive)
     if compute.device == "cuda" and not has_gpu:
         raise UserError("compute.device is cuda, but the cluster has no GPU.")
-    # RLlib's processes ask for their own, and the stage's process waits while they work.
+    # RLlib's processes request their own CPUs, and the stage's process waits while they work.
     cpus = 0 if any(rllib) else compute.threads
     gpus = has_gpu and compute.device != "cpu" and not rllib.learners
     if not any(node.get("CPU", 0) >= cpus and node.get("GPU", 0) >= gpus for node in alive):

@@ -24,7 +24,7 @@ from rlyard.system.locations import PACKAGE
 
 
 class FileState(NamedTuple):
-    """It changes with every write, even one that puts the modification time back."""
+    """A file's metadata. Every write changes it, even one that restores the modification time."""
 
     inode: int
     size: int
@@ -51,7 +51,7 @@ def _md5(path: str) -> str | None:
 
 
 class InputWatch:
-    """A stage's dependencies as they were at its start. Make it while `repo` is open."""
+    """A snapshot of a stage's dependencies at its start. Create it while `repo` is open."""
 
     def __init__(self, repo: Any, stage: Any) -> None:
         self._stage, self._ignore, self._fs = stage, repo.dvcignore, repo.fs
@@ -88,7 +88,10 @@ class InputWatch:
             yield from (file for file in files if Path(file).is_file())
 
     def _watch_running_library(self) -> None:
-        """In a checkout, `dvc exp run --temp` records a copy of the library that is running."""
+        """Also watch the running library, if the recorded dependency is a copy of it.
+
+        That happens in a checkout under `dvc exp run --temp`.
+        """
         copy = self._root / LIBRARY
         if copy.resolve() == PACKAGE:
             return
@@ -128,7 +131,7 @@ class InputWatch:
         )
 
     def edited_files(self) -> list[str]:
-        """A phrase for each file that has other content than at the start, or is gone."""
+        """A description of each file that has been edited or removed since the start."""
         return [
             self._describe(file, "was edited" if Path(file).exists() else "was removed")
             for file in list(self._states)
@@ -140,7 +143,7 @@ class InputWatch:
         return [self._describe(file, "was added") for file in files]
 
     def edited_params(self) -> list[str]:
-        """A phrase for each of the stage's own keys that has another value than at the start."""
+        """A description of each of the stage's params whose value has changed since the start."""
         from dvc.exceptions import DvcException
 
         if all(file_state(file) == state for file, state in self._params_states.items()):
@@ -182,10 +185,10 @@ class InputWatch:
 
 
 def _own_environment_folders(repo: Any, stage: Any) -> list[str]:
-    """inputs/, if the stage plays an environment of the user's own.
+    """The inputs/ folder, if the stage uses a user-defined environment.
 
-    Such a stage depends only on the prepared task, which holds a hash of that code. So the code
-    must still be the one that was prepared.
+    Such a stage depends only on the prepared task, which holds a hash of the environment's code.
+    This raises if that code has changed since the task was prepared.
     """
     tasks = [Path(each.def_path, "task.json") for each in stage.deps]
     own = {str(task.parent) for task in tasks if task.is_file() and _has_own_code(task)}

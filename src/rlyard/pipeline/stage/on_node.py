@@ -20,36 +20,38 @@ from rlyard.system.locations import PACKAGE
 from rlyard.system.subprocesses import tied_to_input
 from rlyard.tracking import journal
 
-ON_NODE = "RLYARD_ON_NODE"  # Set for a stage that runs there, to the key of its resume folder.
+# Set for a stage that runs on a node. Holds the key of its resume folder.
+ON_NODE = "RLYARD_ON_NODE"
 Files = dict[Path, bytes]
 _POLL_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
 class Job:
-    arguments: list[str]  # For Python.
+    arguments: list[str]  # Arguments for the Python interpreter.
     variables: dict[str, str]
     files: Files
     folders: list[Path]  # Inputs that may be empty.
     resume_folder: Path
     outputs: tuple[Path, ...]
-    library: str  # The hash of the caller's.
+    library: str  # The caller's `library_hash()`.
 
 
 @dataclass
 class News:
-    """What has happened since the last."""
+    """An update from a running job: what has happened since the previous update."""
 
     printed: bytes = b""
-    events: list[dict[str, Any]] = field(default_factory=list)  # An artifact's has its `files`.
-    written: Files = field(default_factory=dict)  # Checkpoints, and at last the outputs.
+    # An artifact event also carries its `files`.
+    events: list[dict[str, Any]] = field(default_factory=list)
+    written: Files = field(default_factory=dict)  # Checkpoints, and finally the outputs.
     removed: list[Path] = field(default_factory=list)
     folders: list[Path] = field(default_factory=list)  # Outputs that may be empty.
     exit_code: int | None = None
 
 
 def library_hash() -> str:
-    """The same for a checkout and for its wheel."""
+    """A hash of the installed rlyard, which is the same for a checkout and for its wheel."""
     parts = (path for path in sorted(PACKAGE.iterdir()) if not path.name.startswith("_"))
     return "".join(folder_hash(path)[:8] for path in parts)
 
@@ -60,7 +62,7 @@ def read_files(root: Path, paths: Iterable[Path]) -> Files:
 
 
 def write_files(root: Path, files: Files) -> None:
-    """A checkpoint comes last, since it refers to other files."""
+    """Write the files under `root`. Checkpoints go last, since they refer to other files."""
     for path in sorted(files, key=lambda path: path.name.startswith("checkpoint")):
         with atomic_file(root / path) as draft:
             draft.write_bytes(files[path])
@@ -79,7 +81,7 @@ class _Watcher:
 
     def news(self) -> News:
         news = News()
-        # Only a folder that stood still while it was read is one that training can go on from.
+        # Training can resume only from a folder that did not change while it was being read.
         with contextlib.suppress(FileNotFoundError):
             found = self._scan()
             changed = read_files(self._root, (p for p in found if found[p] != self._sent.get(p)))
@@ -99,7 +101,7 @@ class _Watcher:
 
 
 def run_job(job: Job, on_ray: bool = True) -> Iterator[News]:
-    """Closing the iterator closes the job's input, which ends it."""
+    """Run a job and yield its updates. Closing the iterator closes the job's stdin, ending it."""
     variables = os.environ | job.variables
     if on_ray:
         import ray

@@ -1,7 +1,7 @@
-"""The process that DVC waits for. It forks a worker for the stage's body, and judges how that ends.
+"""The process that DVC waits for. It forks a worker to run the stage, and checks how that ends.
 
-Only another process can end a worker that hangs in C code, see that it left by `os._exit(0)`, and
-check the stage's inputs after the last of the user's code has run.
+Only a separate process can stop a worker that hangs in C code, notice that it exited through
+`os._exit(0)`, and check the stage's inputs after all of the user's code has run.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ _RUNNING, _FINISHED, _WANTS_RESTART = range(3)
 
 
 def time_limit(compute: Compute) -> float | None:
-    """The seconds that a stage may take. A run that nobody watches always has a limit."""
+    """The seconds that a stage may take. A scheduled, unattended run always has a limit."""
     if compute.stage_timeout is None and _DEPLOYMENT_RUN in os.environ:
         return SCHEDULED_TIMEOUT
     return compute.stage_timeout
@@ -48,12 +48,15 @@ def restart() -> NoReturn:
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):  # Whoever read it may have gone.
+        with contextlib.suppress(OSError):  # The reader of the pipe may have exited.
             stream.flush()
 
 
 class Supervisor:
-    """`watch` is None on a cluster's node, whose inputs are a copy that nobody edits."""
+    """Supervises one stage's worker.
+
+    `watch` is None on a cluster node, whose inputs are a copy that nobody edits.
+    """
 
     def __init__(self, stage: str, home: Path, watch: InputWatch | None, limit: float | None):
         self._stage, self._home, self._watch, self._limit = stage, home, watch, limit
@@ -61,7 +64,7 @@ class Supervisor:
         self._progress = mmap.mmap(-1, 1)  # One byte that both processes see.
 
     def fork_worker(self) -> None:
-        """Returns in the worker only. This process supervises it, and exits for the stage."""
+        """Fork. Only the worker returns: the parent supervises it, and then exits."""
         _flush()
         lifeline, held_open = os.pipe()
         if pid := os.fork():
@@ -82,13 +85,13 @@ class Supervisor:
         raise SystemExit(0)
 
     def changes(self) -> list[str]:
-        """A phrase for each input that is not as it was at the start."""
+        """A description of each input that has changed since the stage started."""
         if not self._watch:
             return []
-        return self._spoiling_edits() + self._watch.added_files() + self._watch.edited_params()
+        return self._invalidating_edits() + self._watch.added_files() + self._watch.edited_params()
 
-    def _spoiling_edits(self) -> list[str]:
-        """The edits that the worker may have used. They spoil its checkpoints, even if undone."""
+    def _invalidating_edits(self) -> list[str]:
+        """Edits that the worker may have used. They invalidate its checkpoints, even if undone."""
         edits = self._watch.edited_files() if self._watch else []
         if edits:
             resuming.spoil(self._root, self._stage, list_changes(edits))
@@ -103,14 +106,16 @@ class Supervisor:
                 _end_with_children(worker)
         if code == 0 and self._progress[0] == _WANTS_RESTART:
             restart()
-        code, message = self._judge(code)
-        if code == 0 and PIPELINE_RUN not in os.environ:  # A runner waits for DVC to store it.
+        code, message = self._outcome(code)
+        # Under a runner, checkpoints are kept until DVC has stored the result.
+        if code == 0 and PIPELINE_RUN not in os.environ:
             resuming.forget(self._root, self._stage)
-            code, message = self._judge(code)  # That took time, and the check must come last.
+            code, message = self._outcome(code)  # That took time, and the check must come last.
         if message:
             print(f"error: {message}", file=sys.stderr)
         _flush()
-        os._exit(code)  # At once, for DVC to hash the inputs. The worker has run the exit handlers.
+        # Exit at once, so that DVC hashes the inputs soon. The worker has run the exit handlers.
+        os._exit(code)
 
     def _note_stop(self, *_: object) -> None:
         self._stopping = True
@@ -124,19 +129,20 @@ class Supervisor:
             if self._stopping:  # At each poll, since one signal may not wake a sleeping thread.
                 _send(signal.SIGTERM, [worker])
             before = time.process_time()
-            if self._spoiling_edits():
+            if self._invalidating_edits():
                 break
             # The worker read the params once, so an edit that is undone in time does no harm.
             if self._watch and not warned and (edits := self._watch.edited_params()):
                 warned = True
                 advice = "Undo that before this stage ends, or its result will not be kept."
                 print(f"warning: {list_changes(edits)}. {advice}", file=sys.stderr, flush=True)
-            pause = max(_POLL_SECONDS, 20 * (time.process_time() - before))  # With many files.
+            # Poll less often if there are many files.
+            pause = max(_POLL_SECONDS, 20 * (time.process_time() - before))
         return None
 
-    def _judge(self, code: int | None) -> tuple[int, str]:
+    def _outcome(self, code: int | None) -> tuple[int, str]:
         """The stage's exit code, and an error that the worker has not printed itself."""
-        if changes := self.changes() if code == 0 else self._spoiling_edits():
+        if changes := self.changes() if code == 0 else self._invalidating_edits():
             return USER_ERROR_EXIT, (
                 f"{list_changes(changes)} while {self._stage} ran, so its result is not kept. "
                 "Run it again, and leave its inputs alone until it ends."
@@ -163,7 +169,10 @@ def _die_when_closed(lifeline: int) -> None:
 
 
 def _interrupt_once() -> None:
-    """The supervisor repeats a stop signal, which must not interrupt the worker's cleaning up."""
+    """Raise KeyboardInterrupt on a stop signal, and ignore any SIGTERM after that.
+
+    The supervisor repeats the signal, which must not interrupt the worker's clean-up.
+    """
 
     def interrupt(*_: object) -> NoReturn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -174,7 +183,8 @@ def _interrupt_once() -> None:
 
 def _on_stop_signal(handler: Callable[..., object]) -> None:
     signal.signal(signal.SIGTERM, handler)
-    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # As it is for a shell's background job.
+    # A shell's background job ignores SIGINT.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, handler)
 
 

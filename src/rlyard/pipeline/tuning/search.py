@@ -35,8 +35,9 @@ from rlyard.system.local_ray import CLUSTER, joined_ray
 from rlyard.tracking.relay import relay
 
 FORMAT_VERSION = 1
-_FAILURES_AT_FIRST = 3  # With no success before them, the fault is not in the values.
-_RANDOM_TRIALS = 6  # Before TPE has enough to go on.
+# After this many failures with no success, the search stops: the values are not the cause.
+_FAILURES_AT_FIRST = 3
+_RANDOM_TRIALS = 6  # Random trials before TPE has enough data.
 
 Space = Mapping[str, BaseDistribution]
 
@@ -50,7 +51,7 @@ def tune(
     jobs: int | None = None,
     apply: bool = False,
 ) -> dict[str, Any]:
-    """Bring the study to `trials` trials. Returns the best one's values, by dotted key."""
+    """Run trials until the study has `trials`. Returns the best one's values, by dotted key."""
     with contextlib.chdir(root), exclusive(root):
         (edit := ready_params(root)).write()
         target = Target.of(edit.params, learner, task)
@@ -67,7 +68,8 @@ def tune(
                 stack.enter_context(joined_ray(address))
                 import ray
 
-                cores = int(ray.cluster_resources().get("CPU", 0))  # Ray queues any without a GPU.
+                # Ray queues any trial that must wait for a GPU.
+                cores = int(ray.cluster_resources().get("CPU", 0))
             runner = Trials(target, lineage, study.study_name)
             _search(
                 study, space, runner, trials, jobs or max(cores // edit.params.compute.threads, 1)
@@ -88,7 +90,10 @@ def _dotted(target: Target, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check(target: Target, space: Space) -> None:
-    """Each end of each range must be legal: with the present values, or with the others' ends."""
+    """Check that both ends of each range are valid.
+
+    An end passes if it is valid with the current params, or with the other ranges' ends.
+    """
     for key, values in space.items():
         for value in extremes(values):
             others = [{k: extremes(each)[end] for k, each in space.items()} for end in (0, -1)]
@@ -110,7 +115,7 @@ def _make_inputs(target: Target, jobs: int | None) -> None:
 
 
 def _lineage_of(target: Target) -> Lineage:
-    """The stage's settings file counts as the params and the code that it lists."""
+    """The stage's lineage, with its settings file replaced by the params and code that it lists."""
     lineage = Lineage.of(target.stage)
     file = settings_among(lineage.hashes)
     if file is None:
@@ -135,7 +140,10 @@ def _resumed_trial(study: optuna.Study, number: int) -> optuna.Trial:
 
 
 def _open_study(target: Target, space: Space, lineage: Lineage, params: Params) -> optuna.Study:
-    """Its name stands for all that a score depends on, so unlike scores never meet."""
+    """Open or create the study.
+
+    Its name hashes all that a score depends on, so scores that can't be compared are never mixed.
+    """
     searched = _dotted(target, space)
     held = {key: value for key, value in lineage.params.items() if key not in searched}
     basis = json.dumps([held, lineage.hashes, searched, target.seed], default=repr, sort_keys=True)
@@ -154,7 +162,8 @@ def _open_study(target: Target, space: Space, lineage: Lineage, params: Params) 
     if (study := open_study()).user_attrs:
         check_version(study.user_attrs, FORMAT_VERSION, STUDIES)
     if study.trials and all(each.state == TrialState.FAIL for each in study.trials):
-        optuna.delete_study(study_name=name, storage=storage)  # The fault was not in the values.
+        # Every trial failed, so the values were not the cause. Start again.
+        optuna.delete_study(study_name=name, storage=storage)
         study = open_study()
     study.set_user_attr("format_version", FORMAT_VERSION)
     if not any(each.user_attrs and each.state != TrialState.FAIL for each in study.trials):
@@ -171,10 +180,10 @@ def _proposals(study: optuna.Study, space: Space, total: int) -> Iterator[tuple[
     started = [each for each in known if each.state != TrialState.WAITING]
     unfinished = [each.number for each in started if each.state == TrialState.RUNNING]
     for number in (*unfinished, *range(len(started), max(total, len(known)))):
-        # Seeded by the number, so that a resumed search proposes what an unbroken one would.
+        # Seed by trial number, so that a resumed search proposes what an uninterrupted one would.
         study.sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=number)
         trial = _resumed_trial(study, number) if number in unfinished else study.ask()
-        # One that was stopped between two of its values keeps the first, and now gets the rest.
+        # A trial that was interrupted while sampling keeps its values so far, and gets the rest.
         yield trial.number, {key: suggest(trial, key, values) for key, values in space.items()}
 
 

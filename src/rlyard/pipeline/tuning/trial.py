@@ -1,6 +1,6 @@
 """One trial of `rlyard tune`: a learner's stage with other params, and its score on validation.
 
-It runs in a folder of its own, here or on a node, so the workspace's outputs stay as they are.
+The trial runs in its own folder, locally or on a node, so the workspace's outputs don't change.
 """
 
 from __future__ import annotations

@@ -29,15 +29,15 @@ from rlyard.tracking.journal import Journal
 
 
 class TrialFailed(Exception):
-    """The search goes on without it."""
+    """One trial failed. The search continues without it."""
 
 
 class IllegalValues(TrialFailed):
-    """Values that are legal alone, but not together."""
+    """A trial's values are valid individually, but not in combination."""
 
 
 class Trials:
-    """All start from the workspace as it is now. `run` may be called from many threads."""
+    """Runs trials, all from one snapshot of the workspace. `run` is thread-safe."""
 
     def __init__(self, target: Target, lineage: Lineage, study: str) -> None:
         with open_repo(Path.cwd()) as repo:
@@ -45,14 +45,14 @@ class Trials:
         self.target, self.stopping = target, threading.Event()
         self._lineage, self._study, self._gpus = lineage, study, GpuPool()
         for folder in RESUME.glob(f"{study.rpartition('-')[0]}-{'?' * 8}*"):
-            if not folder.name.startswith(study):  # Checkpoints of a search that was given up.
+            if not folder.name.startswith(study):  # Checkpoints of an abandoned search.
                 shutil.rmtree(folder)
         present = ParamsEdit(Path(), {})
         write_text(RESUME / study / PARAMS, present.text)
         self._files = job_for([], study, present.params, lineage, RESUME / study)
 
     def run(self, number: int, values: Mapping[str, Any]) -> float:
-        """The validation score with these values, by dotted key. It goes on from a checkpoint."""
+        """The validation score with these values, by dotted key. Resumes from any checkpoint."""
         try:
             edit = ParamsEdit(RESUME / self._study, dict(values))
         except UserError as error:
@@ -86,7 +86,7 @@ class Trials:
             journal.end(status)
 
     def forget(self, number: int) -> None:
-        """Once the study has its outcome."""
+        """Delete a trial's checkpoints. Call this once the study has recorded its outcome."""
         shutil.rmtree(RESUME / f"{self._study}-{number}", ignore_errors=True)
 
     def _job(self, name: str, edit: ParamsEdit, lineage: Lineage) -> Job:
