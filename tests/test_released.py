@@ -1,6 +1,7 @@
 """Files that an earlier release stored. Never rewrite them: add a folder for a new version."""
 
 import importlib
+import inspect
 import json
 import re
 import shutil
@@ -86,7 +87,8 @@ def test_every_public_name_of_the_release_can_be_imported():
         except ModuleNotFoundError as error:  # What runs in a side environment needs its packages.
             assert error.name in ("tensorflow", "tf_agents", "citylearn")
         else:
-            missing += [f"{module}.{name}" for name in own if not hasattr(found, name)]
+            values = {name: getattr(found, name, found) for name in own}
+            missing += [f"{module}.{name}" for name in own if inspect.ismodule(values[name])]
     assert len(names) > 200 and not missing
 
 

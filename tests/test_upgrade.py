@@ -91,6 +91,12 @@ def test_after_it_a_second_task_is_free_of_the_district_s_settings(root):
     assert by_task.collect_config(params, "Hopper-v5").sequence_length is None
 
 
+def test_an_edited_stage_of_the_release_gets_the_task_s_own_settings(root):
+    upgrade(root)
+    ParamsEdit(root, {"per_task.district.district.days": 3}).write()
+    assert read_as_released(root).district.days == 3
+
+
 def test_edited_files_are_kept_and_named(root):
     names = ("stages/collect.py", "stages/train_dt.py", "presets/tiny.yaml")
     edited = {name: append(root / name, "# Mine.\n") for name in names}

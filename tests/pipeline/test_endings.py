@@ -10,7 +10,6 @@ from pathlib import Path
 import psutil
 import pytest
 from commands import assert_all_ended, call, mlflow_runs, started, wait_until
-from ruamel.yaml import YAML
 from toy_pipeline import hooks, recorded, toy_workspace
 
 from rlyard.pipeline.dvc.lineage import Lineage
@@ -102,11 +101,8 @@ def test_a_signal_to_a_stage_or_to_its_group_interrupts_its_body_once(root, send
     assert mlflow_runs(root)[1][-1].info.status == "KILLED"
 
 
-def test_the_timeout_makes_no_stage_stale_and_compute_s_other_keys_are_filled_in(tmp_path):
+def test_the_timeout_is_not_in_the_lineage_and_compute_s_other_keys_are_filled_in(tmp_path):
     create_workspace(tmp_path)
-    stages = YAML().load(tmp_path / "dvc.yaml")["stages"].values()
-    listed = {key for stage in stages for key in stage.get("do", stage).get("params", ())}
-    assert {key for key in listed if "compute" in key} == {"compute.device", "compute.threads"}
     ParamsEdit(tmp_path, {"compute": {"threads": 2}}).write()
     assert ready_params(tmp_path).changed == {"compute.device": "auto"}
     assert read_params(tmp_path).compute.stage_timeout is None

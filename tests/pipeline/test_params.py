@@ -170,6 +170,18 @@ def test_any_preset_undoes_any_other_and_holds_only_what_it_changes(root):
         assert second != "default" or file.read_text() == original  # Down to the comments.
 
 
+def test_a_user_s_own_preset_is_undone_too(root):
+    original = read_params(root).written()
+    (root / "presets/mine.yaml").write_text(
+        "train.learners: [w]\ntrain.w: {algorithm: dt}\n"
+        "per_task: {district: {collect: {seed: 3}}}\n"
+    )
+    for name in ("smoke", "mine", "default"):
+        ParamsEdit(root, preset_values(root, name)).write()
+        assert read_params(root).train.learners == (("w",) if name == "mine" else ())
+    assert read_params(root).written() == original
+
+
 @given(weights=st.lists(st.floats(0.01, 9), min_size=1, max_size=6), episodes=st.integers(1, 99))
 def test_episodes_are_shared_out_by_weight(weights, episodes):
     mix = {str(i): {"policy": "random", "weight": weight} for i, weight in enumerate(weights)}

@@ -8,6 +8,7 @@ import grimp
 import pytest
 from ruamel.yaml import YAML
 
+from rlyard.pipeline.params.code_files import CodeFiles
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.stage_settings import all_settings
 from rlyard.pipeline.paths import SETTINGS
@@ -88,6 +89,8 @@ def test_an_edit_to_code_reaches_only_what_runs_it(before, file, expected):
     ("file", "reached", "spared"),
     [
         ("tasks/district/physics.py", "district/learners/dt", "Pendulum-v1/learners/dt"),
+        ("tasks/district/real_worker.py", "district/evaluate", "Pendulum-v1/evaluate"),
+        ("agents/marl/rllib/training.py", "district/train_marl", "netdefence/train_marl"),
         ("tasks/district/oracle.py", "district/solve_oracle", "district/learners/dt"),
         ("tasks/netdefence/game.py", "netdefence/train_marl", "district/learners/dt"),
         ("agents/apg/network.py", "district/collect", "Pendulum-v1/collect"),
@@ -122,6 +125,39 @@ def test_a_setting_reaches_only_what_it_affects(before, values, expected):
     assert changed_by(before, "params.yaml", lambda _: ParamsEdit(Path(), values).text) == expected
 
 
+@pytest.mark.parametrize(
+    ("values", "stage"),
+    [
+        ({"tasks": ["mine"], "gymnasium.environments.mine": "mine:make"}, "mine/learners/dt"),
+        ({"evaluate.controllers.mine": "mine:make"}, "Pendulum-v1/evaluate"),
+        ({"train.cem.algorithm": "mine:Learner"}, "Pendulum-v1/learners/cem"),
+    ],
+)
+def test_the_library_s_code_that_a_user_s_module_imports_is_followed(before, values, stage):
+    Path("inputs/mine.py").write_text("import rlyard_extras")
+    Path("inputs/rlyard_extras.py").write_text("from rlyard.tasks.netdefence import drawing")
+    files = all_settings(ParamsEdit(Path(), values).params, lambda path: "__pycache__" in path)
+    assert "src/rlyard/tasks/netdefence/drawing.py" in files[SETTINGS / f"{stage}.yaml"].code
+
+
+@pytest.mark.parametrize("source", ["GAIN = 1", "from rlyard import load_policy"])
+def test_a_teacher_of_one_s_own_depends_on_the_algorithms_only_if_it_loads_policies(before, source):
+    Path("inputs/teacher.py").write_text(source)
+    params = ParamsEdit(Path(), {"collect.mix.mine": {"policy": "teacher:make"}}).params
+    code = all_settings(params, lambda path: False)[SETTINGS / "district/collect.yaml"].code
+    assert ("src/rlyard/agents/dt/model.py" in code) == ("load_policy" in source)
+
+
+def test_relative_imports_in_the_library_are_followed(before):
+    imports = "from ...tasks.netdefence import drawing\n"
+    file, code = Path("src/rlyard/agents/dt/dropout.py"), CodeFiles(lambda path: False)
+    original = file.read_text()
+    file.write_text(original + imports)
+    found = code.of_modules(["rlyard.agents.dt.dropout"])
+    file.write_text(original)
+    assert Path("src/rlyard/tasks/netdefence/drawing.py") in found
+
+
 def test_collect_is_skipped_where_no_learner_needs_data(before):
     off = {"enabled": False}
     blocks = {"train_dt": off, "train_world_model": off, "train_mbmpo": off}
@@ -150,6 +186,8 @@ def test_a_stage_s_settings_list_all_the_code_that_its_script_imports(before):
                 pending |= imports.find_modules_directly_imported_by(module) - reached
         listed = {file[4:-3].removesuffix("/__init__").replace("/", ".") for file in each.code}
         reached = {module for module in reached if module.count(".") > 1}  # The rest are empty.
+        if name == "netdefence/train_marl":  # It runs the other back end.
+            reached = {module for module in reached if ".rllib" not in module}
         assert reached <= listed and (len(reached) > 5 or each.skip), name
 
 

@@ -72,7 +72,8 @@ def _forward_missing_names(module: ModuleType) -> None:
         # `from package import module` asks for the attribute first, and needs it to be missing.
         is_submodule = PathFinder.find_spec(name, vars(module).get("__path__", []))
         for home in () if name.startswith("__") or is_submodule else homes:
-            if name in (names := vars(importlib.import_module(f"rlyard.{home}"))):
+            names = vars(importlib.import_module(f"rlyard.{home}"))
+            if name in names and not isinstance(names[name], ModuleType):
                 return names[name]
         if name == "__all__" and "__file__" not in vars(module):
             found = (

@@ -44,7 +44,7 @@ class Intervals(NamedTuple):
     checkpoint: int = 0  # There is also one after each validation.
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Progress:
     """The counters that the training loop keeps."""
 

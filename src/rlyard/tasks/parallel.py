@@ -116,7 +116,7 @@ class ParallelTeam:
         self, observations: Mapping, infos: Mapping, rewards: Mapping, terminated: Mapping
     ) -> list[Seen]:
         if missing := self._playing - set(observations):
-            agent = next(iter(missing))
+            agent = min(missing, key=str)
             raise UserError(f"The environment gave no observation for {agent}, which is in play.")
         for agent in self._playing | (set(rewards) & set(observations)):
             self._last[agent] = self._read(agent, observations[agent], infos.get(agent))

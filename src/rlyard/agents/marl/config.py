@@ -52,6 +52,5 @@ class RLlibConfig(TeamConfig):
 class TaskTeamConfig(RLlibConfig):
     """The settings for a task that provides a "team"."""
 
-    copies: int = Field(
-        default=1, ge=1
-    )  # Of the task in each environment. They share random events.
+    # Of the task in each environment. They share random events.
+    copies: int = Field(default=1, ge=1)

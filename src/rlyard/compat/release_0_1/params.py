@@ -193,6 +193,12 @@ class Params(Settings):
     def current(self) -> schema.Params:
         return self._current
 
+    def __getattr__(self, name: str) -> Any:
+        """Anything newer comes from today's `Params`, so today's functions accept this view."""
+        if name.startswith("_"):
+            return super().__getattr__(name)  # type: ignore[misc]
+        return getattr(self._current, name)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Params) and dict(self) == dict(other)
 
@@ -238,6 +244,8 @@ def _blocks_on(current: schema.Params, task: str) -> dict[str, Any]:
     evaluate = by_task.evaluate_config(current, task).model_dump()
     evaluate["learners"] = [name for name in ranked if name not in listed]
     collect = by_task.collect_config(current, task).or_random().model_dump()
+    if (kind := current.kind_of(task)).name in Params.model_fields and kind.Config:
+        blocks[kind.name] = by_task.task_values(current, task, kind)
     return blocks | {
         "train_own": listed | {"learners": list(listed)},
         "evaluate": evaluate,

@@ -112,7 +112,7 @@ def _order(found: tuple[str, ...], wanted: tuple[str, ...], fault: str) -> list[
     if not (found and wanted) or found == wanted or len(wanted) == 1:
         return []
     if missing := set(wanted) - set(found):
-        name = next(iter(missing))
+        name = min(missing)
         raise UserError(f"{fault} {name}. {suggestion(name, set(found) - set(wanted))}")
     return list(map(found.index, wanted))
 

@@ -105,7 +105,10 @@ def _section(task: TaskResults) -> dict[str, Any]:
         section["meaning"] = meaning_of_score(task.rows[0])
         for side in report.sides if task.cross_play else ("",):
             rows = [row for row in task.rows if row["agent"].startswith(side)]
-            rules = [rule for rule in report.rules(side) or RULES if rule not in task.own]
+            variants = [name for name, algorithm in task.algorithm_of.items() if algorithm in RULES]
+            rules = [
+                each for each in report.rules(side) or (*RULES, *variants) if each not in task.own
+            ]
             section["rankings"][side] = ranking_of(rows, rules)
     if task.amounts and report.template:
         section["template"] = report.template

@@ -99,6 +99,8 @@ def _check_names(params: Params) -> None:
     for group, name in listed:
         if name in {*own_rows, *TEAM_LEARNERS, *_RESULT_FOLDERS}:
             cure = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
+            if cure and (stage := trainable()[name].stage):
+                cure += f", or take it off the list, since {stage} trains it"
             raise UserError(
                 f"{PARAMS}: {group}.learners: {name} is a built-in name. Choose another{cure}."
             )

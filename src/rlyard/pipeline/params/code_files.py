@@ -20,6 +20,8 @@ _ORCHESTRATION = (
 # A script that imports this is from an earlier release, and what it runs goes through compat/.
 _RELEASED_SCRIPT = "rlyard.pipeline.stage.run_stage"
 _RESULT_FOLDERS = ("agents", "compat", "data", "evaluation", "learning", "system", "tasks")
+# How a module names a script that it starts in another process.
+_SIBLING_SCRIPT = re.compile(rb'Path\(__file__\)\.with_name\("(\w+)\.py"\)')
 _DYNAMIC_IMPORT = re.compile(rb"importlib|__import__|runpy|\bexec\(|sys\.path")
 
 
@@ -66,16 +68,25 @@ class CodeFiles:
         beside = self._files_in([Path("controllers")]) - {Path("controllers/README.md")}
         if any(_DYNAMIC_IMPORT.search(file.read_bytes()) for file in code):
             code |= beside
-        modules = (name for file in code if file.suffix == ".py" for name in self._imports_of(file))
         data = {file for file in beside if file.suffix != ".py" and ".linked" not in file.parts}
-        return code | data | self.of_modules(modules)
+        return code | data | self.imported_by(code)
+
+    def imported_by(self, paths: Iterable[Path]) -> set[Path]:
+        """The library's files that the user's modules or packages import, directly or not."""
+        own = self.own_modules(paths)
+        return self.of_modules(name for file in own for name in self._imports_of(file))
+
+    def own_modules(self, paths: Iterable[Path]) -> set[Path]:
+        """The Python files at these paths, and the workspace's modules that they import."""
+        own = {file for file in self._files_in(paths) if file.suffix == ".py"}
+        return own | {file for each in own for file in self._own_imports(each)}
 
     def _own_imports(self, file: Path) -> set[Path]:
         """The workspace's modules that this one imports, directly or not."""
         pending, found = [file], set[Path]()
         while pending:
             for name in self._imports_of(pending.pop()):
-                source = local_source(name) if name and not name.startswith("rlyard") else None
+                source = None if name.partition(".")[0] in ("", "rlyard") else local_source(name)
                 files = self._files_in([source.relative_to(Path.cwd())]) if source else set()
                 new = {each for each in files if each.suffix == ".py"} - found
                 found |= new
@@ -88,8 +99,12 @@ class CodeFiles:
 
     def _imports_of(self, file: Path) -> set[str]:
         if file not in self._imports:
+            is_ours = file.is_relative_to(LIBRARY)
+            package = ["rlyard", *file.parent.relative_to(LIBRARY).parts] if is_ours else []
+            scripts = _SIBLING_SCRIPT.findall(file.read_bytes()) if is_ours else []
             try:
-                self._imports[file] = set(_imported_names(ast.parse(file.read_bytes())))
+                self._imports[file] = set(_imported_names(ast.parse(file.read_bytes()), package))
+                self._imports[file] |= {".".join([*package, name.decode()]) for name in scripts}
             except SyntaxError:  # The stage that imports it will say so.
                 self._imports[file] = set()
         return self._imports[file]
@@ -102,16 +117,18 @@ def hashes_of(files: Iterable[Path]) -> dict[str, str]:
     }
 
 
-def _imported_names(node: ast.AST) -> Iterator[str]:
+def _imported_names(node: ast.AST, package: list[str]) -> Iterator[str]:
     """Each as `module` or `module.name`. Imports for the type checker alone are left out."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
-        yield from (f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names)
+        parents = package[: len(package) + 1 - node.level] if node.level else []
+        for alias in node.names:
+            yield ".".join(filter(None, [*parents, node.module, alias.name]))
     elif not (isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"):
         for child in ast.iter_child_nodes(node):
             if not isinstance(child, ast.expr):
-                yield from _imported_names(child)
+                yield from _imported_names(child, package)
 
 
 def _library_file(name: str) -> Path | None:

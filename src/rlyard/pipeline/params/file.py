@@ -172,6 +172,8 @@ def _remove(block: Any, parts: Sequence[str], is_top: bool = True) -> bool:
     removed = _remove(block[first], rest, False) if rest else True
     if removed and not (rest and (block[first] or is_top)):
         del block[first]
+    elif removed and not block[first]:
+        block[first] = {}  # ruamel writes an emptied block that has comments as invalid YAML.
     return removed
 
 
@@ -226,6 +228,7 @@ class ParamsEdit:
             for stage, algorithm in with_own_stage().items():
                 name, own = algorithm.name, block.get(algorithm.name) or {}
                 is_plain = isinstance(own, dict) and own.get("algorithm", name) == name
+                is_plain &= isinstance(self._document.get(stage) or {}, dict)
                 if name in block["learners"] and is_plain:
                     values = {"enabled": True} | {k: v for k, v in own.items() if k != "algorithm"}
                     whole = merged(self._document.get(stage) or {}, values)

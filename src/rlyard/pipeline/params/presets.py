@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.params.file import UNSET, parse_yaml
+from rlyard.pipeline.params.schema import LEARNER_LISTS
 from rlyard.pipeline.paths import is_from_earlier_release
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text
@@ -35,6 +36,7 @@ def preset_values(root: Path, name: str) -> dict[str, Any]:
         return own  # There, each preset lists every key.
     wanted = read_preset(root, _BASE) | own
     changed = dict.fromkeys(key for other in presets for key in read_preset(root, other))
-    # Removing a whole block would take with it keys that no preset has.
-    undone = [key for key in changed if key not in wanted and "." in key]
-    return dict.fromkeys(undone, UNSET) | wanted
+    empty = {"per_task": {}, "logs": {}} | {f"{group}.learners": [] for group in LEARNER_LISTS}
+    # Removing any other whole block would take with it keys that no preset has.
+    undone = [key for key in changed if key not in wanted and ("." in key or key in empty)]
+    return {key: empty.get(key, UNSET) for key in undone} | wanted

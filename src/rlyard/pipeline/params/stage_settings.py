@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,17 +10,19 @@ from typing import Any
 from rlyard.agents.registry import OWN, algorithms
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.job import NO_SIMULATOR
+from rlyard.learning.policy_folders import CONFIG, read_policy_config
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.by_task import Learner
 from rlyard.pipeline.params.code_files import CodeFiles, hashes_of
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.system.files import files_in
+from rlyard.system.plugins import is_reference, local_source
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.loading import task_kinds
 
 Files = Iterator[tuple[Path, StageSettings]]
-_GAME = "netdefence"
+_GAME, _RLLIB = "netdefence", "/agents/marl/rllib/"
 
 
 def all_settings(params: Params, is_ignored: Callable[[str], bool]) -> dict[Path, StageSettings]:
@@ -64,7 +67,7 @@ class _Planner:
         for task in params.tasks:
             kind, learners = params.kind_of(task), by_task.learners_of(params, task)
             yield settings_path("prepare", task), self._prepare("prepare", task, kind)
-            yield settings_path("solve_oracle", task), self._oracle(kind)
+            yield settings_path("solve_oracle", task), self._oracle(task, kind)
             yield settings_path("collect", task), self._collect(task, kind, learners)
             yield settings_path("evaluate", task), self._evaluate(task, kind, learners)
             yield from ((learner_path(each), self._train(each, kind)) for each in learners)
@@ -78,36 +81,55 @@ class _Planner:
     def _side_environments(self, names: Iterable[str]) -> set[Path]:
         return {file for name in names for file in files_in(Path("envs", name))}
 
-    def _playing(self, kind: TaskKind, *more: str) -> set[Path]:
-        """The code that plays a prepared task of this kind, with `more` modules."""
+    def _playing(self, task: str, kind: TaskKind, *more: str) -> set[Path]:
+        """The code that plays a prepared task, with `more` modules."""
         modules = [kind.task, *more] if "simulator" in kind.provides else more
-        return self._code.of_modules(modules) | self._side_environments(kind.side_environments)
+        inputs = kind.input_files(task, by_task.task_config(self._params, task, kind))
+        code = self._code.of_modules(modules) | self._code.imported_by(file for _, file in inputs)
+        return code | self._side_environments(kind.side_environments)
 
     def _of_algorithms(self, chosen: Iterable[Algorithm]) -> set[Path]:
         return {file for each in chosen for file in self._code.of_folder(type(each).__module__)}
 
     def _of_learner(self, learner: Learner) -> set[Path]:
-        own = self._code.of_own(learner.reference) if learner.algorithm.name == OWN else set()
-        return self._of_algorithms([learner.algorithm]) | own
+        code = self._of_algorithms([learner.algorithm])
+        if learner.algorithm.name == OWN:
+            code |= self._code.of_own(learner.reference) | self._of_user_code(learner.reference)
+        return code
 
     def _of_policies(self, names: Iterable[str]) -> set[Path]:
-        """A folder of the user's may hold a policy of any algorithm."""
-        known, names = algorithms(), set(names)
-        if names <= known.keys():
-            return self._of_algorithms(known[name] for name in names)
-        return self._of_algorithms(known.values()) | self._code.of_modules(["rlyard.agents.own"])
+        """Each is a built-in controller, a policy's folder or the user's `module:factory`."""
+        known, code = algorithms(), set[Path]()
+        for name in names:
+            if name in known:
+                code |= self._of_algorithms([known[name]])
+            elif is_reference(name):
+                code |= self._of_user_code(name)
+            elif (Path(name) / CONFIG).is_file():
+                stored = str(read_policy_config(name).get("algorithm"))
+                code |= self._of_algorithms([known[stored]] if stored in known else [])
+                code |= self._code.of_modules(["rlyard.agents.own"] if stored == OWN else [])
+        return code
+
+    def _of_user_code(self, reference: str) -> set[Path]:
+        """The library's code that it runs. If it loads policies, they may be of any algorithm."""
+        sources = list(filter(None, [local_source(reference)]))
+        files = self._code.own_modules(sources)
+        loads = any(re.search(rb"(load|make)_policy", file.read_bytes()) for file in files)
+        others = self._of_algorithms(algorithms().values() if loads else [])
+        return self._code.imported_by(sources) | others
 
     def _prepare(self, script: str, task: str, kind: TaskKind) -> StageSettings:
         blocks = {kind.name: by_task.task_values(self._params, task, kind)} if kind.Config else {}
         if script == "prepare" and task in self._params.logs:
             blocks[f"logs.{task}"] = self._params.logs[task].model_dump(mode="json")
-        code = self._playing(kind, type(kind).__module__)
+        code = self._playing(task, kind, type(kind).__module__)
         return self._stage(script, code, params=blocks, facts={"kind": kind.name})
 
-    def _oracle(self, kind: TaskKind) -> StageSettings:
+    def _oracle(self, task: str, kind: TaskKind) -> StageSettings:
         if kind.oracle is None:
             return StageSettings(skip="the task has no oracle")
-        code = self._playing(kind, kind.oracle)
+        code = self._playing(task, kind, kind.oracle)
         return self._stage("solve_oracle", code, facts={"solver": kind.oracle})
 
     def _train(self, learner: Learner, kind: TaskKind) -> StageSettings:
@@ -115,7 +137,7 @@ class _Planner:
         if settings.skip:
             return settings
         # train_marl.py passes such a learner on, to the function that train.py calls.
-        code = self._of_learner(learner) | self._playing(kind)
+        code = self._of_learner(learner) | self._playing(learner.task, kind)
         return self._stage("train", code, params=settings.params, facts=settings.facts)
 
     def _teachers(self, task: str) -> dict[str, str]:
@@ -131,7 +153,7 @@ class _Planner:
         teachers = {name: path for name, path in self._teachers(task).items() if name in policies}
         return self._stage(
             "collect",
-            self._playing(kind) | self._of_policies(policies),
+            self._playing(task, kind) | self._of_policies(policies),
             params={"collect": config.model_dump(mode="json")},
             facts={"teachers": teachers},
         )
@@ -160,7 +182,7 @@ class _Planner:
             "has_oracle": kind.oracle is not None,
             "unranked": [each.name for each in learners if each.is_trained and each not in ranked],
         }
-        code = self._playing(kind, kind.scorer)
+        code = self._playing(task, kind, kind.scorer)
         code |= self._of_policies([*kind.baselines, *config.controllers.values()])
         code |= {file for each in ranked for file in self._of_learner(each)}
         blocks = {"evaluate": config.model_dump(mode="json"), "seeds": list(params.seeds)}
@@ -184,12 +206,16 @@ class _Planner:
         code = self._side_environments(["tf-agents"] if on_tf_agents else [])
         facts = {"is_own": own is not None}
         if own:
+            code |= self._of_user_code(own.environment)
             checked = {f"train_marl.{task}": own.model_dump(include={"environment", "backend"})}
             prepare = self._stage("prepare_marl", code, params=checked)
         else:
             prepare = self._prepare("prepare_marl", task, task_kinds()[_GAME])
         yield settings_path("prepare_marl", task), prepare
         train = self._stage("train_marl", code, params=block | _compute(params), facts=facts)
+        if on_tf_agents:  # The script imports both back ends, and runs one.
+            used = {file: md5 for file, md5 in train.code.items() if _RLLIB not in file}
+            train = train.model_copy(update={"code": used})
         yield settings_path("train_marl", task), train
         blocks = block | {"cross_play": params.cross_play.model_dump(), "seeds": list(params.seeds)}
         cross_play = self._stage("cross_play", code, params=blocks, facts=facts)
@@ -215,7 +241,9 @@ class _Planner:
                     for each in ranked
                 },
             }
-            code |= self._playing(kind) | self._of_algorithms(each.algorithm for each in ranked)
+            code |= self._playing(task, kind) | self._of_algorithms(
+                each.algorithm for each in ranked
+            )
         for kind in filter(None, map(task_kinds().get, [*params.tasks, *params.games])):
             code |= self._code.of_modules([kind.report])
             code |= self._code.of_folder(type(kind).__module__)

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.agents.loading import load_policy
+from rlyard.agents.registry import find_algorithm
 from rlyard.evaluation.scoring import validation_score
+from rlyard.learning.policy_folders import read_policy_config
 from rlyard.pipeline.paths import LEADERBOARD, TaskPaths
 from rlyard.system.cores import limit_threads
 from rlyard.system.errors import UserError
@@ -29,9 +31,15 @@ def register_best(root: Path) -> Iterator[str]:
             sign = 1 if row["lower_is_better"] else -1
             # A rule has no seed, and so no entry.
             for seed, score in zip(row["seeds"], row["scores"], strict=False):
-                entries.setdefault(row["task"], []).append((sign * score, row["agent"], seed))
+                if _is_learned(root / TaskPaths(row["task"]).policy(row["agent"], seed)):
+                    entries.setdefault(row["task"], []).append((sign * score, row["agent"], seed))
     for task, own in entries.items():
         yield _register(root, TaskPaths(task), *min(own))
+
+
+def _is_learned(folder: Path) -> bool:
+    """False for a variant of a rule or of a planner, though its stage runs for each seed."""
+    return find_algorithm(read_policy_config(folder)["algorithm"]).seeded
 
 
 def _register(root: Path, paths: TaskPaths, loss: float, agent: str, seed: int) -> str:

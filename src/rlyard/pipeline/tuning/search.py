@@ -125,8 +125,8 @@ def _lineage_of(target: Target) -> Lineage:
         key.replace(target.present.block, target.block, 1): value
         for key, value in settings.by_dotted_key().items()
     }
-    code = hashlib.md5(repr(settings.code).encode(), usedforsecurity=False).hexdigest()
-    return Lineage(params, lineage.hashes | {str(file): code}, lineage.outputs)
+    rest = hashlib.md5(repr([settings.facts, settings.code]).encode(), usedforsecurity=False)
+    return Lineage(params, lineage.hashes | {str(file): rest.hexdigest()}, lineage.outputs)
 
 
 def _storage() -> optuna.storages.RDBStorage:

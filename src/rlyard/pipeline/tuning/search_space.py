@@ -63,6 +63,18 @@ class Target:
     def stage(self) -> str:
         return self.present.stage(self.seed)
 
+    @property
+    def group(self) -> str:
+        return self.present.group
+
+    @property
+    def command(self) -> list[str]:
+        """The script and the arguments that today's dvc.yaml gives its stage."""
+        options = [f"--task={self.task}", f"--seed={self.seed}"]
+        if self.group == "train_marl":
+            return ["stages/train_marl.py", *options]
+        return ["stages/train.py", f"--learner={self.learner}", *options]
+
     def learner_in(self, params: Params) -> Learner:
         return learner_named(params, self.task, self.learner)
 

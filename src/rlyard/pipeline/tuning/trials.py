@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import threading
@@ -44,9 +45,10 @@ class Trials:
             self._command = shlex.split(repo.stage.get_target(target.stage).cmd)[1:]
         self.target, self.stopping = target, threading.Event()
         self._lineage, self._study, self._gpus = lineage, study, GpuPool()
-        for folder in RESUME.glob(f"{study.rpartition('-')[0]}-{'?' * 8}*"):
-            if not folder.name.startswith(study):  # Checkpoints of an abandoned search.
-                shutil.rmtree(folder)
+        same_target = re.escape(study.rpartition("-")[0]) + r"-[0-9a-f]{8}(-\d+)?"
+        for folder in RESUME.glob("tune-*"):
+            if re.fullmatch(same_target, folder.name) and not folder.name.startswith(study):
+                shutil.rmtree(folder)  # Checkpoints of an abandoned search.
         present = ParamsEdit(Path(), {})
         write_text(RESUME / study / PARAMS, present.text)
         self._files = job_for([], study, present.params, lineage, RESUME / study)
@@ -92,7 +94,7 @@ class Trials:
     def _job(self, name: str, edit: ParamsEdit, lineage: Lineage) -> Job:
         target, resume, (result,) = self.target, RESUME / name / lineage.key, lineage.outputs
         learner, paths = target.learner_in(edit.params), TaskPaths(target.task)
-        prepared = paths.prepared_marl if learner.group == "train_marl" else paths.prepared
+        prepared = paths.prepared_marl if target.group == "train_marl" else paths.prepared
         arguments = ["-P", "-m", "rlyard.pipeline.tuning.trial", str(result)]
         arguments += [str(learner.policy(target.seed)), str(prepared), *self._command]
         own = read_files(Path(), [resume]) | {Path(PARAMS): edit.text.encode()}
