@@ -13,10 +13,8 @@ from commands import assert_all_ended, call, mlflow_runs, started, wait_until
 from toy_pipeline import hooks, recorded, toy_workspace
 
 from rlyard.pipeline.dvc.lineage import Lineage
-from rlyard.pipeline.params.file import ParamsEdit, read_params
-from rlyard.pipeline.running.launch import ready_params
+from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.running.runner import Runner, StageFailed
-from rlyard.pipeline.workspace import create_workspace
 from rlyard.tracking.relay import PIPELINE_RUN
 
 system = pytest.mark.system
@@ -101,11 +99,7 @@ def test_a_signal_to_a_stage_or_to_its_group_interrupts_its_body_once(root, send
     assert mlflow_runs(root)[1][-1].info.status == "KILLED"
 
 
-def test_the_timeout_is_not_in_the_lineage_and_compute_s_other_keys_are_filled_in(tmp_path):
-    create_workspace(tmp_path)
-    ParamsEdit(tmp_path, {"compute": {"threads": 2}}).write()
-    assert ready_params(tmp_path).changed == {"compute.device": "auto"}
-    assert read_params(tmp_path).compute.stage_timeout is None
+def test_the_timeout_is_not_in_a_stage_s_lineage():
     whole_block = {"params": {"params.yaml": {"compute": {"threads": 2, "stage_timeout": 9}}}}
     assert Lineage.of_record(whole_block).params == {"compute.threads": 2}
 

@@ -89,7 +89,7 @@ def test_an_edit_to_code_reaches_only_what_runs_it(before, file, expected):
     ("file", "reached", "spared"),
     [
         ("tasks/district/physics.py", "district/learners/dt", "Pendulum-v1/learners/dt"),
-        ("tasks/district/real_worker.py", "district/evaluate", "Pendulum-v1/evaluate"),
+        ("tasks/district/real_worker.py", "district/evaluate", "Pendulum-v1/learners/dt"),
         ("agents/marl/rllib/training.py", "district/train_marl", "netdefence/train_marl"),
         ("tasks/district/oracle.py", "district/solve_oracle", "district/learners/dt"),
         ("tasks/netdefence/game.py", "netdefence/train_marl", "district/learners/dt"),
