@@ -36,7 +36,8 @@ def preset_values(root: Path, name: str) -> dict[str, Any]:
         return own  # There, each preset lists every key.
     wanted = read_preset(root, _BASE) | own
     changed = dict.fromkeys(key for other in presets for key in read_preset(root, other))
-    empty = {"per_task": {}, "logs": {}} | {f"{group}.learners": [] for group in LEARNER_LISTS}
+    empty: dict[str, Any] = {"per_task": {}, "logs": {}}
+    empty |= {f"{group}.learners": [] for group in LEARNER_LISTS}
     # Removing any other whole block would take with it keys that no preset has.
     undone = [key for key in changed if key not in wanted and ("." in key or key in empty)]
     return {key: empty.get(key, UNSET) for key in undone} | wanted
