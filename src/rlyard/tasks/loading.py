@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 @functools.cache
 def task_kinds() -> dict[str, TaskKind]:
-    """Every folder of tasks/, by name, from the highest precedence."""
-    kinds = [package.KIND for package in subpackages("rlyard.tasks")]
+    """Every folder of tasks/ that sets `KIND`, by name, from the highest precedence."""
+    kinds = [each.KIND for each in subpackages("rlyard.tasks") if hasattr(each, "KIND")]
     return {kind.name: kind for kind in sorted(kinds, key=lambda kind: -kind.precedence)}
 
 

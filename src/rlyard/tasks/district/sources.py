@@ -17,7 +17,7 @@ from filelock import FileLock
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import atomic_folder
 from rlyard.system.locations import cache_folder
-from rlyard.system.tables import WORKBOOKS
+from rlyard.tasks.meters.files import tables_at
 
 log = logging.getLogger(__name__)
 
@@ -46,20 +46,12 @@ def meter_files(sources: Sequence[str]) -> list[Path]:
             if len(sources) > 1:
                 raise UserError(f"{source} is a schema, which can't be joined with other sources.")
             return []
-        found = path.iterdir() if path.is_dir() else map(Path, glob.glob(source))  # noqa: PTH207
-        tables = [path] if path.is_file() else sorted(filter(_is_table, found))
-        if not tables:
+        if not (tables := tables_at(source)):
             if not glob.has_magic(source):
                 check_source(source)
             raise UserError(f"{source} has no schema.json, and no CSV or xlsx file.")
         files += tables
     return list(dict.fromkeys(files))
-
-
-def _is_table(path: Path) -> bool:
-    """True for a CSV, TSV or workbook, except the hidden files that macOS and Excel create."""
-    is_hidden = path.name.startswith((".", "~$"))
-    return path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS) and not is_hidden
 
 
 def find_schema(source: str) -> Path:

@@ -8,8 +8,8 @@ from typing import Any
 
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.tables import plain_name, read_table
-from rlyard.tasks.district.meters import headers
 from rlyard.tasks.district.meters.config import KEY, Battery, MetersConfig
+from rlyard.tasks.meters import headers
 
 _WORDS = {
     "efficiency": {"efficiency"},

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
-from zoneinfo import ZoneInfo, available_timezones
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field
 
-from rlyard.system.errors import suggestion
-from rlyard.system.settings import Names, Settings
+from rlyard.system.settings import Settings
+from rlyard.tasks.meters.config import Headers, ReadingConfig
 
 KEY = "district.meters"
 Schedule = tuple[tuple[float, ...], tuple[float, ...]]  # 24 hours of a weekday, and of a weekend.
@@ -61,52 +60,21 @@ class Battery(Settings):
     efficiency: float = Field(default=0.9, gt=0, le=1)  # Round-trip efficiency.
 
 
-class Building(Settings):
-    load: str | None = None  # `load` and `pv` name columns that are not recognised automatically.
-    pv: str | None = None
+class Building(Headers):
     pv_power: float | None = Field(default=None, gt=0)
     battery: Battery | None = None
 
 
-class MetersConfig(Settings):
+class MetersConfig(ReadingConfig):
+    key: ClassVar[str] = KEY
+    shortest_step: ClassVar[int] = 3600
+
     battery: Battery | None = None
     batteries: str | None = None  # A table with one row for each building.
     buildings: dict[str, Building] = Field(default_factory=dict)
     tariff: Series = None
     carbon: Series = None
     weather: str | None = None
-
-    unit: Literal["kWh", "kW", "Wh", "W"] | None = None
-    timezone: str | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    stamps: Literal["start", "end"] | None = None
-    time_column: Names = ()  # A timestamp's header, or a date's and a time's.
-    building_column: str | None = None
-    sheet: str | None = None
-    gaps: Literal["refuse", "day_before", "zero"] = "refuse"
-    doubles: Literal["refuse", "first", "last"] = "refuse"
-    negatives: Literal["refuse", "keep"] = "refuse"
-
-    @field_validator("buildings", mode="before")
-    @classmethod
-    def _numbers_are_names(cls, buildings: Any) -> Any:
-        is_block = isinstance(buildings, dict)
-        return {str(name): each for name, each in buildings.items()} if is_block else buildings
-
-    @field_validator("timezone")
-    @classmethod
-    def _is_known(cls, name: str | None) -> str | None:
-        if name is not None and name not in (known := available_timezones()):
-            hint = suggestion(name, known)
-            message = "should be a name such as Europe/Berlin"
-            if hint.startswith("Did"):
-                message += f". {hint.rstrip('?')}"
-            raise ValueError(message)
-        return name
-
-    @property
-    def zone(self) -> ZoneInfo | None:
-        return ZoneInfo(self.timezone) if self.timezone else None
 
     def files(self) -> Iterator[tuple[str, str]]:
         """Each key that names a file, with that file."""

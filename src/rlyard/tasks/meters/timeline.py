@@ -1,7 +1,8 @@
-"""Resampling a table's rows to whole hours, handling clock changes, duplicate rows and gaps."""
+"""Putting a table's rows on a regular grid of times, handling clock changes, duplicate rows and gaps."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -13,25 +14,39 @@ import numpy as np
 from rlyard.system.errors import UserError
 from rlyard.system.tables import Table
 from rlyard.system.timestamps import DAY, EPOCH, HOUR, Stamps, as_text, read_stamps
-from rlyard.tasks.district.meters.config import KEY, MetersConfig
-from rlyard.tasks.district.meters.time_columns import time_columns
+from rlyard.tasks.meters.config import ReadingConfig
+from rlyard.tasks.meters.time_columns import time_columns
 
 FEWEST_ROWS = 24
-_CLOCK_CHANGE = f"If the clocks changed, set {KEY}.timezone. Otherwise set"
 
 
 @dataclass(frozen=True)
-class Hourly:
-    """A series of consecutive hours. Each array has one value for each hour."""
+class TimeSeries:
+    """A series of consecutive steps. Each array has one value for each step."""
 
     starts: np.ndarray  # Seconds since 1970: in UTC if `anchored`, and else on the file's clock.
     clock: np.ndarray  # The same on the local clock.
     values: np.ndarray
     anchored: bool
     source: str
+    step: int = HOUR  # Seconds.
+
+    def at_step(self, step: int) -> TimeSeries:
+        """The means over whole steps of the local clock. A longer step's value is repeated."""
+        if step == self.step:
+            return self
+        part = math.gcd(step, self.step)
+        within = np.arange(0, self.step, part)
+        starts, clock = ((times[:, None] + within).ravel() for times in (self.starts, self.clock))
+        values, parts = np.repeat(self.values, len(within)), step // part
+        first = int(np.argmax(clock % step == 0))
+        whole = slice(first, first + (len(values) - first) // parts * parts)
+        means = values[whole].reshape(-1, parts).mean(axis=1)
+        starts, clock = starts[whole][::parts], clock[whole][::parts]
+        return TimeSeries(starts, clock, means, self.anchored, self.source, step)
 
     def during(self, starts: np.ndarray) -> np.ndarray:
-        first, apart = divmod(int(starts[0] - self.starts[0]), HOUR)
+        first, apart = divmod(int(starts[0] - self.starts[0]), self.step)
         if apart or first < 0 or first + len(starts) > len(self.starts):
             raise UserError(
                 f"{self.source} covers {as_text(self.starts[0])} to {as_text(self.starts[-1])}, "
@@ -44,13 +59,15 @@ class Hourly:
 class Timeline:
     """Maps each row of a table to its place on a regular time grid."""
 
-    def __init__(self, table: Table, config: MetersConfig, notes: list[str]) -> None:
+    def __init__(self, table: Table, config: ReadingConfig, notes: list[str]) -> None:
         self.table, self._config, self._notes = table, config, notes
         if len(table.rows) < FEWEST_ROWS:
             raise UserError(f"{table.path} has only {len(table.rows)} rows of readings.")
-        found = time_columns(table, config.time_column)
+        found = time_columns(table, config.time_column, config.key)
         self.columns = found.columns
-        stamps = read_stamps(table, found.columns, config.date_order, f"{KEY}.date_order")
+        stamps = read_stamps(
+            table, found.columns, config.date_order, f"{self._config.key}.date_order"
+        )
         if found.offset is not None and stamps.offsets is None:
             stamps = stamps._replace(offsets=np.full_like(stamps.clock, found.offset))
         self._anchored = stamps.offsets is not None or config.zone is not None
@@ -81,6 +98,12 @@ class Timeline:
     def _where(self, row: int) -> str:
         return self.table.where(self.columns[-1], row)
 
+    def _advice(self, setting: str) -> str:
+        key = self._config.key
+        if self._anchored:
+            return f"Set {key}.{setting}"
+        return f"If the clocks changed, set {key}.timezone. Otherwise set {key}.{setting}"
+
     def _find_step(self, clock: np.ndarray) -> int:
         times, rows = np.unique(clock, return_index=True)
         steps = Counter(apart := np.diff(times).tolist())
@@ -105,7 +128,8 @@ class Timeline:
         if stamps.clock[first] % DAY == self.step and stamps.clock[last] % DAY == 0:
             raise UserError(
                 f"{self._where(int(first))}: the rows start just after midnight and end on it, so "
-                f"a time may mark the end of its interval. Set {KEY}.stamps to end or start."
+                f"a time may mark the end of its interval. "
+                f"Set {self._config.key}.stamps to end or start."
             )
         return "start"
 
@@ -145,13 +169,13 @@ class Timeline:
             if doubled > len(taken) / 2:
                 raise UserError(
                     f"{self._where(row)}: most times have several rows. If those are different "
-                    f"buildings, set {KEY}.building_column."
+                    f"buildings, set {self._config.key}.building_column."
                 )
             if self._config.doubles == "refuse":
                 fixed = " If this meter ignores clock changes, give a timezone such as Etc/GMT-1."
                 raise UserError(
                     f"{self._where(row)}: row {self.table.lines[rows[places[row]]]} has this time "
-                    f"too. {'Set' if self._anchored else _CLOCK_CHANGE} {KEY}.doubles to first or "
+                    f"too. {self._advice('doubles')} to first or "
                     f"last.{fixed if self._config.zone else ''}"
                 )
             self._notes.append(f"{self.table.path}: left out {doubled} duplicate rows.")
@@ -165,7 +189,7 @@ class Timeline:
             raise UserError(
                 f"{self._where(self._rows[place + missing])}: {missing * self.step // 60} minutes "
                 f"are missing before this, from {since}. "
-                f"{'Set' if self._anchored else _CLOCK_CHANGE} {KEY}.gaps to day_before or zero."
+                f"{self._advice('gaps')} to day_before or zero."
             )
 
     def readings(self, column: int) -> np.ndarray:
@@ -174,12 +198,14 @@ class Timeline:
         blank, refuses_gaps = np.isnan(values), self._config.gaps == "refuse"
         if blank.any() and (refuses_gaps or blank.mean() > 0.9):
             where = self.table.where(column, int(blank.argmax()))
-            option = f", or set {KEY}.gaps to day_before or zero" if refuses_gaps else ""
+            option = (
+                f", or set {self._config.key}.gaps to day_before or zero" if refuses_gaps else ""
+            )
             raise UserError(f"{where}: no value. Fill it in{option}.")
         return values
 
-    def hourly(self, column: int, readings: np.ndarray, is_energy: bool = False) -> Hourly:
-        """Hourly means on the local clock. Only gaps in energy may be filled with zeros."""
+    def series(self, column: int, readings: np.ndarray, is_energy: bool = False) -> TimeSeries:
+        """Means over steps of the local clock. Only gaps in energy may be filled with zeros."""
         values = self.in_order(readings)
         source = f"{self.table.path}, column '{self.table.header[column]}'"
         if gaps := np.flatnonzero(np.isnan(values)).tolist():
@@ -194,17 +220,22 @@ class Timeline:
                 )
             way = "with zeros" if zero else "from the day before"
             self._notes.append(f"{source}: filled {len(gaps)} gaps {way}.")
-        clock, each_hour = self._grid + self._offsets, HOUR // self.step
-        first = int(np.argmax(clock % HOUR < self.step))
-        whole = slice(first, first + (len(values) - first) // each_hour * each_hour)
-        late = clock[first] % HOUR  # Some hourly series are stamped at half past.
-        if late and is_energy:
+        multiples = range(self.step, HOUR + 1, self.step)
+        step = next(s for s in multiples if s >= self._config.shortest_step and HOUR % s == 0)
+        clock, rows = self._grid + self._offsets, step // self.step
+        first = int(np.argmax(clock % step < self.step))
+        whole = slice(first, first + (len(values) - first) // rows * rows)
+        # Some hourly series are stamped at half past, which a task of whole hours ignores.
+        late = clock[first] % step
+        if late and (is_energy or self._config.shortest_step < HOUR):
             raise UserError(f"{self._where(0)}: the intervals must start on the hour.")
-        means = values[whole].reshape(-1, each_hour).mean(axis=1)
-        if len(means) < 2:
+        means = values[whole].reshape(-1, rows).mean(axis=1)
+        if len(means) * step < 2 * HOUR:
             raise UserError(f"{self.table.path} covers less than two whole hours.")
-        starts, clock = (times[whole][::each_hour] - late for times in (self._grid, clock))
-        return Hourly(starts, clock, means, self._anchored, source)
+        starts, clock = (times[whole][::rows] - late for times in (self._grid, clock))
+        return TimeSeries(starts, clock, means, self._anchored, source, step)
+
+    hourly = series  # Its name in release 0.1.
 
 
 def _latest(present: np.ndarray) -> np.ndarray:

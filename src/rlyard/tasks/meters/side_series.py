@@ -1,4 +1,4 @@
-"""Reading a file of prices, carbon intensities or weather into hours."""
+"""Reading a file of prices, carbon intensities or weather."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from rlyard.system.errors import UserError
-from rlyard.tasks.district.meters import headers
-from rlyard.tasks.district.meters.config import MetersConfig
-from rlyard.tasks.district.meters.meter_tables import open_export
-from rlyard.tasks.district.meters.timeline import Hourly, Timeline
+from rlyard.tasks.meters import headers
+from rlyard.tasks.meters.config import ReadingConfig
+from rlyard.tasks.meters.meter_tables import open_export
+from rlyard.tasks.meters.timeline import Timeline, TimeSeries
 
 MOST_CARBON = 3.0  # kg for a kWh. Lignite is near 1.2.
 _TEMPERATURE = "outdoor_dry_bulb_temperature"
@@ -21,8 +21,10 @@ _RANGES = {
 }
 
 
-def read_series(key: str, path: Path, config: MetersConfig, notes: list[str]) -> dict[str, Hourly]:
-    """Read the `tariff`, `carbon` or `weather` file into hourly series, by quantity."""
+def read_series(
+    key: str, path: Path, config: ReadingConfig, notes: list[str]
+) -> dict[str, TimeSeries]:
+    """Read the `tariff`, `carbon` or `weather` file into series, by quantity."""
     timeline = Timeline(open_export(path, config), config, notes)
     others = {
         column: header
@@ -37,10 +39,10 @@ def read_series(key: str, path: Path, config: MetersConfig, notes: list[str]) ->
             names = " and ".join(others[i] for i in found)
             raise UserError(f"{path}: {names} may each be the {quantity}. Keep one.")
         for column in found:
-            series[quantity] = hourly = timeline.hourly(column, _values(timeline, column, quantity))
+            series[quantity] = timeline.series(column, _values(timeline, column, quantity))
             unit = {"tariff": " for a kWh", "carbon": " kg for a kWh"}.get(key, "")
             notes.append(
-                f"{quantity}: {hourly.values.mean():.3g}{unit} on average, from "
+                f"{quantity}: {series[quantity].values.mean():.3g}{unit} on average, from "
                 f"'{others[column]}' in {timeline}."
             )
     if not series:

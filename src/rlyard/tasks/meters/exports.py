@@ -1,4 +1,4 @@
-"""Reading one file of meter readings into each building's hours of load and PV."""
+"""Reading one file of meter readings into each building's load and PV, in kW."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import numpy as np
 from rlyard.system.cells import visible_text
 from rlyard.system.errors import UserError
 from rlyard.system.tables import Table, plain_name
-from rlyard.tasks.district.meters import headers
-from rlyard.tasks.district.meters.config import KEY, MetersConfig
-from rlyard.tasks.district.meters.meter_tables import open_export
-from rlyard.tasks.district.meters.timeline import FEWEST_ROWS, Hourly, Timeline
+from rlyard.tasks.meters import headers
+from rlyard.tasks.meters.config import ReadingConfig
+from rlyard.tasks.meters.meter_tables import open_export
+from rlyard.tasks.meters.timeline import FEWEST_ROWS, Timeline, TimeSeries
 
 # With no unit given, a mean above this may be a home's Wh, so kWh is not assumed.
 _MOST_ASSUMED_KWH = 50
@@ -28,14 +28,14 @@ class Readings:
 
     names: dict[str, str] = field(default_factory=dict)  # Of buildings, by their plain names.
     # By (plain name, load or pv).
-    energy: dict[tuple[str, str], Hourly] = field(default_factory=dict)
+    energy: dict[tuple[str, str], TimeSeries] = field(default_factory=dict)
     # Keys of `energy` whose column was named in params.
     named: set[tuple[str, str]] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)  # What was assumed, filled in or left out.
     only_utc: Path | None = None  # A file whose times are in UTC, with no local time zone known.
 
 
-def read_meters(path: Path, config: MetersConfig, into: Readings) -> None:
+def read_meters(path: Path, config: ReadingConfig, into: Readings) -> None:
     """Read one export into `into`. It may hold one building, or several by column or by row."""
     table = open_export(path, config)
     given = (header for b in config.buildings.values() for header in (b.load, b.pv) if header)
@@ -50,7 +50,7 @@ def read_meters(path: Path, config: MetersConfig, into: Readings) -> None:
         default, taken = owner or path.stem, {owners, *timeline.columns}
         named = _named_columns(table, config, default, bool(owner))
         into.named |= {(plain_name(name), quantity) for name, quantity, _ in named}
-        for name, quantity, column in named + _found_columns(table, default, named, taken):
+        for name, quantity, column in named + _found_columns(table, default, named, taken, config):
             _add_energy(timeline, column, name, quantity, config, into)
             used |= {column, *taken}
     if others := [h for i, h in enumerate(table.header) if h and i not in used]:
@@ -75,7 +75,7 @@ def _by_building(table: Table, column: int) -> dict[str, list[int]]:
 
 
 def _named_columns(
-    table: Table, config: MetersConfig, default: str, is_owned: bool
+    table: Table, config: ReadingConfig, default: str, is_owned: bool
 ) -> list[Column]:
     own = {n: each for n, each in config.buildings.items() if plain_name(n) == plain_name(default)}
     return [
@@ -87,7 +87,7 @@ def _named_columns(
 
 
 def _found_columns(
-    table: Table, default: str, named: list[Column], taken: set[int | None]
+    table: Table, default: str, named: list[Column], taken: set[int | None], config: ReadingConfig
 ) -> list[Column]:
     """Find load and PV columns by their headers.
 
@@ -106,7 +106,7 @@ def _found_columns(
     if not (named or found or headers.is_not_a_building(default)):  # A lone column such as `kWh`.
         bare = [c for c, h in free.items() if headers.unit_of(h) and not headers.owner_of(h)]
         found = [(default, "load", column) for column in bare if len(bare) == 1]
-    advice = f"Give the right one in {KEY}.buildings.{default}.load."
+    advice = f"Give the right one in {config.key}.buildings.{default}.load."
     if not (named or found):
         listed = ", ".join(free.values()) or "these"
         raise UserError(
@@ -124,7 +124,7 @@ def _found_columns(
     return found
 
 
-def _unit(timeline: Timeline, column: int, values: np.ndarray, config: MetersConfig) -> str:
+def _unit(timeline: Timeline, column: int, values: np.ndarray, config: ReadingConfig) -> str:
     """A column's unit: from its header, or else a column of units, or else params."""
     table = timeline.table
     listed = (headers.column_named(table, name) for name in ("unit", "units", "uom"))
@@ -140,12 +140,13 @@ def _unit(timeline: Timeline, column: int, values: np.ndarray, config: MetersCon
     else:
         return "kwh"
     raise UserError(
-        f"{table.where(column, 0)}: the header doesn't say if this is {doubt}. Set {KEY}.unit."
+        f"{table.where(column, 0)}: the header doesn't say if this is {doubt}. "
+        f"Set {config.key}.unit."
     )
 
 
 def _add_energy(
-    timeline: Timeline, column: int, name: str, quantity: str, config: MetersConfig, into: Readings
+    timeline: Timeline, column: int, name: str, quantity: str, config: ReadingConfig, into: Readings
 ) -> None:
     table, values = timeline.table, timeline.readings(column)
     if (too_large := np.abs(values) > _MOST_KW).any():
@@ -166,19 +167,20 @@ def _add_energy(
         row = int((values < 0).argmax())
         raise UserError(
             f"{table.where(column, row)}: this is a negative {quantity} of {-values[row]:g}. If "
-            f"that is right (an export, or an inverter's own use), set {KEY}.negatives to keep."
+            f"that is right (an export, or an inverter's own use), set {config.key}.negatives "
+            "to keep."
         )
     size, is_power = headers.ENERGY_UNITS[unit]
     kilowatts = values * size * (1 if is_power else 3600 // timeline.step)
-    hourly, key = timeline.hourly(column, kilowatts, is_energy=True), (plain_name(name), quantity)
+    series, key = timeline.series(column, kilowatts, is_energy=True), (plain_name(name), quantity)
     if key in into.energy:
         raise UserError(
-            f"{hourly.source} and {into.energy[key].source} both give the {quantity} of {name}. "
-            f"Join them, or name one header in {KEY}.buildings.{name}.{quantity}."
+            f"{series.source} and {into.energy[key].source} both give the {quantity} of {name}. "
+            f"Join them, or name one header in {config.key}.buildings.{name}.{quantity}."
         )
     into.names.setdefault(key[0], name)
-    into.energy[key] = hourly
+    into.energy[key] = series
     into.notes.append(
-        f"{name}, {quantity}: {hourly.values.mean() * 24:.1f} kWh a day, from "
+        f"{name}, {quantity}: {series.values.mean() * 24:.1f} kWh a day, from "
         f"'{table.header[column]}' as {unit.replace('w', 'W').replace('m', 'M')} in {timeline}."
     )

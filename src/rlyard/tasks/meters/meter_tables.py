@@ -9,21 +9,21 @@ from pathlib import Path
 from rlyard.system.cells import visible_text
 from rlyard.system.tables import Table, plain_name, read_table
 from rlyard.system.totals import MOST_FOOT_ROWS, names_a_total, numeric_columns, sum_checks
-from rlyard.tasks.district.meters import headers
-from rlyard.tasks.district.meters.config import KEY, MetersConfig
+from rlyard.tasks.meters import headers
+from rlyard.tasks.meters.config import ReadingConfig
 
 _TIME = re.compile(r"\d:\d|\d[-/]\w+[-/]\d|\d\.\d\d?\.\d|\dT\d")
 
 
-def open_export(path: Path, config: MetersConfig) -> Table:
+def open_export(path: Path, config: ReadingConfig) -> Table:
     named = [*config.time_column, *(h for b in config.buildings.values() for h in (b.load, b.pv))]
     plain = {plain_name(name) for name in named if name}
     table = read_table(
         path,
         lambda cell: plain_name(cell) in plain or headers.likeness(cell),
-        f"a time, such as 'timestamp', and a quantity, such as 'load (kWh)' ({KEY}.time_column "
-        "names another)",
-        sheet=(config.sheet, f"{KEY}.sheet"),
+        f"a time, such as 'timestamp', and a quantity, such as 'load (kWh)' "
+        f"({config.key}.time_column names another)",
+        sheet=(config.sheet, f"{config.key}.sheet"),
     )
     rows = range(len(table.rows))
     if rows and not any(re.search(r"^\W*\d|\d:\d", cell) for cell in table.rows[0]):

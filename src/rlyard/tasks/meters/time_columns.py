@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 from rlyard.system.errors import UserError
 from rlyard.system.tables import Table
-from rlyard.tasks.district.meters.config import KEY
-from rlyard.tasks.district.meters.headers import DATE_LIKE, END, START, column_named, is_time, words
+from rlyard.tasks.meters.headers import DATE_LIKE, END, START, column_named, is_time, words
 
 _OFFSET = re.compile(r"(?:utc|gmt)(?:\s*([+-])(\d\d?)(?::?(\d\d))?)?(?![a-z])")
 _STAMP = re.compile(r"\d.*\d[ T]\d\d?:\d\d|^\d{4}-?\d\d-?\d\d[ T]\d\d")
@@ -22,7 +21,7 @@ class TimeColumns:
     offset: int | None  # Seconds ahead of UTC.
 
 
-def time_columns(table: Table, chosen: Sequence[str]) -> TimeColumns:
+def time_columns(table: Table, chosen: Sequence[str], key: str = "meters") -> TimeColumns:
     cells = [[row[i].strip() for row in table.rows[:100]] for i in range(len(table.header))]
     named = [column for name in chosen if (column := column_named(table, name)) is not None]
     own = named if named and len(named) == len(chosen) else _by_header(table, cells)
@@ -35,7 +34,7 @@ def time_columns(table: Table, chosen: Sequence[str]) -> TimeColumns:
     if len(whole) > 1 or not 0 < len(columns) <= 2:
         names = [table.header[i] for i in columns]
         problem = f"{' and '.join(names)} may each give" if names else "found no column with"
-        raise UserError(f"{table.path}: {problem} the time. Set {KEY}.time_column.")
+        raise UserError(f"{table.path}: {problem} the time. Set {key}.time_column.")
     header = " ".join(table.header[i] for i in columns)
     said, offset = set(words(header)), None
     if found := _OFFSET.search(header.lower()):

@@ -1,0 +1,1 @@
+"""Reading meter exports, and files of prices, carbon and weather, for any kind of task."""
