@@ -3,7 +3,7 @@
 # page in docs/ lists its keys, and data/_settings/TASK/learners/ has all the values of a run.
 format_version: 2
 
-# A task is district, a Gymnasium id, or a name from gymnasium.environments or from logs.
+# A task is district, site, a Gymnasium id, or a name from gymnasium.environments or from logs.
 tasks: [district]
 seeds: [0]                      # Each learner is trained once with each.
 
@@ -18,7 +18,7 @@ district:
   validation: citylearn_challenge_2022_phase_2
   test: citylearn_challenge_2022_phase_3
   # Your own buildings, in place of those three: meter exports (CSV or xlsx files, a folder or a
-  # glob) or one schema. docs/own-buildings.md has more keys.
+  # glob) or one schema. docs/own-buildings.md has more keys. For your own bill, use the task site.
   data: null
   split: {by: time, shares: [0.6, 0.2, 0.2]} # Into train, validation and test, by time or building.
   meters: {}                    # Such as {battery: {capacity: 10, power: 5}, tariff: 0.3}.
@@ -27,6 +27,15 @@ district:
   rules: challenge-2022         # challenge-2022 (CityLearn 1.3.6) or citylearn-3 (3.0.2).
   engine: fast                  # fast (ours) or citylearn (the real one).
   reward: score                 # score (tracks the 2022 score) or citylearn (-max(net, 0)).
+
+site:                           # Real homes, with their true bill. docs/site.md has more keys.
+  data: null                    # Meter exports, such as inputs/home.csv. null: one of CityLearn's homes.
+  meters: {}                    # How to read them, such as {timezone: Europe/Berlin}.
+  battery: null                 # Such as {capacity: 10, power: 5}, in kWh and kW.
+  import_price: null            # For a kWh: a number, {"00:00": 0.10, "06:00": 0.20}, or a file.
+  export_price: 0
+  currency: null                # The report's sign for money.
+  sizing: null                  # Such as {capacities: [5, 10, 15], cost_per_kwh: 400, fixed_cost: 1000}.
 
 gymnasium:                      # For every Gymnasium task.
   environments: {}              # Your own, such as {maze: "my_module:make"} (keep it in inputs/).

@@ -10,6 +10,7 @@ train_apg.enabled: true
 train_apg.updates: 500
 train_apg.batch_size: 256
 collect.episodes: 15
+train_dt.enabled: true
 train_dt.width: 64
 train_dt.layers: 2
 train_dt.updates: 1500

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rlyard.agents.loading import can_play, make_policy
-from rlyard.evaluation.scoring import Entrant, score_entrants
+from rlyard.evaluation.scoring import Entrant, chosen_entrant, score_entrants
 from rlyard.pipeline.paths import was_skipped
 from rlyard.pipeline.stage.lifecycle import run_stage
 from rlyard.system.files import write_json
 from rlyard.tasks.contract import SPLITS
 from rlyard.tasks.interface import Context
-from rlyard.tasks.loading import load_task, scorer_for
+from rlyard.tasks.loading import load_task, scorer_for, task_kinds
 from rlyard.tasks.rollout import Replay
 from rlyard.tasks.scorer import REFEREE_SCORE
 
@@ -64,6 +64,10 @@ def evaluate() -> tuple[list[dict[str, Any]], dict[str, Any]]:
             print(f"{line}, confirmed by {scorer.referee_name}" if is_confirmed else line)
     for name in facts["unranked"]:
         print(f"{name} is trained but not ranked. To rank it, add it to evaluate.learners.")
+    if (kind := task_kinds().get(facts.get("kind", ""))) and kind.Config:
+        chosen = chosen_entrant(paths.task, entrants, records, task.lower_is_better)
+        config = stage.settings.block(kind.name, kind.Config)
+        details |= scorer.conclude(config, lambda: chosen.make_policy("test"))
     return records, details | {"outcomes": outcomes} if details or outcomes else {}
 
 

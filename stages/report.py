@@ -56,7 +56,7 @@ def task_results(task: str) -> TaskResults:
         {name: curves_of(paths, name, each["seeded"]) for name, each in learners.items()},
         read_json(paths.amounts),
         own=facts["controllers"],
-        caveat=report_for(task).caveat(config_of(task), facts["has_logs"]),
+        caveat=report_for(kind.name).caveat(config_of(task), facts["has_logs"]),
         algorithm_of={name: each["algorithm"] for name, each in learners.items()},
     )
 
@@ -86,7 +86,7 @@ def write_page(results: list[TaskResults]) -> None:
     tags = Lineage({}, {}).tags()
     commit, has_edits = tags.get("mlflow.source.git.commit"), tags.get("git.dirty") == "true"
     origin = Origin(commit, has_edits, read_text(Path(PARAMS)), stages)
-    currencies = (report_for(task).currency(config_of(task)) for task in tasks)
+    currencies = (report_for(tasks[task]["kind"]).currency(config_of(task)) for task in tasks)
     write_text(PAGE, render(results, origin, next(filter(None, currencies), "")))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from made_up import BATTERIES, write_district
+from made_up_sites import task_of, write_home
 from pretend_cuda import DeviceFault, pretend_cuda
 from toys import match_data
 
@@ -100,6 +101,14 @@ TOYS = {
         {"iterations": 3, "meta_steps": 1, "ensemble": {"max_updates": 5}},
     ),
     "mpc": Toy({}, baseline="no_control", margin=0.1),
+    "site_apg": Toy(
+        {"updates": 60, "width": 16, "batch_size": 24, "learning_rate": 0.02},
+        {"updates": 6, "learning_rate": 0.2, "log_every": 2, "evaluate_every": 4},
+        baseline="self_consumption",
+        margin=0.2,
+    ),
+    "site_mpc": Toy({}, baseline="self_consumption", margin=0.2),
+    "site_rule": Toy({}, baseline="self_consumption", margin=0.2),
     OWN: Toy({"rounds": 30}, {"rounds": 6}),
 }
 
@@ -114,7 +123,7 @@ class Run(NamedTuple):
 
 
 class Learner:
-    """An algorithm on its toy task: `Match` if that provides all it needs, or else a district."""
+    """An algorithm on its toy task: `Match` if that has all it needs, or a district or site."""
 
     def __init__(self, name, district, new_folder):
         if name not in TOYS:
@@ -124,6 +133,8 @@ class Learner:
         if self.algorithm.needs <= task_kinds()["gymnasium"].provides | {"data"}:
             episodes = {"train": 10, "validation": 10, "test": 30}
             self.task = GymnasiumTask("toys:Match", GymnasiumConfig(episodes=episodes))
+        elif not self.algorithm.needs <= task_kinds()["district"].provides | {"data"}:
+            self.task = task_of(write_home(new_folder() / "home.csv"))
         self.test_env = self.task.make_env("test")
         self.trained = cache(lambda: self.train(short=False))
         self.uninterrupted = cache(self.train)
@@ -241,6 +252,7 @@ def test_a_saved_policy_acts_the_same(learner, tmp_path):
 
 def test_an_exported_policy_acts_the_same_or_is_refused(learner, tmp_path):
     policy, env, file = learner.trained().policy, learner.test_env, tmp_path / "policy.onnx"
+    policy.conditions = learner.task.conditions
     policy.save(tmp_path / "policy")
     if type(learner.algorithm).export is Algorithm.export:
         with pytest.raises(UserError, match="ONNX is for"):
@@ -252,7 +264,10 @@ def test_an_exported_policy_acts_the_same_or_is_refused(learner, tmp_path):
     rows = [each.name for each in buildings] or [""] * env.context.batch_size
     controller = example["Controller"](str(file), rows)
     for row, building in enumerate(buildings):
-        controller.batteries[row] = building.battery_capacity, building.action_energy
+        facts = {"capacity": building.battery_capacity, "power": building.battery_power}
+        facts["action_energy"] = building.action_energy
+        if asked := controller.facts["inputs"].get("batteries"):
+            controller.batteries[row] = [facts[column["name"]] for column in asked]
     columns = [*map(names.index, controller.facts["observation_names"])] or slice(None)
     rewards, space = np.zeros(len(rows)), env.context.action_space
     compared = slice(None)
@@ -262,6 +277,30 @@ def test_an_exported_policy_acts_the_same_or_is_refused(learner, tmp_path):
         actions = controller.act(each.observations[:, columns], rewards).clip(space.low, space.high)
         np.testing.assert_allclose(actions[compared], each.actions[compared], atol=1e-3)
         rewards = each.step.rewards
+    if buildings:
+        assert_bad_inputs_are_caught(controller, each.observations[:, columns], rewards)
+
+
+def assert_bad_inputs_are_caught(controller, observations, rewards):
+    stated = controller.facts["inputs"]["observations"]
+    assert len(stated) == observations.shape[1] and all(column["unit"] for column in stated)
+    (charge,) = (
+        i for i, c in enumerate(stated) if c["name"] in ("charge", "electrical_storage_soc")
+    )
+    assert (stated[charge]["low"], stated[charge]["high"]) == (0, 1)
+    for column in range(len(stated)):
+        broken = observations.copy()
+        broken[0, column] = np.inf if column % 2 else np.nan
+        actions = controller.act(broken, rewards)
+        assert (
+            not actions[0].any()
+            and np.isfinite(actions).all()
+            and np.isfinite(controller.state).all()
+        )
+    assert np.isfinite(controller.act(observations, rewards)).all()
+    observations[0, charge] = 55
+    with pytest.raises(Exception, match=f"{stated[charge]['name']} must be from 0 to 1"):
+        controller.act(observations, rewards)
 
 
 def test_its_tensors_stay_on_their_device(learner, tmp_path):
@@ -292,6 +331,8 @@ def test_a_device_fault_in_an_algorithm_would_be_found(district, tmp_path, monke
 
 
 @pytest.mark.parametrize("name", sorted(algorithms().keys() - trainable().keys()))
-def test_an_untrained_rule_repeats_from_a_seed(district, name):
-    first, again = (play(district.make_env("validation"), make_policy(name), 1) for _ in range(2))
+def test_an_untrained_rule_repeats_from_a_seed(district, name, tmp_path):
+    is_for_district = algorithms()[name].needs <= task_kinds()["district"].provides
+    task = district if is_for_district else task_of(write_home(tmp_path / "home.csv"))
+    first, again = (play(task.make_env("validation"), make_policy(name), 1) for _ in range(2))
     np.testing.assert_array_equal(first.actions, again.actions)

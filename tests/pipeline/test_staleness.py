@@ -56,6 +56,24 @@ def before(study, monkeypatch):
     return study[1]
 
 
+def test_sizing_retrains_nothing_and_the_site_s_code_is_its_own(before):
+    params = Path("params.yaml").read_text()
+    try:
+        ParamsEdit(Path(), {"tasks": ["district", "site"]}).write()
+        with_site = settings()
+        sizing = "sizing: {capacities: [5], cost_per_kwh: 1}"
+        changed = changed_by(
+            with_site, "params.yaml", lambda text: text.replace("sizing: null", sizing)
+        )
+        assert changed == {"site/evaluate", "report"}
+        changed = changed_by(
+            with_site, "src/rlyard/tasks/site/inverter.py", lambda text: text + "#\n"
+        )
+        assert "site/learners/apg" in changed and not any("district" in name for name in changed)
+    finally:
+        Path("params.yaml").write_text(params)
+
+
 def changed_by(before, file, text):
     original = Path(file).read_text()
     Path(file).write_text(text(original))

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
+from rlyard.agents.export_checks import CheckedStep, columns_of, describe_inputs
 from rlyard.agents.loading import load_policy
 from rlyard.agents.registry import trainable
 from rlyard.learning.algorithm import Algorithm
@@ -33,12 +33,15 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
     exportable = {n: a for n, a in trainable().items() if type(a).export is not Algorithm.export}
     step = exportable[algorithm].export(load_policy(folder)) if algorithm in exportable else None
     if step is None:
-        raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(exportable)}.")
+        names = (name for name, each in exportable.items() if not each.stands_in_for)
+        raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(names)}.")
+    columns = columns_of(step, config.get("conditions", {}))
+    checked = CheckedStep(step, columns).eval()
     inputs, rows = step.eval().requires_grad_(False).inputs(3), torch.export.Dim("rows")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # The exporter warns about its internals.
         program = torch.onnx.export(
-            _Positional(step).eval(),
+            checked,
             (list(inputs.values()),),
             input_names=list(inputs),
             output_names=["actions", "next_state"][: 1 + ("state" in inputs)],
@@ -53,7 +56,11 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
     values = (*graph.value_info, *graph.initializer, *graph.input, *graph.output)
     for part in (model, graph, *graph.node, *values):
         del part.metadata_props[:]  # Tracebacks, with this machine's paths.
+    messages = checked.messages()
+    for node in graph.node:
+        node.name = messages.get(node.input[0], node.name) if node.input else node.name
     facts = {"format_version": FORMAT_VERSION, "algorithm": algorithm} | step.facts()
+    facts["inputs"] = describe_inputs(step, columns)
     for key, value in (facts | {"conditions": config.get("conditions", {})}).items():
         model.metadata_props.add(key=key, value=json.dumps(value))
     content = model.SerializeToString()
@@ -61,15 +68,6 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
     with atomic_file(Path(file)) as draft:
         draft.write_bytes(content)
     return lines
-
-
-class _Positional(nn.Module):
-    def __init__(self, step: PolicyStep) -> None:
-        super().__init__()
-        self.step = step
-
-    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        return tuple(self.step(*inputs))
 
 
 def _check(step: PolicyStep, content: bytes) -> list[str]:

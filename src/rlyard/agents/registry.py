@@ -23,6 +23,13 @@ def trainable() -> dict[str, Algorithm]:
     return {name: each for name, each in algorithms().items() if not isinstance(each, Rule)}
 
 
+def suited_to(algorithm: Algorithm, provides: frozenset[str]) -> Algorithm:
+    """The algorithm, or one that stands in for it on a task that provides these."""
+    others = (each for each in algorithms().values() if each.stands_in_for == algorithm.name)
+    suited = (each for each in (algorithm, *others) if each.needs <= provides | {"data"})
+    return next(suited, algorithm)
+
+
 def find_algorithm(name: str) -> Algorithm:
     """A built-in algorithm that can be trained, or the user's own as `module:Class`."""
     if name == OWN or is_reference(name):

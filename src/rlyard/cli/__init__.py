@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 from rlyard.cli import data
+from rlyard.cli.control import control
 from rlyard.cli.policies import export, simulate
 from rlyard.cli.running import run, serve, status, tune
 from rlyard.cli.workspace import doctor, init, python, ui, upgrade
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, run, status, tune, serve, upgrade, doctor, simulate, export, ui):
+for command in (init, run, status, tune, serve, upgrade, doctor, simulate, export, control, ui):
     app.command()(command)
 # What follows the side environment's name is for Python.
 app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(

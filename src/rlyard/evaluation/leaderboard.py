@@ -56,7 +56,13 @@ def rank(
         )
     validation = {row["agent"]: row["score"] for row in rows if row["split"] == "validation"}
     sign = 1 if lower_is_better else -1
-    return sorted(rows, key=lambda row: (sign * validation[row["agent"]], row["agent"]))
+    baseline = report_for(task).baseline
+
+    def place(row: Row) -> tuple[float, bool, str]:
+        agent = row["agent"]  # Scores that differ only by rounding are a tie.
+        return round(sign * validation[agent], 9), agent != baseline, agent
+
+    return sorted(rows, key=place)
 
 
 def title_of(row: Row) -> str:

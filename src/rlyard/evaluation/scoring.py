@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from rlyard.evaluation.leaderboard import rank
 from rlyard.system.cores import usable_cores
 from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import BatchEnv, Policy
@@ -30,6 +31,17 @@ class Entrant:
 def validation_score(task: Task, policy: Policy) -> float:
     with closing(task.make_env("validation")) as env:
         return float(scorer_for(task).play(env, policy, "validation").measures["score"] or 0)
+
+
+def chosen_entrant(
+    task: str, entrants: Sequence[Entrant], records: Sequence[dict[str, Any]], lower_is_better: bool
+) -> Entrant:
+    """The leaderboard's best legal controller, with its seed that is best on validation."""
+    rows = rank(task, records, lambda agent, seed: None, lower_is_better)
+    row = next(row for row in rows if row["legal"] and row["split"] == "validation")
+    runs = zip(row["scores"], row["seeds"] or [None], strict=True)
+    seed = (min if lower_is_better else max)(runs)[1]
+    return next(each for each in entrants if (each.agent, each.seed) == (row["agent"], seed))
 
 
 def score_entrants(

@@ -32,6 +32,9 @@ class Algorithm:
 
     # The name of its stage in dvc.yaml and block in params.yaml. None: `train.learners` trains it.
     stage: str | None = None
+    # Another algorithm's name. On a task that lacks that one's needs and provides this one's, this
+    # takes its stage, its row and the keys of its block that `Config` has.
+    stands_in_for: str | None = None
     seeded = True  # False: that stage runs once, and not for each of `seeds`.
     is_rule = False  # The report compares each learner with the best rule.
     needed_observations: frozenset[str] = frozenset()  # Required in order to act.

@@ -7,12 +7,16 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from rlyard.tasks.interface import Quantity
+
 
 class PolicyStep(nn.Module, ABC):
     """One step of a policy. `forward` returns the actions, then the next `state` if it has one.
 
     A row is a stream, and a state of zeros starts an episode.
     """
+
+    fills_gaps = False  # True if it keeps NaN out of its state by itself.
 
     @abstractmethod
     def inputs(self, rows: int) -> dict[str, Tensor]:
@@ -21,3 +25,7 @@ class PolicyStep(nn.Module, ABC):
     @abstractmethod
     def facts(self) -> dict[str, Any]:
         """Metadata for the exported file."""
+
+    def quantities(self) -> dict[str, dict[str, Quantity]]:
+        """By input and column, for its own inputs. The task states the observations'."""
+        return {}

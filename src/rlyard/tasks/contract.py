@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 from rlyard.system.settings import Settings
-from rlyard.tasks.interface import BatchEnv
+from rlyard.tasks.interface import BatchEnv, Quantity
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
@@ -83,11 +83,17 @@ class TaskKind:
     side_environments: tuple[str, ...] = ()  # The folders of envs/ that its results depend on.
     # The observations that the task's defaults use. A learner skips any that a data set lacks.
     main_observations: tuple[str, ...] = ()
+    # Keys of its block that only `Scorer.conclude` and the report get, and that retrain nothing.
+    scoring_keys: tuple[str, ...] = ()
     precedence = 0  # If several kinds claim a task's name, the highest precedence wins.
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:
         """True if this entry of `tasks` is of this kind."""
         return task == self.name
+
+    def lists(self, task: str, config: Any) -> bool:
+        """True if its block defines a task of this name, which outranks another kind's claim."""
+        return False
 
     def recognises(self, stored: Mapping[str, Any]) -> bool:
         """True if this kind wrote that task.json."""
@@ -119,6 +125,10 @@ class TaskKind:
     def open_environment(self, name: str) -> BatchEnv | None:
         """The environment that `rlyard data import --env NAME` means, if it is of this kind."""
         return None
+
+    def quantity(self, name: str, conditions: Mapping[str, Any]) -> Quantity:
+        """The unit and range of an observation, for a policy that was made under `conditions`."""
+        return Quantity()
 
     @property
     def task_class(self) -> type[Task]:

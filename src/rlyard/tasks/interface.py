@@ -44,6 +44,15 @@ class Context:
     is_random: bool = True  # False for an environment that draws no random numbers.
 
 
+class Quantity(NamedTuple):
+    """An observation's unit and range, which an exported policy states."""
+
+    unit: str | None = None
+    low: float | None = None
+    high: float | None = None
+    checked: bool = False  # True if a value well outside the range can only be in the wrong unit.
+
+
 class Step(NamedTuple):
     observations: np.ndarray  # (batch, observation)
     rewards: np.ndarray  # (batch,)

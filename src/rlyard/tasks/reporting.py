@@ -46,6 +46,9 @@ class TaskReport:
     template: str | None = None
     measures: tuple[str, ...] = ()  # More measures for the leaderboard, where records have them.
     idle_score: float | None = None  # The score of doing nothing, if that is always the same.
+    # A rule that wins a tie on validation, and that the oracle's gain is counted from.
+    baseline: str | None = None
+    digits: int | None = None  # Of a score in the ranking. None: fewer for a large one.
     sides: tuple[str, ...] = ("",)  # Players are ranked only against others of their own side.
 
     def meaning_of_score(self, lower_is_better: bool) -> str:

@@ -33,3 +33,7 @@ class Scorer:
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
         return Played({"score": mean_score(env, policy)})
+
+    def conclude(self, config: Any, make_chosen: Callable[[], Policy]) -> dict[str, Any]:
+        """More facts for the report, from the task's block and the controller that was chosen."""
+        return {}

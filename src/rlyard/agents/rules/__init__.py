@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class Idle(Rule):
     name, title = "no_control", "No control"
-    needs = frozenset({"batteries"})
+    needs = frozenset({"batteries", "charge actions"})
 
     def policy_class(self) -> type[Policy]:
         return simple.NoControl
@@ -25,7 +25,7 @@ class Idle(Rule):
 
 class Greedy(Rule):
     name, title = "greedy_rule", "Greedy rule"
-    needs = frozenset({"batteries"})
+    needs = frozenset({"batteries", "charge actions"})
     needed_observations = frozenset({"non_shiftable_load", "solar_generation"})
 
     def policy_class(self) -> type[Policy]:
@@ -41,7 +41,7 @@ class Random(Rule):
 
 class Hourly(Algorithm):
     name, title, Config = "hourly_rule", "Hourly rule", HourlyRuleConfig
-    needs = frozenset({"simulator", "batteries"})
+    needs = frozenset({"simulator", "batteries", "charge actions"})
     search_space = ("generations=20..150", "population=20..80")
     stage, seeded, is_rule = "tune_rules", False, True
     needed_observations = frozenset({"hour"})

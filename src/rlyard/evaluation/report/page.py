@@ -68,7 +68,7 @@ def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> 
         "title_of": lambda agent: agent if agent in own else titles.get(agent, agent),
         "figure": _figure,
         "money": lambda value: _minus(f"{value:z,.{0 if abs(value) >= 10 else 2}f}"),
-        "score": lambda value: _minus(f"{value:,.{1 if abs(value) >= 5 else 3}f}"),
+        "score": _score,
         "percent": lambda share: _minus(
             f"{round(100 * share) if abs(share) >= 0.095 else round(100 * share, 1) + 0:g}%"
         ),
@@ -87,6 +87,10 @@ def _minus(text: str) -> str:
     return text.replace("-", "\N{MINUS SIGN}")
 
 
+def _score(value: float, digits: int | None = None) -> str:
+    return _minus(f"{value:,.{digits or (1 if abs(value) >= 5 else 3)}f}")
+
+
 def _figure(value: float) -> str:
     return _minus(f"{value:z,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}")
 
@@ -101,6 +105,8 @@ def _section(task: TaskResults) -> dict[str, Any]:
     report = report_for(task.name)
     section: dict[str, Any] = dict.fromkeys(("template", "table", "episode", "meaning"))
     section |= {"name": task.name, "rankings": {}, "caveat": task.caveat} | _curves(task)
+    section["digits"] = report.digits
+    section["baseline"] = "the baseline" if report.baseline else "the best rule"
     if task.rows:
         section["meaning"] = meaning_of_score(task.rows[0])
         for side in report.sides if task.cross_play else ("",):

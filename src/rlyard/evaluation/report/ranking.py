@@ -30,7 +30,10 @@ def ranking_of(rows: Sequence[Row], rules: Sequence[str] = RULES) -> Ranking:
     agents = by_agent(rows)
     rule = next((agent for agent in agents if agent in rules), None)
     sign = 1 if rows[0]["lower_is_better"] else -1
-    idle = report_for(rows[0].get("task", "")).idle_score
+    report = report_for(rows[0].get("task", ""))
+    idle = (
+        agents[report.baseline]["test"]["score"] if report.baseline in agents else report.idle_score
+    )
     oracle = agents["oracle"]["test"]["score"] if "oracle" in agents else None
     standings = {}
     for agent, own in agents.items():

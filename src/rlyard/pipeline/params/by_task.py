@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.agents.marl.config import NAMES as TEAM_LEARNERS
-from rlyard.agents.registry import algorithms, find_algorithm, trainable
+from rlyard.agents.registry import algorithms, find_algorithm, suited_to, trainable
 from rlyard.data.mix import Collect
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.params.schema import (
@@ -95,7 +95,8 @@ def parse_params(values: Any) -> Params:
 
 def _check_names(params: Params) -> None:
     listed = [(group, name) for group in LEARNER_LISTS for name in getattr(params, group).learners]
-    own_rows = {name for name, each in algorithms().items() if each.stage or each.is_rule}
+    own_rows = {name for name, each in algorithms().items() if each.stage}
+    own_rows |= {name for task in params.tasks for name in params.kind_of(task).baselines}
     for group, name in listed:
         if name in {*own_rows, *TEAM_LEARNERS, *_RESULT_FOLDERS}:
             cure = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
@@ -110,9 +111,8 @@ def _check_names(params: Params) -> None:
 
 def _check_task(params: Params, task: str) -> None:
     learners = learners_of(params, task)
-    taken = {"oracle"} | {
-        name for name, each in algorithms().items() if each.is_rule and each.needs
-    }
+    rules = [each for each in algorithms().values() if each.is_rule and each.needs]
+    taken = {"oracle"} | {each.name for each in rules if not _lacking(each, params.kind_of(task))}
     taken |= {each.name for each in learners if each.seeded and is_ranked(params, each)}
     if both := taken & set(evaluate_config(params, task).controllers):
         kind = "a built-in" if min(both) in {*algorithms(), "oracle"} else "a learner's"
@@ -167,13 +167,13 @@ def collect_config(params: Params, task: str) -> Collect:
 
 def _lacking(algorithm: Algorithm, kind: TaskKind) -> tuple[str, ...]:
     """A simulator comes first, as the reason that explains the most."""
-    lacking = algorithm.needs - kind.provides - {"data"}
+    lacking = suited_to(algorithm, kind.provides).needs - kind.provides - {"data"}
     return tuple(sorted(lacking, key=lambda need: (need != "simulator", need)))
 
 
 def _teaches(algorithm: Algorithm) -> bool:
     """True if it is made before `collect`, which can then record it."""
-    return bool(algorithm.stage) and "data" not in algorithm.needs
+    return bool(algorithm.stage or algorithm.stands_in_for) and "data" not in algorithm.needs
 
 
 def teachers(params: Params, task: str) -> dict[str, Path]:
@@ -212,7 +212,12 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
     def learner(
         name: str, reference: str, group: str, block: str, values: dict[str, Any], blamed: str
     ) -> Learner:
-        algorithm = find_algorithm(reference)
+        asked = find_algorithm(reference)
+        algorithm = suited_to(asked, kind.provides)
+        if algorithm is not asked:
+            unused = asked.Config.model_fields.keys() - algorithm.Config.model_fields.keys()
+            values = {key: value for key, value in values.items() if key not in unused}
+            reference = algorithm.name
         enabled = LearnerBlock.parse(
             {"enabled": values.pop("enabled", True)}, PARAMS, blamed
         ).enabled

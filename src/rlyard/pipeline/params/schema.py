@@ -109,13 +109,12 @@ class Params(Settings):
 
     def kind_of(self, task: str) -> TaskKind:
         """Of an entry of `tasks`."""
-        return next(
-            kind
-            for kind in task_kinds().values()
-            if kind.claims(
-                task, getattr(self, kind.name) if kind.Config else None, task in self.logs
-            )
-        )
+        blocks = {
+            kind: getattr(self, n) if kind.Config else None for n, kind in task_kinds().items()
+        }
+        kinds = [kind for kind in blocks if kind.lists(task, blocks[kind])]
+        kinds += [kind for kind in blocks if kind.claims(task, blocks[kind], task in self.logs)]
+        return kinds[0]
 
     def has_simulator(self, task: str) -> bool:
         return "simulator" in self.kind_of(task).provides

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rlyard.agents.registry import OWN, algorithms
+from rlyard.agents.registry import OWN, algorithms, suited_to
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.job import NO_SIMULATOR
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
@@ -97,12 +97,12 @@ class _Planner:
             code |= self._code.of_own(learner.reference) | self._of_user_code(learner.reference)
         return code
 
-    def _of_policies(self, names: Iterable[str]) -> set[Path]:
+    def _of_policies(self, names: Iterable[str], kind: TaskKind) -> set[Path]:
         """Each is a built-in controller, a policy's folder or the user's `module:factory`."""
         known, code = algorithms(), set[Path]()
         for name in names:
             if name in known:
-                code |= self._of_algorithms([known[name]])
+                code |= self._of_algorithms([suited_to(known[name], kind.provides)])
             elif is_reference(name):
                 code |= self._of_user_code(name)
             elif (Path(name) / CONFIG).is_file():
@@ -120,7 +120,9 @@ class _Planner:
         return self._code.imported_by(sources) | others
 
     def _prepare(self, script: str, task: str, kind: TaskKind) -> StageSettings:
-        blocks = {kind.name: by_task.task_values(self._params, task, kind)} if kind.Config else {}
+        values = by_task.task_values(self._params, task, kind)
+        values = {key: value for key, value in values.items() if key not in kind.scoring_keys}
+        blocks = {kind.name: values} if kind.Config else {}
         if script == "prepare" and task in self._params.logs:
             blocks[f"logs.{task}"] = self._params.logs[task].model_dump(mode="json")
         code = self._playing(task, kind, type(kind).__module__)
@@ -153,7 +155,7 @@ class _Planner:
         teachers = {name: path for name, path in self._teachers(task).items() if name in policies}
         return self._stage(
             "collect",
-            self._playing(task, kind) | self._of_policies(policies),
+            self._playing(task, kind) | self._of_policies(policies, kind),
             params={"collect": config.model_dump(mode="json")},
             facts={"teachers": teachers},
         )
@@ -175,7 +177,7 @@ class _Planner:
         ]
         # The user's own come first, so that a fault in one shows before the long work.
         own = [{"agent": name, "policy": policy} for name, policy in config.controllers.items()]
-        facts = {
+        facts: dict[str, Any] = {
             "entrants": own
             + [each for each in entrants if each["agent"] not in config.controllers],
             "teachers": self._teachers(task) if own else {},
@@ -183,9 +185,14 @@ class _Planner:
             "unranked": [each.name for each in learners if each.is_trained and each not in ranked],
         }
         code = self._playing(task, kind, kind.scorer)
-        code |= self._of_policies([*kind.baselines, *config.controllers.values()])
+        code |= self._of_policies([*kind.baselines, *config.controllers.values()], kind)
         code |= {file for each in ranked for file in self._of_learner(each)}
-        blocks = {"evaluate": config.model_dump(mode="json"), "seeds": list(params.seeds)}
+        blocks: dict[str, Any] = {
+            "evaluate": config.model_dump(mode="json"),
+            "seeds": list(params.seeds),
+        }
+        if kind.scoring_keys:
+            blocks[kind.name], facts["kind"] = by_task.task_values(params, task, kind), kind.name
         return self._stage("evaluate", code, params=blocks, facts=facts)
 
     def _team(self, task: str) -> Files:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from rlyard.system.errors import UserError
 from rlyard.tasks.contract import Sizes, TaskKind
 from rlyard.tasks.district.config import MAIN_OBSERVATIONS, DistrictConfig
-from rlyard.tasks.interface import BatchEnv
+from rlyard.tasks.interface import BatchEnv, Quantity
 
 
 class District(TaskKind):
@@ -19,7 +20,7 @@ class District(TaskKind):
     report = "rlyard.tasks.district.report.sections:DistrictReport"
     oracle = "rlyard.tasks.district.oracle:solve"
 
-    provides = frozenset({"simulator", "batteries", "team", "reward formula"})
+    provides = frozenset({"simulator", "batteries", "charge actions", "team", "reward formula"})
     baselines = ("no_control", "greedy_rule")
     side_environments = ("citylearn", "citylearn-2022")
     main_observations = MAIN_OBSERVATIONS
@@ -51,6 +52,11 @@ class District(TaskKind):
         from rlyard.tasks.district.preparing import prepare
 
         return prepare(config, folder)
+
+    def quantity(self, name: str, conditions: Mapping[str, Any]) -> Quantity:
+        from rlyard.tasks.district.units import quantity_of
+
+        return quantity_of(name)
 
     def open_environment(self, name: str) -> BatchEnv | None:
         from rlyard.tasks.district.env import DistrictEnv

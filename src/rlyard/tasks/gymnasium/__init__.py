@@ -24,6 +24,9 @@ class Gymnasium(TaskKind):
         """Claim any name, unless it has logs and is no listed environment or Gymnasium id."""
         return task in config.environments or not has_logs or bool(re.search(r"-v\d+$", task))
 
+    def lists(self, task: str, config: GymnasiumConfig) -> bool:
+        return task in config.environments
+
     def recognises(self, stored: Mapping[str, Any]) -> bool:
         return "environment" in stored
 

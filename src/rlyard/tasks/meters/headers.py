@@ -16,10 +16,13 @@ START = {"start", "starting", "beginning", "from", "von"}
 END = {"end", "ending", "to", "until", "bis"}
 _LOAD = {"load", "consumption", "consumed", "usage", "use", "demand", "verbrauch"}
 _PV = {"pv", "solar", "generation", "generated", "production", "produced", "yield", "erzeugung"}
+PRICE = {"price", "pricing", "tariff", "rate", "preis"}
+BUYING = {"import", "buy", "buying", "purchase"}
+SELLING = {"export", "exported", "feed", "sell", "selling", "injection", "einspeisung"}
 # Keywords for each quantity, tried in this order so that "solar irradiance" is not read as PV.
 _WORDS = {
     "carbon": {"carbon", "co2", "intensity"},
-    "tariff": {"price", "pricing", "tariff", "rate", "preis"},
+    "tariff": PRICE,
     "diffuse_solar_irradiance": {"diffuse", "dhi"},
     "direct_solar_irradiance": {"direct", "dni"},
     "outdoor_dry_bulb_temperature": {"temperature", "temp"},

@@ -41,7 +41,8 @@ def shared_period(
     for each in meters:
         if (each.clock[np.isin(each.starts, starts)].tolist()) != clock.tolist():
             raise UserError(
-                f"{each.source} is on another clock than {last_in.source}. Set {config.key}.timezone."
+                f"{each.source} is on another clock than {last_in.source}. "
+                f"Set {config.key}.timezone."
             )
     if read.only_utc:
         read.notes.append(f"Hours and days go by UTC, since {config.key}.timezone is not set.")

@@ -26,11 +26,7 @@ def read_series(
 ) -> dict[str, TimeSeries]:
     """Read the `tariff`, `carbon` or `weather` file into series, by quantity."""
     timeline = Timeline(open_export(path, config), config, notes)
-    others = {
-        column: header
-        for column, header in enumerate(timeline.table.header)
-        if header and not headers.is_time(header) and column not in timeline.columns
-    }
+    others = _value_columns(timeline)
     wanted, series = headers.WEATHER if key == "weather" else (key,), {}
     for quantity in wanted:
         found = [i for i, header in others.items() if headers.quantity_of(header) == quantity]
@@ -49,6 +45,44 @@ def read_series(
         words = {"tariff": "price", "weather": "temperature, humidity, direct or diffuse"}
         raise UserError(f"{path}: no header says {words.get(key, key)}.")
     return series
+
+
+def read_prices(
+    key: str, path: Path, header: str | None, is_export: bool, config: ReadingConfig
+) -> tuple[TimeSeries, list[str]]:
+    """One of a file's prices, which may have those of imports and of exports, and notes on it."""
+    timeline = Timeline(open_export(path, config), config, notes := list[str]())
+    others = _value_columns(timeline)
+    words = {column: set(headers.words(each)) for column, each in others.items()}
+    selling = [column for column in others if words[column] & headers.SELLING]
+    found = [c for c in others if headers.quantity_of(others[c]) == "tariff" and c not in selling]
+    if header:
+        found = [
+            column for column in others if column == headers.column_named(timeline.table, header)
+        ]
+    elif len(others) == 1:
+        found = [*others]
+    elif is_export and selling:  # With no word for a price, it may be the energy that is exported.
+        found = [column for column in selling if words[column] & headers.PRICE]
+    if not header:
+        other_way = headers.BUYING if is_export else headers.SELLING
+        found = [column for column in found if not words[column] & other_way]
+    if len(found) != 1:
+        raise UserError(
+            f"{path}: which of {', '.join(others.values())} is the price? Give its header "
+            f"in {key}, as {{file: ..., column: ...}}."
+        )
+    series = timeline.series(found[0], _values(timeline, found[0], "tariff"))
+    mean = f"{series.values.mean():.3g} for a kWh on average"
+    return series, [*notes, f"{key}: {mean}, from '{others[found[0]]}' in {timeline}."]
+
+
+def _value_columns(timeline: Timeline) -> dict[int, str]:
+    return {
+        column: header
+        for column, header in enumerate(timeline.table.header)
+        if header and not headers.is_time(header) and column not in timeline.columns
+    }
 
 
 def _values(timeline: Timeline, column: int, quantity: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Putting a table's rows on a regular grid of times, handling clock changes, duplicate rows and gaps."""
+"""Putting a table's rows on a grid of times, through clock changes, duplicate rows and gaps."""
 
 from __future__ import annotations
 

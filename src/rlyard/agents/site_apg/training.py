@@ -1,0 +1,187 @@
+"""Training: simulate some days under the policy, and descend the gradient of their cost."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.site_apg import SiteAPGConfig
+from rlyard.agents.site_apg import policy as outputs_of
+from rlyard.agents.site_apg.features import energy_features, price_features
+from rlyard.agents.site_apg.policy import Network, SiteAPGPolicy, import_limit_of
+from rlyard.agents.site_apg.simulation import Controls, simulate
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.system.devices import choose_device
+from rlyard.system.seeding import stream, stream_seed
+from rlyard.system.timestamps import DAY
+from rlyard.tasks.site import description as columns
+from rlyard.tasks.site.env import SiteEnv
+from rlyard.tasks.site.observations import FIRST_PRICE
+
+_NOISE = 0.15, 0.02  # On the levels, first and last. Without it an unused level has no gradient.
+_LOGIT_GAIN, _DAYS_A_MONTH = 4.0, 30
+_SIZED = [columns.CAPACITY, columns.RESERVE]
+
+
+class Batch(NamedTuple):
+    """Two days from random steps. The first two axes are (steps, batch)."""
+
+    features: Tensor
+    outlook: Tensor
+    load: Tensor
+    pv: Tensor
+    prices: Tensor  # (steps, batch, import and export)
+    homes: Tensor  # (columns, batch)
+
+
+class SiteAPGTrainer(Trainer):
+    def __init__(self, env: SiteEnv, config: SiteAPGConfig, seed: int, device: str) -> None:
+        super().__init__()
+        self.config, self._site, self._seed = config, env.site, seed
+        self.device, self.updates = choose_device(device), 0
+        self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
+        torch.manual_seed(stream_seed(seed, "model"))
+        self.networks = self.network = Network(config, env.site)
+        self._read(env)
+        self.network.standardise.fit(self._sample(stream(seed, "scales")).features.flatten(0, 1))
+        self.network.to(self.device)
+        self._optimizer = torch.optim.AdamW(
+            self.network.parameters(), betas=(0.9, 0.99), weight_decay=config.weight_decay
+        )
+        self.optimizers = {"adam": self._optimizer}
+
+    @torch.no_grad()
+    def _read(self, env: SiteEnv) -> None:
+        """Play the training days once, for the features that no action changes."""
+        site, period, network = env.site, env.period, self.network
+        times = period.clock % DAY // site.step
+        counts = np.maximum(np.bincount(times, minlength=site.steps_a_day), 1)
+        usual = [np.bincount(times, x.mean(axis=1), len(counts)) for x in (period.load, period.pv)]
+        network.memory.usual.copy_(torch.tensor(np.array(usual) / counts))
+        network.price_unit.fill_(np.abs(period.import_price).mean() or 1.0)
+        observations, firsts, outlooks = env.reset(), [], []
+        state = torch.zeros(len(observations), network.memory.size)
+        for _ in range(len(period)):
+            outlook, state = network.memory(torch.from_numpy(observations), state)
+            outlooks.append(outlook)
+            firsts.append(observations[0].copy())
+            observations = env.step(np.zeros((len(observations), 5))).observations
+        seen = torch.from_numpy(np.array(firsts))
+        self._outlooks = torch.stack(outlooks)  # (time, homes, load and PV, features)
+        self._price_features = price_features(seen, network.price_unit)
+        self._prices = seen[:, FIRST_PRICE :: site.prices_a_day].clone()
+        self._powers = torch.tensor(np.stack([period.load, period.pv], axis=-1)).float()
+        # Finite, since an infinite bound would make gradients NaN.
+        self._homes = torch.tensor(site.equipment()).float().clamp(max=1e7)
+        self._with_battery = np.flatnonzero(site.equipment()[:, columns.POWER])
+
+    def _sample(self, rng: np.random.Generator) -> Batch:
+        """With `augment`, battery, load and PV get other sizes, and the load another week."""
+        size, day, rows = self.config.batch_size, self._site.steps_a_day, len(self._powers)
+        strength = float(self.config.augment)
+
+        def factors(deviation: float, *shape: int) -> Tensor:
+            return torch.tensor(np.exp(strength * deviation * rng.standard_normal(shape))).float()
+
+        times = rng.integers(rows, size=size) + np.arange(2 * day)[:, None]
+        shifts = day * 7 * rng.integers(-2, 3, size) * self.config.augment
+        load_times = np.where((times[0] + shifts >= 0) & (times[-1] + shifts < rows), shifts, 0)
+        own = torch.tensor(np.stack([times + load_times, times], axis=-1) % rows)
+        which, both = torch.tensor(rng.choice(self._with_battery, size)), torch.arange(2)
+        scales = factors(0.25, size, 2)
+        outlook = self._outlooks[own, which[:, None], both] * scales[..., None]
+        load, pv = (self._powers[own, which[:, None], both] * scales).unbind(-1)
+        homes = self._homes[which].T.clone()
+        homes[_SIZED] *= factors(0.4, size)
+        homes[columns.POWER] *= factors(0.2, size)
+        energy = energy_features(outlook, homes[columns.CAPACITY], homes[columns.POWER])
+        features = torch.cat([energy, self._price_features[own[..., 1]]], -1)
+        return Batch(features, outlook, load, pv, self._prices[own[..., 1]], homes)
+
+    @property
+    def position(self) -> int:
+        return self.updates
+
+    @property
+    def total(self) -> int:
+        return self.config.updates
+
+    @property
+    def env_steps(self) -> int:
+        return self.updates * self.config.batch_size * 2 * self._site.steps_a_day
+
+    def step(self) -> Metrics:
+        rng, day = stream(self._seed, "sampler", self.updates), self._site.steps_a_day
+        batch = Batch(*(part.to(self.device) for part in self._sample(rng)))
+        # The second day only gives the charge that the first leaves its worth. With a gradient,
+        # it would teach the policy to empty the battery at the end.
+        learning = self.network(batch.features[:day])
+        with torch.no_grad():
+            following = self.network(batch.features[day:])
+        cost = self._cost(batch, torch.cat([learning, following]), rng)
+        levels = learning[..., outputs_of.LEVELS]
+        beyond = (levels - levels.clamp(-0.15, 1.15)).square().mean()
+        logits = learning[..., outputs_of.STOP_EXPORT :]
+        beyond = beyond + (logits - logits.clamp(-1, 1)).square().mean()
+        self._descend(cost + 0.1 * beyond)
+        return {"loss": cost.item()}
+
+    def _cost(self, batch: Batch, outputs: Tensor, rng: np.random.Generator) -> Tensor:
+        """Against having no battery, in units of a typical day's cost."""
+        site, homes, size = self._site, batch.homes, self.config.batch_size
+        done = self.updates / self.config.updates
+        noise = np.interp(done, (0, 0.8), _NOISE) * rng.standard_normal((4, 1, size))
+        levels = outputs[..., outputs_of.LEVELS].permute(2, 0, 1) + self._tensor(noise)
+        limit = import_limit_of(outputs, batch.outlook)
+        stops = (_LOGIT_GAIN * outputs[..., outputs_of.STOP_EXPORT :]).sigmoid()
+        # They act as they will in use, either on or off, and learn as if they were gradual.
+        stops = stops + ((stops > 0.5).float() - stops).detach()
+        controls = Controls(
+            levels * homes[columns.CAPACITY],
+            limit if site.peak_price else torch.full_like(limit, 1e7),
+            *stops.unbind(-1),
+        )
+        share = self._tensor(rng.uniform(-0.4, 1.1, size).clip(0, 1))
+        charge = homes[columns.RESERVE].lerp(homes[columns.CAPACITY], share)
+        grid, battery = simulate(homes, controls, charge, batch.load, batch.pv, site.hours)
+
+        def bill(grid: Tensor) -> Tensor:
+            buy, sell = batch.prices.unbind(-1)
+            return (grid * torch.where(grid > 0, buy, sell)).sum(0)
+
+        unaided = (batch.load - batch.pv).maximum(-homes[columns.EXPORT_LIMIT])
+        wear = homes[columns.WEAR] * (-battery).relu().sum(0)
+        cost = site.hours * (bill(grid) - bill(unaided) + wear)
+        if site.peak_price:  # A month's peak is at most the limit plus each day's excess over it.
+            usual = limit[: site.steps_a_day].mean(0)
+            excess = (grid[site.steps_a_day // 2 : -site.steps_a_day // 2].amax(0) - usual).relu()
+            cost = cost + site.peak_price * (usual / _DAYS_A_MONTH + excess / 4)
+        return cost.mean() / (site.step_cost * site.steps_a_day)
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self.network.price_unit)
+
+    def _descend(self, loss: Tensor) -> None:
+        self._optimizer.zero_grad()
+        loss.backward()
+        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
+            raise FloatingPointError(
+                f"Training diverged at update {self.updates + 1}. Lower the learning rate."
+            )
+        left = (1 - self.updates / self.config.updates) / 0.8
+        self.updates += 1
+        rate = self.config.learning_rate * min(self.updates / 20, 1, left)
+        self._optimizer.param_groups[0]["lr"] = rate
+        self._optimizer.step()
+
+    def current_policy(self) -> SiteAPGPolicy:
+        return SiteAPGPolicy(self.network)
+
+    def state(self) -> State:
+        return State({"updates": self.updates}, {})
+
+    def restore(self, state: State) -> None:
+        self.updates = state.notes["updates"]

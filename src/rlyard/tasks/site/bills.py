@@ -1,0 +1,77 @@
+"""What a site's flows add up to, day by day: money, energy and carbon."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rlyard.tasks.site.calendar import days_in
+from rlyard.tasks.site.description import INITIAL, WEAR, Site
+from rlyard.tasks.site.inverter import (
+    BATTERY,
+    CHARGE,
+    CURTAILED,
+    GRID,
+    SELF_CONSUMPTION,
+    follow_schedule,
+)
+from rlyard.tasks.site.period import Period
+
+Amounts = dict[str, np.ndarray]  # Each is (days, homes).
+
+
+def daily_costs(site: Site, period: Period, flows: np.ndarray, equipment: np.ndarray) -> Amounts:
+    """`flows` is (time, homes, flows). `cost` is the bill, the wear and the price of carbon."""
+    grid = flows[..., GRID]
+    imported, exported = np.maximum(grid, 0), np.maximum(-grid, 0)
+    costs = {
+        "import_cost": _by_day(site, period, imported * period.import_price[:, None]),
+        "export_income": _by_day(site, period, exported * period.export_price[:, None]),
+        "peak_charge": site.peak_price * _peak_shares(period, imported),
+        "wear": equipment[:, WEAR] * _by_day(site, period, np.maximum(-flows[..., BATTERY], 0)),
+        "carbon_kg": _by_day(site, period, imported * period.carbon[:, None]),
+    }
+    costs["carbon_cost"] = site.carbon_price * costs["carbon_kg"]
+    costs["bill"] = costs["import_cost"] - costs["export_income"] + costs["peak_charge"]
+    return costs | {"cost": costs["bill"] + costs["wear"] + costs["carbon_cost"]}
+
+
+def daily_amounts(site: Site, period: Period, flows: np.ndarray) -> Amounts:
+    """The costs, and energies in kWh."""
+    grid, limit = flows[..., GRID], site.import_limit or np.inf
+    powers = {
+        "load_kwh": period.load,
+        "imported_kwh": grid,
+        "exported_kwh": -grid,
+        "curtailed_kwh": flows[..., CURTAILED],
+        "discharged_kwh": -flows[..., BATTERY],
+        "over_limit_kwh": grid - limit,
+    }
+    energies = {key: _by_day(site, period, np.maximum(each, 0)) for key, each in powers.items()}
+    return daily_costs(site, period, flows, site.equipment()) | energies
+
+
+def unaided_amounts(site: Site, period: Period, repeating: bool = False) -> Amounts:
+    """With plain self-consumption.
+
+    `repeating` starts from the charge that the period ends with, so that the initial charge, which
+    is free, is not scaled up with the rest.
+    """
+    schedule, flows = (SELF_CONSUMPTION[None], np.zeros(len(period), np.int64), period.month), []
+    for home, load, pv in zip(
+        site.equipment(), period.load.T.copy(), period.pv.T.copy(), strict=True
+    ):
+        if repeating:
+            home[INITIAL] = follow_schedule(home, *schedule, load, pv, site.hours)[-1, CHARGE]
+        flows.append(follow_schedule(home, *schedule, load, pv, site.hours))
+    return daily_amounts(site, period, np.stack(flows, axis=1))
+
+
+def _by_day(site: Site, period: Period, rates: np.ndarray) -> np.ndarray:
+    return site.hours * np.add.reduceat(rates, period.day_starts)
+
+
+def _peak_shares(period: Period, imported: np.ndarray) -> np.ndarray:
+    """Each day bears its share of its month's peak, so a part of a month pays that part."""
+    months, firsts, of_step = np.unique(period.month, return_index=True, return_inverse=True)
+    shares = np.maximum.reduceat(imported, firsts) / days_in(months)[:, None]
+    return shares[of_step[period.day_starts]]

@@ -1,0 +1,169 @@
+"""One home's controller: a line of readings in, and the inverter's setting out."""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.system.timestamps import DAY, as_text
+from rlyard.tasks.interface import Policy
+from rlyard.tasks.rollout import context_for_policy, legal_actions
+from rlyard.tasks.site import description as columns
+from rlyard.tasks.site.actions import settings_of
+from rlyard.tasks.site.control.journal import Journal
+from rlyard.tasks.site.control.readings import Moment, Prices, Readings, moment_of, whole_days
+from rlyard.tasks.site.description import Site
+from rlyard.tasks.site.inverter import SELF_CONSUMPTION
+from rlyard.tasks.site.observations import Observer, Reading, context_of
+from rlyard.tasks.site.prices import PRICES, PriceOutlook
+
+log = logging.getLogger(__name__)
+
+_CHARGE_MARGIN = 0.05  # Of the capacity, for a battery that reports a little over or under.
+_LEAST_POWER = -0.2  # kW. An inverter's own use may show as negative PV.
+Answer = dict[str, Any]
+
+
+class Controller:
+    """Anything wrong with a line gives self-consumption, and the reason."""
+
+    def __init__(self, site: Site, policy: Policy, journal: Journal, live: bool = False) -> None:
+        """`site` has one home. With `live`, a reading's time must be this computer's."""
+        self._site, self._policy, self._journal, self._live = site, policy, journal, live
+        self._context = context_of(site)
+        self._home, self._prices = self._context.equipment[0], PriceOutlook(site)
+        self._observer = Observer(self._context)
+        self._last: Moment | None = None  # The last step that was controlled,
+        self._before_last: Moment | None = None  # and the one before it.
+        self._last_charge: float | None = None
+        self._setting = self._latest = self.fallback("No reading has come yet.")
+        policy.reset(context_for_policy(self._context, 0))
+        for entry in journal.entries:
+            self._take(entry, is_new=False)
+
+    def answer(self, line: bytes) -> Answer:
+        try:
+            values = json.loads(line)
+        except (ValueError, RecursionError):
+            values = None
+        if not isinstance(values, dict):
+            return self.fallback("The line is not a JSON object.")
+        return self._take(values, is_new=True)
+
+    def fallback(self, reason: str) -> Answer:
+        self._latest = {"mode": "fallback", "reason": reason} | self._bounds(SELF_CONSUMPTION)
+        return self._latest
+
+    def _take(self, values: dict[str, Any], is_new: bool) -> Answer:
+        kept: dict[str, Any] = {}
+        try:
+            kept |= self._add_prices(values)
+            if values and values.keys() <= set(PRICES):
+                return self._latest
+            readings = Readings.parse(values, "The reading")
+            moment = moment_of(readings.time, self._site.timezone, self._site.step, self._last)
+            if is_new:
+                self._check_time(moment)
+            reading = self._checked(readings, moment)
+            if moment != self._last:  # A step is decided once, however often it is sent.
+                self._before_last, self._last = self._last, moment
+                self._last_charge = readings.charge_kwh
+                kept |= readings.model_dump(mode="json")
+                self._setting = self._decide(reading, moment)
+            self._latest = self._setting
+            return self._latest
+        except UserError as error:
+            return self.fallback(str(error).replace("\n", " "))
+        finally:
+            if kept and is_new:
+                self._save(kept)
+
+    def _save(self, entry: dict[str, Any]) -> None:
+        try:
+            self._journal.add(entry)
+        except OSError as error:  # A full disk must not stop the control.
+            log.warning("The state could not be saved (%s).", error.strerror)
+
+    def _add_prices(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns those of the line's prices that are of use, and news."""
+        tariffs = {key: known for key, known in self._prices.known.items() if known.tariff.file}
+        given = {key: values[key] for key in tariffs if values.get(key)}
+        parsed, news = Prices.parse(given, "The reading"), {}
+        days = {key: whole_days(getattr(parsed, key), self._site.timezone) for key in given}
+        for key, known in tariffs.items():
+            for clock, prices in days.get(key, ()):
+                before = known.of_day(clock[0] // DAY)
+                known.add_day(clock, known.tariff.charged(prices))
+                if not np.array_equal(before, known.of_day(clock[0] // DAY)):  # type: ignore[arg-type]
+                    news[key] = given[key]
+        return news
+
+    def _check_time(self, moment: Moment) -> None:
+        last, before = self._last, self._before_last
+        if self._live:
+            now = time.time() + (0 if moment.is_anchored else time.localtime().tm_gmtoff)
+            if not -60 <= now - moment.instant < self._site.step:
+                way = "late" if now > moment.instant else "ahead of this computer's clock"
+                raise UserError(f"The reading for {moment.text()} is {way}.")
+        elif last and moment.instant < last.instant:
+            # If the last time may have been the wrong one, the next reading is judged afresh.
+            if last.instant - moment.instant > DAY or (before and before.instant < moment.instant):
+                self._last = None
+            raise UserError(f"The reading for {moment.text()} is late: {last.text()} is done.")
+
+    def _checked(self, readings: Readings, moment: Moment) -> Reading:
+        capacity, most = self._home[columns.CAPACITY], self._site.homes[0].most_power
+        ranges = {
+            "charge_kwh": (-_CHARGE_MARGIN * capacity, (1 + _CHARGE_MARGIN) * capacity),
+            "load_kw": (_LEAST_POWER, most),
+            "pv_kw": (_LEAST_POWER, most),
+            "grid_kw": (-most - self._home[columns.POWER], most + self._home[columns.POWER]),
+        }
+        for key, (low, high) in ranges.items():
+            if (value := getattr(readings, key)) is not None and not low <= value <= high:
+                raise UserError(
+                    f"{key} is {value:g}, but can only be from {low:.3g} to {high:.3g}."
+                )
+        if readings.grid_kw is None and self._site.peak_price:
+            raise UserError("grid_kw is missing, and the peak charge needs it.")
+        for key, known in self._prices.known.items():
+            if known.of_day(moment.clock // DAY) is None:
+                raise UserError(
+                    f"No {key} has been given for the whole of {as_text(moment.clock)[:10]}."
+                )
+        load, pv = max(readings.load_kw, 0), max(readings.pv_kw, 0)
+        charge, grid = min(max(readings.charge_kwh, 0), capacity), readings.grid_kw
+        if grid is None:
+            before = charge if self._last_charge is None else self._last_charge
+            grid = load - pv + (charge - before) / self._site.hours
+        return Reading(moment.clock, *np.array([[load], [pv], [grid], [charge]], dtype=float))
+
+    def _decide(self, reading: Reading, moment: Moment) -> Answer:
+        observations, rewards = self._observer.observe(reading, self._prices.at(moment.clock))
+        try:
+            actions = legal_actions(self._policy.act(observations, rewards), self._context)
+        except Exception as error:  # The user's own controller may raise anything.
+            return self.fallback(f"The policy failed: {error}")
+        (setting,) = settings_of(actions, self._home[[columns.CAPACITY]])
+        times = {"time": moment.text(), "until": moment.text(self._site.step)}
+        return {"mode": "control"} | times | self._bounds(setting)
+
+    def _bounds(self, setting: np.ndarray) -> Answer:
+        """With the site's own limits in them. None is no limit."""
+        home = self._home
+        floor = min(max(setting[0], home[columns.RESERVE]), home[columns.CAPACITY])
+        ceiling = min(max(setting[1], floor), home[columns.CAPACITY])
+        limits = np.minimum(
+            setting[2:], [home[columns.IMPORT_LIMIT], home[columns.EXPORT_LIMIT], np.inf]
+        )
+        names = ("import_limit_kw", "export_limit_kw", "pv_limit_kw")
+        return {"floor_kwh": float(floor), "ceiling_kwh": float(ceiling)} | {
+            name: None if np.isinf(limit) else limit
+            for name, limit in zip(names, limits.tolist(), strict=True)
+        }

@@ -1,0 +1,119 @@
+"""A line of readings from the site, checked and put into the simulator's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from rlyard.system.errors import UserError
+from rlyard.system.settings import Settings
+from rlyard.system.timestamps import DAY, EPOCH, HOUR
+
+_EARLY_SECONDS = 30  # A clock that runs a little fast still belongs to the step that is starting.
+
+
+def _from_iso(value: Any) -> datetime:
+    try:
+        time = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        raise ValueError("should be a local time such as 2024-03-01T06:15") from None
+    if not 1970 < time.year < 2200:
+        raise ValueError("should be in a year from 1971 to 2199")
+    return time
+
+
+Time = Annotated[datetime, BeforeValidator(_from_iso)]
+Number = Annotated[float, Field(strict=True)]
+Price = Annotated[float, Field(strict=True, ge=-1e6, le=1e6)]
+
+
+class Readings(Settings):
+    """At a step's start. The powers are means over the step that has just ended."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    time: Time
+    load_kw: Number
+    pv_kw: Number
+    charge_kwh: Number
+    grid_kw: Number | None = None
+
+
+class Prices(Settings):
+    """A price file's prices for whole days, each by the time from which it holds."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    import_price: dict[Time, Price] | None = None
+    export_price: dict[Time, Price] | None = None
+
+
+class Moment(NamedTuple):
+    """The start of a step, in seconds since 1970."""
+
+    clock: int  # On the local clock.
+    instant: int  # In UTC, or on that clock again if its offset is unknown.
+    is_anchored: bool
+
+    def text(self, later: int = 0) -> str:
+        """ISO 8601, with the offset if that is known."""
+        time = EPOCH + timedelta(seconds=self.clock + later)
+        minutes = (self.clock - self.instant) // 60
+        offset = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
+        return time.isoformat(timespec="minutes") + (offset if self.is_anchored else "")
+
+
+def local_clock(time: datetime, zone: str | None) -> int:
+    if time.utcoffset() == timedelta() and not zone:
+        raise UserError(
+            "A time is in UTC, but the site's time zone is not known. Give local times."
+        )
+    if time.tzinfo and zone:
+        time = time.astimezone(ZoneInfo(zone))
+    return int(time.replace(tzinfo=UTC).timestamp())
+
+
+def moment_of(time: datetime, zone: str | None, step: int, last: Moment | None) -> Moment:
+    """In the hour that repeats in autumn, a time with no offset is the one nearest to the next."""
+    clock = local_clock(time, zone)
+    start = (clock + _EARLY_SECONDS) // step * step
+    if time.tzinfo:
+        instant = int(time.timestamp()) + start - clock
+        if zone:  # The offset may change at this very step.
+            start = local_clock(datetime.fromtimestamp(instant, UTC), zone)
+        return Moment(start, instant, True)
+    if not zone:
+        return Moment(start, start, False)
+    naive = EPOCH + timedelta(seconds=start)
+    both = [int(naive.replace(tzinfo=ZoneInfo(zone), fold=fold).timestamp()) for fold in (0, 1)]
+    return Moment(
+        start, min(both, key=lambda x: abs(x - last.instant - step)) if last else both[0], True
+    )
+
+
+def whole_days(
+    prices: Mapping[datetime, float], zone: str | None
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The times and prices of each day that has a price in each of its hours."""
+    times = sorted(prices, key=lambda time: time.replace(tzinfo=time.tzinfo or UTC))
+    clock = np.array([local_clock(time, zone) for time in times], dtype=np.int64)
+    values, days = np.array([prices[time] for time in times]), []
+    for day in np.unique(clock // DAY).tolist():
+        own = clock // DAY == day
+        lacking = set(range(24)) - set((clock[own] % DAY // HOUR).tolist())
+        if all(_is_skipped(day * DAY + hour * HOUR, zone) for hour in lacking):
+            days.append((clock[own], values[own]))
+    return days
+
+
+def _is_skipped(clock: int, zone: str | None) -> bool:
+    """True for a time that the clocks jump over in spring."""
+    if not zone:
+        return False
+    time = (EPOCH + timedelta(seconds=clock)).replace(tzinfo=ZoneInfo(zone))
+    return local_clock(time.astimezone(UTC), zone) != clock

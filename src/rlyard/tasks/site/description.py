@@ -1,0 +1,105 @@
+"""All that a controller may know of a site in advance. It is stored with each policy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.settings import Settings
+from rlyard.system.timestamps import DAY, HOUR
+from rlyard.tasks.interface import Context
+from rlyard.tasks.site.config import Battery
+from rlyard.tasks.site.tariffs import Tariff
+
+# The columns of `Site.equipment`. Energies are in kWh, and powers in kW.
+CAPACITY, POWER, ONE_WAY_EFFICIENCY, RESERVE, INITIAL, WEAR = range(6)
+CHARGE_FROM_GRID, EXPORT_TO_GRID, IMPORT_LIMIT, EXPORT_LIMIT = range(6, 10)
+
+
+class Home(Settings):
+    """What is behind one connection to the grid."""
+
+    name: str
+    battery: Battery
+    meters: int = 1  # With `billing: together`, how many meters and batteries it adds up.
+    most_power: float  # A load or PV above this many kW is taken to be a faulty reading.
+
+
+class Site(Settings):
+    homes: tuple[Home, ...]
+    step: int  # Seconds.
+    price_step: int  # Seconds: a multiple of the step, within which no price changes.
+    timezone: str | None = None
+    import_limit: float | None = None
+    export_limit: float | None = None
+    import_price: Tariff
+    export_price: Tariff
+    peak_price: float = 0.0
+    carbon_price: float = 0.0
+    # The training split's mean intensity in each hour, which stands in for a forecast.
+    usual_carbon: tuple[float, ...] | None = None
+    step_cost: float = 1.0  # The cost of a typical step's load, which is the unit of rewards.
+
+    @classmethod
+    def of_conditions(cls, conditions: Mapping[str, Any]) -> Self:
+        return cls.parse(conditions["site"], "The stored site")
+
+    @property
+    def hours(self) -> float:
+        """The length of a step."""
+        return self.step / HOUR
+
+    @property
+    def steps_a_day(self) -> int:
+        return DAY // self.step
+
+    @property
+    def prices_a_day(self) -> int:
+        return DAY // self.price_step
+
+    def check_steps(self, other: Site) -> None:
+        """Refuse a site whose steps differ from those that a policy was made for."""
+        if (self.step, self.price_step) != (other.step, other.price_step):
+            raise UserError(
+                f"The policy was made for steps of {self.step // 60} minutes and prices that last "
+                f"{self.price_step // 60}, not {other.step // 60} and {other.price_step // 60}."
+            )
+
+    def with_batteries(self, batteries: list[Battery]) -> Site:
+        pairs = zip(self.homes, batteries, strict=True)
+        homes = tuple(home.model_copy(update={"battery": battery}) for home, battery in pairs)
+        return self.model_copy(update={"homes": homes})
+
+    def without_batteries(self) -> Site:
+        return self.with_batteries([home.battery.resized(0, 0) for home in self.homes])
+
+    def equipment(self) -> np.ndarray:
+        """(homes, columns): the numbers that the compiled model needs."""
+        limits = [np.inf if x is None else x for x in (self.import_limit, self.export_limit)]
+        rows = []
+        for home in self.homes:
+            battery = home.battery
+            capacity, one_way = battery.capacity * home.meters, battery.efficiency**0.5
+            power = capacity / one_way / self.hours  # More could not be used within a step.
+            if battery.power is not None:
+                power = min(power, battery.power * home.meters)
+            energies = battery.reserve * capacity, battery.initial * capacity
+            switches = battery.charge_from_grid, battery.export_to_grid
+            rows.append([capacity, power, one_way, *energies, battery.wear, *switches, *limits])
+        return np.array(rows, dtype=float)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteContext(Context):
+    site: Site
+    equipment: np.ndarray  # (batch, columns). Copies of the site follow each other.
+
+
+def site_context(context: Context, controller: str) -> SiteContext:
+    if not isinstance(context, SiteContext):
+        raise UnsupportedSpaceError(f"This {controller} is for the task site.")
+    return context

@@ -1,0 +1,60 @@
+"""A site's data for some whole days, and its file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from rlyard.system.timestamps import DAY
+from rlyard.tasks.site.calendar import month_of
+
+
+@dataclass(frozen=True)
+class Period:
+    """Each array has a row for each step. The days need not follow each other."""
+
+    clock: np.ndarray  # The step's start on the local clock, in seconds since 1970.
+    load: np.ndarray  # (time, homes), in kW.
+    pv: np.ndarray  # The same, before any curtailment.
+    import_price: np.ndarray
+    export_price: np.ndarray
+    carbon: np.ndarray  # kg for a kWh. Zeros if it is not known.
+
+    @classmethod
+    def read(cls, path: Path) -> Period:
+        return cls(**load_file(path))
+
+    def write(self, path: Path) -> None:
+        arrays = {f.name: np.ascontiguousarray(getattr(self, f.name)) for f in fields(self)}
+        path.write_bytes(save(arrays))
+
+    def __len__(self) -> int:
+        return len(self.clock)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Period:
+        return Period(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @cached_property
+    def day(self) -> np.ndarray:
+        """Of each step, counted from 1970."""
+        return self.clock // DAY
+
+    @cached_property
+    def day_starts(self) -> np.ndarray:
+        """The first row of each day."""
+        return np.flatnonzero(np.diff(self.day, prepend=-1))
+
+    @property
+    def days(self) -> np.ndarray:
+        return self.day[self.day_starts]
+
+    @cached_property
+    def month(self) -> np.ndarray:
+        return month_of(self.day)
+
+    def rows_of(self, days: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.day, days))

@@ -1,0 +1,105 @@
+"""Reading and checking a site's data, and storing it as a prepared task."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rlyard.system.errors import UserError
+from rlyard.system.files import atomic_folder, write_json
+from rlyard.system.tables import plain_name
+from rlyard.system.timestamps import DAY, HOUR
+from rlyard.tasks.contract import FORMAT_VERSION, Sizes
+from rlyard.tasks.site.config import SiteConfig
+from rlyard.tasks.site.description import Home, Site
+from rlyard.tasks.site.period import Period
+from rlyard.tasks.site.reading import SiteData, joined, read_files
+from rlyard.tasks.site.splitting import split_days
+from rlyard.tasks.site.tariffs import Tariff
+from rlyard.tasks.site.task import PERIOD, SiteTask
+
+log = logging.getLogger(__name__)
+
+_FAULTY_FACTOR, _LEAST_FAULTY_KW = 20, 100.0  # Of a reading, against the training split's highest.
+
+
+def prepare(config: SiteConfig, folder: Path) -> Sizes:
+    task = site_task(config)
+    days = {split: own.tolist() for split, own in task.days.items()}
+    with atomic_folder(folder, marker="task.json") as draft:
+        task.period.write(draft / PERIOD)
+        stored = {"format_version": FORMAT_VERSION} | task.conditions | {"days": days}
+        write_json(draft / "task.json", stored)
+    return {
+        split: {"days": len(own), "steps": len(task.rows(split))} for split, own in days.items()
+    }
+
+
+def site_task(config: SiteConfig) -> SiteTask:
+    if config.data:
+        read, series = read_files(config)
+    else:
+        from rlyard.tasks.site.example import example_home
+
+        config, read, series = example_home(config)
+    data = joined(config, read, series)
+    for note in data.notes:
+        log.warning("%s", note)
+    period, days = data.period, split_days(data.period.days, config.split, bool(config.peak_price))
+    period = period[period.day <= days["test"][-1]]
+    if config.billing == "together":
+        load, pv = (each.sum(axis=1, keepdims=True) for each in (period.load, period.pv))
+        period = replace(period, load=load, pv=pv)
+    return SiteTask(_describe(config, data, period[period.rows_of(days["train"])]), period, days)
+
+
+def _describe(config: SiteConfig, data: SiteData, train: Period) -> Site:
+    """Whatever comes from the data comes from the training split."""
+    assert config.import_price is not None
+    usual_carbon = None
+    if config.carbon:
+        hours = train.clock % DAY // HOUR
+        sums, counts = (np.bincount(hours, each, 24) for each in (train.carbon, None))
+        usual_carbon = tuple((sums / np.maximum(counts, 1)).tolist())
+    step_cost = np.abs(train.import_price).mean() * train.load.mean() * data.step / HOUR
+    return Site(
+        homes=_homes(config, data.names, train),
+        step=data.step,
+        price_step=data.price_step,
+        timezone=data.timezone,
+        import_limit=config.import_limit,
+        export_limit=config.export_limit,
+        import_price=_without_path(config.import_price),
+        export_price=_without_path(config.export_price or Tariff.model_validate(0)),
+        peak_price=config.peak_price,
+        carbon_price=config.carbon_price,
+        usual_carbon=usual_carbon,
+        step_cost=float(step_cost) or 1.0,
+    )
+
+
+def _without_path(tariff: Tariff) -> Tariff:
+    """Policies are shared, and their hashes should not depend on where a file lay."""
+    return tariff.model_copy(update={"file": Path(tariff.file).name}) if tariff.file else tariff
+
+
+def _homes(config: SiteConfig, names: list[str], train: Period) -> tuple[Home, ...]:
+    assert config.battery is not None
+    own = {plain_name(name): battery for name, battery in config.batteries.items()}
+    meters = len(names) if config.billing == "together" else 1
+    highest = np.maximum(train.load, train.pv).max(axis=0)
+    homes = tuple(
+        Home(
+            name=name,
+            battery=own.get(plain_name(name), config.battery),
+            meters=meters,
+            most_power=max(_FAULTY_FACTOR * power, _LEAST_FAULTY_KW),
+        )
+        for name, power in zip(["together"] if meters > 1 else names, highest.tolist(), strict=True)
+    )
+    if not any(home.battery.capacity and home.battery.power != 0 for home in homes):
+        raise UserError("site.battery has no capacity or no power, so there is nothing to control.")
+    return homes

@@ -1,0 +1,136 @@
+"""From meter exports and tariffs to a site's whole days, at one step."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.tables import natural_order, plain_name
+from rlyard.system.timestamps import DAY, HOUR
+from rlyard.tasks.meters.exports import Readings, read_meters
+from rlyard.tasks.meters.files import tables_at
+from rlyard.tasks.meters.joining import load_and_pv, shared_period
+from rlyard.tasks.meters.side_series import MOST_CARBON, read_prices, read_series
+from rlyard.tasks.meters.timeline import TimeSeries
+from rlyard.tasks.site.calendar import weekday_of
+from rlyard.tasks.site.config import STEPS, SiteConfig
+from rlyard.tasks.site.period import Period
+from rlyard.tasks.site.tariffs import Tariff
+
+
+@dataclass(frozen=True)
+class SiteData:
+    names: list[str]  # Of the meters, in the order of the period's columns.
+    period: Period
+    step: int
+    price_step: int
+    timezone: str | None  # Of the clock. None if it is not known.
+    notes: list[str]  # How the files were read.
+
+
+def read_files(config: SiteConfig) -> tuple[Readings, dict[str, TimeSeries]]:
+    """The meters, and the series of each tariff that is a file."""
+    read, series = Readings(), {}
+    files = dict.fromkeys(file for source in config.data or () for file in tables_at(source))
+    for file in files:
+        read_meters(file, config.meters, read)
+    for key, tariff in config.tariffs():
+        if not tariff.file:
+            continue
+        path, stamps = Path(tariff.file), tariff.stamps or config.meters.stamps
+        if stamps == "end" and not tariff.stamps and not any(map(path.samefile, files)):
+            raise UserError(
+                f"site.{key}: the meters' times mark the ends of their intervals. Say which those "
+                f"of {path} mark, as {{file: {path}, stamps: start}} or end."
+            )
+        reading = config.meters.model_copy(update={"stamps": stamps})
+        if key == "carbon":
+            series[key] = read_series(key, path, reading, read.notes)[key]
+        else:
+            is_export = key == "export_price"
+            series[key], notes = read_prices(f"site.{key}", path, tariff.column, is_export, reading)
+            read.notes += notes
+    return read, series
+
+
+def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) -> SiteData:
+    step = _step_of(config, read)
+    read.energy = {key: each.at_step(step) for key, each in read.energy.items()}
+    starts, clock = shared_period(read, series.values(), config.meters)
+    _check_names(config, read)
+    rows = _whole_days(clock, step, config.days)
+    starts, clock = starts[rows], clock[rows]
+    meters = sorted(read.names, key=natural_order)
+    load, pv = np.stack([load_and_pv(read, meter, starts) for meter in meters], axis=-1)
+
+    values = {key: np.zeros(len(clock)) for key in ("import_price", "export_price", "carbon")}
+    intervals = [HOUR]
+    for key, tariff in config.tariffs():
+        if tariff.file:
+            values[key] = tariff.charged(series[key].at_step(step).during(starts))
+        else:
+            values[key] = _on_schedule(key, tariff, clock, step, read)
+        if key != "carbon":
+            intervals.append(series[key].step if tariff.file else tariff.interval)
+    if not 0 <= values["carbon"].min() <= values["carbon"].max() <= MOST_CARBON:
+        raise UserError("site.carbon is in kg for a kWh, such as 0.35.")
+    price_step = math.gcd(*intervals)
+    if price_step % step:
+        read.notes.append("A price that changes within a step counts with its mean over that step.")
+        price_step = step
+    period = Period(clock, load, pv * config.pv_scale, **values)
+    zone = "UTC" if read.only_utc else config.meters.timezone
+    if not zone and np.ptp(clock - starts):
+        read.notes.append("The clocks change, so `rlyard control` needs site.meters.timezone.")
+    return SiteData(
+        [read.names[name] for name in meters], period, step, price_step, zone, read.notes
+    )
+
+
+def _step_of(config: SiteConfig, read: Readings) -> int:
+    own = math.lcm(60, *(each.step for each in read.energy.values()))
+    if config.step is None:
+        return own
+    if 60 * config.step % own:
+        choices = ", ".join(str(minutes) for minutes in STEPS if 60 * minutes % own == 0)
+        raise UserError(
+            f"site.step is {config.step}, but the data has steps of {own // 60} minutes. "
+            f"Choose from: {choices}."
+        )
+    return 60 * config.step
+
+
+def _check_names(config: SiteConfig, read: Readings) -> None:
+    for key, names in (
+        ("meters.buildings", config.meters.buildings),
+        ("batteries", config.batteries),
+    ):
+        if unknown := [name for name in names if plain_name(name) not in read.names]:
+            hint = suggestion(unknown[0], read.names.values())
+            raise UserError(f"site.{key}: the data has no home {unknown[0]}. {hint}")
+
+
+def _whole_days(clock: np.ndarray, step: int, most: int | None) -> np.ndarray:
+    day = clock // DAY
+    first = day[0] + (clock[0] % DAY > 0)
+    end = (clock[-1] + step) // DAY
+    rows = np.flatnonzero((first <= day) & (day < min(end, first + (most or end))))
+    if not len(rows):
+        raise UserError("site.data has no whole day, from midnight to midnight.")
+    return rows
+
+
+def _on_schedule(
+    key: str, tariff: Tariff, clock: np.ndarray, step: int, read: Readings
+) -> np.ndarray:
+    table = tariff.on_schedule(step)
+    if read.only_utc and np.ptp(table):
+        raise UserError(
+            f"{read.only_utc} has its times in UTC, but site.{key} goes by the local clock. "
+            "Set site.meters.timezone."
+        )
+    return table[(weekday_of(clock // DAY) >= 5).astype(int), clock % DAY // step]

@@ -1,0 +1,1 @@
+"""The site's sections of the report."""

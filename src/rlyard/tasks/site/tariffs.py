@@ -1,0 +1,109 @@
+"""Prices and carbon intensities in params.yaml: a schedule by the local clock, or a file."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from rlyard.system.settings import Settings
+
+MINUTES_A_DAY = 1440
+
+
+def minute_of(time: object) -> int:
+    """The minute of the day, from `7` or `"07:30"`."""
+    match = re.fullmatch(r"([01]?\d|2[0-3])(?::([0-5]\d))?", str(time))
+    if match is None:
+        raise ValueError(f'{time} is not a time of day from "00:00" to "23:59"')
+    return 60 * int(match[1]) + int(match[2] or 0)
+
+
+def _as_time(minute: int) -> str:
+    return f"{minute // 60:02}:{minute % 60:02}"
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e9
+
+
+def _day(value: Any) -> dict[str, float]:
+    """A day's values, each by the time from which it holds."""
+    if _is_number(value):
+        value = {0: value}
+    elif isinstance(value, list | tuple) and len(value) in (24, 48, 96):
+        value = {_as_time(i * MINUTES_A_DAY // len(value)): each for i, each in enumerate(value)}
+    if not (isinstance(value, Mapping) and value and all(map(_is_number, value.values()))):
+        raise ValueError(
+            "should be a file, a number, 24, 48 or 96 numbers, values from times on such as "
+            '{"07:00": 0.3, "22:30": 0.2}, or {weekday: ..., weekend: ...}'
+        )
+    day = {_as_time(minute_of(time)): float(each) for time, each in value.items()}
+    if len(day) < len(value):
+        raise ValueError("gives one time twice")
+    return dict(sorted(day.items()))
+
+
+Day = Annotated[dict[str, float], BeforeValidator(_day)]
+TimeOfDay = Annotated[str, BeforeValidator(lambda time: _as_time(minute_of(time)))]
+
+
+class Tariff(Settings):
+    """A value for each kWh, which is (the schedule's or the file's + `markup`) x `tax_factor`."""
+
+    weekday: Day | None = None
+    weekend: Day | None = None
+    file: str | None = None
+    column: str | None = None  # The header of its prices, if it has several.
+    stamps: Literal["start", "end"] | None = None  # Which end of its interval a time marks.
+    markup: float = 0.0
+    tax_factor: float = Field(default=1.0, gt=0)
+    published: TimeOfDay = "13:00"  # When a file's prices for the next day become known.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_forms(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            if re.fullmatch(r"-?[\d,. ]+", value):
+                raise ValueError("should be a number with a decimal point")
+            return {"file": value}
+        if isinstance(value, Mapping) and any(str(key)[:1].isalpha() for key in value):
+            return value
+        return {"weekday": _day(value), "weekend": _day(value)}
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        days = [day for day in (self.weekday, self.weekend) if day]
+        if len(days) != (0 if self.file else 2):
+            raise ValueError("needs either file, or both weekday and weekend")
+        return self
+
+    @property
+    def interval(self) -> int:
+        """The longest part of an hour, in seconds, within which the schedule never changes."""
+        times = [*(self.weekday or ()), *(self.weekend or ())]
+        return 60 * math.gcd(60, *map(minute_of, times))
+
+    def charged(self, values: np.ndarray) -> np.ndarray:
+        return (values + self.markup) * self.tax_factor
+
+    def on_schedule(self, step: int) -> np.ndarray:
+        """(2, steps a day): the mean over each step of a weekday, and of a day at the weekend."""
+        days = [by_minute(day or {}) for day in (self.weekday, self.weekend)]
+        return self.charged(step_means(np.stack(days), step))
+
+
+def by_minute(day: Mapping[str, float]) -> np.ndarray:
+    """A value for each minute. Before the first time, the last one's value holds."""
+    starts = [minute_of(time) for time in day]
+    return np.array(list(day.values()))[np.searchsorted(starts, range(MINUTES_A_DAY), "right") - 1]
+
+
+def step_means(minutes: np.ndarray, step: int) -> np.ndarray:
+    """(..., minutes a day) to (..., steps a day). Equal minutes give exactly their value."""
+    parts = minutes.reshape(*minutes.shape[:-1], -1, step // 60)
+    return parts[..., 0] + (parts - parts[..., :1]).mean(axis=-1)
