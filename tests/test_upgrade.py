@@ -1,6 +1,7 @@
 """`rlyard upgrade` on a workspace that an earlier release made."""
 
 import json
+import re
 
 import pytest
 from commands import call
@@ -52,7 +53,9 @@ def test_today_s_files_are_known_so_that_the_next_release_can_replace_them():
 def test_unedited_files_become_today_s_and_a_second_upgrade_does_nothing(root):
     assert DUE in call(root, "rlyard", "status")
     printed = call(root, "rlyard", "upgrade")
-    assert "Removed stages/fit_mpc.py" in printed and "Added stages/configure.py" in printed
+    assert "Removed stages/fit_mpc.py" in printed and re.search(
+        "Added .*stages/configure.py", printed
+    )
     assert all((root / n).read_bytes() == file.read_bytes() for n, file in template_files().items())
     assert not (root / "stages/train_dt.py").exists() and not is_due(root)
     before = contents(root)

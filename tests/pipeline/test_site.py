@@ -29,6 +29,7 @@ def root(tmp_path_factory):
     write_prices(root / "inputs/prices.csv")
     before, _, after = (root / "params.yaml").read_text().partition("\nsite:")
     (root / "params.yaml").write_text(before + SITE + after[after.index("\n\n") :])
+    assert "Put it in quotes" in call(root, "rlyard", "status", code=2)
     call(root, "rlyard", "run", "-S", "train_apg.updates=10", "-S", "train_apg.batch_size=16")
     return root
 

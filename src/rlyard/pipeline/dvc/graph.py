@@ -27,6 +27,10 @@ def open_repo(root: Path) -> Iterator[Any]:
             yield repo
     except DvcException as error:
         raise UserError(f"DVC: {error}") from None
+    except TypeError as error:
+        if "Unsupported value of type" not in str(error):
+            raise
+        raise UserError(f"DVC: {error}. Put it in quotes, as `rlyard run` does.") from None
 
 
 class Planned(NamedTuple):

@@ -15,7 +15,7 @@ from ruamel.yaml import YAML, YAMLError
 from rlyard.pipeline.params.by_task import parse_params
 from rlyard.pipeline.params.schema import LEARNER_LISTS, Params, params_model, with_own_stage
 from rlyard.pipeline.params.schema import PARAMS as PARAMS
-from rlyard.pipeline.params.spelling import respell
+from rlyard.pipeline.params.spelling import quote_dates, respell
 from rlyard.pipeline.paths import EARLIER_PARAMS
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_file, read_text, write_text
@@ -72,7 +72,7 @@ def read_params(root: Path) -> Params:
 def tidy(root: Path) -> list[str]:
     """Save params.yaml in the encoding and spelling that DVC needs. Returns what that changed."""
     document = parse_yaml(text := read_text(root / PARAMS), PARAMS)
-    changes = list(respell(document, params_model()))
+    changes = [*respell(document, params_model()), *quote_dates(document)]
     if changes:
         text = _dump(document)
     try:
@@ -185,6 +185,7 @@ class ParamsEdit:
         self._text_before = read_text(self._path)
         self._document = parse_yaml(self._text_before, PARAMS)
         self.changed: dict[str, Any] = {}
+        list(quote_dates(values := dict(values)))
         for key, value in values.items():
             self._set(key, value)
         self._move_built_in_learners()

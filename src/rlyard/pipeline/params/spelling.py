@@ -1,13 +1,15 @@
-"""Correcting what DVC can't read in params.yaml: wrong letter case, and decimal commas."""
+"""Correcting what DVC can't read in params.yaml: wrong letter case, decimal commas and dates."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from datetime import date
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
@@ -51,6 +53,19 @@ def respell(block: Any, model: type[BaseModel], path: str = "") -> Iterator[str]
         elif isinstance(text := block[key], str) and (new := _value(text, annotation)) != text:
             block[key] = new
             yield f"{path}{key}: {text} as {new}"
+
+
+def quote_dates(block: Any, path: str = "") -> Iterator[str]:
+    """DVC fails on a date that is not in quotes. Yields a line for each change."""
+    places = (
+        block if isinstance(block, dict) else range(len(block)) if isinstance(block, list) else ()
+    )
+    for place in places:
+        if isinstance(value := block[place], date):
+            block[place] = DoubleQuotedScalarString(value.isoformat())
+            yield f"{path}{place}: {block[place]} in quotes"
+        else:
+            yield from quote_dates(value, f"{path}{place}.")
 
 
 def _value(text: str, annotation: Any) -> str | float:
