@@ -55,7 +55,11 @@ def run(root: Path, homes: int, days: int, *more: str) -> tuple[float, float, fl
     rlyard = [sys.executable, "-m", "rlyard"]
     subprocess.run([*rlyard, "init", root, "--preset", "site"], check=True)
     write_inputs(root / "inputs", homes, days)
-    subprocess.run([*rlyard, "run", "-S", f"site={json.dumps(SITE, ensure_ascii=False)}", *more], cwd=root, check=True)
+    subprocess.run(
+        [*rlyard, "run", "-S", f"site={json.dumps(SITE, ensure_ascii=False)}", *more],
+        cwd=root,
+        check=True,
+    )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     figures = time.perf_counter() - started, cpu, after.ru_maxrss / 1024

@@ -123,8 +123,8 @@ def test_a_reading_error_names_the_site_s_own_key(tmp_path):
     stamps = times(5, 15)
     with pytest.raises(UserError, match=r"Set site\.meters\.unit"):
         task_of(write_table(tmp_path / "a.csv", stamps, load=np.ones(len(stamps))))
-    with pytest.raises(UserError, match="covers 2024-01-01 00:00 to 2024-01-03 23:00"):
-        task_of(write_home(tmp_path / "b.csv"), import_price=write_prices(tmp_path / "p.csv", 3))
+    with pytest.raises(UserError, match="covers 2024-01-01 00:00 to 2024-01-01 23:00"):
+        task_of(write_home(tmp_path / "b.csv"), import_price=write_prices(tmp_path / "p.csv", 1))
 
 
 @pytest.mark.parametrize(
@@ -144,13 +144,13 @@ def test_one_file_may_hold_both_prices(tmp_path, bought, sold, columns):
     period = task_of(data, import_price=file, export_price={"file": file} | columns).period
     assert (set(period.import_price), set(period.export_price)) == ({0.3}, {0.08})
     if columns:
-        with pytest.raises(UserError, match="which of price, feed-in is the price"):
+        with pytest.raises(UserError, match="which of 'price', 'feed-in' is the price"):
             task_of(data, import_price=file, export_price=file)
 
 
 def test_a_lone_import_price_is_not_taken_for_the_export_price(tmp_path):
     file = write_table(tmp_path / "p.csv", times(8, 60), **{"import price": np.ones(192)})
-    with pytest.raises(UserError, match=r"in site\.export_price"):
+    with pytest.raises(UserError, match=r"Set site\.export_price\.column"):
         task_of(write_home(tmp_path / "a.csv", 8), import_price=file, export_price=file)
 
 

@@ -1,6 +1,5 @@
 import contextlib
 import csv
-import io
 
 import numpy as np
 import pytest
@@ -39,13 +38,12 @@ def test_any_content_gives_finite_numbers_or_a_user_error(tmp_path, body):
         assert np.isfinite(read(tmp_path, header + body)).all()
 
 
-@given(st.text('x1 ,"\n', max_size=30))
-def test_cells_and_lines_are_those_of_python_s_csv_module(tmp_path, body):
-    reader = csv.reader(io.StringIO(body), skipinitialspace=True)
-    expected = [(reader.line_num + 1, row) for row in reader if "".join(row).strip()]
-    (file := tmp_path / "table.csv").write_text("a," * 31 + "a\n" + body)
+@given(st.lists(st.lists(st.text('x1 ,"\n', max_size=4).map(str.strip), max_size=4), max_size=9))
+def test_ragged_rows_keep_their_cells_and_their_numbers_in_a_spreadsheet(tmp_path, rows):
+    with (file := tmp_path / "table.csv").open("w", newline="") as stream:
+        csv.writer(stream).writerows([["a"] * 4, *rows])
     table = read_table(file, lambda cell: cell == "a", "a")
-    padded = [(line, row + [""] * (32 - len(row))) for line, row in expected]
+    padded = [(n, row + [""] * (4 - len(row))) for n, row in enumerate(rows, 2) if any(row)]
     assert list(zip(table.lines, table.rows, strict=True)) == padded
 
 

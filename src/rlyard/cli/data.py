@@ -1,4 +1,4 @@
-"""`rlyard data`: importing, describing and exporting offline data."""
+"""`rlyard data`: importing, describing and exporting offline data, and checking meter files."""
 
 from __future__ import annotations
 
@@ -10,13 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
+from rlyard.cli.meters import meters
 from rlyard.system.errors import UserError
 
 if TYPE_CHECKING:
     from rlyard.data.episodes import Dataset
     from rlyard.tasks.interface import Context
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Your own recorded steps.")
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Your own logs and meter files."
+)
+app.command()(meters)
 Source = Annotated[str, Argument(metavar="DIR", help="A data set, or logs that `import` reads.")]
 Headers = Annotated[str, Option(metavar="A,B", help="These headers, in a CSV or Parquet file.")]
 

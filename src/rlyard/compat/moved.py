@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any
 
 _PARAMS, _FUNCTIONS = "compat.release_0_1.params", "compat.release_0_1.functions"
+_METERS = "compat.release_0_1.meters"
 # A released module, and the modules that now hold its names. It may still exist, with fewer names.
 MOVED: dict[str, tuple[str, ...]] = {
     "agents.mbmpo.experience": ("learning.collector",),
@@ -56,12 +57,12 @@ MOVED: dict[str, tuple[str, ...]] = {
     "pipeline.tuning": ("pipeline.tuning.search",),
     "pipeline.watching": (_FUNCTIONS, "pipeline.dvc.input_links"),
     "system.companions": ("system.subprocesses",),
-    "tasks.district.meters.exports": ("tasks.meters.exports",),
-    "tasks.district.meters.headers": ("tasks.meters.headers",),
-    "tasks.district.meters.meter_tables": ("tasks.meters.meter_tables",),
+    "tasks.district.meters.exports": (_METERS, "tasks.meters.exports"),
+    "tasks.district.meters.headers": (_METERS, "tasks.meters.headers"),
+    "tasks.district.meters.meter_tables": (_METERS,),
     "tasks.district.meters.side_series": ("tasks.meters.side_series",),
     "tasks.district.meters.time_columns": ("tasks.meters.time_columns",),
-    "tasks.district.meters.timeline": ("tasks.meters.timeline", _FUNCTIONS),
+    "tasks.district.meters.timeline": (_METERS, "tasks.meters.timeline"),
     "tasks.district.task": ("tasks.district.preparing", "tasks.contract"),
     "tasks.gymnasium": ("tasks.gymnasium.env",),
     "tasks.gymnasium_config": ("tasks.gymnasium.config",),

@@ -1,21 +1,25 @@
-"""Parsing one table cell as text or as a number, the way a person would read it."""
+"""A table's cells as text or as numbers, the way a person would read them."""
 
 from __future__ import annotations
 
-import re
 import unicodedata
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute
 
-BLANKS = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
+BLANKS = (
+    *("", "nan", "na", "n/a", "#n/a", "n/e", "null", "none", "unavailable", "unknown"),
+    *("-", "--", "\N{EN DASH}", "\N{EM DASH}"),
+)
 # For each decimal mark, the pattern of a number written with it. A text such as 1,200 matches both,
 # since its single mark may be a thousands separator.
 _NUMBER = {
-    ".": re.compile(r"[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?([eE][+-]?\d+)?"),
-    ",": re.compile(r"[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?([eE][+-]?\d+)?"),
+    ".": r"^[+-]?(([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d*)?|\.\d+)(e[+-]?\d+)?$",
+    ",": r"^[+-]?(([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d*)?|,\d+)(e[+-]?\d+)?$",
 }
-_SPACED = re.compile(r"[+-]?[1-9]\d{0,2}([\s']\d{3})+([.,]\d*)?")  # Thousands, as in 1 200,5.
+_SPACED = r"^[+-]?[1-9]\d{0,2}([ ']\d{3})+([.,]\d*)?$"  # Thousands, as in 1 200,5.
 
 
 def visible_text(cell: str) -> str:
@@ -26,42 +30,45 @@ def visible_text(cell: str) -> str:
     return " ".join(cell.split())
 
 
-def number_text(cell: str) -> str:
-    """The cell with a plain minus sign, and without spaces that group thousands."""
-    text = visible_text(cell).replace("\N{MINUS SIGN}", "-")
-    return re.sub(r"[\s']", "", text) if _SPACED.fullmatch(text) else text
+def plain_texts(cells: pa.Array) -> pa.Array:
+    """Each cell's visible text, in lower case and with a plain minus sign."""
+    if matches(cells, r"[^ -~]|  ").any():
+        cells = compute.replace_substring_regex(cells, r"\p{Cf}", "")
+        cells = compute.replace_substring_regex(cells, r"[\s\p{Z}]+", " ")
+        cells = compute.replace_substring(cells, "\N{MINUS SIGN}", "-")
+    return compute.utf8_lower(compute.utf8_trim_whitespace(cells))
 
 
-def readings_of(text: str) -> dict[str, float]:
-    """The text's value under each decimal mark with which it is a valid number."""
-    return {
-        mark: float(text.replace("," if mark == "." else ".", "").replace(",", "."))
-        for mark, pattern in _NUMBER.items()
-        if pattern.fullmatch(text) and re.match(r"[+-]?[.,]?\d", text)
-    }
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(compute.match_substring_regex(cells, pattern), dtype=bool)
 
 
-def decimal_mark(cell: str) -> str | None:
-    """The cell's decimal mark, or None if it has none or the mark could separate thousands."""
-    fits = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(cell.strip())]
+def distinct(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The different cells in the order of their first rows, and each row's index among them."""
+    values = compute.unique(cells)
+    return values, np.asarray(compute.index_in(cells, values), dtype=np.int64)
+
+
+class Numbers(NamedTuple):
+    """A column's values under each decimal mark: NaN where a cell is no such number."""
+
+    by_mark: dict[str, np.ndarray]
+    is_blank: np.ndarray
+    marks: set[str]  # The decimal marks that some cell uses unambiguously.
+
+
+def parse_numbers(cells: pa.Array) -> Numbers:
+    texts, index = distinct(cells)
+    texts = plain_texts(texts)
+    if (is_spaced := matches(texts, _SPACED)).any():
+        joined = compute.replace_substring_regex(texts, "[ ']", "")
+        texts = compute.if_else(is_spaced, joined, texts)
+    fits = {mark: matches(texts, pattern) for mark, pattern in _NUMBER.items()}
     # A workbook's numeric cells are formatted by us, so they don't show the file's decimal mark.
-    is_workbook_number = re.search(r"\d{17}e", cell)
-    return fits[0] if len(fits) == 1 and not is_workbook_number else None
-
-
-def plain_numbers(cells: Sequence[str]) -> tuple[np.ndarray, str | None] | None:
-    """Parse cells that use at most one mark, taken as decimal. Returns the values and the mark.
-
-    Returns None if both marks occur, or if a cell is not a finite number when read this way.
-    """
-    joined = "".join(cells)
-    marks = [mark for mark in _NUMBER if mark in joined]
-    if len(marks) > 1 or "_" in joined:  # Python would read 1_000.
-        return None
-    if marks == [","]:
-        cells = [cell.replace(",", ".") for cell in cells]
-    try:
-        values = np.fromiter(map(float, cells), np.float64, len(cells))
-    except ValueError:
-        return None
-    return (values, marks[0] if marks else None) if np.isfinite(values).all() else None
+    is_evidence = (fits["."] != fits[","]) & ~matches(texts, r"\d{17}e")
+    by_mark = {}
+    for mark, thousands in (".,", ",."):
+        plain = compute.replace_substring(compute.replace_substring(texts, thousands, ""), ",", ".")
+        by_mark[mark] = np.asarray(compute.if_else(fits[mark], plain, "nan").cast("double"))[index]
+    is_blank = np.asarray(compute.is_in(texts, pa.array(BLANKS)), dtype=bool)[index]
+    return Numbers(by_mark, is_blank, {mark for mark in fits if (fits[mark] & is_evidence).any()})

@@ -77,7 +77,8 @@ def _explain(root: type[BaseModel], fault: ErrorDetails, block: str) -> str:
     key = ".".join(filter(None, [block, *map(str, fault["loc"])]))
     model, field = _locate(root, fault["loc"])
     if fault["type"] == "extra_forbidden":
-        return f"unknown key {key}. {suggestion(str(fault['loc'][-1]), model.model_fields)}"
+        keys = [each.alias or name for name, each in model.model_fields.items()]
+        return f"unknown key {key}. {suggestion(str(fault['loc'][-1]), keys)}"
     if fault["type"] == "missing":
         return f"{key} is missing."
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")

@@ -3,44 +3,64 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
-from datetime import date, datetime, timedelta, timezone
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute
 
-from rlyard.system.cells import visible_text
+from rlyard.system.cells import distinct, matches, plain_texts
+from rlyard.system.durations import DAY, EPOCH, HOUR, as_text
 from rlyard.system.errors import UserError
 from rlyard.system.tables import Table
 
-HOUR, DAY = 3600, 86_400
-EPOCH = datetime(1970, 1, 1)
+__all__ = ["DAY", "EPOCH", "HOUR", "Stamps", "as_text", "read_stamps"]  # As first released.
+
 _EXCEL_EPOCH_DAYS = 25_569
-_YEARS = range(1971, 2200)
+_FIRST_DAY, _LAST_DAY = 365, 230 * 365  # Since 1970.
 _ORDERS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
-_ZONE = r" ?(?P<utc>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>[01]?\d)(?::?(?P<minutes>\d\d))?)?$"
-_CLOCK = re.compile(
-    r"(?<![\d:])(?P<hour>\d{1,2})(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d{1,9})?))?"
-    r"|(?= ?[ap]\.?m)) ?(?:(?P<half>[ap])\.?m\.?)?" + _ZONE
+# Dates are reduced to words with spaces between them. These formats leave no doubt of the order.
+_FORMATS = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %d %y", "%Y %j", "%G w %V %u")
+_FORMATS_BY_ORDER = {
+    "ymd": ("%y %m %d", "%y %b %d"),
+    "dmy": ("%d %m %Y", "%d %m %y", "%d %b %y"),
+    "mdy": ("%m %d %Y", "%m %d %y", "%d %b %y"),
+}
+_DATE_EDITS = {
+    r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bat$": "",
+    r"^(\d{4})(\d\d)(\d\d)$": r"\1 \2 \3",
+    r"^(\d{4})(\d{3})$": r"\1 \2",
+    r"w(\d\d)(\d)": r"w\1 \2",
+    r"([a-z]{1,3})[a-z]*": r" \1 ",
+    r"\W+": " ",
+}
+_ZONE = r"(?P<zone> ?\(?[a-z]{0,4}\)? ?(?:[+-][01]?\d(?::?\d\d)?)?)$"
+_TIMES = (
+    # ISO 8601, whose time may stop at the hour or the minute, and end in a fraction of that.
+    r"^(?P<date>\d{4}-?w\d\d-?\d|\d{4}-\d\d-\d\d|\d{8}|\d{4}-?\d{3})[t ]?(?P<hour>\d\d)"
+    r"(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d))?)?(?P<fraction>[.,]\d{1,9})?" + _ZONE,
+    r"^(?P<date>.*?\w\W+\w+\W+\w+?|\d+[a-z]+\d+)[ t,_-]+(?P<hour>\d\d?)(?::(?P<minute>\d\d)"
+    r"(?::(?P<second>\d\d)(?P<fraction>[.,]\d{1,9})?)?)?(?P<half> ?[ap]\.?m\.?)?" + _ZONE,
 )
-# In ISO 8601 a time may stop at the hour or the minute, and its last part may have a fraction.
-# A fraction of an hour needs the T, since "2024-03-01 00.15" is how some countries write 00:15.
-_ISO = re.compile(
-    r"(?P<date>\d{4}-?w\d\d-?\d|\d{4}-\d\d-\d\d|\d{8}|\d{4}-\d{3}|\d{7}(?=t))"
-    r"(?:(?:t| (?!\d\d[.,])|(?<=^\d{8}))"
-    r"(?P<hour>\d\d)(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d))?)?(?:[.,](?P<fraction>\d{1,9}))?"
-    rf"{_ZONE})?"
-)
-_BARE_HOUR = re.compile(r"(\d{1,4}[./-]\w+[./-]\d{1,4}[t ]\d\d?)( ?(?:z|utc|gmt|[+-][\d:]+))?")
-_WEEKDAY = re.compile(
-    r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|\bat$|(?<=\d)t$"
-)
+_PARTS = ("date", "hour", "minute", "second", "fraction", "half", "zone")
+# Hours ahead of UTC. CST and BST are left out, since each names more than one zone.
+_ZONE_NAMES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2}
+_ZONE_NAMES |= {"eest": 3, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "pst": -8, "pdt": -7}
+Where = Callable[[int], str]  # A row's place in its file, for messages.
+
+
+class Times(NamedTuple):
+    """Each row's time, as the file's own clock shows it."""
+
+    days: np.ndarray  # Since 1970.
+    seconds: np.ndarray  # Since midnight, up to 25 hours.
+    offsets: np.ndarray | None  # That clock's seconds ahead of UTC, if the file says.
 
 
 class Stamps(NamedTuple):
-    clock: np.ndarray  # (rows,): seconds since 1970, as the file's own clock shows them
-    offsets: np.ndarray | None  # That clock's seconds ahead of UTC, if the file says.
+    clock: np.ndarray  # (rows,): seconds since 1970 on the file's own clock, in whole minutes.
+    offsets: np.ndarray | None
     has_hour_24: bool = False
 
 
@@ -49,153 +69,157 @@ def read_stamps(table: Table, columns: Sequence[int], order: str | None, key: st
 
     `key` names the parameter that sets `order`, for error messages.
     """
-    cells = [list(map(_tidy, table.cells(column))) for column in columns]
-    if len(cells) == 2:
-        # A spreadsheet's date has 00:00:00 attached. A time may be a bare hour or a range.
-        cells[0] = [cell.removesuffix(" 00:00:00") for cell in cells[0]]
-        if len({cell.partition("-")[2] for cell in cells[1]}) > 3:  # Too many for offsets.
-            cells[1] = [cell.partition("-")[0].strip() for cell in cells[1]]
-        cells[1] = [f"{cell}:00" if cell.isdigit() and len(cell) < 3 else cell for cell in cells[1]]
-    texts = [" ".join(parts) for parts in zip(*cells, strict=True)]
-    if re.fullmatch(r"\d{5}([.,]\d+)?|\d\.\d+e\+\d+|1\d{9}(\d{3})?(\.0)?", texts[0]):
-        return _from_numbers(table, columns[0])
-    dates, seconds, offsets = zip(*map(_split, texts), strict=True)
-    for row, text in enumerate(texts):
-        if seconds[row] is None or (offsets[row] is None) != (offsets[0] is None):
-            raise UserError(
-                f"{table.where(columns[-1], row)}: '{text[:40]}' is not a date and time like "
-                "2024-03-31 14:00, with or without an offset such as +02:00 in every row."
-            )
-    days = _days(table, columns[0], dates, order, key)
-    times = np.array(seconds)
+    return to_stamps(read_times(table, columns, order, key)[0])
+
+
+def to_stamps(times: Times) -> Stamps:
+    # Round to the minute, since data loggers stamp slightly late.
+    seconds = (np.round(times.seconds / 60) * 60).astype(np.int64)
     # Some files end a day with 00:00 under that day's own date.
-    times[1:][(times[1:] == 0) & (times[:-1] >= 23 * HOUR) & (np.diff(days) == 0)] = DAY
-    given = None if offsets[0] is None else np.array(offsets)
-    return Stamps(days * DAY + times, given, bool((times == DAY).sum() * 2 > len(set(dates))))
+    seconds[1:][(seconds[1:] == 0) & (seconds[:-1] >= 23 * HOUR) & (np.diff(times.days) == 0)] = DAY
+    has_hour_24 = (seconds == DAY).sum() * 2 > len(np.unique(times.days))
+    return Stamps(times.days * DAY + seconds, times.offsets, bool(has_hour_24))
 
 
-def iso_time(cell: str) -> datetime | None:
-    """An ISO 8601 date and time, to the microsecond. None if the cell is anything else."""
-    found = _ISO.fullmatch(_tidy(cell))
-    if not found or not (day := _iso_day(found["date"])) or (seconds := _iso_clock(found)) is None:
-        return None
-    offset = _offset(found)
-    zone = None if offset is None else timezone(timedelta(seconds=offset))
-    return datetime(day.year, day.month, day.day, tzinfo=zone) + timedelta(seconds=seconds)
+def read_times(
+    table: Table, columns: Sequence[int], order: str | None, key: str
+) -> tuple[Times, np.ndarray | None]:
+    """Each row's time. If those are ranges, their starts, and their ends' seconds of the day."""
+    texts, ends = _split_ranges(plain_texts(table.columns[columns[-1]]))
+    if len(columns) == 2:  # A spreadsheet's date has 00:00:00 attached.
+        dates = plain_texts(table.columns[columns[0]])
+        dates = compute.replace_substring_regex(dates, r" 0?0:00(:00)?$", "")
+        texts = compute.binary_join_element_wise(dates, texts, " ")
+    elif re.fullmatch(r"\d{5}([.,]\d+)?|\d\.\d+e\+\d+|1\d{9}(\d{3})?(\.\d+)?", texts[0].as_py()):
+        return _from_numbers(table, columns[0]), None
+    dates, seconds, offsets = split_times(texts)
+    if (is_faulty := np.isnan(seconds) | (np.isnan(offsets) != np.isnan(offsets[0]))).any():
+        row = int(is_faulty.argmax())
+        raise UserError(
+            f"{table.where(columns[-1], row)}: '{texts[row].as_py()[:40]}' is not a date and time "
+            "like 2024-03-31 14:00, with or without an offset such as +02:00 in every row."
+        )
+    days = _days(dates, order, key, lambda row: table.where(columns[0], row))
+    times = Times(days, seconds, None if np.isnan(offsets[0]) else offsets.astype(np.int64))
+    return times, None if ends is None else seconds_of_day(ends)
 
 
-def _iso_clock(found: re.Match[str]) -> float | None:
-    """The seconds since midnight in a match of _ISO, or None if there is no such time."""
-    hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
-    unit = 1 if found["second"] else 60 if found["minute"] else HOUR
-    seconds = hour * HOUR + minute * 60 + second + float(f"0.{found['fraction'] or 0}") * unit
-    return seconds if minute < 60 and second < 60 and seconds <= DAY else None
+def seconds_of_day(texts: pa.Array) -> np.ndarray:
+    """Of times with or without a date. NaN where a text is neither."""
+    texts, index = distinct(texts)
+    dated = compute.replace_substring_regex(plain_texts(texts), r"^\d\d?(:|$| ?[ap]m)", r"1/1/1 \0")
+    return np.where(matches(dated, r"\d"), split_times(dated)[1], np.nan)[index]
 
 
-def _iso_day(text: str) -> date | None:
-    """A calendar date, a week date such as 2024-W09-5, or a day of the year such as 2024-061."""
-    digits = text.replace("-", "")
-    year = int(digits[:4])
-    if year not in range(1, 9999):
-        return None
-    with suppress(ValueError):
-        if len(digits) != 7:
-            return date.fromisoformat(digits.upper())
-        day = date.fromordinal(date(year, 1, 1).toordinal() + int(digits[4:]) - 1)
-        return day if day.year == year else None
-    return None
+def _split_ranges(texts: pa.Array) -> tuple[pa.Array, pa.Array | None]:
+    """The starts and ends of times such as `14:00 - 14:15`, or the texts and None."""
+    start = r"(?:^|[ t])\d\d?(?::\d\d){0,2}(?: ?[ap]m|z| ?\([a-z]+\)|[+-]\d\d:\d\d)?"
+    for between in (r" (?:-|to|bis) | ?\N{EN DASH} ?", r"/(?=\d{4}-)", r"-(?=[\d:]+$)"):
+        found = re.search(rf"{start}({between})", texts[0].as_py()[:200])
+        if found and matches(texts, re.escape(found[1])).all():
+            parts = compute.split_pattern(texts, found[1], max_splits=1, reverse=True)
+            starts, ends = (compute.list_element(parts, index) for index in (0, 1))
+            if len(compute.unique(ends)) > 3:  # Fewer are offsets, as in 14:00-05:00.
+                return starts, ends
+    return texts, None
 
 
-def _tidy(cell: str) -> str:
-    return visible_text(cell).casefold().replace("\N{MINUS SIGN}", "-")
+def split_times(texts: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Each plain text's date, its seconds of the day (NaN if wrong), and its offset or NaN."""
+    texts = compute.replace_substring_regex(texts, r" (\d\d?)\.(\d\d)$", r" \1:\2")
+    # Spreadsheets leave midnight out, so a text that fits no pattern may be a date.
+    parts = dict.fromkeys(_PARTS, pa.repeat("", len(texts))) | {"date": texts}
+    is_left = np.ones(len(texts), dtype=bool)
+    for pattern in _TIMES:
+        if (fits := matches(texts, pattern) & is_left).any():
+            found, is_left = compute.extract_regex(texts, pattern), is_left & ~fits
+            for name in (each.name for each in found.type):
+                parts[name] = compute.if_else(fits, compute.struct_field(found, name), parts[name])
+    hour, minute, second, fraction = (_as_numbers(parts[name]) for name in _PARTS[1:5])
+    has_half, is_afternoon = (matches(parts["half"], each) for each in (".", "p"))
+    is_legal = (minute < 60) & (second < 60) & ~(has_half & (hour > 12))
+    hour = np.where(has_half, hour % 12 + 12 * is_afternoon, hour)
+    unit = np.select([matches(parts[name], ".") for name in ("second", "minute")], [1, 60], HOUR)
+    seconds = hour * HOUR + minute * 60 + second + fraction * unit
+    is_legal &= (seconds <= DAY + HOUR) & ~(is_left & matches(texts, ":"))
+    return parts["date"], np.where(is_legal, seconds, np.nan), _offsets(parts["zone"])
 
 
-def _offset(clock: re.Match[str]) -> int | None:
-    """The seconds ahead of UTC, if a match of _CLOCK or _ISO gives them."""
-    if not clock["sign"]:
-        return 0 if clock["utc"] else None
-    offset = int(clock["hours"]) * HOUR + int(clock["minutes"] or 0) * 60
-    return -offset if clock["sign"] == "-" else offset
+def _as_numbers(digits: pa.Array) -> np.ndarray:
+    texts, index = distinct(digits)
+    return np.array([float("0" + text.replace(",", ".")) for text in texts.to_pylist()])[index]
 
 
-def _from_numbers(table: Table, column: int) -> Stamps:
+def _offsets(zones: pa.Array) -> np.ndarray:
+    texts, index = distinct(zones)
+    given, named = np.full((2, len(texts)), np.nan)
+    for place, text in enumerate(texts.to_pylist()):
+        if found := re.search(r"([+-])(\d\d??)(?::?(\d\d))?$", text):
+            sign, hours, minutes = found.groups("0")
+            given[place] = (int(hours) * HOUR + int(minutes) * 60) * (-1 if sign == "-" else 1)
+        else:
+            named[place] = _ZONE_NAMES.get(text.strip(" ()"), np.nan) * HOUR
+            given[place] = 0 if text.strip(" ()") in ("z", "utc", "gmt") else np.nan
+    # Some files name the zone only around a change of the clocks. Such names are left out.
+    either = np.where(np.isnan(given), named, given)
+    return (given if np.isnan(either).any() else either)[index]
+
+
+def _from_numbers(table: Table, column: int) -> Times:
     """A spreadsheet's count of days, or Unix time in seconds or milliseconds."""
     values = table.numbers(column)
     in_days = values[0] < 1e5
     if in_days:
-        seconds = (values - _EXCEL_EPOCH_DAYS) * DAY
+        clock = np.round((np.clip(values, 0, 1e6) - _EXCEL_EPOCH_DAYS) * DAY)
     else:
-        seconds = values / 1000 if values[0] > 1e11 else values
-    out_of_range = (seconds < 365 * DAY) | (seconds > 230 * 365 * DAY)
-    if out_of_range.any():
+        clock = values / 1000 if values[0] > 1e11 else values
+    if (out_of_range := (clock < _FIRST_DAY * DAY) | (clock > _LAST_DAY * DAY)).any():
         row = int(out_of_range.argmax())
         raise UserError(f"{table.where(column, row)}: {values[row]:g} is not a date and time.")
-    clock = (np.round(seconds / 60) * 60).astype(np.int64)
-    return Stamps(clock, None if in_days else np.zeros_like(clock))
+    offsets = None if in_days else np.zeros(len(clock), dtype=np.int64)
+    return Times((clock // DAY).astype(np.int64), clock % DAY, offsets)
 
 
-def _split(text: str) -> tuple[str, int | None, int | None]:
-    """The date's text, the seconds since midnight (None if they are wrong), and the offset."""
-    if (iso := _ISO.fullmatch(text)) and (day := _iso_day(iso["date"])):
-        exact = _iso_clock(iso)
-        return day.isoformat(), None if exact is None else round(exact / 60) * 60, _offset(iso)
-    if bare := _BARE_HOUR.fullmatch(text):
-        text = "{}:00{}".format(*bare.groups(""))
-    found = _CLOCK.search(text[-40:])
-    if not found:  # Spreadsheets leave midnight out.
-        return text, None if ":" in text else 0, None
-    hour, minute = int(found["hour"]), int(found["minute"] or 0)
-    second = float((found["second"] or "0").replace(",", "."))
-    legal = minute < 60 and second < 60 and hour <= (12 if found["half"] else 24)
-    if found["half"]:
-        hour = hour % 12 + 12 * (found["half"] == "p")
-    # Round to the minute, since data loggers stamp slightly late.
-    seconds = round((hour * HOUR + minute * 60 + second) / 60) * 60
-    offset = _offset(found)
-    return text[: -len(found[0])].strip(), seconds if legal and seconds <= DAY else None, offset
+def parse_dates(dates: pa.Array) -> np.ndarray:
+    """Days since 1970. NaN for any other text, and where day and month may be either way round."""
+    texts, index = distinct(dates)
+    return _in_formats(_date_words(texts), _FORMATS, np.full(len(texts), np.nan))[index]
 
 
-def _day(text: str, order: str) -> int | None:
-    """Days since 1970. A month's name, or a year of four digits in front, fixes the order."""
-    if re.fullmatch(r"\d{8}", text):
-        text = f"{text[:4]} {text[4:6]} {text[6:]}"
-    words = re.findall(r"\d+|[^\W\d]+", _WEEKDAY.sub("", text))
-    if len(words) != 3:
-        return None
-    if len(words[0]) == 4 and words[0].isdigit():
-        order = "ymd"
-    elif words[0].isalpha():
-        order = "mdy"
-    elif words[1].isalpha() and order == "mdy":
-        order = "dmy"
-    parts = dict(zip(order, words, strict=True))
-    form = f"%d %{'b' if parts['m'].isalpha() else 'm'} %{'Y' if len(parts['y']) == 4 else 'y'}"
-    with suppress(ValueError):
-        day = datetime.strptime(f"{parts['d']} {parts['m'][:3]} {parts['y']}", form)
-        return (day - EPOCH).days if day.year in _YEARS else None
-    return None
+def _date_words(dates: pa.Array) -> np.ndarray:
+    texts = [text[:60] if re.search(r"\d\d", text) else "" for text in dates.to_pylist()]
+    for pattern, replacement in _DATE_EDITS.items():
+        texts = [re.sub(pattern, replacement, text) for text in texts]
+    return np.array([text.strip() for text in texts], dtype=object)
 
 
-def _days(
-    table: Table, column: int, dates: Sequence[str], order: str | None, key: str
-) -> np.ndarray:
-    """Days since 1970 for each date. Without `order`, the order of day, month and year is inferred.
+def _in_formats(words: np.ndarray, formats: Sequence[str], days: np.ndarray) -> np.ndarray:
+    """`days`, with each NaN replaced by the day that the first fitting format gives."""
+    import pandas as pd  # Here, since it is slow to import.
 
-    The inferred order must parse every row. One that gives no jumps of months is preferred.
-    """
-    readings, faults = {}, []
+    days = days.copy()
+    for form in formats:
+        if (is_left := np.isnan(days)).any():
+            found = pd.to_datetime(words[is_left], format=form, errors="coerce").to_numpy("M8[s]")
+            days[is_left] = (found - np.datetime64(0, "s")) / np.timedelta64(DAY, "s")
+    return days
+
+
+def _days(dates: pa.Array, order: str | None, key: str, where: Where) -> np.ndarray:
+    """Days since 1970. An order that is not given must parse every row, and leave no doubt."""
+    texts, index = distinct(dates)
+    words, plain, readings, faults = _date_words(texts), parse_dates(texts), {}, []
     for each in [order] if order else _ORDERS:
-        known = {text: _day(text, each) for text in set(dates)}
-        found = [known[text] for text in dates]
-        if None in found:
-            faults.append(found.index(None))
+        days = _in_formats(words, _FORMATS_BY_ORDER[each], plain)
+        if (is_date := (days >= _FIRST_DAY) & (days < _LAST_DAY)).all():
+            readings[each] = days.astype(np.int64)
         else:
-            readings[each] = np.array(found)
+            faults.append(int(is_date[index].argmin()))
     if not readings:
         row = max(faults)
         rule = f"with the {_ORDERS[order]}, as {key} says" if order else "like those above it"
         raise UserError(
-            f"{table.where(column, row)}: '{dates[row][:40]}' is not a date "
+            f"{where(row)}: '{dates[row].as_py()[:40]}' is not a date "
             f"{rule if row or order else 'like 2024-03-31'}."
         )
     # Read in the wrong order, days that follow each other lie a month or a year apart.
@@ -205,13 +229,9 @@ def _days(
     (first, days), *others = (steady or readings).items()
     for other, differing in others:
         if (days != differing).any():
-            row = int((days != differing).argmax())
+            row = int((days != differing)[index].argmax())
             raise UserError(
-                f"{table.where(column, row)}: '{dates[row]}' may have the {_ORDERS[first]} or "
+                f"{where(row)}: '{dates[row].as_py()}' may have the {_ORDERS[first]} or "
                 f"the {_ORDERS[other]}. Set {key} to {first} or {other}."
             )
-    return days
-
-
-def as_text(clock: int) -> str:
-    return str(np.datetime64(int(clock), "s"))[:16].replace("T", " ")
+    return days[index]

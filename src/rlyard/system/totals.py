@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from rlyard.system.errors import UserError
-from rlyard.system.tables import BaseTable, plain_name
+from rlyard.system.tables import Table, plain_name
 
 MOST_FOOT_ROWS = 5
 _FEWEST_ADDED_ROWS = 5  # With fewer, a row too often equals their sum by chance.
@@ -31,7 +31,7 @@ def names_a_total(cell: str, among_words: bool = False) -> bool:
     return words[0] in _TOTALS or words[-1] in _TOTALS
 
 
-def numeric_columns(table: BaseTable, columns: Iterable[int]) -> Iterator[np.ndarray]:
+def numeric_columns(table: Table, columns: Iterable[int]) -> Iterator[np.ndarray]:
     """The values of those columns that hold only numbers and blanks."""
     for column in columns:
         with suppress(UserError):
@@ -46,7 +46,7 @@ def sum_checks(columns: Iterable[np.ndarray], row: int) -> Iterator[bool]:
     if row < _FEWEST_ADDED_ROWS:
         return
     for values in columns:
-        above, value = np.nan_to_num(values[:row]), values[row]
+        above, value = np.nan_to_num(values[:row]).clip(-1e100, 1e100), values[row]
         rounding = 0.005 * np.abs(above).sum()
         if abs(value - above.sum()) > rounding:
             yield False

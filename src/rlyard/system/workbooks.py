@@ -11,6 +11,7 @@ from typing import Any
 from rlyard.system.errors import UserError
 from rlyard.system.limits import MAX_TABLE_BYTES, check_archive
 
+WORKBOOKS = (".xlsx", ".xlsm")
 MAX_CELLS = 100_000_000  # Counts empty cells too, since they add nothing to a file's size.
 
 

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from rlyard.system.timestamps import HOUR
+from rlyard.system.durations import HOUR
 from rlyard.tasks.site import observations as seen
 from rlyard.tasks.site.description import Site
 

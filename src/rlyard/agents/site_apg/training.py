@@ -15,8 +15,8 @@ from rlyard.agents.site_apg.policy import Network, SiteAPGPolicy, import_limit_o
 from rlyard.agents.site_apg.simulation import Controls, simulate
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device
+from rlyard.system.durations import DAY
 from rlyard.system.seeding import stream, stream_seed
-from rlyard.system.timestamps import DAY
 from rlyard.tasks.site import description as columns
 from rlyard.tasks.site.env import SiteEnv
 from rlyard.tasks.site.observations import FIRST_PRICE

@@ -7,7 +7,7 @@ import numpy as np
 from rlyard.agents.site_mpc import SiteMPCConfig
 from rlyard.agents.site_mpc.policy import MPCPolicy
 from rlyard.learning.trainer import Metrics, OneStepTrainer
-from rlyard.system.timestamps import DAY
+from rlyard.system.durations import DAY
 from rlyard.tasks.rollout import play
 from rlyard.tasks.site.calendar import day_of_year
 from rlyard.tasks.site.task import SiteTask

@@ -15,8 +15,8 @@ from rlyard.agents.site_mpc import SiteMPCConfig
 from rlyard.agents.site_mpc.planning import Plan
 from rlyard.agents.site_mpc.scenarios import Scenarios
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.system.durations import HOUR
 from rlyard.system.errors import DamagedFileError, UserError
-from rlyard.system.timestamps import HOUR
 from rlyard.tasks.interface import Context
 from rlyard.tasks.site import observations as seen
 from rlyard.tasks.site.actions import actions_of

@@ -13,7 +13,7 @@ import numpy as np
 from rlyard.learning.policy_folders import policy_folder
 from rlyard.learning.trainer import Intervals, Metrics, Trainer
 from rlyard.learning.validation import Judge
-from rlyard.system.timestamps import DAY, HOUR
+from rlyard.system.durations import DAY, HOUR
 from rlyard.tasks.interface import Context
 from rlyard.tasks.site.actions import actions_of
 from rlyard.tasks.site.bills import daily_costs

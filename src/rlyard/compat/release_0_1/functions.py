@@ -22,9 +22,8 @@ from rlyard.pipeline.stage import lifecycle
 from rlyard.tasks.contract import read_task
 from rlyard.tasks.interface import Context
 from rlyard.tasks.loading import task_kinds
-from rlyard.tasks.meters.timeline import TimeSeries
 
-REASON, Hourly = NO_SIMULATOR, TimeSeries
+REASON = NO_SIMULATOR
 
 
 @contextmanager

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from rlyard.system.cells import visible_text
+from rlyard.system.cells import plain_texts, visible_text
+from rlyard.system.durations import DAY
 from rlyard.system.errors import UserError
-from rlyard.system.packed_tables import PackedTable
-from rlyard.system.tables import plain_name
-from rlyard.system.timestamps import iso_time
+from rlyard.system.tables import Table, plain_name
+from rlyard.system.timestamps import parse_dates, split_times
 from rlyard.system.totals import MOST_FOOT_ROWS, names_a_total, numeric_columns, sum_checks
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,11 @@ def truth_of(word: str) -> float:
     return TRUTH.get(re.sub(r"[.,]0+(e\+00)?$", "", visible_text(word).casefold()), np.nan)
 
 
-def read_ids(table: PackedTable, column: int) -> np.ndarray:
+def _first_cell(table: Table, column: int) -> str:
+    return visible_text(table.columns[column][0].as_py())
+
+
+def read_ids(table: Table, column: int) -> np.ndarray:
     """An integer for each row's id. Ids are case-sensitive, but white space is normalised."""
     cells = list(table.cells(column))
     names = {cell: visible_text(cell) for cell in dict.fromkeys(cells)}
@@ -37,7 +41,7 @@ def read_ids(table: PackedTable, column: int) -> np.ndarray:
     return np.array([codes[names[cell]] for cell in cells])
 
 
-def _warn_of_lookalikes(table: PackedTable, column: int, names: Iterable[str]) -> None:
+def _warn_of_lookalikes(table: Table, column: int, names: Iterable[str]) -> None:
     """Ids such as `north` and `North.` are different, but one may be a typing mistake."""
     seen: dict[str, str] = {}
     for name in names:
@@ -48,7 +52,7 @@ def _warn_of_lookalikes(table: PackedTable, column: int, names: Iterable[str]) -
             return
 
 
-def read_flags(table: PackedTable, column: int) -> np.ndarray:
+def read_flags(table: Table, column: int) -> np.ndarray:
     cells = list(table.cells(column))
     truths = {cell: truth_of(cell) for cell in set(cells)}
     values = np.array([truths[cell] for cell in cells])
@@ -59,32 +63,32 @@ def read_flags(table: PackedTable, column: int) -> np.ndarray:
     return values
 
 
-def read_values(table: PackedTable, column: int) -> np.ndarray:
+def read_values(table: Table, column: int) -> np.ndarray:
     """Numbers, or 1 and 0 where the column starts with a word such as `true`."""
-    first = visible_text(next(table.cells(column)))
+    first = _first_cell(table, column)
     if first.isalpha() and first.casefold() in TRUTH:
         return read_flags(table, column)
     return table.numbers(column)
 
 
-def read_steps(table: PackedTable, column: int) -> np.ndarray:
+def read_steps(table: Table, column: int) -> np.ndarray:
     """Numbers, or seconds since the first row where the column holds ISO 8601 times."""
-    first = visible_text(next(table.cells(column)))
-    start = None if re.fullmatch(r"[\d.,]*", first) else iso_time(first)
-    if start is None:
+    first = _first_cell(table, column)
+    if not re.match(r"\d{4}(-|W|\d{3,4}T)", first, re.IGNORECASE):
         return table.numbers(column)
-    seconds = []
-    for row, cell in enumerate(table.cells(column)):
-        time = iso_time(visible_text(cell))
-        if time is None or (time.tzinfo is None) != (start.tzinfo is None):
-            raise UserError(
-                f"{table.where(column, row)}: '{cell[:40]}' is not a time like {first}, above it."
-            )
-        seconds.append((time - start).total_seconds())
-    return np.array(seconds)
+    dates, seconds, offsets = split_times(plain_texts(table.columns[column]))
+    days = parse_dates(dates)
+    if (is_faulty := np.isnan(days + seconds) | (np.isnan(offsets) != np.isnan(offsets[0]))).any():
+        row = int(is_faulty.argmax())
+        raise UserError(
+            f"{table.where(column, row)}: '{table.rows[row][column][:40]}' is not a time like "
+            f"{f'{first}, above it' if row else '2024-03-31 14:00'}."
+        )
+    seconds = (days - days[0]) * DAY + seconds - np.nan_to_num(offsets)
+    return np.round(seconds - seconds[0], 6)
 
 
-def refuse_totals(table: PackedTable, measured: Sequence[int], read: Collection[int]) -> None:
+def refuse_totals(table: Table, measured: Sequence[int], read: Collection[int]) -> None:
     """Raise if one of the last rows is a row of totals.
 
     `measured` are the columns that every step fills. Columns outside `read` may hold any text.
@@ -94,10 +98,10 @@ def refuse_totals(table: PackedTable, measured: Sequence[int], read: Collection[
     # A column is read only when a row needs it, and then only once.
     copies = itertools.tee(numeric_columns(table, measured), len(foot))
     for row, columns in zip(foot, copies, strict=True):
-        cells = table.row(row)
+        cells = table.rows[row]
         column = next(index for index, cell in enumerate(cells) if visible_text(cell))
         label = cells[column]
-        among_words = column not in read and visible_text(next(table.cells(column)))[:1].isalpha()
+        among_words = column not in read and _first_cell(table, column)[:1].isalpha()
         # An episode may be called "total", but then that name appears in several rows.
         if names_a_total(label, among_words) and list(table.cells(column)).count(label) == 1:
             sign = f"it starts with '{visible_text(label)[:40]}' (if it is a step, change that)"

@@ -20,8 +20,7 @@ from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.steps import NAMES, REQUIRED, as_found, episodes_from, recognised
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, check_size
-from rlyard.system.packed_tables import pack
-from rlyard.system.tables import natural_order, open_table, plain_name
+from rlyard.system.tables import natural_order, plain_name, read_table
 
 LARGE_CSV_BYTES = 32 << 20  # Has no effect. Kept for programs that import it.
 _VECTORS = ("next_observations", "observations", "actions")
@@ -149,10 +148,9 @@ def _dataset(
 
 
 def read_csv(path: Path, config: LogsConfig) -> Dataset:
-    opened = open_table(path, _is_known(config), _EXPECTED, limit=MAX_LOG_BYTES)
-    places = _places(opened.header, config, path)
-    table = pack(path, opened)
-    if not table.lines:
+    table = read_table(path, _is_known(config), _EXPECTED, limit=MAX_LOG_BYTES)
+    places = _places(table.header, config, path)
+    if not table.rows:
         raise UserError(f"{path} holds no steps.")
     measured = [column for ours in REQUIRED for column in places[ours].values()]
     csv_columns.refuse_totals(table, measured, {c for own in places.values() for c in own.values()})

@@ -18,7 +18,7 @@ from rlyard.data.rllib_json import read_as_found
 from rlyard.data.storage import MARKER, load_dataset
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.limits import MAX_LOG_BYTES, check_size
-from rlyard.system.tables import WORKBOOKS
+from rlyard.system.workbooks import WORKBOOKS
 from rlyard.tasks.interface import Context
 
 _FORMATS = {

@@ -123,7 +123,7 @@ def read_columns(
             continue
         if name in found:
             raise UserError(f"{path}: two columns hold {name}. Remove one.")
-        if name in unused and not any(row[index].strip() for row in table.rows):
+        if name in unused and not any(map(str.strip, table.cells(index))):
             found[name] = np.zeros(len(table.rows))
             continue
         values = table.numbers(index, allow_blank=name in MAY_BE_BLANK and name not in observed)

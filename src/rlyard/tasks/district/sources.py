@@ -49,7 +49,7 @@ def meter_files(sources: Sequence[str]) -> list[Path]:
         if not (tables := tables_at(source)):
             if not glob.has_magic(source):
                 check_source(source)
-            raise UserError(f"{source} has no schema.json, and no CSV or xlsx file.")
+            raise UserError(f"{source} has no schema.json, and no CSV, xlsx or XML file.")
         files += tables
     return list(dict.fromkeys(files))
 

@@ -3,37 +3,90 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator
 
 from rlyard.system.errors import suggestion
 from rlyard.system.settings import Names, Settings
 
+ROLES = ("load", "pv", "import", "export", "net")
+MOST_MEAN_KW = 100.0  # A home's W or Wh, taken for kW or kWh, give more than this.
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Stamps = Literal["start", "end"]
+
+
+@cache
+def _known_zone(name: str) -> str:
+    if name not in (known := available_timezones()):
+        hint = suggestion(name, known)
+        message = "should be a name such as Europe/Berlin"
+        raise ValueError(f"{message}. {hint.rstrip('?')}" if hint.startswith("Did") else message)
+    return name
+
+
+def _as_texts(value: Any) -> Any:
+    """YAML reads a header such as 1001 as a number."""
+    if isinstance(value, list | tuple):
+        return [_as_texts(each) for each in value]
+    return str(value) if isinstance(value, int | float) else value
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+Columns = Annotated[str | tuple[str, ...] | None, BeforeValidator(_as_texts)]
+
 
 class Headers(Settings):
-    """The headers of a building's columns, where they are not recognised automatically."""
+    """A building's columns, where they are not recognised automatically. A list is added up."""
 
-    load: str | None = None
-    pv: str | None = None
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    load: Columns = None
+    pv: Columns = None
+    import_: Columns = Field(default=None, alias="import")
+    export: Columns = None
+    net: Columns = None  # Import less export.
+
+    def named(self) -> dict[str, tuple[str, ...]]:
+        """The headers that are given, by role."""
+        given = zip(ROLES, (self.load, self.pv, self.import_, self.export, self.net), strict=True)
+        return {role: (own,) if isinstance(own, str) else own for role, own in given if own}
 
 
-class ReadingConfig(Settings):
+class SeriesFile(Settings):
+    """A file of prices or carbon intensities. Its keys for times outrank those of `meters`."""
+
+    file: str | None = None
+    column: Annotated[str | None, BeforeValidator(_as_texts)] = None
+    unit: str | None = None  # Such as ct/kWh, EUR/MWh or g/kWh.
+    stamps: Stamps | None = None
+    timezone: Zone | None = None
+    date_order: DateOrder | None = None
+    time_column: Names = ()
+
+
+class ReadingConfig(Headers):
     key: ClassVar[str]  # The block's dotted key, for messages.
     shortest_step: ClassVar[int]  # Seconds. Shorter rows are averaged.
 
     buildings: Mapping[str, Headers] = Field(default_factory=dict)
+    ignore: Annotated[Names, BeforeValidator(_as_texts)] = ()  # "*" is all that is left unused.
+    cumulative: bool | None = None
     unit: Literal["kWh", "kW", "Wh", "W"] | None = None
-    timezone: str | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    stamps: Literal["start", "end"] | None = None
+    positive: Literal["import", "export"] | None = None  # What a net column counts as positive.
+    timezone: Zone | None = None
+    date_order: DateOrder | None = None
+    stamps: Stamps | None = None
     time_column: Names = ()  # A timestamp's header, or a date's and a time's.
     building_column: str | None = None
+    register_column: str | None = None
     sheet: str | None = None
     gaps: Literal["refuse", "day_before", "zero"] = "refuse"
     doubles: Literal["refuse", "first", "last"] = "refuse"
     negatives: Literal["refuse", "keep"] = "refuse"
+    sizes: Literal["refuse", "keep"] = "refuse"  # Of implausible size.
 
     @field_validator("buildings", mode="before")
     @classmethod
@@ -41,16 +94,10 @@ class ReadingConfig(Settings):
         is_block = isinstance(buildings, dict)
         return {str(name): each for name, each in buildings.items()} if is_block else buildings
 
-    @field_validator("timezone")
-    @classmethod
-    def _is_known(cls, name: str | None) -> str | None:
-        if name is not None and name not in (known := available_timezones()):
-            hint = suggestion(name, known)
-            message = "should be a name such as Europe/Berlin"
-            if hint.startswith("Did"):
-                message += f". {hint.rstrip('?')}"
-            raise ValueError(message)
-        return name
+    @property
+    def most_mean_kw(self) -> float:
+        """The highest mean power that is taken to be in the right unit."""
+        return MOST_MEAN_KW
 
     @property
     def zone(self) -> ZoneInfo | None:

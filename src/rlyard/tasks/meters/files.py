@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 from pathlib import Path
 
-from rlyard.system.tables import WORKBOOKS
+from rlyard.system.workbooks import WORKBOOKS
 
 
 def tables_at(source: str) -> list[Path]:
@@ -15,6 +15,6 @@ def tables_at(source: str) -> list[Path]:
 
 
 def _is_table(path: Path) -> bool:
-    """True for a CSV, TSV or workbook, except the hidden files that macOS and Excel create."""
+    """True for a CSV, TSV, XML or workbook, except the hidden files that macOS and Excel create."""
     is_hidden = path.name.startswith((".", "~$"))
-    return path.suffix.lower() in (".csv", ".tsv", *WORKBOOKS) and not is_hidden
+    return path.suffix.lower() in (".csv", ".tsv", ".xml", *WORKBOOKS) and not is_hidden

@@ -1,19 +1,49 @@
-"""What a meter export's columns hold, going by the words in their headers."""
+"""The words and units in headers, and finding a column by its name."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
 
 from rlyard.system.cells import visible_text
 from rlyard.system.errors import UserError
 from rlyard.system.tables import Table, plain_name
 
 _TIME = {
-    *("date", "day", "time", "timestamp", "datetime", "hour"),
-    *("datum", "zeit", "uhrzeit", "zeitstempel"),
+    *("date", "day", "time", "timestamp", "datetime", "hour", "mtu", "datum", "zeit", "uhrzeit"),
+    *("zeitstempel", "horodate", "heure", "giorno", "ora", "fecha", "hora", "tijd", "tijdstip"),
 }
-START = {"start", "starting", "beginning", "from", "von"}
-END = {"end", "ending", "to", "until", "bis"}
+START = {
+    *(
+        "anfang",
+        "start",
+        "starting",
+        "begin",
+        "beginning",
+        "from",
+        "von",
+        "ab",
+        "beginn",
+        "van",
+        "du",
+    ),
+    *("début", "debut", "inizio", "inicio", "desde", "fra", "från"),
+}
+END = {
+    "end",
+    "ending",
+    "to",
+    "until",
+    "bis",
+    "ende",
+    "tot",
+    "au",
+    "à",
+    "fin",
+    "fine",
+    "hasta",
+    "til",
+}
 _LOAD = {"load", "consumption", "consumed", "usage", "use", "demand", "verbrauch"}
 _PV = {"pv", "solar", "generation", "generated", "production", "produced", "yield", "erzeugung"}
 PRICE = {"price", "pricing", "tariff", "rate", "preis"}
@@ -41,8 +71,6 @@ _NOT_ENERGY = {
     *("self", "net", "directly", "grid", "import", "imported", "factor", "today", "daily"),
     *("max", "maximum", "min", "minimum", "peak", "offpeak", "phase", "l1", "l2", "l3"),
 }
-_OWNERS = {"building", "home", "house", "household", "site", "meter", "customer", "id", "name"}
-_FILLERS = {"energy", "power", "electricity", "electric", "total", "in", "of"}
 # Each unit's size in kW or kWh, and whether it is a power.
 ENERGY_UNITS = {
     f"{prefix}w{hour}": (size, not hour)
@@ -50,7 +78,7 @@ ENERGY_UNITS = {
     for hour in ("", "h")
 }
 _SPELT_OUT = re.compile(
-    r"(?<![^_])(?:(k)(?:ilo)?_?|(m)(?:ega)?)?w(?:atts?)?(?:_?(h)(?:ours?|r)?)?(?![^_])"
+    r"(?<![^_])(?:(k)(?:ilo)?_?|(m)(?:ega)?)?w(?:atts?)?(?:_?(h)(?:ours?|r|e)?)?(?![^_])"
 )
 _SIGNS = str.maketrans({"₂": "2", "²": "2", "℉": " f", "¢": " ct "})
 DATE_LIKE = re.compile(r"\d[-/. ]+\w+[-/., ]+\d\d|\d, \d{4}|\d{5}")
@@ -61,10 +89,15 @@ def words(header: str) -> list[str]:
     return re.sub(r"(?<![^_])pv\d(?![^_])", "pv", name).split("_")
 
 
+def spaced(header: str) -> str:
+    """The header with spaces between words that only a capital divides, as in `StartDate`."""
+    return re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z]{2}|[A-Z]{3})", " ", header)
+
+
 def is_time(header: str) -> bool:
-    own = set(words(header))
+    own = set(words(spaced(header)))
     bare = own <= START | END | {"interval", "period", "valid", "utc", "local"}
-    other = own & {"zone", "type"} or quantity_of(header) or unit_of(header)
+    other = own & {"zone", "type", "rate"} or quantity_of(header) or unit_of(header)
     return bool(own & _TIME or bare) and not other
 
 
@@ -89,52 +122,40 @@ def unit_of(header: str) -> str | None:
     return next((word for word in reversed(words(header)) if word in ENERGY_UNITS), None)
 
 
-def owner_of(header: str) -> str:
-    """The building's name in a header: `Flat 2 load (kWh)` gives `Flat 2`."""
-    skipped = _LOAD | _PV | _FILLERS | set(ENERGY_UNITS)
-    parts = re.split(r"[\W_]+", visible_text(header))
-    return " ".join(part for part in parts if part and words(part)[0] not in skipped)
-
-
-def is_not_a_building(name: str) -> bool:
-    return set(words(name)) <= _PV | {"export", "exported", "feed", "in"}
-
-
-def owner_column(table: Table, others: set[int | None]) -> int | None:
-    """In a file with a row for each building and time, the column that names the building."""
-    found = {}
-    for column, header in enumerate(table.header):
-        if column not in others and {*words(header)} - {"number"} <= _OWNERS and header:
-            cells = [visible_text(cell).casefold() for cell in table.cells(column)]
-            # Rule out a row counter, and readings under a header such as `Home`.
-            has_fraction = any(re.fullmatch(r"\d*[.,]\d+(e[+-]\d+)?", c) for c in cells[:200])
-            if len(set(cells)) * 24 <= len(cells) and not has_fraction:
-                found[column] = len(set(cells))
-    return max(found, key=found.__getitem__, default=None)
-
-
 def scale_of(header: str, quantity: str) -> float:
     """The factor that converts a column to currency per kWh, or to kg per kWh."""
     own, unit = words(header), unit_of(header)
     per_kwh = 1 / ENERGY_UNITS[unit][0] if unit else 1.0
     if quantity == "tariff":
-        cents = {"c", "ct", "cent", "cents", "ceur", "p", "pence", "rp", "öre", "øre"}
+        cents = {"c", "ct", "cent", "cents", "ceur", "p", "pence", "rp", "öre", "øre", "ore"}
         return per_kwh * (0.01 if cents & set(own) else 1)
     if quantity == "carbon":
-        masses = {"g": 1e-3, "gram": 1e-3, "lb": 0.45359237, "t": 1e3, "tonne": 1e3}
+        masses = {"kg": 1, "g": 1e-3, "gram": 1e-3, "lb": 0.45359237, "t": 1e3, "tonne": 1e3}
         found = (masses.get(re.sub(r"s?(co2(e|eq)?)?$", "", word)) for word in own)
         return per_kwh * next(filter(None, found), 1)
     return 1.0
 
 
+def _with_signs(name: str) -> str:
+    """The plain name, in which a sign after a lone letter still counts, as in A+ and A-."""
+    text = visible_text(name).replace("\N{MINUS SIGN}", "-").replace("+", " plus ")
+    return plain_name(re.sub(r"(?<=\b\w)-(?!\w)", " minus ", text))
+
+
+def best_matches(name: str, labels: Sequence[str]) -> list[int]:
+    """The labels that a user means by `name`, which may differ in case and omit the unit."""
+    tests: tuple[Callable[[str], bool], ...] = (
+        lambda label: visible_text(label) == visible_text(name),
+        lambda label: _with_signs(label) == _with_signs(name),
+        lambda label: words(_with_signs(label)) == [*words(_with_signs(name)), unit_of(label)],
+    )
+    found = ([index for index, label in enumerate(labels) if test(label)] for test in tests)
+    return next(filter(None, found), [])
+
+
 def column_named(table: Table, name: str) -> int | None:
     """The index of the column with this name, which may omit the header's unit."""
-    found = [i for i, header in enumerate(table.header) if plain_name(header) == plain_name(name)]
-    found = found or [
-        i
-        for i, header in enumerate(table.header)
-        if words(header) == [*words(name), unit_of(header)]
-    ]
+    found = best_matches(name, table.header)
     if len(found) > 1:
         raise UserError(f"{table.path} has {len(found)} columns named '{name}'. Keep one.")
     return found[0] if found else None

@@ -2,98 +2,162 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from rlyard.system.durations import DAY
 from rlyard.system.errors import UserError
-from rlyard.tasks.meters import headers
-from rlyard.tasks.meters.config import ReadingConfig
-from rlyard.tasks.meters.meter_tables import open_export
-from rlyard.tasks.meters.timeline import Timeline, TimeSeries
+from rlyard.tasks.meters import headers, samples
+from rlyard.tasks.meters.channels import Channel, channels_named, listing, quoted
+from rlyard.tasks.meters.config import ReadingConfig, SeriesFile
+from rlyard.tasks.meters.gaps import at_task_step, without_gaps
+from rlyard.tasks.meters.layouts import open_channels
+from rlyard.tasks.meters.powers import span_of
+from rlyard.tasks.meters.series import TimeSeries
+from rlyard.tasks.meters.timeline import place_intervals
+from rlyard.tasks.meters.vocabulary import is_price, phrase
 
 MOST_CARBON = 3.0  # kg for a kWh. Lignite is near 1.2.
+MOST_PRICE, LEAST_MEAN = 2.0, 0.002  # For a kWh on average, in a currency as large as the euro.
 _TEMPERATURE = "outdoor_dry_bulb_temperature"
-# The plausible range of each quantity, and the advice for a value outside it.
-_RANGES = {
-    "carbon": (0, MOST_CARBON, "kg for a kWh. If these are grams, put (g/kWh) in the header"),
-    _TEMPERATURE: (-70, 60, "°C. If these are Fahrenheit, put (°F) in the header"),
-}
+_LARGE_CURRENCIES = re.compile(r"[€£]|\b(eur|euros?|usd|gbp|chf|aud|cad|nzd)\b")
+_EXAMPLES = {"tariff": "EUR/kWh, ct/kWh or EUR/MWh", "carbon": "kg/kWh or g/kWh"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """One series of a file."""
+
+    quantity: str  # tariff, carbon, or one of `headers.WEATHER`.
+    key: str  # The dotted key of `source`, for messages.
+    source: SeriesFile
+    side: str | None = None  # Of a price: import or export.
 
 
 def read_series(
-    key: str, path: Path, config: ReadingConfig, notes: list[str]
+    key: str, path: Path, config: ReadingConfig, notes: list[str], source: SeriesFile | None = None
 ) -> dict[str, TimeSeries]:
     """Read the `tariff`, `carbon` or `weather` file into series, by quantity."""
-    timeline = Timeline(open_export(path, config), config, notes)
-    others = _value_columns(timeline)
-    wanted, series = headers.WEATHER if key == "weather" else (key,), {}
-    for quantity in wanted:
-        found = [i for i, header in others.items() if headers.quantity_of(header) == quantity]
-        found = found or ([*others] if len(others) == len(wanted) == 1 else [])
-        if len(found) > 1:
-            names = " and ".join(others[i] for i in found)
-            raise UserError(f"{path}: {names} may each be the {quantity}. Keep one.")
-        for column in found:
-            series[quantity] = timeline.series(column, _values(timeline, column, quantity))
-            unit = {"tariff": " for a kWh", "carbon": " kg for a kWh"}.get(key, "")
-            notes.append(
-                f"{quantity}: {series[quantity].values.mean():.3g}{unit} on average, from "
-                f"'{others[column]}' in {timeline}."
-            )
-    if not series:
-        words = {"tariff": "price", "weather": "temperature, humidity, direct or diffuse"}
-        raise UserError(f"{path}: no header says {words.get(key, key)}.")
+    source = source or SeriesFile(file=str(path))
+    if key != "weather":
+        return {key: read_one(Wanted(key, f"{config.key}.{key}", source), config, notes)}
+    channels, series = open_channels(path, config), {}
+    with listing(channel.name for channel in channels):
+        for quantity in headers.WEATHER:
+            found = [each for each in channels if headers.quantity_of(each.label) == quantity]
+            if len(found) > 1:
+                names = " and ".join(each.name for each in found)
+                raise UserError(f"{path}: {names} may each be the {quantity}. Keep one.")
+            if found:
+                series[quantity] = _series(found[0], Wanted(quantity, key, source), config, notes)
+        if not series:
+            raise UserError(f"{path}: no header says temperature, humidity, direct or diffuse.")
     return series
 
 
-def read_prices(
-    key: str, path: Path, header: str | None, is_export: bool, config: ReadingConfig
-) -> tuple[TimeSeries, list[str]]:
-    """One of a file's prices, which may have those of imports and of exports, and notes on it."""
-    timeline = Timeline(open_export(path, config), config, notes := list[str]())
-    others = _value_columns(timeline)
-    words = {column: set(headers.words(each)) for column, each in others.items()}
-    selling = [column for column in others if words[column] & headers.SELLING]
-    found = [c for c in others if headers.quantity_of(others[c]) == "tariff" and c not in selling]
-    if header:
-        found = [
-            column for column in others if column == headers.column_named(timeline.table, header)
+def read_one(wanted: Wanted, config: ReadingConfig, notes: list[str]) -> TimeSeries:
+    """A price in its currency for a kWh, or a carbon intensity in kg for a kWh."""
+    own = wanted.source.model_dump(include={"stamps", "timezone", "date_order", "time_column"})
+    reading = config.model_copy(update={key: value for key, value in own.items() if value})
+    channels = open_channels(Path(wanted.source.file or ""), reading)
+    with listing(channel.name for channel in channels):
+        local = reading.model_copy(update={"timezone": config.timezone or reading.timezone})
+        return _series(_choose(channels, wanted), wanted, local, notes)
+
+
+def _choose(channels: Sequence[Channel], wanted: Wanted) -> Channel:
+    if len({channel.owner for channel in channels}) > 1:
+        channels = [replace(each, name=f"{each.owner} {each.name}") for each in channels]
+    if column := wanted.source.column:
+        found = channels_named(column, channels) or [
+            each for each in channels if f" {phrase(column)} " in f" {phrase(each.name)} "
         ]
-    elif len(others) == 1:
-        found = [*others]
-    elif is_export and selling:  # With no word for a price, it may be the energy that is exported.
-        found = [column for column in selling if words[column] & headers.PRICE]
-    if not header:
-        other_way = headers.BUYING if is_export else headers.SELLING
-        found = [column for column in found if not words[column] & other_way]
+    elif wanted.quantity == "carbon":
+        found = [each for each in channels if headers.quantity_of(each.label) == "carbon"]
+        found = found or (list(channels) if len(channels) == 1 else [])
+    else:
+        found = _prices(channels, wanted.side)
     if len(found) != 1:
+        what = "price" if wanted.quantity == "tariff" else "carbon intensity"
         raise UserError(
-            f"{path}: which of {', '.join(others.values())} is the price? Give its header "
-            f"in {key}, as {{file: ..., column: ...}}."
+            f"{channels[0].path}: which of {quoted(each.name for each in found or channels)} is "
+            f"the {what}? Set {wanted.key}.column to it, as in {{file: ..., column: ...}}."
         )
-    series = timeline.series(found[0], _values(timeline, found[0], "tariff"))
-    mean = f"{series.values.mean():.3g} for a kWh on average"
-    return series, [*notes, f"{key}: {mean}, from '{others[found[0]]}' in {timeline}."]
+    return found[0]
 
 
-def _value_columns(timeline: Timeline) -> dict[int, str]:
-    return {
-        column: header
-        for column, header in enumerate(timeline.table.header)
-        if header and not headers.is_time(header) and column not in timeline.columns
-    }
+def _prices(channels: Sequence[Channel], side: str | None) -> list[Channel]:
+    said = {each: set(headers.words(each.label)) for each in channels}
+    priced = [
+        each
+        for each in channels
+        if (is_price(each.label) or said[each] & headers.PRICE)
+        and not said[each] & {"cost", "forecast"}
+        and headers.quantity_of(each.label) != "carbon"
+    ]
+    selling = [each for each in channels if said[each] & headers.SELLING]
+    if len(channels) == 1:
+        priced = list(channels)
+    elif side == "export" and selling:  # With no word for a price, it may be the exported energy.
+        priced = [each for each in selling if each in priced]
+    other_way = headers.BUYING if side == "export" else headers.SELLING
+    return [each for each in priced if not said[each] & other_way]
 
 
-def _values(timeline: Timeline, column: int, quantity: str) -> np.ndarray:
-    header = timeline.table.header[column]
-    values = timeline.readings(column) * headers.scale_of(header, quantity)
-    if quantity == _TEMPERATURE and {"f", "degf", "fahrenheit"} & {*headers.words(header)}:
-        values = (values - 32) / 1.8
-    low, high, advice = _RANGES.get(quantity, (-1e9, 1e9, "in any unit"))
+def _series(
+    channel: Channel, wanted: Wanted, config: ReadingConfig, notes: list[str]
+) -> TimeSeries:
+    scale, shift = _to_our_unit(channel, wanted)
+    if samples.is_uneven(channel):
+        placed = samples.place_held(channel, config, span_of([channel]), longest=3 * DAY)
+    else:
+        placed = place_intervals(channel, config, per_hour=False)
+    known = placed.series.starts[~np.isnan(placed.series.values)]
+    if not len(known):
+        raise UserError(f"{channel.source} has no values.")
+    series = placed.series.between(known[0], known[-1] + placed.series.step)
+    series = series.with_values((series.values - shift) * scale)
+    notes += placed.notes
+    series = without_gaps(series, [placed], config, notes, is_energy=False)
+    unit = {"tariff": " for a kWh", "carbon": " kg for a kWh"}.get(wanted.quantity, "")
+    notes.append(
+        f"{wanted.key if wanted.side else wanted.quantity}: {series.values.mean():.3g}{unit} on "
+        f"average, from '{channel.name}' in {placed.how}."
+    )
+    return at_task_step(series, series.step, config.shortest_step, is_energy=False)
+
+
+def _to_our_unit(channel: Channel, wanted: Wanted) -> tuple[float, float]:
+    """The factor, and what to subtract before it. Refuses values that are then implausible."""
+    quantity, unit = wanted.quantity, wanted.source.unit
+    if unit and not headers.unit_of(unit) and headers.scale_of(unit, quantity) == 1:
+        raise UserError(f"{wanted.key}.unit is '{unit}', but should be like {_EXAMPLES[quantity]}.")
+    label = unit or " ".join([channel.table.header[channel.column], channel.unit_text])
+    scale, shift = headers.scale_of(label, quantity), 0.0
+    if quantity == _TEMPERATURE and {"f", "degf", "fahrenheit"} & {*headers.words(label)}:
+        scale, shift = 1 / 1.8, 32.0
+    values = (channel.values - shift) * scale
+    cure = f"Set {wanted.key}.unit to its true unit, such as {_EXAMPLES.get(quantity)}"
+    low, high, advice = {
+        "carbon": (0, MOST_CARBON, f"kg for a kWh. {cure}"),
+        _TEMPERATURE: (-70, 60, "°C. If these are Fahrenheit, put (°F) in the header"),
+    }.get(quantity, (-1e9, 1e9, "in any unit"))
     if (out_of_range := (values < low) | (values > high)).any():
         row = int(out_of_range.argmax())
+        raise UserError(f"{channel.where(row)}: it can't be {values[row]:g} {advice}.")
+    mean = float(np.abs(values[~np.isnan(values)]).sum() / max((~np.isnan(values)).sum(), 1))
+    # A price in another currency, such as yen, may be large.
+    may_be_large = (
+        "/" in label and headers.unit_of(label) and not _LARGE_CURRENCIES.search(label.lower())
+    )
+    is_large = quantity == "tariff" and mean > MOST_PRICE and not may_be_large
+    if quantity in _EXAMPLES and not unit and (is_large or 0 < mean < LEAST_MEAN):
         raise UserError(
-            f"{timeline.table.where(column, row)}: it can't be {values[row]:g} {advice}."
+            f"{channel.source} comes to {mean:.3g} for a kWh on average, which is implausible. "
+            f"{cure}, as in {{file: ..., unit: ...}}."
         )
-    return values
+    return scale, shift

@@ -1,263 +1,235 @@
-"""Putting a table's rows on a grid of times, through clock changes, duplicate rows and gaps."""
+"""Putting a channel's intervals on a grid of times, through clock changes and duplicate rows."""
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from itertools import groupby
-from zoneinfo import ZoneInfo
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
-from rlyard.system.tables import Table
-from rlyard.system.timestamps import DAY, EPOCH, HOUR, Stamps, as_text, read_stamps
+from rlyard.system.timestamps import Stamps, to_stamps
+from rlyard.tasks.meters.channels import Channel
+from rlyard.tasks.meters.clocks import in_utc, is_skipped, offsets_at, with_counted_hours
 from rlyard.tasks.meters.config import ReadingConfig
-from rlyard.tasks.meters.time_columns import time_columns
+from rlyard.tasks.meters.series import TimeSeries, latest
+from rlyard.tasks.meters.time_columns import RowTimes
 
 FEWEST_ROWS = 24
+_SHORTEST_RUN = 12  # Of equal distances between rows, which are then intervals and not gaps.
 
 
 @dataclass(frozen=True)
-class TimeSeries:
-    """A series of consecutive steps. Each array has one value for each step."""
+class Placed:
+    """A channel on a grid of times. Its gaps are NaN."""
 
-    starts: np.ndarray  # Seconds since 1970: in UTC if `anchored`, and else on the file's clock.
-    clock: np.ndarray  # The same on the local clock.
-    values: np.ndarray
-    anchored: bool
-    source: str
-    step: int = HOUR  # Seconds.
+    channel: Channel
+    series: TimeSeries  # On the shortest of its intervals.
+    usual_step: int  # The length of the intervals that cover the most time.
+    how: str  # How its rows were taken, for a note.
+    instants: np.ndarray  # Each row's start, on the series' scale.
+    notes: list[str] = field(default_factory=list)
 
-    def at_step(self, step: int) -> TimeSeries:
-        """The means over whole steps of the local clock. A longer step's value is repeated."""
-        if step == self.step:
-            return self
-        part = math.gcd(step, self.step)
-        within = np.arange(0, self.step, part)
-        starts, clock = ((times[:, None] + within).ravel() for times in (self.starts, self.clock))
-        values, parts = np.repeat(self.values, len(within)), step // part
-        first = int(np.argmax(clock % step == 0))
-        whole = slice(first, first + (len(values) - first) // parts * parts)
-        means = values[whole].reshape(-1, parts).mean(axis=1)
-        starts, clock = starts[whole][::parts], clock[whole][::parts]
-        return TimeSeries(starts, clock, means, self.anchored, self.source, step)
-
-    def during(self, starts: np.ndarray) -> np.ndarray:
-        first, apart = divmod(int(starts[0] - self.starts[0]), self.step)
-        if apart or first < 0 or first + len(starts) > len(self.starts):
-            raise UserError(
-                f"{self.source} covers {as_text(self.starts[0])} to {as_text(self.starts[-1])}, "
-                f"but the meters {as_text(starts[0])} to {as_text(starts[-1])}"
-                f"{' (UTC)' if self.anchored else ''}. Extend it, or cut the meters' rows to match."
-            )
-        return self.values[first : first + len(starts)]
+    @property
+    def only_utc(self) -> bool:
+        """True if the file's times are in UTC, and no local clock is known."""
+        times = self.channel.times
+        return times.times.offsets is not None and not (times.zone or times.times.offsets.any())
 
 
-class Timeline:
-    """Maps each row of a table to its place on a regular time grid."""
+def commonest(values: np.ndarray) -> int:
+    found, counts = np.unique(values, return_counts=True)
+    return int(found[counts.argmax()]) if len(found) else 0
 
-    def __init__(self, table: Table, config: ReadingConfig, notes: list[str]) -> None:
-        self.table, self._config, self._notes = table, config, notes
-        if len(table.rows) < FEWEST_ROWS:
-            raise UserError(f"{table.path} has only {len(table.rows)} rows of readings.")
-        found = time_columns(table, config.time_column, config.key)
-        self.columns = found.columns
-        stamps = read_stamps(
-            table, found.columns, config.date_order, f"{self._config.key}.date_order"
+
+def on_local_clock(
+    channel: Channel,
+    starts: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    config: ReadingConfig,
+) -> TimeSeries:
+    """`rows` has each step's row, whose offset from UTC holds where no zone is known."""
+    offsets, zone = channel.times.times.offsets, config.zone or channel.times.zone
+    if zone and (offsets is not None or channel.times.zone):
+        clock = starts + offsets_at(starts, zone)
+    else:
+        clock = starts if offsets is None else starts + offsets[rows]
+    is_anchored, step = offsets is not None or zone is not None, int(starts[1] - starts[0])
+    return TimeSeries(starts, clock, values, is_anchored, channel.source, step)
+
+
+def settling_advice(is_anchored: bool, key: str, setting: str) -> str:
+    if is_anchored:
+        return f"Set {key}.{setting}"
+    return f"If the clocks changed, set {key}.timezone. Otherwise set {key}.{setting}"
+
+
+def place_intervals(
+    channel: Channel, config: ReadingConfig, per_hour: bool, values: np.ndarray | None = None
+) -> Placed:
+    """With `per_hour`, each value is an amount in its interval, and becomes a rate."""
+    values = channel.values if values is None else values
+    filled = np.flatnonzero(~np.isnan(values))
+    if len(filled) < FEWEST_ROWS:
+        raise UserError(f"{channel.source} has only {len(filled)} rows of readings.")
+    stamps = to_stamps(channel.times.times)
+    marks = channel.times.stamps or ("end" if stamps.has_hour_24 else config.stamps)
+    lengths = _lengths(channel, stamps, filled, marks == "end")
+    usual = int(np.bincount(lengths[filled], lengths[filled]).argmax())
+    marks = marks or _guess_stamps(channel, stamps.clock, usual, config.key)
+    starts = _starts(channel.times, stamps, filled, lengths * (marks == "end"), usual)
+    step = math.gcd(*np.unique(lengths[filled]).tolist())
+    # Blank rows at either end are gaps to fill if params say how, and are otherwise left out.
+    spanned = filled if config.gaps == "refuse" else np.arange(len(values))
+    first = starts[filled].min()
+    first -= (first - starts[spanned].min()) // step * step
+    end = (starts + np.where(np.isnan(values), step, lengths))[spanned].max()
+    _check_grid(channel, starts, lengths, filled, int(end - first), usual)
+    rows, notes = _rows_by_step(channel, starts - first, lengths, filled, step, config)
+    rows = np.pad(rows, (0, max((end - first) // step - len(rows), 0)), constant_values=-1)
+    rates = values * (HOUR // lengths) if per_hour else values
+    grid, known = first + step * np.arange(len(rows)), np.where(rows >= 0, rates[rows], np.nan)
+    series = on_local_clock(channel, grid, known, np.maximum(rows[latest(rows >= 0)], 0), config)
+    minutes = " and ".join(str(each // 60) for each in np.unique(lengths[filled]))
+    how = f"rows of {minutes} minutes, stamped at their {marks}"
+    return Placed(channel, series, usual, how, starts, notes)
+
+
+def _lengths(channel: Channel, stamps: Stamps, filled: np.ndarray, are_ends: bool) -> np.ndarray:
+    """Each row's interval in seconds: as the file says, or else from the distances between rows."""
+    instants = stamps.clock if stamps.offsets is None else stamps.clock - stamps.offsets
+    if (given := _given_lengths(channel.times.lengths, instants)) is not None:
+        return given
+    sign = -1 if are_ends else 1  # An interval that ends at its time is one that starts, mirrored.
+    times, rows = np.unique(sign * instants[filled], return_index=True)
+    apart, usual = np.diff(times), commonest(np.diff(times))
+    if not usual or HOUR % usual:
+        raise UserError(
+            f"{channel.when(1)}: the rows are {usual / 60:g} minutes apart, but should be an "
+            "hour, or an even part of one such as 15 or 30 minutes."
         )
-        if found.offset is not None and stamps.offsets is None:
-            stamps = stamps._replace(offsets=np.full_like(stamps.clock, found.offset))
-        self._anchored = stamps.offsets is not None or config.zone is not None
-        self.only_utc = not config.zone and stamps.offsets is not None and not stamps.offsets.any()
-        self.step = self._find_step(stamps.clock)
-        self.stamps = found.stamps or (
-            "end" if stamps.has_hour_24 else config.stamps or self._guess_stamps(stamps)
+    run = np.cumsum(np.diff(apart, prepend=0) != 0)
+    is_interval = (np.bincount(run)[run] >= _SHORTEST_RUN) | (apart == usual)
+    # Some rows of a finer part may lie the usual distance apart, and then have gaps between them.
+    if (long_runs := np.bincount(run)[run] >= _SHORTEST_RUN).any():
+        regime = apart[np.maximum(latest(long_runs), long_runs.argmax())]
+        is_interval &= long_runs | (regime >= apart)
+    if (is_odd := is_interval & (HOUR % apart > 0)).any():
+        place = int(is_odd.argmax())
+        raise UserError(
+            f"{channel.when(filled[rows[place]])}: from here the rows are {apart[place] / 60:g} "
+            f"minutes apart, and elsewhere {usual // 60}. Delete that part."
         )
-        starts = self._starts(stamps)
-        self._first = int(starts.min())
-        self._rows = self._place(starts)
-        self._grid = self._first + self.step * np.arange(len(self._rows))
-        if config.zone:
-            self._offsets = _offsets_at(self._grid, config.zone)
-        elif stamps.offsets is not None:
-            self._offsets = stamps.offsets[self._rows[_latest(self._rows >= 0)]]
-        else:
-            self._offsets = np.zeros_like(self._grid)
-        self._check_gaps()
-
-    def __str__(self) -> str:
-        return f"rows of {self.step // 60} minutes, stamped at their {self.stamps}"
-
-    def in_order(self, readings: np.ndarray) -> np.ndarray:
-        """A value for each point of the grid: NaN where it has no row."""
-        return np.where(self._rows >= 0, readings[self._rows], np.nan)
-
-    def _where(self, row: int) -> str:
-        return self.table.where(self.columns[-1], row)
-
-    def _advice(self, setting: str) -> str:
-        key = self._config.key
-        if self._anchored:
-            return f"Set {key}.{setting}"
-        return f"If the clocks changed, set {key}.timezone. Otherwise set {key}.{setting}"
-
-    def _find_step(self, clock: np.ndarray) -> int:
-        times, rows = np.unique(clock, return_index=True)
-        steps = Counter(apart := np.diff(times).tolist())
-        step = steps.most_common(1)[0][0] if steps else 0
-        if not step or HOUR % step:
-            raise UserError(
-                f"{self._where(1)}: the rows are {step / 60:g} minutes apart, but should be an "
-                "hour, or an even part of one such as 15 or 30 minutes."
-            )
-        place = 0
-        for other, run in groupby(apart):
-            if (length := len(list(run))) >= 12 and other != step:
-                raise UserError(
-                    f"{self._where(rows[place])}: from here the rows are {other / 60:g} minutes "
-                    f"apart, and elsewhere {step // 60}. Keep one part, or give both the same step."
-                )
-            place += length
-        return step
-
-    def _guess_stamps(self, stamps: Stamps) -> str:
-        first, last = stamps.clock.argmin(), stamps.clock.argmax()
-        if stamps.clock[first] % DAY == self.step and stamps.clock[last] % DAY == 0:
-            raise UserError(
-                f"{self._where(int(first))}: the rows start just after midnight and end on it, so "
-                f"a time may mark the end of its interval. "
-                f"Set {self._config.key}.stamps to end or start."
-            )
-        return "start"
-
-    def _starts(self, stamps: Stamps) -> np.ndarray:
-        back, zone = self.step * (self.stamps == "end"), self._config.zone
-        if stamps.offsets is not None:
-            return stamps.clock - stamps.offsets - back
-        if not zone:
-            return stamps.clock - back
-        # An interval that ends as the clocks change is stamped by the new clock, or by the old.
-        readings = (_in_utc(stamps.clock, zone) - back, _in_utc(stamps.clock - back, zone))
-        return max(readings, key=lambda starts: len(np.unique(starts)))
-
-    def _place(self, starts: np.ndarray) -> np.ndarray:
-        """The row at each point of the grid, or -1."""
-        usual = Counter((starts % self.step).tolist()).most_common(1)[0][0]
-        if (off_grid := starts % self.step != usual).any():
-            row = int(off_grid.argmax())
-            raise UserError(
-                f"{self._where(row)}: this time is off the others' steps of {self.step // 60} "
-                "minutes. Correct the row, or remove it."
-            )
-        places = (starts - self._first) // self.step
-        if places.max() > 2 * len(places):
-            order = np.argsort(places)
-            row = int(order[np.diff(places[order]).argmax() + 1])
-            raise UserError(
-                f"{self._where(row)}: the longest of the gaps ends here, and over half of the "
-                "period is missing. Correct the date, or keep one unbroken period."
-            )
-        order = np.arange(len(places))[:: -1 if self._config.doubles == "last" else 1]
-        taken, kept = np.unique(places[order], return_index=True)
-        rows = np.full(places.max() + 1, -1)
-        rows[taken] = order[kept]
-        if doubled := len(places) - len(taken):
-            row = int(np.setdiff1d(order, rows)[0])
-            if doubled > len(taken) / 2:
-                raise UserError(
-                    f"{self._where(row)}: most times have several rows. If those are different "
-                    f"buildings, set {self._config.key}.building_column."
-                )
-            if self._config.doubles == "refuse":
-                fixed = " If this meter ignores clock changes, give a timezone such as Etc/GMT-1."
-                raise UserError(
-                    f"{self._where(row)}: row {self.table.lines[rows[places[row]]]} has this time "
-                    f"too. {self._advice('doubles')} to first or "
-                    f"last.{fixed if self._config.zone else ''}"
-                )
-            self._notes.append(f"{self.table.path}: left out {doubled} duplicate rows.")
-        return rows
-
-    def _check_gaps(self) -> None:
-        if self._config.gaps == "refuse" and (self._rows < 0).any():
-            place = int((self._rows < 0).argmax())
-            missing = int(np.argmax(self._rows[place:] >= 0))
-            since = as_text(self._grid[place] + self._offsets[place])
-            raise UserError(
-                f"{self._where(self._rows[place + missing])}: {missing * self.step // 60} minutes "
-                f"are missing before this, from {since}. "
-                f"{self._advice('gaps')} to day_before or zero."
-            )
-
-    def readings(self, column: int) -> np.ndarray:
-        """A value for each row. A blank is NaN, if gaps are to be filled."""
-        values = self.table.numbers(column, allow_blank=True)
-        blank, refuses_gaps = np.isnan(values), self._config.gaps == "refuse"
-        if blank.any() and (refuses_gaps or blank.mean() > 0.9):
-            where = self.table.where(column, int(blank.argmax()))
-            option = (
-                f", or set {self._config.key}.gaps to day_before or zero" if refuses_gaps else ""
-            )
-            raise UserError(f"{where}: no value. Fill it in{option}.")
-        return values
-
-    def series(self, column: int, readings: np.ndarray, is_energy: bool = False) -> TimeSeries:
-        """Means over steps of the local clock. Only gaps in energy may be filled with zeros."""
-        values = self.in_order(readings)
-        source = f"{self.table.path}, column '{self.table.header[column]}'"
-        if gaps := np.flatnonzero(np.isnan(values)).tolist():
-            zero, day = is_energy and self._config.gaps == "zero", DAY // self.step
-            if not (is_energy or gaps[0]):
-                where = self.table.where(column, self._rows[0])
-                raise UserError(f"{where}: no value, and none before it. Fill it in.")
-            latest = np.nan_to_num(values[_latest(~np.isnan(values))])
-            for place in gaps:  # Never from later rows, which a controller must not see.
-                values[place] = (
-                    0 if zero else values[place - day] if place >= day else latest[place]
-                )
-            way = "with zeros" if zero else "from the day before"
-            self._notes.append(f"{source}: filled {len(gaps)} gaps {way}.")
-        multiples = range(self.step, HOUR + 1, self.step)
-        step = next(s for s in multiples if s >= self._config.shortest_step and HOUR % s == 0)
-        clock, rows = self._grid + self._offsets, step // self.step
-        first = int(np.argmax(clock % step < self.step))
-        whole = slice(first, first + (len(values) - first) // rows * rows)
-        # Some hourly series are stamped at half past, which a task of whole hours ignores.
-        late = clock[first] % step
-        if late and (is_energy or self._config.shortest_step < HOUR):
-            raise UserError(f"{self._where(0)}: the intervals must start on the hour.")
-        means = values[whole].reshape(-1, rows).mean(axis=1)
-        if len(means) * step < 2 * HOUR:
-            raise UserError(f"{self.table.path} covers less than two whole hours.")
-        starts, clock = (times[whole][::rows] - late for times in (self._grid, clock))
-        return TimeSeries(starts, clock, means, self._anchored, source, step)
-
-    hourly = series  # Its name in release 0.1.
+    own = apart[np.maximum(latest(is_interval), is_interval.argmax())]
+    return own[np.minimum(np.searchsorted(times, sign * instants), len(own) - 1)]
 
 
-def _latest(present: np.ndarray) -> np.ndarray:
-    """For each index, the last index up to it where `present` is true, or 0 if there is none."""
-    return np.maximum.accumulate(np.where(present, np.arange(len(present)), 0))
+def _given_lengths(lengths: np.ndarray | None, instants: np.ndarray) -> np.ndarray | None:
+    """The file's own lengths, if they agree with its times."""
+    if lengths is None or np.isnan(lengths).any():
+        return None
+    lengths = (np.round(lengths % DAY / 60) * 60).astype(np.int64)
+    apart = commonest(np.diff(np.unique(instants)))
+    if commonest(lengths) + 60 == apart:  # As in 00:00 to 00:14.
+        lengths += 60
+    # A range across a change of the clocks is an hour too long or too short.
+    is_across = (lengths == 0) | (lengths > HOUR)
+    lengths = (lengths - 1) % HOUR + 1
+    is_usual = commonest(lengths) == apart and is_across.sum() <= 2 + len(lengths) / 1000
+    return lengths if is_usual and not (HOUR % lengths).any() else None
 
 
-def _in_utc(clock: np.ndarray, zone: ZoneInfo) -> np.ndarray:
-    """Convert local times to UTC.
-
-    In the hour that repeats in autumn, a time's second row is taken as the later instant.
-    """
-    times, seen = clock.tolist(), set()
-    newest_first = times[0] > times[-1]
-    instants = []
-    for seconds in reversed(times) if newest_first else times:
-        local = (EPOCH + timedelta(seconds=seconds)).replace(tzinfo=zone, fold=seconds in seen)
-        instants.append(int(local.timestamp()))
-        seen.add(seconds)
-    return np.array(instants[::-1] if newest_first else instants)
+def _guess_stamps(channel: Channel, clock: np.ndarray, step: int, key: str) -> str:
+    if clock.min() % DAY == step and clock.max() % DAY == 0:
+        raise UserError(
+            f"{channel.when(int(clock.argmin()))}: the rows start just after midnight and end on "
+            f"it, so a time may mark the end of its interval. Set {key}.stamps to end or start."
+        )
+    return "start"
 
 
-def _offsets_at(instants: np.ndarray, zone: ZoneInfo) -> np.ndarray:
-    local = (datetime.fromtimestamp(each, UTC).astimezone(zone) for each in instants.tolist())
-    return np.array([int((each.utcoffset() or timedelta()).total_seconds()) for each in local])
+def _starts(
+    times: RowTimes, stamps: Stamps, filled: np.ndarray, back: np.ndarray, step: int
+) -> np.ndarray:
+    if stamps.offsets is not None:
+        return stamps.clock - stamps.offsets - back
+    if not times.zone:
+        return stamps.clock - back
+    starts = in_utc(stamps.clock - back, times.zone)
+    clock, back, days = stamps.clock[filled], back[filled], times.times.days[filled]
+    # An interval that ends as the clocks change is stamped by the new clock, or by the old.
+    readings = (in_utc(clock, times.zone) - back, in_utc(clock - back, times.zone))
+    best = max(readings, key=lambda each: len(np.unique(each)))
+    starts[filled] = with_counted_hours(best, days, clock - back - days * DAY, step, times.zone)
+    return starts
+
+
+def _check_grid(
+    channel: Channel,
+    starts: np.ndarray,
+    lengths: np.ndarray,
+    filled: np.ndarray,
+    span: int,
+    step: int,
+) -> None:
+    own, own_lengths = starts[filled], lengths[filled]
+    phase = commonest((own % step)[own_lengths == step])
+    if (is_off := (own - phase) % own_lengths != 0).any():
+        row = int(filled[is_off.argmax()])
+        raise UserError(
+            f"{channel.when(row)}: this time is off the others' steps of {lengths[row] // 60} "
+            "minutes. Correct the row, or remove it."
+        )
+    # A register may have rows only in its own hours.
+    if span > (20 if channel.is_register else 2) * int(lengths.sum()) + step:
+        order = np.argsort(starts)
+        row = int(order[np.diff(starts[order]).argmax() + 1])
+        raise UserError(
+            f"{channel.when(row)}: the longest of the gaps ends here, and over half of the "
+            "period is missing. Correct the date, or keep one unbroken period."
+        )
+
+
+def _rows_by_step(
+    channel: Channel,
+    starts: np.ndarray,
+    lengths: np.ndarray,
+    filled: np.ndarray,
+    step: int,
+    config: ReadingConfig,
+) -> tuple[np.ndarray, list[str]]:
+    """The row at each step from 0, or -1, and a note on rows that are left out."""
+    times, order = channel.times, filled[:: -1 if config.doubles == "last" else 1]
+    is_filler = np.zeros(len(starts), dtype=bool)
+    if times.zone and times.times.offsets is None:  # Some files give zeros for the skipped hour.
+        either_end = (is_skipped(times.clock - back, times.zone) for back in (0, lengths))
+        is_filler = np.logical_or(*either_end) & (channel.values == 0)
+        order = order[np.argsort(is_filler[order], kind="stable")]
+    counts = lengths[order] // step
+    row_of = np.repeat(order, counts)
+    within = np.arange(len(row_of)) - np.repeat(np.cumsum(counts) - counts, counts)
+    places = starts[row_of] // step + within
+    taken, kept = np.unique(places, return_index=True)
+    rows = np.full(places.max() + 1, -1)
+    rows[taken] = row_of[kept]
+    is_double = (rows[places] != row_of) & ~is_filler[row_of]
+    if not (doubled := len(np.unique(row_of[is_double]))):
+        return rows, []
+    place = np.flatnonzero(is_double)[row_of[is_double].argmin()]
+    if doubled > len(filled) / 3:
+        raise UserError(
+            f"{channel.when(row_of[place])}: most times have several rows. If a column tells "
+            f"buildings apart, set {config.key}.building_column to it. If it tells registers "
+            f"apart, such as import and export, set {config.key}.register_column."
+        )
+    if config.doubles == "refuse":
+        is_anchored = bool(times.zone) or times.times.offsets is not None
+        fixed = " If this meter ignores clock changes, give a timezone such as Etc/GMT-1."
+        raise UserError(
+            f"{channel.when(row_of[place])}: row {channel.table.lines[rows[places[place]]]} has "
+            f"this time too. {settling_advice(is_anchored, config.key, 'doubles')} to first or "
+            f"last.{fixed if config.zone else ''}"
+        )
+    return rows, [f"{channel.path}: left out {doubled} duplicate rows."]

@@ -41,7 +41,9 @@ class SiteKind(TaskKind):
             if source.lower().endswith(".json") or Path(source, "schema.json").exists():
                 raise UserError(f"site.data: {source} is a CityLearn schema. Use district.data.")
             if not tables_at(source):
-                raise UserError(f"site.data: {source} is no file, and holds no CSV or xlsx file.")
+                raise UserError(
+                    f"site.data: {source} is no file, and holds no CSV, xlsx or XML file."
+                )
         for key, tariff in config.tariffs():
             if tariff.file and not Path(tariff.file).is_file():
                 raise UserError(f"site.{key}: {tariff.file}: no such file.")

@@ -125,8 +125,6 @@ class SiteConfig(Settings):
             raise ValueError("battery is missing. Give one such as {capacity: 10, power: 5}")
         if self.data and self.carbon_price and self.carbon is None:
             raise ValueError("carbon_price needs carbon, the kg for each kWh")
-        if self.carbon and self.carbon.column:
-            raise ValueError("carbon takes no column. Give that column a header that says carbon")
         if not self.data and self.meters != Meters():
             raise ValueError("meters says how to read data, which is not set")
         if self.batteries and self.billing == "together":

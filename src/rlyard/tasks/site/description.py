@@ -8,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.settings import Settings
-from rlyard.system.timestamps import DAY, HOUR
 from rlyard.tasks.interface import Context
 from rlyard.tasks.site.config import Battery
 from rlyard.tasks.site.tariffs import Tariff
@@ -26,6 +26,7 @@ class Home(Settings):
     name: str
     battery: Battery
     meters: int = 1  # With `billing: together`, how many meters and batteries it adds up.
+    at_the_grid: bool = False  # Its load and PV are only what they exceed each other by.
     most_power: float  # A load or PV above this many kW is taken to be a faulty reading.
 
 

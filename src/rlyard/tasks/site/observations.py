@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from gymnasium.spaces import Box
 
+from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.timestamps import DAY, HOUR
 from rlyard.tasks.interface import BuildingInfo, Quantity
 from rlyard.tasks.site import description as columns
 from rlyard.tasks.site.calendar import date_of

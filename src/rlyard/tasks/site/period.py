@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from rlyard.system.timestamps import DAY
+from rlyard.system.durations import DAY
 from rlyard.tasks.site.calendar import month_of
 
 

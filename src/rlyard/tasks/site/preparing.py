@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, write_json
 from rlyard.system.tables import plain_name
-from rlyard.system.timestamps import DAY, HOUR
 from rlyard.tasks.contract import FORMAT_VERSION, Sizes
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import Home, Site
@@ -52,7 +52,8 @@ def site_task(config: SiteConfig) -> SiteTask:
     period = period[period.day <= days["test"][-1]]
     if config.billing == "together":
         load, pv = (each.sum(axis=1, keepdims=True) for each in (period.load, period.pv))
-        period = replace(period, load=load, pv=pv)
+        shared = np.minimum(load, pv) * any(data.at_the_grid)
+        period = replace(period, load=load - shared, pv=pv - shared)
     return SiteTask(_describe(config, data, period[period.rows_of(days["train"])]), period, days)
 
 
@@ -66,7 +67,7 @@ def _describe(config: SiteConfig, data: SiteData, train: Period) -> Site:
         usual_carbon = tuple((sums / np.maximum(counts, 1)).tolist())
     step_cost = np.abs(train.import_price).mean() * train.load.mean() * data.step / HOUR
     return Site(
-        homes=_homes(config, data.names, train),
+        homes=_homes(config, data, train),
         step=data.step,
         price_step=data.price_step,
         timezone=data.timezone,
@@ -86,19 +87,23 @@ def _without_path(tariff: Tariff) -> Tariff:
     return tariff.model_copy(update={"file": Path(tariff.file).name}) if tariff.file else tariff
 
 
-def _homes(config: SiteConfig, names: list[str], train: Period) -> tuple[Home, ...]:
+def _homes(config: SiteConfig, data: SiteData, train: Period) -> tuple[Home, ...]:
     assert config.battery is not None
     own = {plain_name(name): battery for name, battery in config.batteries.items()}
+    names, at_the_grid = data.names, data.at_the_grid
     meters = len(names) if config.billing == "together" else 1
+    if meters > 1:
+        names, at_the_grid = ["together"], [any(at_the_grid)]
     highest = np.maximum(train.load, train.pv).max(axis=0)
     homes = tuple(
         Home(
             name=name,
             battery=own.get(plain_name(name), config.battery),
             meters=meters,
+            at_the_grid=is_grid,
             most_power=max(_FAULTY_FACTOR * power, _LEAST_FAULTY_KW),
         )
-        for name, power in zip(["together"] if meters > 1 else names, highest.tolist(), strict=True)
+        for name, is_grid, power in zip(names, at_the_grid, highest.tolist(), strict=True)
     )
     if not any(home.battery.capacity and home.battery.power != 0 for home in homes):
         raise UserError("site.battery has no capacity or no power, so there is nothing to control.")

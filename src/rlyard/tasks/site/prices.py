@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rlyard.system.timestamps import DAY, HOUR
+from rlyard.system.durations import DAY, HOUR
 from rlyard.tasks.site.calendar import weekday_of
 from rlyard.tasks.site.description import Site
 from rlyard.tasks.site.period import Period

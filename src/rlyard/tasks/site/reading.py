@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
+from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.tables import natural_order, plain_name
-from rlyard.system.timestamps import DAY, HOUR
-from rlyard.tasks.meters.exports import Readings, read_meters
+from rlyard.tasks.meters.exports import Readings, read_exports
 from rlyard.tasks.meters.files import tables_at
 from rlyard.tasks.meters.joining import load_and_pv, shared_period
-from rlyard.tasks.meters.side_series import MOST_CARBON, read_prices, read_series
-from rlyard.tasks.meters.timeline import TimeSeries
+from rlyard.tasks.meters.series import TimeSeries
+from rlyard.tasks.meters.side_series import MOST_CARBON, MOST_PRICE, Wanted, read_one
 from rlyard.tasks.site.calendar import weekday_of
 from rlyard.tasks.site.config import STEPS, SiteConfig
 from rlyard.tasks.site.period import Period
@@ -29,15 +29,14 @@ class SiteData:
     step: int
     price_step: int
     timezone: str | None  # Of the clock. None if it is not known.
+    at_the_grid: list[bool]  # Whether each knows only its import and export.
     notes: list[str]  # How the files were read.
 
 
 def read_files(config: SiteConfig) -> tuple[Readings, dict[str, TimeSeries]]:
     """The meters, and the series of each tariff that is a file."""
-    read, series = Readings(), {}
     files = dict.fromkeys(file for source in config.data or () for file in tables_at(source))
-    for file in files:
-        read_meters(file, config.meters, read)
+    read, series = read_exports(files, config.meters) if files else Readings(), {}
     for key, tariff in config.tariffs():
         if not tariff.file:
             continue
@@ -47,13 +46,9 @@ def read_files(config: SiteConfig) -> tuple[Readings, dict[str, TimeSeries]]:
                 f"site.{key}: the meters' times mark the ends of their intervals. Say which those "
                 f"of {path} mark, as {{file: {path}, stamps: start}} or end."
             )
-        reading = config.meters.model_copy(update={"stamps": stamps})
-        if key == "carbon":
-            series[key] = read_series(key, path, reading, read.notes)[key]
-        else:
-            is_export = key == "export_price"
-            series[key], notes = read_prices(f"site.{key}", path, tariff.column, is_export, reading)
-            read.notes += notes
+        side = None if key == "carbon" else key.removesuffix("_price")
+        wanted = Wanted("tariff" if side else "carbon", f"site.{key}", tariff, side)
+        series[key] = read_one(wanted, config.meters, read.notes)
     return read, series
 
 
@@ -66,6 +61,8 @@ def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) ->
     starts, clock = starts[rows], clock[rows]
     meters = sorted(read.names, key=natural_order)
     load, pv = np.stack([load_and_pv(read, meter, starts) for meter in meters], axis=-1)
+    at_the_grid = [meter in read.meters and read.meters[meter].is_grid for meter in meters]
+    load, pv = _netted(load, pv, np.array(at_the_grid), step, config, read.notes)
 
     values = {key: np.zeros(len(clock)) for key in ("import_price", "export_price", "carbon")}
     intervals = [HOUR]
@@ -74,6 +71,9 @@ def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) ->
             values[key] = tariff.charged(series[key].at_step(step).during(starts))
         else:
             values[key] = _on_schedule(key, tariff, clock, step, read)
+            is_large = key != "carbon" and np.abs(values[key]).mean() > MOST_PRICE
+            if is_large and config.currency in ("€", "£", "EUR", "GBP", "USD", "CHF"):
+                raise UserError(f"site.{key} is in {config.currency} for a kWh, such as 0.3.")
         if key != "carbon":
             intervals.append(series[key].step if tariff.file else tariff.interval)
     if not 0 <= values["carbon"].min() <= values["carbon"].max() <= MOST_CARBON:
@@ -86,9 +86,28 @@ def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) ->
     zone = "UTC" if read.only_utc else config.meters.timezone
     if not zone and np.ptp(clock - starts):
         read.notes.append("The clocks change, so `rlyard control` needs site.meters.timezone.")
-    return SiteData(
-        [read.names[name] for name in meters], period, step, price_step, zone, read.notes
-    )
+    names = [read.names[name] for name in meters]
+    return SiteData(names, period, step, price_step, zone, at_the_grid, read.notes)
+
+
+def _netted(
+    load: np.ndarray,
+    pv: np.ndarray,
+    at_the_grid: np.ndarray,
+    step: int,
+    config: SiteConfig,
+    notes: list[str],
+) -> tuple[np.ndarray, np.ndarray]:
+    """A grid meter's import and export, of which each step keeps only the difference."""
+    if at_the_grid.any() and config.pv_scale != 1:
+        raise UserError("site.pv_scale needs the PV, which a grid meter doesn't know. Remove it.")
+    both_ways = np.minimum(load, pv) * at_the_grid
+    if both_ways.sum() > 0.001 * load.sum():
+        notes.append(
+            f"{both_ways.sum() * step / HOUR:,.1f} kWh, {both_ways.sum() / load.sum():.1%} of the "
+            "import, flow both ways within a step. The bills count only each step's difference."
+        )
+    return load - both_ways, pv - both_ways
 
 
 def _step_of(config: SiteConfig, read: Readings) -> int:

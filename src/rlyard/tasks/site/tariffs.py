@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from rlyard.system.settings import Settings
+from rlyard.tasks.meters.config import SeriesFile
 
 MINUTES_A_DAY = 1440
 
@@ -52,14 +52,11 @@ Day = Annotated[dict[str, float], BeforeValidator(_day)]
 TimeOfDay = Annotated[str, BeforeValidator(lambda time: _as_time(minute_of(time)))]
 
 
-class Tariff(Settings):
+class Tariff(SeriesFile):
     """A value for each kWh, which is (the schedule's or the file's + `markup`) x `tax_factor`."""
 
     weekday: Day | None = None
     weekend: Day | None = None
-    file: str | None = None
-    column: str | None = None  # The header of its prices, if it has several.
-    stamps: Literal["start", "end"] | None = None  # Which end of its interval a time marks.
     markup: float = 0.0
     tax_factor: float = Field(default=1.0, gt=0)
     published: TimeOfDay = "13:00"  # When a file's prices for the next day become known.

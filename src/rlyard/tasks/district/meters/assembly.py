@@ -8,32 +8,32 @@ from typing import Any
 
 import numpy as np
 
+from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
 from rlyard.system.tables import natural_order, plain_name
-from rlyard.system.timestamps import DAY, HOUR
 from rlyard.tasks.district.columns import OLD_HEADERS
 from rlyard.tasks.district.config import CHANGED_BY_ACTIONS
 from rlyard.tasks.district.meters.batteries import as_device, batteries_of
 from rlyard.tasks.district.meters.config import KEY, Building, MetersConfig, Schedule
 from rlyard.tasks.district.schema import District, checked_district
-from rlyard.tasks.meters.exports import Readings, read_meters
+from rlyard.tasks.meters.config import SeriesFile
+from rlyard.tasks.meters.exports import Readings, read_exports
 from rlyard.tasks.meters.headers import WEATHER
 from rlyard.tasks.meters.joining import load_and_pv, shared_period
+from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.meters.side_series import MOST_CARBON, read_series
-from rlyard.tasks.meters.timeline import TimeSeries
 
 Columns = dict[str, np.ndarray]
 
 
 def metered_district(files: Sequence[Path], config: MetersConfig) -> tuple[District, list[str]]:
     """The hours that all meters cover, and notes on how the files were read."""
-    read = Readings()
-    for file in files:
-        read_meters(file, config, read)
+    read = read_exports(files, config)
     series: dict[str, TimeSeries] = {}
     for key, name in config.files():
         if key != "batteries":
-            series |= read_series(key, Path(name), config, read.notes)
+            source = own if isinstance(own := getattr(config, key), SeriesFile) else None
+            series |= read_series(key, Path(name), config, read.notes, source)
     starts, clock = shared_period(read, series.values(), config)
     days = clock // DAY
     calendar = {

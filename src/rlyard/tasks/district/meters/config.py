@@ -8,8 +8,9 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
+from rlyard.system.errors import UserError
 from rlyard.system.settings import Settings
-from rlyard.tasks.meters.config import Headers, ReadingConfig
+from rlyard.tasks.meters.config import MOST_MEAN_KW, Headers, ReadingConfig, SeriesFile
 
 KEY = "district.meters"
 Schedule = tuple[tuple[float, ...], tuple[float, ...]]  # 24 hours of a weekday, and of a weekend.
@@ -36,22 +37,27 @@ def _day(value: Any) -> list[float]:
                 for hour in range(24)
             ]
     raise ValueError(
-        "should be a file, a number, 24 numbers, values from whole hours on such as "
-        "{7: 0.3, 22: 0.2}, or {weekday: ..., weekend: ...}"
+        "should be a file, {file: ..., column: ..., unit: ...}, a number, 24 numbers, values from "
+        "whole hours on such as {7: 0.3, 22: 0.2}, or {weekday: ..., weekend: ...}"
     )
 
 
 def _schedule(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"[\d,. ]+", value):
         raise ValueError("should be a number with a decimal point")
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str | SeriesFile):
         return value
+    if isinstance(value, dict) and value.get("file"):
+        try:
+            return SeriesFile.parse(value, "its block")
+        except UserError as error:
+            raise ValueError(str(error).rstrip(".")) from None
     if isinstance(value, dict) and set(value) == {"weekday", "weekend"}:
         return _day(value["weekday"]), _day(value["weekend"])
     return _day(value), _day(value)
 
 
-Series = Annotated[str | Schedule | None, BeforeValidator(_schedule)]
+Series = Annotated[str | SeriesFile | Schedule | None, BeforeValidator(_schedule)]
 
 
 class Battery(Settings):
@@ -79,5 +85,12 @@ class MetersConfig(ReadingConfig):
     def files(self) -> Iterator[tuple[str, str]]:
         """Each key that names a file, with that file."""
         for key in ("tariff", "carbon", "weather", "batteries"):
-            if isinstance(file := getattr(self, key), str):
+            source = getattr(self, key)
+            if isinstance(file := source.file if isinstance(source, SeriesFile) else source, str):
                 yield key, file
+
+    @property
+    def most_mean_kw(self) -> float:
+        """A large battery says that its building is large."""
+        own = (self.battery, *(building.battery for building in self.buildings.values()))
+        return max([MOST_MEAN_KW, *(5 * battery.capacity for battery in own if battery)])

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from rlyard.system.durations import DAY, as_text
 from rlyard.system.errors import UserError
-from rlyard.system.timestamps import DAY, as_text
 from rlyard.tasks.interface import Policy
 from rlyard.tasks.rollout import context_for_policy, legal_actions
 from rlyard.tasks.site import description as columns
@@ -42,6 +42,7 @@ class Controller:
         self._last: Moment | None = None  # The last step that was controlled,
         self._before_last: Moment | None = None  # and the one before it.
         self._last_charge: float | None = None
+        self._own_use = 0.0  # kW of PV that the load took, which a grid meter doesn't see.
         self._setting = self._latest = self.fallback("No reading has come yet.")
         policy.reset(context_for_policy(self._context, 0))
         for entry in journal.entries:
@@ -142,6 +143,9 @@ class Controller:
         if grid is None:
             before = charge if self._last_charge is None else self._last_charge
             grid = load - pv + (charge - before) / self._site.hours
+        if self._site.homes[0].at_the_grid:  # The policy has learned from their difference alone.
+            self._own_use = min(load, pv)
+            load, pv = load - self._own_use, pv - self._own_use
         return Reading(moment.clock, *np.array([[load], [pv], [grid], [charge]], dtype=float))
 
     def _decide(self, reading: Reading, moment: Moment) -> Answer:
@@ -151,6 +155,7 @@ class Controller:
         except Exception as error:  # The user's own controller may raise anything.
             return self.fallback(f"The policy failed: {error}")
         (setting,) = settings_of(actions, self._home[[columns.CAPACITY]])
+        setting[-1] += self._own_use  # Its limit on the PV is one on the surplus.
         times = {"time": moment.text(), "until": moment.text(self._site.step)}
         return {"mode": "control"} | times | self._bounds(setting)
 

@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field
 
+from rlyard.system.durations import DAY, EPOCH, HOUR
 from rlyard.system.errors import UserError
 from rlyard.system.settings import Settings
-from rlyard.system.timestamps import DAY, EPOCH, HOUR
 
 _EARLY_SECONDS = 30  # A clock that runs a little fast still belongs to the step that is starting.
 

@@ -10,7 +10,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from rlyard.system.charts import AMBER, BLUE, GREEN, GREY, RED, STYLE, as_svg
-from rlyard.system.timestamps import DAY
+from rlyard.system.durations import DAY
 from rlyard.tasks.site.calendar import date_of
 from rlyard.tasks.site.report.figures import Month
 
@@ -56,14 +56,15 @@ def sizes_chart(sizes: Sequence[Mapping[str, Any]], currency: str, has_controlle
 
 
 @rc_context(STYLE)
-def week_chart(week: Mapping[str, Any], capacity: float) -> str:
+def week_chart(week: Mapping[str, Any], capacity: float, at_the_grid: bool = False) -> str:
+    load, pv = ("Import, no battery", "Export, no battery") if at_the_grid else ("Load", "PV")
     figure = Figure(figsize=(9.6, 4.8))
     power, charge, price = figure.subplots(3, sharex=True, height_ratios=[3, 1.3, 1.2])
     days = np.array(week["clock"]) // DAY
     edges = np.arange(len(days) + 1)
-    power.stairs(week["load"], edges, fill=True, color="#d5dbe1", label="Load")
+    power.stairs(week["load"], edges, fill=True, color="#d5dbe1", label=load)
     if any(week["pv"]):
-        power.stairs(week["pv"], edges, baseline=None, color=AMBER, label="PV")
+        power.stairs(week["pv"], edges, baseline=None, color=AMBER, label=pv)
     power.stairs(week["grid"], edges, baseline=None, color=BLUE, label="From the grid")
     power.axhline(0, color=GREY, linewidth=0.8)
     power.set_ylabel("kW")

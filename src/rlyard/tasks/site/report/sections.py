@@ -58,8 +58,11 @@ class SiteReport(TaskReport):
         paying = [size for size in sizes if size["paybacks"]["chosen"] is not None]
         test_dates = [date_of(day) for day in figures.test_days]
         lengths = np.unique(month_of(figures.test_days), return_counts=True)[1]
+        site = Site.of_conditions(details)
+        at_the_grid = any(home.at_the_grid for home in site.homes)
         return {
-            "site": Site.of_conditions(details),
+            "site": site,
+            "at_the_grid": at_the_grid,
             "capacity": details["capacity"],
             "currency": currency,
             "figures": figures,
@@ -76,5 +79,5 @@ class SiteReport(TaskReport):
             "sizes": sizes,
             "best_size": min(paying, key=lambda size: size["paybacks"]["chosen"], default=None),
             "sizes_chart": sizes and charts.sizes_chart(sizes, currency, has_controller),
-            "week_chart": charts.week_chart(figures.week(), details["capacity"]),
+            "week_chart": charts.week_chart(figures.week(), details["capacity"], at_the_grid),
         }

@@ -115,8 +115,7 @@ def test_fractions_of_an_hour_are_read_and_ranges_of_hours_are_no_offsets(file):
     assert_holds(read(export(file, QUARTERS, form="%Y-%m-%dT%H:%M", edit=in_fractions)), CLEAN)
     rows = [f"{time:%Y-%m-%d %H}-{time.hour + 1:02},{load}" for time, load, _ in CLEAN]
     file.write_text("\n".join(["time,load", *rows]))
-    with pytest.raises(UserError, match="is not a date and time"):
-        read(file)
+    assert_holds(read(file), [(time, load, 0) for time, load, _ in CLEAN])
 
 
 @pytest.mark.parametrize(
@@ -260,12 +259,11 @@ ENDS = [(time + timedelta(minutes=15), *values) for time, *values in QUARTERS]
             None,
         ),
         (CLEAN[::2], {}, "120 minutes apart", None),
-        ([(t, i, 0) for i, (t, *_) in enumerate(CLEAN)], {}, "running total", None),
         (
             CLEAN,
-            {"header": "time,import,export"},
-            r"no header among import, export says load.*buildings\.home\.load",
-            {"buildings": {"home": {"load": "import"}}},
+            {"header": "time,a,b"},
+            r"no header among 'a', 'b' says load.*district\.meters\.load",
+            {"buildings": {"home": {"load": "a", "pv": "b"}}},
         ),
     ],
 )
@@ -304,14 +302,10 @@ def test_other_columns_are_not_taken_for_load_or_pv(file, header, form, extra):
             "time,A load,B load,Total load",
             "names no building",
         ),
-        (CLEAN, "time,Grid consumption,PV", "which has no load"),
+        (CLEAN, "time,Grid consumption,PV", "which has no load and no export"),
         ([(t, a * 1000, b) for t, a, b in CLEAN], "time,load,pv", "kWh or Wh"),
-        ([(t, t.hour + a / 9) for t, a, _ in CLEAN], "time,load", "running total"),
-        (
-            CLEAN[:48] + QUARTERS[192:],
-            "time,load kWh,pv kWh",
-            "row 2: .*60 minutes apart, and else",
-        ),
+        ([(t, t.hour % 6 + a / 9) for t, a, _ in CLEAN], "time,load", "running total"),
+        (CLEAN[:48:2] + QUARTERS[192:], "time,load kWh,pv kWh", "row 2: .*120 minutes apart, and"),
         ([(t, n, a) for t, a, _ in CLEAN for n in "ab"], "time,LCLid,load", "building_column"),
     ],
 )
@@ -321,9 +315,9 @@ def test_what_would_be_misread_is_refused_even_when_lenient(file, rows, header, 
 
 
 def test_a_header_s_word_on_stamps_beats_the_parameter_which_is_for_other_files(tmp_path, file):
-    export(prices := tmp_path / "prices.csv", [(t, t.hour) for t, *_ in CLEAN], "start,price")
+    export(prices := tmp_path / "prices.csv", [(t, t.hour / 16) for t, *_ in CLEAN], "start,price")
     district = read(export(file, ENDS), stamps="end", tariff=str(prices))
-    assert district.series("electricity_pricing")[:3, 0].tolist() == [0, 1, 2]
+    assert district.series("electricity_pricing")[:3, 0].tolist() == [0, 1 / 16, 2 / 16]
     lines = [f"{t:%F},{(t.hour + 1) % 24:02}:00,{load},{pv}" for t, load, pv in CLEAN]
     file.write_text("\n".join(["date,time,load,pv", *lines]))  # A day ends on its own 00:00.
     assert_holds(read(file), CLEAN)
@@ -374,8 +368,8 @@ def test_tariff_carbon_weather_and_batteries_come_from_params_or_files(tmp_path,
     tariff = {"weekday": {"07:00": 0.3, "22:00": 0.1}, "weekend": 0.2}
     price = read(file, tariff=tariff).series("electricity_pricing")[:, 0]
     assert price[[0, 6, 7, 21, 22, 3 * 24 + 7]].tolist() == [0.1, 0.1, 0.3, 0.3, 0.1, 0.2]
-    export(other, side[200:], "time,price,carbon,temp")
-    with pytest.raises(UserError, match=r"grid.csv, column 'price' covers 2024-03-23"):
+    export(other, side[650:], "time,price (EUR/MWh),carbon,temp")
+    with pytest.raises(UserError, match=r"grid.csv, .* covers 2024-04-01 .* less than two days"):
         read(file, tariff=str(other))
     with pytest.raises(UserError, match=r"column 'carbon', row 2: it can't be 200 kg"):
         read(file, carbon=str(other))
