@@ -61,6 +61,7 @@ stages:
       outs:
         - models/${item}/hourly_rule
         - results/${item}/hourly_rule
+        - data/${item}/teachers/hourly_rule # Empty. It makes the folder that `collect` depends on.
 
   fit_mpc:
     foreach: ${tasks}
@@ -91,6 +92,22 @@ stages:
       - models/${item.task}/apg/seed-${item.seed}
       - results/${item.task}/apg/seed-${item.seed}
 
+  train_online:
+    matrix:
+      learner: ${train.online}
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/${item.learner}.yaml
+      - data/${item.task}/prepared
+      - envs/core
+    outs:
+      - models/${item.task}/${item.learner}/seed-${item.seed}
+      - results/${item.task}/${item.learner}/seed-${item.seed}
+      - data/${item.task}/teachers/${item.learner}/seed-${item.seed}
+
   solve_oracle:
     foreach: ${tasks}
     do:
@@ -116,6 +133,7 @@ stages:
         - models/${item}/hourly_rule
         - models/${item}/mpc
         - models/${item}/apg/seed-${seeds[0]}
+        - data/${item}/teachers
         - controllers
         - envs/core
       outs:
@@ -273,6 +291,10 @@ stages:
     outs:
       - reports/leaderboard.json
       - reports/report.html
+      - reports/curves.csv
+      - reports/table.md
+      - reports/table.tex
+      - reports/across_tasks.json
     metrics:
       - reports/metrics.json
     plots:

@@ -61,12 +61,14 @@ train_apg:                      # Gradient descent through the simulator. docs/a
   batch_size: 256               # Buildings in an update, each simulated for two days.
 
 collect:                        # Offline data. It is skipped if no learner needs any.
-  # policy: no_control, greedy_rule, hourly_rule, mpc, apg (its first seed), random, a policy's
-  #         folder or a module:factory (keep your own in controllers/).
+  # policy: no_control, greedy_rule, hourly_rule, mpc, random, the first seed of apg or of one in
+  #         train.online, a policy's folder or a module:factory (keep your own in controllers/).
+  # level:  of one in train.online: best, medium, or a share of the way to its best such as 0.5.
   # weight: its share of the episodes. A task leaves out the policies that can't play it,
   #         and records random play if none is left.
   # noise:  the deviation of Gaussian noise on its actions.
   # scale:  the range of a factor on its actions, drawn for each building every 24 steps.
+  # A learner gets all of it, unless its block says `learns_from: [NAME, logs]` or `none`.
   mix:
     apg: {policy: apg, weight: 4, noise: 0.02}
     apg_scaled: {policy: apg, weight: 5, noise: 0.02, scale: [-0.3, 1.2]}
@@ -102,8 +104,9 @@ train_mbmpo:                    # MB-MPO. Its `steps` an iteration are 10,000 on
   meta_steps: 20                # In each iteration.
   starts: 16                    # Real states that each member of the ensemble rolls out from.
 
-train:                          # More learners: variants, and your own. See docs/pipeline.md.
-  learners: []                  # Each has a block here, such as dt_wide: {algorithm: dt, width: 128}.
+train:                          # More learners: ppo, sac, bc, iql, variants, and your own.
+  learners: []                  # Each may have a block here, such as dt_wide: {algorithm: dt, width: 128}.
+  online: []                    # `rlyard run` moves those that need no data here. They can teach.
 
 train_own:                      # Another spelling of train.
   learners: []

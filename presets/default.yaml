@@ -3,6 +3,7 @@
 tasks: [district]
 seeds: [0]
 district.days: null
+gymnasium.episodes.validation: 30
 tune_rules.generations: 60
 tune_rules.population: 40
 fit_mpc.enabled: true
@@ -11,6 +12,7 @@ train_apg.updates: 500
 train_apg.batch_size: 256
 collect.episodes: 15
 train_dt.enabled: true
+train_dt.context: 24
 train_dt.width: 64
 train_dt.layers: 2
 train_dt.updates: 1500

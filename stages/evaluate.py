@@ -9,12 +9,13 @@ import numpy as np
 
 from rlyard.agents.loading import can_play, make_policy
 from rlyard.evaluation.scoring import Entrant, chosen_entrant, score_entrants
+from rlyard.learning.job import NO_SIMULATOR
 from rlyard.pipeline.paths import was_skipped
 from rlyard.pipeline.stage.lifecycle import run_stage
 from rlyard.system.files import write_json
 from rlyard.tasks.contract import SPLITS
 from rlyard.tasks.interface import Context
-from rlyard.tasks.loading import load_task, scorer_for, task_kinds
+from rlyard.tasks.loading import has_simulator, load_task, scorer_for, task_kinds
 from rlyard.tasks.rollout import Replay
 from rlyard.tasks.scorer import REFEREE_SCORE
 
@@ -51,15 +52,24 @@ def evaluate() -> tuple[list[dict[str, Any]], dict[str, Any]]:
         list[dict[str, Any]](),
         len(SPLITS) * len(entrants),
     )
+    learned = {(e["agent"], e["seed"]): Path(e["policy"]) for e in facts["entrants"] if "seed" in e}
     refereed = {each.agent for each in entrants if each.refereed}
     for record in score_entrants(
         task, entrants, outcomes, lambda: stage.progress(next(played), total)
     ):
         records.append(record)
         name, seed = f"{record['agent']}/{record['split']}", record["seed"]
-        stage.log(seed or 0, {name: record["score"]}, quiet=True)
+        stage.log(
+            seed or 0,
+            {f"estimated/{name}" if task.is_estimated else name: record["score"]},
+            quiet=True,
+        )
+        if folder := learned.get((record["agent"], seed)):
+            kind_of_score = "estimated" if task.is_estimated else "final"
+            stage.log_for_policy(folder, {f"{kind_of_score}/{record['split']}": record["score"]})
         if seed is not None or record["agent"] in refereed:
             line = f"{name}{'' if seed is None else f', seed {seed}'}: {record['score']:.3f}"
+            line += ", estimated" if task.is_estimated else ""
             is_confirmed = record.get(REFEREE_SCORE) is not None
             print(f"{line}, confirmed by {scorer.referee_name}" if is_confirmed else line)
     for name in facts["unranked"]:
@@ -73,9 +83,11 @@ def evaluate() -> tuple[list[dict[str, Any]], dict[str, Any]]:
 
 with run_stage() as stage:
     paths, facts = stage.paths, stage.settings.facts
-    if stage.settings.skip:
-        stage.skip(stage.settings.skip)
-    records, details = ([], {}) if stage.settings.skip else evaluate()
+    # Logs may be too few to learn a model from.
+    skip = stage.settings.skip or ("" if has_simulator(paths.prepared) else NO_SIMULATOR)
+    if skip:
+        stage.skip(skip)
+    records, details = ([], {}) if skip else evaluate()
     write_json(paths.amounts, details)
     write_json(paths.evaluation, records)
     stage.artifact(paths.evaluation)

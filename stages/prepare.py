@@ -13,8 +13,10 @@ with run_stage() as stage:
         from rlyard.data.logs.task_logs import import_for_task
         from rlyard.data.storage import save_dataset
 
-        logs = import_for_task(paths.task, kind, paths.prepared, settings.block(key, LogsConfig))
+        own = settings.block(key, LogsConfig)
+        logs = import_for_task(paths.task, kind, paths.prepared, own)
         save_dataset(logs, paths.logs)
+        kind.fit_to_logs(logs, own, paths.prepared)
         sizes["logs"] = {"episodes": len(logs.episodes), "steps": logs.steps}
     paths.logs.mkdir(exist_ok=True)
     for split, size in sizes.items():

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+from rlyard.evaluation.costs import curve_points, teacher_steps
 from rlyard.evaluation.leaderboard import by_agent, print_tables, rank
 from rlyard.evaluation.plots import plot_leaderboard
 from rlyard.evaluation.report.page import SELF_PLAY, Origin, StageRecord, TaskResults, render
+from rlyard.evaluation.report.study import write_study
 from rlyard.pipeline.dvc.lineage import Lineage, recorded_stages
 from rlyard.pipeline.params.file import PARAMS
 from rlyard.pipeline.paths import (
@@ -31,6 +33,11 @@ def config_of(task: str) -> Any:
     return model.parse(tasks[task]["config"], PARAMS) if model else None
 
 
+def baseline_of(task: str) -> str:
+    kind = task_kinds()[tasks[task]["kind"]]
+    return report_for(kind.name).baseline or kind.baselines[0]
+
+
 def curves_of(paths: TaskPaths, folder: str, seeded: bool = True) -> list[Any]:
     trained = [s for s in (seeds if seeded else [None]) if not was_skipped(paths.policy(folder, s))]
     return [read_json(paths.training(folder, seed)).get("curves", {}) for seed in trained]
@@ -40,12 +47,21 @@ def task_results(task: str) -> TaskResults:
     paths, facts = TaskPaths(task), tasks[task]
     kind, learners = task_kinds()[facts["kind"]], facts["learners"]
 
+    def steps_of(teacher: str) -> int:
+        return read_json(
+            paths.training(teacher, seeds[0] if facts["is_seeded"][teacher] else None)
+        )["env_steps"]
+
     def cost_of(agent: str, seed: int | None) -> dict[str, Any] | None:
         if agent in facts["controllers"]:
             return None  # Made elsewhere, at a cost that we don't know.
-        return FREE if agent in kind.baselines else read_json(paths.training(agent, seed))
+        cost = FREE if agent in kind.baselines else read_json(paths.training(agent, seed))
+        if parts := cost.get("learned_from"):
+            taught = read_json(paths.collection).get("teachers", {})
+            return cost | {"teacher_steps": teacher_steps(parts, taught, steps_of)}
+        return cost
 
-    records = read_json(paths.evaluation)
+    records, amounts = read_json(paths.evaluation), read_json(paths.amounts)
     if "simulator" in kind.provides:
         ranking = rank(task, records, cost_of, kind.task_class.lower_is_better)
     else:
@@ -54,10 +70,12 @@ def task_results(task: str) -> TaskResults:
         task,
         ranking,
         {name: curves_of(paths, name, each["seeded"]) for name, each in learners.items()},
-        read_json(paths.amounts),
+        amounts,
         own=facts["controllers"],
-        caveat=report_for(kind.name).caveat(config_of(task), facts["has_logs"]),
+        caveat=report_for(kind.name).caveat(config_of(task), facts["has_logs"])
+        or amounts.get("warning", ""),
         algorithm_of={name: each["algorithm"] for name, each in learners.items()},
+        points=curve_points(ranking, cost_of),
     )
 
 
@@ -70,7 +88,8 @@ def game_results(task: str) -> TaskResults:
     records = read_json(paths.cross_play / "evaluation.json")
     ranking = rank(task, records, cost_of, lower_is_better=False)
     curves = {SELF_PLAY: curves_of(paths, TEAM_FOLDER)}
-    return TaskResults(task, ranking, curves, cross_play=paths.cross_play)
+    points = curve_points(ranking, cost_of)
+    return TaskResults(task, ranking, curves, cross_play=paths.cross_play, points=points)
 
 
 def write_page(results: list[TaskResults]) -> None:
@@ -87,7 +106,12 @@ def write_page(results: list[TaskResults]) -> None:
     commit, has_edits = tags.get("mlflow.source.git.commit"), tags.get("git.dirty") == "true"
     origin = Origin(commit, has_edits, read_text(Path(PARAMS)), stages)
     currencies = (report_for(tasks[task]["kind"]).currency(config_of(task)) for task in tasks)
-    write_text(PAGE, render(results, origin, next(filter(None, currencies), "")))
+    study = write_study(results, {task: baseline_of(task) for task in tasks}, REPORTS)
+    write_text(PAGE, render(results, origin, next(filter(None, currencies), ""), study))
+
+
+def score_name(row: dict[str, Any]) -> str:
+    return f"estimated_{row['split']}" if row["estimated"] else row["split"]
 
 
 with run_stage() as stage:
@@ -99,7 +123,7 @@ with run_stage() as stage:
         if each.rows:  # A task with no simulator has none.
             plot_leaderboard(each.rows, REPORTS / "plots" / f"{each.name}.png")
         metrics[each.name] = {
-            agent: {split: row["score"] for split, row in own.items()}
+            agent: {score_name(row): row["score"] for row in own.values()}
             for agent, own in by_agent(each.rows).items()
         }
     write_json(LEADERBOARD, rows)
@@ -107,16 +131,22 @@ with run_stage() as stage:
     write_json(REPORTS / "metrics.json", metrics)
     several = len(metrics) > 1
     validation = [
-        (f"{row['task']}: {row['agent']}" if several else row["agent"], row["score"])
+        (
+            f"{row['task']}: " * several + row["agent"] + " (estimated)" * row["estimated"],
+            row["score"],
+        )
         for row in rows
         if row["split"] == "validation"
     ]
     write_table(REPORTS / "validation.csv", ["agent", "score"], validation)
 
-    scores = {f"{row['task']}/{row['agent']}/{row['split']}": row["score"] for row in rows}
+    scores = {f"{row['task']}/{row['agent']}/{score_name(row)}": row["score"] for row in rows}
     stage.log(0, scores, quiet=True)
     stage.artifact(LEADERBOARD)
     stage.artifact(REPORTS / "plots")
     stage.artifact(PAGE)
     print_tables(rows)
+    for each in results:
+        if warning := each.amounts.get("warning"):
+            print(f"{each.name}: {warning}")
     print(f"The report is in {PAGE}")

@@ -53,13 +53,18 @@ class Count(gymnasium.Env):
         return self.state.copy(), self.state[1], self.state[1] == 3 + self.state[0] % 5, False, {}
 
 
-def match_data(discrete=False, episodes=200):
+def match_data(discrete=False, episodes=200, skill=None):
     """Each episode's player is right with its own chance, so plain imitation earns half."""
     env, rng, recorded = Match(discrete=discrete), np.random.default_rng(0), []
     for number in range(episodes):
-        skill, observations, actions, rewards = rng.random(), [env.reset(seed=number)[0]], [], []
+        chance, observations, actions, rewards = (
+            skill or rng.random(),
+            [env.reset(seed=number)[0]],
+            [],
+            [],
+        )
         for _ in range(STEPS):
-            high = (env.sign > 0) == (rng.random() < skill)
+            high = (env.sign > 0) == (rng.random() < chance)
             actions.append(np.int64(3 + high) if discrete else np.float32([1 + 4 * high]))
             observation, reward, *_ = env.step(actions[-1])
             observations.append(observation)
@@ -142,3 +147,43 @@ def tiny_mbmpo(**changes):
     base = {"iterations": 2, "steps": 150, "width": 16, "meta_steps": 6, "starts": 16}
     base |= {"horizon": 6, "discount": 0.8, "meta_learning_rate": 0.01, "meta_epochs": 3}
     return MBMPOConfig.parse(base | changes | {"ensemble": ensemble}, "test")
+
+
+class Cued(gymnasium.Env):
+    """Shows one of three cues, pays for naming it, and forbids the next one."""
+
+    action_space = Discrete(3)
+    observation_space = gymnasium.spaces.Dict(
+        cue=Discrete(3),
+        action_mask=gymnasium.spaces.MultiBinary(3),
+        picture=Box(0, 255, (4, 4, 3), np.uint8),
+        order=gymnasium.spaces.Text(9),
+    )
+
+    def _show(self):
+        self.cue = int(self.np_random.integers(3))
+        self.mask = (np.arange(3) != (self.cue + 1) % 3).astype(np.int8)
+        picture = np.full((4, 4, 3), 100 * self.cue, np.uint8)
+        return {"cue": self.cue, "action_mask": self.mask, "picture": picture, "order": "go"}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self._show(), {}
+
+    def step(self, action):
+        assert self.mask[action], "A masked action."
+        self.time, reward = self.time + 1, float(action == self.cue)
+        return self._show(), reward, False, self.time == 10, {}
+
+
+class Free(gymnasium.Env):
+    """Pays for an action near 3, in a Box with no bounds."""
+
+    observation_space, action_space = Box(0, 1, (1,)), Box(-np.inf, np.inf, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), -abs(float(action[0]) - 3), True, False, {}

@@ -154,7 +154,7 @@ def test_mlflow_keeps_one_run_through_a_resume(config, tmp_path):
         ("action_space", spaces.MultiDiscrete([2, 2]), "Box or Discrete, not MultiDiscrete"),
         ("action_space", spaces.Box(-np.inf, np.inf, (1,)), "finite bounds"),
         ("action_space", spaces.Dict(a=spaces.Discrete(2), b=spaces.Discrete(2)), "not a, b"),
-        ("observation_space", spaces.Dict(mission=spaces.Text(5)), "observation Text.*'mission'"),
+        ("observation_space", spaces.Dict(mission=spaces.Text(5)), "is only text"),
         ("observation_space", spaces.Tuple([spaces.Discrete(2)]), "Flatten it"),
         ("observation_space", spaces.Box(0, 255, (3, 64, 64), np.uint8), "channels last"),
     ],
@@ -204,3 +204,10 @@ def test_ctrl_c_leaves_a_policy_and_a_key_of_one_s_own_gets_a_notice(config, tmp
     ):
         dv2.train(Match(), dv2.Config({**config, "level": 3}), [interrupt])
     assert play(GymBatch(Match), rlyard.load_policy(tmp_path / "run/policy")).env_steps == 6
+
+
+def test_stock_minigrid_trains_without_its_mission(config, caplog):
+    dv2.train(gymnasium.make("minigrid:MiniGrid-Empty-5x5-v0", max_steps=10), config, outputs=[])
+    observations = rlyard.load_policy(f"{config.logdir}/policy").model.observations
+    assert (list(observations.images), list(observations.vectors)) == (["image"], ["direction"])
+    assert "Text is left out of the observation: mission." in caplog.text

@@ -215,6 +215,20 @@ def test_minari_s_tuples_are_flattened_as_the_pipeline_flattens(tmp_path, data_f
     assert episode.observations[1].tolist() == flatten(spaces[0], (19, 10, 0)).tolist()
 
 
+def test_minari_s_text_is_left_out_and_its_compound_actions_are_joined(tmp_path, caplog):
+    kinds = gymnasium.spaces
+    seen = kinds.Dict(mission=kinds.Text(9), image=kinds.Box(0, 255, (2, 2, 3), np.uint8))
+    storage = MinariStorage.new(tmp_path / "data", seen, kinds.MultiDiscrete([3, 2]))
+    observations = {"mission": ["go", "stop"], "image": np.full((2, 2, 2, 3), 7, np.uint8)}
+    steps = {"rewards": [1.0], "terminations": [True], "truncations": [False]}
+    storage.update_episodes(
+        [EpisodeBuffer(observations=observations, actions=np.array([[2, 1]]), **steps)]
+    )
+    (episode,) = (data := read(tmp_path, context=None)).episodes
+    assert episode.observations.tolist() == [[7] * 12] * 2 and "text is left out" in caplog.text
+    assert (data.action_space, episode.actions.tolist()) == (kinds.Discrete(6), [5])
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [

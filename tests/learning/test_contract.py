@@ -49,6 +49,7 @@ class Toy:
     margin: float = 2.0  # by this much. On `Match`, random actions earn 3 and the best earn 6.
     uses_ray: bool = False
     resumes_exactly: bool = True
+    skill: float | None = None  # How often the data's player is right. None: half the time.
 
 
 PPO = Toy(
@@ -64,6 +65,7 @@ PPO = Toy(
     uses_ray=True,
     resumes_exactly=False,  # Its environments start new episodes.
 )
+OFFLINE = {"updates": 6, "log_every": 2, "validations": 3}
 TOYS = {
     "apg": Toy(
         {"updates": 80, "width": 16, "head_width": 16, "batch_size": 24, "days": 1},
@@ -71,6 +73,7 @@ TOYS = {
         baseline="no_control",
         margin=0.1,
     ),
+    "bc": Toy({"updates": 100, "width": 16, "learning_rate": 0.02}, OFFLINE, skill=0.95),
     "dreamer": Toy(
         {
             "rssm": {"hidden": 32, "deter": 32, "stoch": 4},
@@ -91,6 +94,7 @@ TOYS = {
         {"generations": 30, "population": 30}, {"generations": 3}, "no_control", margin=0.1
     ),
     "ippo": PPO,
+    "iql": Toy({"updates": 300, "width": 32, "discount": 0.5, "learning_rate": 0.01}, OFFLINE),
     "mappo": PPO,
     "mbmpo": Toy(
         {
@@ -101,6 +105,18 @@ TOYS = {
         {"iterations": 3, "meta_steps": 1, "ensemble": {"max_updates": 5}},
     ),
     "mpc": Toy({}, baseline="no_control", margin=0.1),
+    "ppo": Toy(
+        {"steps": 2048, "environments": 4, "rollout_steps": 64, "batch_size": 64, "width": 16}
+        | {"learning_rate": 0.01, "discount": 0.5, "validations": 2},
+        {"steps": 96, "rollout_steps": 8, "epochs": 1, "validations": 3},
+        resumes_exactly=False,  # Its environments start new episodes.
+    ),
+    "sac": Toy(
+        {"steps": 300, "random_steps": 50, "batch_size": 32, "width": 16, "validations": 2}
+        | {"learning_rate": 0.01, "discount": 0.5, "initial_temperature": 0.05},
+        {"steps": 18, "random_steps": 4, "validations": 3},
+        resumes_exactly=False,
+    ),
     "site_apg": Toy(
         {"updates": 60, "width": 16, "batch_size": 24, "learning_rate": 0.02},
         {"updates": 6, "learning_rate": 0.2, "log_every": 2, "evaluate_every": 4},
@@ -141,7 +157,7 @@ class Learner:
 
     def _data(self, short):
         if isinstance(self.task, GymnasiumTask):
-            return match_data(episodes=5 if short else 200)
+            return match_data(episodes=5 if short else 200, skill=self.toy.skill)
         context = (env := self.task.make_env("train", 4)).context
         spaces = context.observation_space, context.action_space
         episodes = record(env, make_policy("random"))

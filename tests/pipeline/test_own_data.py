@@ -163,7 +163,7 @@ def test_logs_alone_train_dt_and_other_logs_join_what_is_collected(tmp_path):
     settings |= {"logs": {"plant": "inputs/plant.csv", "CartPole-v1": "pole.pkl"}}
     settings |= {"collect.mix.random.weight": 1, "train_mbmpo.enabled": True}
     ParamsEdit(root, settings).write()
-    assert "Skipped: the task has no simulator" in call(root, "rlyard", "run")
+    assert "mbmpo/test, seed 0: " in call(root, "rlyard", "run")
 
     policy, data = (
         rlyard.load_policy(root / "models/plant/dt/seed-0"),
@@ -173,6 +173,7 @@ def test_logs_alone_train_dt_and_other_logs_join_what_is_collected(tmp_path):
     assert policy.act(np.float32([[-1], [1]]), np.zeros(2)).tolist() == [0, 1]
     sources = [each.source for each in load_dataset(root / "data/CartPole-v1/offline").episodes]
     assert sources == ["random"] * 8 + ["pole.pkl"] * 2
-    assert set(YAML().load(root / "reports/metrics.json")["plant"]) == set()
+    scores = YAML().load(root / "reports/metrics.json")["plant"]
+    assert scores["dt"]["estimated_test"] > 2.5 > scores["random"]["estimated_test"]
     with opened(root / "reports/report.html") as page:
-        assert page.inner_text("h1") == "plant: trained on logs, and not scored"
+        assert "Best for plant, by estimate" in page.inner_text("#task-plant h2")

@@ -125,11 +125,48 @@ def test_a_gymnasium_task_gets_none_of_the_district_s_settings(root, preset):
     check_inputs(params := ParamsEdit(root, values).params)
     collect = by_task.collect_config(params, "Pendulum-v1")
     assert collect.sequence_length is None
-    assert {each.policy for each in collect.or_random().mix.values() if each.weight} == {"random"}
+    played = {each.policy for each in collect.or_random().mix.values() if each.weight}
+    assert played == {"ppo" if preset == "control" else "random"}
     assert by_task.collect_config(params, "district").sequence_length == 720
     own = learners(params, "Pendulum-v1")
     assert own["dt"].config.observations is own["mbmpo"].config.predicted is None
     assert not (own["apg"].is_trained or own["mpc"].is_trained or own["hourly_rule"].is_trained)
+
+
+def test_learners_that_need_no_data_come_before_collect_and_a_preset_keeps_the_user_s(root):
+    values = {"train.learners": ["sac", "iql", "alone"], "tasks": ["Pendulum-v1"]}
+    values["train.alone"] = {"algorithm": "dreamer", "learns_from": "none"}
+    (edit := ParamsEdit(root, values)).write()
+    assert (edit.params.train.online, edit.params.train.learners) == (("sac", "alone"), ("iql",))
+    assert not ParamsEdit(root, values).changed
+    (edit := ParamsEdit(root, preset_values(root, "control"))).write()
+    assert set(edit.params.train.names) == {"ppo", "bc", "iql", "sac", "alone"}
+    fewer = ParamsEdit(root, {"train.learners": ["bc"]}).params.train
+    assert fewer.names == ("ppo", "bc")  # The mix still names its teacher.
+    assert "ppo" not in ParamsEdit(root, preset_values(root, "default")).params.train.names
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"train_dt.learns_from": "none"}, "dt can't do without data"),
+        ({"train_dt.learns_from": ["medim"]}, "has no medim. Did you mean medium"),
+        ({"train.ppo.learns_from": "medium"}, "ppo learns from no data"),
+        ({"collect.mix.medium.level": "half"}, "best, medium, or a share"),
+        ({"collect.mix.medium.policy": "bc"}, "bc learns from data itself"),
+        ({"collect.mix.medium.policy": "random"}, "only a learner of train.online has levels"),
+        ({"gymnasium.wrappers": ["ClipActon"]}, "Did you mean ClipAction"),
+    ],
+)
+def test_a_study_that_can_t_work_is_refused(root, values, message):
+    with pytest.raises(UserError, match=message):
+        check_inputs(ParamsEdit(root, preset_values(root, "control") | values).params)
+
+
+def test_an_id_with_a_slash_gets_a_name_for_its_paths(root):
+    params = ParamsEdit(root, {"tasks": ["dm_control/walker-walk-v0"]}).params
+    assert params.tasks == ("dm_control_walker-walk-v0",)
+    assert params.gymnasium.environment(params.tasks[0]).id == "dm_control/walker-walk-v0"
 
 
 def test_a_variant_starts_from_its_algorithm_s_block_on_each_task(root):
@@ -160,7 +197,8 @@ def test_any_preset_undoes_any_other_and_holds_only_what_it_changes(root):
     original, alone = file.read_text(), {}
     for name in names:
         edit = ParamsEdit(root, preset_values(root, name))
-        assert set(edit.changed) == (set() if name == "default" else set(read_preset(root, name)))
+        own = set() if name == "default" else set(read_preset(root, name))
+        assert set(edit.changed) - {"train.online"} == own
         alone[name] = edit.params.written()
     for first, second in itertools.permutations(names, 2):
         file.write_text(original)

@@ -56,8 +56,8 @@ def test_nothing_is_collected_or_trained_for_learners_that_are_off(study):
 
 def test_each_learner_has_its_own_name_and_params_in_mlflow(study):
     params = {run.info.run_name: run.data.params for run in mlflow_runs(study[0])[1]}
-    assert params["train@climb-heater-0"]["train.climb.stride"] == "0.1"
-    assert params["train@timid-heater-0"]["train.timid.stride"] == "0.01"
+    assert params["train_online@climb-heater-0"]["train.climb.stride"] == "0.1"
+    assert params["train_online@timid-heater-0"]["train.timid.stride"] == "0.01"
 
 
 def test_the_report_chooses_it(study):

@@ -194,7 +194,7 @@ def test_tracking_goes_on_after_mlflow_gc_has_removed_the_experiment(root, capsy
 @pytest.mark.parametrize(
     ("file", "old", "new", "told"),
     [
-        ("events.jsonl", '"format_version": 1', '"format_version": 2', "needs a newer rlyard"),
+        ("events.jsonl", '"format_version": 2', '"format_version": 3', "needs a newer rlyard"),
         ("events.jsonl", '"stage"', "\0\0", "first line is damaged"),
         ("events.jsonl", '"tags"', '"tabs"', "first line is damaged"),
         ("events.jsonl", '"one"', "\"it's' one\"", "refused to create its run"),

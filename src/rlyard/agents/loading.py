@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.agents.registry import OWN, algorithms, find_algorithm, trainable
+from rlyard.agents.starter_kit import StarterKitController, is_starter_kit_agent
 from rlyard.learning.algorithm import Rule
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
 from rlyard.system.errors import UserError, suggestion
@@ -68,14 +69,21 @@ def make_policy(name: str, trained: Mapping[str, Path] | None = None) -> Policy:
     if name in trained or Path(name).is_dir():
         return load_policy(trained.get(name, name))
     with refusing_exit(name):
-        return _UserController(name, import_factory(name)())
+        controller = (make := import_factory(name))()
+        if is_starter_kit_agent(controller) and not _is_controller(controller):
+            controller = StarterKitController(name, controller, make)
+        return _UserController(name, controller)
+
+
+def _is_controller(candidate: Any) -> bool:
+    return all(callable(getattr(candidate, method, None)) for method in ("reset", "act"))
 
 
 class _UserController:
     """The user's own controller, whose `act` may leave out the rewards."""
 
     def __init__(self, name: str, controller: Any) -> None:
-        if not all(callable(getattr(controller, method, None)) for method in ("reset", "act")):
+        if not _is_controller(controller):
             raise UserError(
                 f"{name} must give an object with reset(context) and act(observations)."
             )

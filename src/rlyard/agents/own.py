@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ from rlyard.learning.job import NO_SIMULATOR
 from rlyard.learning.job import NoSimulator as NoSimulator
 from rlyard.learning.policy_folders import WEIGHTS, policy_folder
 from rlyard.learning.trainer import Metrics, OneStepTrainer
+from rlyard.learning.validation import SCORE
 from rlyard.system.errors import DamagedFileError, UserError, suggestion
 from rlyard.system.plugins import import_factory, is_reference, local_source
 from rlyard.system.seeding import stream_seed
@@ -176,6 +178,7 @@ class OwnAlgorithm(Algorithm):
     name, title, Config = "own", "Your own", OwnConfig
     # A learner may use the data. One that asks for a missing simulator is skipped at that point.
     needs = frozenset({"data"})
+    can_do_without_data = True
     headlines = ("",)
     curve_unit = "step"
 
@@ -195,16 +198,23 @@ class _OwnTrainer(OneStepTrainer):
     def __init__(self, reference: str, settings: dict[str, Any], job: shared.Job) -> None:
         super().__init__()
         self._reference, self._settings, task = reference, settings, job.task
+        self._shared_log, self._started = job.log, time.process_time()
         job.checkpoints.mkdir(parents=True, exist_ok=True)
         self._job = Job(
             job.seed,
             job.device,
             bool(task and task.lower_is_better),
-            lambda step, metrics: job.log(step, dict(metrics)),
+            self._log,
             job.checkpoints,
             job.load_data,
             task.make_env if task else None,
         )
+
+    def _log(self, step: int, metrics: Mapping[str, float]) -> None:
+        self._shared_log(step, dict(metrics))
+        if metrics.get(SCORE) is not None:
+            spent = self.env_steps, round(time.process_time() - self._started, 2)
+            self.progress.validations.append((SCORE, *spent, float(metrics[SCORE])))
 
     @property
     def env_steps(self) -> int:

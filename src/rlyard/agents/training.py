@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,7 +13,9 @@ from rlyard.data.episodes import Dataset
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import Log, fit
 from rlyard.learning.job import Job, NoSimulator
-from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.learning.levels import LevelKeeper
+from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.files import folder_hash
 from rlyard.tasks.contract import read_task
 from rlyard.tasks.loading import has_simulator, load_task
 
@@ -34,6 +35,9 @@ class LearnerRun:
     optional_observations: Sequence[str] = ()
     # Settings that list another task's observations. They become null if the data lacks any.
     borrowed_lists: Sequence[str] = ()
+    learns_from: Sequence[str] | None = None  # The parts of the data that it gets. None: all.
+    recorded: Sequence[str] | None = None  # With `logs` among those: the parts that are not logs.
+    levels: Path | None = None  # Where to keep its improving policies, for `collect`.
 
 
 class Recorder(Protocol):
@@ -46,43 +50,99 @@ class Recorder(Protocol):
 
     def artifact(self, path: Path, name: str | None = None) -> None: ...
 
-    def record_cost(self, path: Path, env_steps: int, seconds: float) -> None: ...
+    def record_cost(self, path: Path, env_steps: int, seconds: float, **more: Any) -> None: ...
+
+    def describe_run(self, **facts: Any) -> None: ...
 
     def skip(self, reason: str, *folders: Path) -> None: ...
 
 
+class NoData(UserError):
+    """The parts of the mix that a learner asks for were not recorded on this task."""
+
+
 def train_learner(run: LearnerRun, recorder: Recorder) -> None:
-    algorithm = find_algorithm(run.algorithm)
+    algorithm, name = find_algorithm(run.algorithm), read_task(run.prepared)["task"]
     task = load_task(run.prepared) if has_simulator(run.prepared) else None
-    log, load_data = recorder.logger(algorithm.headlines), partial(_load_data, run.offline)
-    job = Job(run.seed, run.device, task, load_data, run.checkpoints, run.results, log)
+    conditions = task.conditions if task else {"task": name}
+    log, source = recorder.logger(algorithm.headlines), _Source(run)
+    has_data = run.learns_from is None or bool(run.learns_from)
+    job = Job(run.seed, run.device, task, source.load, run.checkpoints, run.results, log, has_data)
+    levels = LevelKeeper(run.checkpoints / "levels", conditions) if run.levels else None
     with closing(job):
         try:
+            if task and type(algorithm).check_spaces is not Algorithm.check_spaces:
+                algorithm.check_spaces(job.training_env.context)
             config = algorithm.Config.parse(_settings_for_task(run, algorithm, job), "The settings")
             with closing(algorithm.trainer(config, job)) as trainer:
                 _announce(algorithm, trainer.networks)
-                policy = fit(trainer, job.judge, log, job.checkpoint, recorder.progress)
-        except (NoSimulator, UnsupportedSpaceError) as error:  # Other learners may suit the task.
+                on_best = levels.add if levels else None
+                policy = fit(trainer, job.judge, log, job.checkpoint, recorder.progress, on_best)
+        except (NoData, NoSimulator, UnsupportedSpaceError) as error:  # Others may suit the task.
             recorder.skip(str(error).rstrip("."), run.policy, run.results)
             return
-        policy.conditions = task.conditions if task else {"task": read_task(run.prepared)["task"]}
+        policy.conditions, progress = conditions, trainer.progress
         policy.save(run.policy)
+        if levels and run.levels:
+            levels.publish(run.levels, policy, trainer.env_steps, progress.best_score)
         recorder.artifact(run.policy, "policy")
-        cost, progress = run.results / "training.json", trainer.progress
-        recorder.record_cost(cost, trainer.env_steps, progress.seconds)
+        recorder.describe_run(
+            data_set=", ".join(source.parts) or "none", policy_hash=folder_hash(run.policy)
+        )
+        repeat = task.action_repeat if task else 1
+        recorder.record_cost(
+            *(run.results / "training.json", repeat * trainer.env_steps, progress.seconds),
+            learned_from=source.parts,
+            validations=[
+                {
+                    "split": metric.partition("/")[0],
+                    "env_steps": repeat * steps,
+                    "cpu_seconds": cpu,
+                    "score": score,
+                }
+                for metric, steps, cpu, score in progress.validations
+            ],
+        )
         if progress.best_score is not None:
-            print(f"Kept the policy that scores {progress.best_score:.3f} on validation")
+            scores = "is estimated to score" if task and task.is_estimated else "scores"
+            print(f"Kept the policy that {scores} {progress.best_score:.3f} on validation")
         trainer.write_results(policy, job)
     for file in sorted(run.results.iterdir()):
         recorder.artifact(file)
 
 
-def _load_data(folder: Path) -> Dataset:
-    from rlyard.data.storage import load_dataset  # Minari is slow to import.
+class _Source:
+    """A learner's share of the offline data."""
 
-    data = load_dataset(folder)
-    print(f"Read {data.steps:,} recorded steps")
-    return data
+    def __init__(self, run: LearnerRun) -> None:
+        self._run = run
+        self.parts: list[str] = []  # The sources of the episodes that it has loaded.
+
+    def load(self) -> Dataset:
+        from rlyard.data.storage import load_dataset  # Minari is slow to import.
+
+        wanted, recorded = self._run.learns_from, self._run.recorded
+        if wanted is not None and not wanted:
+            raise UserError("The learner asked for data, but its learns_from is none.")
+        data = load_dataset(self._run.offline)
+        episodes = [
+            episode
+            for episode in data.episodes
+            if wanted is None
+            or episode.source in wanted
+            or (recorded is not None and episode.source not in recorded)
+        ]
+        if wanted and not episodes:
+            raise NoData(f"nothing was recorded as {' or '.join(wanted)}")
+        data, self.parts = (
+            replace(data, episodes=episodes),
+            list(dict.fromkeys(each.source for each in episodes)),
+        )
+        print(
+            f"Read {data.steps:,} recorded steps"
+            + (f" of {', '.join(self.parts)}" if wanted else "")
+        )
+        return data
 
 
 def _announce(algorithm: Algorithm, networks: Any) -> None:
@@ -97,7 +157,8 @@ def _settings_for_task(run: LearnerRun, algorithm: Algorithm, job: Job) -> dict[
     settings = dict(run.settings)
     for key in algorithm.observation_keys:
         if listed := settings.get(key):
-            source = job.data if "data" in algorithm.needs else job.validation_env.context
+            has_data = "data" in algorithm.needs and job.has_data
+            source = job.data if has_data else job.validation_env.context
             lacking = set(listed) - set(source.observation_names)
             if lacking and key in run.borrowed_lists:
                 settings[key] = None

@@ -65,7 +65,8 @@ def ui(
     if not store.own_store():
         check_writable(store.database(root).parent, store.database(root))
     store.follow_workspace(root)
-    print(f"Open http://{host}:{port} in a browser. Ctrl-C stops the server.", flush=True)
+    address = f"http://{host}:{port}/{store.table_of_runs(root)}"
+    print(f"Open {address} in a browser. Ctrl-C stops the server.", flush=True)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
     command += ["--host", host, "--port", str(port), "--workers", "1"]

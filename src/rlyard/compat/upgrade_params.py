@@ -27,7 +27,8 @@ _OLD_COMMENT = re.compile(
 )
 _NEW_BLOCKS = {
     "train": "train:                          # More learners: variants, and your own.\n"
-    "  learners: []                  # Each has a block here, such as dt_wide: {algorithm: dt}.\n",
+    "  learners: []                  # Each has a block here, such as dt_wide: {algorithm: dt}.\n"
+    "  online: []                    # `rlyard run` moves those that need no data here.\n",
     "per_task": "per_task: {}                    # Blocks for one task alone.\n",
 }
 

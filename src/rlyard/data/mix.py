@@ -3,17 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from rlyard.system.settings import Seed, Settings
+
+LOGS = "logs"  # In `learns_from`: the user's logs.
+LEVELS = {"best": 1.0, "medium": 1 / 3}  # D4RL's medium has a third of its expert's score.
+
+
+def _as_share(level: Any) -> Any:
+    if isinstance(level, str) and level not in LEVELS:
+        raise ValueError("should be best, medium, or a share of the best such as 0.5")
+    return LEVELS[level] if isinstance(level, str) else level
+
+
+def _as_parts(value: Any) -> Any:
+    return {"all": None, "none": ()}.get(value, (value,)) if isinstance(value, str) else value
+
+
+# The names in `collect.mix` that a learner gets, and perhaps `logs`. None is all of them.
+Parts = Annotated[tuple[str, ...] | None, BeforeValidator(_as_parts)]
 
 
 class Ingredient(Settings):
     """One behaviour policy in the mix."""
 
     policy: str
+    # A teacher's first checkpoint that came this share of the way from the baseline to its best.
+    level: Annotated[float, BeforeValidator(_as_share), Field(gt=0, le=1)] = 1.0
     weight: float = Field(default=1.0, ge=0)
     noise: float = Field(default=0.0, ge=0, le=2)
     scale: tuple[float, float] = (1.0, 1.0)

@@ -18,6 +18,8 @@ from rlyard.tasks.scorer import REFEREE_SCORE
 FORMAT_VERSION = 1
 # The stored format has these in every row.
 _MEASURES = ("score", "price", "emission", "grid", REFEREE_SCORE)
+_OF_ESTIMATES = ("estimate_low", "estimate_high", "outside_data")
+MOST_OUTSIDE_DATA = 0.2  # Of a policy's steps in a model, before its estimate gets a warning.
 
 
 def rank(
@@ -29,12 +31,13 @@ def rank(
     """Rows in order of validation score, best first. The test split doesn't affect the order.
 
     `cost_of(agent, seed)` gives `env_steps`, `train_seconds` and `cpu_seconds`, or None if unknown.
+    It may add `learned_from` and `teacher_steps`.
     """
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for record in records:
         groups[record["agent"], record["split"]].append(record)
     rows: list[Row] = []
-    more = report_for(task).measures
+    more = (*report_for(task).measures, *_OF_ESTIMATES)
     for (agent, split), runs in groups.items():
         costs = [cost_of(agent, run["seed"]) or {} for run in runs]
         steps = _mean([cost.get("env_steps") for cost in costs])
@@ -46,6 +49,9 @@ def rank(
                 "seeds": [run["seed"] for run in runs if run["seed"] is not None],
                 "scores": [run["score"] for run in runs],
                 "env_steps": None if steps is None else round(steps),
+                "learned_from": costs[0].get("learned_from", []),
+                "teacher_steps": costs[0].get("teacher_steps", 0),
+                "estimated": "estimate_low" in runs[0],
                 "train_seconds": _mean([cost.get("train_seconds") for cost in costs]),
                 "cpu_seconds": _mean([cost.get("cpu_seconds") for cost in costs]),
                 "rules": runs[0].get("rules"),
@@ -70,7 +76,21 @@ def title_of(row: Row) -> str:
 
 
 def meaning_of_score(row: Row) -> str:
+    if row.get("estimated"):
+        return "Mean return, estimated in a model of the logs; higher is better."
     return report_for(row["task"]).meaning_of_score(row["lower_is_better"])
+
+
+def leaves_the_data(row: Row) -> bool:
+    return bool(row.get("outside_data", 0) > MOST_OUTSIDE_DATA)
+
+
+def sources_of(row: Row) -> str:
+    """What it learned from, in a few words."""
+    names = row.get("learned_from", [])
+    return (
+        ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
+    )
 
 
 def _mean(values: list[float | None]) -> float | None:
@@ -99,16 +119,45 @@ def _short(count: int) -> str:
     return f"{count / 1e6:,.1f} M" if count >= 1e6 else f"{count:,}"
 
 
+def _mark(row: Row) -> str:
+    return "≈ " if row.get("estimated") else "" if row[REFEREE_SCORE] is None else "✓ "
+
+
+def _estimate_notes(rows: Sequence[Row], digits: int) -> list[str]:
+    tests = [row for row in rows if row["split"] == "test" and row.get("estimated")]
+    ranges = (
+        f"{row['agent']} {row['estimate_low']:.{digits}f} to {row['estimate_high']:.{digits}f}"
+        for row in tests
+    )
+    notes = [f"≈ The test models' range: {'; '.join(ranges)}."] if tests else []
+    if any(map(leaves_the_data, tests)):
+        notes.append("! Leaves the data, so the model is guessing.")
+    return notes
+
+
+def _data_notes(rows: Sequence[Row]) -> list[str]:
+    learners: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for row in rows:
+        if row["split"] == "test" and row.get("learned_from"):
+            learners[sources_of(row), row["teacher_steps"]].append(row["agent"])
+    return [
+        f"{', '.join(agents)} learned from {sources}"
+        + (f", whose teaching took {_short(steps)} more steps." if steps else ".")
+        for (sources, steps), agents in learners.items()
+    ]
+
+
 def _table(rows: Sequence[Row]) -> Table:
     agents = by_agent(rows)
     notes = [f"{meaning_of_score(rows[0])} Ranked on validation."]
     digits = 1 if max(abs(row["score"]) for row in rows) >= 100 else 3
     if not all(row["legal"] for row in rows):
         notes.append("* Knows the future, so it is not a legal controller.")
+    notes += _estimate_notes(rows, digits) + _data_notes(rows)
     notes += report_for(rows[0]["task"]).table_notes(rows)
     result = Table(
         title=title_of(rows[0]),
-        caption="\n".join(notes),
+        caption=Text("\n".join(notes), "table.caption"),
         box=box.SIMPLE_HEAD,
         collapse_padding=True,
         title_justify="left",
@@ -121,11 +170,8 @@ def _table(rows: Sequence[Row]) -> Table:
     for agent, own in agents.items():
         first = own[splits[0]]
         result.add_row(
-            Text(agent if first["legal"] else f"{agent} *"),
-            *(
-                ("" if row[REFEREE_SCORE] is None else "✓ ") + f"{row['score']:.{digits}f}"
-                for row in map(own.__getitem__, splits)
-            ),
+            Text(agent + ("" if first["legal"] else " *") + " !" * leaves_the_data(own["test"])),
+            *(_mark(own[split]) + f"{own[split]['score']:.{digits}f}" for split in splits),
             str(len(first["seeds"]) or ""),
             _short(first["env_steps"]) if first["env_steps"] else "",
             f"{first['train_seconds']:.0f} s" if first["train_seconds"] else "",

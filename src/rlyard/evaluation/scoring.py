@@ -68,13 +68,13 @@ def score_entrants(
     stop, referees = threading.Event(), ThreadPoolExecutor(min(usable_cores(), _MOST_REFEREES))
     try:
         tests = []
-        with closing(task.make_env("test")) as env:
+        with closing(task.make_scoring_env("test")) as env:
             for entrant in entrants:
                 record, played = play(entrant, "test", env)
                 referee = played.referee if entrant.refereed else None
                 tests.append((record, referees.submit(referee, stop) if referee else None))
         for split in ("train", "validation"):
-            with closing(task.make_env(split)) as env:
+            with closing(task.make_scoring_env(split)) as env:
                 yield from (play(entrant, split, env)[0] for entrant in entrants)
         for record, verdict in tests:
             yield record | ({REFEREE_SCORE: verdict.result()} if verdict else {})

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rlyard.learning.job import Job
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
-    from rlyard.tasks.interface import Policy
+    from rlyard.tasks.interface import Context, Policy
 
 
 class Algorithm:
@@ -26,6 +26,7 @@ class Algorithm:
     defaults: Mapping[str, Any] = MappingProxyType({})
     # What a task must provide, or the algorithm is skipped. "data" is what `collect` records.
     needs: frozenset[str] = frozenset()
+    can_do_without_data = False  # True if it has "data" in `needs`, but `learns_from` may be none.
     # What `rlyard tune` searches by default, as `key=low..high`.
     search_space: tuple[str, ...] = ()
     observation_keys: tuple[str, ...] = ()  # The settings that list observations by name.
@@ -45,6 +46,9 @@ class Algorithm:
 
     def check(self, config: Any) -> None:
         """Raise a ValueError for settings that `Config` allows, but the pipeline can't use."""
+
+    def check_spaces(self, context: Context) -> None:
+        """Raise `UnsupportedSpaceError` if it can't take these. This must import nothing heavy."""
 
     def trainer(self, config: Any, job: Job) -> Trainer:
         """A trainer for one run. Raises `UnsupportedSpaceError` to be skipped on this task."""

@@ -27,6 +27,7 @@ class Collector:
         self.running = np.zeros(env.context.batch_size, dtype=bool)
         self.seed = self.length = 0  # Of the episode under way.
         self.frames = 0  # The environment's own steps so far, summed over the streams.
+        self.lengths: list[int] = []  # Of the episodes that have ended in `collect`.
         self._history = bytearray()
 
     @property
@@ -110,4 +111,5 @@ class Collector:
             ]
             if self.between_episodes:
                 returns += self.returns.tolist()
+                self.lengths += (self.length - len(ran) + ran.sum(0)).tolist()
         return episodes, returns

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
 from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
@@ -90,6 +91,11 @@ class Interface(Actions, Columns):
         columns = Columns.choose(space.shape, data.observation_names, data.periods, use)
         return cls(**dict(columns), **dict(cls.in_space(data.action_space)))
 
+    @classmethod
+    def in_context(cls, context: Context, use: Sequence[str] | None = None) -> Interface:
+        spaces = context.observation_space, context.action_space
+        return cls.of(Dataset([], *spaces, context.observation_names, dict(context.periods)), use)
+
     def check(self, context: Context) -> None:
         """Refuse an environment that differs from the one that the policy was made for."""
         if not self.suits(context.observation_space.shape, context.observation_names):
@@ -98,6 +104,13 @@ class Interface(Actions, Columns):
                 + (f" ({', '.join(self.observation_names)})." if self.observation_names else ".")
             )
         self.check_actions(context)
+
+
+def masked(scores: Tensor, mask: np.ndarray | None) -> Tensor:
+    """(batch, choices) logits, with no chance left for the actions that `mask` forbids."""
+    if mask is None:
+        return scores
+    return scores.masked_fill(~torch.from_numpy(mask).to(scores.device), -1e9)
 
 
 class ObservationFeatures(nn.Module):

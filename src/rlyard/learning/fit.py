@@ -12,11 +12,12 @@ from statistics import fmean
 from typing import Any
 
 from rlyard.learning.trainer import Metrics, Trainer
-from rlyard.learning.validation import SCORE, Judge
+from rlyard.learning.validation import PREVIEW, SCORE, Judge
 
 logger = logging.getLogger(__name__)
 
 Log = Callable[[int, Metrics], None]
+OnBest = Callable[[Any, int, float], None]  # Gets each new best policy, its steps and its score.
 _LARGE_CHECKPOINT_BYTES, _SECONDS_BETWEEN_LARGE_CHECKPOINTS = 50_000_000, 600
 
 
@@ -30,12 +31,13 @@ def fit(
     log: Log = no_log,
     checkpoint: Path | None = None,
     on_progress: Callable[[float, float], None] | None = None,
+    on_best: OnBest | None = None,
 ) -> Any:
     """Train to the end, resuming from the file `checkpoint` if it exists.
 
     Returns the policy that `judge` scored best, or else the last.
     """
-    loop = Loop(trainer, judge)
+    loop = Loop(trainer, judge, on_best)
     loop.begin(checkpoint)
     return loop.run(log, checkpoint, on_progress)
 
@@ -43,8 +45,10 @@ def fit(
 class Loop:
     """The parts of `fit`, for a caller that takes single steps or chooses when to save."""
 
-    def __init__(self, trainer: Trainer, judge: Judge | None = None) -> None:
-        self.trainer, self.judge = trainer, judge
+    def __init__(
+        self, trainer: Trainer, judge: Judge | None = None, on_best: OnBest | None = None
+    ) -> None:
+        self.trainer, self.judge, self._on_best = trainer, judge, on_best
         self._best: Any = None
         self._recent: dict[str, list[float]] = defaultdict(list)
         self._next_checkpoint = 0.0
@@ -80,8 +84,10 @@ class Loop:
         """Take one step, then validate, log and checkpoint if due. Returns what was logged."""
         trainer, started = self.trainer, time.perf_counter()
         before, intervals = trainer.position, trainer.intervals
+        cpu_before = time.process_time()
         for name, value in trainer.step().items():
             self._recent[name].append(value)
+        trainer.progress.cpu_seconds += time.process_time() - cpu_before
 
         def is_due(every: int) -> bool:
             return trainer.finished or (every > 0 and trainer.position // every > before // every)
@@ -102,12 +108,17 @@ class Loop:
     def _validate(self) -> Metrics:
         trainer = self.trainer
         metrics = trainer.validate(self.judge)
+        for name in metrics.keys() & {SCORE, PREVIEW}:
+            spent = trainer.env_steps, round(trainer.progress.cpu_seconds, 2)
+            trainer.progress.validations.append((name, *spent, float(metrics[name])))
         score = metrics.get(SCORE)
         if score is None or not (self.judge and trainer.keeps_best):
             return metrics
         if self.judge.prefers(score, trainer.progress.best_score):
             trainer.progress.best_score = score
             self._best = copy.deepcopy(trainer.current_policy())
+            if self._on_best:
+                self._on_best(self._best, trainer.env_steps, score)
         return metrics
 
     def save(self, path: Path) -> None:

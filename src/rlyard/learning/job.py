@@ -33,12 +33,18 @@ class Job:
     checkpoints: Path  # A folder that outlives a crash, but not a change of params, data or code.
     results: Path  # A folder for tables and plots.
     log: Log = no_log  # Takes numbers, and videos as (time, height, width, 3) bytes.
+    has_data: bool = True  # False if its `learns_from` is none.
     _open: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
     def data(self) -> Dataset:
         """The offline data: what `collect` recorded, and any logs. Requires "data" in `needs`."""
         return self.load_data()
+
+    @property
+    def any_data(self) -> Dataset | None:
+        """The same, for an algorithm that can do without."""
+        return self.data if self.has_data else None
 
     @property
     def simulator(self) -> Any:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from rlyard.learning.trainer import State, Trainer
+from rlyard.learning.trainer import Progress, State, Trainer
 from rlyard.system.checkpoints import (
     fill_from_checkpoint,
     fill_module,
@@ -26,7 +27,7 @@ def save_training(path: Path, trainer: Trainer, best: Any = None, /, **more_note
     if best is not None:
         weights = best.networks.state_dict()
         tensors = tensors | {f"best/{name}": weight for name, weight in weights.items()}
-    counts = {"best_score": trainer.progress.best_score, "seconds": trainer.progress.seconds}
+    counts = {each.name: getattr(trainer.progress, each.name) for each in fields(Progress)}
     notes = notes | {"loop": counts} | more_notes
     save_checkpoint(path, trainer.networks, trainer.optimizers, notes, tensors)
 
@@ -43,6 +44,7 @@ def restore_training(path: Path, trainer: Trainer) -> Any:
     trainer.restore(State(notes, _take(tensors, _EXTRAS)))
     for name, value in notes.get("loop", {}).items():
         setattr(trainer.progress, name, value)
+    trainer.progress.validations = list(map(tuple, trainer.progress.validations))  # From JSON.
     if not best or trainer.progress.best_score is None:
         return None
     policy: Any = copy.deepcopy(trainer.current_policy())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -50,6 +50,9 @@ class Progress:
 
     best_score: float | None = None  # On validation.
     seconds: float = 0.0  # Training time, summed over resumed runs.
+    cpu_seconds: float = 0.0  # This process's, in training steps alone.
+    # For each validation: its metric's name, the environment steps, `cpu_seconds` and the score.
+    validations: list[tuple[str, int, float, float]] = field(default_factory=list)
 
 
 class State(NamedTuple):

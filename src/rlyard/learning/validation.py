@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rlyard.tasks.interface import Policy
 
-SCORE = "validation/score"
+SCORE, PREVIEW = "validation/score", "preview/score"
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,10 @@ class TaskPaths:
         """What making the controller cost. Apart from it, as timings differ between runs."""
         return self._of("results", agent, seed) / "training.json"
 
+    def levels(self, agent: str, seed: int | None = None) -> Path:
+        """The improving policies of a learner that can teach."""
+        return Path("data", self.task, "teachers", agent, "" if seed is None else f"seed-{seed}")
+
     def oracle_actions(self, split: str) -> Path:
         return self.policy("oracle") / f"{split}.npy"
 

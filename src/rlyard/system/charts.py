@@ -28,6 +28,10 @@ def as_address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def as_svg(figure: Figure) -> str:
+def svg_of(figure: Figure) -> bytes:
     figure.savefig(svg := io.BytesIO(), format="svg", metadata={"Date": None})
-    return as_address(svg.getvalue(), "svg+xml")
+    return svg.getvalue()
+
+
+def as_svg(figure: Figure) -> str:
+    return as_address(svg_of(figure), "svg+xml")

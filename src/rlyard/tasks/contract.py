@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 from rlyard.system.settings import Settings
-from rlyard.tasks.interface import BatchEnv, Quantity
+from rlyard.tasks.interface import BatchEnv, Context, Quantity
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
@@ -33,6 +33,7 @@ class Task(ABC):
     """A prepared task: the environments of its three splits."""
 
     lower_is_better: ClassVar[bool]
+    is_estimated: ClassVar[bool] = False  # True if its environments are learned from logs.
 
     @classmethod
     @abstractmethod
@@ -51,6 +52,15 @@ class Task(ABC):
     def make_training_env(self) -> BatchEnv:
         """The environment for online learning and for recording data."""
         return self.make_env("train")
+
+    def make_scoring_env(self, split: str) -> BatchEnv:
+        """The environment in which `evaluate` plays a split."""
+        return self.make_env(split)
+
+    @property
+    def action_repeat(self) -> int:
+        """The environment's own steps in each of a policy's."""
+        return 1
 
     def make_preview_env(self, copies: int = 1) -> BatchEnv:
         """A cheaper validation environment, for a quick look during training."""
@@ -85,6 +95,7 @@ class TaskKind:
     main_observations: tuple[str, ...] = ()
     # Keys of its block that only `Scorer.conclude` and the report get, and that retrain nothing.
     scoring_keys: tuple[str, ...] = ()
+    is_estimated = False  # True if its simulator is one that `fit_to_logs` learns.
     precedence = 0  # If several kinds claim a task's name, the highest precedence wins.
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:
@@ -121,6 +132,13 @@ class TaskKind:
         """Fetch and check the task's data, and write all that `Task.load` needs to `folder`."""
         write_task(folder, task, config=config.model_dump(mode="json") if config else {})
         return {}
+
+    def fit_to_logs(self, logs: Any, settings: Any, folder: Path) -> None:
+        """Add to the prepared task, once its logs are imported as a `Dataset`."""
+
+    def preview_context(self, task: str, config: Any) -> Context | None:
+        """The task's spaces, if those may not suit every learner, and are quick to find."""
+        return None
 
     def open_environment(self, name: str) -> BatchEnv | None:
         """The environment that `rlyard data import --env NAME` means, if it is of this kind."""

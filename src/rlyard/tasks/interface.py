@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import Space
@@ -29,6 +29,19 @@ class BuildingInfo:
     action_names: tuple[str, ...] = ()
 
 
+class Part(NamedTuple):
+    """One entry of a `Dict` or `Tuple` observation, within the flat array that a policy gets."""
+
+    name: str
+    start: int
+    shape: tuple[int, ...]
+    is_image: bool = False  # Bytes of (height, width) or (height, width, channels).
+
+
+def no_mask() -> np.ndarray | None:
+    return None
+
+
 @dataclass(frozen=True)
 class Context:
     """What a controller is told at reset. The spaces are those of one stream in the batch."""
@@ -42,6 +55,11 @@ class Context:
     periods: Mapping[str, int] = field(default_factory=dict)  # Of cyclic observations, by name.
     buildings: tuple[BuildingInfo, ...] = ()  # On the district, one for each stream.
     is_random: bool = True  # False for an environment that draws no random numbers.
+    observation_parts: tuple[Part, ...] = ()
+    # Gives (batch, choices): the discrete actions that are allowed at this step. None: all are.
+    action_mask: Callable[[], np.ndarray | None] = field(default=no_mask, compare=False, repr=False)
+    # On the district: gives what CityLearn's 2022 challenge told an agent before it began.
+    challenge_briefing: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
 
 
 class Quantity(NamedTuple):

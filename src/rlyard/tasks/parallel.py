@@ -1,4 +1,4 @@
-"""Any PettingZoo ParallelEnv as a `Team`."""
+"""Any PettingZoo environment as a `Team`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.utils.conversions import aec_to_parallel, turn_based_aec_to_parallel
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.tasks.interface import not_finite
@@ -34,18 +35,23 @@ class ParallelTeam:
 
     An `action_mask` is read from an observation or from its info. Agents that share a role get a
     one-hot id appended to their observation, since they may see the same and have opposite goals.
+    In a game of turns, each move is a step for all agents.
     """
 
     copies = 1
 
-    def __init__(self, env: ParallelEnv, share: bool = True, time_limit: int | None = None) -> None:
-        if not isinstance(env, ParallelEnv):
+    def __init__(self, env: Any, share: bool = True, time_limit: int | None = None) -> None:
+        if not isinstance(env, ParallelEnv | AECEnv):
             raise UserError(
-                f"Expected a PettingZoo ParallelEnv, not {type(env).__name__}. "
-                "pettingzoo.utils.aec_to_parallel converts an environment that takes turns."
+                f"Expected a PettingZoo ParallelEnv or AECEnv, not {type(env).__name__}."
             )
         if not getattr(env, "possible_agents", None):
             raise UserError("The environment must list its possible_agents.")
+        self._turns = None  # The environment in which agents take turns, if this is one.
+        if isinstance(env, AECEnv) and getattr(env, "metadata", {}).get("is_parallelizable"):
+            env = aec_to_parallel(env)
+        elif isinstance(env, AECEnv):
+            self._turns, env = env, turn_based_aec_to_parallel(env)
         self.env, self._time_limit, agents = env, time_limit, env.possible_agents
         roles, places = assign_roles([_role_of(env, agent) for agent in agents], share)
         self._names = [np.eye(n, n * (n > 1), dtype=np.float32) for n in map(len, places)]
@@ -133,6 +139,9 @@ class ParallelTeam:
 
     def _read(self, agent: Any, observation: Any, info: Any) -> tuple[np.ndarray, np.ndarray]:
         before, allowed = self._last[agent]
+        is_waiting = self._turns is not None and agent != self._turns.agent_selection
+        if is_waiting and observation is None:
+            return before, np.arange(allowed.size) == 0
         holders = [each for each in (observation, info) if isinstance(each, Mapping)]
         space = self._spaces[agent][0]
         try:
@@ -144,6 +153,8 @@ class ParallelTeam:
         except (LookupError, TypeError, ValueError):
             raise UserError(f"The observation of {agent} doesn't fit its space, {space}.") from None
         self._check_finite(f"observation of {agent}", values)
+        if is_waiting:  # Its action is not played, so it gets no choice to learn from.
+            return values, np.arange(allowed.size) == 0
         mask = next((each["action_mask"] for each in holders if "action_mask" in each), None)
         if mask is None or not allowed.size or not np.any(mask):
             return values, np.ones_like(allowed)

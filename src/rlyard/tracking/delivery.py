@@ -7,6 +7,7 @@ the journal stays for the next attempt. A journal that MLflow will never accept 
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import shutil
@@ -17,7 +18,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel, NonNegativeInt
 
@@ -34,6 +35,7 @@ from rlyard.tracking.events import (
 
 PARENT_TAG, PIPELINE_RUN_TAG = "mlflow.parentRunId", "rlyard.pipeline_run"
 _MAX_PARAM_LENGTH = 6000
+_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}  # Not GenAI's pages.
 _RECEIPT, _REASON = "delivered.json", "reason.txt"
 _REJECTED, _NOT_FOUND = "INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"  # MLflow's codes.
 
@@ -109,7 +111,7 @@ class Courier:
         experiment = self.client.get_experiment_by_name(store.EXPERIMENT)
         if experiment is None:
             location = None if store.own_store() else store.artifact_location(self._root)
-            return self.client.create_experiment(store.EXPERIMENT, location)
+            return self.client.create_experiment(store.EXPERIMENT, location, _EXPERIMENT_TAGS)
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
             print(
@@ -222,6 +224,11 @@ class Courier:
         """Returns descriptions of what was left out."""
         values: list[Metric | Param] = []
         for event in events:
+            if event.kind == "policy":
+                self._send_to_makers(event)
+                continue
+            if data_set := event.params.get("data_set"):
+                self._log_data_set(run, _storable(data_set))
             values += [Param(_legal(n), _storable(value)) for n, value in event.params.items()]
             values += [
                 Metric(_legal(name), value, event.time, event.step)
@@ -237,6 +244,22 @@ class Courier:
                 else:
                     left_out.append(f"the artifact {event.name}, whose file is missing")
         return left_out
+
+    def _log_data_set(self, run: str, name: str) -> None:
+        """MLflow can then group runs by it."""
+        digest = hashlib.sha256(name.encode()).hexdigest()[:8]
+        self.client.log_inputs(run, [DatasetInput(Dataset(name[:250], digest, "code", "{}"))])
+
+    def _send_to_makers(self, event: Event) -> None:
+        """The run may be of an earlier day, or gone."""
+        policy_hash = re.sub(r"\W", "", event.name)
+        metrics = [
+            Metric(_legal(name), value, event.time, 0) for name, value in event.metrics.items()
+        ]
+        for run in self.client.search_runs(
+            [self.experiment], f"params.policy_hash = '{policy_hash}'"
+        ):
+            self._log(run.info.run_id, metrics)
 
     def _log(self, run: str, values: Sequence[Metric | Param]) -> list[Metric | Param]:
         """Returns the values that MLflow rejects, which it finds by halving the batch."""

@@ -23,7 +23,7 @@ class UndeliverableError(UserError):
 class Event(BaseModel):
     """A line of a journal. Each kind sets only its own fields."""
 
-    kind: Literal["start", "metrics", "artifact", "end"]
+    kind: Literal["start", "metrics", "policy", "artifact", "end"]
     time: Annotated[_Long, Field(ge=0)]
     params: dict[str, Any] = {}
     step: _Long = 0

@@ -17,7 +17,7 @@ from typing import Any
 
 from filelock import FileLock
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 EVENTS, WRITER_LOCK, ARTIFACTS = "events.jsonl", "writer.lock", "artifacts"
 
 
@@ -55,6 +55,14 @@ class Journal:
 
     def __call__(self, step: int, metrics: Mapping[str, float]) -> None:
         self._append("metrics", step=step, metrics=metrics)
+
+    def add_facts(self, facts: Mapping[str, Any]) -> None:
+        """More params. `data_set` also becomes the run's data set."""
+        self._append("metrics", params=facts)
+
+    def add_for_policy(self, policy_hash: str, metrics: Mapping[str, float]) -> None:
+        """Metrics for the runs whose param `policy_hash` is this."""
+        self._append("policy", name=policy_hash, metrics=metrics)
 
     def add_artifact(self, path: Path, name: str) -> None:
         """Copies the file or folder, since it may change before it is delivered."""

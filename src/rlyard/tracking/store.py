@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 EXPERIMENT = "rlyard"
+_LEARNERS = "params.algorithm != ''"
+_PARAMS = ("task", "algorithm", "seed", "data_set")
+_SCORES = ("final/validation", "final/test", "estimated/validation", "estimated/test")
 
 
 def database(root: Path) -> Path:
@@ -25,6 +29,26 @@ def tracking_uri(root: Path) -> str:
 
 def artifact_location(root: Path) -> str:
     return str(database(root).with_name("artifacts"))
+
+
+def table_of_runs(root: Path) -> str:
+    """The page of MLflow's UI that lists the learners' runs, with their scores."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(tracking_uri(root))
+    if (experiment := client.get_experiment_by_name(EXPERIMENT)) is None:
+        return ""
+    page = f"#/experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
+    if not (runs := client.search_runs([experiment.experiment_id], _LEARNERS, max_results=100)):
+        return page
+    scores = [name for name in _SCORES if any(name in run.data.metrics for run in runs)]
+    columns = [*(f"metrics.`{name}`" for name in scores), *(f"params.`{n}`" for n in _PARAMS)]
+    # Sorted by time, as by default, the runs would be folded into their pipeline's.
+    view = {"searchFilter": _LEARNERS, "orderByKey": "params.`task`", "orderByAsc": True}
+    # An address can't choose columns. This is the tag that the UI writes to share a view.
+    state = json.dumps(view | {"selectedColumns": columns})
+    client.set_experiment_tag(experiment.experiment_id, "mlflow.sharedViewState.learners", state)
+    return f"{page}&viewStateShareKey=learners"
 
 
 def follow_workspace(root: Path) -> None:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.learning.algorithm import Algorithm
+from rlyard.learning.spaces import check_bounded
 
 if TYPE_CHECKING:
     from rlyard.learning.job import Job
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
-    from rlyard.tasks.interface import Policy
+    from rlyard.tasks.interface import Context, Policy
 
 
 class Dreamer(Algorithm):
@@ -30,6 +31,7 @@ class Dreamer(Algorithm):
         }
     )
     needs = frozenset({"data", "simulator"})
+    can_do_without_data = True
     search_space = ("actor_ent=1e-4..1e-2:log", "imag_horizon=4..16")
     observation_keys = ("observations",)
     stage = "train_world_model"
@@ -41,11 +43,16 @@ class Dreamer(Algorithm):
         if not (config.steps or config.pretrain):
             raise ValueError("with no online steps, pretrain must be above 0")
 
+    def check_spaces(self, context: Context) -> None:
+        check_bounded(context, "Dreamer")
+
     def trainer(self, config: DreamerConfig, job: Job) -> Trainer:
+        from rlyard.agents.dreamer.spaces import for_small_images
         from rlyard.agents.dreamer.training import DreamerTrainer
 
         env, folder = job.training_env, job.checkpoints
-        return DreamerTrainer(env, config, folder, job.data, job.seed, job.device, job.log)
+        config = for_small_images(config, env.context)
+        return DreamerTrainer(env, config, folder, job.any_data, job.seed, job.device, job.log)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
         from rlyard.agents.dreamer.policy import load

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +18,7 @@ from rlyard.agents.dreamer.networks import head
 from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.world_model import WorldModel
+from rlyard.learning.features import masked
 
 
 class Actor(nn.Module):
@@ -29,8 +31,10 @@ class Actor(nn.Module):
         self.layers = head(model.rssm.feature_size, self.config, outputs)
         nn.init.zeros_(self.layers[-1].weight)  # type: ignore[arg-type]
 
-    def forward(self, features: Tensor) -> Categoricals | TruncatedNormal:
-        outputs = self.layers(features).float()
+    def forward(
+        self, features: Tensor, mask: np.ndarray | None = None
+    ) -> Categoricals | TruncatedNormal:
+        outputs = masked(self.layers(features).float(), mask)
         if self.discrete:
             return Categoricals(outputs[..., None])
         centre, raw = outputs.chunk(2, -1)

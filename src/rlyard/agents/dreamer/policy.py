@@ -17,7 +17,7 @@ from rlyard.agents.dreamer.distributions import Categoricals
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.spaces import Observations
 from rlyard.agents.dreamer.world_model import WorldModel
-from rlyard.learning.features import Actions
+from rlyard.learning.features import Actions, masked
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
@@ -47,7 +47,11 @@ def perceive(
 
 
 def with_noise(
-    actions: Tensor, amount: float, discrete: bool, generator: torch.Generator | None = None
+    actions: Tensor,
+    amount: float,
+    discrete: bool,
+    generator: torch.Generator | None = None,
+    mask: np.ndarray | None = None,
 ) -> Tensor:
     """Gaussian noise of this deviation, or this probability of a random discrete action."""
     if not amount:
@@ -56,7 +60,7 @@ def with_noise(
         chances = torch.lerp(
             actions, torch.full_like(actions, 1 / actions.shape[-1]), min(amount, 1)
         )
-        return Categoricals(chances.log()[..., None]).sample(generator)
+        return Categoricals(masked(chances.log(), mask)[..., None]).sample(generator)
     noise = torch.randn(actions.shape, generator=generator, device=actions.device)
     return (actions + amount * noise).clamp(-1, 1)
 
@@ -84,7 +88,7 @@ class DreamerPolicy:
             )
         self._generator = torch.Generator(model.device).manual_seed(context.seed)
         self._memory: tuple[State, Tensor] | None = None
-        self._step = 0
+        self._step, self._action_mask = 0, context.action_mask
 
     @torch.inference_mode()
     def act(self, observations: Any, rewards: np.ndarray | None = None) -> np.ndarray:
@@ -92,8 +96,8 @@ class DreamerPolicy:
         if self._memory is None or self._step % config.action_repeat == 0:
             prepared = model.observations.prepare(observations)
             state = perceive(model, self._memory, prepared, config.eval_state_mean, self._generator)
-            best = self.actor(state.features).mode()
-            action = with_noise(best, config.eval_noise, self.actor.discrete, self._generator)
+            best = self.actor(state.features, mask := self._action_mask()).mode()
+            action = with_noise(best, config.eval_noise, self.actor.discrete, self._generator, mask)
             self._memory = state, action
         self._step += 1
         return for_environment(model, self._memory[1])

@@ -10,15 +10,19 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 from PIL import Image
+from pydantic import Field
 
 from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig
+from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
 from rlyard.learning.features import Actions, Columns
+from rlyard.learning.spaces import check_bounded
 from rlyard.system.errors import UnsupportedSpaceError, UserError
-from rlyard.system.settings import Settings
-from rlyard.tasks.interface import Context
+from rlyard.system.settings import Settings, merged
+from rlyard.tasks.interface import Context, Part
 
 # What the replay holds beside the observations.
 STEP_KEYS = ("action", "reward", "is_first", "is_last", "is_terminal")
+_SMALL_SIDE = 32
 
 
 def _is_image(space: Space) -> bool:
@@ -41,6 +45,40 @@ def _by_key(space: Space) -> dict[str, Space]:
     return {"image" if _is_image(space) else "vector": space}
 
 
+def _has_images(context: Context) -> bool:
+    return any(part.is_image for part in context.observation_parts)
+
+
+def _space_of(context: Context) -> Space:
+    """A flat observation with images in it counts as the `Dict` that it was made from."""
+    if not _has_images(context):
+        return context.observation_space
+    return spaces.Dict([(_key_of(part), _box_of(part)) for part in context.observation_parts])
+
+
+def _box_of(part: Part) -> spaces.Box:
+    if part.is_image:
+        return spaces.Box(0, 255, part.shape, np.uint8)
+    return spaces.Box(-np.inf, np.inf, part.shape)
+
+
+def _key_of(part: Part) -> str:
+    name = re.sub(r"\W", "_", part.name)
+    return f"observed_{name}" if name in STEP_KEYS else name
+
+
+def for_small_images(config: DreamerConfig, context: Context) -> DreamerConfig:
+    """Images of a few pixels in a `Dict` are enlarged less, to save time."""
+    sides = [max(part.shape[:2]) for part in context.observation_parts if part.is_image]
+    is_unchanged = config.setting == "small" and config.render_size == DreamerConfig().render_size
+    if not (sides and max(sides) <= _SMALL_SIDE and is_unchanged):
+        return config
+    small = {key: NAMED_SETTINGS["small_pixels"][key] for key in ("encoder", "decoder")}
+    kernels = {key: {"cnn_kernels": own["cnn_kernels"]} for key, own in small.items()}
+    changes = kernels | {"render_size": NAMED_SETTINGS["small_pixels"]["render_size"]}
+    return DreamerConfig.parse(merged(config.model_dump(), changes), "Dreamer's settings")
+
+
 def _wants(network: EncoderConfig, key: str, image: bool) -> bool:
     pattern = network.cnn_keys if image else network.mlp_keys
     return not key.startswith("log_") and re.match(pattern, key) is not None
@@ -50,11 +88,12 @@ class Observations(Settings):
     vectors: dict[str, Columns]
     images: dict[str, tuple[int, int, int]]  # The shape after resizing.
     choices: dict[str, tuple[int, int]]  # For a Discrete one, which is one-hot: first, how many.
+    parts: dict[str, Part] = Field(default_factory=dict)  # Where each is, in a flat observation.
 
     @classmethod
     def of(cls, context: Context, config: DreamerConfig) -> Observations:
         vectors, images, choices = {}, {}, {}
-        for key, space in _by_key(context.observation_space).items():
+        for key, space in _by_key(_space_of(context)).items():
             image, shape = _is_image(space), _vector_shape(space)
             if not (_wants(config.encoder, key, image) or _wants(config.decoder, key, image)):
                 continue
@@ -78,14 +117,17 @@ class Observations(Settings):
             vectors[key] = Columns.choose(
                 shape, context.observation_names, context.periods, config.observations
             )
-        result = cls(vectors=vectors, images=images, choices=choices)
+        parts = {_key_of(part): part for part in context.observation_parts if _has_images(context)}
+        result = cls(vectors=vectors, images=images, choices=choices, parts=parts)
         if not any(result.keys_for(config.encoder)):
-            keys = ", ".join(_by_key(context.observation_space))
+            keys = ", ".join(_by_key(_space_of(context)))
             raise UserError(f"encoder.mlp_keys and encoder.cnn_keys match no observation: {keys}.")
         return result
 
     def fits(self, context: Context) -> bool:
         """Whether an environment gives these observations. Its images may have any size."""
+        if self.parts:
+            return tuple(self.parts.values()) == context.observation_parts
         given = _by_key(context.observation_space)
         if not isinstance(context.observation_space, spaces.Dict):
             given = dict.fromkeys([*self.vectors, *self.images][:1], context.observation_space)
@@ -108,7 +150,12 @@ class Observations(Settings):
 
     def prepare(self, observations: Any) -> dict[str, np.ndarray]:
         """A batch from the environment as the replay keeps it: flat vectors, and resized images."""
-        if not isinstance(observations, Mapping):
+        if self.parts:
+            flat, observations = np.asarray(observations), {}
+            for key, (_, start, shape, is_image) in self.parts.items():
+                own = flat[:, start : start + math.prod(shape)].reshape(-1, *shape)
+                observations[key] = own.astype(np.uint8 if is_image else np.float32)
+        elif not isinstance(observations, Mapping):
             observations = dict.fromkeys([*self.vectors, *self.images], observations)
         prepared = {}
         for key, columns in self.vectors.items():
@@ -140,11 +187,7 @@ def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 
 def describe_actions(space: Space, config: DreamerConfig) -> Actions:
     actions = Actions.in_space(space)
-    if isinstance(space, spaces.Box) and not (space.is_bounded() and space.low.dtype.kind == "f"):
-        raise UnsupportedSpaceError(
-            f"Dreamer scales continuous actions to their bounds, so it needs a Box of floats with "
-            f"finite bounds, not {space}."
-        )
+    check_bounded(Context(space, space), "Dreamer")
     if config.actor.dist == ("trunc_normal" if actions.action_choices else "onehot"):
         raise UserError(f"actor.dist {config.actor.dist} doesn't suit {space}. Set it to auto.")
     return actions

@@ -215,10 +215,11 @@ class DreamerTrainer(Trainer):
         if recorder.between_episodes:
             recorder.reset(self.progress.film_next)
             self._memory, self.progress.film_next = None, False
-        actor = agent.behaviour.actor
+        actor, mask = agent.behaviour.actor, self.env.context.action_mask()
         if randomly:
             shape = (self.env.context.batch_size, model.action_scale.size)
             draws = stream(self._seed, "random actions", self.steps).uniform(-1, 1, shape)
+            draws = draws if mask is None else np.where(mask, draws, -2)
             actions = draws == draws.max(1, keepdims=True) if actor.discrete else draws
             self._memory = None
             recorder.step(actions.astype(np.float32))
@@ -228,8 +229,8 @@ class DreamerTrainer(Trainer):
         generator = torch.Generator(model.device)
         generator.manual_seed(stream_seed(self._seed, "policy", self.steps))
         state = perceive(model, self._memory, recorder.observations, generator=generator)
-        action = actor(state.features).sample(generator)
-        action = with_noise(action, self.config.expl_noise, actor.discrete, generator)
+        action = actor(state.features, mask).sample(generator)
+        action = with_noise(action, self.config.expl_noise, actor.discrete, generator, mask)
         self._memory = state, action
         recorder.step(action.cpu().numpy())
 

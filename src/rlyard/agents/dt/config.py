@@ -31,6 +31,7 @@ class DecisionTransformerConfig(Settings):
 
     log_every: int = Field(100, ge=1)
     evaluate_every: int = Field(10_000, ge=1)
+    keep_best: bool = False  # Validate in full each time, and keep the best model and target.
     target_return: float | None = None  # None: the best of the quantiles below, on validation.
     target_quantiles: tuple[Share, ...] = Field((0.1, 0.3, 0.5, 0.7, 0.9, 1.0), min_length=1)
 

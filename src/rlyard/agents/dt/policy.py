@@ -11,7 +11,7 @@ import torch
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.model import DecisionTransformer, Memory, Window
-from rlyard.learning.features import Interface
+from rlyard.learning.features import Interface, masked
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
@@ -35,10 +35,14 @@ class DecisionTransformerPolicy:
     ) -> None:
         self.model, self.target_return, self.conditions = model, target_return, conditions or {}
 
+    @property
+    def networks(self) -> DecisionTransformer:
+        return self.model
+
     def reset(self, context: Context) -> None:
         self.model.interface.check(context)
         self.model.eval()
-        self._step = 0
+        self._step, self._action_mask = 0, context.action_mask
 
     @torch.inference_mode()
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
@@ -64,7 +68,7 @@ class DecisionTransformerPolicy:
             vectors = model.step(Window(*(part[:, -2:] for part in newest)), self._memories)
         else:  # Once the window slides, the remembered keys have seen steps that it has dropped.
             vectors = model(newest)[:, -1]
-        actions = model.action_scale.to_action(vectors)
+        actions = model.action_scale.to_action(masked(vectors, self._action_mask()))
         self._window.actions[:, -1] = actions
         return actions.cpu().numpy().reshape(size, *model.interface.action_shape)
 

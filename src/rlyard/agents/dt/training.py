@@ -68,12 +68,10 @@ class Validation:
 
 
 class DecisionTransformerTrainer(trainer.Trainer):
-    """The trainer. As in the paper it keeps the last model, and validation picks the target return.
+    """The trainer. Validation picks the target return, and with `keep_best` the checkpoint too.
 
     With a horizon in the config, `data` may hold spaces alone, and episodes come later by `use`.
     """
-
-    keeps_best = False
 
     def __init__(
         self,
@@ -102,7 +100,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
         self.networks, self.optimizers = self.model, {"optimizer": self.optimizer}
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         self._validation, self._conditions, self._recorded = validation, data.conditions, data.steps
-        self.target_return = config.target_return
+        self.target_return, self.keeps_best = config.target_return, config.keep_best
         self.score_by_target: dict[float, float] = {}
         self._windows: WindowSampler | None = None
         if data.steps:
@@ -178,18 +176,26 @@ class DecisionTransformerTrainer(trainer.Trainer):
         if self.config.target_return is None:
             returns = self.windows.episode_returns
             targets = np.unique(np.quantile(returns, self.config.target_quantiles))
-        scores = self._validation.scores(self.model, targets, self.finished)
+        is_choosing = self.keeps_best and judge is not None
+        in_full = self.finished or is_choosing
+        scores = self._validation.scores(self.model, targets, in_full)
         best = int(scores.argmin() if self._validation.lower_is_better else scores.argmax())
-        self.target_return = float(targets[best])
-        self.score_by_target = dict(zip(targets.tolist(), scores.tolist(), strict=True))
-        name = "validation" if self.finished else "preview"
+        if not is_choosing or (judge and judge.prefers(scores[best], self.progress.best_score)):
+            self.target_return = float(targets[best])
+            self.score_by_target = dict(zip(targets.tolist(), scores.tolist(), strict=True))
+        name = "validation" if in_full else "preview"
         return {f"{name}/score": scores[best], f"{name}/target_return": targets[best]}
 
     def state(self) -> State:
-        return State({"updates": self.updates, "sampler": self._rng.bit_generator.state}, {})
+        notes = {"updates": self.updates, "sampler": self._rng.bit_generator.state}
+        if self.keeps_best:
+            notes["kept"] = [self.target_return, list(self.score_by_target.items())]
+        return State(notes, {})
 
     def restore(self, state: State, /) -> None:
         self.updates, self._rng.bit_generator.state = state.notes["updates"], state.notes["sampler"]
+        if kept := state.notes.get("kept"):
+            self.target_return, self.score_by_target = kept[0], dict(kept[1])
 
     def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
         notes["loop"] = {"seconds": notes.get("seconds", 0.0)}

@@ -6,28 +6,33 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.mbmpo.config import MBMPOConfig
+from rlyard.agents.mbmpo.spaces import check_spaces
 from rlyard.learning.algorithm import Algorithm
 
 if TYPE_CHECKING:
     from rlyard.learning.job import Job
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
-    from rlyard.tasks.interface import Policy
+    from rlyard.tasks.interface import Context, Policy
 
 
 class ModelBasedMetaPolicyOptimisation(Algorithm):
     name, title, Config = "mbmpo", "MB-MPO", MBMPOConfig
     needs = frozenset({"data", "simulator"})
+    can_do_without_data = True
     search_space = ("initial_deviation=0.03..0.5:log", "gae_lambda=0.7..1.0")
     observation_keys = ("observations", "predicted")
     stage = "train_mbmpo"
     headlines = ("validation/score", "real/return", "model/disagreement")
     curve_unit = "environment steps"
 
+    def check_spaces(self, context: Context) -> None:
+        check_spaces(context)
+
     def trainer(self, config: MBMPOConfig, job: Job) -> Trainer:
         from rlyard.agents.mbmpo.training import MBMPOTrainer
 
-        return MBMPOTrainer(job.training_env, config, job.data, job.seed, job.device)
+        return MBMPOTrainer(job.training_env, config, job.any_data, job.seed, job.device)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
         from rlyard.agents.mbmpo.policy import load

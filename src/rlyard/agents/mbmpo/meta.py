@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from rlyard.agents.mbmpo.model import Rollouts
 from rlyard.agents.mbmpo.policy import Actor, Weights
-from rlyard.learning.networks import ensemble_layers, run_ensemble
+from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 
 class Samples(NamedTuple):

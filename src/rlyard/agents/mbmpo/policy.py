@@ -14,11 +14,11 @@ from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 
 from rlyard.agents.mbmpo.config import MBMPOConfig
-from rlyard.learning.features import ActionScale, Columns, Interface, ObservationFeatures
-from rlyard.learning.networks import ensemble_layers, run_ensemble
+from rlyard.learning.features import ActionScale, Columns, Interface, ObservationFeatures, masked
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
+from rlyard.system.ensembles import ensemble_layers, run_ensemble
 from rlyard.tasks.interface import Context
 
 Weights = Sequence[Tensor]  # The layers and then the log deviation, each with a members axis.
@@ -82,8 +82,8 @@ class Actor(nn.Module):
         """The mean, or the logits."""
         return run_ensemble(weights[:-1], features, torch.relu)
 
-    def sample(self, weights: Weights, features: Tensor) -> Tensor:
-        centre = self.centre(weights, features)
+    def sample(self, weights: Weights, features: Tensor, mask: np.ndarray | None = None) -> Tensor:
+        centre = masked(self.centre(weights, features), mask)
         if self.discrete:  # By Gumbel's trick.
             choice = (centre - torch.empty_like(centre).exponential_().log()).argmax(-1)
             return nn.functional.one_hot(choice, self.scale.size).to(centre.dtype)
@@ -113,13 +113,14 @@ class MBMPOPolicy:
 
     def reset(self, context: Context) -> None:
         self.actor.interface.check(context)
-        self._weights = self.actor.weights()
+        self._weights, self._action_mask = self.actor.weights(), context.action_mask
 
     @torch.inference_mode()
     def act(self, observations: np.ndarray, rewards: np.ndarray | None = None) -> np.ndarray:
         actor = self.actor
         features = actor.features(actor.states(observations).to(actor.device))
-        return actor.for_environment(actor.centre(self._weights, features[None])[0])
+        centre = actor.centre(self._weights, features[None])[0]
+        return actor.for_environment(masked(centre, self._action_mask()))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         config = {

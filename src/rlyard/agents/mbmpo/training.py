@@ -14,7 +14,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Discrete
 from torch import Tensor, nn
 
 from rlyard.agents.mbmpo.config import MBMPOConfig
@@ -22,6 +21,7 @@ from rlyard.agents.mbmpo.experience import Transitions
 from rlyard.agents.mbmpo.meta import Baseline, Samples, adapt, meta_loss, to_samples
 from rlyard.agents.mbmpo.model import Model, Rollouts
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy, Weights
+from rlyard.agents.mbmpo.spaces import check_spaces as check_spaces
 from rlyard.data.episodes import Dataset, Episode
 from rlyard.learning import trainer
 from rlyard.learning.collector import Collector
@@ -31,37 +31,15 @@ from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device
-from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.gymnasium.env import as_batch
-from rlyard.tasks.interface import BatchEnv, Context
+from rlyard.tasks.interface import BatchEnv
 
 _FEWEST_STEPS = 10
 _BASELINE_UPDATES, _BASELINE_BATCH, _BASELINE_RATE = 8, 1024, 0.003  # For each meta-step.
 _LARGEST_GRADIENT = 1.0
-
-
-def check_spaces(context: Context) -> None:
-    actions, observations = context.action_space, context.observation_space
-    if not (
-        isinstance(actions, Discrete) or (isinstance(actions, Box) and len(actions.shape) == 1)
-    ):
-        message = (
-            f"MB-MPO needs actions in a one-dimensional Box or a Discrete space, not {actions}."
-        )
-        if isinstance(actions, Box):
-            message += (
-                " Flatten the actions with a wrapper, or give each row to an agent of train_marl, "
-                "the multi-agent stage."
-            )
-        raise UnsupportedSpaceError(message)
-    if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
-        raise UnsupportedSpaceError(f"MB-MPO needs a Box of floats, not {actions}. Use Discrete.")
-    if isinstance(observations, Box) and len(observations.shape) > 2:
-        raise UnsupportedSpaceError(
-            f"MB-MPO models states, not images such as {observations}. Use Dreamer."
-        )
 
 
 @dataclass
@@ -84,9 +62,7 @@ class MBMPOTrainer(Trainer):
         self.env, self.config = env, config
         context = env.context
         check_spaces(context)
-        spaces = context.observation_space, context.action_space
-        own = Dataset([], *spaces, context.observation_names, dict(context.periods))
-        interface = Interface.of(own, config.observations)
+        interface = Interface.in_context(context, config.observations)
         if data and Interface.of(data, config.observations) != interface:
             raise UserError("The data has other observations or actions than the environment.")
         if max(config.steps, data.steps if data else 0) < _FEWEST_STEPS:
@@ -110,6 +86,8 @@ class MBMPOTrainer(Trainer):
         }
         self.progress, self._collector = Progress(), Collector(self.env)
         self._data: Transitions | None = None
+        # The returns and lengths of the real episodes that ended in the last iteration.
+        self.last_episodes: tuple[list[float], list[int]] = [], []
         if data and data.steps:
             self._add(data.episodes)
             self.progress.offline_steps = data.steps
@@ -240,6 +218,10 @@ class MBMPOTrainer(Trainer):
             played, earned = self._collector.collect(act, turn, episode_seeds)
             episodes, returns = episodes + played, returns + earned
         self._add(episodes)
+        self.last_episodes = (
+            returns,
+            self._collector.lengths[len(self._collector.lengths) - len(returns) :],
+        )
         metrics = {"real/reward": fmean(np.concatenate([each.rewards for each in episodes]))}
         return metrics | {"real/return": fmean(returns)} if returns else metrics
 
@@ -247,7 +229,8 @@ class MBMPOTrainer(Trainer):
     def _explore(self, weights: Weights, observations: np.ndarray) -> np.ndarray:
         actor = self.actor
         features = actor.features(actor.states(observations).to(actor.device))
-        return actor.for_environment(actor.sample(weights, features[None])[0])
+        mask = self.env.context.action_mask()
+        return actor.for_environment(actor.sample(weights, features[None], mask)[0])
 
     def _add(self, episodes: list[Episode]) -> None:
         torch.manual_seed(stream_seed(self._seed, "held out", self.progress.env_steps))

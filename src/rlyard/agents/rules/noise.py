@@ -16,9 +16,9 @@ class Perturbed:
     """A controller with noise.
 
     Continuous actions get Gaussian noise, with `noise` as its deviation in half-widths of the
-    space, and are first multiplied by a factor drawn uniformly from `scale`. The factor is drawn
-    for each stream, anew every `hold` steps. A discrete action is replaced by a random one with
-    probability `noise`.
+    space (1 where it has no bounds), and are first multiplied by a factor drawn uniformly from
+    `scale`. The factor is drawn for each stream, anew every `hold` steps. A discrete action is
+    replaced by a random one with probability `noise`.
     """
 
     def __init__(
@@ -48,5 +48,6 @@ class Perturbed:
             one_a_stream = (len(actions),) + (1,) * (actions.ndim - 1)
             self._factor = self._rng.uniform(*self._scale, one_a_stream)
         self._step += 1
-        deviation = self._noise * (self._space.high - self._space.low) / 2
+        width = self._space.high - self._space.low
+        deviation = self._noise * np.where(np.isfinite(width), width, 2) / 2
         return actions * self._factor + deviation * self._rng.standard_normal(self._shape)

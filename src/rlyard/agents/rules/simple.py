@@ -28,7 +28,7 @@ class NoControl:
 
 
 class RandomActions:
-    """A policy that samples the action space uniformly."""
+    """Samples the allowed actions uniformly, and an unbounded `Box` as Gymnasium does."""
 
     def reset(self, context: Context) -> None:
         self._context, self._rng = context, stream(context.seed, "random actions")
@@ -36,9 +36,21 @@ class RandomActions:
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         space, size = self._context.action_space, self._context.batch_size
         if isinstance(space, Discrete):
+            if (mask := self._context.action_mask()) is not None:
+                return int(space.start) + np.where(mask, self._rng.random(mask.shape), -1).argmax(1)
             return int(space.start) + self._rng.integers(int(space.n), size=size)
         assert isinstance(space, Box)
-        return self._rng.uniform(space.low, space.high, (size, *space.shape))
+        shape = (size, *space.shape)
+        if space.is_bounded():
+            return self._rng.uniform(space.low, space.high, shape)
+        has_low, has_high = space.bounded_below, space.bounded_above
+        low, high = np.where(has_low, space.low, 0), np.where(has_high, space.high, 0)
+        between, beyond = (
+            low + (high - low) * self._rng.random(shape),
+            self._rng.exponential(size=shape),
+        )
+        cases = [has_low & has_high, has_low, has_high], [between, low + beyond, high - beyond]
+        return np.select(*cases, self._rng.standard_normal(shape))
 
 
 class GreedyRule:

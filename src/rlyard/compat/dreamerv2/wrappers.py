@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.tasks.gymnasium.spaces import is_text
 from rlyard.tasks.interface import Context, Step
+
+log = logging.getLogger(__name__)
 
 _FLAGS = ("is_first", "is_last", "is_terminal")
 
@@ -137,11 +141,16 @@ class OneStream:
             )
         ((self._action_key, action_space),) = env.act_space.items()
         given = {key: _as_gymnasium(space) for key, space in env.obs_space.items()}
+        texts = [k for k, s in given.items() if isinstance(s, spaces.Space) and is_text(s)]
+        if given.keys() <= {"reward", *_FLAGS, *texts}:
+            raise UnsupportedSpaceError("The observation is only text. Wrap it to give numbers.")
+        if texts:
+            log.warning("Text is left out of the observation: %s.", ", ".join(texts))
         # A non-Gymnasium space gets a placeholder, so that selecting it gives an error.
         observations = {
             key: space if isinstance(space, spaces.Space) else _Foreign(space)
             for key, space in given.items()
-            if key not in ("reward", *_FLAGS)
+            if key not in ("reward", *_FLAGS, *texts)
         }
         self.context = Context(spaces.Dict(observations), _as_gymnasium(action_space))
 

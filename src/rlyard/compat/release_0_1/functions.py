@@ -102,13 +102,13 @@ def unplayable_rules(context: Context) -> set[str]:
 
 
 def new_layers(*arguments: Any, **options: Any) -> Any:
-    from rlyard.learning.networks import ensemble_layers
+    from rlyard.system.ensembles import ensemble_layers
 
     return ensemble_layers(*arguments, **options)
 
 
 def perceptron(*arguments: Any, **options: Any) -> Any:
-    from rlyard.learning.networks import run_ensemble
+    from rlyard.system.ensembles import run_ensemble
 
     return run_ensemble(*arguments, **options)
 

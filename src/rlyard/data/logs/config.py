@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from rlyard.system.settings import Names, Settings
+from rlyard.tasks.logs.config import ModelConfig
 
 
 class LogsConfig(Settings):
@@ -17,6 +18,7 @@ class LogsConfig(Settings):
     actions: Names = ()
     reward: str | None = None
     rewards: Literal["check", "logged", "recomputed"] = "check"  # If the task has a formula.
+    model: ModelConfig = ModelConfig()  # If the task has no simulator.
 
     @model_validator(mode="before")
     @classmethod

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import spaces
 
 from rlyard.data.episodes import Dataset
 from rlyard.data.logs import fitting, flat_files, hdf5, pickles
@@ -16,10 +16,13 @@ from rlyard.data.logs.steps import as_found, episodes_from
 from rlyard.data.remote import fetched
 from rlyard.data.rllib_json import read_as_found
 from rlyard.data.storage import MARKER, load_dataset
-from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.errors import UserError
 from rlyard.system.limits import MAX_LOG_BYTES, check_size
 from rlyard.system.workbooks import WORKBOOKS
+from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations
 from rlyard.tasks.interface import Context
+
+log = logging.getLogger(__name__)
 
 _FORMATS = {
     "rllib": (".json", ".jsonl", ".zip"),
@@ -107,37 +110,24 @@ def _read_minari(path: Path) -> Dataset:
     for file in (path / "data").rglob("*.parquet"):
         flat_files.check_parquet(file)
     stored, episodes = load_dataset(path), []
-    if not isinstance(stored.action_space, spaces.Box | spaces.Discrete):
-        raise UnsupportedSpaceError(
-            f"{path}: actions must be a Box or Discrete, not {stored.action_space}."
+    seen, done = stored.observation_space, stored.action_space
+    observations = None if isinstance(seen, spaces.Box) else FlatObservations(seen)
+    actions = None if isinstance(done, spaces.Box | spaces.Discrete) else FlatActions(done)
+    if observations and observations.texts:
+        log.warning(
+            "%s: text is left out of the observation: %s.", path.name, ", ".join(observations.texts)
         )
-    space = stored.observation_space
     for number, each in enumerate(stored.episodes):
-        seen = (
-            each.observations if isinstance(space, spaces.Box) else _flat(space, each.observations)
-        )
-        columns = {"observations": seen, "actions": each.actions, "rewards": each.rewards}
-        for own in episodes_from(
-            columns | {"terminals": each.terminals}, f"{path}, episode {number}"
-        ):
+        columns = {
+            "observations": observations.flatten_steps(each.observations)
+            if observations
+            else each.observations,
+            "actions": actions.flatten_steps(each.actions) if actions else each.actions,
+            "rewards": each.rewards,
+            "terminals": each.terminals,
+        }
+        for own in episodes_from(columns, f"{path}, episode {number}"):
             episodes.append(replace(own, source=str(each.source)))
-    found = as_found(episodes, path)
-    kept = space if isinstance(space, spaces.Box) else found.observation_space
-    return replace(stored, episodes=episodes, observation_space=kept)
-
-
-def _flat(space: Space, values: object) -> np.ndarray:
-    """Flatten to one row for each step, ordered as by the pipeline's FlattenObservation wrapper."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        return np.hstack([_flat(part, values[key]) for key, part in parts])  # type: ignore[index]
-    array = np.asarray(values)
-    if isinstance(space, spaces.Discrete):
-        return (array.reshape(-1, 1) == int(space.start) + np.arange(int(space.n))).astype(
-            np.float32
-        )
-    if isinstance(space, spaces.MultiDiscrete):
-        return np.array([spaces.flatten(space, row) for row in array], np.float32)
-    if isinstance(space, spaces.Box | spaces.MultiBinary):
-        return array.reshape(len(array), -1).astype(np.float32)
-    raise UnsupportedSpaceError(f"The observation {space} can't be flattened to numbers.")
+    seen = as_found(episodes, path).observation_space if observations else seen
+    done = actions.space if actions else done
+    return replace(stored, episodes=episodes, observation_space=seen, action_space=done)

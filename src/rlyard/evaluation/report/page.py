@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import calendar
 import csv
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -13,9 +13,11 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from rlyard.agents.registry import algorithms
-from rlyard.evaluation.leaderboard import Row, meaning_of_score
+from rlyard.evaluation.costs import Point
+from rlyard.evaluation.leaderboard import Row, leaves_the_data, meaning_of_score, sources_of
 from rlyard.evaluation.report import charts
 from rlyard.evaluation.report.ranking import RULES, ranking_of
+from rlyard.evaluation.tables import ScoreTable
 from rlyard.system.charts import as_address
 from rlyard.tasks.loading import report_for
 
@@ -32,6 +34,17 @@ class TaskResults:
     own: Collection[str] = ()  # The user's controllers, which may have names like ours.
     caveat: str = ""  # Why its test score may be optimistic.
     algorithm_of: Mapping[str, str] = field(default_factory=dict)  # For learners with other names.
+    points: Sequence[Point] = ()  # Its learners' validation scores along the way.
+
+
+@dataclass(frozen=True)
+class Study:
+    """What sets the methods side by side."""
+
+    across: Mapping[str, Any]  # From `across_tasks`.
+    table: ScoreTable
+    overlays: Mapping[str, bytes]  # By task, in SVG.
+    means: bytes | None  # The chart of the interquartile means.
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,23 @@ class Origin:
     version: str = field(default_factory=lambda: metadata.version("rlyard"))
 
 
-def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> str:
+def titles_for(tasks: Sequence[TaskResults]) -> Callable[[str], str]:
+    """A function from a row's name to its title. The user's own rows keep their names."""
+    known = algorithms()
+    titles = {name: algorithm.title for name, algorithm in known.items()}
+    titles |= {"oracle": "Oracle", SELF_PLAY: "Self-play"}
+    own = {agent for task in tasks for agent in task.own}
+    for task in tasks:
+        titles |= report_for(task.name).titles()
+        for agent, name in task.algorithm_of.items():
+            if agent not in (name, known[name].stands_in_for if name in known else None):
+                own.add(agent)
+    return lambda agent: agent if agent in own else titles.get(agent, agent)
+
+
+def render(
+    tasks: Sequence[TaskResults], origin: Origin, currency: str = "", study: Study | None = None
+) -> str:
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(__package__, "templates"), PackageLoader("rlyard", "")]),
         autoescape=True,
@@ -59,13 +88,11 @@ def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> 
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    own = {agent for task in tasks for agent in task.own}
-    titles = {name: algorithm.title for name, algorithm in algorithms().items()}
-    titles |= {"oracle": "Oracle", SELF_PLAY: "Self-play"}
-    for task in tasks:
-        titles |= report_for(task.name).titles()
+    environment.tests["outside_data"] = leaves_the_data
     environment.filters |= {
-        "title_of": lambda agent: agent if agent in own else titles.get(agent, agent),
+        "title_of": titles_for(tasks),
+        "sources": sources_of,
+        "minus": _minus,
         "figure": _figure,
         "money": lambda value: _minus(f"{value:z,.{0 if abs(value) >= 10 else 2}f}"),
         "score": _score,
@@ -78,8 +105,20 @@ def render(tasks: Sequence[TaskResults], origin: Origin, currency: str = "") -> 
     # Tasks with sections of their own lead the page.
     sections = sorted(map(_section, tasks), key=lambda section: section["template"] is None)
     hashes = sorted(pair for stage in origin.stages for pair in stage.hashes.items())
+    for section in sections:
+        overlay = study.overlays.get(section["name"]) if study else None
+        section["overlay"] = overlay and as_address(overlay, "svg+xml")
+    overview, count = None, sum(bool(task.rows) and not task.cross_play for task in tasks)
+    if study and count > 1:
+        chart = study.means and as_address(study.means, "svg+xml")
+        overview = {
+            "across": study.across,
+            "table": study.table,
+            "chart": chart,
+            "task_count": count,
+        }
     return environment.get_template("page.html").render(
-        tasks=sections, origin=origin, hashes=dict(hashes), currency=currency
+        tasks=sections, origin=origin, hashes=dict(hashes), currency=currency, study=overview
     )
 
 
@@ -105,7 +144,10 @@ def _section(task: TaskResults) -> dict[str, Any]:
     report = report_for(task.name)
     section: dict[str, Any] = dict.fromkeys(("template", "table", "episode", "meaning"))
     section |= {"name": task.name, "rankings": {}, "caveat": task.caveat} | _curves(task)
-    section["digits"] = report.digits
+    section["digits"], section["model"] = report.digits, task.amounts.get("model")
+    section["outside"] = [
+        r["agent"] for r in task.rows if r["split"] == "test" and leaves_the_data(r)
+    ]
     section["baseline"] = "the baseline" if report.baseline else "the best rule"
     if task.rows:
         section["meaning"] = meaning_of_score(task.rows[0])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import graphlib
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -56,7 +57,7 @@ def plan_run(root: Path, targets: Sequence[str] = ()) -> dict[str, Planned]:
             stage.addressing: sorted(earlier.addressing for earlier in graph.successors(stage))
             for stage in graph
         }
-        groups = {name.partition("@")[0] for name in needs}
+        groups = {each.partition("@")[0] for name in needs for each in _spellings(name)}
         if idle := targets and set(targets) & _groups(repo) - groups:
             raise UserError(
                 f"params.yaml gives {min(idle)} nothing to do: its list there is empty."
@@ -97,11 +98,17 @@ def _groups(repo: Any) -> set[str]:
     return set(load_file(repo, "dvc.yaml").contents.get("stages", {}))
 
 
+def _spellings(stage: str) -> list[str]:
+    """Its name and its group's. Those of `train` also mean the learners of `train.online`."""
+    names = dict.fromkeys([stage, re.sub("^train_online", "train", stage)])
+    return [*names, *(name.partition("@")[0] for name in names)]
+
+
 def _with_upstream(needs: dict[str, list[str]], targets: Sequence[str]) -> set[str]:
     groups = {name: name.partition("@")[0] for name in needs}
     pending = []
     for target in targets:
-        matches = [name for name, group in groups.items() if target in (name, group)]
+        matches = [name for name in needs if target in _spellings(name)]
         if not matches:
             choices = dict.fromkeys(needs if "@" in target else groups.values())
             raise UserError(f"dvc.yaml has no stage {target}. {suggestion(target, choices)}")

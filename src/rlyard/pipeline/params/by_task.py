@@ -9,10 +9,11 @@ from typing import Any
 
 from rlyard.agents.marl.config import NAMES as TEAM_LEARNERS
 from rlyard.agents.registry import algorithms, find_algorithm, suited_to, trainable
-from rlyard.data.mix import Collect
+from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.params.schema import (
     LEARNER_LISTS,
+    ONLINE,
     PARAMS,
     Evaluate,
     LearnerBlock,
@@ -42,6 +43,7 @@ class Learner:
     config: Settings
     enabled: bool
     lacking: tuple[str, ...]  # The needs that the task doesn't provide.
+    learns_from: tuple[str, ...] | None = None  # Its parts of the offline data. None: all.
 
     @property
     def is_trained(self) -> bool:
@@ -49,7 +51,11 @@ class Learner:
 
     @property
     def is_listed(self) -> bool:
-        return self.group in LEARNER_LISTS
+        return self.group in (*LEARNER_LISTS, ONLINE)
+
+    @property
+    def needs_data(self) -> bool:
+        return "data" in self.algorithm.needs and self.learns_from != ()
 
     @property
     def seeded(self) -> bool:
@@ -82,7 +88,7 @@ def parse_params(values: Any) -> Params:
             key = f"per_task.{task}.{unknown[0]}"
             raise UserError(f"{PARAMS}: unknown key {key}. {suggestion(unknown[0], keys)}")
         for group in LEARNER_LISTS:
-            known = [*getattr(params, group).learners, *params.written(group).keys() - {"learners"}]
+            known = [*getattr(params, group).names, *params.written(group).keys() - {"learners"}]
             if unknown := [n for n in params.written("per_task", task, group) if n not in known]:
                 raise UserError(
                     f"{PARAMS}: per_task.{task}.{group}.{unknown[0]}: {group} has no such learner. "
@@ -94,7 +100,7 @@ def parse_params(values: Any) -> Params:
 
 
 def _check_names(params: Params) -> None:
-    listed = [(group, name) for group in LEARNER_LISTS for name in getattr(params, group).learners]
+    listed = [(group, name) for group in LEARNER_LISTS for name in getattr(params, group).names]
     own_rows = {name for name, each in algorithms().items() if each.stage}
     own_rows |= {name for task in params.tasks for name in params.kind_of(task).baselines}
     for group, name in listed:
@@ -105,7 +111,7 @@ def _check_names(params: Params) -> None:
             raise UserError(
                 f"{PARAMS}: {group}.learners: {name} is a built-in name. Choose another{cure}."
             )
-    if both := set(params.train.learners) & set(params.train_own.learners):
+    if both := set(params.train.names) & set(params.train_own.learners):
         raise UserError(f"{PARAMS}: train.learners and train_own.learners both have {min(both)}.")
 
 
@@ -119,7 +125,15 @@ def _check_task(params: Params, task: str) -> None:
         raise UserError(
             f"{PARAMS}: evaluate.controllers: {min(both)} is {kind} name. Choose another."
         )
-    has_data = collect_config(params, task).episodes or task in params.logs
+    collect = collect_config(params, task)
+    parts = [*_layers(params, task, "collect")[0].get("mix", ()), "random", LOGS]
+    for learner in learners:
+        if unknown := [part for part in learner.learns_from or () if part not in parts]:
+            raise UserError(
+                f"{PARAMS}: {learner.block}.learns_from: collect.mix has no {unknown[0]}. "
+                + suggestion(unknown[0], [*parts, "all", "none"])
+            )
+    has_data = collect.episodes or task in params.logs
     if task in params.tasks and needs_data(learners) and not has_data:
         raise UserError(f"{PARAMS}: collect.episodes is 0, but logs has nothing for {task}.")
 
@@ -151,8 +165,7 @@ def evaluate_config(params: Params, task: str) -> Evaluate:
     return Evaluate.parse(values, PARAMS, blamed)
 
 
-def collect_config(params: Params, task: str) -> Collect:
-    """Without the built-in policies that can't play this kind of task."""
+def _written_collect(params: Params, task: str) -> Collect:
     kind, (values, blamed) = params.kind_of(task), _layers(params, task, "collect")
     own_mix = params.written("per_task", task, "collect").get("mix")
     if isinstance(own_mix, dict):  # It replaces the block's, whose entries only fill in a policy.
@@ -160,9 +173,26 @@ def collect_config(params: Params, task: str) -> Collect:
             name: each if isinstance(each, dict) and "policy" in each else values["mix"][name]
             for name, each in own_mix.items()
         }
-    config = Collect.parse(merged(kind.defaults("collect"), values), PARAMS, blamed)
+    return Collect.parse(merged(kind.defaults("collect"), values), PARAMS, blamed)
+
+
+def unlisted_teachers(params: Params, task: str) -> list[str]:
+    """The algorithms that the mix names as teachers, and that no list trains."""
+    listed = {*params.train.names, *params.train_own.names, *TEAM_LEARNERS}
+    able = {n for n, each in trainable().items() if "data" not in each.needs and not _teaches(each)}
+    named = (each.policy for each in _written_collect(params, task).mix.values() if each.weight)
+    return [name for name in named if name in able - listed and not Path(name).is_dir()]
+
+
+def collect_config(params: Params, task: str) -> Collect:
+    """Without the built-in policies that can't play this kind of task."""
+    kind = params.kind_of(task)
     built_in = {name for name, each in algorithms().items() if each.is_rule or _teaches(each)}
-    return config.without({name for name in built_in if _lacking(algorithms()[name], kind)})
+    unsuited = {name for name in built_in if _lacking(algorithms()[name], kind)}
+    config = _written_collect(params, task)
+    if not params.has_simulator(task):  # Nothing is recorded.
+        unsuited |= {each.policy for each in config.mix.values()}
+    return config.without(unsuited | set(unlisted_teachers(params, task)))
 
 
 def _lacking(algorithm: Algorithm, kind: TaskKind) -> tuple[str, ...]:
@@ -178,17 +208,18 @@ def _teaches(algorithm: Algorithm) -> bool:
 
 def teachers(params: Params, task: str) -> dict[str, Path]:
     """The folders of the controllers that are made before `collect`, by name."""
-    own = [each for each in learners_of(params, task) if not each.is_listed]
+    own = [each for each in learners_of(params, task) if not each.is_listed or each.group == ONLINE]
     # Where a stage is switched off, a folder of the user's own may have its name.
     return {
         each.name: each.policy(params.seeds[0])
         for each in own
-        if _teaches(each.algorithm) and (each.enabled or not Path(each.name).is_dir())
+        if (each.group == ONLINE or _teaches(each.algorithm))
+        and (each.enabled or not Path(each.name).is_dir())
     }
 
 
 def needs_data(learners: list[Learner]) -> bool:
-    return any(each.is_trained and "data" in each.algorithm.needs for each in learners)
+    return any(each.is_trained and each.needs_data for each in learners)
 
 
 def is_ranked(params: Params, learner: Learner) -> bool:
@@ -218,9 +249,16 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
             unused = asked.Config.model_fields.keys() - algorithm.Config.model_fields.keys()
             values = {key: value for key, value in values.items() if key not in unused}
             reference = algorithm.name
-        enabled = LearnerBlock.parse(
-            {"enabled": values.pop("enabled", True)}, PARAMS, blamed
-        ).enabled
+        shared = {key: values.pop(key) for key in ("enabled", "learns_from") if key in values}
+        own = LearnerBlock.parse(shared, PARAMS, blamed)
+        if "data" not in algorithm.needs and own.learns_from:
+            raise UserError(f"{PARAMS}: {blamed}.learns_from: {reference} learns from no data.")
+        if (
+            "data" in algorithm.needs
+            and own.learns_from == ()
+            and not algorithm.can_do_without_data
+        ):
+            raise UserError(f"{PARAMS}: {blamed}.learns_from: {reference} can't do without data.")
         defaults = merged(algorithm.defaults, kind.defaults(algorithm.name))
         config = algorithm.Config.parse(merged(defaults, values), PARAMS, blamed)
         try:
@@ -228,7 +266,8 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
         except ValueError as error:
             raise UserError(f"{PARAMS}: {blamed}: {error}.") from None
         lacking = _lacking(algorithm, kind)
-        return Learner(name, task, algorithm, reference, group, block, config, enabled, lacking)
+        what = name, task, algorithm, reference
+        return Learner(*what, group, block, config, own.enabled, lacking, own.learns_from)
 
     for stage, algorithm in with_own_stage().items():
         values, blamed = _layers(params, task, stage)
@@ -239,7 +278,7 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
         name, block = getattr(params.train_marl, task).algorithm, f"train_marl.{task}"
         yield learner(name, name, "train_marl", block, params.written("train_marl", task), block)
     for group in LEARNER_LISTS:
-        for name in getattr(params, group).learners:
+        for name in getattr(params, group).names:
             values, blamed = _layers(params, task, group, name)
             reference = str(values.pop("algorithm", None) or name)
             try:
@@ -248,7 +287,8 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
                 cure = f" Or give {name} an algorithm: a built-in one, or your own module:Class."
                 cure = cure if reference == name else ""
                 raise UserError(f"{PARAMS}: {blamed}: {error}{cure}") from None
-            yield learner(name, reference, group, f"{group}.{name}", merged(base, values), blamed)
+            stage = ONLINE if name in params.train.online else group
+            yield learner(name, reference, stage, f"{group}.{name}", merged(base, values), blamed)
 
 
 def _starting_values(params: Params, task: str, algorithm: Algorithm) -> dict[str, Any]:

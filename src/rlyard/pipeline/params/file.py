@@ -11,8 +11,9 @@ from typing import Any
 
 from pydantic import BaseModel
 from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from rlyard.pipeline.params.by_task import parse_params
+from rlyard.pipeline.params.by_task import learners_of, needs_data, parse_params, unlisted_teachers
 from rlyard.pipeline.params.schema import LEARNER_LISTS, Params, params_model, with_own_stage
 from rlyard.pipeline.params.schema import PARAMS as PARAMS
 from rlyard.pipeline.params.spelling import quote_dates, respell
@@ -177,6 +178,18 @@ def _remove(block: Any, parts: Sequence[str], is_top: bool = True) -> bool:
     return removed
 
 
+def name_for_id(task: Any) -> Any:
+    """`dm_control/walker-walk-v0` gives `dm_control_walker-walk-v0`. Any other value stays."""
+    is_id = isinstance(task, str) and re.fullmatch(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+", task)
+    return re.sub(r"[/:]", "_", task) if is_id else task
+
+
+def _in_one_line(names: list[str]) -> CommentedSeq:
+    sequence = CommentedSeq(names)
+    sequence.fa.set_flow_style()
+    return sequence
+
+
 class ParamsEdit:
     """params.yaml with changes that are checked now, and written only by `write`."""
 
@@ -186,11 +199,64 @@ class ParamsEdit:
         self._document = parse_yaml(self._text_before, PARAMS)
         self.changed: dict[str, Any] = {}
         list(quote_dates(values := dict(values)))
+        graph = read_text(root / "dvc.yaml") if (root / "dvc.yaml").exists() else ""
+        has_online_stage = "${train.online}" in graph
+        if has_online_stage and "train.learners" in values:  # That is then the whole list.
+            values = {"train.online": []} | values
         for key, value in values.items():
             self._set(key, value)
         self._move_built_in_learners()
+        self._name_environments()
         self.text = _dump(self._document)
         self.params = _check(self.text) if self.changed else read_params(root)
+        if has_online_stage:
+            self._sort_learners()
+
+    def _sort_learners(self) -> None:
+        """Teachers and other learners that need no data go to `train.online`, before `collect`."""
+        params, train = self.params, self.params.train
+        by_task = {task: learners_of(params, task) for task in params.tasks}
+        with_data = {each.name for own in by_task.values() for each in own if each.needs_data}
+        collected = (t for t, own in by_task.items() if params.has_simulator(t) and needs_data(own))
+        teachers = (name for task in collected for name in unlisted_teachers(params, task))
+        names = dict.fromkeys([*train.names, *teachers])
+        lists = {
+            "train.online": [name for name in names if name not in with_data],
+            "train.learners": [name for name in names if name in with_data],
+        }
+        if by_task and list(lists.values()) != [list(train.online), list(train.learners)]:
+            for key, own in lists.items():
+                self._set(key, own)
+            self.text = _dump(self._document)
+            self.params = _check(self.text)
+        if self.changed.keys() & lists.keys():
+            before = parse_yaml(self._text_before, PARAMS, "safe")
+            for key in lists:
+                if _show(before, key) == _show(self._document, key):
+                    self.changed.pop(key, None)
+
+    def _name_environments(self) -> None:
+        """A task's name goes into paths, so an id such as dm_control/walker-walk-v0 gets one."""
+        tasks = self._document.get("tasks") if isinstance(self._document, dict) else None
+        if not isinstance(tasks, list):
+            return
+        names = [name_for_id(task) for task in tasks]
+        for task, name in zip(tasks, names, strict=True):
+            if name != task:
+                self._set(
+                    "gymnasium.environments",
+                    self._document.get("gymnasium", {}).get("environments") or {},
+                )
+                self._document["gymnasium"]["environments"][name] = str(task)
+                self.changed["gymnasium.environments"] = self._document["gymnasium"]["environments"]
+        self._set("tasks", names)
+        for key in ("per_task", "logs"):
+            block = self._document.get(key)
+            if isinstance(block, dict) and list(block) != list(map(name_for_id, block)):
+                renamed: dict[str, Any] = {}
+                for task, own in block.items():
+                    renamed = merged(renamed, {name_for_id(task): own})
+                self._set(key, renamed)
 
     def _set(self, key: str, value: Any) -> None:
         *parents, last = _split(key, self._document)
@@ -205,9 +271,16 @@ class ParamsEdit:
             block = block[parent] if isinstance(block, dict) else None
         if not isinstance(block, dict):
             raise UserError(f"{key} can't be set: what holds {last} is not a block of keys.")
+        if isinstance(value, list) and not any(isinstance(each, dict | list) for each in value):
+            value = _in_one_line(value)
         if last not in block:
             self._add(block, parents, last, value)
         elif block[last] != value:
+            was_on_own_lines = (
+                isinstance(old := block[last], CommentedSeq) and old and not old.fa.flow_style()
+            )
+            if was_on_own_lines and isinstance(block, CommentedMap):
+                block.ca.items.pop(last, None)  # ruamel would put the value below the comment.
             block[last] = value
         else:
             return

@@ -13,16 +13,18 @@ from rlyard.agents.loading import check_policy_name
 from rlyard.agents.registry import OWN
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.named_files import controllers_named, task_inputs, tasks_with_kinds
-from rlyard.pipeline.params.schema import PARAMS, Params
+from rlyard.pipeline.params.schema import ONLINE, PARAMS, Params
 from rlyard.pipeline.paths import is_from_earlier_release
-from rlyard.system.errors import UserError
+from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.plugins import import_factory
 from rlyard.system.side_envs import call_in_side
 
 log = logging.getLogger(__name__)
 
-_OUTPUTS = r"(data/(_settings|[^/]+/(prepared|logs|offline|marl))|models|results|reports)(/.*)?"
+_OUTPUTS = (
+    r"(data/(_settings|[^/]+/(prepared|logs|offline|marl|teachers))|models|results|reports)(/.*)?"
+)
 
 
 @contextmanager
@@ -48,6 +50,7 @@ def check_inputs(params: Params) -> None:
         if task in params.logs:
             with _blaming(f"logs.{task}"):
                 _check_logs(params.logs[task].files)
+        _check_teachers(params, task)
         for learner in by_task.learners_of(params, task):
             if learner.enabled and learner.algorithm.name == OWN:
                 from rlyard.agents.own import new_learner
@@ -67,6 +70,43 @@ def warn_of_unused(params: Params) -> None:
     for block in ("logs", "per_task"):
         for task in getattr(params, block).keys() - set(params.tasks):
             log.warning("%s.%s is not used, since tasks doesn't name %s.", block, task, task)
+
+
+def warn_of_unsuited(params: Params) -> None:
+    """Say now which learners can't take a task's spaces. Their stages will be skipped."""
+    for task in params.tasks:
+        kind = params.kind_of(task)
+        try:
+            context = kind.preview_context(task, by_task.task_config(params, task, kind))
+        except Exception:  # The user's environment may raise anything, which `prepare` reports.
+            continue
+        for learner in by_task.learners_of(params, task):
+            try:
+                if context and learner.is_trained:
+                    learner.algorithm.check_spaces(context)
+            except UnsupportedSpaceError as error:
+                log.warning("%s will be skipped on %s: %s", learner.name, task, error)
+
+
+def _check_teachers(params: Params, task: str) -> None:
+    learners = {each.name: each for each in by_task.learners_of(params, task)}
+    is_collected = params.has_simulator(task) and by_task.needs_data(list(learners.values()))
+    if is_collected and (unlisted := by_task.unlisted_teachers(params, task)):
+        raise UserError(f"{PARAMS}: collect.mix names {unlisted[0]}. Add it to train.online.")
+    for name, learner in learners.items():
+        if learner.group == ONLINE and learner.is_trained and learner.needs_data:
+            raise UserError(
+                f"{PARAMS}: train.online: {name} learns from data on {task}. Move it to "
+                "train.learners, or set its learns_from to none."
+            )
+    for name, each in by_task.collect_config(params, task).mix.items():
+        key, teacher = f"{PARAMS}: collect.mix.{name}", learners.get(each.policy)
+        is_online = teacher is not None and teacher.group == ONLINE
+        if teacher and teacher.is_listed and not is_online and not Path(each.policy).is_dir():
+            problem = "learns from data itself" if teacher.needs_data else "is not in train.online"
+            raise UserError(f"{key}.policy: {each.policy} {problem}, so it comes after collect.")
+        if each.level != 1 and not is_online:
+            raise UserError(f"{key}.level: only a learner of train.online has levels.")
 
 
 def _check_device(params: Params) -> None:
@@ -106,7 +146,7 @@ def _check_earlier_workspace(params: Params) -> None:
     """Refuse settings that the stages of an earlier release would ignore."""
     unknown: dict[str, object] = {
         "per_task": params.per_task,
-        "train.learners": params.train.learners,
+        "train.learners": params.train.names,
     }
     if not Path("stages/train_own.py").exists():
         unknown |= {"logs": params.logs, "train_own": params.train_own.learners}
@@ -119,6 +159,7 @@ def _check_earlier_workspace(params: Params) -> None:
             unknown[f"{learner.block}.enabled"] = not learner.enabled
         elif learner.is_listed and learner.algorithm.name != OWN:
             unknown[learner.block] = True
+        unknown[f"{learner.block}.learns_from"] = learner.learns_from is not None
     if used := [key for key, value in unknown.items() if value]:
         raise UserError(
             f"{PARAMS}: {used[0]}: this workspace's stages are from an earlier release, and would "

@@ -5,13 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from rlyard.pipeline.params.file import UNSET, parse_yaml
+from rlyard.pipeline.params.file import PARAMS, UNSET, parse_yaml
 from rlyard.pipeline.params.schema import LEARNER_LISTS
 from rlyard.pipeline.paths import is_from_earlier_release
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text
 
 _BASE = "default"  # It has params.yaml's first value for each key that the others change.
+_LEARNERS = "train.learners"
 
 
 def _files(root: Path) -> dict[str, Path]:
@@ -40,4 +41,12 @@ def preset_values(root: Path, name: str) -> dict[str, Any]:
     empty |= {f"{group}.learners": [] for group in LEARNER_LISTS}
     # Removing any other whole block would take with it keys that no preset has.
     undone = [key for key in changed if key not in wanted and ("." in key or key in empty)]
-    return {key: empty.get(key, UNSET) for key in undone} | wanted
+    values = {key: empty.get(key, UNSET) for key in undone} | wanted
+    if _LEARNERS in values:  # The learners that the user has added stay.
+        block = (parse_yaml(read_text(root / PARAMS), PARAMS, "safe") or {}).get("train") or {}
+        listed = [*(block.get("online") or ()), *(block.get("learners") or ())]
+        for other in presets:
+            if set(theirs := read_preset(root, other).get(_LEARNERS) or ()) <= set(listed):
+                listed = [each for each in listed if each not in theirs]
+        values[_LEARNERS] = list(dict.fromkeys([*values[_LEARNERS], *listed]))
+    return values

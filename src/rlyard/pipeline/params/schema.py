@@ -21,7 +21,7 @@ from rlyard.agents.marl.config import TaskTeamConfig
 from rlyard.agents.marl.params import BestResponse, CrossPlay, TrainMarl
 from rlyard.agents.registry import trainable
 from rlyard.data.logs.config import LogsConfig
-from rlyard.data.mix import Collect
+from rlyard.data.mix import Collect, Parts
 from rlyard.learning.algorithm import Algorithm
 from rlyard.system.errors import suggestion
 from rlyard.system.settings import Seed, Settings, merged
@@ -30,6 +30,7 @@ from rlyard.tasks.loading import task_kinds
 
 PARAMS, FORMAT_VERSION = "params.yaml", 2
 LEARNER_LISTS = ("train", "train_own")  # Two spellings of one block, each with a stage.
+ONLINE = "train_online"  # The stage of `train.online`, which comes before `collect`.
 
 
 class Compute(Settings):
@@ -59,6 +60,7 @@ class LearnerBlock(Settings):
 
     algorithm: str | None = None  # A built-in one, or a module:Class. None: the block's name.
     enabled: bool = True
+    learns_from: Parts = None
 
 
 class LearnerList(Settings):
@@ -69,13 +71,27 @@ class LearnerList(Settings):
 
     learners: tuple[str, ...] = ()
 
-    @field_validator("learners")
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.learners
+
+    @field_validator("learners", "online", check_fields=False)
     @classmethod
     def _are_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         is_legal = all(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) for name in names)
         if not is_legal or len(set(names)) < len(names):
             raise ValueError("should be different names of letters, digits and _")
         return names
+
+
+class Train(LearnerList):
+    """DVC's graph can't tell which learners need data, so the others have their own list."""
+
+    online: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.online, *self.learners]))
 
 
 class Params(Settings):
@@ -87,7 +103,7 @@ class Params(Settings):
     compute: Compute = Compute()
     logs: dict[str, LogsConfig] = Field(default_factory=dict)  # By task.
     collect: Collect = Collect()
-    train: LearnerList = LearnerList()
+    train: Train = Train()
     train_own: LearnerList = LearnerList()
     train_marl: TrainMarl = TrainMarl()
     cross_play: CrossPlay = CrossPlay()
@@ -117,7 +133,9 @@ class Params(Settings):
         return kinds[0]
 
     def has_simulator(self, task: str) -> bool:
-        return "simulator" in self.kind_of(task).provides
+        """False for a task of logs alone, whose environment is only a model."""
+        kind = self.kind_of(task)
+        return "simulator" in kind.provides and not kind.is_estimated
 
     @model_validator(mode="wrap")
     @classmethod
@@ -174,7 +192,8 @@ def _block_of(algorithm: Algorithm) -> Any:
     def with_defaults(values: Any) -> Any:
         return merged(algorithm.defaults, values) if isinstance(values, dict) else values
 
-    model = create_model(algorithm.Config.__name__, __base__=algorithm.Config, enabled=(bool, True))
+    shared: dict[str, Any] = {"enabled": (bool, True), "learns_from": (Parts, None)}
+    model = create_model(algorithm.Config.__name__, __base__=algorithm.Config, **shared)
     return Annotated[model, BeforeValidator(with_defaults)]
 
 

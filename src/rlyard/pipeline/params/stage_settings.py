@@ -8,20 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.agents.registry import OWN, algorithms, suited_to
+from rlyard.data.mix import LOGS
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.job import NO_SIMULATOR
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.by_task import Learner
 from rlyard.pipeline.params.code_files import CodeFiles, hashes_of
-from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.schema import ONLINE, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
+from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.files import files_in
 from rlyard.system.plugins import is_reference, local_source
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.loading import task_kinds
 
 Files = Iterator[tuple[Path, StageSettings]]
+# Its stage has an empty output among the teachers' levels, since `collect` needs that folder.
+_KEEPS_THE_FOLDER = "hourly_rule"
 _GAME, _RLLIB = "netdefence", "/agents/marl/rllib/"
 
 
@@ -39,12 +43,18 @@ def learner_path(learner: Learner) -> Path:
 def learner_settings(params: Params, learner: Learner) -> StageSettings:
     """Without its `code`."""
     facts: dict[str, Any] = {"folder": learner.folder, "seeded": learner.seeded}
+    if learner.group == ONLINE or learner.name == _KEEPS_THE_FOLDER:
+        facts["has_levels"] = True
     if not learner.is_trained:
         reason = f"the task has no {learner.lacking[0]}" if learner.enabled else "enabled is false"
         return StageSettings(skip=reason, facts=facts)
     kind, is_own = params.kind_of(learner.task), learner.algorithm.name == OWN
     values = learner.config.model_dump(mode="python" if is_own else "json")
     facts |= {"name": learner.name, "algorithm": learner.reference, "block": learner.block}
+    if learner.learns_from is not None:
+        facts["learns_from"] = list(learner.learns_from)
+    if LOGS in (learner.learns_from or ()):
+        facts["recorded"] = list(by_task.collect_config(params, learner.task).or_random().mix)
     if lists := [key for key in learner.algorithm.observation_keys if values.get(key)]:
         others = [set(each.main_observations) for each in task_kinds().values() if each is not kind]
         borrowed = [key for key in lists if any(set(values[key]) <= names for names in others)]
@@ -126,6 +136,7 @@ class _Planner:
         if script == "prepare" and task in self._params.logs:
             blocks[f"logs.{task}"] = self._params.logs[task].model_dump(mode="json")
         code = self._playing(task, kind, type(kind).__module__)
+        code |= self._code.of_folder(type(kind).__module__) if kind.is_estimated else set()
         return self._stage(script, code, params=blocks, facts={"kind": kind.name})
 
     def _oracle(self, task: str, kind: TaskKind) -> StageSettings:
@@ -148,16 +159,22 @@ class _Planner:
     def _collect(self, task: str, kind: TaskKind, learners: list[Learner]) -> StageSettings:
         if not by_task.needs_data(learners):
             return StageSettings(skip="no learner needs recorded data")
-        if "simulator" not in kind.provides:
+        if not self._params.has_simulator(task):
             return self._stage("collect", ())
         config = by_task.collect_config(self._params, task)
         policies = {each.policy for each in config.mix.values()}
         teachers = {name: path for name, path in self._teachers(task).items() if name in policies}
+        online = [each for each in learners if each.group == ONLINE and each.name in teachers]
+        paths, seed = TaskPaths(task), self._params.seeds[0]
+        levels = {each.name: str(paths.levels(each.name, seed)) for each in online}
+        code = self._playing(task, kind) | self._of_policies(policies - set(levels), kind)
+        code |= {file for each in online for file in self._of_learner(each)}
+        facts: dict[str, Any] = {"teachers": teachers}
+        if levels:  # A level lies between the first baseline's score and the teacher's best.
+            facts |= {"levels": levels, "baseline": kind.baselines[0]}
+            code |= self._of_policies(kind.baselines[:1], kind)
         return self._stage(
-            "collect",
-            self._playing(task, kind) | self._of_policies(policies, kind),
-            params={"collect": config.model_dump(mode="json")},
-            facts={"teachers": teachers},
+            "collect", code, params={"collect": config.model_dump(mode="json")}, facts=facts
         )
 
     def _evaluate(self, task: str, kind: TaskKind, learners: list[Learner]) -> StageSettings:
@@ -243,6 +260,7 @@ class _Planner:
                 "config": by_task.task_values(params, task, kind),
                 "has_logs": task in params.logs,
                 "controllers": list(by_task.evaluate_config(params, task).controllers),
+                "is_seeded": {each.name: each.seeded for each in learners},
                 "learners": {
                     each.name: {"algorithm": each.algorithm.name, "seeded": each.seeded}
                     for each in ranked

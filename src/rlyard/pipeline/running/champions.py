@@ -50,11 +50,13 @@ def _register(root: Path, paths: TaskPaths, loss: float, agent: str, seed: int) 
     registry, sign = Registry(root, paths.task), 1 if task.lower_is_better else -1
     tags = {"agent": agent, "seed": str(seed), "validation_score": repr(sign * loss)}
     tags |= {"policy_hash": folder_hash(folder), "task_hash": folder_hash(root / paths.prepared)}
+    tags |= {"estimated": "true"} if task.is_estimated else {}
     version: Any = registry.find("policy_hash", tags["policy_hash"])
     if version is None:
         with closing(task.make_training_env()) as env:
             version = registry.add(folder, env.context, tags)
-    entry = f"{registry.name} version {version.version} ({agent}, {sign * loss:.3f} on validation)"
+    scored = f"{'an estimated ' if task.is_estimated else ''}{sign * loss:.3f} on validation"
+    entry = f"{registry.name} version {version.version} ({agent}, {scored})"
     champion = registry.champion()
     if champion and str(champion.version) == str(version.version):
         return f"{entry} is still the champion."

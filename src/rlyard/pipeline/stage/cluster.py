@@ -76,7 +76,7 @@ def job_for(
     root = Path()
     inputs = [path for path in map(Path, lineage.hashes) if not path.is_relative_to(LIBRARY)]
     has_own_code = any(file.suffix == ".py" or file.is_dir() for _, file in task_inputs(params))
-    if has_own_code or params.train.learners or params.train_own.learners:
+    if has_own_code or params.train.names or params.train_own.learners:
         inputs += [Path("inputs"), *root.glob("*.py")]
     variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
     variables |= thread_limits(params.compute.threads)
@@ -131,7 +131,9 @@ def take_in(
     news: News, journal: Journal, outputs: Sequence[Output] = (), telemetry: Output | None = None
 ) -> None:
     for event in news.events:
-        if event["kind"] == "metrics":
+        if event["kind"] == "metrics" and "params" in event:
+            journal.add_facts(event["params"])
+        elif event["kind"] == "metrics":
             is_telemetry = any(name.startswith("system/") for name in event["metrics"])
             journal(event["step"], event["metrics"])
             for output in filter(None, [telemetry] if is_telemetry else outputs):

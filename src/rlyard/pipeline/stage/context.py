@@ -17,7 +17,7 @@ from rlyard.pipeline.params.schema import Compute, Params
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.pipeline.progress import ProgressLines
-from rlyard.system.files import write_json
+from rlyard.system.files import folder_hash, write_json
 from rlyard.system.side_envs import Log
 from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
@@ -52,6 +52,12 @@ class Stage:
         seed = self.seed if facts["seeded"] else None
         return self.paths.policy(folder, seed), self.paths.training(folder, seed).parent
 
+    def learner_levels(self) -> Path | None:
+        """The folder for its improving policies, if its stage has that output."""
+        facts = self.settings.facts
+        seed = self.seed if facts["seeded"] else None
+        return self.paths.levels(facts["folder"], seed) if facts.get("has_levels") else None
+
     def learner_run(self, prepared: Path) -> LearnerRun:
         facts = self.settings.facts
         return LearnerRun(
@@ -65,6 +71,9 @@ class Stage:
             *self.learner_outputs(),
             facts.get("optional_observations", ()),
             facts.get("borrowed_lists", ()),
+            facts.get("learns_from"),
+            facts.get("recorded"),
+            self.learner_levels() if facts["seeded"] else None,
         )
 
     def log(self, step: int, metrics: Mapping[str, float | None], quiet: bool = False) -> None:
@@ -102,6 +111,14 @@ class Stage:
         """Keep a copy of a file or folder with this stage's MLflow run."""
         self._journal.add_artifact(path, name or path.name)
 
+    def describe_run(self, **facts: Any) -> None:
+        """Add to this stage's MLflow run what is known only once it has started."""
+        self._journal.add_facts(facts)
+
+    def log_for_policy(self, folder: Path, metrics: Mapping[str, float]) -> None:
+        """Send metrics to the MLflow run that made the policy in this folder."""
+        self._journal.add_for_policy(folder_hash(folder), metrics)
+
     def video(self, step: int, name: str, frames: np.ndarray) -> None:
         """Send (time, height, width, 3) bytes to MLflow and TensorBoard."""
         with tempfile.TemporaryDirectory() as folder:
@@ -118,10 +135,10 @@ class Stage:
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
 
-    def record_cost(self, path: Path, env_steps: int, seconds: float) -> None:
+    def record_cost(self, path: Path, env_steps: int, seconds: float, **more: Any) -> None:
         """Write what making a controller cost, and how it learned, for the report."""
         cost = {"env_steps": env_steps, "train_seconds": round(seconds, 1)}
         cost["cpu_seconds"] = round(self._cpu_seconds(), 1)
         files = [each.path for each in self._outputs if isinstance(each, JSONLOutput)]
-        write_json(path, cost | {"curves": learning_curves(files[0]) if files else {}})
+        write_json(path, cost | more | {"curves": learning_curves(files[0]) if files else {}})
         self.log(0, cost, quiet=True)

@@ -93,6 +93,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         if settings:
             logged_params = logged_params | settings.by_dotted_key()
             tags |= _learner_tags(settings)
+            logged_params |= _learner_params(settings, arguments)
         journal = Journal(home, name, run, logged_params, tags)
         status, usage = "FAILED", Usage(logs, lineage.fingerprint, started)
 
@@ -153,6 +154,14 @@ def _learner_tags(settings: StageSettings) -> dict[str, str]:
     if "algorithm" not in facts:
         return {}
     return {"rlyard.learner": facts["name"], "rlyard.algorithm": facts["algorithm"]}
+
+
+def _learner_params(settings: StageSettings, arguments: argparse.Namespace) -> dict[str, object]:
+    """What MLflow's table of runs can group by."""
+    if "algorithm" not in settings.facts:
+        return {}
+    own = {"learner": settings.facts["name"], "algorithm": settings.facts["algorithm"]}
+    return own | {"task": arguments.task, "seed": arguments.seed}
 
 
 def _complete_skipped_outputs(outputs: Sequence[Path]) -> None:

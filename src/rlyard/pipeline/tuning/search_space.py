@@ -44,7 +44,7 @@ class Target:
             hint = suggestion(learner, dict.fromkeys(each.name for each in everyone))
             raise UserError(f"There is no learner {learner} to tune. {hint}")
         suited = {each.task: each for each in own if not each.lacking}
-        tasks = [each for each in suited if params.has_simulator(each)]
+        tasks = [each for each in suited if "simulator" in params.kind_of(each).provides]
         if not tasks:
             raise UserError(f"No task in params.yaml has a validation split for {learner}.")
         task = task or (tasks[0] if len(tasks) == 1 else "")

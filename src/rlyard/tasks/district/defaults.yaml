@@ -52,3 +52,9 @@ mappo: &ppo
   checkpoint_every: 20
 
 ippo: *ppo
+
+# The baselines' are not tuned.
+bc: {observations: *main}
+iql: {observations: *main, discount: 0.95}
+ppo: {observations: *main, discount: 0.95, initial_deviation: 0.1, entropy_bonus: 0.0, environments: 40, validations: 6}
+sac: {observations: *main, discount: 0.95, initial_temperature: 0.01, environments: 5, steps: 100000, validations: 5}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from typing import Self, get_args
+from contextlib import closing
+from typing import Any, Self, get_args
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -50,6 +51,19 @@ def _open_engine(district: District, rules: Rules, name: str, copies: int) -> En
             district.path,
         )
     return RealEngine(district, rules, copies)
+
+
+class Briefing:
+    """Asks CityLearn 1.3.6 what the 2022 challenge told an agent, when one first wants to know."""
+
+    def __init__(self, district: District) -> None:
+        self._district, self._buildings = district, list[dict[str, Any]]()
+
+    def __call__(self) -> list[dict[str, Any]]:
+        if not self._buildings:
+            with closing(RealEngine(self._district, CHALLENGE_2022, copies=1)) as engine:
+                self._buildings = engine.briefing()
+        return self._buildings
 
 
 class DistrictEnv:
@@ -118,6 +132,7 @@ class DistrictEnv:
             periods={name: period for name, period in PERIODS.items() if name in names},
             buildings=buildings * self.copies,
             is_random=False,
+            challenge_briefing=Briefing(self.district),
         )
 
     def reset(self, seed: int | None = None) -> np.ndarray:

@@ -79,6 +79,13 @@ class RealEngine:
         observations, net, charge = zip(*self._process.call("step", actions=own), strict=True)
         return EngineStep(self._batch(list(observations)), np.array(net), np.array(charge))
 
+    def briefing(self) -> list[dict[str, Any]]:
+        """For each building, what the 2022 challenge told an agent. Only its rules have this."""
+        return [
+            each | {"observations": list(map(new_observation_name, each["observations"]))}
+            for each in self._process.call("briefing")
+        ]
+
     def close(self) -> None:
         self._process.close()
 

@@ -33,6 +33,26 @@ class Worker:
             for building in self.envs[0].buildings
         ]
 
+    def briefing(self) -> list[dict[str, Any]]:
+        """Release 1 only. Its buildings' ids are random, so their names stand in for those."""
+        env = self.envs[0]
+        names, known = {b.uid: b.name for b in env.buildings}, env.get_building_information()
+        return [
+            {
+                "observations": b.active_observations,
+                "actions": b.active_actions,
+                "observation_space": [b.observation_space.low, b.observation_space.high],
+                "action_space": [b.action_space.low, b.action_space.high],
+                "info": {
+                    key: {names[k]: v for k, v in value.items()}
+                    if isinstance(value, dict)
+                    else value
+                    for key, value in known[b.uid].items()
+                },
+            }
+            for b in env.buildings
+        ]
+
     def idle_net(self, plain: bool) -> list[np.ndarray]:
         """Each building's net consumption with zero actions. Only thermal loads need a run."""
         env = self.envs[0]

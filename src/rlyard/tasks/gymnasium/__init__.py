@@ -11,7 +11,7 @@ from rlyard.system.errors import UserError
 from rlyard.system.plugins import local_source
 from rlyard.tasks.contract import Sizes, TaskKind
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
-from rlyard.tasks.interface import BatchEnv
+from rlyard.tasks.interface import BatchEnv, Context
 
 
 class Gymnasium(TaskKind):
@@ -32,16 +32,27 @@ class Gymnasium(TaskKind):
 
     def check(self, task: str, config: GymnasiumConfig) -> None:
         from rlyard.tasks.gymnasium.env import env_maker
+        from rlyard.tasks.gymnasium.wrappers import wrapper_named
 
         try:
-            env_maker(config.environments.get(task, task))
+            env_maker((environment := config.environment(task)).id)
+            for name, _ in environment.each_wrapper():
+                wrapper_named(name)
         except UserError as error:
             raise UserError(f"tasks: {error}") from None
 
     def input_files(self, task: str, config: GymnasiumConfig) -> Iterable[tuple[str, Path]]:
-        reference = config.environments.get(task, "")
-        source = local_source(reference) if ":" in reference else None
-        return [(f"environments.{task}", source)] if source else []
+        environment = config.environment(task)
+        named = [(f"environments.{task}", environment.id)]
+        named += [("wrappers", name) for name, _ in environment.each_wrapper()]
+        sources = ((key, local_source(name)) for key, name in named if ":" in name)
+        return [(key, source) for key, source in sources if source]
+
+    def preview_context(self, task: str, config: GymnasiumConfig) -> Context:
+        from rlyard.tasks.gymnasium.task import GymnasiumTask
+
+        with GymnasiumTask(task, config).make_training_env() as env:
+            return env.context
 
     def prepare(self, task: str, config: GymnasiumConfig, folder: Path) -> Sizes:
         from rlyard.tasks.gymnasium.task import prepare

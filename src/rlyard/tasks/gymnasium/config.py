@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from pydantic import Field
+from collections.abc import Iterator
+from typing import Annotated, Any
 
+from pydantic import BeforeValidator, Field
+
+from rlyard.system.errors import UserError
 from rlyard.system.settings import Settings
 
 
@@ -13,7 +17,46 @@ class Episodes(Settings):
     test: int = Field(default=100, ge=1)
 
 
-class GymnasiumConfig(Settings):
-    environments: dict[str, str] = Field(default_factory=dict)  # Task names for ids and factories.
+Wrapper = str | dict[str, dict[str, Any]]  # Its name, or {its name: its arguments}.
+
+
+class Options(Settings):
+    """How an environment is made."""
+
+    kwargs: dict[str, Any] = Field(default_factory=dict)  # For `gymnasium.make`, or the factory.
+    wrappers: tuple[Wrapper, ...] = ()  # From the innermost.
+    action_repeat: int = Field(default=1, ge=1, le=1000)
+
+    def each_wrapper(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        for wrapper in self.wrappers:
+            yield from [(wrapper, {})] if isinstance(wrapper, str) else wrapper.items()
+
+
+class Environment(Options):
+    id: str  # A Gymnasium id, or a module:factory.
+
+
+def _id_or_block(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    try:
+        return Environment.parse(value, "its block")
+    except UserError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+
+
+class GymnasiumConfig(Options):
+    # Task names for ids and factories.
+    environments: dict[str, Annotated[str | Environment, BeforeValidator(_id_or_block)]] = Field(
+        default_factory=dict
+    )
     episodes: Episodes = Episodes()
     time_limit: int = Field(default=10_000, ge=1)
+
+    def environment(self, task: str) -> Environment:
+        """An entry's own options outrank those of this block."""
+        entry = self.environments.get(task, task)
+        shared = {key: getattr(self, key) for key in Options.model_fields}
+        if isinstance(entry, str):
+            return Environment(id=entry, **shared)
+        return Environment(**shared | entry.model_dump(exclude_defaults=True))

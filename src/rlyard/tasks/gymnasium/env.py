@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
+import os
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -12,21 +15,52 @@ import numpy as np
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import import_factory, import_own, is_reference
 from rlyard.tasks.formulas import Formulas
+from rlyard.tasks.gymnasium.wrappers import MASK, FlatSpaces
 from rlyard.tasks.interface import BatchEnv, Context, Step, not_finite
 
+# By the start of an id: the module that registers it, and how to install that.
+_REGISTERED_BY = {
+    "dm_control/": ("shimmy", "rlyard's extra dm-control"),
+    "MiniGrid-": ("minigrid", "the package minigrid"),
+    "BabyAI-": ("minigrid", "the package minigrid"),
+    "ALE/": ("ale_py", "the package ale-py"),
+}
 
-def env_maker(name: str) -> Callable[[], gymnasium.Env]:
+
+def _register(name: str) -> None:
+    for start, (module, package) in _REGISTERED_BY.items():
+        if name.startswith(start) and name not in gymnasium.registry:
+            if module == "shimmy" and not os.environ.get("DISPLAY"):
+                os.environ.setdefault("MUJOCO_GL", "disable")  # Or its import looks for a screen.
+            with contextlib.suppress(ImportError):
+                importlib.import_module(module)
+            if not any(known.startswith(start) for known in gymnasium.registry):
+                raise UserError(f"{name} needs {package}. See docs/gymnasium.md to install it.")
+
+
+def _make(name: str, **arguments: Any) -> gymnasium.Env:
+    try:
+        return gymnasium.make(name, **arguments)
+    except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+        family = str(gymnasium.spec(name).entry_point)
+        extra = next((each for each in ("mujoco", "box2d") if f".{each}." in family), None)
+        cure = f"rlyard's extra {extra}. See docs/gymnasium.md to install it" if extra else error
+        raise UserError(f"{name} needs a package that is not installed: {cure}.") from None
+
+
+def env_maker(name: str) -> Callable[..., gymnasium.Env]:
     """A factory for the environment with this Gymnasium id or `module:factory`."""
     if is_reference(name):
         return import_factory(name)
     if ":" in name:  # Gymnasium's own `module:Id-v0`, where the module registers the id.
         module, _, name = name.partition(":")
         import_own(module, f"{module}:{name}")
+    _register(name)
     try:
         gymnasium.spec(name)
     except gymnasium.error.Error as error:
         raise UserError(f"{name} is not a Gymnasium environment: {error}") from None
-    return partial(gymnasium.make, name)
+    return partial(_make, name)
 
 
 class GymBatch:
@@ -45,10 +79,35 @@ class GymBatch:
         self._count, self._envs = count, [make() for _ in range(count * copies)]
         if time_limit:
             self._envs = [gymnasium.wrappers.TimeLimit(env, time_limit) for env in self._envs]
-        first = self._envs[0]
-        self.context = Context(first.observation_space, first.action_space, len(self._envs))
+        first = self.first = self._envs[0]
+        nested = first.observations if isinstance(first, FlatSpaces) else None
+        self.context = Context(
+            *(first.observation_space, first.action_space, len(self._envs)),
+            observation_parts=nested.parts if nested else (),
+            action_mask=self._action_mask,
+        )
+        self._masks: np.ndarray | None = None
+        self.has_unused_mask = False  # True once one has come that doesn't fit the actions.
         self.formulas = Formulas.of(first)
         self._name = name or (first.spec.id if first.spec else type(first.unwrapped).__name__)
+
+    def _action_mask(self) -> np.ndarray | None:
+        return None if self._masks is None else self._masks.copy()
+
+    def _note_mask(self, stream: int, info: Any) -> None:
+        mask, space = info.get(MASK) if isinstance(info, dict) else None, self.context.action_space
+        if (
+            mask is not None
+            and isinstance(space, gymnasium.spaces.Discrete)
+            and len(mask) == space.n
+        ):
+            if self._masks is None:
+                self._masks = np.ones((len(self._envs), int(space.n)), dtype=bool)
+            self._masks[stream] = mask if np.any(mask) else True
+        elif self._masks is not None:
+            self._masks[stream] = True
+        else:
+            self.has_unused_mask |= mask is not None
 
     def _seed(self, seed: int, index: int) -> int:
         return self._first_seed + seed + index % self._count
@@ -58,7 +117,10 @@ class GymBatch:
             None if seed is None else self._seed(seed, i) for i in range(len(self._envs))
         ]
         pairs = zip(self._envs, self._seeds, strict=True)
-        self._observations, self._steps = np.stack([env.reset(seed=s)[0] for env, s in pairs]), 0
+        answers = [env.reset(seed=own) for env, own in pairs]
+        self._observations, self._steps = np.stack([answer[0] for answer in answers]), 0
+        for stream, answer in enumerate(answers):
+            self._note_mask(stream, answer[1])
         self._check_finite("observation", self._observations)
         self._terminated, self._truncated = np.zeros((2, len(self._envs)), dtype=bool)
         self._returns = np.zeros(len(self._envs))
@@ -68,9 +130,10 @@ class GymBatch:
         actions = actions.astype(self.context.action_space.dtype)
         rewards = np.zeros(len(self._envs))
         for i in np.flatnonzero(~(self._terminated | self._truncated)):
-            self._observations[i], rewards[i], self._terminated[i], self._truncated[i], _ = (
+            self._observations[i], rewards[i], self._terminated[i], self._truncated[i], info = (
                 self._envs[i].step(actions[i])
             )
+            self._note_mask(int(i), info)
         self._steps += 1
         self._check_finite("reward", rewards)
         self._check_finite("observation", self._observations)

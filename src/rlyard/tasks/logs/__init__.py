@@ -1,7 +1,8 @@
-"""A task that has logs and no simulator. Learners can train on it, but nothing can be scored."""
+"""A task of logs alone. Its environments are models learned from them, so scores are estimates."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,29 @@ from rlyard.tasks.contract import Sizes, TaskKind, write_task
 
 class Logs(TaskKind):
     name = "logs"
-    provides = frozenset()
-    baselines = ()
+    task = "rlyard.tasks.logs.task:LogsTask"
+    scorer = "rlyard.tasks.logs.scoring:LogsScorer"
+    is_estimated = True
     precedence = -2
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:
         return has_logs
 
+    def recognises(self, stored: Mapping[str, Any]) -> bool:
+        return "learned_model" in stored
+
     def prepare(self, task: str, config: Any, folder: Path) -> Sizes:
-        print(f"{task} has logs and no simulator, so its learners will not be scored.")
         prepare(task, folder)
         return {}
 
+    def fit_to_logs(self, logs: Any, settings: Any, folder: Path) -> None:
+        from rlyard.tasks.logs.preparing import add_model
+
+        add_model(logs, settings.model, folder)
+
 
 def prepare(name: str, folder: Path) -> None:
+    """Write the task as it is until it has a model."""
     write_task(folder, name, simulator=False)
 
 

@@ -24,3 +24,8 @@ mbmpo:
   gae_lambda: 0.9
   initial_deviation: 0.06
   inner_learning_rate: 0.001
+
+bc: {observations: *main}
+iql: {observations: *main}
+ppo: {observations: *main, initial_deviation: 0.1, entropy_bonus: 0.0, validations: 6}
+sac: {observations: *main, initial_temperature: 0.01, validations: 5}

@@ -27,7 +27,7 @@ class PettingZooToTFAgentsWrapper(PyEnvironment):
         if not isinstance(pz_env, ParallelEnv):
             raise UserError(
                 f"Expected a PettingZoo ParallelEnv, not {type(pz_env).__name__}. "
-                "pettingzoo.utils.aec_to_parallel converts an environment that takes turns."
+                "For a game of turns, use pettingzoo.utils.turn_based_aec_to_parallel."
             )
         if not hasattr(pz_env, "possible_agents"):
             raise UserError("The environment must list its possible_agents: specs can't grow.")

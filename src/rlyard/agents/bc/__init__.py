@@ -1,0 +1,33 @@
+"""Behaviour cloning (Pomerleau 1988): supervised learning of the recorded actions."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from rlyard.learning.feedforward_algorithm import FeedForwardAlgorithm, OfflineConfig
+
+if TYPE_CHECKING:
+    from rlyard.learning.job import Job
+    from rlyard.learning.trainer import Trainer
+
+
+class BCConfig(OfflineConfig):
+    learning_rate: float = Field(1e-3, gt=0, le=1)
+
+
+class BehaviourCloning(FeedForwardAlgorithm):
+    name, title, Config = "bc", "Behaviour cloning", BCConfig
+    defaults = MappingProxyType({"width": 128, "updates": 15_000})
+    needs = frozenset({"data"})
+    search_space = ("learning_rate=1e-4..3e-3:log", "width=[64,128,256]")
+
+    def trainer(self, config: BCConfig, job: Job) -> Trainer:
+        from rlyard.agents.bc.training import BCTrainer
+
+        return BCTrainer(job.data, config, job.seed, job.device)
+
+
+ALGORITHMS = (BehaviourCloning(),)

@@ -1,0 +1,30 @@
+"""Behaviour cloning's update."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rlyard.agents.bc import BCConfig
+from rlyard.data.episodes import Dataset
+from rlyard.learning.offline import Batch, OfflineTrainer
+
+
+class BCTrainer(OfflineTrainer):
+    def __init__(
+        self, data: Dataset, config: BCConfig, seed: int = 0, device: str = "auto"
+    ) -> None:
+        super().__init__("bc", data, config, seed, device)
+        self._optimizer = torch.optim.Adam(
+            self.actor.parameters(), config.learning_rate, fused=True
+        )
+        self.networks, self.optimizers = self.actor, {"optimizer": self._optimizer}
+
+    def update(self, batch: Batch) -> dict[str, Tensor]:
+        error = functional.cross_entropy if self.actor.discrete else functional.mse_loss
+        loss = error(self.actor(batch.inputs), batch.actions)
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.step()
+        return {"loss": loss}

@@ -1,0 +1,64 @@
+"""Soft actor-critic (Haarnoja et al. 2018), as Stable-Baselines3 implements it."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from gymnasium.spaces import Box
+from pydantic import Field
+
+from rlyard.learning.feedforward_algorithm import FeedForwardAlgorithm, OnlineConfig
+from rlyard.learning.spaces import check_bounded
+from rlyard.system.errors import UnsupportedSpaceError
+
+if TYPE_CHECKING:
+    from rlyard.learning.job import Job
+    from rlyard.learning.trainer import Trainer
+    from rlyard.tasks.interface import Context
+
+
+class SACConfig(OnlineConfig):
+    """The defaults are Stable-Baselines3's. It makes one update for each step of all streams."""
+
+    batch_size: int = Field(256, ge=1)
+    learning_rate: float = Field(3e-4, gt=0, le=1)
+    target_rate: float = Field(0.005, gt=0, le=1)
+    random_steps: int = Field(100, ge=0)  # Before it starts to learn.
+    capacity: int = Field(1_000_000, ge=1)  # Of the replay buffer.
+    initial_temperature: float = Field(1.0, gt=0)  # Of the entropy term, which then adapts.
+
+
+class SoftActorCritic(FeedForwardAlgorithm):
+    name, title, Config = "sac", "SAC", SACConfig
+    # For minutes on one core.
+    defaults = MappingProxyType(
+        {
+            "steps": 20_000,
+            "width": 128,
+            "learning_rate": 1e-3,
+            "random_steps": 1000,
+            "log_every": 1000,
+        }
+    )
+    needs = frozenset({"simulator"})
+    search_space = ("learning_rate=1e-4..3e-3:log", "discount=0.95..0.999")
+    headlines = ("score", "episode_return")
+    curve_unit = "environment steps"
+
+    def check_spaces(self, context: Context) -> None:
+        super().check_spaces(context)
+        if not isinstance(context.action_space, Box):
+            raise UnsupportedSpaceError(
+                f"SAC needs continuous actions, not {context.action_space}."
+            )
+        check_bounded(context, self.title)
+
+    def trainer(self, config: SACConfig, job: Job) -> Trainer:
+        from rlyard.agents.sac.training import SACTrainer
+
+        self.check_spaces(job.training_env.context)
+        return SACTrainer(config, job)
+
+
+ALGORITHMS = (SoftActorCritic(),)

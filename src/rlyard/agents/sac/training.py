@@ -1,0 +1,61 @@
+"""Stable-Baselines3's SAC, with its replay buffer in the checkpoint."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from stable_baselines3 import SAC
+from torch import nn
+
+from rlyard.agents.sac import SACConfig
+from rlyard.learning.feedforward import Architecture
+from rlyard.learning.job import Job
+from rlyard.learning.sb3 import SB3Trainer
+from rlyard.learning.trainer import State
+
+_BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
+_MOST_STEPS_AT_ONCE = 100
+
+
+class SACTrainer(SB3Trainer):
+    def __init__(self, config: SACConfig, job: Job) -> None:
+        super().__init__(
+            "sac", config, job, Architecture(widths=config.widths), scales_rewards=False
+        )
+        self.steps_at_once = min(_MOST_STEPS_AT_ONCE * self.env.num_envs, self.intervals.log)
+        self.model = model = SAC(
+            "MlpPolicy",
+            self.env,
+            learning_rate=config.learning_rate,
+            buffer_size=min(config.capacity, config.steps + 2 * self.env.num_envs),
+            learning_starts=config.random_steps,
+            batch_size=config.batch_size,
+            tau=config.target_rate,
+            ent_coef=f"auto_{config.initial_temperature}",
+            policy_kwargs={"net_arch": list(config.widths)},
+            **self.arguments,
+        )
+        self.networks = model.policy
+        assert model.ent_coef_optimizer is not None
+        self.optimizers = {"actor": model.actor.optimizer, "critic": model.critic.optimizer}
+        self.optimizers["temperature"] = model.ent_coef_optimizer
+
+    def acting_layers(self) -> Sequence[nn.Module]:
+        return self.model.actor.latent_pi, self.model.actor.mu
+
+    def state(self) -> State:
+        (notes, tensors), buffer = super().state(), self.model.replay_buffer
+        for name in _BUFFER:
+            tensors[f"buffer/{name}"] = torch.from_numpy(getattr(buffer, name)[: buffer.size()])
+        tensors["log_temperature"] = self.model.log_ent_coef
+        return State(notes | {"buffer": [buffer.pos, buffer.full]}, tensors)
+
+    @torch.no_grad()
+    def restore(self, state: State, /) -> None:
+        super().restore(state)
+        buffer = self.model.replay_buffer
+        buffer.pos, buffer.full = state.notes["buffer"]
+        for name in _BUFFER:
+            getattr(buffer, name)[: buffer.size()] = state.tensors[f"buffer/{name}"].numpy()
+        self.model.log_ent_coef.copy_(state.tensors["log_temperature"])

@@ -1,0 +1,50 @@
+"""The figures and tables for a paper, from the results of all tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from rlyard.evaluation.aggregates import across_tasks
+from rlyard.evaluation.costs import Point
+from rlyard.evaluation.report import comparisons
+from rlyard.evaluation.report.page import Study, TaskResults, titles_for
+from rlyard.evaluation.tables import as_latex, as_markdown, score_table
+from rlyard.system.charts import STYLE, svg_of
+from rlyard.system.files import atomic_file, write_json, write_text
+from rlyard.system.tables import write_table
+
+
+def write_study(tasks: Sequence[TaskResults], baselines: Mapping[str, str], folder: Path) -> Study:
+    """`baselines` names the row of each task that a normalised score counts from."""
+    rows = [row for task in tasks if not task.cross_play for row in task.rows]
+    points, title_of = [point for task in tasks for point in task.points], titles_for(tasks)
+    across = across_tasks(rows, baselines)
+    table = score_table(rows, across, title_of)
+    write_table(folder / "curves.csv", Point._fields, points)
+    write_json(folder / "across_tasks.json", across)
+    write_text(folder / "table.md", as_markdown(table))
+    write_text(folder / "table.tex", as_latex(table))
+
+    looks, overlays, means = comparisons.looks_of(sorted({each.agent for each in points})), {}, None
+    for task in tasks:
+        if task.points and not task.cross_play:
+            kept = {r["agent"]: r["scores"] for r in task.rows if r["split"] == "validation"}
+            name = baselines[task.name]
+            baseline = (name, kept[name][0]) if name in kept else None
+            figure = comparisons.overlay(task.points, kept, looks, baseline, title_of)
+            overlays[task.name] = _save(figure, folder / "plots" / f"{task.name}-curves.svg")
+    if len(across["references"]) > 1 and across["interquartile_mean"]:
+        figure = comparisons.interquartile_means(across, looks, title_of)
+        means = _save(figure, folder / "plots" / "across-tasks.svg")
+    return Study(across, table, overlays, means)
+
+
+@rc_context(STYLE)
+def _save(figure: Figure, path: Path) -> bytes:
+    with atomic_file(path) as draft:
+        draft.write_bytes(svg := svg_of(figure))
+    return svg

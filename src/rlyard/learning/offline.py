@@ -1,0 +1,112 @@
+"""A trainer that updates a `FeedForward` policy on batches of recorded transitions."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlyard.data.episodes import Dataset
+from rlyard.learning.features import Interface
+from rlyard.learning.feedforward import Architecture, FeedForward, FeedForwardPolicy
+from rlyard.learning.feedforward_algorithm import OfflineConfig
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.system.devices import choose_device
+from rlyard.system.errors import UserError
+from rlyard.system.seeding import stream, stream_seed
+
+
+class Batch(NamedTuple):
+    inputs: Tensor  # (batch, feature), standardised.
+    actions: Tensor  # (batch, action): one-hot, or on the scale of `ActionScale`.
+    rewards: Tensor
+    next_inputs: Tensor
+    terminals: Tensor  # 1 where the episode truly ended, and 0 at a time limit.
+
+
+class OfflineTrainer(Trainer):
+    """A subclass adds its networks and optimisers, and defines `update`."""
+
+    def __init__(
+        self, algorithm: str, data: Dataset, config: OfflineConfig, seed: int, device: str
+    ) -> None:
+        super().__init__()
+        if not data.steps:
+            raise UserError(f"There is no data to train {algorithm} on.")
+        self._algorithm, self._config, self._data = algorithm, config, data
+        self.device, self.updates, self._rng = choose_device(device), 0, stream(seed, "sampler")
+        between = math.ceil(config.updates / config.validations)
+        self.intervals = Intervals(config.log_every, between, config.log_every)
+        torch.manual_seed(stream_seed(seed, "model"))
+        interface = Interface.of(data, config.observations)
+        self.actor = actor = FeedForward(interface, Architecture(widths=config.widths))
+
+        episodes = [episode for episode in data.episodes if len(episode)]
+        observations = _joined(episode.observations for episode in episodes)
+        actor.standardise.fit(actor.features(observations))
+        # Each episode has one observation more than it has steps.
+        before = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])
+        self._places = torch.from_numpy(np.arange(data.steps) + before).to(self.device)
+        self._inputs = actor.inputs(observations).to(self.device)
+        actions = actor.scale.to_vector(_joined(episode.actions for episode in episodes))
+        self._actions = actions.to(self.device)
+        self._rewards = _joined(episode.rewards for episode in episodes)[:, 0].to(self.device)
+        self._terminals = _joined(episode.terminals for episode in episodes)[:, 0].to(self.device)
+        actor.to(self.device)
+
+    @property
+    def position(self) -> int:
+        return self.updates
+
+    @property
+    def total(self) -> int:
+        return self._config.updates
+
+    @property
+    def env_steps(self) -> int:
+        return len(self._rewards)
+
+    @abstractmethod
+    def update(self, batch: Batch) -> dict[str, Tensor]:
+        """One gradient step. Returns its losses."""
+
+    def step(self) -> Metrics:
+        rows = self._rng.integers(len(self._rewards), size=self._config.batch_size)
+        drawn = torch.from_numpy(rows).to(self.device)
+        places = self._places[drawn]
+        batch = Batch(
+            self._inputs[places],
+            self._actions[drawn],
+            self._rewards[drawn],
+            self._inputs[places + 1],
+            self._terminals[drawn],
+        )
+        losses = self.update(batch)
+        self.updates += 1
+        values = torch.stack(list(losses.values())).detach().tolist()
+        if not math.isfinite(sum(values)):
+            raise FloatingPointError(
+                f"Training diverged at update {self.updates}. Lower the learning rate."
+            )
+        return dict(zip(losses, values, strict=True))
+
+    def current_policy(self) -> FeedForwardPolicy:
+        return FeedForwardPolicy(self._algorithm, self.actor, self._data.conditions)
+
+    def state(self) -> State:
+        return State({"updates": self.updates, "sampler": self._rng.bit_generator.state}, {})
+
+    def restore(self, state: State, /) -> None:
+        self.updates, self._rng.bit_generator.state = state.notes["updates"], state.notes["sampler"]
+
+
+def _joined(arrays: Iterable[np.ndarray]) -> Tensor:
+    values = np.concatenate([each.reshape(len(each), -1) for each in arrays], dtype=np.float32)
+    if not np.isfinite(values).all():
+        raise UserError("The training data has values that are not finite numbers.")
+    return torch.from_numpy(values)

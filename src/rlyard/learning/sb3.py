@@ -1,0 +1,121 @@
+"""A trainer around an algorithm of Stable-Baselines3. It stores arrays, and no pickles."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecNormalize
+from torch import nn
+
+from rlyard.learning.features import Interface
+from rlyard.learning.feedforward import CLIP, Architecture, FeedForward, FeedForwardPolicy
+from rlyard.learning.feedforward_algorithm import OnlineConfig
+from rlyard.learning.job import Job
+from rlyard.learning.sb3_env import TaskVecEnv, training_envs
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.system.devices import choose_device
+from rlyard.system.seeding import stream_seed
+
+
+class SB3Trainer(Trainer):
+    """A subclass sets `model`, `networks` and `optimizers`, and says which layers act.
+
+    A resumed run starts new episodes, so it is not the same as an unbroken one.
+    """
+
+    unit = "step"
+    model: Any
+    steps_at_once: int  # That one call of the library's `learn` takes.
+
+    def __init__(
+        self,
+        algorithm: str,
+        config: OnlineConfig,
+        job: Job,
+        architecture: Architecture,
+        scales_rewards: bool,
+    ) -> None:
+        super().__init__()
+        self._algorithm, self._config, self._architecture = algorithm, config, architecture
+        envs, self._seed = training_envs(job, config.environments), job.seed
+        self._interface = Interface.in_context(envs[0].context, config.observations)
+        self.task_env = TaskVecEnv(envs, self._interface, job.seed)
+        self.env = VecNormalize(
+            self.task_env, norm_reward=scales_rewards, clip_obs=CLIP, gamma=config.discount
+        )
+        self.device = choose_device(job.device)
+        # The arguments that every algorithm of the library takes.
+        self.arguments: dict[str, Any] = {"gamma": config.discount, "device": self.device}
+        self.arguments["seed"] = stream_seed(job.seed, "model")
+        between = math.ceil(config.steps / config.validations)
+        self.intervals = Intervals(min(config.log_every, between), between)
+        self._normalisers = {"observations": self.env.obs_rms, "returns": self.env.ret_rms}
+
+    @abstractmethod
+    def acting_layers(self) -> Sequence[nn.Module]:
+        """The modules that lead from an observation to the most likely action, in order."""
+
+    @property
+    def position(self) -> int:
+        return int(self.model.num_timesteps)
+
+    @property
+    def total(self) -> int:
+        return self._config.steps
+
+    @property
+    def env_steps(self) -> int:
+        return self.position
+
+    def start(self) -> None:
+        self.model.set_logger(Logger(None, []))  # Its own would make a folder at each call.
+
+    def step(self) -> Metrics:
+        steps = min(self.steps_at_once, self.total - self.position)
+        self.model.learn(steps, log_interval=None, reset_num_timesteps=False)
+        logged = self.model.logger.name_to_value.items()
+        metrics = {name.removeprefix("train/"): float(value) for name, value in logged}
+        if returns := self.task_env.returns:
+            metrics["episode_return"], self.task_env.returns = fmean(returns), []
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}
+
+    @torch.no_grad()
+    def current_policy(self) -> FeedForwardPolicy:
+        with torch.random.fork_rng([]):  # Its first weights must not use up training's draws.
+            networks = FeedForward(self._interface, self._architecture)
+        moments: Any = self.env.obs_rms
+        networks.standardise.mean.copy_(torch.from_numpy(moments.mean))
+        networks.standardise.deviation.copy_(
+            torch.from_numpy(np.sqrt(moments.var + self.env.epsilon))
+        )
+        networks.to(self.device)
+        theirs = [weight for layer in self.acting_layers() for weight in layer.parameters()]
+        for ours, weight in zip(networks.layers.parameters(), theirs, strict=True):
+            ours.copy_(weight)
+        return FeedForwardPolicy(self._algorithm, networks)
+
+    def state(self) -> State:
+        tensors = {
+            f"{name}/{part}": torch.tensor(getattr(moments, part), dtype=torch.float64)
+            for name, moments in self._normalisers.items()
+            for part in ("mean", "var", "count")
+        }
+        return State({"steps": self.position, "episodes": self.task_env.episodes}, tensors)
+
+    def restore(self, state: State, /) -> None:
+        self.start()
+        self.model.num_timesteps, self.task_env.episodes = (
+            state.notes["steps"],
+            state.notes["episodes"],
+        )
+        self.model.set_random_seed(stream_seed(self._seed, "model", self.position))
+        for name, moments in self._normalisers.items():
+            for part in ("mean", "var", "count"):
+                setattr(moments, part, state.tensors[f"{name}/{part}"].numpy()[()])

@@ -1,0 +1,187 @@
+"""Nested observations as one flat array, and compound actions as one `Discrete` or `Box`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.tasks.interface import Part
+
+MOST_JOINT_CHOICES = 256
+Keys = tuple[str | int, ...]
+
+
+def leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
+    """The spaces within any `Dict` and `Tuple`, in the order of Gymnasium's `flatten`."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for key, part in parts:
+            yield from leaves(part, (*keys, key))
+    else:
+        yield keys, space
+
+
+def _name(keys: Keys) -> str:
+    return "_".join(map(str, keys)) or "observation"
+
+
+def is_text(space: Space) -> bool:
+    """True for `Text`, and for a space of strings such as MiniGrid's mission."""
+    return isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind in "US")
+
+
+def _is_image(space: Space) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) in (2, 3) and space.dtype == np.uint8
+
+
+def _can_flatten(space: Space) -> bool:
+    try:
+        return space.is_np_flattenable
+    except NotImplementedError:  # Gymnasium's answer for a space of the user's own.
+        return False
+
+
+class FlatObservations:
+    """The numbers of an observation, as Gymnasium's `FlattenObservation` orders them."""
+
+    def __init__(self, space: Space) -> None:
+        self.texts = [_name(keys) for keys, leaf in leaves(space) if is_text(leaf)]
+        self._leaves = [(keys, leaf) for keys, leaf in leaves(space) if not is_text(leaf)]
+        if not self._leaves:
+            raise UnsupportedSpaceError("The observation is only text. Wrap it to give numbers.")
+        for keys, leaf in self._leaves:
+            if not _can_flatten(leaf):
+                raise UnsupportedSpaceError(
+                    f"The observation {_name(keys)} is a {type(leaf).__name__}, which has no fixed "
+                    "size. Pad it with a wrapper, or leave it out with FilterObservation."
+                )
+        flat: Any = spaces.flatten_space(spaces.Tuple([leaf for _, leaf in self._leaves]))
+        sizes = [spaces.flatdim(leaf) for _, leaf in self._leaves]
+        self.parts = tuple(
+            Part(
+                _name(keys),
+                sum(sizes[:i]),
+                leaf.shape if _is_image(leaf) else (sizes[i],),
+                _is_image(leaf),
+            )
+            for i, (keys, leaf) in enumerate(self._leaves)
+        )
+        if any(part.is_image for part in self.parts) and flat.dtype.itemsize > 4:
+            flat = spaces.Box(flat.low.astype("f"), flat.high.astype("f"))  # Half the memory.
+        self.space = flat
+
+    def flatten(self, observation: Any) -> np.ndarray:
+        own: list[Any] = [
+            spaces.flatten(leaf, reduce(getitem, keys, observation)) for keys, leaf in self._leaves
+        ]
+        return np.concatenate(own).astype(self.space.dtype)
+
+    def flatten_steps(self, observations: Any) -> np.ndarray:
+        """(steps, size), from observations that have an array of all steps for each entry."""
+        columns = []
+        for keys, leaf in self._leaves:
+            values = np.asarray(reduce(getitem, keys, observations))
+            if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+                values = np.array([spaces.flatten(leaf, row) for row in values])
+            columns.append(values.reshape(len(values), -1))
+        return np.hstack(columns).astype(np.float32)
+
+
+def _choices(leaf: Space) -> tuple[np.ndarray, np.ndarray]:
+    """For each number of a discrete space: its first value, and how many it has."""
+    if isinstance(leaf, spaces.MultiBinary):
+        return np.zeros(math.prod(leaf.shape), int), np.full(math.prod(leaf.shape), 2)
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return leaf.start.ravel(), leaf.nvec.ravel()
+    if isinstance(leaf, spaces.Discrete):
+        return np.array([leaf.start]), np.array([leaf.n])
+    raise UnsupportedSpaceError(
+        f"An action is a {type(leaf).__name__}. Wrap the environment so that its actions are Box, "
+        "Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
+    )
+
+
+class FlatActions:
+    """A compound action space as one that every learner takes.
+
+    A few discrete choices become one `Discrete`, of their combinations. Anything else becomes a
+    `Box`: the continuous actions, and then a score for each choice, of which the highest wins.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self._nested = space
+        self._boxes = [(k, leaf) for k, leaf in leaves(space) if isinstance(leaf, spaces.Box)]
+        self._discrete = [
+            (k, leaf) for k, leaf in leaves(space) if not isinstance(leaf, spaces.Box)
+        ]
+        choices = [_choices(leaf) for _, leaf in self._discrete]
+        self._firsts = [int(each) for firsts, _ in choices for each in firsts]
+        self._counts = [int(each) for _, counts in choices for each in counts]
+        self.is_joint = not self._boxes and math.prod(self._counts) <= MOST_JOINT_CHOICES
+        self.space: Any = spaces.Discrete(math.prod(self._counts)) if self.is_joint else self._box()
+
+    def _box(self) -> spaces.Box:
+        scores = np.ones(sum(self._counts))
+        low = np.concatenate([*(leaf.low.ravel() for _, leaf in self._boxes), -scores])
+        high = np.concatenate([*(leaf.high.ravel() for _, leaf in self._boxes), scores])
+        return spaces.Box(low.astype(np.float32), high.astype(np.float32))
+
+    def nested(self, action: Any) -> Any:
+        """One flat action, as the environment takes it."""
+        values, used = {}, 0
+        for keys, leaf in self._boxes:
+            own = action[used : (used := used + math.prod(leaf.shape))]
+            values[keys] = (
+                (own if leaf.low.dtype.kind == "f" else own.round())
+                .reshape(leaf.shape)
+                .astype(leaf.dtype)
+            )
+        if self.is_joint:
+            chosen = np.array(np.unravel_index(int(action), self._counts))
+        else:
+            ends = used + np.cumsum(self._counts, dtype=int)
+            chosen = np.array(
+                [action[end - n : end].argmax() for end, n in zip(ends, self._counts, strict=True)]
+            )
+        chosen, used = chosen + self._firsts, 0
+        for keys, leaf in self._discrete:
+            own = chosen[used : (used := used + math.prod(leaf.shape))]
+            values[keys] = own.reshape(leaf.shape).astype(leaf.dtype)[()]
+        return _assemble(self._nested, values.__getitem__)
+
+    def flatten_steps(self, actions: Any) -> np.ndarray:
+        """The inverse of `nested`, for actions that have an array of all steps for each entry."""
+
+        def columns(own: list[tuple[Keys, Any]]) -> list[np.ndarray]:
+            arrays = (np.asarray(reduce(getitem, keys, actions)) for keys, _ in own)
+            return [column for each in arrays for column in each.reshape(len(each), -1).T]
+
+        pairs = zip(columns(self._discrete), self._firsts, strict=True)
+        chosen = [column.astype(int) - first for column, first in pairs]
+        if self.is_joint:
+            return np.asarray(np.ravel_multi_index(chosen, self._counts))
+        scores = [2 * np.eye(n)[own] - 1 for own, n in zip(chosen, self._counts, strict=True)]
+        return np.column_stack([*columns(self._boxes), *scores]).astype(np.float32)
+
+    def joint_mask(self, mask: Any) -> np.ndarray | None:
+        """From a mask for each choice, nested or end to end. None if it is not of that form."""
+        parts = mask.values() if isinstance(mask, dict) else mask
+        flat = np.concatenate([np.ravel(part) for part in parts]).astype(bool)
+        if not self.is_joint or len(flat) != sum(self._counts):
+            return None
+        return reduce(np.logical_and.outer, np.split(flat, np.cumsum(self._counts)[:-1])).ravel()
+
+
+def _assemble(space: Space, value_at: Callable[[Keys], Any], keys: Keys = ()) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _assemble(part, value_at, (*keys, key)) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_assemble(part, value_at, (*keys, i)) for i, part in enumerate(space.spaces))
+    return value_at(keys)
