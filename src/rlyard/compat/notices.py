@@ -2,4 +2,4 @@
 
 
 class UnusedOptionWarning(UserWarning):
-    """An option that has no effect here, and whose loss doesn't change what is learned."""
+    """An option that has no effect here."""

@@ -6,12 +6,10 @@ import math
 import os
 import tempfile
 import time
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 import torch
 
@@ -20,23 +18,16 @@ from rlyard.agents.dt.policy import DecisionTransformerPolicy, blank_actions
 from rlyard.agents.dt.training import Trainer
 from rlyard.compat.rllib_dt import results
 from rlyard.compat.rllib_dt.config import DTConfig
+from rlyard.compat.rllib_options import maker_of
 from rlyard.data.episodes import Dataset
 from rlyard.data.rllib_json import read_rllib_json
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder
-from rlyard.tasks.gymnasium.env import GymBatch, env_maker
+from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import transitions
 
 InputDict = dict[str, np.ndarray]
 _CHECKPOINT = "checkpoint.safetensors"
-
-
-def _maker(env: Any, env_config: Mapping[str, Any]) -> Callable[[], gymnasium.Env]:
-    if isinstance(env, str):
-        return partial(env_maker(env), **env_config)
-    if callable(env):  # RLlib hands an environment's class its config as one argument.
-        return partial(env, dict(env_config))
-    raise UserError("This needs an environment: .environment(env=...), a Gymnasium id or a class.")
 
 
 class DT:
@@ -45,7 +36,7 @@ class DT:
         config.validate()
         spaces, horizon = (config.observation_space, config.action_space), config.horizon
         if config.env is not None or None in spaces:
-            with _maker(config.env, config.env_config)() as probe:
+            with maker_of(config.env, config.env_config)() as probe:
                 spaces = (probe.observation_space, probe.action_space)
                 horizon = horizon or getattr(probe.spec, "max_episode_steps", None)
         if not horizon:
@@ -109,7 +100,7 @@ class DT:
         by_episodes = config.evaluation_duration_unit == "episodes"
         count, model = config.evaluation_duration if by_episodes else 1, self._trainer.model
         policy = DecisionTransformerPolicy(model, self._target_return())
-        env = GymBatch(_maker(own["env"], own["env_config"]), count, time_limit=model.horizon)
+        env = GymBatch(maker_of(own["env"], own["env_config"]), count, time_limit=model.horizon)
         returns: list[float] = []
         lengths: list[int] = []
         try:

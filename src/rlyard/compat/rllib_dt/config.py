@@ -1,15 +1,13 @@
-"""`DTConfig`: RLlib's chained options. Each is supported, or is named in a warning or an error."""
+"""`DTConfig`: the options of RLlib's Decision Transformer."""
 
 from __future__ import annotations
 
-import copy
-import warnings
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
-from rlyard.compat.notices import UnusedOptionWarning
-from rlyard.system.errors import UserError, suggestion
+from rlyard.compat.notices import UnusedOptionWarning as UnusedOptionWarning
+from rlyard.compat.rllib_options import ONE_PROCESS, ChainedConfig
+from rlyard.system.errors import UserError
 
 if TYPE_CHECKING:
     from rlyard.compat.rllib_dt.algorithm import DT
@@ -63,17 +61,16 @@ _FIXED: dict[str, Any] = {
 }
 # Options about how RLlib distributes or stores its work, which have no effect here. Each has the
 # value that matches our behaviour, and the reason.
-_ONE_PROCESS = "everything runs in this process"
 _IN_MEMORY = "all episodes stay in memory, and batches are drawn from all of them"
 _NO_EFFECT: dict[str, tuple[Any, str]] = {
-    "evaluation_num_workers": (0, _ONE_PROCESS),
-    "evaluation_num_env_runners": (0, _ONE_PROCESS),
-    "evaluation_parallel_to_training": (False, _ONE_PROCESS),
-    "num_rollout_workers": (0, _ONE_PROCESS),
-    "num_env_runners": (0, _ONE_PROCESS),
+    "evaluation_num_workers": (0, ONE_PROCESS),
+    "evaluation_num_env_runners": (0, ONE_PROCESS),
+    "evaluation_parallel_to_training": (False, ONE_PROCESS),
+    "num_rollout_workers": (0, ONE_PROCESS),
+    "num_env_runners": (0, ONE_PROCESS),
     "num_envs_per_worker": (1, "evaluation episodes are always played as one batch"),
-    "num_cpus_per_worker": (None, _ONE_PROCESS),
-    "create_env_on_local_worker": (True, _ONE_PROCESS),
+    "num_cpus_per_worker": (None, ONE_PROCESS),
+    "create_env_on_local_worker": (True, ONE_PROCESS),
     "rollout_fragment_length": (None, "nothing is sampled for training"),
     "batch_mode": ("complete_episodes", "nothing is sampled for training"),
     "replay_buffer_config": (None, _IN_MEMORY),
@@ -92,64 +89,8 @@ _NESTED_KEYS = {
 }
 
 
-class DTConfig:
-    """Options are attributes, as in RLlib. Every method returns the config, for chaining."""
-
-    def __init__(self) -> None:
-        vars(self).update(copy.deepcopy(_OPTIONS))
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._set({name: value})
-
-    def __getitem__(self, name: str) -> Any:
-        return vars(self)[name]
-
-    def _set(self, options: Mapping[str, Any]) -> Self:
-        for name, value in options.items():
-            if name in _NESTED_KEYS:
-                if unknown := set(value) - _NESTED_KEYS[name]:
-                    known = " and ".join(sorted(_NESTED_KEYS[name]))
-                    raise UserError(
-                        f"DTConfig can't honour {name}[{min(unknown)!r}], only {known}."
-                    )
-                vars(self)[name] = vars(self)[name] | dict(value)
-            elif name in _OPTIONS:
-                vars(self)[name] = value
-            elif name in _FIXED:
-                if value != _FIXED[name]:
-                    raise UserError(
-                        f"DTConfig can't honour {name}={value!r}, only {_FIXED[name]!r}."
-                    )
-            elif name in _NO_EFFECT:
-                ours, reason = _NO_EFFECT[name]
-                if value not in (ours, None):
-                    message = f"{name}={value!r} has no effect: {reason}."
-                    warnings.warn(message, UnusedOptionWarning, stacklevel=3)
-            else:
-                hint = suggestion(name, [*_OPTIONS, *_FIXED, *_NO_EFFECT])
-                raise UserError(f"DTConfig can't honour the option {name}. {hint}")
-        return self
-
-    def environment(self, env: Any = None, **options: Any) -> Self:
-        """Actions always lie within the space's bounds, so `clip_actions` has nothing to do."""
-        return self._set(options if env is None else options | {"env": env})
-
-    def framework(self, framework: str = "torch", **options: Any) -> Self:
-        return self._set(options | {"framework": framework})
-
-    def _group(self, **options: Any) -> Self:
-        return self._set(options)
-
-    # RLlib's option names are unique across its methods, so these differ in name alone.
-    offline_data = training = evaluation = rollouts = env_runners = _group
-    reporting = experimental = resources = debugging = exploration = _group
-
-    def update_from_dict(self, options: Mapping[str, Any]) -> Self:
-        return self._set({"input_" if k == "input" else k: v for k, v in options.items()})
+class DTConfig(ChainedConfig):
+    OPTIONS, FIXED, NO_EFFECT, NESTED_KEYS = _OPTIONS, _FIXED, _NO_EFFECT, _NESTED_KEYS
 
     @classmethod
     def overrides(cls, **options: Any) -> dict[str, Any]:
@@ -159,15 +100,6 @@ class DTConfig:
             if name not in ("env", "env_config") and (name, value) not in list(fixed.items()):
                 raise UserError(f"DTConfig can't honour {name}={value!r} in evaluation_config.")
         return options
-
-    def copy(self, copy_frozen: bool | None = None) -> Self:
-        twin = type(self)()
-        for name, value in vars(self).items():
-            vars(twin)[name] = dict(value) if isinstance(value, dict) else value
-        return twin
-
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self.copy()) | {"framework": "torch", "policies": {"default_policy": None}}
 
     def validate(self) -> None:
         self.overrides(**(self.evaluation_config or {}))

@@ -1,0 +1,16 @@
+"""RLlib's MB-MPO interface (Ray 2.7), on rlyard's implementation. It starts no Ray."""
+
+from ray.rllib.utils.error import UnsupportedSpaceException
+
+from rlyard.compat.notices import UnusedOptionWarning
+from rlyard.compat.rllib_mbmpo.algorithm import MBMPO
+from rlyard.compat.rllib_mbmpo.config import MBMPOConfig
+from rlyard.compat.rllib_mbmpo.policy import MBMPOTorchPolicy
+
+__all__ = [
+    "MBMPO",
+    "MBMPOConfig",
+    "MBMPOTorchPolicy",
+    "UnsupportedSpaceException",
+    "UnusedOptionWarning",
+]
