@@ -2,7 +2,7 @@
 
     uv pip install stable-baselines3 && python benchmarks/mbmpo_against_ppo.py
 
-MB-MPO has the `control` preset's settings, and its random episodes count as steps. PPO has those
+MB-MPO has its default settings, and its ten random episodes count as steps. PPO has those
 that RL Baselines3 Zoo publishes for this task. Both are scored after each of their iterations, on
 the same validation episodes, with their most likely actions.
 """
@@ -78,7 +78,7 @@ def main() -> None:
     seeds = parser.parse_args().seeds
     limit_threads(1)
     root = template_folder()
-    params = ParamsEdit(root, preset_values(root, "control")).params
+    params = ParamsEdit(root, preset_values(root, "default") | {"collect.episodes": 10}).params
     task, needed = GymnasiumTask(TASK, params.gymnasium), {}
     for learner in (mbmpo, ppo):
         counts = []

@@ -1,0 +1,69 @@
+"""What two benchmarks share: a PPO teacher and its data, as the preset `control` makes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from rlyard.agents.loading import load_policy, make_policy
+from rlyard.agents.rules.noise import Perturbed
+from rlyard.data.collection import record
+from rlyard.data.episodes import Dataset
+from rlyard.learning.fit import fit
+from rlyard.learning.job import Job
+from rlyard.learning.levels import LevelKeeper, level_at
+from rlyard.learning.validation import Judge
+from rlyard.pipeline.params.by_task import Learner, learner_named
+from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.presets import preset_values
+from rlyard.tasks.gymnasium.config import GymnasiumConfig
+from rlyard.tasks.gymnasium.task import GymnasiumTask
+from rlyard.tasks.interface import Policy
+from rlyard.tasks.rollout import mean_score
+
+ROOT = Path(__file__).resolve().parents[1]
+EPISODES = {"train": 20, "validation": 10, "test": 30}
+
+
+class Teacher:
+    """It is trained once for each `folder`. `checkpoints` has its policy at each validation."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self.task = GymnasiumTask(name, GymnasiumConfig.parse({"episodes": EPISODES}, name))
+        self._params = ParamsEdit(ROOT, preset_values(ROOT, "control") | {"tasks": [name]}).params
+        self.folder = folder
+        if not (folder / "done").exists():
+            self._train()
+        self.checkpoints = sorted((folder / "checkpoints").iterdir())
+
+    def learner(self, name: str) -> Learner:
+        return learner_named(self._params, self.task.name, name)
+
+    def _train(self) -> None:
+        ppo, folder = self.learner("ppo"), self.folder
+        with closing(Job(0, "cpu", self.task, lambda: self.data([]), folder, folder)) as job:
+            trainer = ppo.algorithm.trainer(ppo.config, job)
+
+            def score(policy: Any) -> float:
+                policy.save(folder / "checkpoints" / f"{trainer.env_steps:08}")
+                return mean_score(job.validation_env, policy)
+
+            fit(trainer, Judge(score, False), on_best=LevelKeeper(folder / "levels", {}).add)
+        (folder / "done").touch()
+
+    def at_level(self, share: float) -> Policy:
+        levels, env = self.folder / "levels", self.task.make_env("validation")
+        level = level_at(levels, share, lambda: mean_score(env, make_policy("random")))
+        return load_policy(level.folder(levels))
+
+    def data(self, mix: Sequence[tuple[Policy, float, int]]) -> Dataset:
+        """Each part is a policy, its noise, and its episodes: a multiple of 20."""
+        env, count = self.task.make_env("train"), EPISODES["train"]
+        players = [
+            Perturbed(p, noise) for p, noise, episodes in mix for _ in range(episodes // count)
+        ]
+        played = (record(env, player, count * i) for i, player in enumerate(players))
+        spaces = env.context.observation_space, env.context.action_space
+        return Dataset([episode for own in played for episode in own], *spaces)
