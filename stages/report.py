@@ -25,7 +25,7 @@ from rlyard.system.tables import write_table
 from rlyard.tasks.loading import report_for, task_kinds
 from rlyard.tracking.usage import read_usage
 
-FREE = {"env_steps": 0, "train_seconds": 0}
+FREE: dict[str, Any] = {"env_steps": 0, "train_seconds": 0}
 
 
 def config_of(task: str) -> Any:

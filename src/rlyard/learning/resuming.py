@@ -44,7 +44,7 @@ def restore_training(path: Path, trainer: Trainer) -> Any:
     trainer.restore(State(notes, _take(tensors, _EXTRAS)))
     for name, value in notes.get("loop", {}).items():
         setattr(trainer.progress, name, value)
-    trainer.progress.validations = list(map(tuple, trainer.progress.validations))  # From JSON.
+    trainer.progress.validations = [(*each,) for each in trainer.progress.validations]  # From JSON.
     if not best or trainer.progress.best_score is None:
         return None
     policy: Any = copy.deepcopy(trainer.current_policy())

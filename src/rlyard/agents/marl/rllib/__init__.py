@@ -1,1 +1,6 @@
 """Multi-agent PPO on RLlib. Its policies act without Ray."""
+
+import warnings
+
+# RLlib imports dm_control where that is installed, which then looks for a screen.
+warnings.filterwarnings("ignore", ".*The DISPLAY environment variable is missing", module="glfw")
