@@ -11,13 +11,13 @@ from untrained import restless_network
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.districts import Districts
 from rlyard.agents.apg.history import HISTORY
-from rlyard.agents.apg.muon import orthogonal
 from rlyard.agents.apg.network import Stretch
 from rlyard.agents.apg.objective import score_terms
 from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.apg.simulation import Start, simulate
 from rlyard.agents.apg.training import APG
 from rlyard.agents.rules.simple import GreedyRule
+from rlyard.learning.muon import orthogonal
 from rlyard.learning.validation import Judge
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.files import write_json

@@ -13,6 +13,7 @@ from team_toys import Crew
 from toys import Match, match_data, tiny_mbmpo
 from untrained import dreamer, shaken
 
+import rlyard
 from rlyard.agents.dreamer.exporting import DreamerStep
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
@@ -25,10 +26,13 @@ from rlyard.agents.rules.hourly import HourlyRule
 from rlyard.learning.features import Interface
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.task import FEATURES
 from rlyard.tasks.district.team import DistrictTeam
+from rlyard.tasks.features.streams import FeatureEnv
 from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.interface import Context
 from rlyard.tasks.parallel import ParallelTeam
+from rlyard.tasks.rollout import transitions
 
 spec = importlib.util.spec_from_file_location(
     "example", Path(__file__).parents[2] / "examples/control_with_onnx.py"
@@ -122,6 +126,30 @@ def test_unlike_agents_and_their_masks(tmp_path):
     (actions,) = controller.session.run(None, inputs)
     dial = policy.actors[-1].act(seen[3:, :1])[0, 0]
     assert actions[:, 0].tolist() == pytest.approx([0, 1, 2, dial], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["dreamer", "mappo"])
+def test_features_are_inside_the_graph_and_a_gap_stays_out_of_them(schema, tmp_path, name):
+    env = DistrictEnv(schema)
+    if name == "dreamer":
+        context = FeatureEnv(env, FEATURES).context
+        policy = dreamer(context, version=3, predicted=["electrical_storage_soc"])
+    else:
+        policy = TeamPolicy(env.as_team(True, FEATURES).roles, RLlibConfig(width=8))
+        policy.actors[0].body[-1].weight.data *= 10
+    policy.conditions = {"task": "district", "features": FEATURES.model_dump()}
+    controller = exported(policy, tmp_path, list(env.district.buildings))
+    assert controller.facts["observation_names"] == list(env.context.observation_names)
+    steps = list(transitions(env, rlyard.load_policy(tmp_path / "policy")))
+    for each in steps:
+        actions = controller.act(each.observations, np.zeros(3))
+        np.testing.assert_allclose(actions, each.actions, atol=2e-3)
+    assert np.std([each.actions for each in steps]) > 0.01
+    before, seen = controller.state, steps[0].observations
+    seen[1, env.context.observation_names.index("non_shiftable_load")] = np.nan
+    actions = controller.act(seen, np.zeros(3))
+    assert actions[1] == 0 and np.isfinite(actions).all() and np.isfinite(controller.state).all()
+    assert (controller.state == before).all(axis=1).tolist() == [False, True, False]
 
 
 def test_a_rule_is_refused(tmp_path):

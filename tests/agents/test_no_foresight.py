@@ -23,7 +23,8 @@ from rlyard.learning.features import Interface
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.oracle import plan
 from rlyard.tasks.district.plant import Plant
-from rlyard.tasks.district.team import DistrictTeam
+from rlyard.tasks.district.task import FEATURES
+from rlyard.tasks.features.streams import FeatureEnv, FeaturePolicy
 from rlyard.tasks.rollout import play
 
 FIRST_CHANGED = 60  # Noon on the third day.
@@ -54,7 +55,7 @@ def dt(env):
 
 
 def mappo(env):
-    return TeamPolicy(DistrictTeam(env, True).roles, RLlibConfig())
+    return TeamPolicy(env.as_team(True).roles, RLlibConfig())
 
 
 def mbmpo(env):
@@ -72,6 +73,28 @@ CONTROLLERS = {
     "mbmpo": mbmpo,
     "mappo": mappo,
 }
+
+
+def with_features(make):
+    return lambda env: FeaturePolicy(make(FeatureEnv(env, FEATURES)), FEATURES)
+
+
+CONTROLLERS |= {
+    f"{n} with features": with_features(CONTROLLERS[n]) for n in ("dt", "mbmpo", "mappo")
+}
+CONTROLLERS["dreamer with features"] = with_features(
+    lambda env: dreamer(env.context, version=3, predicted=["electrical_storage_soc"])
+)
+
+
+@pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
+def test_no_feature_differs_before_a_changed_row_is_seen(tmp_path, rules):
+    one, other = (
+        record(FeatureEnv(env, FEATURES), GreedyRule())[0].observations[:, -len(FEATURES.names) :]
+        for env in two_futures(tmp_path, rules)
+    )
+    np.testing.assert_array_equal(one[:FIRST_CHANGED], other[:FIRST_CHANGED])
+    assert (one[FIRST_CHANGED:] != other[FIRST_CHANGED:]).any(axis=0).all()
 
 
 @pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])

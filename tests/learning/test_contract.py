@@ -50,6 +50,7 @@ class Toy:
     uses_ray: bool = False
     resumes_exactly: bool = True
     skill: float | None = None  # How often the data's player is right. None: half the time.
+    variant_of: str | None = None  # An algorithm, if these are further settings of it.
 
 
 PPO = Toy(
@@ -85,6 +86,15 @@ TOYS = {
             **{"imag_horizon": 2, "prefill": 0, "pretrain": 150, "steps": 100, "train_every": 2},
         },
         {"pretrain": 2, "steps": 26, "train_every": 4, "log_every": 10, "eval_every": 10},
+    ),
+    "dreamer_3": Toy(
+        {
+            **{"version": 3, "bins": 41, "rssm": {"hidden": 32, "deter": 32, "stoch": 4}},
+            **{"dataset": {"batch": 32, "length": 4}, "actor_opt": {"lr": 4e-3}},
+            **{"imag_horizon": 2, "prefill": 0, "pretrain": 150, "steps": 100, "train_every": 2},
+        },
+        {"pretrain": 2, "steps": 26, "train_every": 4, "log_every": 10, "eval_every": 10},
+        variant_of="dreamer",
     ),
     "dt": Toy(
         {"context": 3, "width": 32, "layers": 1, "heads": 4, "updates": 500, "warmup_updates": 10},
@@ -144,7 +154,11 @@ class Learner:
     def __init__(self, name, district, new_folder):
         if name not in TOYS:
             pytest.fail(f"Add toy sizes for {name} to TOYS in {Path(__file__).name}.")
-        self.algorithm, self.toy, self._new_folder = find_algorithm(name), TOYS[name], new_folder
+        self.algorithm, self.toy, self._new_folder = (
+            find_algorithm(TOYS[name].variant_of or name),
+            TOYS[name],
+            new_folder,
+        )
         self.task = district
         if self.algorithm.needs <= task_kinds()["gymnasium"].provides | {"data"}:
             episodes = {"train": 10, "validation": 10, "test": 30}
@@ -172,9 +186,8 @@ class Learner:
                 raise KeyboardInterrupt
             logs.append((step, {name: each for name, each in metrics.items() if name != "fps"}))
 
-        settings = merged(
-            merged(algorithm.defaults, self.toy.full), self.toy.short if short else {}
-        )
+        settings = merged(self.toy.full, self.toy.short if short else {})
+        settings = merged(algorithm.defaults_given(settings), settings)
         algorithm.check(config := algorithm.Config.parse(settings, "TOYS"))
         job = Job(seed, device, self.task, lambda: self._data(short), folder, folder, log)
         with closing(job), closing(algorithm.trainer(config, job)) as trainer:
@@ -204,7 +217,7 @@ def district(tmp_path_factory):
 
 
 def each_learner():
-    for name in (*trainable(), OWN):
+    for name in (*trainable(), OWN, *(name for name, toy in TOYS.items() if toy.variant_of)):
         group = "ray" if name in TOYS and TOYS[name].uses_ray else name
         yield pytest.param(name, id=name.partition(":")[0], marks=pytest.mark.xdist_group(group))
 

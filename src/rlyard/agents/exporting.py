@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from rlyard.agents.export_checks import CheckedStep, columns_of, describe_inputs
+from rlyard.agents.export_features import FeatureStep
 from rlyard.agents.loading import load_policy
 from rlyard.agents.registry import trainable
 from rlyard.learning.algorithm import Algorithm
@@ -21,6 +22,8 @@ from rlyard.learning.policy_step import PolicyStep
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_file
 from rlyard.system.privacy import turn_off_analytics
+from rlyard.tasks.features.streams import FeaturePolicy
+from rlyard.tasks.interface import Policy
 
 FORMAT_VERSION = 1
 OPSET = 18
@@ -31,7 +34,7 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
     config = read_policy_config(folder)
     algorithm = str(config.get("algorithm"))
     exportable = {n: a for n, a in trainable().items() if type(a).export is not Algorithm.export}
-    step = exportable[algorithm].export(load_policy(folder)) if algorithm in exportable else None
+    step = _step_of(exportable[algorithm], load_policy(folder)) if algorithm in exportable else None
     if step is None:
         names = (name for name, each in exportable.items() if not each.stands_in_for)
         raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(names)}.")
@@ -72,6 +75,13 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
             "The graph doesn't know the task's action_mask, so check each action against it."
         )
     return lines
+
+
+def _step_of(algorithm: Algorithm, policy: Policy) -> PolicyStep | None:
+    if not isinstance(policy, FeaturePolicy):
+        return algorithm.export(policy)
+    step = algorithm.export(policy.policy)
+    return None if step is None else FeatureStep(step, policy.features)
 
 
 def _check(step: PolicyStep, content: bytes) -> list[str]:

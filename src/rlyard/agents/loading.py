@@ -16,6 +16,8 @@ from rlyard.learning.algorithm import Rule
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.plugins import import_factory, is_reference, refusing_exit
+from rlyard.tasks.features.definition import Features
+from rlyard.tasks.features.streams import FeaturePolicy
 from rlyard.tasks.interface import Context, Policy
 from rlyard.tasks.rollout import legal_actions
 
@@ -34,9 +36,11 @@ def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
         hint = suggestion(algorithm, trainable())
         raise UserError(f"{Path(path) / CONFIG}: unknown algorithm {algorithm}. {hint}")
     try:
-        return find_algorithm(algorithm).load(Path(path), config, device)
+        policy = find_algorithm(algorithm).load(Path(path), config, device)
     except KeyError as error:
         raise UserError(f"{Path(path) / CONFIG}: {error} is missing.") from None
+    features = Features.of_conditions(config.get("conditions") or {})
+    return FeaturePolicy(policy, features) if features else policy
 
 
 def can_play(name: str, context: Context) -> bool:

@@ -6,17 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from rlyard.agents.registry import find_algorithm
 from rlyard.data.episodes import Dataset
+from rlyard.data.features import with_features
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import Log, fit
 from rlyard.learning.job import Job, NoSimulator
 from rlyard.learning.levels import LevelKeeper
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.files import folder_hash
-from rlyard.tasks.contract import read_task
+from rlyard.tasks.contract import Task, read_task
+from rlyard.tasks.features.definition import OWN, SHARED, Choice, Features
+from rlyard.tasks.features.task import FeatureTask
 from rlyard.tasks.loading import has_simulator, load_task
 
 
@@ -38,6 +41,7 @@ class LearnerRun:
     learns_from: Sequence[str] | None = None  # The parts of the data that it gets. None: all.
     recorded: Sequence[str] | None = None  # With `logs` among those: the parts that are not logs.
     levels: Path | None = None  # Where to keep its improving policies, for `collect`.
+    task_features: Choice = None
 
 
 class Recorder(Protocol):
@@ -64,8 +68,11 @@ class NoData(UserError):
 def train_learner(run: LearnerRun, recorder: Recorder) -> None:
     algorithm, name = find_algorithm(run.algorithm), read_task(run.prepared)["task"]
     task = load_task(run.prepared) if has_simulator(run.prepared) else None
+    features = _features_for(run, algorithm, task) if task else None
+    if task and features:
+        task = cast(Task, FeatureTask(task, features))
     conditions = task.conditions if task else {"task": name}
-    log, source = recorder.logger(algorithm.headlines), _Source(run)
+    log, source = recorder.logger(algorithm.headlines), _Source(run, task, features)
     has_data = run.learns_from is None or bool(run.learns_from)
     job = Job(run.seed, run.device, task, source.load, run.checkpoints, run.results, log, has_data)
     levels = LevelKeeper(run.checkpoints / "levels", conditions) if run.levels else None
@@ -114,8 +121,8 @@ def train_learner(run: LearnerRun, recorder: Recorder) -> None:
 class _Source:
     """A learner's share of the offline data."""
 
-    def __init__(self, run: LearnerRun) -> None:
-        self._run = run
+    def __init__(self, run: LearnerRun, task: Task | None, features: Features | None) -> None:
+        self._run, self._task, self._features = run, task, features
         self.parts: list[str] = []  # The sources of the episodes that it has loaded.
 
     def load(self) -> Dataset:
@@ -142,7 +149,21 @@ class _Source:
             f"Read {data.steps:,} recorded steps"
             + (f" of {', '.join(self.parts)}" if wanted else "")
         )
-        return data
+        if not (self._task and self._features):
+            return data
+        with closing(self._task.make_training_env()) as env:
+            return with_features(data, self._features, env.context.batch_size)
+
+
+def _features_for(run: LearnerRun, algorithm: Algorithm, task: Task) -> Features | None:
+    """Those of the task's features that the learner asks for."""
+    listed = run.settings.get("observations") if algorithm.observation_keys else None
+    if not (run.task_features or set(listed or ()) & {*OWN, *SHARED}):
+        return None
+    if (offered := task.features) is None:
+        print("This task has no features, so the learner gets only observations.")
+        return None
+    return offered.chosen(run.task_features, listed)
 
 
 def _announce(algorithm: Algorithm, networks: Any) -> None:
@@ -159,6 +180,8 @@ def _settings_for_task(run: LearnerRun, algorithm: Algorithm, job: Job) -> dict[
         if listed := settings.get(key):
             has_data = "data" in algorithm.needs and job.has_data
             source = job.data if has_data else job.validation_env.context
+            unused = {*OWN, *SHARED} - set(source.observation_names)
+            listed = [name for name in listed if name not in unused]
             lacking = set(listed) - set(source.observation_names)
             if lacking and key in run.borrowed_lists:
                 settings[key] = None

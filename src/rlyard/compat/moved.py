@@ -17,6 +17,7 @@ _PARAMS, _FUNCTIONS = "compat.release_0_1.params", "compat.release_0_1.functions
 _METERS = "compat.release_0_1.meters"
 # A released module, and the modules that now hold its names. It may still exist, with fewer names.
 MOVED: dict[str, tuple[str, ...]] = {
+    "agents.apg.muon": ("learning.muon",),
     "agents.mbmpo.experience": ("learning.collector",),
     "agents.mbmpo.layers": (_FUNCTIONS,),
     "agents.policy_step": ("learning.policy_step",),

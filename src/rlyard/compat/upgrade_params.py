@@ -39,11 +39,9 @@ def upgrade_params(root: Path) -> Iterator[str]:
     if before.format_version >= FORMAT_VERSION:
         return
     released = _released_settings(before)
-    pinned = {
-        key: released[key]
-        for (_, key), value in _settings(before).items()
-        if key in released and released[key] != value
-    }
+    # An algorithm's version is pinned first, since its other defaults follow from it.
+    pinned = {k: v for k, v in _changed(before, released).items() if k.endswith(".version")}
+    pinned |= _changed(_parse(ParamsEdit(root, pinned).text), released)
     if "learners" not in before.written("evaluate"):
         pinned["evaluate.learners"] = list(ReleasedParams.of(before).evaluate.learners)
     text = ParamsEdit(root, {"format_version": FORMAT_VERSION} | pinned).text
@@ -59,6 +57,12 @@ def upgrade_params(root: Path) -> Iterator[str]:
         yield f"  Wrote out values whose defaults have changed: {', '.join(written)}"
     if removed := [key for key in removed if key not in pinned]:
         yield f"  Removed values that the task now gives by itself: {', '.join(removed)}"
+
+
+def _changed(params: Params, released: dict[str, Any]) -> dict[str, Any]:
+    """The released values of the settings that would now be different."""
+    now = _settings(params).items()
+    return {key: released[key] for (_, key), value in now if released.get(key, value) != value}
 
 
 def _parse(text: str) -> Params:

@@ -44,6 +44,10 @@ class Algorithm:
     curve_unit = "updates"  # The learning curve's x axis.
     curve_note = ""  # A caveat for the report's learning curve.
 
+    def defaults_given(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        """`defaults`, which may depend on the settings that the task and params.yaml give."""
+        return self.defaults
+
     def check(self, config: Any) -> None:
         """Raise a ValueError for settings that `Config` allows, but the pipeline can't use."""
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 from rlyard.system.settings import Settings
+from rlyard.tasks.features.definition import Features
 from rlyard.tasks.interface import BatchEnv, Context, Quantity
 
 FORMAT_VERSION = 1
@@ -56,6 +57,11 @@ class Task(ABC):
     def make_scoring_env(self, split: str) -> BatchEnv:
         """The environment in which `evaluate` plays a split."""
         return self.make_env(split)
+
+    @property
+    def features(self) -> Features | None:
+        """What a learner may have beside the observations."""
+        return None
 
     @property
     def action_repeat(self) -> int:

@@ -93,6 +93,7 @@ def test_plan2explore_is_curious_about_actions_that_it_has_not_seen():
     "changes",
     [
         {"rssm": {"discrete": 0, "ensemble": 2, "norm": "layer"}, "expl_behavior": "ModelLoss"},
+        {"version": 3, "actor_grad": "both", "expl_behavior": "Plan2Explore"},
         {"actor_grad": "both", "slow_target": False, "slow_baseline": False},
         {"expl_behavior": "Plan2Explore", "expl_extr_scale": 1, "disag_log": True},
         {"model_opt": {"opt": "nadam"}, "critic_opt": {"opt": "momentum"}, "pred_discount": False},

@@ -12,12 +12,12 @@ from torch import nn
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.districts import Districts
 from rlyard.agents.apg.history import HISTORY
-from rlyard.agents.apg.muon import Muon
 from rlyard.agents.apg.network import Network, Stretch
 from rlyard.agents.apg.objective import score_terms
 from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.apg.simulation import Seams, simulate
 from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.muon import Muon, wide_and_thin
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
@@ -52,10 +52,7 @@ class APG(Trainer):
         self.network.fit_scales(self._districts.as_seen(sample))
         self.networks = nn.ModuleDict({"policy": self.network, "seams": self._seams})
         self.networks.to(self.device)
-        wide = [
-            each for each in self.network.parameters() if each.ndim == 2 and min(each.shape) > 4
-        ]
-        thin = [each for each in self.network.parameters() if not any(each is w for w in wide)]
+        wide, thin = wide_and_thin(self.network.parameters())
         decay = config.weight_decay
         self.optimizers = {
             "muon": Muon(wide, decay),

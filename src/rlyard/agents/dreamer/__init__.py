@@ -1,7 +1,8 @@
-"""DreamerV2: Hafner et al. 2021, "Mastering Atari with Discrete World Models"."""
+"""DreamerV2 (Hafner et al. 2021, arXiv 2010.02193) and DreamerV3 (2023, arXiv 2301.04104v1)."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Dreamer(Algorithm):
-    name, title, Config = "dreamer", "DreamerV2", DreamerConfig
+    name, title, Config = "dreamer", "Dreamer", DreamerConfig
     defaults = MappingProxyType(
         {
             "setting": "small",
@@ -33,9 +34,14 @@ class Dreamer(Algorithm):
     needs = frozenset({"data", "simulator"})
     can_do_without_data = True
     search_space = ("actor_ent=1e-4..1e-2:log", "imag_horizon=4..16")
-    observation_keys = ("observations",)
+    observation_keys = ("observations", "predicted")
     stage = "train_world_model"
     headlines = ("score", "return", "model_loss", "critic_loss", "fps")
+
+    def defaults_given(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
+        if values.get("version") == 3:  # It needs no tuning to a task's rewards.
+            return {key: self.defaults[key] for key in ("setting", "steps", "eval_every")}
+        return self.defaults
 
     def check(self, config: DreamerConfig) -> None:
         if config.action_repeat > 1:

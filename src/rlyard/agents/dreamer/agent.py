@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -21,6 +22,16 @@ from rlyard.tasks.interface import Context
 Arrays = Mapping[str, np.ndarray]
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Unused bins get such tiny probabilities, and a CPU multiplies those very slowly."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
 class Agent(nn.Module):
     def __init__(self, config: DreamerConfig, context: Context, device: torch.device) -> None:
         super().__init__()
@@ -33,15 +44,24 @@ class Agent(nn.Module):
         self.explorer = Explorer(self.model) if learns_to_explore else None
         self.model_optimizer = Optimizer("model", self.model, config.model_opt)
         self.mixed_precision = config.precision == 16 and has_fast_bfloat16(device)
+        held = (value for module in self.modules() for value in vars(module).values())
+        self._optimizers = [each for each in held if isinstance(each, Optimizer)]
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
         """The optimisers by name and type, so that a changed type ignores a checkpoint's state."""
         return {
-            f"{owner}.{value.name}_{type(value.torch).__name__}": value.torch
+            f"{owner}.{value.name}_{type(part).__name__}": part
             for owner, module in self.named_modules()
             for value in vars(module).values()
             if isinstance(value, Optimizer)
+            for part in value.parts
         }
+
+    def set_progress(self, done: float) -> None:
+        """Set the learning rates for this share of training."""
+        share = 1 - (1 - self.config.final_lr_share) * min(max(2 * done - 1, 0), 1)
+        for optimizer in self._optimizers:
+            optimizer.scale_rate(share)
 
     def fit_scales(self, episodes: Sequence[Arrays]) -> None:
         """Standardise vector observations and continuous actions by these episodes."""
@@ -52,6 +72,8 @@ class Agent(nn.Module):
         for key, features in self.model.features_of.items():
             if key not in self.model.observations.choices:
                 features.fit(all_of(key).to(self.model.device))
+        if self.model.replayed_features:
+            self.model.replayed_features.fit(all_of("vector").to(self.model.device))
         if not self.model.action_scale.choices:
             self.model.standardise_action.fit(all_of("action", 1))
 
@@ -63,15 +85,31 @@ class Agent(nn.Module):
         def reward_of(dream: Dream) -> Tensor:
             return model.reward(dream.features[1:])
 
-        with torch.autocast(model.device.type, torch.bfloat16, self.mixed_precision):
+        precision = torch.autocast(model.device.type, torch.bfloat16, self.mixed_precision)
+        with precision, _without_denormals():
             loss, observed, metrics = model.loss(batch)
             metrics |= self.model_optimizer.descend(loss)
-            is_terminal = batch["is_terminal"].flatten()
-            chosen = torch.randperm(len(is_terminal))[: self.config.imag_starts or None]
+            chosen, replayed = self._starts(sequences["is_first"], model.replayed(batch))
             start = State(*(part.flatten(0, 1)[chosen] for part in observed.states))
-            is_terminal = is_terminal[chosen]
-            metrics |= self.behaviour.update(model, start, is_terminal, reward_of, number)
+            is_terminal = batch["is_terminal"].flatten()[chosen]
+            metrics |= self.behaviour.update(model, start, is_terminal, reward_of, number, replayed)
             if self.explorer and exploring:
-                metrics |= self.explorer.update(model, observed, batch, start, is_terminal, number)
+                starts = start, is_terminal, number, replayed
+                metrics |= self.explorer.update(model, observed, batch, *starts)
         values = torch.stack([value.detach() for value in metrics.values()]).tolist()
         return dict(zip(metrics, values, strict=True))
+
+    def _starts(
+        self, is_first: np.ndarray, replayed: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """The places in a flattened batch to imagine from, and what is replayed after each."""
+        most, horizon = self.config.imag_starts or None, self.config.imag_horizon
+        if replayed is None:
+            return torch.randperm(is_first.size)[:most], None
+        episodes = is_first.cumsum(0)
+        is_unbroken = (episodes[horizon:] == episodes[:-horizon]).ravel()
+        # If all episodes are shorter than the horizon, the next one has to stand in.
+        places = torch.from_numpy(np.flatnonzero(is_unbroken | ~is_unbroken.any()))
+        chosen = places[torch.randperm(len(places))[:most]]
+        later = chosen + is_first.shape[1] * torch.arange(1, horizon + 1)[:, None]
+        return chosen, replayed.flatten(0, 1)[later]

@@ -1,4 +1,4 @@
-"""DreamerV2's settings. Names and defaults are those of its authors' package, release 2.2.0."""
+"""Dreamer's settings. Names and defaults are those of the package dreamerv2, release 2.2.0."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
+from rlyard.agents.dreamer.named_settings import starting_values
 from rlyard.system.settings import Settings
 from rlyard.system.settings import merged as merged
 
@@ -86,7 +86,7 @@ class KLConfig(Settings):
 
 
 class OptimizerConfig(Settings):
-    opt: Literal["adam", "nadam", "adamax", "sgd", "momentum"] = "adam"
+    opt: Literal["adam", "nadam", "adamax", "sgd", "momentum", "muon"] = "adam"
     lr: float = Field(gt=0, le=1)
     eps: float = Field(default=1e-5, gt=0)
     clip: float = Field(default=100.0, ge=0)  # 0: no clipping.
@@ -107,6 +107,7 @@ class ReplayConfig(Settings):
     prioritize_ends: bool = True
     piece: int = Field(default=1000, ge=1)  # Longer episodes are stored in pieces of this length.
     online_share: float = Field(default=0.0, ge=0, le=1)  # Minimum share of online episodes.
+    by_length: bool = False  # Draw each step equally often, and not each episode.
 
 
 class BatchShape(Settings):
@@ -114,12 +115,14 @@ class BatchShape(Settings):
     length: int = Field(default=50, ge=2)
 
 
+_FEWEST_STARTS = 4
 _RATES = {"model_opt": 1e-4, "actor_opt": 8e-5, "critic_opt": 2e-4, "expl_opt": 3e-4}
 
 
 class DreamerConfig(Settings):
-    """DreamerV2's settings. A missing key comes from the named `setting`, then the defaults."""
+    """A missing key comes from the named `setting` of the `version`, and then the defaults."""
 
+    version: Literal[2, 3] = 2
     setting: Literal["defaults", "paper", "small", "small_pixels"] = "defaults"
 
     # The loop. A step is one decision in one stream.
@@ -128,6 +131,8 @@ class DreamerConfig(Settings):
     pretrain: int = Field(default=1, ge=0)
     train_every: int = Field(default=5, ge=0)  # For each `…_every`, 0 is never.
     train_steps: int = Field(default=1, ge=0)
+    # Of every learning rate, which falls to it in a line over the second half of training.
+    final_lr_share: float = Field(default=1.0, ge=0, le=1)
     log_every: int = Field(default=10_000, ge=0)
     eval_every: int = Field(default=100_000, ge=0)
     eval_eps: int = Field(default=1, ge=0)
@@ -144,6 +149,8 @@ class DreamerConfig(Settings):
     # What the networks are given.
     render_size: tuple[Count, Count] = (64, 64)
     observations: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: all.
+    # The observations that actions change. Imagination replays the others. None: all.
+    predicted: tuple[str, ...] | None = Field(default=None, min_length=1)
     standardise: bool = False
     clip_rewards: Literal["identity", "sign", "tanh"] = "tanh"
 
@@ -153,6 +160,7 @@ class DreamerConfig(Settings):
     decoder: DecoderConfig = DecoderConfig()
     reward_head: RegressionHead = RegressionHead()
     discount_head: BinaryHead = BinaryHead()
+    bins: int = Field(default=255, ge=3)  # Of version 3's rewards and values.
     pred_discount: bool = True
     grad_heads: tuple[Literal["decoder", "reward", "discount"], ...] = (
         *("decoder", "reward", "discount"),
@@ -204,7 +212,8 @@ class DreamerConfig(Settings):
         if not isinstance(values, Mapping):
             return values
         rates = {name: {"lr": rate} for name, rate in _RATES.items()}
-        return merged(merged(rates, NAMED_SETTINGS.get(str(values.get("setting")), {})), values)
+        named = starting_values(str(values.get("setting")), str(values.get("version")) == "3")
+        return merged(merged(rates, named), values)
 
     @model_validator(mode="after")
     def _lengths_fit(self) -> Self:
@@ -213,3 +222,11 @@ class DreamerConfig(Settings):
         if 0 < self.replay.maxlen < self.replay.minlen:
             raise ValueError("replay.minlen must not be above replay.maxlen")
         return self
+
+    def with_room_to_replay(self) -> DreamerConfig:
+        """With `predicted`, a sequence must hold a start and then the whole imagined horizon."""
+        length = self.imag_horizon + _FEWEST_STARTS
+        if not self.predicted or self.dataset.length >= length:
+            return self
+        changes = {"dataset": {"length": length}, "replay": {"minlen": length, "maxlen": length}}
+        return DreamerConfig.parse(merged(self.model_dump(), changes), "Dreamer's settings")

@@ -13,6 +13,17 @@ from torch import Generator, Tensor
 from torch.special import ndtr, ndtri
 
 _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+UNIFORM_SHARE = 0.01  # DreamerV3's unimix.
+_LAST_BIN = 20.0  # In symlog units, on either side of zero.
+
+
+def symlog(values: Tensor) -> Tensor:
+    return values.sign() * values.abs().log1p()
+
+
+def symexp(values: Tensor) -> Tensor:
+    """The inverse of `symlog`. Written with `where`, since `sign` would have no gradient at 0."""
+    return torch.where(values < 0, 1 - (-values).exp(), values.exp() - 1)
 
 
 def _uniform(like: Tensor, generator: Generator | None) -> Tensor:
@@ -24,6 +35,11 @@ class Categoricals(NamedTuple):
 
     # (..., classes, variables). With the variables last, sums over classes run in vector units.
     logits: Tensor
+
+    def with_unimix(self) -> Categoricals:
+        """Mixed with a uniform distribution, so that no class becomes impossible."""
+        floor = UNIFORM_SHARE / self.logits.shape[-2]
+        return Categoricals((self.logits.softmax(-2) * (1 - UNIFORM_SHARE) + floor).log())
 
     def sample(self, generator: Generator | None = None) -> Tensor:
         """Algorithm 1: the value of a draw, with the gradient of the probabilities."""
@@ -116,3 +132,63 @@ class TruncatedNormal(NamedTuple):
         )
         tails = (low - high) / (2 * mass)
         return ((self.deviation * mass).log() + _HALF_LOG_TAU + 0.5 + tails).sum(-1)
+
+
+class ClippedNormal(NamedTuple):
+    """DreamerV3's actions: normal draws that are clipped to -1 and 1, with gradients passed on."""
+
+    centre: Tensor  # (..., action)
+    deviation: Tensor
+
+    def sample(self, generator: Generator | None = None) -> Tensor:
+        drawn = Gaussians(*self).sample(generator)
+        return drawn / drawn.detach().abs().clamp(min=1)
+
+    def mode(self) -> Tensor:
+        return self.centre
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """At a bound it is that of all the draws beyond it."""
+        score = (value - self.centre) / self.deviation
+        density = -0.5 * score**2 - _HALF_LOG_TAU - self.deviation.log()
+        beyond = ndtr(-score * value.sign()).clamp(min=1e-12).log()
+        return torch.where(value.abs() < 1, density, beyond).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return Gaussians(*self).entropy()
+
+
+class UnitNormal(NamedTuple):
+    """DreamerV2's prediction of a reward or a value."""
+
+    outputs: Tensor  # (..., 1)
+
+    def mean(self) -> Tensor:
+        return self.outputs[..., 0]
+
+    def loss(self, targets: Tensor) -> Tensor:
+        return 0.5 * (self.mean() - targets).square()
+
+
+class TwoHot(NamedTuple):
+    """DreamerV3's: a distribution over bins that are evenly spaced in symlog units (eq. 8-10)."""
+
+    logits: Tensor  # (..., bins)
+
+    def mean(self) -> Tensor:
+        count, device = self.logits.shape[-1], self.logits.device
+        bins = torch.linspace(-_LAST_BIN, _LAST_BIN, count, device=device)
+        with torch.autocast(device.type, enabled=False):
+            return symexp(self.logits.softmax(-1) @ bins)
+
+    def loss(self, targets: Tensor) -> Tensor:
+        """The cross-entropy to each target's two nearest bins. Targets may have one axis more."""
+        last = self.logits.shape[-1] - 1
+        place = (symlog(targets) / _LAST_BIN + 1).clamp(0, 2) * (last / 2)
+        place = place.reshape(*self.logits.shape[:-1], -1)
+        below, logs = place.long().clamp(0, last - 1), self.logits.log_softmax(-1)
+        return -logs.gather(-1, below).lerp(logs.gather(-1, below + 1), place - below).sum(-1)
+
+
+def scalar(outputs: Tensor) -> UnitNormal | TwoHot:
+    return (UnitNormal if outputs.shape[-1] == 1 else TwoHot)(outputs.float())

@@ -91,6 +91,7 @@ class Explorer(nn.Module):
         start: State,
         is_terminal: Tensor,
         number: int,
+        replayed: Tensor | None = None,
     ) -> dict[str, Tensor]:
         config = self.config
 
@@ -103,5 +104,5 @@ class Explorer(nn.Module):
             return rewards
 
         metrics = self.optimizer.descend(self.novelty.loss(observed, batch))
-        metrics |= self.behaviour.update(model, start, is_terminal, reward_of, number)
+        metrics |= self.behaviour.update(model, start, is_terminal, reward_of, number, replayed)
         return {f"expl_{name}": value for name, value in metrics.items()}

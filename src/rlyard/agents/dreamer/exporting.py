@@ -22,7 +22,13 @@ class DreamerStep(PolicyStep):
         self.model, self.actor, self.config = policy.model, policy.actor, policy.model.config
         self.spaces, rssm = self.model.observations, self.model.rssm
         self.keys = [*self.spaces.vectors, *self.spaces.images]
-        self.widths = [1, 1, self.model.action_scale.size, rssm.config.deter, rssm.stochastic_size]
+        self.widths = [
+            1,
+            1,
+            self.model.action_scale.size,
+            rssm.deterministic_size,
+            rssm.stochastic_size,
+        ]
 
     def inputs(self, rows: int) -> dict[str, Tensor]:
         given = {
@@ -57,7 +63,8 @@ class DreamerStep(PolicyStep):
                 given[key] = (given[key][:, None] == torch.arange(first, first + count)).float()
             given[key] = given[key].reshape(-1, math.prod(columns.observation_shape))
         started, held, action, *latent = state.split(self.widths, 1)
-        deterministic = model.rssm.recur(State(*latent), model.standardise_action(action) * started)
+        action = model.standardise_action(action) * started
+        deterministic = model.rssm.recur(State(*latent), action, model.replayed(given))
         posterior = model.rssm.posterior(deterministic, model.encode(model.scaled(given)))
         new = State(deterministic, _draw(posterior, noise[0]) if noise else posterior.mean())
         decided = torch.cat([self.actor(new.features).mode(), *new], 1)

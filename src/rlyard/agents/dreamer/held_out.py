@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
+from rlyard.agents.dreamer.distributions import symexp
 from rlyard.agents.dreamer.experience import from_recording
 from rlyard.agents.dreamer.open_loop import Prediction, predict
 from rlyard.agents.dreamer.policy import DreamerPolicy
@@ -64,6 +66,8 @@ def trajectories(model: WorldModel, prediction: Prediction) -> dict[str, np.ndar
         if key in prediction.real:
             scale = model.features_of[key].standardise
             both = np.stack([prediction.real[key], prediction.predicted[key]])
+            if model.config.version == 3:
+                both = symexp(torch.from_numpy(both)).numpy()
             for index, column in enumerate(columns.plain_columns):
                 names = columns.observation_names
                 name = names[column] if names else f"{key}[{column}]"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from rlyard.system.settings import merged
+
 # The Atari agent, with the hyperparameters of the paper's Table D.1.
 _PAPER = {
     "rssm": {"hidden": 600, "deter": 600},
@@ -58,3 +60,40 @@ NAMED_SETTINGS: dict[str, dict[str, Any]] = {
     "small": _SMALL,
     "small_pixels": _SMALL_PIXELS,
 }
+
+_NETWORKS = ("rssm", "encoder", "decoder", "reward_head", "discount_head", "actor", "critic")
+# DreamerV3's Table W.1. The KL terms weigh 0.5 for the prior and 0.1 for the posterior.
+_VERSION_3: dict[str, Any] = {
+    **{network: {"act": "silu", "norm": "layer"} for network in _NETWORKS},
+    "replay": {"prioritize_ends": False, "ongoing": True, "by_length": True},
+    "clip_rewards": "identity",
+    "loss_scales": {"kl": 0.6, "reward": 1.0, "discount": 1.0},
+    "kl": {"free": 1.0, "balance": 5 / 6, "free_avg": False},
+    "model_opt": {"eps": 1e-8, "clip": 1000, "wd": 0},
+    "actor_opt": {"wd": 0},
+    "critic_opt": {"wd": 0},
+    "discount": 0.997,
+    "imag_horizon": 15,
+    "actor_ent": 3e-4,
+    "slow_target_update": 1,
+    "slow_target_fraction": 0.02,
+    "slow_baseline": False,
+}
+_RATES_3 = {"model_opt": {"lr": 1e-4}, "actor_opt": {"lr": 3e-5}, "critic_opt": {"lr": 3e-5}}
+_SMALL_3 = {
+    "bins": 127,
+    "discount": 0.99,
+    "final_lr_share": 0.02,
+    "loss_scales": {"discount": 5.0},
+    "rssm": {"hidden": 96, "deter": 96, "stoch": 12, "discrete": 8},
+    "model_opt": {"opt": "muon", "lr": 4e-3},
+    "actor_opt": {"opt": "muon", "lr": 7e-4},
+    "critic_opt": {"opt": "muon", "lr": 3e-3},
+}
+
+
+def starting_values(setting: str, is_version_3: bool) -> dict[str, Any]:
+    named = NAMED_SETTINGS.get(setting, {})
+    if not is_version_3:
+        return named
+    return merged(merged(named, _VERSION_3), _SMALL_3 if "small" in setting else _RATES_3)

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.dreamer.config import EncoderConfig, Head, Layers
+from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig, Head, Layers
 from rlyard.learning import networks
 from rlyard.system.errors import UserError
 
@@ -59,6 +59,14 @@ def mlp(
 
 def head(inputs: int, config: Head, outputs: int) -> nn.Sequential:
     return mlp(inputs, [config.units] * config.layers, config, outputs)
+
+
+def scalar_head(inputs: int, config: Head, agent: DreamerConfig) -> nn.Sequential:
+    """The head for a reward or a value. Version 3's has bins, and starts by predicting zero."""
+    layers = head(inputs, config, agent.bins if agent.version == 3 else 1)
+    if agent.version == 3:
+        nn.init.zeros_(layers[-1].weight)  # type: ignore[arg-type]
+    return layers
 
 
 class GRUCell(nn.Module):

@@ -52,12 +52,14 @@ def predict(model: WorldModel, sequences: Arrays, context: int, samples: int = 1
     generator = torch.Generator(model.device).manual_seed(0)
     batch = {key: torch.from_numpy(each).to(model.device) for key, each in sequences.items()}
     seen = {key: each[:context] for key, each in batch.items()}
+    replayed = model.replayed(batch)
     totals: dict[str, torch.Tensor] = {}
     for _ in range(samples):
         observed = model.observe(seen, model.scaled(seen), generator)[0]
         states = [State(*parts) for parts in zip(*observed, strict=True)]
-        for action in batch["action"][context:]:
-            states.append(model.imagine(states[-1], action, generator))
+        for t in range(context, len(batch["action"])):
+            given = None if replayed is None else replayed[t]
+            states.append(model.imagine(states[-1], batch["action"][t], generator, given))
         for key, decoded in model.decode(stack(states).features).items():
             totals[key] = totals.get(key, 0) + decoded / samples
     real = model.scaled(batch)

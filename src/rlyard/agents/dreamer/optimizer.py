@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from rlyard.agents.dreamer.config import OptimizerConfig
+from rlyard.learning.muon import Muon, wide_and_thin
 
 
 class Optimizer:
@@ -22,10 +23,21 @@ class Optimizer:
             "sgd": optim.SGD,
             "momentum": partial(optim.SGD, momentum=0.9),
         }
-        self.torch = kinds[config.opt](self._parameters, lr=config.lr)
+        if config.opt == "muon":
+            wide, thin = wide_and_thin(self._parameters)
+            self.parts = [kinds["adam"](thin, lr=config.lr), Muon(wide, weight_decay=0)]
+        else:
+            self.parts = [kinds[config.opt](self._parameters, lr=config.lr)]
+        self.torch = self.parts[0]
+        self.scale_rate(1)
+
+    def scale_rate(self, share: float) -> None:
+        for part in self.parts:
+            part.param_groups[0]["lr"] = share * self._config.lr
 
     def descend(self, loss: Tensor) -> dict[str, Tensor]:
-        self.torch.zero_grad()
+        for part in self.parts:
+            part.zero_grad()
         with torch.autocast(loss.device.type, enabled=False):
             loss.backward()
         limit = self._config.clip or math.inf
@@ -35,9 +47,10 @@ class Optimizer:
                 f"Training diverged: the {self.name}'s gradient is not finite. Lower its rate."
             )
         with torch.no_grad():
-            for parameter in self._parameters:
+            for parameter in self._parameters if self._config.wd else ():
                 parameter.mul_(1 - self._config.wd)
-        self.torch.step()
+        for part in self.parts:
+            part.step()
         # Mixed precision keeps its own copies of the weights, which are now out of date.
         torch.clear_autocast_cache()
         return {f"{self.name}_loss": loss, f"{self.name}_grad_norm": norm}

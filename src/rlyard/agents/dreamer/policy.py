@@ -41,7 +41,7 @@ def perceive(
         action = embedding.new_zeros(len(embedding), model.action_scale.size)
     else:
         state, action = memory[0], model.standardise_action(memory[1])
-    deterministic = model.rssm.recur(state, action)
+    deterministic = model.rssm.recur(state, action, model.replayed(observations))
     posterior = model.rssm.posterior(deterministic, embedding)
     return State(deterministic, posterior.mean() if use_mean else posterior.sample(generator))
 

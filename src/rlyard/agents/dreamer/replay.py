@@ -110,6 +110,7 @@ class Replay:
         old, new = episodes[:held], episodes[held:]
         favours_new = 0 < len(new) < config.online_share * len(episodes)
         longest = min(config.maxlen or shape.length, shape.length)
+        most_steps = max(map(steps_in, episodes)) if config.by_length else 0
         for column in range(shape.batch):
             row = 0
             while row < shape.length:
@@ -117,6 +118,9 @@ class Replay:
                 if favours_new:
                     pool = new if rng.random() < config.online_share else old
                 episode = pool[rng.integers(len(pool))]
+                # A part is as long as a short episode, which then counts as that many steps.
+                while most_steps and rng.random() * most_steps > max(steps_in(episode), longest):
+                    episode = pool[rng.integers(len(pool))]
                 rows = len(episode["reward"])
                 wanted = int(rng.integers(min(config.minlen, longest), longest + 1))
                 length = min(wanted, rows, shape.length - row)

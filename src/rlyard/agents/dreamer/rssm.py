@@ -13,7 +13,7 @@ from rlyard.agents.dreamer.networks import GRUCell, mlp
 
 
 class State(NamedTuple):
-    deterministic: Tensor  # h: (..., deter)
+    deterministic: Tensor  # h, and then any replayed observations: (..., deter + replayed)
     stochastic: Tensor  # z: (..., stoch * discrete)
 
     @property
@@ -26,27 +26,43 @@ def stack(states: list[State]) -> State:
 
 
 class RSSM(nn.Module):
-    def __init__(self, config: RSSMConfig, embedding_size: int, action_size: int) -> None:
+    """`replayed` observations are those that no action changes. They are inputs, as actions are."""
+
+    def __init__(
+        self,
+        config: RSSMConfig,
+        embedding_size: int,
+        action_size: int,
+        replayed_size: int = 0,
+        unimix: bool = False,
+    ) -> None:
         super().__init__()
-        self.config, hidden = config, [config.hidden]
+        self.config, self._unimix, hidden = config, unimix, [config.hidden]
+        self.deterministic_size = deterministic_size = config.deter + replayed_size
         self.stochastic_size = config.stoch * (config.discrete or 1)
-        self.feature_size = config.deter + self.stochastic_size
+        self.feature_size = deterministic_size + self.stochastic_size
         outputs = config.stoch * (config.discrete or 2)
-        self.before_cell = mlp(self.stochastic_size + action_size, hidden, config)
+        self.before_cell = mlp(
+            self.stochastic_size + action_size + 2 * replayed_size, hidden, config
+        )
         self.cell = GRUCell(config.hidden, config.deter)
         self.priors = nn.ModuleList(
-            mlp(config.deter, hidden, config, outputs) for _ in range(config.ensemble)
+            mlp(deterministic_size, hidden, config, outputs) for _ in range(config.ensemble)
         )
-        self.representation = mlp(config.deter + embedding_size, hidden, config, outputs)
+        self.representation = mlp(deterministic_size + embedding_size, hidden, config, outputs)
 
     def initial(self, batch: int, device: torch.device) -> State:
-        sizes = (self.config.deter, self.stochastic_size)
+        sizes = (self.deterministic_size, self.stochastic_size)
         return State(*(torch.zeros(batch, size, device=device) for size in sizes))
 
-    def recur(self, state: State, action: Tensor) -> Tensor:
-        """The recurrent model: the next deterministic state."""
-        inputs = self.before_cell(torch.cat([state.stochastic, action], -1))
-        return self.cell(inputs, state.deterministic)
+    def recur(self, state: State, action: Tensor, replayed: Tensor | None = None) -> Tensor:
+        """The recurrent model: the next deterministic state. `replayed` is of that next step."""
+        if replayed is None:
+            inputs = self.before_cell(torch.cat([state.stochastic, action], -1))
+            return self.cell(inputs, state.deterministic)
+        recurrent, before = state.deterministic.split([self.config.deter, replayed.shape[-1]], -1)
+        inputs = self.before_cell(torch.cat([state.stochastic, action, before, replayed], -1))
+        return torch.cat([self.cell(inputs, recurrent), replayed], -1)
 
     def prior(self, deterministic: Tensor, generator: Generator | None = None) -> Any:
         """The transition predictor: the latent's distribution before the observation."""
@@ -63,7 +79,8 @@ class RSSM(nn.Module):
     def _latent(self, outputs: Tensor) -> Categoricals | Gaussians:
         config = self.config
         if config.discrete:
-            return Categoricals(outputs.float().unflatten(-1, (config.discrete, config.stoch)))
+            latent = Categoricals(outputs.float().unflatten(-1, (config.discrete, config.stoch)))
+            return latent.with_unimix() if self._unimix else latent
         centre, raw = outputs.float().chunk(2, -1)
         if config.std_act == "softplus":
             return Gaussians(centre, nn.functional.softplus(raw) + config.min_std)
@@ -76,6 +93,7 @@ class RSSM(nn.Module):
         actions: Tensor,
         is_first: Tensor,
         generator: Generator | None = None,
+        replayed: Tensor | None = None,
     ) -> tuple[State, Any]:
         """The states along (time, batch) sequences, and their posteriors.
 
@@ -87,12 +105,18 @@ class RSSM(nn.Module):
         for t, (embedding, action) in enumerate(zip(embeddings, actions * goes_on, strict=True)):
             if restarts[t]:
                 state = State(*(part * goes_on[t] for part in state))
-            deterministic = self.recur(state, action)
+            deterministic = self.recur(state, action, None if replayed is None else replayed[t])
             posteriors.append(self.posterior(deterministic, embedding))
             states.append(state := State(deterministic, posteriors[-1].sample(generator)))
         return stack(states), type(posteriors[0])(*map(torch.stack, zip(*posteriors, strict=True)))
 
-    def imagine(self, state: State, action: Tensor, generator: Generator | None = None) -> State:
-        """One step with no observation."""
-        deterministic = self.recur(state, action)
+    def imagine(
+        self,
+        state: State,
+        action: Tensor,
+        generator: Generator | None = None,
+        replayed: Tensor | None = None,
+    ) -> State:
+        """One step with no observation but the replayed ones."""
+        deterministic = self.recur(state, action, replayed)
         return State(deterministic, self.prior(deterministic, generator).sample(generator))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig
 from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
 from rlyard.learning.features import Actions, Columns
 from rlyard.learning.spaces import check_bounded
-from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.errors import UnsupportedSpaceError, UserError, suggestion
 from rlyard.system.settings import Settings, merged
 from rlyard.tasks.interface import Context, Part
 
@@ -68,10 +69,13 @@ def _key_of(part: Part) -> str:
 
 
 def for_small_images(config: DreamerConfig, context: Context) -> DreamerConfig:
-    """Images of a few pixels in a `Dict` are enlarged less, to save time."""
-    sides = [max(part.shape[:2]) for part in context.observation_parts if part.is_image]
+    """Small images are enlarged less, to save time. Version 3 shrinks all of up to 64 pixels."""
+    shapes = [part.shape for part in context.observation_parts if part.is_image]
+    if config.version == 3 and _is_image(context.observation_space):
+        shapes = [context.observation_space.shape or ()]
+    largest = _SMALL_SIDE if config.version == 2 else 2 * _SMALL_SIDE
     is_unchanged = config.setting == "small" and config.render_size == DreamerConfig().render_size
-    if not (sides and max(sides) <= _SMALL_SIDE and is_unchanged):
+    if not (shapes and max(max(shape[:2]) for shape in shapes) <= largest and is_unchanged):
         return config
     small = {key: NAMED_SETTINGS["small_pixels"][key] for key in ("encoder", "decoder")}
     kernels = {key: {"cnn_kernels": own["cnn_kernels"]} for key, own in small.items()}
@@ -89,6 +93,7 @@ class Observations(Settings):
     images: dict[str, tuple[int, int, int]]  # The shape after resizing.
     choices: dict[str, tuple[int, int]]  # For a Discrete one, which is one-hot: first, how many.
     parts: dict[str, Part] = Field(default_factory=dict)  # Where each is, in a flat observation.
+    replayed: Columns | None = None  # The columns of the one vector that are not predicted.
 
     @classmethod
     def of(cls, context: Context, config: DreamerConfig) -> Observations:
@@ -118,7 +123,18 @@ class Observations(Settings):
                 shape, context.observation_names, context.periods, config.observations
             )
         parts = {_key_of(part): part for part in context.observation_parts if _has_images(context)}
-        result = cls(vectors=vectors, images=images, choices=choices, parts=parts)
+        replayed, names = None, context.observation_names
+        seen = config.observations or names
+        if predicted := [name for name in config.predicted or () if name in seen]:
+            choose = partial(Columns.choose, (len(names),), names, context.periods)
+            others = [name for name in seen if name not in predicted]
+            vectors, replayed = {"vector": choose(predicted)}, choose(others) if others else None
+        if unknown := [name for name in config.predicted or () if name not in names]:
+            hint = suggestion(unknown[0], names) if names else "Set predicted to null."
+            raise UserError(f"predicted: the data has no observation {unknown[0]}. {hint}")
+        result = cls(
+            vectors=vectors, images=images, choices=choices, parts=parts, replayed=replayed
+        )
         if not any(result.keys_for(config.encoder)):
             keys = ", ".join(_by_key(_space_of(context)))
             raise UserError(f"encoder.mlp_keys and encoder.cnn_keys match no observation: {keys}.")

@@ -92,6 +92,7 @@ class DreamerTrainer(Trainer):
             )
         if data and data.steps and config.action_repeat > 1:
             raise UserError("action_repeat must be 1 with offline data, which has every step.")
+        config = config.with_room_to_replay()
         self.env, self.config, self.folder, self._data = env, config, folder, data
         self._on_episode, self._evaluates_itself = on_episode, evaluates_itself
         self.intervals = Intervals(config.log_every, config.eval_every, config.log_every)
@@ -162,6 +163,8 @@ class DreamerTrainer(Trainer):
         if may_learn and (self.replay.episodes or self.recorder.ongoing()):
             self._start_learning()
         elif progress.learning and schedule.wants_update(config):
+            if config.final_lr_share < 1:
+                self.agent.set_progress(schedule.work / max(self.total, 1))
             schedule.count_update(config)
             metrics = self.agent.update(self._sample(self.rng), schedule.updates, self.exploring)
         else:

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlyard.agents.dreamer.config import DreamerConfig
+from rlyard.agents.dreamer.distributions import scalar, symlog
 from rlyard.agents.dreamer.losses import balanced_kl
-from rlyard.agents.dreamer.networks import ConvDecoder, ConvEncoder, head, mlp
+from rlyard.agents.dreamer.networks import ConvDecoder, ConvEncoder, head, mlp, scalar_head
 from rlyard.agents.dreamer.rssm import RSSM, State
 from rlyard.agents.dreamer.spaces import Observations
 from rlyard.learning.features import Actions, ActionScale, ObservationFeatures, Standardiser
@@ -41,6 +42,8 @@ class WorldModel(nn.Module):
         self.features_of: dict[str, ObservationFeatures] = dict(
             zip(observations.vectors, self.vector_features, strict=True)  # type: ignore[arg-type]
         )
+        replayed = observations.replayed
+        self.replayed_features = ObservationFeatures(replayed) if replayed else None
         self._sizes = {key: features.size for key, features in self.features_of.items()}
         self._sizes |= {key: shape[-1] for key, shape in observations.images.items()}
 
@@ -55,14 +58,17 @@ class WorldModel(nn.Module):
             self.encoders.append(cnn := ConvEncoder((*config.render_size, channels), encoder))
             embedding_size += cnn.size
         self.embedding_size = embedding_size
-        self.rssm = RSSM(config.rssm, embedding_size, self.action_scale.size)
+        replayed_size = self.replayed_features.size if self.replayed_features else 0
+        self.rssm = RSSM(
+            config.rssm, embedding_size, self.action_scale.size, replayed_size, config.version == 3
+        )
         size = self.rssm.feature_size
         vector_size, channels = (sum(map(self._sizes.__getitem__, keys)) for keys in self._decoded)
         if vector_size:
             self.decoders.append(mlp(size, decoder.mlp_layers, decoder, vector_size))
         if channels:
             self.decoders.append(ConvDecoder(size, (*config.render_size, channels), decoder))
-        self.reward_head = head(size, config.reward_head, 1)
+        self.reward_head = scalar_head(size, config.reward_head, config)
         self.discount_head = head(size, config.discount_head, 1) if config.pred_discount else None
 
     @property
@@ -72,10 +78,18 @@ class WorldModel(nn.Module):
     def scaled(self, observations: Batch) -> dict[str, Tensor]:
         """Observations in the units that the encoder reads and the decoder predicts."""
         scaled = {key: features(observations[key]) for key, features in self.features_of.items()}
+        if self.config.version == 3:
+            scaled = {key: symlog(values) for key, values in scaled.items()}
         for key in self.observations.images:
             image = observations[key]
             scaled[key] = (image / 255 if image.dtype == torch.uint8 else image) - 0.5
         return scaled
+
+    def replayed(self, observations: Batch) -> Tensor | None:
+        """The scaled observations that the model is given at each step, and doesn't predict."""
+        if self.replayed_features is None:
+            return None
+        return self.replayed_features(observations["vector"])
 
     def encode(self, scaled: Batch) -> Tensor:
         groups = [torch.cat([scaled[key] for key in keys], -1) for keys in self._encoded if keys]
@@ -90,7 +104,7 @@ class WorldModel(nn.Module):
         return decoded
 
     def reward(self, features: Tensor) -> Tensor:
-        return self.reward_head(features)[..., 0].float()
+        return scalar(self.reward_head(features)).mean()
 
     def goes_on(self, features: Tensor) -> Tensor:
         """The probability that the episode has not ended in this state."""
@@ -103,12 +117,17 @@ class WorldModel(nn.Module):
     ) -> tuple[State, Any, Tensor]:
         """The states, their posteriors, and the observations' embeddings."""
         embeddings, actions = self.encode(scaled), self.standardise_action(batch["action"])
-        return *self.rssm.observe(embeddings, actions, batch["is_first"], generator), embeddings
+        is_first, replayed = batch["is_first"], self.replayed(batch)
+        return *self.rssm.observe(embeddings, actions, is_first, generator, replayed), embeddings
 
     def imagine(
-        self, state: State, action: Tensor, generator: torch.Generator | None = None
+        self,
+        state: State,
+        action: Tensor,
+        generator: torch.Generator | None = None,
+        replayed: Tensor | None = None,
     ) -> State:
-        return self.rssm.imagine(state, self.standardise_action(action), generator)
+        return self.rssm.imagine(state, self.standardise_action(action), generator, replayed)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Observed, dict[str, Tensor]]:
         """Equation 2. Gaussian predictors have unit variance, and constants are left out."""
@@ -123,9 +142,10 @@ class WorldModel(nn.Module):
             key: 0.5 * (mean - scaled[key]).square().flatten(2).sum(-1).mean()
             for key, mean in self.decode(input_of("decoder")).items()
         }
-        errors = self.reward(input_of("reward")) - _CLIPS[config.clip_rewards](batch["reward"])
+        rewards = _CLIPS[config.clip_rewards](batch["reward"])
+        errors = scalar(self.reward_head(input_of("reward"))).loss(rewards)
         # The model has not seen what led to a first step, so it can't know that step's reward.
-        own = {"reward": 0.5 * (errors.square() * ~batch["is_first"]).mean()}
+        own = {"reward": (errors * ~batch["is_first"]).mean()}
         if self.discount_head is not None:
             logits = self.discount_head(input_of("discount"))[..., 0].float()
             goes_on = (~batch["is_terminal"]).float()

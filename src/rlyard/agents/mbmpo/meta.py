@@ -43,12 +43,13 @@ def likelihood_ratios(actor: Actor, weights: Weights, samples: Samples) -> Tenso
 def adapt(actor: Actor, before: Samples, second_order: bool = False) -> list[Tensor]:
     """One step of plain policy gradient in each member: θ'ₖ = θ + α ∇Jₖ(θ)."""  # noqa: RUF002
     weights = actor.weights(len(before.actions))
+    if not (rate := actor.config.inner_learning_rate):
+        return weights
     returns = (likelihood_ratios(actor, weights, before) * before.advantages).mean(1)
     # Member k's return involves only its own row of the weights, so one pass gives every gradient.
     gradients = torch.autograd.grad(
         returns.sum(), weights, create_graph=second_order, materialize_grads=True
     )
-    rate = actor.config.inner_learning_rate
     return [weight + rate * gradient for weight, gradient in zip(weights, gradients, strict=True)]
 
 

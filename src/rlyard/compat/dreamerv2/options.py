@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from rlyard.agents.dreamer.config import DreamerConfig
-from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
+from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS, starting_values
 from rlyard.compat.dreamerv2.config import Config
 from rlyard.compat.notices import UnusedOptionWarning
 from rlyard.system.errors import suggestion
@@ -36,7 +36,7 @@ class _Options(Config):
 
 defaults: Config = _Options(
     _RUN
-    | DreamerConfig().model_dump(exclude={"setting", "observations"})
+    | DreamerConfig().model_dump(exclude={"setting", "observations", "predicted"})
     | {key: default for key, (default, _) in _UNUSED.items()}
 )
 
@@ -122,4 +122,6 @@ configs: dict[str, dict[str, Any]] = {
         "replay": {"minlen": 10, "maxlen": 30},
     },
     **NAMED_SETTINGS,
+    "version_3": {"version": 3} | starting_values("defaults", is_version_3=True),
+    "small_3": {"version": 3} | starting_values("small", is_version_3=True),
 }

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.agents.marl.config import NAMES as TEAM_LEARNERS
-from rlyard.agents.registry import algorithms, find_algorithm, suited_to, trainable
+from rlyard.agents.registry import OWN, algorithms, find_algorithm, suited_to, trainable
 from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.params.schema import (
@@ -25,9 +25,11 @@ from rlyard.pipeline.paths import TEAM_FOLDER, TaskPaths
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.settings import Settings, merged
 from rlyard.tasks.contract import TaskKind
+from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
 _RESULT_FOLDERS = (TEAM_FOLDER, "oracle", "cross_play", "best_response", "learners")
+_FOR_EVERY_LEARNER = ("enabled", "learns_from", "task_features")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Learner:
     enabled: bool
     lacking: tuple[str, ...]  # The needs that the task doesn't provide.
     learns_from: tuple[str, ...] | None = None  # Its parts of the offline data. None: all.
+    task_features: Choice = None
 
     @property
     def is_trained(self) -> bool:
@@ -249,8 +252,11 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
             unused = asked.Config.model_fields.keys() - algorithm.Config.model_fields.keys()
             values = {key: value for key, value in values.items() if key not in unused}
             reference = algorithm.name
-        shared = {key: values.pop(key) for key in ("enabled", "learns_from") if key in values}
+        shared = {key: values.pop(key) for key in _FOR_EVERY_LEARNER if key in values}
         own = LearnerBlock.parse(shared, PARAMS, blamed)
+        reads_any = algorithm.observation_keys or algorithm.name == OWN
+        if own.task_features in ("all", "own") and not reads_any:
+            raise UserError(f"{PARAMS}: {blamed}.task_features: {reference} has its own inputs.")
         if "data" not in algorithm.needs and own.learns_from:
             raise UserError(f"{PARAMS}: {blamed}.learns_from: {reference} learns from no data.")
         if (
@@ -259,15 +265,17 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
             and not algorithm.can_do_without_data
         ):
             raise UserError(f"{PARAMS}: {blamed}.learns_from: {reference} can't do without data.")
-        defaults = merged(algorithm.defaults, kind.defaults(algorithm.name))
-        config = algorithm.Config.parse(merged(defaults, values), PARAMS, blamed)
+        values = merged(kind.defaults(algorithm.name), values)
+        values = merged(algorithm.defaults_given(values), values)
+        config = algorithm.Config.parse(values, PARAMS, blamed)
         try:
             algorithm.check(config)
         except ValueError as error:
             raise UserError(f"{PARAMS}: {blamed}: {error}.") from None
         lacking = _lacking(algorithm, kind)
         what = name, task, algorithm, reference
-        return Learner(*what, group, block, config, own.enabled, lacking, own.learns_from)
+        inputs = own.learns_from, own.task_features
+        return Learner(*what, group, block, config, own.enabled, lacking, *inputs)
 
     for stage, algorithm in with_own_stage().items():
         values, blamed = _layers(params, task, stage)

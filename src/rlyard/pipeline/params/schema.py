@@ -26,6 +26,7 @@ from rlyard.learning.algorithm import Algorithm
 from rlyard.system.errors import suggestion
 from rlyard.system.settings import Seed, Settings, merged
 from rlyard.tasks.contract import TaskKind
+from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
 PARAMS, FORMAT_VERSION = "params.yaml", 2
@@ -61,6 +62,7 @@ class LearnerBlock(Settings):
     algorithm: str | None = None  # A built-in one, or a module:Class. None: the block's name.
     enabled: bool = True
     learns_from: Parts = None
+    task_features: Choice = None
 
 
 class LearnerList(Settings):
@@ -193,6 +195,7 @@ def _block_of(algorithm: Algorithm) -> Any:
         return merged(algorithm.defaults, values) if isinstance(values, dict) else values
 
     shared: dict[str, Any] = {"enabled": (bool, True), "learns_from": (Parts, None)}
+    shared["task_features"] = (Choice, None)
     model = create_model(algorithm.Config.__name__, __base__=algorithm.Config, **shared)
     return Annotated[model, BeforeValidator(with_defaults)]
 
@@ -201,9 +204,8 @@ def _block_of(algorithm: Algorithm) -> Any:
 def params_model() -> type[Params]:
     """An algorithm whose block is absent is switched off."""
     kinds = task_kinds().values()
-    teams: dict[str, Any] = {
-        kind.name: (TaskTeamConfig, TaskTeamConfig()) for kind in kinds if "team" in kind.provides
-    }
+    team = create_model("TaskTeamConfig", __base__=TaskTeamConfig, task_features=(Choice, None))
+    teams: dict[str, Any] = {kind.name: (team, team()) for kind in kinds if "team" in kind.provides}
     train_marl = create_model("TrainMarl", __base__=TrainMarl, **teams)
     blocks: dict[str, Any] = {"train_marl": (train_marl, train_marl())}
     blocks |= {kind.name: (kind.Config, kind.Config()) for kind in kinds if kind.Config}

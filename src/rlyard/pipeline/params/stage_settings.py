@@ -53,6 +53,8 @@ def learner_settings(params: Params, learner: Learner) -> StageSettings:
     facts |= {"name": learner.name, "algorithm": learner.reference, "block": learner.block}
     if learner.learns_from is not None:
         facts["learns_from"] = list(learner.learns_from)
+    if learner.task_features:
+        facts["task_features"] = learner.task_features
     if LOGS in (learner.learns_from or ()):
         facts["recorded"] = list(by_task.collect_config(params, learner.task).or_random().mix)
     if lists := [key for key in learner.algorithm.observation_keys if values.get(key)]:

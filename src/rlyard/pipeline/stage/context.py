@@ -74,6 +74,7 @@ class Stage:
             facts.get("learns_from"),
             facts.get("recorded"),
             self.learner_levels() if facts["seeded"] else None,
+            facts.get("task_features"),
         )
 
     def log(self, step: int, metrics: Mapping[str, float | None], quiet: bool = False) -> None:

@@ -4,14 +4,27 @@ collect:
   sequence_length: 720          # A building's year is one episode, so it is cut into months.
 
 dt:
-  observations: &main [hour, non_shiftable_load, solar_generation, electrical_storage_soc,
-                       net_electricity_consumption, electricity_pricing, carbon_intensity]
+  observations: &main [
+    hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption,
+    electricity_pricing, carbon_intensity, usual_net_next, usual_net_2_to_6, usual_net_7_to_12,
+    usual_pv_next, net_a_day_ago, net_a_week_ago, surprise, recent_surprise, expected_net_next,
+    district_expected_net_next, district_usual_net_2_to_6, district_usual_net_7_to_12,
+    district_idle_net, district_peak, district_net, district_charge]
   horizon: 24
   dropout: 0.1
   weight_decay: 0.3
 
 dreamer:
-  observations: *main
+  # Without the two features that other buildings' actions change, which one building's model
+  # can neither predict nor replay.
+  observations: &modelled [
+    hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption,
+    electricity_pricing, carbon_intensity, usual_net_next, usual_net_2_to_6, usual_net_7_to_12,
+    usual_pv_next, net_a_day_ago, net_a_week_ago, surprise, recent_surprise, expected_net_next,
+    district_expected_net_next, district_usual_net_2_to_6, district_usual_net_7_to_12,
+    district_idle_net, district_peak]
+  # The other observations ignore the action, and are replayed from the data.
+  predicted: &predicted [electrical_storage_soc, net_electricity_consumption]
   pretrain: 300
   steps: 50000
   train_every: 40
@@ -30,9 +43,8 @@ dreamer:
   actor: {init_std: -7.0, min_std: 0.04}
 
 mbmpo:
-  observations: *main
-  # The other observations ignore the action, and are replayed from the data.
-  predicted: [electrical_storage_soc, net_electricity_consumption]
+  observations: *modelled
+  predicted: *predicted
   steps: 10000
   repeats: 4
   horizon: 32

@@ -20,6 +20,7 @@ from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules, rules
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.score import Scorer
 from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.features.definition import Features
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.interface import BuildingInfo, Context, Step
 from rlyard.tasks.rollout import legal_actions
@@ -179,11 +180,11 @@ class DistrictEnv:
         """Each copy's `price`, `emission`, `grid` and `score`."""
         return [self.scorer.score(net) for net in self.net_consumption().swapaxes(0, 1)]
 
-    def as_team(self, share: bool) -> Team:
+    def as_team(self, share: bool, features: Features | None = None) -> Team:
         """One agent per building. With `share`, buildings with the same spaces share a role."""
         from rlyard.tasks.district.team import DistrictTeam  # It imports this module.
 
-        return DistrictTeam(self, share)
+        return DistrictTeam(self, share, features)
 
     def close(self) -> None:
         self.engine.close()

@@ -8,13 +8,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from rlyard.tasks.contract import Task, read_task
-from rlyard.tasks.district.coverage import beyond_fast_engine
+from rlyard.tasks.contract import SPLITS, Task, read_task
+from rlyard.tasks.district.coverage import CHARGE, NET, beyond_fast_engine
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.schema import read_district
+from rlyard.tasks.features.definition import OWN, SHARED, Features
 
 PREVIEW_DAYS = 28
+FEATURES = Features(
+    names=OWN + SHARED,
+    steps_a_day=24,
+    hour="hour",
+    load="non_shiftable_load",
+    pv="solar_generation",
+    net=NET,
+    charge=CHARGE,
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,16 @@ class DistrictTask(Task):
         return self.engine == "fast" and not beyond_fast_engine(
             read_district(self.folder / "train")
         )
+
+    @property
+    def features(self) -> Features | None:
+        """None unless every building of every split has the observations that they come from."""
+        for split in SPLITS:
+            district = read_district(self.folder / split)
+            observed = (district.active("observations", name) for name in district.buildings)
+            if district.hours_per_row != 1 or any({*FEATURES.reads} - {*own} for own in observed):
+                return None
+        return FEATURES
 
     def make_env(self, split: str, copies: int = 1, engine: str | None = None) -> DistrictEnv:
         return DistrictEnv(

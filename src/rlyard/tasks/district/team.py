@@ -9,14 +9,19 @@ import numpy as np
 
 from rlyard.tasks.district.engine import Layout
 from rlyard.tasks.district.env import PERIODS, DistrictEnv
+from rlyard.tasks.features.definition import Features
+from rlyard.tasks.features.streams import FeatureStream, extended
 from rlyard.tasks.teams import Role, Seen, assign_roles
 
 
 class DistrictTeam:
-    def __init__(self, env: DistrictEnv, share: bool = True) -> None:
+    def __init__(
+        self, env: DistrictEnv, share: bool = True, features: Features | None = None
+    ) -> None:
         self.env, self.copies, engine = env, env.copies, env.engine
-        each = []
-        for b, building in enumerate(env.context.buildings[: len(env.district.buildings)]):
+        self._features, each = features, []
+        context = extended(env.context, features) if features else env.context
+        for b, building in enumerate(context.buildings[: len(env.district.buildings)]):
             names, own = building.observation_names, list(engine.actions.columns[b])
             bounds = zip(engine.action_low[b, own], engine.action_high[b, own], strict=True)
             each.append(
@@ -33,23 +38,26 @@ class DistrictTeam:
         # A building with nothing to control is not an agent.
         self.roles = [role for role in roles if role.action_names]
         self._rows = [own for role, own in zip(roles, places, strict=True) if role.action_names]
-        self._observation_index, self._action_index = (
-            self._at(engine.observations),
-            self._at(engine.actions),
-        )
+        observed = Layout.of([role.observation_names for role in each], context.observation_names)
+        self._observation_index, self._action_index = self._at(observed), self._at(engine.actions)
 
     def _at(self, layout: Layout) -> list[Any]:
         """For each role, the index of its part of a (copies, buildings, columns) array."""
         return [(slice(None), *np.ix_(rows, layout.columns[rows[0]])) for rows in self._rows]
 
     def reset(self, seed: int | None = None) -> list[Seen]:
-        return self._split(self.env.reset())
+        return self._begin(self.env.reset())
 
     def reset_within(self, share: float) -> list[Seen] | None:
         step = int(share * self.env.steps)
         if not step or self.env.engine.name != "fast":
             return None
-        return self._split(self.env.reset_at(step))
+        return self._begin(self.env.reset_at(step))
+
+    def _begin(self, observations: np.ndarray) -> list[Seen]:
+        features = self._features
+        self._stream = FeatureStream.of(features, self.env.context) if features else None
+        return self._split(observations)
 
     def step(self, actions: Sequence[np.ndarray]) -> list[Seen]:
         batch = np.zeros((self.copies, *self.env.engine.action_low.shape))
@@ -62,6 +70,8 @@ class DistrictTeam:
         self, observations: np.ndarray, rewards: np.ndarray | None = None, over: bool = False
     ) -> list[Seen]:
         shape = self.copies, len(self.env.district.buildings)
+        if self._stream:
+            observations = self._stream.add_to(observations)
         observations = observations.reshape(*shape, -1)
         rewards = np.zeros(shape) if rewards is None else rewards.reshape(shape)
         return [

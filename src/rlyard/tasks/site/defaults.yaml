@@ -6,13 +6,16 @@ collect:
 dt:
   observations: &main [hour, load, pv, charge, import_price, export_price, import_price_in_60_min,
                        import_price_in_120_min, import_price_in_240_min, import_price_in_480_min,
-                       import_price_in_720_min]
+                       import_price_in_720_min, usual_net_next, usual_net_2_to_6, usual_net_7_to_12,
+                       usual_pv_next, surprise, recent_surprise, expected_net_next]
   horizon: 24
   dropout: 0.1
   weight_decay: 0.3
 
 dreamer:
   observations: *main
+  predicted: [charge]
+  imag_horizon: 8
   pretrain: 300
   pred_discount: false          # The site's episodes never end.
   actor: {init_std: -7.0, min_std: 0.04}  # So that it starts near self-consumption.

@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from rlyard.system.durations import DAY
 from rlyard.tasks.contract import Task, read_task
+from rlyard.tasks.features.definition import OWN, Features
 from rlyard.tasks.site.description import Site
 from rlyard.tasks.site.env import SiteEnv
 from rlyard.tasks.site.period import Period
@@ -37,6 +39,12 @@ class SiteTask(Task):
     @property
     def is_fast(self) -> bool:
         return True
+
+    @property
+    def features(self) -> Features:
+        """Each home's own, since each has its own controller."""
+        steps = max(DAY // self.site.step, 24)
+        return Features(names=OWN, steps_a_day=steps, hour="hour", load="load", pv="pv")
 
     def rows(self, split: str) -> np.ndarray:
         return self.period.rows_of(self.days[split])

@@ -11,6 +11,15 @@ _QUINTIC = (3.4445, -4.775, 2.0315)  # The authors' Newton-Schulz iteration.
 _MOMENTUM = 0.9
 
 
+def wide_and_thin(parameters: Iterable[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    """The matrices that Muon suits, and the biases and thin layers, which are left to Adam."""
+    wide: list[Tensor] = []
+    thin: list[Tensor] = []
+    for each in parameters:
+        (wide if each.ndim == 2 and min(each.shape) > 4 else thin).append(each)
+    return wide, thin
+
+
 class Muon(torch.optim.Optimizer):
     """The Muon optimiser in float32. Torch's uses bfloat16, which older CPUs emulate slowly."""
 
@@ -22,6 +31,8 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
         for matrix in group["params"]:
+            if matrix.grad is None:
+                continue
             momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
             direction = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
             size = 0.2 * max(matrix.shape) ** 0.5  # Of the same root mean square as Adam's step.
@@ -36,5 +47,5 @@ def orthogonal(matrix: Tensor) -> Tensor:
     matrix, (a, b, c) = matrix / (matrix.norm() + 1e-12), _QUINTIC
     for _ in range(5):
         gram = matrix @ matrix.T
-        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
+        matrix = matrix.addmm(gram.addmm(gram, gram, beta=b, alpha=c), matrix, beta=a)
     return matrix

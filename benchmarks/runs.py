@@ -1,0 +1,123 @@
+"""Training one learner as its stage would, without DVC. A finished run is not repeated."""
+
+from __future__ import annotations
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from rlyard.learning.fit import fit
+from rlyard.learning.job import Job
+from rlyard.learning.validation import SCORE
+from rlyard.pipeline.params.by_task import learner_named, task_config
+from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.system.cores import limit_threads
+from rlyard.system.memory import keep_freed_memory
+from rlyard.tasks.loading import load_task
+from rlyard.tasks.rollout import mean_score
+
+ROOT = Path(__file__).resolve().parents[1]
+SEEDS = (0, 1, 2)
+_SHOWN = (
+    SCORE,
+    "return",
+    "real/return",
+    "reward_loss",
+    "actor_ent",
+    "model/error_0",
+    "policy/deviation",
+)
+Result = dict[str, Any]  # `curve` has pairs of environment steps and a validation score.
+
+
+def once(file: Path, work: Callable[[], Result]) -> Result:
+    if not file.exists():
+        result = work()
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(result))
+    return json.loads(file.read_text())
+
+
+def from_scratch(
+    environment: Mapping[str, Any], name: str, values: Mapping[str, Any], seed: int
+) -> Result:
+    """`environment` is an entry of `gymnasium.environments`, and `values` are as for `-S`.
+
+    `last` is the test return of the last weights, and `kept` that of validation's choice.
+    """
+    limit_threads(1)
+    keep_freed_memory()
+    own = {"tasks": ["task"], "gymnasium.environments.task": dict(environment)}
+    params = ParamsEdit(ROOT, own | {"train_marl.tasks": []} | dict(values)).params
+    kind, learner = params.kind_of("task"), learner_named(params, "task", name)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        kind.prepare("task", task_config(params, "task", kind), folder / "prepared")
+        task, started = load_task(folder / "prepared"), time.process_time()
+        job = Job(seed, "cpu", task, _no_data, folder, folder, _Printer(), has_data=False)
+        trainer = learner.algorithm.trainer(learner.config, job)
+        kept = fit(trainer, job.judge, job.log)
+        seconds, test = time.process_time() - started, task.make_env("test")
+        scores = {
+            "kept": mean_score(test, kept),
+            "last": mean_score(test, trainer.current_policy()),
+        }
+        job.close()
+    validations = [each for each in trainer.progress.validations if each[0] == SCORE]
+    curve = [(steps * task.action_repeat, score) for _, steps, _, score in validations]
+    return scores | {"cpu_seconds": seconds, "curve": curve}
+
+
+class _Printer:
+    """Prints the latest of each metric at every validation."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, Any] = {}
+
+    def __call__(self, step: int, metrics: Mapping[str, Any]) -> None:
+        self._latest |= {name: each for name, each in metrics.items() if name in _SHOWN}
+        if SCORE in metrics:
+            shown = "  ".join(f"{name} {each:.4g}" for name, each in self._latest.items())
+            print(f"step {step}  {shown}", file=sys.stderr, flush=True)
+
+
+def _no_data() -> Any:
+    raise AssertionError("The learner was told that there is no data.")
+
+
+def summary(results: Sequence[Result], key: str = "last", digits: int = 0) -> str:
+    """A table's cells: the mean, each seed's figure, and the longest run."""
+    each = ", ".join(f"{result[key]:.{digits}f}" for result in results)
+    minutes = max(result["cpu_seconds"] for result in results) / 60
+    return f"{fmean(result[key] for result in results):.{digits}f} | {each} | {minutes:.1f} min"
+
+
+def plot_curves(
+    panels: Mapping[str, Mapping[str, Sequence[Result]]], marks: Mapping[str, float], file: Path
+) -> None:
+    """A panel for each task, with each method's mean and its seeds, and any published figure."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(max(3.4 * len(panels), 5), 3), layout="constrained")
+    grid = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, methods) in zip(grid, panels.items(), strict=True):
+        for number, (method, results) in enumerate(methods.items()):
+            curves = [np.array(result["curve"]).T for result in results]
+            steps = curves[0][0]
+            scores = np.array([np.interp(steps, *curve) for curve in curves])
+            axes.plot(steps / 1000, scores.T, color=f"C{number}", alpha=0.3, linewidth=0.8)
+            axes.plot(steps / 1000, scores.mean(0), color=f"C{number}", label=method)
+        if title in marks:
+            axes.axhline(marks[title], color="black", linestyle=":", label="Published")
+        axes.set(title=title, xlabel="Environment steps (thousands)")
+        axes.spines[["top", "right"]].set_visible(False)
+    grid[0].set_ylabel("Return")
+    grid[0].legend(frameon=False)
+    figure.savefig(file, dpi=110)

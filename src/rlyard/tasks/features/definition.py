@@ -1,0 +1,57 @@
+"""Which features there are, and which observations they come from. Stored with a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from rlyard.system.settings import Settings
+
+KEY = "features"  # In a policy's conditions.
+# From a building's own past. Its net load is its load less its PV, which no action changes.
+OWN = (
+    *("usual_net_next", "usual_net_2_to_6", "usual_net_7_to_12", "usual_pv_next"),
+    *("net_a_day_ago", "net_a_week_ago", "surprise", "recent_surprise", "expected_net_next"),
+)
+# Means over the district's buildings. Only the last two depend on the actions.
+SHARED = (
+    *("district_expected_net_next", "district_usual_net_2_to_6", "district_usual_net_7_to_12"),
+    *("district_idle_net", "district_peak", "district_net", "district_charge"),
+)
+# A learner's `task_features`. None: those that its `observations` name, or if unset, none.
+Choice = Literal["all", "own", "none"] | None
+
+
+class Features(Settings):
+    """Each of `hour`, `load`, `pv`, `net` and `charge` is the name of an observation."""
+
+    names: tuple[Annotated[str, Field(pattern=f"^({'|'.join(OWN + SHARED)})$")], ...]
+    steps_a_day: int = Field(ge=24, le=1440)
+    hour: str
+    load: str
+    pv: str
+    net: str | None = None  # With the battery's part.
+    charge: str | None = None
+
+    @classmethod
+    def of_conditions(cls, conditions: Mapping[str, Any]) -> Self | None:
+        stored = conditions.get(KEY)
+        return cls.parse(stored, "The policy's features") if stored else None
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.hour, self.load, self.pv, self.net, self.charge)))
+
+    @property
+    def are_shared(self) -> bool:
+        """True if a building's features depend on other buildings."""
+        return any(name in SHARED for name in self.names)
+
+    def chosen(self, choice: Choice, listed: Collection[str] | None) -> Self | None:
+        """Those that a learner gets, given its `task_features` and its list of observations."""
+        wanted = self.names if choice and listed is None else listed or ()
+        allowed = {"own": OWN, "none": ()}.get(choice or "all", self.names)
+        names = tuple(name for name in self.names if name in wanted and name in allowed)
+        return self.model_copy(update={"names": names}) if names else None

@@ -1,0 +1,134 @@
+"""Adding features to observations as they come: in an environment, or in front of a policy."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from rlyard.system.errors import UserError
+from rlyard.tasks.features.definition import Features
+from rlyard.tasks.features.formulas import Memory, advance
+from rlyard.tasks.formulas import Formulas
+from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
+
+
+def columns_read(features: Features, names: Sequence[str]) -> dict[str, int]:
+    if missing := [name for name in features.reads if name not in names]:
+        raise UserError(f"The policy was trained on other observations, {missing[0]} among them.")
+    return {name: names.index(name) for name in features.reads}
+
+
+def widened(space: Any, features: Features) -> Box:
+    return Box(-np.inf, np.inf, (space.shape[0] + len(features.names),), np.float32)
+
+
+def extended(context: Context, features: Features) -> Context:
+    """The context with the features as its last observations."""
+    columns_read(features, context.observation_names)
+    buildings = tuple(
+        replace(each, observation_names=each.observation_names + features.names)
+        if each.observation_names
+        else each
+        for each in context.buildings
+    )
+    return replace(
+        context,
+        observation_space=widened(context.observation_space, features),
+        observation_names=context.observation_names + features.names,
+        buildings=buildings,
+    )
+
+
+class FeatureStream:
+    """One episode's features, for a batch of `shape` (districts, buildings)."""
+
+    def __init__(self, features: Features, names: Sequence[str], shape: tuple[int, int]) -> None:
+        self._features, self._shape = features, shape
+        self._columns = columns_read(features, names)
+        widths = Memory.widths(features)
+        self._memory = Memory(*(np.zeros((*shape, width), np.float32) for width in widths))
+
+    @classmethod
+    def of(cls, features: Features, context: Context) -> FeatureStream:
+        """Copies of a district are recognised by their buildings' repeated names."""
+        size = len({each.name for each in context.buildings}) or context.batch_size
+        return cls(features, context.observation_names, (context.batch_size // size, size))
+
+    def add_to(self, observations: np.ndarray) -> np.ndarray:
+        """Call it once for each step. The result has the same leading axes."""
+        table = np.asarray(observations, np.float32).reshape(*self._shape, -1)
+        seen = {name: table[..., column : column + 1] for name, column in self._columns.items()}
+        values, self._memory = advance(np, self._features, self._memory, seen)
+        return np.concatenate([table, values], -1).reshape(*np.shape(observations)[:-1], -1)
+
+
+class FeatureEnv:
+    """An environment whose observations end with the features."""
+
+    def __init__(self, env: BatchEnv, features: Features) -> None:
+        self.env, self._features = env, features
+        self.context = extended(env.context, features)
+
+    @property
+    def formulas(self) -> Formulas:
+        """The task's own, which still find their columns in the same places."""
+        return getattr(self.env, "formulas", Formulas())
+
+    def reset(self, seed: int | None = None) -> np.ndarray:
+        self._stream = FeatureStream.of(self._features, self.env.context)
+        return self._stream.add_to(self.env.reset(seed))
+
+    def step(self, actions: np.ndarray) -> Step:
+        step = self.env.step(actions)
+        return step._replace(observations=self._stream.add_to(step.observations))
+
+    def results(self) -> list[dict[str, float | None]]:
+        return self.env.results()
+
+    def as_team(self, share: bool) -> Any:
+        return self.env.as_team(share, self._features)  # type: ignore[attr-defined]
+
+    def close(self) -> None:
+        self.env.close()
+
+    def __enter__(self) -> FeatureEnv:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class FeaturePolicy:
+    """Plays a policy that was trained with features on the task's plain observations.
+
+    Any other attribute, such as `target_return` or `save`, is the inner policy's.
+    """
+
+    policy: Any
+    features: Features
+
+    def __init__(self, policy: Policy, features: Features) -> None:
+        vars(self).update(policy=policy, features=features)
+
+    def reset(self, context: Context) -> None:
+        self.policy.reset(extended(context, self.features))
+        vars(self)["_stream"] = FeatureStream.of(self.features, context)
+
+    def act(self, observations: np.ndarray, *rewards: Any, **named: Any) -> np.ndarray:
+        return self.policy.act(self._stream.add_to(observations), *rewards, **named)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.policy, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.policy, name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FeaturePolicy, (self.policy, self.features), vars(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
