@@ -94,15 +94,13 @@ train_dt:                       # The Decision Transformer.
   learning_rate: 0.002
   target_return: null           # null: choose it on validation.
 
-train_world_model:              # DreamerV2. Its `steps` are 50,000 on the district, else 12,000.
+train_world_model:              # Dreamer. Its `steps` are 50,000 on the district, else 12,000.
   enabled: true
   setting: small                # Sizes and rates: small, small_pixels, paper or defaults.
 
 train_mbmpo:                    # MB-MPO. Its `steps` an iteration are 10,000 on the district, else 1,000.
   enabled: true
   iterations: 8                 # Each collects, fits the ensemble, meta-learns and is validated.
-  meta_steps: 20                # In each iteration.
-  starts: 16                    # Real states that each member of the ensemble rolls out from.
 
 train:                          # More learners: ppo, sac, bc, iql, variants, and your own.
   learners: []                  # Each may have a block here, such as dt_wide: {algorithm: dt, width: 128}.

@@ -3,7 +3,7 @@
     python benchmarks/dreamer_control.py DIR [TASK ...] [--seeds 0 1 2]
 
 All have the settings that the pipeline gives a Gymnasium task, and differ only in their length.
-There is an update for every 12 decisions. A score is the mean return of the last weights, over test episodes.
+There is an update for every 16 decisions. A score is the last weights' mean test return.
 Finished runs in DIR are not repeated, so two processes can share the tasks or the seeds.
 """
 
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from runs import SEEDS, from_scratch, once, plot_curves, summary
 
-MOST_MINUTES, TRAIN_EVERY = 20, 12
+MOST_MINUTES, TRAIN_EVERY = 20, 16
 
 
 class Task(NamedTuple):
@@ -42,8 +42,8 @@ CONTROL = {
 }
 PIXELS = ["minigrid.wrappers:RGBImgPartialObsWrapper", "minigrid.wrappers:ImgObsWrapper"]
 TASKS = CONTROL | {
-    "cues": Task({"id": "cues:Cues"}, 5000, 9.9),
-    "minigrid": Task({"id": "MiniGrid-Empty-5x5-v0", "wrappers": PIXELS}, 10_000, 0.9),
+    "cues": Task({"id": "cues:Cues"}, 12_000, 9.9),
+    "minigrid": Task({"id": "MiniGrid-Empty-5x5-v0", "wrappers": PIXELS}, 25_000, 0.9),
 }
 
 

@@ -20,8 +20,6 @@ train_dt.warmup_updates: 100
 train_world_model.enabled: true
 train_mbmpo.enabled: true
 train_mbmpo.iterations: 8
-train_mbmpo.meta_steps: 20
-train_mbmpo.starts: 16
 train_marl.tasks: [district, netdefence]
 train_marl.district.iterations: 60
 train_marl.netdefence.rounds: 40

@@ -84,10 +84,12 @@ _SMALL_3 = {
     "bins": 127,
     "discount": 0.99,
     "final_lr_share": 0.02,
+    "imag_starts": 96,
+    "eval_state_mean": False,  # The networks have only ever seen drawn latents.
     "loss_scales": {"discount": 5.0},
     "rssm": {"hidden": 96, "deter": 96, "stoch": 12, "discrete": 8},
     "model_opt": {"opt": "muon", "lr": 4e-3},
-    "actor_opt": {"opt": "muon", "lr": 7e-4},
+    "actor_opt": {"opt": "muon", "lr": 1.2e-3},
     "critic_opt": {"opt": "muon", "lr": 3e-3},
 }
 

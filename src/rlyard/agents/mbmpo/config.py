@@ -43,6 +43,7 @@ class MBMPOConfig(Settings):
     inner_learning_rate: float = Field(default=0.01, ge=0)  # The paper's alpha.
     first_order: bool = False
     meta_learning_rate: float = Field(default=0.002, gt=0)
+    final_learning_rate_share: float = Field(default=1.0, ge=0, le=1)  # At the last meta-step.
     meta_epochs: int = Field(default=5, ge=1)
     clip: float = Field(default=0.2, gt=0)
 

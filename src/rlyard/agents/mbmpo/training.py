@@ -128,13 +128,21 @@ class MBMPOTrainer(Trainer):
         draw = self.model.draw_starts(self.data, progress.offline_steps)
         if not progress.iterations:
             self._warm_up_baseline(draw)
-        steps = [self.meta_step(draw) for _ in range(self.config.meta_steps)]
+        steps = []
+        for number in range(self.config.meta_steps):
+            self._set_learning_rate(progress.iterations + number / self.config.meta_steps)
+            steps.append(self.meta_step(draw))
         metrics |= {name: fmean(step[name] for step in steps) for name in steps[0]}
         metrics |= self.measure_adaptation(draw)
         if not self.actor.discrete:
             metrics["policy/deviation"] = self.actor.log_deviation.exp().mean().item()
         progress.iterations += 1
         return metrics
+
+    def _set_learning_rate(self, iterations: float) -> None:
+        config = self.config
+        fallen = (1 - config.final_learning_rate_share) * min(iterations / config.iterations, 1)
+        self.optimizers["meta"].param_groups[0]["lr"] = config.meta_learning_rate * (1 - fallen)
 
     def _use_stream(self, name: str) -> None:
         """Seed torch for one part of this iteration, independently of the other parts."""

@@ -15,6 +15,7 @@ dt:
   weight_decay: 0.3
 
 dreamer:
+  version: 3
   # Without the two features that other buildings' actions change, which one building's model
   # can neither predict nor replay.
   observations: &modelled [
@@ -29,27 +30,35 @@ dreamer:
   steps: 50000
   train_every: 40
   log_every: 4000
-  eval_every: 12000
+  eval_every: 21000
+  eval_state_mean: true         # Drawn latents would add noise to the actions, and so ramping.
   replay: {online_share: 0.6}
   pred_discount: false          # The district's episodes never end.
   loss_scales: {reward: 5.0}
-  reward_norm: {scale: 1.0}
+  reward_norm: {scale: 1.0}     # For version 2.
   imag_horizon: 8
-  imag_starts: 192
+  imag_starts: 128
   discount_lambda: 0.8
   actor_returns: first
   actor_ent: 0.003
-  # A battery's useful actions are small: they vary by about 0.1 at first, and by at least 0.04.
+  # A battery's useful actions are small: they vary by about 0.05 at first, and by at least 0.04.
   actor: {init_std: -7.0, min_std: 0.04}
 
 mbmpo:
   observations: *modelled
   predicted: *predicted
   steps: 10000
+  meta_steps: 30
+  starts: 24
   repeats: 4
-  horizon: 32
-  gae_lambda: 0.9
-  initial_deviation: 0.06
+  horizon: 24
+  width: 64
+  gae_lambda: 0.85
+  initial_deviation: 0.08
+  first_order: true             # Half the time, and the members hardly differ here.
+  meta_epochs: 4
+  meta_learning_rate: 0.003
+  final_learning_rate_share: 0.05
   inner_learning_rate: 0.001
 
 mappo: &ppo

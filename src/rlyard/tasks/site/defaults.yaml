@@ -13,6 +13,8 @@ dt:
   weight_decay: 0.3
 
 dreamer:
+  version: 3
+  eval_state_mean: true
   observations: *main
   predicted: [charge]
   imag_horizon: 8
