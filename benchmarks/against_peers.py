@@ -34,11 +34,15 @@ from rlyard.system.cores import limit_threads
 from rlyard.system.memory import keep_freed_memory
 from rlyard.system.side_envs import side_python, side_variables
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.features.definition import without_features
 from rlyard.tasks.rollout import transitions
 
 HERE = Path(__file__).resolve().parent
 PARAMS = read_params(HERE.parent)
-CONFIGS = {each.name: each.config for each in learners_of(PARAMS, "district")}
+CONFIGS = {  # The peers have no features.
+    each.name: type(each.config).parse(without_features(each.config.model_dump()), each.name)
+    for each in learners_of(PARAMS, "district")
+}
 COLLECT = collect_config(PARAMS, "district")
 TRAIN, ALL_17 = "citylearn_challenge_2022_phase_1", "citylearn_challenge_2022_phase_all"
 HOURLY, NOISE = 0.1 * np.sin(np.arange(24) * np.pi / 12 - 1.6), 0.03
@@ -115,15 +119,16 @@ def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
 
 
 def dreamer_timers(peers: Peers) -> tuple[Timer, Timer]:
-    """On Pendulum's spaces. sheeprl imagines from every state of the batch, so here we do too."""
+    """Version 2, on Pendulum's spaces. sheeprl imagines from every state, so here we do too."""
     import gymnasium
     import torch
 
     from rlyard.agents.dreamer.agent import Agent
+    from rlyard.agents.dreamer.config import DreamerConfig
     from rlyard.tasks.interface import Context
 
-    changes = {"imag_starts": 0, "observations": None}
-    config, env = CONFIGS["dreamer"].model_copy(update=changes), gymnasium.make("Pendulum-v1")
+    config = DreamerConfig(setting="small", imag_starts=0, imag_horizon=8, pred_discount=False)
+    env = gymnasium.make("Pendulum-v1")
     agent = Agent(config, Context(env.observation_space, env.action_space), torch.device("cpu"))
     shape, rng = (config.dataset.length, config.dataset.batch), np.random.default_rng(0)
     sizes = {next(iter(agent.model.features_of)): (3,), "action": (1,), "reward": ()}

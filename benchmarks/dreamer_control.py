@@ -42,7 +42,7 @@ CONTROL = {
 }
 PIXELS = ["minigrid.wrappers:RGBImgPartialObsWrapper", "minigrid.wrappers:ImgObsWrapper"]
 TASKS = CONTROL | {
-    "cues": Task({"id": "cues:Cues"}, 12_000, 9.9),
+    "cues": Task({"id": "cues:Cues"}, 12_000, 9.0),
     "minigrid": Task({"id": "MiniGrid-Empty-5x5-v0", "wrappers": PIXELS}, 25_000, 0.9),
 }
 

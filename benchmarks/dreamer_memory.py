@@ -25,6 +25,7 @@ from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.cores import limit_threads
 from rlyard.system.files import folder_bytes
+from rlyard.tasks.features.definition import without_features
 from rlyard.tasks.loading import load_task
 from rlyard.tasks.rollout import mean_score
 
@@ -38,6 +39,7 @@ def main() -> None:
     limit_threads(1)
     paths = TaskPaths("district")
     usual = learner_named(read_params(Path.cwd()), "district", "dreamer").config
+    usual = usual.parse(without_features(usual.model_dump()), "Dreamer's settings")
     task, data = load_task(paths.prepared), load_dataset(paths.offline)
     replay = usual.replay.model_copy(update={"capacity": data.steps + usual.steps})
     config = usual.model_copy(update={"steps": times * usual.steps, "replay": replay})

@@ -24,6 +24,7 @@ from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import Behaviour, collect
 from rlyard.data.episodes import Dataset
+from rlyard.data.features import with_features
 from rlyard.data.storage import load_dataset
 from rlyard.learning.fit import Log, fit, no_log
 from rlyard.learning.job import Job
@@ -34,7 +35,8 @@ from rlyard.system.cores import limit_threads
 from rlyard.system.devices import choose_device, describe_device
 from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.preparing import prepare
-from rlyard.tasks.district.task import DistrictTask
+from rlyard.tasks.district.task import FEATURES, DistrictTask
+from rlyard.tasks.features.task import FeatureTask
 from rlyard.tasks.rollout import mean_score
 from rlyard.tracking.telemetry import Telemetry
 
@@ -60,8 +62,13 @@ def recorded(params: Params, task: DistrictTask, folder: Path) -> Dataset:
 
 
 def check(learner: Learner, task: DistrictTask, data: Dataset, folder: Path) -> bool:
+    seen: Any = task
+    if features := FEATURES.chosen(None, getattr(learner.config, "observations", None)):
+        buildings = task.make_training_env().context.batch_size
+        seen, data = FeatureTask(task, features), with_features(data, features, buildings)
+
     def train(log: Log) -> Any:
-        job = Job(0, "cuda", task, lambda: data, folder, folder, log)
+        job = Job(0, "cuda", seen, lambda: data, folder, folder, log)
         with contextlib.closing(job):
             trainer = learner.algorithm.trainer(learner.config, job)
             return fit(trainer, job.judge, log, job.checkpoint)
@@ -77,6 +84,7 @@ def check(learner: Learner, task: DistrictTask, data: Dataset, folder: Path) -> 
             train(stop_after_a_checkpoint)
         policy = train(no_log)
     seconds, name = time.perf_counter() - started, learner.name
+    policy.conditions = seen.conditions
     policy.save(folder / "policy")
     on_gpu, on_cpu = (
         mean_score(task.make_env("validation"), rlyard.load_policy(folder / "policy", device))

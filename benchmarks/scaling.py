@@ -30,6 +30,8 @@ from rlyard.system.cores import limit_threads
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.district.task import FEATURES
+from rlyard.tasks.features.streams import FeatureEnv, FeaturePolicy
 from rlyard.tasks.interface import Policy
 from rlyard.tasks.rollout import play
 
@@ -69,10 +71,11 @@ def dt(small: DistrictEnv) -> Policy:
     from rlyard.agents.dt.policy import DecisionTransformerPolicy
     from rlyard.agents.dt.training import Trainer
 
-    context = small.context
+    context = (env := FeatureEnv(small, FEATURES)).context
     spaces = context.observation_space, context.action_space
-    data = Dataset(record(small, GreedyRule()), *spaces, context.observation_names)
-    return DecisionTransformerPolicy(Trainer(data, CONFIGS["dt"], device="cpu").model, 1.0)
+    data = Dataset(record(env, GreedyRule()), *spaces, context.observation_names)
+    model = Trainer(data, CONFIGS["dt"], device="cpu").model
+    return FeaturePolicy(DecisionTransformerPolicy(model, 1.0), FEATURES)
 
 
 CONTROLLERS: dict[str, Callable[[DistrictEnv], Policy]] = {

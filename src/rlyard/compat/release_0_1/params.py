@@ -23,6 +23,7 @@ from rlyard.pipeline.params import by_task, schema
 from rlyard.pipeline.paths import MARL_LEARNERS, TaskPaths
 from rlyard.system.settings import Seed, Settings
 from rlyard.tasks.district.config import CHANGED_BY_ACTIONS, MAIN_OBSERVATIONS, DistrictConfig
+from rlyard.tasks.features.definition import without_features
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 
@@ -185,6 +186,9 @@ class Params(Settings):
             values |= _blocks_on(current, task if task in current.tasks else current.tasks[0])
         for block in values.keys() & {"train_dt", "tune_rules"}:  # These had no switch.
             values[block] = {key: value for key, value in values[block].items() if key != "enabled"}
+        if team := values.get("train_marl", {}).get("district"):
+            team = {key: value for key, value in team.items() if key != "task_features"}
+            values["train_marl"] = values["train_marl"] | {"district": team}
         params = super().parse(values, schema.PARAMS)
         params._current = current
         return params
@@ -234,7 +238,10 @@ def _blocks_on(current: schema.Params, task: str) -> dict[str, Any]:
     own = [
         each for each in learners if each.block == each.group and each.block in Params.model_fields
     ]
-    blocks = {each.block: each.config.model_dump() | {"enabled": each.enabled} for each in own}
+    blocks = {  # A script of release 0.1 adds no features.
+        each.block: without_features(each.config.model_dump()) | {"enabled": each.enabled}
+        for each in own
+    }
     listed = {
         each.name: each.config.model_dump() | {"algorithm": each.reference}
         for each in learners

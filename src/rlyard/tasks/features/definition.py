@@ -24,6 +24,14 @@ SHARED = (
 Choice = Literal["all", "own", "none"] | None
 
 
+def without_features(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A learner's settings, for a caller that gives it a task's plain observations."""
+    if not (listed := settings.get("observations")):
+        return dict(settings)
+    plain = [name for name in listed if name not in OWN + SHARED]
+    return {**settings, "observations": plain or None}
+
+
 class Features(Settings):
     """Each of `hour`, `load`, `pv`, `net` and `charge` is the name of an observation."""
 
