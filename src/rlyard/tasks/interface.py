@@ -27,6 +27,8 @@ class BuildingInfo:
     # The batch's columns that this building has. The rest are zero.
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
+    cooling_power: float = 0.0  # kW of electricity that the cooling device takes at most
+    hot_water_capacity: float = 0.0  # kWh of heat in the full tank
 
 
 class Part(NamedTuple):

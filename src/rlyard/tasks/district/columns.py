@@ -60,7 +60,15 @@ _HOURLY_PRICES = {
     f"electricity_pricing_predicted_{hours}": f"{hours}h Prediction Electricity Pricing"
     for hours in (1, 2, 3)
 }
-# Columns of a building's file that only release 3 reads.
+SET_POINT = "indoor_dry_bulb_temperature_set_point"
+# Release 2.1b12 reads these after a building's other columns, in this order.
+HEADERS_OF_2023 = {
+    "occupant_count": "Occupant Count [people]",
+    SET_POINT: "Temperature Set Point [C]",
+    "hvac_mode": "HVAC Mode [Off/Cooling/Heating]",
+    "power_outage": "Power Outage",
+}
+# Columns of a building's file that release 3 reads, and 1.3.6 doesn't.
 NEWER_COLUMNS = (
     "minutes",
     "seconds",
@@ -105,9 +113,10 @@ def read_columns(
     A column in `unused` that is blank throughout is read as zeros.
     """
     headers = OLD_HEADERS[kind]
-    optional = NEWER_COLUMNS if kind == "energy_simulation" else ()
+    optional = dict.fromkeys(NEWER_COLUMNS, "") | HEADERS_OF_2023
+    optional = optional if kind == "energy_simulation" else {}
     names = {_normalised(name): name for name in (*headers, *optional)}
-    names |= {_normalised(header): name for name, header in headers.items()}
+    names |= {_normalised(header): name for name, header in (optional | headers).items() if header}
     first = next(iter(headers))
     table = read_table(
         path,

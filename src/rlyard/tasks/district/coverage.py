@@ -8,6 +8,7 @@ from typing import Any
 from rlyard.tasks.district.columns import OLD_HEADERS
 from rlyard.tasks.district.equipment import BatteryAttributes, PVAttributes
 from rlyard.tasks.district.schema import District
+from rlyard.tasks.district.thermal.lstm import models_of
 
 CHARGE, NET = "electrical_storage_soc", "net_electricity_consumption"
 BATTERY = "electrical_storage"
@@ -48,12 +49,11 @@ def beyond_release_1(district: District) -> list[str]:
 
 def has_release_2_dynamics(district: District) -> bool:
     """Whether a building has a temperature model for each HVAC mode. Release 3 takes just one."""
-    models = (building.get("dynamics") for building in district.buildings.values())
-    return any(isinstance(each, dict) and {"cooling", "heating"} & set(each) for each in models)
+    return any(map(models_of, district.buildings.values()))
 
 
 def beyond_fast_engine(district: District) -> list[str]:
-    """What only the real CityLearn simulates. Empty for a district of batteries and PV."""
+    """What the simulator of batteries and PV doesn't cover. Empty for a district of those."""
     found = beyond_release_1(district)
     if district.hours_per_row != 1:
         found.append("steps other than an hour")

@@ -10,6 +10,7 @@ import numpy as np
 
 from rlyard.tasks.district.equipment import Equipment
 from rlyard.tasks.district.rules import EngineName
+from rlyard.tasks.district.schema import District
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,15 @@ class Layout:
         return batch
 
 
+def layouts_of(district: District) -> tuple[Layout, Layout]:
+    """Of the schema's observations, and of its actions."""
+    observations, actions = (
+        Layout.of([district.active(what, b) for b in district.buildings], district.schema[what])
+        for what in ("observations", "actions")
+    )
+    return observations, actions
+
+
 class EngineStep(NamedTuple):
     observations: np.ndarray  # (copies, buildings, observation), float32
     net: np.ndarray  # (copies, buildings): kWh, in the row that the action applied to
@@ -50,7 +60,7 @@ class Engine(Protocol):
     action_low: np.ndarray  # (buildings, action)
     action_high: np.ndarray
     equipment: list[Equipment]
-    idle_net: np.ndarray  # (rows, buildings): net consumption when every action is zero
+    idle_net: np.ndarray  # (rows, buildings): net consumption with idle stores, and cooling as recorded
 
     def reset(self) -> np.ndarray: ...
 

@@ -16,10 +16,14 @@ from rlyard.tasks.district.engine import Engine
 from rlyard.tasks.district.fast_engine import FastEngine
 from rlyard.tasks.district.real_engine import RealEngine, check_real_engine_covers
 from rlyard.tasks.district.reward import Reward
-from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules, rules_named
+from rlyard.tasks.district.rules import CHALLENGE_2022, CHALLENGE_2023, EngineName, Rules, rules_named
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.score import Scorer
 from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.district.thermal.coverage import beyond_any_fast_engine
+from rlyard.tasks.district.thermal.engine import ComfortEngine, TankEngine
+from rlyard.tasks.district.thermal.reward import ComfortReward
+from rlyard.tasks.district.thermal.score import Comfort, ComfortScorer
 from rlyard.tasks.features.definition import Features
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.interface import BuildingInfo, Context, Step
@@ -40,10 +44,11 @@ def _open_engine(district: District, rules: Rules, name: str, copies: int) -> En
             if attributes.get("depth_of_discharge") not in (None, 1):
                 log.warning("%s: %s rules ignore depth_of_discharge.", building, rules.name)
     if name == "fast":
-        gaps = beyond_fast_engine(district)
-        if not gaps:
+        check_real_engine_covers(district, rules)
+        if not beyond_fast_engine(district):
             return FastEngine(district, rules, copies)
-        check_real_engine_covers(district, rules)  # If this raises, the warning below is not shown.
+        if not (gaps := beyond_any_fast_engine(district, rules)):
+            return (ComfortEngine if rules is CHALLENGE_2023 else TankEngine)(district, copies)
         log.warning(
             "The fast engine doesn't cover %s%s, so CityLearn %s runs %s.",
             ", ".join(gaps[:3]),
@@ -52,6 +57,10 @@ def _open_engine(district: District, rules: Rules, name: str, copies: int) -> En
             district.path,
         )
     return RealEngine(district, rules, copies)
+
+
+def reward_class(rules: Rules) -> type[Reward]:
+    return ComfortReward if rules is CHALLENGE_2023 else Reward
 
 
 class Briefing:
@@ -85,9 +94,10 @@ class DistrictEnv:
         if copies < 1:
             raise UserError(f"copies is {copies}, but should be at least 1.")
         self.rules = rules_named(rules)
-        self.reward = (
-            Reward.parse({"name": reward}, "reward") if isinstance(reward, str) else reward
-        )
+        if not isinstance(reward, reward_class(self.rules)):
+            given = {"name": reward} if isinstance(reward, str) else reward.model_dump()
+            reward = reward_class(self.rules).parse(given, "reward")
+        self.reward = reward
         if not isinstance(district, District):
             district = read_district(find_schema(os.fspath(district)))
         self.district, self.copies = district, copies
@@ -98,6 +108,7 @@ class DistrictEnv:
             district.series("carbon_intensity"),
             district.hours_per_row,
         )
+        self.comfort_scorer = ComfortScorer(district) if self.rules is CHALLENGE_2023 else None
         self.steps = district.rows - 1
         self.context = self._describe()
         self._step = self.steps  # No episode is under way until the first reset.
@@ -114,6 +125,7 @@ class DistrictEnv:
                 name,
                 *(e.capacity, e.power, e.pv_power, e.action_energy(self.rules, hours)),
                 *(engine.observations.names_of(b), engine.actions.names_of(b)),
+                *(e.cooling_power, e.hot_water_capacity),
             )
             for b, (name, e) in enumerate(
                 zip(self.district.buildings, engine.equipment, strict=True)
@@ -143,16 +155,29 @@ class DistrictEnv:
         self._history = np.empty((len(idle), self.copies, idle.shape[1]))
         # One of these two rows has no action applied to it.
         self._history[[0, -1]] = idle[[0, -1], None]
-        return self.engine.reset().reshape(self.context.batch_size, -1)
+        observations = self.engine.reset()
+        if self.comfort_scorer:
+            self._comfort = np.empty((len(Comfort._fields), *self._history.shape))
+            self._history[0] *= 1 - self._record_comfort(0).outage
+        return observations.reshape(self.context.batch_size, -1)
+
+    def _record_comfort(self, rows: int | slice) -> Comfort:
+        assert isinstance(self.engine, ComfortEngine | RealEngine)
+        latest = self.engine.comfort
+        self._comfort.swapaxes(0, 1)[rows] = latest
+        return Comfort(*latest)
 
     def reset_at(self, step: int) -> np.ndarray:
         """Start with new batteries after `step` idle steps, on the fast engine."""
-        if not (isinstance(self.engine, FastEngine) and 0 <= step < self.steps):
+        if not (isinstance(self.engine, FastEngine | TankEngine | ComfortEngine) and 0 <= step < self.steps):
             raise UserError(f"Only the fast engine starts later, at steps below {self.steps}.")
         self.reset()
         assert self._history is not None
         self._step, self._history[: step + 1] = step, self.scorer.idle_net[: step + 1, None]
-        return self.engine.reset(step).reshape(self.context.batch_size, -1)
+        observations = self.engine.reset(step)
+        if self.comfort_scorer:
+            self._record_comfort(slice(step + 1))
+        return observations.reshape(self.context.batch_size, -1)
 
     def step(self, actions: np.ndarray) -> Step:
         if self._history is None or self._step == self.steps:
@@ -162,7 +187,12 @@ class DistrictEnv:
         actions = actions.reshape(self.copies, *self.engine.action_low.shape)
         observations, self.net, self.charge = self.engine.step(self._step, actions)
         self._history[row] = self.net
-        rewards = self.reward.of_row(self.scorer, row, self.net, self._history[row - 1])
+        nets = self.net, self._history[row - 1]
+        if self.comfort_scorer and isinstance(self.reward, ComfortReward):
+            comfort = self._record_comfort(row)
+            rewards = self.reward.of_comfort(self.comfort_scorer, row, *nets, comfort)
+        else:
+            rewards = self.reward.of_row(self.scorer, row, *nets)
         self._step += 1
         # The data ends but the buildings don't, so the end is a truncation.
         truncated = np.full(size, self._step == self.steps)
@@ -176,9 +206,19 @@ class DistrictEnv:
             raise RuntimeError("The episode has not finished.")
         return self._history
 
+    def comfort(self, copy: int = 0) -> Comfort:
+        """Under challenge-2023 rules, the finished episode's, with arrays of (rows, buildings)."""
+        self.net_consumption()
+        return Comfort(*self._comfort[:, :, copy])
+
     def results(self) -> list[dict[str, float | None]]:
-        """Each copy's `price`, `emission`, `grid` and `score`."""
-        return [self.scorer.score(net) for net in self.net_consumption().swapaxes(0, 1)]
+        """Each copy's `score`, and its terms."""
+        nets = self.net_consumption().swapaxes(0, 1)
+        if not self.comfort_scorer:
+            return [self.scorer.score(net) for net in nets]
+        if isinstance(self.engine, RealEngine):
+            return self.engine.scores_of_2023()
+        return [self.comfort_scorer.score(net, self.comfort(c)) for c, net in enumerate(nets)]
 
     def as_team(self, share: bool, features: Features | None = None) -> Team:
         """One agent per building. With `share`, buildings with the same spaces share a role."""

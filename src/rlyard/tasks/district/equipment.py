@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +13,7 @@ from pydantic import Field, field_validator
 
 from rlyard.system.errors import UserError
 from rlyard.system.settings import Settings
-from rlyard.tasks.district.rules import CHALLENGE_2022, Rules
+from rlyard.tasks.district.rules import CHALLENGE_2022, CHALLENGE_2023, CITYLEARN_3, Rules
 from rlyard.tasks.district.schema import District
 
 Curve = list[tuple[float, float]]
@@ -31,10 +32,16 @@ class Equipment:
     efficiency_curve: Curve  # Against the share of nominal power in use.
     power_curve: Curve  # The share of nominal power available, against the state of charge.
     pv_power: float  # kW
+    rated_efficiency: float = 0.9  # Release 2.1b12 limits the first hour's discharge by it.
+    cooling_power: float = 0.0  # kW of electricity
+    hot_water_capacity: float = 0.0  # kWh of heat
 
     def action_energy(self, rules: Rules, hours: float = 1.0) -> float:
         """The kWh that action 1 asks for."""
-        return self.capacity if rules is CHALLENGE_2022 else self.power * hours
+        return self.power * hours if rules is CITYLEARN_3 else self.capacity
+
+    def with_thermal(self, cooling_power: float, hot_water_capacity: float) -> Equipment:
+        return replace(self, cooling_power=cooling_power, hot_water_capacity=hot_water_capacity)
 
 
 class BatteryAttributes(Settings):
@@ -89,10 +96,18 @@ def equipment_of(district: District, name: str, rules: Rules) -> Equipment:
         )
     if rules is CHALLENGE_2022:
         return _challenge_battery(given, pv_power)
+    if rules is CHALLENGE_2023:
+        return _release_2_battery(given, pv_power)
     seed = given.random_seed
     if seed is None:
         seed = _battery_seed(name, building, district.schema["random_seed"])
     return _release_3_battery(given, pv_power, seed)
+
+
+def solar_of(district: District, equipment: Sequence[Equipment]) -> np.ndarray:
+    """(rows, buildings): the PV's kWh."""
+    pv_power = np.array([each.pv_power for each in equipment])
+    return pv_power * district.series("solar_generation") / 1000
 
 
 def _or_default(value: float | None, default: float) -> float:
@@ -113,6 +128,18 @@ def _challenge_battery(given: BatteryAttributes, pv_power: float) -> Equipment:
         or [(0.0, 0.83), (0.3, 0.83), (0.7, 0.9), (0.8, 0.9), (1.0, 0.85)],
         power_curve=given.capacity_power_curve or [(0.0, 1.0), (0.8, 1.0), (1.0, 0.2)],
         pv_power=pv_power,
+    )
+
+
+def _release_2_battery(given: BatteryAttributes, pv_power: float) -> Equipment:
+    """Release 2.1b12: the defaults of 1.3.6, with a reserve."""
+    reserve = 1.0 - _or_default(given.depth_of_discharge, 1.0)
+    return replace(
+        _challenge_battery(given, pv_power),
+        initial_charge=_or_default(given.initial_soc, reserve) * given.capacity,
+        minimum_charge=reserve * given.capacity,
+        efficiency_exponent=0.5,
+        rated_efficiency=_or_default(given.efficiency, 0.9),
     )
 
 

@@ -61,7 +61,7 @@ class Batteries(NamedTuple):
 
 
 @_inlined
-def _look_up(
+def look_up(
     values: np.ndarray, curves: np.ndarray, b: int, which: int, x: float, challenge: bool
 ) -> float:
     """Interpolate. Past a curve's end 3.0.2 extends its last segment, and 1.3.6 its first."""
@@ -82,9 +82,9 @@ def _challenge_law(
 ) -> tuple[float, float, float, float]:
     power = values[b, POWER]
     kept = charge * (1.0 - values[b, STANDBY_LOSS])
-    limit = power * _look_up(values, curves, b, POWER_CURVE, kept / capacity, True)
+    limit = power * look_up(values, curves, b, POWER_CURVE, kept / capacity, True)
     asked = min(action * capacity, limit) if action >= 0 else max(action * capacity, -limit)
-    efficiency = _look_up(values, curves, b, EFFICIENCY_CURVE, abs(asked) / power, True)
+    efficiency = look_up(values, curves, b, EFFICIENCY_CURVE, abs(asked) / power, True)
     exponent = values[b, EXPONENT]
     efficiency = np.sqrt(efficiency) if exponent == 0.5 else efficiency**exponent
     if asked >= 0:
@@ -103,12 +103,12 @@ def _release_3_law(
     """Takes and returns the charge after standby loss. The release stores it as float32."""
     size, power, minimum = values[b, CAPACITY], values[b, POWER], values[b, MINIMUM]
     kept = max(minimum, np.float64(np.float32(charge / size)) * size)
-    limit = max(power * _look_up(values, curves, b, POWER_CURVE, kept / size, False), 0.0)
+    limit = max(power * look_up(values, curves, b, POWER_CURVE, kept / size, False), 0.0)
     wanted = min(abs(action) * power, limit)
     amount, efficiency = wanted, 1.0
     for _ in range(2):  # The room left depends on the efficiency, which depends on the amount.
         load = min(amount / power, 1.0)
-        efficiency = np.sqrt(_look_up(values, curves, b, EFFICIENCY_CURVE, load, False))
+        efficiency = np.sqrt(look_up(values, curves, b, EFFICIENCY_CURVE, load, False))
         room = (capacity - kept) / efficiency if action >= 0 else (kept - minimum) * efficiency
         amount = min(wanted, max(room, 0.0))
     if action >= 0:

@@ -22,8 +22,9 @@ from rlyard.tasks.district.coverage import (
 )
 from rlyard.tasks.district.engine import EngineStep, Layout
 from rlyard.tasks.district.equipment import Equipment
-from rlyard.tasks.district.rules import CHALLENGE_2022, EngineName, Rules
+from rlyard.tasks.district.rules import CHALLENGE_2022, CHALLENGE_2023, CITYLEARN_3, EngineName, Rules
 from rlyard.tasks.district.schema import District, has_battery
+from rlyard.tasks.district.thermal.coverage import check_suits_2023
 
 _WORKER = Path(__file__).with_name("real_worker.py")
 # Release 1.3.6 divides by the battery's capacity, even in a building that has none.
@@ -43,12 +44,13 @@ class RealEngine:
         if rules is CHALLENGE_2022:
             district = _for_release_1(district)
         self._process = SideProcess(rules.side_environment, _WORKER)
+        # Release 2.1b12 reads its LSTMs again at every reset.
+        self._folder = tempfile.TemporaryDirectory(prefix="rlyard-")
         try:
-            with tempfile.TemporaryDirectory(prefix="rlyard-") as folder:
-                schema = district.write(Path(folder), old_spelling=rules is CHALLENGE_2022)
-                buildings = self._process.call(
-                    "open", schema=str(schema), copies=copies, source=str(district.path)
-                )
+            schema = district.write(Path(self._folder.name), old_spelling=rules is not CITYLEARN_3)
+            buildings = self._process.call(
+                "open", schema=str(schema), copies=copies, source=str(district.path)
+            )
             self.idle_net = np.array(self._process.call("idle_net", plain=plain)).T
         except BaseException:
             self.close()
@@ -70,6 +72,15 @@ class RealEngine:
     def reset(self) -> np.ndarray:
         return self._batch(self._process.call("reset"))
 
+    @property
+    def comfort(self) -> np.ndarray:
+        """Under challenge-2023 rules, the last row's `Comfort`, whose baseline is NaN."""
+        return np.transpose(self._process.call("comfort"), (2, 0, 1))
+
+    def scores_of_2023(self) -> list[dict[str, float | None]]:
+        """The release's own score of each copy's finished episode, and its terms."""
+        return self._process.call("scores_of_2023")
+
     def step(self, step: int, actions: np.ndarray) -> EngineStep:
         bounded = np.clip(actions, self.action_low, self.action_high).tolist()
         own = [
@@ -88,15 +99,17 @@ class RealEngine:
 
     def close(self) -> None:
         self._process.close()
+        self._folder.cleanup()
 
 
 def check_real_engine_covers(district: District, rules: Rules) -> None:
     """Refuse a schema that these rules' release would simulate wrongly, or can't read."""
-    if has_release_2_dynamics(district):
+    if rules is CHALLENGE_2023:
+        check_suits_2023(district)
+    elif has_release_2_dynamics(district):
         raise UserError(
             f"{district.path} uses dynamics: LSTM models of indoor temperature, in the form "
-            "of CityLearn 2.1. No rules can run it, since CityLearn 1.3.6 would ignore them "
-            "and 3.0.2 can't read them."
+            f"of CityLearn 2.1, which {rules.release} can't run. Use the challenge-2023 rules."
         )
     if rules is CHALLENGE_2022 and (unknown := beyond_release_1(district)):
         raise UserError(

@@ -10,7 +10,19 @@ from typing import Any
 
 import numpy as np
 
-RELEASE_1 = version("citylearn").startswith("1.")
+RELEASE_1, RELEASE_2, RELEASE_3 = (version("citylearn").startswith(f"{n}.") for n in (1, 2, 3))
+TERMS_OF_2023 = {
+    "discomfort": "discomfort_proportion",
+    "emission": "carbon_emissions_total",
+    "ramping": "ramping_average",
+    "load_factor": "daily_one_minus_load_factor_average",
+    "daily_peak": "daily_peak_average",
+    "peak": "annual_peak_average",
+    "outage_discomfort": "one_minus_thermal_resilience_proportion",
+    "unserved_energy": "power_outage_normalized_unserved_energy_total",
+    "score": "average_score",
+}
+USES = ("cooling", "heating", "dhw")
 
 
 class Worker:
@@ -20,7 +32,7 @@ class Worker:
         self.source = source
         from citylearn.citylearn import CityLearnEnv
 
-        options = {} if RELEASE_1 else {"offline": True}
+        options = {"offline": True} if RELEASE_3 else {}
         self.envs = [CityLearnEnv(schema, **options) for _ in range(copies)]
         return [
             {
@@ -57,6 +69,8 @@ class Worker:
         """Each building's net consumption with zero actions. Only thermal loads need a run."""
         env = self.envs[0]
         env.reset()
+        if RELEASE_2:
+            return [_recorded_net(b) for b in env.buildings]
         if plain:
             return [
                 np.array(
@@ -77,12 +91,12 @@ class Worker:
         return [np.array(b.net_electricity_consumption) for b in env.buildings]
 
     def reset(self) -> list[Any]:
-        return [env.reset() if RELEASE_1 else env.reset()[0] for env in self.envs]
+        return [env.reset()[0] if RELEASE_3 else env.reset() for env in self.envs]
 
     def step(self, actions: list[Any]) -> list[Any]:
         answers = []
         for env, own in zip(self.envs, actions, strict=True):
-            row = env.time_step + RELEASE_1
+            row = env.time_step + (not RELEASE_3)
             observations = env.step(own)[0]
             net = [b.net_electricity_consumption[row] for b in env.buildings]
             batteries = [b.electrical_storage for b in env.buildings]
@@ -90,18 +104,55 @@ class Worker:
             answers.append((observations, net, charge))
         return answers
 
+    def comfort(self) -> list[Any]:
+        return [[_comfort(b) for b in env.buildings] for env in self.envs]
+
+    def scores_of_2023(self) -> list[dict[str, float | None]]:
+        scores = []
+        for env in self.envs:
+            found = env.evaluate_citylearn_challenge()
+            values = {name: np.float64(found[own]["value"]) for name, own in TERMS_OF_2023.items()}
+            scores.append({name: None if np.isnan(v) else float(v) for name, v in values.items()})
+        return scores
+
+
+def _comfort(building: Any) -> list[float]:
+    def latest(name: str) -> float:
+        return float(getattr(building, name)[-1])
+
+    expected = sum(latest(f"{use}_demand") for use in USES) + latest("non_shiftable_load")
+    parts = (f"energy_from_{use}_{part}" for use in USES for part in ("device", "storage"))
+    served = sum(map(latest, parts)) + latest("energy_to_non_shiftable_load")
+    outage = float(building.power_outage)
+    return [latest("indoor_dry_bulb_temperature"), outage, expected, served, np.nan]
+
+
+def _recorded_net(building: Any) -> np.ndarray:
+    """Release 2: with the recorded demand, no storage and no outage."""
+    data, outdoor = building.energy_simulation, building.weather.outdoor_dry_bulb_temperature
+    net = data.non_shiftable_load - building.pv.get_generation(data.solar_generation)
+    for use in USES:
+        device = getattr(building, f"{use}_device")
+        conditions = (outdoor, use != "cooling") if hasattr(device, "get_cop") else ()
+        net = net + device.get_input_power(getattr(data, f"{use}_demand"), *conditions)
+    return net
+
 
 def _equipment(building: Any) -> dict[str, Any]:
     battery = building.electrical_storage
-    hours = 1.0 if RELEASE_1 else battery.seconds_per_time_step / 3600
+    hours = battery.seconds_per_time_step / 3600 if RELEASE_3 else 1.0
     minimum = 0.0 if RELEASE_1 else (1 - battery.depth_of_discharge) * battery.capacity
     initial = battery.initial_soc * (1 if RELEASE_1 else battery.capacity)
-    return {
+    thermal = {
+        "cooling_power": building.cooling_device.nominal_power,
+        "hot_water_capacity": building.dhw_storage.capacity,
+    }
+    return (thermal if RELEASE_2 else {}) | {
         "capacity": battery.capacity,
         "power": battery.nominal_power,
         "standby_loss": battery.loss_coefficient / hours,
         "wear": battery.capacity_loss_coefficient,
-        "initial_charge": max(initial, minimum),
+        "initial_charge": initial if RELEASE_2 else max(initial, minimum),
         "minimum_charge": minimum,
         "efficiency_exponent": battery.efficiency_scaling if RELEASE_1 else 0.5,
         "efficiency_curve": battery.power_efficiency_curve.T,

@@ -7,7 +7,7 @@ import logging
 import os
 import shutil
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,15 @@ from rlyard.system.files import read_json, write_json
 from rlyard.system.settings import Settings
 from rlyard.system.tables import write_table
 from rlyard.tasks.district.columns import (
+    HEADERS_OF_2023,
     OLD_HEADERS,
+    SET_POINT,
     new_observation_name,
     old_observation_name,
     read_columns,
 )
 from rlyard.tasks.district.schema_repairs import repair_end, repair_paths, unused_columns
+from rlyard.tasks.district.thermal.lstm import LSTM_TYPE, Weights, models_of, read_weights
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +81,7 @@ class District:
     path: Path  # The schema's file.
     schema: dict[str, Any]
     tables: dict[tuple[str, str], dict[str, np.ndarray]]  # By kind of file and its name.
+    weights: dict[str, Weights] = field(default_factory=dict)  # Of the LSTMs, by file name.
 
     @property
     def buildings(self) -> dict[str, dict[str, Any]]:
@@ -132,7 +136,7 @@ class District:
         buildings = {name: each for name, each in self.buildings.items() if name in names}
         used = {(kind, each[kind]) for each in buildings.values() for kind in OLD_HEADERS}
         tables = {key: columns for key, columns in self.tables.items() if key in used}
-        return District(self.path, self.schema | {"buildings": buildings}, tables)
+        return replace(self, schema=self.schema | {"buildings": buildings}, tables=tables)
 
     def write(self, folder: Path, old_spelling: bool = False) -> Path:
         """Write a clean, self-contained copy that the real CityLearn reads. Returns its schema."""
@@ -141,8 +145,9 @@ class District:
         for (kind, source), columns in self.tables.items():
             name = Path(source).with_suffix(".csv").name
             names[kind, source] = name if name not in names.values() else f"{len(names)}_{name}"
-            headers = OLD_HEADERS[kind] if old_spelling else {name: name for name in columns}
-            values = np.stack([columns[name][: self.window.stop] for name in headers], axis=1)
+            headers = self._headers(kind, columns, old_spelling)
+            absent = np.zeros(self.window.stop)
+            values = np.stack([columns.get(n, absent)[: self.window.stop] for n in headers], axis=1)
             write_table(folder / names[kind, source], list(headers.values()), values.tolist())
         for building in schema["buildings"].values():
             for kind in OLD_HEADERS:
@@ -152,6 +157,13 @@ class District:
             _rename_observations(schema, old_observation_name)
         write_json(folder / "schema.json", schema | {"root_directory": None})
         return folder / "schema.json"
+
+    def _headers(self, kind: str, columns: Collection[str], old_spelling: bool) -> dict[str, str]:
+        has_models = any(map(models_of, self.buildings.values()))
+        if not old_spelling:  # Release 3 would fail on that column.
+            return {name: name for name in columns if has_models or name != SET_POINT}
+        is_for_2023 = has_models and kind == "energy_simulation"
+        return OLD_HEADERS[kind] | (HEADERS_OF_2023 if is_for_2023 else {})
 
     def _copy_other_files(self, schema: dict[str, Any], folder: Path, skip: set[str]) -> None:
         """Copy the schema's other files, such as charger schedules and dynamics models."""
@@ -243,6 +255,11 @@ def read_district(path: str | os.PathLike[str]) -> District:
             columns = read_columns(source, kind, observed, unused_columns(schema, building[kind]))
             district.tables[kind, building[kind]] = columns
             lengths[source] = len(next(iter(columns.values())))
+    for building in district.buildings.values():
+        for model in models_of(building).values():
+            source = (model.get("attributes") or {}).get("filename")
+            if model.get("type") == LSTM_TYPE and source and source not in district.weights:
+                district.weights[source] = read_weights(Path(schema["root_directory"], source))
     notes += repair_end(schema, lengths.values())
     shortest = min(lengths, key=lengths.__getitem__)
     if lengths[shortest] < district.window.stop:

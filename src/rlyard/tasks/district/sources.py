@@ -27,6 +27,9 @@ DATA_SETS = (
     *(f"citylearn_challenge_2020_climate_zone_{zone}" for zone in range(1, 5)),
     "citylearn_challenge_2021",
     *(f"citylearn_challenge_2022_phase_{phase}" for phase in (1, 2, 3, "all")),
+    *(f"citylearn_challenge_2023_phase_{phase}" for phase in (1, "2_local_evaluation")),
+    *(f"citylearn_challenge_2023_phase_2_online_evaluation_{seed}" for seed in (1, 2, 3)),
+    *(f"citylearn_challenge_2023_phase_3_{seed}" for seed in (1, 2, 3)),
 )
 
 

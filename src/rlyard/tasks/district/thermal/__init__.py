@@ -1,0 +1,1 @@
+"""Whole buildings: heat pumps, heaters, tanks, indoor temperature and power outages."""

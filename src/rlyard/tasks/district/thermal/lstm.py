@@ -1,0 +1,84 @@
+"""A building's model of its indoor temperature, as CityLearn 2.1 describes and stores it."""
+
+from __future__ import annotations
+
+import pickle
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from rlyard.system.errors import UserError
+from rlyard.system.settings import Settings
+
+LSTM_TYPE = "citylearn.dynamics.LSTMDynamics"
+TEMPERATURE, COOLING_DEMAND = "indoor_dry_bulb_temperature", "cooling_demand"
+# That release divides the day of the week by 8.
+_PERIODS = {"hour": 24, "day_type": 8, "month": 12}
+WAVES = {
+    f"{name}_{wave.__name__}": (name, period, wave)
+    for name, period in _PERIODS.items()
+    for wave in (np.sin, np.cos)
+}
+Weights = dict[str, np.ndarray]  # By torch's names.
+
+
+class LSTMAttributes(Settings):
+    filename: str
+    input_size: int = Field(ge=1)
+    hidden_size: int = Field(ge=1)
+    num_layers: int = Field(ge=1)
+    lookback: int = Field(ge=1)
+    input_observation_names: list[str]
+    input_normalization_minimum: list[float]
+    input_normalization_maximum: list[float]
+
+    @model_validator(mode="after")
+    def _one_range_an_input(self) -> Self:
+        lows, highs = self.input_normalization_minimum, self.input_normalization_maximum
+        if {len(self.input_observation_names), len(lows), len(highs)} != {self.input_size}:
+            raise ValueError("needs input_size names, minimums and maximums")
+        if any(low == high for low, high in zip(lows, highs, strict=True)):
+            raise ValueError("needs each input's maximum to differ from its minimum")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.input_size, self.hidden_size, self.num_layers, self.lookback
+
+    def range_of(self, name: str) -> tuple[float, float]:
+        """An input's minimum, and the width of its range."""
+        index = self.input_observation_names.index(name)
+        low = self.input_normalization_minimum[index]
+        return low, self.input_normalization_maximum[index] - low
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        size, gates = self.hidden_size, 4 * self.hidden_size
+        shapes: dict[str, tuple[int, ...]] = {"l_linear.weight": (1, size), "l_linear.bias": (1,)}
+        for layer in range(self.num_layers):
+            shapes[f"l_lstm.weight_ih_l{layer}"] = (gates, size if layer else self.input_size)
+            shapes[f"l_lstm.weight_hh_l{layer}"] = (gates, size)
+            shapes |= {f"l_lstm.bias_{part}_l{layer}": (gates,) for part in ("ih", "hh")}
+        return shapes
+
+
+def models_of(building: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """A building's models by HVAC mode, as its schema has them. Empty in release 3's form."""
+    dynamics = building.get("dynamics")
+    modes = ("cooling", "heating") if isinstance(dynamics, dict) else ()
+    return {mode: dynamics[mode] for mode in modes if isinstance(dynamics.get(mode), dict)}
+
+
+def read_weights(file: Path) -> Weights:
+    """Read a `.pth` file. Nothing but tensors and plain values is ever unpickled."""
+    import torch  # Only these schemas need it.
+
+    if not file.is_file():
+        raise UserError(f"{file}: no such file.")
+    try:
+        stored = torch.load(file, map_location="cpu", weights_only=True)
+        weights = stored.get("model_state_dict", stored)
+        return {name: each.detach().float().numpy() for name, each in weights.items()}
+    except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, LookupError):
+        raise UserError(f"{file} is not a file of torch weights alone.") from None

@@ -1,0 +1,78 @@
+"""The score of the 2023 CityLearn challenge. Lower is better."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rlyard.tasks.district.columns import SET_POINT
+from rlyard.tasks.district.schema import District
+
+COMFORT_BAND = 1.0  # °C either side of the set point.
+WEIGHTS = {
+    "discomfort": 0.30,
+    "emission": 0.10,
+    "ramping": 0.075,
+    "load_factor": 0.075,
+    "daily_peak": 0.075,
+    "peak": 0.075,
+    "outage_discomfort": 0.15,
+    "unserved_energy": 0.15,
+}
+
+
+class Comfort(NamedTuple):
+    """What an engine tells of whole buildings beside their net consumption. Energies are kWh."""
+
+    temperature: np.ndarray
+    outage: np.ndarray  # 1 or 0.
+    expected: np.ndarray  # Heat, cold and electricity together.
+    served: np.ndarray
+    baseline: np.ndarray  # The net consumption with no storage and the recorded cooling.
+
+
+class ComfortScorer:
+    """All arrays are (rows, buildings)."""
+
+    def __init__(self, district: District) -> None:
+        self.set_point, self.occupied = district.series(SET_POINT), district.series("occupant_count") > 0
+        self.carbon = district.series("carbon_intensity")
+
+    def is_uncomfortable(self, temperature: np.ndarray) -> np.ndarray:
+        return self.occupied & (np.abs(temperature - self.set_point) > COMFORT_BAND)
+
+    def score(self, net: np.ndarray, comfort: Comfort) -> dict[str, float | None]:
+        """A term that has no data, such as an outage's without one, is None and adds nothing."""
+        uncomfortable, outage = self.is_uncomfortable(comfort.temperature), comfort.outage > 0
+        ours, theirs = (np.maximum(self.carbon * each, 0) for each in (net, comfort.baseline))
+        terms = {
+            "discomfort": _mean_share(uncomfortable, self.occupied),
+            "emission": _mean_share(ours, theirs),
+        }
+        costs, baseline = grid_costs(net.sum(axis=1)), grid_costs(comfort.baseline.sum(axis=1))
+        terms |= {name: costs[name] / baseline[name] if baseline[name] else None for name in costs}
+        terms["outage_discomfort"] = _mean_share(uncomfortable & outage, self.occupied & outage)
+        unserved = comfort.expected - comfort.served
+        terms["unserved_energy"] = _mean_share(unserved * outage, comfort.expected * outage)
+        return terms | {"score": sum(WEIGHTS[name] * (terms[name] or 0) for name in WEIGHTS)}
+
+
+def grid_costs(district: np.ndarray) -> dict[str, float]:
+    """The costs of a district's net consumption, (rows,). Its days and years count from row 0."""
+    days, years = (np.arange(0, len(district), rows) for rows in (24, 8760))
+    peaks = np.maximum.reduceat(district, days)
+    means = np.add.reduceat(district, days) / np.diff(days, append=len(district))
+    load_factors = means[peaks != 0] / peaks[peaks != 0]
+    return {
+        "ramping": float(np.abs(np.diff(district)).sum()),
+        "load_factor": float(np.mean(1 - load_factors)) if len(load_factors) else 0.0,
+        "daily_peak": float(peaks.mean()),
+        "peak": float(np.maximum.reduceat(district, years).mean()),
+    }
+
+
+def _mean_share(part: np.ndarray, whole: np.ndarray) -> float | None:
+    """The mean over the buildings that have any of the whole."""
+    parts, wholes = part.sum(axis=0), whole.sum(axis=0)
+    return float(np.mean(parts[wholes > 0] / wholes[wholes > 0])) if wholes.any() else None
