@@ -19,6 +19,7 @@ from rlyard.compat.upgrade import (
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.presets import preset_values
+from rlyard.pipeline.params.stage_settings import learner_settings
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 
@@ -90,7 +91,8 @@ def test_after_it_a_second_task_is_free_of_the_district_s_settings(root):
     upgrade(root)
     params = ParamsEdit(root, {"tasks": ["district", "Hopper-v5"]}).params
     dt = next(each for each in by_task.learners_of(params, "Hopper-v5") if each.name == "dt")
-    assert dt.config.observations is None
+    # The list stays, since the district's default now has features. A task that lacks it uses all.
+    assert learner_settings(params, dt).facts["borrowed_lists"] == ["observations"]
     assert by_task.collect_config(params, "Hopper-v5").sequence_length is None
 
 

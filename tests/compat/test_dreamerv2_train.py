@@ -19,7 +19,9 @@ from rlyard.tasks.rollout import play
 
 @pytest.fixture
 def config(tmp_path):
-    tiny = tiny_dreamer(setting="small_pixels").model_dump(exclude={"setting", "observations"})
+    tiny = tiny_dreamer(setting="small_pixels").model_dump(
+        exclude={"setting", "observations", "predicted"}
+    )
     return dv2.defaults.update(tiny, logdir=tmp_path / "run", device="cpu")
 
 

@@ -33,7 +33,7 @@ from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
 from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.loading import task_kinds
-from rlyard.tasks.rollout import mean_score, play, transitions
+from rlyard.tasks.rollout import context_for_policy, mean_score, play, transitions
 
 HERE = Path(__file__).parent
 OWN = "own_learner:HillClimbing"
@@ -292,6 +292,7 @@ def test_an_exported_policy_acts_the_same_or_is_refused(learner, tmp_path):
     example = runpy.run_path(str(HERE.parents[1] / "examples/control_with_onnx.py"))
     rows = [each.name for each in buildings] or [""] * env.context.batch_size
     controller = example["Controller"](str(file), rows)
+    controller.random.seed(context_for_policy(env.context, 0).seed % 2**32)  # For Dreamer's draws.
     for row, building in enumerate(buildings):
         facts = {"capacity": building.battery_capacity, "power": building.battery_power}
         facts["action_energy"] = building.action_energy

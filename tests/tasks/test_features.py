@@ -23,7 +23,7 @@ from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.preparing import prepare
 from rlyard.tasks.district.task import FEATURES
-from rlyard.tasks.features.definition import OWN, SHARED, Features
+from rlyard.tasks.features.definition import OF_LOAD, SHARED, Features
 from rlyard.tasks.features.streams import FeatureEnv, FeatureStream
 from rlyard.tasks.loading import load_task
 from rlyard.tasks.rollout import Replay, mean_score
@@ -35,7 +35,7 @@ NAMES = ("hour", "load", "pv", "net", "charge")
 def computed(load, pv, steps_a_day=24, hours=None):
     """(time, building) series, to each feature's by name."""
     roles = dict(zip(NAMES, NAMES, strict=True))
-    features = Features(names=OWN + SHARED, steps_a_day=steps_a_day, **roles)
+    features = Features(names=OF_LOAD + SHARED, steps_a_day=steps_a_day, **roles)
     if hours is None:
         hours = np.arange(len(load)) * 24 / steps_a_day % 24
     table = np.stack([hours[:, None] + 0 * load, load, pv, load - pv + 1, load / 10], -1)
@@ -149,7 +149,7 @@ def test_a_district_that_lacks_an_observation_has_no_features(run):
     assert load_task(run.prepared).features is None
 
 
-OWN_LEARNER = """
+OF_LOAD_LEARNER = """
 import numpy as np
 from rlyard.agents.own import Learner
 
@@ -170,11 +170,11 @@ class Counting(Learner):
 """
 
 
-@pytest.mark.parametrize(("choice", "expected"), [(None, ()), ("all", OWN + SHARED)])
+@pytest.mark.parametrize(("choice", "expected"), [(None, ()), ("all", OF_LOAD + SHARED)])
 def test_the_user_s_own_learner_gets_them_when_it_asks(
     run, tmp_path, monkeypatch, choice, expected
 ):
-    (tmp_path / f"counting_{choice}.py").write_text(OWN_LEARNER)
+    (tmp_path / f"counting_{choice}.py").write_text(OF_LOAD_LEARNER)
     monkeypatch.chdir(tmp_path)
     own = replace(run, algorithm=f"counting_{choice}:Counting", settings={}, task_features=choice)
     assert features_of(own) == expected

@@ -76,7 +76,8 @@ class CheckedStep(nn.Module):
         if not self._has_units:
             return tuple(self.step(*inputs))
         given = dict(zip(self._names, inputs, strict=True))
-        measured = {n: given[n] for n in ("observations", "rewards", "batteries") if n in given}
+        names = ("observations", "rewards", "batteries", "equipment")
+        measured = {name: given[name] for name in names if name in given}
         finite = {name: each.isfinite() for name, each in measured.items()}
         is_whole = torch.cat([each[..., None].flatten(1) for each in finite.values()], 1).all(
             1, True

@@ -54,5 +54,5 @@ class FeatureStep(PolicyStep):
         given["observations"] = torch.cat([observations, values[0]], 1)[:, self._order]
         given["state"] = state[:, size:]
         actions, *inner_state = self.step(*(given[name] for name in self._inner_inputs))
-        following = torch.cat([torch.cat(memory, -1)[0], *inner_state], 1)
+        following = torch.cat([torch.cat(memory[: len(self._widths)], -1)[0], *inner_state], 1)
         return actions, torch.where(is_known.all(1, True), following, state)

@@ -16,7 +16,10 @@ from rlyard.system.errors import UserError
 
 def simulate(
     schema: Annotated[str, Argument(help="A schema.json, its folder, or a CityLearn data set.")],
-    rules: Annotated[str, Option(help="challenge-2022 or citylearn-3.")] = "challenge-2022",
+    rules: Annotated[
+        str | None,
+        Option(help="challenge-2022, challenge-2023 or citylearn-3. By default, by the schema."),
+    ] = None,
     actions: Annotated[
         Path | None, Option(metavar="CSV", help="A column a building, and a row a step.")
     ] = None,
@@ -50,12 +53,16 @@ def simulate(
             controller = controller or Replay(read_actions(Path(actions or ""), env))
             (result,) = play_as_trained(env, controller).results
     if as_json:
-        print(json.dumps(result | {"rules": rules, "engine": env.engine.name}))
+        print(json.dumps(result | {"rules": env.rules.name, "engine": env.engine.name}))
         return
     size = f"{len(env.district.buildings)} buildings, {env.district.rows} rows"
-    print(f"{size}, {rules} rules, {env.engine.name} engine. Idle batteries score 1.")
+    meaning = "Lower is better" if env.comfort_scorer else "Idle batteries score 1"
+    print(f"{size}, {env.rules.name} rules, {env.engine.name} engine. {meaning}.")
     for term, value in result.items():
-        print(f"{term:<9}", "no data, so left out" if value is None else f"{value:.4f}")
+        print(
+            term.ljust(1 + max(map(len, result))),
+            "no data, so left out" if value is None else f"{value:.4f}",
+        )
 
 
 def export(

@@ -37,14 +37,15 @@ def rank(
     for record in records:
         groups[record["agent"], record["split"]].append(record)
     rows: list[Row] = []
-    more = (*report_for(task).measures, *_OF_ESTIMATES)
+    more = (*report_for(task, records).measures, *_OF_ESTIMATES)
     for (agent, split), runs in groups.items():
         costs = [cost_of(agent, run["seed"]) or {} for run in runs]
         steps = _mean([cost.get("env_steps") for cost in costs])
         rows.append(
             {"task": task, "agent": agent, "split": split}
             | {name: _mean([run.get(name) for run in runs]) for name in _MEASURES}
-            | {name: fmean(run[name] for run in runs) for name in more if name in runs[0]}
+            | {name: _mean([run[name] for run in runs]) for name in more if name in runs[0]}
+            | {name: runs[0][name] for name in ("kind",) if name in runs[0]}
             | {
                 "seeds": [run["seed"] for run in runs if run["seed"] is not None],
                 "scores": [run["score"] for run in runs],
@@ -62,7 +63,7 @@ def rank(
         )
     validation = {row["agent"]: row["score"] for row in rows if row["split"] == "validation"}
     sign = 1 if lower_is_better else -1
-    baseline = report_for(task).baseline
+    baseline = report_for(task, records).baseline
 
     def place(row: Row) -> tuple[float, bool, str]:
         agent = row["agent"]  # Scores that differ only by rounding are a tie.
@@ -78,7 +79,7 @@ def title_of(row: Row) -> str:
 def meaning_of_score(row: Row) -> str:
     if row.get("estimated"):
         return "Mean return, estimated in a model of the logs; higher is better."
-    return report_for(row["task"]).meaning_of_score(row["lower_is_better"])
+    return report_for(row["task"], [row]).meaning_of_score(row["lower_is_better"])
 
 
 def leaves_the_data(row: Row) -> bool:
@@ -110,7 +111,7 @@ def print_tables(rows: Sequence[Row]) -> None:
     for task in dict.fromkeys(row["task"] for row in rows):
         own = [row for row in rows if row["task"] == task]
         Console().print(_table(own))
-        if verdict := report_for(task).verdict(own):
+        if verdict := report_for(task, own).verdict(own):
             print(verdict)
 
 
@@ -154,7 +155,7 @@ def _table(rows: Sequence[Row]) -> Table:
     if not all(row["legal"] for row in rows):
         notes.append("* Knows the future, so it is not a legal controller.")
     notes += _estimate_notes(rows, digits) + _data_notes(rows)
-    notes += report_for(rows[0]["task"]).table_notes(rows)
+    notes += report_for(rows[0]["task"], rows).table_notes(rows)
     result = Table(
         title=title_of(rows[0]),
         caption=Text("\n".join(notes), "table.caption"),

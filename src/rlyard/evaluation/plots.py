@@ -33,7 +33,7 @@ def plot_leaderboard(rows: Sequence[Row], path: Path) -> None:
     ]
     axes.set_yticks(range(len(agents)), labels, parse_math=False)
     axes.set_ylim(len(agents) - 0.5, -0.5)
-    if (idle := report_for(rows[0]["task"]).idle_score) is not None:
+    if (idle := report_for(rows[0]["task"], rows).idle_score) is not None:
         axes.axvline(idle, color="#52606d", linewidth=0.8, linestyle="--")
     axes.set_xlabel(meaning_of_score(rows[0]))
     axes.set_title(title_of(rows[0]), loc="left")

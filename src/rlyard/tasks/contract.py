@@ -86,6 +86,8 @@ class TaskKind:
     """
 
     name: str  # Of the task, and of its block in params.yaml.
+    # Another kind's name, if this one has that kind's task and block under certain settings.
+    variant_of: str | None = None
     Config: type[Settings] | None = None  # That block's schema. Every key needs a default.
     task: str  # Its `Task` class.
     scorer = "rlyard.tasks.scorer:Scorer"
@@ -103,6 +105,11 @@ class TaskKind:
     scoring_keys: tuple[str, ...] = ()
     is_estimated = False  # True if its simulator is one that `fit_to_logs` learns.
     precedence = 0  # If several kinds claim a task's name, the highest precedence wins.
+
+    @property
+    def block(self) -> str:
+        """Its key in params.yaml."""
+        return self.variant_of or self.name
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:
         """True if this entry of `tasks` is of this kind."""

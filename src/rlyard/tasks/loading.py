@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import pkgutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import subpackages
@@ -42,6 +43,7 @@ def scorer_for(task: Task) -> Scorer:
     return pkgutil.resolve_name(kind.scorer)(task)
 
 
-def report_for(task: str) -> TaskReport:
-    """The `TaskReport` for a task, given its name on the leaderboard."""
-    return pkgutil.resolve_name(task_kinds().get(task, TaskKind).report)()
+def report_for(task: str, rows: Sequence[Mapping[str, Any]] = ()) -> TaskReport:
+    """The `TaskReport` for a task, given its name on the leaderboard. Its rows may name a `kind`."""
+    name = rows[0].get("kind", task) if rows else task
+    return pkgutil.resolve_name(task_kinds().get(name, TaskKind).report)()

@@ -71,7 +71,7 @@ def titles_for(tasks: Sequence[TaskResults]) -> Callable[[str], str]:
     titles |= {"oracle": "Oracle", SELF_PLAY: "Self-play"}
     own = {agent for task in tasks for agent in task.own}
     for task in tasks:
-        titles |= report_for(task.name).titles()
+        titles |= report_for(task.name, task.rows).titles()
         for agent, name in task.algorithm_of.items():
             if agent not in (name, known[name].stands_in_for if name in known else None):
                 own.add(agent)
@@ -141,7 +141,7 @@ def _duration(seconds: float) -> str:
 
 
 def _section(task: TaskResults) -> dict[str, Any]:
-    report = report_for(task.name)
+    report = report_for(task.name, task.rows)
     section: dict[str, Any] = dict.fromkeys(("template", "table", "episode", "meaning"))
     section |= {"name": task.name, "rankings": {}, "caveat": task.caveat} | _curves(task)
     section["digits"], section["model"] = report.digits, task.amounts.get("model")

@@ -30,7 +30,7 @@ def ranking_of(rows: Sequence[Row], rules: Sequence[str] = RULES) -> Ranking:
     agents = by_agent(rows)
     rule = next((agent for agent in agents if agent in rules), None)
     sign = 1 if rows[0]["lower_is_better"] else -1
-    report = report_for(rows[0].get("task", ""))
+    report = report_for(rows[0].get("task", ""), rows)
     idle = (
         agents[report.baseline]["test"]["score"] if report.baseline in agents else report.idle_score
     )

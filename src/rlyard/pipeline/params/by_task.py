@@ -86,7 +86,7 @@ def parse_params(values: Any) -> Params:
     allowed = [*with_own_stage(), *LEARNER_LISTS, "collect", "evaluate"]
     for task in dict.fromkeys([*params.tasks, *params.per_task]):
         kind = params.kind_of(task)
-        keys = [*allowed, kind.name] if kind.Config else allowed
+        keys = [*allowed, kind.block] if kind.Config else allowed
         if unknown := [key for key in params.written("per_task", task) if key not in keys]:
             key = f"per_task.{task}.{unknown[0]}"
             raise UserError(f"{PARAMS}: unknown key {key}. {suggestion(unknown[0], keys)}")
@@ -152,14 +152,14 @@ def _layers(params: Params, task: str, *keys: str) -> tuple[dict[str, Any], str]
 
 
 def task_values(params: Params, task: str, kind: TaskKind) -> dict[str, Any]:
-    return _layers(params, task, kind.name)[0] if kind.Config else {}
+    return _layers(params, task, kind.block)[0] if kind.Config else {}
 
 
 def task_config(params: Params, task: str, kind: TaskKind) -> Any:
     """The block of the task's kind, or None if that has none."""
     if kind.Config is None:
         return None
-    values, blamed = _layers(params, task, kind.name)
+    values, blamed = _layers(params, task, kind.block)
     return kind.Config.parse(values, PARAMS, blamed)
 
 

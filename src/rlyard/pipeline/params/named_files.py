@@ -26,7 +26,7 @@ def task_inputs(params: Params) -> Iterator[tuple[str, Path]]:
     """The files that the tasks are prepared from, each with its key. Logs are not among them."""
     for task, kind in tasks_with_kinds(params):
         files = kind.input_files(task, by_task.task_config(params, task, kind))
-        yield from ((f"{kind.name}.{key}", file) for key, file in files)
+        yield from ((f"{kind.block}.{key}", file) for key, file in files)
     for task, own in params.train_marl.own.items():
         if source := local_source(own.environment):
             yield f"train_marl.{task}.environment", source

@@ -128,7 +128,8 @@ class Params(Settings):
     def kind_of(self, task: str) -> TaskKind:
         """Of an entry of `tasks`."""
         blocks = {
-            kind: getattr(self, n) if kind.Config else None for n, kind in task_kinds().items()
+            kind: getattr(self, kind.block) if kind.Config else None
+            for kind in task_kinds().values()
         }
         kinds = [kind for kind in blocks if kind.lists(task, blocks[kind])]
         kinds += [kind for kind in blocks if kind.claims(task, blocks[kind], task in self.logs)]
@@ -203,7 +204,7 @@ def _block_of(algorithm: Algorithm) -> Any:
 @functools.cache
 def params_model() -> type[Params]:
     """An algorithm whose block is absent is switched off."""
-    kinds = task_kinds().values()
+    kinds = [kind for kind in task_kinds().values() if not kind.variant_of]
     team = create_model("TaskTeamConfig", __base__=TaskTeamConfig, task_features=(Choice, None))
     teams: dict[str, Any] = {kind.name: (team, team()) for kind in kinds if "team" in kind.provides}
     train_marl = create_model("TrainMarl", __base__=TrainMarl, **teams)

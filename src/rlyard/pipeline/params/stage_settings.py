@@ -218,7 +218,7 @@ class _Planner:
         """A task that is in `tasks` too. Its learner is among that task's."""
         yield settings_path("cross_play", task), StageSettings(skip=f"evaluate scores the {task}")
         if task in self._params.tasks:
-            prepare = self._prepare("prepare_marl", task, task_kinds()[task])
+            prepare = self._prepare("prepare_marl", task, self._params.kind_of(task))
             yield settings_path("prepare_marl", task), prepare
         else:
             for script in ("prepare_marl", "train_marl"):
@@ -271,7 +271,8 @@ class _Planner:
             code |= self._playing(task, kind) | self._of_algorithms(
                 each.algorithm for each in ranked
             )
-        for kind in filter(None, map(task_kinds().get, [*params.tasks, *params.games])):
+        names = [params.kind_of(task).name for task in params.tasks if task in task_kinds()]
+        for kind in filter(None, map(task_kinds().get, [*names, *params.games])):
             code |= self._code.of_modules([kind.report])
             code |= self._code.of_folder(type(kind).__module__)
         code |= self._code.of_folder("rlyard.evaluation.report")

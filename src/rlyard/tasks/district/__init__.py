@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from rlyard.system.errors import UserError
 from rlyard.tasks.contract import Sizes, TaskKind
-from rlyard.tasks.district.config import MAIN_OBSERVATIONS, DistrictConfig
+from rlyard.tasks.district.config import MAIN_OBSERVATIONS, DistrictConfig, split_of
 from rlyard.tasks.interface import BatchEnv, Quantity
 
 
@@ -18,21 +19,23 @@ class District(TaskKind):
     task = "rlyard.tasks.district.task:DistrictTask"
     scorer = "rlyard.tasks.district.scoring:DistrictScorer"
     report = "rlyard.tasks.district.report.sections:DistrictReport"
-    oracle = "rlyard.tasks.district.oracle:solve"
+    oracle: str | None = "rlyard.tasks.district.oracle:solve"
 
     provides = frozenset({"simulator", "batteries", "charge actions", "team", "reward formula"})
-    baselines = ("no_control", "greedy_rule")
-    side_environments = ("citylearn", "citylearn-2022")
-    main_observations = MAIN_OBSERVATIONS
+    baselines: tuple[str, ...] = ("no_control", "greedy_rule")
+    side_environments: tuple[str, ...] = ("citylearn", "citylearn-2022")
+    main_observations: tuple[str, ...] = MAIN_OBSERVATIONS
 
     def check(self, task: str, config: DistrictConfig) -> None:
         from rlyard.tasks.district.sources import meter_files
 
+        if config.rules == "challenge-2023" and not self.variant_of:
+            raise UserError("district.rules: set challenge-2023 there, and not in per_task.")
         for key, sources in config.sources.items():
             try:
                 meter_files(sources)
             except UserError as error:
-                raise UserError(f"district.{key}: {error}") from None
+                raise UserError(f"district.{split_of(key)}: {error}") from None
         for key, file in config.meters.files():
             if not Path(file).is_file():
                 raise UserError(f"district.meters.{key}: {file}: no such file.")
@@ -43,15 +46,14 @@ class District(TaskKind):
 
         for key, sources in config.sources.items():
             if sources[0] not in DATA_SETS:
-                yield from (
-                    (key, file) for file in meter_files(sources) or schema_files(sources[0])
-                )
+                files = meter_files(sources) or schema_files(sources[0])
+                yield from ((split_of(key), file) for file in files)
                 yield from ((f"meters.{key}", Path(file)) for key, file in config.meters.files())
 
     def prepare(self, task: str, config: DistrictConfig, folder: Path) -> Sizes:
         from rlyard.tasks.district.preparing import prepare
 
-        return prepare(config, folder)
+        return prepare(config, folder, pkgutil.resolve_name(self.task))
 
     def quantity(self, name: str, conditions: Mapping[str, Any]) -> Quantity:
         from rlyard.tasks.district.units import quantity_of
@@ -65,7 +67,7 @@ class District(TaskKind):
         if name == self.name:
             return DistrictEnv(DistrictConfig.model_fields["train"].default)
         is_schema = name.endswith(".json") or Path(name, "schema.json").exists()
-        return DistrictEnv(name) if name in DATA_SETS or is_schema else None
+        return DistrictEnv(name, rules=None) if name in DATA_SETS or is_schema else None
 
 
 KIND = District()

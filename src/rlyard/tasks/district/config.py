@@ -39,10 +39,20 @@ class Split(Settings):
         return self
 
 
+def set_name(split: str, number: int) -> str:
+    """The name of a split's first, second or later set, counted from 1."""
+    return split if number == 1 else f"{split}-{number}"
+
+
+def split_of(name: str) -> str:
+    return name.partition("-")[0]
+
+
 class DistrictConfig(Settings):
-    train: str = "citylearn_challenge_2022_phase_1"
-    validation: str = "citylearn_challenge_2022_phase_2"
-    test: str = "citylearn_challenge_2022_phase_3"
+    # Each is one set, or several whose scores are averaged.
+    train: str | Names = "citylearn_challenge_2022_phase_1"
+    validation: str | Names = "citylearn_challenge_2022_phase_2"
+    test: str | Names = "citylearn_challenge_2022_phase_3"
     days: int | None = Field(None, ge=2)
     rules: RulesName = "challenge-2022"
     engine: EngineName = "fast"
@@ -55,14 +65,26 @@ class DistrictConfig(Settings):
 
     @property
     def sources(self) -> dict[str, tuple[str, ...]]:
-        """The data sources, by the key that sets them."""
-        return {"data": self.data} if self.data else {key: (getattr(self, key),) for key in SPLITS}
+        """Each district's sources, by the key that sets them or the name of a further set."""
+        if self.data:
+            return {"data": self.data}
+        return {
+            set_name(split, number): (source,)
+            for split in SPLITS
+            for number, source in enumerate(self.sets(split), 1)
+        }
+
+    def sets(self, split: str) -> tuple[str, ...]:
+        given = getattr(self, split)
+        return (given,) if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _reject_ignored_keys(self) -> Self:
         for key in SPLITS if self.data else ():
             if getattr(self, key) != DistrictConfig.model_fields[key].default:
                 raise ValueError(f"data takes the place of {key}, so set only one of them")
+        if empty := [split for split in SPLITS if not self.sets(split)]:
+            raise ValueError(f"{empty[0]} should name at least one set")
         if not self.data and self.split != Split():
             raise ValueError("split is for data, which is not set")
         return self

@@ -22,7 +22,7 @@ class BatteryState(NamedTuple):
     seen: Tensor  # The state of charge that a controller observes.
 
 
-class _Curves:
+class Curves:
     """A piecewise linear curve for each building, as its first line plus a hinge at each bend."""
 
     def __init__(self, curves: Sequence[Curve], like: Tensor) -> None:
@@ -67,8 +67,8 @@ class TorchBatteries:
         self._exponent = of_each("efficiency_exponent")
         self._wear = of_each("wear") * self.size / 2
         self._minimum, self._initial = of_each("minimum_charge"), of_each("initial_charge")
-        self._efficiency = _Curves([each.efficiency_curve for each in equipment], like)
-        self._available = _Curves([each.power_curve for each in equipment], like)
+        self._efficiency = Curves([each.efficiency_curve for each in equipment], like)
+        self._available = Curves([each.power_curve for each in equipment], like)
 
     def take(self, buildings: np.ndarray) -> Self:
         """The batteries at these indices, which may have any shape."""
@@ -119,7 +119,7 @@ def _take(holder: Any, buildings: np.ndarray) -> Any:
     for name, value in vars(holder).items():
         if isinstance(value, Tensor):
             setattr(taken, name, value[buildings])
-        elif isinstance(value, _Curves):
+        elif isinstance(value, Curves):
             setattr(taken, name, _take(value, buildings))
     return taken
 

@@ -60,7 +60,9 @@ class Engine(Protocol):
     action_low: np.ndarray  # (buildings, action)
     action_high: np.ndarray
     equipment: list[Equipment]
-    idle_net: np.ndarray  # (rows, buildings): net consumption with idle stores, and cooling as recorded
+    idle_net: (
+        np.ndarray
+    )  # (rows, buildings): net consumption with idle stores, and cooling as recorded
 
     def reset(self) -> np.ndarray: ...
 

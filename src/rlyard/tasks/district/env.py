@@ -11,12 +11,18 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rlyard.system.errors import UserError, suggestion
-from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine
+from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine, has_release_2_dynamics
 from rlyard.tasks.district.engine import Engine
 from rlyard.tasks.district.fast_engine import FastEngine
 from rlyard.tasks.district.real_engine import RealEngine, check_real_engine_covers
 from rlyard.tasks.district.reward import Reward
-from rlyard.tasks.district.rules import CHALLENGE_2022, CHALLENGE_2023, EngineName, Rules, rules_named
+from rlyard.tasks.district.rules import (
+    CHALLENGE_2022,
+    CHALLENGE_2023,
+    EngineName,
+    Rules,
+    rules_named,
+)
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.score import Scorer
 from rlyard.tasks.district.sources import find_schema
@@ -79,27 +85,29 @@ class Briefing:
 class DistrictEnv:
     """`copies` independent copies of a district. Stream c * buildings + b is building b of copy c.
 
-    `district` is a `District`, a schema's path, or the name of a CityLearn data set. After a step,
-    `net` and `charge` hold that row's kWh, (copies, buildings).
+    `district` is a `District`, a schema's path, or the name of a CityLearn data set. If `rules` is
+    None, they are those of the challenge that suits it. After a step, `net` and `charge` hold that
+    row's kWh, (copies, buildings).
     """
 
     def __init__(
         self,
         district: District | str | os.PathLike[str],
-        rules: str = "challenge-2022",
+        rules: str | None = "challenge-2022",
         engine: str = "fast",
         reward: Reward | str = "score",
         copies: int = 1,
     ) -> None:
         if copies < 1:
             raise UserError(f"copies is {copies}, but should be at least 1.")
-        self.rules = rules_named(rules)
+        if not isinstance(district, District):
+            district = read_district(find_schema(os.fspath(district)))
+        usual = CHALLENGE_2023 if has_release_2_dynamics(district) else CHALLENGE_2022
+        self.rules = usual if rules is None else rules_named(rules)
         if not isinstance(reward, reward_class(self.rules)):
             given = {"name": reward} if isinstance(reward, str) else reward.model_dump()
             reward = reward_class(self.rules).parse(given, "reward")
         self.reward = reward
-        if not isinstance(district, District):
-            district = read_district(find_schema(os.fspath(district)))
         self.district, self.copies = district, copies
         self.engine = _open_engine(district, self.rules, engine, copies)
         self.scorer = Scorer(
@@ -169,7 +177,10 @@ class DistrictEnv:
 
     def reset_at(self, step: int) -> np.ndarray:
         """Start with new batteries after `step` idle steps, on the fast engine."""
-        if not (isinstance(self.engine, FastEngine | TankEngine | ComfortEngine) and 0 <= step < self.steps):
+        if not (
+            isinstance(self.engine, FastEngine | TankEngine | ComfortEngine)
+            and 0 <= step < self.steps
+        ):
             raise UserError(f"Only the fast engine starts later, at steps below {self.steps}.")
         self.reset()
         assert self._history is not None

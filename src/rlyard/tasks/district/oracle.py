@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.optimize import linprog
 from rlyard.tasks.district.observations import battery_mask
 from rlyard.tasks.district.physics import Batteries
 from rlyard.tasks.district.plant import Plant
+from rlyard.tasks.district.sets import parts_of
 from rlyard.tasks.district.task import DistrictTask
 
 LOOKAHEAD_ROWS = 24  # Planned past a block's end, so that the batteries end it in a useful state.
@@ -18,10 +20,11 @@ LOOKAHEAD_ROWS = 24  # Planned past a block's end, so that the batteries end it 
 
 def solve(task: DistrictTask, split: str) -> tuple[np.ndarray, float]:
     """The split's actions (steps, buildings, action), and their score."""
-    with task.make_env(split) as env:
-        plant = Plant(env)
-    actions = plan(plant)
-    return actions[..., None] * battery_mask(env.context), plant.score(actions)
+    with task.make_scoring_env(split) as env:
+        plants = [Plant(each) for each in parts_of(env)]
+    plans = [plan(plant) for plant in plants]
+    score = fmean(plant.score(own) for plant, own in zip(plants, plans, strict=True))
+    return np.concatenate(plans, axis=1)[..., None] * battery_mask(env.context), score
 
 
 def plan(plant: Plant) -> np.ndarray:

@@ -8,18 +8,20 @@ from pathlib import Path
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, write_json
 from rlyard.tasks.contract import FORMAT_VERSION, Sizes
-from rlyard.tasks.district.config import DistrictConfig
+from rlyard.tasks.district.config import DistrictConfig, split_of
 from rlyard.tasks.district.env import DistrictEnv
-from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.splitting import read_splits
 from rlyard.tasks.district.task import DistrictTask
 
 log = logging.getLogger(__name__)
 
 
-def prepare(config: DistrictConfig, folder: Path) -> Sizes:
+def prepare(
+    config: DistrictConfig, folder: Path, task_class: type[DistrictTask] = DistrictTask
+) -> Sizes:
     """Fetch and check each split, and write the task to `folder`. Returns the splits' sizes."""
     (districts, notes), sizes = read_splits(config), {}
+    shapes: dict[str, tuple[list[str], int]] = {}
     for note in notes:
         log.warning("%s", note)
     with atomic_folder(folder, marker="task.json") as draft:
@@ -29,7 +31,7 @@ def prepare(config: DistrictConfig, folder: Path) -> Sizes:
             with DistrictEnv(district, config.rules) as env:  # Also validates the equipment.
                 names = (env.context.observation_names, env.context.action_names)
                 if split == "train":
-                    train_names, reward = names, Reward.fitted(config.reward, env.scorer)
+                    train_names, reward = names, type(env.reward).fitted(config.reward, env.scorer)
                 if not any(env.scorer.idle):
                     raise UserError(f"{district.path}: the {split} split has nothing to score.")
             if names != train_names:
@@ -37,9 +39,15 @@ def prepare(config: DistrictConfig, folder: Path) -> Sizes:
                     f"{district.path}: the {split} split must have the same observations and "
                     "actions as train, in the same order."
                 )
+            shape = list(district.buildings), district.rows
+            if shapes.setdefault(split_of(split), shape) != shape:
+                raise UserError(
+                    f"{district.path}: the sets of district.{split_of(split)} must have buildings "
+                    "of the same names, and the same number of rows."
+                )
             district.write(draft / split)
             sizes[split] = {"buildings": len(district.buildings), "rows": district.rows}
-        task = DistrictTask(folder, config.rules, config.engine, reward)
+        task = task_class(folder, config.rules, config.engine, reward)
         stored = {"format_version": FORMAT_VERSION, "engine": config.engine} | task.conditions
         write_json(draft / "task.json", stored)
     return sizes

@@ -22,7 +22,13 @@ from rlyard.tasks.district.coverage import (
 )
 from rlyard.tasks.district.engine import EngineStep, Layout
 from rlyard.tasks.district.equipment import Equipment
-from rlyard.tasks.district.rules import CHALLENGE_2022, CHALLENGE_2023, CITYLEARN_3, EngineName, Rules
+from rlyard.tasks.district.rules import (
+    CHALLENGE_2022,
+    CHALLENGE_2023,
+    CITYLEARN_3,
+    EngineName,
+    Rules,
+)
 from rlyard.tasks.district.schema import District, has_battery
 from rlyard.tasks.district.thermal.coverage import check_suits_2023
 

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from rlyard.tasks.district.env import DistrictEnv
-from rlyard.tasks.district.score import TERMS
 from rlyard.tasks.rollout import Replay, play
 
-NET_TOLERANCE = {"challenge-2022": 1e-6, "citylearn-3": 1e-3}  # kWh
+NET_TOLERANCE = {"challenge-2022": 1e-6, "challenge-2023": 1e-4, "citylearn-3": 1e-3}  # kWh
 SCORE_TOLERANCE = 1e-5
+TEMPERATURE_TOLERANCE = 0.01  # °C
+# Rounding can put an hour on the other side of the comfort band, and an outage has few hours.
+COMFORT_SCORE_TOLERANCE = 5e-3
 
 
 class Disagreement(RuntimeError):
@@ -24,8 +26,13 @@ def confirm(
     """Replay the `actions` of the episode that `ours` has just finished. Returns the real score."""
     (claimed,), (true,) = ours.results(), play(real, Replay(actions)).results
     net_gap = np.abs(ours.net_consumption() - real.net_consumption()).max()
-    score_gap = max(abs((claimed[term] or 0) - (true[term] or 0)) for term in (*TERMS, "score"))
-    if not (net_gap <= NET_TOLERANCE[ours.rules.name] and score_gap <= SCORE_TOLERANCE):
+    gaps = {term: abs((claimed[term] or 0) - (true[term] or 0)) for term in claimed}
+    if ours.comfort_scorer:
+        degrees = np.abs(ours.comfort().temperature - real.comfort().temperature).max()
+        agree = degrees <= TEMPERATURE_TOLERANCE and gaps["score"] <= COMFORT_SCORE_TOLERANCE
+    else:
+        agree = max(gaps.values()) <= SCORE_TOLERANCE
+    if not (agree and net_gap <= NET_TOLERANCE[ours.rules.name]):
         raise Disagreement(
             f"CityLearn {ours.rules.release} scores {name} {true['score']}, but the fast engine "
             f"{claimed['score']}; net consumption differs by up to {net_gap:.2g} kWh. "

@@ -5,16 +5,19 @@ from __future__ import annotations
 import copy
 import logging
 import threading
+from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.env import DistrictEnv, reward_class
 from rlyard.tasks.district.referee import confirm
-from rlyard.tasks.district.reward import Reward
+from rlyard.tasks.district.rules import rules_named
 from rlyard.tasks.district.savings import Watched, bills_of, outcome_of, setting_of
+from rlyard.tasks.district.sets import DistrictSets, parts_of
 from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.rollout import Outcome, play
@@ -23,44 +26,57 @@ from rlyard.tasks.scorer import REFEREE_SCORE, Played, Scorer
 log = logging.getLogger(__name__)
 
 
-def play_as_trained(env: DistrictEnv, policy: Policy, seed: int = 0) -> Outcome:
+def play_as_trained(env: DistrictEnv | DistrictSets, policy: Policy, seed: int = 0) -> Outcome:
     """Play with the reward that the policy was trained on, which it may take as an input."""
-    conditions = getattr(policy, "conditions", {})
-    if conditions.get("rules", env.rules.name) != env.rules.name:
-        log.warning(
-            "This policy was made for %s rules, not %s.", conditions["rules"], env.rules.name
-        )
-    usual = env.reward
-    env.reward = Reward.parse(conditions["reward"], "policy") if "reward" in conditions else usual
+    conditions, parts = getattr(policy, "conditions", {}), parts_of(env)
+    rules, usual = parts[0].rules, parts[0].reward
+    made_for = rules_named(conditions.get("rules") or rules.name)
+    if made_for is not rules:
+        log.warning("This policy was made for %s rules, not %s.", made_for.name, rules.name)
+    if "reward" in conditions and reward_class(made_for) is reward_class(rules):
+        for each in parts:
+            each.reward = reward_class(rules).parse(conditions["reward"], "policy")
     try:
         return play(env, policy, seed)
     finally:
-        env.reward = usual
+        for each in parts:
+            each.reward = usual
 
 
 class DistrictScorer(Scorer):
+    """Where test has several sets, the report's details are those of the first."""
+
     referee_name = "CityLearn"
     task: DistrictTask
 
     def describe(self) -> dict[str, Any]:
-        with self.task.make_env("test") as env:
-            return setting_of(env)
+        with self.task.make_scoring_env("test") as env:
+            return setting_of(parts_of(env)[0])
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
-        assert isinstance(env, DistrictEnv)
-        outcome = play_as_trained(env, watched := Watched(policy, env))
-        (result,), is_real = outcome.results, env.engine.name == "citylearn"
+        assert isinstance(env, DistrictEnv | DistrictSets)
+        parts = parts_of(env)
+        outcome = play_as_trained(env, watched := Watched(policy, parts[0]))
+        (result,), is_real = outcome.results, all(e.engine.name == "citylearn" for e in parts)
         confirmed = result["score"] if is_real else None
         measures = result | {REFEREE_SCORE: confirmed, "rules": self.task.rules}
         if split != "test":
             return Played(measures)
-        # A reset gives the environment a new history, so the copy keeps this one.
-        referee = partial(self._replay, agent, copy.copy(env), outcome.actions)
-        details = outcome_of(env, watched)
-        return Played(measures | bills_of(env), details, None if is_real else referee)
+        # A reset gives an environment a new history, so the copies keep this one.
+        referee = partial(self._replay, agent, [*map(copy.copy, parts)], outcome.actions)
+        bills = bills_of(parts[0]) if len(parts) == 1 else {}
+        return Played(measures | bills, self.details(parts, watched), None if is_real else referee)
+
+    def details(self, parts: Sequence[DistrictEnv], watched: Watched) -> dict[str, Any]:
+        return outcome_of(parts[0], watched)
 
     def _replay(
-        self, agent: str, played: DistrictEnv, actions: np.ndarray, stop: threading.Event
+        self, agent: str, played: list[DistrictEnv], actions: np.ndarray, stop: threading.Event
     ) -> float:
-        with self.task.make_env("test", engine="citylearn") as real:
-            return confirm(agent, played, takewhile(lambda _: not stop.is_set(), actions), real)
+        scores = []
+        for ours, own in zip(played, np.split(actions, len(played), axis=1), strict=True):
+            with DistrictEnv(ours.district, self.task.rules, "citylearn", ours.reward) as real:
+                scores.append(
+                    confirm(agent, ours, takewhile(lambda _: not stop.is_set(), own), real)
+                )
+        return fmean(scores)

@@ -43,7 +43,23 @@ def read_splits(config: DistrictConfig) -> tuple[dict[str, District], list[str]]
                 "Train lacks some of the later months, so controllers don't see the month."
             )
             districts = {split: _without_month(each) for split, each in districts.items()}
+    if any(_observes_outages(each) for each in districts.values()):
+        districts = {name: _observing_outages(each) for name, each in districts.items()}
     return districts, list(dict.fromkeys(notes))
+
+
+def _observes_outages(district: District) -> bool:
+    return bool(district.schema["observations"].get("power_outage", {}).get("active"))
+
+
+def _observing_outages(district: District) -> District:
+    """A set with no outages, such as the 2023 challenge's first, observes that there is none."""
+    outages = (building.get("power_outage") or {} for building in district.buildings.values())
+    switches = district.schema["observations"]
+    if not all(each and not each.get("simulate_power_outage") for each in outages):
+        return district
+    switches = switches | {"power_outage": {"active": True, "shared_in_central_agent": False}}
+    return replace(district, schema=district.schema | {"observations": switches})
 
 
 def _has_new_months(districts: dict[str, District]) -> bool:

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from rlyard.tasks.contract import SPLITS, Task, read_task
-from rlyard.tasks.district.coverage import CHARGE, NET, beyond_fast_engine
-from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.config import set_name
+from rlyard.tasks.district.coverage import CHARGE, NET
+from rlyard.tasks.district.env import DistrictEnv, reward_class
 from rlyard.tasks.district.reward import Reward
-from rlyard.tasks.district.schema import read_district
-from rlyard.tasks.features.definition import OWN, SHARED, Features
+from rlyard.tasks.district.rules import rules_named
+from rlyard.tasks.district.schema import District, read_district
+from rlyard.tasks.district.sets import DistrictSets, as_one
+from rlyard.tasks.district.thermal.coverage import beyond_any_fast_engine
+from rlyard.tasks.features.definition import OF_LOAD, SHARED, Features
 
 PREVIEW_DAYS = 28
 FEATURES = Features(
-    names=OWN + SHARED,
+    names=OF_LOAD + SHARED,
     steps_a_day=24,
     hour="hour",
     load="non_shiftable_load",
@@ -34,41 +39,57 @@ class DistrictTask(Task):
     engine: str
     reward: Reward
     lower_is_better: ClassVar[bool] = True
+    offered_features: ClassVar[Features] = FEATURES
 
     @classmethod
-    def load(cls, folder: Path) -> DistrictTask:
+    def load(cls, folder: Path) -> Self:
         stored = read_task(folder)
-        return cls(folder, stored["rules"], stored["engine"], Reward(**stored["reward"]))
+        reward = reward_class(rules_named(stored["rules"]))(**stored["reward"])
+        return cls(folder, stored["rules"], stored["engine"], reward)
 
     @property
     def conditions(self) -> dict[str, Any]:
         return {"task": "district", "rules": self.rules, "reward": self.reward.model_dump()}
 
+    def sets(self, split: str) -> list[District]:
+        further = (self.folder / set_name(split, number) for number in itertools.count(2))
+        folders = [self.folder / split, *itertools.takewhile(Path.is_dir, further)]
+        return [read_district(folder) for folder in folders]
+
     @property
     def is_fast(self) -> bool:
         """Whether our own engine plays the training split, so that copies cost little."""
-        return self.engine == "fast" and not beyond_fast_engine(
-            read_district(self.folder / "train")
-        )
+        rules, sets = rules_named(self.rules), self.sets("train")
+        return self.engine == "fast" and not any(beyond_any_fast_engine(s, rules) for s in sets)
 
     @property
     def features(self) -> Features | None:
         """None unless every building of every split has the observations that they come from."""
-        for split in SPLITS:
-            district = read_district(self.folder / split)
+        reads = {*self.offered_features.reads}
+        for district in (each for split in SPLITS for each in self.sets(split)):
             observed = (district.active("observations", name) for name in district.buildings)
-            if district.hours_per_row != 1 or any({*FEATURES.reads} - {*own} for own in observed):
+            if district.hours_per_row != 1 or any(reads - {*own} for own in observed):
                 return None
-        return FEATURES
+        return self.offered_features
 
-    def make_env(self, split: str, copies: int = 1, engine: str | None = None) -> DistrictEnv:
-        return DistrictEnv(
-            self.folder / split, self.rules, engine or self.engine, self.reward, copies
-        )
+    def make_env(self, split: str, copies: int = 1, engine: str | None = None) -> Any:
+        """A `DistrictEnv`, or `DistrictSets` where validation or test has several."""
+        sets = self.sets(split)
+        return self._open([as_one(sets)] if split == "train" else sets, copies, engine)
+
+    def make_scoring_env(self, split: str) -> DistrictEnv | DistrictSets:
+        return self._open(self.sets(split))
+
+    def _open(
+        self, sets: list[District], copies: int = 1, engine: str | None = None
+    ) -> DistrictEnv | DistrictSets:
+        settings = self.rules, engine or self.engine, self.reward, copies
+        parts = [DistrictEnv(each, *settings) for each in sets]
+        return parts[0] if len(parts) == 1 else DistrictSets(parts)
 
     def env_maker(self, split: str, copies: int = 1) -> Callable[[], DistrictEnv]:
         """A factory that holds the data, so that it works on a machine without our files."""
-        district = read_district(self.folder / split)
+        district = as_one(self.sets(split))
         return partial(DistrictEnv, district, self.rules, self.engine, self.reward, copies)
 
     def make_training_env(self) -> DistrictEnv:

@@ -46,11 +46,11 @@ class DistrictTeam:
         return [(slice(None), *np.ix_(rows, layout.columns[rows[0]])) for rows in self._rows]
 
     def reset(self, seed: int | None = None) -> list[Seen]:
-        return self._begin(self.env.reset())
+        return self._begin(self.env.reset(seed))
 
     def reset_within(self, share: float) -> list[Seen] | None:
         step = int(share * self.env.steps)
-        if not step or self.env.engine.name != "fast":
+        if not step or self.env.engine.name != "fast" or self.env.context.is_random:
             return None
         return self._begin(self.env.reset_at(step))
 

@@ -11,10 +11,13 @@ from rlyard.system.settings import Settings
 
 KEY = "features"  # In a policy's conditions.
 # From a building's own past. Its net load is its load less its PV, which no action changes.
-OWN = (
+OF_LOAD = (
     *("usual_net_next", "usual_net_2_to_6", "usual_net_7_to_12", "usual_pv_next"),
     *("net_a_day_ago", "net_a_week_ago", "surprise", "recent_surprise", "expected_net_next"),
 )
+# Of a building's indoor temperature and its set point.
+OF_COMFORT = ("temperature_gap", "temperature_change", "usual_set_point_change")
+OWN = OF_LOAD + OF_COMFORT
 # Means over the district's buildings. Only the last two depend on the actions.
 SHARED = (
     *("district_expected_net_next", "district_usual_net_2_to_6", "district_usual_net_7_to_12"),
@@ -33,7 +36,7 @@ def without_features(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Features(Settings):
-    """Each of `hour`, `load`, `pv`, `net` and `charge` is the name of an observation."""
+    """Each field from `hour` on is the name of an observation."""
 
     names: tuple[Annotated[str, Field(pattern=f"^({'|'.join(OWN + SHARED)})$")], ...]
     steps_a_day: int = Field(ge=24, le=1440)
@@ -42,6 +45,8 @@ class Features(Settings):
     pv: str
     net: str | None = None  # With the battery's part.
     charge: str | None = None
+    temperature: str | None = None
+    set_point: str | None = None
 
     @classmethod
     def of_conditions(cls, conditions: Mapping[str, Any]) -> Self | None:
@@ -50,7 +55,8 @@ class Features(Settings):
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.hour, self.load, self.pv, self.net, self.charge)))
+        optional = self.net, self.charge, self.temperature, self.set_point
+        return self.hour, self.load, self.pv, *filter(None, optional)
 
     @property
     def are_shared(self) -> bool:

@@ -22,11 +22,14 @@ class Memory(NamedTuple):
     week: Array  # (..., WEEK * time of day): the net load, from the latest day back.
     surprise: Array  # (..., 1): its recent mean.
     peak: Array  # (..., 1)
+    # Only where there is an indoor temperature.
+    set_point: Array = None  # (..., time of day): the usual value.
+    temperature: Array = None  # (..., 1): the last.
 
     @staticmethod
     def widths(features: Features) -> list[int]:
         day = features.steps_a_day
-        return [day, day, day, WEEK * day, 1, 1]
+        return [day, day, day, WEEK * day, 1, 1, *([day, 1] if features.temperature else [])]
 
 
 def advance(
@@ -82,12 +85,20 @@ def advance(
         "charge": seen.get(features.charge or ""),
         "district_peak": peak,
     }
+    rate, comfort = is_now / (memory.days + 1).clip(max=_USUAL_DAYS), []
+    if features.temperature and features.set_point:
+        temperature, set_point = seen[features.temperature], seen[features.set_point]
+        usual = xp.where(memory.days > 0, memory.set_point, set_point)
+        has_begun = memory.days.sum(-1)[..., None] > 0
+        values["temperature_gap"] = temperature - set_point
+        values["temperature_change"] = (temperature - memory.temperature) * has_begun
+        values["usual_set_point_change"] = at(is_next, usual) - set_point
+        comfort = [usual + rate * (set_point - usual), temperature]
     columns = [
         values[name] if name in values else _district_mean(values[name.removeprefix("district_")])
         for name in features.names
     ]
 
-    rate = is_now / (memory.days + 1).clip(max=_USUAL_DAYS)
     shifted = xp.concatenate([net + 0 * usual_net, memory.week[..., :-day]], -1)
     following = Memory(
         (memory.days + is_now).clip(max=WEEK),
@@ -96,6 +107,7 @@ def advance(
         xp.where(xp.concatenate([is_now] * WEEK, -1), shifted, memory.week),
         recent,
         peak,
+        *comfort,
     )
     return xp.concatenate(columns, -1), following
 

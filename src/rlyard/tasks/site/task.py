@@ -10,7 +10,7 @@ import numpy as np
 
 from rlyard.system.durations import DAY
 from rlyard.tasks.contract import Task, read_task
-from rlyard.tasks.features.definition import OWN, Features
+from rlyard.tasks.features.definition import OF_LOAD, Features
 from rlyard.tasks.site.description import Site
 from rlyard.tasks.site.env import SiteEnv
 from rlyard.tasks.site.period import Period
@@ -44,7 +44,7 @@ class SiteTask(Task):
     def features(self) -> Features:
         """Each home's own, since each has its own controller."""
         steps = max(DAY // self.site.step, 24)
-        return Features(names=OWN, steps_a_day=steps, hour="hour", load="load", pv="pv")
+        return Features(names=OF_LOAD, steps_a_day=steps, hour="hour", load="load", pv="pv")
 
     def rows(self, split: str) -> np.ndarray:
         return self.period.rows_of(self.days[split])

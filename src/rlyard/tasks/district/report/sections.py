@@ -18,8 +18,12 @@ from rlyard.tasks.scorer import REFEREE_SCORE
 
 class DistrictReport(TaskReport):
     template = "tasks/district/report/sections.html"
-    measures = ("bill", "self_consumption_bill")  # Only on the test split of meter exports.
-    idle_score = 1.0
+    measures: tuple[str, ...] = (
+        "bill",
+        "self_consumption_bill",
+    )  # Only on the test split of meter exports.
+    idle_score: float | None = 1.0
+    shows_every_set = False
 
     def meaning_of_score(self, lower_is_better: bool) -> str:
         return "Lower is better; idle batteries score 1."
@@ -38,14 +42,16 @@ class DistrictReport(TaskReport):
         return _against_self_consumption(best) if best else ""
 
     def caveat(self, config: DistrictConfig, has_logs: bool) -> str:
-        sources = list(config.sources.values())
-        if sources[-1] in sources[:-1]:
+        earlier = {*config.sets("train"), *config.sets("validation")}
+        if not config.data and earlier & {*config.sets("test")}:
             return "The test split has the same data as another, so these figures are optimistic."
         if has_logs:
             return (
                 "Learners also trained on imported logs. "
                 "If those cover the test split, its figures are optimistic."
             )
+        if len(config.sets("test")) > 1 and not self.shows_every_set:
+            return "The test score is a mean over sets, but the amounts are those of the first."
         return ""
 
     def currency(self, config: DistrictConfig) -> str:

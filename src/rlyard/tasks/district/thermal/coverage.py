@@ -98,7 +98,9 @@ def _gaps_of_2023(district: District) -> Iterator[str]:
         if dynamics.get("type") != LSTM_TYPE:
             yield f"dynamics of type {dynamics.get('type')}"
             continue
-        lstm = LSTMAttributes.parse(dynamics.get("attributes"), f"{district.path}, {name}, dynamics")
+        lstm = LSTMAttributes.parse(
+            dynamics.get("attributes"), f"{district.path}, {name}, dynamics"
+        )
         inputs = lstm.input_observation_names
         yield from (f"the LSTM input {each}" for each in inputs if each not in _LSTM_INPUTS)
         if inputs[-1] != TEMPERATURE or COOLING_DEMAND not in inputs:

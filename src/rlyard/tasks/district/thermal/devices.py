@@ -88,7 +88,10 @@ class ThermalDevices(NamedTuple):
 
 
 def _of_building(district: District, name: str, rules: Rules) -> tuple[list[Any], ...]:
-    outdoor, is_2022 = district.column(name, "outdoor_dry_bulb_temperature"), rules is CHALLENGE_2022
+    outdoor, is_2022 = (
+        district.column(name, "outdoor_dry_bulb_temperature"),
+        rules is CHALLENGE_2022,
+    )
     values, demands, cops, limiting, sources = [], [], [], [], []
     for use in USES:
         usual = HEATER if use == "dhw" else HEAT_PUMP

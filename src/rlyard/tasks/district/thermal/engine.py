@@ -30,7 +30,12 @@ from rlyard.tasks.district.thermal.temperature import IndoorTemperature
 # In the orders of `laws`.
 _ACTIONS = (*(f"{use}_storage" for use in USES), BATTERY, COOLING_DEVICE)
 _SIMULATED_2022 = (NET, CHARGE, *(f"{use}_storage_soc" for use in USES))
-_SIMULATED_2023 = (*_SIMULATED_2022, *(f"{use}_demand" for use in USES), TEMPERATURE, "power_outage")
+_SIMULATED_2023 = (
+    *_SIMULATED_2022,
+    *(f"{use}_demand" for use in USES),
+    TEMPERATURE,
+    "power_outage",
+)
 
 
 class _ThermalEngine:
@@ -110,7 +115,9 @@ class TankEngine(_ThermalEngine):
         results[: laws.TANKS] = self._batteries.step(self._state, asked)
         results[laws.NET] += self._electric[row]
         laws.tanks_2022(*self._devices, row, self._levels, own, results)
-        return EngineStep(self._table.observe(row, results), results[laws.NET], self._state[0].copy())
+        return EngineStep(
+            self._table.observe(row, results), results[laws.NET], self._state[0].copy()
+        )
 
 
 class ComfortEngine(_ThermalEngine):
@@ -138,7 +145,12 @@ class ComfortEngine(_ThermalEngine):
         return self._table.observe(step, results)
 
     def step(self, step: int, actions: np.ndarray) -> EngineStep:
-        row, devices, batteries, results = step + 1, self._devices, self._batteries, self._new_results()
+        row, devices, batteries, results = (
+            step + 1,
+            self._devices,
+            self._batteries,
+            self._new_results(),
+        )
         power = self._cooling_power[row] if self._temperature.is_simulated else self._as_recorded
         laws.buildings_2023(
             *(devices.values, devices.demand[row], devices.cop[row]),

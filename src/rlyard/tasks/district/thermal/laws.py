@@ -117,7 +117,9 @@ def buildings_2023(
             supply = solar[b] if outage[b] else np.inf
             asked = actions[c, b, BATTERY_ACTION] * battery_values[b, physics.CAPACITY]
             # Electricity: all of it, and the part that the score's baseline would not use.
-            used = extra = _battery(battery_values, curves, batteries, c, b, asked) if asked < 0 else 0.0
+            used = extra = (
+                _battery(battery_values, curves, batteries, c, b, asked) if asked < 0 else 0.0
+            )
             expected, served = load[b], 0.0
             for use in range(3):
                 wanted, power, ratio = demand[b, use], values[b, use, POWER], cop[b, use]

@@ -28,9 +28,9 @@ class ComfortReward(Reward):
     """
 
     price: float = Field(0.0, ge=0)
-    emission: float = Field(0.19, ge=0)
-    ramping: float = Field(0.15, ge=0)
-    peak: float = Field(0.03, ge=0)  # Of the imports squared.
+    emission: float = Field(0.179, ge=0)
+    ramping: float = Field(0.129, ge=0)
+    peak: float = Field(0.0269, ge=0)  # Of the imports squared.
     outage: float = Field(3.0, ge=0)  # The outages' weights, if a twentieth of all hours have one.
 
     @classmethod

@@ -36,7 +36,10 @@ class ComfortScorer:
     """All arrays are (rows, buildings)."""
 
     def __init__(self, district: District) -> None:
-        self.set_point, self.occupied = district.series(SET_POINT), district.series("occupant_count") > 0
+        self.set_point, self.occupied = (
+            district.series(SET_POINT),
+            district.series("occupant_count") > 0,
+        )
         self.carbon = district.series("carbon_intensity")
 
     def is_uncomfortable(self, temperature: np.ndarray) -> np.ndarray:

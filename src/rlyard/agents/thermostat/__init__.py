@@ -1,0 +1,54 @@
+"""The baselines for whole buildings: a thermostat, and the same with tuned gains and storage."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import Field
+
+from rlyard.agents.thermostat import rule
+from rlyard.learning.algorithm import Algorithm, Rule
+from rlyard.system.settings import Seed, Settings
+
+if TYPE_CHECKING:
+    from rlyard.learning.job import Job
+    from rlyard.learning.trainer import Trainer
+    from rlyard.tasks.interface import Context, Policy
+
+_NEEDS = frozenset({"simulator", "cooling"})
+
+
+class SearchConfig(Settings):
+    generations: int = Field(default=60, ge=1)
+    population: int = Field(default=40, ge=4)
+    seed: Seed = 0
+
+
+class Plain(Rule):
+    name, title, needs = "thermostat", "Thermostat", _NEEDS
+
+    def policy_class(self) -> type[Policy]:
+        return rule.Thermostat
+
+
+class Tuned(Algorithm):
+    name, title, Config, needs = "tuned_thermostat", "Tuned thermostat", SearchConfig, _NEEDS
+    search_space = ("generations=20..150", "population=20..80")
+    stands_in_for, seeded, is_rule = "hourly_rule", False, True
+    curve_unit, curve_note = "generations", "The thermostat's score is on made-up districts."
+
+    def check_spaces(self, context: Context) -> None:
+        rule.Thermostat().reset(context)
+
+    def trainer(self, config: SearchConfig, job: Job) -> Trainer:
+        from rlyard.agents.thermostat.search import ThermostatSearch
+
+        env = job.keep_open(job.simulator.make_env("train", config.population))
+        return ThermostatSearch(env, config)
+
+    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
+        return rule.load(folder, stored)
+
+
+ALGORITHMS = (Plain(), Tuned())
