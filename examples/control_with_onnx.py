@@ -28,6 +28,8 @@ class Controller:
         self.roles = np.array([self.facts.get("roles", {}).get(name, -1) for name in buildings])
         # For apg, set each battery's capacity and the energy that action 1 asks of it, in kWh.
         self.batteries = np.zeros((len(buildings), 2), np.float32)
+        # For apg on whole buildings, set the sizes that facts["inputs"]["equipment"] names.
+        self.equipment = np.zeros(self.shapes.get("equipment", 0), np.float32)
         self.random = np.random.RandomState(0)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
@@ -40,6 +42,7 @@ class Controller:
             "state": self.state,
             "role": self.roles,
             "batteries": self.batteries,
+            "equipment": self.equipment,
         }
         actions, *state = self.session.run(None, {name: given[name] for name in self.shapes})
         self.state = state[0] if state else self.state
@@ -47,16 +50,21 @@ class Controller:
 
 
 if __name__ == "__main__":
-    from rlyard.tasks.district.env import DistrictEnv
-    from rlyard.tasks.district.reward import Reward
+    from rlyard.tasks.district.env import DistrictEnv, reward_class
+    from rlyard.tasks.district.rules import rules_named
     from rlyard.tasks.district.schema import read_district
 
     district = read_district(sys.argv[2])
     controller = Controller(sys.argv[1], list(district.buildings))
     conditions = controller.facts["conditions"]
-    with DistrictEnv(district, conditions["rules"], reward=Reward(**conditions["reward"])) as env:
+    reward = reward_class(rules_named(conditions["rules"]))(**conditions["reward"])
+    with DistrictEnv(district, conditions["rules"], reward=reward) as env:
         sizes = [(each.battery_capacity, each.action_energy) for each in env.context.buildings]
         controller.batteries = np.array(sizes, np.float32)
+        for column, fact in enumerate(controller.facts.get("inputs", {}).get("equipment", ())):
+            controller.equipment[:, column] = [
+                getattr(b, fact["name"]) for b in env.context.buildings
+            ]
         columns = [*map(env.context.observation_names.index, controller.facts["observation_names"])]
         observations, rewards = env.reset(), np.zeros(len(district.buildings))
         for _ in range(env.steps):

@@ -20,7 +20,8 @@ from rlyard.tasks.rollout import play
 ROWS = 48
 RULES = ("challenge-2022", "citylearn-3")
 IN_RELEASE_1 = DATA_SETS[:6]
-SHIPPED = [*(("1.3.6", name) for name in IN_RELEASE_1), *(("2.1.2", name) for name in DATA_SETS)]
+EARLIER = [name for name in DATA_SETS if "2023" not in name]
+SHIPPED = [*(("1.3.6", name) for name in IN_RELEASE_1), *(("2.1.2", name) for name in EARLIER)]
 
 
 def copy_first_rows(source, target):
@@ -33,6 +34,8 @@ def copy_first_rows(source, target):
         if file.name.endswith(".csv"):
             with file.open("rb") as lines:
                 (target / file.name).write_bytes(b"".join(islice(lines, ROWS + 1)))
+        elif file.name.endswith(".pth"):
+            (target / file.name).write_bytes(file.read_bytes())
     schema = json.loads((source / "schema.json").read_bytes())
     rows = len((source / "weather.csv").read_bytes().splitlines()) - 1
     schema["simulation_end_time_step"] -= rows - ROWS
@@ -63,27 +66,34 @@ def test_release_1_s_schemas_give_the_data_of_the_wheel_s(shipped, name):
 
 
 def cases():
-    """Each run of the real CityLearn takes seconds, so only one is not a system test."""
+    """Each run of the real CityLearn takes seconds, so those are system tests."""
     for release, name in SHIPPED:
         for rules in RULES:
-            quick = "2022" in name or (release, name, rules) == (*SHIPPED[0], RULES[0])
+            quick = "2022" in name or rules == RULES[0]
             yield pytest.param(release, name, rules, marks=() if quick else pytest.mark.system)
 
 
 @pytest.mark.parametrize(("release", "name", "rules"), list(cases()))
 def test_a_schema_without_dynamics_runs(shipped, release, name, rules):
     with DistrictEnv(shipped / release / name, rules) as env:
-        assert env.engine.name == ("fast" if "2022" in name else "citylearn")
+        assert env.engine.name == ("fast" if "2022" in name or rules == RULES[0] else "citylearn")
         assert play(env, NoControl()).results[0]["score"] == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize("rules", RULES)
 def test_the_others_are_refused_for_their_dynamics(shipped, rules):
-    others = [each for each in (shipped / "2.1.2").iterdir() if each.name not in DATA_SETS]
+    others = [each for each in (shipped / "2.1.2").iterdir() if each.name not in EARLIER]
     assert len(others) == 9
     for folder in others:
         with pytest.raises(UserError, match="uses dynamics: LSTM models of indoor temperature"):
             DistrictEnv(folder, rules)
+
+
+def test_the_others_run_under_the_2023_rules(shipped):
+    for name in sorted({*DATA_SETS} - {*EARLIER}):
+        with DistrictEnv(shipped / "2.1.2" / name, "challenge-2023") as env:
+            assert env.engine.name == "fast"
+            assert play(env, NoControl()).results[0]["discomfort"] > 0.5
 
 
 def test_each_repair_is_announced(shipped, caplog):

@@ -15,6 +15,7 @@ from made_up import BATTERIES, write_district
 from made_up_sites import task_of, write_home
 from pretend_cuda import DeviceFault, pretend_cuda
 from toys import match_data
+from whole_buildings import heat_task
 
 import rlyard
 from rlyard.agents.exporting import export_policy
@@ -100,6 +101,11 @@ TOYS = {
         {"context": 3, "width": 32, "layers": 1, "heads": 4, "updates": 500, "warmup_updates": 10},
         {"updates": 12, "log_every": 4, "evaluate_every": 4, "dropout": 0.1},
     ),
+    "heat_apg": Toy(
+        {"updates": 24, "width": 16, "memory": 6, "batch_size": 6, "learning_rate": 0.03},
+        {"updates": 3, "log_every": 1, "evaluate_every": 2},
+        margin=0.1,
+    ),
     "hourly_rule": Toy(
         {"generations": 30, "population": 30}, {"generations": 3}, "no_control", margin=0.1
     ),
@@ -135,6 +141,9 @@ TOYS = {
     ),
     "site_mpc": Toy({}, baseline="self_consumption", margin=0.2),
     "site_rule": Toy({}, baseline="self_consumption", margin=0.2),
+    "tuned_thermostat": Toy(
+        {"generations": 12, "population": 20}, {"generations": 3}, "thermostat", 0.005
+    ),
     OWN: Toy({"rounds": 30}, {"rounds": 6}),
 }
 
@@ -146,6 +155,12 @@ class Run(NamedTuple):
     env_steps: int
     best_score: float | None
     devices: set[str] | None  # Of the trainer's weights. None if it has no checkpoints.
+
+
+def task_with(needs, district, folder):
+    if needs <= task_kinds()["district"].provides | {"data"}:
+        return district
+    return heat_task(folder) if "cooling" in needs else task_of(write_home(folder / "home.csv"))
 
 
 class Learner:
@@ -163,8 +178,8 @@ class Learner:
         if self.algorithm.needs <= task_kinds()["gymnasium"].provides | {"data"}:
             episodes = {"train": 10, "validation": 10, "test": 30}
             self.task = GymnasiumTask("toys:Match", GymnasiumConfig(episodes=episodes))
-        elif not self.algorithm.needs <= task_kinds()["district"].provides | {"data"}:
-            self.task = task_of(write_home(new_folder() / "home.csv"))
+        else:
+            self.task = task_with(self.algorithm.needs, district, new_folder())
         self.test_env = self.task.make_env("test")
         self.trained = cache(lambda: self.train(short=False))
         self.uninterrupted = cache(self.train)
@@ -298,10 +313,12 @@ def test_an_exported_policy_acts_the_same_or_is_refused(learner, tmp_path):
         facts["action_energy"] = building.action_energy
         if asked := controller.facts["inputs"].get("batteries"):
             controller.batteries[row] = [facts[column["name"]] for column in asked]
+        if asked := controller.facts["inputs"].get("equipment"):
+            controller.equipment[row] = [getattr(building, column["name"]) for column in asked]
     columns = [*map(names.index, controller.facts["observation_names"])] or slice(None)
     rewards, space = np.zeros(len(rows)), env.context.action_space
     compared = slice(None)
-    if buildings and "batteries" not in controller.shapes:  # The graph can't know who has none.
+    if buildings and "batteries" not in controller.shapes:  # It can't know who has none.
         compared = [each.battery_capacity > 0 for each in buildings]
     for each in transitions(env, policy):
         actions = controller.act(each.observations[:, columns], rewards).clip(space.low, space.high)
@@ -362,7 +379,6 @@ def test_a_device_fault_in_an_algorithm_would_be_found(district, tmp_path, monke
 
 @pytest.mark.parametrize("name", sorted(algorithms().keys() - trainable().keys()))
 def test_an_untrained_rule_repeats_from_a_seed(district, name, tmp_path):
-    is_for_district = algorithms()[name].needs <= task_kinds()["district"].provides
-    task = district if is_for_district else task_of(write_home(tmp_path / "home.csv"))
+    task = task_with(algorithms()[name].needs, district, tmp_path)
     first, again = (play(task.make_env("validation"), make_policy(name), 1) for _ in range(2))
     np.testing.assert_array_equal(first.actions, again.actions)

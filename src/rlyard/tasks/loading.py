@@ -44,6 +44,6 @@ def scorer_for(task: Task) -> Scorer:
 
 
 def report_for(task: str, rows: Sequence[Mapping[str, Any]] = ()) -> TaskReport:
-    """The `TaskReport` for a task, given its name on the leaderboard. Its rows may name a `kind`."""
+    """The `TaskReport` for a task, by its name on the leaderboard, or its rows' `kind`."""
     name = rows[0].get("kind", task) if rows else task
     return pkgutil.resolve_name(task_kinds().get(name, TaskKind).report)()

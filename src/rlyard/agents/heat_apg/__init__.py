@@ -22,7 +22,7 @@ class HeatAPGConfig(Settings):
     memory: int = Field(default=32, ge=1)  # The size of the GRU.
     updates: int = Field(default=500, ge=1)
     batch_size: int = Field(default=192, ge=1)  # Buildings in an update.
-    learning_rate: float = Field(default=0.004, gt=0, le=1)
+    learning_rate: float = Field(default=0.008, gt=0, le=1)
     weight_decay: float = Field(default=0.05, ge=0)
     evaluate_every: int = Field(default=250, ge=1)
     log_every: int = Field(default=25, ge=1)

@@ -44,7 +44,7 @@ def _norm(values: Tensor) -> Tensor:
 
 
 def chance_of_lasting(hours: int, like: Tensor) -> Tensor:
-    """(hours, 1, 1): the probability that a made-up outage is still on in each of its first hours."""
+    """(hours, 1, 1): the probability that a made-up outage lasts into each of its hours."""
     shortest, longest = OUTAGE_HOURS
     hour = torch.arange(hours, device=like.device)
     return ((longest - hour) / (longest - shortest + 1)).clamp(0, 1)[:, None, None]

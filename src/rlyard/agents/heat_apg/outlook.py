@@ -1,4 +1,4 @@
-"""What the network is told of all that no action changes: the present, and the usual hours ahead."""
+"""The network's inputs that no action changes: the present, and the usual hours ahead."""
 
 from __future__ import annotations
 

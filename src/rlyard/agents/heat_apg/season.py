@@ -17,7 +17,7 @@ _OUTAGES_A_DAY = 0.02  # So that the policy also meets the hours after one.
 
 
 class Season:
-    """Series are (rows, districts, buildings, ...). Half of all seasons have districts twice as large."""
+    """Series are (rows, districts, buildings, ...). Half of all seasons have doubled districts."""
 
     def __init__(
         self,

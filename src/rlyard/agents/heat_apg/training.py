@@ -72,7 +72,7 @@ class HeatAPGTrainer(Trainer):
     def _play(
         self, carried: Carried, row: int, hours: int, outage: bool = False
     ) -> tuple[Carried, Hour, Tensor]:
-        """From the observation of `row`. Also gives the hours' series, and the kWh that were asked."""
+        """From the observation of `row`. Also gives the hours' series, and `_beyond_the_stores`."""
         season, (buildings, hour, state), played, asked = self._season, carried, [], []
         for now, embedded in enumerate(self.network.embed(season.outlooks[row : row + hours]), row):
             simulated = torch.stack(hour[: len(SIMULATED)], -1).view(*season.shape, -1)

@@ -49,7 +49,7 @@ def _tank(values: np.ndarray, b: int, use: int, level: float, energy: float) -> 
 def _battery(
     values: np.ndarray, curves: np.ndarray, state: np.ndarray, c: int, b: int, energy: float
 ) -> float:
-    """Release 2.1b12's. `state` has the charge, the worn capacity and the last hour's efficiency."""
+    """Release 2.1b12's. `state` has the charge, the worn capacity and the last efficiency."""
     size, power = values[b, physics.CAPACITY], values[b, physics.POWER]
     if size == 0.0:
         return 0.0
