@@ -27,7 +27,7 @@ class Season:
         rows: int,
         device: torch.device,
     ) -> None:
-        source = sets[rng.integers(len(sets))]
+        source = sets[int(rng.integers(len(sets)))]
         size = len(source.buildings) * int(rng.integers(1, 3))
         self.shape = max(buildings // size, 1), size
         districts = [made_up(source, rng, rows, size, _OUTAGES_A_DAY) for _ in range(self.shape[0])]

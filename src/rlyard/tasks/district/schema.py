@@ -257,9 +257,9 @@ def read_district(path: str | os.PathLike[str]) -> District:
             lengths[source] = len(next(iter(columns.values())))
     for building in district.buildings.values():
         for model in models_of(building).values():
-            source = (model.get("attributes") or {}).get("filename")
-            if model.get("type") == LSTM_TYPE and source and source not in district.weights:
-                district.weights[source] = read_weights(Path(schema["root_directory"], source))
+            stored = (model.get("attributes") or {}).get("filename")
+            if model.get("type") == LSTM_TYPE and stored and stored not in district.weights:
+                district.weights[stored] = read_weights(Path(schema["root_directory"], stored))
     notes += repair_end(schema, lengths.values())
     shortest = min(lengths, key=lengths.__getitem__)
     if lengths[shortest] < district.window.stop:

@@ -35,7 +35,7 @@ class MadeUpEnv(DistrictEnv):
 
     def reset(self, seed: int | None = None) -> np.ndarray:
         rng = stream(seed or 0, "made-up district")
-        district = made_up(self.sets[rng.integers(len(self.sets))], rng)
+        district = made_up(self.sets[int(rng.integers(len(self.sets)))], rng)
         self.close()
         self._open(district, self.rules.name, self.engine.name, self.reward, self.copies)
         return super().reset()

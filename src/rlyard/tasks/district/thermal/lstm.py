@@ -66,7 +66,9 @@ class LSTMAttributes(Settings):
 def models_of(building: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """A building's models by HVAC mode, as its schema has them. Empty in release 3's form."""
     dynamics = building.get("dynamics")
-    modes = ("cooling", "heating") if isinstance(dynamics, dict) else ()
+    if not isinstance(dynamics, dict):
+        return {}
+    modes = ("cooling", "heating")
     return {mode: dynamics[mode] for mode in modes if isinstance(dynamics.get(mode), dict)}
 
 

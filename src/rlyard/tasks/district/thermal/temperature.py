@@ -73,7 +73,8 @@ class IndoorTemperature:
         models = [TemperatureModel.of(district, name) for name in district.buildings]
         attributes, self._copies = [each.attributes for each in models], copies
         parts = zip(*(each.packed() for each in models), strict=True)
-        self._weights = tuple(np.array(part, np.float32, order="C") for part in parts)
+        first, recurrent, biases, output = (np.array(part, np.float32, order="C") for part in parts)
+        self._weights = first, recurrent, biases, output
         self._recorded = np.stack([each.recorded for each in models], axis=1)
         self._measured = district.series(TEMPERATURE)
         names = (COOLING_DEMAND, TEMPERATURE)
