@@ -3,7 +3,7 @@
     python benchmarks/dreamer_control.py DIR [TASK ...] [--seeds 0 1 2]
 
 All have the settings that the pipeline gives a Gymnasium task, and differ only in their length.
-There is an update for every 8 decisions. A score is the last weights' mean test return.
+There is an update for every 12 decisions. A score is the last weights' mean test return.
 Finished runs in DIR are not repeated, so two processes can share the tasks or the seeds.
 """
 
@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from runs import SEEDS, from_scratch, once, plot_curves, summary
 
-MOST_MINUTES, TRAIN_EVERY = 20, 8
+MOST_MINUTES, TRAIN_EVERY = 20, 12
 
 
 class Task(NamedTuple):

@@ -1,10 +1,10 @@
-"""The fast engine's speed beside CityLearn 1.3.6's, on one core and in one run.
+"""The fast engine's speed beside the real CityLearn's, on one core and in one run.
 
-    python benchmarks/simulator_speed.py [--copies 400]
+    python benchmarks/simulator_speed.py [batteries] [tanks] [comfort] [--copies 400]
 
-Both play random actions on the five training buildings and build every observation; ours computes
-its reward and checks its actions too. CityLearn is timed inside its own process, so the pipe to it
-is not counted against it. The two take turns, and each one's figure is the median of its rounds.
+Both play random actions and build every observation; ours computes its reward and checks its
+actions too. CityLearn is timed inside its own process, so the pipe to it is not counted against it.
+The two take turns, and each one's figure is the median of its rounds.
 """
 
 from __future__ import annotations
@@ -17,30 +17,47 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from rlyard.system.side_envs import side_python
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.schema import read_district
+from rlyard.tasks.district.sources import find_schema
 
-TARGET = 1000
-_CITYLEARN_YEAR = """
+
+class Case(NamedTuple):
+    data_set: str
+    rules: str
+    days: int
+    target: int  # Times the real release.
+
+
+CASES = {
+    "batteries": Case("citylearn_challenge_2022_phase_1", "challenge-2022", 365, 1000),
+    "tanks": Case("citylearn_challenge_2021", "challenge-2022", 90, 300),
+    "comfort": Case("citylearn_challenge_2023_phase_2_local_evaluation", "challenge-2023", 30, 300),
+}
+_CITYLEARN_EPISODE = """
 import sys, time
 import numpy as np
 from citylearn.citylearn import CityLearnEnv
-env = CityLearnEnv(sys.argv[1])
+env, rng = CityLearnEnv(sys.argv[1]), np.random.default_rng(0)
 env.reset()
-actions = np.random.default_rng(0).uniform(-1, 1, (env.time_steps - 1, len(env.buildings), 1))
-rows = actions.tolist()
+spaces, steps = env.action_space, range(env.time_steps - 1)
+rows = [[rng.uniform(each.low, each.high).tolist() for each in spaces] for _ in steps]
 started = time.perf_counter()
 for row in rows:
     env.step(row)
-print(actions.size / (time.perf_counter() - started))
+print(len(rows) * len(env.buildings) / (time.perf_counter() - started))
 """
 
 
 def ours(env: DistrictEnv) -> float:
-    actions = np.random.default_rng(0).uniform(-1, 1, (97, env.context.batch_size, 1))
+    space = env.context.action_space
+    shape = 97, env.context.batch_size, *space.shape
+    actions = np.random.default_rng(0).uniform(space.low, space.high, shape)
     started = time.perf_counter()
     env.reset()
     for step in range(env.steps):
@@ -48,30 +65,38 @@ def ours(env: DistrictEnv) -> float:
     return env.steps * env.context.batch_size / (time.perf_counter() - started)
 
 
-def citylearn(schema: Path) -> float:
-    command = [str(side_python("citylearn-2022")), "-c", _CITYLEARN_YEAR, str(schema)]
+def citylearn(schema: Path, environment: str) -> float:
+    command = [str(side_python(environment)), "-c", _CITYLEARN_EPISODE, str(schema)]
     return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
+
+
+def compare(case: Case, copies: int, rounds: int) -> bool:
+    """Prints the speeds. True if the target is met."""
+    district = read_district(find_schema(case.data_set)).first_days(case.days)
+    single, batched = (DistrictEnv(district, case.rules, copies=count) for count in (1, copies))
+    ours(single)  # Compiles the kernels.
+    with tempfile.TemporaryDirectory() as folder:
+        real = district.write(Path(folder), old_spelling=True), single.rules.side_environment
+        timed = [(citylearn(*real), ours(single), ours(batched)) for _ in range(rounds)]
+    speeds = [statistics.median(column) for column in zip(*timed, strict=True)]
+    names = (f"CityLearn {single.rules.release}", "fast, 1 district", f"fast, {copies} districts")
+    print(case.data_set)
+    for name, speed in zip(names, speeds, strict=True):
+        print(f"  {name:<22}{speed:>12,.0f} building-steps/s {speed / speeds[0]:>8,.0f} times")
+    return speeds[-1] >= case.target * speeds[0]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(CASES))
     parser.add_argument("--copies", type=int, default=400, help="districts in the batch")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    single = DistrictEnv("citylearn_challenge_2022_phase_1")
-    batched = DistrictEnv(single.district, copies=arguments.copies)
-    ours(single)  # Compiles the kernels.
-    with tempfile.TemporaryDirectory() as folder:
-        schema = single.district.write(Path(folder), old_spelling=True)
-        rounds = [(citylearn(schema), ours(single), ours(batched)) for _ in range(arguments.rounds)]
-    speeds = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    names = ("CityLearn 1.3.6", "fast, 1 district", f"fast, {arguments.copies} districts")
-    for name, speed in zip(names, speeds, strict=True):
-        print(f"{name:<22}{speed:>12,.0f} building-steps/s {speed / speeds[0]:>8,.0f} times")
-    if speeds[-1] < TARGET * speeds[0]:
-        sys.exit(f"The target of {TARGET} times was missed.")
+    sizes = arguments.copies, arguments.rounds
+    if missed := [name for name in arguments.cases if not compare(CASES[name], *sizes)]:
+        sys.exit(f"The target was missed for {', '.join(missed)}.")
 
 
 if __name__ == "__main__":

@@ -84,7 +84,8 @@ _SMALL_3 = {
     "bins": 127,
     "discount": 0.99,
     "final_lr_share": 0.02,
-    "imag_starts": 96,
+    # A small model's errors add up within a few steps, so the critic takes over sooner.
+    **{"imag_horizon": 8, "imag_starts": 192, "discount_lambda": 0.9, "actor_ent": 2e-3},
     "eval_state_mean": False,  # The networks have only ever seen drawn latents.
     "loss_scales": {"discount": 5.0},
     "rssm": {"hidden": 96, "deter": 96, "stoch": 12, "discrete": 8},

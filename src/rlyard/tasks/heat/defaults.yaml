@@ -38,6 +38,7 @@ dreamer:
   imag_starts: 128
   discount_lambda: 0.8
   actor_returns: first
+  actor_ent: 0.0003
   actor: {init_std: -5.0, min_std: 0.04}
 
 mbmpo:
