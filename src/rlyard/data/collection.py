@@ -129,10 +129,9 @@ def _by_copy(record: dict[str, Any], copies: int) -> list[dict[str, Any]]:
 
 def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:
     results = [result for each in records for result in each["results"]]
-    means = {
-        term: None if value is None else float(np.mean([result[term] for result in results]))
-        for term, value in results[0].items()
-    }
+    # An episode may lack a term, such as that of outages.
+    present = {term: [r[term] for r in results if r[term] is not None] for term in results[0]}
+    means = {term: float(np.mean(own)) if own else None for term, own in present.items()}
     totals = ("sequences", "steps", "agent_seconds")
     return means | {"episodes": len(records)} | {k: sum(r[k] for r in records) for k in totals}
 

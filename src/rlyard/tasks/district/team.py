@@ -23,7 +23,10 @@ class DistrictTeam:
         context = extended(env.context, features) if features else env.context
         for b, building in enumerate(context.buildings[: len(env.district.buildings)]):
             names, own = building.observation_names, list(engine.actions.columns[b])
-            bounds = zip(engine.action_low[b, own], engine.action_high[b, own], strict=True)
+            low, high = engine.action_low[b], engine.action_high[b]
+            if env.comfort_scorer:  # Each battery has its own bounds there, which the engine keeps.
+                low, high = engine.action_low.min(axis=0), engine.action_high.max(axis=0)
+            bounds = zip(low[own], high[own], strict=True)
             each.append(
                 Role(
                     agents=(building.name,),
