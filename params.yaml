@@ -13,7 +13,7 @@ compute:
   stage_timeout: null           # Seconds that a stage may take. null: no limit, or 24 hours if scheduled.
 
 district:
-  # Each split is one of CityLearn's data sets, or the path of a schema.
+  # Each split is one of CityLearn's data sets or the path of a schema, or a list of those.
   train: citylearn_challenge_2022_phase_1
   validation: citylearn_challenge_2022_phase_2
   test: citylearn_challenge_2022_phase_3
@@ -24,9 +24,9 @@ district:
   meters: {}                    # Such as {battery: {capacity: 10, power: 5}, tariff: 0.3}.
   currency: null                # The report's sign for the tariff's money.
   days: null                    # Use only the first days. null: all of them.
-  rules: challenge-2022         # challenge-2022 (CityLearn 1.3.6) or citylearn-3 (3.0.2).
+  rules: challenge-2022         # Or challenge-2023 (see the preset heat), or citylearn-3.
   engine: fast                  # fast (ours) or citylearn (the real one).
-  reward: score                 # score (tracks the 2022 score) or citylearn (-max(net, 0)).
+  reward: score                 # score (tracks the rules' score) or citylearn (-max(net, 0)).
 
 site:                           # Real homes, with their true bill. docs/site.md has more keys.
   data: null                    # Meter exports, such as inputs/home.csv. null: one of CityLearn's homes.

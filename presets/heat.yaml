@@ -25,4 +25,4 @@ train_dt.context: 8
 train_dt.updates: 3000
 train_dt.batch_size: 64
 train_marl.tasks: [district]
-train_marl.district.iterations: 160
+train_marl.district.iterations: 240

@@ -62,15 +62,15 @@ mbmpo:
 mappo: &ppo
   observations: *main
   environments: 12              # Made-up districts in each iteration,
-  copies: 4                     # each with this many copies,
-  steps: 48                     # for this many steps.
+  copies: 8                     # each with this many copies,
+  steps: 24                     # for this many steps.
   initial_deviation: 0.15
   discount: 0.95
-  gae_lambda: 0.7
+  gae_lambda: 0.6
   epochs: 3
   minibatches: 8
   entropy_bonus: 0.0
-  checkpoint_every: 40
+  checkpoint_every: 60
 
 ippo: *ppo
 
