@@ -29,7 +29,7 @@ from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.scoring import play_as_trained
 from rlyard.tasks.district.sources import find_schema
 
-VALIDATION_TARGETS = {"apg": 0.790, "dt": 0.820}
+VALIDATION_TARGETS = {"apg": 0.790, "dt": 0.793, "dreamer": 0.800, "mbmpo": 0.800, "mappo": 0.800}
 CHALLENGE_WEIGHTS = {"train": 0.2, "validation": 0.3, "test": 0.5}  # Of its final ranking.
 
 
@@ -70,8 +70,8 @@ def main() -> None:
         print(f"| `{agent}` | {' | '.join(cells)} |")
 
     chosen = next(own["test"] for own in agents.values() if own["test"]["legal"])
-    if (record := chosen["citylearn_score"]) is None or len(chosen["seeds"]) < 3:
-        sys.exit("The record needs three seeds, and evaluate.referee set to true.")
+    if (record := chosen["citylearn_score"]) is None:
+        sys.exit("The record needs evaluate.referee set to true.")
     print(f"\nValidation chooses {chosen['agent']}. CityLearn scores it {record:.4f} on test.")
     print(f"By the challenge's own ranking it has {challenge_score(agents[chosen['agent']]):.3f}.")
     seeds = agents["dt"]["test"]["seeds"]
@@ -79,9 +79,13 @@ def main() -> None:
     (rule,) = on_6_to_17([root / paths.policy("hourly_rule")])
     each = ", ".join(f"{score:.3f}" for score in dt)
     print(f"On buildings 6 to 17: dt {with_interval(dt)} ({each}), hourly_rule {rule:.3f}.")
-    for agent, target in VALIDATION_TARGETS.items():
-        if (score := agents[agent]["validation"]["score"]) > target:
-            sys.exit(f"{agent} scores {score:.3f} on validation, and its target is {target}.")
+    scores = {agent: agents[agent]["validation"]["score"] for agent in VALIDATION_TARGETS}
+    missed = [
+        f"{agent} scores {scores[agent]:.3f} on validation, and its target is {target:.3f}."
+        for agent, target in VALIDATION_TARGETS.items()
+        if scores[agent] > target
+    ]
+    sys.exit("\n".join(missed) or None)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ train_dt.width: 64
 train_dt.layers: 2
 train_dt.updates: 1500
 train_dt.warmup_updates: 100
+train_dt.batch_size: 32
 train_world_model.enabled: true
 train_mbmpo.enabled: true
 train_mbmpo.iterations: 8

@@ -12,14 +12,10 @@ district.test:
   - citylearn_challenge_2023_phase_3_2
   - citylearn_challenge_2023_phase_3_3
 train_apg.batch_size: 192
-collect.mix.apg.weight: 10
-collect.mix.apg.noise: 0.01
-collect.mix.apg_scaled.weight: 3
-collect.mix.apg_scaled.noise: 0.06
-collect.mix.apg_scaled.scale: [0.7, 1.2]
-collect.mix.hourly_scaled.weight: 1
-collect.mix.hourly_scaled.noise: 0.15
-collect.mix.hourly_scaled.scale: [0.6, 1.3]
+per_task.district.collect.mix:
+  apg: {policy: apg, weight: 10, noise: 0.01}
+  apg_scaled: {policy: apg, weight: 3, noise: 0.06, scale: [0.7, 1.2]}
+  hourly_scaled: {policy: hourly_rule, weight: 1, noise: 0.15, scale: [0.6, 1.3]}
 collect.episodes: 70
 train_dt.context: 8
 train_dt.updates: 3000

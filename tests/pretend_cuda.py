@@ -47,7 +47,9 @@ def pretend_cuda():
     )
     # Optimisers ask the accelerator, if there is one, whether it is recording a graph.
     no_streams = mock.patch.object(torch.accelerator, "current_accelerator", return_value=None)
-    with cuda, no_streams, mock.patch.object(torch, "Generator", _AnyGenerator), _TwoDevices():
+    generators = mock.patch.object(torch, "Generator", _AnyGenerator)
+    no_cudnn = mock.patch.object(torch.backends.cudnn, "is_acceptable", return_value=False)
+    with cuda, no_streams, generators, no_cudnn, _TwoDevices():
         yield
 
 

@@ -208,6 +208,18 @@ def test_any_preset_undoes_any_other_and_holds_only_what_it_changes(root):
         assert second != "default" or file.read_text() == original  # Down to the comments.
 
 
+def test_heat_is_undone_but_a_user_s_own_data_and_rules_are_not(root):
+    original = read_params(root).written()
+    for name in ("heat", "default"):
+        ParamsEdit(root, preset_values(root, name)).write()
+        assert read_params(root).kind_of("district").name == name.replace("default", "district")
+    assert read_params(root).written() == original
+    own = {"district.rules": "citylearn-3", "district.test": "citylearn_challenge_2022_phase_all"}
+    ParamsEdit(root, own).write()
+    district = ParamsEdit(root, preset_values(root, "smoke")).params.district
+    assert [district.rules, district.test] == list(own.values())
+
+
 def test_a_user_s_own_preset_is_undone_too(root):
     original = read_params(root).written()
     (root / "presets/mine.yaml").write_text(

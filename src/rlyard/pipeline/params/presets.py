@@ -10,6 +10,7 @@ from rlyard.pipeline.params.schema import LEARNER_LISTS
 from rlyard.pipeline.paths import is_from_earlier_release
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text
+from rlyard.tasks.loading import task_kinds
 
 _BASE = "default"  # It has params.yaml's first value for each key that the others change.
 _LEARNERS = "train.learners"
@@ -41,12 +42,38 @@ def preset_values(root: Path, name: str) -> dict[str, Any]:
     empty |= {f"{group}.learners": [] for group in LEARNER_LISTS}
     # Removing any other whole block would take with it keys that no preset has.
     undone = [key for key in changed if key not in wanted and ("." in key or key in empty)]
-    values = {key: empty.get(key, UNSET) for key in undone} | wanted
+    written = parse_yaml(read_text(root / PARAMS), PARAMS, "safe") or {}
+    values = {key: empty.get(key, UNSET) for key in undone}
+    for key in filter(_says_which_problem, undone):
+        given = [read_preset(root, other).get(key, UNSET) for other in presets]
+        if _value_at(written, key) in given:
+            values[key] = _first_value(key)
+        else:
+            del values[key]
+    values |= wanted
     if _LEARNERS in values:  # The learners that the user has added stay.
-        block = (parse_yaml(read_text(root / PARAMS), PARAMS, "safe") or {}).get("train") or {}
+        block = written.get("train") or {}
         listed = [*(block.get("online") or ()), *(block.get("learners") or ())]
         for other in presets:
             if set(theirs := read_preset(root, other).get(_LEARNERS) or ()) <= set(listed):
                 listed = [each for each in listed if each not in theirs]
         values[_LEARNERS] = list(dict.fromkeys([*values[_LEARNERS], *listed]))
     return values
+
+
+def _says_which_problem(key: str) -> bool:
+    """True for a key such as `district.train`. A value that no preset gave it is the user's."""
+    return "." in key and key.partition(".")[0] in (*task_kinds(), "per_task")
+
+
+def _value_at(values: Any, key: str) -> Any:
+    for part in key.split("."):
+        values = values.get(part) if isinstance(values, dict) else None
+    return values
+
+
+def _first_value(key: str) -> Any:
+    block, _, name = key.partition(".")
+    config = task_kinds()[block].Config if block in task_kinds() else None
+    field = config.model_fields.get(name) if config else None
+    return field.default if field and isinstance(field.default, str) else UNSET
