@@ -22,9 +22,9 @@ SETTINGS = {
     **{"iterations": 20, "steps": 5000, "meta_steps": 22, "starts": 32, "horizon": 32},
     **{"width": 64, "meta_learning_rate": 0.004, "discount": 0.98, "gae_lambda": 0.9},
     **{"ensemble.width": 128, "ensemble.max_updates": 600, "ensemble.batch_size": 256},
-    **{"final_learning_rate_share": 0.2},
+    **{"final_learning_rate_share": 0.2, "first_order": True},
 }
-INNER_RATES = {"MB-MPO": 0.003, "No adaptation": 0.0}
+INNER_RATES = {"MB-MPO": 0.001, "No adaptation": 0.0}
 EPISODES = {"gymnasium.episodes.validation": 5, "gymnasium.episodes.test": 30}
 
 
