@@ -17,7 +17,7 @@ def run_records(root, monkeypatch, validation, test):
     scores = {"train": 0.7, "validation": validation, "test": test}
     runs = [
         {"agent": agent, "seed": seed, "split": split, "score": score, "citylearn_score": score}
-        for agent in ("apg", "dt")
+        for agent in ("apg", "dt", "dreamer", "mbmpo", "mappo")
         for seed in range(3)
         for split, score in scores.items()
     ]

@@ -170,7 +170,7 @@ def test_a_file_of_weights_runs_no_code(tmp_path, monkeypatch):
     for content in (pickle.dumps(Payload(), 2), b"", b"text"):
         schema.with_name("2.pth").write_bytes(content)
         with pytest.raises(UserError, match=r"2\.pth is not a file of torch weights alone"):
-            read_district(schema)
+            DistrictEnv(schema, HEAT)
     assert not (tmp_path / "made-by-the-file").exists()
 
 

@@ -36,7 +36,7 @@ class Tuned(Algorithm):
     name, title, Config, needs = "tuned_thermostat", "Tuned thermostat", SearchConfig, _NEEDS
     search_space = ("generations=20..150", "population=20..80")
     stands_in_for, seeded, is_rule = "hourly_rule", False, True
-    curve_unit, curve_note = "generations", "The thermostat's score is on made-up districts."
+    curve_unit = "generations"
 
     def check_spaces(self, context: Context) -> None:
         rule.Thermostat().reset(context)

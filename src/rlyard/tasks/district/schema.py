@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -126,6 +127,13 @@ class District:
     def series(self, name: str) -> np.ndarray:
         """(rows, buildings)"""
         return np.stack([self.column(building, name) for building in self.buildings], axis=1)
+
+    def read_weights(self) -> None:
+        """Fill `weights` with any of the LSTMs that it lacks."""
+        for model in (m for each in self.buildings.values() for m in models_of(each).values()):
+            file = (model.get("attributes") or {}).get("filename")
+            if model.get("type") == LSTM_TYPE and file and file not in self.weights:
+                self.weights[file] = read_weights(Path(self.schema["root_directory"], file))
 
     def first_days(self, days: int) -> District:
         rows = min(self.rows, round(days * 24 / self.hours_per_row))
@@ -255,11 +263,8 @@ def read_district(path: str | os.PathLike[str]) -> District:
             columns = read_columns(source, kind, observed, unused_columns(schema, building[kind]))
             district.tables[kind, building[kind]] = columns
             lengths[source] = len(next(iter(columns.values())))
-    for building in district.buildings.values():
-        for model in models_of(building).values():
-            stored = (model.get("attributes") or {}).get("filename")
-            if model.get("type") == LSTM_TYPE and stored and stored not in district.weights:
-                district.weights[stored] = read_weights(Path(schema["root_directory"], stored))
+    with suppress(UserError):  # Only some rules need them, and those raise this again.
+        district.read_weights()
     notes += repair_end(schema, lengths.values())
     shortest = min(lengths, key=lengths.__getitem__)
     if lengths[shortest] < district.window.stop:

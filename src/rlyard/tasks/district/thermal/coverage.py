@@ -50,6 +50,7 @@ def check_suits_2023(district: District) -> None:
         if missing := [each for each in _COMFORT_COLUMNS if not district.file_of(name, each)]:
             file = building["energy_simulation"]
             raise UserError(f"{district.path}: {file} lacks the column {missing[0]}.")
+    district.read_weights()
     check_outages_repeat(district)
 
 

@@ -83,4 +83,6 @@ def read_weights(file: Path) -> Weights:
         weights = stored.get("model_state_dict", stored)
         return {name: each.detach().float().numpy() for name, each in weights.items()}
     except (pickle.UnpicklingError, RuntimeError, EOFError, AttributeError, LookupError):
-        raise UserError(f"{file} is not a file of torch weights alone.") from None
+        raise UserError(
+            f"{file} is not a file of torch weights alone, as torch 1.6 and later save them."
+        ) from None
