@@ -85,7 +85,8 @@ def main() -> None:
         for agent, target in VALIDATION_TARGETS.items()
         if scores[agent] > target
     ]
-    sys.exit("\n".join(missed) or None)
+    if missed:
+        sys.exit("\n".join(missed))
 
 
 if __name__ == "__main__":

@@ -51,11 +51,14 @@ def test_the_parallel_env_passes_pettingzoo_s_checks_with_unlike_observations(sc
     assert [len(each) for each in env.reset()[0].values()] == [28, 27, 28]
 
 
-@pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
-def test_thermal_tanks_go_to_the_real_engine_with_a_notice(rules, caplog):
+@pytest.mark.parametrize(
+    ("rules", "engine"), [("challenge-2022", "fast"), ("citylearn-3", "citylearn")]
+)
+def test_tanks_play_on_the_fast_engine_or_on_the_real_one_with_a_notice(rules, engine, caplog):
     district = read_district(find_schema("citylearn_challenge_2021")).first_days(2)
     with DistrictEnv(district, rules, "fast") as inner:
-        assert inner.engine.name == "fast" and not caplog.text
+        assert inner.engine.name == engine
+        assert ("The fast engine doesn't cover" in caplog.text) == (engine != "fast")
         env = DistrictParallelEnv(inner)
         assert {space.shape for space in env.action_spaces.values()} == {(2,), (3,)}
         parallel_api_test(env, num_cycles=50)
