@@ -62,7 +62,12 @@ mbmpo:
   inner_learning_rate: 0.001
 
 mappo: &ppo
-  observations: *main
+  # Fewer than the others: with all of `main` it scores about 0.006 worse on validation.
+  observations: [
+    hour, non_shiftable_load, solar_generation, electrical_storage_soc, net_electricity_consumption,
+    electricity_pricing, usual_net_next, usual_net_2_to_6, usual_net_7_to_12, usual_pv_next,
+    surprise, recent_surprise, expected_net_next, district_expected_net_next,
+    district_usual_net_2_to_6, district_usual_net_7_to_12, district_idle_net]
   environments: 6               # Times of year in each iteration,
   copies: 6                     # each with this many copies of the district,
   steps: 96                     # for this many steps.
@@ -70,7 +75,7 @@ mappo: &ppo
   epochs: 3
   minibatches: 8
   entropy_bonus: 0.0
-  checkpoint_every: 20
+  checkpoint_every: 10
 
 ippo: *ppo
 
