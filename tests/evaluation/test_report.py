@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from browser import opened
 from metered import BATTERY, export, readings
 
 from rlyard.agents.rules.simple import RandomActions
@@ -90,3 +91,14 @@ def test_the_weeks_start_on_mondays_and_follow_the_hemisphere(tmp_path, sunny, s
     weeks = two_weeks(DistrictEnv(home(tmp_path, year)))
     assert [(season, month) for season, month, _ in weeks] == [*zip(seasons, (7, 1), strict=True)]
     assert all(year[rows.start][0].strftime("%a %H") == "Mon 00" for *_, rows in weeks)
+
+
+def test_a_ranking_with_every_column_fits_a_desktop_s_window(tmp_path):
+    cost = {"env_steps": 105_151_795, "teacher_steps": 111_247_795, "cpu_seconds": 200}
+    rows = [row | cost | {"learned_from": ["apg", "apg_scaled", "mpc"]} for row in ROWS]
+    text = render([TaskResults("maze", rows, {})], Origin(None, False, "", []))
+    (file := tmp_path / "report.html").write_text(text, encoding="utf-8")
+    with opened(file) as page:
+        assert page.locator(".ranking thead th").count() == 10
+        hidden = "table => table.offsetWidth - table.parentElement.clientWidth"
+        assert page.locator(".ranking").evaluate(hidden) <= 0
