@@ -1,5 +1,9 @@
 """Model-predictive control: its forecasts, its solver, and the whole."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from made_up import BATTERIES, write_district
@@ -51,6 +55,21 @@ def test_the_plan_hedges_between_scenarios():
     assert plan(idle=idle, price=np.array([9, 1, 8, 0.01]))[1] == pytest.approx(3.3, abs=0.25)
     # but only at a high enough price.
     assert plan(idle=idle, price=np.array([9, 1, 3, 0.01]))[1] == pytest.approx(1.1, abs=0.25)
+
+
+RANDOM_PLAN = """
+import numpy as np
+from rlyard.agents.mpc.planning import Problem, improve
+draw, one = np.random.default_rng(0).random, np.ones(5)
+problem = Problem(draw((5, 24, 16)), draw(24), draw(24), 0.5, 0.1, 3.0, 1.0, one, 4 * one, one, 0.9)
+print(improve(draw((5, 24)), problem, 30).tolist())
+"""
+
+
+def test_the_process_that_compiles_the_solver_plans_exactly_as_later_ones(tmp_path):
+    command, env = [sys.executable, "-c", RANDOM_PLAN], os.environ | {"NUMBA_CACHE_DIR": tmp_path}
+    first = subprocess.check_output(command, env=env)
+    assert list(tmp_path.rglob("*.nbc")) and subprocess.check_output(command, env=env) == first
 
 
 @pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])

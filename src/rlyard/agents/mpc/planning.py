@@ -48,7 +48,8 @@ def improve(stored: np.ndarray, problem: Problem, iterations: int) -> np.ndarray
     return stored
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+# Inlined: as a call, it rounds differently in the process that compiles it and in those after it.
+@njit(fastmath=True, error_model="numpy", forceinline=True)
 def gradient(stored: np.ndarray, problem: Problem, total: np.ndarray, width: float) -> np.ndarray:
     """The mean cost's gradient. `total` is the district's idle net load, (hours, scenarios)."""
     buildings, hours, scenarios = problem.idle.shape
