@@ -61,7 +61,7 @@ RANDOM_PLAN = """
 import numpy as np
 from rlyard.agents.mpc.planning import Problem, improve
 draw, one = np.random.default_rng(0).random, np.ones(5)
-problem = Problem(draw((5, 24, 16)), draw(24), draw(24), 0.5, 0.1, 3.0, 1.0, one, 4 * one, one, 0.9)
+problem = Problem(draw((5, 24, 30)), draw(24), draw(24), 0.5, 0.1, 3.0, 1.0, one, 4 * one, one, 0.9)
 print(improve(draw((5, 24)), problem, 30).tolist())
 """
 
