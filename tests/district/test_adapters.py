@@ -58,7 +58,10 @@ def test_tanks_play_on_the_fast_engine_or_on_the_real_one_with_a_notice(rules, e
     district = read_district(find_schema("citylearn_challenge_2021")).first_days(2)
     with DistrictEnv(district, rules, "fast") as inner:
         assert inner.engine.name == engine
-        assert ("The fast engine doesn't cover" in caplog.text) == (engine != "fast")
+        if engine == "fast":
+            assert not caplog.text
+        else:
+            assert "The fast engine doesn't cover" in caplog.text
         env = DistrictParallelEnv(inner)
         assert {space.shape for space in env.action_spaces.values()} == {(2,), (3,)}
         parallel_api_test(env, num_cycles=50)
