@@ -81,7 +81,8 @@ def with_interval(estimate: Mapping[str, Any]) -> str:
 
 def _score(row: Row, digits: int) -> str:
     spread = f" ± {stdev(row['scores']):.{digits}f}" if len(row["scores"]) > 1 else ""
-    return "≈ " * row["estimated"] + f"{row['score']:z.{digits}f}{spread}"
+    mark = "≈ " if row["estimated"] else ""
+    return f"{mark}{row['score']:z.{digits}f}{spread}"
 
 
 def as_markdown(table: ScoreTable) -> str:
