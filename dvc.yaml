@@ -61,7 +61,7 @@ stages:
       outs:
         - models/${item}/hourly_rule
         - results/${item}/hourly_rule
-        - data/${item}/teachers/hourly_rule # Empty. It makes the folder that `collect` depends on.
+        - data/${item}/teachers/hourly_rule # Empty. It makes the folder that `select_teachers` depends on.
 
   fit_mpc:
     foreach: ${tasks}
@@ -121,6 +121,17 @@ stages:
         - models/${item}/oracle
         - results/${item}/oracle
 
+  select_teachers:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/select_teachers.py --task ${item}
+      deps:
+        - stages/select_teachers.py
+        - data/_settings/${item}/select_teachers.yaml
+        - data/${item}/teachers
+      outs:
+        - data/${item}/teachers.json
+
   collect:
     foreach: ${tasks}
     do:
@@ -133,8 +144,7 @@ stages:
         - models/${item}/hourly_rule
         - models/${item}/mpc
         - models/${item}/apg/seed-${seeds[0]}
-        - data/${item}/teachers
-        - controllers
+        - data/${item}/teachers.json
         - envs/core
       outs:
         - data/${item}/offline

@@ -60,6 +60,9 @@ train_apg:                      # Gradient descent through the simulator. docs/a
   updates: 500
   batch_size: 256               # Buildings in an update, each simulated for two days.
 
+solve_oracle:                   # A plan with the future known, and a score that no controller can beat.
+  enabled: true
+
 collect:                        # Offline data. It is skipped if no learner needs any.
   # policy: no_control, greedy_rule, hourly_rule, mpc, random, the first seed of apg or of one in
   #         train.online, a policy's folder or a module:factory (keep your own in controllers/).

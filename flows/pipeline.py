@@ -11,9 +11,11 @@ from prefect.cache_policies import NO_CACHE
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import LEADERBOARD
 from rlyard.pipeline.running.launch import ready_params
 from rlyard.pipeline.running.runner import Runner, StageFailed
+from rlyard.pipeline.running.schedule import jobs_for
 from rlyard.pipeline.workspace import exclusive, find_workspace
 from rlyard.system.cores import usable_cores
 from rlyard.system.files import read_json
@@ -55,10 +57,11 @@ def pipeline(
 def run_stages(root: Path, stages: list[str] | None, jobs: int) -> None:
     with shared_relay(root):
         plan = stages_to_run(root, stages or ())
-        with Runner(root, jobs, len(plan)) as runner:
+        planned = jobs_for(plan, read_params(root), scores_early=jobs > 1)
+        with Runner(root, jobs, len(plan), planned) as runner:
             futures: dict[str, Any] = {}
-            for stage, waits in plan.items():
-                earlier = [futures[name] for name in waits]
+            for stage, job in planned.items():
+                earlier = [futures[name] for name in job.waits]
                 futures[stage] = run_stage.submit(
                     stage, runner, wait_for=earlier, return_state=False
                 )

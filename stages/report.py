@@ -114,6 +114,11 @@ def score_name(row: dict[str, Any]) -> str:
     return f"estimated_{row['split']}" if row["estimated"] else row["split"]
 
 
+def bar_label(row: dict[str, Any], with_task: bool) -> str:
+    label = f"{row['task']}: {row['agent']}" if with_task else row["agent"]
+    return f"{label} (estimated)" if row["estimated"] else label
+
+
 with run_stage() as stage:
     tasks, seeds = stage.settings.facts["tasks"], stage.settings.params["seeds"]
     results = [*map(task_results, tasks), *map(game_results, stage.settings.facts["games"])]
@@ -129,12 +134,8 @@ with run_stage() as stage:
     write_json(LEADERBOARD, rows)
     write_page(results)
     write_json(REPORTS / "metrics.json", metrics)
-    several = len(metrics) > 1
     validation = [
-        (
-            f"{row['task']}: " * several + row["agent"] + " (estimated)" * row["estimated"],
-            row["score"],
-        )
+        (bar_label(row, len(metrics) > 1), row["score"])
         for row in rows
         if row["split"] == "validation"
     ]

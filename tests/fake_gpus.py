@@ -1,10 +1,13 @@
 """GPUs that aren't there, as torch and NVIDIA's driver would describe them."""
 
+from collections import defaultdict, namedtuple
+
 import pynvml
 import torch
 
 PASCAL, AMPERE = ("GTX 1080", (6, 1)), ("RTX 3090", (8, 6))
 CUDA_13 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120"
+MEMORY, Memory = 10e9, namedtuple("Memory", "used free")
 
 
 def install_gpus(monkeypatch, *cards, built_for=CUDA_13):
@@ -21,6 +24,23 @@ def install_gpus(monkeypatch, *cards, built_for=CUDA_13):
     }
     for name, function in in_torch.items():
         monkeypatch.setattr(torch.cuda, name, function)
+    return install_driver(monkeypatch, *cards)
+
+
+def install_driver(monkeypatch, *cards, slices=0):
+    """With `slices`, the first card is in MIG mode. Returns the bytes in use, by handle."""
+    used = defaultdict(float)
+
+    def slice_at(card, place):
+        if place >= slices:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+        return f"MIG-{place}"
+
+    def mig_mode(card):
+        if card or not slices:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        return [1, 1]
+
     in_driver = {
         "nvmlInit": lambda: None,
         "nvmlSystemGetDriverVersion": lambda: "550.54",
@@ -29,7 +49,13 @@ def install_gpus(monkeypatch, *cards, built_for=CUDA_13):
         "nvmlDeviceGetHandleByIndex": lambda index: index,
         "nvmlDeviceGetName": lambda index: cards[index][0],
         "nvmlDeviceGetCudaComputeCapability": lambda index: cards[index][1],
+        "nvmlDeviceGetUUID": lambda card: card if isinstance(card, str) else f"GPU-{card}abc",
+        "nvmlDeviceGetMigMode": mig_mode,
+        "nvmlDeviceGetMaxMigDeviceCount": lambda card: 7,
+        "nvmlDeviceGetMigDeviceHandleByIndex": slice_at,
+        "nvmlDeviceGetMemoryInfo": lambda card: Memory(used[card], MEMORY - used[card]),
     }
     for name, function in in_driver.items():
         monkeypatch.setattr(pynvml, name, function)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return used

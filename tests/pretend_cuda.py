@@ -7,12 +7,17 @@ Every tensor is really on the CPU, but those that were put on "cuda" say that th
 a real GPU, it is an error to compute with tensors of both devices, to give one on the GPU to NumPy,
 or to draw with the other device's generator. Kernels, mixed precision and CUDA's own random state
 are not imitated: both devices draw from the CPU's, so a run gives the numbers that it gives there.
+
+`with pretend_cuda() as stalls` gives a list that grows by a line for each call that would wait for
+the GPU: reading a value, a shape that depends on values, or a copy that is not `non_blocking`.
 """
 
+import traceback
 import weakref
 from contextlib import contextmanager
 from unittest import mock
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -49,8 +54,8 @@ def pretend_cuda():
     no_streams = mock.patch.object(torch.accelerator, "current_accelerator", return_value=None)
     generators = mock.patch.object(torch, "Generator", _AnyGenerator)
     no_cudnn = mock.patch.object(torch.backends.cudnn, "is_acceptable", return_value=False)
-    with cuda, no_streams, generators, no_cudnn, _TwoDevices():
-        yield
+    with cuda, no_streams, generators, no_cudnn, _TwoDevices() as mode:
+        yield mode.stalls
 
 
 def _names_gpu(place):
@@ -176,6 +181,45 @@ _RULES = {
 }
 
 
+_READS = {"item", "tolist", "numpy", "__bool__", "__float__", "__int__", "__index__", "__format__"}
+_READS |= {"nonzero", "masked_select", "unique", "bincount", "equal", "allclose", "multinomial"}
+
+
+def _stalls(name, args, kwargs, result):
+    first = next(_tensors_in(args), None)
+    from_gpu = first is not None and _names_gpu(first)
+    if name in ("to", "cpu", "cuda", "as_tensor", "tensor"):
+        to_gpu = _names_gpu(result)
+        return to_gpu != from_gpu and not (to_gpu and kwargs.get("non_blocking"))
+    if name == "copy_":
+        return from_gpu != _names_gpu(args[1]) and not (from_gpu and kwargs.get("non_blocking"))
+    if name in ("__getitem__", "__setitem__"):
+        return from_gpu and any(
+            map(_index_stalls, args[1] if type(args[1]) is tuple else args[1:2])
+        )
+    if name == "repeat_interleave":
+        return from_gpu and isinstance(args[1], Tensor)
+    return from_gpu and (name in _READS or name == "new_tensor")
+
+
+def _index_stalls(index):
+    """An index on the CPU is copied, a mask is counted, and a scalar on the GPU is read."""
+    if not isinstance(index, Tensor):
+        return isinstance(index, list | np.ndarray)
+    return index.dtype == torch.bool or _names_gpu(index) == (index.ndim == 0)
+
+
 class _TwoDevices(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.stalls = []
+
     def __torch_function__(self, function, types, args=(), kwargs=None):
-        return _RULES.get(function.__name__, _compute)(function, *args, **(kwargs or {}))
+        name, kwargs = function.__name__, kwargs or {}
+        result = _RULES.get(name, _compute)(function, *args, **kwargs)
+        if _stalls(name, args, kwargs, result):
+            caller = traceback.extract_stack(limit=2)[0]
+            # Clipping asks C++ for the gradients' device, and is told the real one.
+            if not caller.filename.endswith("clip_grad.py"):
+                self.stalls.append(f"{name} at {caller.filename}:{caller.lineno}")
+        return result

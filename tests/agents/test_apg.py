@@ -16,6 +16,7 @@ from rlyard.agents.apg.objective import score_terms
 from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.apg.simulation import Start, simulate
 from rlyard.agents.apg.training import APG
+from rlyard.agents.apg.unrolling import Loop, unroll
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.learning.muon import orthogonal
 from rlyard.learning.validation import Judge
@@ -70,8 +71,48 @@ def test_training_s_simulation_is_what_the_policy_does_on_the_engine(tmp_path, r
     assert drawn.min() < -0.1 and drawn.max() > 0.1 and not drawn[:, 3].any()
 
 
+@pytest.mark.parametrize("steps", [1, 30])
+def test_the_compiled_features_are_torch_s(tmp_path, steps):
+    env = DistrictEnv(write_district(tmp_path / "d", days=20))
+    districts, network = Districts(env, homes_of(env, "apg"), steps, True), restless_network()
+    stretch = districts.as_seen(districts.sample(6, 4, 5, np.random.default_rng(0))[0])
+    pairs = zip(network.features(stretch), network.features_in_torch(stretch), strict=True)
+    for compiled, in_torch in pairs:
+        torch.testing.assert_close(compiled, in_torch, atol=2e-5, rtol=1e-4)
+
+
+@both_rules
+def test_the_written_out_gradient_is_autograd_s(tmp_path, rules):
+    batteries = [*(each | {"capacity_loss_coefficient": 0.0} for each in BATTERIES), None]
+    env = DistrictEnv(write_district(tmp_path / "d", batteries), rules)
+    network, batteries = restless_network(), TorchBatteries(env.engine.equipment, env.rules)
+    torch.manual_seed(0)
+    idle, (unit, to_action) = torch.randn(9, 2, 4), (torch.rand(2, 1) + 0.5, torch.rand(2, 4))
+    loop = Loop(network, batteries, idle, unit, to_action)
+    codes = torch.randn(9, 2, 4, network.config.head_width, requires_grad=True)
+    charge, before = (torch.rand(2, 4, requires_grad=True) for _ in range(2))
+
+    def step_by_step():
+        state, drawn, steps = batteries.new_state(charge), before, []
+        for code, own in zip(codes, idle, strict=True):
+            asked = unit * network.act(code, state.seen, (own + drawn) / unit)
+            state, drawn = loop.batteries_step(state, asked)
+            steps.append((asked, drawn))
+        return *map(torch.stack, zip(*steps, strict=True)), state.seen
+
+    def gradients(outputs):
+        loss = sum(each.sin().sum() for each in outputs)
+        return torch.autograd.grad(loss, [codes, charge, before, *network.head_weights()])
+
+    expected = gradients(step_by_step())
+    found = gradients(unroll(loop, codes, batteries.new_state(charge), before))
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+    assert all(each.abs().max() > 0.01 for each in expected)
+
+
 def test_the_gradient_through_the_batteries_matches_finite_differences(tmp_path):
-    env = DistrictEnv(write_district(tmp_path / "d", days=2))
+    unworn = [each | {"capacity_loss_coefficient": 0.0} for each in BATTERIES]
+    env = DistrictEnv(write_district(tmp_path / "d", unworn, days=2))
     network = restless_network(torch.float64)
     start = Start(*torch.tensor([[[0.5, 0.4, 0.6]], [[0.0, 0.0, 0.0]]], dtype=torch.float64))
 

@@ -1,17 +1,14 @@
 import pytest
 
-from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
 from rlyard.agents.rules.simple import GreedyRule, RandomActions
 from rlyard.evaluation.leaderboard import print_tables, rank
 from rlyard.evaluation.scoring import Entrant, play_as_trained, score_entrants
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
-from rlyard.tasks.district.oracle import plan
 from rlyard.tasks.district.physics import Batteries
-from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.referee import Disagreement
 from rlyard.tasks.district.task import DistrictTask, prepare
-from rlyard.tasks.rollout import Replay, play
+from rlyard.tasks.rollout import play
 
 
 @pytest.fixture
@@ -19,14 +16,6 @@ def task(tmp_path, schema):
     splits = dict.fromkeys(("train", "validation", "test"), str(schema))
     prepare(DistrictConfig(**splits), tmp_path / "task")
     return DistrictTask.load(tmp_path / "task")
-
-
-@pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
-def test_the_oracle_beats_the_rules_when_it_is_really_played(schema, rules):
-    env = DistrictEnv(schema, rules)
-    oracle, hourly = Replay(plan(Plant(env))[..., None]), HourlyRule(tune_hourly_rule(Plant(env)))
-    best, *others = (play(env, p).results[0]["score"] for p in (oracle, hourly, GreedyRule()))
-    assert best < min(others) - 0.05
 
 
 def test_only_a_learner_s_test_actions_go_to_the_referee(task):

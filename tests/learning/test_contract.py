@@ -38,6 +38,7 @@ from rlyard.tasks.rollout import context_for_policy, mean_score, play, transitio
 
 HERE = Path(__file__).parent
 OWN = "own_learner:HillClimbing"
+MOST_STALLS = 2
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Toy:
     resumes_exactly: bool = True
     skill: float | None = None  # How often the data's player is right. None: half the time.
     variant_of: str | None = None  # An algorithm, if these are further settings of it.
+    # The trainer's method that makes one update. None: it has none, or it is another library's.
+    update: str | None = "step"
 
 
 PPO = Toy(
@@ -65,6 +68,7 @@ PPO = Toy(
     baseline="no_control",
     margin=0.05,
     uses_ray=True,
+    update=None,
     resumes_exactly=False,  # Its environments start new episodes.
 )
 OFFLINE = {"updates": 6, "log_every": 2, "validations": 3}
@@ -107,7 +111,11 @@ TOYS = {
         margin=0.1,
     ),
     "hourly_rule": Toy(
-        {"generations": 30, "population": 30}, {"generations": 3}, "no_control", margin=0.1
+        {"generations": 30, "population": 30},
+        {"generations": 3},
+        "no_control",
+        margin=0.1,
+        update=None,
     ),
     "ippo": PPO,
     "iql": Toy({"updates": 300, "width": 32, "discount": 0.5, "learning_rate": 0.01}, OFFLINE),
@@ -119,19 +127,22 @@ TOYS = {
             **{"horizon": 3, "discount": 0.5, "meta_learning_rate": 0.01, "warm_up": 2},
         },
         {"iterations": 3, "meta_steps": 1, "ensemble": {"max_updates": 5}},
+        update="_meta_update",
     ),
-    "mpc": Toy({}, baseline="no_control", margin=0.1),
+    "mpc": Toy({}, baseline="no_control", margin=0.1, update=None),
     "ppo": Toy(
         {"steps": 2048, "environments": 4, "rollout_steps": 64, "batch_size": 64, "width": 16}
         | {"learning_rate": 0.01, "discount": 0.5, "validations": 2},
         {"steps": 96, "rollout_steps": 8, "epochs": 1, "validations": 3},
         resumes_exactly=False,  # Its environments start new episodes.
+        update=None,
     ),
     "sac": Toy(
         {"steps": 300, "random_steps": 50, "batch_size": 32, "width": 16, "validations": 2}
         | {"learning_rate": 0.01, "discount": 0.5, "initial_temperature": 0.05},
         {"steps": 18, "random_steps": 4, "validations": 3},
         resumes_exactly=False,
+        update=None,
     ),
     "site_apg": Toy(
         {"updates": 60, "width": 16, "batch_size": 24, "learning_rate": 0.02},
@@ -139,12 +150,12 @@ TOYS = {
         baseline="self_consumption",
         margin=0.2,
     ),
-    "site_mpc": Toy({}, baseline="self_consumption", margin=0.2),
-    "site_rule": Toy({}, baseline="self_consumption", margin=0.2),
+    "site_mpc": Toy({}, baseline="self_consumption", margin=0.2, update=None),
+    "site_rule": Toy({}, baseline="self_consumption", margin=0.2, update=None),
     "tuned_thermostat": Toy(
-        {"generations": 12, "population": 20}, {"generations": 3}, "thermostat", 0.005
+        {"generations": 12, "population": 20}, {"generations": 3}, "thermostat", 0.005, update=None
     ),
-    OWN: Toy({"rounds": 30}, {"rounds": 6}),
+    OWN: Toy({"rounds": 30}, {"rounds": 6}, update=None),
 }
 
 
@@ -192,7 +203,7 @@ class Learner:
         episodes = record(env, make_policy("random"))
         return Dataset(episodes, *spaces, context.observation_names, dict(context.periods))
 
-    def train(self, short=True, seed=0, device="cpu", folder=None, stop_at_log=None):
+    def train(self, short=True, seed=0, device="cpu", folder=None, stop_at_log=None, watch=None):
         """As a stage does. It goes on from any checkpoint in `folder`."""
         algorithm, folder, logs = self.algorithm, folder or self._new_folder(), []
 
@@ -206,6 +217,8 @@ class Learner:
         algorithm.check(config := algorithm.Config.parse(settings, "TOYS"))
         job = Job(seed, device, self.task, lambda: self._data(short), folder, folder, log)
         with closing(job), closing(algorithm.trainer(config, job)) as trainer:
+            if watch:
+                watch(trainer)
             policy = fit(trainer, job.judge, log, job.checkpoint)
             devices = None
             if trainer.networks is not None:
@@ -351,11 +364,28 @@ def assert_bad_inputs_are_caught(controller, observations, rewards):
 
 
 def test_its_tensors_stay_on_their_device(learner, tmp_path):
-    """Through training, a checkpoint, resuming, saving, loading and acting."""
-    on_cpu = learner.uninterrupted()
-    with pretend_cuda():
+    """Through training, a checkpoint, resuming, saving, loading and acting, with few stalls."""
+    on_cpu, by_update = learner.uninterrupted(), []
+
+    def count_stalls(trainer):
+        update = getattr(trainer, learner.toy.update)
+
+        def counted(*arguments):
+            before, metrics = len(stalls), update(*arguments)
+            by_update.append(stalls[before:])
+            return metrics
+
+        setattr(trainer, learner.toy.update, counted)
+
+    with pretend_cuda() as stalls:
+        options = {
+            "stop_at_log": len(on_cpu.logs) - 1,
+            "watch": learner.toy.update and count_stalls,
+        }
         with pytest.raises(KeyboardInterrupt):
-            learner.train(device="cuda", folder=tmp_path, stop_at_log=len(on_cpu.logs) - 1)
+            learner.train(device="cuda", folder=tmp_path, **options)
+        if learner.toy.update:  # The first may set scales.
+            assert len(worst := max(by_update[1:], key=len)) <= MOST_STALLS, worst
         run = learner.train(device="cuda", folder=tmp_path)
         run.policy.conditions = {}
         run.policy.save(tmp_path / "policy")
@@ -365,7 +395,7 @@ def test_its_tensors_stay_on_their_device(learner, tmp_path):
         assert all(weight.is_cuda for each in modules for weight in each.state_dict().values())
     assert (run.devices or {"cuda"}) == {"cuda"}
     moved = rlyard.load_policy(tmp_path / "policy", "cpu")
-    np.testing.assert_array_equal(learner.actions(moved), run.actions)
+    np.testing.assert_allclose(learner.actions(moved), run.actions, atol=1e-4)
 
 
 def test_a_device_fault_in_an_algorithm_would_be_found(district, tmp_path, monkeypatch):

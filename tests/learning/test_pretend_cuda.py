@@ -8,7 +8,7 @@ import torch
 from pretend_cuda import DeviceFault, pretend_cuda
 from torch import nn
 
-from rlyard.system.devices import choose_device
+from rlyard.system.devices import choose_device, upload
 
 
 class KeepsATensorOutsideItsBuffers(nn.Module):
@@ -66,6 +66,28 @@ def test_what_a_gpu_allows_gives_results_on_the_right_device():
         assert {each.device.type for each in on_gpu} == {"cuda"}
         assert {each.device.type for each in on_cpu} == {"cpu"}
         assert gpu.cpu().numpy().sum() == 6
+
+
+WAITS = {
+    "item": lambda gpu: gpu.sum().item(),
+    "a condition": lambda gpu: bool(gpu.isfinite().all()),
+    "a download": lambda gpu: gpu.cpu(),
+    "a blocking upload": lambda gpu: torch.ones(2).to("cuda"),
+    "a new tensor": lambda gpu: torch.tensor([1.0], device="cuda"),
+    "a mask": lambda gpu: gpu[gpu > 0],
+    "a list as an index": lambda gpu: gpu[:, [0, 1]],
+    "an index on the CPU": lambda gpu: gpu[torch.tensor([0])],
+}
+
+
+@pytest.mark.parametrize("wait", WAITS)
+def test_a_wait_for_the_gpu_is_counted(wait):
+    with pretend_cuda() as stalls:
+        gpu = torch.ones(2, 3, device="cuda")
+        gpu[upload(np.array([1, 0]), gpu.device)].sum().sqrt()
+        assert not stalls
+        WAITS[wait](gpu)
+        assert len(stalls) == 1
 
 
 def test_gradients_and_an_optimiser_s_state_follow_their_weights():

@@ -16,6 +16,8 @@ from commands import call, mlflow_runs
 from ruamel.yaml import YAML
 
 from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.dvc.records import request_rerun
+from rlyard.pipeline.kept_scores import KeptScores, name_of
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.paths import best_policy
 from rlyard.pipeline.running.prefect_server import prefect_server
@@ -24,7 +26,8 @@ from rlyard.system.privacy import OPT_OUTS
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 
-STAGES = ["prepare", "tune_rules", "fit_mpc", "train_apg", "solve_oracle", "collect"]
+STAGES = ["prepare", "tune_rules", "fit_mpc", "train_apg", "solve_oracle"]
+STAGES += ["select_teachers", "collect"]
 STAGES += ["train_world_model", "train_mbmpo", "train_dt", "evaluate", "report"]
 CONTROLLER = """
 class Trickle:
@@ -53,7 +56,7 @@ def new_workspace(parent):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     root = new_workspace(tmp_path_factory.mktemp("finished"))
-    return root, call(root, "rlyard", "run")
+    return root, call(root, "rlyard", "run", "--jobs", "2")
 
 
 @pytest.fixture
@@ -74,7 +77,7 @@ def test_every_controller_is_ranked_on_every_split(finished):
     rows = {(row["agent"], row["split"]): row for row in leaderboard(root)}
     agents = {"no_control", "greedy_rule", "hourly_rule", "oracle", "dt", "trickle"}
     assert set(rows) == {(a, split) for a in agents for split in ("train", "validation", "test")}
-    assert all(agent in printed for agent in agents) and "[16/16]" in printed
+    assert all(agent in printed for agent in agents) and "[17/17]" in printed
     assert rows["no_control", "test"]["score"] == 1
     assert {agent for (agent, _), row in rows.items() if not row["legal"]} == {"oracle"}
     dt = rows["dt", "test"]
@@ -157,7 +160,33 @@ def test_prefect_ran_one_task_a_stage(finished):
         assert database.execute("SELECT state_type FROM flow_run").fetchall() == [("COMPLETED",)]
         tasks = database.execute("SELECT name, state_type FROM task_run").fetchall()
     lock = YAML().load(finished[0] / "dvc.lock")["stages"]
-    assert sorted(tasks) == sorted((name, "COMPLETED") for name in lock)
+    plays = ["play_rules@district", "play@dt-district-0", "play@dt-district-1"]
+    assert sorted(tasks) == sorted((name, "COMPLETED") for name in [*lock, *plays])
+
+
+def test_each_controller_is_played_once_and_a_new_one_costs_only_its_own_play(finished, copy):
+    assert "✓ play@dt-district-1" in finished[1] and "  Playing trickle\n" in finished[1]
+    (copy / "controllers/other.py").write_text(CONTROLLER.replace("0.1", "-0.1"))
+    printed = call(copy, "rlyard", "run", "-S", "evaluate.controllers.drain=other:Trickle")
+    ran = {line[2:] for line in printed.splitlines() if line.startswith("• ")}
+    assert ran == {"configure", "evaluate@district", "report"}
+    assert "  Playing drain\n" in printed and "✓ play" not in printed
+    assert [row for row in leaderboard(copy) if row["agent"] != "drain"] == leaderboard(finished[0])
+
+
+def test_kept_scores_go_with_any_change_to_what_they_came_from(copy):
+    def unplayed():
+        kept = KeptScores("district", copy)
+        return {name_of(e["agent"], e.get("seed")) for e in kept.unplayed(kept.entrants())}
+
+    assert not unplayed()
+    (copy / "models/district/dt/seed-1/note.txt").write_text("Changed.")
+    assert unplayed() == {"dt-1"}
+    (copy / "controllers/mine.py").write_text(CONTROLLER.replace("0.1", "0.2"))
+    call(copy, "dvc", "repro", "configure")
+    assert unplayed() == {"dt-1", "trickle"}
+    request_rerun(copy, ["evaluate"])
+    assert len(unplayed()) == 7
 
 
 def test_a_second_run_does_nothing_and_never_imports_prefect(copy):
@@ -229,4 +258,4 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
     assert outputs(root) == outputs(finished[0])
     assert "models/district/dt/seed-1" in outputs(root)[0]
     parents = [run.data.tags.get("mlflow.parentRunId") for run in mlflow_runs(root)[1]]
-    assert len(parents) == 17 and len(set(parents) - {None}) == 1
+    assert len(parents) == 18 and len(set(parents) - {None}) == 1

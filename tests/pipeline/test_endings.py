@@ -107,7 +107,7 @@ def test_the_timeout_is_not_in_a_stage_s_lineage():
 @system
 def test_serve_limits_stages_and_says_when_a_run_is_dropped_or_fails(root):
     wait_then_fail = """
-        from rlyard.pipeline.stage.supervisor import time_limit
+        from rlyard.pipeline.resources import time_limit
         from rlyard.system.errors import UserError
         print("Its limit is", time_limit(stage.params.compute), flush=True)
         while not Path("go").exists():

@@ -1,15 +1,18 @@
 """Choosing among GPUs, some of which torch has no kernels for. The GPUs are faked."""
 
 import json
+import threading
+from contextlib import ExitStack
 
 import pytest
 import torch
-from fake_gpus import AMPERE, CUDA_13, PASCAL, install_gpus
+from fake_gpus import AMPERE, CUDA_13, PASCAL, install_driver, install_gpus
 
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.training import _gpus
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.params.input_checks import check_inputs
+from rlyard.pipeline.running import gpu_pool
 from rlyard.pipeline.running.gpu_pool import GpuPool
 from rlyard.pipeline.running.runner import Runner
 from rlyard.pipeline.workspace import create_workspace
@@ -81,10 +84,43 @@ def test_rllib_counts_no_unsupported_gpu(monkeypatch, cards, learners, each):
 
 def test_the_pool_lends_no_unsupported_gpu(monkeypatch):
     install_gpus(monkeypatch, AMPERE, PASCAL, AMPERE)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,2,5")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,1,GPU-0a")
     pool = GpuPool()
     with pool.lend() as first, pool.lend() as second, pool.lend() as third:
-        assert [each["CUDA_VISIBLE_DEVICES"] for each in (first, second, third)] == ["7", "5", "7"]
+        assert [each["CUDA_VISIBLE_DEVICES"] for each in (first, second, third)] == [
+            "2",
+            "GPU-0a",
+            "2",
+        ]
+
+
+def test_a_mig_slice_counts_as_a_card(monkeypatch):
+    install_gpus(monkeypatch, AMPERE, AMPERE)
+    install_driver(monkeypatch, AMPERE, AMPERE, slices=2)
+    pool = GpuPool()
+    with ExitStack() as stack:
+        lent = [stack.enter_context(pool.lend())["CUDA_VISIBLE_DEVICES"] for _ in range(len(pool))]
+    assert lent == ["MIG-0", "MIG-1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("by_others", "by_first", "has_room"),
+    [(0, 0, True), (7e9, 0, False), (0, 4e9, True), (0, 6e9, False), (9.9e9, 0, False)],
+)
+def test_a_stage_waits_until_the_card_has_room_for_it(monkeypatch, by_others, by_first, has_room):
+    monkeypatch.setattr(gpu_pool, "_POLL_SECONDS", 0.01)
+    used, second_began = install_gpus(monkeypatch, AMPERE), threading.Event()
+    used[0], pool = by_others, GpuPool()
+
+    def second():
+        with pool.lend():
+            second_began.set()
+
+    with pool.lend():
+        used[0] += by_first
+        threading.Thread(target=second).start()
+        assert second_began.wait(30 if has_room else 0.2) == has_room
+    assert second_began.wait(30)
 
 
 def test_a_stage_sees_only_the_supported_gpu(monkeypatch, tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import psutil
 import pynvml
 import pytest
+from fake_gpus import AMPERE, install_driver
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlyard.tracking.outputs import JSONLOutput, TensorBoardOutput
@@ -40,11 +41,9 @@ def test_a_spike_between_samples_is_in_the_peak():
 
 
 def test_each_gpu_is_read_and_an_unsupported_reading_spares_the_others(monkeypatch):
+    install_driver(monkeypatch, AMPERE, AMPERE)
     unsupported = fails(pynvml.NVML_ERROR_NOT_SUPPORTED)
     driver = {
-        "nvmlInit": lambda: None,
-        "nvmlDeviceGetCount": lambda: 2,
-        "nvmlDeviceGetHandleByIndex": lambda index: index,
         "nvmlDeviceGetUtilizationRates": lambda gpu: SimpleNamespace(gpu=40 + gpu),
         "nvmlDeviceGetMemoryInfo": lambda gpu: SimpleNamespace(used=3e9),
         "nvmlDeviceGetTemperature": lambda gpu, sensor: unsupported() if gpu == 0 else 61,
@@ -62,6 +61,9 @@ def test_each_gpu_is_read_and_an_unsupported_reading_spares_the_others(monkeypat
         "1_temperature_celsius": 61,
         "1_power_usage_watts": 250,
     }
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")  # As for a stage that is lent that card.
+    own = {name[11:]: value for name, value in watch()[-1].items() if "/gpu_" in name}
+    assert own == {f"0{name[1:]}": value for name, value in readings.items() if name[0] == "1"}
 
 
 def test_tensorboard_and_jsonl_hold_the_metrics(tmp_path):

@@ -18,6 +18,8 @@ from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import Context, Policy
 from rlyard.tasks.rollout import mean_score
 
+_SLOW_COPIES = 16  # Of an environment that may take much memory.
+
 
 @dataclass
 class Teachers:
@@ -40,18 +42,27 @@ class Teachers:
         if not (config.mix or has_logs):
             print("No policy in collect.mix can play this task, so random play is recorded.")
             config = config.or_random()
-        behaviours, is_fast = {}, self.task.is_fast
+        behaviours = {}
         for name, episodes in config.episodes_by_name().items():
             each = config.mix[name]
             if episodes:
                 policy = Perturbed(self._policy(name, each), each.noise, each.scale)
                 # The user's own controller may take its batch for one copy of the task.
-                together = is_fast and each.policy in {*BUILT_IN, *self.policies}
-                make_env = partial(self.task.make_env, "train") if together else None
-                behaviours[name] = Behaviour(policy, episodes, make_env)
+                is_ours = each.policy in {*BUILT_IN, *self.policies}
+                behaviours[name] = (
+                    self._behaviour(policy, episodes) if is_ours else Behaviour(policy, episodes)
+                )
             elif config.episodes:
                 print(f"{name} gets no episode of the {config.episodes}. Raise collect.episodes.")
         return behaviours
+
+    def _behaviour(self, policy: Policy, episodes: int) -> Behaviour:
+        """With its episodes side by side, if the task can do that."""
+        if self.task.is_fast:
+            return Behaviour(policy, episodes, partial(self.task.make_env, "train"))
+        if self.task.has_training_batch:
+            return Behaviour(policy, episodes, self.task.make_training_batch, _SLOW_COPIES)
+        return Behaviour(policy, episodes)
 
     def _policy(self, name: str, ingredient: Ingredient) -> Policy:
         teacher = ingredient.policy

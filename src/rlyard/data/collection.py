@@ -7,6 +7,7 @@ import logging
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ class Behaviour:
     episodes: int
     # Gives an environment with this many copies, so that episodes are played side by side.
     make_env: Callable[[int], BatchEnv] | None = None
+    most_copies: int = _MOST_STREAMS
 
 
 def collect(
@@ -57,6 +59,7 @@ def collect(
     for name, behaviour in behaviours.items():
         records = []
         together = max(_MOST_STREAMS // env.context.batch_size, 1) if behaviour.make_env else 1
+        together = min(together, behaviour.most_copies)
         for number in range(0, behaviour.episodes, together):
             copies = min(together, behaviour.episodes - number)
             folder = progress / f"episode-{len(folders):05}"
@@ -65,7 +68,8 @@ def collect(
                 # Seed by name, so that adding a behaviour doesn't change the others' data.
                 own_seed = zlib.crc32(f"{seed}/{name}/{number}".encode()) >> 1
                 own = behaviour.make_env(copies) if behaviour.make_env and copies > 1 else env
-                _record_episode(own, behaviour.policy, own_seed, sequence_length, folder)
+                with nullcontext() if own is env else closing(own):
+                    _record_episode(own, behaviour.policy, own_seed, sequence_length, folder)
             for each in _by_copy(read_json(folder / "record.json"), copies):
                 records.append(each)
                 if on_episode:
@@ -119,12 +123,14 @@ def _sequences_in(file: Path) -> int:
 
 
 def _by_copy(record: dict[str, Any], copies: int) -> list[dict[str, Any]]:
-    """Split a record among its copies, which are equally long and share the agent's time."""
+    """Split a record among its copies, which share its steps and the agent's time evenly."""
     if copies == 1:
         return [record]
-    totals = {key: record[key] // copies for key in ("sequences", "steps")}
-    totals["agent_seconds"] = record["agent_seconds"] / copies
-    return [totals | {"results": [result]} for result in record["results"]]
+    return [
+        {key: (record[key] + number) // copies for key in ("sequences", "steps")}
+        | {"agent_seconds": record["agent_seconds"] / copies, "results": [result]}
+        for number, result in enumerate(record["results"])
+    ]
 
 
 def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from statistics import fmean
@@ -31,7 +32,7 @@ def rank(
     """Rows in order of validation score, best first. The test split doesn't affect the order.
 
     `cost_of(agent, seed)` gives `env_steps`, `train_seconds` and `cpu_seconds`, or None if unknown.
-    It may add `learned_from` and `teacher_steps`.
+    It may add `learned_from`, `teacher_steps`, and `lower_bounds` by split.
     """
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for record in records:
@@ -41,11 +42,13 @@ def rank(
     for (agent, split), runs in groups.items():
         costs = [cost_of(agent, run["seed"]) or {} for run in runs]
         steps = _mean([cost.get("env_steps") for cost in costs])
+        bound = costs[0].get("lower_bounds", {}).get(split)
         rows.append(
             {"task": task, "agent": agent, "split": split}
             | {name: _mean([run.get(name) for run in runs]) for name in _MEASURES}
             | {name: _mean([run[name] for run in runs]) for name in more if name in runs[0]}
             | {name: runs[0][name] for name in ("kind",) if name in runs[0]}
+            | ({} if bound is None else {"lower_bound": bound})
             | {
                 "seeds": [run["seed"] for run in runs if run["seed"] is not None],
                 "scores": [run["score"] for run in runs],
@@ -120,6 +123,11 @@ def _short(count: int) -> str:
     return f"{count / 1e6:,.1f} M" if count >= 1e6 else f"{count:,}"
 
 
+def rounded_down(bound: float) -> str:
+    """A lower bound must not be rounded up."""
+    return f"{math.floor(1000 * bound) / 1000:.3f}"
+
+
 def _mark(row: Row) -> str:
     return "≈ " if row.get("estimated") else "" if row[REFEREE_SCORE] is None else "✓ "
 
@@ -154,6 +162,10 @@ def _table(rows: Sequence[Row]) -> Table:
     digits = 1 if max(abs(row["score"]) for row in rows) >= 100 else 3
     if not all(row["legal"] for row in rows):
         notes.append("* Knows the future, so it is not a legal controller.")
+    if bounds := [
+        f"{rounded_down(r['lower_bound'])} on {r['split']}" for r in rows if "lower_bound" in r
+    ]:
+        notes.append(f"No controller can score below {', '.join(bounds)}.")
     notes += _estimate_notes(rows, digits) + _data_notes(rows)
     notes += report_for(rows[0]["task"], rows).table_notes(rows)
     result = Table(

@@ -11,6 +11,7 @@ from typing import Any
 
 from rlyard.evaluation.leaderboard import rank
 from rlyard.system.cores import usable_cores
+from rlyard.system.seeding import seed_global_generators
 from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.loading import scorer_for
@@ -58,6 +59,8 @@ def score_entrants(
     scorer = scorer_for(task)
 
     def play(entrant: Entrant, split: str, env: BatchEnv) -> tuple[dict[str, Any], Played]:
+        # So that its luck is the same, whichever others are played with it.
+        seed_global_generators(0, "evaluate", split)
         played = scorer.play(env, entrant.make_policy(split), split, entrant.agent)
         identity = {"agent": entrant.agent, "seed": entrant.seed, "split": split}
         if played.details and outcomes is not None:

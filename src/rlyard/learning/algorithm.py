@@ -37,6 +37,7 @@ class Algorithm:
     # takes its stage, its row and the keys of its block that `Config` has.
     stands_in_for: str | None = None
     seeded = True  # False: that stage runs once, and not for each of `seeds`.
+    usual_seconds = 90  # Of training at the default size. Longer stages are started first.
     is_rule = False  # The report compares each learner with the best rule.
     needed_observations: frozenset[str] = frozenset()  # Required in order to act.
 

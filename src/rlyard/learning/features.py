@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from rlyard.data.episodes import Dataset
 from rlyard.learning.networks import Standardiser as Standardiser
+from rlyard.system.devices import upload
 from rlyard.system.errors import UnsupportedSpaceError, UserError, suggestion
 from rlyard.system.settings import Settings
 from rlyard.tasks.interface import Context
@@ -110,7 +111,7 @@ def masked(scores: Tensor, mask: np.ndarray | None) -> Tensor:
     """(batch, choices) logits, with no chance left for the actions that `mask` forbids."""
     if mask is None:
         return scores
-    return scores.masked_fill(~torch.from_numpy(mask).to(scores.device), -1e9)
+    return scores.masked_fill(~upload(mask, scores.device), -1e9)
 
 
 class ObservationFeatures(nn.Module):

@@ -5,12 +5,11 @@ from __future__ import annotations
 import copy
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from rlyard.learning.metrics import RecentMetrics
 from rlyard.learning.trainer import Metrics, Trainer
 from rlyard.learning.validation import PREVIEW, SCORE, Judge
 
@@ -50,7 +49,7 @@ class Loop:
     ) -> None:
         self.trainer, self.judge, self._on_best = trainer, judge, on_best
         self._best: Any = None
-        self._recent: dict[str, list[float]] = defaultdict(list)
+        self._recent = RecentMetrics()
         self._next_checkpoint = 0.0
 
     @property
@@ -85,8 +84,7 @@ class Loop:
         trainer, started = self.trainer, time.perf_counter()
         before, intervals = trainer.position, trainer.intervals
         cpu_before = time.process_time()
-        for name, value in trainer.step().items():
-            self._recent[name].append(value)
+        self._recent.add(trainer.step())
         trainer.progress.cpu_seconds += time.process_time() - cpu_before
 
         def is_due(every: int) -> bool:
@@ -94,9 +92,7 @@ class Loop:
 
         metrics = self._validate() if is_due(intervals.validate) else {}
         if is_due(intervals.log):
-            means = {name: fmean(values) for name, values in self._recent.items()}
-            self._recent.clear()
-            metrics = trainer.summary(means) | metrics
+            metrics = trainer.summary(self._recent.take_means()) | metrics
         if metrics:
             log(trainer.log_step, metrics)
         trainer.progress.seconds += time.perf_counter() - started
@@ -107,6 +103,7 @@ class Loop:
 
     def _validate(self) -> Metrics:
         trainer = self.trainer
+        self._recent.read()
         metrics = trainer.validate(self.judge)
         for name in metrics.keys() & {SCORE, PREVIEW}:
             spent = trainer.env_steps, round(trainer.progress.cpu_seconds, 2)
@@ -124,6 +121,7 @@ class Loop:
     def save(self, path: Path) -> None:
         from rlyard.learning.resuming import save_training  # Here, since a rule needs no torch.
 
+        self._recent.read()  # Weights that have diverged must not replace a checkpoint.
         save_training(path, self.trainer, self._best)
         self.trainer.after_checkpoint()
         if path.stat().st_size > _LARGE_CHECKPOINT_BYTES:
@@ -133,4 +131,4 @@ class Loop:
         from rlyard.learning.resuming import restore_training
 
         self._best = restore_training(path, self.trainer)
-        self._recent.clear()
+        self._recent = RecentMetrics()

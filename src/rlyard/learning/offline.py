@@ -16,7 +16,7 @@ from rlyard.learning.features import Interface
 from rlyard.learning.feedforward import Architecture, FeedForward, FeedForwardPolicy
 from rlyard.learning.feedforward_algorithm import OfflineConfig
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
-from rlyard.system.devices import choose_device
+from rlyard.system.devices import choose_device, upload
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream, stream_seed
 
@@ -77,7 +77,7 @@ class OfflineTrainer(Trainer):
 
     def step(self) -> Metrics:
         rows = self._rng.integers(len(self._rewards), size=self._config.batch_size)
-        drawn = torch.from_numpy(rows).to(self.device)
+        drawn = upload(rows, self.device)
         places = self._places[drawn]
         batch = Batch(
             self._inputs[places],
@@ -88,12 +88,7 @@ class OfflineTrainer(Trainer):
         )
         losses = self.update(batch)
         self.updates += 1
-        values = torch.stack(list(losses.values())).detach().tolist()
-        if not math.isfinite(sum(values)):
-            raise FloatingPointError(
-                f"Training diverged at update {self.updates}. Lower the learning rate."
-            )
-        return dict(zip(losses, values, strict=True))
+        return losses
 
     def current_policy(self) -> FeedForwardPolicy:
         return FeedForwardPolicy(self._algorithm, self.actor, self._data.conditions)

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from rlyard.learning.features import ActionScale, Interface, ObservationFeatures
 from rlyard.learning.job import Job
 from rlyard.system.seeding import stream
-from rlyard.tasks.interface import BatchEnv
+from rlyard.tasks.interface import BatchEnv, RestartableEnv, Step
 from rlyard.tasks.rollout import legal_actions
 
 _NO_BOUND = 1e6  # Stable-Baselines3 refuses infinite ones.
@@ -25,13 +25,15 @@ def training_envs(job: Job, streams: int) -> list[BatchEnv]:
     count = max(streams // first.context.batch_size, 1)
     if count > 1 and task.is_fast:
         return [job.keep_open(task.make_env("train", count))]
+    if count > 1 and task.has_training_batch:
+        return [job.keep_open(task.make_training_batch(count))]
     return [first, *(job.keep_open(task.make_training_env()) for _ in range(count - 1))]
 
 
 class TaskVecEnv(VecEnv):
     """Observations are the interface's features. Actions are from -1 to 1, or count from 0.
 
-    Each environment starts a new episode when one of its streams ends.
+    When a stream ends, it starts a new episode: alone if it can, or else with its environment.
     """
 
     def __init__(self, envs: Sequence[BatchEnv], interface: Interface, seed: int) -> None:
@@ -47,11 +49,31 @@ class TaskVecEnv(VecEnv):
             len(envs) * self._size, Box(-np.inf, np.inf, (self._features.size,)), actions
         )
 
-    def _start(self, env: BatchEnv) -> np.ndarray:
+    def _next_seed(self) -> int:
         self.episodes += 1
         # Below 2**31, where the seeds of validation begin.
-        seed = stream(self._seed, "environment", self.episodes).integers(2**31 - self._size)
-        return env.reset(int(seed))
+        return int(stream(self._seed, "environment", self.episodes).integers(2**31 - self._size))
+
+    def _go_on(self, env: BatchEnv, step: Step) -> tuple[np.ndarray, np.ndarray]:
+        """The observations to act on next, and the streams in which an episode has just ended."""
+        ended = step.terminated | step.truncated
+        if not ended.any():
+            return step.observations, ended
+        if not isinstance(env, RestartableEnv):
+            return env.reset(self._next_seed()), np.ones_like(ended)
+        observations = step.observations.copy()
+        for each in np.flatnonzero(ended).tolist():
+            observations[each] = env.restart(each, self._next_seed())
+        return observations, ended
+
+    def _infos(self, step: Step, ended: np.ndarray) -> list[dict[str, Any]]:
+        if not ended.any():
+            return [{} for _ in ended]
+        lasts = zip(self._seen(step.observations), step.terminated, ended, strict=True)
+        return [
+            {"terminal_observation": last, "TimeLimit.truncated": not terminated} if done else {}
+            for last, terminated, done in lasts
+        ]
 
     def _seen(self, observations: np.ndarray) -> np.ndarray:
         flat = observations.reshape(len(observations), -1).astype(np.float32)
@@ -59,7 +81,7 @@ class TaskVecEnv(VecEnv):
 
     def reset(self) -> np.ndarray:
         self._earned = np.zeros(self.num_envs)
-        return self._seen(np.concatenate([self._start(env) for env in self._envs]))
+        return self._seen(np.concatenate([env.reset(self._next_seed()) for env in self._envs]))
 
     def step_async(self, actions: np.ndarray) -> None:
         if choices := self._interface.action_choices:
@@ -75,18 +97,9 @@ class TaskVecEnv(VecEnv):
             actions = self._actions[own].reshape(self._size, *self._interface.action_shape)
             step = env.step(legal_actions(actions, env.context))
             rewards[own] = step.rewards
-            if step.terminated.any() or step.truncated.any():
-                dones[own] = True
-                infos += [
-                    {"terminal_observation": last, "TimeLimit.truncated": not ended}
-                    for last, ended in zip(
-                        self._seen(step.observations), step.terminated, strict=True
-                    )
-                ]
-                observations.append(self._start(env))
-            else:
-                infos += [{} for _ in range(self._size)]
-                observations.append(step.observations)
+            following, dones[own] = self._go_on(env, step)
+            observations.append(following)
+            infos += self._infos(step, dones[own])
         self._earned += rewards
         self.returns += self._earned[dones].tolist()
         self._earned[dones] = 0

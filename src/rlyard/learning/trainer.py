@@ -10,6 +10,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from rlyard.learning.acting import for_acting
 from rlyard.learning.validation import SCORE, Judge
 from rlyard.tasks.interface import Policy
 
@@ -93,7 +94,10 @@ class Trainer(ABC):
 
     @abstractmethod
     def step(self) -> Metrics:
-        """Take one training step. The loop averages each metric between two logs."""
+        """Take one training step. The loop averages each metric between two logs.
+
+        A metric may be a tensor, left on its device. If one is not finite, training has diverged.
+        """
 
     @abstractmethod
     def current_policy(self) -> TrainedPolicy:
@@ -120,7 +124,7 @@ class Trainer(ABC):
 
     def validate(self, judge: Judge | None) -> Metrics:
         """Validation metrics. The loop keeps the policy with the best `validation/score`."""
-        return {SCORE: float(judge.score(self.current_policy()))} if judge else {}
+        return {SCORE: float(judge.score(for_acting(self.current_policy())))} if judge else {}
 
     def state(self) -> State:
         return State({}, {})

@@ -15,7 +15,7 @@ SETTINGS = Path("data/_settings")  # No task's name starts with an underscore.
 STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
 FORCED, EARLIER_PARAMS = STATE / "forced", STATE / "earlier-params"
-STUDIES = STATE / "studies.db"
+STUDIES, SCORES = STATE / "studies.db", STATE / "scores"
 REPORTS = Path("reports")
 LEADERBOARD = REPORTS / "leaderboard.json"
 PAGE = REPORTS / "report.html"
@@ -48,6 +48,10 @@ class TaskPaths:
     @property
     def logs(self) -> Path:
         return Path("data", self.task, "logs")
+
+    @property
+    def teachers_used(self) -> Path:
+        return Path("data", self.task, "teachers.json")
 
     @property
     def amounts(self) -> Path:
@@ -90,6 +94,11 @@ def is_from_earlier_release(root: Path) -> bool:
     graph = root / "dvc.yaml"
     text = graph.read_text(encoding="utf-8", errors="replace") if graph.exists() else ""
     return "stages/collect.py" in text and str(SETTINGS) not in text
+
+
+def is_in_models(path: Path, task: str) -> bool:
+    """True for a path that the task's stages rewrite."""
+    return path.resolve().is_relative_to(Path("models", task).resolve())
 
 
 def was_skipped(output: Path) -> bool:

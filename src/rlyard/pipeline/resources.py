@@ -1,11 +1,15 @@
-"""What a training stage needs of a machine."""
+"""What a stage needs of a machine."""
 
 from __future__ import annotations
 
+import os
 from typing import NamedTuple
 
 from rlyard.pipeline.params.by_task import learners_of
-from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.schema import Compute, Params
+
+SCHEDULED_TIMEOUT = 24 * 3600.0
+_DEPLOYMENT_RUN = "PREFECT__FLOW_RUN_ID"  # Prefect sets it for a deployment's run, and no other.
 
 
 class Processes(NamedTuple):
@@ -13,6 +17,13 @@ class Processes(NamedTuple):
 
     env_runners: int = 0
     learners: int = 0
+
+
+def time_limit(compute: Compute) -> float | None:
+    """The seconds that a stage may take. A scheduled, unattended run always has a limit."""
+    if compute.stage_timeout is None and _DEPLOYMENT_RUN in os.environ:
+        return SCHEDULED_TIMEOUT
+    return compute.stage_timeout
 
 
 def is_training(stage: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import time
 from pathlib import Path
 
 
@@ -16,6 +17,25 @@ def usable_cores() -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, max(quota // period, 1))
     return cores
+
+
+class IdleCores:
+    """Measures how many of the usable cores have nothing to do, from now on."""
+
+    def __init__(self) -> None:
+        self._started, self._before = time.monotonic(), _idle_seconds()
+
+    def count(self) -> int:
+        idle = (_idle_seconds() - self._before) / max(time.monotonic() - self._started, 1e-9)
+        return min(round(idle), usable_cores() - 1)
+
+
+def _idle_seconds() -> float:
+    import psutil  # Here, since side environments lack it.
+
+    times = psutil.cpu_times(percpu=True)
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(times))
+    return sum(times[core].idle for core in cores if core < len(times))
 
 
 def thread_limits(threads: int) -> dict[str, str]:

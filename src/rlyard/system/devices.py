@@ -8,6 +8,7 @@ import os
 import re
 import warnings
 
+import numpy as np
 import torch
 
 from rlyard.system.errors import UserError
@@ -97,6 +98,11 @@ def _visible_gpus() -> range:
 @functools.cache
 def _warn_once(message: str) -> None:
     logger.warning(message)
+
+
+def upload(values: np.ndarray | torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy to the device without waiting for its queued work. On the CPU nothing is copied."""
+    return torch.as_tensor(values).to(device, non_blocking=device.type == "cuda")
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:

@@ -13,7 +13,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlyard.system.errors import UserError
 
@@ -161,6 +161,24 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     stored: dict[str, Any] = read_json(path)
     check_version(stored, newest, path)
     return stored
+
+
+class FileState(NamedTuple):
+    """A file's metadata. Every write changes it, even one that restores the modification time."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def file_state(path: str | Path) -> FileState | None:
+    """None for a file that is missing."""
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return FileState(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def folder_bytes(path: Path) -> int:

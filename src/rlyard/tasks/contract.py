@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 from rlyard.system.settings import Settings
 from rlyard.tasks.features.definition import Features
-from rlyard.tasks.interface import BatchEnv, Context, Quantity
+from rlyard.tasks.interface import BatchEnv, Context, Quantity, RestartableEnv
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "validation", "test")
@@ -35,6 +35,7 @@ class Task(ABC):
 
     lower_is_better: ClassVar[bool]
     is_estimated: ClassVar[bool] = False  # True if its environments are learned from logs.
+    has_training_batch: ClassVar[bool] = False  # True if it has `make_training_batch`.
 
     @classmethod
     @abstractmethod
@@ -53,6 +54,10 @@ class Task(ABC):
     def make_training_env(self) -> BatchEnv:
         """The environment for online learning and for recording data."""
         return self.make_env("train")
+
+    def make_training_batch(self, streams: int) -> RestartableEnv:
+        """This many independent training episodes, side by side."""
+        raise NotImplementedError
 
     def make_scoring_env(self, split: str) -> BatchEnv:
         """The environment in which `evaluate` plays a split."""
@@ -92,7 +97,10 @@ class TaskKind:
     task: str  # Its `Task` class.
     scorer = "rlyard.tasks.scorer:Scorer"
     report = "rlyard.tasks.reporting:TaskReport"
-    oracle: str | None = None  # A function of (task, split) that gives actions, and their score.
+    # Functions of (task, split, on_progress). The oracle gives actions, and their score. The other
+    # gives a score that no controller can beat, or None.
+    oracle: str | None = None
+    lower_bound: str | None = None
 
     # An algorithm is skipped unless its `needs` are among these. `collect` always provides "data".
     provides: frozenset[str] = frozenset({"simulator"})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from gymnasium import Space
@@ -94,6 +94,14 @@ class BatchEnv(Protocol):
         """The finished episode's metrics, including `score`, with one dict for each copy."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class RestartableEnv(BatchEnv, Protocol):
+    """Streams that are independent of each other."""
+
+    def restart(self, stream: int, seed: int) -> np.ndarray:
+        """Start a new episode in one stream, and return its observation."""
 
 
 def not_finite(name: str, what: str, value: object, step: int, seed: int | None) -> UserError:

@@ -1,4 +1,4 @@
-"""Sampling a stage's use of the machine: CPU, memory and each GPU."""
+"""Sampling a stage's use of the machine: CPU, memory and each GPU that it can see."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any, Self
 import psutil
 import pynvml
 
+from rlyard.system.gpus import visible_cards
 from rlyard.tracking.outputs import Output
 
 MEGABYTE = 1e6
@@ -23,14 +24,6 @@ _GPU_READINGS: dict[str, Callable[[Any], float]] = {
     ),
     "power_usage_watts": lambda gpu: pynvml.nvmlDeviceGetPowerUsage(gpu) / 1000,
 }
-
-
-def _find_gpus() -> list[Any]:
-    try:
-        pynvml.nvmlInit()
-        return [pynvml.nvmlDeviceGetHandleByIndex(i) for i in range(pynvml.nvmlDeviceGetCount())]
-    except pynvml.NVMLError:  # No driver.
-        return []
 
 
 def _own_peak_bytes() -> int:
@@ -58,7 +51,7 @@ class Telemetry:
     ) -> None:
         self._cpu_before_fork = cpu_before_fork
         self._output, self._seconds, self._ignore = output, seconds, ignore
-        self._gpus, self._process = _find_gpus(), psutil.Process()
+        self._gpus, self._process = [card.handle for card in visible_cards()], psutil.Process()
         self._samples = self._peak = 0
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)

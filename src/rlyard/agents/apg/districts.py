@@ -126,8 +126,8 @@ class Districts:
         load *= 1 + noise.clip(-3, 3) * _single(rng.uniform(0, 0.15, shape))
         level = load.mean(axis=-1) + 0.3 * load.mean()
 
-        for where in zip(*np.nonzero(chance(0.35)), strict=True):
-            load[where] += level[where] * _timer(self._rows, rng)
+        timed = chance(0.35)
+        load[timed] += _single(level[timed]) * _timers(int(timed.sum()), self._rows, rng)
         load += solar * _single(chance(0.1) * rng.random(shape))  # Such as a water heater on PV.
         for where in zip(*np.nonzero(chance(0.1)), strict=True):
             start = rng.integers(-self._rows, self._rows)
@@ -151,13 +151,15 @@ def _single(values: np.ndarray) -> np.ndarray:
     return values[..., None].astype(np.float32)
 
 
-def _timer(rows: int, rng: np.random.Generator) -> np.ndarray:
-    """A load such as a pump or a car: the same hours, on every day, some weekdays or most days."""
-    days = rows // 24 + 3
-    habit = rng.random()
-    on = np.resize(rng.random(7) < 0.6, days) if habit < 0.25 else rng.random(days) < 0.3 + habit
-    if rng.random() < 0.3:  # The load starts or stops for good.
-        on = on & ((np.arange(days) < rng.integers(days)) ^ (rng.random() < 0.5))
-    length = rng.uniform(1, 7) * np.exp(rng.normal(0, rng.choice([0, 0.3]), (days, 1)))
-    day = np.clip(length - np.arange(24), 0, 1) * on[:, None] * rng.uniform(0.4, 3)
-    return day.ravel()[rng.integers(24) :][:rows]
+def _timers(count: int, rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Loads such as a pump or a car: the same hours, on every day, some weekdays or most days."""
+    days, each = np.arange(rows // 24 + 3), (count, 1)
+    habit, weekdays = rng.random(each), (rng.random((count, 7)) < 0.6)[:, days % 7]
+    on = np.where(habit < 0.25, weekdays, rng.random(weekdays.shape) < 0.3 + habit)
+    # Some start or stop for good.
+    part = (days < rng.integers(len(days), size=each)) ^ (rng.random(each) < 0.5)
+    on &= part | (rng.random(each) >= 0.3)
+    length = rng.uniform(1, 7, each) * np.exp(rng.normal(0, rng.choice([0, 0.3], each), on.shape))
+    hours = np.clip(_single(length) - np.arange(24, dtype=np.float32), 0, 1)
+    series = (hours * _single(on * rng.uniform(0.4, 3, each))).reshape(count, 24 * len(days))
+    return sliding_window_view(series, rows, axis=1)[np.arange(count), rng.integers(24, size=count)]

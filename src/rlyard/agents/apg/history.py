@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 DAYS = 14
-_BEHIND = 24  # Rows before the present for which the usual value is worked out too.
-HISTORY = 24 * DAYS + _BEHIND + 1  # Rows that one step's features read, the present one included.
+BEHIND = 24  # Rows before the present for which the usual value is worked out too.
+HISTORY = 24 * DAYS + BEHIND + 1  # Rows that one step's features read, the present one included.
 OWN_SIZE, SHARED_SIZE = 65, 29
 
 # Spans of hours from now, over which a usual value is averaged.
-_SPANS = ((-1, -1), (0, 0), (1, 1), (2, 2), (3, 3), (4, 6), (7, 12), (13, 24))
+SPANS = ((-1, -1), (0, 0), (1, 1), (2, 2), (3, 3), (4, 6), (7, 12), (13, 24))
 
 
 class History(nn.Module):
@@ -25,8 +25,8 @@ class History(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        spans = torch.zeros(26, len(_SPANS))
-        for column, (first, last) in enumerate(_SPANS):
+        spans = torch.zeros(26, len(SPANS))
+        for column, (first, last) in enumerate(SPANS):
             spans[first + 1 : last + 2, column] = 1 / (last - first + 1)
         age = torch.arange(DAYS - 1, -1, -1.0)
         recency = torch.stack([0.6**age, 0.93**age], dim=1)  # (days, 2): quick and slow.
@@ -38,8 +38,8 @@ class History(nn.Module):
         steps = load.shape[1] - HISTORY + 1
 
         def at(values: Tensor, lead: int) -> Tensor:
-            """Of values that start `_BEHIND` rows before the first step."""
-            return values[:, _BEHIND + lead : _BEHIND + lead + steps]
+            """Of values that start `BEHIND` rows before the first step."""
+            return values[:, BEHIND + lead : BEHIND + lead + steps]
 
         def lately(values: Tensor, hours: int) -> Tensor:
             """The mean of the last hours, of values that end at the last step."""
@@ -94,7 +94,7 @@ class History(nn.Module):
         and `hour` (districts, steps), to (districts, steps, SHARED_SIZE)."""
         steps = hour.shape[1]
         prices, now = _earlier_days(price), slice(HISTORY - 1, None)
-        following = slice(_BEHIND + 1, _BEHIND + 1 + steps)
+        following = slice(BEHIND + 1, BEHIND + 1 + steps)
         angles = hour[..., None] * (torch.arange(1, 4, device=hour.device) * (math.pi / 12))
         singles = [
             *(price[:, now], carbon[:, now], prices[:, following, -7]),
@@ -108,15 +108,13 @@ class History(nn.Module):
         return torch.cat([torch.stack(singles, -1), *parts, angles.sin(), angles.cos()], -1)
 
     def _ahead(self, usual: Tensor, steps: int) -> Tensor:
-        return (
-            usual[:, _BEHIND - 1 : _BEHIND + 24 + steps].unfold(1, 26, 1).contiguous() @ self.spans
-        )
+        return usual[:, BEHIND - 1 : BEHIND + 24 + steps].unfold(1, 26, 1).contiguous() @ self.spans
 
 
 def _earlier_days(values: Tensor) -> Tensor:
     """(streams, rows, DAYS): the values at the same hour of the days before, oldest first.
 
-    The rows run from `_BEHIND` before the first step to 24 after the last, so each value is one
+    The rows run from `BEHIND` before the first step to 24 after the last, so each value is one
     that has been seen by any step which looks no more than 24 rows ahead.
     """
     return values.unfold(1, values.shape[1] - 24 * (DAYS - 1), 24).transpose(1, 2).contiguous()

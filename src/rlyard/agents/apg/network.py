@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn.functional import linear, silu
 
+from rlyard.agents.apg import compiled_history
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.history import OWN_SIZE, SHARED_SIZE, History
 from rlyard.learning.features import Standardiser
@@ -33,6 +34,17 @@ class Stretch(NamedTuple):
         return self.capacity.mean(-1, keepdim=True).clamp(min=1e-6) / 6
 
 
+class Head(NamedTuple):
+    """The head's values at one step, each (districts, buildings, ...)."""
+
+    state: Tensor
+    first: Tensor  # Before its activation,
+    hidden: Tensor  # and after.
+    second: Tensor
+    last_hidden: Tensor
+    energy: Tensor
+
+
 class Network(nn.Module):
     def __init__(self, config: APGConfig) -> None:
         super().__init__()
@@ -52,14 +64,22 @@ class Network(nn.Module):
         nn.init.constant_(self.output.bias, 0.1)
 
     def features(self, stretch: Stretch) -> tuple[Tensor, Tensor]:
-        """(districts, buildings, steps, own) and (districts, steps, shared)."""
+        """(steps, districts, buildings, own) and (steps, districts, shared)."""
+        load = stretch.load
+        if not load.is_cpu or load.dtype != torch.float32 or torch.compiler.is_compiling():
+            return self.features_in_torch(stretch)
+        parts = (*stretch, stretch.unit, self.history.recency)
+        own, shared = compiled_history.features(*(each.contiguous().numpy() for each in parts))
+        return torch.from_numpy(own), torch.from_numpy(shared)
+
+    def features_in_torch(self, stretch: Stretch) -> tuple[Tensor, Tensor]:
         unit = stretch.unit[..., None]
         load, solar = stretch.load / unit, stretch.solar / unit
         own = self.history.own(load.flatten(0, 1), solar.flatten(0, 1)).unflatten(0, load.shape[:2])
         capacity = (stretch.capacity[..., None] / unit / 6).expand(own.shape[:-1])
         net = (load - solar).mean(1)
         shared = self.history.shared(net, stretch.price, stretch.carbon, stretch.hour)
-        return torch.cat([own, capacity[..., None]], -1), shared
+        return torch.cat([own, capacity[..., None]], -1).permute(2, 0, 1, 3), shared.transpose(0, 1)
 
     def fit_scales(self, stretch: Stretch) -> None:
         own, shared = self.features(stretch)
@@ -69,8 +89,8 @@ class Network(nn.Module):
     def encode(self, stretch: Stretch) -> tuple[Tensor, Tensor]:
         """Codes (steps, districts, buildings, head) for `act`, and forecasts in units."""
         own, shared = self.features(stretch)
-        own = self.standardise_own(own).clamp(-8, 8).permute(2, 0, 1, 3)
-        shared = self.standardise_shared(shared).clamp(-8, 8).transpose(0, 1)
+        own = self.standardise_own(own).clamp_(-8, 8)
+        shared = self.standardise_shared(shared).clamp_(-8, 8)
         smallness = torch.ones_like(own[..., 0]).sum(-1, keepdim=True).rsqrt()
         shared = torch.cat([shared, 6 * smallness - 2.5], -1)[:, :, None]
         hidden = (self.read_own(own) + self.read_shared(shared)).relu_()
@@ -84,8 +104,20 @@ class Network(nn.Module):
 
         All are (districts, buildings), and energies are in units.
         """
+        return self.head(codes, charge, net).energy
+
+    def head(self, codes: Tensor, charge: Tensor, net: Tensor) -> Head:
         own = torch.stack([4 * charge, net], -1)
-        state = torch.cat([own, 2 * own.mean(1, keepdim=True).expand_as(own)], -1)
-        hidden = functional.silu(codes + self.read_state(state))
-        hidden = self.head_own(hidden) + self.head_district(hidden.mean(1, keepdim=True))
-        return self.output(functional.silu(hidden))[..., 0]
+        state = torch.cat([own, (2 * own.mean(1, keepdim=True)).expand_as(own)], -1)
+        first = linear(state, self.read_state.weight).add_(codes)
+        hidden = silu(first)
+        second = linear(hidden, self.head_own.weight, self.head_own.bias)
+        second += linear(hidden.mean(1, keepdim=True), self.head_district.weight)
+        last_hidden = silu(second)
+        energy = linear(last_hidden, self.output.weight, self.output.bias)[..., 0]
+        return Head(state, first, hidden, second, last_hidden, energy)
+
+    def head_weights(self) -> tuple[Tensor, ...]:
+        own, output = self.head_own, self.output
+        weights = self.read_state.weight, own.weight, own.bias, self.head_district.weight
+        return *weights, output.weight, output.bias

@@ -42,7 +42,7 @@ def score_terms(stretch: Stretch, drawn: Tensor, before: Tensor, delay: int) -> 
 def _load_factor(district: Tensor, idle: Tensor, acted: slice) -> Tensor:
     """1 - mean / peak to first order, with the history standing in for the rest of the block."""
     steps = district.shape[1]
-    scale = idle.amax(1).clamp(min=0.1 * idle.abs().mean().item() + 1e-6)
+    scale = idle.amax(1).clamp(min=0.1 * idle.abs().mean() + 1e-6)
     level = (idle.mean(1) / (PEAK_LEFT * scale)).clamp(0, 1)
 
     def powers(values: Tensor) -> Tensor:

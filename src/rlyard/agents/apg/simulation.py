@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from rlyard.agents.apg.history import HISTORY
 from rlyard.agents.apg.network import Network, Stretch
+from rlyard.agents.apg.unrolling import Loop, unroll
+from rlyard.system.devices import upload
 from rlyard.tasks.district.differentiable import TorchBatteries
 
 _KEPT = 64  # End states, for each hour of the day.
@@ -39,19 +41,15 @@ def simulate(
     action_energy: Tensor,
     delay: int,
 ) -> Days:
-    """What `APGPolicy` would do on the real engine, as one graph. `codes` are `encode`'s."""
-    unit, drawn = stretch.unit, start.drawn
-    state = batteries.new_state(start.charge * stretch.capacity)
-    to_action = torch.where(action_energy > 0, 1 / action_energy, 0)
+    """What `APGPolicy` would do on the real engine, with gradients. `codes` are `encode`'s."""
     # The observed net consumption is that of the row on which the last action fell.
-    idle = (stretch.load - stretch.solar)[..., HISTORY - 2 + delay :].permute(2, 0, 1).contiguous()
-    steps = []
-    for code, last_idle in zip(codes.unbind(), idle, strict=False):
-        asked = unit * network.act(code, state.seen, (last_idle + drawn) / unit)
-        state, drawn = batteries.step(state, (asked * to_action).clamp(-1, 1))
-        steps.append((asked, drawn))
-    all_asked, all_drawn = (torch.stack(part, -1) for part in zip(*steps, strict=True))
-    return Days(all_asked, all_drawn, state.seen)
+    rows = slice(HISTORY - 2 + delay, HISTORY - 2 + delay + len(codes))
+    idle = (stretch.load[..., rows] - stretch.solar[..., rows]).permute(2, 0, 1).contiguous()
+    to_action = torch.where(action_energy > 0, 1 / action_energy, 0)
+    loop = Loop(network, batteries, idle, stretch.unit, to_action)
+    state = batteries.new_state(start.charge * stretch.capacity)
+    asked, drawn, charge = unroll(loop, codes, state, start.drawn)
+    return Days(asked.permute(1, 2, 0), drawn.permute(1, 2, 0), charge)
 
 
 class Seams(nn.Module):
@@ -70,7 +68,7 @@ class Seams(nn.Module):
         self.register_buffer("worth", torch.zeros(24))  # The loss's slope in the mean charge.
 
     def start(self, phase: int, stretch: Stretch, rng: np.random.Generator) -> Start:
-        picks = rng.integers(_KEPT, size=(len(stretch.capacity), 1))
+        picks = upload(rng.integers(_KEPT, size=(len(stretch.capacity), 1)), self.ends.device)
         charge, drawn = self.ends[phase][:, picks] * (stretch.capacity > 0)
         return Start(charge.requires_grad_(), drawn * stretch.unit)
 
@@ -82,4 +80,4 @@ class Seams(nn.Module):
         assert start.charge.grad is not None
         self.worth[phase].lerp_(start.charge.grad.sum(), 0.3)
         ends = torch.stack([days.charge, days.drawn[..., -1] / stretch.unit]).flatten(1)
-        self.ends[phase] = ends[:, rng.integers(ends.shape[1], size=_KEPT)]
+        self.ends[phase] = ends[:, upload(rng.integers(ends.shape[1], size=_KEPT), ends.device)]

@@ -17,11 +17,12 @@ from rlyard.agents.apg.objective import score_terms
 from rlyard.agents.apg.policy import APGPolicy
 from rlyard.agents.apg.simulation import Seams, simulate
 from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.metrics import as_numbers
 from rlyard.learning.muon import Muon, wide_and_thin
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
-from rlyard.system.devices import choose_device
+from rlyard.system.devices import choose_device, upload
 from rlyard.tasks.district.differentiable import TorchBatteries
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.observations import homes_of
@@ -75,10 +76,11 @@ class APG(Trainer):
         config, rng = self.config, np.random.default_rng([self._seed, self.updates + 1])
         size, phase = self._sizes[self.updates % len(self._sizes)], int(rng.integers(24))
         stretch, own = self._districts.sample(max(config.batch_size // size, 1), size, phase, rng)
-        stretch = Stretch(*(part.to(self.device) for part in stretch))
+        stretch = Stretch(*(upload(part, self.device) for part in stretch))
         start, unit = self._seams.start(phase, stretch, rng), stretch.unit[..., None]
         codes, forecasts = self.network.encode(self._districts.as_seen(stretch))
-        plant = self._batteries.take(own), self._action_energy[own], self._delay
+        action_energy = self._action_energy[upload(own, self.device)]
+        plant = self._batteries.take(own), action_energy, self._delay
         days = simulate(self.network, codes, stretch, start, *plant)
 
         terms = score_terms(stretch, days.drawn, start.drawn, self._delay)
@@ -86,9 +88,9 @@ class APG(Trainer):
         score = (terms["price"] + terms["emission"] + grid) / 3
         # A full or empty battery ignores its action, and so would give the action no gradient.
         refused = ((days.asked - days.drawn.detach()) / unit).square().mean()
-        following = (stretch.load - stretch.solar)[..., HISTORY:] / unit
+        following = (stretch.load[..., HISTORY:] - stretch.solar[..., HISTORY:]) / unit
         forecast_error = (forecasts.permute(1, 2, 0) - following).abs().mean()
-        loss = score + self._seams.worth[phase].item() * days.charge.mean()
+        loss = score + self._seams.worth[phase].clone() * days.charge.mean()
         loss = loss + config.refusal_weight * refused + config.forecast_weight * forecast_error
 
         norm = self._descend(loss)
@@ -96,16 +98,12 @@ class APG(Trainer):
         self._simulated_steps += days.drawn.numel()
         measures = {name: 1 + value for name, value in (terms | {"score": score}).items()}
         measures |= {"forecast_error": forecast_error, "gradient_norm": norm}
-        return {name: value.item() for name, value in measures.items()}
+        return measures
 
     def _descend(self, loss: torch.Tensor) -> torch.Tensor:
         self.network.zero_grad()
         loss.backward()
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), _GRADIENT_CLIP)
-        if not norm.isfinite():
-            raise FloatingPointError(
-                f"Training diverged at update {self.updates + 1}. Lower the learning rate."
-            )
         # A short warm-up, and after the first fifth a straight line to zero.
         left = (1 - self.updates / self.config.updates) / 0.8
         self.updates += 1
@@ -130,7 +128,8 @@ class APG(Trainer):
         notes["loop"] = {name: notes[name] for name in ("best_score", "seconds")}
 
     # As a library.
-    update = step
+    def update(self) -> Metrics:
+        return as_numbers([self.step()])[0]
 
     def train(
         self, judge: Judge | None = None, log: Log = no_log, checkpoint: Path | None = None

@@ -36,6 +36,7 @@ class Dreamer(Algorithm):
     search_space = ("actor_ent=1e-4..1e-2:log", "imag_horizon=4..16")
     observation_keys = ("observations", "predicted")
     stage = "train_world_model"
+    usual_seconds = 200
     headlines = ("score", "return", "model_loss", "critic_loss", "fps")
 
     def defaults_given(self, values: Mapping[str, Any]) -> Mapping[str, Any]:

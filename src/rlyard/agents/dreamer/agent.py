@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,8 @@ from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.spaces import Observations, describe_actions
 from rlyard.agents.dreamer.world_model import WorldModel
-from rlyard.system.devices import has_fast_bfloat16
+from rlyard.learning.metrics import as_numbers
+from rlyard.system.devices import has_fast_bfloat16, upload
 from rlyard.tasks.interface import Context
 
 Arrays = Mapping[str, np.ndarray]
@@ -78,9 +80,18 @@ class Agent(nn.Module):
             self.model.standardise_action.fit(all_of("action", 1))
 
     def update(self, sequences: Arrays, number: int, exploring: bool = True) -> dict[str, float]:
-        """The `number`th update: of the world model, and then of the behaviours inside it."""
+        """`learn`, with its metrics as numbers."""
+        return as_numbers([self.learn(sequences, number, exploring)])[0]
+
+    def learn(
+        self, sequences: Mapping[str, Any], number: int, exploring: bool = True
+    ) -> dict[str, Tensor]:
+        """The `number`th update: of the world model, and then of the behaviours inside it.
+
+        `is_first` is an array. The other sequences may be tensors on the device.
+        """
         model = self.model
-        batch = {key: torch.from_numpy(each).to(model.device) for key, each in sequences.items()}
+        batch = {key: upload(each, model.device) for key, each in sequences.items()}
 
         def reward_of(dream: Dream) -> Tensor:
             return model.reward(dream.features[1:])
@@ -96,20 +107,20 @@ class Agent(nn.Module):
             if self.explorer and exploring:
                 starts = start, is_terminal, number, replayed
                 metrics |= self.explorer.update(model, observed, batch, *starts)
-        values = torch.stack([value.detach() for value in metrics.values()]).tolist()
-        return dict(zip(metrics, values, strict=True))
+        return metrics
 
     def _starts(
         self, is_first: np.ndarray, replayed: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
         """The places in a flattened batch to imagine from, and what is replayed after each."""
         most, horizon = self.config.imag_starts or None, self.config.imag_horizon
+        device = self.model.device
         if replayed is None:
-            return torch.randperm(is_first.size)[:most], None
+            return upload(torch.randperm(is_first.size)[:most], device), None
         episodes = is_first.cumsum(0)
         is_unbroken = (episodes[horizon:] == episodes[:-horizon]).ravel()
         # If all episodes are shorter than the horizon, the next one has to stand in.
         places = torch.from_numpy(np.flatnonzero(is_unbroken | ~is_unbroken.any()))
         chosen = places[torch.randperm(len(places))[:most]]
         later = chosen + is_first.shape[1] * torch.arange(1, horizon + 1)[:, None]
-        return chosen, replayed.flatten(0, 1)[later]
+        return upload(chosen, device), replayed.flatten(0, 1)[upload(later, device)]

@@ -42,10 +42,6 @@ class Optimizer:
             loss.backward()
         limit = self._config.clip or math.inf
         norm = nn.utils.clip_grad_norm_(self._parameters, limit, foreach=True)
-        if not norm.isfinite():
-            raise FloatingPointError(
-                f"Training diverged: the {self.name}'s gradient is not finite. Lower its rate."
-            )
         with torch.no_grad():
             for parameter in self._parameters if self._config.wd else ():
                 parameter.mul_(1 - self._config.wd)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from rlyard.agents.dreamer.config import BatchShape, ReplayConfig
+from rlyard.system.devices import upload
 from rlyard.system.errors import DamagedFileError, UserError
 from rlyard.system.files import atomic_file, read_versioned, write_json
 
@@ -40,6 +44,7 @@ class Replay:
             write_json(stamp, {"format_version": FORMAT_VERSION})
         self.episodes = [self._read(number) for number in range(self._first, end)]
         self.steps = sum(map(steps_in, self.episodes))
+        self._on_device: dict[int, dict[str, Tensor]] = {}  # By each episode's `id`.
 
     @classmethod
     def as_left(cls, folder: Path, config: ReplayConfig) -> Replay:
@@ -79,6 +84,7 @@ class Replay:
         self.episodes.append(episode)
         self.steps += steps_in(episode)
         while 0 < self._config.capacity < self.steps and len(self.episodes) > 1:
+            self._on_device.pop(id(self.episodes[0]), None)
             self.steps -= steps_in(self.episodes.pop(0))
             self._first += 1
 
@@ -101,17 +107,54 @@ class Replay:
         Each part starts with `is_first`, so no state, reward or action leaks from one to the next.
         The episodes numbered `offline` and later get at least `online_share` of the draws.
         """
+        parts = list(self._parts(shape, rng, ongoing, offline))
+        batch = {}
+        for key in parts[0][0]:
+            joined = np.concatenate([episode[key][rows] for episode, rows in parts])
+            batch[key] = _by_time(joined, shape).copy()
+        return batch | {"is_first": _is_first(parts, shape)}
+
+    def sample_on(
+        self,
+        device: torch.device,
+        shape: BatchShape,
+        rng: np.random.Generator,
+        ongoing: Sequence[Arrays] = (),
+        offline: int = 0,
+    ) -> dict[str, Any]:
+        """What `sample` gives, with all but `is_first` on the device.
+
+        A finished episode is copied to a GPU once. Images may not fit, so only those drawn are.
+        """
+        if device.type == "cpu":
+            return self.sample(shape, rng, ongoing, offline)
+        parts, unfinished = list(self._parts(shape, rng, ongoing, offline)), {*map(id, ongoing)}
+
+        def on_device(episode: Arrays, key: str, rows: slice) -> Tensor:
+            if id(episode) in unfinished or episode[key].ndim > 2:
+                return upload(episode[key][rows], device)
+            copies = self._on_device.setdefault(id(episode), {})
+            if key not in copies:
+                copies[key] = upload(episode[key], device)
+            return copies[key][rows]
+
+        batch: dict[str, Any] = {"is_first": _is_first(parts, shape)}
+        for key in parts[0][0].keys() - batch.keys():
+            joined = torch.cat([on_device(episode, key, rows) for episode, rows in parts])
+            batch[key] = _by_time(joined, shape).contiguous()
+        return batch
+
+    def _parts(
+        self, shape: BatchShape, rng: np.random.Generator, ongoing: Sequence[Arrays], offline: int
+    ) -> Iterator[tuple[Arrays, slice]]:
+        """The episodes and their rows that fill one sequence after another."""
         config, episodes = self._config, [*self.episodes, *ongoing] if ongoing else self.episodes
-        batch = {
-            key: np.empty((shape.length, shape.batch, *values.shape[1:]), values.dtype)
-            for key, values in episodes[0].items()
-        }
         held = max(offline - self._first, 0)
         old, new = episodes[:held], episodes[held:]
         favours_new = 0 < len(new) < config.online_share * len(episodes)
         longest = min(config.maxlen or shape.length, shape.length)
         most_steps = max(map(steps_in, episodes)) if config.by_length else 0
-        for column in range(shape.batch):
+        for _ in range(shape.batch):
             row = 0
             while row < shape.length:
                 pool = episodes
@@ -127,8 +170,16 @@ class Replay:
                 # A start that would overrun is moved back, which shows the model more endings.
                 starts = rows - length + 1 + length * config.prioritize_ends
                 start = min(int(rng.integers(starts)), rows - length)
-                for key, values in episode.items():
-                    batch[key][row : row + length, column] = values[start : start + length]
-                batch["is_first"][row, column] = True
+                yield episode, slice(start, start + length)
                 row += length
-        return batch
+
+
+def _by_time(joined: Any, shape: BatchShape) -> Any:
+    """From sequences end to end to (length, batch, ...)."""
+    return joined.reshape(shape.batch, shape.length, *joined.shape[1:]).swapaxes(0, 1)
+
+
+def _is_first(parts: Sequence[tuple[Arrays, slice]], shape: BatchShape) -> np.ndarray:
+    joined = np.concatenate([episode["is_first"][rows] for episode, rows in parts])
+    joined[np.cumsum([0, *(rows.stop - rows.start for _, rows in parts[:-1])])] = True
+    return _by_time(joined, shape).copy()

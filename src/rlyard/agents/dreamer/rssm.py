@@ -68,7 +68,7 @@ class RSSM(nn.Module):
         """The transition predictor: the latent's distribution before the observation."""
         member = 0
         if len(self.priors) > 1:
-            device = deterministic.device
+            device = generator.device if generator else "cpu"
             member = int(torch.randint(len(self.priors), (), generator=generator, device=device))
         return self._latent(self.priors[member](deterministic))
 
@@ -100,7 +100,9 @@ class RSSM(nn.Module):
         Action t is the one that led to observation t. At a first step the past is forgotten.
         """
         state = self.initial(embeddings.shape[1], embeddings.device)
-        goes_on, restarts = (~is_first)[..., None].float(), is_first.any(1).tolist()
+        goes_on = (~is_first)[..., None].float()
+        # Skipping the steps with no restart saves a CPU some work, but would make a GPU wait.
+        restarts = is_first.any(1).tolist() if is_first.is_cpu else [True] * len(is_first)
         states, posteriors = [], []
         for t, (embedding, action) in enumerate(zip(embeddings, actions * goes_on, strict=True)):
             if restarts[t]:

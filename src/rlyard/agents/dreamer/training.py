@@ -25,8 +25,10 @@ from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.schedule import Schedule
 from rlyard.data.episodes import Dataset
 from rlyard.learning import trainer
+from rlyard.learning.acting import for_acting, refresh
 from rlyard.learning.fit import Loop
 from rlyard.learning.job import Job
+from rlyard.learning.metrics import DIVERGED
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, Trainer
 from rlyard.learning.validation import Judge
@@ -101,7 +103,11 @@ class DreamerTrainer(Trainer):
         self.agent = Agent(config, env.context, choose_device(device))
         self.networks = nn.ModuleDict({"agent": self.agent})
         self.optimizers = self.agent.optimizers()
-        self.recorder = Recorder(env, self.agent.model, seed, self._store, self._log_episode)
+        behaviours = [self.agent.explorer.behaviour] if self.agent.explorer else []
+        actors = [each.actor for each in (self.agent.behaviour, *behaviours)]
+        self._learning: Any = nn.ModuleList([self.agent.model, *actors])
+        self._acting, self._acting_is_stale = for_acting(self._learning), True
+        self.recorder = Recorder(env, self._acting[0], seed, self._store, self._log_episode)
         self.progress, self.schedule, self._settled_work = Progress(), Schedule(), 0.0
         self._memory: tuple[State, Tensor] | None = None  # The last state, and the action in it.
         self._conditions = data.conditions if data else None
@@ -166,7 +172,9 @@ class DreamerTrainer(Trainer):
             if config.final_lr_share < 1:
                 self.agent.set_progress(schedule.work / max(self.total, 1))
             schedule.count_update(config)
-            metrics = self.agent.update(self._sample(self.rng), schedule.updates, self.exploring)
+            sequences = self.replay.sample_on(self.agent.model.device, *self._sampling(self.rng))
+            metrics = self.agent.learn(sequences, schedule.updates, self.exploring)
+            self._acting_is_stale = True
         else:
             earning, before = filled and progress.learning, self.steps
             explores_randomly = config.expl_behavior.lower() == "random" and self.exploring
@@ -194,7 +202,7 @@ class DreamerTrainer(Trainer):
     def _add_offline(self, data: Dataset) -> None:
         for episode in data.episodes:
             for piece in episode.pieces(self.config.replay.piece):
-                self.replay.add(from_recording(self.agent.model, piece))
+                self.replay.add(from_recording(self._acting[0], piece))
             self.progress.offline_steps += len(episode)
         self.progress.offline_episodes = self.replay.span[1]
         if lost := self.progress.offline_steps - self.replay.steps:
@@ -210,15 +218,15 @@ class DreamerTrainer(Trainer):
         ends = any(episode["is_terminal"][-1] for episode in self.replay.episodes)
         if ends and not self.config.pred_discount:
             logger.warning("Episodes end here, but with pred_discount false the agent can't know.")
-        self.progress.learning = True
+        self.progress.learning = self._acting_is_stale = True
 
     @torch.no_grad()
     def _act(self, randomly: bool) -> None:
-        agent, recorder, model = self.agent, self.recorder, self.agent.model
+        recorder, (model, *actors) = self.recorder, self._acting
         if recorder.between_episodes:
             recorder.reset(self.progress.film_next)
             self._memory, self.progress.film_next = None, False
-        actor, mask = agent.behaviour.actor, self.env.context.action_mask()
+        actor, mask = actors[-1 if self.exploring else 0], self.env.context.action_mask()
         if randomly:
             shape = (self.env.context.batch_size, model.action_scale.size)
             draws = stream(self._seed, "random actions", self.steps).uniform(-1, 1, shape)
@@ -227,19 +235,23 @@ class DreamerTrainer(Trainer):
             self._memory = None
             recorder.step(actions.astype(np.float32))
             return
-        if agent.explorer and self.exploring:
-            actor = agent.explorer.behaviour.actor
+        if self._acting_is_stale:
+            refresh(self._acting, self._learning)
+            self._acting_is_stale = False
         generator = torch.Generator(model.device)
         generator.manual_seed(stream_seed(self._seed, "policy", self.steps))
         state = perceive(model, self._memory, recorder.observations, generator=generator)
         action = actor(state.features, mask).sample(generator)
         action = with_noise(action, self.config.expl_noise, actor.discrete, generator, mask)
         self._memory = state, action
-        recorder.step(action.cpu().numpy())
+        if not np.isfinite(actions := action.cpu().numpy()).all():
+            raise FloatingPointError(DIVERGED)
+        recorder.step(actions)
 
-    def _sample(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    def _sampling(self, rng: np.random.Generator) -> tuple[Any, ...]:
+        """The arguments for the replay's `sample`."""
         ongoing = self.recorder.ongoing() if self.config.replay.ongoing else []
-        return self.replay.sample(self.config.dataset, rng, ongoing, self.progress.offline_episodes)
+        return self.config.dataset, rng, ongoing, self.progress.offline_episodes
 
     def validate(self, judge: Judge | None) -> Metrics:
         return super().validate(judge) if self.progress.learning else {}
@@ -274,7 +286,8 @@ class DreamerTrainer(Trainer):
 
     def summary(self, means: Metrics) -> Metrics:
         if means:  # With a generator of its own, so that logging leaves training as it was.
-            sequences = self._sample(stream(self._seed, "report", self.schedule.updates))
+            rng = stream(self._seed, "report", self.schedule.updates)
+            sequences = self.replay.sample(*self._sampling(rng))
             means = means | open_loop.report(self.agent.model, sequences)
         (then, before), frames = self._last_log, self.recorder.tally.frames
         self._last_log, self.progress.film_next = (time.perf_counter(), frames), True
@@ -296,7 +309,7 @@ class DreamerTrainer(Trainer):
         return trainer.State(notes, tensors)
 
     def restore(self, state: trainer.State) -> None:
-        (notes, tensors), device = state, self.agent.model.device
+        (notes, tensors), device = state, self._acting[0].device
         self.progress, self.schedule = Progress(**notes["progress"]), Schedule(**notes["schedule"])
         self.rng.bit_generator.state, self._settled_work = notes["sampler"], self.schedule.work
         self.replay = Replay(self.folder / EPISODES, self.config.replay, notes["replay"])
@@ -304,6 +317,7 @@ class DreamerTrainer(Trainer):
         if "action" in tensors:
             latent = State(*(tensors[name].to(device) for name in State._fields))
             self._memory = latent, tensors["action"].to(device)
+        self._acting_is_stale = True
         self._begin()
 
     def after_checkpoint(self) -> None:

@@ -155,4 +155,4 @@ def action_loss(predicted: Tensor, taken: Tensor, real: Tensor, discrete: bool) 
         errors = -(predicted.log_softmax(dim=-1) * taken).sum(dim=-1)
     else:
         errors = (predicted - taken).square().mean(dim=-1)
-    return errors[real].mean()
+    return errors.where(real, 0).sum() / real.sum()

@@ -13,14 +13,16 @@ import numpy as np
 import torch
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
-from rlyard.agents.dt.model import DecisionTransformer, Window, action_loss
+from rlyard.agents.dt.model import DecisionTransformer, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.windows import WindowSampler
 from rlyard.data.episodes import Dataset
 from rlyard.learning import trainer
+from rlyard.learning.acting import for_acting
 from rlyard.learning.features import Interface
 from rlyard.learning.fit import Log, fit, no_log
 from rlyard.learning.job import Job
+from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import restore_training, save_training
 from rlyard.learning.trainer import Intervals, Metrics, State
 from rlyard.learning.validation import Judge
@@ -116,6 +118,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
                 windows.returns_to_go, windows.observations, windows.actions
             )
             self.model.to(self.device)
+        windows.move_to(self.device)
 
     def forget_data(self) -> None:
         self._windows = None
@@ -145,7 +148,6 @@ class DecisionTransformerTrainer(trainer.Trainer):
     def step(self) -> Metrics:
         model, config = self.model.train(), self.config
         window = self.windows.sample(config.batch_size, self._rng)
-        window = Window(*(part.to(self.device) for part in window))
         loss = action_loss(
             model(window),
             model.action_scale.to_vector(window.actions),
@@ -155,14 +157,10 @@ class DecisionTransformerTrainer(trainer.Trainer):
         self.optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), config.gradient_clip or math.inf)
-        if not norm.isfinite():
-            raise FloatingPointError(
-                f"Training diverged at update {self.updates + 1}. Lower the learning rate."
-            )
         self.updates += 1
         rate = self.optimizer.param_groups[0]["lr"] = learning_rate(config, self.updates)
         self.optimizer.step()
-        return {"loss": loss.item(), "gradient_norm": norm.item(), "learning_rate": rate}
+        return {"loss": loss, "gradient_norm": norm, "learning_rate": rate}
 
     def current_policy(self) -> DecisionTransformerPolicy:
         assert self.target_return is not None
@@ -178,7 +176,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
             targets = np.unique(np.quantile(returns, self.config.target_quantiles))
         is_choosing = self.keeps_best and judge is not None
         in_full = self.finished or is_choosing
-        scores = self._validation.scores(self.model, targets, in_full)
+        scores = self._validation.scores(for_acting(self.model), targets, in_full)
         best = int(scores.argmin() if self._validation.lower_is_better else scores.argmax())
         if not is_choosing or (judge and judge.prefers(scores[best], self.progress.best_score)):
             self.target_return = float(targets[best])
@@ -223,7 +221,7 @@ class Trainer(DecisionTransformerTrainer):
     """The trainer for a caller with a loop of its own, such as RLlib's interface."""
 
     def update(self) -> Metrics:
-        return self.step()
+        return as_numbers([self.step()])[0]
 
     def save(self, path: Path, **notes: object) -> None:
         save_training(path, self, **notes)

@@ -7,6 +7,7 @@ import torch
 
 from rlyard.agents.dt.model import Window
 from rlyard.data.episodes import Episode
+from rlyard.system.devices import upload
 from rlyard.system.errors import UserError
 
 
@@ -37,6 +38,10 @@ class WindowSampler:
         self.returns_to_go = joined([returns_to_go(p.rewards) for p in pieces], "rewards")[:, 0]
         self.episode_returns = self.returns_to_go[self._firsts].numpy()
 
+    def move_to(self, device: torch.device) -> None:
+        self.observations, self.actions = self.observations.to(device), self.actions.to(device)
+        self.returns_to_go = self.returns_to_go.to(device)
+
     def sample(self, count: int, rng: np.random.Generator) -> Window:
         """Windows that never leave their episode. One from a short episode is padded in front."""
         slots = rng.integers(self._slots[-1], size=count)
@@ -46,10 +51,11 @@ class WindowSampler:
         # then drawn at least as often as any other, and no compute is spent on needless padding.
         ends = np.clip(self._slots[episodes] - slots, np.minimum(self._context, lengths), lengths)
         timesteps = np.maximum(ends[:, None] + np.arange(-self._context, 0), -1)
-        rows = torch.from_numpy(self._firsts[episodes, None] + np.maximum(timesteps, 0))
+        device = self.observations.device
+        rows = upload(self._firsts[episodes, None] + np.maximum(timesteps, 0), device)
         return Window(
             self.returns_to_go[rows],
             self.observations[rows],
             self.actions[rows],
-            torch.from_numpy(timesteps),
+            upload(timesteps, device),
         )

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rlyard.agents.heat_apg.outlook import MEMORY_SIZE, RECORDED, SET_POINT_COLUMN, outlook
+from rlyard.system.devices import upload
 from rlyard.tasks.district.schema import District
 from rlyard.tasks.district.thermal.differentiable import TorchBuildings
 from rlyard.tasks.heat.made_up import made_up
@@ -36,7 +37,7 @@ class Season:
         table = np.array(
             [[each.series(name) for name in RECORDED] for each in districts], np.float32
         )
-        recorded = torch.from_numpy(table.transpose(2, 0, 3, 1).copy()).to(device)
+        recorded = upload(table.transpose(2, 0, 3, 1).copy(), device)
         recorded[..., RECORDED.index("solar_generation")] = self.by_district(own.solar)
         self.set_point = recorded[..., SET_POINT_COLUMN]
         self.occupied = (recorded[..., RECORDED.index("occupant_count")] > 0).float()

@@ -117,27 +117,24 @@ class HeatAPGTrainer(Trainer):
             1 - (lasts * failed.served).sum() / (lasts * failed.expected).sum()
         )
         loss = score_of(terms)
-        self._descend(loss + 0.02 * torch.cat([beyond, beyond_in_outage]).square().mean())
+        norm = self._descend(loss + 0.02 * torch.cat([beyond, beyond_in_outage]).square().mean())
 
         self._carried = _from_tensors([each.detach() for each in _tensors(carried)])
         if self.updates % _SEASON_UPDATES == 0:
             self._begin_season()
-        values = torch.stack([loss, *terms.values()]).tolist()
-        return dict(zip(["loss", *terms], values, strict=True))
+        return {"loss": loss, **terms, "gradient_norm": norm}
 
-    def _descend(self, loss: Tensor) -> None:
+    def _descend(self, loss: Tensor) -> Tensor:
         self.network.zero_grad()
         loss.backward()
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), 0.5).isfinite():
-            raise FloatingPointError(
-                f"Training diverged at update {self.updates + 1}. Lower the learning rate."
-            )
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), 0.5)
         left = (1 - self.updates / self.config.updates) / 0.7
         self.updates += 1
         rate = self.config.learning_rate * min(self.updates / 10, 1, left)
         for optimizer in self.optimizers.values():
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
+        return norm
 
     def current_policy(self) -> HeatAPGPolicy:
         return HeatAPGPolicy(self.network)

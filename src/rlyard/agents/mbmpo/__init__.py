@@ -23,6 +23,7 @@ class ModelBasedMetaPolicyOptimisation(Algorithm):
     search_space = ("initial_deviation=0.03..0.5:log", "gae_lambda=0.7..1.0")
     observation_keys = ("observations", "predicted")
     stage = "train_mbmpo"
+    usual_seconds = 130
     headlines = ("validation/score", "real/return", "model/disagreement")
     curve_unit = "environment steps"
 

@@ -107,7 +107,7 @@ class Ensemble(nn.Module):
             better = learning & (errors < least)  # One that has stopped only rides along.
             least, waited = errors.where(better, least), (waited + 1) * ~better
             for kept, now in zip(best, self.parameters(), strict=True):
-                kept[better] = now.detach()[better]
+                kept.copy_(now.detach().where(better[:, None, None], kept))
         for kept, now in zip(best, self.parameters(), strict=True):
             now.detach().copy_(kept)
         return least, updates

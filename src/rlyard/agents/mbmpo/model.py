@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from rlyard.agents.mbmpo.ensemble import Ensemble, Split, resample
 from rlyard.agents.mbmpo.experience import Transitions
 from rlyard.agents.mbmpo.policy import Actor, Weights
+from rlyard.system.devices import upload
 from rlyard.system.errors import UserError, suggestion
 from rlyard.tasks.formulas import NAMES, Formula, Formulas
 
@@ -112,18 +113,25 @@ class Model(nn.Module):
         rows = resample(data.remaining >= span, _START_ROWS, offline, config.ensemble.online_share)
         offsets = torch.arange(span) if self.replayed else torch.zeros(config.horizon).long()
 
+        states, next_states, offsets = (
+            e.to(device) for e in (data.states, data.next_states, offsets)
+        )
+
         def draw() -> Tensor:
             first = rows[torch.randint(len(rows), (config.ensemble.members, 1, config.starts))]
-            paths = torch.cat([data.states[first], data.next_states[first + offsets[:, None]]], 1)
-            return paths.to(device).repeat_interleave(config.repeats, dim=2)
+            first = upload(first, device)
+            paths = torch.cat([states[first], next_states[first + offsets[:, None]]], 1)
+            return paths.repeat_interleave(config.repeats, dim=2)
 
         return draw
 
     @torch.no_grad()
     def imagine(self, actor: Actor, weights: Weights, paths: Tensor, ends: bool) -> Rollouts:
         """Roll each member's policy out in that member. `ends`: whether a real episode has."""
-        states, outside = paths.clone(), paths[..., self.replayed]
-        predicted = torch.tensor(self.predicted, device=paths.device)
+        predicted, replayed = (
+            upload(np.array(each, int), paths.device) for each in (self.predicted, self.replayed)
+        )
+        states, outside = paths.clone(), paths[..., replayed]
         seen, drawn = [actor.features(states[:, 0])], []
         for t in range(states.shape[1] - 1):
             drawn.append(actor.sample(weights, seen[-1]))
@@ -173,12 +181,15 @@ def _apply(
     name: str, formula: Formula, actor: Actor, states: Tensor, actions: Tensor, after: Tensor
 ) -> Tensor:
     """Call one of the task's formulas on a batch, in the task's own shapes and units."""
-    before, then = actor.observations(states), actor.observations(after)
+    parts = states, actor.in_task_units(actions), after
+    on_cpu = torch.cat(parts, dim=-1).cpu().split([part.shape[-1] for part in parts], dim=-1)
+    before, then = actor.observations(on_cpu[0]), actor.observations(on_cpu[2])
+    taken = on_cpu[1].to(parts[1].dtype).numpy().reshape(len(states), *actor.interface.action_shape)
     advice = f"The task's {name}(obs, action, next_obs) must take batches, and give one finite"
     try:
-        values = np.array(formula(before, actor.for_environment(actions), then), dtype=np.float32)
+        values = np.array(formula(before, taken, then), dtype=np.float32)
     except (TypeError, ValueError, IndexError) as error:
         raise UserError(f"{advice} number a row. It raised {error!r}.") from error
     if values.size != len(states) or not np.isfinite(values).all():
         raise UserError(f"{advice} number a row. For {len(states)} rows it gave {values!r:.80}.")
-    return torch.from_numpy(values.ravel()).to(states.device)
+    return upload(values.ravel(), states.device)

@@ -99,8 +99,11 @@ class Actor(nn.Module):
     def within_bounds(self, actions: Tensor) -> Tensor:
         return actions.clamp(self.lowest, self.highest)
 
+    def in_task_units(self, actions: Tensor) -> Tensor:
+        return self.scale.to_action(actions if self.discrete else self.within_bounds(actions))
+
     def for_environment(self, actions: Tensor) -> np.ndarray:
-        values = self.scale.to_action(actions if self.discrete else self.within_bounds(actions))
+        values = self.in_task_units(actions)
         return values.cpu().numpy().reshape(len(values), *self.interface.action_shape)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -24,9 +23,11 @@ from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy, Weights
 from rlyard.agents.mbmpo.spaces import check_spaces as check_spaces
 from rlyard.data.episodes import Dataset, Episode
 from rlyard.learning import trainer
+from rlyard.learning.acting import for_acting
 from rlyard.learning.collector import Collector
 from rlyard.learning.features import Interface
 from rlyard.learning.fit import Log, Loop, no_log
+from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
@@ -131,7 +132,8 @@ class MBMPOTrainer(Trainer):
         steps = []
         for number in range(self.config.meta_steps):
             self._set_learning_rate(progress.iterations + number / self.config.meta_steps)
-            steps.append(self.meta_step(draw))
+            steps.append(self._meta_update(draw))
+        steps = as_numbers(steps)
         metrics |= {name: fmean(step[name] for step in steps) for name in steps[0]}
         metrics |= self.measure_adaptation(draw)
         if not self.actor.discrete:
@@ -149,6 +151,10 @@ class MBMPOTrainer(Trainer):
         torch.manual_seed(stream_seed(self._seed, name, self.progress.iterations))
 
     def meta_step(self, draw: Callable[[], Tensor]) -> dict[str, float]:
+        """One update of the meta-policy, with its metrics as numbers."""
+        return as_numbers([self._meta_update(draw)])[0]
+
+    def _meta_update(self, draw: Callable[[], Tensor]) -> dict[str, Any]:
         """Roll out, adapt, roll out again, and improve what the adapted policies earn."""
         actor, optimizer = self.actor, self.optimizers["meta"]
         before, adapted = self._adapt(draw)
@@ -158,13 +164,11 @@ class MBMPOTrainer(Trainer):
             loss, ratios = meta_loss(actor, before, after)
             optimizer.zero_grad()
             loss.backward()
-            norm = nn.utils.clip_grad_norm_(actor.parameters(), _LARGEST_GRADIENT).item()
-            if not math.isfinite(norm):
-                raise FloatingPointError("MB-MPO diverged. Lower its two learning rates.")
+            norm = nn.utils.clip_grad_norm_(actor.parameters(), _LARGEST_GRADIENT)
             optimizer.step()
         return {
             "meta/gradient_norm": norm,
-            "meta/clipped_share": ((ratios - 1).abs() > self.config.clip).float().mean().item(),
+            "meta/clipped_share": ((ratios - 1).abs() > self.config.clip).float().mean(),
             "meta/baseline_error": self._fit_baseline(after, targets, rollouts.alive),
         }
 
@@ -196,7 +200,7 @@ class MBMPOTrainer(Trainer):
             samples, targets = to_samples(self.actor, weights, rollouts, self.baseline)
             self._fit_baseline(samples, targets, rollouts.alive)
 
-    def _fit_baseline(self, samples: Samples, targets: Tensor, alive: Tensor) -> float:
+    def _fit_baseline(self, samples: Samples, targets: Tensor, alive: Tensor) -> Tensor:
         features, targets, alive = samples.features.flatten(0, 1), targets.ravel(), alive.ravel()
         shape = (_BASELINE_UPDATES, _BASELINE_BATCH)
         for rows in torch.randint(len(targets), shape, device=targets.device):
@@ -205,7 +209,7 @@ class MBMPOTrainer(Trainer):
             self.optimizers["baseline"].zero_grad()
             loss.backward()
             self.optimizers["baseline"].step()
-        return loss.item()
+        return loss.detach()
 
     def _collect(self) -> dict[str, float]:
         """Each member's adapted policy takes an equal turn in the real environment."""
@@ -220,8 +224,10 @@ class MBMPOTrainer(Trainer):
         returns: list[float] = []
         episode_seeds = stream(self._seed, "environment", self.progress.iterations)
         self._use_stream("noise")
+        actor = for_acting(self.actor)
+        adapted = [each.to(actor.device) for each in adapted]
         for k in range(members):
-            act = partial(self._explore, [each[k : k + 1] for each in adapted])
+            act = partial(self._explore, actor, [each[k : k + 1] for each in adapted])
             turn = steps * (k + 1) // members - sum(map(len, episodes))
             played, earned = self._collector.collect(act, turn, episode_seeds)
             episodes, returns = episodes + played, returns + earned
@@ -234,8 +240,7 @@ class MBMPOTrainer(Trainer):
         return metrics | {"real/return": fmean(returns)} if returns else metrics
 
     @torch.no_grad()
-    def _explore(self, weights: Weights, observations: np.ndarray) -> np.ndarray:
-        actor = self.actor
+    def _explore(self, actor: Actor, weights: Weights, observations: np.ndarray) -> np.ndarray:
         features = actor.features(actor.states(observations).to(actor.device))
         mask = self.env.context.action_mask()
         return actor.for_environment(actor.sample(weights, features[None], mask)[0])

@@ -18,7 +18,7 @@ class ModelPredictiveControl(Algorithm):
     name, title, Config = "mpc", "MPC", MPCConfig
     needs = frozenset({"simulator", "batteries", "charge actions"})
     search_space = ("spread=0.2..1.2", "peak_weight=0.0..0.6", "scenarios=8..48")
-    stage, seeded = "fit_mpc", False
+    stage, seeded, usual_seconds = "fit_mpc", False, 5
 
     def trainer(self, config: MPCConfig, job: Job) -> Trainer:
         from rlyard.agents.mpc.policy import MPCTrainer

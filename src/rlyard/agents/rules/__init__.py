@@ -44,6 +44,7 @@ class Hourly(Algorithm):
     needs = frozenset({"simulator", "batteries", "charge actions"})
     search_space = ("generations=20..150", "population=20..80")
     stage, seeded, is_rule = "tune_rules", False, True
+    usual_seconds = 15
     needed_observations = frozenset({"hour"})
     curve_unit, curve_note = "generations", "The hourly rule's score is on train."
 

@@ -14,7 +14,7 @@ from rlyard.agents.site_apg.features import energy_features, price_features
 from rlyard.agents.site_apg.policy import Network, SiteAPGPolicy, import_limit_of
 from rlyard.agents.site_apg.simulation import Controls, simulate
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
-from rlyard.system.devices import choose_device
+from rlyard.system.devices import choose_device, upload
 from rlyard.system.durations import DAY
 from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.site import description as columns
@@ -23,7 +23,6 @@ from rlyard.tasks.site.observations import FIRST_PRICE
 
 _NOISE = 0.15, 0.02  # On the levels, first and last. Without it an unused level has no gradient.
 _LOGIT_GAIN, _DAYS_A_MONTH = 4.0, 30
-_SIZED = [columns.CAPACITY, columns.RESERVE]
 
 
 class Batch(NamedTuple):
@@ -47,7 +46,6 @@ class SiteAPGTrainer(Trainer):
         self.networks = self.network = Network(config, env.site)
         self._read(env)
         self.network.standardise.fit(self._sample(stream(seed, "scales")).features.flatten(0, 1))
-        self.network.to(self.device)
         self._optimizer = torch.optim.AdamW(
             self.network.parameters(), betas=(0.9, 0.99), weight_decay=config.weight_decay
         )
@@ -69,13 +67,16 @@ class SiteAPGTrainer(Trainer):
             outlooks.append(outlook)
             firsts.append(observations[0].copy())
             observations = env.step(np.zeros((len(observations), 5))).observations
-        seen = torch.from_numpy(np.array(firsts))
-        self._outlooks = torch.stack(outlooks)  # (time, homes, load and PV, features)
+        seen = self._tensor(np.array(firsts))
+        network.to(self.device)
+        self._outlooks = torch.stack(outlooks).to(
+            self.device
+        )  # (time, homes, load and PV, features)
         self._price_features = price_features(seen, network.price_unit)
         self._prices = seen[:, FIRST_PRICE :: site.prices_a_day].clone()
-        self._powers = torch.tensor(np.stack([period.load, period.pv], axis=-1)).float()
+        self._powers = self._tensor(np.stack([period.load, period.pv], axis=-1))
         # Finite, since an infinite bound would make gradients NaN.
-        self._homes = torch.tensor(site.equipment()).float().clamp(max=1e7)
+        self._homes = self._tensor(site.equipment()).clamp(max=1e7)
         self._with_battery = np.flatnonzero(site.equipment()[:, columns.POWER])
 
     def _sample(self, rng: np.random.Generator) -> Batch:
@@ -84,18 +85,21 @@ class SiteAPGTrainer(Trainer):
         strength = float(self.config.augment)
 
         def factors(deviation: float, *shape: int) -> Tensor:
-            return torch.tensor(np.exp(strength * deviation * rng.standard_normal(shape))).float()
+            return self._tensor(np.exp(strength * deviation * rng.standard_normal(shape)))
 
         times = rng.integers(rows, size=size) + np.arange(2 * day)[:, None]
         shifts = day * 7 * rng.integers(-2, 3, size) * self.config.augment
         load_times = np.where((times[0] + shifts >= 0) & (times[-1] + shifts < rows), shifts, 0)
-        own = torch.tensor(np.stack([times + load_times, times], axis=-1) % rows)
-        which, both = torch.tensor(rng.choice(self._with_battery, size)), torch.arange(2)
+        own = upload(np.stack([times + load_times, times], axis=-1) % rows, self.device)
+        which = upload(rng.choice(self._with_battery, size), self.device)
+        both = torch.arange(2, device=self.device)
         scales = factors(0.25, size, 2)
         outlook = self._outlooks[own, which[:, None], both] * scales[..., None]
         load, pv = (self._powers[own, which[:, None], both] * scales).unbind(-1)
         homes = self._homes[which].T.clone()
-        homes[_SIZED] *= factors(0.4, size)
+        larger = factors(0.4, size)
+        homes[columns.CAPACITY] *= larger
+        homes[columns.RESERVE] *= larger
         homes[columns.POWER] *= factors(0.2, size)
         energy = energy_features(outlook, homes[columns.CAPACITY], homes[columns.POWER])
         features = torch.cat([energy, self._price_features[own[..., 1]]], -1)
@@ -115,7 +119,7 @@ class SiteAPGTrainer(Trainer):
 
     def step(self) -> Metrics:
         rng, day = stream(self._seed, "sampler", self.updates), self._site.steps_a_day
-        batch = Batch(*(part.to(self.device) for part in self._sample(rng)))
+        batch = self._sample(rng)
         # The second day only gives the charge that the first leaves its worth. With a gradient,
         # it would teach the policy to empty the battery at the end.
         learning = self.network(batch.features[:day])
@@ -126,8 +130,7 @@ class SiteAPGTrainer(Trainer):
         beyond = (levels - levels.clamp(-0.15, 1.15)).square().mean()
         logits = learning[..., outputs_of.STOP_EXPORT :]
         beyond = beyond + (logits - logits.clamp(-1, 1)).square().mean()
-        self._descend(cost + 0.1 * beyond)
-        return {"loss": cost.item()}
+        return {"loss": cost, "gradient_norm": self._descend(cost + 0.1 * beyond)}
 
     def _cost(self, batch: Batch, outputs: Tensor, rng: np.random.Generator) -> Tensor:
         """Against having no battery, in units of a typical day's cost."""
@@ -162,20 +165,18 @@ class SiteAPGTrainer(Trainer):
         return cost.mean() / (site.step_cost * site.steps_a_day)
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.network.price_unit)
+        return upload(values.astype(np.float32), self.device)
 
-    def _descend(self, loss: Tensor) -> None:
+    def _descend(self, loss: Tensor) -> Tensor:
         self._optimizer.zero_grad()
         loss.backward()
-        if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():
-            raise FloatingPointError(
-                f"Training diverged at update {self.updates + 1}. Lower the learning rate."
-            )
+        norm = nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         left = (1 - self.updates / self.config.updates) / 0.8
         self.updates += 1
         rate = self.config.learning_rate * min(self.updates / 20, 1, left)
         self._optimizer.param_groups[0]["lr"] = rate
         self._optimizer.step()
+        return norm
 
     def current_policy(self) -> SiteAPGPolicy:
         return SiteAPGPolicy(self.network)

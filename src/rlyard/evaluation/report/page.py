@@ -14,7 +14,13 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from rlyard.agents.registry import algorithms
 from rlyard.evaluation.costs import Point
-from rlyard.evaluation.leaderboard import Row, leaves_the_data, meaning_of_score, sources_of
+from rlyard.evaluation.leaderboard import (
+    Row,
+    leaves_the_data,
+    meaning_of_score,
+    rounded_down,
+    sources_of,
+)
 from rlyard.evaluation.report import charts
 from rlyard.evaluation.report.ranking import RULES, ranking_of
 from rlyard.evaluation.tables import ScoreTable
@@ -92,6 +98,7 @@ def render(
     environment.filters |= {
         "title_of": titles_for(tasks),
         "sources": sources_of,
+        "rounded_down": rounded_down,
         "minus": _minus,
         "figure": _figure,
         "money": lambda value: _minus(f"{value:z,.{0 if abs(value) >= 10 else 2}f}"),

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from rlyard.pipeline.params.named_files import controller_files, task_inputs
 from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.paths import is_in_models
 from rlyard.system.errors import UserError
 from rlyard.system.files import files_in, write_json, write_text
 
@@ -43,7 +44,7 @@ def _controllers(params: Params) -> Iterator[Path]:
 
 def _is_output(path: Path, params: Params) -> bool:
     """True for a path in models/, which `evaluate` already depends on and stages rewrite."""
-    return any(path.resolve().is_relative_to(Path("models", t).resolve()) for t in params.tasks)
+    return any(is_in_models(path, task) for task in params.tasks)
 
 
 def _needed_links(params: Params) -> dict[Path, Path]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 from rlyard.pipeline.dvc.changes import changed_params
 from rlyard.pipeline.dvc.graph import open_repo
 from rlyard.pipeline.dvc.lineage import Lineage
-from rlyard.pipeline.paths import FORCED
+from rlyard.pipeline.paths import FORCED, SCORES
 from rlyard.pipeline.resuming import forget
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_json, write_text
@@ -53,6 +54,10 @@ def request_rerun(root: Path, targets: Iterable[str]) -> None:
         for stage in stages:
             (root / FORCED).mkdir(parents=True, exist_ok=True)
             (root / FORCED / stage.addressing).touch()
+            if _group(stage) == "evaluate":
+                shutil.rmtree(
+                    root / SCORES / stage.addressing.partition("@")[2], ignore_errors=True
+                )
 
 
 def _group(stage: Any) -> str:

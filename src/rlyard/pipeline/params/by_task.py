@@ -18,6 +18,7 @@ from rlyard.pipeline.params.schema import (
     Evaluate,
     LearnerBlock,
     Params,
+    SolveOracle,
     params_model,
     with_own_stage,
 )
@@ -83,7 +84,7 @@ def parse_params(values: Any) -> Params:
     """Check params.yaml's values, and the settings that they give each task."""
     params = params_model().parse(values, PARAMS)
     _check_names(params)
-    allowed = [*with_own_stage(), *LEARNER_LISTS, "collect", "evaluate"]
+    allowed = [*with_own_stage(), *LEARNER_LISTS, "solve_oracle", "collect", "evaluate"]
     for task in dict.fromkeys([*params.tasks, *params.per_task]):
         kind = params.kind_of(task)
         keys = [*allowed, kind.block] if kind.Config else allowed
@@ -119,6 +120,7 @@ def _check_names(params: Params) -> None:
 
 
 def _check_task(params: Params, task: str) -> None:
+    oracle_config(params, task)
     learners = learners_of(params, task)
     rules = [each for each in algorithms().values() if each.is_rule and each.needs]
     taken = {"oracle"} | {each.name for each in rules if not _lacking(each, params.kind_of(task))}
@@ -166,6 +168,11 @@ def task_config(params: Params, task: str, kind: TaskKind) -> Any:
 def evaluate_config(params: Params, task: str) -> Evaluate:
     values, blamed = _layers(params, task, "evaluate")
     return Evaluate.parse(values, PARAMS, blamed)
+
+
+def oracle_config(params: Params, task: str) -> SolveOracle:
+    values, blamed = _layers(params, task, "solve_oracle")
+    return SolveOracle.parse(values, PARAMS, blamed)
 
 
 def _written_collect(params: Params, task: str) -> Collect:

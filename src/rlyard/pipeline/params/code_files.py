@@ -117,6 +117,10 @@ def hashes_of(files: Iterable[Path]) -> dict[str, str]:
     }
 
 
+def digest_of(files: Iterable[Path]) -> str:
+    return hashlib.sha256(repr(hashes_of(files)).encode()).hexdigest()[:16]
+
+
 def _imported_names(node: ast.AST, package: list[str]) -> Iterator[str]:
     """Each as `module` or `module.name`. Imports for the type checker alone are left out."""
     if isinstance(node, ast.Import):

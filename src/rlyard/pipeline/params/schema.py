@@ -40,6 +40,10 @@ class Compute(Settings):
     stage_timeout: float | None = Field(default=None, gt=0)  # Seconds.
 
 
+class SolveOracle(Settings):
+    enabled: bool = True
+
+
 class Evaluate(Settings):
     learners: tuple[str, ...] | None = None  # Of those with a stage of their own. None: all.
     controllers: Mapping[str, str] = Field(default_factory=dict)
@@ -104,6 +108,7 @@ class Params(Settings):
     seeds: tuple[Seed, ...] = Field(min_length=1)
     compute: Compute = Compute()
     logs: dict[str, LogsConfig] = Field(default_factory=dict)  # By task.
+    solve_oracle: SolveOracle = SolveOracle()
     collect: Collect = Collect()
     train: Train = Train()
     train_own: LearnerList = LearnerList()

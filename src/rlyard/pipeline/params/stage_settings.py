@@ -14,18 +14,19 @@ from rlyard.learning.job import NO_SIMULATOR
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.by_task import Learner
-from rlyard.pipeline.params.code_files import CodeFiles, hashes_of
+from rlyard.pipeline.params.code_files import CodeFiles, digest_of, hashes_of
 from rlyard.pipeline.params.schema import ONLINE, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
-from rlyard.pipeline.paths import TaskPaths
+from rlyard.pipeline.paths import TaskPaths, is_in_models
 from rlyard.system.files import files_in
 from rlyard.system.plugins import is_reference, local_source
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.loading import task_kinds
 
 Files = Iterator[tuple[Path, StageSettings]]
-# Its stage has an empty output among the teachers' levels, since `collect` needs that folder.
+# Its stage has an empty output among the teachers' levels, as `select_teachers` needs that folder.
 _KEEPS_THE_FOLDER = "hourly_rule"
+_LOADS_POLICIES, _SCORING = rb"(load|make)_policy", "rlyard.evaluation.entrants"
 _GAME, _RLLIB = "netdefence", "/agents/marl/rllib/"
 
 
@@ -80,7 +81,9 @@ class _Planner:
             kind, learners = params.kind_of(task), by_task.learners_of(params, task)
             yield settings_path("prepare", task), self._prepare("prepare", task, kind)
             yield settings_path("solve_oracle", task), self._oracle(task, kind)
-            yield settings_path("collect", task), self._collect(task, kind, learners)
+            yield settings_path("collect", task), (collect := self._collect(task, kind, learners))
+            levels = {"levels": collect.facts.get("levels", {})}
+            yield settings_path("select_teachers", task), StageSettings(facts=levels)
             yield settings_path("evaluate", task), self._evaluate(task, kind, learners)
             yield from ((learner_path(each), self._train(each, kind)) for each in learners)
         for task in params.train_marl.tasks:
@@ -116,7 +119,7 @@ class _Planner:
             if name in known:
                 code |= self._of_algorithms([suited_to(known[name], kind.provides)])
             elif is_reference(name):
-                code |= self._of_user_code(name)
+                code |= self._of_user_code(name) | self._code.of_own(name)
             elif (Path(name) / CONFIG).is_file():
                 stored = str(read_policy_config(name).get("algorithm"))
                 code |= self._of_algorithms([known[stored]] if stored in known else [])
@@ -126,10 +129,13 @@ class _Planner:
     def _of_user_code(self, reference: str) -> set[Path]:
         """The library's code that it runs. If it loads policies, they may be of any algorithm."""
         sources = list(filter(None, [local_source(reference)]))
-        files = self._code.own_modules(sources)
-        loads = any(re.search(rb"(load|make)_policy", file.read_bytes()) for file in files)
+        loads = self._mentions(reference, _LOADS_POLICIES)
         others = self._of_algorithms(algorithms().values() if loads else [])
         return self._code.imported_by(sources) | others
+
+    def _mentions(self, reference: str, pattern: bytes) -> bool:
+        files = self._code.own_modules(filter(None, [local_source(reference)]))
+        return any(re.search(pattern, file.read_bytes()) for file in files)
 
     def _prepare(self, script: str, task: str, kind: TaskKind) -> StageSettings:
         values = by_task.task_values(self._params, task, kind)
@@ -144,8 +150,11 @@ class _Planner:
     def _oracle(self, task: str, kind: TaskKind) -> StageSettings:
         if kind.oracle is None:
             return StageSettings(skip="the task has no oracle")
-        code = self._playing(task, kind, kind.oracle)
-        return self._stage("solve_oracle", code, facts={"solver": kind.oracle})
+        if not by_task.oracle_config(self._params, task).enabled:
+            return StageSettings(skip="enabled is false")
+        facts = {"solver": kind.oracle, "lower_bound": kind.lower_bound}
+        code = self._playing(task, kind, *filter(None, facts.values()))
+        return self._stage("solve_oracle", code, facts=facts)
 
     def _train(self, learner: Learner, kind: TaskKind) -> StageSettings:
         settings = learner_settings(self._params, learner)
@@ -171,6 +180,9 @@ class _Planner:
         levels = {each.name: str(paths.levels(each.name, seed)) for each in online}
         code = self._playing(task, kind) | self._of_policies(policies - set(levels), kind)
         code |= {file for each in online for file in self._of_learner(each)}
+        folders = (Path(name) for name in policies - {*teachers, *algorithms()})
+        own = [each for each in folders if each.is_dir() and not is_in_models(each, task)]
+        code |= {file for folder in own for file in files_in(folder)}
         facts: dict[str, Any] = {"teachers": teachers}
         if levels:  # A level lies between the first baseline's score and the teacher's best.
             facts |= {"levels": levels, "baseline": kind.baselines[0]}
@@ -196,14 +208,16 @@ class _Planner:
         ]
         # The user's own come first, so that a fault in one shows before the long work.
         own = [{"agent": name, "policy": policy} for name, policy in config.controllers.items()]
+        entrants = own + [each for each in entrants if each["agent"] not in config.controllers]
         facts: dict[str, Any] = {
-            "entrants": own
-            + [each for each in entrants if each["agent"] not in config.controllers],
+            "controllers": self._controllers(task, kind, entrants, ranked),
+            # These three are for the stage's script of release 0.8 and before.
+            "entrants": entrants,
             "teachers": self._teachers(task) if own else {},
             "has_oracle": kind.oracle is not None,
             "unranked": [each.name for each in learners if each.is_trained and each not in ranked],
         }
-        code = self._playing(task, kind, kind.scorer)
+        code = self._playing(task, kind, kind.scorer, _SCORING)
         code |= self._of_policies([*kind.baselines, *config.controllers.values()], kind)
         code |= {file for each in ranked for file in self._of_learner(each)}
         blocks: dict[str, Any] = {
@@ -213,6 +227,29 @@ class _Planner:
         if kind.scoring_keys:
             blocks[kind.name], facts["kind"] = by_task.task_values(params, task, kind), kind.name
         return self._stage("evaluate", code, params=blocks, facts=facts)
+
+    def _controllers(
+        self, task: str, kind: TaskKind, entrants: list[dict[str, Any]], ranked: list[Learner]
+    ) -> list[dict[str, Any]]:
+        """The entrants and the oracle, each with a hash of the code that plays it."""
+        shared, teachers = self._playing(task, kind, kind.scorer, _SCORING), self._teachers(task)
+        learners, controllers = {each.name: each for each in ranked}, []
+        for each in entrants:
+            policy, more = each["policy"], dict[str, Any]()
+            if "algorithm" in each:
+                code = self._of_learner(learners[each["agent"]])
+            else:
+                code = self._of_policies([policy], kind)
+                more["policy"] = teachers.get(policy, policy)
+            more["code"] = digest_of(shared | code)
+            if is_reference(policy):
+                more["loads_policies"] = self._mentions(policy, _LOADS_POLICIES + b"|models")
+                more["code"] = more["code"] if local_source(policy) else ""
+            controllers.append(each | more)
+        if kind.oracle:
+            oracle = {"agent": "oracle", "policy": str(TaskPaths(task).policy("oracle"))}
+            controllers.append(oracle | {"is_replay": True, "code": digest_of(shared)})
+        return controllers
 
     def _team(self, task: str) -> Files:
         """A task that is in `tasks` too. Its learner is among that task's."""

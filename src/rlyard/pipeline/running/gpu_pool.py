@@ -4,53 +4,78 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import pynvml
 
+from rlyard.system.gpus import Card, visible_cards
+
+LEAST_BYTES = 2e9  # What a stage is taken to need, CUDA's own context included.
+START_UP_SECONDS = 60.0  # Until then, a stage may not have taken its memory yet.
+_POLL_SECONDS = 0.5
+
 
 class GpuPool:
-    """Assigns each caller the GPU with the fewest users. Thread-safe."""
+    """Lends each caller the card with the fewest users among those with room. Thread-safe.
+
+    A card with no user always has room, so that every stage gets its turn.
+    """
 
     def __init__(self) -> None:
-        visible = _visible_gpus()
-        usable = _without_unsupported(visible)
-        self._holders, self._lock = dict.fromkeys(usable, 0), threading.Lock()
+        visible = visible_cards()
+        self._cards, self._lock = _without_unsupported(visible), threading.Lock()
+        self._starts: dict[str, list[float]] = {card.name: [] for card in self._cards}
+        self._free_when_unused = {card.name: card.free_bytes() for card in self._cards}
+        # CUDA's own order may differ from the driver's, in which we count.
+        is_ours = len(visible) > 1 and "CUDA_VISIBLE_DEVICES" not in os.environ
+        self._order = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if is_ours else {}
         # For a caller that takes no single GPU: the variables that hide the unsupported GPUs.
-        self.all_usable = {} if usable == visible else {"CUDA_VISIBLE_DEVICES": ",".join(usable)}
+        self.all_usable = {} if len(self._cards) == len(visible) else self._showing(self._cards)
 
     def __len__(self) -> int:
-        return len(self._holders)
+        return len(self._cards)
 
     @contextmanager
-    def lend(self) -> Iterator[dict[str, str]]:
-        """Take a GPU for the block. Yields the environment variables that hide the other GPUs."""
-        with self._lock:
-            gpu = min(self._holders, key=self._holders.__getitem__)
-            self._holders[gpu] += 1
+    def lend(self, is_stopping: Callable[[], bool] = lambda: False) -> Iterator[dict[str, str]]:
+        """Take a card for the block. Yields the environment variables that hide the others."""
+        while True:
+            with self._lock:
+                if cards := [card for card in self._cards if is_stopping() or self._has_room(card)]:
+                    card = min(cards, key=lambda each: len(self._starts[each.name]))
+                    self._starts[card.name].append(started := time.monotonic())
+                    break
+            time.sleep(_POLL_SECONDS)
         try:
-            yield {"CUDA_VISIBLE_DEVICES": gpu}
+            yield self._showing([card])
         finally:
             with self._lock:
-                self._holders[gpu] -= 1
+                self._starts[card.name].remove(started)
+
+    def _showing(self, cards: list[Card]) -> dict[str, str]:
+        return {"CUDA_VISIBLE_DEVICES": ",".join(card.name for card in cards)} | self._order
+
+    def _has_room(self, card: Card) -> bool:
+        """A new user is taken to need as much as the present ones do on average."""
+        starts, free = self._starts[card.name], card.free_bytes()
+        if not starts or free == float("inf"):
+            self._free_when_unused[card.name] = free
+            return True
+        unused = self._free_when_unused[card.name]
+        needed = max(LEAST_BYTES, (unused - free) / len(starts))
+        if any(time.monotonic() - each < START_UP_SECONDS for each in starts):
+            free = min(free, unused - needed * len(starts))
+        return free >= needed
 
 
-def _without_unsupported(gpus: list[str]) -> list[str]:
-    """The GPUs that torch has kernels for. If there is none, all: TensorFlow may use them."""
-    if len(gpus) < 2:  # There is no choice to make, so spare the import of torch.
-        return gpus
-    from rlyard.system.devices import unsupported_gpus
+def _without_unsupported(cards: list[Card]) -> list[Card]:
+    """The cards that torch has kernels for. If there is none, all: TensorFlow may use them."""
+    if len(cards) < 2:  # There is no choice to make, so spare the import of torch.
+        return cards
+    from rlyard.system.devices import missing_kernels
 
-    unsupported = unsupported_gpus()
-    return [gpu for index, gpu in enumerate(gpus) if index not in unsupported] or gpus
+    def is_supported(card: Card) -> bool:
+        return not missing_kernels("", pynvml.nvmlDeviceGetCudaComputeCapability(card.whole))
 
-
-def _visible_gpus() -> list[str]:
-    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [gpu.strip() for gpu in chosen.split(",") if gpu.strip()]
-    try:
-        pynvml.nvmlInit()
-        return list(map(str, range(pynvml.nvmlDeviceGetCount())))
-    except pynvml.NVMLError:  # No driver.
-        return []
+    return [*filter(is_supported, cards)] or cards

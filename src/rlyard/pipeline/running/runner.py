@@ -11,9 +11,10 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Console
 from rich.progress import (
@@ -28,12 +29,14 @@ from rich.progress import (
 
 from rlyard.pipeline.dvc.changes import list_changes
 from rlyard.pipeline.dvc.records import USED_INPUTS, drop_if_forced, drop_if_misrecorded
+from rlyard.pipeline.kept_scores import KeptScores
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import LOGS
 from rlyard.pipeline.progress import PROGRESS, split_progress
-from rlyard.pipeline.resources import is_training, processes_of
+from rlyard.pipeline.resources import is_training, processes_of, time_limit
 from rlyard.pipeline.resuming import forget
 from rlyard.pipeline.running.gpu_pool import GpuPool
+from rlyard.pipeline.running.schedule import Job, Scoring, Slots
 from rlyard.system.cores import thread_limits
 from rlyard.system.errors import USER_ERROR_EXIT, UserError, describe_signal
 from rlyard.system.local_ray import CLUSTER
@@ -63,9 +66,12 @@ class StageFailed(Exception):
 class Runner:
     """`run` may be called from many threads. Leaving the block stops whatever still runs."""
 
-    def __init__(self, root: Path, jobs: int, total: int) -> None:
+    def __init__(
+        self, root: Path, jobs: int, total: int, planned: Mapping[str, Job] | None = None
+    ) -> None:
         self._root, self._total, self._finished = root, total, 0
-        self._slots, self._lock = threading.Semaphore(jobs), threading.Lock()
+        self._planned = planned or {}
+        self._slots, self._lock = Slots(jobs, self._planned), threading.Lock()
         self._remote_slots, self._gpus = threading.Semaphore(_ON_CLUSTER), GpuPool()
         self._spreading_slot = threading.Semaphore()
         self._processes: set[subprocess.Popen[str]] = set()
@@ -88,14 +94,18 @@ class Runner:
         )
 
     def run(self, stage: str) -> None:
-        with self._slots_for(stage), contextlib.ExitStack() as stack:
-            variables = stack.enter_context(self._gpus.lend()) if self._gets_one_gpu(stage) else {}
+        """Run a stage, or a planned job of early scoring."""
+        with self._slot_for(stage):
+            if stage in self._planned and (scoring := self._planned[stage].scoring):
+                self._score(stage, scoring)
+            else:
+                self._run_stage(stage)
+            self._slots.mark_done(stage)
+
+    def _run_stage(self, stage: str) -> None:
+        with self._gpu_for(stage) as variables, self._bar(stage):
             started = time.monotonic()
-            self._bars[stage] = self._progress.add_task(stage, total=None, left="")
-            try:
-                ran = self._reproduce_and_verify(stage, variables)
-            finally:
-                self._progress.remove_task(self._bars.pop(stage))
+            ran = self._reproduce_and_verify(stage, variables)
         outcome = f"{time.monotonic() - started:.0f} s" if ran else "unchanged or cached"
         with self._lock:
             self._finished += 1
@@ -103,17 +113,46 @@ class Runner:
             line = f"✓ {stage} ({outcome}) [{self._finished}/{self._total}]"
             self._console.print(line, style="green")
 
-    def _slots_for(self, stage: str) -> threading.Semaphore:
+    def _score(self, name: str, scoring: Scoring) -> None:
+        """A failure is left for `evaluate` to meet and report, when it plays these itself."""
+        with contextlib.suppress(UserError, OSError), self._bar(name):
+            kept, started = KeptScores(scoring.task, self._root), time.monotonic()
+            if not kept.unplayed(kept.entrants(scoring.names)):
+                return
+            command = ["rlyard.pipeline.kept_scores", scoring.task, *scoring.names]
+            limit = time_limit(read_params(self._root).compute)
+            with self._start(name, command, {}) as process, _killed_after(process, limit):
+                for _ in self._lines(name, process):
+                    pass
+            if not process.returncode:
+                with self._lock:
+                    self._speaker = ""
+                    self._console.print(
+                        f"✓ {name} ({time.monotonic() - started:.0f} s)", style="green"
+                    )
+
+    def _slot_for(self, stage: str) -> contextlib.AbstractContextManager[Any]:
         if CLUSTER not in os.environ or not is_training(stage):
-            return self._slots
+            return self._slots.take(stage)
         # Two that each held some of the CPUs that they need would wait for each other.
         spreads = any(processes_of(read_params(self._root), stage))
         return self._spreading_slot if spreads else self._remote_slots
 
-    def _gets_one_gpu(self, stage: str) -> bool:
-        if len(self._gpus) < 2 or not is_training(stage):
-            return False
-        return processes_of(read_params(self._root), stage).learners < 2
+    def _gpu_for(self, stage: str) -> contextlib.AbstractContextManager[dict[str, str]]:
+        """A stage with several learners gets all GPUs."""
+        if len(self._gpus) and is_training(stage) and CLUSTER not in os.environ:
+            params = read_params(self._root)
+            if params.compute.device != "cpu" and processes_of(params, stage).learners < 2:
+                return self._gpus.lend(lambda: self.stopping)
+        return contextlib.nullcontext({})
+
+    @contextlib.contextmanager
+    def _bar(self, name: str) -> Iterator[None]:
+        self._bars[name] = self._progress.add_task(name, total=None, left="")
+        try:
+            yield
+        finally:
+            self._progress.remove_task(self._bars.pop(name))
 
     def _say(self, stage: str, line: str | None = None) -> None:
         with self._lock:
@@ -123,19 +162,21 @@ class Runner:
             if line:
                 self._console.print(f"  {line}")
 
-    def _start(self, stage: str, variables: dict[str, str]) -> subprocess.Popen[str]:
+    def _start(
+        self, stage: str, command: list[str], variables: dict[str, str]
+    ) -> subprocess.Popen[str]:
+        """`command` is a module and its arguments."""
         environment = os.environ | thread_limits(1) | self._gpus.all_usable | variables
         # dvc.yaml says `python`, which must be ours even if no environment was activated.
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         environment |= {"PYTHONUNBUFFERED": "1", "COLUMNS": str(max(self._console.width - 2, 78))}
         if self._console.is_terminal:
             environment[PROGRESS] = "1"
-        repro = ["--wait-for-lock", "repro", "--single-item", stage]
         with self._lock:
             if self.stopping:
                 raise StageFailed(stage, "the run was stopped", self._root / LOGS, by_user=True)
             process = subprocess.Popen(
-                tied_to_input([sys.executable, "-P", "-m", "dvc", *repro]),
+                tied_to_input([sys.executable, "-P", "-m", *command]),
                 cwd=self._root,
                 env=environment,
                 stdin=subprocess.PIPE,
@@ -167,16 +208,26 @@ class Runner:
         forget(self._root, stage)
         return ran
 
-    def _reproduce(self, stage: str, variables: dict[str, str], log: Path) -> bool:
+    def _lines(self, name: str, process: subprocess.Popen[str]) -> Iterator[str]:
+        """What it prints until it ends. That also goes to its log, and moves its progress bar."""
         (self._root / LOGS).mkdir(parents=True, exist_ok=True)
-        ran, cause, exit_code = False, "", None
-        with self._start(stage, variables) as process, (self._root / log).open("wb", 0) as file:
+        with (self._root / LOGS / f"{name}.log").open("wb", 0) as file:
             for printed in process.stdout or ():
                 line, share = split_progress(printed)
                 if share is not None:
-                    self._progress.update(self._bars[stage], total=1, completed=share, left="left")
+                    self._progress.update(self._bars[name], total=1, completed=share, left="left")
                 with contextlib.suppress(OSError):  # On a full disk, let the stage say so.
                     file.write(line.encode())
+                yield line
+        process.wait()  # Before its input is closed.
+        with self._lock:
+            self._processes.discard(process)
+
+    def _reproduce(self, stage: str, variables: dict[str, str], log: Path) -> bool:
+        ran, cause, exit_code = False, "", None
+        command = ["dvc", "--wait-for-lock", "repro", "--single-item", stage]
+        with self._start(stage, command, variables) as process:
+            for line in self._lines(stage, process):
                 if line.startswith("Running stage"):
                     ran = True
                     self._say(stage)
@@ -187,9 +238,6 @@ class Runner:
                     joins = cause.startswith("error: ")
                     cause = f"{cause} {line.strip()}" if joins else line.strip()
                     self._say(stage, line.rstrip())
-            process.wait()  # Before its input is closed.
-        with self._lock:
-            self._processes.discard(process)
         if process.returncode:
             if process.returncode < 0:
                 cause = f"DVC {describe_signal(-process.returncode)}"
@@ -215,6 +263,17 @@ class Runner:
         finally:
             _signal_groups(running, signal.SIGKILL)
             self._progress.stop()
+
+
+@contextlib.contextmanager
+def _killed_after(process: subprocess.Popen[str], seconds: float | None) -> Iterator[None]:
+    timer = threading.Timer(seconds or 0, _signal_groups, [[process], signal.SIGKILL])
+    if seconds:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _signal_groups(processes: list[subprocess.Popen[str]], number: int) -> None:

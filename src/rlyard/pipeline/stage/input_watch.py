@@ -12,33 +12,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from rlyard.pipeline.dvc.changes import changed_params
 from rlyard.pipeline.dvc.lineage import Lineage, current_params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_among
 from rlyard.pipeline.paths import LIBRARY
 from rlyard.system.errors import UserError
-from rlyard.system.files import read_json
+from rlyard.system.files import FileState, file_state, read_json
 from rlyard.system.locations import PACKAGE
-
-
-class FileState(NamedTuple):
-    """A file's metadata. Every write changes it, even one that restores the modification time."""
-
-    inode: int
-    size: int
-    modified_ns: int
-    changed_ns: int
-
-
-def file_state(path: str | Path) -> FileState | None:
-    """None for a file that is missing."""
-    try:
-        status = Path(path).stat()
-    except OSError:
-        return None
-    return FileState(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _md5(path: str) -> str | None:

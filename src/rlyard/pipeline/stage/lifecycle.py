@@ -25,14 +25,16 @@ from rlyard.pipeline.dvc.records import note_used_inputs
 from rlyard.pipeline.params.file import PARAMS, read_params
 from rlyard.pipeline.params.schema import Compute, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
+from rlyard.pipeline.resources import time_limit
 from rlyard.pipeline.stage.cluster import run_on_cluster
 from rlyard.pipeline.stage.context import Stage as Stage
-from rlyard.pipeline.stage.input_watch import InputWatch, file_state
+from rlyard.pipeline.stage.input_watch import InputWatch
 from rlyard.pipeline.stage.on_node import ON_NODE
-from rlyard.pipeline.stage.supervisor import Supervisor, restart, time_limit
+from rlyard.pipeline.stage.supervisor import Supervisor, restart
 from rlyard.pipeline.workspace import check_library
 from rlyard.system.cores import limit_threads
 from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
+from rlyard.system.files import file_state
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.memory import keep_freed_memory
 from rlyard.system.seeding import seed_global_generators

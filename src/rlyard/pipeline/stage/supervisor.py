@@ -22,22 +22,12 @@ import psutil
 
 from rlyard.pipeline import resuming
 from rlyard.pipeline.dvc.changes import list_changes
-from rlyard.pipeline.params.schema import Compute
 from rlyard.pipeline.stage.input_watch import InputWatch
 from rlyard.system.errors import USER_ERROR_EXIT, describe_signal
 from rlyard.tracking.relay import PIPELINE_RUN, relay
 
-SCHEDULED_TIMEOUT = 24 * 3600.0
-_DEPLOYMENT_RUN = "PREFECT__FLOW_RUN_ID"  # Prefect sets it for a deployment's run, and no other.
 _POLL_SECONDS, _GRACE_SECONDS = 0.5, 5
 _RUNNING, _FINISHED, _WANTS_RESTART = range(3)
-
-
-def time_limit(compute: Compute) -> float | None:
-    """The seconds that a stage may take. A scheduled, unattended run always has a limit."""
-    if compute.stage_timeout is None and _DEPLOYMENT_RUN in os.environ:
-        return SCHEDULED_TIMEOUT
-    return compute.stage_timeout
 
 
 def restart() -> NoReturn:

@@ -116,6 +116,6 @@ class Trials:
         with ExitStack() as stack:
             job = make_job()
             job.variables.update(self._gpus.all_usable)
-            if len(self._gpus) > 1:
-                job.variables.update(stack.enter_context(self._gpus.lend()))
+            if len(self._gpus) and params.compute.device != "cpu":
+                job.variables.update(stack.enter_context(self._gpus.lend(self.stopping.is_set)))
             yield from run_job(job, on_ray=False)

@@ -20,6 +20,7 @@ class District(TaskKind):
     scorer = "rlyard.tasks.district.scoring:DistrictScorer"
     report = "rlyard.tasks.district.report.sections:DistrictReport"
     oracle: str | None = "rlyard.tasks.district.oracle:solve"
+    lower_bound = "rlyard.tasks.district.lower_bound:lower_bound"
 
     provides = frozenset({"simulator", "batteries", "charge actions", "team", "reward formula"})
     baselines: tuple[str, ...] = ("no_control", "greedy_rule")

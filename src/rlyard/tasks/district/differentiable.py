@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rlyard.system.devices import upload
 from rlyard.tasks.district.equipment import Curve, Equipment
 from rlyard.tasks.district.rules import CHALLENGE_2022, Rules
 
@@ -26,19 +27,20 @@ class Curves:
     """A piecewise linear curve for each building, as its first line plus a hinge at each bend."""
 
     def __init__(self, curves: Sequence[Curve], like: Tensor) -> None:
-        bends = np.zeros((2, len(curves), max(map(len, curves)) - 2))
+        bends = np.zeros((2, max(map(len, curves)) - 2, len(curves)))
         lines = np.zeros((3, len(curves)))
         for b, curve in enumerate(curves):
             x, y = np.transpose(curve)
             slopes = np.diff(y) / np.diff(x)
-            bends[:, b, : len(x) - 2] = x[1:-1], np.diff(slopes)
+            bends[:, : len(x) - 2, b] = x[1:-1], np.diff(slopes)
             lines[:, b] = y[0] - slopes[0] * x[0], slopes[0], x[-1]
-        self._bends, self._turns = like.new_tensor(bends)
-        self._intercept, self._slope, self._end = like.new_tensor(lines)
+        self._bends, self._turns = upload(bends, like.device).to(like.dtype)
+        self._intercept, self._slope, self._end = upload(lines, like.device).to(like.dtype)
 
     def __call__(self, x: Tensor, challenge: bool) -> Tensor:
         """Past a curve's end 3.0.2 extends its last segment, and 1.3.6 its first."""
-        hinges = ((x[..., None] - self._bends).relu() * self._turns).sum(-1)
+        axis = -self._bends.ndim  # Before the buildings, so that the sum runs in vector units.
+        hinges = ((x.unsqueeze(axis) - self._bends).relu_() * self._turns).sum(axis)
         if challenge:
             hinges = hinges * (x <= self._end)
         return torch.addcmul(self._intercept + hinges, self._slope, x)
@@ -72,7 +74,7 @@ class TorchBatteries:
 
     def take(self, buildings: np.ndarray) -> Self:
         """The batteries at these indices, which may have any shape."""
-        return _take(self, buildings)
+        return _take(self, upload(buildings, self.size.device))
 
     def new_state(self, charge: Tensor | None = None) -> BatteryState:
         """The state of new batteries, holding `charge` or by default their initial charge."""
@@ -114,11 +116,11 @@ class TorchBatteries:
         return BatteryState(charge, capacity_left, seen), drawn
 
 
-def _take(holder: Any, buildings: np.ndarray) -> Any:
+def _take(holder: Any, buildings: Tensor) -> Any:
     taken = copy.copy(holder)
     for name, value in vars(holder).items():
         if isinstance(value, Tensor):
-            setattr(taken, name, value[buildings])
+            setattr(taken, name, value[..., buildings])
         elif isinstance(value, Curves):
             setattr(taken, name, _take(value, buildings))
     return taken

@@ -52,6 +52,7 @@ class GymnasiumConfig(Options):
     )
     episodes: Episodes = Episodes()
     time_limit: int = Field(default=10_000, ge=1)
+    workers: bool = True  # Whether slow environments may step in other processes, on free cores.
 
     def environment(self, task: str) -> Environment:
         """An entry's own options outrank those of this block."""

@@ -15,7 +15,8 @@ import numpy as np
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import import_factory, import_own, is_reference
 from rlyard.tasks.formulas import Formulas
-from rlyard.tasks.gymnasium.wrappers import MASK, FlatSpaces
+from rlyard.tasks.gymnasium.workers import Reset, Streams
+from rlyard.tasks.gymnasium.wrappers import FlatSpaces
 from rlyard.tasks.interface import BatchEnv, Context, Step, not_finite
 
 # By the start of an id: the module that registers it, and how to install that.
@@ -63,6 +64,10 @@ def env_maker(name: str) -> Callable[..., gymnasium.Env]:
     return partial(_make, name)
 
 
+def _limited(make: Callable[[], gymnasium.Env], steps: int) -> gymnasium.Env:
+    return gymnasium.wrappers.TimeLimit(make(), steps)
+
+
 class GymBatch:
     """`copies` sets of `count` parallel episodes. Episode i of each set is reset with seed + i."""
 
@@ -74,11 +79,12 @@ class GymBatch:
         time_limit: int | None = None,
         first_seed: int = 0,
         name: str | None = None,
+        may_use_workers: bool = False,
     ) -> None:
         self._first_seed = first_seed  # Added to every seed.
-        self._count, self._envs = count, [make() for _ in range(count * copies)]
-        if time_limit:
-            self._envs = [gymnasium.wrappers.TimeLimit(env, time_limit) for env in self._envs]
+        make = partial(_limited, make, time_limit) if time_limit else make
+        self.streams = Streams(make, count * copies, may_use_workers)
+        self._count, self._envs = count, self.streams.envs
         first = self.first = self._envs[0]
         nested = first.observations if isinstance(first, FlatSpaces) else None
         self.context = Context(
@@ -94,8 +100,8 @@ class GymBatch:
     def _action_mask(self) -> np.ndarray | None:
         return None if self._masks is None else self._masks.copy()
 
-    def _note_mask(self, stream: int, info: Any) -> None:
-        mask, space = info.get(MASK) if isinstance(info, dict) else None, self.context.action_space
+    def _note_mask(self, stream: int, mask: Any) -> None:
+        space = self.context.action_space
         if (
             mask is not None
             and isinstance(space, gymnasium.spaces.Discrete)
@@ -116,24 +122,35 @@ class GymBatch:
         self._seeds = [
             None if seed is None else self._seed(seed, i) for i in range(len(self._envs))
         ]
-        pairs = zip(self._envs, self._seeds, strict=True)
-        answers = [env.reset(seed=own) for env, own in pairs]
-        self._observations, self._steps = np.stack([answer[0] for answer in answers]), 0
-        for stream, answer in enumerate(answers):
-            self._note_mask(stream, answer[1])
+        answers = self.streams.ask(dict(enumerate(map(Reset, self._seeds))))
+        self._observations = np.stack([answers[each].observation for each in range(len(answers))])
+        self._steps = np.zeros(len(answers), int)
+        for stream, answer in answers.items():
+            self._note_mask(stream, answer.mask)
         self._check_finite("observation", self._observations)
         self._terminated, self._truncated = np.zeros((2, len(self._envs)), dtype=bool)
         self._returns = np.zeros(len(self._envs))
         return self._observations.copy()
 
+    def restart(self, stream: int, seed: int) -> np.ndarray:
+        """Start a new episode in one stream, and return its observation."""
+        answer = self.streams.ask({stream: Reset(seed)})[stream]
+        self._seeds[stream], self._observations[stream] = seed, answer.observation
+        for values in (self._steps, self._terminated, self._truncated, self._returns):
+            values[stream] = 0
+        self._note_mask(stream, answer.mask)
+        self._check_finite("observation", self._observations)
+        return self._observations[stream].copy()
+
     def step(self, actions: np.ndarray) -> Step:
         actions = actions.astype(self.context.action_space.dtype)
         rewards = np.zeros(len(self._envs))
-        for i in np.flatnonzero(~(self._terminated | self._truncated)):
-            self._observations[i], rewards[i], self._terminated[i], self._truncated[i], info = (
-                self._envs[i].step(actions[i])
+        running = np.flatnonzero(~(self._terminated | self._truncated)).tolist()
+        for i, answer in self.streams.ask({each: actions[each] for each in running}).items():
+            self._observations[i], mask, rewards[i], self._terminated[i], self._truncated[i] = (
+                answer
             )
-            self._note_mask(int(i), info)
+            self._note_mask(i, mask)
         self._steps += 1
         self._check_finite("reward", rewards)
         self._check_finite("observation", self._observations)
@@ -149,14 +166,13 @@ class GymBatch:
         stream, *index = np.argwhere(~np.isfinite(values))[0].tolist()
         what = f"{what}{index}" if index else what
         value = values[stream, *index]
-        raise not_finite(self._name, what, value, self._steps, self._seeds[stream])
+        raise not_finite(self._name, what, value, self._steps[stream], self._seeds[stream])
 
     def results(self) -> list[dict[str, float | None]]:
         return [{"score": float(total)} for total in self._returns]
 
     def close(self) -> None:
-        for env in self._envs:
-            env.close()
+        self.streams.close()
 
     def __enter__(self) -> Self:
         return self

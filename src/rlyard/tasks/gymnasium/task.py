@@ -41,6 +41,7 @@ class GymnasiumTask(Task):
     config: GymnasiumConfig
     has_mask: bool = False
     lower_is_better: ClassVar[bool] = False
+    has_training_batch: ClassVar[bool] = True
 
     @classmethod
     def load(cls, folder: Path) -> GymnasiumTask:
@@ -82,22 +83,28 @@ class GymnasiumTask(Task):
         except UnsupportedSpaceError as error:
             raise UnsupportedSpaceError(f"{self.name}: {error}") from None
 
-    def make_env(self, split: str, copies: int = 1) -> GymBatch:
-        count = getattr(self.config.episodes, split)
+    def _batch(self, split: str, count: int, copies: int = 1) -> GymBatch:
         return GymBatch(
-            self._make, count, copies, first_seed=FIRST_SEEDS[split], name=self.environment
+            *(self._make, count, copies),
+            first_seed=FIRST_SEEDS[split],
+            name=self.environment,
+            may_use_workers=self.config.workers,
         )
+
+    def make_env(self, split: str, copies: int = 1) -> GymBatch:
+        return self._batch(split, getattr(self.config.episodes, split), copies)
 
     def make_training_env(self) -> GymBatch:
         return GymBatch(self._make, name=self.environment)
 
+    def make_training_batch(self, streams: int) -> GymBatch:
+        workers = self.config.workers
+        return GymBatch(self._make, streams, name=self.environment, may_use_workers=workers)
+
     def make_preview_env(self, copies: int = 1) -> GymBatch:
         """The first episodes of validation."""
-        count, first = (
-            min(self.config.episodes.validation, _PREVIEW_EPISODES),
-            FIRST_SEEDS["validation"],
-        )
-        return GymBatch(self._make, count, copies, first_seed=first, name=self.environment)
+        count = min(self.config.episodes.validation, _PREVIEW_EPISODES)
+        return self._batch("validation", count, copies)
 
 
 def _called(name: str, make: Callable[..., Any], /, **arguments: Any) -> Any:

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from numba import njit
 
+from rlyard.system.counting import Progress, no_progress
 from rlyard.tasks.site.actions import actions_of
 from rlyard.tasks.site.bills import daily_costs
 from rlyard.tasks.site.description import CAPACITY, IMPORT_LIMIT, INITIAL, POWER, RESERVE, Site
@@ -29,11 +30,16 @@ _TOLERANCE, _MOST_POINTS = 1e-10, 150
 _compiled = njit(error_model="numpy")  # Not cached, since it has another file's functions in it.
 
 
-def solve(task: SiteTask, split: str) -> tuple[np.ndarray, float]:
+def solve(
+    task: SiteTask, split: str, on_progress: Progress = no_progress
+) -> tuple[np.ndarray, float]:
     """The actions (time, homes, 5), and their score."""
     site, period = task.site, task.period[task.rows(split)]
     equipment = site.equipment()
-    plans = [_plan(site, period, home, index) for index, home in enumerate(equipment)]
+    plans = []
+    for index, home in enumerate(equipment):
+        plans.append(_plan(site, period, home, index))
+        on_progress(len(plans), len(equipment))
     settings, flows = (np.stack(parts, axis=1) for parts in zip(*plans, strict=True))
     score = daily_costs(site, period, flows, equipment)["cost"].sum(axis=1).mean()
     return actions_of(settings, equipment[:, CAPACITY]), float(score)

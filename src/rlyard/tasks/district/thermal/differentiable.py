@@ -6,12 +6,13 @@ The battery's wear is left out: a month of it changes the capacity by about 0.03
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlyard.system.devices import upload
 from rlyard.tasks.district.differentiable import Curves
 from rlyard.tasks.district.equipment import equipment_of, solar_of
 from rlyard.tasks.district.rules import CHALLENGE_2023
@@ -52,8 +53,11 @@ class TorchBuildings:
     def __init__(self, districts: Sequence[District], models: int, device: torch.device) -> None:
         like = torch.zeros((), device=device)
 
+        def tensor(values: Any) -> Tensor:
+            return upload(np.asarray(values, np.float32), device)
+
         def joined(parts: Sequence[np.ndarray], axis: int = 1) -> Tensor:
-            return torch.from_numpy(np.concatenate(parts, axis)).to(like)
+            return tensor(np.concatenate(parts, axis))
 
         by_district = [[equipment_of(d, n, CHALLENGE_2023) for n in d.buildings] for d in districts]
         equipment = [each for own in by_district for each in own]
@@ -78,7 +82,7 @@ class TorchBuildings:
             most.minimum(self._tank[n]) for n in (devices.MOST_IN, devices.MOST_OUT)
         )
         names = ("capacity", "power", "standby_loss", "minimum_charge", "initial_charge")
-        sizes = like.new_tensor([[getattr(each, name) for each in equipment] for name in names])
+        sizes = tensor([[getattr(each, name) for each in equipment] for name in names])
         self.capacity, self.power, self._loss, self.minimum, self._initial = sizes
         self._efficiency = Curves([each.efficiency_curve for each in equipment], like)
         self._available = Curves([each.power_curve for each in equipment], like)
@@ -86,10 +90,10 @@ class TorchBuildings:
         lstms = [TemperatureModel.of(each, name) for each in districts for name in each.buildings]
         self._inputs = joined([each.recorded[:, None] for each in lstms]).transpose(0, 1)
         fed = (COOLING_DEMAND, TEMPERATURE)
-        ranges = like.new_tensor([[each.attributes.range_of(n) for n in fed] for each in lstms])
+        ranges = tensor([[each.attributes.range_of(n) for n in fed] for each in lstms])
         self._cooling_range, self._temperature_range = ranges.permute(1, 2, 0)
         places = [np.equal.outer(fed, each.attributes.input_observation_names) for each in lstms]
-        self._places = torch.from_numpy(np.array(places)).to(like)  # (buildings, 2, inputs)
+        self._places = tensor(places)  # (buildings, 2, inputs)
         self._networks = [_network(each, device) for each in lstms[:models]]
         _, self._size, self._layers, self.lookback = lstms[0].attributes.shape
 
@@ -199,5 +203,5 @@ def _network(model: TemperatureModel, device: torch.device) -> tuple[nn.Module, 
         lstm, linear = nn.LSTM(inputs, size, layers, batch_first=True), nn.Linear(size, 1)
     both = nn.ModuleDict({"l_lstm": lstm, "l_linear": linear})
     both.load_state_dict({name: torch.from_numpy(each) for name, each in model.weights.items()})
-    both.requires_grad_(False).to(device)
+    both.requires_grad_(False).to(device, non_blocking=device.type == "cuda")
     return lstm, linear

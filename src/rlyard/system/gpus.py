@@ -1,0 +1,60 @@
+"""The cards that NVIDIA's driver offers this process. A MIG slice counts as a card."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pynvml
+
+
+class Card(NamedTuple):
+    name: str  # As CUDA_VISIBLE_DEVICES takes it: an index in the driver's order, or a UUID.
+    handle: Any
+    whole: Any  # The handle of the GPU that a slice is part of, or else the card's own.
+
+    def free_bytes(self) -> float:
+        """Infinite if the driver doesn't say, as where the memory is the machine's own."""
+        with contextlib.suppress(pynvml.NVMLError):
+            return float(pynvml.nvmlDeviceGetMemoryInfo(self.handle).free)
+        return float("inf")
+
+
+def visible_cards() -> list[Card]:
+    """Those that CUDA_VISIBLE_DEVICES names, in its order, or else all. None without a driver."""
+    try:
+        pynvml.nvmlInit()
+        gpus = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        wholes = [Card(str(index), gpu, gpu) for index, gpu in enumerate(gpus)]
+        if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+            wholes = _named(chosen.replace(" ", "").split(","), wholes)
+        return [card for whole in wholes for card in list(_slices(whole)) or [whole]]
+    except pynvml.NVMLError:
+        return []
+
+
+def _named(names: list[str], wholes: list[Card]) -> list[Card]:
+    cards = []
+    for name in names:
+        if name.startswith(("GPU-", "MIG-")):  # The start of a UUID will do.
+            known = [card for whole in wholes for card in (whole, *_slices(whole))]
+            found = [c for c in known if pynvml.nvmlDeviceGetUUID(c.handle).startswith(name)]
+        else:
+            found = [card for card in wholes if card.name == name]
+        if not found:  # CUDA ignores the rest of the list too.
+            break
+        cards.append(found[0]._replace(name=name))
+    return cards
+
+
+def _slices(card: Card) -> Iterator[Card]:
+    count = 0
+    with contextlib.suppress(pynvml.NVMLError):  # Most GPUs have no MIG.
+        if card.handle is card.whole and pynvml.nvmlDeviceGetMigMode(card.handle)[0]:
+            count = pynvml.nvmlDeviceGetMaxMigDeviceCount(card.handle)
+    for index in range(count):
+        with contextlib.suppress(pynvml.NVMLError):  # Not every place holds a slice.
+            handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card.handle, index)
+            yield Card(pynvml.nvmlDeviceGetUUID(handle), handle, card.handle)

@@ -1,0 +1,199 @@
+"""Stepping many Gymnasium environments, with slow ones shared out among worker processes.
+
+A worker makes its own environments and replays their episodes so far. It takes them over only if it
+then sees the same observations, so a result doesn't depend on whether cores were free.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import pickle
+import random
+import subprocess
+import sys
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from rlyard.system.cores import IdleCores
+from rlyard.system.errors import UserError
+from rlyard.tasks.gymnasium.wrappers import MASK
+
+log = logging.getLogger(__name__)
+
+SLOW_STEP_SECONDS = 0.001  # For quicker steps, the messages cost as much as a worker saves.
+SECONDS_BETWEEN_CHECKS = 1.0  # Of stepping.
+_LONGEST_REPLAY_SECONDS, _MOST_WORKERS = 5.0, 15
+
+
+class Answer(NamedTuple):
+    observation: Any
+    mask: Any
+    reward: float = 0.0
+    terminated: bool = False
+    truncated: bool = False
+
+
+class Reset(NamedTuple):
+    seed: int | None
+
+
+def answer_of(env: gymnasium.Env, request: Reset | Any) -> Answer:
+    """Reset the environment, or step it with an action."""
+    result: Any = env.reset(seed=request.seed) if isinstance(request, Reset) else env.step(request)
+    observation, *outcome, info = result
+    return Answer(observation, info.get(MASK) if isinstance(info, dict) else None, *outcome)
+
+
+class Streams:
+    """`count` environments. With `may_use_workers`, `make` must be picklable."""
+
+    def __init__(
+        self, make: Callable[[], gymnasium.Env], count: int, may_use_workers: bool = False
+    ) -> None:
+        self._make, self.envs = make, [make() for _ in range(count)]
+        self.workers: list[_Worker] = []
+        self._is_undecided = may_use_workers and count > 1
+        # Each stream's requests since it was last seeded, and its latest answer.
+        self._histories: dict[int, list[Any]] = {}
+        self._latest: dict[int, Answer] = {}
+        self._start_measuring()
+
+    def ask(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
+        """A reset or an action for each of some streams."""
+        if self._is_undecided:
+            return self._ask_and_measure(requests)
+        own = dict(requests)
+        for worker in self.workers:
+            worker.send({stream: [own.pop(stream)] for stream in worker.streams & own.keys()})
+        answers = {stream: answer_of(self.envs[stream], each) for stream, each in own.items()}
+        for worker in self.workers:
+            answers |= worker.receive()
+        return answers
+
+    def _start_measuring(self) -> None:
+        self._seconds, self._calls, self._idle = 0.0, 0, IdleCores()
+
+    def _ask_and_measure(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
+        shared_randomness, started = _global_random_state(), time.perf_counter()
+        answers = {stream: answer_of(self.envs[stream], each) for stream, each in requests.items()}
+        self._seconds += time.perf_counter() - started
+        self._calls += len(requests)
+        self._latest |= answers
+        for stream, request in requests.items():
+            if isinstance(request, Reset) and request.seed is not None:
+                self._histories[stream] = []
+            self._histories.setdefault(stream, []).append(request)
+        if _global_random_state() != shared_randomness:
+            self._is_undecided = False  # The environments are not independent of each other.
+        elif self._seconds >= SECONDS_BETWEEN_CHECKS:
+            self._decide()
+            self._start_measuring()
+        return answers
+
+    def _decide(self) -> None:
+        step_seconds = self._seconds / self._calls
+        replay_seconds = step_seconds * sum(map(len, self._histories.values()))
+        count = min(self._idle.count(), len(self.envs) - 1, _MOST_WORKERS)
+        if step_seconds < SLOW_STEP_SECONDS:
+            self._is_undecided = False
+        elif count and replay_seconds < _LONGEST_REPLAY_SECONDS * (count + 1):
+            self._is_undecided = False
+            if not self._hand_over(count):
+                log.warning("The environment doesn't repeat in another process, so it stays here.")
+                self._close_workers()
+
+    def _hand_over(self, count: int) -> bool:
+        try:
+            for number in range(1, count + 1):
+                streams = range(number, len(self.envs), count + 1)
+                self.workers.append(worker := _Worker(self._make, streams))
+                worker.send(
+                    {each: self._histories[each] for each in self._histories.keys() & streams}
+                )
+            answers = [each for worker in self.workers for each in worker.receive().items()]
+        except (UserError, RuntimeError, pickle.PicklingError):
+            return False
+        return all(all(map(np.array_equal, own, self._latest[stream])) for stream, own in answers)
+
+    def _close_workers(self) -> None:
+        while self.workers:
+            self.workers.pop().close()
+
+    def close(self) -> None:
+        self._close_workers()
+        for env in self.envs:
+            env.close()
+
+
+def _global_random_state() -> tuple[Any, ...]:
+    """A mark that moves whenever `random` or `np.random` is drawn from."""
+    _, keys, position, *_ = np.random.get_state()
+    return hash(random.getstate()), keys[0], position
+
+
+class _Worker:
+    """A process with the environments of some streams. It ends when its connection closes."""
+
+    def __init__(self, make: Callable[[], gymnasium.Env], streams: Sequence[int]) -> None:
+        self.streams, work = set(streams), pickle.dumps((make, streams))
+        self._connection, theirs = Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"import {__name__} as m; m.serve({theirs.fileno()})"],
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,  # Ctrl-C is for the caller.
+            )
+        self._connection.send_bytes(work)
+
+    def send(self, requests: Mapping[int, list[Any]]) -> None:
+        with contextlib.suppress(OSError):  # `receive` reports it.
+            self._connection.send(requests)
+
+    def receive(self) -> dict[int, Answer]:
+        """The answer to each stream's last request."""
+        try:
+            reply = self._connection.recv()
+        except (EOFError, OSError):
+            code = self._process.wait()
+            raise RuntimeError(f"The environment's worker ended with exit code {code}.") from None
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    def close(self) -> None:
+        self._connection.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._process.kill()
+        self._process.wait()
+
+
+def serve(descriptor: int) -> None:
+    """The worker's side."""
+    connection, envs = Connection(descriptor), dict[int, gymnasium.Env]()
+    with contextlib.suppress(EOFError, ConnectionError):
+        make, streams = connection.recv()
+        while True:
+            requests = connection.recv()
+            reply: Any = {}
+            try:
+                envs = envs or {stream: make() for stream in streams}
+                for stream, own in requests.items():
+                    for request in own:
+                        reply[stream] = answer_of(envs[stream], request)
+            except UserError as error:
+                reply = error
+            except Exception as error:
+                reply = RuntimeError(f"{error!r}, in a worker:\n{traceback.format_exc()}")
+            connection.send(reply)
+    for env in envs.values():
+        env.close()

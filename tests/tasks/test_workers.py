@@ -1,0 +1,67 @@
+"""Slow environments step in worker processes, and give the results that they give without."""
+
+from functools import partial
+
+import numpy as np
+import psutil
+import pytest
+from slow_envs import Drift
+
+from rlyard.agents.rules.simple import RandomActions
+from rlyard.system.cores import IdleCores
+from rlyard.tasks.gymnasium import workers
+from rlyard.tasks.gymnasium.env import GymBatch
+from rlyard.tasks.rollout import play
+
+
+@pytest.fixture(autouse=True)
+def a_free_core(monkeypatch):
+    monkeypatch.setattr(IdleCores, "count", lambda self: 1)
+    monkeypatch.setattr(workers, "SECONDS_BETWEEN_CHECKS", 0.03)
+
+
+def batch(may_use_workers=True, **options):
+    return GymBatch(partial(Drift, **options), 4, may_use_workers=may_use_workers)
+
+
+def test_a_worker_takes_over_in_mid_episode_and_changes_no_result():
+    before = set(psutil.Process().children())
+    with batch() as shared, batch(False) as alone:
+        for seed in (0, 7):
+            ours, expected = (play(env, RandomActions(), seed) for env in (shared, alone))
+            np.testing.assert_array_equal(ours.actions, expected.actions)
+            assert (ours.results, ours.env_steps) == (expected.results, expected.env_steps)
+        assert shared.restart(1, 5) == alone.restart(1, 5)
+        assert len(shared.streams.workers) == 1 and not alone.streams.workers
+        assert shared.streams.envs[1].steps < 15 <= shared.streams.envs[0].steps
+    assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.parametrize("luck", ["global", "process"])
+def test_one_that_would_not_repeat_in_a_worker_stays_here(luck, caplog):
+    with batch(luck=luck) as env:
+        play(env, RandomActions())
+        assert not env.streams.workers and all(each.steps >= 15 for each in env.streams.envs)
+    assert ("doesn't repeat in another process" in caplog.text) == (luck == "process")
+
+
+def test_no_worker_starts_for_a_quick_one_or_on_a_busy_machine(monkeypatch):
+    with batch() as quick, batch() as slow:
+        with monkeypatch.context() as patch:
+            patch.setattr(workers, "SLOW_STEP_SECONDS", 10)
+            play(quick, RandomActions())
+        monkeypatch.setattr(IdleCores, "count", lambda self: 0)
+        play(slow, RandomActions())
+        assert not quick.streams.workers and not slow.streams.workers
+
+
+def test_a_worker_s_error_or_death_reaches_the_caller():
+    with batch(fails_at=14) as env:
+        with pytest.raises(RuntimeError, match=r"the pump has stalled'\), in a worker"):
+            play(env, RandomActions())
+        (worker,) = (
+            each for each in psutil.Process().children() if "m.serve" in str(each.cmdline())
+        )
+        worker.kill()
+        with pytest.raises(RuntimeError, match="worker ended with exit code -9"):
+            env.reset(0)
