@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import shutil
 import statistics
 import subprocess
 import sys
@@ -24,10 +25,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from uv import find_uv_bin
 
+from rlyard.agents.registry import find_algorithm
 from rlyard.agents.rules.hourly import HourlyRule
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset
+from rlyard.learning.fit import no_log
+from rlyard.learning.job import Job
 from rlyard.pipeline.params.by_task import collect_config, learners_of
 from rlyard.pipeline.params.file import read_params
 from rlyard.system.cores import limit_threads
@@ -45,6 +49,7 @@ CONFIGS = {  # The peers have no features.
 }
 COLLECT = collect_config(PARAMS, "district")
 TRAIN, ALL_17 = "citylearn_challenge_2022_phase_1", "citylearn_challenge_2022_phase_all"
+RELEASE_0_1 = "db7a8b6"
 HOURLY, NOISE = 0.1 * np.sin(np.arange(24) * np.pi / 12 - 1.6), 0.03
 
 Timer = Callable[[], dict[str, float]]  # Gives a `rate`, and perhaps a count of `weights`.
@@ -87,22 +92,53 @@ def rate_of(step: Callable[[], object], count: int) -> float:
     return count / (time.perf_counter() - started)
 
 
-def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
-    from rlyard.agents.dt.policy import DecisionTransformerPolicy
-    from rlyard.agents.dt.training import Trainer
-
-    env, config = DistrictEnv(TRAIN), CONFIGS["dt"]
+def recorded_days(file: Path) -> Dataset:
+    """A year of a noisy rule. `file` gets the same for d3rlpy."""
+    env = DistrictEnv(TRAIN)
     context, recorded = env.context, record(env, Perturbed(HourlyRule(HOURLY), NOISE))
-    days = [day for each in recorded for day in each.pieces(config.horizon)]
-    spaces = context.observation_space, context.action_space
-    trainer = Trainer(Dataset(days, *spaces, context.observation_names, {}), config, device="cpu")
+    days = [day for each in recorded for day in each.pieces(CONFIGS["dt"].horizon)]
     np.savez(
-        file := peers.folder / "days.npz",
+        file,
         observations=np.concatenate([day.observations[:-1] for day in days]),
         actions=np.concatenate([day.actions for day in days]),
         rewards=np.concatenate([day.rewards for day in days]),
         terminals=np.concatenate([np.arange(len(day)) == len(day) - 1 for day in days]),
     )
+    spaces = context.observation_space, context.action_space
+    return Dataset(days, *spaces, context.observation_names, {})
+
+
+def offline_timers(peers: Peers, name: str) -> tuple[Timer, Timer]:
+    """`bc` or `iql`, on all observations."""
+    algorithm, file = find_algorithm(name), peers.folder / "days.npz"
+    config, data = algorithm.Config(**algorithm.defaults), recorded_days(file)
+    job = Job(0, "cpu", None, lambda: data, peers.folder, peers.folder, no_log)
+    trainer = algorithm.trainer(config, job)
+    arguments = {"name": name, "data": str(file), "settings": config.model_dump(), "count": 600}
+    theirs = peers.timer(peers.python("d3rlpy", "d3rlpy==2.8.1"), "d3rlpy_offline.py", **arguments)
+    return lambda: {"rate": rate_of(trainer.step, 600)}, theirs
+
+
+def apg_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
+    """The peer is release 0.1, from this repository's history."""
+    earlier, archive = peers.folder / "release-0.1", peers.folder / "release-0.1.tar"
+    subprocess.run(
+        ["git", "archive", "-o", archive, RELEASE_0_1, "src"], cwd=HERE.parent, check=True
+    )
+    shutil.unpack_archive(archive, earlier)
+    ours, theirs = (
+        peers.timer(Path(sys.executable), "rlyard_apg.py", source=str(root / "src"), work=work)
+        for root in (HERE.parent, earlier)
+    )
+    return ours, theirs
+
+
+def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
+    from rlyard.agents.dt.policy import DecisionTransformerPolicy
+    from rlyard.agents.dt.training import Trainer
+
+    config, file = CONFIGS["dt"], peers.folder / "days.npz"
+    trainer = Trainer(recorded_days(file), config, device="cpu")
 
     def ours() -> dict[str, float]:
         weights = {"weights": sum(each.numel() for each in trainer.model.parameters())}
@@ -215,9 +251,13 @@ def collect_timers(peers: Peers, years: int = 100) -> tuple[Timer, Timer]:
 
 
 WORKS: dict[str, tuple[str, str, float, Callable[[Peers], tuple[Timer, Timer]]]] = {
-    "dt-updates": ("DT updates/s", "d3rlpy 2.8.1", 1.5, lambda p: dt_timers(p, "updates")),
+    "apg-updates": ("APG updates/s", "rlyard 0.1", 2, lambda p: apg_timers(p, "updates")),
+    "apg-actions": ("APG hours acted/s", "rlyard 0.1", 3, lambda p: apg_timers(p, "actions")),
+    "bc": ("BC updates/s", "d3rlpy 2.8.1", 1.5, lambda p: offline_timers(p, "bc")),
+    "iql": ("IQL updates/s", "d3rlpy 2.8.1", 1.5, lambda p: offline_timers(p, "iql")),
+    "dt-updates": ("DT updates/s", "d3rlpy 2.8.1", 2.5, lambda p: dt_timers(p, "updates")),
     "dt-actions": ("DT actions/s", "d3rlpy 2.8.1", 10, lambda p: dt_timers(p, "actions")),
-    "dreamer": ("Dreamer updates/s", "sheeprl 0.8.4", 2, dreamer_timers),
+    "dreamer": ("Dreamer updates/s", "sheeprl 0.8.4", 2.5, dreamer_timers),
     "ppo": ("District PPO agent-steps/s", "RLlib on CityLearn 3.0.2", 2.5, ppo_timers),
     "collect": ("District-years collected/s", "A loop over CityLearn 1.3.6", 50, collect_timers),
 }
@@ -249,7 +289,8 @@ def main() -> None:
             if "weights" in rounds[0][0]:
                 sizes = " and ".join(f"{side['weights']:,}" for side in rounds[0])
                 print(f"{work}: {sizes} weights", file=sys.stderr)
-            missed += [work] * bool(ours < target * theirs)
+            if ours < target * theirs:
+                missed.append(work)
     if missed:
         sys.exit(f"Missed the target: {', '.join(missed)}.")
 

@@ -96,7 +96,7 @@ def test_the_written_out_gradient_is_autograd_s(tmp_path, rules):
         state, drawn, steps = batteries.new_state(charge), before, []
         for code, own in zip(codes, idle, strict=True):
             asked = unit * network.act(code, state.seen, (own + drawn) / unit)
-            state, drawn = loop.batteries_step(state, asked)
+            state, drawn = batteries.step(state, loop.actions(asked))
             steps.append((asked, drawn))
         return *map(torch.stack, zip(*steps, strict=True)), state.seen
 

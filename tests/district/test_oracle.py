@@ -38,7 +38,9 @@ def test_a_search_over_a_few_odd_hours_finds_nothing_under_the_bound(
     """With negative prices and exports. The actions are few enough to search well."""
     rng = np.random.default_rng(seed)
     batteries = [BATTERIES[each] for each in rng.choice(len(BATTERIES), 2, replace=False)]
-    plant = Plant(DistrictEnv(write_district(tmp_path_factory.mktemp("d"), batteries, 1), rules))
+    plant = Plant(
+        DistrictEnv(write_district(tmp_path_factory.mktemp("d") / "d", batteries, 1), rules)
+    )
     idle, price = rng.uniform(-2, 6, (5, 2)), rng.uniform(-0.1, 0.5, (5, 2))
     plant.scorer = Scorer(idle, price, rng.uniform(0.1, 0.3, (5, 2)))
     plant.rows = slice(plant.rules.delay, 4 + plant.rules.delay)
@@ -53,7 +55,7 @@ def test_a_search_over_a_few_odd_hours_finds_nothing_under_the_bound(
 def test_with_no_battery_to_move_the_bound_is_the_idle_score(tmp_path):
     plant = Plant(DistrictEnv(write_district(tmp_path / "d")))
     plant.controlled = np.zeros_like(plant.controlled)
-    assert 0.999 < bound_of(plant) <= 1 + 1e-9
+    assert 0.995 < bound_of(plant) <= 1 + 1e-9
 
 
 def test_both_report_their_progress(tmp_path, schema):

@@ -23,7 +23,9 @@ from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.preparing import prepare
 from rlyard.tasks.district.task import FEATURES
+from rlyard.tasks.features import compiled
 from rlyard.tasks.features.definition import OF_LOAD, SHARED, Features
+from rlyard.tasks.features.formulas import Memory, advance
 from rlyard.tasks.features.streams import FeatureEnv, FeatureStream
 from rlyard.tasks.loading import load_task
 from rlyard.tasks.rollout import Replay, mean_score
@@ -185,3 +187,17 @@ def test_the_setting_is_read_from_a_block_and_refused_where_it_would_do_nothing(
     assert learner_named(params, "district", "mappo").task_features == "own"
     with pytest.raises(UserError, match="apg has its own inputs"):
         _ = ParamsEdit(ROOT, {"train_apg.task_features": "all"}).params
+
+
+@pytest.mark.parametrize("steps_a_day", [24, 96])
+def test_the_compiled_features_are_the_formulas(steps_a_day):
+    reads = dict(zip(compiled.READS, compiled.READS, strict=True))
+    features = Features(names=compiled.NAMES[::-1], steps_a_day=steps_a_day, **reads)
+    stream, rng = FeatureStream(features, compiled.READS, (2, 3)), np.random.default_rng(0)
+    memory = Memory(*(np.zeros((2, 3, width), np.float32) for width in Memory.widths(features)))
+    for step in range(5, 9 * steps_a_day):
+        table = rng.uniform(0, 3, (2, 3, len(reads))).astype(np.float32)
+        table[..., 0] = step % steps_a_day * 24 / steps_a_day + 1
+        seen = dict(zip(reads, np.split(table, len(reads), -1), strict=True))
+        expected, memory = advance(np, features, memory, seen)
+        np.testing.assert_allclose(stream.add_to(table)[..., len(reads) :], expected, atol=1e-4)

@@ -143,9 +143,16 @@ class ObservationFeatures(nn.Module):
 
     def forward(self, observations: Tensor) -> Tensor:
         """(..., flat observation) to (..., size)."""
-        angles = observations[..., self.cyclic] * self.frequencies
-        plain = self.standardise(observations[..., self.plain])
+        plain = self.standardise(_columns(observations, self.plain))
+        if self.size == plain.shape[-1]:
+            return plain
+        angles = _columns(observations, self.cyclic) * self.frequencies
         return torch.cat([plain, angles.sin(), angles.cos()], dim=-1)
+
+
+def _columns(values: Tensor, columns: Tensor) -> Tensor:
+    """`values[..., columns]`, several times as fast."""
+    return values.gather(-1, columns.expand(*values.shape[:-1], -1))
 
 
 class ActionScale(nn.Module):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -43,10 +42,11 @@ class Standardiser(nn.Module):
 
     def fit(self, values: Tensor) -> None:
         """Take the mean and deviation of (samples, size) values. A constant column is centred."""
-        array = values.cpu().numpy()
-        deviation = array.std(axis=0, dtype=np.float64)
-        self.mean.copy_(torch.from_numpy(array.mean(axis=0, dtype=np.float64)))
-        self.deviation.copy_(torch.from_numpy(np.where(deviation > 1e-6, deviation, 1.0)))
+        shifted = values.float() - values[0]  # So that a constant column is exactly zero.
+        mean = shifted.mean(0)
+        deviation = shifted.sub_(mean).square_().mean(0).sqrt()
+        self.mean.copy_(mean + values[0])
+        self.deviation.copy_(deviation.where(deviation > 1e-6, 1.0))
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.mean) / self.deviation

@@ -9,7 +9,14 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from rlyard.agents.apg.history import BEHIND, DAYS, HISTORY, OWN_SIZE, SHARED_SIZE, SPANS
+# These are here, since Numba's cache would not see a change to them in another file.
+DAYS = 14
+BEHIND = 24  # Rows before the present for which the usual value is worked out too.
+HISTORY = 24 * DAYS + BEHIND + 1  # Rows that one step's features read, the present one included.
+OWN_SIZE, SHARED_SIZE = 65, 29
+
+# Spans of hours from now, over which a usual value is averaged.
+SPANS = ((-1, -1), (0, 0), (1, 1), (2, 2), (3, 3), (4, 6), (7, 12), (13, 24))
 
 _NOW = 24 * DAYS  # Where row 0 is in a series. Its earlier days are at 0, 24 and so on.
 _SPANS = np.array(SPANS)

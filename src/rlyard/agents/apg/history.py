@@ -10,13 +10,10 @@ import math
 import torch
 from torch import Tensor, nn
 
-DAYS = 14
-BEHIND = 24  # Rows before the present for which the usual value is worked out too.
-HISTORY = 24 * DAYS + BEHIND + 1  # Rows that one step's features read, the present one included.
-OWN_SIZE, SHARED_SIZE = 65, 29
-
-# Spans of hours from now, over which a usual value is averaged.
-SPANS = ((-1, -1), (0, 0), (1, 1), (2, 2), (3, 3), (4, 6), (7, 12), (13, 24))
+from rlyard.agents.apg.compiled_history import BEHIND, DAYS, SPANS
+from rlyard.agents.apg.compiled_history import HISTORY as HISTORY
+from rlyard.agents.apg.compiled_history import OWN_SIZE as OWN_SIZE
+from rlyard.agents.apg.compiled_history import SHARED_SIZE as SHARED_SIZE
 
 
 class History(nn.Module):
@@ -126,7 +123,5 @@ def remember(rows: Tensor, newest: Tensor, seen: Tensor | int) -> Tensor:
     Until there is a real past, the first day stands in for the days before it.
     """
     rows = torch.cat([rows[..., 1:], newest], -1)
-    if isinstance(seen, int) and seen >= 24:
-        return rows
     same_hour = torch.arange(HISTORY - 1, -1, -1, device=rows.device) % 24 == 0
     return torch.where((same_hour & (seen < 24)) | (seen == 0), newest, rows)

@@ -40,6 +40,7 @@ class Head(NamedTuple):
     state: Tensor
     first: Tensor  # Before its activation,
     hidden: Tensor  # and after.
+    district: Tensor  # Its mean over the buildings.
     second: Tensor
     last_hidden: Tensor
     energy: Tensor
@@ -93,11 +94,16 @@ class Network(nn.Module):
         shared = self.standardise_shared(shared).clamp_(-8, 8)
         smallness = torch.ones_like(own[..., 0]).sum(-1, keepdim=True).rsqrt()
         shared = torch.cat([shared, 6 * smallness - 2.5], -1)[:, :, None]
-        hidden = (self.read_own(own) + self.read_shared(shared)).relu_()
-        mixed = self.mix_own(hidden) + self.mix_district(hidden.mean(2, keepdim=True))
-        hidden = hidden + mixed.relu_()
-        codes, forecasts = self.to_head(hidden).split([self.output.in_features, 1], -1)
-        return codes + self.district_to_head(hidden.mean(2, keepdim=True)), forecasts[..., 0]
+        # Each bias is added on the district's side, which is smaller.
+        from_district = linear(shared, self.read_shared.weight, self.read_own.bias)
+        hidden = (linear(own, self.read_own.weight) + from_district).relu_()
+        from_district = linear(_mean(hidden), self.mix_district.weight, self.mix_own.bias)
+        hidden = hidden + (linear(hidden, self.mix_own.weight) + from_district).relu_()
+        sizes = [self.output.in_features, 1]
+        codes, forecasts = linear(hidden, self.to_head.weight).split(sizes, -1)
+        code_bias, forecast_bias = self.to_head.bias.split(sizes)
+        from_district = self.district_to_head(_mean(hidden)) + code_bias
+        return codes + from_district, forecasts[..., 0] + forecast_bias
 
     def act(self, codes: Tensor, charge: Tensor, net: Tensor) -> Tensor:
         """The energy to draw, from the state of charge and the last net consumption.
@@ -107,17 +113,23 @@ class Network(nn.Module):
         return self.head(codes, charge, net).energy
 
     def head(self, codes: Tensor, charge: Tensor, net: Tensor) -> Head:
-        own = torch.stack([4 * charge, net], -1)
-        state = torch.cat([own, (2 * own.mean(1, keepdim=True)).expand_as(own)], -1)
+        own = torch.stack([4 * charge, net])
+        state = torch.cat([own, (2 * _mean(own)).expand_as(own)]).permute(1, 2, 0).contiguous()
         first = linear(state, self.read_state.weight).add_(codes)
         hidden = silu(first)
-        second = linear(hidden, self.head_own.weight, self.head_own.bias)
-        second += linear(hidden.mean(1, keepdim=True), self.head_district.weight)
+        district = hidden.mean(1)
+        second = linear(hidden, self.head_own.weight)
+        second += linear(district, self.head_district.weight, self.head_own.bias)[:, None]
         last_hidden = silu(second)
         energy = linear(last_hidden, self.output.weight, self.output.bias)[..., 0]
-        return Head(state, first, hidden, second, last_hidden, energy)
+        return Head(state, first, hidden, district, second, last_hidden, energy)
 
     def head_weights(self) -> tuple[Tensor, ...]:
         own, output = self.head_own, self.output
         weights = self.read_state.weight, own.weight, own.bias, self.head_district.weight
         return *weights, output.weight, output.bias
+
+
+def _mean(values: Tensor) -> Tensor:
+    """Over the buildings. Unlike `mean`, its backward pass makes no array of their full size."""
+    return values.sum(2, keepdim=True) / values.shape[2]

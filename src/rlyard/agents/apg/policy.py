@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rlyard.agents.apg.config import APGConfig
+from rlyard.agents.apg.cpu_acting import CPUNetwork
 from rlyard.agents.apg.history import HISTORY, remember
 from rlyard.agents.apg.network import Network, Stretch
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
@@ -41,26 +42,34 @@ class APGPolicy:
         self.conditions = conditions or {}
 
     def reset(self, context: Context) -> None:
-        self._homes, self._seen = Homes(context, "apg"), 0
-        self._capacity = self._tensor(self._homes.capacity)
-        self._past = self._tensor(np.zeros((4, 1, self._homes.shape[1], HISTORY)))
+        self._homes, self._seen, weight = Homes(context, "apg"), 0, self.network.output.weight
+        is_plain = weight.is_cpu and weight.dtype == torch.float32
+        self._decide = CPUNetwork(self.network).decide if is_plain else self._decide_in_torch
+        self._capacity = self._homes.capacity.astype(np.float32)
+        self._past = np.zeros((4, 1, self._homes.shape[1], HISTORY), np.float32)
 
-    @torch.inference_mode()
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         now = self._homes.read(observations)
-        newest = np.stack([now.load, now.solar, now.price, now.carbon])
+        newest = np.array([now.load, now.solar, now.price, now.carbon], np.float32)[..., None]
         # Copies of a district differ only in their batteries, so their past is read once.
         if self._past.shape[1] == 1 and (newest == newest[:, :1]).all():
             newest = newest[:, :1]
-        past = self._past.expand(*newest.shape, -1)
-        self._past = remember(past, self._tensor(newest[..., None]), self._seen)
+        elif self._past.shape[1] == 1:
+            self._past = self._past.repeat(newest.shape[1], 1)
+        if self._seen < 24:
+            self._past = remember(
+                torch.from_numpy(self._past), torch.from_numpy(newest), self._seen
+            ).numpy()
+        else:
+            self._past = np.concatenate([self._past[..., 1:], newest], -1)
         self._seen += 1
-        charge, net, hour = self._tensor(np.stack([now.charge, now.net, now.hour]))
-        drawn = decide(self.network, self._past, charge, net, hour, self._capacity)
-        return self._homes.actions(drawn.cpu().numpy())
+        charge, net, hour = np.array([now.charge, now.net, now.hour], np.float32)
+        return self._homes.actions(self._decide(self._past, charge, net, hour, self._capacity))
 
-    def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.network.output.weight)
+    @torch.inference_mode()
+    def _decide_in_torch(self, *arrays: np.ndarray) -> np.ndarray:
+        tensors = (torch.from_numpy(each).to(self.network.output.weight) for each in arrays)
+        return decide(self.network, *tensors).cpu().numpy()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         config = {"settings": self.network.config.model_dump(), "conditions": self.conditions}

@@ -88,11 +88,14 @@ class Dream(NamedTuple):
 @contextmanager
 def frozen(module: nn.Module) -> Iterator[None]:
     """Freeze the module's weights. Gradients still pass through it."""
-    module.requires_grad_(False)
+    weights = list(module.parameters())
+    for weight in weights:
+        weight.requires_grad = False
     try:
         yield
     finally:
-        module.requires_grad_(True)
+        for weight in weights:
+            weight.requires_grad = True
 
 
 class Behaviour(nn.Module):

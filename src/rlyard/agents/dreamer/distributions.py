@@ -45,9 +45,11 @@ class Categoricals(NamedTuple):
         """Algorithm 1: the value of a draw, with the gradient of the probabilities."""
         probabilities = self.logits.softmax(-2)
         with torch.no_grad():
-            passed = probabilities.cumsum(-2)[..., :-1, :]
-            drawn = (passed < _uniform(passed[..., :1, :], generator)).sum(-2, keepdim=True)
-            shift = torch.zeros_like(probabilities).scatter_(-2, drawn, 1.0) - probabilities
+            # 1 from the drawn class on. In floats, since a CPU compares and scatters slowly.
+            reached = probabilities.cumsum(-2)
+            reached.ge_(_uniform(reached[..., :1, :], generator))[..., -1, :].fill_(1)
+            shift = reached - probabilities
+            shift[..., 1:, :] -= reached[..., :-1, :]
         return (probabilities + shift).flatten(-2)
 
     def mode(self) -> Tensor:

@@ -36,8 +36,8 @@ class Optimizer:
             part.param_groups[0]["lr"] = share * self._config.lr
 
     def descend(self, loss: Tensor) -> dict[str, Tensor]:
-        for part in self.parts:
-            part.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
         with torch.autocast(loss.device.type, enabled=False):
             loss.backward()
         limit = self._config.clip or math.inf

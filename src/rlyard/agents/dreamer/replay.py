@@ -44,6 +44,7 @@ class Replay:
             write_json(stamp, {"format_version": FORMAT_VERSION})
         self.episodes = [self._read(number) for number in range(self._first, end)]
         self.steps = sum(map(steps_in, self.episodes))
+        self._most_steps: int | None = None  # Of any episode. Worked out when it is needed.
         self._on_device: dict[int, dict[str, Tensor]] = {}  # By each episode's `id`.
 
     @classmethod
@@ -87,6 +88,7 @@ class Replay:
             self._on_device.pop(id(self.episodes[0]), None)
             self.steps -= steps_in(self.episodes.pop(0))
             self._first += 1
+        self._most_steps = None
 
     def tidy(self) -> None:
         """Delete the files of episodes that the replay doesn't hold."""
@@ -153,7 +155,9 @@ class Replay:
         old, new = episodes[:held], episodes[held:]
         favours_new = 0 < len(new) < config.online_share * len(episodes)
         longest = min(config.maxlen or shape.length, shape.length)
-        most_steps = max(map(steps_in, episodes)) if config.by_length else 0
+        if self._most_steps is None:
+            self._most_steps = max(map(steps_in, self.episodes), default=0)
+        most_steps = max(self._most_steps, *map(steps_in, ongoing), 0) if config.by_length else 0
         for _ in range(shape.batch):
             row = 0
             while row < shape.length:

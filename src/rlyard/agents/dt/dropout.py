@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import functools
+
 import torch
 from torch import Tensor, nn
 
-_LEVELS = 2**15
+_OFFSETS = 2**20
 
 
 class Dropout(nn.Dropout):
-    """Dropout that cuts each 64-bit draw into four. `p` rounds down to a multiple of 2**-15."""
+    """On a CPU, a mask is cut from one long series of independent draws, at a random place."""
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, onto: Tensor | None = None) -> Tensor:
+        """With `onto`, the result is added to that."""
         if not (self.training and self.p and values.is_cpu):
-            return super().forward(values)
-        dropped, count = int(self.p * _LEVELS), values.numel()
-        draws = torch.empty(-(-count // 4), dtype=torch.int64).random_()
-        levels = draws.view(torch.int16)[:count].bitwise_and_(_LEVELS - 1)
-        kept = levels.ge_(dropped).to(values.dtype)
-        return values * kept.mul_(_LEVELS / (_LEVELS - dropped)).view(values.shape)
+            values = super().forward(values) if self.training else values
+            return values if onto is None else onto + values
+        count, start = values.numel(), int(torch.randint(_OFFSETS, ()))
+        series = _series(self.p, _OFFSETS * (2 + count // _OFFSETS))
+        mask = series[start : start + count].view(values.shape)
+        return values * mask if onto is None else onto.addcmul(values, mask)
+
+
+@functools.lru_cache(maxsize=4)
+def _series(p: float, length: int) -> Tensor:
+    draws = torch.rand(length, generator=torch.Generator().manual_seed(0))
+    return (draws >= p) / (1 - p) if p < 1 else draws.zero_()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -46,7 +47,7 @@ class Block(nn.Module):
         self.attention_norm, self.mlp_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.mix = nn.Linear(width, width)
-        self.mlp = mlp(width, [4 * width], width)
+        self.mlp = mlp(width, [4 * width], width, activation=partial(nn.ReLU, inplace=True))
         self.dropout = Dropout(dropout)
 
     def forward(
@@ -58,15 +59,18 @@ class Block(nn.Module):
         pairs = self.key_value(normed).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         key, value = memory.extend(pairs) if memory else pairs
         attended = self._attend(query, key, value, visible[..., keep, :])
-        tokens = tokens[:, keep] + self.dropout(self.mix(attended.transpose(1, 2).flatten(2)))
-        return tokens + self.dropout(self.mlp(self.mlp_norm(tokens)))
+        tokens = self.dropout(self.mix(attended.transpose(1, 2).flatten(2)), onto=tokens[:, keep])
+        # With no batch axis, the activation can work in place at no cost to autograd.
+        changes = self.mlp(self.mlp_norm(tokens).flatten(0, 1)).view_as(tokens)
+        return self.dropout(changes, onto=tokens)
 
     def _attend(self, query: Tensor, key: Tensor, value: Tensor, visible: Tensor) -> Tensor:
         p = self.dropout.p if self.training else 0.0
         if not (p and query.is_cpu):
             return functional.scaled_dot_product_attention(query, key, value, visible, p)
         # On a CPU torch has no fused attention with dropout, and its fallback is slower than this.
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT + torch.where(visible, 0.0, -torch.inf)
+        scores = (query * query.shape[-1] ** -0.5) @ key.contiguous().mT
+        scores.detach().add_(torch.where(visible, 0.0, -torch.inf))  # Its slope is 1.
         return self.dropout(scores.softmax(-1)) @ value
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -99,6 +100,7 @@ def old_observation_name(name: str) -> str:
     return re.sub(r"(?<=_predicted_)[123]$", lambda m: f"{FORECAST_HOURS[int(m[0])]}h", name)
 
 
+@lru_cache(maxsize=4096)
 def _normalised(header: str) -> str:
     """A header without its unit or filler words, which differ between CityLearn's data sets."""
     name = new_observation_name(plain_name(re.sub(r"\[.*?\]|\(.*?\)", "", header)))

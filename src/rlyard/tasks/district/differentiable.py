@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rlyard.system.devices import upload
 from rlyard.tasks.district.equipment import Curve, Equipment
+from rlyard.tasks.district.physics import Batteries
 from rlyard.tasks.district.rules import CHALLENGE_2022, Rules
 
 
@@ -61,7 +62,7 @@ class TorchBatteries:
         def of_each(name: str) -> Tensor:
             return like.new_tensor([getattr(each, name) for each in equipment])
 
-        self._challenge = rules is CHALLENGE_2022
+        self._challenge, self._compiled = rules is CHALLENGE_2022, Batteries.of(equipment, rules)
         self._present = (of_each("capacity") > 0).to(dtype)
         # A missing battery is modelled as a 1 kWh battery whose action is always zero.
         self.size, self._power = (of_each(n) + 1 - self._present for n in ("capacity", "power"))
@@ -74,7 +75,10 @@ class TorchBatteries:
 
     def take(self, buildings: np.ndarray) -> Self:
         """The batteries at these indices, which may have any shape."""
-        return _take(self, upload(buildings, self.size.device))
+        taken, order = _take(self, upload(buildings, self.size.device)), np.ravel(buildings)
+        values, curves, initial, challenge = self._compiled
+        taken._compiled = Batteries(values[order], curves[order], initial[order], challenge)
+        return taken
 
     def new_state(self, charge: Tensor | None = None) -> BatteryState:
         """The state of new batteries, holding `charge` or by default their initial charge."""
@@ -85,6 +89,19 @@ class TorchBatteries:
         """Simulate one hour. Returns the new state, and the kWh drawn (negative on discharge)."""
         law = self._challenge_law if self._challenge else self._release_3_law
         return law(state, actions * self._present)
+
+    def step_without_gradient(
+        self, state: BatteryState, actions: Tensor
+    ) -> tuple[BatteryState, Tensor]:
+        """As `step`. On the CPU it is the engine's own compiled model, which is much faster."""
+        if not actions.is_cpu:
+            return self.step(state, actions)
+        given = np.array([e.numpy() for e in (state.charge, state.capacity, actions)], np.float64)
+        given = given.reshape(3, -1, len(self._compiled.values))
+        drawn_and_seen = self._compiled.step(given[:2], given[2])
+        after = torch.from_numpy(np.concatenate([given[:2], drawn_and_seen])).to(actions.dtype)
+        charge, capacity, drawn, seen = after.view(4, *actions.shape)
+        return BatteryState(charge, capacity, seen), drawn
 
     def _challenge_law(self, state: BatteryState, actions: Tensor) -> tuple[BatteryState, Tensor]:
         kept, capacity = state.charge * self._kept_share, state.capacity

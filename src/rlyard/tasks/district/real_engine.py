@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import tempfile
+from collections.abc import Iterable
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ _NEGLIGIBLE_BATTERY = {
     "type": "citylearn.energy_model.Battery",
     "attributes": {"capacity": 1e-12, "nominal_power": 1e-12, "capacity_loss_coefficient": 0.0},
 }
+_STEPS_A_MESSAGE = 500
 _NEWER_ATTRIBUTES = ("depth_of_discharge", "random_seed")  # That release fails on them.
 
 
@@ -87,12 +89,24 @@ class RealEngine:
         """The release's own score of each copy's finished episode, and its terms."""
         return self._process.call("scores_of_2023")
 
-    def step(self, step: int, actions: np.ndarray) -> EngineStep:
+    def _own_actions(self, actions: np.ndarray) -> list[Any]:
+        """(..., buildings, action) as lists of each building's own."""
         bounded = np.clip(actions, self.action_low, self.action_high).tolist()
-        own = [
+        return [
             [[row[i] for i in own] for row, own in zip(rows, self.actions.columns, strict=True)]
             for rows in bounded
         ]
+
+    def replay(self, actions: Iterable[np.ndarray]) -> np.ndarray:
+        """The net consumption (steps, buildings) of one copy, with many steps to a message."""
+        self.reset()
+        remaining, nets = iter(actions), []
+        while steps := list(islice(remaining, _STEPS_A_MESSAGE)):
+            nets += self._process.call("nets_after", steps=self._own_actions(np.array(steps)))
+        return np.array(nets)
+
+    def step(self, step: int, actions: np.ndarray) -> EngineStep:
+        own = self._own_actions(actions)
         observations, net, charge = zip(*self._process.call("step", actions=own), strict=True)
         return EngineStep(self._batch(list(observations)), np.array(net), np.array(charge))
 

@@ -104,6 +104,10 @@ class Worker:
             answers.append((observations, net, charge))
         return answers
 
+    def nets_after(self, steps: list[Any]) -> list[Any]:
+        """The first copy's net consumption at each of several steps."""
+        return [self.step([actions])[0][1] for actions in steps]
+
     def comfort(self) -> list[Any]:
         return [[_comfort(b) for b in env.buildings] for env in self.envs]
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.real_engine import RealEngine
 from rlyard.tasks.rollout import Replay, play
 
 NET_TOLERANCE = {"challenge-2022": 1e-6, "challenge-2023": 1e-4, "citylearn-3": 1e-3}  # kWh
@@ -20,12 +22,23 @@ class Disagreement(RuntimeError):
     """The real CityLearn does not confirm a result of the fast engine."""
 
 
+def _replayed(
+    real: DistrictEnv, actions: Iterable[np.ndarray]
+) -> tuple[dict[str, Any], np.ndarray]:
+    """The score's terms, and the net consumption (rows, buildings)."""
+    if real.comfort_scorer or not isinstance(real.engine, RealEngine):
+        return play(real, Replay(actions)).results[0], real.net_consumption()[:, 0]
+    net = real.scorer.idle_net.copy()
+    net[real.rules.delay :][: real.steps] = real.engine.replay(actions)
+    return real.scorer.score(net), net
+
+
 def confirm(
     name: str, ours: DistrictEnv, actions: Iterable[np.ndarray], real: DistrictEnv
 ) -> float:
     """Replay the `actions` of the episode that `ours` has just finished. Returns the real score."""
-    (claimed,), (true,) = ours.results(), play(real, Replay(actions)).results
-    net_gap = np.abs(ours.net_consumption() - real.net_consumption()).max()
+    (claimed,), (true, net) = ours.results(), _replayed(real, actions)
+    net_gap = np.abs(ours.net_consumption()[:, 0] - net).max()
     gaps = {term: abs((claimed[term] or 0) - (true[term] or 0)) for term in claimed}
     if ours.comfort_scorer:
         degrees = np.abs(ours.comfort().temperature - real.comfort().temperature).max()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -52,9 +52,15 @@ class DistrictTask(Task):
         return {"task": "district", "rules": self.rules, "reward": self.reward.model_dump()}
 
     def sets(self, split: str) -> list[District]:
-        further = (self.folder / set_name(split, number) for number in itertools.count(2))
-        folders = [self.folder / split, *itertools.takewhile(Path.is_dir, further)]
-        return [read_district(folder) for folder in folders]
+        if split not in self._read:
+            further = (self.folder / set_name(split, number) for number in itertools.count(2))
+            folders = [self.folder / split, *itertools.takewhile(Path.is_dir, further)]
+            self._read[split] = [read_district(folder) for folder in folders]
+        return list(self._read[split])
+
+    @cached_property
+    def _read(self) -> dict[str, list[District]]:
+        return {}
 
     @property
     def is_fast(self) -> bool:
@@ -97,5 +103,5 @@ class DistrictTask(Task):
 
     def make_preview_env(self, copies: int = 1) -> DistrictEnv:
         """The first weeks of validation, for a quick look during training."""
-        district = read_district(self.folder / "validation").first_days(PREVIEW_DAYS)
+        district = self.sets("validation")[0].first_days(PREVIEW_DAYS)
         return DistrictEnv(district, self.rules, self.engine, self.reward, copies)

@@ -1,16 +1,14 @@
-"""One step of the features. `xp` is NumPy when playing, and torch in an exported policy."""
+"""One step of the features. `xp` is torch in an exported policy. Playing uses `compiled.py`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from rlyard.tasks.features.compiled import PEAK_HOURS, RECENT_HOURS, USUAL_DAYS, WEEK
 from rlyard.tasks.features.definition import Features
 
 Array = Any
-WEEK = 7
-_USUAL_DAYS = 6  # A usual value is a mean of the first days, and then a running mean at this rate.
-_RECENT_HOURS, _PEAK_HOURS = 4, 300
 
 
 class Memory(NamedTuple):
@@ -57,8 +55,8 @@ def advance(
     usual_pv = xp.where(memory.days > 0, memory.pv, pv)
     usual_net = usual_load - usual_pv
     surprise = net - at(is_now, usual_net)
-    recent = memory.surprise + (surprise - memory.surprise) / (_RECENT_HOURS * an_hour)
-    peak = xp.maximum(memory.peak * (1 - 1 / (_PEAK_HOURS * an_hour)), _district_mean(net))
+    recent = memory.surprise + (surprise - memory.surprise) / (RECENT_HOURS * an_hour)
+    peak = xp.maximum(memory.peak * (1 - 1 / (PEAK_HOURS * an_hour)), _district_mean(net))
 
     def days_ago(days: int) -> Array:
         recorded = memory.week[..., (days - 1) * day : days * day]
@@ -85,7 +83,7 @@ def advance(
         "charge": seen.get(features.charge or ""),
         "district_peak": peak,
     }
-    rate, comfort = is_now / (memory.days + 1).clip(max=_USUAL_DAYS), []
+    rate, comfort = is_now / (memory.days + 1).clip(max=USUAL_DAYS), []
     if features.temperature and features.set_point:
         temperature, set_point = seen[features.temperature], seen[features.set_point]
         usual = xp.where(memory.days > 0, memory.set_point, set_point)

@@ -11,7 +11,6 @@ from gymnasium.spaces import Box
 
 from rlyard.system.errors import UserError
 from rlyard.tasks.features.definition import Features
-from rlyard.tasks.features.formulas import Memory, advance
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
 
@@ -47,10 +46,14 @@ class FeatureStream:
     """One episode's features, for a batch of `shape` (districts, buildings)."""
 
     def __init__(self, features: Features, names: Sequence[str], shape: tuple[int, int]) -> None:
-        self._features, self._shape = features, shape
-        self._columns = columns_read(features, names)
-        widths = Memory.widths(features)
-        self._memory = Memory(*(np.zeros((*shape, width), np.float32) for width in widths))
+        from rlyard.tasks.features import compiled  # Here, since Numba is slow to import.
+
+        self._advance = compiled.advance
+        columns, self._shape = columns_read(features, names), shape
+        # Any column will do for an observation that no wanted feature reads.
+        self._reads = np.array([columns.get(getattr(features, n), 0) for n in compiled.READS])
+        self._wanted = np.array([compiled.NAMES.index(name) for name in features.names], int)
+        self._memory = compiled.new_memory(shape, features.steps_a_day)
 
     @classmethod
     def of(cls, features: Features, context: Context) -> FeatureStream:
@@ -60,10 +63,9 @@ class FeatureStream:
 
     def add_to(self, observations: np.ndarray) -> np.ndarray:
         """Call it once for each step. The result has the same leading axes."""
-        table = np.asarray(observations, np.float32).reshape(*self._shape, -1)
-        seen = {name: table[..., column : column + 1] for name, column in self._columns.items()}
-        values, self._memory = advance(np, self._features, self._memory, seen)
-        return np.concatenate([table, values], -1).reshape(*np.shape(observations)[:-1], -1)
+        table = np.ascontiguousarray(observations, np.float32).reshape(*self._shape, -1)
+        result = self._advance(table, self._reads, self._wanted, *self._memory)
+        return result.reshape(*np.shape(observations)[:-1], -1)
 
 
 class FeatureEnv:
