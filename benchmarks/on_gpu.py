@@ -1,116 +1,216 @@
-"""Each torch learner on a GPU, at the sizes of params.yaml, with the telemetry beside it.
+"""Each of rlyard's own torch learners on a GPU: checked against the CPU, and timed on both.
 
-    python benchmarks/on_gpu.py [apg dt dreamer mbmpo]
+    python benchmarks/on_gpu.py [LEARNER ...] [--device cuda] [--sizes default paper]
 
-A learner trains on the district, and is stopped once and resumed on the way. Its saved policy must
-beat idle batteries clearly, and score the same on the CPU. This needs no DVC, Prefect or MLflow.
+Run it from a checkout. It makes its own data, and needs torch, NumPy, Numba and SciPy, with these
+small wheels and what they require: gymnasium, nvidia-ml-py, pillow, platformdirs, psutil, pydantic,
+ruamel.yaml and safetensors. `--device cpu` tries the script itself, and gives the CPU's times.
+
+The three APGs' gradients pass through the three differentiable simulators, and so check those.
 """
 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import sys
 import tempfile
 import time
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
+CHECKOUT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(CHECKOUT / "src"))
+
+import made_up_tasks
+import numpy as np
 import torch
+from ruamel.yaml import YAML
 
-import rlyard
-from rlyard.agents.loading import make_policy
-from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
-from rlyard.agents.rules.noise import Perturbed
-from rlyard.data.collection import Behaviour, collect
-from rlyard.data.episodes import Dataset
-from rlyard.data.features import with_features
-from rlyard.data.storage import load_dataset
-from rlyard.learning.fit import Log, fit, no_log
+from rlyard.agents.loading import load_policy
+from rlyard.agents.registry import find_algorithm
+from rlyard.agents.rules.simple import RandomActions
+from rlyard.data.episodes import Dataset, Episode
 from rlyard.learning.job import Job
-from rlyard.pipeline.params.by_task import Learner, collect_config, learner_named
-from rlyard.pipeline.params.file import read_params
-from rlyard.pipeline.params.schema import Params
+from rlyard.learning.metrics import as_numbers
+from rlyard.learning.resuming import restore_training, save_training
 from rlyard.system.cores import limit_threads
 from rlyard.system.devices import choose_device, describe_device
-from rlyard.tasks.district.plant import Plant
-from rlyard.tasks.district.preparing import prepare
-from rlyard.tasks.district.task import FEATURES, DistrictTask
-from rlyard.tasks.features.task import FeatureTask
-from rlyard.tasks.rollout import mean_score
+from rlyard.system.settings import merged
+from rlyard.tasks.district import KIND as DISTRICT
+from rlyard.tasks.features.definition import without_features
+from rlyard.tasks.rollout import context_for_policy, transitions
 from rlyard.tracking.telemetry import Telemetry
 
-LEARNERS = ["apg", "dt", "dreamer", "mbmpo"]
-WORST_SCORE, LARGEST_GAP = 0.9, 0.005
+MOST_STALLS, ACTION_TOLERANCE, TIMED_SECONDS = 2, 0.01, 3
 
 
-class Stopped(Exception):
-    pass
+class Case(NamedTuple):
+    paper: Mapping[str, Any]  # The paper's sizes. APG has no paper, so these are merely large.
+    make_env: Callable[[], Any] = made_up_tasks.batteries_env
+    # How far the first update's gradient may be from the CPU's, as a share of its length. None if
+    # the update draws on its device, so that the two can't agree.
+    tolerance: float | None = 0.02
+    changes: Mapping[str, Any] = {}  # For the check and the timings alike.
 
 
-def recorded(params: Params, task: DistrictTask, folder: Path) -> Dataset:
-    """The mix of params.yaml, without the teachers that need training."""
-    env, behaviours = task.make_training_env(), {}
-    config = collect_config(params, "district").without({"apg", "mpc"})
-    HourlyRule(tune_hourly_rule(Plant(env))).save(folder / "rule")
-    for name, episodes in config.episodes_by_name().items():
-        each = config.mix[name]
-        policy = make_policy(each.policy, {"hourly_rule": folder / "rule"})
-        behaviours[name] = Behaviour(Perturbed(policy, each.noise, each.scale), episodes)
-    collect(env, behaviours, folder / "data", folder / "progress", conditions=task.conditions)
-    return load_dataset(folder / "data")
+CASES = {
+    "apg": Case({"width": 256, "head_width": 128, "batch_size": 4096}),
+    "heat_apg": Case({"width": 256, "memory": 128, "batch_size": 768}, made_up_tasks.heat_env),
+    "site_apg": Case({"width": 256, "batch_size": 4096}, made_up_tasks.site_env),
+    "bc": Case({"width": 256}),
+    "iql": Case({"width": 256}),
+    "dt": Case(
+        {"context": 20, "width": 128, "layers": 3, "heads": 1, "batch_size": 64},
+        changes={"target_return": 1.0},
+    ),
+    "dreamer": Case(
+        {"version": 2, "setting": "paper", "imag_horizon": 15, "imag_starts": 0},
+        tolerance=None,
+        changes={"pretrain": 10**6, "prefill": 0},
+    ),
+    "mbmpo": Case(
+        {"ensemble": {"width": 512, "layers": 3}, "width": 32, "first_order": False}
+        | {"starts": 50, "repeats": 1, "horizon": 200},
+        tolerance=None,
+        changes={"steps": 0, "meta_steps": 1, "warm_up": 1, "ensemble": {"max_updates": 20}},
+    ),
+}
 
 
-def check(learner: Learner, task: DistrictTask, data: Dataset, folder: Path) -> bool:
-    seen: Any = task
-    if features := FEATURES.chosen(None, getattr(learner.config, "observations", None)):
-        buildings = task.make_training_env().context.batch_size
-        seen, data = FeatureTask(task, features), with_features(data, features, buildings)
+def recorded(env: Any) -> Dataset:
+    steps = list(transitions(env, RandomActions()))
+    observations = np.array([steps[0].observations, *(each.step.observations for each in steps)])
+    actions = np.array([each.actions for each in steps], np.float32)
+    rewards = np.array([each.step.rewards for each in steps], np.float32)
+    streams = zip(*(each.swapaxes(0, 1) for each in (observations, actions, rewards)), strict=True)
+    context = env.context
+    spaces = context.observation_space, context.action_space
+    episodes = [Episode(*own, False) for own in streams]
+    return Dataset(episodes, *spaces, context.observation_names, dict(context.periods))
 
-    def train(log: Log) -> Any:
-        job = Job(0, "cuda", seen, lambda: data, folder, folder, log)
-        with contextlib.closing(job):
-            trainer = learner.algorithm.trainer(learner.config, job)
-            return fit(trainer, job.judge, log, job.checkpoint)
 
-    def stop_after_a_checkpoint(*_: object) -> None:
-        if list(folder.glob("checkpoint*")):
-            raise Stopped
-
-    samples: list[dict[str, float]] = []
-    started = time.perf_counter()
-    with Telemetry(lambda step, readings: samples.append(dict(readings))):
-        with contextlib.suppress(Stopped):
-            train(stop_after_a_checkpoint)
-        policy = train(no_log)
-    seconds, name = time.perf_counter() - started, learner.name
-    policy.conditions = seen.conditions
-    policy.save(folder / "policy")
-    on_gpu, on_cpu = (
-        mean_score(task.make_env("validation"), rlyard.load_policy(folder / "policy", device))
-        for device in ("cuda", "cpu")
+def trainer_for(name: str, changes: Mapping[str, Any], device: str, scratch: Path) -> Any:
+    """With the settings of the default run, but for the district's features."""
+    algorithm, case = find_algorithm(name), CASES[name]
+    block = YAML(typ="safe").load(CHECKOUT / "params.yaml").get(algorithm.stage, {})
+    values = without_features(merged(DISTRICT.defaults(name), block))
+    values = merged(merged(values, case.changes), changes)
+    values.pop("enabled", None)
+    config = algorithm.Config.parse(merged(algorithm.defaults_given(values), values), name)
+    folder, data = Path(tempfile.mkdtemp(dir=scratch)), partial(recorded, case.make_env())
+    task: Any = SimpleNamespace(
+        make_training_env=case.make_env, make_env=None, make_preview_env=None, lower_is_better=True
     )
-    print(f"{name}: {seconds:.0f} s; validation {on_gpu:.4f} on the GPU, {on_cpu:.4f} on the CPU")
-    readings = [key for key in samples[-1] if key.startswith("system/gpu_0")]
-    for key in readings:
-        print(f"  {key}: at most {max(sample[key] for sample in samples):.0f}")
-    return bool(readings) and on_gpu <= WORST_SCORE and abs(on_gpu - on_cpu) <= LARGEST_GAP
+    trainer = algorithm.trainer(config, Job(0, device, task, data, folder, folder))
+    trainer.start()
+    return trainer
+
+
+def first_update(trainer: Any) -> Callable[[], Any]:
+    """Make it, and return a function that makes another."""
+    while not (metrics := trainer.step()):
+        pass
+    as_numbers([metrics])
+    if hasattr(trainer, "meta_step"):  # Its step is a whole iteration.
+        return partial(trainer.meta_update, trainer.model.draw_starts(trainer.data))
+    return trainer.step
+
+
+def gradient_of(trainer: Any) -> torch.Tensor:
+    gradients = [each.grad for each in trainer.networks.parameters() if each.grad is not None]
+    return torch.cat([each.flatten() for each in gradients]).cpu()
+
+
+def stalls_in(update: Callable[[], Any], device: torch.device) -> int:
+    if device.type != "cuda":
+        return 0
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.cuda.set_sync_debug_mode("warn")
+        update()
+        torch.cuda.set_sync_debug_mode("default")
+    return sum("synchronizing CUDA operation" in str(each.message) for each in caught)
+
+
+def action_gap(name: str, folder: Path, device: str) -> float:
+    """Between a saved policy on the CPU and on the device, over three days of the same inputs."""
+    env, other = CASES[name].make_env(), load_policy(folder, device)
+    other.reset(context_for_policy(env.context, 0))
+    space, rewards, gaps = env.context.action_space, np.zeros(env.context.batch_size), []
+    for each in islice(transitions(env, load_policy(folder, "cpu")), 72):
+        actions = other.act(each.observations, rewards).clip(space.low, space.high)
+        gaps.append(np.abs(actions - each.actions).max())
+        rewards = each.step.rewards
+    return float(np.max(gaps))
+
+
+def check(name: str, device: torch.device, scratch: Path) -> bool:
+    changes, tolerance = {"dropout": 0.0} if name == "dt" else {}, CASES[name].tolerance
+    first_update(on_cpu := trainer_for(name, changes, "cpu", scratch))
+    update = first_update(trainer := trainer_for(name, changes, str(device), scratch))
+    expected = gradient_of(on_cpu)
+    gap = float((gradient_of(trainer) - expected).norm() / expected.norm())
+    stalls = stalls_in(update, device)
+    save_training(checkpoint := scratch / f"{name}.safetensors", trainer)
+    restore_training(checkpoint, trainer)
+    as_numbers([update() for _ in range(10)])
+    trainer.current_policy().save(scratch / name)
+    actions = action_gap(name, scratch / name, str(device))
+    is_right = (tolerance is None or gap <= tolerance) and actions <= ACTION_TOLERANCE
+    is_right = is_right and stalls <= MOST_STALLS
+    gradient = "Not comparable" if tolerance is None else f"{gap:.1e}"
+    print(f"| `{name}` | {gradient} | {actions:.1e} | {stalls} | {'yes' if is_right else 'NO'} |")
+    return is_right
+
+
+def milliseconds(name: str, changes: Mapping[str, Any], device: str, scratch: Path) -> float:
+    update = first_update(trainer_for(name, changes, device, scratch))
+    started, metrics = time.perf_counter(), []
+    while time.perf_counter() - started < TIMED_SECONDS:
+        metrics.append(update())
+    as_numbers(metrics)  # This waits for the device.
+    return 1000 * (time.perf_counter() - started) / len(metrics)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("learners", nargs="*", default=LEARNERS)
-    names = parser.parse_args().learners
+    parser.add_argument("learners", nargs="*", help=f"of {', '.join(CASES)}; by default, all")
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument(
+        "--sizes", nargs="*", default=["default", "paper"], choices=["default", "paper"]
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.learners) - set(CASES):
+        parser.error(f"there is no learner {unknown.pop()}")
+    names, device = arguments.learners or list(CASES), choose_device(arguments.device)
     limit_threads(1)
-    print(f"{describe_device(choose_device('cuda'))}, torch {torch.__version__}")
-    params = read_params(Path.cwd())
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        prepare(params.district, folder / "task")
-        task = DistrictTask.load(folder / "task")
-        data = recorded(params, task, folder)
-        learners = [learner_named(params, "district", name) for name in names]
-        failed = [each.name for each in learners if not check(each, task, data, folder / each.name)]
+    torch.backends.cudnn.allow_tf32 = False  # So that the LSTMs can be compared.
+    print(f"{describe_device(device)}, torch {torch.__version__}\n")
+    samples: list[Mapping[str, float]] = []
+    with tempfile.TemporaryDirectory() as folder, Telemetry(lambda _, own: samples.append(own)):
+        print("| Learner | Gradient's gap | Actions' gap | Stalls | Right |\n|---|---|---|---|---|")
+        failed = [name for name in names if not check(name, device, Path(folder))]
+        print(
+            f"\n| Learner | Size | An update on one core | On {device} | Times |\n"
+            + "|---" * 5
+            + "|"
+        )
+        for name in names:
+            for size in arguments.sizes:
+                timed = partial(milliseconds, name, CASES[name].paper if size == "paper" else {})
+                on_cpu = timed("cpu", Path(folder))
+                there = timed(str(device), Path(folder)) if device.type != "cpu" else on_cpu
+                cells = f"{on_cpu:,.1f} ms | {there:,.1f} ms | {on_cpu / there:.1f}"
+                print(f"| `{name}` | {size} | {cells} |", flush=True)
+    readings = [key for key in samples[-1] if key.startswith("system/gpu_0")]
+    for key in readings:
+        print(f"{key}: at most {max(sample.get(key, 0) for sample in samples):.0f}")
+    if device.type == "cuda" and not readings:
+        failed.append("the telemetry")
     if failed:
         sys.exit(f"Failed: {', '.join(failed)}.")
 

@@ -28,6 +28,9 @@ from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.file import read_params
 from rlyard.system.cores import limit_threads
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.lower_bound import bound_of
+from rlyard.tasks.district.oracle import plan
+from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.district.task import FEATURES
@@ -83,6 +86,7 @@ CONTROLLERS: dict[str, Callable[[DistrictEnv], Policy]] = {
     "mpc": mpc,
     "apg": apg,
     "dt": dt,
+    "oracle": lambda small: GreedyRule(),
 }
 
 
@@ -96,6 +100,9 @@ def measure(work: str, warm_up: Path, schema: Path) -> tuple[float, float]:
         with DistrictEnv(district) as env, tempfile.TemporaryDirectory() as folder:
             if work == "collect":
                 collect(env, {work: Behaviour(policy, 1)}, Path(folder, "data"), Path(folder, "p"))
+            elif work == "oracle":
+                plan(plant := Plant(env))
+                bound_of(plant)
             else:
                 play(env, policy)
     return time.process_time() - started, resident_peak() - peak

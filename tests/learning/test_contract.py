@@ -127,7 +127,7 @@ TOYS = {
             **{"horizon": 3, "discount": 0.5, "meta_learning_rate": 0.01, "warm_up": 2},
         },
         {"iterations": 3, "meta_steps": 1, "ensemble": {"max_updates": 5}},
-        update="_meta_update",
+        update="meta_update",
     ),
     "mpc": Toy({}, baseline="no_control", margin=0.1, update=None),
     "ppo": Toy(

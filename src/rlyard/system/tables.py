@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import csv
 import io
 import itertools
 import re
 import statistics
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,8 +19,9 @@ import pyarrow as pa
 
 from rlyard.system.cells import matches, parse_numbers, visible_text
 from rlyard.system.csv_rows import columns_of, rows_of, split_columns
+from rlyard.system.csv_writing import write_table as write_table
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.files import read_text, write_text
+from rlyard.system.files import read_text
 from rlyard.system.limits import MAX_TABLE_BYTES, check_size
 from rlyard.system.workbooks import WORKBOOKS, read_sheets
 
@@ -237,16 +237,3 @@ def _below(path: Path, head: list[list[str]], columns: list[pa.Array], delimiter
     rows = np.arange(len(columns[0]))
     table = Table(path, header, Rows(columns), rows + len(head) + 1, delimiter, head)
     return replace(table.only(np.delete(rows, empty)), whole=None) if len(empty) else table
-
-
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write a CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(cell: Any) -> Any:
-        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{cell}" if risky else cell
-
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerows(map(inert, row) for row in itertools.chain([header], rows))
-    write_text(path, buffer.getvalue())

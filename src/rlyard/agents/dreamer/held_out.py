@@ -15,7 +15,7 @@ from rlyard.agents.dreamer.world_model import WorldModel
 from rlyard.data.collection import record
 from rlyard.data.episodes import Episode
 from rlyard.learning.job import Job
-from rlyard.system.tables import write_table
+from rlyard.system.csv_writing import write_table
 
 HORIZON, WINDOWS, SAMPLES = 24, 500, 10
 

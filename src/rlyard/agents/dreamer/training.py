@@ -18,7 +18,6 @@ from rlyard.agents.dreamer.agent import Agent
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.episode_log import EpisodeLog
 from rlyard.agents.dreamer.experience import Recorder, Tally, fits, from_recording
-from rlyard.agents.dreamer.held_out import write_predictions
 from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, play_at_most, with_noise
 from rlyard.agents.dreamer.replay import Arrays, Replay
 from rlyard.agents.dreamer.rssm import State
@@ -328,6 +327,8 @@ class DreamerTrainer(Trainer):
         notes["schedule"].pop("logged_at", None)
 
     def write_results(self, policy: DreamerPolicy, job: Job) -> None:
+        from rlyard.agents.dreamer.held_out import write_predictions  # It imports matplotlib.
+
         write_predictions(policy, job)
 
 

@@ -52,9 +52,9 @@ class DecisionTransformer(Algorithm):
         return load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
-        from rlyard.agents.dt.exporting import DecisionTransformerStep
+        from rlyard.agents.dt.exporting import step_for
 
-        return DecisionTransformerStep(policy)
+        return step_for(policy)
 
 
 ALGORITHMS = (DecisionTransformer(),)

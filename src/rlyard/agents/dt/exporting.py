@@ -1,4 +1,4 @@
-"""One step of the Decision Transformer for ONNX, with its context window as the state."""
+"""One step of the Decision Transformer for ONNX, with its memory or its window as the state."""
 
 from __future__ import annotations
 
@@ -8,9 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rlyard.agents.dt.model import Window
+from rlyard.agents.dt.model import Memory, Window
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.learning.policy_step import PolicyStep
+
+
+def step_for(policy: DecisionTransformerPolicy) -> PolicyStep:
+    can_remember = 1 < policy.model.horizon <= policy.model.config.context
+    return RememberingStep(policy) if can_remember else DecisionTransformerStep(policy)
 
 
 class DecisionTransformerStep(PolicyStep):
@@ -57,3 +62,39 @@ class DecisionTransformerStep(PolicyStep):
             [timestep, window_with(actions.float() - self.first_choice).flatten(1)], 1
         )
         return actions.reshape(-1, *self.interface.action_shape), state
+
+
+class RememberingStep(DecisionTransformerStep):
+    """For a window that never slides, so that only the new tokens need working out.
+
+    The state is the timestep, the return to go, the last action, and each layer's keys and values.
+    """
+
+    def __init__(self, policy: DecisionTransformerPolicy) -> None:
+        super().__init__(policy)
+        config = self.model.config
+        # Of one layer's memory: keys and values, heads, tokens, and the width of a head.
+        self.shape = 2, config.heads, 3 * self.length - 3, config.width // config.heads
+        self.sizes = [1, 1, self.widths[2], *[math.prod(self.shape)] * config.layers]
+
+    def inputs(self, rows: int) -> dict[str, Tensor]:
+        return super().inputs(rows) | {"state": torch.zeros(rows, sum(self.sizes))}
+
+    def forward(self, observations: Tensor, rewards: Tensor, state: Tensor) -> tuple[Tensor, ...]:
+        timestep, to_go, action, *layers = state.split(self.sizes, 1)
+        to_go = torch.where(timestep == 0, self.target, to_go - rewards[:, None])
+        memories = [Memory() for _ in layers]
+        for memory, stored in zip(memories, layers, strict=True):
+            memory.keys_and_values = stored.unflatten(1, self.shape).transpose(0, 1)
+        # Of the step before, only the action is read, and of this one all but the action.
+        parts = to_go, observations.reshape(-1, self.widths[1]), action + self.first_choice
+        returns, seen, taken = (each[:, None].expand(-1, 2, -1) for each in parts)
+        latest = Window(returns[..., 0], seen, taken, timestep.long() + torch.arange(-1, 1))
+        real = torch.arange(3 * self.length, 0, -1) <= 3 * timestep + 2
+        actions = self.model.action_scale.to_action(self.model.step(latest, memories, real))
+        timestep = torch.where(timestep + 1 < self.model.horizon, timestep + 1, 0)
+        kept = [timestep, to_go, actions.float() - self.first_choice]
+        for memory in memories:
+            assert memory.keys_and_values is not None
+            kept.append(memory.keys_and_values[:, :, :, 3:].transpose(0, 1).flatten(1))
+        return actions.reshape(-1, *self.interface.action_shape), torch.cat(kept, 1)

@@ -113,15 +113,18 @@ class DecisionTransformer(nn.Module):
         visible = (everyone.tril() & real[:, None, None, :]) | everyone.tril().triu()
         return self._predict(tokens, visible, STATE_TOKENS, [None] * len(self.blocks))
 
-    def step(self, latest: Window, memories: list[Memory]) -> Tensor:
+    def step(self, latest: Window, memories: list[Memory], real: Tensor | None = None) -> Tensor:
         """(batch, action vector): what `forward` gives for the last step, from the new tokens only.
 
-        `latest` is the last two steps, or the first alone; `memories` holds all before them.
+        `latest` is the last two steps, or the first alone; `memories` holds all before them. `real`
+        (batch, old and new tokens) is false for any padding.
         """
         tokens = self._embed(latest)[:, :-1][:, -3:]  # The last action, this return, this state.
         known = memories[0].keys_and_values
         new, old = tokens.shape[1], 0 if known is None else known.shape[3]
         visible = torch.ones(new, old + new, dtype=torch.bool, device=tokens.device).tril(old)
+        if real is not None:  # Padding sees itself, as in `forward`.
+            visible = (visible & real[:, None, None, :]) | visible.triu(old)
         return self._predict(tokens, visible, slice(-1, None), list(memories))[:, 0]
 
     def _embed(self, window: Window) -> Tensor:

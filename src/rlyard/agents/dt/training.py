@@ -27,10 +27,10 @@ from rlyard.learning.resuming import restore_training, save_training
 from rlyard.learning.trainer import Intervals, Metrics, State
 from rlyard.learning.validation import Judge
 from rlyard.system.checkpoints import load_notes
+from rlyard.system.csv_writing import write_table
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream, stream_seed
-from rlyard.system.tables import write_table
 from rlyard.tasks.interface import BatchEnv
 from rlyard.tasks.rollout import play
 

@@ -132,7 +132,7 @@ class MBMPOTrainer(Trainer):
         steps = []
         for number in range(self.config.meta_steps):
             self._set_learning_rate(progress.iterations + number / self.config.meta_steps)
-            steps.append(self._meta_update(draw))
+            steps.append(self.meta_update(draw))
         steps = as_numbers(steps)
         metrics |= {name: fmean(step[name] for step in steps) for name in steps[0]}
         metrics |= self.measure_adaptation(draw)
@@ -152,9 +152,9 @@ class MBMPOTrainer(Trainer):
 
     def meta_step(self, draw: Callable[[], Tensor]) -> dict[str, float]:
         """One update of the meta-policy, with its metrics as numbers."""
-        return as_numbers([self._meta_update(draw)])[0]
+        return as_numbers([self.meta_update(draw)])[0]
 
-    def _meta_update(self, draw: Callable[[], Tensor]) -> dict[str, Any]:
+    def meta_update(self, draw: Callable[[], Tensor]) -> dict[str, Any]:
         """Roll out, adapt, roll out again, and improve what the adapted policies earn."""
         actor, optimizer = self.actor, self.optimizers["meta"]
         before, adapted = self._adapt(draw)

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 
 from rlyard.system.errors import UserError
-from rlyard.system.tables import plain_name, read_table
 
 FORECAST_HOURS = {1: 6, 2: 12, 3: 24}
 
@@ -103,6 +102,8 @@ def old_observation_name(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _normalised(header: str) -> str:
     """A header without its unit or filler words, which differ between CityLearn's data sets."""
+    from rlyard.system.tables import plain_name
+
     name = new_observation_name(plain_name(re.sub(r"\[.*?\]|\(.*?\)", "", header)))
     return name.replace("prediction_", "").replace("outdoor_", "").replace("_", "")
 
@@ -114,6 +115,8 @@ def read_columns(
 
     A column in `unused` that is blank throughout is read as zeros.
     """
+    from rlyard.system.tables import read_table  # Here, so that the simulators need no Arrow.
+
     headers = OLD_HEADERS[kind]
     optional = dict.fromkeys(NEWER_COLUMNS, "") | HEADERS_OF_2023
     optional = optional if kind == "energy_simulation" else {}

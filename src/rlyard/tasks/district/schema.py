@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 from pydantic import ConfigDict, Field
 
+from rlyard.system.csv_writing import write_table
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_json, write_json
 from rlyard.system.settings import Settings
-from rlyard.system.tables import write_table
 from rlyard.tasks.district.columns import (
     HEADERS_OF_2023,
     OLD_HEADERS,
