@@ -1,11 +1,13 @@
 """SIGKILL at seeded random moments, spread over all stages. Each next run must end as if unbroken.
 
-    python benchmarks/faults.py FOLDER [--kills 20] [--seed 0] [--preset smoke]
+    python benchmarks/faults.py FOLDER [--kills N] [--seed 0] [--preset smoke]
 
-It runs `smoke` once. For each kill it takes away one stage's outputs, starts `rlyard run`, and
-kills that at a random share of the stage's time: by turns all of its processes at once, and the
-first alone. The next `rlyard run` must succeed and leave no MLflow run unfinished. The outputs must
-be the same to the byte, but for timings, SavedModels' graphs and MAPPO's policy, which must play.
+It runs `smoke` once, and then by default makes one kill in each stage and in each early play of a
+controller. For each it takes away the outputs, starts `rlyard run`, and kills that at a random
+share of the job's time: by turns all of its processes at once, and the first alone.
+
+The next `rlyard run` must succeed and leave no MLflow run unfinished. The outputs must be the same
+to the byte, but for timings, SavedModels' graphs and MAPPO's policy, which must play.
 """
 
 from __future__ import annotations
@@ -27,6 +29,7 @@ import psutil
 from ruamel.yaml import YAML
 
 from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.paths import LOGS, SCORES
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.cores import usable_cores
 from rlyard.system.files import files_in
@@ -52,10 +55,14 @@ def contents(root: Path, outputs: list[str]) -> dict[Path, bytes | None]:
     return found
 
 
-def kill_during(root: Path, stage: str, seconds: float, everything: bool) -> bool:
-    """Returns whether the run was still going."""
+def kill_during(root: Path, stage: str, job: str, seconds: float, everything: bool) -> bool:
+    """`job` is the stage, or a play before it. Returns whether the run was still going."""
+    (log := root / LOGS / f"{job}.log").unlink()
     with subprocess.Popen([*RUN, stage], cwd=root, stdout=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stdout or () if line.startswith(f"• {stage}"))
+        if job == stage:
+            next(line for line in process.stdout or () if line.startswith(f"• {stage}"))
+        while not log.exists() and process.poll() is None:
+            time.sleep(0.05)
         time.sleep(seconds)
         first = psutil.Process(process.pid)
         family, going = [first, *first.children(recursive=True)], process.poll() is None
@@ -68,17 +75,20 @@ def kill_during(root: Path, stage: str, seconds: float, everything: bool) -> boo
     return going
 
 
-def trial(unbroken: Path, number: int, stage: str, moment: float) -> str:
+def trial(unbroken: Path, number: int, job: str, moment: float) -> str:
     """`moment` is in seconds. A kill that comes after the end is made again, earlier."""
     root = shutil.copytree(unbroken, unbroken.with_name(f"kill-{number}"), symlinks=True)
     lock = YAML().load(root / "dvc.lock")
+    stage = job if job in lock["stages"] else "evaluate@district"
+    if stage != job:
+        shutil.rmtree(root / SCORES)
     outputs = [out["path"] for out in lock["stages"].pop(stage)["outs"]]
     YAML().dump(lock, root / "dvc.lock")
     for path in (root / each for each in (*outputs, ".dvc/cache/runs")):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    if not kill_during(root, stage, moment, everything=number % 2 == 0):
+    if not kill_during(root, stage, job, moment, everything=number % 2 == 0):
         shutil.rmtree(root)
-        return trial(unbroken, number, stage, moment / 2) + ", at half that"
+        return trial(unbroken, number, job, moment / 2) + ", at half that"
     resumed = "Going on from" in run(root, stage)
     with contextlib.closing(sqlite3.connect(root / "mlruns/mlflow.db")) as store:
         unfinished = store.execute("SELECT name FROM runs WHERE status = 'RUNNING'").fetchall()
@@ -97,7 +107,7 @@ def trial(unbroken: Path, number: int, stage: str, moment: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--kills", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--preset", default="smoke")
     arguments = parser.parse_args()
@@ -105,10 +115,11 @@ def main() -> None:
     times = sorted(re.findall(r"✓ (\S+) \((\d+) s\)", run(unbroken, "-S", "compute.device=cpu")))
     rng = random.Random(arguments.seed)
     rng.shuffle(times)
+    kills = arguments.kills or len(times)
     times += [each for each in times if each[0].startswith("train_")]  # Which get any second turn.
     with ProcessPoolExecutor(usable_cores()) as pool:
         trials = []
-        for number, (stage, seconds) in zip(range(arguments.kills), cycle(times)):
+        for number, (stage, seconds) in zip(range(kills), cycle(times)):
             moment = rng.uniform(0, 0.8 * float(seconds))
             name = f"{number:2} {stage} at {moment:.0f} of {seconds} s"
             trials.append((name, pool.submit(trial, unbroken, number, stage, moment)))

@@ -103,9 +103,9 @@ def trainer_for(name: str, changes: Mapping[str, Any], device: str, scratch: Pat
     values.pop("enabled", None)
     config = algorithm.Config.parse(merged(algorithm.defaults_given(values), values), name)
     folder, data = Path(tempfile.mkdtemp(dir=scratch)), partial(recorded, case.make_env())
-    task: Any = SimpleNamespace(
-        make_training_env=case.make_env, make_env=None, make_preview_env=None, lower_is_better=True
-    )
+    # Nothing is validated here, so one environment stands in for all of the task's.
+    makers = dict.fromkeys(("make_training_env", "make_env", "make_preview_env"), case.make_env)
+    task: Any = SimpleNamespace(lower_is_better=True, **makers)
     trainer = algorithm.trainer(config, Job(0, device, task, data, folder, folder))
     trainer.start()
     return trainer

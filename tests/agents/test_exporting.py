@@ -64,10 +64,15 @@ def assert_acts_alike(policy, context, tmp_path):
     assert len(np.unique(taken)) > 1
 
 
-def test_dt_s_window_slides_and_starts_again_after_the_horizon(tmp_path):
-    config = DecisionTransformerConfig(context=3, horizon=5, width=8, layers=1)
-    model = shaken(Trainer(match_data(True, 5), config, device="cpu").model)
-    context = GymBatch(partial(Match, discrete=True), 16).context
+@pytest.mark.parametrize(("steps", "layers", "discrete"), [(3, 1, True), (5, 2, False)])
+def test_dt_s_window_slides_or_its_memory_fills_until_the_horizon(
+    tmp_path, steps, layers, discrete
+):
+    config = DecisionTransformerConfig(
+        context=steps, horizon=5, width=8, layers=layers, heads=layers
+    )
+    model = shaken(Trainer(match_data(discrete, 5), config, device="cpu").model)
+    context = GymBatch(partial(Match, discrete=discrete), 16).context
     assert_acts_alike(DecisionTransformerPolicy(model, 2.0), context, tmp_path)
 
 

@@ -55,4 +55,5 @@ class FeatureStep(PolicyStep):
         given["state"] = state[:, size:]
         actions, *inner_state = self.step(*(given[name] for name in self._inner_inputs))
         following = torch.cat([torch.cat(memory[: len(self._widths)], -1)[0], *inner_state], 1)
-        return actions, torch.where(is_known.all(1, True), following, state)
+        moves_on = is_known.all(1, True).float()  # onnxruntime's `where` is slow on a large state.
+        return actions, following * moves_on + state * (1 - moves_on)

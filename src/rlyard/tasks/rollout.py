@@ -44,7 +44,7 @@ def legal_actions(actions: object, context: Context) -> np.ndarray:
         if [size for size in values.shape if size != 1] != [size for size in shape if size != 1]:
             raise UserError(f"Actions must have shape {shape}, but have {values.shape}.")
         values = values.reshape(shape)
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:  # Quicker than `all`.
         stream = int(np.argwhere(~np.isfinite(values))[0][0])
         who = context.buildings[stream].name if context.buildings else f"stream {stream}"
         raise UserError(f"The action for {who} is {values[stream]}, not a finite number.")
@@ -69,7 +69,7 @@ def transitions(env: BatchEnv, policy: Policy, seed: int = 0) -> Iterator[Transi
     policy.reset(context)
     rewards = np.zeros(context.batch_size)
     running = np.ones(context.batch_size, dtype=bool)
-    while running.any():
+    while np.count_nonzero(running):
         started = time.perf_counter()
         # A copy, so that a controller that scales its input in place can't alter the record.
         answer = policy.act(observations.copy(), rewards.copy())

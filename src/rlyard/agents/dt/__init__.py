@@ -39,6 +39,7 @@ class DecisionTransformer(Algorithm):
     search_space = ("learning_rate=3e-4..1e-2:log", "dropout=0.0..0.2", "width=[32,64,96]")
     observation_keys = ("observations",)
     stage = "train_dt"
+    usual_seconds = 100
     headlines = ("loss", "score", "target_return")
 
     def trainer(self, config: DecisionTransformerConfig, job: Job) -> Trainer:

@@ -15,8 +15,8 @@ from rlyard.pipeline.params.by_task import is_ranked, learners_of
 from rlyard.pipeline.params.schema import Params
 
 # Rough, and only for the order. A learner's are its algorithm's.
-_USUAL_SECONDS = {"collect": 40, "train_marl": 90, "cross_play": 25, "best_response": 300}
-_SCORING_SECONDS, _OTHER_SECONDS = 20, 5
+_USUAL_SECONDS = {"collect": 40, "train_marl": 90, "cross_play": 15, "best_response": 300}
+_LEARNER_PLAY_SECONDS, _RULES_PLAY_SECONDS, _OTHER_SECONDS = 20, 10, 5
 _RESERVED_SECONDS = 2.0
 
 
@@ -43,17 +43,17 @@ def jobs_for(plan: Mapping[str, list[str]], params: Params, scores_early: bool) 
             usual = learner.algorithm.usual_seconds if learner.is_trained else _OTHER_SECONDS
             seconds |= dict.fromkeys(map(learner.stage, params.seeds), usual)
         if scores_early and f"evaluate@{task}" in plan:
-            for name, names, stages in _scorings(params, task):
-                needed = [each for each in (CONFIGURE, f"prepare@{task}", *stages) if each in plan]
-                early[name] = Job(needed, _SCORING_SECONDS, Scoring(task, names))
+            for name, job in _scorings(params, task):
+                needed = (CONFIGURE, f"prepare@{task}", *job.waits)
+                early[name] = job._replace(waits=[each for each in needed if each in plan])
                 waits[f"evaluate@{task}"].append(name)
     jobs = {name: Job(own, seconds[name]) for name, own in waits.items()} | early
     order = graphlib.TopologicalSorter({name: job.waits for name, job in jobs.items()})
     return {name: jobs[name] for name in order.static_order()}
 
 
-def _scorings(params: Params, task: str) -> Iterator[tuple[str, tuple[str, ...], list[str]]]:
-    """Each job's name, its controllers and their stages. The rules are quick, and share one."""
+def _scorings(params: Params, task: str) -> Iterator[tuple[str, Job]]:
+    """A job for each learner and seed. The rules are quick, and share one."""
     rules, stages = [*params.kind_of(task).baselines, "oracle"], [f"solve_oracle@{task}"]
     for learner in learners_of(params, task):
         if not is_ranked(params, learner):
@@ -63,8 +63,11 @@ def _scorings(params: Params, task: str) -> Iterator[tuple[str, tuple[str, ...],
             if learner.algorithm.is_rule:
                 rules, stages = [*rules, name], [*stages, stage]
             else:
-                yield f"play@{name_of(f'{learner.name}-{task}', seed)}", (name,), [stage]
-    yield f"play_rules@{task}", tuple(rules), stages
+                # What is slow to train is mostly slow to play too.
+                seconds = _LEARNER_PLAY_SECONDS + learner.algorithm.usual_seconds / 10
+                job = Job([stage], seconds, Scoring(task, (name,)))
+                yield f"play@{name_of(f'{learner.name}-{task}', seed)}", job
+    yield f"play_rules@{task}", Job(stages, _RULES_PLAY_SECONDS, Scoring(task, tuple(rules)))
 
 
 class Slots:
