@@ -4,7 +4,7 @@
 
 Each peer is installed into a throwaway environment with our torch, and is timed inside its own
 process by a script in peers/. The two sides take turns, and each figure is the median of its
-rounds. Sizes are those of params.yaml. It prints the table of docs/records.md.
+rounds. Sizes are those of params.yaml. It prints the table of docs/results.md.
 """
 
 from __future__ import annotations

@@ -105,7 +105,8 @@ class DreamerTrainer(Trainer):
         behaviours = [self.agent.explorer.behaviour] if self.agent.explorer else []
         actors = [each.actor for each in (self.agent.behaviour, *behaviours)]
         self._learning: Any = nn.ModuleList([self.agent.model, *actors])
-        self._acting, self._acting_is_stale = for_acting(self._learning), True
+        self._acting: Any = for_acting(self._learning)  # The model, and then the actors.
+        self._acting_is_stale = True
         self.recorder = Recorder(env, self._acting[0], seed, self._store, self._log_episode)
         self.progress, self.schedule, self._settled_work = Progress(), Schedule(), 0.0
         self._memory: tuple[State, Tensor] | None = None  # The last state, and the action in it.
