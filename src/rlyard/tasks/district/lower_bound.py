@@ -20,7 +20,7 @@ from rlyard.tasks.district.programme import Programme
 from rlyard.tasks.district.sets import parts_of
 from rlyard.tasks.district.task import DistrictTask
 
-_ITERATIONS = 1500
+_ITERATIONS, _STEP = 1500, 0.8
 _ROUNDING = 1e-6  # Of a battery's capacity, in an hour. Release 3 keeps its charge as float32.
 
 
@@ -45,7 +45,7 @@ def bound_of(
     # Release 3 holds a battery at its minimum against standby loss, which gives it energy.
     free = (1 - programme.kept) * programme.minimum + _ROUNDING * programme.capacity
     constant = _bound_load_factor(programme, best, free)
-    programme.iterate(iterations, on_iteration)
+    programme.iterate(iterations, _STEP, on_iteration)
 
     # In float64, and within the exact ranges, so that the solver's rounding can't matter.
     ramp = programme.ramp.astype(np.float64)

@@ -14,7 +14,9 @@ from rlyard.tasks.district.programme import Programme
 from rlyard.tasks.district.sets import parts_of
 from rlyard.tasks.district.task import DistrictTask
 
-_ITERATIONS = (400, 300, 300)  # For the draft, and for each correction.
+_ITERATIONS = 450  # For each draft, and for each correction.
+# Short steps burn less energy. Long ones get further where batteries are large beside the load.
+_STEPS = (0.4, 2.0)
 
 
 def solve(
@@ -23,7 +25,7 @@ def solve(
     """The split's actions (steps, buildings, action), and their score."""
     with task.make_scoring_env(split) as env:
         plants = [Plant(each) for each in parts_of(env)]
-    count = counter(on_progress, len(plants) * sum(_ITERATIONS))
+    count = counter(on_progress, len(plants) * 2 * len(_STEPS) * _ITERATIONS)
     plans = [plan(plant, count) for plant in plants]
     score = fmean(plant.score(own) for plant, own in zip(plants, plans, strict=True))
     return np.concatenate(plans, axis=1)[..., None] * battery_mask(env.context), score
@@ -34,17 +36,19 @@ def plan(plant: Plant, on_iteration: Callable[[], None] = lambda: None) -> np.nd
 
     A linear battery may charge and discharge at once, burning energy to smooth a ramp, and has one
     efficiency. So after a draft, each hour keeps its direction and gets the efficiency of its load.
+    That is done with two sizes of step, and the better plan on the true batteries is kept.
     """
-    programme = Programme(plant)
-    for correction, iterations in enumerate(_ITERATIONS):
-        drawn = programme.drawn
-        programme.efficiency = _efficiency(plant, drawn)
-        _linearise_load_factor(programme)
-        if correction == 1:
-            programme.may_charge = programme.acts & (drawn.T > 0)
-            programme.may_discharge = programme.acts & (drawn.T <= 0)
-        programme.iterate(iterations, on_iteration)
-    return _actions_for(plant, programme.drawn[plant.rows])
+    programme, plans = Programme(plant), []
+    for step in _STEPS:
+        for is_draft in (True, False):
+            drawn = programme.drawn
+            programme.efficiency = _efficiency(plant, drawn)
+            _linearise_load_factor(programme)
+            programme.may_charge = programme.acts & (is_draft | (drawn.T > 0))
+            programme.may_discharge = programme.acts & (is_draft | (drawn.T <= 0))
+            programme.iterate(_ITERATIONS, step, on_iteration)
+        plans.append(_actions_for(plant, programme.drawn[plant.rows]))
+    return min(plans, key=plant.score)
 
 
 def _efficiency(plant: Plant, drawn: np.ndarray) -> np.ndarray:

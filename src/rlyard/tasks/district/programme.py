@@ -12,8 +12,6 @@ import numpy as np
 
 from rlyard.tasks.district.plant import Plant
 
-_STEP_RATIO = 0.4  # The primal steps are multiplied by this, and the dual ones divided.
-
 
 class Programme:
     """Arrays are (buildings, rows) or (rows,), and energies are in multiples of `unit` kWh.
@@ -70,8 +68,8 @@ class Programme:
             cost[block] += mean_cost / len(cost[block])
         return cost
 
-    def iterate(self, iterations: int, on_iteration: Callable[[], None] = lambda: None) -> None:
-        """Go on from the present solution."""
+    def iterate(self, iterations: int, step: float, on_iteration: Callable[[], None]) -> None:
+        """Go on from the present solution. `step` multiplies primal steps and divides dual ones."""
         given = (
             *(self.idle, self.efficiency, self.kept, self.capacity, self.price_share),
             *(self.power * self.may_charge, self.power * self.may_discharge),
@@ -81,7 +79,7 @@ class Programme:
         )
         single = (np.ascontiguousarray(each, np.float32) for each in given)
         idle, efficiency, kept, capacity, share, most_in, most_out, least, *emission = single
-        buildings, primal, dual = len(idle), _STEP_RATIO, 1 / _STEP_RATIO
+        buildings, primal, dual = len(idle), step, 1 / step
         for _ in range(iterations):
             cost = self.emission + share * self.bill + self.cost_of_rows()
             charge = self.charge - primal / 6 * (cost - efficiency * self.balance)
