@@ -37,7 +37,7 @@ def test_it_learns_to_earn_what_it_is_asked_for_with_discrete_actions(tmp_path):
 
 def test_divergence_fails_and_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):
     data, loss = match_data(episodes=5), training.action_loss
-    factors = iter([1] * 6 + [math.nan])
+    factors = iter([1] * 6 + [math.nan] * 2)
     monkeypatch.setattr(training, "action_loss", lambda *a, **k: loss(*a, **k) * next(factors))
     with pytest.raises(FloatingPointError, match="update 7"):
         train(data, SHORT, checkpoint=tmp_path / "checkpoint")

@@ -8,9 +8,15 @@ import pytest
 from slow_envs import Drift
 
 from rlyard.agents.rules.simple import RandomActions
+from rlyard.data.collection import Behaviour, collect
+from rlyard.data.storage import load_dataset
+from rlyard.learning.features import Interface
+from rlyard.learning.sb3_env import TaskVecEnv
 from rlyard.system.cores import IdleCores
 from rlyard.tasks.gymnasium import workers
+from rlyard.tasks.gymnasium.config import GymnasiumConfig
 from rlyard.tasks.gymnasium.env import GymBatch
+from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.rollout import play
 
 
@@ -65,3 +71,30 @@ def test_a_worker_s_error_or_death_reaches_the_caller():
         worker.kill()
         with pytest.raises(RuntimeError, match="worker ended with exit code -9"):
             env.reset(0)
+
+
+def quick_task():
+    return GymnasiumTask("slow_envs:Drift", GymnasiumConfig(kwargs={"seconds": 0}))
+
+
+def test_episodes_of_unlike_lengths_are_recorded_side_by_side(tmp_path):
+    task = quick_task()
+    behaviours = {"random": Behaviour(RandomActions(), 7, task.make_training_batch, 4)}
+    summary = collect(task.make_training_env(), behaviours, tmp_path / "data", tmp_path / "work")
+    data = load_dataset(tmp_path / "data")
+    assert len({each.observations[0, 0] for each in data.episodes}) == 7
+    assert len(set(map(len, data.episodes))) > 1 and all(e.terminated for e in data.episodes)
+    assert (summary["random"]["steps"], summary["random"]["sequences"]) == (data.steps, 7)
+
+
+def test_a_stream_of_ppo_s_starts_again_alone():
+    env = quick_task().make_training_batch(3)
+    vectorised, lengths = TaskVecEnv([env], Interface.in_context(env.context), 0), np.zeros(3)
+    vectorised.reset()
+    for _ in range(60):
+        expected = np.array([each.unwrapped.length for each in env.streams.envs])
+        _, _, dones, infos = vectorised.step(np.zeros(3, int))
+        lengths += 1
+        assert dones.tolist() == (lengths == expected).tolist() == [*map(bool, infos)]
+        lengths[dones] = 0
+    assert len(vectorised.returns) >= 6

@@ -84,7 +84,7 @@ class Loop:
         trainer, started = self.trainer, time.perf_counter()
         before, intervals = trainer.position, trainer.intervals
         cpu_before = time.process_time()
-        self._recent.add(trainer.step())
+        self._recent.add(trainer.step(), trainer.describe_position())
         trainer.progress.cpu_seconds += time.process_time() - cpu_before
 
         def is_due(every: int) -> bool:

@@ -11,22 +11,29 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-DIVERGED = "Training diverged. Lower the learning rate."
 _MOST_UNREAD_STEPS = 100
 
 
-def as_numbers(steps: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Each step's metrics with their tensors read. Raises if one of those is not finite."""
-    tensors = [value for step in steps for value in step.values() if _is_tensor(value)]
-    if not tensors:
-        return [dict(step) for step in steps]
-    import torch  # Here, since a rule needs no torch.
+def diverged(position: str = "") -> FloatingPointError:
+    where = f" at {position}" if position else ""
+    return FloatingPointError(f"Training diverged{where}. Lower the learning rate.")
 
-    numbers = torch.stack([each.detach().float() for each in tensors]).tolist()
-    if not all(map(math.isfinite, numbers)):
-        raise FloatingPointError(DIVERGED)
-    read = iter(numbers)
-    return [{name: next(read) if _is_tensor(v) else v for name, v in s.items()} for s in steps]
+
+def as_numbers(
+    steps: Sequence[Mapping[str, Any]], positions: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """Each step's metrics with their tensors read. Raises if one of those is not finite."""
+    numbers = [dict(step) for step in steps]
+    places = [(i, name) for i, step in enumerate(steps) for name in step if _is_tensor(step[name])]
+    if places:
+        import torch  # Here, since a rule needs no torch.
+
+        values = torch.stack([steps[i][name].detach().float() for i, name in places]).tolist()
+        for (i, name), value in zip(places, values, strict=True):
+            if not math.isfinite(value):
+                raise diverged(positions[i] if positions else "")
+            numbers[i][name] = value
+    return numbers
 
 
 def _is_tensor(value: Any) -> bool:
@@ -38,18 +45,21 @@ class RecentMetrics:
 
     def __init__(self) -> None:
         self._unread: list[dict[str, Any]] = []
+        self._positions: list[str] = []
         self._values: dict[str, list[float]] = defaultdict(list)
 
-    def add(self, metrics: Mapping[str, Any]) -> None:
+    def add(self, metrics: Mapping[str, Any], position: str) -> None:
         if metrics:
+            self._positions.append(position)
             self._unread.append({n: v.detach() if _is_tensor(v) else v for n, v in metrics.items()})
         if len(self._unread) == _MOST_UNREAD_STEPS:
             self.read()
 
     def read(self) -> None:
         """Raises if training has diverged."""
-        unread, self._unread = self._unread, []
-        for step in as_numbers(unread):
+        steps = as_numbers(self._unread, self._positions)
+        self._unread, self._positions = [], []
+        for step in steps:
             for name, value in step.items():
                 self._values[name].append(value)
 

@@ -27,7 +27,7 @@ from rlyard.learning import trainer
 from rlyard.learning.acting import for_acting, refresh
 from rlyard.learning.fit import Loop
 from rlyard.learning.job import Job
-from rlyard.learning.metrics import DIVERGED
+from rlyard.learning.metrics import diverged
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, Trainer
 from rlyard.learning.validation import Judge
@@ -245,7 +245,7 @@ class DreamerTrainer(Trainer):
         action = with_noise(action, self.config.expl_noise, actor.discrete, generator, mask)
         self._memory = state, action
         if not np.isfinite(actions := action.cpu().numpy()).all():
-            raise FloatingPointError(DIVERGED)
+            raise diverged(self.describe_position())
         recorder.step(actions)
 
     def _sampling(self, rng: np.random.Generator) -> tuple[Any, ...]:
