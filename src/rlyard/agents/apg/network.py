@@ -96,9 +96,9 @@ class Network(nn.Module):
         shared = torch.cat([shared, 6 * smallness - 2.5], -1)[:, :, None]
         # Each bias is added on the district's side, which is smaller.
         from_district = linear(shared, self.read_shared.weight, self.read_own.bias)
-        hidden = (linear(own, self.read_own.weight) + from_district).relu_()
+        hidden = linear(own, self.read_own.weight).add_(from_district).relu_()
         from_district = linear(_mean(hidden), self.mix_district.weight, self.mix_own.bias)
-        hidden = hidden + (linear(hidden, self.mix_own.weight) + from_district).relu_()
+        hidden = hidden + linear(hidden, self.mix_own.weight).add_(from_district).relu_()
         sizes = [self.output.in_features, 1]
         codes, forecasts = linear(hidden, self.to_head.weight).split(sizes, -1)
         code_bias, forecast_bias = self.to_head.bias.split(sizes)
