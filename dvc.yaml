@@ -129,6 +129,7 @@ stages:
         - stages/select_teachers.py
         - data/_settings/${item}/select_teachers.yaml
         - data/${item}/teachers
+        - envs/core
       outs:
         - data/${item}/teachers.json
 

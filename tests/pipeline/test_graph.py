@@ -15,11 +15,13 @@ from rlyard.system.errors import UserError
 def test_targets_bring_what_they_need(tmp_path):
     create_workspace(tmp_path / "new")
     teachers = ["fit_mpc@district", "train_apg@district-0", "tune_rules@district"]
+    selection = "select_teachers@district"
     assert stages_to_run(tmp_path / "new", ["collect"]) == {
         "configure": [],
         "prepare@district": ["configure"],
         **{teacher: ["configure", "prepare@district"] for teacher in teachers},
-        "collect@district": sorted(["configure", "prepare@district", *teachers]),
+        "collect@district": sorted(["configure", "prepare@district", selection, *teachers]),
+        selection: ["configure", "tune_rules@district"],
     }
     with pytest.raises(UserError, match="Did you mean train_"):
         stages_to_run(tmp_path / "new", ["train_td"])

@@ -23,16 +23,20 @@ class Card(NamedTuple):
 
 
 def visible_cards() -> list[Card]:
-    """Those that CUDA_VISIBLE_DEVICES names, in its order, or else all. None without a driver."""
+    """Those that CUDA_VISIBLE_DEVICES names, in its order, or else all.
+
+    If the driver can't be asked, there are only the named ones, and every reading of them fails.
+    """
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = list(filter(None, (chosen or "").replace(" ", "").split(",")))
     try:
         pynvml.nvmlInit()
         gpus = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
         wholes = [Card(str(index), gpu, gpu) for index, gpu in enumerate(gpus)]
-        if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-            wholes = _named(chosen.replace(" ", "").split(","), wholes)
+        wholes = wholes if chosen is None else _named(names, wholes)
         return [card for whole in wholes for card in list(_slices(whole)) or [whole]]
     except pynvml.NVMLError:
-        return []
+        return [Card(name, None, None) for name in names]
 
 
 def _named(names: list[str], wholes: list[Card]) -> list[Card]:

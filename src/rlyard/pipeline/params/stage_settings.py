@@ -82,8 +82,7 @@ class _Planner:
             yield settings_path("prepare", task), self._prepare("prepare", task, kind)
             yield settings_path("solve_oracle", task), self._oracle(task, kind)
             yield settings_path("collect", task), (collect := self._collect(task, kind, learners))
-            levels = {"levels": collect.facts.get("levels", {})}
-            yield settings_path("select_teachers", task), StageSettings(facts=levels)
+            yield settings_path("select_teachers", task), self._select_teachers(collect)
             yield settings_path("evaluate", task), self._evaluate(task, kind, learners)
             yield from ((learner_path(each), self._train(each, kind)) for each in learners)
         for task in params.train_marl.tasks:
@@ -190,6 +189,9 @@ class _Planner:
         return self._stage(
             "collect", code, params={"collect": config.model_dump(mode="json")}, facts=facts
         )
+
+    def _select_teachers(self, collect: StageSettings) -> StageSettings:
+        return self._stage("select_teachers", (), facts={"levels": collect.facts.get("levels", {})})
 
     def _evaluate(self, task: str, kind: TaskKind, learners: list[Learner]) -> StageSettings:
         if "simulator" not in kind.provides:

@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pynvml
 
@@ -76,6 +76,8 @@ def _without_unsupported(cards: list[Card]) -> list[Card]:
     from rlyard.system.devices import missing_kernels
 
     def is_supported(card: Card) -> bool:
-        return not missing_kernels("", pynvml.nvmlDeviceGetCudaComputeCapability(card.whole))
+        with suppress(pynvml.NVMLError):
+            return not missing_kernels("", pynvml.nvmlDeviceGetCudaComputeCapability(card.whole))
+        return True
 
     return [*filter(is_supported, cards)] or cards
