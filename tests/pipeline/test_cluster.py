@@ -124,7 +124,7 @@ def test_runners_spread_and_a_stage_outlives_its_node_with_the_same_weights(clus
 
     with started(root, "rlyard", "run", "--ray", address, "train_dt") as run:
         wait_until(lambda: list(root.glob(".rlyard/resume/train_dt*/*/checkpoint.*")), run)
-        (stage,) = running(nodes, "stages/train_dt.py")
+        (stage,) = running(nodes, "stages/train.py")
         next(each for each in stage.parents() if each.name() == "raylet").kill()
         assert_all_ended([stage])
         assert run.wait(600) == 0

@@ -249,6 +249,7 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
         stages = YAML().load(workspace / "dvc.lock")["stages"].values()
         hashes = {out["path"]: out["md5"] for stage in stages for out in stage["outs"]}
         timed = ("training.json", "collect.json", "leaderboard.json", "report.html")
+        timed += ("curves.csv", "reports/plots")
         timed += ("results/district/oracle", "results/district/hourly_rule")
         rows = [
             row | {"train_seconds": None, "cpu_seconds": None} for row in leaderboard(workspace)
