@@ -63,7 +63,7 @@ def test_a_stopped_run_leaves_nothing_running_and_the_next_goes_on(tmp_path, num
 
     printed = call(root, "rlyard", "run", code=2)
     assert "Going on from 10 sequences." in printed and "• tune_rules" not in printed
-    assert "error: evaluate@district failed: The action for Building_11 is" in printed
+    assert "error: evaluate@district failed: mine:Confused: The action for Building_11" in printed
     assert "Traceback" not in printed
     tries = [run.info for run in mlflow_runs(root)[1] if run.info.run_name == "evaluate@district"]
     assert [each.status for each in tries] == ["FAILED"]  # A user's mistake gets no second try.
