@@ -72,6 +72,12 @@ def test_no_split_is_scored_by_a_member_that_learners_train_in(drift):
     assert len({mean_score(each.make_training_env(), homing(1)) for each in (drift, other)}) == 2
 
 
+def test_every_member_can_be_trained_in_where_no_episode_ends_early(drift):
+    env = drift.make_training_env()
+    returns = {play(env, homing(1), seed=seed).returns.item() for seed in range(12)}
+    assert len(returns) == 12
+
+
 def test_copies_play_the_same_episodes(drift):
     returns = play(drift.make_env("validation", 3), homing(1)).returns.reshape(3, -1)
     alone = play(drift.make_env("validation"), homing(1)).returns

@@ -80,7 +80,7 @@ class Model:
         both_ways = np.concatenate([-next_states, next_states], axis=-1)
         is_beyond = (both_ways > self._arrays["end_limits"]).any(axis=-1)
         if not self._networks["termination"]:
-            return is_beyond.astype(float)
+            return np.broadcast_to(is_beyond, (self.members, is_beyond.shape[1])).astype(float)
         logits = self._run("termination", self.inputs(next_states, actions))[..., 0]
         return np.where(is_beyond, 1.0, expit(logits))
 
