@@ -7,7 +7,8 @@ import pytest
 from commands import call
 
 CHECKOUT = Path(__file__).parents[1]
-WHEELS = "gymnasium nvidia-ml-py pillow platformdirs psutil pydantic ruamel.yaml safetensors"
+WHEELS = """charset-normalizer gymnasium nvidia-ml-py pillow platformdirs psutil pydantic
+    ruamel.yaml safetensors"""
 ON_A_PRETEND_GPU = """
 import sys, torch
 sys.path[:0] = ["benchmarks", "tests"]

@@ -1,7 +1,6 @@
 """The blocks of params.yaml for multi-agent training."""
 
-from __future__ import annotations
-
+# Annotations are not postponed here: pydantic 2.11 would look for MarlOwn in a subclass's module.
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
