@@ -28,7 +28,7 @@ dreamer:
   predicted: &predicted [electrical_storage_soc, net_electricity_consumption]
   pretrain: 300
   steps: 50000
-  train_every: 40
+  train_every: 50
   log_every: 4000
   eval_every: 21000
   eval_state_mean: true         # Drawn latents would add noise to the actions, and so ramping.
