@@ -5,7 +5,8 @@
 It makes two workspaces in DIR, or uses the times that an earlier call left there. One runs the
 default pipeline. The other runs the same stages with next to nothing to do, so all that its stages
 use counts as start-up: Python, imports, Ray, TensorFlow, CityLearn. Orchestration is the CPU time
-of the default run outside its stages: Prefect, DVC and MLflow. Side environments are built first.
+of the default run outside its stages and early plays: Prefect, DVC and MLflow. Side environments
+are built first.
 """
 
 from __future__ import annotations
@@ -83,7 +84,8 @@ def whole_run(root: Path, changes: dict[str, object]) -> dict[str, float]:
         ParamsEdit(root, changes).write()
         measured = measure(root, "rlyard", "run")
         stages = (read_json(file)["cpu_seconds"] for file in (root / LOGS).glob("*/usage.json"))
-        write_json(record, measured | {"in_stages": sum(stages)})
+        plays = (file.read_text().split()[-1] for file in (root / LOGS).glob("play*.log"))
+        write_json(record, measured | {"in_stages": sum(stages) + sum(map(float, plays))})
     return read_json(record)
 
 
@@ -107,6 +109,7 @@ def main() -> None:
     for name, seconds in (parts | {"Both": sum(parts.values()), "All": real["cpu"]}).items():
         print(f"| {name} | {seconds:,.0f} | {seconds / real['cpu']:.1%} |")
     print(f"\nThe default run: {real['seconds']:.0f} s and {real['gigabytes']:.1f} GB.")
+    print(f"It keeps {real['cpu'] / real['seconds']:.2f} cores busy.")
     print(f"With next to nothing to do: {empty['seconds']:.0f} s.")
     print(f"Up to date: rlyard run {ours:.1f} s, dvc repro {dvc:.1f} s.")
     print(f"rlyard --help imports: {', '.join(heavy) or 'none of torch, MLflow, Prefect and Ray'}.")

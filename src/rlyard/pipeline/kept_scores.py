@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import os
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -109,3 +110,4 @@ class KeptScores:
 if __name__ == "__main__":
     kept = KeptScores(sys.argv[1])
     kept.play(kept.entrants(sys.argv[2:]), ProgressLines())
+    print(f"CPU seconds: {sum(os.times()[:4]):.1f}")  # For its log. The referee's are included.
