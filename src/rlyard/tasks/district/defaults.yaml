@@ -30,7 +30,7 @@ dreamer:
   steps: 50000
   train_every: 50
   log_every: 4000
-  eval_every: 21000
+  eval_every: 33000
   eval_state_mean: true         # Drawn latents would add noise to the actions, and so ramping.
   replay: {online_share: 0.6}
   pred_discount: false          # The district's episodes never end.
