@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, play_at_most, 
 from rlyard.agents.dreamer.replay import Arrays, Replay
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.schedule import Schedule
+from rlyard.agents.dreamer.world_model import WorldModel
 from rlyard.data.episodes import Dataset
 from rlyard.learning import trainer
 from rlyard.learning.acting import for_acting, refresh
@@ -107,7 +108,8 @@ class DreamerTrainer(Trainer):
         self._learning: Any = nn.ModuleList([self.agent.model, *actors])
         self._acting: Any = for_acting(self._learning)  # The model, and then the actors.
         self._acting_is_stale = True
-        self.recorder = Recorder(env, self._acting[0], seed, self._store, self._log_episode)
+        model = cast(WorldModel, self._acting[0])
+        self.recorder = Recorder(env, model, seed, self._store, self._log_episode)
         self.progress, self.schedule, self._settled_work = Progress(), Schedule(), 0.0
         self._memory: tuple[State, Tensor] | None = None  # The last state, and the action in it.
         self._conditions = data.conditions if data else None
