@@ -19,7 +19,9 @@ _STATES = {"modified": "has changed", "deleted": "is missing", "new": "is new"}
 
 def reasons_to_run(repo: Any, wanted: Collection[str]) -> dict[str, list[str]]:
     """The stale ones of these stages, each with its reasons. `repo` must be open."""
-    status, reasons = repo.status(targets=sorted(wanted)), {}
+    # DVC reads dvc.lock again for each target that is named.
+    wants_all = all(stage.addressing in wanted for stage in repo.index.stages)
+    status, reasons = repo.status(targets=None if wants_all else sorted(wanted)), {}
     upcoming: dict[Path, StageSettings] = {}
     if CONFIGURE in status:
         upcoming = all_settings(read_params(Path()), repo.dvcignore.is_ignored_file)
