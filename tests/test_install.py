@@ -99,7 +99,7 @@ def test_a_workspace_runs_on_the_wheel_and_notices_a_change_to_it(tmp_path, vers
     call(tmp_path, "uv", "pip", "install", "--compile-bytecode", "--python", "venv", wheel)
     own = {"bin_folder": tmp_path / "venv/bin"}
     call(tmp_path, "rlyard", "init", "study", "--preset", "tiny", **own)
-    assert "✓ report" in call(tmp_path / "study", "rlyard", "run", **own)
+    assert "[13/13]" in call(tmp_path / "study", "rlyard", "run", **own)
     assert "up to date" in call(tmp_path / "study", "rlyard", "run", **own)
 
     (model,) = tmp_path.glob("venv/lib/*/site-packages/rlyard/agents/dt/model.py")
@@ -107,7 +107,7 @@ def test_a_workspace_runs_on_the_wheel_and_notices_a_change_to_it(tmp_path, vers
     model.unlink()  # It may be a link into uv's cache.
     model.write_text(source.replace("std=0.02", "std=0.03"))
     printed = call(tmp_path / "study", "rlyard", "run", **own)
-    assert "✓ train_dt@district-0" in printed and "✓ collect" not in printed
+    assert "✓ train_dt@district-0" in printed and "[4/4]" in printed
 
 
 @pytest.mark.system

@@ -206,7 +206,8 @@ def test_a_stage_s_settings_list_all_the_code_that_its_script_imports(before):
         reached = {module for module in reached if module.count(".") > 1}  # The rest are empty.
         if name == "netdefence/train_marl":  # It runs the other back end.
             reached = {module for module in reached if ".rllib" not in module}
-        assert reached <= listed and (len(reached) > 1 or each.skip), name
+        fewest = 2 if name.endswith("select_teachers") else 6  # That one only hashes folders.
+        assert reached <= listed and (len(reached) >= fewest or each.skip), name
 
 
 def test_every_stage_depends_on_its_script_and_on_its_settings_file(before):
