@@ -18,7 +18,7 @@ class Drift(gymnasium.Env):
 
     def _answer(self):
         draws = {"own": self.np_random.random, "global": np.random.random, "process": os.getpid}
-        self.place += draws[self.luck]() % 7
+        self.place += draws[self.luck]()
         return np.float32([self.place]), {"action_mask": np.arange(3) != self.steps % 3}
 
     def reset(self, *, seed=None, options=None):
