@@ -49,7 +49,12 @@ def test_padding_is_invisible(model):
     torch.testing.assert_close(model(padded)[:, 2:], model(alone))
 
 
-def test_acting_equals_the_training_pass_as_the_window_fills_slides_and_restarts(model):
+@pytest.mark.parametrize("length", [4, 6])  # With 6 it never slides, and acts in NumPy.
+def test_acting_equals_the_training_pass_as_the_window_fills_slides_and_restarts(model, length):
+    model.config = model.config.model_copy(update={"context": length})
+    with torch.no_grad():  # So that no weight is still the 0 or 1 that it started as.
+        for weights in model.parameters():
+            weights += 0.1 * torch.randn_like(weights)
     policy, rng = DecisionTransformerPolicy(model, 4.0), np.random.default_rng(0)
     data = match_data(episodes=1)
     policy.reset(Context(data.observation_space, data.action_space))
@@ -57,7 +62,7 @@ def test_acting_equals_the_training_pass_as_the_window_fills_slides_and_restarts
     actions = np.array([policy.act(observations[t, None], rewards[t - 1]) for t in range(12)])
     for t in range(12):
         start = t // 6 * 6
-        steps = np.arange(max(start, t - 3), t + 1)
+        steps = np.arange(max(start, t + 1 - length), t + 1)
         to_go = np.float32([4 - rewards[start:step].sum() for step in steps])
         parts = to_go, observations[steps], actions[steps, 0], steps - start
         vector = model(Window(*(torch.from_numpy(part)[None] for part in parts)))[0, -1]

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.agents.dt.cpu_acting import CPUSteps
 from rlyard.agents.dt.model import DecisionTransformer, Memory, Window
 from rlyard.learning.features import Interface, masked
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
@@ -51,26 +52,41 @@ class DecisionTransformerPolicy:
         self._step += 1
         if timestep == 0:
             self._return_to_go = np.broadcast_to(self.target_return, size)
-            self._memories = [Memory() for _ in model.blocks]
+            self._actions = self._tensor(blank_actions(model, size))
+            never_slides = model.horizon <= model.config.context
+            self._cpu = CPUSteps(model, size) if never_slides and self._actions.is_cpu else None
         else:
             self._return_to_go = self._return_to_go - rewards
+        seen = self._tensor(observations).reshape(size, -1)
+        if self._cpu:
+            features = model.observation_features(seen).numpy()
+            taken = model.action_scale.to_vector(self._actions).numpy()
+            to_go = self._return_to_go.astype(np.float32)
+            vectors = torch.from_numpy(self._cpu.step(timestep, to_go, features, taken))
+        else:
+            vectors = self._predict_from_window(timestep, seen)
+        self._actions = model.action_scale.to_action(masked(vectors, self._action_mask()))
+        return self._actions.cpu().numpy().reshape(size, *model.interface.action_shape).copy()
+
+    def _predict_from_window(self, timestep: int, observations: torch.Tensor) -> torch.Tensor:
+        model, size = self.model, len(observations)
         newest = Window(
             self._tensor(self._return_to_go)[:, None],
-            self._tensor(observations).reshape(size, 1, -1),
+            observations[:, None],
             self._tensor(blank_actions(model, size))[:, None],
             self._tensor(np.full((size, 1), timestep)).long(),
         )
         if timestep:
+            self._window.actions[:, -1] = self._actions
             pairs = zip(self._window, newest, strict=True)
             newest = Window(*(torch.cat(pair, dim=1)[:, -model.config.context :] for pair in pairs))
+        else:
+            self._memories = [Memory() for _ in model.blocks]
         self._window = newest
         if timestep < model.config.context:
-            vectors = model.step(Window(*(part[:, -2:] for part in newest)), self._memories)
-        else:  # Once the window slides, the remembered keys have seen steps that it has dropped.
-            vectors = model(newest)[:, -1]
-        actions = model.action_scale.to_action(masked(vectors, self._action_mask()))
-        self._window.actions[:, -1] = actions
-        return actions.cpu().numpy().reshape(size, *model.interface.action_shape)
+            return model.step(Window(*(part[:, -2:] for part in newest)), self._memories)
+        # Once the window slides, the remembered keys have seen steps that it has dropped.
+        return model(newest)[:, -1]
 
     def _tensor(self, values: np.ndarray) -> torch.Tensor:
         device = self.model.predict_action.weight.device
