@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -78,14 +79,20 @@ def resident(process: psutil.Process) -> int:
         return 0
 
 
+def cpu_seconds_of_play(log: Path) -> float:
+    if not (stated := re.search(r"^CPU seconds: ([\d.]+)$", log.read_text(), re.MULTILINE)):
+        sys.exit(f"A controller's early play failed. See {log}.")
+    return float(stated[1])
+
+
 def whole_run(root: Path, changes: dict[str, object]) -> dict[str, float]:
     if not (record := root.with_suffix(".json")).exists():
         create_workspace(root)
         ParamsEdit(root, changes).write()
         measured = measure(root, "rlyard", "run")
         stages = (read_json(file)["cpu_seconds"] for file in (root / LOGS).glob("*/usage.json"))
-        plays = (file.read_text().split()[-1] for file in (root / LOGS).glob("play*.log"))
-        write_json(record, measured | {"in_stages": sum(stages) + sum(map(float, plays))})
+        plays = map(cpu_seconds_of_play, (root / LOGS).glob("play*.log"))
+        write_json(record, measured | {"in_stages": sum(stages) + sum(plays)})
     return read_json(record)
 
 

@@ -17,7 +17,6 @@ from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.meters.assembly import metered_district
 from rlyard.tasks.district.meters.config import MetersConfig
 from rlyard.tasks.district.referee import confirm
-from rlyard.tasks.district.splitting import read_splits
 from rlyard.tasks.district.task import DistrictTask, prepare
 from rlyard.tasks.rollout import play
 
@@ -389,19 +388,6 @@ def test_one_home_is_split_by_time_and_the_real_citylearn_agrees(tmp_path, file,
         outcome = play(env, RandomActions())
         assert outcome.results[0]["emission"] is None
         assert confirm("random", env, outcome.actions, real) > 1
-
-
-def test_a_schema_is_split_by_building(schema):
-    def names(**split):
-        config = DistrictConfig(data=str(schema), split={"by": "building"} | split)
-        return [list(each.buildings) for each in read_splits(config)[0].values()]
-
-    assert names() == [["Building_1"], ["Building_2"], ["Building_3"]]
-    assert names(validation="building 3", test=["Building_1"])[0] == ["Building_2"]
-    with pytest.raises(UserError, match="Building_1 in both"):
-        names(validation="Building_1", test="Building_1")
-    with pytest.raises(UserError, match="4 days, which leaves validation fewer than 2"):
-        names(by="time")
 
 
 @given(

@@ -18,10 +18,8 @@ _STATES = {"modified": "has changed", "deleted": "is missing", "new": "is new"}
 
 
 def reasons_to_run(repo: Any, wanted: Collection[str]) -> dict[str, list[str]]:
-    """The stale ones of these stages, each with its reasons. `repo` must be open."""
-    # DVC reads dvc.lock again for each target that is named.
-    wants_all = all(stage.addressing in wanted for stage in repo.index.stages)
-    status, reasons = repo.status(targets=None if wants_all else sorted(wanted)), {}
+    """The stale ones of these stages, which include all upstream of them. `repo` must be open."""
+    status, reasons = _status_of(repo, wanted), {}
     upcoming: dict[Path, StageSettings] = {}
     if CONFIGURE in status:
         upcoming = all_settings(read_params(Path()), repo.dvcignore.is_ignored_file)
@@ -40,6 +38,16 @@ def reasons_to_run(repo: Any, wanted: Collection[str]) -> dict[str, list[str]]:
         if own or name in status:
             reasons[name] = own or ["DVC finds it changed"]
     return reasons
+
+
+def _status_of(repo: Any, wanted: Collection[str]) -> dict[str, Any]:
+    """DVC reads dvc.lock again for each target that is named, so name as few as possible."""
+    graph = repo.index.graph
+    stages = [stage for stage in graph if stage.addressing in wanted]
+    if len(stages) == len(graph):
+        return repo.status()
+    upstream = {earlier.addressing for stage in stages for earlier in graph.successors(stage)}
+    return repo.status(targets=sorted(set(wanted) - upstream), with_deps=True)
 
 
 def _settings_changes(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -31,6 +32,7 @@ class CodeFiles:
     def __init__(self, is_ignored: Callable[[str], bool]) -> None:
         self._is_ignored = is_ignored
         self._imports: dict[Path, set[str]] = {}
+        self._library_file = functools.cache(_library_file)
 
     def of_script(self, name: str) -> set[Path]:
         """What a stage's script imports, or calls as `module:function` in a side environment."""
@@ -44,12 +46,12 @@ class CodeFiles:
 
     def of_modules(self, modules: Iterable[str]) -> set[Path]:
         """The library's modules, each of which may be a `module:name`, and all that they import."""
-        pending, found = [module.partition(":")[0] for module in modules], set()
+        pending = {self._library_file(module.partition(":")[0]) for module in modules}
+        found: set[Path] = set()
         while pending:
-            file = _library_file(pending.pop())
-            if file and file not in found:
+            if file := pending.pop():
                 found.add(file)
-                pending += self._imports_of(file)
+                pending |= set(map(self._library_file, self._imports_of(file))) - found
         return found
 
     def of_folder(self, package: str) -> set[Path]:
