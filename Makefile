@@ -14,6 +14,7 @@ setup: .venv/.installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	test -x $(BIN)/uv || $(BIN)/python -m pip install --quiet "$$(grep '^uv==' envs/core/lock.txt)"
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --no-deps -r envs/core/lock.txt -e .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 test: setup

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rlyard.system.cores import limit_threads
+from rlyard.system.memory import make_full_collections_rarer
 from rlyard.system.privacy import turn_off_analytics
 
 turn_off_analytics()
 limit_threads(1)
+make_full_collections_rarer()
 for name in ("MLFLOW_TRACKING_URI", "PREFECT_API_URL"):  # Tests never write to a user's servers.
     os.environ.pop(name, None)
 

@@ -14,6 +14,7 @@ from rlyard.cli.policies import export, simulate
 from rlyard.cli.running import run, serve, status, tune
 from rlyard.cli.workspace import doctor, init, python, ui, upgrade
 from rlyard.system.errors import exit_on_user_error
+from rlyard.system.memory import make_full_collections_rarer
 from rlyard.system.privacy import turn_off_analytics
 
 app = typer.Typer(
@@ -48,6 +49,7 @@ def rlyard(
 
 
 def main() -> None:
+    make_full_collections_rarer()
     turn_off_analytics()
     with exit_on_user_error():
         app()

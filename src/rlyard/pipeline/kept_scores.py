@@ -24,6 +24,7 @@ from rlyard.pipeline.progress import ProgressLines
 from rlyard.system.counting import Progress, no_progress
 from rlyard.system.errors import UserError
 from rlyard.system.files import file_state, files_in, folder_hash, read_versioned, write_json
+from rlyard.system.memory import make_full_collections_rarer
 from rlyard.tasks.contract import read_task
 from rlyard.tasks.loading import has_simulator, load_task
 
@@ -108,6 +109,7 @@ class KeptScores:
 
 
 if __name__ == "__main__":
+    make_full_collections_rarer()
     kept = KeptScores(sys.argv[1])
     kept.play(kept.entrants(sys.argv[2:]), ProgressLines())
     print(f"CPU seconds: {sum(os.times()[:4]):.1f}")  # For its log. The referee's are included.

@@ -1,8 +1,9 @@
-"""Tuning the memory allocator of a training process."""
+"""Tuning the memory allocator and the garbage collector of our own processes."""
 
 from __future__ import annotations
 
 import ctypes
+import gc
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
@@ -18,3 +19,9 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def make_full_collections_rarer() -> None:
+    """They take an eighth of the time of importing torch. Young objects are collected as usual."""
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 200)

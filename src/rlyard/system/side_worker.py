@@ -11,9 +11,11 @@ import threading
 from typing import Any
 
 from rlyard.system.errors import UserError
+from rlyard.system.memory import make_full_collections_rarer
 
 
 def main() -> None:
+    make_full_collections_rarer()
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # Send other code's prints to stderr, so that stdout carries only replies.
 

@@ -13,7 +13,7 @@ from rlyard.system.privacy import turn_off_analytics
 from rlyard.system.subprocesses import companion, dismissal, quick_imports
 
 PIPELINE_RUN = "RLYARD_PIPELINE_RUN"  # Set for the stages of a run that shares one relay.
-_POLL_SECONDS = 2.0
+_POLL_SECONDS = 10.0  # A delivery costs MLflow much the same time, however little it holds.
 
 
 @contextmanager

@@ -36,7 +36,7 @@ from rlyard.system.cores import limit_threads
 from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
 from rlyard.system.files import file_state
 from rlyard.system.local_ray import CLUSTER
-from rlyard.system.memory import keep_freed_memory
+from rlyard.system.memory import keep_freed_memory, make_full_collections_rarer
 from rlyard.system.seeding import seed_global_generators
 from rlyard.system.subprocesses import quick_imports
 from rlyard.tracking.journal import Journal
@@ -63,6 +63,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
     home = Path(os.environ.get("DVC_ROOT") or Path.cwd())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.freeze()  # What the imports built stays until the end: spare every collection the walk.
+    make_full_collections_rarer()
 
     with exit_on_user_error(), ExitStack() as stack:
         key = os.environ.get(ON_NODE)
