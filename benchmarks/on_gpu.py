@@ -4,8 +4,8 @@
 
 Run it from a checkout. It makes its own data, and needs torch, NumPy, Numba and SciPy, with these
 small wheels and what they require: charset-normalizer, gymnasium, nvidia-ml-py, pillow,
-platformdirs, psutil, pydantic, ruamel.yaml and safetensors. `--device cpu` tries the script itself,
-and gives the CPU's times.
+platformdirs, psutil, pydantic, ruamel.yaml, safetensors and threadpoolctl. `--device cpu` tries the
+script itself, and gives the CPU's times.
 
 The three APGs' gradients pass through the three differentiable simulators, and so check those.
 """

@@ -8,7 +8,7 @@ from commands import call
 
 CHECKOUT = Path(__file__).parents[1]
 WHEELS = """charset-normalizer gymnasium nvidia-ml-py pillow platformdirs psutil pydantic
-    ruamel.yaml safetensors"""
+    ruamel.yaml safetensors threadpoolctl"""
 ON_A_PRETEND_GPU = """
 import sys, torch
 sys.path[:0] = ["benchmarks", "tests"]

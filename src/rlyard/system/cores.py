@@ -47,6 +47,9 @@ def thread_limits(threads: int) -> dict[str, str]:
 
 def limit_threads(threads: int) -> None:
     """Fix the thread count. This also fixes the order of sums, so results are reproducible."""
-    os.environ.update(thread_limits(threads))
+    from threadpoolctl import threadpool_limits  # Here, since side environments lack it.
+
+    os.environ.update(thread_limits(threads))  # For libraries that are not loaded yet.
+    threadpool_limits(threads, user_api="blas")
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(threads)
