@@ -1,11 +1,15 @@
-"""Made-up meter exports."""
+"""Made-up meter exports, and the districts read from them."""
 
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from rlyard.tasks.district.meters.assembly import metered_district
+from rlyard.tasks.district.meters.config import MetersConfig
+
 BATTERY = {"capacity": 6, "power": 3}
+COLUMNS = ("month", "day_type", "hour", "non_shiftable_load", "solar_generation")
 
 
 def readings(days=14, minutes=60, start="2024-03-20", zone="UTC", seed=0):
@@ -28,3 +32,14 @@ def export(path, rows, header="timestamp,load (kWh),pv (kWh)", form="%Y-%m-%d %H
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(edit("\n".join([header, *lines, ""])), newline="")
     return path
+
+
+def read(*files, **settings):
+    config = MetersConfig.parse({"battery": BATTERY} | settings, "params")
+    return metered_district(files, config)[0]
+
+
+def assert_holds(district, hourly, building=0):
+    expected = [(t.month, t.isoweekday(), t.hour + 1, load, pv * 1000) for t, load, pv in hourly]
+    found = np.stack([district.series(name)[:, building] for name in COLUMNS], axis=1)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
