@@ -1,9 +1,11 @@
 # Every stage with its real code, at small sizes.
+seeds: [0]
 district.days: 28
 tune_rules.generations: 30
 tune_rules.population: 30
 train_apg.updates: 60
 train_apg.batch_size: 64
+collect.episodes: 15
 train_dt.width: 32
 train_dt.dropout: 0.0
 train_dt.weight_decay: 0.0001
@@ -19,6 +21,10 @@ train_mbmpo.iterations: 3
 train_mbmpo.steps: 2000
 train_mbmpo.ensemble.max_updates: 400
 train_mbmpo.meta_steps: 15
+train.ppo.steps: 20000
+train.sac.steps: 2000
+train.bc.updates: 1000
+train.iql.updates: 1000
 train_marl.district.iterations: 10
 train_marl.district.checkpoint_every: 5
 train_marl.netdefence.rounds: 6

@@ -1,9 +1,12 @@
 # For testing the plumbing: a few days of data, and one model too small to learn.
+seeds: [0]
 district.days: 3
 tune_rules.generations: 5
 tune_rules.population: 10
 fit_mpc.enabled: false
 train_apg.enabled: false
+train_apg.updates: 10
+train_apg.batch_size: 16
 collect.episodes: 8
 train_dt.width: 16
 train_dt.layers: 1
@@ -22,6 +25,10 @@ train_mbmpo.steps: 100
 train_mbmpo.ensemble.max_updates: 50
 train_mbmpo.meta_steps: 2
 train_mbmpo.starts: 4
+train.ppo.steps: 4096
+train.sac.steps: 400
+train.bc.updates: 50
+train.iql.updates: 50
 train_marl.tasks: []
 train_marl.district.iterations: 2
 train_marl.district.checkpoint_every: 1

@@ -1,5 +1,4 @@
 import contextlib
-import itertools
 
 import pytest
 from hypothesis import given
@@ -9,7 +8,7 @@ from rlyard.data.mix import Collect
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.file import ParamsEdit, parse_settings, read_params, tidy
 from rlyard.pipeline.params.input_checks import check_inputs
-from rlyard.pipeline.params.presets import preset_values, read_preset
+from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
@@ -190,46 +189,6 @@ def test_a_block_that_gives_no_keys_has_the_values_of_params_yaml(root):
     blocks = ["train_mbmpo", "train_marl.district", "train_marl.netdefence", "cross_play"]
     emptied = ParamsEdit(root, {block: {} for block in blocks}).params
     assert emptied.model_dump() == read_params(root).model_dump()
-
-
-def test_any_preset_undoes_any_other_and_holds_only_what_it_changes(root):
-    file, names = root / "params.yaml", ["tiny", "smoke", "control", "full", "default"]
-    original, alone = file.read_text(), {}
-    for name in names:
-        edit = ParamsEdit(root, preset_values(root, name))
-        own = set() if name == "default" else set(read_preset(root, name))
-        assert set(edit.changed) - {"train.online"} == own
-        alone[name] = edit.params.written()
-    for first, second in itertools.permutations(names, 2):
-        file.write_text(original)
-        for name in (first, second):
-            ParamsEdit(root, preset_values(root, name)).write()
-        assert read_params(root).written() == alone[second]
-        assert second != "default" or file.read_text() == original  # Down to the comments.
-
-
-def test_heat_is_undone_but_a_user_s_own_data_and_rules_are_not(root):
-    original = read_params(root).written()
-    for name in ("heat", "default"):
-        ParamsEdit(root, preset_values(root, name)).write()
-        assert read_params(root).kind_of("district").name == name.replace("default", "district")
-    assert read_params(root).written() == original
-    own = {"district.rules": "citylearn-3", "district.test": "citylearn_challenge_2022_phase_all"}
-    ParamsEdit(root, own).write()
-    district = ParamsEdit(root, preset_values(root, "smoke")).params.district
-    assert [district.rules, district.test] == list(own.values())
-
-
-def test_a_user_s_own_preset_is_undone_too(root):
-    original = read_params(root).written()
-    (root / "presets/mine.yaml").write_text(
-        "train.learners: [w]\ntrain.w: {algorithm: dt}\n"
-        "per_task: {district: {collect: {seed: 3}}}\n"
-    )
-    for name in ("smoke", "mine", "default"):
-        ParamsEdit(root, preset_values(root, name)).write()
-        assert read_params(root).train.learners == (("w",) if name == "mine" else ())
-    assert read_params(root).written() == original
 
 
 @given(weights=st.lists(st.floats(0.01, 9), min_size=1, max_size=6), episodes=st.integers(1, 99))

@@ -18,7 +18,7 @@ from rlyard.pipeline.params.file import ParamsEdit, keep_copy, parse_yaml, read_
 from rlyard.pipeline.params.schema import FORMAT_VERSION, PARAMS, Params, with_own_stage
 from rlyard.pipeline.params.settings_file import flatten
 from rlyard.system.errors import UserError
-from rlyard.system.files import write_text
+from rlyard.system.files import rewrite_text
 from rlyard.tasks.loading import task_kinds
 
 # Release 0.1's comments on lines of their own, which belong to keys that are removed.
@@ -51,7 +51,7 @@ def upgrade_params(root: Path) -> Iterator[str]:
     )
     _parse(text)
     copied = keep_copy(root)
-    write_text(root / PARAMS, text)
+    rewrite_text(root / PARAMS, text)
     yield f"Updated {PARAMS} to format {FORMAT_VERSION}. The previous file is kept as {copied}."
     if written := [key for key in pinned if key not in removed]:
         yield f"  Wrote out values whose defaults have changed: {', '.join(written)}"

@@ -18,10 +18,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rlyard.pipeline.params.file import ParamsEdit
-from rlyard.pipeline.params.presets import preset_values
+from rlyard.pipeline.params.presets import preset_values, read_preset
 from rlyard.pipeline.paths import LIBRARY, STATE
 from rlyard.system.errors import UserError, check_writable
-from rlyard.system.files import read_text, write_text
+from rlyard.system.files import read_text, rewrite_text
 from rlyard.system.locations import PACKAGE, enclosing_workspace, template_folder
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,8 @@ def find_workspace() -> Path:
 
 def create_workspace(root: Path, preset: str | None = None) -> None:
     template = template_folder()
-    values = preset_values(template, preset) if preset else {}
+    if preset:
+        read_preset(template, preset)  # A wrong name is refused before anything is made.
     if root.exists() and (root.is_file() or any(root.iterdir())):
         raise UserError(f"{root} is not empty. Choose a new folder.")
     if not shutil.which("git"):
@@ -65,7 +66,7 @@ def create_workspace(root: Path, preset: str | None = None) -> None:
         else:
             shutil.copyfile(template / name, root / name)
     link_library(root)
-    ParamsEdit(root, values).write()
+    ParamsEdit(root, preset_values(root, preset) if preset else {}).write()
 
     def git(*arguments: str) -> bool:
         return not subprocess.run(["git", *arguments], cwd=root, capture_output=True).returncode
@@ -83,7 +84,7 @@ def ignore_editor_files(root: Path) -> None:
     lines = read_text(file).splitlines() if file.exists() else []
     missing = [pattern for pattern in _EDITOR_FILES if pattern not in lines]
     if missing:
-        write_text(file, "\n".join([*lines, *missing, ""]))
+        rewrite_text(file, "\n".join([*lines, *missing, ""]))
         print(f"In .dvcignore, added the files that editors keep: {' '.join(missing)}")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import errno
 import hashlib
 import io
 import json
@@ -10,8 +11,9 @@ import math
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,12 +32,23 @@ def _remove(path: Path) -> None:
 
 @contextmanager
 def atomic_file(path: Path, keep_others: bool = False) -> Iterator[Path]:
-    """Yield a scratch path, which takes the place of `path` if the block succeeds."""
+    """Yield a scratch path, which takes the place of `path` if the block succeeds.
+
+    What is replaced keeps its permissions, and a link to a file stays a link. The exception is a
+    read-only file, which is how DVC's cache holds the outputs that it links to.
+    """
+    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0
+    keeps_mode = bool(mode & stat.S_IWUSR) and (path.is_file() or path.is_dir())
+    if keeps_mode and path.is_file():
+        path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".partial-{os.getpid()}-{path.name}")
     try:
         _remove(draft)
         yield draft
+        if keeps_mode and path.is_dir() == draft.is_dir():
+            with suppress(PermissionError):  # Some file systems have no permissions.
+                draft.chmod(mode)
         if path.is_dir() and draft.is_dir():
             # A folder can't be replaced in one rename: keep the old one until the new is in place.
             old = path.rename(draft.with_name(f".partial-old-{os.getpid()}-{path.name}"))
@@ -84,6 +97,64 @@ def remove_partial_files(folder: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Write a file that only its owner can ever read."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _private_draft(path) as draft:
+        draft.write_bytes(content)
+        draft.replace(path)
+
+
+@contextmanager
+def _private_draft(path: Path) -> Iterator[Path]:
+    draft = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    try:
+        _remove(draft)
+        draft.touch(0o600, exist_ok=False)
+        yield draft
+    finally:
+        _remove(draft)
+
+
+def rewrite_text(path: Path, text: str) -> None:
+    """Give a user's file new text, in UTF-8. Its links, owner, permissions and line ends stay."""
+    target = path.resolve()
+    if not target.exists():
+        write_text(target, text)
+        return
+    try:
+        text = text.replace("\r\n", "\n")
+        if b"\r\n" in target.read_bytes():
+            text = text.replace("\n", "\r\n")
+        if not _replace_with_same_access(target, text.encode()):
+            target.write_bytes(text.encode())
+    except OSError as error:
+        raise UserError(f"{path} can't be written: {error.strerror}.") from None
+
+
+def _replace_with_same_access(path: Path, content: bytes) -> bool:
+    """Replace a file in one step. Return False if it can only be written in place.
+
+    That is so for a file that has a hard link, is mounted into a container, belongs to another
+    user or lies in a read-only folder.
+    """
+    status = path.stat()
+    if status.st_nlink > 1:
+        return False
+    try:
+        with _private_draft(path) as draft:
+            draft.write_bytes(content)
+            os.chown(draft, status.st_uid, status.st_gid)
+            shutil.copystat(path, draft)  # It copies any access control list too.
+            os.utime(draft)
+            draft.replace(path)
+    except OSError as error:
+        if error.errno in (errno.EPERM, errno.EACCES, errno.EBUSY, errno.EROFS):
+            return False
+        raise
+    return True
 
 
 def decode_text(raw: bytes, source: object) -> str:

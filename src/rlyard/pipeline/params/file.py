@@ -2,47 +2,25 @@
 
 from __future__ import annotations
 
-import io
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from rlyard.pipeline.params.by_task import learners_of, needs_data, parse_params, unlisted_teachers
+from rlyard.pipeline.params.document import UNSET as UNSET
+from rlyard.pipeline.params.document import dump_yaml, expand_merge_keys, set_value, show
+from rlyard.pipeline.params.document import parse_yaml as parse_yaml
+from rlyard.pipeline.params.preset_record import RECORD, split_record, with_own_values, with_record
 from rlyard.pipeline.params.schema import LEARNER_LISTS, Params, params_model, with_own_stage
 from rlyard.pipeline.params.schema import PARAMS as PARAMS
 from rlyard.pipeline.params.spelling import quote_dates, respell
 from rlyard.pipeline.paths import EARLIER_PARAMS
 from rlyard.system.errors import UserError
-from rlyard.system.files import atomic_file, read_text, write_text
+from rlyard.system.files import read_text, rewrite_text, write_private
 from rlyard.system.settings import merged
-
-UNSET = object()  # As a value for `ParamsEdit`: remove the key.
-
-
-def _yaml(kind: str = "rt") -> YAML:
-    """YAML 1.2, as DVC reads it: `1e-6` is a number, and `no` is text."""
-    yaml = YAML(typ=kind)
-    yaml.width, yaml.preserve_quotes = 4096, True
-    yaml.representer.add_representer(
-        type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
-    )
-    return yaml
-
-
-def parse_yaml(text: str, source: object, kind: str = "rt") -> Any:
-    try:
-        return _yaml(kind).load(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f", line {mark.line + 1}" if mark else ""
-        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        raise UserError(f"{source}{place}: not valid YAML ({problem}).") from None
 
 
 def _check(text: str) -> Params:
@@ -72,17 +50,18 @@ def read_params(root: Path) -> Params:
 
 def tidy(root: Path) -> list[str]:
     """Save params.yaml in the encoding and spelling that DVC needs. Returns what that changed."""
-    document = parse_yaml(text := read_text(root / PARAMS), PARAMS)
+    text = read_text(root / PARAMS)
+    expand_merge_keys(document := parse_yaml(text, PARAMS))  # An inherited key can't be renamed.
     changes = [*respell(document, params_model()), *quote_dates(document)]
     if changes:
-        text = _dump(document)
+        text = dump_yaml(document)
     try:
         (root / PARAMS).read_text(encoding="utf-8")
     except UnicodeDecodeError:
         changes.append("all as UTF-8")
     if changes:
         keep_copy(root)
-        write_text(root / PARAMS, text)
+        rewrite_text(root / PARAMS, text)
     return changes
 
 
@@ -91,14 +70,8 @@ def keep_copy(root: Path) -> Path:
     stems = (file.stem for file in (root / EARLIER_PARAMS).glob("*.yaml"))
     number = 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)
     copied = EARLIER_PARAMS / f"{number:04}.yaml"
-    with atomic_file(root / copied) as draft:
-        draft.write_bytes((root / PARAMS).read_bytes())
+    write_private(root / copied, (root / PARAMS).read_bytes())
     return copied
-
-
-def _dump(document: Any) -> str:
-    _yaml().dump(document, text := io.StringIO())
-    return text.getvalue()
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
@@ -147,58 +120,28 @@ def _holds(block: Any, key: str) -> bool:
     )
 
 
-def _split(key: str, document: Any) -> list[str]:
-    """The parts of a dotted key. A task's name may itself have dots."""
-    tasks = document.get("tasks") if isinstance(document, dict) else None
-    for task in tasks if isinstance(tasks, list) else ():
-        if match := re.fullmatch(rf"(per_task|logs)\.({re.escape(str(task))})(\..+)?", key):
-            return [match[1], match[2], *(match[3] or "").split(".")[1:]]
-    return key.split(".")
-
-
-def _show(document: Any, key: str) -> str:
-    """The value of a dotted key, for a message."""
-    for part in _split(key, document):
-        if not isinstance(document, dict) or part not in document:
-            return "unset"
-        document = document[part]
-    return json.dumps(document, default=str)
-
-
-def _remove(block: Any, parts: Sequence[str], is_top: bool = True) -> bool:
-    """Remove a key, and any inner block that this empties. True if the key was there."""
-    first, *rest = parts
-    if not isinstance(block, dict) or first not in block:
-        return False
-    removed = _remove(block[first], rest, False) if rest else True
-    if removed and not (rest and (block[first] or is_top)):
-        del block[first]
-    elif removed and not block[first]:
-        block[first] = {}  # ruamel writes an emptied block that has comments as invalid YAML.
-    return removed
-
-
 def name_for_id(task: Any) -> Any:
     """`dm_control/walker-walk-v0` gives `dm_control_walker-walk-v0`. Any other value stays."""
     is_id = isinstance(task, str) and re.fullmatch(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+", task)
     return re.sub(r"[/:]", "_", task) if is_id else task
 
 
-def _in_one_line(names: list[str]) -> CommentedSeq:
-    sequence = CommentedSeq(names)
-    sequence.fa.set_flow_style()
-    return sequence
-
-
 class ParamsEdit:
-    """params.yaml with changes that are checked now, and written only by `write`."""
+    """params.yaml with changes that are checked now, and written only by `write`.
+
+    The values are given by dotted key. The value `UNSET` removes its key.
+    """
 
     def __init__(self, root: Path, values: dict[str, Any]) -> None:
         self._root, self._path = root, root / PARAMS
         self._text_before = read_text(self._path)
-        self._document = parse_yaml(self._text_before, PARAMS)
+        text, record = split_record(self._text_before)
+        self._document = parse_yaml(text, PARAMS)
         self.changed: dict[str, Any] = {}
-        list(quote_dates(values := dict(values)))
+        values = dict(values)
+        self._record = values.pop(RECORD) if RECORD in values else with_own_values(record, values)
+        self._has_new_record = self._record != record
+        list(quote_dates(values))
         graph = read_text(root / "dvc.yaml") if (root / "dvc.yaml").exists() else ""
         has_online_stage = "${train.online}" in graph
         if has_online_stage and "train.learners" in values:  # That is then the whole list.
@@ -207,7 +150,7 @@ class ParamsEdit:
             self._set(key, value)
         self._move_built_in_learners()
         self._name_environments()
-        self.text = _dump(self._document)
+        self.text = with_record(dump_yaml(self._document), self._record)
         self.params = _check(self.text) if self.changed else read_params(root)
         if has_online_stage:
             self._sort_learners()
@@ -227,12 +170,12 @@ class ParamsEdit:
         if by_task and list(lists.values()) != [list(train.online), list(train.learners)]:
             for key, own in lists.items():
                 self._set(key, own)
-            self.text = _dump(self._document)
+            self.text = with_record(dump_yaml(self._document), self._record)
             self.params = _check(self.text)
         if self.changed.keys() & lists.keys():
             before = parse_yaml(self._text_before, PARAMS, "safe")
             for key in lists:
-                if _show(before, key) == _show(self._document, key):
+                if show(before, key) == show(self._document, key):
                     self.changed.pop(key, None)
 
     def _name_environments(self) -> None:
@@ -243,12 +186,8 @@ class ParamsEdit:
         names = [name_for_id(task) for task in tasks]
         for task, name in zip(tasks, names, strict=True):
             if name != task:
-                self._set(
-                    "gymnasium.environments",
-                    self._document.get("gymnasium", {}).get("environments") or {},
-                )
-                self._document["gymnasium"]["environments"][name] = str(task)
-                self.changed["gymnasium.environments"] = self._document["gymnasium"]["environments"]
+                known = self._document.get("gymnasium", {}).get("environments") or {}
+                self._set("gymnasium.environments", {**known, name: str(task)})
         self._set("tasks", names)
         for key in ("per_task", "logs"):
             block = self._document.get(key)
@@ -259,39 +198,8 @@ class ParamsEdit:
                 self._set(key, renamed)
 
     def _set(self, key: str, value: Any) -> None:
-        *parents, last = _split(key, self._document)
-        if value is UNSET:
-            if _remove(self._document, [*parents, last]):
-                self.changed[key] = value
-            return
-        block = self._document
-        for depth, parent in enumerate(parents):
-            if isinstance(block, dict) and parent not in block:
-                self._add(block, parents[:depth], parent, {})
-            block = block[parent] if isinstance(block, dict) else None
-        if not isinstance(block, dict):
-            raise UserError(f"{key} can't be set: what holds {last} is not a block of keys.")
-        if isinstance(value, list) and not any(isinstance(each, dict | list) for each in value):
-            value = _in_one_line(value)
-        if last not in block:
-            self._add(block, parents, last, value)
-        elif block[last] != value:
-            was_on_own_lines = (
-                isinstance(old := block[last], CommentedSeq) and old and not old.fa.flow_style()
-            )
-            if was_on_own_lines and isinstance(block, CommentedMap):
-                block.ca.items.pop(last, None)  # ruamel would put the value below the comment.
-            block[last] = value
-        else:
-            return
-        self.changed[key] = value
-
-    @staticmethod
-    def _add(block: Any, path: Sequence[str], key: str, value: Any) -> None:
-        if len(path) == 1 and hasattr(block, "insert"):
-            block.insert(0, key, value)  # At the end it would follow the block's blank line.
-        else:
-            block[key] = value
+        if set_value(self._document, key, value):
+            self.changed[key] = value
 
     def _move_built_in_learners(self) -> None:
         """An algorithm with a stage of its own is trained there, also when a list names it."""
@@ -312,12 +220,13 @@ class ParamsEdit:
                     self._set(f"{group}.learners", [n for n in block["learners"] if n != name])
 
     def write(self) -> None:
-        if self.changed:
-            write_text(self._path, self.text)
+        if self.changed or self._has_new_record:
+            rewrite_text(self._path, self.text)
 
     def write_and_report(self) -> None:
         """Keep a copy of the file, write it, and print each old value beside the new one."""
         if not self.changed:
+            self.write()
             return
         copied = keep_copy(self._root)
         self.write()
@@ -326,7 +235,7 @@ class ParamsEdit:
         )
         for key, value in self.changed.items():
             if value is UNSET:
-                print(f"Removed {key} from {PARAMS} (was {_show(before, key)})")
+                print(f"Removed {key} from {PARAMS} (was {show(before, key)})")
             else:
-                print(f"Wrote {key}: {_show(after, key)} to {PARAMS} (was {_show(before, key)})")
+                print(f"Wrote {key}: {show(after, key)} to {PARAMS} (was {show(before, key)})")
         print(f"The previous {PARAMS} is kept as {copied}")

@@ -1,19 +1,45 @@
-"""Presets: files of dotted keys that hold only what they change, and that undo each other."""
+"""Presets: files of dotted keys that choose a problem, vary a study or set its sizes.
+
+A workspace has at most one preset of each kind in use, laid over the user's values in that order.
+Applying a preset takes back the one of its own kind, and those that lie over it.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import re
+from collections.abc import Iterator, Mapping
+from enum import IntEnum
 from pathlib import Path
 from typing import Any
 
-from rlyard.pipeline.params.file import PARAMS, UNSET, parse_yaml
-from rlyard.pipeline.params.schema import LEARNER_LISTS
-from rlyard.pipeline.paths import is_from_earlier_release
+from rlyard.pipeline.params.document import UNSET, in_one_line, parse_yaml, set_value, value_at
+from rlyard.pipeline.params.preset_record import (
+    RECORD,
+    Change,
+    split_record,
+    with_own_values,
+)
+from rlyard.pipeline.params.schema import LEARNER_LISTS, PARAMS, with_own_stage
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text
 from rlyard.tasks.loading import task_kinds
 
-_BASE = "default"  # It has params.yaml's first value for each key that the others change.
-_LEARNERS = "train.learners"
+_DEFAULT = "default"
+_OUR_SIZES = ("tiny", "smoke", "full")
+_LEARNERS, _GAMES, _ATTACKED = "train.learners", "train_marl.tasks", "best_response.against"
+_DAYS, _EPISODES = "district.days", "collect.episodes"
+_DISTRICT_CHOICE = tuple(
+    f"district.{key}" for key in ("rules", "train", "validation", "test", "data")
+)
+# The built-in learners among the teachers in a new workspace's collect.mix, by entry.
+_FIRST_TEACHERS = {"apg": "apg", "apg_scaled": "apg", "mpc": "mpc"}
+
+
+class _Kind(IntEnum):
+    PROBLEM = 0  # It chooses the tasks, or the district's data or rules.
+    VARIANT = 1  # It sets something else that is no size, such as the learners or the mix.
+    SIZES = 2
 
 
 def _files(root: Path) -> dict[str, Path]:
@@ -21,59 +47,249 @@ def _files(root: Path) -> dict[str, Path]:
 
 
 def read_preset(root: Path, name: str) -> dict[str, Any]:
-    """A preset's own values, by dotted key."""
+    """Return a preset's own values, by dotted key."""
     presets = _files(root)
     if name not in presets:
         raise UserError(f"There is no preset {name}. {suggestion(name, presets)}")
     values = parse_yaml(read_text(presets[name]), presets[name]) or {}
     if not isinstance(values, dict):
         raise UserError(f"{presets[name]} should hold lines such as `collect.episodes: 20`.")
-    return values
+    dotted: dict[str, Any] = {}
+    for key, value in values.items():
+        dotted |= {key: value} if "." in str(key) else dict(_dotted(str(key), value))
+    return dotted
 
 
-def preset_values(root: Path, name: str) -> dict[str, Any]:
-    """What applying a preset writes: its values, and the undoing of every other preset's."""
-    own, presets = read_preset(root, name), _files(root)
-    if is_from_earlier_release(root) or _BASE not in presets:
-        return own  # There, each preset lists every key.
-    wanted = read_preset(root, _BASE) | own
-    changed = dict.fromkeys(key for other in presets for key in read_preset(root, other))
-    empty: dict[str, Any] = {"per_task": {}, "logs": {}}
-    empty |= {f"{group}.learners": [] for group in LEARNER_LISTS}
-    # Removing any other whole block would take with it keys that no preset has.
-    undone = [key for key in changed if key not in wanted and ("." in key or key in empty)]
-    written = parse_yaml(read_text(root / PARAMS), PARAMS, "safe") or {}
-    values = {key: empty.get(key, UNSET) for key in undone}
-    for key in filter(_says_which_problem, undone):
-        given = [read_preset(root, other).get(key, UNSET) for other in presets]
-        if _value_at(written, key) in given:
-            values[key] = _first_value(key)
-        else:
-            del values[key]
-    values |= wanted
-    if _LEARNERS in values:  # The learners that the user has added stay.
-        block = written.get("train") or {}
-        listed = [*(block.get("online") or ()), *(block.get("learners") or ())]
-        for other in presets:
-            if set(theirs := read_preset(root, other).get(_LEARNERS) or ()) <= set(listed):
-                listed = [each for each in listed if each not in theirs]
-        values[_LEARNERS] = list(dict.fromkeys([*values[_LEARNERS], *listed]))
-    return values
+def _dotted(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A block that is written as in params.yaml sets its own keys, and leaves the others alone."""
+    first, _, rest = _for_any_task(key).partition(".")
+    is_one_value = key.endswith(".mix") or (first in task_kinds() and rest not in ("", "episodes"))
+    if isinstance(value, dict) and value and not is_one_value:
+        for name, each in value.items():
+            yield from _dotted(f"{key}.{name}", each)
+    else:
+        yield key, value
 
 
-def _says_which_problem(key: str) -> bool:
-    """True for a key such as `district.train`. A value that no preset gave it is the user's."""
-    return "." in key and key.partition(".")[0] in (*task_kinds(), "per_task")
+def preset_values(root: Path, name: str, own: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Return the values for `ParamsEdit` that apply a preset, and then the user's `own` values."""
+    preset, workspace = read_preset(root, name), _Workspace(root)
+    if name == _DEFAULT:
+        workspace.restore_defaults()
+    else:
+        workspace.apply(name, preset)
+    record = with_own_values(workspace.record, own or {})
+    return workspace.values | {RECORD: record} | dict(own or {})
 
 
-def _value_at(values: Any, key: str) -> Any:
-    for part in key.split("."):
-        values = values.get(part) if isinstance(values, dict) else None
-    return values
+def _for_any_task(key: str) -> str:
+    """Return the key without any `per_task.TASK.` at its start."""
+    return re.sub(r"^per_task\.[^.]+\.", "", key)
 
 
-def _first_value(key: str) -> Any:
-    block, _, name = key.partition(".")
-    config = task_kinds()[block].Config if block in task_kinds() else None
-    field = config.model_fields.get(name) if config else None
-    return field.default if field and isinstance(field.default, str) else UNSET
+def _is_switch(key: str) -> bool:
+    return key in (_GAMES, _ATTACKED) or key.endswith(".enabled")
+
+
+def _is_size(key: str) -> bool:
+    """Return whether a key says how long or how finely to work, and not what to work on."""
+    parts = (key := _for_any_task(key)).split(".")
+    if key == _DAYS or key.startswith("gymnasium.episodes"):
+        return True
+    return not (
+        _is_switch(key)
+        or parts[0] in ("tasks", "logs", "per_task", "evaluate", *task_kinds())
+        or {"mix", "algorithm", "environment", "learns_from"} & set(parts)
+        or (parts[0] in LEARNER_LISTS and len(parts) < 3)
+    )
+
+
+def _kind(name: str, keys: Mapping[str, Any]) -> _Kind:
+    if name in _OUR_SIZES or all(_is_size(key) or _is_switch(key) for key in keys):
+        return _Kind.SIZES
+    return _Kind.PROBLEM if keys.keys() & {"tasks", *_DISTRICT_CHOICE} else _Kind.VARIANT
+
+
+def _first_choices() -> dict[str, Any]:
+    """Return what a new workspace's params.yaml has for the presets' keys that are no sizes."""
+    district = task_kinds()["district"].Config
+    assert district
+    choices: dict[str, Any] = {"tasks": ["district"], _GAMES: ["district", "netdefence"]}
+    choices |= {_ATTACKED: [], _DAYS: None, _LEARNERS: []}
+    choices |= {key: getattr(district(), key.partition(".")[2]) for key in _DISTRICT_CHOICE}
+    return choices | {f"{stage}.enabled": True for stage in with_own_stage()}
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+class _Workspace:
+    """The params of a workspace while presets are taken back and applied."""
+
+    def __init__(self, root: Path) -> None:
+        self._root, self._first = root, _first_choices()
+        text, self.record = split_record(read_text(root / PARAMS))
+        self._params = parse_yaml(text, PARAMS) or {}
+        self._default = read_preset(root, _DEFAULT) if _DEFAULT in _files(root) else {}
+        self.values: dict[str, Any] = {}  # What is to be written, in order.
+        if not self.record:
+            self._recognise_presets()
+
+    def apply(self, name: str, preset: dict[str, Any]) -> None:
+        kind = _kind(name, preset)
+        self._take_back(kind)
+        tasks = self._get("tasks")
+        if kind == _Kind.PROBLEM and not (isinstance(tasks, list) and "district" in tasks):
+            preset = {"tasks": ["district"]} | preset
+        changes = {}
+        for key, value in preset.items():
+            was = self._get(key)
+            if key == _LEARNERS and isinstance(value, list):
+                value = list(dict.fromkeys([*value, *was]))
+            if kind == _Kind.SIZES and not self._may_resize(name, key, value):
+                continue
+            if value != was:
+                changes[key] = Change(was, value)
+                self._set(key, value)
+            elif kind != _Kind.SIZES and not _is_size(key):  # It shows the preset's kind.
+                changes[key] = Change(was, value)
+        if changes:
+            self.record[name] = changes
+
+    def restore_defaults(self) -> None:
+        """Restore the default sizes, and the first problem unless the user has built on another."""
+        days = [each[_DAYS].was for each in self.record.values() if _DAYS in each]
+        self._take_back(_Kind.VARIANT)
+        if not any(map(self._is_built_on, self.record.values())):
+            self._take_back(_Kind.PROBLEM)
+        sizes = [read_preset(self._root, name) for name in _files(self._root) if name in _OUR_SIZES]
+        wanted = {key: UNSET for each in sizes for key in each if _is_size(key)} | self._default
+        for changes in self.record.values():
+            wanted |= {key: each.now for key, each in changes.items() if _is_size(key)}
+        wanted[_DAYS] = days[-1] if days else self._get(_DAYS)
+        for key, value in wanted.items():
+            if key.partition(".")[0] in LEARNER_LISTS and key not in self._default:
+                continue  # The sizes of a listed learner are the user's.
+            if key == _EPISODES and self._get(key) == 0:
+                continue
+            # Earlier releases' default.yaml also has the first choices, which are no sizes.
+            if _is_size(key) or value != self._first.get(key, UNSET):
+                self._set(key, value)
+
+    def _get(self, key: str) -> Any:
+        if key == _LEARNERS:  # `ParamsEdit` shares the learners out between the two lists.
+            lists = (value_at(self._params, each) for each in ("train.online", key))
+            return [name for each in lists if isinstance(each, list) for name in each]
+        return in_one_line(value_at(self._params, key))
+
+    def _set(self, key: str, value: Any) -> None:
+        if self._get(key) != value:
+            if key == _LEARNERS:
+                set_value(self._params, "train.online", UNSET)
+            set_value(self._params, key, value)
+            self.values.pop(key, None)
+            self.values[key] = value
+
+    def _take_back(self, lowest: _Kind) -> None:
+        """Undo the presets of this kind and of those over it. A value edited since then stays."""
+        for name, changes in reversed(list(self.record.items())):
+            if _kind(name, changes) < lowest:
+                return
+            for key, (was, now) in reversed(changes.items()):
+                if key == _LEARNERS and isinstance(now, list):
+                    self._set(key, [n for n in self._get(key) if n in was or n not in now])
+                elif self._get(key) == now:
+                    self._set(key, was)
+            del self.record[name]
+
+    def _may_resize(self, name: str, key: str, value: Any) -> bool:
+        """Return whether this line of a preset of sizes leaves the problem as it is."""
+        present, first = self._get(key), (self._first | self._default).get(key, UNSET)
+        is_a_preset_s = any(
+            key in each and each[key].was != each[key].now == present
+            for each in self.record.values()
+        )
+        if key == _EPISODES and present == 0:  # The learners are to use the user's logs alone.
+            return False
+        if key == _ATTACKED and value and "netdefence" not in self._list(_GAMES):
+            return False
+        if name not in _OUR_SIZES:
+            return True
+        if value == first:
+            return is_a_preset_s and key in ("seeds", _EPISODES)
+        if key == _GAMES:
+            return present == first and bool(self._list("tasks")) and not self._list(_ATTACKED)
+        if key == _ATTACKED:
+            return not self._list(key)
+        if key.endswith(".enabled"):
+            return not value and not self._teaches_for_user(key.removesuffix(".enabled"))
+        group, learner, *_ = [*key.split("."), ""]
+        if group in LEARNER_LISTS:
+            algorithm = self._get(f"{group}.{learner}.algorithm")
+            return learner in self._get(_LEARNERS) and algorithm in (UNSET, learner)
+        # Asking for more than the default doesn't lower what the problem's preset has raised.
+        are_numbers = all(map(_is_number, (first, value, present)))
+        return not (is_a_preset_s and are_numbers and first < value < present)
+
+    def _list(self, key: str) -> list[Any]:
+        return value if isinstance(value := self._get(key), list) else []
+
+    def _teaches_for_user(self, stage: str) -> bool:
+        """Return whether a mix other than a new workspace's records this stage's learner."""
+        learner = with_own_stage()[stage].name if stage in with_own_stage() else None
+        keys = ["collect.mix", *(f"per_task.{task}.collect.mix" for task in self._list("tasks"))]
+        for key in keys:
+            mix = mix if isinstance(mix := self._get(key), dict) else {}
+            is_first_mix = key == "collect.mix" and mix.keys() >= _FIRST_TEACHERS.keys()
+            for name, entry in mix.items():
+                if isinstance(entry, dict) and entry.get("weight", 1):
+                    first_policy = _FIRST_TEACHERS.get(name)
+                    policy = entry.get("policy", first_policy)
+                    if policy == learner and not (is_first_mix and policy == first_policy):
+                        return True
+        return False
+
+    def _is_built_on(self, changes: Mapping[str, Change]) -> bool:
+        """Return whether the user has changed a preset's problem, or given it their own data."""
+        for key in changes.keys() & {"tasks", *_DISTRICT_CHOICE}:
+            if self._get(key) != changes[key].now:
+                return True
+        added = set(self._list("tasks")) - {"district"} if "tasks" in changes else set()
+        if added and changes["tasks"].was == changes["tasks"].now:  # The user chose them too.
+            return True
+        for task in added:  # A new workspace has only empty values in the site's block.
+            block = block if isinstance(block := self._get(task), dict) else {}
+            has_own = any(value for key, value in block.items() if f"{task}.{key}" not in changes)
+            if has_own or self._get(f"logs.{task}") is not UNSET:
+                return True
+        return False
+
+    def _recognise_presets(self) -> None:
+        """Make the record for a file that has none, as after a preset of an earlier release.
+
+        A preset is taken to be in use if more than half of what it changes has its values.
+        """
+        start = self._first | self._default
+        presets = {}
+        for name in _files(self._root).keys() - {_DEFAULT}:
+            with contextlib.suppress(UserError):  # A faulty preset can't have been applied.
+                presets[name] = read_preset(self._root, name)
+        for kind in _Kind:
+            best, best_share = {}, 0.5
+            for name, preset in sorted(presets.items()):
+                changes = {
+                    key: Change(start.get(key, UNSET), value)
+                    for key, value in preset.items()
+                    if value != start.get(key, UNSET)
+                }
+                held = [key for key, change in changes.items() if self._holds(key, change.now)]
+                if _kind(name, preset) == kind and len(held) > best_share * len(changes):
+                    best, best_share = {name: changes}, len(held) / len(changes)
+            self.record |= best
+            start |= {key: each.now for changes in best.values() for key, each in changes.items()}
+
+    def _holds(self, key: str, value: Any) -> bool:
+        if key == _LEARNERS and isinstance(value, list):
+            return set(value) <= set(self._get(key))
+        return bool(self._get(key) == value)

@@ -21,7 +21,7 @@ from rlyard.pipeline.params.file import (
     tidy,
 )
 from rlyard.pipeline.params.input_checks import check_inputs
-from rlyard.pipeline.params.presets import preset_values
+from rlyard.pipeline.params.presets import preset_values, read_preset
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.running.runner import StageFailed
 from rlyard.pipeline.workspace import exclusive, ignore_editor_files, link_library
@@ -45,7 +45,11 @@ def launch(
     """
     turn_off_analytics()
     with contextlib.chdir(root), exclusive(root):
-        values = (preset_values(root, preset) if preset else {}) | parse_settings(settings)
+        values = parse_settings(settings)
+        if preset:
+            read_preset(root, preset)  # A wrong name is refused before params.yaml is touched.
+            _tidy_params(root)
+            values = preset_values(root, preset, values)
         edit = ready_params(root, values)
         if (targets or force) and edit.changed:
             check_targets(root, [*targets, *force])
@@ -69,8 +73,7 @@ def launch(
 
 def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit:
     """Check the workspace with these changes to its params, which are left to be written."""
-    for change in tidy(root):
-        print(f"In {PARAMS}, wrote {change}")
+    _tidy_params(root)
     edit = ParamsEdit(root, missing_blocks(root) | (values or {}))
     with contextlib.chdir(root):
         check_inputs(edit.params)
@@ -78,6 +81,11 @@ def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit
     link_library(root)
     ignore_editor_files(root)
     return edit
+
+
+def _tidy_params(root: Path) -> None:
+    for change in tidy(root):
+        print(f"In {PARAMS}, wrote {change}")
 
 
 def load_flow(root: Path) -> Any:

@@ -24,7 +24,7 @@ from rlyard.pipeline.stage.cluster import job_for, news_from_cluster, take_in
 from rlyard.pipeline.stage.on_node import ON_NODE, Job, News, read_files, run_job
 from rlyard.pipeline.tuning.search_space import Target
 from rlyard.system.errors import UserError
-from rlyard.system.files import read_json, write_text
+from rlyard.system.files import read_json, write_private
 from rlyard.system.local_ray import CLUSTER
 from rlyard.tracking.journal import Journal
 
@@ -50,7 +50,7 @@ class Trials:
             if re.fullmatch(same_target, folder.name) and not folder.name.startswith(study):
                 shutil.rmtree(folder)  # Checkpoints of an abandoned search.
         present = ParamsEdit(Path(), {})
-        write_text(RESUME / study / PARAMS, present.text)
+        write_private(RESUME / study / PARAMS, present.text.encode())
         self._files = job_for([], study, present.params, lineage, RESUME / study)
 
     def run(self, number: int, values: Mapping[str, Any]) -> float:
