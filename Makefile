@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
+.DELETE_ON_ERROR:
 .PHONY: run setup test test-system image lint lint-container lock
 
 run: setup  ## The whole pipeline. Pass options with ARGS="--preset tiny".
@@ -26,6 +27,10 @@ test-system: setup
 image:  ## The container, for the user who types this.
 	docker build --file Dockerfile.gpu --tag rlyard:gpu \
 		--build-arg UID=$$(id -u) --build-arg GID=$$(id -g) $(ARGS) .
+
+.env:  ## The passwords of compose.yaml's servers, in a file that only you can read.
+	@umask 077 && $(PYTHON) -c 'from secrets import token_hex as secret; \
+		print(f"POSTGRES_PASSWORD={secret(24)}\nPREFECT_API_AUTH_STRING=rlyard:{secret(24)}")' > $@
 
 lint: setup
 	$(BIN)/ruff check .

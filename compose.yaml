@@ -12,6 +12,9 @@ x-quiet: &quiet
   MLFLOW_DISABLE_TELEMETRY: "true"
   PREFECT_SERVER_ANALYTICS_ENABLED: "false"
 
+# A deployment can run shell commands, so Prefect asks for this. `make .env` generates it.
+x-password: &password ${PREFECT_API_AUTH_STRING:-rlyard:${POSTGRES_PASSWORD}}
+
 x-patience: &patience
   interval: 10s
   timeout: 5s
@@ -24,7 +27,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: rlyard
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose one, such as the output of openssl rand -hex 16}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?type make .env to generate one}
       POSTGRES_DB: prefect
     configs:
       - {source: databases, target: /docker-entrypoint-initdb.d/databases.sql}
@@ -40,6 +43,8 @@ services:
       <<: *quiet
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://rlyard:${POSTGRES_PASSWORD}@postgres/prefect
       PREFECT_HOME: /var/lib/rlyard
+      PREFECT_SERVER_API_AUTH_STRING: *password
+      PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
       PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT: "false"
@@ -82,6 +87,7 @@ services:
     environment:
       <<: *quiet
       MLFLOW_TRACKING_URI: http://mlflow:5000
+      PREFECT_API_AUTH_STRING: *password
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_WORKER_ENABLE_CANCELLATION: "true"
     volumes: ["${WORKSPACE:-.}:/workspace"]

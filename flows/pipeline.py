@@ -14,6 +14,7 @@ from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import LEADERBOARD
 from rlyard.pipeline.running.launch import ready_params
+from rlyard.pipeline.running.prefect_access import close_fallback_server
 from rlyard.pipeline.running.runner import Runner, StageFailed
 from rlyard.pipeline.running.schedule import jobs_for
 from rlyard.pipeline.workspace import exclusive, find_workspace
@@ -22,6 +23,8 @@ from rlyard.system.files import read_json
 from rlyard.tracking.relay import shared_relay
 
 COLUMNS = ("task", "agent", "split", "score", "env_steps", "train_seconds")
+
+close_fallback_server()
 
 
 def worth_retrying(task: Any, task_run: Any, state: Any) -> bool:

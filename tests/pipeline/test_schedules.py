@@ -21,6 +21,8 @@ from rlyard.pipeline.workspace import create_workspace
 
 pytestmark = pytest.mark.system
 
+LOGIN = ("me", "my-own-password")
+
 STALLS = """
 import pathlib, time
 
@@ -54,6 +56,11 @@ def root(tmp_path):
     return tmp_path / "study"
 
 
+@pytest.fixture(autouse=True)
+def own_password(monkeypatch):
+    monkeypatch.setenv("PREFECT_API_AUTH_STRING", ":".join(LOGIN))
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
@@ -62,7 +69,8 @@ def free_port():
 def ask(port, path, **body):
     """None while the server is not up."""
     try:
-        answer = httpx.post(f"http://127.0.0.1:{port}/api/{path}", json=body, trust_env=False)
+        address = f"http://127.0.0.1:{port}/api/{path}"
+        answer = httpx.post(address, json=body, auth=LOGIN, trust_env=False)
         return answer.raise_for_status().json()
     except httpx.TransportError:
         return None
@@ -99,6 +107,8 @@ def test_serve_fires_retrains_only_what_changed_and_keeps_the_better_champion(ro
         serve.send_signal(signal.SIGTERM)
         serve.wait(120)
     assert_all_ended(family)
+    files = (file for file in root.rglob("*") if file.is_file())
+    assert not [file for file in files if LOGIN[1].encode() in file.read_bytes()]
 
     first, root = validation_score(root), root.rename(root.with_name("moved"))
     longer = ["-S", "train_dt.updates=200", "-S", "train_dt.evaluate_every=200"]
@@ -138,6 +148,7 @@ def test_a_worker_runs_prefect_yaml_s_deployment_and_a_cancel_leaves_nothing(roo
     monkeypatch.setenv("PREFECT_HOME", str(root.parent / "prefect"))
     monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{port}/api")
     monkeypatch.setenv("PREFECT_WORKER_ENABLE_CANCELLATION", "true")
+    monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", ":".join(LOGIN))
     monkeypatch.setenv("PWD", str(root))
     server = ["prefect", "server", "start", "--no-ui", "--port", str(port)]
     with mlflow_on_postgresql(root) as uri, started(root, *server) as process:

@@ -15,7 +15,8 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
-from rlyard.pipeline.paths import LOGS, STATE
+from rlyard.pipeline.paths import LOGS
+from rlyard.pipeline.running import prefect_access
 from rlyard.system.errors import UserError
 from rlyard.system.subprocesses import companion, dismissal, quick_imports
 
@@ -27,17 +28,18 @@ _LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
 def prefect_server(root: Path, port: int | None = None) -> Iterator[Callable[[], None]]:
     """Enter before importing Prefect. Yields a function that waits until the server answers.
 
-    Given a `port`, it also runs schedules and has a UI. With `PREFECT_API_URL` set, that server
+    Given a `port`, it also runs schedules and has a UI. The server asks for a password, which
+    this process and its children get in their environment. With `PREFECT_API_URL` set, that server
     is used instead.
     """
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # The runner reports for itself.
     if os.environ.get("PREFECT_API_URL"):
-        yield lambda: None
+        yield prefect_access.check_password
         return
     kind = "temporary" if port is None else "full"
     log = root / LOGS / ("prefect.log" if port is None else "prefect-serve.log")
     log.parent.mkdir(parents=True, exist_ok=True)
-    os.environ["PREFECT_HOME"] = str(root / STATE / "prefect")
+    os.environ["PREFECT_HOME"] = str(prefect_access.make_private_home(root))
     os.environ["NO_PROXY"] = (
         f"127.0.0.1,{os.environ.get('NO_PROXY', os.environ.get('no_proxy', ''))}"
     )
@@ -50,6 +52,14 @@ def prefect_server(root: Path, port: int | None = None) -> Iterator[Callable[[],
             f"Port {port}: {os.strerror(error.errno or 0)}. Give another --port."
         ) from None
     port, descriptor = listener.getsockname()[1], listener.fileno()
+    address = f"http://127.0.0.1:{port}"
+    password = prefect_access.own_password()
+    if kind == "full" and password:
+        (root / prefect_access.SIGN_IN_FILE).unlink(missing_ok=True)
+    elif kind == "full":
+        password = prefect_access.stored_password(root)
+        prefect_access.write_sign_in_file(root, address, password)
+    password = password or prefect_access.new_password()
 
     def wait() -> None:
         connection = HTTPConnection("127.0.0.1", port, timeout=_START_SECONDS)
@@ -61,16 +71,29 @@ def prefect_server(root: Path, port: int | None = None) -> Iterator[Callable[[],
         finally:
             connection.close()
 
+    variables = os.environ | prefect_access.server_variables(password)
+    options = {"pass_fds": [descriptor], "env": variables, "umask": 0o077}
     with (
         log.open("w") as file,
-        companion(__name__, str(descriptor), kind, pass_fds=[descriptor], stdout=file, stderr=file),
+        companion(__name__, str(descriptor), kind, stdout=file, stderr=file, **options),
+        _in_environment(
+            {"PREFECT_API_URL": f"{address}/api", prefect_access.CLIENT_PASSWORD: password}
+        ),
     ):
         listener.close()
-        os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{port}/api"
-        try:
-            yield wait
-        finally:
-            del os.environ["PREFECT_API_URL"]
+        yield wait
+
+
+@contextmanager
+def _in_environment(variables: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ |= variables
+    try:
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ |= before
 
 
 def main(descriptor: int, full: bool = False) -> None:
@@ -87,8 +110,13 @@ def main(descriptor: int, full: bool = False) -> None:
     with quick_imports():
         import uvicorn
         from prefect.server.api.server import create_app
+        from starlette.responses import HTMLResponse
+        from starlette.routing import Route
 
         app = create_app(ephemeral=not full)
+    if full:  # It goes first, since the UI takes every path that is left.
+        page = prefect_access.SIGN_IN_PAGE
+        app.routes.insert(0, Route(prefect_access.SIGN_IN_PATH, lambda _: HTMLResponse(page)))
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2))
 
     def stop() -> None:

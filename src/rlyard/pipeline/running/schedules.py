@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rlyard.pipeline.paths import STATE
+from rlyard.pipeline.running import prefect_access
 from rlyard.pipeline.running.dropped_runs import announcing_bad_runs
 from rlyard.pipeline.running.launch import load_flow, ready_params
 from rlyard.pipeline.running.prefect_server import prefect_server
@@ -33,6 +34,9 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
             raise UserError(f"Another `rlyard serve` is using {root}.") from None
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         os.environ.setdefault("PREFECT_LOGGING_LEVEL", "WARNING")
+        has_stored_password = not (
+            os.environ.get("PREFECT_API_URL") or prefect_access.own_password()
+        )
         wait_for_server = stack.enter_context(prefect_server(root, port))
         flow, schedule = load_flow(root), _schedule(cron or NIGHTLY, every)
         if "champions" not in flow.parameters.properties:
@@ -52,6 +56,12 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
         when = f"every {every:g} s" if every else f"at the cron times {cron or NIGHTLY}"
         address = os.environ["PREFECT_API_URL"].removesuffix("/api")
         print(f"Running {when}. Prefect is at {address}, and Ctrl-C stops it.", flush=True)
+        if has_stored_password:
+            print(
+                f"To sign in, open {(root / prefect_access.SIGN_IN_FILE).as_uri()}\n"
+                f"or paste the password from {prefect_access.PASSWORD}.",
+                flush=True,
+            )
         with announcing_bad_runs(flow.name, ["scheduled", "on-demand"]):
             prefect.serve(*deployments, print_starting_message=False)
 
