@@ -1,0 +1,139 @@
+format_version: 1
+params:
+  evaluate:
+    learners: null
+    controllers:
+      idle: mine:Idle
+    referee: false
+  seeds:
+  - 0
+facts:
+  controllers:
+  - agent: idle
+    policy: mine:Idle
+    code: b9669d7b3ebb441d
+    loads_policies: false
+  - agent: random
+    policy: random
+    code: ccb5bd4868020314
+  - agent: dt
+    policy: models/continuous/dt/seed-0
+    algorithm: dt
+    seed: 0
+    refereed: false
+    code: d0ed37f77d244adc
+  entrants:
+  - agent: idle
+    policy: mine:Idle
+  - agent: random
+    policy: random
+  - agent: dt
+    policy: models/continuous/dt/seed-0
+    algorithm: dt
+    seed: 0
+    refereed: false
+  teachers:
+    apg: models/continuous/apg/seed-0
+    mpc: models/continuous/mpc
+    hourly_rule: models/continuous/hourly_rule
+  has_oracle: false
+  unranked: []
+code:
+  controllers/mine.py: e4b3e44af4bc1fc9d726b3beedde1dcd
+  src/rlyard/agents/dt/__init__.py: 9bb069fb345a62ff7b289258ce0404d6
+  src/rlyard/agents/dt/config.py: f59c5f8408166c86f62df552b15ff322
+  src/rlyard/agents/dt/cpu_acting.py: 6d01da40b0d25455cdf677157aaf49ac
+  src/rlyard/agents/dt/dropout.py: 3495629cb3dfd37b431718f48368390c
+  src/rlyard/agents/dt/exporting.py: 343c2c4564af21918faaffb0990b1373
+  src/rlyard/agents/dt/model.py: 98ada5fec2df8e62863ddd02ed51fecf
+  src/rlyard/agents/dt/policy.py: 6813d33575522a961062b963b95ffa9a
+  src/rlyard/agents/dt/training.py: 0baa4506bbf88df0449d0f661fefcee1
+  src/rlyard/agents/dt/windows.py: fa86f051b7076f7a47b632f5450979e7
+  src/rlyard/agents/loading.py: 073fdfa825b775134e43fe6d115a7955
+  src/rlyard/agents/registry.py: 85a415456dbbf947f3a10c3ea85f8b5b
+  src/rlyard/agents/rules/__init__.py: 9dcd6255be12236d7bcf7ba0b8e08238
+  src/rlyard/agents/rules/config.py: 7b89162d7fb2246e2e79909b0843343e
+  src/rlyard/agents/rules/hourly.py: 5a74371dcd7f035f6076da1334ad33de
+  src/rlyard/agents/rules/simple.py: dfe9c295e576099bba3fae4b54b9563d
+  src/rlyard/agents/starter_kit.py: 07e5ae9354e2e868be50c5f4b9698c1a
+  src/rlyard/data/episodes.py: 5b522feef3aa048d2d8f2b7ef050f6f5
+  src/rlyard/evaluation/entrants.py: 7a8aa8f8d840dfff64f34057593d4aa8
+  src/rlyard/evaluation/leaderboard.py: 69070c4ca17f837ebf194595bc4f2883
+  src/rlyard/evaluation/scoring.py: 70dcd8e8e4ef8907b6597e20341b0212
+  src/rlyard/learning/acting.py: 010f482d748f15b3b8385f637bdc410d
+  src/rlyard/learning/algorithm.py: 7f3d7d05a64950d092f4aecd7c94f053
+  src/rlyard/learning/features.py: bc9ff020678cf132c4f1ab2e8e69330e
+  src/rlyard/learning/fit.py: 876caeeed45af9d96337e23646c8a287
+  src/rlyard/learning/job.py: 65e29781b74efdd1307da11ecc248443
+  src/rlyard/learning/metrics.py: 86c19f6e6a5c21ed986d3628e29f7c44
+  src/rlyard/learning/networks.py: ef7d3a64378ac72dee80121d8cb80517
+  src/rlyard/learning/policy_folders.py: 0bc35f2c1855d43191fcee7e7046bbdb
+  src/rlyard/learning/policy_step.py: 3cd727fc1ceefc0ee7c8333b3559cf02
+  src/rlyard/learning/resuming.py: 89d303cf1cc397d769d38dfe517f624f
+  src/rlyard/learning/trainer.py: 85dce0974715e61b9c67e524c9615edd
+  src/rlyard/learning/validation.py: f9371673c3aafa92799f1ed5b84a5c93
+  src/rlyard/system/cells.py: fe9423f36fe4cbce0ff248bc0a38c4f6
+  src/rlyard/system/checkpoints.py: 42e6a0eba5b8a809119df8ee0dc1f412
+  src/rlyard/system/cores.py: 40a618aff566b8f65a72643c41c47ca2
+  src/rlyard/system/counting.py: 731692eab4bdeccbea2a3bf45ce30e96
+  src/rlyard/system/csv_rows.py: 02c98cf5651048ad3fdb3b955cd7c54d
+  src/rlyard/system/csv_writing.py: 4ab8d26df0444d82bd268cf4cc4c17d6
+  src/rlyard/system/devices.py: 01e0cec6c8ee1f73f7ac52d7d31ac84f
+  src/rlyard/system/errors.py: 79b0c7996455959db1cc9302e487bb84
+  src/rlyard/system/files.py: 5a0c70f7ac154a7b86f294ff351ec7a8
+  src/rlyard/system/limits.py: dce3234859db3aabc221f803aa87058e
+  src/rlyard/system/locations.py: 0f007f83355527bae494be49a59fab0d
+  src/rlyard/system/memory.py: 5a22ee5d0b7a6b9a2ac95f7b54bbd685
+  src/rlyard/system/plugins.py: f122c7623a5557c3ef81eb648a147947
+  src/rlyard/system/seeding.py: be1243585730143b0528d59d68568181
+  src/rlyard/system/settings.py: 6d92bcc36008fa622ad9bd8655368232
+  src/rlyard/system/side_envs.py: 2540312662cb9d37315a541d007611de
+  src/rlyard/system/side_worker.py: 16e83af0e6e8ce4a9c64cb4c8a165423
+  src/rlyard/system/tables.py: 8e8f2a5aa1955e382203faf2eeb079fb
+  src/rlyard/system/workbooks.py: 34802a34f77bf40b53bcfbc0cae2cc26
+  src/rlyard/tasks/contract.py: 85d9dce401c9fab71a915d474cfca46d
+  src/rlyard/tasks/district/columns.py: 7857abb856a3765d3d9519e6c1051608
+  src/rlyard/tasks/district/coverage.py: 28b3cb1133bdd4db09f42d1817143476
+  src/rlyard/tasks/district/engine.py: 35673c28d795b67d4b462de70a0bbaef
+  src/rlyard/tasks/district/env.py: a20fe72e4bc51c362f8963d2c9baeab3
+  src/rlyard/tasks/district/equipment.py: 4e193340aff026c4ccba05246dbac0a6
+  src/rlyard/tasks/district/fast_engine.py: 49e485e9b2863f01c96f9dece239de6b
+  src/rlyard/tasks/district/observation_table.py: f2531c6ea935fa460287f1438a65818e
+  src/rlyard/tasks/district/observations.py: f1b0b9ae7f06b22c79494ea754c9acc8
+  src/rlyard/tasks/district/physics.py: c6a9fd5cb5a898aaa4da0019b6344743
+  src/rlyard/tasks/district/plant.py: 1a3cbefa607f2d3c67b9ade2eaa7315a
+  src/rlyard/tasks/district/real_engine.py: 7ee6e0c9f00cbd44723fbfe4ca69af41
+  src/rlyard/tasks/district/real_worker.py: d0f8c8060d7655f82299352ea36143bb
+  src/rlyard/tasks/district/reward.py: a7a1804acfd19defb83b8914fc82f16d
+  src/rlyard/tasks/district/rules.py: a6f7054034c35687ad43eaeb39dd45b9
+  src/rlyard/tasks/district/schema.py: 456e028df319d814729ee4540e259e93
+  src/rlyard/tasks/district/schema_repairs.py: b09b76b3a40bfd703c3b7b5aa56c52d1
+  src/rlyard/tasks/district/score.py: f8f2acc9430ce7ad5ddaa87b64558986
+  src/rlyard/tasks/district/sources.py: 0b75ec1d02a0e1cbef5e195927efc76d
+  src/rlyard/tasks/district/team.py: 52d5bdb87769720e48220efa25223624
+  src/rlyard/tasks/district/thermal/coverage.py: f27f0d0819a2c243376cd743f42226b5
+  src/rlyard/tasks/district/thermal/devices.py: c7db50b81c981965f6ab5b90cffb14fe
+  src/rlyard/tasks/district/thermal/engine.py: 2925be667a06984e164edfd5dc45c275
+  src/rlyard/tasks/district/thermal/laws.py: f8768265d5a6688fe37477fc710a2295
+  src/rlyard/tasks/district/thermal/lstm.py: e470648263396aeb9884c52526b21c23
+  src/rlyard/tasks/district/thermal/outages.py: 4822cb7b5d3d4a815fb7d6bcad9cfb8f
+  src/rlyard/tasks/district/thermal/reward.py: 6b8e0983f6d12c8288e5bbb2c1d20422
+  src/rlyard/tasks/district/thermal/score.py: c4b296f490a865f0d044062ff40a2690
+  src/rlyard/tasks/district/thermal/temperature.py: 700a653e1409d86aff5045769c29a5bd
+  src/rlyard/tasks/features/compiled.py: ca7a61410e940af1beaf982e10c3b490
+  src/rlyard/tasks/features/definition.py: ac69d43b33212c4b4545a485bc653a14
+  src/rlyard/tasks/features/streams.py: aef337ec6d1d155ce889d8c2dfa54a6c
+  src/rlyard/tasks/formulas.py: 81f6b5a264ac282d3725cc2d9cb51ae1
+  src/rlyard/tasks/gymnasium/config.py: c67af68e5ce05197c68545eae9d1c2f8
+  src/rlyard/tasks/gymnasium/env.py: 4fba0a4a50df07eac87fdd3e7ca63629
+  src/rlyard/tasks/gymnasium/spaces.py: c117e6e3c7ee5f69a4b8bb5a04ccb7cd
+  src/rlyard/tasks/gymnasium/task.py: 853e0830fb14355984099db151d48948
+  src/rlyard/tasks/gymnasium/workers.py: e49558ddbd0c8b9e6ae0fa18937cf076
+  src/rlyard/tasks/gymnasium/wrappers.py: fd18cdf88073dc821505d14780aab019
+  src/rlyard/tasks/interface.py: c90fea49645948db97da9f7b3ab4fe34
+  src/rlyard/tasks/loading.py: 034f99ef5da49c0695f623f9895a85cb
+  src/rlyard/tasks/meters/files.py: cb32d8de2aaf13a698291847bbb9916f
+  src/rlyard/tasks/reporting.py: 4bb16ae8e19963b20683797e588cd47c
+  src/rlyard/tasks/rollout.py: 5fe9617c2a1329cc38df4226a0dbcb3d
+  src/rlyard/tasks/scorer.py: ab31f1dfa804e6b508481a94492a15af
+  src/rlyard/tasks/teams.py: a8e0f71de99825d5387ba8a520b6f5bf

@@ -1,0 +1,93 @@
+format_version: 1
+params:
+  train_dt:
+    context: 3
+    horizon: null
+    observations: null
+    width: 4
+    layers: 1
+    heads: 1
+    dropout: 0.0
+    updates: 6
+    batch_size: 4
+    learning_rate: 0.02
+    warmup_updates: 1
+    final_learning_rate_share: 0.05
+    betas:
+    - 0.9
+    - 0.999
+    weight_decay: 0.0001
+    gradient_clip: 0.25
+    log_every: 2
+    evaluate_every: 2
+    keep_best: false
+    target_return: null
+    target_quantiles:
+    - 0.05
+    - 0.25
+    - 0.6
+    - 0.8
+    - 0.92
+    - 0.98
+  compute:
+    device: cpu
+    threads: 1
+facts:
+  folder: dt
+  seeded: true
+  name: dt
+  algorithm: dt
+  block: train_dt
+code:
+  src/rlyard/agents/dt/__init__.py: 9bb069fb345a62ff7b289258ce0404d6
+  src/rlyard/agents/dt/config.py: f59c5f8408166c86f62df552b15ff322
+  src/rlyard/agents/dt/cpu_acting.py: 6d01da40b0d25455cdf677157aaf49ac
+  src/rlyard/agents/dt/dropout.py: 3495629cb3dfd37b431718f48368390c
+  src/rlyard/agents/dt/exporting.py: 343c2c4564af21918faaffb0990b1373
+  src/rlyard/agents/dt/model.py: 98ada5fec2df8e62863ddd02ed51fecf
+  src/rlyard/agents/dt/policy.py: 6813d33575522a961062b963b95ffa9a
+  src/rlyard/agents/dt/training.py: 0baa4506bbf88df0449d0f661fefcee1
+  src/rlyard/agents/dt/windows.py: fa86f051b7076f7a47b632f5450979e7
+  src/rlyard/agents/registry.py: 85a415456dbbf947f3a10c3ea85f8b5b
+  src/rlyard/agents/training.py: 7366e73b2f757e99dc8c0485091bed7f
+  src/rlyard/data/episodes.py: 5b522feef3aa048d2d8f2b7ef050f6f5
+  src/rlyard/data/features.py: 2da55576b5e97dd873c1c1e1a28e1f78
+  src/rlyard/data/storage.py: fb8549e2a45d74cef6ab5990a719df4e
+  src/rlyard/learning/acting.py: 010f482d748f15b3b8385f637bdc410d
+  src/rlyard/learning/algorithm.py: 7f3d7d05a64950d092f4aecd7c94f053
+  src/rlyard/learning/features.py: bc9ff020678cf132c4f1ab2e8e69330e
+  src/rlyard/learning/fit.py: 876caeeed45af9d96337e23646c8a287
+  src/rlyard/learning/job.py: 65e29781b74efdd1307da11ecc248443
+  src/rlyard/learning/levels.py: 238c92c457d2b6f6680fd36b7e241c0f
+  src/rlyard/learning/metrics.py: 86c19f6e6a5c21ed986d3628e29f7c44
+  src/rlyard/learning/networks.py: ef7d3a64378ac72dee80121d8cb80517
+  src/rlyard/learning/policy_folders.py: 0bc35f2c1855d43191fcee7e7046bbdb
+  src/rlyard/learning/policy_step.py: 3cd727fc1ceefc0ee7c8333b3559cf02
+  src/rlyard/learning/resuming.py: 89d303cf1cc397d769d38dfe517f624f
+  src/rlyard/learning/trainer.py: 85dce0974715e61b9c67e524c9615edd
+  src/rlyard/learning/validation.py: f9371673c3aafa92799f1ed5b84a5c93
+  src/rlyard/system/checkpoints.py: 42e6a0eba5b8a809119df8ee0dc1f412
+  src/rlyard/system/cores.py: 40a618aff566b8f65a72643c41c47ca2
+  src/rlyard/system/csv_writing.py: 4ab8d26df0444d82bd268cf4cc4c17d6
+  src/rlyard/system/devices.py: 01e0cec6c8ee1f73f7ac52d7d31ac84f
+  src/rlyard/system/errors.py: 79b0c7996455959db1cc9302e487bb84
+  src/rlyard/system/files.py: 5a0c70f7ac154a7b86f294ff351ec7a8
+  src/rlyard/system/locations.py: 0f007f83355527bae494be49a59fab0d
+  src/rlyard/system/plugins.py: f122c7623a5557c3ef81eb648a147947
+  src/rlyard/system/seeding.py: be1243585730143b0528d59d68568181
+  src/rlyard/system/settings.py: 6d92bcc36008fa622ad9bd8655368232
+  src/rlyard/tasks/contract.py: 85d9dce401c9fab71a915d474cfca46d
+  src/rlyard/tasks/features/compiled.py: ca7a61410e940af1beaf982e10c3b490
+  src/rlyard/tasks/features/definition.py: ac69d43b33212c4b4545a485bc653a14
+  src/rlyard/tasks/features/streams.py: aef337ec6d1d155ce889d8c2dfa54a6c
+  src/rlyard/tasks/features/task.py: 528df5d7df8dd62473ee22e6cd4c82fa
+  src/rlyard/tasks/formulas.py: 81f6b5a264ac282d3725cc2d9cb51ae1
+  src/rlyard/tasks/gymnasium/config.py: c67af68e5ce05197c68545eae9d1c2f8
+  src/rlyard/tasks/gymnasium/env.py: 4fba0a4a50df07eac87fdd3e7ca63629
+  src/rlyard/tasks/gymnasium/spaces.py: c117e6e3c7ee5f69a4b8bb5a04ccb7cd
+  src/rlyard/tasks/gymnasium/task.py: 853e0830fb14355984099db151d48948
+  src/rlyard/tasks/gymnasium/workers.py: e49558ddbd0c8b9e6ae0fa18937cf076
+  src/rlyard/tasks/gymnasium/wrappers.py: fd18cdf88073dc821505d14780aab019
+  src/rlyard/tasks/interface.py: c90fea49645948db97da9f7b3ab4fe34
+  src/rlyard/tasks/loading.py: 034f99ef5da49c0695f623f9895a85cb
+  src/rlyard/tasks/rollout.py: 5fe9617c2a1329cc38df4226a0dbcb3d

@@ -1,0 +1,5 @@
+format_version: 1
+skip: enabled is false
+facts:
+  folder: mpc
+  seeded: false

@@ -1,0 +1,317 @@
+# The pipeline's graph. `dvc repro` runs it; `rlyard run` runs it in parallel.
+# Only `configure` reads params.yaml. For each other stage it writes a file in data/_settings, with
+# that stage's own settings and the hashes of the code that it runs. `rlyard status` explains them.
+
+stages:
+  configure:
+    cmd: python stages/configure.py
+    params:
+      - params.yaml:
+    deps:
+      - stages
+      - controllers
+      - inputs
+      - envs
+      - src/rlyard/agents
+      - src/rlyard/compat
+      - src/rlyard/data
+      - src/rlyard/evaluation
+      - src/rlyard/learning
+      - src/rlyard/pipeline/params
+      - src/rlyard/system
+      - src/rlyard/tasks
+    outs:
+      - data/_settings
+
+  prepare:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/prepare.py --task ${item}
+      deps:
+        - stages/prepare.py
+        - data/_settings/${item}/prepare.yaml
+        - inputs
+        - envs/core
+      outs:
+        - data/${item}/prepared
+        - data/${item}/logs
+
+  prepare_marl:
+    foreach: ${train_marl.tasks}
+    do:
+      cmd: python stages/prepare_marl.py --task ${item}
+      deps:
+        - stages/prepare_marl.py
+        - data/_settings/${item}/prepare_marl.yaml
+        - inputs
+        - envs/core
+      outs:
+        - data/${item}/marl
+
+  tune_rules:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/train.py --learner hourly_rule --task ${item}
+      deps:
+        - stages/train.py
+        - data/_settings/${item}/learners/hourly_rule.yaml
+        - data/${item}/prepared
+        - src/rlyard/agents/rules
+        - envs/core
+      outs:
+        - models/${item}/hourly_rule
+        - results/${item}/hourly_rule
+        - data/${item}/teachers/hourly_rule # Empty. It makes the folder that `select_teachers` depends on.
+
+  fit_mpc:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/train.py --learner mpc --task ${item}
+      deps:
+        - stages/train.py
+        - data/_settings/${item}/learners/mpc.yaml
+        - data/${item}/prepared
+        - src/rlyard/agents/mpc
+        - envs/core
+      outs:
+        - models/${item}/mpc
+        - results/${item}/mpc
+
+  train_apg:
+    matrix:
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner apg --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/apg.yaml
+      - data/${item.task}/prepared
+      - src/rlyard/agents/apg
+      - envs/core
+    outs:
+      - models/${item.task}/apg/seed-${item.seed}
+      - results/${item.task}/apg/seed-${item.seed}
+
+  train_online:
+    matrix:
+      learner: ${train.online}
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/${item.learner}.yaml
+      - data/${item.task}/prepared
+      - envs/core
+    outs:
+      - models/${item.task}/${item.learner}/seed-${item.seed}
+      - results/${item.task}/${item.learner}/seed-${item.seed}
+      - data/${item.task}/teachers/${item.learner}/seed-${item.seed}
+
+  solve_oracle:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/solve_oracle.py --task ${item}
+      deps:
+        - stages/solve_oracle.py
+        - data/_settings/${item}/solve_oracle.yaml
+        - data/${item}/prepared
+        - envs/core
+      outs:
+        - models/${item}/oracle
+        - results/${item}/oracle
+
+  select_teachers:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/select_teachers.py --task ${item}
+      deps:
+        - stages/select_teachers.py
+        - data/_settings/${item}/select_teachers.yaml
+        - data/${item}/teachers
+        - envs/core
+      outs:
+        - data/${item}/teachers.json
+
+  collect:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/collect.py --task ${item}
+      deps:
+        - stages/collect.py
+        - data/_settings/${item}/collect.yaml
+        - data/${item}/prepared
+        - data/${item}/logs
+        - models/${item}/hourly_rule
+        - models/${item}/mpc
+        - models/${item}/apg/seed-${seeds[0]}
+        - data/${item}/teachers.json
+        - envs/core
+      outs:
+        - data/${item}/offline
+      metrics:
+        - results/${item}/collect.json
+
+  train_dt:
+    matrix:
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner dt --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/dt.yaml
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - src/rlyard/agents/dt
+      - envs/core
+    outs:
+      - models/${item.task}/dt/seed-${item.seed}
+      - results/${item.task}/dt/seed-${item.seed}/training.json
+    plots:
+      - results/${item.task}/dt/seed-${item.seed}/targets.csv:
+          x: target_return
+          y: score
+          title: Validation score by target return
+
+  train_world_model:
+    matrix:
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner dreamer --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/dreamer.yaml
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - src/rlyard/agents/dreamer
+      - envs/core
+    outs:
+      - models/${item.task}/dreamer/seed-${item.seed}
+      - results/${item.task}/dreamer/seed-${item.seed}
+
+  train_mbmpo:
+    matrix:
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner mbmpo --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/mbmpo.yaml
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - src/rlyard/agents/mbmpo
+      - envs/core
+    outs:
+      - models/${item.task}/mbmpo/seed-${item.seed}
+      - results/${item.task}/mbmpo/seed-${item.seed}
+
+  train:
+    matrix:
+      learner: ${train.learners}
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/${item.learner}.yaml
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - envs/core
+    outs:
+      - models/${item.task}/${item.learner}/seed-${item.seed}
+      - results/${item.task}/${item.learner}/seed-${item.seed}
+
+  train_own:
+    matrix:
+      learner: ${train_own.learners}
+      task: ${tasks}
+      seed: ${seeds}
+    cmd: python stages/train.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train.py
+      - data/_settings/${item.task}/learners/${item.learner}.yaml
+      - data/${item.task}/prepared
+      - data/${item.task}/offline
+      - envs/core
+    outs:
+      - models/${item.task}/${item.learner}/seed-${item.seed}
+      - results/${item.task}/${item.learner}/seed-${item.seed}
+
+  train_marl:
+    matrix:
+      task: ${train_marl.tasks}
+      seed: ${seeds}
+    cmd: python stages/train_marl.py --task ${item.task} --seed ${item.seed}
+    deps:
+      - stages/train_marl.py
+      - data/_settings/${item.task}/train_marl.yaml
+      - data/${item.task}/marl
+      - envs/core
+    outs:
+      - models/${item.task}/marl/seed-${item.seed}
+      - results/${item.task}/marl/seed-${item.seed}
+
+  cross_play:
+    foreach: ${train_marl.tasks}
+    do:
+      cmd: python stages/cross_play.py --task ${item}
+      deps:
+        - stages/cross_play.py
+        - data/_settings/${item}/cross_play.yaml
+        - data/${item}/marl
+        - models/${item}/marl
+        - envs/core
+      outs:
+        - results/${item}/cross_play
+
+  best_response:
+    matrix:
+      side: ${best_response.against}
+      seed: ${seeds}
+    cmd: python stages/best_response.py --task netdefence --side ${item.side} --seed ${item.seed}
+    deps:
+      - stages/best_response.py
+      - data/_settings/netdefence/best_response.yaml
+      - models/netdefence/marl/seed-${item.seed}
+      - envs/core
+    metrics:
+      - results/netdefence/best_response/against-${item.side}-seed-${item.seed}.json
+
+  evaluate:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/evaluate.py --task ${item}
+      deps:
+        - stages/evaluate.py
+        - data/_settings/${item}/evaluate.yaml
+        - data/${item}/prepared
+        - models/${item}
+        - controllers
+        - envs/core
+      outs:
+        - results/${item}/evaluation.json
+        - results/${item}/amounts.json
+
+  report:
+    cmd: python stages/report.py
+    deps:
+      - stages/report.py
+      - data/_settings/report.yaml
+      - results
+      - envs/core
+    outs:
+      - reports/leaderboard.json
+      - reports/report.html
+      - reports/curves.csv
+      - reports/table.md
+      - reports/table.tex
+      - reports/across_tasks.json
+    metrics:
+      - reports/metrics.json
+    plots:
+      - reports/plots
+      - reports/validation.csv:
+          template: bar_horizontal_sorted
+          x: score
+          y: agent
+          title: Validation score

@@ -1,0 +1,17 @@
+# Gymnasium tasks. PPO teaches bc, iql and dt, and dreamer and mbmpo learn from scratch.
+tasks: [Pendulum-v1, CartPole-v1]
+seeds: [0, 1, 2]
+gymnasium.episodes.validation: 20
+train.learners: [ppo, bc, iql]
+collect.mix.expert: {policy: ppo, level: best, weight: 5, noise: 0.05}
+collect.mix.medium: {policy: ppo, level: medium, weight: 1, noise: 0.1}
+collect.episodes: 120
+train_dt.context: 12
+train_dt.updates: 3000
+train_dt.evaluate_every: 750
+train_dt.keep_best: true
+train_dt.target_quantiles: [0.5, 0.8, 0.98]
+train_world_model.learns_from: none
+train_world_model.eval_every: 1500
+train_mbmpo.learns_from: none
+train_marl.tasks: []
