@@ -5,6 +5,7 @@ from typing import Any
 
 from rlyard.evaluation.entrants import entrant_of
 from rlyard.evaluation.scoring import chosen_entrant
+from rlyard.evaluation.untrained import is_trained
 from rlyard.learning.job import NO_SIMULATOR
 from rlyard.pipeline.kept_scores import KeptScores
 from rlyard.pipeline.stage.lifecycle import run_stage
@@ -37,7 +38,7 @@ def evaluate() -> tuple[list[dict[str, Any]], dict[str, Any]]:
     for split in SPLITS:
         for entrant, own in zip(entrants, scores, strict=True):
             for record in (each for each in own["records"] if each["split"] == split):
-                records.append(record)
+                records.append(record | {"trained": is_trained(entrant["policy"])})
                 log_record(task, record, entrant)
     for name in facts["unranked"]:
         print(f"{name} is trained but not ranked. To rank it, add it to evaluate.learners.")

@@ -76,6 +76,7 @@ def task_results(task: str) -> TaskResults:
         or amounts.get("warning", ""),
         algorithm_of={name: each["algorithm"] for name, each in learners.items()},
         points=curve_points(ranking, cost_of),
+        trained={record["agent"] for record in records if record.get("trained")},
     )
 
 

@@ -38,7 +38,7 @@ class Algorithm:
     stands_in_for: str | None = None
     seeded = True  # False: that stage runs once, and not for each of `seeds`.
     usual_seconds = 90  # Of training at the default size. Longer stages are started first.
-    is_rule = False  # The report compares each learner with the best rule.
+    is_rule = False  # The report counts a rule among the untrained controllers.
     needed_observations: frozenset[str] = frozenset()  # Required in order to act.
 
     headlines: tuple[str, ...] = ("score", "loss")  # Suffixes of the metrics that are printed.

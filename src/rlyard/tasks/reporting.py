@@ -15,8 +15,8 @@ class Standing:
     validation: float
     test: Row
     interval: tuple[float, float] | None = None  # 95%, of the mean over seeds. None with one.
-    wins: int | None = None  # Runs that beat the best rule. None for that rule, and the oracle.
-    # The probability that the mean beats that rule. None with one seed.
+    wins: int | None = None  # Runs that beat the yardstick. None for itself, and for the oracle.
+    # The probability that the mean beats the yardstick. None with one seed.
     chance: float | None = None
     oracle_share: float | None = None
 
@@ -29,11 +29,11 @@ class Standing:
 class Ranking:
     standings: list[Standing]  # Best on validation first.
     chosen: Standing  # The best legal one.
-    rule: Standing | None  # The best rule.
+    rule: Standing | None  # The yardstick: the best untrained controller.
 
     @property
     def lead(self) -> tuple[float, float]:
-        """The chosen controller's lead over the best rule, on validation and on test."""
+        """The chosen controller's lead over the yardstick, on validation and on test."""
         rule, sign = self.rule or self.chosen, 1 if self.chosen.test["lower_is_better"] else -1
         test = rule.test["score"] - self.chosen.test["score"]
         return sign * (rule.validation - self.chosen.validation), sign * test
@@ -59,7 +59,7 @@ class TaskReport:
         return {}
 
     def rules(self, side: str) -> Sequence[str] | None:
-        """The baselines that a learner is compared with. None means the built-in rules."""
+        """Return the rows that may be the yardstick. None means every untrained controller."""
         return None
 
     def table_notes(self, rows: Sequence[Row]) -> list[str]:

@@ -22,8 +22,9 @@ from rlyard.evaluation.leaderboard import (
     sources_of,
 )
 from rlyard.evaluation.report import charts
-from rlyard.evaluation.report.ranking import RULES, ranking_of
+from rlyard.evaluation.report.ranking import ranking_of
 from rlyard.evaluation.tables import ScoreTable
+from rlyard.evaluation.untrained import UNTRAINED
 from rlyard.system.charts import as_address
 from rlyard.tasks.loading import report_for
 
@@ -41,6 +42,13 @@ class TaskResults:
     caveat: str = ""  # Why its test score may be optimistic.
     algorithm_of: Mapping[str, str] = field(default_factory=dict)  # For learners with other names.
     points: Sequence[Point] = ()  # Its learners' validation scores along the way.
+    trained: Collection[str] = ()  # The rows that are a learner's policies, the user's included.
+
+    @property
+    def untrained(self) -> set[str]:
+        """The names of the rules, the planners and the user's controllers that no learner made."""
+        variants = {name for name, algorithm in self.algorithm_of.items() if algorithm in UNTRAINED}
+        return {*UNTRAINED, *variants, *self.own} - {*self.trained}
 
 
 @dataclass(frozen=True)
@@ -155,16 +163,12 @@ def _section(task: TaskResults) -> dict[str, Any]:
     section["outside"] = [
         r["agent"] for r in task.rows if r["split"] == "test" and leaves_the_data(r)
     ]
-    section["baseline"] = "the baseline" if report.baseline else "the best rule"
+    section["repeats_meaning"] = report.baseline is not None  # Its summary speaks of money.
     if task.rows:
         section["meaning"] = meaning_of_score(task.rows[0])
         for side in report.sides if task.cross_play else ("",):
             rows = [row for row in task.rows if row["agent"].startswith(side)]
-            variants = [name for name, algorithm in task.algorithm_of.items() if algorithm in RULES]
-            rules = [
-                each for each in report.rules(side) or (*RULES, *variants) if each not in task.own
-            ]
-            section["rankings"][side] = ranking_of(rows, rules)
+            section["rankings"][side] = ranking_of(rows, report.rules(side) or task.untrained)
     if task.amounts and report.template:
         section["template"] = report.template
         section |= report.sections(section["rankings"][""], task.rows, task.amounts)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlyard.agents.registry import algorithms
 from rlyard.evaluation.leaderboard import Row, by_agent
+from rlyard.evaluation.untrained import UNTRAINED
 from rlyard.tasks.loading import report_for
 from rlyard.tasks.reporting import Ranking, Standing
 
-RULES = tuple(name for name, algorithm in algorithms().items() if algorithm.is_rule)
 RESAMPLES = 9_999
 
 
@@ -25,10 +24,13 @@ def resampled_means(scores: Sequence[float]) -> np.ndarray:
     return np.asarray(result.bootstrap_distribution)
 
 
-def ranking_of(rows: Sequence[Row], rules: Sequence[str] = RULES) -> Ranking:
-    """`rows` are in the leaderboard's order. Validation picks both the winner and the best rule."""
+def ranking_of(rows: Sequence[Row], untrained: Collection[str] = UNTRAINED) -> Ranking:
+    """Compare each controller with the best of the `untrained`.
+
+    `rows` are in the leaderboard's order, so validation picks both the winner and that yardstick.
+    """
     agents = by_agent(rows)
-    rule = next((agent for agent in agents if agent in rules), None)
+    rule = next((agent for agent in agents if agent in untrained), None)
     sign = 1 if rows[0]["lower_is_better"] else -1
     report = report_for(rows[0].get("task", ""), rows)
     idle = (

@@ -36,7 +36,8 @@ Savings = dict[str, Saving]  # By kind. A kind with no data is left out.
 @dataclass(frozen=True)
 class DistrictSavings:
     over_idle: Savings
-    over_rule: Savings | None  # None if the best rule is the chosen controller, or is `no_control`.
+    # Over the best untrained controller. None if that is the chosen one, or is `no_control`.
+    over_rule: Savings | None
     # Each building's name, battery capacity, and savings over idle.
     buildings: list[tuple[str, float, Savings]]
     # The two bills for the test period, not scaled to a year. Only for meter exports with a tariff.

@@ -26,9 +26,6 @@ class SiteReport(TaskReport):
             return super().meaning_of_score(lower_is_better)
         return "The mean cost a day; lower is better."
 
-    def rules(self, side: str) -> Sequence[str]:
-        return (UNAIDED, "random")
-
     def verdict(self, rows: Sequence[Row]) -> str:
         tests = {row["agent"]: row for row in rows if row["split"] == "test" and row["legal"]}
         if UNAIDED not in tests:
