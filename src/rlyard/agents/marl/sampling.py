@@ -8,6 +8,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from rlyard.agents.marl.config import TeamConfig
+from rlyard.agents.marl.late_rewards import LateRewards
+from rlyard.agents.marl.rows import Rows as Rows
 from rlyard.system.seeding import stream
 from rlyard.tasks.teams import Seen, Team, is_over
 
@@ -23,20 +25,6 @@ class Networks(Protocol):
         """The logits, or the means and then the log deviations."""
 
     def values(self, states: np.ndarray) -> np.ndarray: ...
-
-
-class Rows(NamedTuple):
-    """One role's steps, a row each."""
-
-    observations: np.ndarray
-    features: np.ndarray
-    states: np.ndarray  # What the critic gets.
-    masks: np.ndarray
-    distributions: np.ndarray
-    actions: np.ndarray  # As drawn: on the network's scale, and not clipped.
-    rewards: np.ndarray
-    advantages: np.ndarray
-    returns: np.ndarray
 
 
 class Sample(NamedTuple):
@@ -92,6 +80,7 @@ class Sampler:
         self._seen = [seen or self._reset(t) for t, seen in zip(teams, within, strict=True)]
         # NaN for an episode that was joined halfway, whose return means nothing.
         self._returns = np.array([[np.nan if s else 0.0] * len(self.roles) for s in within])
+        self._late = [LateRewards(config.discount, config.gae_lambda) for _ in self.roles]
 
     def _reset(self, team: Team) -> list[Seen]:
         # Below 2**31, where the seeds for evaluation begin.
@@ -150,19 +139,21 @@ class Sampler:
             for side in (before, after)
         )
         states, next_states = features, next_features
+        over = ~np.any([each.active.any(-1, keepdims=True) for each in after], axis=0)
         if config.shared:
             # At a time limit, the state to bootstrap from is that of those who were just playing.
-            over = ~np.any([each.active.any(-1, keepdims=True) for each in after], axis=0)
             left = [np.where(over, a.active, b.active) for a, b in zip(before, after, strict=True)]
             states = critic_states(features, [each.active for each in before])
             next_states = critic_states(next_features, left)
         for r, (own, now, then) in enumerate(zip(networks, before, after, strict=True)):
             values, ahead = own.values(states[r]), own.values(next_states[r]) * ~then.terminated
-            errors = (then.rewards + config.discount * ahead - values).astype(np.float32)
+            rewards = self._late[r].credit(now.active, then.rewards, over)
+            errors = (rewards + config.discount * ahead - values).astype(np.float32)
             gains = advantages(errors, then.active, config.discount, config.gae_lambda)
-            columns = now.observations, features[r], states[r], now.masks, *drawn[r], then.rewards
+            columns = now.observations, features[r], states[r], now.masks, *drawn[r], rewards
             columns += self._against_copies(gains), gains + values
-            rows.append(Rows(*(each[now.active] for each in columns)))
+            played = Rows(*(each[now.active] for each in columns))
+            rows.append(self._late[r].settle(played, now.active, then.active, over))
         return rows
 
     def _against_copies(self, gains: np.ndarray) -> np.ndarray:

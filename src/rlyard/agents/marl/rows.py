@@ -1,0 +1,21 @@
+"""The steps that PPO learns from."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Rows(NamedTuple):
+    """One role's steps, a row each."""
+
+    observations: np.ndarray
+    features: np.ndarray
+    states: np.ndarray  # What the critic gets.
+    masks: np.ndarray
+    distributions: np.ndarray
+    actions: np.ndarray  # As drawn: on the network's scale, and not clipped.
+    rewards: np.ndarray
+    advantages: np.ndarray
+    returns: np.ndarray
