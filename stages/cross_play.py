@@ -7,9 +7,10 @@ from rlyard.agents.marl.params import CrossPlay, MarlOwn
 from rlyard.evaluation import cross_tables
 from rlyard.pipeline.paths import TEAM_FOLDER
 from rlyard.pipeline.stage.lifecycle import Stage, run_stage
-from rlyard.system.files import atomic_folder, write_json
+from rlyard.system.files import atomic_folder, write_json, write_text
 from rlyard.system.side_envs import call_in_side
 from rlyard.tasks.contract import read_task
+from rlyard.tasks.multi_agent import caveat_of
 
 NETWORKS = {"trained": "On the network of training", "unseen": "On a ring that none has seen"}
 
@@ -35,10 +36,15 @@ def play_own(stage: Stage, draft: Path) -> None:
     own, episodes = settings.block(f"train_marl.{paths.task}", MarlOwn), config.own_episodes
     if own.backend == "rllib":
         matches = line_ups(own.environment, folders, episodes)
+        caveat = caveat_of(own.environment, episodes, own.seedable)
     else:
         job = "rlyard.agents.marl.cross_play_agents:line_ups"
         matches = call_in_side(
             "tf-agents", job, environment=own.environment, folders=folders, episodes=episodes
+        )
+        job = "rlyard.tasks.multi_agent:caveat_of"
+        caveat = call_in_side(
+            "tf-agents", job, environment=own.environment, episodes=episodes, seedable=own.seedable
         )
     cells = cross_tables.cells(matches, ("learned", "agent"))
     cross_tables.write_cells(draft / "table.csv", cells)
@@ -46,6 +52,9 @@ def play_own(stage: Stage, draft: Path) -> None:
     cross_tables.print_cells(
         cells, "learned", "agent", "Mean returns. Those not learned are random"
     )
+    if caveat:
+        write_text(draft / "caveat.txt", caveat)
+        print(caveat)
 
 
 with run_stage() as stage:

@@ -9,15 +9,16 @@ from rlyard.tasks.loading import task_kinds
 from rlyard.tasks.multi_agent import try_environment
 
 
-def agents_of(environment: str, backend: str) -> list[str]:
+def agents_of(environment: str, backend: str, seedable: bool = True) -> list[str]:
+    key = f"train_marl.{task}.seedable"
     try:
         if backend == "rllib":
-            return try_environment(environment)
+            return try_environment(environment, seedable, key)
         check = "rlyard.tasks.multi_agent:try_environment"
-        return call_in_side("tf-agents", check, environment=environment)
+        return call_in_side("tf-agents", check, environment=environment, seedable=seedable, key=key)
     except UserError as error:
         message = f"params.yaml: train_marl.{task}.environment: {error}"
-        if backend == "tf-agents" and "no module named" in str(error):
+        if backend == "tf-agents" and "no module named" in str(error).lower():
             message += " On tf-agents, a package is installed by envs/tf-agents/extra.txt."
         raise UserError(message) from None
 

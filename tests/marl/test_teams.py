@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, Text
 from hypothesis import given
 from hypothesis import strategies as st
 from made_up import edit_json
@@ -122,7 +122,7 @@ def test_a_time_limit_ends_an_episode():
 @pytest.mark.parametrize(
     ("method", "replacement", "message"),
     [
-        ("action_space", lambda *_: MultiDiscrete([2, 2]), "early: actions must be Discrete or"),
+        ("action_space", lambda *_: Text(2), "early: An action is a Text"),
         ("action_space", lambda *_: Box(0, 3, (1,), int), "a Box of floats"),
         ("observe", lambda _: ({}, {}), "no observation for"),
         ("observation_space", lambda *_: Box(0, 1, (3,)), "doesn't fit its space"),

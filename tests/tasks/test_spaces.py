@@ -19,6 +19,7 @@ from rlyard.learning.job import Job
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.system.settings import merged
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
+from rlyard.tasks.gymnasium.masks import allowed_choices
 from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations
 from rlyard.tasks.gymnasium.task import GymnasiumTask, prepare
 from rlyard.tasks.parallel import ParallelTeam
@@ -61,7 +62,7 @@ def test_any_flat_action_is_a_legal_one_and_any_legal_one_can_be_taken(space):
 
 def test_a_mask_for_each_choice_forbids_their_combinations():
     flat = FlatActions(ACTIONS["several"])
-    allowed = np.flatnonzero(flat.joint_mask(([1, 0, 1], [0, 1])))
+    allowed = np.flatnonzero(allowed_choices(([1, 0, 1], [0, 1]), ACTIONS["several"], flat))
     assert [flat.nested(each).tolist() for each in allowed] == [[1, 0], [3, 0]]
 
 
@@ -111,7 +112,11 @@ def test_unbounded_actions_are_learned_or_refused_with_the_reason(tmp_path):
 
 
 def test_stock_minigrid_plays_with_a_notice_of_its_mission(tmp_path, caplog):
-    prepare("MiniGrid-Empty-5x5-v0", GymnasiumConfig(episodes={"test": 1}), tmp_path / "task")
+    prepare(
+        "MiniGrid-Empty-5x5-v0",
+        GymnasiumConfig(episodes={"train": 2, "validation": 1, "test": 1}),
+        tmp_path / "task",
+    )
     assert "Text is left out of the observation: mission." in caplog.text
     parts = GymnasiumTask.load(tmp_path / "task").make_training_env().context.observation_parts
     assert [(each.name, each.shape) for each in parts] == [

@@ -30,25 +30,29 @@ def batch(may_use_workers=True, **options):
     return GymBatch(partial(Drift, **options), 4, may_use_workers=may_use_workers)
 
 
-def test_a_worker_takes_over_in_mid_episode_and_changes_no_result():
+def here(env):
+    return [each.unwrapped for each in env.streams.copies.envs.values()]
+
+
+@pytest.mark.parametrize("luck", ["own", "global"])
+def test_a_worker_takes_over_in_mid_episode_and_changes_no_result(luck):
     before = set(psutil.Process().children())
-    with batch() as shared, batch(False) as alone:
+    with batch(luck=luck) as shared, batch(False, luck=luck) as alone:
         for seed in (0, 7):
             ours, expected = (play(env, RandomActions(), seed) for env in (shared, alone))
             np.testing.assert_array_equal(ours.actions, expected.actions)
             assert (ours.results, ours.env_steps) == (expected.results, expected.env_steps)
         assert shared.restart(1, 5) == alone.restart(1, 5)
         assert len(shared.streams.workers) == 1 and not alone.streams.workers
-        assert shared.streams.envs[1].steps < 15 <= shared.streams.envs[0].steps
+        assert here(shared)[1].steps < 15 <= here(shared)[0].steps
     assert set(psutil.Process().children()) <= before
 
 
-@pytest.mark.parametrize("luck", ["global", "process"])
-def test_one_that_would_not_repeat_in_a_worker_stays_here(luck, caplog):
-    with batch(luck=luck) as env:
+def test_one_that_would_not_repeat_in_a_worker_stays_here(caplog):
+    with batch(luck="process") as env:
         play(env, RandomActions())
-        assert not env.streams.workers and all(each.steps >= 15 for each in env.streams.envs)
-    assert ("doesn't repeat in another process" in caplog.text) == (luck == "process")
+        assert not env.streams.workers and all(each.steps >= 15 for each in here(env))
+    assert "doesn't repeat in another process" in caplog.text
 
 
 def test_no_worker_starts_for_a_quick_one_or_on_a_busy_machine(monkeypatch):
@@ -92,7 +96,7 @@ def test_a_stream_of_ppo_s_starts_again_alone():
     vectorised, lengths = TaskVecEnv([env], Interface.in_context(env.context), 0), np.zeros(3)
     vectorised.reset()
     for _ in range(60):
-        expected = np.array([each.unwrapped.length for each in env.streams.envs])
+        expected = np.array([each.length for each in here(env)])
         _, _, dones, infos = vectorised.step(np.zeros(3, int))
         lengths += 1
         assert dones.tolist() == (lengths == expected).tolist() == [*map(bool, infos)]

@@ -1,20 +1,72 @@
-"""Checking a user's own ParallelEnv before training. It runs in a side environment too."""
+"""Checking a user's own team environment before training. It runs in a side environment too."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import closing
 
+import numpy as np
+
+from rlyard.system.errors import UserError
 from rlyard.system.plugins import import_factory
 from rlyard.system.seeding import stream
-from rlyard.tasks.parallel import ParallelTeam
-from rlyard.tasks.teams import random_actions
+from rlyard.tasks.environment_errors import explaining_errors
+from rlyard.tasks.episode_counts import caveat, count_episodes
+from rlyard.tasks.interface import FIRST_SEEDS
+from rlyard.tasks.parallel import ParallelTeam, new_environment
+from rlyard.tasks.repeatability import SeedCheck
+from rlyard.tasks.teams import is_over, random_actions
+
+_MOST_STEPS = 1000  # Of an episode that is checked.
 
 
-def try_environment(environment: str) -> list[str]:
-    """Open a `module:factory` and take one step. Returns its agents."""
-    with closing(ParallelTeam(import_factory(environment)())) as team:
-        rng, pairs = stream(0, "random actions"), zip(team.roles, team.reset(0), strict=True)
-        team.step(
-            [random_actions(role, rng)(seen.observations, seen.masks) for role, seen in pairs]
-        )
-        return [agent for role in team.roles for agent in role.agents]
+class _TeamProbe:
+    """One copy of a team's environment, as a `Probe`."""
+
+    def __init__(self, environment: str) -> None:
+        with explaining_errors(environment):
+            env = new_environment(import_factory(environment), environment)
+        self.team = ParallelTeam(env, time_limit=_MOST_STEPS)
+
+    def play(self, seed: int, variant: int = 0) -> Iterator[np.ndarray]:
+        rng, seen = stream(variant, "probe"), self.team.reset(seed)
+        acts = [random_actions(role, rng) for role in self.team.roles]
+        while True:
+            yield np.concatenate([values.ravel() for each in seen for values in each])
+            if is_over(seen):
+                return
+            pairs = zip(acts, seen, strict=True)
+            seen = self.team.step([act(each.observations, each.masks) for act, each in pairs])
+
+    def missed_seed(self, seed: int) -> bool:
+        return False  # PettingZoo leaves seeding to each environment.
+
+    def close(self) -> None:
+        self.team.close()
+
+
+def try_environment(environment: str, seedable: bool = True, key: str = "seedable") -> list[str]:
+    """Play a `module:factory` at random, check that it follows its seed, and return its agents.
+
+    `key` is the setting by which the user declares that it can't be seeded.
+    """
+    with closing(_TeamProbe(environment)) as probe, closing(_TeamProbe(environment)) as other:
+        if probe.team.env.unwrapped is other.team.env.unwrapped:
+            raise UserError(
+                f"{environment} gives the same object each time, but episodes are played side by "
+                "side. Build a new environment in each call."
+            )
+        agents = [agent for role in probe.team.roles for agent in role.agents]
+        for _ in probe.play(0):
+            pass
+    check = SeedCheck(lambda: _TeamProbe(environment), environment, f"{key} to false")
+    if seedable and check.keeps_state(0):
+        raise check.refusal("An episode depends on those before it. Set all state anew in reset")
+    return agents
+
+
+def caveat_of(environment: str, episodes: int, seedable: bool) -> str:
+    """Return what a reader of the test score must know of a split's episodes, if anything."""
+    seeds = dict.fromkeys(FIRST_SEEDS, episodes)
+    counts = count_episodes(lambda split: _TeamProbe(environment), seeds)
+    return caveat(counts, seedable)

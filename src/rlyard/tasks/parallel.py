@@ -1,59 +1,92 @@
-"""Any PettingZoo environment as a `Team`."""
+"""Any PettingZoo environment, or a Gymnasium one with several agents, as a `Team`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
-from pettingzoo.utils.conversions import aec_to_parallel, turn_based_aec_to_parallel
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.tasks.environment_errors import explaining_errors
+from rlyard.tasks.global_generators import CallerGenerators, OwnGenerators, make_repeatably
+from rlyard.tasks.gymnasium.agents import GymnasiumAgents
+from rlyard.tasks.gymnasium.masks import MASK, MASK_METHOD, allowed_choices, allows_an_action
+from rlyard.tasks.gymnasium.observations import Misfit, typed
+from rlyard.tasks.gymnasium.spaces import FlatActions
 from rlyard.tasks.interface import not_finite
 from rlyard.tasks.teams import Role, Seen, assign_roles
+from rlyard.tasks.turns import Turns, as_parallel
 
 
-def _role_of(env: ParallelEnv, agent: Any) -> Role:
-    seen, done = env.observation_space(agent), env.action_space(agent)
+def _flat_actions(agent: Any, space: spaces.Space) -> FlatActions | None:
+    """Return the flat form of compound actions, or None for a `Discrete` or a `Box` of floats."""
+    if isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating):
+        raise UnsupportedSpaceError(
+            f"{agent}: actions must be discrete or a Box of floats, not {space}."
+        )
+    try:
+        return None if isinstance(space, spaces.Box | spaces.Discrete) else FlatActions(space)
+    except UnsupportedSpaceError as error:
+        raise UnsupportedSpaceError(f"{agent}: {error}") from None
+
+
+def _role_of(agent: Any, seen: spaces.Space, done: Any) -> Role:
     if not seen.is_np_flattenable:
         raise UnsupportedSpaceError(f"{agent}: can't flatten the observations of {seen}.")
     own: dict[str, Any] = {"agents": (str(agent),), "observation_size": spaces.flatdim(seen)}
     if isinstance(done, spaces.Discrete):
         return Role(choices=int(done.n), **own)
-    if not (isinstance(done, spaces.Box) and np.issubdtype(done.dtype, np.floating)):
-        raise UnsupportedSpaceError(
-            f"{agent}: actions must be Discrete or a Box of floats, not {done}."
-        )
     bounds = np.stack([done.low.ravel(), done.high.ravel()], axis=1).astype(float)
     return Role(action_bounds=np.where(np.isfinite(bounds), bounds, None).tolist(), **own)  # type: ignore[call-overload]
 
 
-class ParallelTeam:
-    """A ParallelEnv as a `Team`, with flattened observations.
+def new_environment(make: Callable[[], Any], name: str = "The environment") -> Any:
+    """Call a factory so that all its copies are alike, and a missing package is explained."""
+    with explaining_errors(name):
+        return make_repeatably(make)
 
-    An `action_mask` is read from an observation or from its info. Agents that share a role get a
-    one-hot id appended to their observation, since they may see the same and have opposite goals.
-    In a game of turns, each move is a step for all agents.
+
+class ParallelTeam:
+    """An environment with several agents as a `Team`, with flat observations and actions.
+
+    A mask is read from an observation, its info or an `action_masks` method. Agents that share a
+    role get a one-hot id appended to their observation, since they may see the same and have
+    opposite goals. In a game of turns, each move is a step for all agents. An agent gets its
+    rewards whether or not it is in play.
     """
 
     copies = 1
 
     def __init__(self, env: Any, share: bool = True, time_limit: int | None = None) -> None:
+        if isinstance(env, gymnasium.Env):
+            env = GymnasiumAgents(env)
         if not isinstance(env, ParallelEnv | AECEnv):
             raise UserError(
                 f"Expected a PettingZoo ParallelEnv or AECEnv, not {type(env).__name__}."
             )
         if not getattr(env, "possible_agents", None):
             raise UserError("The environment must list its possible_agents.")
-        self._turns = None  # The environment in which agents take turns, if this is one.
-        if isinstance(env, AECEnv) and getattr(env, "metadata", {}).get("is_parallelizable"):
-            env = aec_to_parallel(env)
-        elif isinstance(env, AECEnv):
-            self._turns, env = env, turn_based_aec_to_parallel(env)
-        self.env, self._time_limit, agents = env, time_limit, env.possible_agents
-        roles, places = assign_roles([_role_of(env, agent) for agent in agents], share)
+        owners = () if isinstance(env, GymnasiumAgents) else (env, env.unwrapped)
+        methods = (getattr(each, MASK_METHOD, None) for each in owners)
+        self._mask_method: Any = next(filter(callable, methods), None)
+        self.env = env = as_parallel(env)
+        self._turns = env if isinstance(env, Turns) and env.is_one_move_a_step else None
+        self._name, self._time_limit = type(env.unwrapped).__name__, time_limit
+        agents = env.possible_agents
+        self._spaces = {a: (env.observation_space(a), env.action_space(a)) for a in agents}
+        self._compound = {a: _flat_actions(a, done) for a, (_, done) in self._spaces.items()}
+        self._has_choices = any(not isinstance(d, spaces.Box) for _, d in self._spaces.values())
+        each = [
+            _role_of(agent, seen, flat.space if (flat := self._compound[agent]) else done)
+            for agent, (seen, done) in self._spaces.items()
+        ]
+        roles, places = assign_roles(each, share)
         self._names = [np.eye(n, n * (n > 1), dtype=np.float32) for n in map(len, places)]
         self.roles = [
             role.model_copy(update={"observation_size": role.observation_size + names.shape[1]})
@@ -68,16 +101,19 @@ class ParallelTeam:
             for place in own
         }
         self._agents = [[agents[place] for place in own] for own in places]
-        self._spaces = {a: (env.observation_space(a), env.action_space(a)) for a in agents}
         self._playing: set[Any] = set()
+        self._allowed: dict[Any, np.ndarray | None] = {}  # Each agent's latest mask.
+        with CallerGenerators():
+            self._generators = OwnGenerators()
 
     def reset(self, seed: int | None = None) -> list[Seen]:
-        answer = self.env.reset(seed=seed)
+        with explaining_errors(self._name), CallerGenerators():
+            answer = self._generators.reset(seed, partial(self.env.reset, seed=seed))
         if not (isinstance(answer, tuple) and len(answer) == 2 and self.env.agents):
             raise UserError("The environment's reset must set agents, and return two dicts.")
         self._seed, self._steps, self._playing = seed, 0, set(self.env.agents)
         self._last = dict(self._blank)
-        return self._seen(*answer, rewards={}, terminated={})
+        return self._seen(*answer, acted=(), rewards={}, terminated={})
 
     def reset_within(self, share: float) -> None:
         return None
@@ -89,7 +125,14 @@ class ParallelTeam:
             for agent, action in zip(agents, own, strict=True)
             if agent in self._playing
         }
-        observations, rewards, terminated, truncated, infos = self.env.step(given)
+        with explaining_errors(self._name), CallerGenerators():
+            answer = self._generators.step(self.env.step, given)
+        if len(answer) != 5 or not all(isinstance(each, Mapping) for each in answer):
+            raise UserError(
+                f"The step of {self._name} must return five dicts by agent: observations, rewards, "
+                "terminations, truncations and infos."
+            )
+        observations, rewards, terminated, truncated, infos = answer
         self._steps += 1
         self._playing = {
             agent
@@ -97,8 +140,8 @@ class ParallelTeam:
             if not (terminated.get(agent) or truncated.get(agent))
             and self._steps != self._time_limit
         }
-        rewards = {agent: self._reward(agent, rewards.get(agent, 0.0)) for agent in given}
-        return self._seen(observations, infos, rewards, terminated)
+        rewards = {agent: self._reward(agent, rewards.get(agent, 0.0)) for agent in self._spaces}
+        return self._seen(observations, infos, given, rewards, terminated)
 
     def _reward(self, agent: Any, reward: Any) -> float:
         values = np.ravel(reward)
@@ -109,22 +152,29 @@ class ParallelTeam:
 
     def _check_finite(self, what: str, values: np.ndarray) -> None:
         if not np.isfinite(values).all():
-            name, value = type(self.env.unwrapped).__name__, values[~np.isfinite(values)][0]
-            raise not_finite(name, what, value, self._steps, self._seed)
+            value = values[~np.isfinite(values)][0]
+            raise not_finite(self._name, what, value, self._steps, self._seed)
 
     def _in_space(self, agent: Any, action: np.ndarray) -> Any:
         space = self._spaces[agent][1]
+        if compound := self._compound[agent]:
+            return compound.nested(action, self._allowed.get(agent))
         if isinstance(space, spaces.Discrete):
             return int(space.start) + int(action)
         return action.astype(space.dtype).reshape(space.shape)
 
     def _seen(
-        self, observations: Mapping, infos: Mapping, rewards: Mapping, terminated: Mapping
+        self,
+        observations: Mapping,
+        infos: Mapping,
+        acted: Collection,
+        rewards: Mapping,
+        terminated: Mapping,
     ) -> list[Seen]:
         if missing := self._playing - set(observations):
             agent = min(missing, key=str)
             raise UserError(f"The environment gave no observation for {agent}, which is in play.")
-        for agent in self._playing | (set(rewards) & set(observations)):
+        for agent in self._playing | (set(acted) & set(observations)):
             self._last[agent] = self._read(agent, observations[agent], infos.get(agent))
         return [
             Seen(
@@ -147,20 +197,36 @@ class ParallelTeam:
         try:
             if isinstance(observation, Mapping) and not isinstance(space, spaces.Dict):
                 observation = observation["observation"]  # The space leaves the mask out.
-            values = np.asarray(spaces.flatten(space, observation), np.float32).reshape(
-                before.shape
-            )
+            values = np.asarray(spaces.flatten(space, typed(space, observation)), np.float32)
+        except Misfit as error:
+            raise UserError(f"{agent}: {error}") from None
         except (LookupError, TypeError, ValueError):
             raise UserError(f"The observation of {agent} doesn't fit its space, {space}.") from None
         self._check_finite(f"observation of {agent}", values)
         if is_waiting:  # Its action is not played, so it gets no choice to learn from.
             return values, np.arange(allowed.size) == 0
-        mask = next((each["action_mask"] for each in holders if "action_mask" in each), None)
-        if mask is None or not allowed.size or not np.any(mask):
-            return values, np.ones_like(allowed)
-        if np.shape(mask) != allowed.shape:
-            raise UserError(f"The action_mask of {agent} must have {allowed.size} entries.")
-        return values, np.array(mask, bool)
+        mask = self._allowed[agent] = self._mask(agent, holders) if agent in self._playing else None
+        return values, np.ones_like(allowed) if mask is None or not allowed.size else mask
+
+    def _mask(self, agent: Any, holders: list[Mapping]) -> np.ndarray | None:
+        """Return the agent's mask. None if it has none, or one that allows nothing."""
+        mask: Any = next((each[MASK] for each in holders if MASK in each), None)
+        if method := self._mask_method:
+            takes_agent = bool(inspect.signature(method).parameters)
+            mask = method(agent) if takes_agent else method()
+            if not takes_agent and isinstance(mask, Mapping):
+                mask = mask.get(agent)
+            elif not (takes_agent or self._turns) and np.ndim(mask) > 1:
+                mask = mask[self.env.possible_agents.index(agent)]
+        # A mixed team may hand its mask to all, though it is for the agents that make choices.
+        is_for_others = self._has_choices and isinstance(self._spaces[agent][1], spaces.Box)
+        if mask is None or is_for_others:
+            return None
+        try:
+            allowed = allowed_choices(mask, self._spaces[agent][1], self._compound[agent])
+        except UserError as error:
+            raise UserError(f"{agent}: {error}") from None
+        return allowed if allows_an_action(allowed, self._compound[agent]) else None
 
     def close(self) -> None:
         self.env.close()

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import functools
+import logging
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -14,6 +16,8 @@ from gymnasium.spaces import Box, Discrete
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream_seed
 from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
+
+log = logging.getLogger(__name__)
 
 
 class Transition(NamedTuple):
@@ -33,7 +37,7 @@ class Outcome:
 
 
 def legal_actions(actions: object, context: Context) -> np.ndarray:
-    """A controller's answer in the batch's shape and the space's type, clipped to its bounds."""
+    """Return a controller's answer in the batch's shape and type, within its bounds and mask."""
     space = context.action_space
     shape = (context.batch_size, *(space.shape or ()))
     try:
@@ -49,9 +53,29 @@ def legal_actions(actions: object, context: Context) -> np.ndarray:
         who = context.buildings[stream].name if context.buildings else f"stream {stream}"
         raise UserError(f"The action for {who} is {values[stream]}, not a finite number.")
     if isinstance(space, Discrete):
-        return values.astype(np.int64)
+        return allowed_actions(values.astype(np.int64), context)
     assert isinstance(space, Box)
     return np.minimum(np.maximum(values, space.low), space.high)
+
+
+def allowed_actions(actions: np.ndarray, context: Context) -> np.ndarray:
+    """Replace each discrete action that the mask forbids with the nearest one that it allows."""
+    if (mask := context.action_mask()) is None:
+        return actions
+    assert isinstance(context.action_space, Discrete)
+    choices = int(context.action_space.start) + np.arange(mask.shape[1])
+    distances = np.where(mask, np.abs(choices - actions.reshape(-1, 1)), np.inf)  # (batch, choices)
+    if distances.min(axis=1).any():
+        _say_that_actions_are_replaced()
+    return choices[distances.argmin(axis=1)].astype(actions.dtype)
+
+
+@functools.cache
+def _say_that_actions_are_replaced() -> None:
+    log.warning(
+        "A controller chose an action that context.action_mask() forbids. "
+        "The nearest allowed action is played in place of each such action."
+    )
 
 
 def context_for_policy(context: Context, seed: int) -> Context:

@@ -96,7 +96,7 @@ def test_agents_that_leave_or_join_keep_their_place_and_get_their_own_rewards():
     steps += [env.step(ACTION) for _ in range(4)]
     assert [step.step_type for step in steps] == [0, 1, 1, 2, 0]
     rewards = [[step.reward[agent] for agent in Relay.possible_agents] for step in steps]
-    assert rewards == [[0, 0, 0], [5, 6, 0], [0, 6, 4], [0, 6, 4], [0, 0, 0]]
+    assert rewards == [[0, 0, 0], [5, 6, 0], [5, 6, 4], [5, 6, 4], [0, 0, 0]]
     assert [step.observation["early"]["time"][0] for step in steps] == [1, 2, 2, 2, 1]
     assert [step.observation["late"]["time"][0] for step in steps] == [1, 2, 3, 4, 1]
     assert env.get_current_info()["early"] == {"seed": None}

@@ -13,7 +13,7 @@ from rlyard.learning.policy_folders import read_policy_config
 from rlyard.system.plugins import import_factory
 from rlyard.system.seeding import stream
 from rlyard.tasks.interface import FIRST_SEEDS
-from rlyard.tasks.parallel import ParallelTeam
+from rlyard.tasks.parallel import ParallelTeam, new_environment
 from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
 
 _MOST_ALONE = 6  # Agents that are also played alone among random ones.
@@ -47,21 +47,27 @@ def line_ups(
 ) -> list[dict[str, Any]]:
     """Each agent's returns with all learned, with none and, on test, with one."""
     model, matches = read_policy_config(folders[0][1])["model"], []
-    env = import_factory(environment)()
-    with closing(ParallelTeam(env, model["algorithm"] == "mappo", model["time_limit"])) as team:
-        acts = {seed: _load_acts(folder, team.roles) for seed, folder in folders}
-        agents = [agent for role in team.roles for agent in role.agents]
-        games: list[tuple[str, str, int | None, Sequence[str]]] = []
-        for split in FIRST_SEEDS:
-            games += [(split, "none", None, ()), *((split, "all", seed, agents) for seed in acts)]
-        for agent in agents[:_MOST_ALONE] if len(agents) > 1 else ():
-            games += [("test", f"only {agent}", seed, [agent]) for seed in acts]
-        for split, name, seed, learned in games:
-            first, own = FIRST_SEEDS[split], acts[folders[0][0] if seed is None else seed]
-            rng = stream(first, "random actions")
-            players = [_mixed(*pair, learned, rng) for pair in zip(team.roles, own, strict=True)]
+
+    def open_team() -> closing[ParallelTeam]:
+        env = new_environment(import_factory(environment), environment)
+        return closing(ParallelTeam(env, model["algorithm"] == "mappo", model["time_limit"]))
+
+    with open_team() as team:
+        roles = team.roles
+    acts = {seed: _load_acts(folder, roles) for seed, folder in folders}
+    agents = [agent for role in roles for agent in role.agents]
+    games: list[tuple[str, str, int | None, Sequence[str]]] = []
+    for split in FIRST_SEEDS:
+        games += [(split, "none", None, ()), *((split, "all", seed, agents) for seed in acts)]
+    for agent in agents[:_MOST_ALONE] if len(agents) > 1 else ():
+        games += [("test", f"only {agent}", seed, [agent]) for seed in acts]
+    for split, name, seed, learned in games:
+        first, own = FIRST_SEEDS[split], acts[folders[0][0] if seed is None else seed]
+        rng = stream(first, "random actions")
+        players = [_mixed(*pair, learned, rng) for pair in zip(roles, own, strict=True)]
+        with open_team() as team:  # A new copy, on which no other line-up has played.
             played = [episode_returns(team, players, first + n) for n in range(episodes)]
-            for agent in agents:
-                who = {"split": split, "learned": name, "agent": agent, "seed": seed}
-                matches.append(who | {"returns": [each[agent] for each in played]})
+        for agent in agents:
+            who = {"split": split, "learned": name, "agent": agent, "seed": seed}
+            matches.append(who | {"returns": [each[agent] for each in played]})
     return matches

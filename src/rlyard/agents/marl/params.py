@@ -27,6 +27,7 @@ class MarlGame(SelfPlayConfig):
 class MarlOwn(RLlibConfig):
     environment: str
     backend: Literal["rllib", "tf-agents"] = "rllib"
+    seedable: bool = True  # False declares that no seed makes its episodes repeat.
 
     @field_validator("environment")
     @classmethod

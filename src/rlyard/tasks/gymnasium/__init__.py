@@ -18,6 +18,7 @@ class Gymnasium(TaskKind):
     name = "gymnasium"
     Config = GymnasiumConfig
     task = "rlyard.tasks.gymnasium.task:GymnasiumTask"
+    scorer = "rlyard.tasks.gymnasium.scoring:GymnasiumScorer"
     precedence = -1
 
     def claims(self, task: str, config: GymnasiumConfig, has_logs: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -17,6 +18,14 @@ class Episodes(Settings):
     test: int = Field(default=100, ge=1)
 
 
+class SplitKwargs(Settings):
+    """Arguments for one split alone, which outrank those in `kwargs`."""
+
+    train: dict[str, Any] = Field(default_factory=dict)
+    validation: dict[str, Any] = Field(default_factory=dict)
+    test: dict[str, Any] = Field(default_factory=dict)
+
+
 Wrapper = str | dict[str, dict[str, Any]]  # Its name, or {its name: its arguments}.
 
 
@@ -24,8 +33,14 @@ class Options(Settings):
     """How an environment is made."""
 
     kwargs: dict[str, Any] = Field(default_factory=dict)  # For `gymnasium.make`, or the factory.
+    split_kwargs: SplitKwargs = SplitKwargs()
     wrappers: tuple[Wrapper, ...] = ()  # From the innermost.
     action_repeat: int = Field(default=1, ge=1, le=1000)
+    seedable: bool = True  # False declares that no seed makes its episodes repeat.
+
+    def kwargs_for(self, split: str) -> dict[str, Any]:
+        """Return the arguments of a split, as a copy that the environment may change."""
+        return copy.deepcopy(self.kwargs | getattr(self.split_kwargs, split))
 
     def each_wrapper(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for wrapper in self.wrappers:

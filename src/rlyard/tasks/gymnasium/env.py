@@ -14,10 +14,13 @@ import numpy as np
 
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import import_factory, import_own, is_reference
+from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.formulas import Formulas
-from rlyard.tasks.gymnasium.workers import Reset, Streams
-from rlyard.tasks.gymnasium.wrappers import FlatSpaces
+from rlyard.tasks.gymnasium.copies import Recipe, Reset
+from rlyard.tasks.gymnasium.workers import Streams
+from rlyard.tasks.gymnasium.wrappers import adapter_of
 from rlyard.tasks.interface import BatchEnv, Context, Step, not_finite
+from rlyard.tasks.rollout import allowed_actions
 
 # By the start of an id: the module that registers it, and how to install that.
 _REGISTERED_BY = {
@@ -42,20 +45,25 @@ def _register(name: str) -> None:
 def _make(name: str, **arguments: Any) -> gymnasium.Env:
     try:
         return gymnasium.make(name, **arguments)
-    except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError) as error:
+    except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError):
         family = str(gymnasium.spec(name).entry_point)
         extra = next((each for each in ("mujoco", "box2d") if f".{each}." in family), None)
-        cure = f"rlyard's extra {extra}. See docs/gymnasium.md to install it" if extra else error
-        raise UserError(f"{name} needs a package that is not installed: {cure}.") from None
+        if not extra:
+            raise
+        raise UserError(
+            f"{name} needs a package that is not installed: rlyard's extra {extra}. "
+            "See docs/gymnasium.md to install it."
+        ) from None
 
 
 def env_maker(name: str) -> Callable[..., gymnasium.Env]:
     """A factory for the environment with this Gymnasium id or `module:factory`."""
-    if is_reference(name):
-        return import_factory(name)
-    if ":" in name:  # Gymnasium's own `module:Id-v0`, where the module registers the id.
-        module, _, name = name.partition(":")
-        import_own(module, f"{module}:{name}")
+    with explaining_errors(name):
+        if is_reference(name):
+            return import_factory(name)
+        if ":" in name:  # Gymnasium's own `module:Id-v0`, where the module registers the id.
+            module, _, name = name.partition(":")
+            import_own(module, f"{module}:{name}")
     _register(name)
     try:
         gymnasium.spec(name)
@@ -69,7 +77,11 @@ def _limited(make: Callable[[], gymnasium.Env], steps: int) -> gymnasium.Env:
 
 
 class GymBatch:
-    """`copies` sets of `count` parallel episodes. Episode i of each set is reset with seed + i."""
+    """`copies` sets of `count` parallel episodes. Episode i of each set is reset with seed + i.
+
+    With `renews`, each seeded episode is played on a new copy, so nothing is left over from an
+    earlier one. With `has_mask`, there is a mask even before the environment has given one.
+    """
 
     def __init__(
         self,
@@ -80,56 +92,48 @@ class GymBatch:
         first_seed: int = 0,
         name: str | None = None,
         may_use_workers: bool = False,
+        renews: bool = False,
+        has_mask: bool = False,
     ) -> None:
         self._first_seed = first_seed  # Added to every seed.
         make = partial(_limited, make, time_limit) if time_limit else make
-        self.streams = Streams(make, count * copies, may_use_workers)
-        self._count, self._envs = count, self.streams.envs
-        first = self.first = self._envs[0]
-        nested = first.observations if isinstance(first, FlatSpaces) else None
+        self._count, self._size = count, count * copies
+        self.streams = Streams(Recipe(make, name, renews), self._size, may_use_workers)
+        self._name, first = self.streams.copies.name, self.streams.copies.envs[0]
+        adapter = adapter_of(first)
         self.context = Context(
-            *(first.observation_space, first.action_space, len(self._envs)),
-            observation_parts=nested.parts if nested else (),
+            *(first.observation_space, first.action_space, self._size),
+            observation_parts=adapter.observations.parts if adapter.observations else (),
             action_mask=self._action_mask,
         )
         self._masks: np.ndarray | None = None
-        self.has_unused_mask = False  # True once one has come that doesn't fit the actions.
-        self.formulas = Formulas.of(first)
-        self._name = name or (first.spec.id if first.spec else type(first.unwrapped).__name__)
+        if has_mask and isinstance(first.action_space, gymnasium.spaces.Discrete):
+            self._masks = np.ones((self._size, int(first.action_space.n)), dtype=bool)
+        is_as_given = first is adapter and not (adapter.observations or adapter.actions)
+        self.formulas = Formulas.of(adapter.env) if is_as_given else Formulas()
 
     def _action_mask(self) -> np.ndarray | None:
         return None if self._masks is None else self._masks.copy()
 
-    def _note_mask(self, stream: int, mask: Any) -> None:
-        space = self.context.action_space
-        if (
-            mask is not None
-            and isinstance(space, gymnasium.spaces.Discrete)
-            and len(mask) == space.n
-        ):
-            if self._masks is None:
-                self._masks = np.ones((len(self._envs), int(space.n)), dtype=bool)
-            self._masks[stream] = mask if np.any(mask) else True
-        elif self._masks is not None:
-            self._masks[stream] = True
-        else:
-            self.has_unused_mask |= mask is not None
+    def _note_mask(self, stream: int, mask: np.ndarray | None) -> None:
+        if self._masks is None and mask is not None:
+            self._masks = np.ones((self._size, len(mask)), dtype=bool)
+        if self._masks is not None:
+            self._masks[stream] = True if mask is None else mask
 
     def _seed(self, seed: int, index: int) -> int:
         return self._first_seed + seed + index % self._count
 
     def reset(self, seed: int | None = None) -> np.ndarray:
-        self._seeds = [
-            None if seed is None else self._seed(seed, i) for i in range(len(self._envs))
-        ]
+        self._seeds = [None if seed is None else self._seed(seed, i) for i in range(self._size)]
         answers = self.streams.ask(dict(enumerate(map(Reset, self._seeds))))
         self._observations = np.stack([answers[each].observation for each in range(len(answers))])
         self._steps = np.zeros(len(answers), int)
         for stream, answer in answers.items():
             self._note_mask(stream, answer.mask)
         self._check_finite("observation", self._observations)
-        self._terminated, self._truncated = np.zeros((2, len(self._envs)), dtype=bool)
-        self._returns = np.zeros(len(self._envs))
+        self._terminated, self._truncated = np.zeros((2, self._size), dtype=bool)
+        self._returns = np.zeros(self._size)
         return self._observations.copy()
 
     def restart(self, stream: int, seed: int) -> np.ndarray:
@@ -144,7 +148,9 @@ class GymBatch:
 
     def step(self, actions: np.ndarray) -> Step:
         actions = actions.astype(self.context.action_space.dtype)
-        rewards = np.zeros(len(self._envs))
+        if self._masks is not None:
+            actions = allowed_actions(actions, self.context)
+        rewards = np.zeros(self._size)
         running = np.flatnonzero(~(self._terminated | self._truncated)).tolist()
         for i, answer in self.streams.ask({each: actions[each] for each in running}).items():
             self._observations[i], mask, rewards[i], self._terminated[i], self._truncated[i] = (

@@ -9,13 +9,18 @@ from operator import getitem
 from typing import Any
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import Env, Space, Wrapper, spaces
 
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.tasks.interface import Part
 
 MOST_JOINT_CHOICES = 256
 Keys = tuple[str | int, ...]
+
+
+def layers(env: Env) -> list[Any]:
+    """Return an environment's wrappers from the outermost, and then what they all wrap."""
+    return [env, *layers(env.env)] if isinstance(env, Wrapper) else [env]
 
 
 def leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
@@ -123,18 +128,21 @@ class FlatActions:
         ]
         choices = [_choices(leaf) for _, leaf in self._discrete]
         self._firsts = [int(each) for firsts, _ in choices for each in firsts]
-        self._counts = [int(each) for _, counts in choices for each in counts]
-        self.is_joint = not self._boxes and math.prod(self._counts) <= MOST_JOINT_CHOICES
-        self.space: Any = spaces.Discrete(math.prod(self._counts)) if self.is_joint else self._box()
+        self.counts = [int(each) for _, counts in choices for each in counts]
+        self.is_joint = not self._boxes and math.prod(self.counts) <= MOST_JOINT_CHOICES
+        self.space: Any = spaces.Discrete(math.prod(self.counts)) if self.is_joint else self._box()
 
     def _box(self) -> spaces.Box:
-        scores = np.ones(sum(self._counts))
+        scores = np.ones(sum(self.counts))
         low = np.concatenate([*(leaf.low.ravel() for _, leaf in self._boxes), -scores])
         high = np.concatenate([*(leaf.high.ravel() for _, leaf in self._boxes), scores])
         return spaces.Box(low.astype(np.float32), high.astype(np.float32))
 
-    def nested(self, action: Any) -> Any:
-        """One flat action, as the environment takes it."""
+    def nested(self, action: Any, allowed: np.ndarray | None = None) -> Any:
+        """Return one flat action as the environment takes it.
+
+        Where actions are scores, `allowed` has an entry for each, and the best allowed one wins.
+        """
         values, used = {}, 0
         for keys, leaf in self._boxes:
             own = action[used : (used := used + math.prod(leaf.shape))]
@@ -144,12 +152,10 @@ class FlatActions:
                 .astype(leaf.dtype)
             )
         if self.is_joint:
-            chosen = np.array(np.unravel_index(int(action), self._counts))
+            chosen = np.array(np.unravel_index(int(action), self.counts))
         else:
-            ends = used + np.cumsum(self._counts, dtype=int)
-            chosen = np.array(
-                [action[end - n : end].argmax() for end, n in zip(ends, self._counts, strict=True)]
-            )
+            scores = action[used:] if allowed is None else np.where(allowed, action[used:], -np.inf)
+            chosen = np.array([each.argmax() for each in self.by_choice(scores)], int)
         chosen, used = chosen + self._firsts, 0
         for keys, leaf in self._discrete:
             own = chosen[used : (used := used + math.prod(leaf.shape))]
@@ -166,17 +172,17 @@ class FlatActions:
         pairs = zip(columns(self._discrete), self._firsts, strict=True)
         chosen = [column.astype(int) - first for column, first in pairs]
         if self.is_joint:
-            return np.asarray(np.ravel_multi_index(chosen, self._counts))
-        scores = [2 * np.eye(n)[own] - 1 for own, n in zip(chosen, self._counts, strict=True)]
+            return np.asarray(np.ravel_multi_index(chosen, self.counts))
+        scores = [2 * np.eye(n)[own] - 1 for own, n in zip(chosen, self.counts, strict=True)]
         return np.column_stack([*columns(self._boxes), *scores]).astype(np.float32)
 
-    def joint_mask(self, mask: Any) -> np.ndarray | None:
-        """From a mask for each choice, nested or end to end. None if it is not of that form."""
-        parts = mask.values() if isinstance(mask, dict) else mask
-        flat = np.concatenate([np.ravel(part) for part in parts]).astype(bool)
-        if not self.is_joint or len(flat) != sum(self._counts):
-            return None
-        return reduce(np.logical_and.outer, np.split(flat, np.cumsum(self._counts)[:-1])).ravel()
+    def by_choice(self, values: np.ndarray) -> list[np.ndarray]:
+        """Split an array with an entry for each value of each choice into one array a choice."""
+        return np.split(values, np.cumsum(self.counts, dtype=int))[:-1]
+
+    def joint_mask(self, allowed: np.ndarray) -> np.ndarray:
+        """Return the allowed combinations, given an entry for each value of each choice."""
+        return reduce(np.logical_and.outer, self.by_choice(allowed)).ravel()
 
 
 def _assemble(space: Space, value_at: Callable[[Keys], Any], keys: Keys = ()) -> Any:

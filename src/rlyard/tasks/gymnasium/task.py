@@ -3,36 +3,35 @@
 from __future__ import annotations
 
 import logging
-import time
+import warnings
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import gymnasium
-import numpy as np
+from gymnasium.utils.passive_env_checker import check_action_space, check_observation_space
 from gymnasium.wrappers import TimeLimit
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.plugins import source_hash
-from rlyard.tasks.contract import Sizes, Task, read_task, write_task
+from rlyard.tasks.contract import SPLITS, Sizes, Task, read_task, write_task
+from rlyard.tasks.episode_counts import caveat, count_episodes
+from rlyard.tasks.gymnasium import checking
 from rlyard.tasks.gymnasium.config import Environment, GymnasiumConfig
 from rlyard.tasks.gymnasium.env import GymBatch, env_maker
-from rlyard.tasks.gymnasium.wrappers import (
-    MASK,
-    ActionRepeat,
-    FlatSpaces,
-    has_flat_spaces,
-    wrapper_named,
-)
+from rlyard.tasks.gymnasium.masks import MASK
+from rlyard.tasks.gymnasium.probing import GymProbe
+from rlyard.tasks.gymnasium.wrappers import ActionRepeat, FlatSpaces, wrapper_named
 from rlyard.tasks.interface import FIRST_SEEDS
-from rlyard.tasks.rollout import context_for_policy
+from rlyard.tasks.repeatability import SeedCheck
 
 log = logging.getLogger(__name__)
 
-_TRIAL_SECONDS = 2  # For each split.
 _PREVIEW_EPISODES = 5
+_OWN_DATA = " With split_kwargs, each split can have data of its own."
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class GymnasiumTask(Task):
     name: str
     config: GymnasiumConfig
     has_mask: bool = False
+    keeps_state: bool = False  # True if play leaves state behind that a reset doesn't clear.
+    caveat: str = ""  # What a reader of the test score must know of its episodes.
     lower_is_better: ClassVar[bool] = False
     has_training_batch: ClassVar[bool] = True
 
@@ -47,7 +48,8 @@ class GymnasiumTask(Task):
     def load(cls, folder: Path) -> GymnasiumTask:
         stored = read_task(folder)
         config = GymnasiumConfig.parse(stored["config"], str(folder))
-        return cls(stored["task"], config, stored.get(MASK, False))
+        found = stored.get(MASK, False), stored.get("keeps_state", False), stored.get("caveat", "")
+        return cls(stored["task"], config, *found)
 
     @property
     def environment(self) -> str:
@@ -67,44 +69,52 @@ class GymnasiumTask(Task):
     def action_repeat(self) -> int:
         return self._options.action_repeat
 
-    def _make(self) -> gymnasium.Env:
+    def _make(self, split: str) -> gymnasium.Env:
         options = self._options
-        env = _called(self.environment, env_maker(self.environment), **options.kwargs)
-        if not isinstance(env, gymnasium.Env):
-            raise UserError(f"{self.environment} must give a gymnasium.Env, not {type(env)}.")
+        env = _called(self.environment, env_maker(self.environment), **options.kwargs_for(split))
+        _check_kind(self.environment, env)
         if not (env.spec and env.spec.max_episode_steps):
             env = TimeLimit(env, self.config.time_limit)
         for name, arguments in options.each_wrapper():
             env = _called(name, partial(wrapper_named(name), env), **arguments)
-        if options.action_repeat > 1:
-            env = ActionRepeat(env, options.action_repeat)
         try:
-            return env if has_flat_spaces(env) else FlatSpaces(env)
+            flat = FlatSpaces(env)
         except UnsupportedSpaceError as error:
             raise UnsupportedSpaceError(f"{self.name}: {error}") from None
+        return ActionRepeat(flat, options.action_repeat) if options.action_repeat > 1 else flat
 
-    def _batch(self, split: str, count: int, copies: int = 1) -> GymBatch:
+    def _batch(self, split: str, count: int, copies: int = 1, scores: bool = False) -> GymBatch:
+        """A batch that `scores` plays on new copies each time, so no earlier play can affect it."""
         return GymBatch(
-            *(self._make, count, copies),
+            *(partial(self._make, split), count, copies),
             first_seed=FIRST_SEEDS[split],
             name=self.environment,
             may_use_workers=self.config.workers,
+            renews=scores or self.keeps_state,
+            has_mask=self.has_mask,
         )
 
     def make_env(self, split: str, copies: int = 1) -> GymBatch:
-        return self._batch(split, getattr(self.config.episodes, split), copies)
+        count = getattr(self.config.episodes, split)
+        return self._batch(split, count, copies, scores=split != "train")
+
+    def make_scoring_env(self, split: str) -> GymBatch:
+        return self._batch(split, getattr(self.config.episodes, split), scores=True)
 
     def make_training_env(self) -> GymBatch:
-        return GymBatch(self._make, name=self.environment)
+        return self._batch("train", 1)
 
     def make_training_batch(self, streams: int) -> GymBatch:
-        workers = self.config.workers
-        return GymBatch(self._make, streams, name=self.environment, may_use_workers=workers)
+        return self._batch("train", streams)
+
+    def open_probe(self, split: str) -> GymProbe:
+        """Return a new copy of a split's environment, for `prepare` to check."""
+        return GymProbe(partial(self._make, split), self.environment)
 
     def make_preview_env(self, copies: int = 1) -> GymBatch:
         """The first episodes of validation."""
         count = min(self.config.episodes.validation, _PREVIEW_EPISODES)
-        return self._batch("validation", count, copies)
+        return self._batch("validation", count, copies, scores=True)
 
 
 def _called(name: str, make: Callable[..., Any], /, **arguments: Any) -> Any:
@@ -116,51 +126,78 @@ def _called(name: str, make: Callable[..., Any], /, **arguments: Any) -> Any:
         raise UserError(f"{name} doesn't take the arguments {arguments}: {error}") from None
 
 
-def _try_episodes(env: GymBatch, first_seed: int, count: int) -> None:
-    """Play a split briefly with random actions, so that most errors appear before training."""
-    deadline = time.monotonic() + _TRIAL_SECONDS
-    for seed in range(first_seed, first_seed + count):
-        actions, ended = context_for_policy(env.context, seed).action_space, False
-        env.reset(seed)
-        while not ended:
-            mask = env.context.action_mask()
-            action = actions.sample() if mask is None else actions.sample(mask[0].astype(np.int8))
-            step = env.step(np.array([action]))
-            ended = step.terminated[0] or step.truncated[0]
-            if time.monotonic() > deadline:
-                return
+def _check_kind(name: str, env: Any) -> None:
+    if hasattr(env, "possible_agents") and not isinstance(env, gymnasium.Env):
+        raise UserError(
+            f"{name} has several agents. Train it as a team: take it out of tasks, list a NAME in "
+            f"train_marl.tasks, and set train_marl.NAME.environment to {name}."
+        )
+    if not isinstance(env, gymnasium.Env):
+        raise UserError(f"{name} must give one gymnasium.Env, not {type(env)}.")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Their advice is on matters of style.
+            check_observation_space(env.observation_space)
+            check_action_space(env.action_space)
+    except (AssertionError, AttributeError) as error:
+        raise UserError(f"{name} must have Gymnasium's spaces: {error}.") from None
 
 
-def _say_what_is_adapted(task: GymnasiumTask, env: GymBatch) -> None:
-    first = env.first
-    if isinstance(first, FlatSpaces) and first.observations and first.observations.texts:
-        log.warning("Text is left out of the observation: %s.", ", ".join(first.observations.texts))
-    if isinstance(first, FlatSpaces) and first.actions:
-        form = "their combinations" if first.actions.is_joint else "with a score for each choice"
-        log.warning(
-            "Learners act in %s, %s, for %s.", first.action_space, form, first.env.action_space
-        )
-    if env.context.action_mask() is not None:
-        log.warning("%s has an action_mask, which rlyard's controllers obey.", task.name)
-    elif env.has_unused_mask:
-        log.warning(
-            "%s has an action_mask that doesn't fit its actions, and is ignored.", task.name
-        )
+def _try_splits(task: GymnasiumTask) -> bool:
+    """Play each split briefly. Return whether the environment has an action mask."""
+    with closing(task.open_probe("train")) as trained:
+        checking.try_episodes(trained, range(task.config.episodes.train))
+    for split in ("validation", "test"):
+        with closing(task.open_probe(split)) as probe:
+            checking.check_same_spaces(trained.env, probe.env, split)
+            first, count = FIRST_SEEDS[split], getattr(task.config.episodes, split)
+            checking.try_episodes(probe, range(first, first + count))
+            trained.has_mask |= probe.has_mask
+    checking.say_what_is_adapted(trained, task.name)
+    return trained.has_mask
+
+
+def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
+    """Refuse episodes that don't follow their seed. Return whether play leaves state behind."""
+    key, entry = f"gymnasium.environments.{task.name}", task.config.environments.get(task.name)
+    setting = f"{key}.seedable to false"
+    if not isinstance(entry, Environment):
+        setting = f'{key} to {{id: "{task.environment}", seedable: false}}'
+    splits = [split for split in SPLITS if split == "train" or getattr(options.split_kwargs, split)]
+    keeps_state = False
+    for split in splits:
+        check = SeedCheck(partial(task.open_probe, split), task.environment, setting)
+        keeps_state |= check.keeps_state(FIRST_SEEDS[split])
+    if keeps_state:
+        checking.check_that_wrappers_keep_no_state(partial(task.open_probe, "train"))
+        log.warning("%s keeps state across resets, so each episode gets a new copy.", task.name)
+    return keeps_state
 
 
 def prepare(name: str, config: GymnasiumConfig, folder: Path) -> Sizes:
     """Check the environment, and write the task to `folder`. Returns the splits' sizes."""
     own = {key: value for key, value in config.environments.items() if key == name}
     task = GymnasiumTask(name, config.model_copy(update={"environments": own}))
-    with task.make_training_env() as env:
-        for split, count in config.episodes:
-            _try_episodes(env, FIRST_SEEDS[split], count)
-        _say_what_is_adapted(task, env)
+    options = config.environment(name)
+    task.make_training_batch(2).close()  # This refuses a factory that gives one shared object.
+    checking.check_wrappers(partial(task.open_probe, "train"))
+    has_mask = _try_splits(task)
+    keeps_state = options.seedable and _check_seeding(task, options)
+    renews = keeps_state or not options.seedable
+    counts = count_episodes(task.open_probe, dict(config.episodes), renews)
+    if note := caveat(counts, options.seedable):
+        is_seen = counts["test"].seen_in_training or counts["test"].seen_in_validation
+        log.warning("%s: %s%s", name, note, _OWN_DATA if is_seen else "")
     wrappers = [source_hash(wrapper) for wrapper, _ in config.environment(name).each_wrapper()]
     stored: dict[str, Any] = {
         "environment": task.environment,
         "code": source_hash(task.environment),
     }
-    stored |= {"wrappers_code": wrappers, MASK: env.context.action_mask() is not None}
+    stored |= {"wrappers_code": wrappers, MASK: has_mask}
+    stored |= {"keeps_state": keeps_state, "caveat": note}
+    stored["episodes"] = {split: count._asdict() for split, count in counts.items()}
     write_task(folder, name, config=task.config.model_dump(mode="json"), **stored)
-    return {split: {"episodes": count} for split, count in config.episodes}
+    sizes: Sizes = {split: {"episodes": count.distinct} for split, count in counts.items()}
+    for split in ("validation", "test"):
+        if counts[split].seen_in_training:
+            sizes[split]["seen in training"] = counts[split].seen_in_training
+    return sizes

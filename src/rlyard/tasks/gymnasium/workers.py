@@ -10,21 +10,19 @@ import contextlib
 import logging
 import os
 import pickle
-import random
 import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from multiprocessing.connection import Connection, Pipe
-from typing import Any, NamedTuple
+from typing import Any
 
-import gymnasium
 import numpy as np
 
 from rlyard.system.cores import IdleCores
 from rlyard.system.errors import UserError
-from rlyard.tasks.gymnasium.wrappers import MASK
+from rlyard.tasks.gymnasium.copies import Answer, Copies, Recipe, Reset
 
 log = logging.getLogger(__name__)
 
@@ -33,32 +31,11 @@ SECONDS_BETWEEN_CHECKS = 1.0  # Of stepping.
 _LONGEST_REPLAY_SECONDS, _MOST_WORKERS = 5.0, 15
 
 
-class Answer(NamedTuple):
-    observation: Any
-    mask: Any
-    reward: float = 0.0
-    terminated: bool = False
-    truncated: bool = False
-
-
-class Reset(NamedTuple):
-    seed: int | None
-
-
-def answer_of(env: gymnasium.Env, request: Reset | Any) -> Answer:
-    """Reset the environment, or step it with an action."""
-    result: Any = env.reset(seed=request.seed) if isinstance(request, Reset) else env.step(request)
-    observation, *outcome, info = result
-    return Answer(observation, info.get(MASK) if isinstance(info, dict) else None, *outcome)
-
-
 class Streams:
-    """`count` environments. With `may_use_workers`, `make` must be picklable."""
+    """`count` environments. With `may_use_workers`, the recipe must be picklable."""
 
-    def __init__(
-        self, make: Callable[[], gymnasium.Env], count: int, may_use_workers: bool = False
-    ) -> None:
-        self._make, self.envs = make, [make() for _ in range(count)]
+    def __init__(self, recipe: Recipe, count: int, may_use_workers: bool = False) -> None:
+        self._recipe, self.copies = recipe, Copies(recipe, range(count))
         self.workers: list[_Worker] = []
         self._is_undecided = may_use_workers and count > 1
         # Each stream's requests since it was last seeded, and its latest answer.
@@ -70,10 +47,12 @@ class Streams:
         """A reset or an action for each of some streams."""
         if self._is_undecided:
             return self._ask_and_measure(requests)
+        if not self.workers:
+            return self.copies.ask(requests)
         own = dict(requests)
         for worker in self.workers:
             worker.send({stream: [own.pop(stream)] for stream in worker.streams & own.keys()})
-        answers = {stream: answer_of(self.envs[stream], each) for stream, each in own.items()}
+        answers = self.copies.ask(own)
         for worker in self.workers:
             answers |= worker.receive()
         return answers
@@ -82,8 +61,8 @@ class Streams:
         self._seconds, self._calls, self._idle = 0.0, 0, IdleCores()
 
     def _ask_and_measure(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
-        shared_randomness, started = _global_random_state(), time.perf_counter()
-        answers = {stream: answer_of(self.envs[stream], each) for stream, each in requests.items()}
+        started = time.perf_counter()
+        answers = self.copies.ask(requests)
         self._seconds += time.perf_counter() - started
         self._calls += len(requests)
         self._latest |= answers
@@ -91,9 +70,7 @@ class Streams:
             if isinstance(request, Reset) and request.seed is not None:
                 self._histories[stream] = []
             self._histories.setdefault(stream, []).append(request)
-        if _global_random_state() != shared_randomness:
-            self._is_undecided = False  # The environments are not independent of each other.
-        elif self._seconds >= SECONDS_BETWEEN_CHECKS:
+        if self._seconds >= SECONDS_BETWEEN_CHECKS:
             self._decide()
             self._start_measuring()
         return answers
@@ -101,7 +78,7 @@ class Streams:
     def _decide(self) -> None:
         step_seconds = self._seconds / self._calls
         replay_seconds = step_seconds * sum(map(len, self._histories.values()))
-        count = min(self._idle.count(), len(self.envs) - 1, _MOST_WORKERS)
+        count = min(self._idle.count(), len(self.copies.envs) - 1, _MOST_WORKERS)
         if step_seconds < SLOW_STEP_SECONDS:
             self._is_undecided = False
         elif count and replay_seconds < _LONGEST_REPLAY_SECONDS * (count + 1):
@@ -113,8 +90,8 @@ class Streams:
     def _hand_over(self, count: int) -> bool:
         try:
             for number in range(1, count + 1):
-                streams = range(number, len(self.envs), count + 1)
-                self.workers.append(worker := _Worker(self._make, streams))
+                streams = range(number, len(self.copies.envs), count + 1)
+                self.workers.append(worker := _Worker(self._recipe, streams))
                 worker.send(
                     {each: self._histories[each] for each in self._histories.keys() & streams}
                 )
@@ -129,21 +106,14 @@ class Streams:
 
     def close(self) -> None:
         self._close_workers()
-        for env in self.envs:
-            env.close()
-
-
-def _global_random_state() -> tuple[Any, ...]:
-    """A mark that moves whenever `random` or `np.random` is drawn from."""
-    _, keys, position, *_ = np.random.get_state()
-    return hash(random.getstate()), keys[0], position
+        self.copies.close()
 
 
 class _Worker:
     """A process with the environments of some streams. It ends when its connection closes."""
 
-    def __init__(self, make: Callable[[], gymnasium.Env], streams: Sequence[int]) -> None:
-        self.streams, work = set(streams), pickle.dumps((make, streams))
+    def __init__(self, recipe: Recipe, streams: Sequence[int]) -> None:
+        self.streams, work = set(streams), pickle.dumps((recipe, streams))
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
@@ -179,21 +149,21 @@ class _Worker:
 
 def serve(descriptor: int) -> None:
     """The worker's side."""
-    connection, envs = Connection(descriptor), dict[int, gymnasium.Env]()
+    connection, copies = Connection(descriptor), None
     with contextlib.suppress(EOFError, ConnectionError):
-        make, streams = connection.recv()
+        recipe, streams = connection.recv()
         while True:
             requests = connection.recv()
             reply: Any = {}
             try:
-                envs = envs or {stream: make() for stream in streams}
+                copies = copies or Copies(recipe, streams)
                 for stream, own in requests.items():
                     for request in own:
-                        reply[stream] = answer_of(envs[stream], request)
+                        reply |= copies.ask({stream: request})
             except UserError as error:
                 reply = error
             except Exception as error:
                 reply = RuntimeError(f"{error!r}, in a worker:\n{traceback.format_exc()}")
             connection.send(reply)
-    for env in envs.values():
-        env.close()
+    if copies:
+        copies.close()

@@ -1,77 +1,132 @@
-"""What goes around an environment: the user's wrappers, an action repeat, and flat spaces."""
+"""What goes around an environment: the user's wrappers, flat spaces, and an action repeat."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.plugins import import_factory
-from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations
-
-MASK = "action_mask"
+from rlyard.tasks.environment_errors import OLD_INTERFACE, explaining_errors
+from rlyard.tasks.gymnasium import normalisers
+from rlyard.tasks.gymnasium.masks import MASK, MASK_METHOD, allowed_choices, allows_an_action
+from rlyard.tasks.gymnasium.observations import type_inputs_of_wrappers, typed, with_mask_of
+from rlyard.tasks.gymnasium.rewards import as_number
+from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations, layers
 
 
 def wrapper_named(name: str) -> Any:
-    """One of `gymnasium.wrappers`, or a `module:Class`."""
-    if ":" in name:
-        return import_factory(name)
-    if name not in gymnasium.wrappers.__all__:
+    """Return one of `gymnasium.wrappers`, or the class that a `module:Class` names."""
+    if ":" not in name and name not in gymnasium.wrappers.__all__:
         hint = suggestion(name, gymnasium.wrappers.__all__)
         raise UserError(f"{name} is neither in gymnasium.wrappers nor a module:Class. {hint}")
-    return getattr(gymnasium.wrappers, name)
+    with explaining_errors(name):
+        return import_factory(name) if ":" in name else getattr(gymnasium.wrappers, name)
+
+
+class FlatSpaces(gymnasium.Wrapper):
+    """An environment as rlyard's controllers meet it.
+
+    Observations are in one `Box`, and have its type. Actions are in one `Box` or `Discrete`. A mask
+    for a `Discrete` is in the info, and a mask for the choices within a `Box` is applied here. The
+    wrapped environment's normalisers are switched off.
+    """
+
+    def __init__(self, env: gymnasium.Env, flattens_actions: bool = True) -> None:
+        super().__init__(env)
+        self._own_observations, self._own_actions = env.observation_space, env.action_space
+        self.observations = self.actions = None
+        if not isinstance(env.observation_space, Box):
+            self.observations = FlatObservations(env.observation_space)
+            self.observation_space = self.observations.space
+        if flattens_actions and not isinstance(env.action_space, Box | Discrete):
+            self.actions = FlatActions(env.action_space)
+            self.action_space = self.actions.space
+        normalisers.switch_off_observation_normalisers(env)
+        self._own_rewards = normalisers.switch_off_reward_normalisers(env)
+        type_inputs_of_wrappers(env)
+        self.mask_owner = _mask_owner(env)
+        self.allowed: np.ndarray | None = None  # The latest mask, from `allowed_choices`.
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        answer = self.env.reset(**options)
+        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
+            raise UserError(f"{type(self.unwrapped).__name__} {OLD_INTERFACE}")
+        return self._flat(*answer, is_over=False)
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        own = self.actions.nested(action, self.allowed) if self.actions else action
+        if self._own_rewards:
+            self._own_rewards.total = 0.0
+        observation, reward, terminated, truncated, info = self.env.step(own)
+        reward = self._own_rewards.total if self._own_rewards else as_number(reward, self.env)
+        observation, info = self._flat(observation, info or {}, terminated or truncated)
+        return observation, reward, terminated, truncated, info
+
+    def _flat(
+        self, observation: Any, info: dict[str, Any], is_over: bool
+    ) -> tuple[Any, dict[str, Any]]:
+        mask = (with_mask_of(observation, info) if self.observations else info).get(MASK)
+        if self.mask_owner is not None and not is_over:
+            method = getattr(self.mask_owner, MASK_METHOD)
+            mask = method() if callable(method) else method
+        self.allowed = None
+        if mask is not None:
+            self.allowed = None if is_over else self._read_mask(mask)
+            info = info | {MASK: self.allowed if isinstance(self.action_space, Discrete) else None}
+        observation = typed(self._own_observations, observation)
+        return self.observations.flatten(observation) if self.observations else observation, info
+
+    def _read_mask(self, mask: Any) -> np.ndarray:
+        allowed = allowed_choices(mask, self._own_actions, self.actions)
+        if not allows_an_action(allowed, self.actions):
+            raise UserError(
+                "The action mask allows no action, but the episode goes on. End the episode there, "
+                "or allow an action that does nothing."
+            )
+        return allowed
+
+
+def _mask_owner(env: gymnasium.Env) -> Any:
+    """Return the outermost layer with an `action_masks` method that no `FlatSpaces` reads yet."""
+    for layer in layers(env):
+        if isinstance(layer, FlatSpaces):
+            break
+        if hasattr(layer, MASK_METHOD):
+            return layer
+    return None
 
 
 class ActionRepeat(gymnasium.Wrapper):
-    """Holds each action for several steps, and adds up their rewards."""
+    """Holds each action for several steps, or until a mask forbids it, and adds up the rewards."""
 
-    def __init__(self, env: gymnasium.Env, steps: int) -> None:
+    env: FlatSpaces
+
+    def __init__(self, env: FlatSpaces, steps: int) -> None:
         super().__init__(env)
-        self._steps = steps
+        self._steps, self._first_action = steps, int(getattr(env.action_space, "start", 0))
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         total = 0.0
         for _ in range(self._steps):
             observation, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
-            if terminated or truncated:
+            total += reward
+            mask = info.get(MASK)
+            if terminated or truncated or not (mask is None or mask[action - self._first_action]):
                 break
         return observation, total, terminated, truncated, info
 
 
-def has_flat_spaces(env: gymnasium.Env) -> bool:
-    return isinstance(env.observation_space, Box) and isinstance(env.action_space, Box | Discrete)
+def adapted(env: gymnasium.Env) -> FlatSpaces | ActionRepeat:
+    """Return the environment within `FlatSpaces`, with its own actions, unless it already is."""
+    if isinstance(env, FlatSpaces | ActionRepeat):
+        return env
+    return FlatSpaces(env, flattens_actions=False)
 
 
-class FlatSpaces(gymnasium.Wrapper):
-    """Observations in one `Box`, actions in one `Box` or `Discrete`, and any mask in the info."""
-
-    def __init__(self, env: gymnasium.Env) -> None:
-        super().__init__(env)
-        self.observations = self.actions = None
-        if not isinstance(env.observation_space, Box):
-            self.observations = FlatObservations(env.observation_space)
-            self.observation_space = self.observations.space
-        if not isinstance(env.action_space, Box | Discrete):
-            self.actions = FlatActions(env.action_space)
-            self.action_space = self.actions.space
-
-    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        return self._flat(*self.env.reset(**options))
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        own = self.actions.nested(action) if self.actions else action
-        observation, reward, terminated, truncated, info = self.env.step(own)
-        observation, info = self._flat(observation, info)
-        return observation, reward, terminated, truncated, info
-
-    def _flat(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-        if isinstance(observation, Mapping) and MASK in observation:
-            info = info | {MASK: observation[MASK]}
-        if self.actions and info.get(MASK) is not None:
-            joint = self.actions.joint_mask(info[MASK])
-            info = info if joint is None else info | {MASK: joint}
-        return self.observations.flatten(observation) if self.observations else observation, info
+def adapter_of(env: FlatSpaces | ActionRepeat) -> FlatSpaces:
+    """Return the `FlatSpaces` of an environment that `adapted` gave."""
+    return env if isinstance(env, FlatSpaces) else env.env

@@ -24,7 +24,7 @@ from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device, count_first_usable_gpus, describe_device
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.local_ray import CLUSTER, local_ray
-from rlyard.tasks.parallel import ParallelTeam
+from rlyard.tasks.parallel import ParallelTeam, new_environment
 from rlyard.tasks.teams import Role, Team
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Result(NamedTuple):
 
 
 def make_team(make_env: MakeEnv, config: RLlibConfig) -> Team:
-    env = make_env()
+    env = new_environment(make_env)
     if hasattr(env, "as_team"):
         return env.as_team(config.shared)
     return ParallelTeam(env, config.shared, config.time_limit)

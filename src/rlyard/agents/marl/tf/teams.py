@@ -28,7 +28,7 @@ from rlyard.learning.policy_folders import policy_folder, read_policy_config
 from rlyard.system.errors import UserError
 from rlyard.system.files import check_version
 from rlyard.system.seeding import stream, stream_seed
-from rlyard.tasks.parallel import ParallelTeam
+from rlyard.tasks.parallel import ParallelTeam, new_environment
 from rlyard.tasks.teams import Act, Role, check_roles
 
 logger = logging.getLogger(__name__)
@@ -51,9 +51,10 @@ def train(
     logger.warning("TensorFlow is using %s.", prepare_device(device))
     keras.utils.set_random_seed(stream_seed(seed, "model"))
     with ExitStack() as stack:
+        envs = (new_environment(make_env) for _ in range(config.environments))
         teams = [
-            stack.enter_context(closing(ParallelTeam(make_env(), config.shared, config.time_limit)))
-            for _ in range(config.environments)
+            stack.enter_context(closing(ParallelTeam(env, config.shared, config.time_limit)))
+            for env in envs
         ]
         roles = teams[0].roles
         sizes = state_sizes([role.observation_size for role in roles], config)

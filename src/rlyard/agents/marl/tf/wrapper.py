@@ -17,9 +17,9 @@ from rlyard.system.errors import UserError
 class PettingZooToTFAgentsWrapper(PyEnvironment):
     """Observations, actions and rewards are dicts with an entry for each possible agent.
 
-    An agent that is not in play keeps its last observation, earns nothing, and has its action
-    ignored. The episode ends when no agent is left. Its last discount is zero only if all who
-    were still playing truly ended; a time limit keeps the discount.
+    An agent that is not in play keeps its last observation, gets any reward that is paid to it,
+    and has its action ignored. The episode ends when no agent is left. Its last discount is zero
+    only if all who were still playing truly ended; a time limit keeps the discount.
     """
 
     def __init__(self, pz_env: ParallelEnv, discount: float = 0.99) -> None:
@@ -77,10 +77,7 @@ class PettingZooToTFAgentsWrapper(PyEnvironment):
         actions = {agent: to_space(action[agent], env.action_space(agent)) for agent in playing}
         observations, rewards, terminated, truncated, self._infos = env.step(actions)
         present = {*playing, *env.agents}
-        observations, rewards = (
-            {agent: value for agent, value in each.items() if agent in present}
-            for each in (observations, rewards)
-        )
+        observations = {agent: each for agent, each in observations.items() if agent in present}
         if any(not (terminated.get(agent) or truncated.get(agent)) for agent in env.agents):
             return self._time_step(StepType.MID, rewards, self._discount, observations)
         discount = 0.0 if all(terminated.get(agent) for agent in playing) else self._discount

@@ -1,0 +1,95 @@
+"""Several agents behind Gymnasium's interface, as in lbforaging and rware, as a `ParallelEnv`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from rlyard.system.errors import UserError
+from rlyard.tasks.environment_errors import OLD_INTERFACE
+from rlyard.tasks.gymnasium.masks import MASK, MASK_METHOD
+
+
+def _parts(space: Any) -> dict[Any, gymnasium.Space]:
+    if isinstance(space, spaces.Tuple):
+        return dict(enumerate(space.spaces))
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else {}
+
+
+class GymnasiumAgents(ParallelEnv):
+    """Each entry of the environment's `Tuple` or `Dict` spaces is an agent's.
+
+    A reward or an end is given for each agent, or once for all of them.
+    """
+
+    def __init__(self, env: gymnasium.Env) -> None:
+        self._env, self._name = env, type(env.unwrapped).__name__
+        self._seen, self._done = _parts(env.observation_space), _parts(env.action_space)
+        if not self._done or self._seen.keys() != self._done.keys():
+            raise UserError(
+                f"{self._name} is a Gymnasium environment with one agent, so list it in tasks. "
+                "For a team, each space must be a Tuple or a Dict with an entry for each agent."
+            )
+        self._is_tuple = isinstance(env.action_space, spaces.Tuple)
+        self._keys = {f"agent_{key}" if self._is_tuple else key: key for key in self._done}
+        self.possible_agents = list(self._keys)
+        self._last_actions: dict[Any, Any] = {}
+
+    @property
+    def unwrapped(self) -> Any:
+        return self._env.unwrapped
+
+    def observation_space(self, agent: Any) -> gymnasium.Space:
+        return self._seen[self._keys[agent]]
+
+    def action_space(self, agent: Any) -> gymnasium.Space:
+        return self._done[self._keys[agent]]
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        answer = self._env.reset(seed=seed)
+        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
+            raise UserError(f"{self._name} {OLD_INTERFACE}")
+        self.agents = list(self.possible_agents)
+        return self._by_agent(answer[0], "observations"), self._infos(answer[1])
+
+    def step(self, actions: dict) -> tuple[dict, dict, dict, dict, dict]:
+        self._last_actions |= actions  # A tuple needs an entry for an agent that has left, too.
+        own = tuple(map(self._last_actions.get, self._keys)) if self._is_tuple else actions
+        observations, rewards, terminated, truncated, info = self._env.step(own)
+        ends = [self._end_by_agent(each) for each in (terminated, truncated)]
+        self.agents = [agent for agent in self.agents if not any(each.get(agent) for each in ends)]
+        seen, paid = self._by_agent(observations, "observations"), self._shared(rewards, "rewards")
+        return seen, paid, ends[0], ends[1], self._infos(info)
+
+    def _by_agent(self, values: Any, what: str) -> dict[Any, Any]:
+        if isinstance(values, Mapping):
+            return {agent: values[key] for agent, key in self._keys.items() if key in values}
+        if len(values) != len(self._keys):
+            raise UserError(f"{self._name} has {len(self._keys)} agents, but {len(values)} {what}.")
+        return dict(zip(self._keys, values, strict=True))
+
+    def _shared(self, values: Any, what: str) -> dict[Any, Any]:
+        if isinstance(values, Mapping | list | tuple) or np.ndim(values):
+            return self._by_agent(values, what)
+        return dict.fromkeys(self._keys, values)
+
+    def _end_by_agent(self, ends: Any) -> dict[Any, Any]:
+        is_for_all = isinstance(ends, Mapping) and ends.get("__all__")  # RLlib's convention.
+        return self._shared(True if is_for_all else ends, "ends")
+
+    def _infos(self, info: dict[Any, Any]) -> dict[Any, dict[str, Any]]:
+        """Return an info for each agent, which holds its part of any mask."""
+        masks = info.get(MASK)
+        if self.agents and self._env.has_wrapper_attr(MASK_METHOD):
+            masks = self._env.get_wrapper_attr(MASK_METHOD)()
+        if masks is None:
+            return {agent: info.get(key, {}) for agent, key in self._keys.items()}
+        return {agent: {MASK: mask} for agent, mask in self._by_agent(masks, "masks").items()}
+
+    def close(self) -> None:
+        self._env.close()
