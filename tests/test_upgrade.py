@@ -2,10 +2,13 @@
 
 import json
 import re
+import shutil
 
 import pytest
 from commands import call
-from test_released_workspace import released_workspace
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_released_workspace import STORED, released_workspace
 
 from rlyard.compat.release_0_1.functions import read_params as read_as_released
 from rlyard.compat.upgrade import (
@@ -16,7 +19,9 @@ from rlyard.compat.upgrade import (
     template_files,
     upgrade_workspace,
 )
+from rlyard.compat.upgrade_merging import meaning, merge
 from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params.document import parse_yaml
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.params.stage_settings import learner_settings
@@ -27,6 +32,29 @@ from rlyard.system.errors import UserError
 @pytest.fixture
 def root(tmp_path):
     return released_workspace(tmp_path / "old")
+
+
+@pytest.fixture(params=["1", "2"])
+def any_root(request, tmp_path):
+    """A workspace of each release."""
+    if request.param == "1":
+        return released_workspace(tmp_path / "old")
+    create_workspace(root := tmp_path / "old")
+    stored = STORED.with_name("2") / "workspace"
+    for folder in ("stages", "flows", "presets"):
+        shutil.copytree(stored / folder, root / folder, dirs_exist_ok=True)
+    shutil.copyfile(stored / "dvc.yaml", root / "dvc.yaml")
+    return root
+
+
+def replace(file, old, new):
+    text = file.read_text()
+    assert old in text
+    file.write_text(text.replace(old, new, 1))
+
+
+def today(name):
+    return template_files()[name].read_text()
 
 
 def upgrade(root):
@@ -102,29 +130,99 @@ def test_an_edited_stage_of_the_release_gets_the_task_s_own_settings(root):
     assert read_as_released(root).district.days == 3
 
 
-def test_edited_files_are_kept_and_named(root):
-    names = ("stages/collect.py", "stages/train_dt.py", "presets/tiny.yaml")
-    edited = {name: append(root / name, "# Mine.\n") for name in names}
+def test_comments_layout_and_line_ends_are_no_edits_and_the_comments_stay(any_root):
+    names = ("dvc.yaml", "flows/pipeline.py", "presets/tiny.yaml", "stages/collect.py")
+    replace(any_root / "dvc.yaml", "  collect:\n", "\n\n  collect:   # Slow.\n")
+    replace(any_root / "dvc.yaml", "  report:\n", "  # For the paper.\n  report:\n")
+    for name in names:
+        file = any_root / name
+        file.write_text(f"# Ours.\n{file.read_text()}# Mine.\n", "utf-8-sig", newline="\r\n")
+        file.chmod(0o600)
+    assert is_due(any_root) and "up to date" not in upgrade(any_root)
+    for name in names:
+        text = (any_root / name).read_text("utf-8-sig")
+        assert meaning(name, text) == meaning(name, today(name))
+        assert text.startswith("# Ours.\n") and text.endswith("\n# Mine.\n")
+        assert b"\r\n" in (any_root / name).read_bytes()
+        assert (any_root / name).stat().st_mode & 0o777 == 0o600
+    graph = (any_root / "dvc.yaml").read_text()
+    assert "  # For the paper.\n  report:\n" in graph
+    assert re.search("\n  collect: +# Slow", graph)
+    assert not is_due(any_root) and upgrade(any_root) == "This workspace is up to date."
+
+
+def test_real_edits_are_merged(any_root):
+    graph = any_root / "dvc.yaml"
+    replace(graph, "      - stages/report.py\n", "      - stages/report.py\n      - logo.png\n")
+    append(graph, "\n  mine: # My stage.\n    cmd: 'echo # not a comment'\n")
+    append(any_root / "presets/smoke.yaml", "fit_mpc.horizon: 6\n")
+    (any_root / "presets/tiny.yaml").rename(shared := any_root.parent / "tiny.yaml")
+    (any_root / "presets/tiny.yaml").symlink_to(shared)
+    upgrade(any_root)
+    expected = parse_yaml(today("dvc.yaml"), "", "safe")
+    expected["stages"]["mine"] = {"cmd": "echo # not a comment"}
+    expected["stages"]["report"]["deps"].append("logo.png")
+    assert meaning("dvc.yaml", graph.read_text()) == meaning("dvc.yaml", json.dumps(expected))
+    assert graph.read_text().count("# My stage.") == graph.read_text().count("# not a") == 1
+    smoke = parse_yaml((any_root / "presets/smoke.yaml").read_text(), "")
+    assert smoke == dict(parse_yaml(today("presets/smoke.yaml"), "")) | {"fit_mpc.horizon": 6}
+    assert shared.read_text() == today("presets/tiny.yaml") and not is_due(any_root)
+
+
+def test_an_edit_to_a_script_is_merged_unless_it_uses_a_name_that_is_gone():
+    steps = "".join(f"step({number})\n" for number in range(12))
+    origin, new = f"size = 1\n{steps}", f"width = 1\n{steps}"
+    assert merge("a.py", f"{origin}print(2)\n", origin, new) == f"{new}print(2)\n"
+    assert merge("a.py", f"{origin}print(size)\n", origin, new) is None
+
+
+@settings(max_examples=15)
+@given(st.sampled_from(["prefect.yaml", "stages/prepare.py", ".dvcignore"]), st.randoms())
+def test_a_comment_on_any_line_is_carried_over(name, random):
+    origin = next(iter(json.loads(KNOWN_FILES.read_text())[name].values()))
+    lines = origin.splitlines()
+    for number in range(3):
+        lines.insert(random.randint(0, len(lines)), f"# Note {number}.")
+    merged = merge(name, "\n".join(lines), origin, today(name))
+    assert meaning(name, merged) == meaning(name, today(name))
+    assert [merged.count(f"# Note {number}.") for number in range(3)] == [1, 1, 1]
+
+
+def test_a_script_whose_edits_do_not_fit_is_kept_until_the_user_has_moved_them(root):
+    names = ("stages/collect.py", "stages/train_dt.py")
+    edited = {name: append(root / name, "print('mine')\n") for name in names}
     windows = root / "stages/report.py"  # Git's line endings are no edit.
     windows.write_bytes(windows.read_bytes().replace(b"\n", b"\r\n"))
-    printed = upgrade(root)
+    printed = call(root, "rlyard", "upgrade", code=1)
+    assert "+print('mine')" in printed and "no longer runs stages/train_dt.py" in printed
+    assert "not finished" in upgrade(root)
     assert {name: (root / name).read_text() for name in names} == edited
-    assert all(f"Kept {name}, which you have edited" in printed for name in names)
-    new = template_files()
-    assert (root / "stages/collect.py.new").read_text() == new["stages/collect.py"].read_text()
-    assert windows.read_bytes() == new["stages/report.py"].read_bytes()
+    assert windows.read_text() == today("stages/report.py")
+    assert append(root / "stages/collect.py.new", "print(1)\n").startswith(today(names[0]))
+    (root / "stages/collect.py.new").rename(root / "stages/collect.py")
+    (root / "stages/train_dt.py").unlink()
+    assert upgrade(root) == "This workspace is up to date."
 
 
-def test_an_edited_graph_keeps_all_that_it_needs_until_the_user_has_merged_it(root):
-    append(root / "dvc.yaml", "  mine:\n    cmd: echo\n")
+def test_a_graph_whose_edits_do_not_fit_keeps_all_that_it_needs_until_it_is_merged(root):
+    replace(root / "dvc.yaml", "python stages/train_dt.py", "nice python stages/train_dt.py")
     before = contents(root)
     assert "dvc.yaml.new" in upgrade(root)
     assert contents(root).items() >= before.items() and is_due(root)
     merged = append(root / "dvc.yaml.new", "\n  mine:\n    cmd: echo\n")
+    assert "not finished" in upgrade(root)
     (root / "dvc.yaml.new").rename(root / "dvc.yaml")
     upgrade(root)
     assert (root / "dvc.yaml").read_text() == merged and (root / "stages/train.py").exists()
     assert read_params(root).format_version == 2 and not is_due(root)
+
+
+def test_deleting_stages_from_today_s_graph_does_not_make_it_old(tmp_path):
+    create_workspace(tmp_path)
+    graph = parse_yaml(today("dvc.yaml"), "", "safe")
+    graph["stages"] = dict(list(graph["stages"].items())[:4])
+    (tmp_path / "dvc.yaml").write_text(json.dumps(graph))
+    assert not is_due(tmp_path)
 
 
 def test_a_fault_in_the_params_stops_it_before_any_change(root):
@@ -140,7 +238,7 @@ def test_an_upgraded_workspace_runs_with_an_edited_stage_and_gives_the_same_scor
     call(root, "rlyard", "run", "--preset", "tiny", "-S", "evaluate.referee=false")
     scores = (root / "reports/metrics.json").read_text()
     for name in ("prepare", "collect", "evaluate", "report"):
-        append(root / f"stages/{name}.py", "# Mine.\n")
-    call(root, "rlyard", "upgrade")
+        append(root / f"stages/{name}.py", "MINE = 1\n")
+    call(root, "rlyard", "upgrade", code=1)
     assert "• train_dt" in call(root, "rlyard", "run")
     assert (root / "reports/metrics.json").read_text() == scores

@@ -23,12 +23,16 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")], preset: Preset = None
 
 
 def upgrade() -> None:
-    """Bring a workspace from an earlier release up to date. Your values and edits are kept."""
-    from rlyard.compat.upgrade import upgrade_workspace
+    """Bring a workspace from an earlier release up to date. Your values and edits are kept.
+
+    The exit code is 1 if something is left for you to do.
+    """
+    from rlyard.compat.upgrade import is_due, upgrade_workspace
     from rlyard.pipeline.workspace import find_workspace
 
-    for line in upgrade_workspace(find_workspace()):
+    for line in upgrade_workspace(root := find_workspace()):
         print(line)
+    raise typer.Exit(int(is_due(root)))
 
 
 def doctor() -> None:

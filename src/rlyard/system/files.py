@@ -120,16 +120,20 @@ def _private_draft(path: Path) -> Iterator[Path]:
 
 def rewrite_text(path: Path, text: str) -> None:
     """Give a user's file new text, in UTF-8. Its links, owner, permissions and line ends stay."""
+    text = text.replace("\r\n", "\n")
+    has_windows_ends = path.is_file() and b"\r\n" in path.read_bytes()
+    rewrite_bytes(path, (text.replace("\n", "\r\n") if has_windows_ends else text).encode())
+
+
+def rewrite_bytes(path: Path, content: bytes) -> None:
+    """Give a user's file new content. Its links, owner and permissions stay."""
     target = path.resolve()
-    if not target.exists():
-        write_text(target, text)
-        return
     try:
-        text = text.replace("\r\n", "\n")
-        if b"\r\n" in target.read_bytes():
-            text = text.replace("\n", "\r\n")
-        if not _replace_with_same_access(target, text.encode()):
-            target.write_bytes(text.encode())
+        if not target.exists():
+            with atomic_file(target) as draft:
+                draft.write_bytes(content)
+        elif not _replace_with_same_access(target, content):
+            target.write_bytes(content)
     except OSError as error:
         raise UserError(f"{path} can't be written: {error.strerror}.") from None
 
