@@ -11,13 +11,7 @@ from toys import tiny_dreamer
 from rlyard.agents.dreamer.agent import Agent
 from rlyard.agents.dreamer.behaviour import ReturnScale
 from rlyard.agents.dreamer.config import BatchShape, DreamerConfig, ReplayConfig
-from rlyard.agents.dreamer.distributions import (
-    Categoricals,
-    ClippedNormal,
-    TwoHot,
-    symexp,
-    symlog,
-)
+from rlyard.agents.dreamer.distributions import Categoricals, ClippedNormal, symexp, symlog
 from rlyard.agents.dreamer.replay import Replay
 from rlyard.system.errors import UserError
 from rlyard.tasks.interface import Context
@@ -31,15 +25,6 @@ def test_symexp_undoes_symlog_and_has_a_slope_at_zero():
     assert symexp(symlog(values)).tolist() == pytest.approx(values.tolist(), rel=1e-5)
     symexp(zero := torch.zeros((), requires_grad=True)).backward()
     assert zero.grad == 1
-
-
-def test_a_two_hot_target_is_shared_between_its_two_nearest_bins():
-    chances = torch.tensor([[0.1, 0.2, 0.3, 0.15, 0.25]])  # At -20, -10, 0, 10 and 20.
-    predicted = TwoHot(chances.log())
-    assert predicted.mean().item() == pytest.approx(math.exp(2.5) - 1, rel=1e-4)
-    loss = predicted.loss(symexp(torch.tensor([2.5])))
-    assert loss.item() == pytest.approx(-0.75 * math.log(0.3) - 0.25 * math.log(0.15))
-    assert predicted.loss(torch.tensor([1e30])).item() == pytest.approx(-math.log(0.25))
 
 
 def test_unimix_leaves_every_class_a_chance():

@@ -1,4 +1,4 @@
-"""DreamerV2 (Hafner et al. 2021, arXiv 2010.02193) and DreamerV3 (2023, arXiv 2301.04104v1)."""
+"""DreamerV2 (Hafner et al. 2021, arXiv 2010.02193) and DreamerV3 (2023, arXiv 2301.04104)."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ class Dreamer(Algorithm):
             "setting": "small",
             "steps": 12_000,
             "eval_every": 1000,
+            "clip_rewards": "identity",  # The leaderboard ranks by the rewards as they are.
             "loss_scales": {"reward": 0.1},
             "reward_norm": {"scale": 0.1},
             "imag_horizon": 15,

@@ -149,7 +149,7 @@ class Behaviour(nn.Module):
         # Version 2 bootstraps from the slow critic. Version 3 only keeps the critic near it.
         with frozen(self.critic):
             critic = self.slow_critic if config.version == 2 else self.critic
-            values = scalar(critic(dream.features)).mean()
+            values = scalar(critic(dream.features)).prediction()
         returns = lambda_returns(
             self.reward_scale(rewards), discounts, values[1:], config.discount_lambda
         )
@@ -159,10 +159,10 @@ class Behaviour(nn.Module):
         visited, targets = dream.features[:-1].detach(), returns.detach()
         predicted = scalar(self.critic(visited))
         if config.version == 2:
-            estimates = predicted.mean().detach()
+            estimates = predicted.prediction().detach()
         else:
             estimates = values[:-1].detach()
-            targets = torch.stack([targets, scalar(self.slow_critic(visited)).mean()], -1)
+            targets = torch.stack([targets, scalar(self.slow_critic(visited)).prediction()], -1)
         critic_loss = (weights * predicted.loss(targets)).mean()  # Equation 5
 
         entropy = dream.policy.entropy()

@@ -15,6 +15,7 @@ from torch.special import ndtr, ndtri
 _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 UNIFORM_SHARE = 0.01  # DreamerV3's unimix.
 _LAST_BIN = 20.0  # In symlog units, on either side of zero.
+_LEAST_LOGIT_LEAD = 0.05  # Far above what rounding puts between bins that were never a target.
 
 
 def symlog(values: Tensor) -> Tensor:
@@ -165,31 +166,64 @@ class UnitNormal(NamedTuple):
 
     outputs: Tensor  # (..., 1)
 
-    def mean(self) -> Tensor:
+    def prediction(self) -> Tensor:
         return self.outputs[..., 0]
 
     def loss(self, targets: Tensor) -> Tensor:
-        return 0.5 * (self.mean() - targets).square()
+        return 0.5 * (self.prediction() - targets).square()
 
 
 class TwoHot(NamedTuple):
-    """DreamerV3's: a distribution over bins that are evenly spaced in symlog units (eq. 8-10)."""
+    """DreamerV3's prediction of a reward or a value: a distribution over exponentially spaced bins.
+
+    The mean and the targets are both linear in the bins' real values, so the prediction with the
+    least loss has the targets' true mean. An average in symlog units would discount large rewards.
+    """
 
     logits: Tensor  # (..., bins)
 
+    @property
+    def bins(self) -> Tensor:
+        """Return the value that each bin stands for. They are exactly symmetric about zero."""
+        last = self.logits.shape[-1] - 1
+        places = torch.arange(last + 1, device=self.logits.device) - last / 2
+        return symexp(places * (2 * _LAST_BIN / last))
+
     def mean(self) -> Tensor:
-        count, device = self.logits.shape[-1], self.logits.device
-        bins = torch.linspace(-_LAST_BIN, _LAST_BIN, count, device=device)
-        with torch.autocast(device.type, enabled=False):
-            return symexp(self.logits.softmax(-1) @ bins)
+        """Return the expected value.
+
+        Each negative bin is set against its positive twin before the sum. The outer bins are worth
+        485 million, so a plain sum's rounding error would be larger than most rewards.
+        """
+        chances, half = self.logits.softmax(-1), self.logits.shape[-1] // 2
+        balance = chances[..., -half:] - chances[..., :half].flip(-1)
+        return (balance * self.bins[-half:]).sum(-1)
+
+    def prediction(self) -> Tensor:
+        """Return the mean over the bins that the network has learned to expect.
+
+        A softmax leaves some probability on every bin, and a millionth on an outer bin would swamp
+        the mean and its gradient. Bins that were never a target keep equal logits, since they
+        start equal and get equal gradients. So a bin counts only if it is likelier than the
+        outermost. The middle always counts, so that a new network predicts zero.
+        """
+        logits, count = self.logits, self.logits.shape[-1]
+        with torch.no_grad():
+            unused = logits < torch.minimum(logits[..., :1], logits[..., -1:]) + _LEAST_LOGIT_LEAD
+            unused[..., (count - 1) // 2 : count // 2 + 1] = False
+        return TwoHot(logits.masked_fill(unused, -math.inf)).mean()
 
     def loss(self, targets: Tensor) -> Tensor:
-        """The cross-entropy to each target's two nearest bins. Targets may have one axis more."""
-        last = self.logits.shape[-1] - 1
-        place = (symlog(targets) / _LAST_BIN + 1).clamp(0, 2) * (last / 2)
-        place = place.reshape(*self.logits.shape[:-1], -1)
-        below, logs = place.long().clamp(0, last - 1), self.logits.log_softmax(-1)
-        return -logs.gather(-1, below).lerp(logs.gather(-1, below + 1), place - below).sum(-1)
+        """Return the cross-entropy to the two bins around each target, weighted to average to it.
+
+        Targets may have one axis more, over which the losses are summed.
+        """
+        bins, logs = self.bins, self.logits.log_softmax(-1)
+        targets = targets.detach().reshape(*logs.shape[:-1], -1).contiguous()
+        above = torch.bucketize(targets, bins).clamp(1, len(bins) - 1)
+        below = above - 1
+        share_above = ((targets - bins[below]) / (bins[above] - bins[below])).clamp(0, 1)
+        return -logs.gather(-1, below).lerp(logs.gather(-1, above), share_above).sum(-1)
 
 
 def scalar(outputs: Tensor) -> UnitNormal | TwoHot:

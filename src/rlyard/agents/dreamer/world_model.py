@@ -104,7 +104,7 @@ class WorldModel(nn.Module):
         return decoded
 
     def reward(self, features: Tensor) -> Tensor:
-        return scalar(self.reward_head(features)).mean()
+        return scalar(self.reward_head(features)).prediction()
 
     def goes_on(self, features: Tensor) -> Tensor:
         """The probability that the episode has not ended in this state."""
