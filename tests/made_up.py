@@ -104,5 +104,11 @@ def write_district(folder, batteries=BATTERIES, days=4, old_spelling=False, seed
     return folder / "schema.json"
 
 
+def write_splits(folder, **options):
+    """Write a district of other loads for each split. Returns their schemas' paths, by split."""
+    splits = enumerate(("train", "validation", "test"))
+    return {name: str(write_district(folder / name, seed=n, **options)) for n, name in splits}
+
+
 def device(kind, attributes):
     return {"type": f"citylearn.energy_model.{kind}", "autosize": False, "attributes": attributes}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made_up import BATTERIES, write_district
+from made_up import BATTERIES, write_district, write_splits
 from scipy.optimize import differential_evolution
 
 from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
@@ -58,9 +58,8 @@ def test_with_no_battery_to_move_the_bound_is_the_idle_score(tmp_path):
     assert 0.995 < bound_of(plant) <= 1 + 1e-9
 
 
-def test_both_report_their_progress(tmp_path, schema):
-    splits = dict.fromkeys(("train", "validation", "test"), str(schema))
-    prepare(DistrictConfig(**splits), tmp_path / "task")
+def test_both_report_their_progress(tmp_path):
+    prepare(DistrictConfig(**write_splits(tmp_path)), tmp_path / "task")
     for work in (solve, lower_bound):
         shares = []
         work(DistrictTask.load(tmp_path / "task"), "test", lambda a, b: shares.append(a / b))  # noqa: B023

@@ -2,7 +2,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from made_up import edit_json, read_csv, write_csv, write_district
+from made_up import edit_json, read_csv, write_csv, write_district, write_splits
 
 from rlyard.system.errors import UserError
 from rlyard.tasks.district import sources
@@ -99,10 +99,10 @@ def test_a_wheel_with_another_checksum_is_refused(tmp_path, monkeypatch):
 
 
 def test_prepare_stands_alone_and_fits_the_reward_on_train_only(tmp_path, schema):
-    other = str(write_district(tmp_path / "other", seed=1))
-    splits = {"train": str(schema), "validation": str(schema), "test": str(schema), "days": 2}
+    other, another = (str(write_district(tmp_path / str(seed), seed=seed)) for seed in (3, 4))
+    splits = write_splits(tmp_path) | {"train": str(schema), "days": 2}
     sizes = prepare(DistrictConfig(**splits), tmp_path / "a")
-    prepare(DistrictConfig(**splits | {"validation": other, "test": other}), tmp_path / "b")
+    prepare(DistrictConfig(**splits | {"validation": other, "test": another}), tmp_path / "b")
     prepare(DistrictConfig(**splits | {"train": other}), tmp_path / "c")
     schema.with_name("Building_1.csv").unlink()
     a, b, c = (DistrictTask.load(tmp_path / name) for name in "abc")

@@ -22,7 +22,9 @@ def sets(tmp_path):
     return [str(write_district(tmp_path / str(n), own, seed=n)) for n, own in enumerate(batteries)]
 
 
-def test_a_split_s_score_is_the_mean_of_its_sets(sets, tmp_path):
+def test_a_split_s_score_is_the_mean_of_its_sets(sets, tmp_path, monkeypatch):
+    # The same two sets serve as every split, so that all have the same scores.
+    monkeypatch.setattr("rlyard.tasks.district.preparing.check_splits", lambda *_: None)
     KIND.prepare("district", DistrictConfig(train=sets, validation=sets, test=sets), tmp_path / "p")
     task, rule = load_task(tmp_path / "p"), make_policy("greedy_rule")
     alone = [mean_score(DistrictEnv(each), rule) for each in sets]

@@ -1,4 +1,5 @@
 import pytest
+from made_up import write_splits
 
 from rlyard.agents.rules.simple import GreedyRule, RandomActions
 from rlyard.evaluation.leaderboard import print_tables, rank
@@ -12,9 +13,8 @@ from rlyard.tasks.rollout import play
 
 
 @pytest.fixture
-def task(tmp_path, schema):
-    splits = dict.fromkeys(("train", "validation", "test"), str(schema))
-    prepare(DistrictConfig(**splits), tmp_path / "task")
+def task(tmp_path):
+    prepare(DistrictConfig(**write_splits(tmp_path)), tmp_path / "task")
     return DistrictTask.load(tmp_path / "task")
 
 

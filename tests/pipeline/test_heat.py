@@ -6,7 +6,6 @@ import pytest
 from browser import opened
 from commands import call
 from made_up import edit_json
-from whole_buildings import TRAIN
 
 from rlyard.agents.loading import make_policy
 from rlyard.tasks.district.action_files import write_actions
@@ -16,6 +15,7 @@ from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.rollout import play
 
 pytestmark = pytest.mark.xdist_group("heat")
+TEST = "citylearn_challenge_2023_phase_3_1"
 SMALL = {
     "district.days": 4,
     "district.test": "[inputs/1, inputs/2]",
@@ -36,12 +36,13 @@ def root(tmp_path_factory):
     for seed in (1, 2):
 
         def more_outages(schema, seed=seed):
+            schema["simulation_end_time_step"] = 4 * 24 - 1
             for building in schema["buildings"].values():
                 model = building["power_outage"]["stochastic_power_outage_model"]
                 model["attributes"] |= {"saifi": 365, "random_seed": seed}
 
         folder = parent / "study/inputs" / str(seed)
-        edit_json(read_district(find_schema(TRAIN)).first_days(4).write(folder), more_outages)
+        edit_json(read_district(find_schema(TEST)).write(folder), more_outages)
     settings = (word for key, value in SMALL.items() for word in ("-S", f"{key}={value}"))
     call(parent / "study", "rlyard", "run", *settings)
     return parent / "study"
@@ -78,5 +79,5 @@ def test_the_report_shows_comfort_unserved_energy_and_an_outage(root):
         for term in ("outage_discomfort", "unserved_energy"):
             assert page.inner_text(f"#{term} b") == f"{row[term]:.0%}"
         assert page.inner_text(".week figcaption") == "A week with an outage"
-        assert page.locator("#buildings tbody tr").count() == 3
+        assert page.locator("#buildings tbody tr").count() == 6
         assert "Tuned thermostat" in page.inner_text("#terms")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from made_up import edit_json, write_district
+from made_up import edit_json, write_district, write_splits
 from made_up_sites import task_of, write_home
 
 import rlyard
@@ -117,8 +117,7 @@ class Quiet:
 
 @pytest.fixture
 def run(tmp_path):
-    schema = str(write_district(tmp_path / "district"))
-    prepare(DistrictConfig(train=schema, validation=schema, test=schema), tmp_path / "prepared")
+    prepare(DistrictConfig(**write_splits(tmp_path)), tmp_path / "prepared")
     with closing(load_task(tmp_path / "prepared").make_env("train")) as env:
         mix = {"greedy": Behaviour(Perturbed(GreedyRule(), 0.05), 1)}
         collect(env, mix, tmp_path / "offline", tmp_path / "work", 48, 0, {})

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.system.errors import UserError
-from rlyard.tasks.contract import Sizes, TaskKind
-from rlyard.tasks.district.config import MAIN_OBSERVATIONS, DistrictConfig, split_of
+from rlyard.tasks.contract import SPLITS, Sizes, TaskKind
+from rlyard.tasks.district.config import MAIN_OBSERVATIONS, DistrictConfig, set_name, split_of
 from rlyard.tasks.interface import BatchEnv, Quantity
 
 
@@ -55,6 +55,13 @@ class District(TaskKind):
         from rlyard.tasks.district.preparing import prepare
 
         return prepare(config, folder, pkgutil.resolve_name(self.task))
+
+    def fit_to_logs(self, logs: Any, settings: Any, folder: Path) -> None:
+        from rlyard.tasks.district.leaks import check_logs
+
+        task = pkgutil.resolve_name(self.task).load(folder)
+        sets = ((split, *each) for split in SPLITS for each in enumerate(task.sets(split), 1))
+        check_logs(logs, {set_name(split, number): district for split, number, district in sets})
 
     def quantity(self, name: str, conditions: Mapping[str, Any]) -> Quantity:
         from rlyard.tasks.district.units import quantity_of

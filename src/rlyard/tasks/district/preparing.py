@@ -10,6 +10,7 @@ from rlyard.system.files import atomic_folder, write_json
 from rlyard.tasks.contract import FORMAT_VERSION, Sizes
 from rlyard.tasks.district.config import DistrictConfig, split_of
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.leaks import check_splits
 from rlyard.tasks.district.splitting import read_splits
 from rlyard.tasks.district.task import DistrictTask
 
@@ -22,12 +23,12 @@ def prepare(
     """Fetch and check each split, and write the task to `folder`. Returns the splits' sizes."""
     (districts, notes), sizes = read_splits(config), {}
     shapes: dict[str, tuple[list[str], int]] = {}
+    if config.days:
+        districts = {name: each.first_days(config.days) for name, each in districts.items()}
     for note in notes:
         log.warning("%s", note)
     with atomic_folder(folder, marker="task.json") as draft:
         for split, district in districts.items():
-            if config.days:
-                district = district.first_days(config.days)
             with DistrictEnv(district, config.rules) as env:  # Also validates the equipment.
                 names = (env.context.observation_names, env.context.action_names)
                 if split == "train":
@@ -47,6 +48,7 @@ def prepare(
                 )
             district.write(draft / split)
             sizes[split] = {"buildings": len(district.buildings), "rows": district.rows}
+        check_splits(districts, config)
         task = task_class(folder, config.rules, config.engine, reward)
         stored = {"format_version": FORMAT_VERSION, "engine": config.engine} | task.conditions
         write_json(draft / "task.json", stored)

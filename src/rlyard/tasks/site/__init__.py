@@ -59,6 +59,12 @@ class SiteKind(TaskKind):
 
         return prepare(config, folder)
 
+    def fit_to_logs(self, logs: Any, settings: Any, folder: Path) -> None:
+        from rlyard.tasks.site.leaks import check_logs
+        from rlyard.tasks.site.task import SiteTask
+
+        check_logs(logs, SiteTask.load(folder))
+
     def quantity(self, name: str, conditions: Mapping[str, Any]) -> Quantity:
         from rlyard.tasks.site.description import Site
         from rlyard.tasks.site.observations import quantity_of

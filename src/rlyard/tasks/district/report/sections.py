@@ -42,9 +42,6 @@ class DistrictReport(TaskReport):
         return _against_self_consumption(best) if best else ""
 
     def caveat(self, config: DistrictConfig, has_logs: bool) -> str:
-        earlier = {*config.sets("train"), *config.sets("validation")}
-        if not config.data and earlier & {*config.sets("test")}:
-            return "The test split has the same data as another, so these figures are optimistic."
         if has_logs:
             return (
                 "Learners also trained on imported logs. "
