@@ -17,7 +17,7 @@ def read(tmp_path, *lines, encoding="utf-8"):
 
 
 def first_observations(data):
-    return [each.observations[:-1, 0].tolist() for each in data.episodes]
+    return [each.observations[: len(each), 0].tolist() for each in data.episodes]
 
 
 @pytest.mark.parametrize("padding", [0, 17_000], ids=["small", "over 32 MiB"])

@@ -147,7 +147,8 @@ def test_without_next_observations_every_step_is_kept(tmp_path):
     with h5py.File(file, "a") as opened:
         del opened["next_observations"]
     for own, expected in zip(read(file).episodes, EPISODES, strict=True):
-        assert own.observations[:-1].tolist() == expected.observations[:-1].tolist()
+        assert own.observations.tolist() == expected.observations[:-1].tolist()
+        assert own.rewards.tolist() == expected.rewards.tolist() and not own.has_last_observation
 
 
 def test_images_are_stored_without_loss(tmp_path):
@@ -191,7 +192,7 @@ def test_rows_become_the_right_episodes_or_are_refused(tmp_path, text, expected)
             read(file, context=None)
     else:
         episodes = read(file, context=None).episodes
-        assert [each.observations[:-1, 0].tolist() for each in episodes] == expected
+        assert [each.observations[: len(each), 0].tolist() for each in episodes] == expected
 
 
 def test_a_folder_s_files_are_read_once_and_joined_by_their_headers(tmp_path):
@@ -321,7 +322,7 @@ def test_any_damage_gives_finite_episodes_or_a_user_error(tmp_path, name, edits)
     file.write_bytes(content)
     with contextlib.suppress(UserError):
         for each in read(file, context=None).episodes:
-            assert len(each.observations) == len(each.actions) + 1 == len(each) + 1
+            assert len(each.observations) - each.has_last_observation == len(each.actions) > 0
             assert np.isfinite(each.observations).all()
 
 

@@ -23,13 +23,18 @@ app = typer.Typer(
 app.command()(meters)
 Source = Annotated[str, Argument(metavar="DIR", help="A data set, or logs that `import` reads.")]
 Headers = Annotated[str, Option(metavar="A,B", help="These headers, in a CSV or Parquet file.")]
+Reward = Annotated[str | None, Option(metavar="A", help="The same, for the reward.")]
 
 
 def _read(context: Context | None = None, **settings: Any) -> Dataset:
     from rlyard.data.logs.config import LogsConfig
     from rlyard.data.logs.importing import import_logs
 
-    return import_logs(LogsConfig(**settings), context)
+    return import_logs(LogsConfig.parse(settings, "The options"), context)
+
+
+def _names(headers: str) -> list[str]:
+    return [name for name in headers.split(",") if name]
 
 
 def _check_apart(sources: list[str], target: Path) -> None:
@@ -59,11 +64,17 @@ def import_(
     actions_normalized: Annotated[
         bool | None, Option(help="Whether -1 to 1 stands for the bounds of its actions.")
     ] = None,
+    action_space: Annotated[
+        str | None, Option(metavar="A,B|LOW..HIGH", help="The actions that a policy may take.")
+    ] = None,
     observations: Headers = "",
     actions: Headers = "",
-    reward: Annotated[str | None, Option(metavar="A", help="The same, for the reward.")] = None,
+    reward: Reward = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Replace the data set that DIR already holds.")
+    ] = False,
 ) -> None:
-    """Join Minari, D4RL, RLlib JSON, CSV, Parquet or pickled logs into one data set."""
+    """Join Minari, D4RL, d3rlpy, RLlib, CSV, Parquet, NumPy or pickled logs into one data set."""
     from rlyard.data.storage import MARKER, save_dataset
     from rlyard.data.summary import as_text, summarise
     from rlyard.system.files import check_replaceable, read_json
@@ -72,12 +83,18 @@ def import_(
     check_replaceable(to, MARKER)
     if (to / MARKER).exists() and "rlyard" not in read_json(to / MARKER):
         raise UserError(f"{to} holds a data set that rlyard did not write. Choose a new folder.")
+    if (to / MARKER).exists() and not replace:
+        raise UserError(
+            f"{to} already holds a data set. To have both, type `rlyard data import {to} FILE... "
+            "--to NEW`. To discard it, add --replace."
+        )
     data = _read(
         _context_of(env) if env else None,
         files=files,
         actions_normalized=actions_normalized,
-        observations=[name for name in observations.split(",") if name],
-        actions=[name for name in actions.split(",") if name],
+        action_space=action_space,
+        observations=_names(observations),
+        actions=_names(actions),
         reward=reward,
     )
     save_dataset(data, to)
@@ -86,12 +103,17 @@ def import_(
 
 @app.command()
 def info(
-    source: Source, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+    source: Source,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    observations: Headers = "",
+    actions: Headers = "",
+    reward: Reward = None,
 ) -> None:
     """Show a data set's size, and the spread of its returns."""
     from rlyard.data.summary import as_text, summarise
 
-    summary = summarise(_read(files=source))
+    columns = {"observations": _names(observations), "actions": _names(actions), "reward": reward}
+    summary = summarise(_read(None, files=source, **columns))
     print(json.dumps(summary) if as_json else as_text(summary))
 
 

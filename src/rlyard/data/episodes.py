@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 
+from rlyard.system.errors import UserError
+
 
 @dataclass(frozen=True)
 class Episode:
-    """Consecutive steps of one stream. Actions are in the environment's own scale."""
+    """Consecutive steps of one stream. Actions are in the environment's own scale.
 
-    observations: np.ndarray  # (steps + 1, ...): the last is where the last action led
+    Many logs don't say where an episode's last action led. Nothing stands in for that observation:
+    `observations` is then one row shorter, while the last action and its reward are kept.
+    """
+
+    observations: np.ndarray  # (steps + 1, ...), or (steps, ...) without the last observation
     actions: np.ndarray  # (steps, ...)
     rewards: np.ndarray  # (steps,)
     terminated: bool = False  # If False, it was truncated by a time limit or by the recording.
     source: str = ""  # The policy that acted.
+    has_last_observation: bool = True
+    # True for steps from a log in no order that could not be rejoined. Their sum is no return.
+    is_fragment: bool = False
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -34,6 +43,18 @@ class Episode:
     def truncations(self) -> np.ndarray:
         return (np.arange(len(self)) == len(self) - 1) & (not self.terminated)
 
+    def whole_transitions(self) -> Episode:
+        """Return the episode without its last step, if the log doesn't say where that step led."""
+        if self.has_last_observation:
+            return self
+        return replace(
+            self,
+            actions=self.actions[:-1],
+            rewards=self.rewards[:-1],
+            terminated=False,
+            has_last_observation=True,
+        )
+
     def pieces(self, length: int) -> list[Episode]:
         """Cut into episodes of `length` steps. The last may be shorter."""
         return [
@@ -43,6 +64,8 @@ class Episode:
                 self.rewards[start : start + length],
                 self.terminated and start + length >= len(self),
                 self.source,
+                self.has_last_observation or start + length < len(self),
+                self.is_fragment,
             )
             for start in range(0, len(self), length)
         ]
@@ -57,7 +80,25 @@ class Dataset:
     periods: dict[str, int] = field(default_factory=dict)  # Of cyclic observations, by name.
     conditions: dict[str, Any] = field(default_factory=dict)  # The task, its rules and reward.
     action_names: tuple[str, ...] = ()  # Where an imported file gives them.
+    # If not empty, the only actions within the `Box` that may be taken, such as three set points.
+    action_values: tuple[tuple[float, ...], ...] = ()
+    # True while a file is imported whose writer may have scaled the actions to [-1, 1].
+    actions_may_be_scaled: bool = False
 
     @property
     def steps(self) -> int:
         return sum(map(len, self.episodes))
+
+    def whole_transitions(self) -> Dataset:
+        """Return the data for a learner that needs the observation after every step."""
+        episodes = (each.whole_transitions() for each in self.episodes)
+        return replace(self, episodes=[each for each in episodes if len(each)])
+
+    def check_whole_episodes(self, needed_by: str, cure: str) -> None:
+        """Raise `UserError` if any steps are fragments, which `needed_by` can't learn from."""
+        if sources := [each.source for each in self.episodes if each.is_fragment]:
+            raise UserError(
+                f"{needed_by} needs whole episodes, but the rows of {sources[0] or 'the log'} are "
+                "in no order, and their observations don't join them into whole ones. Give the "
+                f"log every step, with the columns episode and step, or {cure}."
+            )

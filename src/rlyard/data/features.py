@@ -21,12 +21,13 @@ Group = list[int]  # The episodes, by their place in the data, that were played 
 
 def with_features(data: Dataset, features: Features, buildings: int) -> Dataset:
     """`buildings` is the number in the training district."""
+    data.check_whole_episodes("A learner with features", "set its task_features to none")
     columns, episodes = columns_read(features, data.observation_names), list(data.episodes)
     size = buildings if features.are_shared else 1
     groups = _side_by_side(episodes, columns[features.hour], size)
     by_shape: dict[tuple[int, ...], list[list[Group]]] = defaultdict(list)
     for run in _runs(episodes, groups):
-        by_shape[len(run[0]), *(len(episodes[group[0]]) for group in run)].append(run)
+        by_shape[len(run[0]), *(len(episodes[group[0]].observations) for group in run)].append(run)
     for (size, *_), runs in by_shape.items():  # Runs of one shape make one batch.
         stream = FeatureStream(features, data.observation_names, (len(runs), size))
         rows: list[np.ndarray] = []
@@ -81,5 +82,6 @@ def _runs(episodes: list[Episode], groups: Iterator[Group]) -> list[list[Group]]
         else:
             runs.append(run := [])
         run.append(group)
-        waiting[end].append(run)
+        if episodes[group[0]].has_last_observation:
+            waiting[end].append(run)
     return runs

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
 
 from rlyard.data.episodes import Dataset, Episode
+from rlyard.data.logs.steps import episodes_from
 from rlyard.data.remote import PathLike, fetched
 from rlyard.data.safe_pickle import load_arrays
 from rlyard.system.errors import UserError
@@ -25,7 +27,15 @@ from rlyard.system.files import decode_text, lines_of
 from rlyard.system.limits import MAX_LINE_BYTES, MAX_LOG_BYTES, check_archive, check_size
 
 MAX_COLUMN_BYTES = 1 << 30  # Of one column in one line, decompressed. RLlib's files are 64 MB.
-Columns = dict[str, np.ndarray]
+Columns = dict[str, np.ndarray]  # By the names that `episodes_from` takes.
+_NAMES = {
+    "obs": "observations",
+    "new_obs": "next_observations",
+    "actions": "actions",
+    "rewards": "rewards",
+    "eps_id": "episode",
+    "agent_index": "agent",
+}
 
 
 def read_rllib_json(
@@ -59,25 +69,26 @@ def read_as_found(files: list[Path]) -> Dataset:
 def _read(
     files: list[Path], observation_space: Space, action_space: Space, actions_normalized: bool
 ) -> Dataset:
-    episodes: list[Episode] = []
-    unfinished: dict[tuple[Any, ...], list[Columns]] = defaultdict(list)
+    parts: dict[str, list[np.ndarray]] = defaultdict(list)
     sizes: dict[str, int] = defaultdict(int)
-    for where, batch in _batches(files):
+    for number, (where, batch) in enumerate(_batches(files)):
         columns = _columns(batch, where, observation_space, action_space)
         file = where.rpartition(", line ")[0].partition(".zip/")[0]
         sizes[file] += sum(values.nbytes for values in columns.values())
         check_size(sizes[file], MAX_LOG_BYTES, f"{file}, unpacked,")
-        for key, part in _parts(columns):
-            earlier = unfinished[key]
-            # Ids repeat between recordings, so only matching observations join two parts.
-            if earlier and not np.array_equal(earlier[-1]["new_obs"][-1], part["obs"][0]):
-                episodes.append(_episode(unfinished.pop(key), action_space, actions_normalized))
-            unfinished[key].append(part)
-            if part["ends"][-1]:
-                episodes.append(_episode(unfinished.pop(key), action_space, actions_normalized))
-    episodes += [_episode(parts, action_space, actions_normalized) for parts in unfinished.values()]
-    if not episodes:
+        if "new_obs" not in batch:
+            # Ids repeat between recordings. With no observations to confirm a join, an episode
+            # stays within its file or, if it has no id, within its line.
+            recording = len(sizes) if "eps_id" in batch else number
+            columns["environment"] = np.full(len(columns["rewards"]), recording)
+        if parts and parts.keys() != columns.keys():
+            raise UserError(f"{where}: the column new_obs is in some lines, and missing in others.")
+        for name, values in columns.items():
+            parts[name].append(values)
+    joined = {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+    if not joined or not (episodes := episodes_from(joined, str(files[0]))):
         raise UserError(f"{files[0]}: the files hold no steps.")
+    episodes = [_in_space(each, action_space, actions_normalized) for each in episodes]
     return Dataset(episodes, observation_space, action_space)
 
 
@@ -156,8 +167,9 @@ def _array(value: Any, where: str, dtype: type, room: int = MAX_COLUMN_BYTES) ->
 
 
 def _columns(batch: dict[str, Any], where: str, observations: Space, actions: Space) -> Columns:
-    shapes = {"rewards": (), "obs": observations.shape, "new_obs": observations.shape}
-    shapes |= {"actions": actions.shape}
+    shapes = {"rewards": (), "obs": observations.shape, "actions": actions.shape}
+    if "new_obs" in batch:
+        shapes["new_obs"] = observations.shape
     flags = ("dones", "terminateds", "truncateds", "eps_id", "agent_index")
     shapes |= {name: () for name in flags if name in batch}
     columns: Columns = {}
@@ -180,32 +192,15 @@ def _columns(batch: dict[str, Any], where: str, observations: Space, actions: Sp
     columns = dict.fromkeys(flags, zeros) | columns
     if "terminateds" not in batch:  # Older files can't tell a time limit from a true end.
         columns["terminateds"] = columns["dones"] & ~columns["truncateds"]
-    columns["ends"] = columns["dones"] | columns["terminateds"] | columns["truncateds"]
-    return columns
+    renamed = {ours: columns[theirs] for theirs, ours in _NAMES.items() if theirs in columns}
+    ends = columns["dones"] | columns["terminateds"] | columns["truncateds"]
+    return renamed | {"terminals": columns["terminateds"] != 0, "ends": ends != 0}
 
 
-def _parts(columns: Columns) -> Iterator[tuple[tuple[Any, ...], Columns]]:
-    """A batch's runs of consecutive steps, each with the id of its episode."""
-    rows = defaultdict(list)
-    for row, key in enumerate(zip(columns["eps_id"], columns["agent_index"], strict=True)):
-        rows[key].append(row)
-    for key, own in rows.items():
-        jumps = columns["new_obs"][own[:-1]] != columns["obs"][own[1:]]
-        breaks = jumps.any(axis=tuple(range(1, jumps.ndim))) | (columns["ends"][own[:-1]] != 0)
-        for run in np.split(np.array(own), np.flatnonzero(breaks) + 1):
-            yield key, {name: values[run] for name, values in columns.items()}
-
-
-def _episode(parts: list[Columns], space: Space, normalized: bool) -> Episode:
-    whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    actions = whole["actions"]
+def _in_space(episode: Episode, space: Space, normalized: bool) -> Episode:
+    actions = episode.actions
     if isinstance(space, Box):
         if normalized and space.is_bounded():
             actions = space.low + (actions + 1) / 2 * (space.high - space.low)
         actions = np.clip(actions, space.low, space.high)
-    return Episode(
-        np.concatenate([whole["obs"], whole["new_obs"][-1:]]),
-        actions.astype(space.dtype),
-        whole["rewards"],
-        terminated=bool(whole["terminateds"][-1]),
-    )
+    return replace(episode, actions=actions.astype(space.dtype))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import io
+import math
 import pickle
 import pickletools
 from dataclasses import dataclass
@@ -59,6 +60,7 @@ _ALLOWED: dict[str, Any] = {
     "numpy._core.multiarray.scalar": _scalar,
     "numpy._core.numeric._frombuffer": _from_buffer,
     "collections.OrderedDict": collections.OrderedDict,
+    "collections.deque": lambda items=(), most=None: list(items),  # Many replay buffers are one.
     "_codecs.encode": lambda text, _: str.encode(text, "latin1"),  # Bytes, under protocol 2.
 }
 
@@ -81,6 +83,38 @@ class _ArrayUnpickler(pickle._Unpickler):
         if not (is_dtype or type(target) is np.ndarray):
             raise pickle.UnpicklingError("it sets the state of something other than an array")
         target.__setstate__(state)
+
+    dispatch: ClassVar[Any] = pickle._Unpickler.dispatch | {pickle.BUILD[0]: _build}
+
+
+class _ObjectType:
+    """Stands in for NumPy's type of objects, so that no array of pointers is ever made."""
+
+
+class _ListUnpickler(_ArrayUnpickler):
+    """Also reads an array of objects, as nested lists of what the allow-list lets through."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return self._any_dtype if found is _plain_dtype else found
+
+    @staticmethod
+    def _any_dtype(code: Any, *options: Any) -> Any:
+        return _ObjectType() if code in ("O8", "O4") else _plain_dtype(code, *options)
+
+    def _build(self) -> None:
+        target, state = self.stack[-2:]
+        if isinstance(target, _ObjectType):
+            self.stack.pop()
+        elif type(target) is np.ndarray and isinstance(state[2], _ObjectType):
+            _, shape, _, _, items = self.stack.pop()
+            if not isinstance(items, list) or len(items) != math.prod(shape):
+                raise pickle.UnpicklingError("an array of objects doesn't fill its shape")
+            for size in reversed(shape[1:]):
+                items = [items[start : start + size] for start in range(0, len(items), size)]
+            self.stack[-1] = items if shape else items[0]
+        else:
+            super()._build()
 
     dispatch: ClassVar[Any] = pickle._Unpickler.dispatch | {pickle.BUILD[0]: _build}
 
@@ -130,11 +164,12 @@ def _measure(payload: bytes) -> None:
             stack.extend(whole for _ in opcode.stack_after)
 
 
-def load_arrays(payload: bytes) -> Any:
+def load_arrays(payload: bytes, objects_as_lists: bool = False) -> Any:
     """Arrays of numbers and plain containers. Anything else raises `pickle.UnpicklingError`."""
     try:
         _measure(payload)
-        return _ArrayUnpickler(io.BytesIO(payload), encoding="latin1").load()
+        unpickler = _ListUnpickler if objects_as_lists else _ArrayUnpickler
+        return unpickler(io.BytesIO(payload), encoding="latin1").load()
     except pickle.UnpicklingError:
         raise
     except Exception as error:  # A damaged pickle can raise nearly anything.

@@ -1,22 +1,31 @@
-"""Data sets on disk, in Minari's HDF5 format."""
+"""Data sets on disk, in Minari's HDF5 format.
+
+Minari needs an observation after every step. A last step that has none is therefore kept in its
+episode's attributes, and other programs see only the whole transitions before it.
+"""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import h5py
 import minari
+import numpy as np
 from minari.dataset.minari_storage import MinariStorage
 
 from rlyard.data.episodes import Dataset, Episode
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, check_version, read_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARKER, _STEPS = "data/metadata.json", "data/main_data.hdf5"
+# An imported episode's source is its file's name. These formats need not have next observations.
+_IMPORTED = re.compile(r".*\.(csv|tsv|xls[xm]|parquet|pq|hdf5|h5|pkl|pickle|p)", re.IGNORECASE)
 
 
 def save_dataset(
@@ -41,6 +50,7 @@ def save_dataset(
                     "observation_names": dataset.observation_names,
                     "periods": dataset.periods,
                     "conditions": dataset.conditions,
+                    "action_values": dataset.action_values,
                 },
             }
         )
@@ -50,8 +60,16 @@ def _write_episodes(path: Path, episodes: Iterable[Episode]) -> dict[str, int]:
     """Write Minari's layout directly. Its writer makes arrays resizable, which is twice as slow."""
     count = steps = 0
     with h5py.File(path, "a", track_order=True) as file:
-        for episode in episodes:
-            group = file.create_group(f"episode_{count}")
+        for whole in episodes:
+            group, episode = file.create_group(f"episode_{count}"), whole.whole_transitions()
+            if not whole.has_last_observation:
+                group.attrs.update(
+                    last_action=whole.actions[-1],
+                    last_reward=whole.rewards[-1],
+                    last_terminated=whole.terminated,
+                )
+            if whole.is_fragment:
+                group.attrs.update(is_fragment=True)
             group.attrs.update(id=count, total_steps=len(episode), source=episode.source)
             arrays = {
                 "observations": episode.observations,
@@ -89,13 +107,14 @@ def load_dataset(path: str | os.PathLike[str]) -> Dataset:
     try:
         storage = MinariStorage.read(file.parent)
         indices = range(storage.total_episodes)
-        sources = [each.get("source", "") for each in storage.get_episode_metadata(indices)]
-        episodes = [
-            Episode(e["observations"], e["actions"], e["rewards"], bool(e["terminations"][-1]), who)
-            for e, who in zip(storage.get_episodes(indices), sources, strict=True)
-        ]
+        pairs = zip(
+            storage.get_episodes(indices), storage.get_episode_metadata(indices), strict=True
+        )
+        episodes = [_episode(arrays, attributes) for arrays, attributes in pairs]
     except (OSError, LookupError, AssertionError, TypeError, ValueError) as error:
         raise UserError(f"{path}: the data set is damaged ({error!r}).") from None
+    if ours["format_version"] == 1:
+        episodes = _without_repeated_ends(episodes)
     return Dataset(
         episodes,
         storage.observation_space,
@@ -103,4 +122,42 @@ def load_dataset(path: str | os.PathLike[str]) -> Dataset:
         tuple(ours.get("observation_names", ())),
         ours.get("periods", {}),
         ours.get("conditions", {}),
+        action_values=tuple(map(tuple, ours.get("action_values", ()))),
     )
+
+
+def _episode(arrays: dict[str, Any], attributes: dict[str, Any]) -> Episode:
+    actions, rewards = arrays["actions"], arrays["rewards"]
+    has_last_observation = "last_action" not in attributes
+    if has_last_observation:
+        terminated = arrays["terminations"][-1]
+    else:
+        actions = np.concatenate([actions, np.array([attributes["last_action"]], actions.dtype)])
+        rewards = np.concatenate([rewards, np.array([attributes["last_reward"]], rewards.dtype)])
+        terminated = attributes["last_terminated"]
+    return Episode(
+        observations=arrays["observations"],
+        actions=actions,
+        rewards=rewards,
+        terminated=bool(terminated),
+        source=attributes.get("source", ""),
+        has_last_observation=has_last_observation,
+        is_fragment=bool(attributes.get("is_fragment", False)),
+    )
+
+
+def _without_repeated_ends(episodes: list[Episode]) -> list[Episode]:
+    """Remove the copy with which version 1 filled in a log's missing last observation.
+
+    It did so for all of a file's episodes, or for none.
+    """
+    padded = {each.source for each in episodes if _IMPORTED.fullmatch(each.source)}
+    for each in episodes:
+        if each.source in padded and not np.array_equal(*each.observations[-2:]):
+            padded.remove(each.source)
+    return [
+        replace(each, observations=each.observations[:-1], has_last_observation=False)
+        if each.source in padded
+        else each
+        for each in episodes
+    ]

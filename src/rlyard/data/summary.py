@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.data.episodes import Dataset
+from rlyard.data.logs.action_spaces import describe_actions
 
 _QUANTILES = {"min": 0, "p25": 0.25, "median": 0.5, "p75": 0.75, "max": 1}
 _BINS, _BAR = 10, 40
@@ -29,8 +30,10 @@ def summarise(data: Dataset) -> dict[str, Any]:
         "min_length": min(map(len, data.episodes)),
         "max_length": max(map(len, data.episodes)),
         "terminated": sum(each.terminated for each in data.episodes),
+        "without_last_observation": sum(not each.has_last_observation for each in data.episodes),
+        "fragments": sum(each.is_fragment for each in data.episodes),
         "observation_shape": data.observation_space.shape,
-        "action_space": str(data.action_space),
+        "action_space": describe_actions(data.action_space, data.action_values),
         "histogram": {"counts": counts.tolist(), "edges": edges.tolist()},
         "sources": {
             name: {"episodes": len(own), "mean_return": float(np.mean(own))}
@@ -51,6 +54,10 @@ def as_text(summary: dict[str, Any]) -> str:
         "Returns       mean {mean_return:.4g}, deviation {std_return:.4g}".format_map(summary),
         f"              {spread}",
     ]
+    if count := summary["without_last_observation"]:
+        lines.insert(2, f"              {count:,} lack the observation after their last step")
+    if count := summary["fragments"]:
+        lines.insert(1, f"              {count:,} are only fragments, whose sums are no returns")
     counts, edges = summary["histogram"]["counts"], summary["histogram"]["edges"]
     for count, low, high in zip(counts, edges, edges[1:], strict=False) if len(counts) > 1 else ():
         bar = "█" * -(-_BAR * count // max(counts))

@@ -32,6 +32,9 @@ class Batch(NamedTuple):
 class OfflineTrainer(Trainer):
     """A subclass adds its networks and optimisers, and defines `update`."""
 
+    # If True, a step whose outcome the log lacks is drawn only if it is a termination.
+    needs_next_observations = True
+
     def __init__(
         self, algorithm: str, data: Dataset, config: OfflineConfig, seed: int, device: str
     ) -> None:
@@ -49,9 +52,19 @@ class OfflineTrainer(Trainer):
         episodes = [episode for episode in data.episodes if len(episode)]
         observations = _joined(episode.observations for episode in episodes)
         actor.standardise.fit(actor.features(observations))
-        # Each episode has one observation more than it has steps.
-        before = np.repeat(np.arange(len(episodes)), [len(episode) for episode in episodes])
-        self._places = torch.from_numpy(np.arange(data.steps) + before).to(self.device)
+        # An episode has one observation more than it has steps, unless the last is missing.
+        extra = np.array([episode.has_last_observation for episode in episodes])
+        lengths = [len(episode) for episode in episodes]
+        places = np.arange(data.steps) + np.repeat(np.cumsum(extra) - extra, lengths)
+        has_next = np.ones(data.steps, bool)
+        has_next[np.cumsum(lengths) - 1] = extra
+        ends = np.concatenate([episode.terminals for episode in episodes])
+        self._usable = np.flatnonzero(has_next | ends | (not self.needs_next_observations))
+        if not len(self._usable):
+            raise UserError(f"{algorithm} needs next observations, and the data has none.")
+        self._places = torch.from_numpy(places).to(self.device)
+        # Where there is no next observation, nothing reads the place that stands in for it.
+        self._next_places = torch.from_numpy(places + has_next).to(self.device)
         self._inputs = actor.inputs(observations).to(self.device)
         actions = actor.scale.to_vector(_joined(episode.actions for episode in episodes))
         self._actions = actions.to(self.device)
@@ -76,14 +89,13 @@ class OfflineTrainer(Trainer):
         """One gradient step. Returns its losses."""
 
     def step(self) -> Metrics:
-        rows = self._rng.integers(len(self._rewards), size=self._config.batch_size)
+        rows = self._usable[self._rng.integers(len(self._usable), size=self._config.batch_size)]
         drawn = upload(rows, self.device)
-        places = self._places[drawn]
         batch = Batch(
-            self._inputs[places],
+            self._inputs[self._places[drawn]],
             self._actions[drawn],
             self._rewards[drawn],
-            self._inputs[places + 1],
+            self._inputs[self._next_places[drawn]],
             self._terminals[drawn],
         )
         losses = self.update(batch)

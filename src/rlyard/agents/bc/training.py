@@ -12,6 +12,8 @@ from rlyard.learning.offline import Batch, OfflineTrainer
 
 
 class BCTrainer(OfflineTrainer):
+    needs_next_observations = False
+
     def __init__(
         self, data: Dataset, config: BCConfig, seed: int = 0, device: str = "auto"
     ) -> None:

@@ -88,6 +88,9 @@ class DreamerTrainer(Trainer):
         on_episode: Callable[[int, Metrics], None],
         evaluates_itself: bool = False,
     ) -> None:
+        if data:
+            data.check_whole_episodes("Dreamer", "set train_world_model.learns_from to none")
+            data = data.whole_transitions()
         if not (config.steps or (data and data.steps)):
             raise UserError(
                 "steps is 0 and there is no offline data, so there is nothing to learn."

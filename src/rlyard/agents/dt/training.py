@@ -110,6 +110,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
 
     def use(self, data: Dataset) -> None:
         """Train on `data` from now on. A model that has begun to learn keeps its normalisation."""
+        data.check_whole_episodes("The Decision Transformer", "set train_dt.enabled to false")
         windows = self._windows = WindowSampler(
             data.episodes, self.config.context, self.model.horizon
         )

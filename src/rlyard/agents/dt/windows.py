@@ -33,7 +33,7 @@ class WindowSampler:
                 raise UserError(f"The training data has {what} that are not finite numbers.")
             return torch.from_numpy(values)
 
-        self.observations = joined([piece.observations[:-1] for piece in pieces], "observations")
+        self.observations = joined([p.observations[: len(p)] for p in pieces], "observations")
         self.actions = joined([piece.actions for piece in pieces], "actions")
         self.returns_to_go = joined([returns_to_go(p.rewards) for p in pieces], "rewards")[:, 0]
         self.episode_returns = self.returns_to_go[self._firsts].numpy()

@@ -61,7 +61,7 @@ class MBMPOTrainer(Trainer):
         self, env: BatchEnv, config: MBMPOConfig, data: Dataset | None, seed: int, device: str
     ) -> None:
         self.env, self.config = env, config
-        context = env.context
+        context, data = env.context, data.whole_transitions() if data else None
         check_spaces(context)
         interface = Interface.in_context(context, config.observations)
         if data and Interface.of(data, config.observations) != interface:

@@ -6,9 +6,11 @@ import itertools
 import logging
 import re
 from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 
 import numpy as np
 
+from rlyard.data.logs.array_cells import bare_word, holds_arrays, read_arrays
 from rlyard.system.cells import plain_texts, visible_text
 from rlyard.system.durations import DAY
 from rlyard.system.errors import UserError
@@ -22,7 +24,9 @@ TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0, "1": 1, "0": 0}
 
 def truth_of(word: str) -> float:
     """1 or 0, and NaN for a word that is neither true nor false."""
-    return TRUTH.get(re.sub(r"[.,]0+(e\+00)?$", "", visible_text(word).casefold()), np.nan)
+    word = visible_text(word)
+    word = bare_word(word) if re.search(r"[(\[]|^np\.", word) else word.casefold()
+    return TRUTH.get(re.sub(r"[.,]0*(e\+00)?$", "", word), np.nan)
 
 
 def _first_cell(table: Table, column: int) -> str:
@@ -63,12 +67,14 @@ def read_flags(table: Table, column: int) -> np.ndarray:
     return values
 
 
-def read_values(table: Table, column: int) -> np.ndarray:
-    """Numbers, or 1 and 0 where the column starts with a word such as `true`."""
+def read_values(table: Table, column: int, allow_blank: bool = False) -> np.ndarray:
+    """Return numbers, printed arrays, or 1 and 0 where the first cell is a word like `true`."""
+    if holds_arrays(table.columns[column]):
+        return read_arrays(table.columns[column], partial(table.where, column), allow_blank)
     first = _first_cell(table, column)
     if first.isalpha() and first.casefold() in TRUTH:
         return read_flags(table, column)
-    return table.numbers(column)
+    return table.numbers(column, allow_blank)
 
 
 def read_steps(table: Table, column: int) -> np.ndarray:

@@ -12,44 +12,53 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
 
 from rlyard.data.episodes import Dataset
+from rlyard.data.logs.action_spaces import Actions, actions_for, choice_numbers
+from rlyard.data.logs.config import ActionSpace
 from rlyard.system.errors import UserError, suggestion
 from rlyard.tasks.formulas import Formula
 from rlyard.tasks.interface import Context
 
 log = logging.getLogger(__name__)
 
-_MOST_CHOICES = 256
-
 
 def _all_actions(data: Dataset) -> np.ndarray:
     return np.concatenate([each.actions.reshape(len(each), -1) for each in data.episodes])
 
 
-def own_context(parts: list[Dataset]) -> Context:
-    """A context for logs with no environment: their stored spaces, or ones inferred from values."""
+def own_context(parts: list[Dataset], given: ActionSpace | None) -> tuple[Context, Actions]:
+    """Return a context for logs with no environment, and the actions that a policy may take."""
     first = parts[0]
-    observations, actions = first.observation_space, first.action_space
+    observations = first.observation_space
     if not observations.shape:
         observations = Box(-np.inf, np.inf, (1,))
-    if isinstance(actions, Box) and not np.isfinite([actions.low, actions.high]).any():
-        alike = [each for each in parts if _size(each.action_space) == _size(actions)]
-        orders = (
-            _order(each.action_names, first.action_names, "A file has no action") for each in alike
-        )
-        pairs = zip(map(_all_actions, alike), orders, strict=True)
-        values = np.concatenate([own[:, order] if order else own for own, order in pairs])
-        low, high = values.min(axis=0).astype(np.float32), values.max(axis=0).astype(np.float32)
-        whole = len(low) == 1 and not (values % 1).any()
-        if whole and 0 <= low[0] < high[0] < _MOST_CHOICES:
-            actions = Discrete(int(high[0]) + 1)
-        elif low.min() >= -1 and high.max() <= 1:
-            actions = Box(-1, 1, actions.shape or (1,))
-        else:
-            actions = Box(low.reshape(actions.shape or 1), high.reshape(actions.shape or 1))
-        log.warning("With no environment, the actions are taken to be %s.", actions)
-    return Context(
-        observations, actions, 1, 0, first.observation_names, first.action_names, first.periods
+    taken = []
+    for each in parts:
+        if _size(each.action_space) == _size(first.action_space):  # `fit` refuses the others.
+            order = _order(each.action_names, first.action_names, "A file has no action")
+            taken.append(_all_actions(each)[:, order or slice(None)])
+    actions = actions_for(first, np.concatenate(taken), given)
+    context = Context(
+        observation_space=observations,
+        action_space=actions.space,
+        observation_names=first.observation_names,
+        action_names=first.action_names,
+        periods=first.periods,
     )
+    return context, actions
+
+
+def numbered(data: Dataset, given: ActionSpace, space: Space) -> Dataset:
+    """Return the logs with each of the user's choices replaced by the environment's number."""
+    if not isinstance(space, Discrete) or len(given.choices) != space.n:
+        raise UserError(
+            f"action_space: the environment's own is {space}. Remove it or, for a Discrete one, "
+            "list the logged value of each of its actions in order."
+        )
+    episodes = [
+        replace(e, actions=space.start + choice_numbers(given, e.actions.reshape(len(e), -1)))
+        for e in data.episodes
+    ]
+    return replace(data, episodes=episodes, action_space=space, action_names=())
 
 
 def _size(space: Space) -> int:
@@ -71,6 +80,8 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
         data.observation_names, context.observation_names, f"{where} has no observation"
     )
     action_order = _order(data.action_names, context.action_names, f"{where} has no action")
+    if isinstance(actions, Box) and not normalized:
+        _check_overlap(_all_actions(data)[:, action_order or slice(None)], actions, where)
     episodes, clipped = [], 0
     for each in data.episodes:
         taken = (each.actions[:, action_order] if action_order else each.actions).reshape(
@@ -84,7 +95,10 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
         elif isinstance(actions, Discrete):
             invalid = np.setdiff1d(taken, int(actions.start) + np.arange(int(actions.n)))
             if invalid.size:
-                raise UserError(f"{where}: the action {invalid[0]:g} is not in {actions}.")
+                raise UserError(
+                    f"{where}: the action {invalid[0]:g} is not in {actions}. List the logged "
+                    "value of each action with --action-space (in params.yaml, action_space)."
+                )
         seen = each.observations[:, observation_order] if observation_order else each.observations
         seen = seen.reshape(len(seen), *(observations.shape or ()))
         if (
@@ -107,6 +121,21 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
     return Dataset(episodes, observations, actions, names, dict(context.periods), data.conditions)
 
 
+def _check_overlap(taken: np.ndarray, space: Box, where: Path) -> None:
+    """Refuse actions in another unit, which clipping would all turn into one of the bounds."""
+    low, high = taken.min(axis=0), taken.max(axis=0)
+    lower, upper = space.low.ravel(), space.high.ravel()
+    is_apart = (lower < upper) & (low < high) & ((low >= upper) | (high <= lower))
+    if is_apart.any():
+        part = is_apart.argmax()
+        raise UserError(
+            f"{where}: its actions are from {low[part]:g} to {high[part]:g}, but the environment's "
+            f"are from {lower[part]:g} to {upper[part]:g}. Write them in the environment's unit "
+            "or, if -1 to 1 stands for its bounds, give --actions-normalized (in params.yaml, "
+            "actions_normalized: true)."
+        )
+
+
 def _order(found: tuple[str, ...], wanted: tuple[str, ...], fault: str) -> list[int]:
     """The index of each wanted column in `found`. Empty if either lacks names, or orders agree."""
     if not (found and wanted) or found == wanted or len(wanted) == 1:
@@ -117,20 +146,34 @@ def _order(found: tuple[str, ...], wanted: tuple[str, ...], fault: str) -> list[
     return list(map(found.index, wanted))
 
 
+def _has_other_bounds(data: Dataset, space: Space) -> bool:
+    """Return whether scaling actions from [-1, 1] to this space would change them."""
+    return (
+        isinstance(space, Box)
+        and space.is_bounded()
+        and _size(space) == _size(data.action_space)
+        and not ((space.low == -1).all() and (space.high == 1).all())
+    )
+
+
+def check_scale_is_known(data: Dataset, space: Space, where: Path) -> None:
+    """Refuse a replay buffer whose actions may or may not have been scaled to [-1, 1]."""
+    if _has_other_bounds(data, space) and np.abs(_all_actions(data)).max() <= 1:
+        raise UserError(
+            f"{where} looks like a replay buffer of Stable-Baselines3, which scales actions to -1 "
+            "to 1. If it is one, give --actions-normalized, and otherwise --no-actions-normalized "
+            "(in params.yaml, actions_normalized: true or false)."
+        )
+
+
 def looks_normalized(data: Dataset, space: Space, where: Path) -> bool:
     """Guess whether the logged actions are in [-1, 1], and warn of the guess.
 
     RLlib's sampler writes actions before it scales and clips them. Other writers may not.
     """
-    if (
-        not isinstance(space, Box)
-        or not space.is_bounded()
-        or _size(space) != _size(data.action_space)
-    ):
+    if not (isinstance(space, Box) and _has_other_bounds(data, space)):
         return False
     low, high, values = space.low.ravel(), space.high.ravel(), _all_actions(data)
-    if (low == -1).all() and (high == 1).all():
-        return False
     normalized = bool(np.abs(values).max() <= 1 or ((values < low) | (values > high)).any())
     log.warning(
         "%s: taking its actions to be %s. If not, give --%sactions-normalized (in params.yaml, "
@@ -146,13 +189,20 @@ def looks_normalized(data: Dataset, space: Space, where: Path) -> bool:
 def with_rewards_of(formula: Formula, data: Dataset, check_only: bool, key: str) -> Dataset:
     """Recompute the logs' rewards with the task's formula, or only check that they agree with it.
 
-    A learner receives the task's rewards when it plays, so it must train on the same kind.
+    A learner receives the task's rewards when it plays, so it must train on the same kind. The
+    formula needs the next observation, so a last step without one can't be given a new reward.
     """
-    rewards = [formula(e.observations[:-1], e.actions, e.next_observations) for e in data.episodes]
+    known = data.whole_transitions()
+    if not known.episodes:
+        raise UserError(
+            f"{key}: the task's reward needs next observations, and the logs have none. If they "
+            f"have that reward, set {key}.rewards to logged."
+        )
+    rewards = [formula(e.observations[:-1], e.actions, e.next_observations) for e in known.episodes]
     if not check_only:
-        pairs = zip(data.episodes, rewards, strict=True)
+        pairs = zip(known.episodes, rewards, strict=True)
         return replace(data, episodes=[replace(e, rewards=r.astype(np.float32)) for e, r in pairs])
-    ours, logged = np.concatenate(rewards), np.concatenate([e.rewards for e in data.episodes])
+    ours, logged = np.concatenate(rewards), np.concatenate([e.rewards for e in known.episodes])
     if np.mean((ours - logged) ** 2) > 0.5 * np.var(ours) + 1e-6:
         raise UserError(
             f"{key}: the logs' rewards (mean {logged.mean():.3g}) are not this task's (mean "

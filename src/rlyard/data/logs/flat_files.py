@@ -16,16 +16,15 @@ from pyarrow import compute, parquet
 
 from rlyard.data.episodes import Dataset
 from rlyard.data.logs import csv_columns
+from rlyard.data.logs.array_cells import holds_arrays, read_arrays
+from rlyard.data.logs.columns import FLAGS, IDS, NAMES, REQUIRED, VECTORS, recognised
 from rlyard.data.logs.config import LogsConfig
-from rlyard.data.logs.steps import NAMES, REQUIRED, as_found, episodes_from, recognised
+from rlyard.data.logs.steps import as_found, episodes_from
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, check_size
+from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, MAX_TABLE_BYTES, check_size
 from rlyard.system.tables import natural_order, plain_name, read_table
 
 LARGE_CSV_BYTES = 32 << 20  # Has no effect. Kept for programs that import it.
-_VECTORS = ("next_observations", "observations", "actions")
-_FLAGS = ("terminals", "dones", "truncations")
-_IDS = ("episode", "agent")
 # Suffixes that are not vector components, as in action_prob.
 _NOT_A_COMPONENT = re.compile(r"(log_?)?p(rob)?s?|(mask|dist|logits|in|out)(_.*)?")
 _EXPECTED = "columns such as obs_0, action_0 and reward"
@@ -38,7 +37,9 @@ def _part_of(header: str) -> tuple[str, str] | None:
     A component may also have a name, as in `obs_hour`.
     """
     name = plain_name(header)
-    for ours in _VECTORS:
+    if name.endswith("_next"):  # As in obs_hour_next.
+        name = f"next_{name.removesuffix('_next')}"
+    for ours in VECTORS:
         if found := re.fullmatch(rf"(?:{'|'.join(NAMES[ours])})(?:_(.+)|(\d*))", name):
             return ours, found[1] or found[2]
     return None
@@ -65,11 +66,11 @@ def _places(header: Sequence[str], config: LogsConfig, path: Path) -> Places:
     places = {ours: {plain_name(n): column(n) for n in names} for ours, names in given.items()}
     taken = {index for parts in places.values() for index in parts.values()}
     free = [name for index, name in enumerate(header) if index not in taken]
-    for ours in _VECTORS:
+    for ours in VECTORS:
         if not places.get(ours):
             places[ours] = {label: column(name) for label, name in _parts(ours, free, path).items()}
     for ours, key in recognised(free).items():
-        if ours not in _VECTORS and not places.get(ours):
+        if ours not in VECTORS and not places.get(ours):
             places[ours] = {"": column(key)}
     for ours in REQUIRED:
         if not places[ours]:
@@ -80,8 +81,8 @@ def _places(header: Sequence[str], config: LogsConfig, path: Path) -> Places:
             )
     seen, after = places["observations"], places["next_observations"]
     if config.observations:
-        later = {label: f"next_{label}" for label in seen}
-        own = {label: column(name) for label, name in later.items() if name in columns}
+        later = [(label, name) for label in seen for name in (f"{label}_next", f"next_{label}")]
+        own = {label: column(name) for label, name in later if name in columns}
         # Otherwise pair obs_hour with next_obs_hour, or the first named column with next_obs_0.
         labels = [(_part_of(label) or ("", str(place)))[1] for place, label in enumerate(seen)]
         after = own or {
@@ -94,6 +95,11 @@ def _places(header: Sequence[str], config: LogsConfig, path: Path) -> Places:
     return {ours: parts for ours, parts in places.items() if parts}
 
 
+def _stem(header: str, label: str) -> str:
+    """Return a header without its component: `obs_3` and `obs_3_next` give `obs`."""
+    return plain_name(header).removesuffix("_next").removesuffix(label).rstrip("_")
+
+
 def _parts(ours: str, header: Sequence[str], path: Path) -> dict[str, str]:
     """The headers of one vector, by label: in the order of their numbers, or else of the file."""
     found = [
@@ -101,10 +107,7 @@ def _parts(ours: str, header: Sequence[str], path: Path) -> dict[str, str]:
         for name in header
         if (part := _part_of(name)) and part[0] == ours and not _NOT_A_COMPONENT.fullmatch(part[1])
     ]
-    kinds = {
-        (plain_name(name).removesuffix(label).rstrip("_"), label.isdigit(), not label): name
-        for label, name in found
-    }
+    kinds = {(_stem(name, label), label.isdigit(), not label): name for label, name in found}
     if len(kinds) > 1 or len(dict(found)) < len(found):
         option = ours.removeprefix("next_")
         raise UserError(
@@ -126,7 +129,7 @@ def _dataset(
     for ours, parts in places.items():
         each = (read(ours, column) for column in parts.values())
         with np.errstate(over="ignore"):  # Overflow gives infinity, which is rejected later.
-            arrays = [a.astype(np.float32) if ours in _VECTORS else a for a in each]
+            arrays = [a.astype(np.float32) if ours in VECTORS else a for a in each]
         columns[ours] = (
             arrays[0]
             if list(parts) == [""]
@@ -156,13 +159,13 @@ def read_csv(path: Path, config: LogsConfig) -> Dataset:
     csv_columns.refuse_totals(table, measured, {c for own in places.values() for c in own.values()})
 
     def read(ours: str, column: int) -> np.ndarray:
-        if ours in _IDS:
+        if ours in IDS:
             return csv_columns.read_ids(table, column)
-        if ours in _FLAGS:
+        if ours in FLAGS:
             return csv_columns.read_flags(table, column)
         if ours == "step":
             return csv_columns.read_steps(table, column)
-        return csv_columns.read_values(table, column)
+        return csv_columns.read_values(table, column, allow_blank=ours == "next_observations")
 
     return _dataset(path, table.header, places, read, table.lines.__getitem__)
 
@@ -201,9 +204,22 @@ def read_parquet(path: Path, config: LogsConfig) -> Dataset:
             return _dataset(path, header, places, read, lambda row: row + 1)
 
 
+def _are_printed_arrays(values: Any) -> bool:
+    """Return whether a dictionary-encoded column has arrays as texts, of a size that we allow."""
+    if not (pa.types.is_dictionary(values.type) and "string" in str(values.type.value_type)):
+        return False
+    size = compute.sum(compute.binary_length(values.dictionary).take(values.indices)).as_py() or 0
+    return size <= MAX_TABLE_BYTES and holds_arrays(values.dictionary)
+
+
 def _as_array(column: Any, ours: str, where: str) -> np.ndarray:
     """A Parquet column as an array. Lists become extra axes, and missing numbers become NaN."""
     values, shape = column.combine_chunks(), [len(column)]
+    if ours == "next_observations" and 0 < values.null_count < len(values):
+        known = _as_array(column.drop_null(), ours, where)
+        whole = np.full((len(values), *known.shape[1:]), np.nan)
+        whole[np.asarray(values.is_valid())] = known
+        return whole
     while hasattr(values, "value_lengths") and len(shape) <= MAX_DEPTH:
         lengths = values.value_lengths().fill_null(-1).to_numpy()
         ragged = (lengths != lengths[:1]) | (lengths < 0)
@@ -213,14 +229,17 @@ def _as_array(column: Any, ours: str, where: str) -> np.ndarray:
         values, shape = values.flatten(), [*shape, int(lengths[0]) if len(lengths) else 0]
     kind = values.type
     if pa.types.is_floating(kind) or pa.types.is_boolean(kind) or pa.types.is_integer(kind):
-        if ours not in _IDS:
+        if ours not in IDS:
             numbers = values.cast(pa.float64(), safe=False)
             return numbers.to_numpy(zero_copy_only=False).reshape(shape)
-    elif ours not in (*_IDS, *_FLAGS):
+    elif ours not in (*IDS, *FLAGS):
+        if len(shape) == 1 and _are_printed_arrays(values):
+            texts = values.cast(pa.string())
+            return read_arrays(texts.fill_null(""), lambda row: f"{where}, row {row + 1}", False)
         raise UserError(f"{where} holds {kind}, not numbers.")
     coded = compute.dictionary_encode(values)
     codes = coded.indices.fill_null(-1).to_numpy()
-    if ours in _IDS:
+    if ours in IDS:
         return np.where(codes < 0, np.nan, codes).reshape(shape)
     truths = [csv_columns.truth_of(str(word)) for word in coded.dictionary.to_pylist()]
     return np.array([*truths, np.nan])[codes].reshape(shape)

@@ -10,7 +10,7 @@ from pathlib import Path
 from gymnasium import spaces
 
 from rlyard.data.episodes import Dataset
-from rlyard.data.logs import fitting, flat_files, hdf5, pickles
+from rlyard.data.logs import fitting, flat_files, hdf5, numpy_files, pickles
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.steps import as_found, episodes_from
 from rlyard.data.remote import fetched
@@ -28,6 +28,7 @@ _FORMATS = {
     "rllib": (".json", ".jsonl", ".zip"),
     "hdf5": (".hdf5", ".h5"),
     "pickle": (".pkl", ".pickle", ".p"),
+    "numpy": (".npz", ".npy"),
     "csv": (".csv", ".tsv", *WORKBOOKS),
     "parquet": (".parquet", ".pq"),
 }
@@ -49,12 +50,20 @@ def import_logs(config: LogsConfig, context: Context | None = None) -> Dataset:
             parts.append((files[0], "rllib", read_as_found(files)))
         if config.actions_normalized and not context:
             raise UserError("Normalised actions need an environment, to give their bounds.")
+        target = context
+        action_values: tuple[tuple[float, ...], ...] = ()
+        if target is None:
+            target, actions = fitting.own_context([data for *_, data in parts], config.action_space)
+            action_values = actions.values
         fitted = []
-        target = context or fitting.own_context([data for *_, data in parts])
         for path, kind, data in parts:
             normalized = config.actions_normalized
-            if normalized is None and kind == "rllib" and context:
+            if context and config.action_space:
+                data = fitting.numbered(data, config.action_space, context.action_space)
+            elif context and normalized is None and kind == "rllib":
                 normalized = fitting.looks_normalized(data, context.action_space, path)
+            elif context and normalized is None and data.actions_may_be_scaled:
+                fitting.check_scale_is_known(data, context.action_space, path)
             data = fitting.fit(data, target, bool(normalized), path)
             episodes = [replace(each, source=each.source or path.name) for each in data.episodes]
             fitted.append(replace(data, episodes=episodes))
@@ -63,6 +72,7 @@ def import_logs(config: LogsConfig, context: Context | None = None) -> Dataset:
         fitted[0],
         episodes=[episode for each in fitted for episode in each.episodes],
         conditions=fitted[0].conditions if same else {},
+        action_values=action_values,
     )
 
 
@@ -98,9 +108,13 @@ def _format_of(path: Path) -> str:
 def _read(path: Path, kind: str, config: LogsConfig) -> Dataset:
     if kind in ("csv", "parquet"):
         return (flat_files.read_csv if kind == "csv" else flat_files.read_parquet)(path, config)
-    return {"minari": _read_minari, "hdf5": hdf5.read_d4rl, "pickle": pickles.read_pickle}[kind](
-        path
-    )
+    readers = {
+        "minari": _read_minari,
+        "hdf5": hdf5.read_hdf5,
+        "pickle": pickles.read_pickle,
+        "numpy": numpy_files.read_numpy,
+    }
+    return readers[kind](path)
 
 
 def _read_minari(path: Path) -> Dataset:
@@ -127,7 +141,7 @@ def _read_minari(path: Path) -> Dataset:
             "terminals": each.terminals,
         }
         for own in episodes_from(columns, f"{path}, episode {number}"):
-            episodes.append(replace(own, source=str(each.source)))
+            episodes.append(replace(own, source=str(each.source), is_fragment=each.is_fragment))
     seen = as_found(episodes, path).observation_space if observations else seen
     done = actions.space if actions else done
     return replace(stored, episodes=episodes, observation_space=seen, action_space=done)

@@ -1,4 +1,4 @@
-"""The pickle of CityLearn's Decision Transformer projects: a list with a dict for each sequence."""
+"""Reading pickled logs, and writing the pickle of CityLearn's Decision Transformer projects."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.data.episodes import Dataset
-from rlyard.data.logs.steps import as_found, episodes_from, recognised
+from rlyard.data.logs.arrays import dataset_from
 from rlyard.data.safe_pickle import load_arrays
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_file
@@ -17,29 +17,19 @@ from rlyard.system.files import atomic_file
 FIELDS = ("observations", "next_observations", "actions", "rewards", "terminals")
 
 
-def read_pickle(path: Path) -> Dataset:
+def unpickled(payload: bytes, where: str) -> Any:
+    """Return a user's pickled arrays and containers. An array of objects comes back as lists."""
     try:
-        stored = load_arrays(path.read_bytes())
+        return load_arrays(payload, objects_as_lists=True)
     except pickle.UnpicklingError as error:
         raise UserError(
-            f"{path} is refused, and nothing in it was run: {error}. "
+            f"{where} is refused, and nothing in it was run: {error}. "
             "It may hold only lists, dicts, text, numbers and NumPy arrays of numbers."
         ) from None
-    sequences = [stored] if isinstance(stored, dict) else stored
-    if not isinstance(sequences, list | tuple) or not all(isinstance(s, dict) for s in sequences):
-        raise UserError(f"{path} must hold a list of dicts of {', '.join(FIELDS)}.")
-    episodes = []
-    for number, sequence in enumerate(sequences):
-        keys = recognised(sequence)
-        # One id for a whole sequence is a label, not a column.
-        labels = [
-            ours
-            for ours in ("episode", "agent", "step")
-            if ours in keys and not isinstance(sequence[keys[ours]], list | np.ndarray)
-        ]
-        columns = {ours: sequence[key] for ours, key in keys.items() if ours not in labels}
-        episodes += episodes_from(columns, f"{path}, item {number}")
-    return as_found(episodes, path)
+
+
+def read_pickle(path: Path) -> Dataset:
+    return dataset_from(unpickled(path.read_bytes(), str(path)), str(path))
 
 
 class _PortablePickler(pickle.Pickler):
@@ -54,8 +44,15 @@ class _PortablePickler(pickle.Pickler):
 
 
 def write_pickle(dataset: Dataset, path: Path) -> None:
+    """Write a dict for each episode. One that lacks its last observation has no next ones."""
+    dataset.check_whole_episodes("This pickle", "use `rlyard data import`")
     sequences = [
-        {field: getattr(each, field)[: len(each)] for field in FIELDS} for each in dataset.episodes
+        {
+            field: getattr(each, field)[: len(each)]
+            for field in FIELDS
+            if field != "next_observations" or each.has_last_observation
+        }
+        for each in dataset.episodes
     ]
     with atomic_file(path) as draft, draft.open("wb") as file:
         pickler = _PortablePickler(file, protocol=4)

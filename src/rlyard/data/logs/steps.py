@@ -2,164 +2,141 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from rlyard.data.episodes import Dataset, Episode
+from rlyard.data.logs.columns import Columns, Locate, checked
+from rlyard.data.logs.columns import as_numbers as as_numbers
+from rlyard.data.logs.columns import recognised as recognised
+from rlyard.data.logs.rejoining import are_whole, count_interleaved, rejoin
+from rlyard.data.logs.resets import without_resets
+from rlyard.data.logs.rows import Rows, Run
 from rlyard.system.errors import UserError
-from rlyard.system.tables import plain_name
 
-# Our name for each column, with the aliases that files use.
-NAMES = {
-    "next_observations": (
-        *("next_observations", "next_observation", "next_obs", "new_obs"),
-        *("next_states", "next_state"),
-    ),
-    "observations": ("observations", "observation", "obs", "states", "state"),
-    "actions": ("actions", "action", "act"),
-    "rewards": ("rewards", "reward"),
-    "terminals": (
-        *("terminals", "terminal", "terminated", "terminateds", "terminations", "termination"),
-    ),
-    "dones": ("dones", "done"),  # A termination, unless the step is also marked as truncated.
-    "truncations": (
-        *("truncations", "truncation", "truncated", "truncateds", "timeouts", "timeout"),
-    ),
-    "episode": ("episode", "episode_id", "eps_id", "trajectory", "trajectory_id"),
-    "agent": ("agent", "agent_id", "agent_index", "building"),
-    "step": ("step", "timestep", "time_step", "t"),
-}
-REQUIRED = ("observations", "actions", "rewards")
-Columns = dict[str, np.ndarray]
-
-
-def recognised(keys: Iterable[Any]) -> dict[str, Any]:
-    """Map each of our names to the file's key for it. "T" is skipped: it is often a temperature."""
-    plain = {plain_name(key): key for key in keys if isinstance(key, str) and key != "T"}
-    found = {ours: [plain[n] for n in names if n in plain] for ours, names in NAMES.items()}
-    return {ours: own[0] for ours, own in found.items() if own}
-
-
-def as_numbers(value: Any, where: str) -> np.ndarray:
-    """`value` as a numeric array with a row per step. Bytes stay bytes, since they are images."""
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, OverflowError):
-        raise UserError(f"{where} must be an array of numbers, with rows of one length.") from None
-    if array.dtype.kind not in "biuf" or not array.ndim or (len(array) and not array.size):
-        raise UserError(f"{where} must be an array of numbers, with a row a step.")
-    return array
+_UNORDERED_SHARE = 1 / 3  # A log is in no order if more of its rows don't lead to the next row.
+_SAME_SIGNAL, _FEWEST_TO_CORRELATE = 0.9999, 8
 
 
 def episodes_from(
-    given: Mapping[str, Any], where: str, locate: Callable[[str, int], str] | None = None
+    given: Mapping[str, Any], where: str, locate: Locate | None = None
 ) -> list[Episode]:
     """Split columns, keyed by our names, into episodes.
 
     `locate` describes where a column's row is in the file, for error messages.
     """
     locate = locate or (lambda name, row: f"{where}: {name}, row {row}")
-    columns = _checked(given, where, locate)
-    steps = len(columns["rewards"])
-    if not steps:
+    columns = checked(given, where, locate)
+    if not len(columns["rewards"]):
         return []
-    ids = np.zeros(steps, int)
-    for name in {"episode", "agent"} & set(columns):
-        own = np.unique(columns[name], return_inverse=True)[1]
-        _, firsts, own = np.unique(ids * steps + own, return_index=True, return_inverse=True)
-        ids = firsts[own]  # Episodes may be interleaved. They are ordered by their first rows.
-    order = _in_order(ids, columns.get("step"), locate)
-    if (np.diff(order) != 1).any():
-        columns, ids = {name: values[order] for name, values in columns.items()}, ids[order]
-    never = np.zeros(steps, bool)
-    cut, done = (columns.get(name, never) != 0 for name in ("truncations", "dones"))
-    terminal = columns["terminals"] != 0 if "terminals" in columns else done & ~cut
-    ends = terminal | cut | done
-    ends[:-1] |= np.diff(ids) != 0
-    if "step" in columns and (strides := np.diff(columns["step"].astype(float))).size:
-        usual = np.median(strides[strides > 0]) if (strides > 0).any() else 1
-        ends[:-1] |= (strides <= 0) | (strides > 1.5 * usual)
-    seen, after = columns["observations"], columns.get("next_observations")
-    if after is not None:
-        jumps = _jumps(after[:-1], seen[1:]) & ~ends[:-1]
-        if jumps.sum() > max(steps / 2, 8):
-            raise UserError(
-                f"{locate('next_observations', order[jumps.argmax()])} is not the next row's "
-                "observation, and nor are most. Put the steps in order, or give each its episode."
-            )
-        ends[:-1] |= jumps
-    stops = [*(np.flatnonzero(ends[:-1]) + 1).tolist(), steps]
-    # If the file has no final observation, the one before it is repeated.
-    last = seen if after is None else after
+    rows = Rows.of(columns)
+    sources = [columns[name] for name in ("agent", "environment") if name in columns]
+    if not sources and rows.next_observations is not None:
+        sources = [np.arange(len(rows)) % count_interleaved(rows)]
+    streams = _combined_ids(sources, len(rows))
+    ids = (
+        _combined_ids([streams, columns["episode"]], len(rows)) if "episode" in columns else streams
+    )
+    runs, is_whole = _runs(rows, columns, ids, locate)
     return [
         Episode(
-            np.concatenate([seen[start:stop], last[stop - 1 : stop]]),
-            columns["actions"][start:stop],
-            columns["rewards"][start:stop].astype(np.float32),
-            bool(terminal[stop - 1]),
+            observations=rows.observations[run]
+            if last is None
+            else np.concatenate([rows.observations[run], last[None]]),
+            actions=columns["actions"][run],
+            rewards=rows.rewards[run].astype(np.float32),
+            terminated=bool(rows.is_terminal[run[-1]]),
+            has_last_observation=last is not None,
+            is_fragment=not is_whole,
         )
-        for start, stop in zip([0, *stops], stops, strict=False)
+        for run, last in without_resets(rows, runs, _next_in_stream(streams))
     ]
 
 
+def _combined_ids(labels: list[np.ndarray], count: int) -> np.ndarray:
+    """Return one id for each combination of labels: the number of the first row that has it."""
+    ids = np.zeros(count, int)
+    for label in labels:
+        if (label != label[0]).any():
+            own = np.unique(label, return_inverse=True)[1]
+            _, firsts, own = np.unique(ids * count + own, return_index=True, return_inverse=True)
+            ids = firsts[own]
+    return ids
+
+
+def _next_in_stream(streams: np.ndarray) -> np.ndarray:
+    order, following = np.argsort(streams, kind="stable"), np.full(len(streams), -1)
+    following[order[:-1]] = np.where(np.diff(streams[order]) == 0, order[1:], -1)
+    return following
+
+
+def _runs(rows: Rows, columns: Columns, ids: np.ndarray, locate: Locate) -> tuple[list[Run], bool]:
+    """Return the rows of each episode, and whether those are whole episodes and not fragments."""
+    order, steps = _in_order(rows, ids, columns.get("step"), locate)
+    earlier, later = order[:-1], order[1:]
+    ends = rows.is_marked[earlier] | (ids[earlier] != ids[later])
+    if "starts" in columns:
+        ends |= columns["starts"][later] != 0
+    if steps is not None and (strides := np.diff(steps[order].astype(float))).size:
+        usual = np.median(strides[strides > 0]) if (strides > 0).any() else 1
+        ends |= (strides <= 0) | (strides > 1.5 * usual)
+    if rows.next_observations is None:
+        return np.split(order, np.flatnonzero(ends) + 1), True
+
+    ends |= ~rows.has_next[earlier]
+    jumps = ~ends & ~rows.leads_to(earlier, later)
+    runs = np.split(order, np.flatnonzero(ends | jumps) + 1)
+    if not jumps.any():
+        return runs, True
+    is_unordered = jumps.sum() > _UNORDERED_SHARE * np.sum(~ends)
+    if jumps.sum() > max(np.sum(~ends) / 2, _FEWEST_TO_CORRELATE) and (
+        steps is not None or _differ_only_in_scale(rows, earlier[jumps], later[jumps])
+    ):
+        raise UserError(
+            f"{locate('next_observations', earlier[jumps.argmax()])} is not the next row's "
+            "observation, and nor are most, although the rows are in order. Write both in the "
+            "same units and with the same digits, or leave the next observations out."
+        )
+    runs = rejoin(rows, runs, ids)
+    return runs, not is_unordered or are_whole(rows, runs, ids if "episode" in columns else None)
+
+
+def _differ_only_in_scale(rows: Rows, earlier: np.ndarray, later: np.ndarray) -> bool:
+    """Return whether the next observations are the later rows' own, but rescaled or rounded."""
+    assert rows.next_observations is not None
+    count = min(len(earlier), len(rows.sample))
+    after = rows.next_observations[earlier[:count]].reshape(count, -1).astype(float)
+    seen = rows.observations[later[:count]].reshape(count, -1).astype(float)
+    spreads = after.std(axis=0) * seen.std(axis=0)
+    covariances = ((after - after.mean(axis=0)) * (seen - seen.mean(axis=0))).mean(axis=0)
+    return bool(spreads.any() and (covariances >= _SAME_SIGNAL * spreads).all())
+
+
 def _in_order(
-    ids: np.ndarray, steps: np.ndarray | None, locate: Callable[[str, int], str]
-) -> np.ndarray:
-    """The row order: by episode, then by step. If steps restart under one id, by episode only."""
+    rows: Rows, ids: np.ndarray, steps: np.ndarray | None, locate: Locate
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the row order, by episode and then by step, and the steps if they are of any use.
+
+    If steps restart under one id, the order is by episode only.
+    """
     order = np.argsort(ids, kind="stable")
     if steps is None:
-        return order
+        return order, None
     by_step = np.lexsort((steps, ids))
     if not ((np.diff(ids[by_step]) == 0) & (np.diff(steps[by_step]) == 0)).any():
-        return by_step
+        return by_step, steps
     stalls = (np.diff(ids[order]) == 0) & (np.diff(steps[order].astype(float)) <= 0)
-    if stalls.mean() > 0.45:
+    if rows.next_observations is not None:  # They say better which row follows which.
+        return order, steps if stalls.mean() <= _UNORDERED_SHARE else None
+    if stalls.mean() > _UNORDERED_SHARE:
         raise UserError(
             f"{locate('step', order[stalls.argmax() + 1])} doesn't follow the step before, and "
-            "nor do many. Give each row its episode or agent."
+            "nor do many. Give each row its episode, agent or env."
         )
-    return order
-
-
-def _jumps(after: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero((after != seen).any(axis=tuple(range(1, seen.ndim))))
-    jumps = np.zeros(len(seen), bool)
-    close = np.isclose(after[rows], seen[rows], rtol=1e-4, atol=1e-6)  # One may be float32.
-    jumps[rows] = ~close.all(axis=tuple(range(1, seen.ndim)))
-    return jumps
-
-
-def _checked(given: Mapping[str, Any], where: str, locate: Callable[[str, int], str]) -> Columns:
-    for name in REQUIRED:
-        if name not in given:
-            raise UserError(f"{where} has no {name}.")
-    columns = {name: as_numbers(value, f"{where}: {name}") for name, value in given.items()}
-    steps, seen = len(columns["rewards"]), columns["observations"]
-    if len(seen) == steps + 1 and "next_observations" not in columns:
-        columns |= {"observations": seen[:-1], "next_observations": seen[1:]}
-    for name, values in columns.items():
-        if len(values) != steps:
-            raise UserError(f"{where}: {name} has {len(values)} rows, but rewards has {steps}.")
-        if name not in ("observations", "next_observations", "actions"):
-            if values.size != steps:
-                raise UserError(f"{where}: {name} has shape {values.shape}, not one number a step.")
-            columns[name] = values = values.reshape(steps)
-        if values.dtype.kind == "f" and name not in ("episode", "agent", "step"):
-            with np.errstate(over="ignore"):  # Overflow gives infinity, which is rejected below.
-                columns[name] = values = values.astype(np.float32, copy=False)
-        wrong = ~np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
-        if is_flag := name in ("terminals", "dones", "truncations"):
-            wrong = ~np.isin(values, (0, 1))
-        if wrong.any():
-            row = int(wrong.argmax())
-            kind = "true or false" if is_flag else "a finite number"
-            raise UserError(f"{locate(name, row)} is not {kind}.")
-    if columns.get("next_observations", seen).shape[1:] != seen.shape[1:]:
-        raise UserError(f"{where}: next_observations and observations differ in shape.")
-    return columns
+    return order, steps
 
 
 def as_found(episodes: list[Episode], where: object, names: tuple[str, ...] = ()) -> Dataset:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlyard.system.seeding import stream
 from rlyard.tasks.interface import Context, Step
+from rlyard.tasks.logs.choices import Choices
 from rlyard.tasks.logs.model import Model
 from rlyard.tasks.logs.steps import as_vectors
 
@@ -36,7 +37,9 @@ class ModelEnv:
         split: str,
         episodes: int,
         doubt: Doubt,
+        choices: Choices | None = None,
     ) -> None:
+        self._choices = choices
         self.model, self.context, self._doubt = model, context, doubt
         self._starts, self._horizon, self._split = starts, horizon, split
         self._shape = (model.members, episodes) if episodes else (1, 1)  # Of one copy's streams.
@@ -73,6 +76,8 @@ class ModelEnv:
 
     def step(self, actions: np.ndarray) -> Step:
         model, running = self.model, ~self._terminated
+        if self._choices:  # As a `Box` clips an action, this takes the nearest that there is.
+            actions = self._choices.values[self._choices.nearest(np.asarray(actions))]
         vectors = as_vectors(np.asarray(actions), self.context.action_space)
         known = self._by_member(self.states), self._by_member(vectors)
         means, deviations, rewards, last_rewards = map(self._by_stream, model.predict(*known))

@@ -13,6 +13,7 @@ from safetensors.numpy import save
 
 from rlyard.system.files import atomic_file, read_json, write_json
 from rlyard.system.seeding import stream
+from rlyard.tasks.logs.choices import ACTION_VALUES
 from rlyard.tasks.logs.config import MEMBERS, ModelConfig
 from rlyard.tasks.logs.env import Doubt
 from rlyard.tasks.logs.fitting import fit_model
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 FEWEST_STEPS, MOST_OBSERVATIONS, LONGEST_HORIZON = 200, 1024, 1000
 STEPS_AHEAD = 10
+FRAGMENTS_HORIZON = 100  # For logs in no order, which don't show how long an episode is.
 _MOST_STARTS, _MOST_CHECKS, _USUAL_SHARE = 1000, 2000, 0.99
 _HARMLESS_DISAGREEMENT, _LOST_FACTOR = 0.07, 3
 
@@ -32,17 +34,23 @@ _HARMLESS_DISAGREEMENT, _LOST_FACTOR = 0.07, 3
 def add_model(logs: Any, config: ModelConfig, folder: Path) -> None:
     """`logs` is a `Dataset`. If no model can be learned, the task stays without a simulator."""
     stored = read_json(folder / "task.json")
+    if logs.action_values:
+        stored[ACTION_VALUES] = logs.action_values
+        write_json(folder / "task.json", stored)
     if reason := _why_not(logs, config):
         log.warning("No model of %s is learned, so nothing is scored: %s.", stored["task"], reason)
         return
     print(f"{stored['task']} has no simulator. Learning models of it, to estimate scores in.")
     episodes, rng = [each for each in logs.episodes if len(each)], stream(config.seed, "held out")
     steps, longest = steps_of(episodes, logs.action_space, rng), max(map(len, episodes))
-    horizon = config.horizon or min(longest, LONGEST_HORIZON)
+    has_fragments = any(each.is_fragment for each in episodes)
+    usual = max(longest, FRAGMENTS_HORIZON) if has_fragments else longest
+    horizon = config.horizon or min(usual, LONGEST_HORIZON)
     arrays = fit_model(steps.only(~steps.held_out), config)
 
     starts = np.array([each.observations[0].ravel() for each in episodes], np.float32)
-    starts = starts if len(episodes) >= FEWEST_EPISODES and longest <= horizon else steps.states
+    if has_fragments or len(episodes) < FEWEST_EPISODES or longest > horizon:
+        starts = steps.states
     arrays["starts"] = starts[np.sort(rng.permutation(len(starts))[:_MOST_STARTS])]
     spaces = {"observation": logs.observation_space, "action": logs.action_space}
     actions = spaces.pop("action") if isinstance(logs.action_space, Discrete) else None
@@ -74,6 +82,8 @@ def _why_not(logs: Any, config: ModelConfig) -> str:
         return "model.enabled is false"
     if logs.steps < FEWEST_STEPS:
         return f"it needs {FEWEST_STEPS} steps, and the logs have {logs.steps}"
+    if not any(len(each.observations) > 1 for each in logs.episodes):
+        return "the logs have no next observations"
     if len(shape) > 2 or math.prod(shape) > MOST_OBSERVATIONS:
         return f"it takes no images, and at most {MOST_OBSERVATIONS} observations"
     return ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ from safetensors.numpy import load_file
 
 from rlyard.tasks.contract import Task, read_task
 from rlyard.tasks.interface import Context
+from rlyard.tasks.logs.choices import ACTION_VALUES, Choices
 from rlyard.tasks.logs.config import MEMBERS
 from rlyard.tasks.logs.env import Doubt, ModelEnv
 from rlyard.tasks.logs.model import Model
@@ -29,13 +31,15 @@ class LogsTask(Task):
     name: str
     facts: dict[str, Any]
     arrays: dict[str, np.ndarray]
+    action_values: Sequence[Sequence[float]] = ()  # If not empty, the only actions that there are.
     lower_is_better: ClassVar[bool] = False
     is_estimated: ClassVar[bool] = True
 
     @classmethod
     def load(cls, folder: Path) -> LogsTask:
         stored = read_task(folder)
-        return cls(stored["task"], stored["learned_model"], load_file(folder / ARRAYS))
+        arrays, values = load_file(folder / ARRAYS), stored.get(ACTION_VALUES, ())
+        return cls(stored["task"], stored["learned_model"], arrays, values)
 
     @property
     def conditions(self) -> dict[str, Any]:
@@ -56,7 +60,8 @@ class LogsTask(Task):
             periods=facts["periods"],
         )
         starts, doubt = self.arrays["starts"], Doubt(**facts["doubt"][members])
-        return ModelEnv(model, context, starts, facts["horizon"], split, episodes, doubt)
+        allowed = Choices(self.action_values) if self.action_values else None
+        return ModelEnv(model, context, starts, facts["horizon"], split, episodes, doubt, allowed)
 
     def make_env(self, split: str, copies: int = 1) -> ModelEnv:
         return self._env(split, split, self.facts["episodes"], copies)
