@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import json
 import pickle
 
 import h5py
@@ -78,6 +79,19 @@ PICKLES = {
 def test_a_pickle_may_hold_steps_or_episodes(tmp_path, layout):
     (tmp_path / "log.pkl").write_bytes(pickle.dumps(PICKLES[layout]))
     assert_gives(read(tmp_path / "log.pkl"), RAGGED)
+
+
+def test_json_may_hold_steps_or_episodes(tmp_path):
+    def as_json(value, **options):
+        return json.dumps(value, default=lambda array: array.tolist(), **options)
+
+    for text in (
+        as_json(STEPS),
+        as_json(ALL, indent=2),
+        *("\n".join(map(as_json, items)) for items in (STEPS, map(columns, EPISODES))),
+    ):
+        (tmp_path / "log.json").write_text(text)
+        assert_gives(read(tmp_path / "log.json"), EPISODES)
 
 
 def test_none_as_a_next_observation_is_a_missing_one(tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 from gymnasium import spaces
 
 from rlyard.data.episodes import Dataset
-from rlyard.data.logs import fitting, flat_files, hdf5, numpy_files, pickles
+from rlyard.data.logs import fitting, flat_files, hdf5, json_files, numpy_files, pickles
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.steps import as_found, episodes_from
 from rlyard.data.remote import fetched
@@ -85,7 +85,7 @@ def _sources(path: Path) -> Iterator[tuple[Path, str]]:
     if not path.is_dir():
         kind = _format_of(path)
         check_size(path.stat().st_size, MAX_LOG_BYTES, path)
-        yield path, kind
+        yield path, "json" if kind == "rllib" and json_files.is_plain_json(path) else kind
         return
     for each in sorted(path.iterdir()):
         is_folder = each.is_dir() and not each.is_symlink()
@@ -112,6 +112,7 @@ def _read(path: Path, kind: str, config: LogsConfig) -> Dataset:
         "minari": _read_minari,
         "hdf5": hdf5.read_hdf5,
         "pickle": pickles.read_pickle,
+        "json": json_files.read_plain_json,
         "numpy": numpy_files.read_numpy,
     }
     return readers[kind](path)

@@ -178,7 +178,7 @@ def _continuations(boundaries: _Boundaries) -> np.ndarray:
         is_the_rule = (
             matches.sum() >= _NEARLY_ALL * np.sum(own & (is_match | has_neighbour))
             and ((own & is_adjacent).any() or 3 * matches.sum() >= own.sum())
-            and boundaries.changes(lasts[matches]).any()
+            and boundaries.changes(lasts[is_match]).any()
         )
         if not is_the_rule:
             following[own] = -1
