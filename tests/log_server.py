@@ -11,8 +11,10 @@ class Handler(BaseHTTPRequestHandler):
         server, (path, _, query) = self.server, self.path.partition("?")
         login = base64.b64decode(self.headers.get("Authorization", "")[len("Basic ") :]).decode()
         status = 200 if path.endswith("/log.csv") else 404
-        if (login, query) != (server.login, server.query):
+        if login != server.login:
             status = 401
+        elif query != server.query:
+            status = 403
         body = server.content if status == 200 else b""
         self.send_response(status)
         self.send_header("Content-Length", str(len(body)))

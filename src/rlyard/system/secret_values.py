@@ -18,11 +18,19 @@ from rlyard.system.errors import UserError
 HIDDEN = "***"
 # Only capitals make a variable, so that OData's `?$format=csv` and Azure's `$web` stay as they are.
 _VARIABLE = re.compile(r"\$([A-Z_][A-Z0-9_]*)(?![a-z])")
-_ADDRESS = re.compile(r"[A-Za-z][\w+.-]{0,30}://\S+")
-# People paste passwords with an unescaped / or @. A colon that is followed by a port starts none.
+_ADDRESS = re.compile(r"""[A-Za-z][\w+.-]{0,30}://[^\s"]*[^\s"',.)>\]}]""")
+# People paste passwords with an unescaped / or @, and a path may hold an @ too.
 _LOGIN = re.compile(
-    r"(?P<scheme>[\w+.-]+)://"
-    r"(?:(?P<user>[^/?#:\[]*):(?!\d+[/?#])(?P<password>[^/?#]*|[^@]*[^/?#]*)|(?P<name>[^/?#:]+))@"
+    r"""(?P<scheme>[\w+.-]+)://
+    (?: (?P<user>[^/?\#:\[]*) : (?!\d+[/?\#])  # A colon before a port starts no password.
+        (?P<password>
+            \$[A-Z_][A-Z0-9_]*(?=@)
+          | [^/?\#]*(?=@[\w-]+(?:\.[\w.-]+|:\d+)(?::\d+)?[/?\#])  # Up to what is clearly a host,
+          | .*  # or else up to the last @.
+        )
+      | (?P<name>[^/?\#:]+)
+    )@""",
+    re.VERBOSE,
 )
 _ALWAYS_SECRET = (
     r"pass(word|wd|phrase)|pwd|authorization|credentials?"
@@ -34,7 +42,7 @@ _SECRET_IN_QUERY = re.compile(
 )
 _RANDOM_TEXT = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~%-]{16,}")
 _IN_PLAIN_TEXT = re.compile(
-    r"\b((?:password|pwd|accountkey|sharedaccesskey)\s*=\s*|bearer (?=\S{16}))[^\s;&]+", re.I
+    r"\b((?:password|pwd|accountkey|sharedaccesskey)\s*=\s*|bearer (?=\S{16}))[^\s;&\"']+", re.I
 )
 
 
@@ -131,6 +139,15 @@ def _is_secret(name: str, text: str) -> bool:
     # A game may have a `token` or a `secret` of its own, which is a short word.
     is_suspect = re.fullmatch(rf"(.*_)?({_SOMETIMES_SECRET})", name)
     return bool(is_suspect and _RANDOM_TEXT.fullmatch(text))
+
+
+def hide_in_file(text: str, values: Any) -> str:
+    """Hide the secrets in a settings file's text, its comments included. `values` are its own."""
+    for _, secret in find_secrets(values):
+        hidden = hide_secrets(hide_in_address(secret))
+        # A value that starts with * would be an alias in YAML.
+        text = text.replace(secret, hidden if hidden != secret else "hidden")
+    return hide_secrets(text)
 
 
 def variables_in(text: str) -> dict[str, str]:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rlyard.system.privacy import turn_off_analytics
+from rlyard.system.secret_values import hide_secrets
 from rlyard.system.subprocesses import companion, dismissal, quick_imports
 
 PIPELINE_RUN = "RLYARD_PIPELINE_RUN"  # Set for the stages of a run that shares one relay.
@@ -61,7 +62,7 @@ def main(root: Path) -> None:
             failure = error
         dismissed.wait(_POLL_SECONDS)
     if failure:
-        reason = str(failure).partition("\n")[0][:200]
+        reason = hide_secrets(str(failure)).partition("\n")[0][:200]
         sys.exit(f"MLflow did not take this run's record ({reason}). The next run will send it.")
 
 

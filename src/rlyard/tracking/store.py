@@ -7,8 +7,12 @@ import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import unquote
+
+from rlyard.system.secret_values import split_login
 
 EXPERIMENT = "rlyard"
+_ADDRESS = "MLFLOW_TRACKING_URI"
 _LEARNERS = "params.algorithm != ''"
 _PARAMS = ("task", "algorithm", "seed", "data_set")
 _SCORES = ("final/validation", "final/test", "estimated/validation", "estimated/test")
@@ -19,8 +23,17 @@ def database(root: Path) -> Path:
 
 
 def own_store() -> str | None:
-    """The store that the user chose in place of the workspace's."""
-    return os.environ.get("MLFLOW_TRACKING_URI") or None
+    """The store that the user chose in place of the workspace's.
+
+    MLflow quotes a server's address in its errors, which logs and Prefect keep. Any login in the
+    address is therefore moved to the variables that MLflow has for one.
+    """
+    address, user, password = split_login(os.environ.get(_ADDRESS, ""))
+    if password and address.startswith(("http://", "https://")):
+        os.environ[_ADDRESS] = address
+        os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(user)
+        os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(password)
+    return os.environ.get(_ADDRESS) or None
 
 
 def tracking_uri(root: Path) -> str:

@@ -20,6 +20,7 @@ from rlyard.pipeline.params.spelling import quote_dates, respell
 from rlyard.pipeline.paths import EARLIER_PARAMS
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_text, rewrite_text, write_private
+from rlyard.system.secret_values import hide_in_file
 from rlyard.system.settings import merged
 
 
@@ -66,11 +67,15 @@ def tidy(root: Path) -> list[str]:
 
 
 def keep_copy(root: Path) -> Path:
-    """Copy params.yaml under the next number. Returns the copy's path in the workspace."""
+    """Copy params.yaml under the next number, without any secret. Returns the copy's path."""
     stems = (file.stem for file in (root / EARLIER_PARAMS).glob("*.yaml"))
     number = 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)
     copied = EARLIER_PARAMS / f"{number:04}.yaml"
-    write_private(root / copied, (root / PARAMS).read_bytes())
+    text = read_text(root / PARAMS)
+    hidden = hide_in_file(text, parse_yaml(text, PARAMS, "safe"))
+    write_private(
+        root / copied, (root / PARAMS).read_bytes() if hidden == text else hidden.encode()
+    )
     return copied
 
 
@@ -231,7 +236,7 @@ class ParamsEdit:
         copied = keep_copy(self._root)
         self.write()
         before, after = (
-            parse_yaml(each, PARAMS, "safe") for each in (self._text_before, self.text)
+            parse_yaml(each, PARAMS, "safe") for each in (read_text(self._root / copied), self.text)
         )
         for key, value in self.changed.items():
             if value is UNSET:

@@ -24,6 +24,7 @@ from rlyard.data.logs.config import LogsConfig
 from rlyard.data.mix import Collect, Parts
 from rlyard.learning.algorithm import Algorithm
 from rlyard.system.errors import suggestion
+from rlyard.system.secret_values import find_secrets, with_variables
 from rlyard.system.settings import Seed, Settings, merged
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
@@ -100,6 +101,22 @@ class Train(LearnerList):
         return tuple(dict.fromkeys([*self.online, *self.learners]))
 
 
+def _refuse_secrets(values: Any) -> None:
+    for key, text in find_secrets(values):
+        cure = "Remove it, and let your code read it from an environment variable, with os.environ"
+        if key.startswith("logs.") and (address := with_variables(text)) != text:
+            parts = {"LOG_PASSWORD": "the password", "LOG_QUERY": "all that followed the ?"}
+            exports = (f"export {n}='<{part}>'" for n, part in parts.items() if n in address)
+            cure = (
+                f"Write the address as '{address}', in single quotes on the command line, and "
+                f"type `{'; '.join(exports)}` before you run"
+            )
+        raise ValueError(
+            f"{key} holds a password, token or signature, which would be copied into dvc.lock, "
+            f"MLflow and the report. {cure}"
+        )
+
+
 class Params(Settings):
     """The blocks that are always there. `params_model` has the whole schema."""
 
@@ -148,6 +165,7 @@ class Params(Settings):
     @model_validator(mode="wrap")
     @classmethod
     def _keep_values(cls, values: Any, validate: Any) -> Any:
+        _refuse_secrets(values)  # First, since another error might quote the value.
         params = validate(values)
         if isinstance(values, dict):
             params._values = values

@@ -16,6 +16,7 @@ import pynvml
 
 from rlyard.system.cores import usable_cores
 from rlyard.system.locations import cache_folder, template_folder
+from rlyard.system.secret_values import split_login
 from rlyard.system.side_envs import is_built
 
 GIGABYTE = 10**9
@@ -98,7 +99,7 @@ def _server(name: str, variable: str) -> Finding:
     address = os.environ.get(variable, "")
     if not address:
         return Finding(name, "the workspace's own")
-    parts = urlsplit(address)
+    parts = urlsplit(split_login(address).address)
     shown = parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
     if parts.scheme not in ("http", "https"):
         return Finding(name, f"{shown} (not a web server, so not asked)")
