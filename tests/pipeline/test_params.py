@@ -53,6 +53,7 @@ def root(tmp_path):
         ("seeds=[1, 1]", "each only once"),
         ("seeds.first=1", "not a block of keys"),
         ("seeds=[1", "not valid YAML"),
+        ("seeds=&a [*a]", "an alias is used inside"),
         ("seeds", "key=value"),
         ("evaluate.controllers.oracle=random", "oracle is a built-in name. Choose another"),
         ("evaluate.controllers.a=hourly", "evaluate.controllers.a: .*Did you mean hourly_rule"),

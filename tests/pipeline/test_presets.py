@@ -132,6 +132,22 @@ def test_a_learner_that_the_user_switches_off_under_tiny_stays_off(root):
     assert not params.train_mbmpo.enabled and params.train_world_model.enabled
 
 
+def test_switching_the_game_off_takes_a_preset_s_best_responses_with_it(root):
+    assert apply(root, "smoke", {"train_marl.tasks": []}).best_response.against == ()
+
+
+def test_tiny_leaves_a_home_its_learners(root):
+    assert trained(apply(root, "site", "tiny"), "site") == {"apg", "mpc", "hourly_rule"}
+
+
+@pytest.mark.parametrize(
+    "own", [{"train_dt.learns_from": ["medium"]}, {"collect.mix.expert.noise": 0.3}]
+)
+def test_default_keeps_a_study_whose_teachers_the_user_has_built_on(root, own):
+    study = apply(root, "control", own).written()
+    assert apply(root, "default").written() == study
+
+
 def test_tuned_values_outlive_a_preset_that_does_not_name_them(root):
     tuned = {"train_dt.dropout": 0.25, "train_dt.width": 96, "seeds": [7]}
     assert apply(root, tuned, "smoke").seeds == (7,)

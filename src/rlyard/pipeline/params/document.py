@@ -32,12 +32,17 @@ def _yaml(kind: str = "rt") -> YAML:
 
 def parse_yaml(text: str, source: object, kind: str = "rt") -> Any:
     try:
-        return _yaml(kind).load(text.replace("\r\n", "\n"))
+        document = _yaml(kind).load(text.replace("\r\n", "\n"))
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise UserError(f"{source}{place}: not valid YAML ({problem}).") from None
+    try:
+        json.dumps(document, skipkeys=True, default=str)
+    except ValueError:
+        raise UserError(f"{source}: an alias is used inside the block that it names.") from None
+    return document
 
 
 def dump_yaml(document: Any) -> str:

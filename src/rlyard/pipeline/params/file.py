@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from rlyard.pipeline.params.by_task import learners_of, needs_data, parse_params, unlisted_teachers
 from rlyard.pipeline.params.document import UNSET as UNSET
-from rlyard.pipeline.params.document import dump_yaml, expand_merge_keys, set_value, show
+from rlyard.pipeline.params.document import dump_yaml, expand_merge_keys, set_value, show, value_at
 from rlyard.pipeline.params.document import parse_yaml as parse_yaml
 from rlyard.pipeline.params.preset_record import RECORD, split_record, with_own_values, with_record
 from rlyard.pipeline.params.schema import LEARNER_LISTS, Params, params_model, with_own_stage
@@ -153,12 +153,21 @@ class ParamsEdit:
             values = {"train.online": []} | values
         for key, value in values.items():
             self._set(key, value)
+        self._drop_preset_s_best_responses()
         self._move_built_in_learners()
         self._name_environments()
         self.text = with_record(dump_yaml(self._document), self._record)
         self.params = _check(self.text) if self.changed else read_params(root)
         if has_online_stage:
             self._sort_learners()
+
+    def _drop_preset_s_best_responses(self) -> None:
+        """The best responses that a preset asked for go when the user switches their game off."""
+        key, games = "best_response.against", value_at(self._document, "train_marl.tasks")
+        if isinstance(games, list) and "netdefence" not in games:
+            asked = [each[key] for each in self._record.values() if key in each]
+            if any(was != now == value_at(self._document, key) for was, now in asked):
+                self._set(key, [])
 
     def _sort_learners(self) -> None:
         """Teachers and other learners that need no data go to `train.online`, before `collect`."""

@@ -124,6 +124,15 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def _learned_from(block: Any) -> Iterator[str]:
+    """Yield each entry of the mix that a `learns_from` in this block names."""
+    for key, value in block.items() if isinstance(block, dict) else ():
+        if key == "learns_from":
+            yield from map(str, value if isinstance(value, list) else [value])
+        else:
+            yield from _learned_from(value)
+
+
 class _Workspace:
     """The params of a workspace while presets are taken back and applied."""
 
@@ -222,8 +231,9 @@ class _Workspace:
             return present == first and bool(self._list("tasks")) and not self._list(_ATTACKED)
         if key == _ATTACKED:
             return not self._list(key)
-        if key.endswith(".enabled"):
-            return not value and not self._teaches_for_user(key.removesuffix(".enabled"))
+        if key.endswith(".enabled"):  # `tiny` leaves only DT, so without DT it would leave none.
+            has_dt = self._get("train_dt.enabled") is not False
+            return has_dt and not value and not self._teaches_for_user(key.removesuffix(".enabled"))
         group, learner, *_ = [*key.split("."), ""]
         if group in LEARNER_LISTS:
             algorithm = self._get(f"{group}.{learner}.algorithm")
@@ -252,9 +262,14 @@ class _Workspace:
 
     def _is_built_on(self, changes: Mapping[str, Change]) -> bool:
         """Return whether the user has changed a preset's problem, or given it their own data."""
-        for key in changes.keys() & {"tasks", *_DISTRICT_CHOICE}:
-            if self._get(key) != changes[key].now:
+        for key, change in changes.items():
+            if (key in ("tasks", *_DISTRICT_CHOICE) or ".mix" in key) and self._get(
+                key
+            ) != change.now:
                 return True
+        entries = {key.rpartition(".")[2] for key in changes if ".mix." in key}
+        if entries & set(_learned_from(self._params)):
+            return True
         added = set(self._list("tasks")) - {"district"} if "tasks" in changes else set()
         if added and changes["tasks"].was == changes["tasks"].now:  # The user chose them too.
             return True
