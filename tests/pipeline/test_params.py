@@ -1,4 +1,5 @@
 import contextlib
+import shutil
 
 import pytest
 from hypothesis import given
@@ -10,14 +11,17 @@ from rlyard.pipeline.params.file import ParamsEdit, parse_settings, read_params,
 from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.params.schema import Params
-from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
+from rlyard.system.locations import template_folder
 
 
 @pytest.fixture
 def root(tmp_path):
-    create_workspace(tmp_path / "workspace", "default")
-    return tmp_path / "workspace"
+    """The files of a new workspace that hold its params."""
+    shutil.copytree(template_folder() / "presets", tmp_path / "presets")
+    for name in ("params.yaml", "dvc.yaml"):
+        shutil.copy(template_folder() / name, tmp_path)
+    return tmp_path
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ Applying a preset takes back the one of its own kind, and those that lie over it
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
@@ -51,13 +52,18 @@ def read_preset(root: Path, name: str) -> dict[str, Any]:
     presets = _files(root)
     if name not in presets:
         raise UserError(f"There is no preset {name}. {suggestion(name, presets)}")
-    values = parse_yaml(read_text(presets[name]), presets[name]) or {}
+    values = _parse_preset(read_text(presets[name]), presets[name])
     if not isinstance(values, dict):
         raise UserError(f"{presets[name]} should hold lines such as `collect.episodes: 20`.")
     dotted: dict[str, Any] = {}
     for key, value in values.items():
         dotted |= {key: value} if "." in str(key) else dict(_dotted(str(key), value))
     return dotted
+
+
+@functools.cache  # Applying one preset reads all of them, some several times.
+def _parse_preset(text: str, source: Path) -> Any:
+    return parse_yaml(text, source) or {}
 
 
 def _dotted(key: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -139,7 +145,7 @@ class _Workspace:
     def __init__(self, root: Path) -> None:
         self._root, self._first = root, _first_choices()
         text, self.record = split_record(read_text(root / PARAMS))
-        self._params = parse_yaml(text, PARAMS) or {}
+        self._params = parse_yaml(text, PARAMS, "safe") or {}
         self._default = read_preset(root, _DEFAULT) if _DEFAULT in _files(root) else {}
         self.values: dict[str, Any] = {}  # What is to be written, in order.
         if not self.record:
