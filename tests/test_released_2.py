@@ -166,10 +166,14 @@ def test_the_workspace_upgrades_and_its_untrained_controllers_keep_their_scores(
     root = unpack_workspace(tmp_path / "study")
     call(root, "git", "init")
     call(root, "rlyard", "upgrade")
-    call(root, "rlyard", "run", "--jobs", "1")
-    rows = read(root / "reports/leaderboard.json")
+    shutil.copytree(TASKS / "continuous/policies/ppo", root / "controllers/earlier")
+    earlier = "per_task.continuous.evaluate.controllers.earlier=controllers/earlier"
+    call(root, "rlyard", "run", "--jobs", "1", "-S", earlier)
+    rows = [row for row in read(root / "reports/leaderboard.json") if row["agent"] != "earlier"]
     assert len(rows) == len(LEADERBOARD)
     for row in rows:
         expected = stored_score(row["task"], row["agent"], row["split"])
         if row["agent"] in ("idle", "no_control", "greedy_rule"):
             assert row["score"] == pytest.approx(expected, abs=1e-4)
+    records = read(root / "results/continuous/evaluation.json")
+    assert {record["agent"] for record in records if record["trained"]} == {"dt", "earlier"}
