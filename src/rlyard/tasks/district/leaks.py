@@ -122,7 +122,7 @@ def _same_buildings(
     """Yield the pairs that have data in common, unless that is allowed."""
     if all(each.is_the_challenge_s for each in (*earlier, *later)):
         return
-    found = overlaps(*([each.hourly_load for each in own] for own in (earlier, later)))
+    found = overlaps([each.hourly_load for each in earlier], [each.hourly_load for each in later])
     pairs = [(earlier[each.first], later[each.second]) for each in found]
     by_content = {each.content: each for each in earlier}
     pairs += [(by_content[each.content], each) for each in later if each.content in by_content]
