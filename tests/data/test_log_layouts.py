@@ -69,6 +69,12 @@ PICKLES = {
     "a dict for each step": joined(RAGGED),
     "a list of steps for each episode": RAGGED,
     "a deque of tuples": collections.deque(map(as_tuple, joined(RAGGED)), maxlen=99),
+    "tuples with the reward fourth": [
+        (s, a, after, r, *ends) for s, a, r, after, *ends in map(as_tuple, joined(RAGGED))
+    ],
+    "tuples with the next observation last": [
+        (s, a, r, *ends, after) for s, a, r, after, *ends in map(as_tuple, joined(RAGGED))
+    ],
     "dicts as observations": list(map(as_dict_observations, joined(RAGGED))),
     "a list of episodes for each key": {k: [columns(e)[k] for e in RAGGED] for k in ALL},
     "an array of objects": objects(list(map(columns, RAGGED))),
@@ -79,6 +85,16 @@ PICKLES = {
 def test_a_pickle_may_hold_steps_or_episodes(tmp_path, layout):
     (tmp_path / "log.pkl").write_bytes(pickle.dumps(PICKLES[layout]))
     assert_gives(read(tmp_path / "log.pkl"), RAGGED)
+
+
+def test_a_grid_world_s_tuples_tell_the_reward_from_the_next_square(tmp_path):
+    for steps in (
+        [(0, 1, -1, np.int64(4), False), (np.int64(4), 0, -1, np.int64(8), True)],
+        [(0, 1, 4, -1.0, False), (4, 0, 8, -1.0, True)],
+    ):
+        (tmp_path / "log.pkl").write_bytes(pickle.dumps(steps))
+        (episode,) = read(tmp_path / "log.pkl").episodes
+        assert episode.observations.ravel().tolist() == [0, 4, 8] and episode.rewards.sum() == -2
 
 
 def test_json_may_hold_steps_or_episodes(tmp_path):

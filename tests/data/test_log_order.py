@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from walks import assert_gives, columns, joined, read, walks, write_table
 
+from rlyard.data.storage import save_dataset
 from rlyard.system.errors import UserError
 
 
@@ -66,7 +67,10 @@ def true_transitions(steps):
 def test_a_sample_of_rows_gives_true_steps_that_are_marked_as_fragments(tmp_path, kept):
     steps = shuffled(joined(walks()))[:kept]
     data = read(write_table(tmp_path / "log.csv", steps))
+    save_dataset(data, tmp_path / "stored")
+    data = read(tmp_path / "stored")
     assert transitions_of(data) == true_transitions(steps)
+    assert sum(each.terminated for each in data.episodes) == sum(s["terminated"] for s in steps)
     assert all(each.is_fragment for each in data.episodes)
 
 

@@ -1,7 +1,8 @@
 """Data sets on disk, in Minari's HDF5 format.
 
 Minari needs an observation after every step. A last step that has none is therefore kept in its
-episode's attributes, and other programs see only the whole transitions before it.
+episode's attributes, and other programs see only the whole transitions before it. Nor do they see
+fragments, which have a file of their own.
 """
 
 from __future__ import annotations
@@ -19,11 +20,13 @@ import numpy as np
 from minari.dataset.minari_storage import MinariStorage
 
 from rlyard.data.episodes import Dataset, Episode
+from rlyard.data.fragments import read_fragments, write_fragments
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, check_version, read_json
 
 FORMAT_VERSION = 2
 MARKER, _STEPS = "data/metadata.json", "data/main_data.hdf5"
+_FRAGMENTS = "fragments.hdf5"  # Beside the steps.
 # An imported episode's source is its file's name. These formats need not have next observations.
 _IMPORTED = re.compile(r".*\.(csv|tsv|xls[xm]|parquet|pq|hdf5|h5|pkl|pickle|p)", re.IGNORECASE)
 
@@ -58,9 +61,12 @@ def save_dataset(
 
 def _write_episodes(path: Path, episodes: Iterable[Episode]) -> dict[str, int]:
     """Write Minari's layout directly. Its writer makes arrays resizable, which is twice as slow."""
-    count = steps = 0
+    count, steps, fragments = 0, 0, []
     with h5py.File(path, "a", track_order=True) as file:
         for whole in episodes:
+            if whole.is_fragment:
+                fragments.append(whole)
+                continue
             group, episode = file.create_group(f"episode_{count}"), whole.whole_transitions()
             if not whole.has_last_observation:
                 group.attrs.update(
@@ -68,8 +74,6 @@ def _write_episodes(path: Path, episodes: Iterable[Episode]) -> dict[str, int]:
                     last_reward=whole.rewards[-1],
                     last_terminated=whole.terminated,
                 )
-            if whole.is_fragment:
-                group.attrs.update(is_fragment=True)
             group.attrs.update(id=count, total_steps=len(episode), source=episode.source)
             arrays = {
                 "observations": episode.observations,
@@ -80,6 +84,8 @@ def _write_episodes(path: Path, episodes: Iterable[Episode]) -> dict[str, int]:
             }
             _write_arrays(group, arrays)
             count, steps = count + 1, steps + len(episode)
+    if fragments:
+        write_fragments(path.with_name(_FRAGMENTS), fragments)
     return {"total_episodes": count, "total_steps": steps}
 
 
@@ -111,6 +117,8 @@ def load_dataset(path: str | os.PathLike[str]) -> Dataset:
             storage.get_episodes(indices), storage.get_episode_metadata(indices), strict=True
         )
         episodes = [_episode(arrays, attributes) for arrays, attributes in pairs]
+        if (fragments := file.with_name(_FRAGMENTS)).exists():
+            episodes += read_fragments(fragments)
     except (OSError, LookupError, AssertionError, TypeError, ValueError) as error:
         raise UserError(f"{path}: the data set is damaged ({error!r}).") from None
     if ours["format_version"] == 1:
@@ -142,7 +150,6 @@ def _episode(arrays: dict[str, Any], attributes: dict[str, Any]) -> Episode:
         terminated=bool(terminated),
         source=attributes.get("source", ""),
         has_last_observation=has_last_observation,
-        is_fragment=bool(attributes.get("is_fragment", False)),
     )
 
 

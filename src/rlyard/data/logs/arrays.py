@@ -16,11 +16,7 @@ from rlyard.system.errors import UserError
 # Beside the columns: what says how full a replay buffer is, and what marks a layout that we refuse.
 OTHER_KEYS = ("pos", "full", "is_first", "is_last")
 _TRANSITION = ("observations", "actions", "rewards", "next_observations")
-_TUPLES = {
-    4: _TRANSITION,
-    5: (*_TRANSITION, "dones"),
-    6: (*_TRANSITION, "terminals", "truncations"),
-}
+_TUPLE_FLAGS = {4: (), 5: ("dones",), 6: ("terminals", "truncations")}  # By the tuple's length.
 _LONGEST_IDLE_END = 20
 
 
@@ -36,7 +32,8 @@ def _episodes_in(stored: Any, where: str) -> list[Episode]:
     if isinstance(stored, Mapping):
         return _from_arrays(stored, where)
     if isinstance(stored, list | tuple) and stored:
-        steps = [_as_step(item) for item in stored]
+        names = _tuple_names(stored[0])
+        steps = [_as_step(item, names) for item in stored]
         if all(step is not None and _is_one_step(step) for step in steps):
             return episodes_from(_stacked(steps, where), where)
     if not isinstance(stored, list | tuple):
@@ -60,12 +57,36 @@ def _episodes_in(stored: Any, where: str) -> list[Episode]:
     return episodes
 
 
-def _as_step(item: Any) -> dict[str, Any] | None:
-    """Return a dict's values by our names, or those of a tuple (s, a, r, s', done)."""
+def _tuple_names(item: Any) -> tuple[str, ...]:
+    """Return the fields of a tuple such as (s, a, r, s', done), or nothing for anything else.
+
+    Programs put s' in different places. It has the form of s, and is usually fourth.
+    """
+    if not isinstance(item, list | tuple) or len(item) not in _TUPLE_FLAGS:
+        return ()
+    for place in (3, 2, len(item) - 1):
+        first, other = item[0], item[place]
+        names = ["observations", "actions", "rewards", *_TUPLE_FLAGS[len(item)]]
+        names.insert(place, "next_observations")
+        is_alike = _form(other) == _form(first)
+        if (is_alike or other is None) and _is_one_number(item[names.index("rewards")]):
+            return tuple(names)
+    return ()
+
+
+def _form(value: Any) -> object:
+    """Return a number's kind, or a container's length. NumPy's and Python's own are alike."""
+    if isinstance(value, list | tuple | Mapping) or np.ndim(value):
+        return len(value)
+    return np.asarray(value).dtype.kind
+
+
+def _as_step(item: Any, tuple_names: tuple[str, ...]) -> dict[str, Any] | None:
+    """Return a dict's or a tuple's values by our names."""
     if isinstance(item, Mapping):
         return {ours: item[key] for ours, key in recognised(item).items()}
-    if isinstance(item, list | tuple) and len(item) in _TUPLES and _is_one_number(item[2]):
-        return dict(zip(_TUPLES[len(item)], item, strict=True))
+    if tuple_names and isinstance(item, list | tuple) and len(item) == len(tuple_names):
+        return dict(zip(tuple_names, item, strict=True))
     return None
 
 

@@ -133,6 +133,9 @@ def _read_minari(path: Path) -> Dataset:
             "%s: text is left out of the observation: %s.", path.name, ", ".join(observations.texts)
         )
     for number, each in enumerate(stored.episodes):
+        if each.is_fragment:  # Only an import writes these, and it has checked them.
+            episodes.append(each)
+            continue
         columns = {
             "observations": observations.flatten_steps(each.observations)
             if observations
@@ -142,7 +145,7 @@ def _read_minari(path: Path) -> Dataset:
             "terminals": each.terminals,
         }
         for own in episodes_from(columns, f"{path}, episode {number}"):
-            episodes.append(replace(own, source=str(each.source), is_fragment=each.is_fragment))
+            episodes.append(replace(own, source=str(each.source)))
     seen = as_found(episodes, path).observation_space if observations else seen
     done = actions.space if actions else done
     return replace(stored, episodes=episodes, observation_space=seen, action_space=done)
