@@ -1,16 +1,16 @@
 # The pipeline's graph. `dvc repro` runs it; `rlyard run` runs it in parallel.
 # Only `configure` reads params.yaml. For each other stage it writes a file in data/_settings, with
 # that stage's own settings and the hashes of the code that it runs. `rlyard status` explains them.
+# Each stage records the files and packages that it really loaded, in a folder named _loaded.
 
 stages:
   configure:
     cmd: python stages/configure.py
+    always_changed: true # It checks those records and any remote logs, which DVC can't watch.
     params:
       - params.yaml:
     deps:
       - stages
-      - controllers
-      - inputs
       - envs
       - src/rlyard/agents
       - src/rlyard/compat
@@ -35,6 +35,7 @@ stages:
       outs:
         - data/${item}/prepared
         - data/${item}/logs
+        - results/_loaded/${item}/prepare.json
 
   prepare_marl:
     foreach: ${train_marl.tasks}
@@ -47,6 +48,7 @@ stages:
         - envs/core
       outs:
         - data/${item}/marl
+        - results/_loaded/${item}/prepare_marl.json
 
   tune_rules:
     foreach: ${tasks}
@@ -62,6 +64,7 @@ stages:
         - models/${item}/hourly_rule
         - results/${item}/hourly_rule
         - data/${item}/teachers/hourly_rule # Empty. It makes the folder that `select_teachers` depends on.
+        - results/_loaded/${item}/learners/hourly_rule.json
 
   fit_mpc:
     foreach: ${tasks}
@@ -76,6 +79,7 @@ stages:
       outs:
         - models/${item}/mpc
         - results/${item}/mpc
+        - results/_loaded/${item}/learners/mpc.json
 
   train_apg:
     matrix:
@@ -91,6 +95,7 @@ stages:
     outs:
       - models/${item.task}/apg/seed-${item.seed}
       - results/${item.task}/apg/seed-${item.seed}
+      - results/_loaded/${item.task}/learners/apg/seed-${item.seed}.json
 
   train_online:
     matrix:
@@ -107,6 +112,7 @@ stages:
       - models/${item.task}/${item.learner}/seed-${item.seed}
       - results/${item.task}/${item.learner}/seed-${item.seed}
       - data/${item.task}/teachers/${item.learner}/seed-${item.seed}
+      - results/_loaded/${item.task}/learners/${item.learner}/seed-${item.seed}.json
 
   solve_oracle:
     foreach: ${tasks}
@@ -120,6 +126,7 @@ stages:
       outs:
         - models/${item}/oracle
         - results/${item}/oracle
+        - results/_loaded/${item}/solve_oracle.json
 
   select_teachers:
     foreach: ${tasks}
@@ -132,6 +139,7 @@ stages:
         - envs/core
       outs:
         - data/${item}/teachers.json
+        - results/_loaded/${item}/select_teachers.json
 
   collect:
     foreach: ${tasks}
@@ -149,6 +157,7 @@ stages:
         - envs/core
       outs:
         - data/${item}/offline
+        - results/_loaded/${item}/collect.json
       metrics:
         - results/${item}/collect.json
 
@@ -167,6 +176,7 @@ stages:
     outs:
       - models/${item.task}/dt/seed-${item.seed}
       - results/${item.task}/dt/seed-${item.seed}/training.json
+      - results/_loaded/${item.task}/learners/dt/seed-${item.seed}.json
     plots:
       - results/${item.task}/dt/seed-${item.seed}/targets.csv:
           x: target_return
@@ -188,6 +198,7 @@ stages:
     outs:
       - models/${item.task}/dreamer/seed-${item.seed}
       - results/${item.task}/dreamer/seed-${item.seed}
+      - results/_loaded/${item.task}/learners/dreamer/seed-${item.seed}.json
 
   train_mbmpo:
     matrix:
@@ -204,6 +215,7 @@ stages:
     outs:
       - models/${item.task}/mbmpo/seed-${item.seed}
       - results/${item.task}/mbmpo/seed-${item.seed}
+      - results/_loaded/${item.task}/learners/mbmpo/seed-${item.seed}.json
 
   train:
     matrix:
@@ -220,6 +232,7 @@ stages:
     outs:
       - models/${item.task}/${item.learner}/seed-${item.seed}
       - results/${item.task}/${item.learner}/seed-${item.seed}
+      - results/_loaded/${item.task}/learners/${item.learner}/seed-${item.seed}.json
 
   train_own:
     matrix:
@@ -236,6 +249,7 @@ stages:
     outs:
       - models/${item.task}/${item.learner}/seed-${item.seed}
       - results/${item.task}/${item.learner}/seed-${item.seed}
+      - results/_loaded/${item.task}/learners/${item.learner}/seed-${item.seed}.json
 
   train_marl:
     matrix:
@@ -250,6 +264,7 @@ stages:
     outs:
       - models/${item.task}/marl/seed-${item.seed}
       - results/${item.task}/marl/seed-${item.seed}
+      - results/_loaded/${item.task}/train_marl-${item.seed}.json
 
   cross_play:
     foreach: ${train_marl.tasks}
@@ -263,6 +278,7 @@ stages:
         - envs/core
       outs:
         - results/${item}/cross_play
+        - results/_loaded/${item}/cross_play.json
 
   best_response:
     matrix:
@@ -274,6 +290,8 @@ stages:
       - data/_settings/netdefence/best_response.yaml
       - models/netdefence/marl/seed-${item.seed}
       - envs/core
+    outs:
+      - results/_loaded/netdefence/best_response-${item.side}-${item.seed}.json
     metrics:
       - results/netdefence/best_response/against-${item.side}-seed-${item.seed}.json
 
@@ -291,6 +309,7 @@ stages:
       outs:
         - results/${item}/evaluation.json
         - results/${item}/amounts.json
+        - results/_loaded/${item}/evaluate.json
 
   report:
     cmd: python stages/report.py
@@ -306,6 +325,7 @@ stages:
       - reports/table.md
       - reports/table.tex
       - reports/across_tasks.json
+      - reports/_loaded/report.json
     metrics:
       - reports/metrics.json
     plots:

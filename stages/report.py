@@ -9,6 +9,7 @@ from rlyard.evaluation.plots import plot_leaderboard
 from rlyard.evaluation.report.page import SELF_PLAY, Origin, StageRecord, TaskResults, render
 from rlyard.evaluation.report.study import write_study
 from rlyard.pipeline.dvc.lineage import Lineage, recorded_stages
+from rlyard.pipeline.loaded.revisions import versions_by_package
 from rlyard.pipeline.params.file import PARAMS
 from rlyard.pipeline.paths import (
     LEADERBOARD,
@@ -105,7 +106,8 @@ def write_page(results: list[TaskResults]) -> None:
             )
     tags = Lineage({}, {}).tags()
     commit, has_edits = tags.get("mlflow.source.git.commit"), tags.get("git.dirty") == "true"
-    origin = Origin(commit, has_edits, read_text(Path(PARAMS)), stages)
+    packages = versions_by_package(each.name for each in stages)
+    origin = Origin(commit, has_edits, read_text(Path(PARAMS)), stages, packages)
     currencies = (report_for(tasks[task]["kind"]).currency(config_of(task)) for task in tasks)
     study = write_study(results, {task: baseline_of(task) for task in tasks}, REPORTS)
     write_text(PAGE, render(results, origin, next(filter(None, currencies), ""), study))

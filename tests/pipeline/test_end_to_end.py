@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import threading
 from contextlib import closing
+from importlib import metadata
 from unittest.mock import patch
 from urllib.request import urlopen
 
@@ -94,7 +95,8 @@ def test_the_report_has_an_interval_and_export_takes_the_seed_that_validation_pr
     root, _ = finished
     rows = {row["split"]: row for row in leaderboard(root) if row["agent"] == "dt"}
     interval = "{:.3f} to {:.3f}".format(*sorted(rows["test"]["scores"]))
-    assert interval in (root / "reports/report.html").read_text()
+    assert interval in (page := (root / "reports/report.html").read_text())
+    assert f">numpy</th><td>{metadata.version('numpy')}<" in page
     scores = rows["validation"]["scores"]
     assert best_policy(root, "dt").name == f"seed-{scores.index(min(scores))}"
 
@@ -124,6 +126,7 @@ def test_mlflow_holds_each_stage_with_its_lineage_and_telemetry(finished):
     run = children["train_dt@district-1"]
     assert run.data.params["train_dt.updates"] == "20"
     assert [m.step for m in client.get_metric_history(run.info.run_id, "loss")] == [10, 20]
+    assert run.data.params["version.torch"] == metadata.version("torch")
     files = {each.path for each in client.list_artifacts(run.info.run_id, "policy")}
     assert files == {"policy/config.json", "policy/weights.safetensors"}
     logs = root / ".rlyard/logs/train_dt@district-1"
@@ -183,7 +186,6 @@ def test_kept_scores_go_with_any_change_to_what_they_came_from(copy):
     (copy / "models/district/dt/seed-1/note.txt").write_text("Changed.")
     assert unplayed() == {"dt-1"}
     (copy / "controllers/mine.py").write_text(CONTROLLER.replace("0.1", "0.2"))
-    call(copy, "dvc", "repro", "configure")
     assert unplayed() == {"dt-1", "trickle"}
     request_rerun(copy, ["evaluate"])
     assert len(unplayed()) == 7
@@ -215,7 +217,7 @@ def test_a_changed_param_reruns_its_stage_and_what_follows(copy, setting, first)
         ("agents/dt/model.py", ["train_dt", "evaluate", "report"]),
         ("agents/dreamer/rssm.py", ["train_world_model", "evaluate", "report"]),
         ("pipeline/running/doctor.py", []),
-        ("evaluation/plots.py", ["report"]),
+        ("evaluation/report/charts.py", ["report"]),
         ("tasks/district/physics.py", STAGES),
         ("tasks/district/__pycache__/physics.nbi", []),
     ],
@@ -250,6 +252,7 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
         hashes = {out["path"]: out["md5"] for stage in stages for out in stage["outs"]}
         timed = ("training.json", "collect.json", "leaderboard.json", "report.html")
         timed += ("curves.csv", "reports/plots")
+        timed += ("_loaded/district/evaluate.json",)  # Only under plain DVC does it play them all.
         timed += ("results/district/oracle", "results/district/hourly_rule")
         rows = [
             row | {"train_seconds": None, "cpu_seconds": None} for row in leaderboard(workspace)

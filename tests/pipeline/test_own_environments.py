@@ -8,7 +8,7 @@ import pytest
 import team_toys
 from commands import call
 
-from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.dvc.graph import plan_run, stages_to_run
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.running.launch import ready_params
 from rlyard.pipeline.workspace import create_workspace
@@ -90,6 +90,19 @@ def test_an_id_that_a_module_in_the_workspace_s_root_registers_is_watched(tmp_pa
     prepare("hall", edit.params.gymnasium, tmp_path / "task")
     assert json.loads((tmp_path / "task/task.json").read_text())["code"]
     assert [link.resolve().name for link in tmp_path.glob("inputs/.linked/*.link")] == ["halls.py"]
+
+
+@pytest.mark.parametrize("file", ["inputs/own.py", "inputs/team_toys.py"])
+def test_an_edit_to_an_environment_makes_stale_only_the_stages_that_loaded_it(copy, file):
+    assert not stages_to_run(copy)
+    (copy / "inputs/unused.py").write_text("GAIN = 2")
+    with (copy / file).open("a") as source:
+        source.write("# Edited.")
+    stale = {name for name, each in plan_run(copy).items() if f"{file} has changed" in each.reasons}
+    playing = ["collect@corridor", "evaluate@corridor", "train_dt@corridor-0"]
+    playing += ["train_world_model@corridor-0", "train_mbmpo@corridor-0"]
+    crew = ["train_marl@crew-0", "cross_play@crew"]
+    assert stale == set(playing if file == "inputs/own.py" else crew)
 
 
 def assert_the_crew_has_learned(root, algorithm):

@@ -8,12 +8,19 @@ import grimp
 import pytest
 from ruamel.yaml import YAML
 
-from rlyard.pipeline.params.code_files import CodeFiles
+from rlyard.agents.registry import algorithms
 from rlyard.pipeline.params.file import ParamsEdit, read_params
+from rlyard.pipeline.params.library_code import (
+    FOLDERS_OF_SCRIPT,
+    IMPORTING_LOGS,
+    LibraryCode,
+    folder_of,
+)
 from rlyard.pipeline.params.stage_settings import all_settings
 from rlyard.pipeline.paths import SETTINGS
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.locations import PACKAGE
+from rlyard.tasks.loading import task_kinds
 
 pytestmark = pytest.mark.xdist_group("staleness")
 
@@ -91,7 +98,6 @@ def changed_by(before, file, text):
         ("src/rlyard/tracking/relay.py", set()),
         ("src/rlyard/cli/running.py", set()),
         ("controllers/other.py", set()),
-        ("controllers/cross_entropy.py", on_both("cem") | SCORING - {"report"}),
         ("src/rlyard/agents/dt/model.py", on_both("dt", "wide") | SCORING),
         ("src/rlyard/agents/dreamer/rssm.py", on_both("dreamer") | SCORING),
         ("src/rlyard/agents/mbmpo/meta.py", on_both("mbmpo") | SCORING),
@@ -108,8 +114,9 @@ def test_an_edit_to_code_reaches_only_what_runs_it(before, file, expected):
     [
         ("tasks/district/physics.py", "district/learners/dt", "Pendulum-v1/learners/dt"),
         ("tasks/district/real_worker.py", "district/evaluate", "Pendulum-v1/learners/dt"),
-        ("agents/marl/rllib/training.py", "district/train_marl", "netdefence/train_marl"),
-        ("tasks/district/oracle.py", "district/solve_oracle", "district/learners/dt"),
+        ("agents/marl/rllib/training.py", "district/train_marl", "district/learners/dt"),
+        ("tasks/district/oracle.py", "district/solve_oracle", "Pendulum-v1/learners/dt"),
+        ("system/seeding.py", "Pendulum-v1/learners/dt", "Pendulum-v1/learners/apg"),
         ("tasks/netdefence/game.py", "netdefence/train_marl", "district/learners/dt"),
         ("agents/apg/network.py", "district/collect", "Pendulum-v1/collect"),
         ("learning/fit.py", "Pendulum-v1/learners/mbmpo", "Pendulum-v1/prepare"),
@@ -143,37 +150,15 @@ def test_a_setting_reaches_only_what_it_affects(before, values, expected):
     assert changed_by(before, "params.yaml", lambda _: ParamsEdit(Path(), values).text) == expected
 
 
-@pytest.mark.parametrize(
-    ("values", "stage"),
-    [
-        ({"tasks": ["mine"], "gymnasium.environments.mine": "mine:make"}, "mine/learners/dt"),
-        ({"evaluate.controllers.mine": "mine:make"}, "Pendulum-v1/evaluate"),
-        ({"train.cem.algorithm": "mine:Learner"}, "Pendulum-v1/learners/cem"),
-    ],
-)
-def test_the_library_s_code_that_a_user_s_module_imports_is_followed(before, values, stage):
-    Path("inputs/mine.py").write_text("import rlyard_extras")
-    Path("inputs/rlyard_extras.py").write_text("from rlyard.tasks.netdefence import drawing")
-    files = all_settings(ParamsEdit(Path(), values).params, lambda path: "__pycache__" in path)
-    assert "src/rlyard/tasks/netdefence/drawing.py" in files[SETTINGS / f"{stage}.yaml"].code
-
-
-@pytest.mark.parametrize("source", ["GAIN = 1", "from rlyard import load_policy"])
-def test_a_teacher_of_one_s_own_depends_on_the_algorithms_only_if_it_loads_policies(before, source):
-    Path("inputs/teacher.py").write_text(source)
-    params = ParamsEdit(Path(), {"collect.mix.mine": {"policy": "teacher:make"}}).params
-    code = all_settings(params, lambda path: False)[SETTINGS / "district/collect.yaml"].code
-    assert ("src/rlyard/agents/dt/model.py" in code) == ("load_policy" in source)
-
-
-def test_relative_imports_in_the_library_are_followed(before):
-    imports = "from ...tasks.netdefence import drawing\n"
-    file, code = Path("src/rlyard/agents/dt/dropout.py"), CodeFiles(lambda path: False)
-    original = file.read_text()
-    file.write_text(original + imports)
-    found = code.of_modules(["rlyard.agents.dt.dropout"])
-    file.write_text(original)
-    assert Path("src/rlyard/tasks/netdefence/drawing.py") in found
+def test_an_edited_script_depends_on_the_whole_library(before):
+    file = "src/rlyard/agents/mbmpo/meta.py"
+    assert file not in before["district/learners/dt"].code
+    original = Path("stages/train.py").read_text()
+    Path("stages/train.py").write_text(original + "import rlyard.agents.mbmpo.meta\n")
+    try:
+        assert file in settings()["district/learners/dt"].code
+    finally:
+        Path("stages/train.py").write_text(original)
 
 
 def test_collect_is_skipped_where_no_learner_needs_data(before):
@@ -186,28 +171,49 @@ def test_collect_is_skipped_where_no_learner_needs_data(before):
     assert not files[SETTINGS / "district/collect.yaml"].skip
 
 
-def test_a_stage_s_settings_list_all_the_code_that_its_script_imports(before):
+@pytest.fixture(scope="module")
+def imported_by():
+    """Return a function from some modules to all that they import and that can change a result."""
     imports = grimp.build_graph("rlyard", exclude_type_checking_imports=True, cache_dir=None)
-    outside = ("rlyard.pipeline", "rlyard.tracking", "rlyard.system.local_ray")
-    outside += ("rlyard.system.privacy", "rlyard.system.subprocesses")
-    for name, each in before.items():
-        script = "train" if "algorithm" in each.facts else Path(name).name
-        nodes = (
-            list(ast.walk(ast.parse(Path(f"stages/{script}.py").read_text()))) if each.code else []
-        )
-        pending = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-        pending |= {str(n.value).partition(":")[0] for n in nodes if isinstance(n, ast.Constant)}
-        pending, reached = pending & imports.modules - {"rlyard"}, set()
+
+    def follow(modules):
+        pending, reached = set(modules) & imports.modules - {"rlyard"}, set()
         while pending:
-            if not (module := pending.pop()).startswith(outside):
+            if not (module := pending.pop()).startswith(("rlyard.pipeline", "rlyard.tracking")):
                 reached.add(module)
                 pending |= imports.find_modules_directly_imported_by(module) - reached
-        listed = {file[4:-3].removesuffix("/__init__").replace("/", ".") for file in each.code}
-        reached = {module for module in reached if module.count(".") > 1}  # The rest are empty.
-        if name == "netdefence/train_marl":  # It runs the other back end.
-            reached = {module for module in reached if ".rllib" not in module}
-        fewest = 2 if name.endswith("select_teachers") else 6  # That one only hashes folders.
-        assert reached <= listed and (len(reached) >= fewest or each.skip), name
+        return reached
+
+    return follow
+
+
+def modules_in(code):
+    return {file[4:-3].removesuffix("/__init__").replace("/", ".") for file in code}
+
+
+@pytest.mark.parametrize("script", sorted(FOLDERS_OF_SCRIPT))
+def test_the_folders_declared_for_a_script_hold_all_that_it_imports(before, imported_by, script):
+    nodes = list(ast.walk(ast.parse(Path(f"stages/{script}.py").read_text())))
+    named = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    named |= {str(n.value).partition(":")[0] for n in nodes if isinstance(n, ast.Constant)}
+    more = IMPORTING_LOGS if script == "prepare" else ()
+    declared = modules_in(LibraryCode(lambda path: False).of_script(script, more))
+    assert imported_by(named) and not imported_by(named) - declared
+
+
+def test_the_folders_that_each_algorithm_and_task_uses_hold_all_that_it_imports(
+    before, imported_by
+):
+    library = LibraryCode(lambda path: False)
+    for script, found in (("train", algorithms()), ("prepare_marl", task_kinds())):
+        for folder in {folder_of(each) for each in found.values()}:
+            declared = modules_in(library.of_script(script, [folder]))
+            own = {
+                name
+                for name in declared
+                if f"{name}.".startswith(f"rlyard.{folder}.".replace("/", "."))
+            }
+            assert own and not imported_by(own) - declared, folder
 
 
 def test_every_stage_depends_on_its_script_and_on_its_settings_file(before):
@@ -216,3 +222,4 @@ def test_every_stage_depends_on_its_script_and_on_its_settings_file(before):
         stage = stages[name].get("do", stages[name])
         assert stage["deps"][0] == stage["cmd"].split()[1] and "envs/core" in stage["deps"]
         assert stage["deps"][1].startswith(str(SETTINGS)) and "params" not in stage
+        assert "/_loaded/" in stage["outs"][-1]

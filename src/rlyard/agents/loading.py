@@ -15,6 +15,7 @@ from rlyard.agents.starter_kit import StarterKitController, is_starter_kit_agent
 from rlyard.learning.algorithm import Rule
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
 from rlyard.system.errors import UserError, suggestion
+from rlyard.system.file_notes import note_named_files
 from rlyard.system.plugins import import_factory, is_reference, refusing_exit
 from rlyard.tasks.features.definition import Features
 from rlyard.tasks.features.streams import FeaturePolicy
@@ -29,6 +30,7 @@ _SAVED_MODELS = ("netdefence_ppo", "tf_agents_ppo")
 
 def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
     config = read_policy_config(path)
+    note_named_files(Path(path).absolute())  # Its weights are read by compiled code.
     algorithm = str(config.get("algorithm"))
     if algorithm in _SAVED_MODELS:
         raise UserError(f"{path} is a TensorFlow SavedModel. See docs/tf-agents.md to play it.")

@@ -27,6 +27,7 @@ from rlyard.learning.policy_folders import WEIGHTS, policy_folder
 from rlyard.learning.trainer import Metrics, OneStepTrainer
 from rlyard.learning.validation import SCORE
 from rlyard.system.errors import DamagedFileError, UserError, suggestion
+from rlyard.system.file_notes import note_named_files
 from rlyard.system.plugins import import_factory, is_reference, local_source
 from rlyard.system.seeding import stream_seed
 from rlyard.system.settings import Settings
@@ -134,6 +135,7 @@ def new_learner(reference: str, settings: Mapping[str, Any]) -> Learner:
         unknown = [key for key in settings if key not in signature.parameters]
         hint = f" {suggestion(unknown[0], signature.parameters)}" if unknown else ""
         raise UserError(f"{reference}: {error}.{hint}") from None
+    note_named_files(settings)
     return kind(**settings)
 
 

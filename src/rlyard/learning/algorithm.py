@@ -27,6 +27,8 @@ class Algorithm:
     # What a task must provide, or the algorithm is skipped. "data" is what `collect` records.
     needs: frozenset[str] = frozenset()
     can_do_without_data = False  # True if it has "data" in `needs`, but `learns_from` may be none.
+    # The folders of tasks/ that any code in its own folder imports, such as "tasks/district".
+    uses: tuple[str, ...] = ()
     # What `rlyard tune` searches by default, as `key=low..high`.
     search_space: tuple[str, ...] = ()
     observation_keys: tuple[str, ...] = ()  # The settings that list observations by name.

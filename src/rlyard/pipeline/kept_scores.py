@@ -1,4 +1,4 @@
-"""Playing each controller only once: its scores are kept under a hash of all that they came from.
+"""Playing each controller only once: its scores are kept with a record of all that they came from.
 
 DVC's graph is fixed before the controllers are known, so it has one `evaluate` for them all. This
 is to that stage what checkpoints are to a learner's. The runner fills it early, with
@@ -12,23 +12,27 @@ import hashlib
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from rlyard.evaluation.entrants import Description, play_entrants
-from rlyard.pipeline.params.code_files import hashes_of
+from rlyard.pipeline.loaded.present import Present
+from rlyard.pipeline.loaded.record import Loaded
+from rlyard.pipeline.loaded.recorder import Recorder, note_all_in
+from rlyard.pipeline.params.library_code import hashes_of
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.paths import SCORES, TaskPaths, was_skipped
 from rlyard.pipeline.progress import ProgressLines
 from rlyard.system.counting import Progress, no_progress
 from rlyard.system.errors import UserError
+from rlyard.system.file_notes import NOTES, begin_notes, start_noting, unnoted
 from rlyard.system.files import file_state, files_in, folder_hash, read_versioned, write_json
 from rlyard.system.memory import make_full_collections_rarer
-from rlyard.tasks.contract import read_task
 from rlyard.tasks.loading import has_simulator, load_task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def name_of(agent: str, seed: int | None) -> str:
@@ -41,6 +45,7 @@ class KeptScores:
     def __init__(self, task: str, root: Path = Path()) -> None:
         self._root, self._paths = root, TaskPaths(task)
         self._settings = StageSettings.read(root / settings_path("evaluate", task))
+        self._present = Present(root)
 
     def entrants(self, names: Collection[str] | None = None) -> list[Description]:
         """Those of these names, or all, without any whose stage was skipped."""
@@ -59,57 +64,74 @@ class KeptScores:
     def play(
         self, entrants: Sequence[Description], on_progress: Progress = no_progress
     ) -> list[dict[str, Any]]:
-        """Each one's `records` and `outcomes`. Only those that are not kept are played."""
-        scores = [self._read(each) for each in entrants]
-        if places := [place for place, kept in enumerate(scores) if kept is None]:
-            missing = [entrants[place] for place in places]
-            before = self._states(missing)
-            played = play_entrants(load_task(self._paths.prepared), missing, on_progress)
-            code = self._settings.code
-            may_keep = self._states(missing) == before and hashes_of(map(Path, code)) == code
-            for place, own in zip(places, played, strict=True):
-                scores[place] = own
-                if may_keep and (file := self._file(entrants[place])):
-                    write_json(file, {"format_version": FORMAT_VERSION} | own)
-        return [own for own in scores if own]
+        """Return each one's `records` and `outcomes`. Only those that are not kept are played.
+
+        Call it in a process whose files are being noted.
+        """
+        scores = {place: kept for place, each in enumerate(entrants) if (kept := self._read(each))}
+        missing = [place for place in range(len(entrants)) if place not in scores]
+        # A record has all that the process has loaded so far. So the user's code is played last,
+        # and an edit to it leaves the scores of our controllers as they are.
+        own = [place for place in missing if entrants[place].get("runs_own_code")]
+        groups = [[place for place in missing if place not in own], *([place] for place in own)]
+        recorder, done = Recorder(Path(os.environ[NOTES]), self._root), 0
+        for group in filter(None, groups):
+            progress = _part_of(on_progress, done, len(group), len(missing))
+            played = self._play([entrants[place] for place in group], recorder, progress)
+            scores |= dict(zip(group, played, strict=True))
+            done += len(group)
+        for place in scores.keys() - missing:
+            note_all_in(Loaded.model_validate(scores[place]["loaded"]))
+        return [scores[place] for place in range(len(entrants))]
+
+    def _play(
+        self, entrants: Sequence[Description], recorder: Recorder, on_progress: Progress
+    ) -> list[dict[str, Any]]:
+        """Play these, and keep their scores unless something has changed in the meantime."""
+        before, code = self._states(entrants), self._settings.code
+        played = play_entrants(load_task(self._paths.prepared), entrants, on_progress)
+        with unnoted():
+            is_unchanged = self._states(entrants) == before and hashes_of(map(Path, code)) == code
+            if is_unchanged and not recorder.edits():
+                stamp = {"format_version": FORMAT_VERSION, "loaded": recorder.record().model_dump()}
+                for entrant, scores in zip(entrants, played, strict=True):
+                    write_json(self._file(entrant), stamp | scores)
+        return played
 
     def _inputs(self, entrant: Description) -> list[Path]:
-        """The folders that its scores come from."""
+        """Return the folders that its scores come from, beside the files in its record."""
         folders = [self._paths.prepared, Path("envs/core"), Path(entrant["policy"])]
-        folders += [Path("models", self._paths.task)] if entrant.get("loads_policies") else []
+        folders += [Path("models", self._paths.task)] if entrant.get("may_load_policies") else []
         return [self._root / each for each in folders if (self._root / each).is_dir()]
-
-    def _environment_files(self) -> list[Path]:
-        """Any files that the user's own environment may read."""
-        stored = read_task(self._root / self._paths.prepared)
-        is_own = stored.get("code") or any(stored.get("wrappers_code", ()))
-        return files_in(self._root / "inputs") if is_own else []
 
     def _states(self, entrants: Sequence[Description]) -> dict[Path, Any]:
         folders = {folder for each in entrants for folder in self._inputs(each)}
         files = [file for folder in folders for file in files_in(folder)]
-        files += [*map(Path, self._settings.code), *self._environment_files()]
-        return {file: file_state(file) for file in files}
+        return {file: file_state(file) for file in [*files, *map(Path, self._settings.code)]}
 
-    def _file(self, entrant: Description) -> Path | None:
-        """None if its code is not in the workspace, so that a change to it would go unseen."""
-        if not entrant["code"]:
-            return None
+    def _file(self, entrant: Description) -> Path:
         hashes = [folder_hash(folder) for folder in self._inputs(entrant)]
-        # By their size and time, since they may be large.
-        states = [(s.st_size, s.st_mtime_ns) for s in map(Path.stat, self._environment_files())]
-        key = hashlib.sha256(json.dumps([entrant, hashes, states], sort_keys=True).encode())
+        key = hashlib.sha256(json.dumps([entrant, hashes], sort_keys=True).encode())
         return self._root / SCORES / self._paths.task / f"{key.hexdigest()[:32]}.json"
 
     def _read(self, entrant: Description) -> dict[str, Any] | None:
-        with contextlib.suppress(UserError):  # Missing, damaged, or from a later release.
-            if file := self._file(entrant):
-                return read_versioned(file, FORMAT_VERSION)
+        # The file may be missing, damaged, or from another release.
+        with unnoted(), contextlib.suppress(UserError):
+            kept = read_versioned(file := self._file(entrant), FORMAT_VERSION)
+            if self._present.matches(Loaded.parse(kept.get("loaded"), str(file))):
+                return kept
         return None
+
+
+def _part_of(on_progress: Progress, before: int, size: int, whole: int) -> Progress:
+    """Return a function that reports the progress of `size` of all `whole` controllers."""
+    return lambda done, total: on_progress(before + size * done / total, whole)
 
 
 if __name__ == "__main__":
     make_full_collections_rarer()
-    kept = KeptScores(sys.argv[1])
-    kept.play(kept.entrants(sys.argv[2:]), ProgressLines())
+    with tempfile.TemporaryDirectory(prefix="rlyard-") as scratch:
+        start_noting(begin_notes(Path(scratch, "notes.jsonl")), sys.modules)
+        kept = KeptScores(sys.argv[1])
+        kept.play(kept.entrants(sys.argv[2:]), ProgressLines())
     print(f"CPU seconds: {sum(os.times()[:4]):.1f}")  # For its log. The referee's are included.

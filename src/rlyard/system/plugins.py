@@ -8,18 +8,22 @@ import pkgutil
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from rlyard.system.errors import UserError, suggestion
+from rlyard.system.file_notes import note_own_module
 from rlyard.system.files import folder_hash
+from rlyard.system.installed import IMPORT_PATH
 from rlyard.system.locations import enclosing_workspace
 
 _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
+_checked: set[str] = set()  # The top-level modules that nothing was found to hide.
 
 
 def is_reference(text: str) -> bool:
@@ -43,25 +47,79 @@ def refusing_exit(reference: str) -> Iterator[None]:
         ) from None
 
 
-def search_folders() -> list[Path]:
-    """Where modules are looked for after the installed packages."""
-    workspace = enclosing_workspace()
+def search_folders(workspace: Path | None = None) -> list[Path]:
+    """Return the folders in which modules are looked for after the installed packages.
+
+    Given a workspace, they are those of its stages. Otherwise the current folder comes first.
+    """
+    start, workspace = workspace or Path.cwd(), workspace or enclosing_workspace()
     inside = [workspace / "controllers", workspace / "inputs", workspace] if workspace else []
-    return [Path.cwd(), *inside]
+    return list(dict.fromkeys([start, *inside]))
+
+
+def _places(spec: ModuleSpec | None) -> list[Path]:
+    """Return a module's file, a package's folder, or each folder of code with no `__init__.py`."""
+    if spec is None:
+        return []
+    if spec.submodule_search_locations is None:
+        return [Path(spec.origin)] if spec.has_location and spec.origin else []
+    folders = [Path(each) for each in spec.submodule_search_locations]
+    return folders if spec.origin else [each for each in folders if any(each.rglob("*.py"))]
+
+
+def _find_in(top: str, folders: Sequence[str | Path]) -> ModuleSpec | None:
+    PathFinder.invalidate_caches()
+    return PathFinder.find_spec(top, [str(folder) for folder in folders])
+
+
+def module_places(top: str, workspace: Path) -> list[Path]:
+    """Return where the workspace's stages would now find a top-level module. Imports nothing."""
+    found = _find_in(top, [*IMPORT_PATH, *search_folders(workspace)])
+    # An editable install may come with a finder of its own.
+    others = (finder.find_spec(top, None) for finder in sys.meta_path if finder is not PathFinder)
+    return _places(found or next(filter(None, others), None))
 
 
 def local_source(reference: str) -> Path | None:
-    """The file or package that `reference` names, if it is local. Imports nothing."""
+    """Return the file or package that `reference` names, if it is local. Imports nothing.
+
+    It is found by Python's own rules, so a folder such as models/ doesn't hide a models.py.
+    """
     top = reference.partition(":")[0].partition(".")[0]
-    for folder in search_folders():
-        for path in (folder / f"{top}.py", folder / top):
-            if path.exists():
-                return path
-    return None
+    return next(iter(_places(_find_in(top, search_folders()))), None)
+
+
+def _refuse_hidden_source(top: str, reference: str) -> None:
+    """Stop if Python would import another module than the user's, so that edits had no effect."""
+    local = [spec for folder in search_folders() if (spec := _find_in(top, [folder]))]
+    sources = [place for spec in local if spec.origin for place in _places(spec)]
+    if not sources:
+        return
+    if top in sys.stdlib_module_names:
+        raise UserError(f"{reference}: Python has a module {top} of its own. Rename {sources[0]}.")
+    installed = _find_in(top, IMPORT_PATH)
+    used, *hidden = (_places(installed) if installed and installed.origin else []) + sources
+    for other in hidden:
+        if other.resolve() != used.resolve() and folder_hash(other) != folder_hash(used):
+            raise UserError(
+                f"{reference}: there are two modules named {top}, and {used} would hide {other}. "
+                "Rename or remove one of them."
+            )
+
+
+def _add_search_folders() -> None:
+    sys.path.extend(str(folder) for folder in search_folders() if str(folder) not in sys.path)
+    # A stage's script has its own folder first, where train.py would hide the user's train.py.
+    if (workspace := enclosing_workspace()) and sys.path[0] == str(workspace / "stages"):
+        sys.path.append(sys.path.pop(0))
 
 
 def import_own(module_name: str, reference: str) -> ModuleType:
-    sys.path.extend(str(folder) for folder in search_folders() if str(folder) not in sys.path)
+    note_own_module(module_name)
+    _add_search_folders()
+    if (top := module_name.partition(".")[0]) not in _checked:
+        _refuse_hidden_source(top, reference)
+        _checked.add(top)
     importlib.invalidate_caches()
     try:
         with refusing_exit(reference):
@@ -107,10 +165,10 @@ def _open_with(reference: str, code: dict[Path, bytes]) -> Any:
 
 
 def source_hash(reference: str) -> str | None:
-    """A hash of the user's own code, so that editing it makes the later stages stale."""
+    """Return a hash of the local module or package that `reference` names, for a prepared task."""
     source = local_source(reference) if ":" in reference else None
     if source is None:
         return None
-    # A module may use its neighbours in inputs/, and a package anything inside it.
-    source = source.parent if source.parent.name == "inputs" else source
-    return folder_hash(source)
+    # Stages that have no settings files keep no record of the neighbours that a module loads.
+    has_no_record = source.parent.name == "inputs" and not Path("data/_settings").is_dir()
+    return folder_hash(source.parent if has_no_record else source)

@@ -34,3 +34,8 @@ def seed_global_generators(seed: int, *name: str) -> None:
     """Seed `random` and `np.random`, so that users' code that calls them is reproducible too."""
     random.seed(stream_seed(seed, "python", *name))
     np.random.seed(stream_seed(seed, "numpy", *name))
+
+
+def seed_stage(script: str, seed: int | None) -> None:
+    """Seed a stage's process by its script, so that `evaluate` doesn't repeat `collect`'s luck."""
+    seed_global_generators(seed or 0, script)

@@ -86,8 +86,8 @@ class Task(ABC):
 class TaskKind:
     """Declares a kind of task. Every command imports this, so it must import nothing heavy.
 
-    Parts that are named as `module:name` are imported only by the stages that use them. Editing the
-    report's part, for example, therefore retrains nothing.
+    Parts that are named as `module:name` are imported only by the stages that use them.
+    An edit within the subfolder report/ retrains nothing.
     """
 
     name: str  # Of the task, and of its block in params.yaml.
@@ -106,6 +106,7 @@ class TaskKind:
     provides: frozenset[str] = frozenset({"simulator"})
     # The untrained baselines that appear on the leaderboard.
     baselines: tuple[str, ...] = ("random",)
+    uses: tuple[str, ...] = ()  # The other folders of tasks/ that its code imports.
     side_environments: tuple[str, ...] = ()  # The folders of envs/ that its results depend on.
     # The observations that the task's defaults use. A learner skips any that a data set lacks.
     main_observations: tuple[str, ...] = ()

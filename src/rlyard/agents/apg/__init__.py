@@ -20,6 +20,7 @@ class AnalyticPolicyGradients(Algorithm):
     name, title, Config = "apg", "APG", APGConfig
     defaults = MappingProxyType({"updates": 500, "evaluate_every": 5000})
     needs = frozenset({"simulator", "batteries", "charge actions"})
+    uses = ("tasks/district",)
     search_space = ("learning_rate=3e-3..5e-2:log", "peak_weight=0.0..1.5")
     stage = "train_apg"
     curve_note = "Unless it says validation, APG's score is its loss on made-up districts."

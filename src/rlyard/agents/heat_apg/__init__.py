@@ -31,6 +31,7 @@ class HeatAPGConfig(Settings):
 class HeatAPG(Algorithm):
     name, title, Config = "heat_apg", "APG", HeatAPGConfig
     needs = frozenset({"simulator", "cooling"})
+    uses = ("tasks/heat",)
     search_space = ("learning_rate=1e-3..2e-2:log", "weight_decay=0.0..0.5")
     stands_in_for = "apg"
 

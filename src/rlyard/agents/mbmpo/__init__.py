@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class ModelBasedMetaPolicyOptimisation(Algorithm):
     name, title, Config = "mbmpo", "MB-MPO", MBMPOConfig
     needs = frozenset({"data", "simulator"})
+    uses = ("tasks/gymnasium",)
     can_do_without_data = True
     search_space = ("initial_deviation=0.03..0.5:log", "gae_lambda=0.7..1.0")
     observation_keys = ("observations", "predicted")

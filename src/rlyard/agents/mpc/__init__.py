@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class ModelPredictiveControl(Algorithm):
     name, title, Config = "mpc", "MPC", MPCConfig
     needs = frozenset({"simulator", "batteries", "charge actions"})
+    uses = ("tasks/district",)
     search_space = ("spread=0.2..1.2", "peak_weight=0.0..0.6", "scenarios=8..48")
     stage, seeded, usual_seconds = "fit_mpc", False, 5
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Idle(Rule):
     name, title = "no_control", "No control"
     needs = frozenset({"batteries", "charge actions"})
+    uses = ("tasks/district",)
 
     def policy_class(self) -> type[Policy]:
         return simple.NoControl

@@ -31,6 +31,7 @@ class SiteAPGConfig(Settings):
 class SiteAPG(Algorithm):
     name, title, Config = "site_apg", "APG", SiteAPGConfig
     needs = frozenset({"simulator", "batteries", "inverters"})
+    uses = ("tasks/site",)
     search_space = ("learning_rate=1e-3..2e-2:log", "weight_decay=0.0..0.5")
     stands_in_for = "apg"
 

@@ -24,6 +24,7 @@ class SiteMPCConfig(Settings):
 class SiteMPC(Algorithm):
     name, title, Config = "site_mpc", "MPC", SiteMPCConfig
     needs = frozenset({"simulator", "batteries", "inverters"})
+    uses = ("tasks/site",)
     search_space = ("scenarios=8..48",)
     stands_in_for, seeded = "mpc", False
 

@@ -19,6 +19,7 @@ _NEEDS = frozenset({"simulator", "batteries", "inverters"})
 
 class NoBattery(Rule):
     name, title, needs = "no_battery", "No battery", _NEEDS
+    uses = ("tasks/site",)
 
     def policy_class(self) -> type[Policy]:
         return baselines.NoBattery

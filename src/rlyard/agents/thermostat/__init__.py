@@ -27,6 +27,7 @@ class SearchConfig(Settings):
 
 class Plain(Rule):
     name, title, needs = "thermostat", "Thermostat", _NEEDS
+    uses = ("tasks/district",)
 
     def policy_class(self) -> type[Policy]:
         return rule.Thermostat

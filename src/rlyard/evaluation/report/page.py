@@ -75,6 +75,8 @@ class Origin:
     has_edits: bool
     params: str
     stages: Sequence[StageRecord]
+    # The versions that the stages loaded, by package. A frozen stage may have had another.
+    packages: Mapping[str, Sequence[str]] = field(default_factory=dict)
     version: str = field(default_factory=lambda: metadata.version("rlyard"))
 
 

@@ -13,6 +13,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rlyard.pipeline.dvc.records import USED_INPUTS
 from rlyard.pipeline.params.named_files import controller_files, task_inputs
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.paths import is_in_models
@@ -79,20 +80,27 @@ def link_inputs(params: Params) -> None:
         for link, file in own.items():
             link.symlink_to(os.path.relpath(file, folder.resolve()))
         if has_remote:
-            _note_versions(remote, folder / _REMOTE)
+            write_json(folder / _REMOTE, _versions(remote))
         else:
             (folder / _REMOTE).unlink(missing_ok=True)
 
 
-def _note_versions(addresses: list[str], file: Path) -> None:
+def link_inputs_for_dvc(params: Params) -> None:
+    """In `configure`: do what `rlyard run` does first, if plain DVC is running the pipeline."""
+    if USED_INPUTS not in os.environ:
+        link_inputs(params)
+
+
+def _versions(addresses: list[str]) -> list[dict[str, str]]:
     from rlyard.data.remote import versions
 
     try:
-        write_json(file, [versions(address) for address in addresses])
+        return [versions(address) for address in addresses]
     except UserError as error:
-        if not file.exists():
-            raise UserError(f"params.yaml: logs: {error}") from None
-        log.warning("%s Taking it to be unchanged.", error)
+        raise UserError(
+            f"params.yaml: logs: {error} So it is not known whether the results are up to date. "
+            "To work without that server, copy the log into inputs/ and name the copy."
+        ) from None
 
 
 def unlinked(params: Params, folder: str) -> list[Path]:

@@ -54,10 +54,19 @@ def request_rerun(root: Path, targets: Iterable[str]) -> None:
         for stage in stages:
             (root / FORCED).mkdir(parents=True, exist_ok=True)
             (root / FORCED / stage.addressing).touch()
-            if _group(stage) == "evaluate":
-                shutil.rmtree(
-                    root / SCORES / stage.addressing.partition("@")[2], ignore_errors=True
-                )
+            _forget_scores(root, stage.addressing)
+
+
+def forget_earlier_work(root: Path, stage: str) -> None:
+    """Delete the checkpoints and the kept scores that a forced stage would otherwise use."""
+    forget(root, stage)
+    _forget_scores(root, stage)
+
+
+def _forget_scores(root: Path, stage: str) -> None:
+    group, _, task = stage.partition("@")
+    if group == "evaluate":
+        shutil.rmtree(root / SCORES / task, ignore_errors=True)
 
 
 def _group(stage: Any) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.dvc.changes import changed_params
+from rlyard.pipeline.loaded.revisions import KnownResults
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_among
 from rlyard.pipeline.params.stage_settings import all_settings
@@ -21,8 +22,14 @@ def reasons_to_run(repo: Any, wanted: Collection[str]) -> dict[str, list[str]]:
     """The stale ones of these stages, which include all upstream of them. `repo` must be open."""
     status, reasons = _status_of(repo, wanted), {}
     upcoming: dict[Path, StageSettings] = {}
-    if CONFIGURE in status:
-        upcoming = all_settings(read_params(Path()), repo.dvcignore.is_ignored_file)
+    known = KnownResults(Path())
+    if CONFIGURE in wanted:
+        upcoming = all_settings(read_params(Path()), repo.dvcignore.is_ignored_file, known)
+        # DVC always runs it, as it looks at what DVC can't. Here that has just been looked at.
+        if changed := [each for each in status.pop(CONFIGURE, ()) if each != "always changed"]:
+            status[CONFIGURE] = changed
+        elif not all(_is_written(file, settings) for file, settings in upcoming.items()):
+            status[CONFIGURE] = ["something that a stage loaded has changed"]
     for stage in repo.index.stages:
         name = stage.addressing
         if name not in wanted:
@@ -32,12 +39,16 @@ def reasons_to_run(repo: Any, wanted: Collection[str]) -> dict[str, list[str]]:
             own.append("it has not run yet")
         elif not stage.frozen:
             settings = settings_among(each.def_path for each in stage.deps)
-            changes = list(_settings_changes(repo, stage, settings, upcoming)) if settings else []
+            changes = list(_settings_changes(stage, settings, upcoming, known)) if settings else []
             said = str(settings) if changes else None
             own += changes + list(_in_words(status.get(name, ()), said))
         if own or name in status:
             reasons[name] = own or ["DVC finds it changed"]
     return reasons
+
+
+def _is_written(file: Path, settings: StageSettings) -> bool:
+    return file.exists() and file.read_bytes() == settings.as_text().encode()
 
 
 def _status_of(repo: Any, wanted: Collection[str]) -> dict[str, Any]:
@@ -51,7 +62,7 @@ def _status_of(repo: Any, wanted: Collection[str]) -> dict[str, Any]:
 
 
 def _settings_changes(
-    repo: Any, stage: Any, file: Path, upcoming: dict[Path, StageSettings]
+    stage: Any, file: Path, upcoming: dict[Path, StageSettings], known: KnownResults
 ) -> Iterator[str]:
     """From the settings that the stage last ran with, to those that it would run with now."""
     recorded = next(each for each in stage.deps if Path(each.def_path) == file).hash_info.value
@@ -62,7 +73,7 @@ def _settings_changes(
         return
     new, cached = (
         upcoming.get(file) or StageSettings.read(file),
-        repo.cache.local.oid_to_path(recorded),
+        stage.repo.cache.local.oid_to_path(recorded),
     )
     old = StageSettings.read(Path(cached)) if Path(cached).exists() else new
     if old.skip != new.skip:
@@ -70,7 +81,8 @@ def _settings_changes(
         return
     changes = changed_params(old.by_dotted_key(), new.by_dotted_key())
     edited = [path for path, md5 in new.code.items() if old.code.get(path, md5) != md5]
-    yield from changes + [f"{path} has changed" for path in edited] or ["its settings have changed"]
+    changes += [f"{path} has changed" for path in edited] + known.changes_since(stage.addressing)
+    yield from dict.fromkeys(changes) or ["its settings have changed"]
 
 
 def _in_words(status: Any, leave_out: str | None) -> Iterator[str]:

@@ -6,7 +6,9 @@ library. So it is stale only when its own settings or code have changed.
 
 from __future__ import annotations
 
+import hashlib
 import io
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +20,7 @@ from rlyard.pipeline.paths import SETTINGS
 from rlyard.system.files import check_version
 from rlyard.system.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Block = TypeVar("Block", bound=Settings)
 
 
@@ -49,10 +51,11 @@ def _yaml() -> YAML:
 
 class StageSettings(Settings):
     format_version: int = FORMAT_VERSION
+    revision: int = 0  # It changes when something that the stage loaded has changed.
     skip: str = ""  # Why the stage has nothing to do.
     params: dict[str, Any] = Field(default_factory=dict)  # Blocks, by their dotted keys.
     facts: dict[str, Any] = Field(default_factory=dict)  # What else `configure` has worked out.
-    code: dict[str, str] = Field(default_factory=dict)  # The MD5 of each file that the stage runs.
+    code: dict[str, str] = Field(default_factory=dict)  # The MD5 of each file of ours that it runs.
 
     @classmethod
     def read(cls, path: Path) -> StageSettings:
@@ -61,8 +64,16 @@ class StageSettings(Settings):
         return cls.parse(values, str(path))
 
     def as_text(self) -> str:
-        _yaml().dump({key: value for key, value in self if value}, text := io.StringIO())
-        return text.getvalue()
+        fields = {key: value for key, value in self if value and key != "code"}
+        _yaml().dump(fields, text := io.StringIO())
+        # JSON's texts are YAML's too, and hundreds of them are far quicker to write this way.
+        code = [f"  {json.dumps(file)}: {json.dumps(md5)}\n" for file, md5 in self.code.items()]
+        return "".join([text.getvalue(), *(["code:\n"] if code else []), *code])
+
+    @property
+    def md5(self) -> str:
+        """The hash that DVC gives the file."""
+        return hashlib.md5(self.as_text().encode(), usedforsecurity=False).hexdigest()
 
     def block(self, key: str, model: type[Block]) -> Block:
         return model.parse(self.params.get(key, {}), "The stage's settings", key)

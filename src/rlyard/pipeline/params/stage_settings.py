@@ -2,37 +2,47 @@
 
 from __future__ import annotations
 
-import re
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from rlyard.agents.registry import OWN, algorithms, suited_to
 from rlyard.data.mix import LOGS
-from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.job import NO_SIMULATOR
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
+from rlyard.pipeline.loaded.revisions import KnownResults
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.by_task import Learner
-from rlyard.pipeline.params.code_files import CodeFiles, digest_of, hashes_of
+from rlyard.pipeline.params.library_code import IMPORTING_LOGS, LibraryCode, folder_of, hashes_of
 from rlyard.pipeline.params.schema import ONLINE, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.paths import TaskPaths, is_in_models
 from rlyard.system.files import files_in
-from rlyard.system.plugins import is_reference, local_source
+from rlyard.system.plugins import is_reference
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.loading import task_kinds
 
 Files = Iterator[tuple[Path, StageSettings]]
 # Its stage has an empty output among the teachers' levels, as `select_teachers` needs that folder.
 _KEEPS_THE_FOLDER = "hourly_rule"
-_LOADS_POLICIES, _SCORING = rb"(load|make)_policy", "rlyard.evaluation.entrants"
-_GAME, _RLLIB = "netdefence", "/agents/marl/rllib/"
+_GAME = "netdefence"
 
 
-def all_settings(params: Params, is_ignored: Callable[[str], bool]) -> dict[Path, StageSettings]:
-    """By the path of each file. Call it in the workspace."""
-    return dict(_Planner(params, CodeFiles(is_ignored)).files())
+def all_settings(
+    params: Params, is_ignored: Callable[[str], bool], known: KnownResults | None = None
+) -> dict[Path, StageSettings]:
+    """Return each settings file by its path. Call it in the workspace, with DVC's lock held."""
+    known = known or KnownResults(Path())
+    files = _Planner(params, LibraryCode(is_ignored)).files()
+    return {path: each if each.skip else _revised(path, each, known) for path, each in files}
+
+
+def _revised(path: Path, settings: StageSettings, known: KnownResults) -> StageSettings:
+    def at(revision: int) -> StageSettings:
+        return settings.model_copy(update={"revision": revision})
+
+    return at(known.revision_for(path, lambda revision: at(revision).md5))
 
 
 def learner_path(learner: Learner) -> Path:
@@ -72,7 +82,7 @@ def _compute(params: Params) -> dict[str, Any]:
 
 
 class _Planner:
-    def __init__(self, params: Params, code: CodeFiles) -> None:
+    def __init__(self, params: Params, code: LibraryCode) -> None:
         self._params, self._code = params, code
 
     def files(self) -> Files:
@@ -89,52 +99,19 @@ class _Planner:
             yield from self._game(task) if task in params.games else self._team(task)
         yield settings_path("report"), self._report()
 
-    def _stage(self, script: str, code: Iterable[Path], **fields: Any) -> StageSettings:
-        return StageSettings(code=hashes_of(self._code.of_script(script) | set(code)), **fields)
+    def _stage(
+        self, script: str, folders: Iterable[str], files: Iterable[Path] = (), **fields: Any
+    ) -> StageSettings:
+        """Return the settings of a stage that runs these folders of the library and these files."""
+        code = self._code.of_script(script, folders) | hashes_of(files)
+        return StageSettings(code=code, **fields)
 
-    def _side_environments(self, names: Iterable[str]) -> set[Path]:
-        return {file for name in names for file in files_in(Path("envs", name))}
-
-    def _playing(self, task: str, kind: TaskKind, *more: str) -> set[Path]:
-        """The code that plays a prepared task, with `more` modules."""
-        modules = [kind.task, *more] if "simulator" in kind.provides else more
-        inputs = kind.input_files(task, by_task.task_config(self._params, task, kind))
-        code = self._code.of_modules(modules) | self._code.imported_by(file for _, file in inputs)
-        return code | self._side_environments(kind.side_environments)
-
-    def _of_algorithms(self, chosen: Iterable[Algorithm]) -> set[Path]:
-        return {file for each in chosen for file in self._code.of_folder(type(each).__module__)}
-
-    def _of_learner(self, learner: Learner) -> set[Path]:
-        code = self._of_algorithms([learner.algorithm])
-        if learner.algorithm.name == OWN:
-            code |= self._code.of_own(learner.reference) | self._of_user_code(learner.reference)
-        return code
-
-    def _of_policies(self, names: Iterable[str], kind: TaskKind) -> set[Path]:
-        """Each is a built-in controller, a policy's folder or the user's `module:factory`."""
-        known, code = algorithms(), set[Path]()
-        for name in names:
-            if name in known:
-                code |= self._of_algorithms([suited_to(known[name], kind.provides)])
-            elif is_reference(name):
-                code |= self._of_user_code(name) | self._code.of_own(name)
-            elif (Path(name) / CONFIG).is_file():
-                stored = str(read_policy_config(name).get("algorithm"))
-                code |= self._of_algorithms([known[stored]] if stored in known else [])
-                code |= self._code.of_modules(["rlyard.agents.own"] if stored == OWN else [])
-        return code
-
-    def _of_user_code(self, reference: str) -> set[Path]:
-        """The library's code that it runs. If it loads policies, they may be of any algorithm."""
-        sources = list(filter(None, [local_source(reference)]))
-        loads = self._mentions(reference, _LOADS_POLICIES)
-        others = self._of_algorithms(algorithms().values() if loads else [])
-        return self._code.imported_by(sources) | others
-
-    def _mentions(self, reference: str, pattern: bytes) -> bool:
-        files = self._code.own_modules(filter(None, [local_source(reference)]))
-        return any(re.search(pattern, file.read_bytes()) for file in files)
+    def _playing(
+        self, script: str, kind: TaskKind, folders: Iterable[str] = (), **fields: Any
+    ) -> StageSettings:
+        """Return the settings of a stage that plays a task of this kind."""
+        files = [*fields.pop("files", ()), *_side_environments(kind.side_environments)]
+        return self._stage(script, [folder_of(kind), *folders], files, **fields)
 
     def _prepare(self, script: str, task: str, kind: TaskKind) -> StageSettings:
         values = by_task.task_values(self._params, task, kind)
@@ -142,9 +119,8 @@ class _Planner:
         blocks = {kind.name: values} if kind.Config else {}
         if script == "prepare" and task in self._params.logs:
             blocks[f"logs.{task}"] = self._params.logs[task].model_dump(mode="json")
-        code = self._playing(task, kind, type(kind).__module__)
-        code |= self._code.of_folder(type(kind).__module__) if kind.is_estimated else set()
-        return self._stage(script, code, params=blocks, facts={"kind": kind.name})
+        folders = IMPORTING_LOGS if f"logs.{task}" in blocks else ()
+        return self._playing(script, kind, folders, params=blocks, facts={"kind": kind.name})
 
     def _oracle(self, task: str, kind: TaskKind) -> StageSettings:
         if kind.oracle is None:
@@ -152,16 +128,15 @@ class _Planner:
         if not by_task.oracle_config(self._params, task).enabled:
             return StageSettings(skip="enabled is false")
         facts = {"solver": kind.oracle, "lower_bound": kind.lower_bound}
-        code = self._playing(task, kind, *filter(None, facts.values()))
-        return self._stage("solve_oracle", code, facts=facts)
+        return self._playing("solve_oracle", kind, facts=facts)
 
     def _train(self, learner: Learner, kind: TaskKind) -> StageSettings:
         settings = learner_settings(self._params, learner)
         if settings.skip:
             return settings
-        # train_marl.py passes such a learner on, to the function that train.py calls.
-        code = self._of_learner(learner) | self._playing(learner.task, kind)
-        return self._stage("train", code, params=settings.params, facts=settings.facts)
+        script = "train_marl" if learner.group == "train_marl" else "train"
+        folders = [folder_of(learner.algorithm)]
+        return self._playing(script, kind, folders, params=settings.params, facts=settings.facts)
 
     def _teachers(self, task: str) -> dict[str, str]:
         return {name: str(path) for name, path in by_task.teachers(self._params, task).items()}
@@ -177,17 +152,21 @@ class _Planner:
         online = [each for each in learners if each.group == ONLINE and each.name in teachers]
         paths, seed = TaskPaths(task), self._params.seeds[0]
         levels = {each.name: str(paths.levels(each.name, seed)) for each in online}
-        code = self._playing(task, kind) | self._of_policies(policies - set(levels), kind)
-        code |= {file for each in online for file in self._of_learner(each)}
-        folders = (Path(name) for name in policies - {*teachers, *algorithms()})
-        own = [each for each in folders if each.is_dir() and not is_in_models(each, task)]
-        code |= {file for folder in own for file in files_in(folder)}
+        folders = _folders_playing(policies - set(levels), kind)
+        folders += [folder_of(each.algorithm) for each in online]
+        paths_named = (Path(name) for name in policies - {*teachers, *algorithms()})
+        own = [each for each in paths_named if each.is_dir() and not is_in_models(each, task)]
         facts: dict[str, Any] = {"teachers": teachers}
         if levels:  # A level lies between the first baseline's score and the teacher's best.
             facts |= {"levels": levels, "baseline": kind.baselines[0]}
-            code |= self._of_policies(kind.baselines[:1], kind)
-        return self._stage(
-            "collect", code, params={"collect": config.model_dump(mode="json")}, facts=facts
+            folders += _folders_playing(kind.baselines[:1], kind)
+        return self._playing(
+            "collect",
+            kind,
+            folders,
+            files=[file for folder in own for file in files_in(folder)],
+            params={"collect": config.model_dump(mode="json")},
+            facts=facts,
         )
 
     def _select_teachers(self, collect: StageSettings) -> StageSettings:
@@ -219,38 +198,42 @@ class _Planner:
             "has_oracle": kind.oracle is not None,
             "unranked": [each.name for each in learners if each.is_trained and each not in ranked],
         }
-        code = self._playing(task, kind, kind.scorer, _SCORING)
-        code |= self._of_policies([*kind.baselines, *config.controllers.values()], kind)
-        code |= {file for each in ranked for file in self._of_learner(each)}
+        folders = _folders_playing([*kind.baselines, *config.controllers.values()], kind)
+        folders += [folder_of(each.algorithm) for each in ranked]
         blocks: dict[str, Any] = {
             "evaluate": config.model_dump(mode="json"),
             "seeds": list(params.seeds),
         }
         if kind.scoring_keys:
             blocks[kind.name], facts["kind"] = by_task.task_values(params, task, kind), kind.name
-        return self._stage("evaluate", code, params=blocks, facts=facts)
+        return self._playing("evaluate", kind, folders, params=blocks, facts=facts)
 
     def _controllers(
         self, task: str, kind: TaskKind, entrants: list[dict[str, Any]], ranked: list[Learner]
     ) -> list[dict[str, Any]]:
-        """The entrants and the oracle, each with a hash of the code that plays it."""
-        shared, teachers = self._playing(task, kind, kind.scorer, _SCORING), self._teachers(task)
-        learners, controllers = {each.name: each for each in ranked}, []
+        """Return the entrants and the oracle, each with a hash of our code that plays it."""
+
+        def digest(folders: Iterable[str]) -> str:
+            code = self._playing("evaluate", kind, folders).code
+            return hashlib.sha256(repr(code).encode()).hexdigest()[:16]
+
+        learners, teachers = {each.name: each for each in ranked}, self._teachers(task)
+        controllers = []
         for each in entrants:
             policy, more = each["policy"], dict[str, Any]()
             if "algorithm" in each:
-                code = self._of_learner(learners[each["agent"]])
+                more["code"] = digest([folder_of(learners[each["agent"]].algorithm)])
             else:
-                code = self._of_policies([policy], kind)
+                more["code"] = digest(_folders_playing([policy], kind))
                 more["policy"] = teachers.get(policy, policy)
-            more["code"] = digest_of(shared | code)
             if is_reference(policy):
-                more["loads_policies"] = self._mentions(policy, _LOADS_POLICIES + b"|models")
-                more["code"] = more["code"] if local_source(policy) else ""
+                more["may_load_policies"] = True
+            if is_reference(policy) or (each.get("algorithm") or _stored_algorithm(policy)) == OWN:
+                more["runs_own_code"] = True
             controllers.append(each | more)
         if kind.oracle:
             oracle = {"agent": "oracle", "policy": str(TaskPaths(task).policy("oracle"))}
-            controllers.append(oracle | {"is_replay": True, "code": digest_of(shared)})
+            controllers.append(oracle | {"is_replay": True, "code": digest(())})
         return controllers
 
     def _team(self, task: str) -> Files:
@@ -268,31 +251,27 @@ class _Planner:
         config = own or params.train_marl.netdefence
         block = {f"train_marl.{task}": config.model_dump(mode="json")}
         on_tf_agents = own is None or own.backend == "tf-agents"
-        code = self._side_environments(["tf-agents"] if on_tf_agents else [])
+        files = _side_environments(["tf-agents"] if on_tf_agents else [])
         facts = {"is_own": own is not None}
         if own:
-            code |= self._of_user_code(own.environment)
             checked = {f"train_marl.{task}": own.model_dump(include={"environment", "backend"})}
-            prepare = self._stage("prepare_marl", code, params=checked)
+            prepare = self._stage("prepare_marl", (), files, params=checked)
         else:
             prepare = self._prepare("prepare_marl", task, task_kinds()[_GAME])
         yield settings_path("prepare_marl", task), prepare
-        train = self._stage("train_marl", code, params=block | _compute(params), facts=facts)
-        if on_tf_agents:  # The script imports both back ends, and runs one.
-            used = {file: md5 for file, md5 in train.code.items() if _RLLIB not in file}
-            train = train.model_copy(update={"code": used})
+        train = self._stage("train_marl", (), files, params=block | _compute(params), facts=facts)
         yield settings_path("train_marl", task), train
         blocks = block | {"cross_play": params.cross_play.model_dump(), "seeds": list(params.seeds)}
-        cross_play = self._stage("cross_play", code, params=blocks, facts=facts)
+        cross_play = self._stage("cross_play", (), files, params=blocks, facts=facts)
         yield settings_path("cross_play", task), cross_play
         if task == _GAME:
             blocks = {"best_response": {"rounds": params.best_response.rounds}} | _compute(params)
             blocks["cross_play"] = {"episodes": params.cross_play.episodes}
-            response = self._stage("best_response", code, params=blocks)
+            response = self._stage("best_response", (), files, params=blocks)
             yield settings_path("best_response", task), response
 
     def _report(self) -> StageSettings:
-        params, tasks, code = self._params, {}, set()
+        params, tasks = self._params, {}
         for task in params.tasks:
             kind, learners = params.kind_of(task), by_task.learners_of(params, task)
             ranked = [each for each in learners if by_task.is_ranked(params, each)]
@@ -307,13 +286,28 @@ class _Planner:
                     for each in ranked
                 },
             }
-            code |= self._playing(task, kind) | self._of_algorithms(
-                each.algorithm for each in ranked
-            )
-        names = [params.kind_of(task).name for task in params.tasks if task in task_kinds()]
-        for kind in filter(None, map(task_kinds().get, [*names, *params.games])):
-            code |= self._code.of_modules([kind.report])
-            code |= self._code.of_folder(type(kind).__module__)
-        code |= self._code.of_folder("rlyard.evaluation.report")
         facts = {"tasks": tasks, "games": params.games}
-        return self._stage("report", code, params={"seeds": list(params.seeds)}, facts=facts)
+        return self._stage("report", (), params={"seeds": list(params.seeds)}, facts=facts)
+
+
+def _side_environments(names: Iterable[str]) -> list[Path]:
+    return [file for name in names for file in files_in(Path("envs", name))]
+
+
+def _stored_algorithm(name: str) -> str:
+    """Return the algorithm of the policy in this folder, or nothing if it is no such folder."""
+    return str(read_policy_config(name).get("algorithm")) if Path(name, CONFIG).is_file() else ""
+
+
+def _folders_playing(names: Iterable[str], kind: TaskKind) -> list[str]:
+    """Return our folders that play these built-in controllers, policies' folders and factories.
+
+    What the user's own code takes from our library is in the stage's record instead.
+    """
+    known, found = algorithms(), []
+    for name in names:
+        if name in known:
+            found.append(folder_of(suited_to(known[name], kind.provides)))
+        elif (stored := _stored_algorithm(name)) in known:
+            found.append(folder_of(known[stored]))
+    return found

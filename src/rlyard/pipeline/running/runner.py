@@ -29,6 +29,7 @@ from rich.progress import (
 
 from rlyard.pipeline.dvc.changes import list_changes
 from rlyard.pipeline.dvc.records import USED_INPUTS, drop_if_forced, drop_if_misrecorded
+from rlyard.pipeline.dvc.staleness import CONFIGURE
 from rlyard.pipeline.kept_scores import KeptScores
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import LOGS
@@ -226,6 +227,8 @@ class Runner:
     def _reproduce(self, stage: str, variables: dict[str, str], log: Path) -> bool:
         ran, cause, exit_code = False, "", None
         command = ["dvc", "--wait-for-lock", "repro", "--single-item", stage]
+        if stage == CONFIGURE:  # It is planned only if it has work, which DVC may not see.
+            command.append("--force")
         with self._start(stage, command, variables) as process:
             for line in self._lines(stage, process):
                 if line.startswith("Running stage"):

@@ -8,12 +8,17 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from rlyard.agents.registry import OWN
 from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.loaded.record import Loaded
+from rlyard.pipeline.loaded.recorder import note_all_in
+from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.named_files import task_inputs
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.paths import LIBRARY
 from rlyard.pipeline.progress import PROGRESS
 from rlyard.pipeline.resources import processes_of
+from rlyard.pipeline.stage.load_watch import record_on_node
 from rlyard.pipeline.stage.on_node import (
     ON_NODE,
     Job,
@@ -31,9 +36,7 @@ from rlyard.tracking.outputs import Output
 from rlyard.tracking.relay import PIPELINE_RUN
 
 _TRIES, _POLL_SECONDS = 3, 5
-# Always sent to the node. Not all are dependencies of the stage: it depends on the user's code only
-# indirectly, through `prepare`.
-_ALWAYS_SENT = ("params.yaml", "dvc.yaml", "envs", "controllers")
+_ALWAYS_SENT = ("params.yaml", "dvc.yaml", "envs")
 
 
 def run_on_cluster(
@@ -67,6 +70,19 @@ def run_on_cluster(
             take_in(news, journal, outputs, telemetry)
     if news.exit_code:
         raise SystemExit(USER_ERROR_EXIT if news.exit_code == USER_ERROR_EXIT else 1)
+    if (record := record_on_node(stage)).exists():
+        note_all_in(Loaded.read(record))
+
+
+def user_code_paths(params: Params) -> list[Path]:
+    """Return the files and folders that a training stage may load code of the user's from."""
+    learners = (each for task in params.tasks for each in learners_of(params, task))
+    has_own_learner = any(each.enabled and each.algorithm.name == OWN for each in learners)
+    has_own_task = any(file.suffix == ".py" or file.is_dir() for _, file in task_inputs(params))
+    if not (has_own_learner or has_own_task):
+        return []
+    packages = [file.parent for file in Path().glob("*/__init__.py")]
+    return [Path("controllers"), Path("inputs"), *sorted([*Path().glob("*.py"), *packages])]
 
 
 def job_for(
@@ -75,14 +91,14 @@ def job_for(
     """A job with a snapshot of all that a stage needs from the workspace."""
     root = Path()
     inputs = [path for path in map(Path, lineage.hashes) if not path.is_relative_to(LIBRARY)]
-    has_own_code = any(file.suffix == ".py" or file.is_dir() for _, file in task_inputs(params))
-    if has_own_code or params.train.names or params.train_own.learners:
-        inputs += [Path("inputs"), *root.glob("*.py")]
+    inputs += user_code_paths(params)
+    inputs += [Path("inputs")] if params.train.names else []  # An installed task may read these.
     variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
     variables |= thread_limits(params.compute.threads)
     files = read_files(root, [*map(Path, _ALWAYS_SENT), *inputs, resume_folder])
     folders = [path for path in inputs if path.is_dir()]
-    return Job(arguments, variables, files, folders, resume_folder, lineage.outputs, library_hash())
+    outputs = (*lineage.outputs, record_on_node(stage))
+    return Job(arguments, variables, files, folders, resume_folder, outputs, library_hash())
 
 
 def news_from_cluster(make_job: Callable[[], Job], params: Params, stage: str) -> Iterator[News]:

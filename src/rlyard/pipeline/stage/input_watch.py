@@ -42,9 +42,10 @@ class InputWatch:
         params_files = [each.fs_path for each in local if hasattr(each, "read_params")]
         self._params_states = {file: file_state(file) for file in params_files}
         self._paths = [each.fs_path for each in local if not hasattr(each, "read_params")]
-        self._paths += _own_environment_folders(repo, stage)
         settings_file = settings_among(each.def_path for each in local)
         self.settings = StageSettings.read(settings_file) if settings_file else None
+        if not self.settings:  # Otherwise the stage's record has the environment's files.
+            self._paths += _own_environment_folders(repo, stage)
         code = self.settings.code if self.settings else {}
         self._paths += [str(self._root / path) for path in code]
 

@@ -21,7 +21,8 @@ from rlyard.pipeline import paths, resuming
 from rlyard.pipeline.dvc.graph import open_repo
 from rlyard.pipeline.dvc.input_links import warn_of_unwatched
 from rlyard.pipeline.dvc.lineage import Lineage, pipeline_run
-from rlyard.pipeline.dvc.records import note_used_inputs
+from rlyard.pipeline.dvc.records import forget_earlier_work, note_used_inputs
+from rlyard.pipeline.dvc_options import dvc_was_given
 from rlyard.pipeline.params.file import PARAMS, read_params
 from rlyard.pipeline.params.schema import Compute, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
@@ -29,6 +30,7 @@ from rlyard.pipeline.resources import time_limit
 from rlyard.pipeline.stage.cluster import run_on_cluster
 from rlyard.pipeline.stage.context import Stage as Stage
 from rlyard.pipeline.stage.input_watch import InputWatch
+from rlyard.pipeline.stage.load_watch import LoadWatch, refuse_outdated_results
 from rlyard.pipeline.stage.on_node import ON_NODE
 from rlyard.pipeline.stage.supervisor import Supervisor, restart
 from rlyard.pipeline.workspace import check_library
@@ -37,7 +39,7 @@ from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
 from rlyard.system.files import file_state
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.memory import keep_freed_memory, make_full_collections_rarer
-from rlyard.system.seeding import seed_global_generators
+from rlyard.system.seeding import seed_stage
 from rlyard.system.subprocesses import quick_imports
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
@@ -67,6 +69,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
 
     with exit_on_user_error(), ExitStack() as stack:
         key = os.environ.get(ON_NODE)
+        imported = dict(sys.modules)  # DVC's own imports, which follow, can't change a result.
         params, params_file, watch = _read_inputs(name, on_node=bool(key))
         lineage = watch.lineage if watch else Lineage({}, {})
         if watch:
@@ -77,13 +80,17 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         compute = settings.block("compute", Compute) if settings else params.compute
         if settings and "compute" not in settings.params:  # It is skipped, or only fits a rule.
             trains = False
+        if watch and dvc_was_given("force"):
+            forget_earlier_work(Path(), name)
         resume_folder, run = resuming.resume_folder(name, key or lineage.key), pipeline_run()
-        supervisor = Supervisor(name, home, watch, time_limit(params.compute))
+        loads = LoadWatch(name, settings, lineage, resume_folder, bool(key)) if settings else None
+        supervisor = Supervisor(name, home, watch, loads, time_limit(params.compute))
         started, start_up_cpu = psutil.Process().create_time(), time.process_time()
         supervisor.fork_worker()
 
-        # By the script, so that `evaluate` doesn't repeat the luck of `collect`.
-        seed_global_generators(arguments.seed or 0, script)
+        if loads:
+            loads.start_noting(imported)
+        seed_stage(script, arguments.seed)
         limit_threads(compute.threads if trains else 1)
         if trains:
             keep_freed_memory()
@@ -110,6 +117,8 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
 
         def finish() -> str:
             _complete_skipped_outputs(lineage.outputs)
+            if versions := loads.versions() if loads else {}:
+                journal.add_facts({f"version.{name}": each for name, each in versions.items()})
             supervisor.mark_finished()
             return "FAILED" if supervisor.changes() else "FINISHED"  # The supervisor says why.
 
@@ -189,6 +198,8 @@ def _read_inputs(stage: str, on_node: bool) -> tuple[Params, bytes, InputWatch |
     check_library(root)
     with quick_imports(), open_repo(root) as repo:
         watch = InputWatch(repo, repo.stage.get_target(stage))
+        if stage == "report" and watch.settings:
+            refuse_outdated_results(repo)
 
     # A restart keeps the process's start time, so it passes on the code's state to compare with.
     code, started = watch.imported_files(), psutil.Process().create_time()

@@ -23,6 +23,7 @@ import psutil
 from rlyard.pipeline import resuming
 from rlyard.pipeline.dvc.changes import list_changes
 from rlyard.pipeline.stage.input_watch import InputWatch
+from rlyard.pipeline.stage.load_watch import LoadWatch
 from rlyard.system.errors import USER_ERROR_EXIT, describe_signal
 from rlyard.tracking.relay import PIPELINE_RUN, relay
 
@@ -45,11 +46,20 @@ def _flush() -> None:
 class Supervisor:
     """Supervises one stage's worker.
 
-    `watch` is None on a cluster node, whose inputs are a copy that nobody edits.
+    `watch` is None on a cluster node, whose inputs are a copy that nobody edits. `loads` is None
+    for a stage that has no settings file.
     """
 
-    def __init__(self, stage: str, home: Path, watch: InputWatch | None, limit: float | None):
+    def __init__(
+        self,
+        stage: str,
+        home: Path,
+        watch: InputWatch | None,
+        loads: LoadWatch | None,
+        limit: float | None,
+    ) -> None:
         self._stage, self._home, self._watch, self._limit = stage, home, watch, limit
+        self._loads = loads
         self._root, self._stopping = Path.cwd(), False
         self._progress = mmap.mmap(-1, 1)  # One byte that both processes see.
 
@@ -60,6 +70,7 @@ class Supervisor:
         if pid := os.fork():
             self._supervise(psutil.Process(pid))
         os.close(held_open)
+        self._loads = None  # The supervisor alone follows the notes.
         threading.Thread(target=_die_when_closed, args=[lifeline], daemon=True).start()
         _interrupt_once()
         if self._watch:
@@ -77,12 +88,13 @@ class Supervisor:
     def changes(self) -> list[str]:
         """A description of each input that has changed since the stage started."""
         if not self._watch:
-            return []
+            return self._invalidating_edits()
         return self._invalidating_edits() + self._watch.added_files() + self._watch.edited_params()
 
     def _invalidating_edits(self) -> list[str]:
         """Edits that the worker may have used. They invalidate its checkpoints, even if undone."""
         edits = self._watch.edited_files() if self._watch else []
+        edits = list(dict.fromkeys(edits + (self._loads.edits() if self._loads else [])))
         if edits:
             resuming.spoil(self._root, self._stage, list_changes(edits))
         return edits or resuming.why_spoiled(self._root, self._stage)
@@ -95,8 +107,12 @@ class Supervisor:
             finally:
                 _end_with_children(worker)
         if code == 0 and self._progress[0] == _WANTS_RESTART:
+            self._invalidating_edits()  # It brings the checkpoints' record up to date.
             restart()
         code, message = self._outcome(code)
+        if code == 0 and self._loads:
+            self._loads.store_record()
+            self._loads = None  # Its notes are about to be deleted.
         # Under a runner, checkpoints are kept until DVC has stored the result.
         if code == 0 and PIPELINE_RUN not in os.environ:
             resuming.forget(self._root, self._stage)

@@ -20,17 +20,20 @@ from optuna.trial import TrialState
 
 from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.params.file import PARAMS, ParamsEdit
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_among
 from rlyard.pipeline.paths import STUDIES
 from rlyard.pipeline.running.launch import launch, ready_params
+from rlyard.pipeline.stage.cluster import user_code_paths
 from rlyard.pipeline.tuning.search_space import Target, extremes, holds, suggest
+from rlyard.pipeline.tuning.study_records import add_record, current_study_name
 from rlyard.pipeline.tuning.trials import IllegalValues, TrialFailed, Trials
 from rlyard.pipeline.workspace import exclusive
 from rlyard.system.cores import usable_cores
 from rlyard.system.errors import UserError
-from rlyard.system.files import check_version
+from rlyard.system.files import check_version, files_in
 from rlyard.system.local_ray import CLUSTER, joined_ray
 from rlyard.tracking.relay import relay
 
@@ -58,7 +61,7 @@ def tune(
         space = target.space(searches)
         _check(target, space)
         _make_inputs(target, jobs)
-        lineage = _lineage_of(target)
+        lineage = _lineage_of(target, edit.params)
         study = _open_study(target, space, lineage, edit.params)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with contextlib.ExitStack() as stack:
@@ -114,8 +117,11 @@ def _make_inputs(target: Target, jobs: int | None) -> None:
         raise UserError(str(failures[0]))
 
 
-def _lineage_of(target: Target) -> Lineage:
-    """The stage's lineage, with its settings file replaced by the params and code that it lists."""
+def _lineage_of(target: Target, workspace_params: Params) -> Lineage:
+    """Return the stage's lineage, with the params and code that its settings file lists.
+
+    The user's files that each trial gets a copy of are among that code.
+    """
     lineage = Lineage.of(target.stage)
     file = settings_among(lineage.hashes)
     if file is None:
@@ -125,7 +131,10 @@ def _lineage_of(target: Target) -> Lineage:
         key.replace(target.present.block, target.block, 1): value
         for key, value in settings.by_dotted_key().items()
     }
-    rest = hashlib.md5(repr([settings.facts, settings.code]).encode(), usedforsecurity=False)
+    present = Present(Path())
+    copied = (str(file) for path in user_code_paths(workspace_params) for file in files_in(path))
+    own = {key: present.file_hash(key) for key in copied if not present.is_ignored(key)}
+    rest = hashlib.md5(repr([settings.facts, settings.code, own]).encode(), usedforsecurity=False)
     return Lineage(params, lineage.hashes | {str(file): rest.hexdigest()}, lineage.outputs)
 
 
@@ -147,9 +156,9 @@ def _open_study(target: Target, space: Space, lineage: Lineage, params: Params) 
     searched = _dotted(target, space)
     held = {key: value for key, value in lineage.params.items() if key not in searched}
     basis = json.dumps([held, lineage.hashes, searched, target.seed], default=repr, sort_keys=True)
-    name = f"tune-{target.learner}-{target.task}-{hashlib.sha256(basis.encode()).hexdigest()[:8]}"
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     storage = _storage()
+    name = current_study_name(f"tune-{target.learner}-{target.task}", basis, storage)
     lower_is_better = params.kind_of(target.task).task_class.lower_is_better
     direction = StudyDirection["MINIMIZE" if lower_is_better else "MAXIMIZE"]
     open_study = partial(
@@ -208,6 +217,7 @@ def _search(study: optuna.Study, space: Space, runner: Trials, total: int, jobs:
                         study.tell(number, state=TrialState.FAIL)
                         print(f"✗ trial {number} with {shown}: {failure}", flush=True)
                         failures += not isinstance(failure, IllegalValues)
+                    add_record(study, runner.record(number))
                     runner.forget(number)
         finally:
             runner.stopping.set()

@@ -15,12 +15,14 @@ from typing import Any
 
 from rlyard.pipeline.dvc.graph import open_repo
 from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.params.file import PARAMS, ParamsEdit
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.stage_settings import learner_path, learner_settings
 from rlyard.pipeline.paths import LOGS, RESUME, TaskPaths, is_from_earlier_release
 from rlyard.pipeline.running.gpu_pool import GpuPool
 from rlyard.pipeline.stage.cluster import job_for, news_from_cluster, take_in
+from rlyard.pipeline.stage.load_watch import record_on_node
 from rlyard.pipeline.stage.on_node import ON_NODE, Job, News, read_files, run_job
 from rlyard.pipeline.tuning.search_space import Target
 from rlyard.system.errors import UserError
@@ -87,6 +89,11 @@ class Trials:
         finally:
             journal.end(status)
 
+    def record(self, number: int) -> Loaded:
+        """Return what a trial loaded. One that failed leaves no record."""
+        file = record_on_node(f"{self._study}-{number}")
+        return Loaded.read(file) if file.exists() else Loaded()
+
     def forget(self, number: int) -> None:
         """Delete a trial's checkpoints. Call this once the study has recorded its outcome."""
         shutil.rmtree(RESUME / f"{self._study}-{number}", ignore_errors=True)
@@ -106,7 +113,7 @@ class Trials:
             variables=self._files.variables | {"DVC_STAGE": name, ON_NODE: lineage.key},
             files=self._files.files | own,
             resume_folder=resume,
-            outputs=lineage.outputs,
+            outputs=(*lineage.outputs, record_on_node(name)),
         )
 
     def _news(self, make_job: Callable[[], Job], params: Params) -> Generator[News, None, None]:

@@ -24,6 +24,7 @@ class District(TaskKind):
 
     provides = frozenset({"simulator", "batteries", "charge actions", "team", "reward formula"})
     baselines: tuple[str, ...] = ("no_control", "greedy_rule")
+    uses: tuple[str, ...] = ("tasks/meters",)
     side_environments: tuple[str, ...] = ("citylearn", "citylearn-2022")
     main_observations: tuple[str, ...] = MAIN_OBSERVATIONS
 

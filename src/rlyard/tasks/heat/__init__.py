@@ -17,6 +17,7 @@ class Heat(District):
 
     provides = frozenset({"simulator", "cooling", "team", "reward formula"})
     baselines = ("thermostat",)
+    uses = ("tasks/district",)
     side_environments = ("citylearn-2023",)
     main_observations = (
         *MAIN_OBSERVATIONS,

@@ -21,6 +21,7 @@ class SiteKind(TaskKind):
 
     provides = frozenset({"simulator", "batteries", "inverters"})
     baselines = ("no_battery", "self_consumption")
+    uses = ("tasks/meters", "tasks/district")
     main_observations = (
         *("hour", "load", "pv", "charge", "import_price", "export_price"),
         *(f"import_price_in_{60 * hours}_min" for hours in (1, 2, 4, 8, 12)),

@@ -1,0 +1,102 @@
+"""Keeping a running stage's record of what it loads, for its result and for its checkpoints."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rlyard.pipeline import resuming
+from rlyard.pipeline.dvc.changes import list_changes
+from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.loaded.present import Present
+from rlyard.pipeline.loaded.record import Loaded
+from rlyard.pipeline.loaded.recorder import Recorder
+from rlyard.pipeline.loaded.revisions import KnownResults, record_path
+from rlyard.pipeline.params.settings_file import StageSettings
+from rlyard.pipeline.paths import RESUME
+from rlyard.system.errors import UserError
+from rlyard.system.file_notes import begin_notes, start_noting, unnoted
+
+
+def record_on_node(stage: str) -> Path:
+    """Return where a stage that runs in a copy of the workspace leaves its record."""
+    return RESUME / stage / "loaded-on-node.json"
+
+
+class LoadWatch:
+    """Create it before the stage forks. The worker takes notes, and the supervisor follows them.
+
+    Checkpoints that were made with files or packages that have changed since are deleted here.
+    """
+
+    def __init__(
+        self,
+        stage: str,
+        settings: StageSettings,
+        lineage: Lineage,
+        resume_folder: Path,
+        is_on_node: bool,
+    ) -> None:
+        self._settings, self._so_far = settings, RESUME / stage / "loaded.json"
+        self._target = record_path(lineage.outputs, lineage.hashes)
+        self._earlier = Loaded()  # What the checkpoints that it resumes were made with.
+        if is_on_node:  # The caller has checked the checkpoints that it sent.
+            self._target = record_on_node(stage)
+        elif resume_folder.exists() and not self._take_over_checkpoints():
+            print("Starting afresh, since something that the checkpoints came from has changed.")
+            resuming.forget(Path(), stage)
+        self._notes = begin_notes(RESUME / stage / "notes.jsonl")
+        covered = [*lineage.hashes, *map(str, lineage.outputs), *settings.code]
+        self._recorder = Recorder(self._notes, Path(), covered)
+
+    def _take_over_checkpoints(self) -> bool:
+        with contextlib.suppress(UserError):  # With no record, nothing is known of them.
+            if Present(Path()).matches(record := Loaded.read(self._so_far)):
+                self._earlier = record
+                return True
+        return False
+
+    def start_noting(self, modules: Mapping[str, Any]) -> None:
+        """In the worker: note these modules, and all that is opened from now on."""
+        if not self._settings.skip:
+            start_noting(self._notes, modules)
+
+    def versions(self) -> dict[str, str]:
+        """In the worker: return the version of each package that has been loaded."""
+        with unnoted():
+            return self._recorder.versions()
+
+    def edits(self) -> list[str]:
+        """In the supervisor: return a description of each file that was edited after its use."""
+        edits = self._recorder.edits()
+        if self._recorder.has_news:
+            self._record().write(self._so_far)
+        return edits
+
+    def store_record(self) -> None:
+        """In the supervisor: write the record of a stage that has succeeded."""
+        (Loaded() if self._settings.skip else self._record()).write(self._target)
+
+    def _record(self) -> Loaded:
+        return self._recorder.record(self._settings.revision).joined_with(self._earlier)
+
+
+def refuse_outdated_results(repo: Any) -> None:
+    """Stop the report if a result in it came from files or packages that are no longer there.
+
+    That happens after an edit between two stages, which would put two versions in one ranking.
+    """
+    known = KnownResults(Path())
+    for stage in repo.index.stages:
+        name = stage.addressing
+        if name == "report" or stage.frozen or name not in known.locked:
+            continue
+        record = known.record_of(known.locked[name]) or Loaded()
+        # A file that is only named may well be one that a later stage writes.
+        if changes := list(known.present.changes(record.model_copy(update={"named_files": {}}))):
+            raise UserError(
+                f"The result of {name} is out of date: {list_changes(changes)}. Type `rlyard run`. "
+                "If your own code writes that file, list it in .dvcignore."
+            )
