@@ -183,10 +183,11 @@ def test_kept_scores_go_with_any_change_to_what_they_came_from(copy):
         return {name_of(e["agent"], e.get("seed")) for e in kept.unplayed(kept.entrants())}
 
     assert not unplayed()
-    (copy / "models/district/dt/seed-1/note.txt").write_text("Changed.")
-    assert unplayed() == {"dt-1"}
     (copy / "controllers/mine.py").write_text(CONTROLLER.replace("0.1", "0.2"))
-    assert unplayed() == {"dt-1", "trickle"}
+    assert unplayed() == {"trickle"}
+    (copy / "controllers/mine.py").write_text(CONTROLLER)
+    (copy / "models/district/dt/seed-1/note.txt").write_text("Changed.")
+    assert unplayed() == {"dt-1", "trickle"}  # The user's controller may load any policy.
     request_rerun(copy, ["evaluate"])
     assert len(unplayed()) == 7
 

@@ -56,6 +56,7 @@ from rlyard.system import file_notes, plugins
 file_notes.start_noting(notes := file_notes.begin_notes(Path(".rlyard/notes")), sys.modules)
 make = plugins.import_factory("models:make")
 make()
+file_notes.note_named_files({"model": {"folder": "../scene/"}, "size": 3, "scratch": "/"})
 with file_notes.unnoted():
     record = (recorder := Recorder(notes, Path())).record()
 print(record.model_dump_json(), flush=True)
@@ -87,6 +88,7 @@ class Process:
             self.write(name, "1")
         for name in ("../beside.txt", "../source/editable/__init__.py", "../source/editable/a.xml"):
             self.write(name, "1")
+        self.write("../scene/arm.xml", "1")
         self.write("controllers/models.py", controller)
         for name in ("inputs/table.h5", "weights/net.h5"):
             (root / name).parent.mkdir(exist_ok=True)
@@ -143,6 +145,7 @@ def process(tmp_path_factory):
         ("weights/net.h5", "2", "weights/net.h5 has changed"),
         ("days/2.csv", "2", "files were added to or removed from days/"),
         ("override.json", "{}", "override.json is new"),
+        ("../scene/arm.xml", "2", "scene/arm.xml has changed"),
         ("../beside.txt", "2", "beside.txt has changed"),
         ("../source/editable/__init__.py", "2", "editable/__init__.py has changed"),
         ("../source/editable/a.xml", "2", "editable/a.xml has changed"),

@@ -198,14 +198,15 @@ def test_the_folders_declared_for_a_script_hold_all_that_it_imports(before, impo
     named |= {str(n.value).partition(":")[0] for n in nodes if isinstance(n, ast.Constant)}
     more = IMPORTING_LOGS if script == "prepare" else ()
     declared = modules_in(LibraryCode(lambda path: False).of_script(script, more))
-    assert imported_by(named) and not imported_by(named) - declared
+    assert imported_by(named)
+    assert imported_by(named) - declared == set()
 
 
 def test_the_folders_that_each_algorithm_and_task_uses_hold_all_that_it_imports(
     before, imported_by
 ):
     library = LibraryCode(lambda path: False)
-    for script, found in (("train", algorithms()), ("prepare_marl", task_kinds())):
+    for script, found in (("train", algorithms()), ("solve_oracle", task_kinds())):
         for folder in {folder_of(each) for each in found.values()}:
             declared = modules_in(library.of_script(script, [folder]))
             own = {
@@ -213,7 +214,8 @@ def test_the_folders_that_each_algorithm_and_task_uses_hold_all_that_it_imports(
                 for name in declared
                 if f"{name}.".startswith(f"rlyard.{folder}.".replace("/", "."))
             }
-            assert own and not imported_by(own) - declared, folder
+            assert own
+            assert imported_by(own) - declared == set(), folder
 
 
 def test_every_stage_depends_on_its_script_and_on_its_settings_file(before):

@@ -8,20 +8,23 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import itertools
 import json
 import os
 import site
 import sys
 import sysconfig
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import FrameType
 from typing import Any, Literal, NamedTuple
 
-from rlyard.system.files import FileState, file_state, files_in
+from rlyard.system.files import FileState, file_state
 
 NOTES = "RLYARD_FILE_NOTES"  # Names the file of notes, for the processes that a stage starts.
+_MOST_NAMED = 10_000  # Files in a folder. Of a larger one, only those that Python opens are noted.
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _NEVER_DATA = ("/proc/", "/sys/", "/dev/")
 _LIBRARY = Path(__file__).parents[1]
@@ -56,6 +59,7 @@ class _NoteTaker:
         self._descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         self._written: set[Note] = set()
         self.own_modules: set[str] = set()  # The top-level names that params.yaml led to.
+        self.texts: set[str] = set()  # The settings whose files have been noted.
 
     def write(self, note: Note) -> None:
         if note not in self._written:
@@ -167,13 +171,25 @@ def note_own_module(name: str) -> None:
 
 
 def note_named_files(settings: Any) -> None:
-    """Note the files and folders that any text within these settings names."""
-    for text in _texts_in(settings) if _taker else ():
-        path = Path(os.path.expanduser(text))  # noqa: PTH111 - it raises on no name, however odd
-        # A bare word that is also a folder's name, such as "data", seldom means that folder.
-        if _taker and (os.path.isfile(path) or (os.sep in text.strip(f".{os.sep}"))):  # noqa: PTH113
-            for file in files_in(path) if os.path.exists(path) else ():  # noqa: PTH110
+    """Note the files and small folders that any text within these settings names."""
+    if _taker is None:
+        return
+    for text in set(_texts_in(settings)) - _taker.texts:
+        _taker.texts.add(text)
+        with unnoted():
+            for file in _files_named(os.path.expanduser(text)):  # noqa: PTH111 - it never raises
                 _taker.note_path("named", file, by_user=True)
+
+
+def _files_named(text: str) -> list[str]:
+    # A bare word that is also a folder's name, such as "data", seldom means that folder.
+    if os.sep not in text or not os.path.isdir(text):  # noqa: PTH112 - it never raises
+        return [text] if os.path.isfile(text) else []  # noqa: PTH113
+    if Path(text).resolve() in (Path.cwd(), *Path.cwd().parents, Path(tempfile.gettempdir())):
+        return []
+    found = (f"{folder}/{name}" for folder, _, names in os.walk(text) for name in names)
+    files = list(itertools.islice(found, _MOST_NAMED + 1))
+    return files if len(files) <= _MOST_NAMED else []
 
 
 def add_note(note: Note) -> None:

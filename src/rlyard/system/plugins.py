@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.file_notes import note_own_module
+from rlyard.system.file_notes import note_own_module, unnoted
 from rlyard.system.files import folder_hash
 from rlyard.system.installed import IMPORT_PATH
 from rlyard.system.locations import enclosing_workspace
@@ -148,9 +148,9 @@ def portable_factory(reference: str) -> Callable[[], Any]:
     if source is None:
         return partial(_open_with, reference, {})
     files = [*source.parent.glob("*.py"), *(source.rglob("*.py") if source.is_dir() else ())]
-    return partial(
-        _open_with, reference, {f.relative_to(source.parent): f.read_bytes() for f in files}
-    )
+    with unnoted():  # Only those that are then imported are inputs.
+        code = {file.relative_to(source.parent): file.read_bytes() for file in files}
+    return partial(_open_with, reference, code)
 
 
 def _open_with(reference: str, code: dict[Path, bytes]) -> Any:

@@ -20,7 +20,7 @@ class MultiAgentPPO(Algorithm):
 
     Config = TaskTeamConfig
     needs = frozenset({"simulator", "team"})
-    uses = ("tasks/netdefence",)
+    uses = ("tasks/gymnasium", "tasks/netdefence")
     search_space = (
         "learning_rate=3e-4..1e-2:log",
         "gae_lambda=0.7..0.98",

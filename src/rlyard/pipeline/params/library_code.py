@@ -27,7 +27,7 @@ _EVERYTHING = ("agents", "compat", "data", "evaluation", "learning", "system", "
 _GAMES = (*_LEARNING, "agents/marl")
 FOLDERS_OF_SCRIPT = {
     "prepare": (*_PLAYING, "data/*"),
-    "prepare_marl": _PLAYING,
+    "prepare_marl": (*_PLAYING, "tasks/gymnasium"),
     "solve_oracle": _PLAYING,
     "select_teachers": ("system",),
     "collect": (*_LEARNING, "agents/rules"),

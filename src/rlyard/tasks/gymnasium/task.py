@@ -16,6 +16,7 @@ from gymnasium.utils.passive_env_checker import check_action_space, check_observ
 from gymnasium.wrappers import TimeLimit
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.file_notes import note_named_files
 from rlyard.system.plugins import source_hash
 from rlyard.tasks.contract import SPLITS, Sizes, Task, read_task, write_task
 from rlyard.tasks.episode_counts import caveat, count_episodes
@@ -118,6 +119,7 @@ class GymnasiumTask(Task):
 
 
 def _called(name: str, make: Callable[..., Any], /, **arguments: Any) -> Any:
+    note_named_files(arguments)  # MuJoCo, for example, reads its model in compiled code.
     try:
         return make(**arguments)
     except TypeError as error:
