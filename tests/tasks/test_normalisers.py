@@ -64,6 +64,7 @@ CHAINS = {
 def test_controllers_get_raw_observations_and_the_own_rewards(factory, options, tmp_path):
     task, _ = prepared(tmp_path, factory, **options)
     assert play(task.make_env("test"), Thermometer()).returns.tolist() == [100] * 8
+    assert task.conditions["raw_observations"]
 
 
 def test_a_stored_policy_plays_as_well_with_and_without_the_normalisers(tmp_path):
@@ -91,6 +92,12 @@ def test_a_frozen_normaliser_is_a_fixed_scale_and_stays(tmp_path):
         prepared(tmp_path, frozen, split_kwargs={"train": {"is_training": True}})
 
 
+class ClippedSteps(gymnasium.Wrapper):
+    def step(self, action):
+        observation, *rest = self.env.step(action)
+        return observation.clip(-5, 5), *rest
+
+
 class RunningScale(gymnasium.RewardWrapper):
     largest = 1.0
 
@@ -105,6 +112,7 @@ class RunningScale(gymnasium.RewardWrapper):
         (lambda: clipped(NormalizeObservation(Boiler()), np.tanh), "TransformObservation.*beneath"),
         (lambda: wrappers.TransformReward(NormalizeReward(Boiler()), lambda r: -r), "beneath"),
         (lambda: wrappers.TransformReward(NormalizeReward(Boiler()), lambda r: r - 1), "beneath"),
+        (lambda: ClippedSteps(NormalizeObservation(Boiler())), "ClippedSteps.*beneath"),
         (lambda: RunningScale(Boiler()), "RunningScale.* keeps state"),
     ],
 )

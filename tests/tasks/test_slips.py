@@ -64,6 +64,12 @@ FAULTS = {
     "shape": (boiler_with(observation_space=Box(0, 99, (2,))), r"shape is \(1,\), not \(2,\)"),
     "agents": (boiler_with(action_space=PAIR, pay=lambda _, a: list(a)), "several agents.*marl"),
     "objectives": (boiler_with(pay=lambda *_: np.ones(3)), "list of 3 rewards"),
+    "ends": (boiler_with(step=lambda self, _: (self.observe(), 0, [0, 0], 0, {})), "one bool"),
+    "beneath a wrapper": (
+        lambda: gymnasium.wrappers.RecordEpisodeStatistics(FAULTS["agents"][0]()),
+        "several agents",
+    ),
+    "no answer": (boiler_with(step=lambda *_: None), "its step must return"),
     "no reward": (boiler_with(pay=lambda *_: None), "None as its reward"),
     "four values": (boiler_with(step=lambda self, _: (self.observe(), 0, True, {})), "old Gym"),
     "no info": (boiler_with(reset=lambda *_, **__: np.zeros(2)), "old Gym"),

@@ -11,9 +11,9 @@ from gymnasium.error import DependencyNotInstalled
 from rlyard.system.errors import UserError
 
 OLD_INTERFACE = (
-    "follows old Gym's interface. Its reset must take seed and options and return "
-    "(observation, info), and its step must return (observation, reward, terminated, truncated, "
-    "info)."
+    "doesn't follow Gymnasium's interface, which differs from old Gym's. Its reset must take seed "
+    "and options and return (observation, info), and its step must return (observation, reward, "
+    "terminated, truncated, info)."
 )
 _OLD_INTERFACE_ERRORS = re.compile(
     r"not enough values to unpack \(expected 5, got 4\)"

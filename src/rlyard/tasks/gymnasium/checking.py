@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -82,7 +83,10 @@ def _check_above_observation_normaliser(probe: GymProbe) -> None:
     numbers = np.arange(space.low.size)
     markers = ((1000.5 + numbers) * (-1.0) ** numbers).astype(np.float32).reshape(space.shape)
     found[0].env = TransformObservation(found[0].env, lambda _: markers.copy(), space)
-    if not any(np.isin(markers, step).all() for step in _trial(probe)):
+    # Most steps, not all: a wrapper may delay observations, or change them in steps alone.
+    size = math.prod(probe.env.observation_space.shape or ())
+    arrived = [np.isin(markers, each).all() for each in _trial(probe) if each.size > size]
+    if np.mean(arrived) <= 0.5:
         names = _names_above(probe.env, found[0], include=True)
         raise UserError(
             "NormalizeObservation is switched off, since each learner scales its own inputs. But "

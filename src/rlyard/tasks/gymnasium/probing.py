@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterator
 import gymnasium
 import numpy as np
 
+from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream_seed
+from rlyard.tasks.environment_errors import OLD_INTERFACE
 from rlyard.tasks.gymnasium.env import GymBatch
+from rlyard.tasks.gymnasium.rewards import as_number
 from rlyard.tasks.gymnasium.wrappers import adapter_of
 from rlyard.tasks.rollout import context_for_policy
 
@@ -28,10 +31,26 @@ class GymProbe:
             self.has_mask |= self.env.allowed is not None
             mask, actions = context.action_mask(), context.action_space
             action = actions.sample() if mask is None else actions.sample(mask[0].astype(np.int8))
-            step = self._batch.step(np.array([action]))
+            try:
+                step = self._batch.step(np.array([action]))
+            except TypeError:
+                self._check_bare_step()
+                raise
             yield np.concatenate([each.ravel() for each in step])
             if step.terminated[0] or step.truncated[0]:
                 return
+
+    def _check_bare_step(self) -> None:
+        """Raise a message if a wrapper failed only because of what the bare environment returns."""
+        base = self.env.unwrapped
+        try:
+            base.reset(seed=0)
+            answer = base.step(base.action_space.sample())
+        except Exception:  # The fault is in the environment itself, and the first error shows it.
+            return
+        if not (isinstance(answer, tuple | list) and len(answer) == 5):
+            raise UserError(f"{type(base).__name__} {OLD_INTERFACE}") from None
+        as_number(answer[1], base)
 
     def missed_seed(self, seed: int) -> bool:
         base = self.env.unwrapped

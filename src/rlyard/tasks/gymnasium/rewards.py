@@ -1,4 +1,4 @@
-"""Checking that a Gymnasium environment gives one agent one number as its reward."""
+"""Checking that a Gymnasium environment gives one agent one reward and one end."""
 
 from __future__ import annotations
 
@@ -34,4 +34,14 @@ def as_number(reward: Any, env: gymnasium.Env) -> float:
         f"{name} gives a list of {values.size} rewards. If they are one agent's objectives, "
         "combine them into one number with a wrapper. If they are several agents', give it Tuple "
         "spaces and train it with train_marl. See docs/multi-agent.md."
+    )
+
+
+def as_flag(end: Any, env: gymnasium.Env) -> bool:
+    """Return `terminated` or `truncated` as a bool. Refuse a list, which would count as true."""
+    if np.size(end) == 1 and not isinstance(end, Mapping):
+        return bool(np.ravel(end)[0])
+    raise UserError(
+        f"{type(env.unwrapped).__name__} gives {end} as terminated or truncated, which must be one "
+        "bool. If it has several agents, train it with train_marl. See docs/multi-agent.md."
     )

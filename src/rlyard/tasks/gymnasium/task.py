@@ -19,11 +19,13 @@ from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.file_notes import note_named_files
 from rlyard.system.plugins import source_hash
 from rlyard.tasks.contract import SPLITS, Sizes, Task, read_task, write_task
+from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.episode_counts import caveat, count_episodes
 from rlyard.tasks.gymnasium import checking
 from rlyard.tasks.gymnasium.config import Environment, GymnasiumConfig
 from rlyard.tasks.gymnasium.env import GymBatch, env_maker
 from rlyard.tasks.gymnasium.masks import MASK
+from rlyard.tasks.gymnasium.normalisers import observation_normalisers
 from rlyard.tasks.gymnasium.probing import GymProbe
 from rlyard.tasks.gymnasium.wrappers import ActionRepeat, FlatSpaces, wrapper_named
 from rlyard.tasks.interface import FIRST_SEEDS
@@ -32,6 +34,7 @@ from rlyard.tasks.repeatability import SeedCheck
 log = logging.getLogger(__name__)
 
 _PREVIEW_EPISODES = 5
+_FINDINGS = ("has_normaliser", "keeps_state", "caveat")  # What `prepare` stores of its checks.
 _OWN_DATA = " With split_kwargs, each split can have data of its own."
 
 
@@ -40,6 +43,7 @@ class GymnasiumTask(Task):
     name: str
     config: GymnasiumConfig
     has_mask: bool = False
+    has_normaliser: bool = False  # True if a NormalizeObservation is switched off.
     keeps_state: bool = False  # True if play leaves state behind that a reset doesn't clear.
     caveat: str = ""  # What a reader of the test score must know of its episodes.
     lower_is_better: ClassVar[bool] = False
@@ -49,8 +53,8 @@ class GymnasiumTask(Task):
     def load(cls, folder: Path) -> GymnasiumTask:
         stored = read_task(folder)
         config = GymnasiumConfig.parse(stored["config"], str(folder))
-        found = stored.get(MASK, False), stored.get("keeps_state", False), stored.get("caveat", "")
-        return cls(stored["task"], config, *found)
+        found = {key: stored[key] for key in _FINDINGS if key in stored}
+        return cls(stored["task"], config, stored.get(MASK, False), **found)
 
     @property
     def environment(self) -> str:
@@ -64,7 +68,8 @@ class GymnasiumTask(Task):
     def conditions(self) -> dict[str, Any]:
         options = self._options.model_dump(mode="json", exclude_defaults=True, exclude={"id"})
         mask = {MASK: True} if self.has_mask else {}
-        return {"task": self.name, "environment": self.environment} | options | mask
+        raw = {"raw_observations": True} if self.has_normaliser else {}
+        return {"task": self.name, "environment": self.environment} | options | mask | raw
 
     @property
     def action_repeat(self) -> int:
@@ -121,7 +126,8 @@ class GymnasiumTask(Task):
 def _called(name: str, make: Callable[..., Any], /, **arguments: Any) -> Any:
     note_named_files(arguments)  # MuJoCo, for example, reads its model in compiled code.
     try:
-        return make(**arguments)
+        with explaining_errors(name):
+            return make(**arguments)
     except TypeError as error:
         if "argument" not in str(error):
             raise
@@ -140,12 +146,12 @@ def _check_kind(name: str, env: Any) -> None:
         with warnings.catch_warnings(action="ignore"):  # Their advice is on matters of style.
             check_observation_space(env.observation_space)
             check_action_space(env.action_space)
-    except (AssertionError, AttributeError) as error:
+    except (AssertionError, AttributeError, TypeError) as error:
         raise UserError(f"{name} must have Gymnasium's spaces: {error}.") from None
 
 
-def _try_splits(task: GymnasiumTask) -> bool:
-    """Play each split briefly. Return whether the environment has an action mask."""
+def _try_splits(task: GymnasiumTask) -> dict[str, bool]:
+    """Play each split briefly. Return whether the environment has a mask, and a normaliser."""
     with closing(task.open_probe("train")) as trained:
         checking.try_episodes(trained, range(task.config.episodes.train))
     for split in ("validation", "test"):
@@ -155,7 +161,7 @@ def _try_splits(task: GymnasiumTask) -> bool:
             checking.try_episodes(probe, range(first, first + count))
             trained.has_mask |= probe.has_mask
     checking.say_what_is_adapted(trained, task.name)
-    return trained.has_mask
+    return {MASK: trained.has_mask, "has_normaliser": bool(observation_normalisers(trained.env))}
 
 
 def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
@@ -182,7 +188,7 @@ def prepare(name: str, config: GymnasiumConfig, folder: Path) -> Sizes:
     options = config.environment(name)
     task.make_training_batch(2).close()  # This refuses a factory that gives one shared object.
     checking.check_wrappers(partial(task.open_probe, "train"))
-    has_mask = _try_splits(task)
+    found = _try_splits(task)
     keeps_state = options.seedable and _check_seeding(task, options)
     renews = keeps_state or not options.seedable
     counts = count_episodes(task.open_probe, dict(config.episodes), renews)
@@ -194,7 +200,7 @@ def prepare(name: str, config: GymnasiumConfig, folder: Path) -> Sizes:
         "environment": task.environment,
         "code": source_hash(task.environment),
     }
-    stored |= {"wrappers_code": wrappers, MASK: has_mask}
+    stored |= {"wrappers_code": wrappers} | found
     stored |= {"keeps_state": keeps_state, "caveat": note}
     stored["episodes"] = {split: count._asdict() for split, count in counts.items()}
     write_task(folder, name, config=task.config.model_dump(mode="json"), **stored)

@@ -14,7 +14,7 @@ from rlyard.tasks.environment_errors import OLD_INTERFACE, explaining_errors
 from rlyard.tasks.gymnasium import normalisers
 from rlyard.tasks.gymnasium.masks import MASK, MASK_METHOD, allowed_choices, allows_an_action
 from rlyard.tasks.gymnasium.observations import type_inputs_of_wrappers, typed, with_mask_of
-from rlyard.tasks.gymnasium.rewards import as_number
+from rlyard.tasks.gymnasium.rewards import as_flag, as_number
 from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations, layers
 
 
@@ -53,9 +53,10 @@ class FlatSpaces(gymnasium.Wrapper):
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         answer = self.env.reset(**options)
-        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
+        is_pair = isinstance(answer, tuple | list) and len(answer) == 2
+        if not (is_pair and isinstance(answer[1], dict | None)):
             raise UserError(f"{type(self.unwrapped).__name__} {OLD_INTERFACE}")
-        return self._flat(*answer, is_over=False)
+        return self._flat(answer[0], answer[1] or {}, is_over=False)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         own = self.actions.nested(action, self.allowed) if self.actions else action
@@ -63,6 +64,8 @@ class FlatSpaces(gymnasium.Wrapper):
             self._own_rewards.total = 0.0
         observation, reward, terminated, truncated, info = self.env.step(own)
         reward = self._own_rewards.total if self._own_rewards else as_number(reward, self.env)
+        if type(terminated) is not bool or type(truncated) is not bool:
+            terminated, truncated = as_flag(terminated, self.env), as_flag(truncated, self.env)
         observation, info = self._flat(observation, info or {}, terminated or truncated)
         return observation, reward, terminated, truncated, info
 
