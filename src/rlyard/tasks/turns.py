@@ -16,6 +16,8 @@ from gymnasium import Space
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import conversions
 
+from rlyard.system.errors import UserError
+
 _CONVERSIONS = (conversions.aec_to_parallel_wrapper, conversions.turn_based_aec_to_parallel_wrapper)
 
 
@@ -38,9 +40,10 @@ class _Payouts:
 
     def __init__(self, env: AECEnv) -> None:
         self._env = env
-        self._by_last = defaultdict[Any, Any](float, _copied(env._cumulative_rewards))
-        self._by_rewards = defaultdict[Any, Any](float)
-        self._reported: dict[Any, Any] = {}
+        self._by_last = defaultdict[Any, float](float, _copied(env._cumulative_rewards))
+        self._by_rewards = defaultdict[Any, float](float)
+        self._reported: dict[Any, float] = {}
+        self._pays_by_last = False
 
     def step(self, action: Any) -> None:
         """Step the selected agent, and note what everyone is paid."""
@@ -49,7 +52,7 @@ class _Payouts:
         if action is None:  # A final turn may leave the last move's rewards in place.
             stale = _copied(env.rewards)
         env.step(action)
-        paid = {a: r for a, r in _copied(env.rewards).items() if np.any(r != stale.get(a, 0))}
+        paid = {a: r for a, r in _copied(env.rewards).items() if r != stale.get(a, 0)}
         for agent, reward in paid.items():
             self._by_rewards[agent] += reward
             if agent not in env._cumulative_rewards:
@@ -57,24 +60,29 @@ class _Payouts:
         for agent, after in _copied(env._cumulative_rewards).items():
             earlier = before.get(agent, 0.0)
             # A move should clear the mover's tally. Some that pay through `rewards` never do.
-            is_kept = _any(self._by_rewards) and np.all(after == earlier + paid.get(agent, 0.0))
+            is_kept = bool(self._by_rewards) and after == earlier + paid.get(agent, 0.0)
             is_cleared = agent == mover and action is not None and not is_kept
             self._by_last[agent] += after if is_cleared else after - earlier
 
     def take(self) -> dict[Any, Any]:
         """Return what each agent has been paid since the last call."""
-        totals = _copied(self._by_last if _any(self._by_last) else self._by_rewards)
+        self._pays_by_last |= any(self._by_last.values())
+        totals = dict(self._by_last if self._pays_by_last else self._by_rewards)
         agents, reported = totals.keys() | self._reported.keys(), self._reported
         self._reported = totals
         return {agent: totals.get(agent, 0.0) - reported.get(agent, 0.0) for agent in agents}
 
 
-def _copied(rewards: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {agent: np.array(reward, float) for agent, reward in rewards.items()}
+def _copied(rewards: Mapping[Any, Any]) -> dict[Any, float]:
+    return {agent: _number(agent, reward) for agent, reward in rewards.items()}
 
 
-def _any(rewards: Mapping[Any, Any]) -> bool:
-    return any(map(np.any, rewards.values()))
+def _number(agent: Any, reward: Any) -> float:
+    if isinstance(reward, float | int):
+        return float(reward)
+    if np.size(reward) != 1 or reward is None:
+        raise UserError(f"The reward of {agent} is {reward}, but should be one finite number.")
+    return float(np.ravel(reward)[0])
 
 
 class Turns(ParallelEnv):
@@ -131,9 +139,9 @@ class Turns(ParallelEnv):
 
     def _note(self, agent: Any, seen: list[dict]) -> None:
         env = self._env
-        own = env.observe(agent), env.terminations[agent], env.truncations[agent]
+        own = copy.deepcopy(env.observe(agent)), env.terminations[agent], env.truncations[agent]
         for each, value in zip(seen, (*own, env.infos.get(agent, {})), strict=True):
-            each[agent] = copy.deepcopy(value) if each is seen[0] else value
+            each[agent] = value
 
     def _finish_step(self, seen: list[dict]) -> list[dict]:
         self.agents = list(self._env.agents)
