@@ -85,8 +85,9 @@ def test_one_that_is_declared_unseedable_is_reported_as_not_repeating(tmp_path):
     assert warning_of(task) == "The environment can't be seeded, so these results won't repeat."
 
 
-def test_draws_from_the_global_generators_follow_the_episode_s_seed_alone():
-    together = play(GymBatch(GlobalLuck, 5), NoControl(), 7).returns
+@pytest.mark.parametrize("repeats", [False, True])
+def test_draws_from_the_global_generators_follow_the_episode_s_seed_alone(repeats):
+    together = play(GymBatch(GlobalLuck, 5, repeats=repeats), NoControl(), 7).returns
     alone = [play(GymBatch(GlobalLuck), NoControl(), 7 + n).returns[0] for n in range(5)]
     assert together.tolist() == alone and len(set(alone)) == 5
 

@@ -42,8 +42,12 @@ class OwnGenerators:
     _states: tuple[Any, Any] | None  # None until the episode has drawn.
     _first_draw: tuple[float, float]  # What the generators give if it has not.
 
-    def __init__(self) -> None:
-        self._seed(0)
+    def __init__(self, seed: int = 0) -> None:
+        self._seed(seed)
+
+    @property
+    def has_drawn(self) -> bool:
+        return self._states is not None
 
     def reset(self, seed: int | None, reset: Callable[[], Result]) -> Result:
         """Call an environment's `reset`. With no seed, the generators go on from where they are."""

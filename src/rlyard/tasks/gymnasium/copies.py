@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +22,7 @@ class Recipe(NamedTuple):
     make: Callable[[], gymnasium.Env]
     name: str | None = None  # For messages. By default, the environment's id or class.
     renews: bool = False  # Whether each seeded episode is played on a new copy.
+    repeats: bool = False  # Whether its episodes are known to follow their seed.
 
 
 class Reset(NamedTuple):
@@ -38,7 +38,12 @@ class Answer(NamedTuple):
 
 
 class Copies:
-    """A copy of the environment for each of some streams, each with its own global generators."""
+    """A copy of the environment for each of some streams, each with its own global generators.
+
+    Switching generators for each copy takes as long as a quick step. So copies that are known to
+    repeat share one set until any of them draws from it. Their episodes so far are then played
+    again, each with its own set, which gives what they would have given all along.
+    """
 
     def __init__(self, recipe: Recipe, streams: Iterable[int]) -> None:
         self._recipe = recipe
@@ -52,10 +57,13 @@ class Copies:
                 f"{self.name} gives the same object each time, but episodes are played side by "
                 "side. Build a new environment in each call."
             )
+        self._may_draw = not _is_all_gymnasium(first)
         self._generators: dict[int, OwnGenerators] = {}
-        if not _is_all_gymnasium(first):
-            with CallerGenerators():
-                self._generators = {stream: OwnGenerators() for stream in self.envs}
+        self._episodes: dict[int, list[Any]] = {}  # Each stream's requests, while they share a set.
+        with CallerGenerators():
+            self._shared = OwnGenerators()
+            if self._may_draw and not (recipe.repeats and len(self.envs) > 1):
+                self._give_own_generators()
 
     def _make(self) -> FlatSpaces | ActionRepeat:
         with explaining_errors(self._recipe.name or "The environment"):
@@ -64,23 +72,55 @@ class Copies:
     def ask(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
         """Reset each of these streams, or step it with an action."""
         try:
-            with CallerGenerators() if self._generators else nullcontext():
-                return {
-                    stream: self._reset(stream, each.seed)
-                    if isinstance(each, Reset)
-                    else self._step(stream, each)
-                    for stream, each in requests.items()
-                }
+            self._renew(requests)
+            if not self._may_draw:
+                return self._answers(requests)
+            with CallerGenerators():
+                return self._answers(requests) if self._generators else self._ask_shared(requests)
         except EXPLAINABLE as error:
             if known := explanation(self.name, error):
                 raise known from None
             raise
 
+    def _renew(self, requests: Mapping[int, Reset | Any]) -> None:
+        """Replace each used copy that is about to start a seeded episode, if the recipe asks."""
+        for stream, request in requests.items() if self._recipe.renews else ():
+            if isinstance(request, Reset):
+                if request.seed is not None and stream in self._used:
+                    self.envs[stream].close()
+                    self.envs[stream] = self._make()
+                self._used.add(stream)
+
+    def _ask_shared(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
+        if any(isinstance(each, Reset) and each.seed is None for each in requests.values()):
+            self._give_own_generators()  # An episode with no seed can't be played again.
+            return self._answers(requests)
+        for stream, request in requests.items():
+            if isinstance(request, Reset):
+                self._episodes[stream] = []
+            self._episodes[stream].append(request)
+        answers = self._shared.step(self._answers, requests)
+        if self._shared.has_drawn:
+            self._give_own_generators()
+            for stream in requests:
+                for request in self._episodes[stream]:
+                    self._renew({stream: request})
+                    answers |= self._answers({stream: request})
+        return answers
+
+    def _give_own_generators(self) -> None:
+        seeds = {stream: requests[0].seed for stream, requests in self._episodes.items()}
+        self._generators = {stream: OwnGenerators(seeds.get(stream, 0)) for stream in self.envs}
+
+    def _answers(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
+        return {
+            stream: self._reset(stream, each.seed)
+            if isinstance(each, Reset)
+            else self._step(stream, each)
+            for stream, each in requests.items()
+        }
+
     def _reset(self, stream: int, seed: int | None) -> Answer:
-        if self._recipe.renews and seed is not None and stream in self._used:
-            self.envs[stream].close()
-            self.envs[stream] = self._make()
-        self._used.add(stream)
         reset, own = partial(self.envs[stream].reset, seed=seed), self._generators.get(stream)
         observation, info = own.reset(seed, reset) if own else reset()
         return Answer(observation, info.get(MASK))

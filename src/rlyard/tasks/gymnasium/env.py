@@ -81,6 +81,7 @@ class GymBatch:
 
     With `renews`, each seeded episode is played on a new copy, so nothing is left over from an
     earlier one. With `has_mask`, there is a mask even before the environment has given one.
+    `repeats` says that episodes are known to follow their seed, which allows quicker steps.
     """
 
     def __init__(
@@ -94,11 +95,12 @@ class GymBatch:
         may_use_workers: bool = False,
         renews: bool = False,
         has_mask: bool = False,
+        repeats: bool = False,
     ) -> None:
         self._first_seed = first_seed  # Added to every seed.
         make = partial(_limited, make, time_limit) if time_limit else make
         self._count, self._size = count, count * copies
-        self.streams = Streams(Recipe(make, name, renews), self._size, may_use_workers)
+        self.streams = Streams(Recipe(make, name, renews, repeats), self._size, may_use_workers)
         self._name, first = self.streams.copies.name, self.streams.copies.envs[0]
         adapter = adapter_of(first)
         self.context = Context(

@@ -98,6 +98,7 @@ class GymnasiumTask(Task):
             may_use_workers=self.config.workers,
             renews=scores or self.keeps_state,
             has_mask=self.has_mask,
+            repeats=self._options.seedable,
         )
 
     def make_env(self, split: str, copies: int = 1) -> GymBatch:
