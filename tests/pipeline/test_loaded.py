@@ -31,7 +31,8 @@ def make():
     Path("inputs/gains.csv").read_text()
     Path("../beside.txt").read_text()
     h5py.File(os.path.join("inputs", "table" + ".h5")).close()  # Python doesn't see this read,
-    h5py.File("weights/net.h5").close()  # nor this one.
+    h5py.File("weights/net.h5").close()  # nor these.
+    h5py.File(Path("data") / f"{2026}.h5").close()
     os.listdir("days")
     try:
         open("override.json")
@@ -40,6 +41,7 @@ def make():
     with open("run.txt", "a") as log:
         log.write("A line.")
     Path("run.txt").read_text()
+    Path("runs", "mine.csv").write_text("1")
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "state").write_text("1")
         Path(scratch, "state").read_text()
@@ -82,15 +84,26 @@ class Process:
     def __init__(self, folder, controller=CONTROLLER):
         create_workspace(root := folder / "study")
         self.root, self.site = root, folder / "site"
-        for name in ("models/district/x", "days/1.csv", "helper.py", "inputs/gains.csv"):
+        for name in (
+            "data/_settings/district/x",
+            "data/district/x",
+            "days/1.csv",
+            "helper.py",
+            "inputs/gains.csv",
+        ):
             self.write(name, "1")
-        for name in ("controllers/late.py", "controllers/unused.py", "inputs/notes.txt~"):
+        for name in (
+            "runs/other.csv",
+            "controllers/late.py",
+            "controllers/unused.py",
+            "inputs/notes.txt~",
+        ):
             self.write(name, "1")
         for name in ("../beside.txt", "../source/editable/__init__.py", "../source/editable/a.xml"):
             self.write(name, "1")
         self.write("../scene/arm.xml", "1")
         self.write("controllers/models.py", controller)
-        for name in ("inputs/table.h5", "weights/net.h5"):
+        for name in ("inputs/table.h5", "weights/net.h5", "data/2026.h5"):
             (root / name).parent.mkdir(exist_ok=True)
             h5py.File(root / name, "w").close()
         install(self.site, "1.0")
@@ -143,6 +156,7 @@ def process(tmp_path_factory):
         ("inputs/table.h5", "2", "inputs/table.h5 has changed"),
         ("inputs/more.h5", "2", "files were added to or removed from inputs/"),
         ("weights/net.h5", "2", "weights/net.h5 has changed"),
+        ("data/2026.h5", "2", "data/2026.h5 has changed"),
         ("days/2.csv", "2", "files were added to or removed from days/"),
         ("override.json", "{}", "override.json is new"),
         ("../scene/arm.xml", "2", "scene/arm.xml has changed"),
@@ -162,7 +176,7 @@ def test_a_change_to_what_was_loaded_is_named_until_it_is_undone(process, file, 
     "file",
     [
         *("controllers/unused.py", "inputs/README.md", "notes.txt", "params.yaml"),
-        *("run.txt", "inputs/notes.txt~", "models/district/x"),
+        *("run.txt", "runs/other.csv", "inputs/notes.txt~", "data/district/x"),
     ],
 )
 def test_a_change_to_what_was_not_an_input_is_none(process, file):

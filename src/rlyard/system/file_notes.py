@@ -24,6 +24,7 @@ from typing import Any, Literal, NamedTuple
 from rlyard.system.files import FileState, file_state
 
 NOTES = "RLYARD_FILE_NOTES"  # Names the file of notes, for the processes that a stage starts.
+_READ_AT_SET_UP = ("/etc/", *(os.path.expanduser(f"~/{name}/") for name in (".cache", ".config")))  # noqa: PTH111
 _MOST_NAMED = 10_000  # Files in a folder. Of a larger one, only those that Python opens are noted.
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _NEVER_DATA = ("/proc/", "/sys/", "/dev/")
@@ -90,7 +91,8 @@ class _NoteTaker:
             return
         caller = sys._getframe().f_back
         with unnoted(), contextlib.suppress(OSError, ValueError):  # The call reports a bad path.
-            by_user = self._is_asked_for_by_user(caller, kind)
+            is_set_up = kind in ("listed", "ran") or os.fsdecode(path).startswith(_READ_AT_SET_UP)
+            by_user = self._is_asked_for_by_user(caller, unless_importing=is_set_up)
             if by_user and kind == "ran":
                 self.write(Note(kind, ""))  # The command itself may hold a secret.
             elif by_user or kind in ("read", "wrote"):
@@ -101,11 +103,11 @@ class _NoteTaker:
             if event == "open" and arguments[2] & os.O_RDWR:
                 self.note_path("read", path, by_user)
 
-    def _is_asked_for_by_user(self, frame: FrameType | None, kind: Kind) -> bool:
+    def _is_asked_for_by_user(self, frame: FrameType | None, unless_importing: bool) -> bool:
         while frame and self.own_modules:
             module = str(frame.f_globals.get("__name__"))
             top = module.partition(".")[0]
-            if kind in ("listed", "ran") and top in ("importlib", "_frozen_importlib_external"):
+            if unless_importing and top in ("importlib", "_frozen_importlib_external"):
                 return False  # Python is looking for a module, or a package is setting itself up.
             is_ours = module == "__main__" or frame.f_code.co_filename.startswith(_NOT_THE_USERS)
             if top in self.own_modules or not is_ours:

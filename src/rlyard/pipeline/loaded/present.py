@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.loaded.record import ALL_DATA, Loaded, PackageMark
-from rlyard.pipeline.paths import LIBRARY
+from rlyard.pipeline.paths import LIBRARY, SETTINGS
 from rlyard.system.files import FileState, file_state, files_in
 from rlyard.system.installed import InstalledPackages
 from rlyard.system.locations import PACKAGE
@@ -21,7 +21,7 @@ from rlyard.system.privacy import turn_off_analytics
 PYTHON = "python"  # It is listed among the packages.
 # These lie in a workspace, but are the state of its tools.
 TOOL_STATE = (".git", ".dvc", ".rlyard", "mlruns", "dvc.lock", "dvc_plots")
-OUTPUTS = ("data", "models", "results", "reports")
+_OUTPUT_FOLDERS = ("data", "models", "results", "reports")
 _NOT_DATA = (".py", ".md", ".ipynb", ".link")
 # Python may have found our library through a link.
 _LIBRARY_FOLDERS = (f"{PACKAGE}/", f"{Path(__file__).parents[2]}/")
@@ -69,6 +69,13 @@ class Present:
         ignore, path = self.repo.dvcignore, self.root / key
         return bool((ignore.is_ignored_dir if path.is_dir() else ignore.is_ignored_file)(str(path)))
 
+    def is_output(self, key: str) -> bool:
+        """Return whether stages write this path. Users keep files in data/ and models/ too."""
+        top, task, *_ = (*Path(key).parts, "", "")
+        if top in ("data", "models") and task:
+            return task == SETTINGS.name or (self.root / SETTINGS / task).is_dir()
+        return top in _OUTPUT_FOLDERS
+
     def file_hash(self, key: str) -> str | None:
         path = self.root / key
         if not (state := file_state(path)) or not path.is_file() or not os.access(path, os.R_OK):
@@ -92,15 +99,18 @@ class Present:
         found = (file for file in files_in(top) if file.suffix not in _NOT_DATA)
         inside = (file.relative_to(top) for file in found)
         keys = (str(folder / each) for each in inside if ".linked" not in each.parts)
-        return [key for key in keys if not self.is_ignored(key)]
+        return [key for key in keys if not (self.is_output(key) or self.is_ignored(key))]
 
     def folder_hash(self, key: str) -> str:
         """Return a hash of the names in a folder, without those that the pipeline puts there."""
         if key.endswith(ALL_DATA):
             return _hash_of("\n".join(self.data_files(key.removesuffix(ALL_DATA))))
-        left_out = ("__pycache__", ".linked", *((*TOOL_STATE, *OUTPUTS) if key == "." else ()))
+        left_out = ("__pycache__", ".linked", *TOOL_STATE)
         names = (each.name for each in (self.root / key).glob("*") if each.name not in left_out)
-        return _hash_of("\n".join(sorted(n for n in names if not self.is_ignored(f"{key}/{n}"))))
+        keys = sorted(os.path.normpath(f"{key}/{name}") for name in names)
+        is_within_output = self.is_output(key) and key not in _OUTPUT_FOLDERS
+        own = (each for each in keys if is_within_output or not self.is_output(each))
+        return _hash_of("\n".join(each for each in own if not self.is_ignored(each)))
 
     def package_mark(self, name: str) -> PackageMark | None:
         if name == PYTHON:
