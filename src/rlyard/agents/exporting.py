@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from rlyard.agents.export_checks import CheckedStep, columns_of, describe_inputs
+from rlyard.agents.export_choices import ValuedStep
 from rlyard.agents.export_features import FeatureStep
 from rlyard.agents.loading import load_policy
 from rlyard.agents.registry import trainable
@@ -24,6 +25,7 @@ from rlyard.system.files import atomic_file
 from rlyard.system.privacy import turn_off_analytics
 from rlyard.tasks.features.streams import FeaturePolicy
 from rlyard.tasks.interface import Policy
+from rlyard.tasks.logs.choices import ValuedPolicy
 
 FORMAT_VERSION = 1
 OPSET = 18
@@ -78,6 +80,9 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
 
 
 def _step_of(algorithm: Algorithm, policy: Policy) -> PolicyStep | None:
+    if isinstance(policy, ValuedPolicy):
+        step = algorithm.export(policy.policy)
+        return None if step is None else ValuedStep(step, policy.choices)
     if not isinstance(policy, FeaturePolicy):
         return algorithm.export(policy)
     step = algorithm.export(policy.policy)

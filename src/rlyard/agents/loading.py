@@ -20,6 +20,7 @@ from rlyard.system.plugins import import_factory, is_reference, refusing_exit
 from rlyard.tasks.features.definition import Features
 from rlyard.tasks.features.streams import FeaturePolicy
 from rlyard.tasks.interface import Context, Policy
+from rlyard.tasks.logs.choices import ACTION_VALUES, Choices, ValuedPolicy
 from rlyard.tasks.rollout import legal_actions
 
 BUILT_IN: dict[str, type[Policy]] = {
@@ -41,6 +42,8 @@ def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
         policy = find_algorithm(algorithm).load(Path(path), config, device)
     except KeyError as error:
         raise UserError(f"{Path(path) / CONFIG}: {error} is missing.") from None
+    if values := (config.get("conditions") or {}).get(ACTION_VALUES):
+        return ValuedPolicy(policy, Choices(values))
     features = Features.of_conditions(config.get("conditions") or {})
     return FeaturePolicy(policy, features) if features else policy
 

@@ -75,7 +75,7 @@ class Job:
 
     @cached_property
     def data(self) -> Dataset:
-        data = self._load_data()
+        data = self._load_data().whole_transitions()
         self.env_steps += data.steps
         return data
 

@@ -21,6 +21,7 @@ from rlyard.tasks.contract import Task, read_task
 from rlyard.tasks.features.definition import OWN, SHARED, Choice, Features
 from rlyard.tasks.features.task import FeatureTask
 from rlyard.tasks.loading import has_simulator, load_task
+from rlyard.tasks.logs.choices import ACTION_VALUES, Choices, NumberedTask
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,9 @@ def train_learner(run: LearnerRun, recorder: Recorder) -> None:
     if task and features:
         task = cast(Task, FeatureTask(task, features))
     conditions = task.conditions if task else {"task": name}
+    if values := read_task(run.prepared).get(ACTION_VALUES):
+        conditions = conditions | {ACTION_VALUES: values}
+        task = cast(Task, NumberedTask(task, Choices(values))) if task else None
     log, source = recorder.logger(algorithm.headlines), _Source(run, task, features)
     has_data = run.learns_from is None or bool(run.learns_from)
     job = Job(run.seed, run.device, task, source.load, run.checkpoints, run.results, log, has_data)
@@ -149,6 +153,10 @@ class _Source:
             f"Read {data.steps:,} recorded steps"
             + (f" of {', '.join(self.parts)}" if wanted else "")
         )
+        if data.action_values:  # The learner picks among them by number.
+            choices = Choices(data.action_values)
+            episodes = [replace(each, actions=choices.nearest(each.actions)) for each in episodes]
+            data = replace(data, episodes=episodes, action_space=choices.space, action_values=())
         if not (self._task and self._features):
             return data
         with closing(self._task.make_training_env()) as env:

@@ -17,6 +17,7 @@ from rlyard.pipeline.running.launch import load_flow, ready_params
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.workspace import exclusive
 from rlyard.system.errors import UserError
+from rlyard.system.secret_values import hide_in_address
 
 NIGHTLY = "0 2 * * *"
 
@@ -54,7 +55,7 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
             flow.to_deployment("on-demand"),
         ]
         when = f"every {every:g} s" if every else f"at the cron times {cron or NIGHTLY}"
-        address = os.environ["PREFECT_API_URL"].removesuffix("/api")
+        address = hide_in_address(os.environ["PREFECT_API_URL"].removesuffix("/api"))
         print(f"Running {when}. Prefect is at {address}, and Ctrl-C stops it.", flush=True)
         if has_stored_password:
             print(
