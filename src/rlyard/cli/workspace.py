@@ -57,12 +57,13 @@ def ui(
 ) -> None:
     """Open this workspace's runs in the MLflow UI."""
     from rlyard.pipeline.workspace import find_workspace
+    from rlyard.system.secret_values import hide_in_address
     from rlyard.tracking import store
 
     root = find_workspace()
     uri = store.tracking_uri(root)
     if uri.startswith(("http://", "https://")):
-        print(f"MLFLOW_TRACKING_URI names a server, which has its own UI: {uri}")
+        print(f"MLFLOW_TRACKING_URI names a server, which has its own UI: {hide_in_address(uri)}")
         return
     if not store.own_store() and not store.database(root).exists():
         raise UserError("This workspace has no runs yet. Type `rlyard run` first.")
@@ -72,7 +73,8 @@ def ui(
     address = f"http://{host}:{port}/{store.table_of_runs(root)}"
     print(f"Open {address} in a browser. Ctrl-C stops the server.", flush=True)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
-    command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
+    os.environ["MLFLOW_BACKEND_STORE_URI"] = uri  # Any user can read a command line.
+    command = [sys.executable, "-m", "mlflow", "server"]
     command += ["--host", host, "--port", str(port), "--workers", "1"]
     os.chdir(root)
     os.execv(sys.executable, command)

@@ -11,7 +11,7 @@ from typing import Any
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG, WEIGHTS = "config.json", "weights.safetensors"
 
 

@@ -22,7 +22,7 @@ from rlyard.tasks.loading import task_kinds
 
 # NAME/* is a folder's own files, without its subfolders.
 _PLAYING = ("system", "tasks/*", "tasks/features")
-_LEARNING = (*_PLAYING, "data/*", "learning", "agents/*")
+_LEARNING = (*_PLAYING, "data/*", "learning", "agents/*", "tasks/logs")
 _EVERYTHING = ("agents", "compat", "data", "evaluation", "learning", "system", "tasks")
 _GAMES = (*_LEARNING, "agents/marl")
 FOLDERS_OF_SCRIPT = {
