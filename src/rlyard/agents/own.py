@@ -8,7 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -75,7 +75,13 @@ class Job:
 
     @cached_property
     def data(self) -> Dataset:
-        data = self._load_data().whole_transitions()
+        known = self._load_data().with_known_outcomes()
+        # A termination is absorbing, so where its observation is missing, the last one stays.
+        episodes = [
+            replace(each, observations=each.padded_observations, has_last_observation=True)
+            for each in known.episodes
+        ]
+        data = replace(known, episodes=episodes)
         self.env_steps += data.steps
         return data
 

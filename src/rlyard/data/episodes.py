@@ -36,6 +36,12 @@ class Episode:
         return self.observations[1:]
 
     @property
+    def padded_observations(self) -> np.ndarray:
+        """(steps + 1, ...), with a filler for a missing last one. Don't learn from that filler."""
+        rows = self.observations
+        return rows if self.has_last_observation else np.concatenate([rows, rows[-1:]])
+
+    @property
     def terminals(self) -> np.ndarray:
         return (np.arange(len(self)) == len(self) - 1) & self.terminated
 
@@ -92,6 +98,14 @@ class Dataset:
     def whole_transitions(self) -> Dataset:
         """Return the data for a learner that needs the observation after every step."""
         episodes = (each.whole_transitions() for each in self.episodes)
+        return replace(self, episodes=[each for each in episodes if len(each)])
+
+    def with_known_outcomes(self) -> Dataset:
+        """Return the steps that have an observation after them, or that are terminations.
+
+        A termination needs no next state, and often has the only reward that matters.
+        """
+        episodes = (each if each.terminated else each.whole_transitions() for each in self.episodes)
         return replace(self, episodes=[each for each in episodes if len(each)])
 
     def check_whole_episodes(self, needed_by: str, cure: str) -> None:

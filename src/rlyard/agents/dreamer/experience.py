@@ -27,11 +27,11 @@ def from_recording(model: WorldModel, episode: Episode) -> Arrays:
     actions = torch.tensor(episode.actions, dtype=torch.float32, device=model.device)
     vectors = model.action_scale.to_vector(actions.reshape(len(episode), -1)).cpu().numpy()
     rows = np.arange(len(episode) + 1)
-    return model.observations.prepare(episode.observations) | {
+    return model.observations.prepare(episode.padded_observations) | {
         "action": np.pad(vectors, ((1, 0), (0, 0))),
         "reward": np.pad(episode.rewards, (1, 0)).astype(np.float32),
         "is_first": rows == 0,
-        "is_last": rows == len(episode),
+        "is_last": (rows == len(episode)) & episode.has_last_observation,
         "is_terminal": (rows == len(episode)) & episode.terminated,
     }
 

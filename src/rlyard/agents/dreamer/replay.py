@@ -21,12 +21,17 @@ FORMAT_VERSION = 1
 _STAMP, _FILE = "replay.json", re.compile(r"episode-(\d+)\.npz")
 
 # Each array has a row for the first observation, and then one a step. A row holds the action and
-# the reward that led to its observation.
+# the reward that led to its observation. A row that `is_terminal` and not `is_last` is a log's
+# termination whose observation is missing, and holds a filler in its place.
 Arrays = Mapping[str, np.ndarray]
 
 
 def steps_in(episode: Arrays) -> int:
     return len(episode["reward"]) - 1
+
+
+def _ends_unseen(episode: Arrays) -> bool:
+    return bool(episode["is_terminal"][-1] and not episode["is_last"][-1])
 
 
 class Replay:
@@ -44,6 +49,7 @@ class Replay:
             write_json(stamp, {"format_version": FORMAT_VERSION})
         self.episodes = [self._read(number) for number in range(self._first, end)]
         self.steps = sum(map(steps_in, self.episodes))
+        self._has_unseen_ends = any(map(_ends_unseen, self.episodes))
         self._most_steps: int | None = None  # Of any episode. Worked out when it is needed.
         self._on_device: dict[int, dict[str, Tensor]] = {}  # By each episode's `id`.
 
@@ -84,6 +90,7 @@ class Replay:
                     np.save(member, values)
         self.episodes.append(episode)
         self.steps += steps_in(episode)
+        self._has_unseen_ends |= _ends_unseen(episode)
         while 0 < self._config.capacity < self.steps and len(self.episodes) > 1:
             self._on_device.pop(id(self.episodes[0]), None)
             self.steps -= steps_in(self.episodes.pop(0))
@@ -114,7 +121,7 @@ class Replay:
         for key in parts[0][0]:
             joined = np.concatenate([episode[key][rows] for episode, rows in parts])
             batch[key] = _by_time(joined, shape).copy()
-        return batch | {"is_first": _is_first(parts, shape)}
+        return self._marked(batch) | {"is_first": _is_first(parts, shape)}
 
     def sample_on(
         self,
@@ -144,7 +151,13 @@ class Replay:
         for key in parts[0][0].keys() - batch.keys():
             joined = torch.cat([on_device(episode, key, rows) for episode, rows in parts])
             batch[key] = _by_time(joined, shape).contiguous()
-        return batch
+        return self._marked(batch)
+
+    def _marked(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """Add `is_unseen` for the rows that have no observation, if the replay has any."""
+        if not self._has_unseen_ends:
+            return batch
+        return batch | {"is_unseen": batch["is_terminal"] & ~batch["is_last"]}
 
     def _parts(
         self, shape: BatchShape, rng: np.random.Generator, ongoing: Sequence[Arrays], offline: int

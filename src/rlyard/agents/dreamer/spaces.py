@@ -22,7 +22,7 @@ from rlyard.system.settings import Settings, merged
 from rlyard.tasks.interface import Context, Part
 
 # What the replay holds beside the observations.
-STEP_KEYS = ("action", "reward", "is_first", "is_last", "is_terminal")
+STEP_KEYS = ("action", "reward", "is_first", "is_last", "is_terminal", "is_unseen")
 _SMALL_SIDE = 32
 
 

@@ -90,7 +90,7 @@ class DreamerTrainer(Trainer):
     ) -> None:
         if data:
             data.check_whole_episodes("Dreamer", "set train_world_model.learns_from to none")
-            data = data.whole_transitions()
+            data = data.with_known_outcomes()
         if not (config.steps or (data and data.steps)):
             raise UserError(
                 "steps is 0 and there is no offline data, so there is nothing to learn."

@@ -133,13 +133,24 @@ class WorldModel(nn.Module):
         """Equation 2. Gaussian predictors have unit variance, and constants are left out."""
         config, scaled = self.config, self.scaled(batch)
         states, posterior, embeddings = self.observe(batch, scaled)
-        prior, features = self.rssm.prior(states.deterministic), states.features
+        prior, is_unseen = self.rssm.prior(states.deterministic), batch.get("is_unseen")
+        if is_unseen is not None:
+            # With no observation, the prior is all that is known. Such a row ends its sequence,
+            # and teaches only the reward and the end.
+            pairs = zip(prior, posterior, strict=True)
+            posterior = type(posterior)(*(_choose(is_unseen, *pair) for pair in pairs))
+            stochastic = _choose(is_unseen, prior.sample(), states.stochastic)
+            states = State(states.deterministic, stochastic)
+        features = states.features
+
+        def seen_only(errors: Tensor) -> Tensor:
+            return errors if is_unseen is None else errors * ~is_unseen
 
         def input_of(name: str) -> Tensor:
             return features if name in config.grad_heads else features.detach()
 
         losses = {
-            key: 0.5 * (mean - scaled[key]).square().flatten(2).sum(-1).mean()
+            key: 0.5 * seen_only((mean - scaled[key]).square().flatten(2).sum(-1)).mean()
             for key, mean in self.decode(input_of("decoder")).items()
         }
         rewards = _CLIPS[config.clip_rewards](batch["reward"])
@@ -162,3 +173,8 @@ class WorldModel(nn.Module):
             metrics["post_ent"] = posterior.entropy().mean()
         detached = State(*(part.detach() for part in states))
         return total, Observed(detached, embeddings.detach(), kl), metrics
+
+
+def _choose(where: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:
+    """Choose between two (time, batch, ...) tensors by a (time, batch) mask."""
+    return chosen.where(where.reshape(*where.shape, *[1] * (chosen.ndim - 2)), otherwise)

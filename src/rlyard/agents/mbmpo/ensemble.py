@@ -36,12 +36,20 @@ class Split(NamedTuple):
     validation: Tensor
 
     @classmethod
-    def draw(cls, held_out: Tensor, offline: int, config: EnsembleConfig) -> Split:
-        """`held_out` is (rows, members). The first rows are `offline`."""
+    def draw(
+        cls, held_out: Tensor, offline: int, config: EnsembleConfig, among: Tensor | None = None
+    ) -> Split:
+        """`held_out` is (rows, members). The first rows are `offline`. `among` masks the rows."""
         share, checks = config.online_share, min(len(held_out), _MOST_VALIDATION_ROWS)
+
+        def rows(own: Tensor, count: int) -> Tensor:
+            if among is not None:
+                own = own & among if (own & among).any() else among
+            return resample(own, count, offline, share)
+
         return cls(
-            torch.stack([resample(~own, len(own), offline, share) for own in held_out.T]),
-            torch.stack([resample(own, checks, offline, share) for own in held_out.T]),
+            torch.stack([rows(~own, len(own)) for own in held_out.T]),
+            torch.stack([rows(own, checks) for own in held_out.T]),
         )
 
 

@@ -23,7 +23,9 @@ class Transitions(NamedTuple):
     next_states: Tensor
     rewards: Tensor
     terminals: Tensor
-    remaining: Tensor  # The unbroken steps from this row on, itself included.
+    # The unbroken steps from this row on, itself included. It is 0 for a log's termination with no
+    # observation after it, whose next state is a filler.
+    remaining: Tensor
     held_out: Tensor  # (rows, members). It never changes, as members go on from their weights.
 
     @classmethod
@@ -32,7 +34,7 @@ class Transitions(NamedTuple):
             return torch.from_numpy(np.concatenate(list(arrays)))
 
         episodes = [episode for episode in episodes if len(episode)]
-        states = [actor.states(episode.observations) for episode in episodes]
+        states = [actor.states(episode.padded_observations) for episode in episodes]
         actions = joined(each.actions.reshape(len(each), -1) for each in episodes).float()
         config, rows = actor.config.ensemble, len(actions)
         held = min(math.ceil(config.validation_share * rows), rows - 1)
@@ -42,7 +44,7 @@ class Transitions(NamedTuple):
             torch.cat([each[1:] for each in states]),
             joined(each.rewards for each in episodes).float(),
             joined(each.terminals for each in episodes),
-            joined(np.arange(len(each), 0, -1, dtype=np.int32) for each in episodes),
+            joined(_remaining(each) for each in episodes),
             torch.stack([torch.randperm(rows) < held for _ in range(config.members)], dim=1),
         )
         for name, values in result._asdict().items():
@@ -52,3 +54,7 @@ class Transitions(NamedTuple):
 
     def plus(self, other: Transitions) -> Transitions:
         return Transitions(*map(torch.cat, zip(self, other, strict=True)))
+
+
+def _remaining(episode: Episode) -> np.ndarray:
+    return np.arange(len(episode), dtype=np.int32)[::-1] + np.int32(episode.has_last_observation)

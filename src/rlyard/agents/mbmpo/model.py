@@ -76,7 +76,12 @@ class Model(nn.Module):
         known = torch.cat([actor.features(states), actions], dim=-1)
         inputs = torch.cat([known, after[:, self.replayed]], dim=-1)
         changes = (after - states)[:, self.predicted]
-        errors, updates = self.dynamics.fit(inputs, changes, split, self.optimizers["dynamics"])
+        is_whole, moves = data.remaining > 0, split
+        if not is_whole.all():
+            moves = Split.draw(data.held_out, offline, self.config.ensemble, among=is_whole)
+        errors, updates = self.dynamics.fit(inputs, changes, moves, self.optimizers["dynamics"])
+        if not is_whole.all():
+            after = self._completed(after, inputs, (~is_whole).nonzero()[:, 0].to(actor.device))
         metrics = {f"model/error_{i}": error for i, error in enumerate(errors.tolist())}
         sample = inputs[torch.randint(len(inputs), (_SAMPLE_ROWS,))]
         metrics |= {"model/disagreement": self.dynamics.disagreement(sample)}
@@ -90,11 +95,23 @@ class Model(nn.Module):
                 metrics[f"model/{name}_error"] = errors.mean().item()
         return metrics
 
+    @torch.no_grad()
+    def _completed(self, after: Tensor, inputs: Tensor, rows: Tensor) -> Tensor:
+        """Put the predicted next states into these rows, whose filler is the state before.
+
+        Their reward and end are then learned from what they are asked about in imagination.
+        """
+        changes = self.dynamics(inputs[rows].expand(self.config.ensemble.members, -1, -1))
+        completed = after.clone()
+        completed[rows[:, None], torch.tensor(self.predicted, device=rows.device)] += changes.mean(
+            0
+        )
+        return completed
+
     def check_formulas(self, actor: Actor, data: Transitions) -> None:
         """Try the task's formulas on real steps, before any training rests on them."""
-        states, actions, after, *truths = (
-            each[:_SAMPLE_ROWS].to(actor.device) for each in data[:5]
-        )
+        rows = data.remaining.nonzero()[:_SAMPLE_ROWS, 0]
+        states, actions, after, *truths = (each[rows].to(actor.device) for each in data[:5])
         for name, truth in zip(NAMES, truths, strict=True):
             if formula := getattr(self.formulas, name):
                 values = _apply(name, formula, actor, states, actions, after)

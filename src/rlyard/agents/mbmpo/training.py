@@ -61,12 +61,12 @@ class MBMPOTrainer(Trainer):
         self, env: BatchEnv, config: MBMPOConfig, data: Dataset | None, seed: int, device: str
     ) -> None:
         self.env, self.config = env, config
-        context, data = env.context, data.whole_transitions() if data else None
+        context, data = env.context, data.with_known_outcomes() if data else None
         check_spaces(context)
         interface = Interface.in_context(context, config.observations)
         if data and Interface.of(data, config.observations) != interface:
             raise UserError("The data has other observations or actions than the environment.")
-        if max(config.steps, data.steps if data else 0) < _FEWEST_STEPS:
+        if max(config.steps, data.whole_transitions().steps if data else 0) < _FEWEST_STEPS:
             raise UserError(
                 f"MB-MPO needs data to start from, or steps of {_FEWEST_STEPS} or more."
             )

@@ -39,15 +39,9 @@ def as_vectors(actions: np.ndarray, space: Space) -> np.ndarray:
     return actions.reshape(len(actions), -1).astype(np.float32)
 
 
-def _observations(episode: Any) -> np.ndarray:
-    """Return (steps + 1, size). A missing last one gets a filler, which `has_next` masks."""
-    seen = episode.observations.reshape(len(episode.observations), -1).astype(np.float32)
-    return seen if episode.has_last_observation else np.vstack([seen, seen[-1:]])
-
-
 def steps_of(episodes: Sequence[Any], action_space: Space, rng: np.random.Generator) -> Steps:
     lengths = np.array([len(each) for each in episodes])
-    seen = [_observations(each) for each in episodes]
+    seen = [e.padded_observations.reshape(len(e) + 1, -1).astype(np.float32) for e in episodes]
     last, total = np.cumsum(lengths) - 1, int(lengths.sum())
     # Many files mark a time limit as `done`. The longest episodes then all end at one step.
     at_limit = (lengths == lengths.max()) & ((lengths == lengths.max()).sum() > 1)
