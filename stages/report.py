@@ -91,7 +91,10 @@ def game_results(task: str) -> TaskResults:
     ranking = rank(task, records, cost_of, lower_is_better=False)
     curves = {SELF_PLAY: curves_of(paths, TEAM_FOLDER)}
     points = curve_points(ranking, cost_of)
-    return TaskResults(task, ranking, curves, cross_play=paths.cross_play, points=points)
+    caveat = read_text(file) if (file := paths.cross_play / "caveat.txt").exists() else ""
+    return TaskResults(
+        task, ranking, curves, cross_play=paths.cross_play, caveat=caveat, points=points
+    )
 
 
 def write_page(results: list[TaskResults]) -> None:

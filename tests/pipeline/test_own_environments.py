@@ -77,6 +77,8 @@ def test_a_gymnasium_task_is_ranked_by_return_and_steps_include_the_offline_ones
     }
     assert own["dreamer"]["env_steps"] == own["mbmpo"]["env_steps"] == 4 * 12 + 200
     assert own["dt"]["env_steps"] == 4 * 12
+    page = (root / "reports/report.html").read_text()
+    assert page.count("The test split is one episode, which training has seen") == 1
 
 
 def test_an_id_that_a_module_in_the_workspace_s_root_registers_is_watched(tmp_path, monkeypatch):
