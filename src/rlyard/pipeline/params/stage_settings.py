@@ -254,7 +254,8 @@ class _Planner:
         files = _side_environments(["tf-agents"] if on_tf_agents else [])
         facts = {"is_own": own is not None}
         if own:
-            checked = {f"train_marl.{task}": own.model_dump(include={"environment", "backend"})}
+            keys = {"environment", "backend", "seedable"}
+            checked = {f"train_marl.{task}": own.model_dump(include=keys)}
             prepare = self._stage("prepare_marl", (), files, params=checked)
         else:
             prepare = self._prepare("prepare_marl", task, task_kinds()[_GAME])
