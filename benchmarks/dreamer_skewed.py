@@ -1,9 +1,10 @@
 """Dreamer 3 maximises the mean return on tasks whose rewards are skewed.
 
-    python benchmarks/dreamer_skewed.py [--seeds 0 1] [--tasks crash lottery stake]
+    python benchmarks/dreamer_skewed.py [--seeds 0 1] [--tasks crash lottery]
 
-It uses the stage's settings for a Gymnasium task, with 4,000 steps and no offline data. In each
-task, a learner that averages rewards or values in symlog units prefers a worse policy.
+It uses the stage's settings for a Gymnasium task, with 4,000 steps and no offline data. A
+learner that averages in symlog units, or that misjudges how often the rare outcome comes, prefers
+a worse policy.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -38,6 +39,7 @@ class Bets(gymnasium.Env):
     action_space: gymnasium.Space = Discrete(2)
     best: float  # The highest expected return,
     goal: float  # and the score that counts as learning it.
+    changes: ClassVar[dict[str, Any]] = {}  # To the stage's settings.
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         """Return the usual reward, the rare one, and the probability of the rare one."""
@@ -73,6 +75,15 @@ class Lottery(Bets):
         return (-2, 98, 0.1) if action else (1, 0, 0)
 
 
+class FairBet(Bets):
+    """Declining pays 1. The bet pays 5, but one time in ten costs 15: a mean of 3."""
+
+    best, goal = 30, 27
+
+    def bet(self, action: Any) -> tuple[float, float, float]:
+        return (5, -15, 0.1) if action else (1, 0, 0)
+
+
 class Stake(Bets):
     """A load from 0 to 1 pays ten times itself, but fails with a chance of 0.4 times its square.
 
@@ -81,18 +92,20 @@ class Stake(Bets):
 
     action_space = Box(0, 1, (1,), np.float32)
     best, goal = 11.9, 6
+    # The default settings miss this goal: see docs/dreamer.md.
+    changes: ClassVar[dict[str, Any]] = {"actor_grad": "reinforce", "kl": {"free_prior": False}}
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         load = float(action[0])
         return 10 * load, -50, 0.4 * load**2
 
 
-TASKS = {"crash": Crash, "lottery": Lottery, "stake": Stake}
+TASKS = {"crash": Crash, "lottery": Lottery, "fair_bet": FairBet, "stake": Stake}
 
 
 def score_of(task: type[Bets], seed: int) -> float:
     """Train, keep the policy that is best on validation, and score it on other episodes."""
-    config = DreamerConfig(**{**Dreamer().defaults_given(SETTINGS), **SETTINGS})
+    config = DreamerConfig(**{**Dreamer().defaults_given(SETTINGS), **SETTINGS}, **task.changes)
     validation = GymBatch(task, 200)
     judge = Judge(lambda policy: mean_score(validation, policy), lower_is_better=False)
     with tempfile.TemporaryDirectory() as folder:

@@ -13,7 +13,8 @@ from toys import tiny_dreamer
 from rlyard.agents.dreamer import Dreamer
 from rlyard.agents.dreamer.agent import Agent
 from rlyard.agents.dreamer.config import DreamerConfig
-from rlyard.agents.dreamer.distributions import TwoHot
+from rlyard.agents.dreamer.distributions import Categoricals, TwoHot
+from rlyard.agents.dreamer.losses import balanced_kl
 from rlyard.tasks.interface import Context
 
 
@@ -87,6 +88,18 @@ def test_the_agent_declines_a_bet_that_usually_pays_but_loses_on_average():
     assert predicted[::2].mean().item() == pytest.approx(1, abs=0.5)
     assert predicted[1::2].mean().item() == pytest.approx(-5.5, abs=2.5)
     assert chances[0] > 0.9
+
+
+def test_a_prior_without_free_nats_learns_how_rare_an_event_is():
+    """One step in ten has the second class. Only those steps are above the free nat."""
+    outcomes = torch.nn.functional.one_hot(torch.tensor([1] + [0] * 9))
+    posterior, logits = Categoricals(30.0 * outcomes[..., None]), torch.zeros(2, 1)
+    config = DreamerConfig(version=3, kl={"free_prior": False}).kl
+    for _ in range(100):
+        prior = Categoricals(logits.requires_grad_().expand(10, 2, 1))
+        (slope,) = torch.autograd.grad(balanced_kl(posterior, prior, config)[0], logits)
+        logits = (logits - 2 * slope).detach()
+    assert Categoricals(logits).mean().tolist() == pytest.approx([0.9, 0.1], abs=1e-3)
 
 
 @pytest.mark.parametrize("version", [2, 3])

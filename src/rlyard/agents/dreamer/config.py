@@ -83,6 +83,7 @@ class KLConfig(Settings):
     forward: bool = False
     balance: float = Field(default=0.8, ge=0, le=1)
     free_avg: bool = True
+    free_prior: bool = True  # False: the prior learns from every step, and not only above `free`.
 
 
 class OptimizerConfig(Settings):

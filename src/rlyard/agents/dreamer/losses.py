@@ -30,7 +30,8 @@ def balanced_kl(posterior: Latent, prior: Latent, config: KLConfig) -> tuple[Ten
     """Algorithm 2: the loss, and the divergence at each step.
 
     The prior moves towards the posterior with weight `balance`, and the posterior towards the
-    prior with the rest. Below `free` nats neither moves.
+    prior with the rest. Below `free` nats the posterior doesn't move, nor does the prior if
+    `free_prior`. A prior that learns only from surprising steps overrates rare events.
     """
 
     def divergence(posterior: Latent, prior: Latent) -> Tensor:
@@ -41,5 +42,6 @@ def balanced_kl(posterior: Latent, prior: Latent, config: KLConfig) -> tuple[Ten
 
     moves_prior = divergence(posterior.detach(), prior)
     moves_posterior = divergence(posterior, prior.detach())
-    loss = torch.lerp(beyond_free(moves_posterior), beyond_free(moves_prior), config.balance)
+    prior_loss = beyond_free(moves_prior) if config.free_prior else moves_prior.mean()
+    loss = torch.lerp(beyond_free(moves_posterior), prior_loss, config.balance)
     return loss, moves_prior.detach()
