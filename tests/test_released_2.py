@@ -57,8 +57,14 @@ def stored_score(task, agent, split):
 @pytest.mark.parametrize("folder", list(each_folder("policies")))
 def test_a_policy_takes_the_actions_that_it_took(folder):
     task = folder.parents[1]
+    policy = rlyard.load_policy(folder)
     with closing(load_task(task / "prepared").make_env("test")) as env:
-        actions = play(env, rlyard.load_policy(folder)).actions[:24]
+        if task.name == "normalised":  # Its normaliser is now switched off, so replay its output.
+            policy.reset(env.context)
+            seen = np.float32(read(task / "observations.json")[folder.name])
+            actions = np.array([policy.act(each, np.zeros(len(each))) for each in seen])
+        else:
+            actions = play(env, policy).actions[:24]
     expected = read(task / "actions.json")[folder.name]
     assert actions.ravel().tolist() == pytest.approx(expected, abs=1e-3)
 
