@@ -18,11 +18,14 @@ from rlyard.agents.loading import make_policy
 from rlyard.agents.marl.cross_play_agents import line_ups
 from rlyard.agents.training import LearnerRun, train_learner
 from rlyard.data.storage import load_dataset
+from rlyard.evaluation.scoring import validation_score
 from rlyard.learning.fit import Loop
 from rlyard.pipeline import kept_scores
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.settings_file import StageSettings
+from rlyard.system.errors import UserError
 from rlyard.system.files import read_versioned
+from rlyard.tasks.gymnasium.task import prepare
 from rlyard.tasks.loading import load_task
 from rlyard.tasks.rollout import mean_score, play
 from rlyard.tasks.site.control.controller import Controller
@@ -67,6 +70,16 @@ def test_a_policy_takes_the_actions_that_it_took(folder):
             actions = play(env, policy).actions[:24]
     expected = read(task / "actions.json")[folder.name]
     assert actions.ravel().tolist() == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_policy_that_saw_normalised_observations_is_not_scored_on_raw_ones(tmp_path):
+    stored = load_task(TASKS / "normalised/prepared")
+    prepare("normalised", stored.config, tmp_path)
+    policy, task = rlyard.load_policy(TASKS / "normalised/policies/ppo"), load_task(tmp_path)
+    with pytest.raises(UserError, match=r"trained under NormalizeObservation.*train it again"):
+        validation_score(task, policy)
+    policy.conditions = task.conditions
+    assert np.isfinite(validation_score(task, policy))
 
 
 def test_a_team_s_policy_earns_the_returns_that_it_earned():
