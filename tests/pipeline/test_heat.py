@@ -14,7 +14,7 @@ from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.rollout import play
 
-pytestmark = pytest.mark.xdist_group("heat")
+pytestmark = pytest.mark.system
 TEST = "citylearn_challenge_2023_phase_3_1"
 SMALL = {
     "district.days": 4,

@@ -20,7 +20,7 @@ from rlyard.system.plugins import import_own, local_source
 pytestmark = pytest.mark.xdist_group("loaded")
 
 CONTROLLER = """
-import importlib, os, sqlite3, tempfile
+import importlib, importlib.metadata, os, sqlite3, tempfile
 from pathlib import Path
 import h5py
 import helper, installed, editable
@@ -34,6 +34,7 @@ def make():
     h5py.File("weights/net.h5").close()  # nor these.
     h5py.File(Path("data") / f"{2026}.h5").close()
     os.listdir("days")
+    importlib.metadata.version("numpy")  # It looks through all of Python's path.
     try:
         open("override.json")
     except OSError:
@@ -199,6 +200,7 @@ def test_an_upgrade_or_a_reinstall_with_other_code_is_a_change(process, version,
 
 def test_the_record_has_versions_and_the_parts_of_our_library_that_were_loaded(process):
     assert process.record["packages"]["h5py"]["version"] == h5py.__version__
+    assert not [file for file in process.record["files"] if file.startswith(sys.base_prefix)]
     assert "torch" not in process.record["packages"]
     ours = {file for file in process.record["files"] if file.startswith("src/rlyard/")}
     assert "src/rlyard/tasks/netdefence/network.py" in ours

@@ -86,9 +86,8 @@ def test_an_id_that_a_module_in_the_workspace_s_root_registers_is_watched(tmp_pa
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "halls.py").write_text(OWN + "gymnasium.register('Hall-v0', Corridor)")
-    edit = ready_params(
-        tmp_path, {"tasks": ["hall"], "gymnasium.environments.hall": "halls:Hall-v0"}
-    )
+    hall = {"tasks": ["hall"], "gymnasium.environments.hall": "halls:Hall-v0"}
+    edit = ready_params(tmp_path, hall | {"gymnasium.time_limit": 12})
     prepare("hall", edit.params.gymnasium, tmp_path / "task")
     assert json.loads((tmp_path / "task/task.json").read_text())["code"]
     assert [link.resolve().name for link in tmp_path.glob("inputs/.linked/*.link")] == ["halls.py"]

@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.loaded.record import Loaded, PackageMark
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.tuning import search as tuning
 from rlyard.pipeline.tuning.search import tune
 from rlyard.pipeline.tuning.search_space import Target, extremes, parse_search
+from rlyard.pipeline.tuning.study_records import add_record, current_study_name
 from rlyard.pipeline.tuning.trials import TrialFailed
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
@@ -83,6 +85,9 @@ class Sums:
     def __init__(self, target, *_):
         self.target, self.stopping, self.forget = target, threading.Event(), lambda number: None
 
+    def record(self, number):
+        return Loaded()
+
     def run(self, number, values):
         if (width := values["train_dt.width"]) >= self.limit:
             raise TrialFailed("too wide")
@@ -119,6 +124,22 @@ def study_in(root):
     return optuna.load_study(study_name=None, storage=f"sqlite:///{root}/.rlyard/studies.db")
 
 
+def test_a_study_whose_trials_loaded_another_version_of_a_package_is_not_continued(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    storage = optuna.storages.InMemoryStorage()
+    name = current_study_name("tune-dt", "basis", storage)
+    study = optuna.create_study(storage=storage, study_name=name)
+    add_record(study, Loaded(packages={"numpy": PackageMark(version="that of a node")}))
+    assert current_study_name("tune-dt", "basis", storage) == name
+    record = study.user_attrs["loaded"]
+    record["packages"]["numpy"]["version"] = "1.0"
+    study.set_user_attr("loaded", record)
+    assert current_study_name("tune-dt", "basis", storage) != name
+
+
+@pytest.mark.system
 def test_a_stopped_search_goes_on_and_its_best_values_give_its_best_score(tmp_path):
     create_workspace(root := tmp_path / "study", "tiny")
     command = ["rlyard", "tune", "hourly_rule", "-s", "generations=1..30", "-s", "seed=0..99"]

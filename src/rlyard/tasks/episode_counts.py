@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import NamedTuple
@@ -19,6 +19,8 @@ from rlyard.tasks.repeatability import Probe
 _SHORT_PLAYS = (2, 16)
 # Short episodes can be alike by chance, so those are played again with other actions.
 _ENOUGH_STEPS, _MOST_PLAYS = 200, 16
+# Once long episodes have taken many steps, this many equal ones of a split stand for the rest.
+_ENOUGH_SEEDS = 3
 # Training draws far more seeds than its split lists. More are searched for the held-out episodes.
 _SEEDS_FOR_EACH_EPISODE, _MOST_SEEDS, _MOST_STEPS = 20, 3000, 100_000
 
@@ -58,11 +60,18 @@ class _Episode:
         self._unplayed, self._hashes = hashes, [next(hashes)]
         self.start = self._hashes[0]
         self.splits: set[str] = set()  # Those with a seed that gives it.
+        self.seeds_compared = Counter[str]()  # By split, the seeds that gave it in whole plays.
 
     def _hash(self, play: int) -> bytes:
         if play == len(self._hashes):
             self._hashes.append(next(self._unplayed, b""))
         return self._hashes[play]
+
+    def is_settled(self, split: str, other: _Episode) -> bool:
+        """Return whether the split's seeds have kept giving this one, and `other` starts alike."""
+        last = len(_SHORT_PLAYS) - 1
+        is_known = self.seeds_compared[split] >= _ENOUGH_SEEDS
+        return is_known and self._hash(last) == other._hash(last)
 
     def is_like(self, other: _Episode) -> bool:
         return all(self._hash(play) == other._hash(play) for play in range(_MOST_PLAYS))
@@ -78,8 +87,14 @@ def count_episodes(
         for split, count in seeds.items():
             for seed in range(FIRST_SEEDS[split], FIRST_SEEDS[split] + count):
                 episode = _Episode(player.hashes(split, seed))
-                if not (known := next(filter(episode.is_like, by_start[episode.start]), None)):
-                    by_start[episode.start].append(known := episode)
+                alike = by_start[episode.start]
+                of_split = [each for each in alike if split in each.splits]
+                is_slow = player.steps > _MOST_STEPS and len(of_split) == 1
+                if is_slow and of_split[0].is_settled(split, episode):
+                    continue
+                if not (known := next(filter(episode.is_like, alike), None)):
+                    alike.append(known := episode)
+                known.seeds_compared[split] += 1
                 known.splits.add(split)
         distinct = [episode for alike in by_start.values() for episode in alike]
         in_split = {split: [each for each in distinct if split in each.splits] for split in seeds}

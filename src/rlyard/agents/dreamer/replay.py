@@ -31,7 +31,9 @@ def steps_in(episode: Arrays) -> int:
 
 
 def _ends_unseen(episode: Arrays) -> bool:
-    return bool(episode["is_terminal"][-1] and not episode["is_last"][-1])
+    return bool(
+        "is_terminal" in episode and episode["is_terminal"][-1] and not episode["is_last"][-1]
+    )
 
 
 class Replay:

@@ -84,7 +84,8 @@ class Recorder:
         marks = {name: self._present.package_mark(name) for name in self._packages}
         for name in self._packages_changed_in_use():  # What was loaded is no longer there.
             marks[name] = PackageMark(version="another version")
-        is_outside = any(Path(key).is_absolute() for own in by_kind.values() for key in own)
+        found = [key for own in by_kind.values() for key, content in own.items() if content]
+        is_outside = any(Path(key).is_absolute() for key in found)
         return Loaded(
             revision=revision,
             packages={name: mark for name, mark in marks.items() if mark},

@@ -15,7 +15,8 @@ from rlyard.system.locations import cache_folder
 
 NEVER_INPUTS = ("/__pycache__", ".dist-info", ".egg-info", "/_virtualenv.py")  # Parts of a path.
 SELDOM_INPUTS = (".log", ".md", ".jsonl", ".png", ".gif", ".mp4")  # Being named is not enough.
-_SYSTEM = ("/run/", "/lib/", "/usr/lib/", "/usr/lib64/", "/usr/share/", STANDARD_LIBRARY)
+_SYSTEM: tuple[str, ...] = ("/run/", "/lib/", "/usr/lib/", "/usr/lib64/", "/usr/share/")
+_SYSTEM += (str(Path(STANDARD_LIBRARY).with_name("python3")),)  # The folder, and its zip file.
 _READ_BY_STAGES = ("params.yaml", "dvc.yaml", ".dvcignore", ".gitignore", "envs")
 # These parts of the library can't change a result.
 _ORCHESTRATION = tuple(f"{LIBRARY}/{folder}/" for folder in ("cli", "pipeline", "tracking"))
