@@ -85,7 +85,8 @@ def test_dvc_s_own_files_cut_off_cost_no_training(unbroken, tmp_path):
     text = (root / "dvc.lock").read_text()
     (root / "dvc.lock").write_text(text[: text.rindex("path: ") + 2])
     printed = call(root, "rlyard", "run", "train_dt")
-    assert "dvc.lock was damaged" in printed and "•" not in printed
+    ran = {line for line in printed.splitlines() if line.startswith("•")}
+    assert "dvc.lock was damaged" in printed and ran == {"• configure"}  # It is never cached.
     assert_as_unbroken(root, unbroken)
 
 

@@ -62,6 +62,8 @@ make()
 file_notes.note_named_files({"model": {"folder": "../scene/"}, "size": 3, "scratch": "/"})
 with file_notes.unnoted():
     record = (recorder := Recorder(notes, Path())).record()
+    covered = Recorder(notes, Path(), ["controllers"]).record()
+print(covered.model_dump_json(), flush=True)
 print(record.model_dump_json(), flush=True)
 for line in sys.stdin:
     exec(line)
@@ -116,6 +118,7 @@ class Process:
             stdout=subprocess.PIPE,
             text=True,
         )
+        self.beside_controllers = json.loads(self._process.stdout.readline())
         self.record = json.loads(self._process.stdout.readline())
 
     def write(self, name, text):
@@ -205,6 +208,12 @@ def test_the_record_has_versions_and_the_parts_of_our_library_that_were_loaded(p
     ours = {file for file in process.record["files"] if file.startswith("src/rlyard/")}
     assert "src/rlyard/tasks/netdefence/network.py" in ours
     assert not [file for file in ours if "/pipeline/" in file or "/dreamer/rssm" in file]
+
+
+def test_a_module_that_dvc_watches_is_left_out_but_what_it_names_is_not(process):
+    record = process.beside_controllers
+    assert "helper.py" in record["files"] and "controllers/models.py" not in record["files"]
+    assert {"weights/net.h5", "data/2026.h5"} <= set(record["named_files"])
 
 
 def test_an_edit_is_seen_even_if_it_is_undone_and_another_program_may_read_any_code(tmp_path):

@@ -150,5 +150,6 @@ def test_a_change_to_one_s_own_code_reruns_its_task_but_not_the_others(copy):
     game = (copy / "data/netdefence/marl/task.json").read_text()
     (copy / "inputs/own.py").write_text(OWN.replace("== 3", "== 2"))
     call(copy, "dvc", "repro", "prepare", "prepare_marl")  # Every task watches inputs/.
-    assert {"collect@corridor", "train_marl@crew-0"} <= set(stages_to_run(copy))
+    stale = stages_to_run(copy)
+    assert "collect@corridor" in stale and "train_marl@crew-0" not in stale
     assert (copy / "data/netdefence/marl/task.json").read_text() == game

@@ -12,16 +12,17 @@ from rlyard.pipeline.loaded.record import ALL_DATA, Loaded, PackageMark
 from rlyard.pipeline.loaded.relevance import (
     NEVER_INPUTS,
     SELDOM_INPUTS,
-    is_in_library,
     is_input,
     needs_own_code,
     paths_named_in,
     top_name,
 )
+from rlyard.pipeline.paths import LIBRARY
 from rlyard.system.file_notes import Kind, Note, add_note
 from rlyard.system.files import FileState, file_state
 
 USER_FOLDERS = ("inputs", "controllers")
+_OUR_CODE = (f"{LIBRARY}/", "stages/")
 
 
 class Recorder:
@@ -151,8 +152,14 @@ class Recorder:
             self._compare(key, note.state)
         elif not self._modules and needs_own_code(key, note):
             self._waiting.append(note)
-        elif is_input(key, note, self._present) and not self._is_covered(key):
-            self._start_watching(key, note)
+        elif is_input(key, note, self._present):
+            if not self._is_covered(key):
+                self._start_watching(key, note)
+            # DVC may watch a module itself, but never what the module leads to.
+            if note.kind == "named":
+                self._doubt_user_folders()  # A model's file, for example, may include others.
+            elif key.endswith(".py") and note.state and not key.startswith(_OUR_CODE):
+                self._take_source(Path(note.name))
 
     def _is_covered(self, key: str) -> bool:
         return not self._covered.isdisjoint(map(str, [key, *Path(key).parents]))
@@ -166,16 +173,16 @@ class Recorder:
         self._hashes[key] = self._hash_now(key)
         if file_state(note.name) != note.state:
             self._changed.add(key)  # What was read is no longer there to be hashed.
-        if note.kind == "named":
-            self._doubt_user_folders()  # A model's file, for example, may include others.
-        elif key.endswith(".py") and note.state and not is_in_library(key):
-            files, folders = paths_named_in(Path(note.name), self._present)
-            self._name_files(files)
-            for folder in folders:
-                new = set(self._present.data_files(folder)) - self._first.keys()
-                self._named_by_folder |= dict.fromkeys(new, folder)
-                self._name_files(new)
-            self._take_module(top_name(Path(note.name)))  # Another may come to hide it.
+
+    def _take_source(self, source: Path) -> None:
+        """Follow a module of the user's to the files that it names, and to where it is found."""
+        files, folders = paths_named_in(source, self._present)
+        self._name_files(files)
+        for folder in folders:
+            new = set(self._present.data_files(folder)) - self._first.keys()
+            self._named_by_folder |= dict.fromkeys(new, folder)
+            self._name_files(new)
+        self._take_module(top_name(source))  # Another may come to hide it.
 
     def _name_files(self, paths: Iterable[str]) -> None:
         for path in paths:

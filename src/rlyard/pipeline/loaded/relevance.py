@@ -22,7 +22,7 @@ _READ_BY_STAGES = ("params.yaml", "dvc.yaml", ".dvcignore", ".gitignore", "envs"
 _ORCHESTRATION = tuple(f"{LIBRARY}/{folder}/" for folder in ("cli", "pipeline", "tracking"))
 
 
-def is_in_library(key: str) -> bool:
+def _is_in_library(key: str) -> bool:
     return key.startswith(f"{LIBRARY}/")
 
 
@@ -31,12 +31,12 @@ def needs_own_code(key: str, note: Note) -> bool:
 
     They are our library's, which settings files cover otherwise, and loose ones beside packages.
     """
-    return is_in_library(key) or str(Path(note.name).parent) in IMPORT_PATH
+    return _is_in_library(key) or str(Path(note.name).parent) in IMPORT_PATH
 
 
 def is_input(key: str, note: Note, present: Present) -> bool:
     """Return whether a path that belongs to no installed package may have changed the result."""
-    if is_in_library(key):
+    if _is_in_library(key):
         return not key.startswith(_ORCHESTRATION) and note.kind == "read"
     if note.kind != "listed" and Path(note.name).exists() and not Path(note.name).is_file():
         return False
