@@ -125,6 +125,7 @@ def test_an_editor_s_swap_file_is_no_dependency_in_a_released_workspace(tmp_path
             assert repo.dvcignore.is_ignored_file(str(root / file))
 
 
+@pytest.mark.system
 def test_a_released_workspace_runs(tmp_path):
     root = released_workspace(tmp_path / "old")
     call(root, "rlyard", "run", "--preset", "tiny", "-S", "evaluate.referee=false")

@@ -16,7 +16,7 @@ from rlyard.data.storage import load_dataset, save_dataset
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 
-pytestmark = pytest.mark.xdist_group("study")
+pytestmark = pytest.mark.system
 
 PPO = {"steps": 2048, "environments": 4, "rollout_steps": 32, "batch_size": 64, "width": 16}
 SETTINGS = {
@@ -97,7 +97,6 @@ def test_a_learner_s_run_has_what_mlflow_groups_by_and_its_final_scores(root):
     assert run.data.metrics["final/test"] == on_test(root, "match")["bc"]["score"]
 
 
-@pytest.mark.system
 def test_the_address_that_ui_prints_opens_a_table_of_scores(root):
     from playwright.sync_api import sync_playwright
 
