@@ -85,6 +85,7 @@ FILES = {
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     create_workspace(root := tmp_path_factory.mktemp("stale"), "tiny")
+    (root / "models").mkdir()  # As after any earlier run. It must not hide controllers/models.py.
     for name, text in FILES.items():
         (root / name).write_text(text)
     ParamsEdit(root, SETTINGS).write()
@@ -119,6 +120,20 @@ def test_an_edit_gives_the_new_score_in_one_run(root, file, text, command, expec
     (root / file).write_text(text)
     call(root, *command.split())
     assert scores(root) == expected and not stages_to_run(root)
+
+
+def test_a_file_that_a_controller_opens_counts_on_an_installed_task_too(tmp_path, monkeypatch):
+    monkeypatch.setenv(PIPELINE_RUN, "test")
+    create_workspace(tmp_path, "tiny")
+    (tmp_path / "controllers/mine.py").write_text(CONTROLLER)
+    lake = {"id": "FrozenLake-v1", "kwargs": {"desc": ["HSG"], "is_slippery": False}}
+    settings = {"tasks": ["lake"], "gymnasium.environments.lake": lake, "train_dt.enabled": False}
+    ParamsEdit(tmp_path, settings | {"evaluate.controllers.mine": "mine:Fixed"}).write()
+    for action, expected in (("0", 0), ("2", 1)):  # Left into the hole, and right to the goal.
+        (tmp_path / "inputs/action.txt").write_text(action)
+        call(tmp_path, "dvc", "repro")
+        metrics = json.loads((tmp_path / "reports/metrics.json").read_text())
+        assert metrics["lake"]["mine"]["test"] == expected
 
 
 def test_the_run_cache_gives_a_result_only_while_its_record_holds(root):
