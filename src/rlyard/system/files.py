@@ -271,6 +271,12 @@ def files_in(path: Path) -> list[Path]:
     ]
 
 
+def file_md5(path: Path) -> str:
+    """Return the hash that DVC gives a file, without holding all of it in memory."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+
+
 def folder_hash(folder: Path) -> str:
     digest = hashlib.sha256()
     for file in files_in(folder):

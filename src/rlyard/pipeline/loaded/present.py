@@ -12,7 +12,7 @@ from typing import Any
 
 from rlyard.pipeline.loaded.record import ALL_DATA, Loaded, PackageMark
 from rlyard.pipeline.paths import LIBRARY, SETTINGS
-from rlyard.system.files import FileState, file_state, files_in
+from rlyard.system.files import FileState, file_md5, file_state, files_in
 from rlyard.system.installed import InstalledPackages
 from rlyard.system.locations import PACKAGE
 from rlyard.system.plugins import module_places
@@ -90,8 +90,7 @@ class Present:
 
             # DVC remembers each file's hash, so large data is not read again.
             return str(hash_file(str(path), self.repo.fs, "md5", state=self.repo.state)[1].value)
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        return file_md5(path)
 
     def data_files(self, folder: str) -> list[str]:
         """Return the files below a folder that are neither Python code nor notes."""

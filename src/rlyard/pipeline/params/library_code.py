@@ -8,14 +8,13 @@ them, and so must never change a result.
 from __future__ import annotations
 
 import functools
-import hashlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from rlyard.agents.registry import algorithms
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.paths import LIBRARY
-from rlyard.system.files import files_in
+from rlyard.system.files import file_md5, files_in
 from rlyard.system.locations import template_folder
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.loading import task_kinds
@@ -81,7 +80,4 @@ class LibraryCode:
 
 
 def hashes_of(files: Iterable[Path]) -> dict[str, str]:
-    return {
-        str(file): hashlib.md5(file.read_bytes(), usedforsecurity=False).hexdigest()
-        for file in sorted(files)
-    }
+    return {str(file): file_md5(file) for file in sorted(files)}

@@ -6,7 +6,6 @@ as if the stage had used it.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import sys
 import threading
@@ -19,17 +18,15 @@ from rlyard.pipeline.dvc.lineage import Lineage, current_params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_among
 from rlyard.pipeline.paths import LIBRARY
 from rlyard.system.errors import UserError
-from rlyard.system.files import FileState, file_state, read_json
+from rlyard.system.files import FileState, file_md5, file_state, read_json
 from rlyard.system.locations import PACKAGE
 
 
 def _md5(path: str) -> str | None:
     try:
-        with Path(path).open("rb") as file:
-            digest = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False))
+        return file_md5(Path(path))
     except OSError:
         return None
-    return digest.hexdigest()
 
 
 class InputWatch:
