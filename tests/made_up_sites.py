@@ -72,6 +72,7 @@ def random_task(seed, steps=12, ordinary=False, **changes):
         initial=rng.uniform(reserve, 1),
         reserve=reserve,
         wear=maybe(rng.uniform(0, 0.05), 0.0),
+        standby=maybe(rng.uniform(1, 300), 0.0),
         charge_from_grid=rng.random() < 0.7,
         export_to_grid=rng.random() < 0.7,
     )
@@ -80,7 +81,7 @@ def random_task(seed, steps=12, ordinary=False, **changes):
         homes=[Home(name="home", battery=battery, most_power=100)],
         step=step,
         price_step=step,
-        import_limit=maybe(rng.uniform(4 if ordinary else 1, 5), None),
+        import_limit=maybe(rng.uniform(4.3 if ordinary else 1, 5), None),
         export_limit=maybe(rng.uniform(0, 3), None),
         import_price={"file": "prices.csv"},
         export_price={"file": "prices.csv"},

@@ -12,6 +12,7 @@ from made_up_sites import random_task, task_of, times, write_table
 from rlyard.agents.loading import make_policy
 from rlyard.agents.site_apg.policy import bounds_of
 from rlyard.agents.site_apg.simulation import Controls, simulate
+from rlyard.system.errors import UserError
 from rlyard.tasks.loading import scorer_for
 from rlyard.tasks.rollout import Replay, play
 from rlyard.tasks.site.actions import actions_of, settings_of
@@ -43,7 +44,7 @@ def random_actions(seed, steps):
     ],
 )
 def test_a_step_by_hand(setting, load, pv, expected):
-    home = np.array([10, 4, 0.9, 0, 5, 0, 1, 1, 5, 2.0])  # It may import 5 kW, and export 2.
+    home = np.array([10, 4, 0.9, 0, 5, 0, 1, 1, 5, 2.0, 0])  # It may import 5 kW, and export 2.
     found = step(home, np.array(setting, float), 5.0, float(load), float(pv), 0.5)
     np.testing.assert_allclose(found, expected, atol=1e-12)
 
@@ -54,7 +55,7 @@ def test_energy_balances_and_limits_hold_whatever_the_actions(seed):
     site, battery, env = task.site, task.site.homes[0].battery, task.make_env("test")
     play(env, Replay(actions := random_actions(seed, 24)))
     (grid, power, curtailed, charge), tiny = env.flows[:, 0].T, 1e-9
-    load, pv = task.period.load[:, 0], task.period.pv[:, 0]
+    load, pv = task.period.load[:, 0] + battery.standby / 1000, task.period.pv[:, 0]
 
     np.testing.assert_allclose(grid, load - (pv - curtailed) + power, atol=tiny)
     stored = np.where(power > 0, power, power / battery.efficiency) * battery.efficiency**0.5
@@ -134,6 +135,22 @@ def test_the_bill_is_signed_and_has_its_peak_wear_and_carbon(tmp_path):
     # The battery takes 3 kWh and gives 2.43, which lasts into the third half hour.
     unaided = 0.57 * 0.2 - 1 * 0.1 + 1 * 0.05 + 6 * 2 / 30 + 1.57 * 0.5 * 0.1 + 2.43 * 0.02
     assert scores(task, "no_battery", "self_consumption") == pytest.approx([none, unaided])
+
+
+def test_standby_is_billed_for_each_battery_and_not_without_one(tmp_path):
+    for name in "abc":
+        write_table(tmp_path / f"{name}.csv", times(4, 60), load=np.ones(96))
+    values = {"battery": {"capacity": 5, "power": 3, "initial": 0, "standby": 40}}
+    values["import_price"] = 0.25
+    alone = task_of(
+        str(tmp_path), batteries={"c": {"capacity": 0, "power": 0, "standby": 40}}, **values
+    )
+    together = task_of(str(tmp_path), billing="together", **values)
+    names = "no_battery", "self_consumption"
+    assert scores(alone, *names) == pytest.approx([18, 18 + 2 * 0.24])
+    assert scores(together, *names) == pytest.approx([18, 18 + 3 * 0.24])
+    with pytest.raises(UserError, match="should be in watts"):
+        task_of(str(tmp_path), battery={"capacity": 5, "power": 3, "standby": 0.04})
 
 
 def test_meters_are_billed_alone_or_together(tmp_path):

@@ -23,7 +23,8 @@ def optimum(task):
     binaries = ["charging", "buying", "over", "empty", "flat_out"]
     names = ["bought", "sold", "curtailed", "into", "out", "stored", "peak", *binaries]
     v = dict(zip(names, np.eye(len(names) * steps).reshape(len(names), steps, -1), strict=True))
-    load, pv, power = period.load[:, 0], period.pv[:, 0], battery.power or LARGE
+    load, pv = period.load[:, 0] + battery.standby / 1000, period.pv[:, 0]
+    power = battery.power or LARGE
     limit, lowest = site.import_limit or LARGE, battery.reserve * battery.capacity
     before = np.vstack([0 * v["stored"][:1], v["stored"][:-1]])
     first = np.eye(steps)[0] * battery.initial * battery.capacity

@@ -26,7 +26,7 @@ def simulate(
     """The grid's and the battery's power, (steps, batch). `homes` is (columns, batch)."""
     efficiency, power = homes[columns.ONE_WAY_EFFICIENCY], homes[columns.POWER]
     most_import = controls.import_limit.minimum(homes[columns.IMPORT_LIMIT])
-    most_export = homes[columns.EXPORT_LIMIT]
+    most_export, load = homes[columns.EXPORT_LIMIT], load + homes[columns.STANDBY]
     net = load - pv.minimum((pv * (1 - controls.pv_stopped)).maximum(load - most_import))
 
     def stored(powers: Tensor) -> Tensor:

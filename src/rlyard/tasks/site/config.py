@@ -24,6 +24,7 @@ class Battery(Settings):
     initial: float = Field(default=0.5, ge=0, le=1)  # This and `reserve` are shares of capacity.
     reserve: float = Field(default=0.0, ge=0, lt=1)
     wear: float = Field(default=0.0, ge=0)  # The cost of each kWh that it delivers.
+    standby: float = Field(default=0.0, ge=0, le=1e6)  # Watts that it draws at all times.
     charge_from_grid: bool = True
     export_to_grid: bool = True
 
@@ -31,7 +32,13 @@ class Battery(Settings):
     def _starts_above_its_reserve(self) -> Self:
         if self.initial < self.reserve:
             raise ValueError(f"initial is {self.initial}, but should be at least the reserve")
+        if 0 < self.standby < 1:
+            raise ValueError(f"standby is {self.standby}, but should be in watts, such as 40")
         return self
+
+    @property
+    def is_present(self) -> bool:
+        return bool(self.capacity and self.power != 0)
 
     def resized(self, capacity: float, power: float | None) -> Battery:
         return self.model_copy(update={"capacity": capacity, "power": power})

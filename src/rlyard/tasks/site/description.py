@@ -17,7 +17,7 @@ from rlyard.tasks.site.tariffs import Tariff
 
 # The columns of `Site.equipment`. Energies are in kWh, and powers in kW.
 CAPACITY, POWER, ONE_WAY_EFFICIENCY, RESERVE, INITIAL, WEAR = range(6)
-CHARGE_FROM_GRID, EXPORT_TO_GRID, IMPORT_LIMIT, EXPORT_LIMIT = range(6, 10)
+CHARGE_FROM_GRID, EXPORT_TO_GRID, IMPORT_LIMIT, EXPORT_LIMIT, STANDBY = range(6, 11)
 
 
 class Home(Settings):
@@ -90,7 +90,10 @@ class Site(Settings):
                 power = min(power, battery.power * home.meters)
             energies = battery.reserve * capacity, battery.initial * capacity
             switches = battery.charge_from_grid, battery.export_to_grid
-            rows.append([capacity, power, one_way, *energies, battery.wear, *switches, *limits])
+            standby = battery.standby / 1000 * home.meters if battery.is_present else 0.0
+            rows.append(
+                [capacity, power, one_way, *energies, battery.wear, *switches, *limits, standby]
+            )
         return np.array(rows, dtype=float)
 
 

@@ -1,7 +1,7 @@
 """A battery's inverter, which follows the load within the bounds that a controller sets.
 
 Powers are means over a step in kW, on the AC side. The battery's is positive when it charges, and
-the grid's when the home imports.
+the grid's when the home imports. The battery's standby loss is a further load of the home.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from rlyard.tasks.site.description import (
     ONE_WAY_EFFICIENCY,
     POWER,
     RESERVE,
+    STANDBY,
 )
 
 # The columns of a setting: two bounds on the charge in kWh, and three limits in kW.
@@ -47,7 +48,7 @@ def step(
     home: np.ndarray, setting: np.ndarray, charge: float, load: float, pv: float, hours: float
 ) -> tuple[float, float, float, float]:
     """One home's flows. Each later bound outranks the earlier ones, and the load is always met."""
-    efficiency = home[ONE_WAY_EFFICIENCY]
+    efficiency, load = home[ONE_WAY_EFFICIENCY], load + home[STANDBY]
     most_import = min(home[IMPORT_LIMIT], setting[MOST_IMPORT])
     most_export = min(home[EXPORT_LIMIT], setting[MOST_EXPORT])
     used_pv = min(pv, max(setting[MOST_PV], load - most_import))

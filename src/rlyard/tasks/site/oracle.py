@@ -15,7 +15,15 @@ from numba import njit
 from rlyard.system.counting import Progress, no_progress
 from rlyard.tasks.site.actions import actions_of
 from rlyard.tasks.site.bills import daily_costs
-from rlyard.tasks.site.description import CAPACITY, IMPORT_LIMIT, INITIAL, POWER, RESERVE, Site
+from rlyard.tasks.site.description import (
+    CAPACITY,
+    IMPORT_LIMIT,
+    INITIAL,
+    POWER,
+    RESERVE,
+    STANDBY,
+    Site,
+)
 from rlyard.tasks.site.inverter import CEILING, CHARGE, FLOOR, MOST_PV, SELF_CONSUMPTION, step
 from rlyard.tasks.site.peaks import best_peaks, searched_peak
 from rlyard.tasks.site.period import Period
@@ -69,12 +77,14 @@ def _plan(site: Site, period: Period, home: np.ndarray, index: int) -> tuple[np.
 
     ends = np.unique([home[RESERVE], home[CAPACITY]])
     curves = [(ends, np.zeros_like(ends))]
-    is_linear = (buy >= 0) & (sell <= buy) & (np.subtract(load, pv) <= home[IMPORT_LIMIT])
+    net = np.subtract(load, pv) + home[STANDBY]
+    is_linear = (buy >= 0) & (sell <= buy) & (net <= home[IMPORT_LIMIT])
     for month in np.unique(period.month)[::-1]:
         rows = np.flatnonzero(period.month == month)
         if site.peak_price and not is_linear[rows].all():
             cost = partial(cost_with_peak, rows, curves[-1])
-            terms[rows, 2] = searched_peak(cost, terms[rows[0], 2], max(load) + home[POWER])
+            highest = max(load) + home[STANDBY] + home[POWER]
+            terms[rows, 2] = searched_peak(cost, terms[rows[0], 2], highest)
         curves += curves_over(rows, curves[-1])
     curves.pop()
 

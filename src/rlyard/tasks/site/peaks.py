@@ -38,7 +38,7 @@ def best_peaks(
     prices = site.peak_price * np.bincount(month[period.day_starts]) / days_in(months)
     steps, hours, efficiency = len(period), site.hours, home[columns.ONE_WAY_EFFICIENCY]
     pv = period.pv[:, index]
-    net, power = period.load[:, index] - pv, home[columns.POWER]
+    net, power = period.load[:, index] + home[columns.STANDBY] - pv, home[columns.POWER]
     most_in = power if home[columns.CHARGE_FROM_GRID] else np.clip(-net, 0, power)
     most_out = power if home[columns.EXPORT_TO_GRID] else np.clip(net, 0, power)
     blocks = [  # Each step's variables: their cost, and their lowest and highest values.

@@ -16,6 +16,7 @@ from rlyard.tasks.site.description import (
     IMPORT_LIMIT,
     ONE_WAY_EFFICIENCY,
     POWER,
+    STANDBY,
     WEAR,
 )
 
@@ -28,6 +29,7 @@ _compiled = njit(cache=True, error_model="numpy")
 @_compiled
 def _net_range(home: np.ndarray, load: float, pv: float) -> tuple[float, float]:
     """The net load with all the PV, and with as little as the import limit allows."""
+    load += home[STANDBY]
     return load - pv, load - min(pv, max(load - home[IMPORT_LIMIT], 0.0))
 
 
