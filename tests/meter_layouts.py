@@ -159,7 +159,7 @@ def green_button_csv(home):
             yield ""
 
 
-def green_button_xml(home):
+def green_button_xml(home, **local_time):
     def entry(content, **links):
         pairs = ((rel, href) for rel, own in links.items() for href in own.split())
         named = "".join(f'<link rel="{rel}" href="{href}"/>' for rel, href in pairs)
@@ -167,6 +167,8 @@ def green_button_xml(home):
 
     yield '<?xml version="1.0"?>'
     yield '<feed xmlns="http://www.w3.org/2005/Atom" xmlns:e="http://naesb.org/espi">'
+    if fields := "".join(f"<e:{name}>{text}</e:{name}>" for name, text in local_time.items()):
+        yield entry(f"<e:LocalTimeParameters>{fields}</e:LocalTimeParameters>")
     for flow, unit in ((19, 72), (1, 72), (0, 169)):
         yield entry(
             f"<e:ReadingType><e:flowDirection>{flow}</e:flowDirection><e:uom>{unit}</e:uom>"

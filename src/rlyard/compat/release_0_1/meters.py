@@ -71,7 +71,8 @@ class Timeline:
     def _place(self, column: int, readings: np.ndarray) -> Placed:
         header, cells = self.table.header[column], [[repr(each)] for each in readings.tolist()]
         own = replace(self.table, header=[header], rows=cells, delimiter=",")
-        return place_intervals(Channel(header, header, own, 0, self._times), self._config, False)
+        channel = Channel(header, header, own, 0, self._times)
+        return place_intervals(channel, self._config, False, channel.values)
 
     def in_order(self, readings: np.ndarray) -> np.ndarray:
         return self._place(self.columns[-1], readings).series.values

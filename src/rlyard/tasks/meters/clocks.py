@@ -8,9 +8,16 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from rlyard.system.durations import DAY
+from rlyard.system.durations import DAY, HOUR
 
 _QUARTER = 900  # Clocks change only on a quarter of an hour.
+# One well-known zone for each common pair of a standard time and its rules for daylight saving.
+CHANGING_ZONES = (
+    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
+    *("America/Anchorage", "America/Halifax", "America/St_Johns", "America/Santiago"),
+    *("Europe/London", "Europe/Brussels", "Europe/Athens"),
+    *("Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+)
 
 
 @lru_cache(maxsize=1 << 17)
@@ -21,13 +28,9 @@ def _offset(instant: int, zone: ZoneInfo) -> int:
 
 def offsets_at(instants: np.ndarray, zone: ZoneInfo) -> np.ndarray:
     """The zone's seconds ahead of UTC at each instant."""
-    first, last = (int(each // DAY * DAY) for each in (instants.min(), instants.max()))
-    changes, offsets = [], [_offset(first, zone)]
-    for day in range(first, last + 1, DAY):
-        if _offset(day + DAY, zone) != offsets[-1]:
-            quarters = range(day, day + DAY + 1, _QUARTER)
-            changes.append(next(each for each in quarters if _offset(each, zone) != offsets[-1]))
-            offsets.append(_offset(changes[-1], zone))
+    first = int(instants.min() // DAY * DAY)
+    changes = [instant for instant, _ in changes_between(first, int(instants.max()), zone)]
+    offsets = [_offset(instant, zone) for instant in (first, *changes)]
     return np.array(offsets)[np.searchsorted(changes, instants, side="right")]
 
 
@@ -67,3 +70,36 @@ def with_counted_hours(
         if np.array_equal(np.sort(seconds[own]), counted):
             starts[own] = midnights[place] + seconds[own]
     return starts
+
+
+def changes_between(first: int, last: int, zone: ZoneInfo) -> list[tuple[int, int]]:
+    """Return each instant at which the clocks change, and the seconds by which they go forward."""
+    changes = []
+    for day in range(first // DAY * DAY, last + 1, DAY):
+        if shift := _offset(day + DAY, zone) - (before := _offset(day, zone)):
+            quarters = range(day, day + DAY + 1, _QUARTER)
+            changes.append((next(q for q in quarters if _offset(q, zone) != before), shift))
+    return [(instant, shift) for instant, shift in changes if first < instant <= last]
+
+
+def offset_name(offset: int) -> str:
+    """Return a name such as `UTC` or `UTC+09:30` for a clock that is so many seconds ahead."""
+    hours, minutes = divmod(abs(int(offset)) // 60, 60)
+    return f"UTC{'+' if offset > 0 else '-'}{hours:02}:{minutes:02}" if offset else "UTC"
+
+
+def fixed_zone(offset: int) -> ZoneInfo | None:
+    """Return the zone that stays at this offset all year. Only whole hours have one."""
+    hours, rest = divmod(int(offset), HOUR)
+    if rest or not -12 <= hours <= 14:
+        return None
+    return ZoneInfo(f"Etc/GMT{-hours:+}" if hours else "UTC")  # These names invert the sign.
+
+
+def misses_a_change(offset: int, first: int, last: int) -> bool:
+    """Return whether a zone that has this offset in winter changed its clocks in the period."""
+    for zone in map(ZoneInfo, CHANGING_ZONES):
+        for instant, shift in changes_between(first, last, zone):
+            if _offset(instant, zone) - max(shift, 0) == offset:
+                return True
+    return False

@@ -11,8 +11,9 @@ from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
 from rlyard.system.timestamps import Stamps, to_stamps
 from rlyard.tasks.meters.channels import Channel
-from rlyard.tasks.meters.clocks import in_utc, is_skipped, offsets_at, with_counted_hours
+from rlyard.tasks.meters.clocks import in_utc, offsets_at, with_counted_hours
 from rlyard.tasks.meters.config import ReadingConfig
+from rlyard.tasks.meters.even_days import EvenDays
 from rlyard.tasks.meters.series import TimeSeries, latest
 from rlyard.tasks.meters.time_columns import RowTimes
 
@@ -69,7 +70,11 @@ def settling_advice(is_anchored: bool, key: str, setting: str) -> str:
 def place_intervals(
     channel: Channel, config: ReadingConfig, per_hour: bool, values: np.ndarray | None = None
 ) -> Placed:
-    """With `per_hour`, each value is an amount in its interval, and becomes a rate."""
+    """Put the channel's rows on a grid. `values` are its energies or powers, if it is a meter's.
+
+    With `per_hour`, each value is an amount in its interval, and becomes a rate.
+    """
+    even_days = EvenDays(channel, config, is_meter=values is not None)
     values = channel.values if values is None else values
     filled = np.flatnonzero(~np.isnan(values))
     if len(filled) < FEWEST_ROWS:
@@ -87,14 +92,17 @@ def place_intervals(
     first -= (first - starts[spanned].min()) // step * step
     end = (starts + np.where(np.isnan(values), step, lengths))[spanned].max()
     _check_grid(channel, starts, lengths, filled, int(end - first), usual)
-    rows, notes = _rows_by_step(channel, starts - first, lengths, filled, step, config)
+    unreal, notes = even_days.skipped_rows(starts, stamps.clock, lengths * (marks == "end"))
+    real = np.setdiff1d(filled, unreal, assume_unique=True)
+    rows, on_doubles = _rows_by_step(channel, starts - first, lengths, real, step, config)
     rows = np.pad(rows, (0, max((end - first) // step - len(rows), 0)), constant_values=-1)
+    rows, on_repeats = even_days.with_repeated_hours(rows, starts, int(first), step)
     rates = values * (HOUR // lengths) if per_hour else values
     grid, known = first + step * np.arange(len(rows)), np.where(rows >= 0, rates[rows], np.nan)
     series = on_local_clock(channel, grid, known, np.maximum(rows[latest(rows >= 0)], 0), config)
     minutes = " and ".join(str(each // 60) for each in np.unique(lengths[filled]))
     how = f"rows of {minutes} minutes, stamped at their {marks}"
-    return Placed(channel, series, usual, how, starts, notes)
+    return Placed(channel, series, usual, how, starts, [*notes, *on_repeats, *on_doubles])
 
 
 def _lengths(channel: Channel, stamps: Stamps, filled: np.ndarray, are_ends: bool) -> np.ndarray:
@@ -202,11 +210,6 @@ def _rows_by_step(
 ) -> tuple[np.ndarray, list[str]]:
     """The row at each step from 0, or -1, and a note on rows that are left out."""
     times, order = channel.times, filled[:: -1 if config.doubles == "last" else 1]
-    is_filler = np.zeros(len(starts), dtype=bool)
-    if times.zone and times.times.offsets is None:  # Some files give zeros for the skipped hour.
-        either_end = (is_skipped(times.clock - back, times.zone) for back in (0, lengths))
-        is_filler = np.logical_or(*either_end) & (channel.values == 0)
-        order = order[np.argsort(is_filler[order], kind="stable")]
     counts = lengths[order] // step
     row_of = np.repeat(order, counts)
     within = np.arange(len(row_of)) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -214,7 +217,7 @@ def _rows_by_step(
     taken, kept = np.unique(places, return_index=True)
     rows = np.full(places.max() + 1, -1)
     rows[taken] = row_of[kept]
-    is_double = (rows[places] != row_of) & ~is_filler[row_of]
+    is_double = rows[places] != row_of
     if not (doubled := len(np.unique(row_of[is_double]))):
         return rows, []
     place = np.flatnonzero(is_double)[row_of[is_double].argmin()]
@@ -226,10 +229,9 @@ def _rows_by_step(
         )
     if config.doubles == "refuse":
         is_anchored = bool(times.zone) or times.times.offsets is not None
-        fixed = " If this meter ignores clock changes, give a timezone such as Etc/GMT-1."
         raise UserError(
             f"{channel.when(row_of[place])}: row {channel.table.lines[rows[places[place]]]} has "
             f"this time too. {settling_advice(is_anchored, config.key, 'doubles')} to first or "
-            f"last.{fixed if config.zone else ''}"
+            "last."
         )
     return rows, [f"{channel.path}: left out {doubled} duplicate rows."]

@@ -13,6 +13,7 @@ from rlyard.system.errors import UserError, suggestion
 from rlyard.system.tables import natural_order, plain_name
 from rlyard.tasks.meters.exports import Readings, read_exports
 from rlyard.tasks.meters.files import tables_at
+from rlyard.tasks.meters.home_clock import HomeClock
 from rlyard.tasks.meters.joining import load_and_pv, shared_period
 from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.meters.side_series import MOST_CARBON, MOST_PRICE, Wanted, read_one
@@ -55,6 +56,8 @@ def read_files(config: SiteConfig) -> tuple[Readings, dict[str, TimeSeries]]:
 def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) -> SiteData:
     step = _step_of(config, read)
     read.energy = {key: each.at_step(step) for key, each in read.energy.items()}
+    home = HomeClock.of(read, config.meters)
+    read.notes += home.notes
     starts, clock = shared_period(read, series.values(), config.meters)
     _check_names(config, read)
     rows = _whole_days(clock, step, config.days)
@@ -70,7 +73,7 @@ def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) ->
         if tariff.file:
             values[key] = tariff.charged(series[key].at_step(step).during(starts))
         else:
-            values[key] = _on_schedule(key, tariff, clock, step, read)
+            values[key] = _on_schedule(key, tariff, clock, step, home)
             is_large = key != "carbon" and np.abs(values[key]).mean() > MOST_PRICE
             if is_large and config.currency in ("€", "£", "EUR", "GBP", "USD", "CHF"):
                 raise UserError(f"site.{key} is in {config.currency} for a kWh, such as 0.3.")
@@ -83,11 +86,10 @@ def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) ->
         read.notes.append("A price that changes within a step counts with its mean over that step.")
         price_step = step
     period = Period(clock, load, pv * config.pv_scale, **values)
-    zone = "UTC" if read.only_utc else config.meters.timezone
-    if not zone and np.ptp(clock - starts):
+    if not home.zone and np.ptp(clock - starts):
         read.notes.append("The clocks change, so `rlyard control` needs site.meters.timezone.")
     names = [read.names[name] for name in meters]
-    return SiteData(names, period, step, price_step, zone, at_the_grid, read.notes)
+    return SiteData(names, period, step, price_step, home.zone, at_the_grid, read.notes)
 
 
 def _netted(
@@ -144,12 +146,8 @@ def _whole_days(clock: np.ndarray, step: int, most: int | None) -> np.ndarray:
 
 
 def _on_schedule(
-    key: str, tariff: Tariff, clock: np.ndarray, step: int, read: Readings
+    key: str, tariff: Tariff, clock: np.ndarray, step: int, home: HomeClock
 ) -> np.ndarray:
     table = tariff.on_schedule(step)
-    if read.only_utc and np.ptp(table):
-        raise UserError(
-            f"{read.only_utc} has its times in UTC, but site.{key} goes by the local clock. "
-            "Set site.meters.timezone."
-        )
+    home.check_schedule(f"site.{key}", table)
     return table[(weekday_of(clock // DAY) >= 5).astype(int), clock % DAY // step]

@@ -19,6 +19,7 @@ from rlyard.tasks.district.schema import District, checked_district
 from rlyard.tasks.meters.config import SeriesFile
 from rlyard.tasks.meters.exports import Readings, read_exports
 from rlyard.tasks.meters.headers import WEATHER
+from rlyard.tasks.meters.home_clock import HomeClock
 from rlyard.tasks.meters.joining import load_and_pv, shared_period
 from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.meters.side_series import MOST_CARBON, read_series
@@ -34,6 +35,8 @@ def metered_district(files: Sequence[Path], config: MetersConfig) -> tuple[Distr
         if key != "batteries":
             source = own if isinstance(own := getattr(config, key), SeriesFile) else None
             series |= read_series(key, Path(name), config, read.notes, source)
+    home = HomeClock.of(read, config)
+    read.notes += home.notes
     starts, clock = shared_period(read, series.values(), config)
     days = clock // DAY
     calendar = {
@@ -44,19 +47,15 @@ def metered_district(files: Sequence[Path], config: MetersConfig) -> tuple[Distr
     shared = {name: hourly.during(starts) for name, hourly in series.items()}
     for key, term in (("tariff", "price"), ("carbon", "emission")):
         if isinstance(schedule := getattr(config, key), tuple):
-            shared[key] = _on_schedule(key, schedule, calendar, read)
+            shared[key] = _on_schedule(key, schedule, calendar, home)
         if key not in shared:
             read.notes.append(f"{KEY}.{key} is not set, so the score leaves out {term}.")
     return _assemble(files[0], config, read, starts, calendar, shared), read.notes
 
 
-def _on_schedule(key: str, schedule: Schedule, calendar: Columns, read: Readings) -> np.ndarray:
+def _on_schedule(key: str, schedule: Schedule, calendar: Columns, home: HomeClock) -> np.ndarray:
     values = np.array(schedule)
-    if read.only_utc and np.ptp(values):
-        raise UserError(
-            f"{read.only_utc} has its times in UTC, but {KEY}.{key} goes by the local clock. "
-            f"Set {KEY}.timezone."
-        )
+    home.check_schedule(f"{KEY}.{key}", values)
     if key == "carbon" and not 0 <= values.min() <= values.max() <= MOST_CARBON:
         raise UserError(f"{KEY}.carbon is in kg for a kWh, such as 0.35.")
     return values[(calendar["day_type"] > 5).astype(int), calendar["hour"] - 1]

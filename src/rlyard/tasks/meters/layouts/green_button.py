@@ -17,9 +17,8 @@ from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
 from rlyard.system.limits import MAX_TABLE_BYTES, check_size
 from rlyard.system.tables import Rows, Table
-from rlyard.system.timestamps import Times
 from rlyard.tasks.meters.channels import Channel
-from rlyard.tasks.meters.time_columns import RowTimes
+from rlyard.tasks.meters.layouts.green_button_zone import ZONE_FIELDS, local_times
 from rlyard.tasks.meters.vocabulary import OTHER
 
 _DIRECTIONS = {"1": "import", "19": "export", "4": "net"}
@@ -33,6 +32,7 @@ class Entry:
     kinds: set[str] = field(default_factory=set)  # The names of its elements.
     links: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # By relation.
     fields: dict[str, str] = field(default_factory=dict)
+    zone: dict[str, str] = field(default_factory=dict)  # Its LocalTimeParameters.
     readings: list[str] = field(default_factory=list)  # Starts, durations and values by turns.
 
 
@@ -65,7 +65,9 @@ def read(path: Path) -> list[Channel]:
             raise UserError(f"{path}: no ReadingType says what its readings at '{address}' are.")
         place = address.partition("/MeterReading")[0] if "/MeterReading" in address else ""
         series[place.rpartition("/")[2], kind] += entry.readings
-    channels = {key: _channel(path, key[1].fields, own) for key, own in series.items()}
+    zones = [each.zone for each in entries if each.zone]
+    zone = zones[0] if zones and all(each == zones[0] for each in zones) else {}
+    channels = {key: _channel(path, key[1].fields, zone, own) for key, own in series.items()}
     # Daily totals and peaks are left out.
     usable = {key: each for key, each in channels.items() if each and each.role != OTHER}
     if not usable:
@@ -98,6 +100,9 @@ def _entries(path: Path) -> Iterator[Entry]:
             elif name == "ReadingType":
                 named = ((each.tag.rpartition("}")[2], _text(each)) for each in element)
                 entry.fields |= {key: text for key, text in named if key in _FIELDS}
+            elif name == "LocalTimeParameters":
+                named = ((each.tag.rpartition("}")[2], _text(each)) for each in element)
+                entry.zone = {key: text for key, text in named if key in ZONE_FIELDS}
             elif name == "link":
                 entry.links[element.get("rel", "")].append(element.get("href", "").rstrip("/"))
             if name in ("IntervalReading", "entry"):
@@ -118,7 +123,9 @@ def _text(element: Element) -> str:
     return (element.text or "").strip()
 
 
-def _channel(path: Path, fields: dict[str, str], readings: list[str]) -> Channel | None:
+def _channel(
+    path: Path, fields: dict[str, str], zone: dict[str, str], readings: list[str]
+) -> Channel | None:
     """None if the readings are over an hour long. A message's row is the reading's number."""
     starts, durations, values = (readings[first::3] for first in range(3))
     durations = [each or fields.get("intervalLength", "") for each in durations]
@@ -138,10 +145,9 @@ def _channel(path: Path, fields: dict[str, str], readings: list[str]) -> Channel
     unit, direction = _UNITS.get(fields.get("uom", "")), fields.get("flowDirection", "1")
     is_electricity = unit and fields.get("commodity", "1") in _ELECTRICITY
     name = _DIRECTIONS.get(direction, f"flowDirection {direction}")
-    times = Times((clock // DAY).astype(int), clock % DAY, np.zeros(len(clock), dtype=int))
     return Channel(
         *(name, name, Table(path, [name], Rows([scaled]), lines, ","), 0),
-        times=RowTimes("start", times, "start", None, lengths),
+        times=local_times(clock, lengths, zone),
         role=_DIRECTIONS.get(direction) if is_electricity else OTHER,
         unit=unit,
         is_register=True,

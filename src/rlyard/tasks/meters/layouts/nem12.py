@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,12 @@ from rlyard.system.tables import HeaderFit, Rows, Table
 from rlyard.system.timestamps import Times, parse_dates
 from rlyard.tasks.meters.channels import Channel
 from rlyard.tasks.meters.headers import ENERGY_UNITS
+from rlyard.tasks.meters.non_local import NonLocalTimes
 from rlyard.tasks.meters.time_columns import RowTimes
 from rlyard.tasks.meters.vocabulary import OTHER, role_of_register
 
 _MARKET_TIME = 10 * HOUR  # Ahead of UTC, all year and in every state.
-_MINUTES = ("1", "5", "10", "15", "30", "60")
+_MINUTES = ("1", "5", "10", "15", "30", "60")  # Some files write 05 or 030.
 
 
 class Stream(NamedTuple):
@@ -40,12 +41,20 @@ def is_first_record(cells: list[str]) -> bool:
     """Some distributors leave out the record 100, and start with a 200."""
     texts = [cell.strip().upper() for cell in cells[:9]]
     is_header = texts[:1] == ["100"] and texts[1:2] in (["NEM12"], ["NEM13"])
-    return is_header or (len(texts) == 9 and texts[0] == "200" and texts[8] in _MINUTES)
+    return is_header or (len(texts) == 9 and texts[0] == "200" and texts[8].lstrip("0") in _MINUTES)
 
 
 def first_record(rows: list[list[str]]) -> HeaderFit | None:
     found = (row for row, cells in enumerate(rows[:30]) if is_first_record(cells))
     return None if (row := next(found, None)) is None else HeaderFit(1000, 0, row)
+
+
+def on_market_time(table: Table, times: RowTimes) -> RowTimes:
+    """Return the times of the operator's own price files in UTC+10, and any others unchanged."""
+    if times.header != "SETTLEMENTDATE" or "RRP" not in table.header:
+        return times
+    offsets = np.full_like(times.times.days, _MARKET_TIME)
+    return replace(times, times=times.times._replace(offsets=offsets), stamps="end")
 
 
 def read(table: Table) -> list[Channel]:
@@ -65,10 +74,10 @@ def _days(table: Table) -> Iterator[tuple[Stream, Day]]:
         cells = [cell.strip() for cell in row] + [""] * 9
         where = f"{table.path}, row {line}"
         if cells[0] == "200":
-            if cells[8] not in _MINUTES:
+            if cells[8].lstrip("0") not in _MINUTES:
                 raise UserError(f"{where}: '{cells[8][:40]}' is no length of an interval.")
             stream = Stream(cells[1], cells[4].upper(), cells[7].lower())
-            count, day = DAY // (60 * int(cells[8])), None
+            count, day = DAY // (60 * int(cells[8].lstrip("0"))), None
         elif cells[0] == "300":
             quality = cells[2 + count] if len(cells) > 2 + count else ""
             if not stream or not quality[:1].isalpha():
@@ -105,7 +114,7 @@ def _channel(table: Table, stream: Stream, days: list[Day], is_one: bool) -> Cha
     is_energy = stream.unit in ENERGY_UNITS
     return Channel(
         *(stream.suffix, stream.suffix, Table(table.path, [stream.suffix], cells, lines, ","), 0),
-        times=RowTimes("IntervalDate", times, "start", None, lengths),
+        times=NonLocalTimes("IntervalDate", times, "start", None, lengths),
         role=role_of_register(stream.suffix) if is_energy else OTHER,
         unit=stream.unit if is_energy else None,
         owner="" if is_one else stream.nmi,

@@ -17,6 +17,7 @@ from rlyard.tasks.meters import vocabulary
 from rlyard.tasks.meters.channels import Channel
 from rlyard.tasks.meters.config import ReadingConfig
 from rlyard.tasks.meters.headers import ENERGY_UNITS, column_named, is_time, spaced, unit_of, words
+from rlyard.tasks.meters.layouts.nem12 import on_market_time
 from rlyard.tasks.meters.time_columns import RowTimes
 from rlyard.tasks.meters.vocabulary import BATTERY, OTHER, role_of, role_of_register
 
@@ -69,6 +70,7 @@ def channels_of(
     table: Table, times: RowTimes, taken: Collection[int], config: ReadingConfig
 ) -> list[Channel]:
     """`taken` are the columns that gave the times."""
+    times = on_market_time(table, times)
     free = [c for c, h in enumerate(table.header) if h and c not in taken and not is_time(h)]
     units = [column for column in free if _holds_units(table, column)]
     free = [column for column in free if column not in units]
@@ -247,7 +249,7 @@ def _unit_beside(
     cells = set(plain_texts(compute.unique(table.columns[nearest])).to_pylist()) - set(BLANKS)
     if len(set(map(unit_of, cells))) > 1:
         raise UserError(
-            f"{table.path}: its rows have different units. Keep those of one, or set "
+            f"{table.path}: its rows have different units. Convert them all to one, or set "
             f"{config.key}.register_column to the column that tells them apart."
         )
     return min(cells, default="")
