@@ -84,7 +84,7 @@ def test_the_page_shows_a_name_as_text_and_what_has_no_data(root):
         assert "The score leaves out its emission term" in page.inner_text("#carbon")
         assert page.inner_text("#money b >> nth=0").startswith("€")
         text = page.inner_text("main")
-        assert "scaled up from those days" in text and "With one seed there is no interval" in text
+        assert "scaled up from those days" in text and "trained with one seed" in text
         assert "from DVC's cache" not in text
 
 

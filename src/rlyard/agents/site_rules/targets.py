@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -71,7 +72,8 @@ class TargetSearch(Trainer):
 
     def __init__(self, env: SiteEnv) -> None:
         super().__init__()
-        self._site, self._period, self._homes = env.site, env.period, env.site.equipment()
+        self._site, self._homes = env.site, env.site.equipment()
+        self._period = replace(env.period, both_ways=None)  # No rule changes what those cost.
         schedules = [
             each for each in (env.site.import_price, env.site.export_price) if not each.file
         ]

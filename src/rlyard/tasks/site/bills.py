@@ -4,16 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from rlyard.tasks.site.both_ways import metered
 from rlyard.tasks.site.calendar import days_in
 from rlyard.tasks.site.description import INITIAL, WEAR, Site
-from rlyard.tasks.site.inverter import (
-    BATTERY,
-    CHARGE,
-    CURTAILED,
-    GRID,
-    SELF_CONSUMPTION,
-    follow_schedule,
-)
+from rlyard.tasks.site.inverter import CHARGE, SELF_CONSUMPTION, follow_schedule
 from rlyard.tasks.site.period import Period
 
 Amounts = dict[str, np.ndarray]  # Each is (days, homes).
@@ -21,13 +15,12 @@ Amounts = dict[str, np.ndarray]  # Each is (days, homes).
 
 def daily_costs(site: Site, period: Period, flows: np.ndarray, equipment: np.ndarray) -> Amounts:
     """`flows` is (time, homes, flows). `cost` is the bill, the wear and the price of carbon."""
-    grid = flows[..., GRID]
-    imported, exported = np.maximum(grid, 0), np.maximum(-grid, 0)
+    imported, exported, discharged, _ = metered(period, flows, equipment, site.hours)
     costs = {
         "import_cost": _by_day(site, period, imported * period.import_price[:, None]),
         "export_income": _by_day(site, period, exported * period.export_price[:, None]),
         "peak_charge": site.peak_price * _peak_shares(period, imported),
-        "wear": equipment[:, WEAR] * _by_day(site, period, np.maximum(-flows[..., BATTERY], 0)),
+        "wear": equipment[:, WEAR] * _by_day(site, period, discharged),
         "carbon_kg": _by_day(site, period, imported * period.carbon[:, None]),
     }
     costs["carbon_cost"] = site.carbon_price * costs["carbon_kg"]
@@ -36,26 +29,43 @@ def daily_costs(site: Site, period: Period, flows: np.ndarray, equipment: np.nda
 
 
 def daily_amounts(site: Site, period: Period, flows: np.ndarray) -> Amounts:
-    """The costs, and energies in kWh."""
-    grid, limit = flows[..., GRID], site.import_limit or np.inf
+    """Return the costs, and the energies in kWh."""
+    own = metered(period, flows, site.equipment(), site.hours)
     powers = {
         "load_kwh": period.load,
-        "imported_kwh": grid,
-        "exported_kwh": -grid,
-        "curtailed_kwh": flows[..., CURTAILED],
-        "discharged_kwh": -flows[..., BATTERY],
-        "over_limit_kwh": grid - limit,
+        "imported_kwh": own.imported,
+        "exported_kwh": own.exported,
+        "curtailed_kwh": own.curtailed,
+        "discharged_kwh": own.discharged,
+        "over_limit_kwh": own.imported - (site.import_limit or np.inf),
     }
     energies = {key: _by_day(site, period, np.maximum(each, 0)) for key, each in powers.items()}
     return daily_costs(site, period, flows, site.equipment()) | energies
 
 
 def unaided_amounts(site: Site, period: Period, repeating: bool = False) -> Amounts:
-    """With plain self-consumption.
+    """Return the amounts under plain self-consumption.
 
     `repeating` starts from the charge that the period ends with, so that the initial charge, which
     is free, is not scaled up with the rest.
     """
+    return daily_amounts(site, period, _unaided_flows(site, period, repeating))
+
+
+def saving_by_curtailing(site: Site, period: Period) -> np.ndarray:
+    """Return (days, homes): what curtailing PV at negative prices saves with no battery."""
+    site = site.without_batteries()
+    imported, exported, *_ = metered(
+        period, _unaided_flows(site, period), site.equipment(), site.hours
+    )
+    buy, sell = period.import_price[:, None], period.export_price[:, None]
+    more_imported = np.maximum(np.minimum(period.load, site.import_limit or np.inf) - imported, 0)
+    without_exports = -exported * sell
+    without_pv = without_exports - more_imported * buy
+    return _by_day(site, period, np.maximum(np.maximum(without_exports, without_pv), 0))
+
+
+def _unaided_flows(site: Site, period: Period, repeating: bool = False) -> np.ndarray:
     schedule, flows = (SELF_CONSUMPTION[None], np.zeros(len(period), np.int64), period.month), []
     for home, load, pv in zip(
         site.equipment(), period.load.T.copy(), period.pv.T.copy(), strict=True
@@ -63,7 +73,7 @@ def unaided_amounts(site: Site, period: Period, repeating: bool = False) -> Amou
         if repeating:
             home[INITIAL] = follow_schedule(home, *schedule, load, pv, site.hours)[-1, CHARGE]
         flows.append(follow_schedule(home, *schedule, load, pv, site.hours))
-    return daily_amounts(site, period, np.stack(flows, axis=1))
+    return np.stack(flows, axis=1)
 
 
 def _by_day(site: Site, period: Period, rates: np.ndarray) -> np.ndarray:

@@ -105,6 +105,7 @@ class SiteConfig(Settings):
     data: Names | None = None  # None: one of CityLearn's homes.
     meters: Meters = Meters()
     billing: Literal["alone", "together"] = "alone"
+    netted: bool = False  # The supplier bills only each step's import less its export.
     step: Annotated[int | None, BeforeValidator(_minutes)] = None  # None: the data's own.
     days: int | None = Field(default=None, ge=4)  # Use only the first days.
     split: Split | None = None

@@ -23,20 +23,25 @@ class Period:
     import_price: np.ndarray
     export_price: np.ndarray
     carbon: np.ndarray  # kg for a kWh. Zeros if it is not known.
+    # (time, homes), in kW: what is both imported and exported within a step, with no battery.
+    both_ways: np.ndarray | None = None
 
     @classmethod
     def read(cls, path: Path) -> Period:
         return cls(**load_file(path))
 
     def write(self, path: Path) -> None:
-        arrays = {f.name: np.ascontiguousarray(getattr(self, f.name)) for f in fields(self)}
-        path.write_bytes(save(arrays))
+        path.write_bytes(save({n: np.ascontiguousarray(x) for n, x in self._arrays().items()}))
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: each for name, each in arrays.items() if each is not None}
 
     def __len__(self) -> int:
         return len(self.clock)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Period:
-        return Period(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Period(**{name: each[rows] for name, each in self._arrays().items()})
 
     @cached_property
     def day(self) -> np.ndarray:

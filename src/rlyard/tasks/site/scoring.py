@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,16 @@ from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.rollout import play
 from rlyard.tasks.scorer import Played, Scorer
 from rlyard.tasks.site.bills import Amounts, daily_amounts, unaided_amounts
-from rlyard.tasks.site.config import SiteConfig, Sizing
-from rlyard.tasks.site.description import CAPACITY, POWER, Site
+from rlyard.tasks.site.config import SiteConfig
+from rlyard.tasks.site.description import CAPACITY, Site
 from rlyard.tasks.site.env import SiteEnv
 from rlyard.tasks.site.inverter import CHARGE, GRID
+from rlyard.tasks.site.sizing import Appraiser
+from rlyard.tasks.site.spans import Spans
 from rlyard.tasks.site.splitting import YEAR
 from rlyard.tasks.site.task import SiteTask
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class SiteScorer(Scorer):
@@ -30,6 +31,7 @@ class SiteScorer(Scorer):
         # The last year of the data. The baselines learn nothing, so they can play all of it.
         self._year = task.period[task.period.rows_of(task.period.days[-YEAR:])]
         self._test = task.period[task.rows("test")]
+        self._spans = Spans(self._year.days, self._test.days)
         # Whole weeks of the test split, counted back from its end. The sample is the middle one.
         days = self._test.days
         last = len(days) - 7 * (len(days) // 14)
@@ -43,7 +45,7 @@ class SiteScorer(Scorer):
             "site": site.model_dump(mode="json"),
             "capacity": float(site.equipment()[:, CAPACITY].sum()),
             "test_days": self._test.days.tolist(),
-            "test_weights": self._weights().tolist(),
+            "has_both_ways": self._year.both_ways is not None,
             "year_days": self._year.days.tolist(),
             "year": {n: _lists(self._unaided_year(each)) for n, each in sites.items()},
             "week": {
@@ -58,24 +60,17 @@ class SiteScorer(Scorer):
     def _unaided_year(self, site: Site) -> Amounts:
         return unaided_amounts(site, self._year, repeating=True)
 
-    def _weights(self) -> np.ndarray:
-        """Of the test days in a yearly figure. A season that the test spans twice counts once."""
-        days = self._test.days
-        spanned = np.arange(days[0], days[-1] + 1)
-        weights = 1 / np.bincount(spanned % YEAR)[days % YEAR]
-        return weights / weights.sum()
-
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
         assert isinstance(env, SiteEnv)
         if not getattr(policy, "uses_battery", True):
-            env = self._env(env.site.without_batteries(), split)
+            env = SiteEnv(env.site.without_batteries(), self.task.period, self.task.rows(split))
         (result,) = play(env, policy).results
         if split != "test":
             return Played(result)
         amounts, week = daily_amounts(env.site, env.period, env.flows), env.flows[self._week]
         details = {
             "days": _lists(amounts),
-            "homes": (self._weights() @ amounts["cost"]).tolist(),
+            "homes": amounts["cost"][self._spans.is_counted].mean(axis=0).tolist(),
             "week": {
                 "grid": _rounded(week[..., GRID].sum(1)),
                 "charge": _rounded(week[..., CHARGE].sum(1)),
@@ -83,38 +78,11 @@ class SiteScorer(Scorer):
         }
         return Played(result | {"bill": float(amounts["bill"].sum())}, details)
 
-    def _env(self, site: Site, split: str) -> SiteEnv:
-        return SiteEnv(site, self.task.period, self.task.rows(split))
-
     def conclude(self, config: SiteConfig, make_chosen: Callable[[], Policy]) -> dict[str, Any]:
         currency = config.currency or ("" if config.data else "$")
-        sizes = self._sizes(config.sizing, make_chosen) if config.sizing else []
-        return {"currency": currency, "sizes": sizes}
-
-    def _sizes(self, sizing: Sizing, make_chosen: Callable[[], Policy]) -> list[dict[str, float]]:
-        """For each size: its price, and the bill that it saves a day. Nothing is trained anew."""
-        site, rows = self.task.site, []
-        without = self._unaided_year(site.without_batteries())["bill"].sum(axis=1).mean()
-        batteries = [home.battery for home in site.homes]
-        has_one = (site.equipment()[:, POWER] > 0).tolist()  # A home with none stays so.
-        meters = sum(home.meters for home in compress(site.homes, has_one))
-        for capacity in sorted(set(sizing.capacities)):
-            power = sizing.power_per_kwh and sizing.power_per_kwh * capacity
-            pairs = zip(batteries, has_one, strict=True)
-            sized = site.with_batteries(
-                [
-                    each.resized(capacity, power or each.power) if has else each
-                    for each, has in pairs
-                ]
-            )
-            play(env := self._env(sized, "test"), make_chosen())
-            bills = unaided_amounts(sized, self._test), daily_amounts(sized, self._test, env.flows)
-            extra = self._weights() @ (bills[0]["bill"] - bills[1]["bill"]).sum(axis=1)
-            unaided = without - self._unaided_year(sized)["bill"].sum(axis=1).mean()
-            price = meters * (sizing.fixed_cost + sizing.cost_per_kwh * capacity)
-            savings = {"unaided": float(unaided), "chosen": float(unaided + extra)}
-            rows.append({"capacity": capacity, "price": price} | savings)
-        return rows
+        appraiser = Appraiser(self.task, self._spans, make_chosen)
+        sizes = appraiser.sizes(config.sizing) if config.sizing else []
+        return {"currency": currency, "sizes": sizes, "typical": appraiser.typical()}
 
 
 def _lists(amounts: Amounts) -> dict[str, list[float]]:

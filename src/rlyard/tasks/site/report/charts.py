@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from rlyard.system.charts import AMBER, BLUE, GREEN, GREY, RED, STYLE, as_svg
 from rlyard.system.durations import DAY
 from rlyard.tasks.site.calendar import date_of
-from rlyard.tasks.site.report.figures import Month
+from rlyard.tasks.site.report.figures import Month, Size
+from rlyard.tasks.site.spans import Span
 
 _LABELS, _COLOURS = ("No battery", "Self-consumption", "The chosen controller"), (GREY, AMBER, BLUE)
 _LONGEST_PAYBACK = 40  # Years that the chart shows.
@@ -36,22 +37,32 @@ def months_chart(months: Sequence[Month], currency: str) -> str:
 
 
 @rc_context(STYLE)
-def sizes_chart(sizes: Sequence[Mapping[str, Any]], currency: str, has_controller: bool) -> str:
+def sizes_chart(sizes: Sequence[Size], currency: str, span: Span) -> str:
+    """Draw each size's saving and, if the data has a year, its payback."""
     figure = Figure(figsize=(9.6, 3.2))
-    saving, payback = figure.subplots(1, 2)
-    capacities = [size["capacity"] for size in sizes]
-    for number, key in enumerate(("unaided", "chosen")[: 1 + has_controller], start=1):
-        style: dict[str, Any] = {"color": _COLOURS[number], "marker": "o"}
-        saving.plot(capacities, [s["savings"][key] for s in sizes], label=_LABELS[number], **style)
-        payback.plot(capacities, np.array([s["paybacks"][key] for s in sizes], float), **style)
-    saving.set_ylabel(f"Saving a year, {currency}" if currency else "Saving a year")
-    saving.set_ylim(bottom=min(saving.get_ylim()[0], 0))
-    paybacks = [each for size in sizes for each in size["paybacks"].values() if each is not None]
-    top = max(min(max(paybacks, default=1), _LONGEST_PAYBACK), 1.5 * min(paybacks, default=1), 1)
-    payback.set(ylabel="Payback, years", ylim=(0, 1.1 * top))
-    for axes in (saving, payback):
+    panels = figure.subplots(1, 1 + span.is_a_year, squeeze=False)[0]
+    capacities, paybacks = [size.capacity for size in sizes], []
+    for number, key in enumerate(sizes[0].own, start=1):
+        lines = [([size.own[key] for size in sizes], _LABELS[number], "o-")]
+        if key in sizes[0].typical:
+            lines.append(([size.typical[key] for size in sizes], "After standby and wear", ".--"))
+        for returns, label, look in lines:
+            savings, colour = [each.saving for each in returns], _COLOURS[number]
+            panels[0].plot(capacities, savings, look, label=label, color=colour)
+            if span.is_a_year:
+                years = np.array([each.payback for each in returns], float)
+                panels[1].plot(capacities, years, look, color=colour)
+                paybacks += years[np.isfinite(years)].tolist()
+    saving = "Saving a year" if span.is_a_year else f"Saving in {span.length} days"
+    panels[0].set_ylabel(f"{saving}, {currency}" if currency else saving)
+    panels[0].set_ylim(bottom=min(panels[0].get_ylim()[0], 0))
+    if span.is_a_year:
+        longest, shortest = max(paybacks, default=1), min(paybacks, default=1)
+        top = max(min(longest, _LONGEST_PAYBACK), 1.5 * shortest, 1)
+        panels[1].set(ylabel="Payback, years", ylim=(0, 1.1 * top))
+    for axes in panels:
         axes.set(xlabel="Capacity, kWh", xlim=(0, 1.05 * capacities[-1]))
-    figure.legend(loc="outside upper right", ncols=2)
+    figure.legend(loc="outside upper right", ncols=4)
     return as_svg(figure)
 
 

@@ -13,7 +13,8 @@ from rlyard.tasks.reporting import Ranking, Row, TaskReport
 from rlyard.tasks.site.calendar import date_of, month_of
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import Site
-from rlyard.tasks.site.report.figures import NONE, UNAIDED, Figures
+from rlyard.tasks.site.report.assumptions import Assumptions
+from rlyard.tasks.site.report.figures import UNAIDED, Figures, Size
 
 
 class SiteReport(TaskReport):
@@ -50,31 +51,34 @@ class SiteReport(TaskReport):
 
         check_version(dict(details), FORMAT_VERSION, Path("amounts.json"))
         figures, currency = Figures(details, ranking.chosen.agent), details["currency"]
-        has_controller = figures.chosen not in (NONE, UNAIDED)
-        months, sizes = figures.months(), figures.sizes()
-        paying = [size for size in sizes if size["paybacks"]["chosen"] is not None]
-        test_dates = [date_of(day) for day in figures.test_days]
+        months, sizes, spans = figures.months(), figures.sizes(), figures.spans
         lengths = np.unique(month_of(figures.test_days), return_counts=True)[1]
         site = Site.of_conditions(details)
         at_the_grid = any(home.at_the_grid for home in site.homes)
+        ends = {"recent": spans.recent_days, "span": figures.span.days, "test": figures.test_days}
         return {
             "site": site,
             "at_the_grid": at_the_grid,
+            "has_both_ways": details.get("has_both_ways", False),
             "capacity": details["capacity"],
             "currency": currency,
+            "assumptions": Assumptions(site, currency).rows(),
             "figures": figures,
-            "has_controller": has_controller,
+            "has_controller": figures.has_controller,
             "certainty": figures.certainty(),
-            "year": [date_of(day) for day in figures.year_days[[0, -1]]],
-            "test": [test_dates[0], test_dates[-1]],
-            "test_months": list(dict.fromkeys(each.month for each in test_dates)),
-            "is_in_blocks": bool((np.diff(figures.test_days) > 1).any()),
-            "lacks_a_season": len({each.month % 12 // 3 for each in test_dates}) < 4,
-            "has_whole_months": lengths[lengths >= 28].sum() > len(test_dates) / 2,
+            "dates": {name: [date_of(days[0]), date_of(days[-1])] for name, days in ends.items()},
+            "has_whole_months": lengths[lengths >= 28].sum() > len(figures.test_days) / 2,
             "months": months,
             "months_chart": charts.months_chart(months, currency),
             "sizes": sizes,
-            "best_size": min(paying, key=lambda size: size["paybacks"]["chosen"], default=None),
-            "sizes_chart": sizes and charts.sizes_chart(sizes, currency, has_controller),
+            "best_size": _soonest_paid(sizes),
+            "sizes_chart": sizes and charts.sizes_chart(sizes, currency, spans.for_sizing),
             "week_chart": charts.week_chart(figures.week(), details["capacity"], at_the_grid),
         }
+
+
+def _soonest_paid(sizes: Sequence[Size]) -> Size | None:
+    """Return the size with the shortest payback under the best controller that has one."""
+    paybacks = [list(size.own.values())[-1].payback for size in sizes]
+    paying = {i: years for i, years in enumerate(paybacks) if years is not None and years < np.inf}
+    return sizes[min(paying, key=paying.__getitem__)] if paying else None
