@@ -79,7 +79,7 @@ def test_the_page_opens_with_money_and_sizes_the_battery(tmp_path):
         assert page.locator("#sizes tbody tr").last.inner_text().split() == [
             "10",
             "€7,300",
-            *("€0.00", "(−€175)", "never", "(never)"),
+            *("€0.00", "(\N{MINUS SIGN}€175)", "never", "(never)"),
             *("€1,460", "(€920)", "5.0", "(7.9)"),
         ]
         assert "10 kWh pays back soonest, in 5.0 years" in page.inner_text("#best-size")
@@ -180,7 +180,8 @@ def test_one_box_gives_the_assumptions(tmp_path):
     with opened(page_of(*evaluated(task, currency="€"), tmp_path), 400) as page:
         cells = (page.locator(f"#assumptions {tag}").all_inner_texts() for tag in ("dt", "dd"))
         assert dict(zip(*cells, strict=True)) == {
-            "Imports": "Weekdays: €0.238 a kWh from 00:00, €0.357 from 06:30. Weekends: €0.238 a kWh",
+            "Imports": "Weekdays: €0.238 a kWh from 00:00, €0.357 from 06:30. "
+            "Weekends: €0.238 a kWh",
             "Exports": "€0.08 a kWh",
             "Battery": "5 kWh and 9 kW",
             "Efficiency": "88% for the round trip",

@@ -41,7 +41,7 @@ def read_both_ways(
             flows = [nets[0].with_values(np.maximum(sign * net, 0)) for sign in (1, -1)]
             flows = [own[0].for_task(each, config.meters) for each in flows]
         hidden.append(np.minimum(*(each.at_step(step).during(starts) for each in flows)))
-    return np.stack(hidden, axis=1) if np.any(hidden) else None
+    return np.stack(hidden, axis=1) if np.max(hidden) > 1e-9 else None
 
 
 class Metered(NamedTuple):

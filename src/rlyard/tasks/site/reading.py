@@ -17,6 +17,7 @@ from rlyard.tasks.meters.home_clock import HomeClock
 from rlyard.tasks.meters.joining import load_and_pv, shared_period
 from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.meters.side_series import MOST_CARBON, MOST_PRICE, Wanted, read_one
+from rlyard.tasks.site.both_ways import read_both_ways
 from rlyard.tasks.site.calendar import weekday_of
 from rlyard.tasks.site.config import STEPS, SiteConfig
 from rlyard.tasks.site.period import Period
@@ -65,7 +66,16 @@ def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) ->
     meters = sorted(read.names, key=natural_order)
     load, pv = np.stack([load_and_pv(read, meter, starts) for meter in meters], axis=-1)
     at_the_grid = [meter in read.meters and read.meters[meter].is_grid for meter in meters]
-    load, pv = _netted(load, pv, np.array(at_the_grid), step, config, read.notes)
+    if any(at_the_grid) and config.pv_scale != 1:
+        raise UserError("site.pv_scale needs the PV, which a grid meter doesn't know. Remove it.")
+    shared = np.minimum(load, pv) * at_the_grid  # Of its import and export, a step keeps the net.
+    load, pv = load - shared, pv - shared
+    metered = [read.meters[meter] for meter in meters if meter in read.meters]
+    if (both_ways := read_both_ways(metered, starts, step, config)) is not None:
+        read.notes.append(
+            f"{both_ways.sum() * step / HOUR:,.1f} kWh flow both ways within a step, and each way "
+            "is billed. If you pay only for each step's difference, set site.netted to true."
+        )
 
     values = {key: np.zeros(len(clock)) for key in ("import_price", "export_price", "carbon")}
     intervals = [HOUR]
@@ -85,31 +95,11 @@ def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) ->
     if price_step % step:
         read.notes.append("A price that changes within a step counts with its mean over that step.")
         price_step = step
-    period = Period(clock, load, pv * config.pv_scale, **values)
+    period = Period(clock, load, pv * config.pv_scale, **values, both_ways=both_ways)
     if not home.zone and np.ptp(clock - starts):
         read.notes.append("The clocks change, so `rlyard control` needs site.meters.timezone.")
     names = [read.names[name] for name in meters]
     return SiteData(names, period, step, price_step, home.zone, at_the_grid, read.notes)
-
-
-def _netted(
-    load: np.ndarray,
-    pv: np.ndarray,
-    at_the_grid: np.ndarray,
-    step: int,
-    config: SiteConfig,
-    notes: list[str],
-) -> tuple[np.ndarray, np.ndarray]:
-    """A grid meter's import and export, of which each step keeps only the difference."""
-    if at_the_grid.any() and config.pv_scale != 1:
-        raise UserError("site.pv_scale needs the PV, which a grid meter doesn't know. Remove it.")
-    both_ways = np.minimum(load, pv) * at_the_grid
-    if both_ways.sum() > 0.001 * load.sum():
-        notes.append(
-            f"{both_ways.sum() * step / HOUR:,.1f} kWh, {both_ways.sum() / load.sum():.1%} of the "
-            "import, flow both ways within a step. The bills count only each step's difference."
-        )
-    return load - both_ways, pv - both_ways
 
 
 def _step_of(config: SiteConfig, read: Readings) -> int:
