@@ -289,3 +289,16 @@ def test_a_meter_with_24_local_hours_is_asked_about_and_the_advice_is_right(
     with pytest.raises(UserError, match=advice):
         site(path, timezone=AMSTERDAM, stamps=stamps)
     assert_bills(site(path, timezone=AMSTERDAM, stamps=stamps, **hints), home, AMSTERDAM)
+
+
+def test_the_advice_for_winter_time_holds_for_a_row_for_each_day(tmp_path):
+    home = Home(minutes=60, first_day=SPRING, zone="Etc/GMT-1", days=7)
+    home.bought = home.load
+    lines = ["time,Direction," + ",".join(f"{hour}:00" for hour in range(24))]
+    for start, day in zip(home.starts[::24], home.bought.reshape(7, 24), strict=True):
+        lines.append(f"{start:%F},import Wh,{','.join(map(str, day))}")
+    (path := tmp_path / "home.csv").write_text("\n".join(lines))
+    with pytest.raises(UserError, match="clock never changes") as error:
+        site(path, timezone=AMSTERDAM)
+    with_header_from(error, path)
+    assert_bills(site(path, timezone=AMSTERDAM), home, AMSTERDAM)

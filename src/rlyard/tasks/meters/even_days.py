@@ -52,7 +52,7 @@ class EvenDays:
         if self.config.doubles == "refuse" and not self._is_local_price:
             remedy = f"set {self.config.key}.doubles to first, which leaves that hour out"
             raise self._question(row, f"{fact}, but this row has a value for it", remedy)
-        return rows, [self._note(f"{fact}, so its rows for that hour are left out")]
+        return rows, [self._note(f"{fact}, so the rows for that hour are left out")]
 
     def with_repeated_hours(
         self, rows: np.ndarray, starts: np.ndarray, first: int, step: int
@@ -72,7 +72,8 @@ class EvenDays:
                 self.channel.values[is_near]
             ).any():
                 continue
-            fact = f"the clocks of {self.channel.times.zone} repeat an hour, which it has only once"
+            zone = self.channel.times.zone
+            fact = f"the clocks of {zone} repeat an hour, but the file has it only once"
             if self._is_local_price:
                 twice[:] = twice.max(axis=0)
                 fact += ", so that value holds both times"
@@ -80,7 +81,7 @@ class EvenDays:
                 remedy = f"set {self.config.key}.gaps to day_before"
                 if self.is_meter:
                     remedy += ", or to zero if this row holds the energy of both hours"
-                raise self._question(int(twice.max(axis=0)[0]), f"here {fact}", remedy)
+                raise self._question(int(twice.max(axis=0)[0]), fact, remedy)
             notes.append(self._note(fact))
         return rows, notes
 

@@ -18,6 +18,7 @@ from rlyard.tasks.meters.time_columns import RowTimes, offset_in
 from rlyard.tasks.meters.vocabulary import role_of_register
 
 _CLOCK = re.compile(r"\d\d?[:.]\d\d(:\d\d)?( ?[ap]m)?|\d\d? ?[ap]m|^\d\d?(?= ?- ?\d\d?$)", re.I)
+_OFFSET = re.compile(r"(utc|gmt) ?[-+][\d:]+", re.I)  # As in `Date (UTC+01:00)`.
 _NUMBERED = re.compile(r"[^\W\d]{0,10}[ _]?(\d{1,4})")
 _FEWEST_COLUMNS = 23
 
@@ -89,7 +90,8 @@ def _is_label(table: Table, column: int) -> bool:
 
 def _by_clock(header: list[str], config: ReadingConfig) -> tuple[list[int], np.ndarray, int] | None:
     """From headers such as `00:00-00:15` or `0:30`: the columns, their starts, and the step."""
-    found = {c: m[0] for c, text in enumerate(header) if (m := _CLOCK.search(visible_text(text)))}
+    texts = enumerate(_OFFSET.sub("", visible_text(text)) for text in header)
+    found = {c: m[0] for c, text in texts if (m := _CLOCK.search(text))}
     if len(found) < _FEWEST_COLUMNS:
         return None
     seconds = seconds_of_day(pa.array([text.replace(".", ":") for text in found.values()]))
