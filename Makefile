@@ -50,6 +50,9 @@ lock:  ## Recompile the locks after a change to pyproject.toml or an overrides f
 	$(COMPILE) pyproject.toml --all-extras --group dev -o envs/core/lock.txt
 	$(COMPILE) --group citylearn --overrides envs/citylearn/overrides.txt \
 		--excludes envs/citylearn/excludes.txt -o envs/citylearn/lock.txt
+	$(COMPILE) --group citylearn-lstm --overrides envs/citylearn-lstm/overrides.txt \
+		--excludes envs/citylearn-lstm/excludes.txt -c envs/citylearn/lock.txt \
+		-o envs/citylearn-lstm/lock.txt
 	$(COMPILE) --group citylearn-2022 --overrides envs/citylearn-2022/overrides.txt \
 		-o envs/citylearn-2022/lock.txt
 	$(COMPILE) --group citylearn-2023 --overrides envs/citylearn-2023/overrides.txt \

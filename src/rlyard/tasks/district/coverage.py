@@ -7,6 +7,7 @@ from typing import Any
 
 from rlyard.tasks.district.columns import OLD_HEADERS
 from rlyard.tasks.district.equipment import BatteryAttributes, PVAttributes
+from rlyard.tasks.district.row_length import PV_UNIT
 from rlyard.tasks.district.schema import District
 from rlyard.tasks.district.thermal.lstm import models_of
 
@@ -19,6 +20,7 @@ _SCHEMA_KEYS = {
     *("observations", "actions", "buildings"),
     "episodes",  # How often CityLearn's own training loop plays the period.
     "meter_exports",  # Ours: see `District.is_metered`.
+    PV_UNIT,
 }
 _BUILDING_KEYS = {*OLD_HEADERS, "include", "inactive_observations", "inactive_actions"}
 _PLAIN_BUILDINGS = ("citylearn.building.Building", "citylearn.citylearn.Building")
@@ -47,6 +49,15 @@ def beyond_release_1(district: District) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def needs_hourly_rows(district: District) -> Iterator[str]:
+    """Yield the keys of the devices that challenge-2022 rules simulate only by the hour."""
+    for name, building in district.buildings.items():
+        yield from (f"buildings.{name}.{key}" for key in sorted(_THERMAL) if building.get(key))
+        for key in _DEVICES:
+            if (building[key] or {}).get("autosize"):
+                yield f"buildings.{name}.{key}.autosize"
+
+
 def has_release_2_dynamics(district: District) -> bool:
     """Whether a building has a temperature model for each HVAC mode. Release 3 takes just one."""
     return any(map(models_of, district.buildings.values()))
@@ -55,8 +66,6 @@ def has_release_2_dynamics(district: District) -> bool:
 def beyond_fast_engine(district: District) -> list[str]:
     """What the simulator of batteries and PV doesn't cover. Empty for a district of those."""
     found = beyond_release_1(district)
-    if district.hours_per_row != 1:
-        found.append("steps other than an hour")
     for name in district.buildings:
         found.extend(_building_gaps(district, name))
     return list(dict.fromkeys(found))
@@ -65,12 +74,9 @@ def beyond_fast_engine(district: District) -> list[str]:
 def _building_gaps(district: District, name: str) -> Iterator[str]:
     building = district.buildings[name]
     yield from (key for key in sorted(_THERMAL) if building.get(key))
-    for column in ("cooling_demand", "heating_demand", "dhw_demand", "minutes", "seconds"):
+    for column in ("cooling_demand", "heating_demand", "dhw_demand"):
         if district.column(name, column).any():
             yield column
-    hours = district.column(name, "hour")
-    if (hours[1] - hours[0]) % 24 != 1:  # Release 3 takes the length of a row from these two.
-        yield "rows other than an hour"
     for key, (kind, attributes) in _DEVICES.items():
         device = building[key] or {"type": kind, "attributes": None}
         if device["type"] != kind:
@@ -79,6 +85,7 @@ def _building_gaps(district: District, name: str) -> Iterator[str]:
             yield f"{key} autosize"
         given = device["attributes"] or {}
         yield from (f"{key} {item}" for item in given if item not in attributes.model_fields)
+    known = _OBSERVATIONS | ({"minutes"} if district.file_of(name, "minutes") else set())
     observations = district.active("observations", name)
-    yield from (f"observation {item}" for item in observations if item not in _OBSERVATIONS)
+    yield from (f"observation {item}" for item in observations if item not in known)
     yield from (f"action {item}" for item in district.active("actions", name) if item != BATTERY)

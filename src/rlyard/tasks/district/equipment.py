@@ -37,8 +37,12 @@ class Equipment:
     hot_water_capacity: float = 0.0  # kWh of heat
 
     def action_energy(self, rules: Rules, hours: float = 1.0) -> float:
-        """The kWh that action 1 asks for."""
-        return self.power * hours if rules is CITYLEARN_3 else self.capacity
+        """Return the kWh that action 1 asks for in a row of this many hours."""
+        return (self.power if rules is CITYLEARN_3 else self.capacity) * hours
+
+    def in_rows_of(self, hours: float) -> Equipment:
+        """Return the same battery with its power and standby loss for a row, and not an hour."""
+        return replace(self, power=self.power * hours, standby_loss=self.standby_loss * hours)
 
     def with_thermal(self, cooling_power: float, hot_water_capacity: float) -> Equipment:
         return replace(self, cooling_power=cooling_power, hot_water_capacity=hot_water_capacity)

@@ -19,7 +19,7 @@ class FastEngine:
     def __init__(self, district: District, rules: Rules, copies: int) -> None:
         self._rules, self._copies = rules, copies
         self.equipment = [equipment_of(district, name, rules) for name in district.buildings]
-        self._batteries = Batteries.of(self.equipment, rules)
+        self._batteries = Batteries.of(self.equipment, rules, district.hours_per_row)
         self.observations, self.actions = layouts_of(district)
         self.action_high = self.actions.spread([[1.0] * len(own) for own in self.actions.columns])
         self.action_low = -self.action_high

@@ -1,6 +1,6 @@
 """The battery model of each set of rules, compiled with Numba.
 
-Both models step one battery through one hour. They return its new charge and capacity in kWh, the
+Both models step one battery through one row. They return its new charge and capacity in kWh, the
 energy that it drew (negative on discharge), and the state of charge that a controller observes.
 """
 
@@ -31,9 +31,11 @@ class Batteries(NamedTuple):
     curves: np.ndarray  # (buildings, 2 curves, points, x and y)
     initial_charge: np.ndarray  # (buildings,)
     challenge: bool
+    hours: float  # The length of a row. The power and the standby loss in `values` are a row's.
 
     @classmethod
-    def of(cls, equipment: Sequence[Equipment], rules: Rules) -> Batteries:
+    def of(cls, equipment: Sequence[Equipment], rules: Rules, hours: float = 1.0) -> Batteries:
+        equipment = [each.in_rows_of(hours) for each in equipment]
         pairs = [(each.efficiency_curve, each.power_curve) for each in equipment]
         curves = np.zeros((len(pairs), 2, max(len(c) for pair in pairs for c in pair), 2))
         for building, pair in enumerate(pairs):
@@ -44,7 +46,19 @@ class Batteries(NamedTuple):
             for each, pair in zip(equipment, pairs, strict=True)
         ]
         charge = np.array([each.initial_charge for each in equipment], dtype=np.float64)
-        return cls(np.array(values, dtype=np.float64), curves, charge, rules is CHALLENGE_2022)
+        return cls(
+            np.array(values, dtype=np.float64), curves, charge, rules is CHALLENGE_2022, hours
+        )
+
+    def action_energy(self, state: np.ndarray) -> np.ndarray:
+        """Return the kWh that action 1 asks of each battery in this state, (copies, buildings)."""
+        if self.challenge:
+            return state[1] * self.hours
+        return np.broadcast_to(self.values[:, POWER], state[1].shape)
+
+    def _for_a_row(self, actions: np.ndarray) -> np.ndarray:
+        """Scale actions for the challenge's law, which takes a share of the capacity a row."""
+        return actions * self.hours if self.challenge and self.hours != 1 else actions
 
     def new_state(self, copies: int = 1) -> np.ndarray:
         """(2, copies, buildings): charge and capacity in kWh, with no wear."""
@@ -52,12 +66,13 @@ class Batteries(NamedTuple):
         return np.repeat(state[:, None], copies, axis=1)
 
     def step(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """Advance `state` an hour. Returns (2, copies, buildings): energy drawn, charge seen."""
-        return _step(self.values, self.curves, self.challenge, state, actions)
+        """Advance `state` a row. Returns (2, copies, buildings): energy drawn, charge seen."""
+        return _step(self.values, self.curves, self.challenge, state, self._for_a_row(actions))
 
     def run(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Advance one copy through actions (time, buildings). Returns the energy drawn."""
-        return _run(self.values, self.curves, self.challenge, state, np.ascontiguousarray(actions))
+        actions = np.ascontiguousarray(self._for_a_row(actions))
+        return _run(self.values, self.curves, self.challenge, state, actions)
 
 
 @_inlined

@@ -2,45 +2,29 @@
 
 from __future__ import annotations
 
-import copy
 import tempfile
 from collections.abc import Iterable
-from dataclasses import replace
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlyard.system.errors import UserError
 from rlyard.system.side_envs import SideProcess
 from rlyard.tasks.district.columns import new_observation_name
-from rlyard.tasks.district.coverage import (
-    BATTERY,
-    beyond_fast_engine,
-    beyond_release_1,
-    has_release_2_dynamics,
-)
+from rlyard.tasks.district.coverage import beyond_fast_engine
 from rlyard.tasks.district.engine import EngineStep, Layout
 from rlyard.tasks.district.equipment import Equipment
-from rlyard.tasks.district.rules import (
-    CHALLENGE_2022,
-    CHALLENGE_2023,
-    CITYLEARN_3,
-    EngineName,
-    Rules,
+from rlyard.tasks.district.releases import (
+    check_real_engine_covers,
+    in_form_of_release,
+    side_environment_of,
 )
-from rlyard.tasks.district.schema import District, has_battery
-from rlyard.tasks.district.thermal.coverage import check_suits_2023
+from rlyard.tasks.district.rules import CITYLEARN_3, EngineName, Rules
+from rlyard.tasks.district.schema import District
 
 _WORKER = Path(__file__).with_name("real_worker.py")
-# Release 1.3.6 divides by the battery's capacity, even in a building that has none.
-_NEGLIGIBLE_BATTERY = {
-    "type": "citylearn.energy_model.Battery",
-    "attributes": {"capacity": 1e-12, "nominal_power": 1e-12, "capacity_loss_coefficient": 0.0},
-}
 _STEPS_A_MESSAGE = 500
-_NEWER_ATTRIBUTES = ("depth_of_discharge", "random_seed")  # That release fails on them.
 
 
 class RealEngine:
@@ -49,9 +33,8 @@ class RealEngine:
     def __init__(self, district: District, rules: Rules, copies: int) -> None:
         check_real_engine_covers(district, rules)
         plain = not beyond_fast_engine(district)
-        if rules is CHALLENGE_2022:
-            district = _for_release_1(district)
-        self._process = SideProcess(rules.side_environment, _WORKER)
+        district = in_form_of_release(district, rules)
+        self._process = SideProcess(side_environment_of(district, rules), _WORKER)
         # Release 2.1b12 reads its LSTMs again at every reset.
         self._folder = tempfile.TemporaryDirectory(prefix="rlyard-")
         try:
@@ -120,29 +103,3 @@ class RealEngine:
     def close(self) -> None:
         self._process.close()
         self._folder.cleanup()
-
-
-def check_real_engine_covers(district: District, rules: Rules) -> None:
-    """Refuse a schema that these rules' release would simulate wrongly, or can't read."""
-    if rules is CHALLENGE_2023:
-        check_suits_2023(district)
-    elif has_release_2_dynamics(district):
-        raise UserError(
-            f"{district.path} uses dynamics: LSTM models of indoor temperature, in the form "
-            f"of CityLearn 2.1, which {rules.release} can't run. Use the challenge-2023 rules."
-        )
-    if rules is CHALLENGE_2022 and (unknown := beyond_release_1(district)):
-        raise UserError(
-            f"{district.path} uses {', '.join(unknown)}, which CityLearn 1.3.6 would ignore. "
-            "Use the citylearn-3 rules."
-        )
-
-
-def _for_release_1(district: District) -> District:
-    buildings = copy.deepcopy(district.buildings)
-    for building in buildings.values():
-        if not has_battery(building):
-            building[BATTERY] = _NEGLIGIBLE_BATTERY
-        for device, attribute in product((BATTERY, "pv"), _NEWER_ATTRIBUTES):
-            ((building[device] or {}).get("attributes") or {}).pop(attribute, None)
-    return replace(district, schema=district.schema | {"buildings": buildings})

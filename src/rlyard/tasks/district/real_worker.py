@@ -6,9 +6,14 @@ import json
 import os
 import sys
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+sys.path.append(str(Path(__file__).with_name("beside_citylearn")))
+import release_adjustments
+import schema_faults
 
 RELEASE_1, RELEASE_2, RELEASE_3 = (version("citylearn").startswith(f"{n}.") for n in (1, 2, 3))
 TERMS_OF_2023 = {
@@ -27,13 +32,14 @@ USES = ("cooling", "heating", "dhw")
 
 class Worker:
     source = "the schema"
+    schema: dict[str, Any]
 
     def open(self, schema: str, copies: int, source: str) -> list[dict[str, Any]]:
-        self.source = source
-        from citylearn.citylearn import CityLearnEnv
-
-        options = {"offline": True} if RELEASE_3 else {}
-        self.envs = [CityLearnEnv(schema, **options) for _ in range(copies)]
+        self.source, self.schema = source, json.loads(Path(schema).read_bytes())
+        schema_faults.check_blocks(self.schema)
+        open_environment = release_adjustments.open_environment
+        self.envs = [open_environment(schema, self.schema) for _ in range(copies)]
+        schema_faults.check_observations(self.envs[0])
         return [
             {
                 "observations": building.active_observations,
@@ -144,7 +150,7 @@ def _recorded_net(building: Any) -> np.ndarray:
 
 def _equipment(building: Any) -> dict[str, Any]:
     battery = building.electrical_storage
-    hours = battery.seconds_per_time_step / 3600 if RELEASE_3 else 1.0
+    hours = battery.seconds_per_time_step / 3600
     minimum = 0.0 if RELEASE_1 else (1 - battery.depth_of_discharge) * battery.capacity
     initial = battery.initial_soc * (1 if RELEASE_1 else battery.capacity)
     thermal = {
@@ -153,7 +159,7 @@ def _equipment(building: Any) -> dict[str, Any]:
     }
     return (thermal if RELEASE_2 else {}) | {
         "capacity": battery.capacity,
-        "power": battery.nominal_power,
+        "power": battery.nominal_power / (hours if RELEASE_1 else 1),
         "standby_loss": battery.loss_coefficient / hours,
         "wear": battery.capacity_loss_coefficient,
         "initial_charge": initial if RELEASE_2 else max(initial, minimum),
@@ -175,8 +181,8 @@ def main() -> None:
         try:
             answer = {"result": getattr(worker, request.pop("method"))(**request)}
         except Exception as error:
-            release = version("citylearn")
-            answer = {"error": f"CityLearn {release} can't run {worker.source}: {error!r}"}
+            release, fault = version("citylearn"), schema_faults.explain(error, worker.schema)
+            answer = {"error": f"CityLearn {release} can't run {worker.source}: {fault}"}
         print(json.dumps(answer, default=lambda array: array.tolist()), file=answers, flush=True)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import ConfigDict, Field
@@ -27,6 +27,7 @@ from rlyard.tasks.district.columns import (
     old_observation_name,
     read_columns,
 )
+from rlyard.tasks.district.row_length import PV_UNIT, check_row_length, settle_pv_unit
 from rlyard.tasks.district.schema_repairs import repair_end, repair_paths, unused_columns
 from rlyard.tasks.district.thermal.lstm import LSTM_TYPE, Weights, models_of, read_weights
 
@@ -70,6 +71,7 @@ class _Schema(_Open):
     simulation_start_time_step: int = Field(0, ge=0)
     simulation_end_time_step: int = Field(ge=1)
     seconds_per_time_step: float = Field(3600, ge=1)
+    solar_generation_unit: Literal["W/kW", "Wh/kW"] | None = None
     observations: dict[str, _Switch]
     actions: dict[str, _Switch]
     buildings: dict[str, _Building]
@@ -128,12 +130,18 @@ class District:
         """(rows, buildings)"""
         return np.stack([self.column(building, name) for building in self.buildings], axis=1)
 
+    def weights_in(self, file: str) -> Weights:
+        """Return the weights in an LSTM's file, which is read once."""
+        if file not in self.weights:
+            self.weights[file] = read_weights(Path(self.schema["root_directory"], file))
+        return self.weights[file]
+
     def read_weights(self) -> None:
-        """Fill `weights` with any of the LSTMs that it lacks."""
+        """Fill `weights` with any of the fast engine's LSTMs that it lacks."""
         for model in (m for each in self.buildings.values() for m in models_of(each).values()):
             file = (model.get("attributes") or {}).get("filename")
-            if model.get("type") == LSTM_TYPE and file and file not in self.weights:
-                self.weights[file] = read_weights(Path(self.schema["root_directory"], file))
+            if model.get("type") == LSTM_TYPE and isinstance(file, str):
+                self.weights_in(file)
 
     def first_days(self, days: int) -> District:
         rows = min(self.rows, round(days * 24 / self.hours_per_row))
@@ -170,8 +178,9 @@ class District:
         has_models = any(map(models_of, self.buildings.values()))
         if not old_spelling:  # Release 3 would fail on that column.
             return {name: name for name in columns if has_models or name != SET_POINT}
-        is_for_2023 = has_models and kind == "energy_simulation"
-        return OLD_HEADERS[kind] | (HEADERS_OF_2023 if is_for_2023 else {})
+        if has_models and kind == "energy_simulation":
+            return OLD_HEADERS[kind] | HEADERS_OF_2023
+        return OLD_HEADERS[kind] | ({"minutes": "Minutes"} if "minutes" in columns else {})
 
     def _copy_other_files(self, schema: dict[str, Any], folder: Path, skip: set[str]) -> None:
         """Copy the schema's other files, such as charger schedules and dynamics models."""
@@ -221,6 +230,8 @@ def schema_files(path: str | os.PathLike[str]) -> list[Path]:
 def checked_district(values: Any, file: Path) -> District:
     """A schema with its defaults, and no tables yet."""
     schema = _Schema.parse(values, str(file)).model_dump()
+    if schema[PV_UNIT] is None:
+        del schema[PV_UNIT]
     schema["buildings"] = {name: b for name, b in schema["buildings"].items() if b["include"]}
     if not schema["buildings"]:
         raise UserError(f"{file}: no building is included.")
@@ -272,6 +283,8 @@ def read_district(path: str | os.PathLike[str]) -> District:
             f"{shortest} has {lengths[shortest]} rows of data, but simulation_end_time_step in "
             f"{file.name} needs {district.window.stop}."
         )
+    check_row_length(district)
+    notes += settle_pv_unit(district)
     for note in notes:
         log.warning("%s: %s", file, note)
     return district

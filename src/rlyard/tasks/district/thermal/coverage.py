@@ -17,6 +17,7 @@ from rlyard.tasks.district.thermal.lstm import (
     TEMPERATURE,
     WAVES,
     LSTMAttributes,
+    lstms_of,
     models_of,
 )
 from rlyard.tasks.district.thermal.outages import RELIABILITY_MODEL, check_outages_repeat
@@ -43,21 +44,42 @@ def check_suits_2023(district: District) -> None:
     """The 2023 score needs a model of every building's temperature."""
     for name, building in district.buildings.items():
         if building.get("type") != LSTM_BUILDING or len(models_of(building)) < 2:
+            key = "dynamics.cooling and .heating" if len(models_of(building)) < 2 else "type"
             raise UserError(
                 f"{district.path}: challenge-2023 rules score comfort, but {name} has no dynamics "
-                "for cooling and heating. Use the challenge-2022 rules."
+                f"for cooling and heating. Check buildings.{name}.{key}: it must be a "
+                f"{LSTM_BUILDING} with an LSTM for each."
             )
         if missing := [each for each in _COMFORT_COLUMNS if not district.file_of(name, each)]:
             file = building["energy_simulation"]
-            raise UserError(f"{district.path}: {file} lacks the column {missing[0]}.")
-    district.read_weights()
+            raise UserError(
+                f"{district.path}: buildings.{name}.energy_simulation: {file} lacks the "
+                f"column {missing[0]}."
+            )
     check_outages_repeat(district)
+
+
+def check_lstms(district: District) -> None:
+    """Check each LSTM's attributes, and that its file holds weights alone, of the right sizes."""
+    for name, building in district.buildings.items():
+        for key, model in lstms_of(building).items():
+            key = f"buildings.{name}.{key}.attributes"
+            lstm = LSTMAttributes.parse(model.get("attributes") or {}, str(district.path), key)
+            try:
+                weights = district.weights_in(lstm.filename)
+            except UserError as error:
+                raise UserError(f"{district.path}: {key}.filename: {error}") from None
+            if {part: each.shape for part, each in weights.items()} != lstm.weight_shapes():
+                raise UserError(
+                    f"{district.path}: {lstm.filename} holds weights of other sizes than "
+                    f"{key}.hidden_size, num_layers and input_size give."
+                )
 
 
 def beyond_any_fast_engine(district: District, rules: Rules) -> list[str]:
     """What only the real CityLearn simulates under these rules."""
     found = coverage.beyond_fast_engine(district)
-    if rules is CITYLEARN_3:
+    if rules is CITYLEARN_3 or district.hours_per_row != 1:
         return found
     covered = _OF_TANKS | _OF_2023 if rules is CHALLENGE_2023 else _OF_TANKS
     found = [each for each in found if each not in covered]

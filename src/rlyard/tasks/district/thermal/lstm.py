@@ -33,12 +33,27 @@ class LSTMAttributes(Settings):
     input_observation_names: list[str]
     input_normalization_minimum: list[float]
     input_normalization_maximum: list[float]
+    dropout: float | None = Field(None, ge=0, le=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _count_the_inputs(cls, values: Any) -> Any:
+        """Fill in `input_size`, which release 3 doesn't need."""
+        names = values.get("input_observation_names") if isinstance(values, dict) else None
+        if isinstance(names, list) and values.get("input_size") is None:
+            return values | {"input_size": len(names)}
+        return values
 
     @model_validator(mode="after")
     def _one_range_an_input(self) -> Self:
         lows, highs = self.input_normalization_minimum, self.input_normalization_maximum
         if {len(self.input_observation_names), len(lows), len(highs)} != {self.input_size}:
-            raise ValueError("needs input_size names, minimums and maximums")
+            raise ValueError(
+                f"input_size is {self.input_size}, so input_observation_names, "
+                "input_normalization_minimum and input_normalization_maximum each need that many"
+            )
+        if TEMPERATURE not in self.input_observation_names:
+            raise ValueError(f"input_observation_names needs {TEMPERATURE}")
         if any(low == high for low, high in zip(lows, highs, strict=True)):
             raise ValueError("needs each input's maximum to differ from its minimum")
         return self
@@ -70,6 +85,13 @@ def models_of(building: dict[str, Any]) -> dict[str, dict[str, Any]]:
         return {}
     modes = ("cooling", "heating")
     return {mode: dynamics[mode] for mode in modes if isinstance(dynamics.get(mode), dict)}
+
+
+def lstms_of(building: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return a building's LSTMs in the form of either release, by their keys in the building."""
+    models = {f"dynamics.{mode}": each for mode, each in models_of(building).items()}
+    models = models or {"dynamics": building.get("dynamics") or {}}
+    return {key: each for key, each in models.items() if each.get("type") == LSTM_TYPE}
 
 
 def read_weights(file: Path) -> Weights:
