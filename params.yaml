@@ -1,7 +1,7 @@
 # The pipeline's settings. Edit them here, or with `rlyard run -S key=value` and `--preset NAME`.
 # A learner's key that is not here comes from the task, or else from the algorithm. Each learner's
 # page in docs/ lists its keys, and data/_settings/TASK/learners/ has all the values of a run.
-format_version: 2
+format_version: 3
 
 # A task is district, site, a Gymnasium id, or a name from gymnasium.environments or from logs.
 tasks: [district]
@@ -32,7 +32,8 @@ site:                           # Real homes, with their true bill. docs/site.md
   data: null                    # Meter exports, such as inputs/home.csv. null: one of CityLearn's homes.
   meters: {}                    # How to read them, such as {timezone: Europe/Berlin}.
   battery: null                 # Such as {capacity: 10, power: 5}, in kWh and kW.
-  import_price: null            # For a kWh: a number, {"00:00": 0.10, "06:00": 0.20}, or a file.
+  import_price: null            # For a kWh: a number, {"00:00": 0.10, "06:00": 0.20}, or a file:
+                                # {file: inputs/prices.csv, published: "13:00"}, or published: never.
   export_price: 0
   currency: null                # The report's sign for money.
   sizing: null                  # Such as {capacities: [5, 10, 15], cost_per_kwh: 400, fixed_cost: 1000}.

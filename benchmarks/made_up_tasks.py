@@ -111,7 +111,7 @@ def heat_env() -> MadeUpEnv:
 
 def site_env() -> SiteEnv:
     home = Home(name="home", battery=Battery(capacity=6, power=3), most_power=20)
-    prices = {"import_price": {"file": "prices"}, "export_price": {"file": "prices"}}
-    site = Site(homes=[home], step=3600, price_step=3600, **prices)
+    tariff = {"file": "prices", "published": "13:00"}
+    site = Site(homes=[home], step=3600, price_step=3600, import_price=tariff, export_price=tariff)
     powers = load(np.random.default_rng(0))[:, None], 3 * SUN[:, None]
     return SiteEnv(site, Period(ROWS * 3600, *powers, PRICE, PRICE / 4, 0 * PRICE), ROWS)

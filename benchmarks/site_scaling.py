@@ -20,7 +20,12 @@ MOST_SECONDS, MOST_GROWTH = 600, 12
 SITE = {
     "data": "inputs/homes",
     "battery": {"capacity": 10, "power": 5},
-    "import_price": {"file": "inputs/prices.csv", "markup": 0.15, "tax_factor": 1.19},
+    "import_price": {
+        "file": "inputs/prices.csv",
+        "markup": 0.15,
+        "tax_factor": 1.19,
+        "published": "13:00",
+    },
     "export_price": 0.08,
     "currency": "€",
     "sizing": {"capacities": [5, 10, 15], "cost_per_kwh": 400, "fixed_cost": 1000},

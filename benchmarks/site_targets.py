@@ -62,8 +62,8 @@ def settings_of(case: str, folder: Path) -> dict[str, Any]:
     if case == "last_days":
         return {"split": {"validation": "2012-02-06", "test": "2012-04-19"}}
     write_day_ahead_prices(prices := folder / "prices.csv")
-    bought = {"file": str(prices), "markup": 0.05, "tax_factor": 1.2}
-    return {"import_price": bought, "export_price": str(prices)}
+    sold = {"file": str(prices), "published": "13:00"}
+    return {"import_price": sold | {"markup": 0.05, "tax_factor": 1.2}, "export_price": sold}
 
 
 def scores_on(task: SiteTask, folder: Path) -> dict[str, list[float]]:

@@ -29,20 +29,31 @@ def as_text(clock: int) -> str:
     return str(np.datetime64(int(clock), "s"))
 
 
+def known_rows(task: SiteTask, key: str, clock: int, sent: set[tuple[str, int]]) -> list[int]:
+    """The rows of a price file that a bridge knows at `clock`, and that a controller needs."""
+    tariff, midnight = getattr(task.site, key), clock // DAY * DAY
+    times = np.maximum.accumulate(task.period.clock)
+    if tariff.published != "never":  # Today, and tomorrow once it is published.
+        days = 1 + (clock % DAY >= 60 * minute_of(tariff.published))
+        return list(range(*np.searchsorted(times, [midnight, midnight + days * DAY])))
+    # The last week, up to the last price whose time is over.
+    interval = task.site.price_intervals[key]
+    first, end = np.searchsorted(times, [midnight - 7 * DAY, clock // interval * interval])
+    if (key, first) not in sent:  # The test may have skipped some weeks.
+        first = min(first, max((row for own, row in sent if own == key), default=first))
+    # Of an hour that repeats in autumn, the simulator shows the first prices.
+    return (first + np.unique(times[first:end], return_index=True)[1]).tolist()
+
+
 def new_prices(task: SiteTask, clock: int, sent: set[tuple[str, int]]) -> Iterator[tuple[str, Any]]:
-    """A price file's days as they are published, before any markup and tax."""
+    """A price file's prices as they become known, before any markup and tax."""
     for key in ("import_price", "export_price"):
-        tariff, today = getattr(task.site, key), clock // DAY
-        is_published = clock % DAY >= 60 * minute_of(tariff.published)
-        days = [day for day in range(today, today + 1 + is_published) if (key, day) not in sent]
-        if tariff.file and days:
-            sent |= {(key, day) for day in days}
-            rows = task.period.rows_of(np.array(days))
-            prices = getattr(task.period, key)[rows] / tariff.tax_factor - tariff.markup
-            yield (
-                key,
-                dict(zip(map(as_text, task.period.clock[rows]), prices.tolist(), strict=True)),
-            )
+        tariff = getattr(task.site, key)
+        known = known_rows(task, key, clock, sent) if tariff.file else []
+        if rows := [row for row in known if (key, row) not in sent]:
+            sent |= {(key, row) for row in rows}
+            prices = tariff.uncharged(getattr(task.period, key)[rows]).tolist()
+            yield key, dict(zip(map(as_text, task.period.clock[rows]), prices, strict=True))
 
 
 def line_of(env: SiteEnv, home: int) -> dict[str, Any]:

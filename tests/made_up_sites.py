@@ -48,8 +48,20 @@ def day_ahead_prices(days, seed=0):
     return (shape + rng.normal(0, 0.02, (days, 24))).ravel().round(4)
 
 
+def real_time_prices(days, minutes=60, seed=0):
+    """A daily shape, with departures that last some hours, and a few spikes."""
+    rng, hour = np.random.default_rng(seed), np.arange(0, days * 1440, minutes) / 60
+    shape = 0.08 + 0.08 * np.exp(-((hour % 24 - 19) ** 2) / 6)
+    fading = np.exp(-np.arange(0, 12 * 60, minutes) / 120)
+    noise = np.convolve(rng.normal(0, 0.04, len(hour)), fading / np.linalg.norm(fading))
+    spikes = np.convolve(rng.random(len(hour)) < minutes / 6000, np.ones(60 // minutes))
+    return (shape + noise[: len(hour)] + 0.8 * spikes[: len(hour)]).round(4)
+
+
 def write_prices(path, days=16, seed=0, start="2024-01-01"):
-    return write_table(path, times(days, 60, start), price=day_ahead_prices(days, seed))
+    return write_table(
+        path, times(days, 60, start), **{"day-ahead price": day_ahead_prices(days, seed)}
+    )
 
 
 def task_of(data, **values):
@@ -83,8 +95,8 @@ def random_task(seed, steps=12, ordinary=False, **changes):
         price_step=step,
         import_limit=maybe(rng.uniform(4.3 if ordinary else 1, 5), None),
         export_limit=maybe(rng.uniform(0, 3), None),
-        import_price={"file": "prices.csv"},
-        export_price={"file": "prices.csv"},
+        import_price={"file": "prices.csv", "published": "13:00"},
+        export_price={"file": "prices.csv", "published": "13:00"},
         carbon_price=maybe(0.1, 0.0),
         **changes,
     )

@@ -111,7 +111,7 @@ def test_every_learner_keeps_its_settings(root, preset):
             if each.is_trained:
                 was = old.train_marl.district if each.name == "mappo" else getattr(old, each.block)
                 assert each.config.model_dump() == was.model_dump(exclude={"enabled"})
-    assert new.format_version == 2 and "# My note." in (root / "params.yaml").read_text()
+    assert new.format_version == 3 and "# My note." in (root / "params.yaml").read_text()
     assert (root / ".rlyard/earlier-params/0001.yaml").read_text() == text
 
 
@@ -214,7 +214,7 @@ def test_a_graph_whose_edits_do_not_fit_keeps_all_that_it_needs_until_it_is_merg
     (root / "dvc.yaml.new").rename(root / "dvc.yaml")
     upgrade(root)
     assert (root / "dvc.yaml").read_text() == merged and (root / "stages/train.py").exists()
-    assert read_params(root).format_version == 2 and not is_due(root)
+    assert read_params(root).format_version == 3 and not is_due(root)
 
 
 def test_deleting_stages_from_today_s_graph_does_not_make_it_old(tmp_path):

@@ -5,6 +5,7 @@ import os
 import runpy
 import threading
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,7 +13,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up_sites import day_ahead_prices, home_series, task_of, times, write_home, write_table
+from made_up_sites import (
+    day_ahead_prices,
+    home_series,
+    real_time_prices,
+    task_of,
+    times,
+    write_home,
+    write_prices,
+    write_table,
+)
 
 from rlyard.agents.loading import make_policy
 from rlyard.agents.site_apg import SiteAPGConfig
@@ -68,8 +78,8 @@ def test_a_replay_with_restarts_gives_the_simulator_s_bill(tmp_path, name, peak_
     task = task_of(
         write_table(tmp_path / "home.csv", utc, load=load, pv=pv),
         meters={"timezone": "Europe/Berlin"},
-        import_price={"file": prices, "markup": 0.05, "tax_factor": 1.2},
-        export_price=prices,
+        import_price={"file": prices, "markup": 0.05, "tax_factor": 1.2, "published": "13:00"},
+        export_price={"file": prices, "published": "13:00"},
         split={"validation": "2024-09-18", "test": "2024-09-20"},
         peak_price=peak_price,
     )
@@ -85,6 +95,40 @@ def test_a_replay_with_restarts_gives_the_simulator_s_bill(tmp_path, name, peak_
     expected = mean_score(task.make_env("test"), policy)
     assert env.results()[0]["score"] == pytest.approx(expected, abs=1e-6)
     assert expected != mean_score(task.make_env("test"), make_policy("self_consumption"))
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "interval"), [("2024-10-14", 30, 30), ("2024-03-18", 30, 60)]
+)
+def test_real_time_prices_that_come_step_by_step_give_the_simulator_s_bill(
+    tmp_path, start, step, interval
+):
+    """Over a test in blocks, whose last has a change of the clocks."""
+    stamps = times(15, step, start)
+    load, pv = home_series(stamps)
+    prices = write_table(
+        tmp_path / "prices.csv",
+        [f"{stamp}Z" for stamp in times(15, interval, start)],
+        price=real_time_prices(15, interval),
+    )
+    task = task_of(
+        write_table(tmp_path / "home.csv", [f"{stamp}Z" for stamp in stamps], load=load, pv=pv),
+        meters={"timezone": "Europe/Berlin", "unit": "kW"},
+        import_price={"file": prices, "markup": 0.05, "published": "never"},
+        export_price={"file": prices, "published": "never"},
+    )
+    task = replace(task, days=task.days | {"test": task.period.days[[2, -2, -1]]})
+    policy, env, sent = fit(TRAINERS["mpc"](task)), task.make_env("test"), set()
+    env.reset()
+    for steps in (70, len(env.period) - 70):
+        with running(task.site, policy, tmp_path) as ask:
+            for _ in range(steps):
+                news = dict(example["new_prices"](task, env.reading.clock, sent))
+                answer = ask(example["line_of"](env, 0) | news)
+                assert answer["mode"] == "control", answer
+                env.step_with(np.array([example["setting_of"](answer)]))
+    expected = mean_score(task.make_env("test"), policy)
+    assert env.results()[0]["score"] == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +209,7 @@ def test_live_readings_must_be_for_the_present_step(rule, tmp_path):
 
 
 def test_day_ahead_prices_must_have_been_given_whole(tmp_path):
-    prices = write_table(tmp_path / "prices.csv", times(8, 60), price=day_ahead_prices(8))
+    prices = write_prices(tmp_path / "prices.csv", 8)
     site = task_of(write_home(tmp_path / "home.csv", 8), import_price=prices).site
     day = {f"2024-01-20T{hour:02}:00": 0.1 for hour in range(24)}
     with running(site, make_policy("self_consumption"), tmp_path) as ask:

@@ -141,7 +141,8 @@ def test_one_file_may_hold_both_prices(tmp_path, bought, sold, columns):
         write_table(tmp_path / "p.csv", times(8, 60), **prices),
         write_home(tmp_path / "a.csv", 8),
     )
-    period = task_of(data, import_price=file, export_price={"file": file} | columns).period
+    price = {"file": file, "published": "13:00"}
+    period = task_of(data, import_price=price, export_price=price | columns).period
     assert (set(period.import_price), set(period.export_price)) == ({0.3}, {0.08})
     if columns:
         with pytest.raises(UserError, match="which of 'price', 'feed-in' is the price"):

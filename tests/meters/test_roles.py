@@ -226,7 +226,7 @@ def test_the_printed_block_reads_the_same_in_a_site_and_prices_cut_it_to_the_ove
 ):
     home = table(tmp_path / "home.csv", {"a: 1": BOUGHT, "b": SOLD})
     block = pasted(home, settings=["import=a: 1", "site.meters.export=b", "unit=kWh"])
-    prices = table(tmp_path / "prices.csv", {"price": PRICE[48:-48]}, HOME.starts[48:])
+    prices = table(tmp_path / "prices.csv", {"day-ahead price": PRICE[48:-48]}, HOME.starts[48:])
     task = site_task(
         SiteConfig.parse({**block, "battery": BATTERY, "import_price": str(prices)}, "")
     )

@@ -1,4 +1,4 @@
-"""Bringing a params.yaml of format 1 to format 2, with every learner's settings as they were.
+"""Bringing an earlier params.yaml up to date, with every learner's settings as they were.
 
 In format 2, a key that is absent comes from the task. So an absent key whose default has changed is
 written out. A key that only repeats what the task now gives is removed, so that it no longer binds
@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.compat.release_0_1.params import Params as ReleasedParams
+from rlyard.compat.upgrade_prices import PUBLISHED, to_format_3
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.file import ParamsEdit, keep_copy, parse_yaml, read_params
 from rlyard.pipeline.params.schema import FORMAT_VERSION, PARAMS, Params, with_own_stage
 from rlyard.pipeline.params.settings_file import flatten
 from rlyard.system.errors import UserError
-from rlyard.system.files import rewrite_text
+from rlyard.system.files import read_text, rewrite_text
 from rlyard.tasks.loading import task_kinds
 
 # Release 0.1's comments on lines of their own, which belong to keys that are removed.
@@ -38,25 +39,41 @@ def upgrade_params(root: Path) -> Iterator[str]:
     before = read_params(root)
     if before.format_version >= FORMAT_VERSION:
         return
+    text, notes = read_text(root / PARAMS), list[str]()
+    if before.format_version == 1:
+        text, notes = _to_format_2(root, before)
+    text, prices = to_format_3(text)
+    _parse(text)
+    copied = keep_copy(root)
+    rewrite_text(root / PARAMS, text)
+    yield f"Updated {PARAMS} to format {FORMAT_VERSION}. The previous file is kept as {copied}."
+    yield from notes
+    if prices:
+        yield (
+            f'  Wrote published: "{PUBLISHED}" into {" and ".join(prices)}, as was assumed so far. '
+            "If those prices are not known a day ahead, change it to never."
+        )
+
+
+def _to_format_2(root: Path, before: Params) -> tuple[str, list[str]]:
+    """Return the new text of params.yaml, and a line for each kind of change."""
     released = _released_settings(before)
     # An algorithm's version is pinned first, since its other defaults follow from it.
     pinned = {k: v for k, v in _changed(before, released).items() if k.endswith(".version")}
     pinned |= _changed(_parse(ParamsEdit(root, pinned).text), released)
     if "learners" not in before.written("evaluate"):
         pinned["evaluate.learners"] = list(ReleasedParams.of(before).evaluate.learners)
-    text = ParamsEdit(root, {"format_version": FORMAT_VERSION} | pinned).text
+    text = ParamsEdit(root, {"format_version": 2} | pinned).text
     text, removed = _without_repeats(text)
     text += "".join(
         f"\n{block}" for key, block in _NEW_BLOCKS.items() if key not in before.written()
     )
-    _parse(text)
-    copied = keep_copy(root)
-    rewrite_text(root / PARAMS, text)
-    yield f"Updated {PARAMS} to format {FORMAT_VERSION}. The previous file is kept as {copied}."
+    notes = []
     if written := [key for key in pinned if key not in removed]:
-        yield f"  Wrote out values whose defaults have changed: {', '.join(written)}"
+        notes.append(f"  Wrote out values whose defaults have changed: {', '.join(written)}")
     if removed := [key for key in removed if key not in pinned]:
-        yield f"  Removed values that the task now gives by itself: {', '.join(removed)}"
+        notes.append(f"  Removed values that the task now gives by itself: {', '.join(removed)}")
+    return text, notes
 
 
 def _changed(params: Params, released: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from rlyard.system.durations import DAY
 from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.site import description as columns
 from rlyard.tasks.site.env import SiteEnv
-from rlyard.tasks.site.observations import FIRST_PRICE
+from rlyard.tasks.site.prices import PriceOutlook
 
 _NOISE = 0.15, 0.02  # On the levels, first and last. Without it an unused level has no gradient.
 _LOGIT_GAIN, _DAYS_A_MONTH = 4.0, 30
@@ -73,7 +73,11 @@ class SiteAPGTrainer(Trainer):
             self.device
         )  # (time, homes, load and PV, features)
         self._price_features = price_features(seen, network.price_unit)
-        self._prices = seen[:, FIRST_PRICE :: site.prices_a_day].clone()
+        # The cost has the true prices, also where the network is shown only a forecast of them.
+        prices = PriceOutlook.of_period(site, period)
+        self._prices = self._tensor(
+            np.array([prices.paid(clock, clock + DAY) for clock in period.clock.tolist()])
+        )
         self._powers = self._tensor(np.stack([period.load, period.pv], axis=-1))
         # Finite, since an infinite bound would make gradients NaN.
         self._homes = self._tensor(site.equipment()).clamp(max=1e7)

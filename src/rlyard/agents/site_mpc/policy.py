@@ -1,4 +1,4 @@
-"""The controller: it plans anew each hour, and sets the inverter at each step."""
+"""The controller: it plans each hour, or at each real-time price, and sets the inverter."""
 
 from __future__ import annotations
 
@@ -43,18 +43,21 @@ class MPCPolicy:
             self.arrays["peak_quantiles"][own],
             np.full(len(own), np.inf),
         )
-        self._hour, self._first = (-1, -1), 0
+        intervals = self._site.price_intervals.items()
+        real_time = [each for key, each in intervals if getattr(self._site, key).is_real_time]
+        self._plan_seconds = min([HOUR, *real_time])
+        self._planned, self._first = (-1, -1), 0
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         site, now = self._site, observations.astype(float)
         date, second = int(now[0, seen.DAY_OF_YEAR]), round(now[0, seen.HOUR_OF_DAY] * HOUR)
         place, powers = second // site.step, now[:, [seen.LOAD, seen.PV]]
         self._scenarios.observe(date, place, powers, self.config.scenarios)
-        if site.peak_price and date != self._hour[0]:
+        if site.peak_price and date != self._planned[0]:
             self._targets[:] = [*starmap(self._scenarios.usual_load, enumerate(self._quantiles))]
         most_import = np.maximum(self._targets, now[:, seen.MONTH_PEAK])
-        if (date, second // HOUR) != self._hour or place <= self._first:
-            self._hour, self._first = (date, second // HOUR), place
+        if (date, second // self._plan_seconds) != self._planned or place <= self._first:
+            self._planned, self._first = (date, second // self._plan_seconds), place
             self._plans = self._plan(second, now[0, seen.FIRST_PRICE :], most_import)
         capacity = self._homes[:, CAPACITY]
         charges = zip(self._plans, now[:, seen.CHARGE] * capacity, strict=True)
@@ -66,7 +69,7 @@ class MPCPolicy:
         site, prices = self._site, prices.reshape(2, -1)
         ahead = np.arange(0, self.config.horizon * HOUR, site.step) + second % site.price_step
         prices = prices.take(ahead // site.price_step, axis=1, mode="clip")
-        kept = (HOUR - second % HOUR) // site.step
+        kept = (self._plan_seconds - second % self._plan_seconds) // site.step
         penalty = site.peak_price * site.hours  # As if a peak lasted an hour.
         plans = []
         for stream, home in enumerate(self._homes):

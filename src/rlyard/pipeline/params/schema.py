@@ -30,7 +30,7 @@ from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
-PARAMS, FORMAT_VERSION = "params.yaml", 2
+PARAMS, FORMAT_VERSION = "params.yaml", 3
 LEARNER_LISTS = ("train", "train_own")  # Two spellings of one block, each with a stage.
 ONLINE = "train_online"  # The stage of `train.online`, which comes before `collect`.
 
@@ -120,7 +120,7 @@ def _refuse_secrets(values: Any) -> None:
 class Params(Settings):
     """The blocks that are always there. `params_model` has the whole schema."""
 
-    format_version: Literal[1, 2] = 1
+    format_version: Literal[1, 2, 3] = 1
     tasks: tuple[str, ...]
     seeds: tuple[Seed, ...] = Field(min_length=1)
     compute: Compute = Compute()

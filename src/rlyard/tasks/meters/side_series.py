@@ -61,12 +61,22 @@ def read_series(
 
 def read_one(wanted: Wanted, config: ReadingConfig, notes: list[str]) -> TimeSeries:
     """A price in its currency for a kWh, or a carbon intensity in kg for a kWh."""
-    own = wanted.source.model_dump(include={"stamps", "timezone", "date_order", "time_column"})
-    reading = config.model_copy(update={key: value for key, value in own.items() if value})
+    reading = _with_own_keys(config, wanted.source)
     channels = open_channels(Path(wanted.source.file or ""), reading)
     with listing(channel.name for channel in channels):
         local = reading.model_copy(update={"timezone": config.timezone or reading.timezone})
         return _series(_choose(channels, wanted), wanted, local, notes)
+
+
+def chosen_channel(wanted: Wanted, config: ReadingConfig) -> Channel:
+    """Return the column or register that `read_one` reads."""
+    channels = open_channels(Path(wanted.source.file or ""), _with_own_keys(config, wanted.source))
+    return _choose(channels, wanted)
+
+
+def _with_own_keys(config: ReadingConfig, source: SeriesFile) -> ReadingConfig:
+    own = source.model_dump(include={"stamps", "timezone", "date_order", "time_column"})
+    return config.model_copy(update={key: value for key, value in own.items() if value})
 
 
 def _choose(channels: Sequence[Channel], wanted: Wanted) -> Channel:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UnsupportedSpaceError, UserError
@@ -43,6 +44,10 @@ class Site(Settings):
     carbon_price: float = 0.0
     # The training split's mean intensity in each hour, which stands in for a forecast.
     usual_carbon: tuple[float, ...] | None = None
+    # For each price that is a file: the training split's mean size of it, before markup and tax,
+    usual_prices: dict[str, float] = Field(default_factory=dict)
+    # and the seconds that one of its prices lasts, which is a multiple of `price_step`.
+    price_intervals: dict[str, int] = Field(default_factory=dict)
     step_cost: float = 1.0  # The cost of a typical step's load, which is the unit of rewards.
 
     @classmethod

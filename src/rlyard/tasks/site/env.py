@@ -33,7 +33,7 @@ class SiteEnv:
         load, pv = (each.sum(axis=0)[self._homes] for each in (self._before.load, self._before.pv))
         charge = self.context.equipment[:, INITIAL].copy()
         self.reading = Reading(int(self.period.clock[0]), load, pv, load - pv, charge)
-        return self._observer.observe(self.reading, self._prices.at(self.reading.clock))[0]
+        return self._observer.observe(self.reading, self._prices)[0]
 
     def step(self, actions: np.ndarray) -> Step:
         capacity = self.context.equipment[:, CAPACITY]
@@ -50,7 +50,7 @@ class SiteEnv:
         is_over = self._steps == len(period)
         clock = int(period.clock[now if is_over else now + 1])
         self.reading = Reading(clock, load, pv, flows[:, GRID], flows[:, CHARGE].copy())
-        observations, rewards = self._observer.observe(self.reading, self._prices.at(clock))
+        observations, rewards = self._observer.observe(self.reading, self._prices)
         ended = np.full(len(rewards), is_over)
         return Step(observations, rewards, np.zeros_like(ended), ended)
 

@@ -14,7 +14,7 @@ from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.site.calendar import day_number
 from rlyard.tasks.site.config import Battery, SiteConfig
 from rlyard.tasks.site.reading import read_files
-from rlyard.tasks.site.tariffs import Tariff
+from rlyard.tasks.site.tariffs import DAY_AHEAD_TIME, Tariff
 
 _DATA_SET, _BUILDING = "citylearn_challenge_2022_phase_1", "Building_1"
 _PV_KW, _BATTERY = 4.0, Battery(capacity=6.4, power=5.0)  # As its schema gives them.
@@ -38,5 +38,7 @@ def example_home(config: SiteConfig) -> tuple[SiteConfig, Readings, dict[str, Ti
     filled: dict[str, object] = {"battery": config.battery or _BATTERY}
     for key, name in (("import_price", "electricity_pricing"), ("carbon", "carbon_intensity")):
         if getattr(config, key) is None:
-            filled[key], series[key] = Tariff(file=_DATA_SET), column(name)
+            # Its prices follow a fixed schedule, so they are known in advance.
+            filled[key] = Tariff(file=_DATA_SET, published=DAY_AHEAD_TIME)
+            series[key] = column(name)
     return config.model_copy(update=filled), read, series

@@ -16,7 +16,8 @@ from rlyard.tasks.site import description as columns
 from rlyard.tasks.site.calendar import date_of
 from rlyard.tasks.site.description import Site, SiteContext
 from rlyard.tasks.site.inverter import SETTING
-from rlyard.tasks.site.prices import PRICES
+from rlyard.tasks.site.prices import PriceOutlook
+from rlyard.tasks.site.tariffs import PRICES
 
 Entry = TypeVar("Entry")
 NAMES = ("hour", "weekday", "day_of_year", "load", "pv", "charge", "month_peak")
@@ -32,6 +33,10 @@ def observation_names(site: Site) -> tuple[str, ...]:
 
 def quantity_of(site: Site, name: str) -> Quantity:
     most_power = max(home.most_power for home in site.homes)
+    is_forecast = any(name.startswith(key) and getattr(site, key).is_real_time for key in PRICES)
+    price = (
+        "currency for a kWh, with markup and tax" + is_forecast * ", as forecast from past prices"
+    )
     return {
         "hour": Quantity("hours since local midnight, at the step's start", 0, 24, checked=True),
         "weekday": Quantity("days since Monday", 0, 6),
@@ -40,7 +45,7 @@ def quantity_of(site: Site, name: str) -> Quantity:
         "pv": Quantity("kW, the last step's mean", 0, most_power, checked=True),
         "charge": Quantity("share of the battery's capacity", 0, 1, checked=True),
         "month_peak": Quantity("kW, the month's highest import so far", 0, None),
-    }.get(name, Quantity("currency for a kWh, with markup and tax"))
+    }.get(name, Quantity(price))
 
 
 def context_of(site: Site, copies: int = 1) -> SiteContext:
@@ -91,13 +96,20 @@ class Observer:
         self._capacity = np.maximum(context.equipment[:, columns.CAPACITY], 1e-12)
         self._peak = np.zeros(context.batch_size)
         self._last: tuple[Reading, np.ndarray] | None = None
+        self._is_real_time = any(getattr(self._site, key).is_real_time for key in PRICES)
+        # Of each step whose true price is not known yet: its time, `_traded`, and the prices used.
+        self._unsettled: list[tuple[int, np.ndarray, np.ndarray]] = []
 
-    def observe(self, reading: Reading, prices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def observe(self, reading: Reading, outlook: PriceOutlook) -> tuple[np.ndarray, np.ndarray]:
+        prices = outlook.at(reading.clock)
         today, rewards = date_of(reading.clock // DAY), np.zeros(len(self._peak))
         if self._last:
             last, last_prices = self._last
             peak = np.maximum(self._peak, reading.grid)
             saving = self._saving(last, reading, *last_prices[:, 0])
+            if self._is_real_time:
+                self._unsettled.append((last.clock, self._traded(reading), last_prices[:, 0]))
+                saving += self._settle(outlook, last.clock + self._site.step)
             rewards = (saving - self._site.peak_price * (peak - self._peak)) / self._site.step_cost
             is_same_month = date_of(last.clock // DAY).replace(day=1) == today.replace(day=1)
             self._peak = peak if is_same_month else np.zeros_like(peak)
@@ -111,10 +123,34 @@ class Observer:
         observations[:, FIRST_PRICE:] = prices.ravel()
         return observations, rewards
 
+    def _unaided(self, now: Reading) -> np.ndarray:
+        """Return the last step's import with no battery, in kW."""
+        return np.maximum(now.load - now.pv, -self._equipment[:, columns.EXPORT_LIMIT])
+
+    def _traded(self, now: Reading) -> np.ndarray:
+        """(2, batch): the kWh by which the last step bought less, and sold more, than unaided."""
+        unaided = self._unaided(now)
+        changes = [side(unaided, 0) - side(now.grid, 0) for side in (np.maximum, np.minimum)]
+        return self._site.hours * np.array(changes)
+
+    def _settle(self, outlook: PriceOutlook, now: int) -> np.ndarray:
+        """Return what the true prices that are now known add to savings that used a forecast.
+
+        A reward must not give a price away before it is known, so its correction comes later.
+        """
+        correction, waiting = np.zeros(len(self._peak)), []
+        for clock, traded, assumed in self._unsettled:
+            paid = outlook.paid(clock, now)
+            best = np.where(np.isnan(paid), assumed, paid)
+            correction += (best - assumed) @ traded
+            if np.isnan(paid).any() and now - clock < HOUR:
+                waiting.append((clock, traded, best))
+        self._unsettled = waiting
+        return correction
+
     def _saving(self, last: Reading, now: Reading, buy: float, sell: float) -> np.ndarray:
         """Of the last step, against having no battery."""
-        equipment = self._equipment
-        unaided = np.maximum(now.load - now.pv, -equipment[:, columns.EXPORT_LIMIT])
+        equipment, unaided = self._equipment, self._unaided(now)
         costs = [grid * np.where(grid > 0, buy, sell) for grid in (unaided, now.grid)]
         delivered = (
             np.maximum(last.charge - now.charge, 0) * equipment[:, columns.ONE_WAY_EFFICIENCY]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +14,14 @@ from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, write_json
 from rlyard.system.tables import plain_name
 from rlyard.tasks.contract import FORMAT_VERSION, Sizes
+from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import Home, Site
 from rlyard.tasks.site.period import Period
+from rlyard.tasks.site.publication import with_publication
 from rlyard.tasks.site.reading import SiteData, joined, read_files
 from rlyard.tasks.site.splitting import split_days
-from rlyard.tasks.site.tariffs import Tariff
+from rlyard.tasks.site.tariffs import PRICES, Tariff
 from rlyard.tasks.site.task import PERIOD, SiteTask
 
 log = logging.getLogger(__name__)
@@ -45,6 +48,7 @@ def site_task(config: SiteConfig) -> SiteTask:
         from rlyard.tasks.site.example import example_home
 
         config, read, series = example_home(config)
+    config = with_publication(config, read.notes)
     data = joined(config, read, series)
     for note in data.notes:
         log.warning("%s", note)
@@ -54,10 +58,13 @@ def site_task(config: SiteConfig) -> SiteTask:
         load, pv = (each.sum(axis=1, keepdims=True) for each in (period.load, period.pv))
         shared = np.minimum(load, pv) * any(data.at_the_grid)
         period = replace(period, load=load - shared, pv=pv - shared)
-    return SiteTask(_describe(config, data, period[period.rows_of(days["train"])]), period, days)
+    train = period[period.rows_of(days["train"])]
+    return SiteTask(_describe(config, data, train, series), period, days)
 
 
-def _describe(config: SiteConfig, data: SiteData, train: Period) -> Site:
+def _describe(
+    config: SiteConfig, data: SiteData, train: Period, series: dict[str, TimeSeries]
+) -> Site:
     """Whatever comes from the data comes from the training split."""
     assert config.import_price is not None
     usual_carbon = None
@@ -66,6 +73,7 @@ def _describe(config: SiteConfig, data: SiteData, train: Period) -> Site:
         sums, counts = (np.bincount(hours, each, 24) for each in (train.carbon, None))
         usual_carbon = tuple((sums / np.maximum(counts, 1)).tolist())
     step_cost = np.abs(train.import_price).mean() * train.load.mean() * data.step / HOUR
+    files = {key: tariff for key, tariff in config.tariffs() if key in PRICES and tariff.file}
     return Site(
         homes=_homes(config, data, train),
         step=data.step,
@@ -78,6 +86,13 @@ def _describe(config: SiteConfig, data: SiteData, train: Period) -> Site:
         peak_price=config.peak_price,
         carbon_price=config.carbon_price,
         usual_carbon=usual_carbon,
+        usual_prices={
+            key: round(float(np.abs(tariff.uncharged(getattr(train, key))).mean()), 9)
+            for key, tariff in files.items()
+        },
+        price_intervals={
+            key: math.gcd(math.lcm(data.step, series[key].step), HOUR) for key in files
+        },
         step_cost=float(step_cost) or 1.0,
     )
 

@@ -13,6 +13,8 @@ from pydantic import BeforeValidator, Field, model_validator
 from rlyard.tasks.meters.config import SeriesFile
 
 MINUTES_A_DAY = 1440
+PRICES = ("import_price", "export_price")
+DAY_AHEAD_TIME, NEVER = "13:00", "never"  # Two values of `published`.
 
 
 def minute_of(time: object) -> int:
@@ -48,8 +50,19 @@ def _day(value: Any) -> dict[str, float]:
     return dict(sorted(day.items()))
 
 
+def _publication(value: Any) -> str | None:
+    if value is None:
+        return None
+    if str(value).lower() == NEVER:
+        return NEVER
+    try:
+        return _as_time(minute_of(value))
+    except ValueError:
+        raise ValueError(f'should be a time of day such as "13:00", or {NEVER}') from None
+
+
 Day = Annotated[dict[str, float], BeforeValidator(_day)]
-TimeOfDay = Annotated[str, BeforeValidator(lambda time: _as_time(minute_of(time)))]
+Publication = Annotated[str | None, BeforeValidator(_publication)]
 
 
 class Tariff(SeriesFile):
@@ -59,7 +72,8 @@ class Tariff(SeriesFile):
     weekend: Day | None = None
     markup: float = 0.0
     tax_factor: float = Field(default=1.0, gt=0)
-    published: TimeOfDay = "13:00"  # When a file's prices for the next day become known.
+    # When a file's prices for the next day become known, or NEVER. `prepare` fills it in or asks.
+    published: Publication = None
 
     @model_validator(mode="before")
     @classmethod
@@ -80,6 +94,11 @@ class Tariff(SeriesFile):
         return self
 
     @property
+    def is_real_time(self) -> bool:
+        """True for a file whose prices have no time at which they are known in advance."""
+        return bool(self.file) and self.published in (NEVER, None)
+
+    @property
     def interval(self) -> int:
         """The longest part of an hour, in seconds, within which the schedule never changes."""
         times = [*(self.weekday or ()), *(self.weekend or ())]
@@ -87,6 +106,10 @@ class Tariff(SeriesFile):
 
     def charged(self, values: np.ndarray) -> np.ndarray:
         return (values + self.markup) * self.tax_factor
+
+    def uncharged(self, prices: np.ndarray) -> np.ndarray:
+        """Return the values before markup and tax."""
+        return prices / self.tax_factor - self.markup
 
     def on_schedule(self, step: int) -> np.ndarray:
         """(2, steps a day): the mean over each step of a weekday, and of a day at the weekend."""

@@ -2,32 +2,46 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from rlyard.system.durations import DAY, as_text
+from rlyard.system.durations import DAY
 from rlyard.system.errors import UserError
 from rlyard.tasks.interface import Policy
 from rlyard.tasks.rollout import context_for_policy, legal_actions
 from rlyard.tasks.site import description as columns
 from rlyard.tasks.site.actions import settings_of
 from rlyard.tasks.site.control.journal import Journal
-from rlyard.tasks.site.control.readings import Moment, Prices, Readings, moment_of, whole_days
+from rlyard.tasks.site.control.price_checks import PriceCheck
+from rlyard.tasks.site.control.price_feed import feed_of
+from rlyard.tasks.site.control.readings import Moment, Prices, Readings, local_clock, moment_of
 from rlyard.tasks.site.description import Site
 from rlyard.tasks.site.inverter import SELF_CONSUMPTION
 from rlyard.tasks.site.observations import Observer, Reading, context_of
-from rlyard.tasks.site.prices import PRICES, PriceOutlook
+from rlyard.tasks.site.prices import PriceOutlook
+from rlyard.tasks.site.tariffs import PRICES
 
 log = logging.getLogger(__name__)
 
 _CHARGE_MARGIN = 0.05  # Of the capacity, for a battery that reports a little over or under.
 _LEAST_POWER = -0.2  # kW. An inverter's own use may show as negative PV.
+_REFUSED = "refused"  # In the state: each tariff's days that wait for proper prices.
 Answer = dict[str, Any]
+
+
+@contextlib.contextmanager
+def _warning_if_unsaved() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:  # A full disk must not stop the control.
+        log.warning("The state could not be saved (%s).", error.strerror)
 
 
 class Controller:
@@ -38,6 +52,11 @@ class Controller:
         self._site, self._policy, self._journal, self._live = site, policy, journal, live
         self._context = context_of(site)
         self._home, self._prices = self._context.equipment[0], PriceOutlook(site)
+        self._feeds = {
+            key: feed_of(key, known, PriceCheck.of(site, key), site.timezone)
+            for key, known in self._prices.known.items()
+            if known.tariff.file
+        }
         self._observer = Observer(self._context)
         self._last: Moment | None = None  # The last step that was controlled,
         self._before_last: Moment | None = None  # and the one before it.
@@ -47,6 +66,7 @@ class Controller:
         policy.reset(context_for_policy(self._context, 0))
         for entry in journal.entries:
             self._take(entry, is_new=False)
+        self._drop_withdrawn_prices()
 
     def answer(self, line: bytes) -> Answer:
         try:
@@ -55,7 +75,9 @@ class Controller:
             values = None
         if not isinstance(values, dict):
             return self.fallback("The line is not a JSON object.")
-        return self._take(values, is_new=True)
+        answer = self._take(values, is_new=True)
+        self._drop_withdrawn_prices()
+        return answer
 
     def fallback(self, reason: str) -> Answer:
         self._latest = {"mode": "fallback", "reason": reason} | self._bounds(SELF_CONSUMPTION)
@@ -64,8 +86,12 @@ class Controller:
     def _take(self, values: dict[str, Any], is_new: bool) -> Answer:
         kept: dict[str, Any] = {}
         try:
-            kept |= self._add_prices(values)
-            if values and values.keys() <= set(PRICES):
+            reasons = self._add_prices(values, is_new, kept)
+            if values and values.keys() <= {*PRICES, _REFUSED}:
+                if reasons:
+                    return self.fallback(reasons[0])
+                if _REFUSED in kept:  # The latest answer's reason no longer holds.
+                    return self.fallback("No reading has come since the prices were corrected.")
                 return self._latest
             readings = Readings.parse(values, "The reading")
             moment = moment_of(readings.time, self._site.timezone, self._site.step, self._last)
@@ -86,24 +112,42 @@ class Controller:
                 self._save(kept)
 
     def _save(self, entry: dict[str, Any]) -> None:
-        try:
+        with _warning_if_unsaved():
             self._journal.add(entry)
-        except OSError as error:  # A full disk must not stop the control.
-            log.warning("The state could not be saved (%s).", error.strerror)
 
-    def _add_prices(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Returns those of the line's prices that are of use, and news."""
-        tariffs = {key: known for key, known in self._prices.known.items() if known.tariff.file}
-        given = {key: values[key] for key in tariffs if values.get(key)}
-        parsed, news = Prices.parse(given, "The reading"), {}
-        days = {key: whole_days(getattr(parsed, key), self._site.timezone) for key in given}
-        for key, known in tariffs.items():
-            for clock, prices in days.get(key, ()):
-                before = known.of_day(clock[0] // DAY)
-                known.add_day(clock, known.tariff.charged(prices))
-                if not np.array_equal(before, known.of_day(clock[0] // DAY)):  # type: ignore[arg-type]
-                    news[key] = given[key]
-        return news
+    def _add_prices(
+        self, values: Mapping[str, Any], is_new: bool, kept: dict[str, Any]
+    ) -> list[str]:
+        """Take the line's prices, and put what is news in `kept`. Return why any were refused."""
+        given = {key: values[key] for key in self._feeds if values.get(key)}
+        parsed, reasons = Prices.parse(given, "The reading"), []
+        for key, feed in self._feeds.items():
+            before = feed.stored_refusals()
+            if news := feed.take(getattr(parsed, key) or {}, are_stored=not is_new):
+                kept[key] = {time.isoformat(): price for time, price in news.items()}
+            if not is_new and key in values.get(_REFUSED, ()):
+                feed.restore_refusals(values[_REFUSED][key])
+            if feed.stored_refusals() != before:
+                kept.setdefault(_REFUSED, {})[key] = feed.stored_refusals()
+            days = {
+                local_clock(time, self._site.timezone) // DAY for time in getattr(parsed, key) or ()
+            }
+            reasons += map(feed.reason, sorted(days & feed.refused.keys()))
+        return reasons
+
+    def _drop_withdrawn_prices(self) -> None:
+        """Take prices out of the state that were stored before they were known to be bad."""
+        for key, feed in self._feeds.items():
+            if not feed.withdrawn:
+                continue
+            for entry in self._journal.entries:
+                for text, price in list(entry.get(key, {}).items()):
+                    if (datetime.fromisoformat(text), price) in feed.withdrawn:
+                        del entry[key][text]
+            feed.withdrawn.clear()
+            self._journal.entries[-1].setdefault(_REFUSED, {})[key] = feed.stored_refusals()
+            with _warning_if_unsaved():
+                self._journal.rewrite()
 
     def _check_time(self, moment: Moment) -> None:
         last, before = self._last, self._before_last
@@ -133,11 +177,8 @@ class Controller:
                 )
         if readings.grid_kw is None and self._site.peak_price:
             raise UserError("grid_kw is missing, and the peak charge needs it.")
-        for key, known in self._prices.known.items():
-            if known.of_day(moment.clock // DAY) is None:
-                raise UserError(
-                    f"No {key} has been given for the whole of {as_text(moment.clock)[:10]}."
-                )
+        for feed in self._feeds.values():
+            feed.require(moment.clock)
         load, pv = max(readings.load_kw, 0), max(readings.pv_kw, 0)
         charge, grid = min(max(readings.charge_kwh, 0), capacity), readings.grid_kw
         if grid is None:
@@ -149,7 +190,7 @@ class Controller:
         return Reading(moment.clock, *np.array([[load], [pv], [grid], [charge]], dtype=float))
 
     def _decide(self, reading: Reading, moment: Moment) -> Answer:
-        observations, rewards = self._observer.observe(reading, self._prices.at(moment.clock))
+        observations, rewards = self._observer.observe(reading, self._prices)
         try:
             actions = legal_actions(self._policy.act(observations, rewards), self._context)
         except Exception as error:  # The user's own controller may raise anything.

@@ -15,8 +15,9 @@ from filelock import FileLock, Timeout
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_file, check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEPT_DAYS = 35  # Longer than a month's peak, and than any built-in policy's memory.
+_MOST_ENTRIES_A_STEP = 25  # A reading, and both prices sent alone every five minutes for an hour.
 
 
 class Journal:
@@ -24,7 +25,8 @@ class Journal:
 
     def __init__(self, path: Path, home: str, length: int) -> None:
         self._path, self._header = path, {"format_version": FORMAT_VERSION, "home": home}
-        self.entries: deque[dict[str, Any]] = deque(maxlen=length)
+        self.entries: deque[dict[str, Any]] = deque()
+        self._readings = 0  # How many entries have one. At most `length` of those are kept.
         self._length, self._lines, self._is_whole = length, 0, False
         if path.exists() and path.stat().st_size:
             self._read()
@@ -35,26 +37,39 @@ class Journal:
             stored = json.loads(header)
             check_version(stored, FORMAT_VERSION, self._path)
             # The last piece is empty, or was cut short by a crash.
-            self.entries.extend(map(json.loads, lines[:-1]))
+            for line in lines[:-1]:
+                self._append(json.loads(line))
         except (json.JSONDecodeError, UnicodeDecodeError):
             raise UserError(
                 f"{self._path} is damaged, or no controller's state. Give another --state."
             ) from None
         if stored.get("home") != self._header["home"]:
             raise UserError(f"{self._path} is the state of another home. Give another --state.")
-        self._lines, self._is_whole = len(lines) - 1, lines[-1:] == [b""]
+        # A file with an earlier version's header is written anew before anything is added.
+        self._lines, self._is_whole = len(lines) - 1, lines[-1:] == [b""] and stored == self._header
+
+    def _append(self, entry: dict[str, Any]) -> None:
+        self.entries.append(entry)
+        self._readings += "time" in entry
+        most = _MOST_ENTRIES_A_STEP * self._length
+        while self._readings > self._length or len(self.entries) > most:
+            self._readings -= "time" in self.entries.popleft()
 
     def add(self, entry: dict[str, Any]) -> None:
-        self.entries.append(entry)
-        if self._is_whole and self._lines < 2 * self._length:
+        self._append(entry)
+        if self._is_whole and self._lines < 2 * len(self.entries):
             self._is_whole = False  # Until the line is on disk.
             _write(self._path, "a", [entry])
-            self._lines += 1
+            self._lines, self._is_whole = self._lines + 1, True
         else:
-            with atomic_file(self._path) as draft:
-                _write(draft, "w", [self._header, *self.entries])
-            self._lines = len(self.entries)
-        self._is_whole = True
+            self.rewrite()
+
+    def rewrite(self) -> None:
+        """Replace the file with one that holds just `entries`."""
+        self._is_whole = False
+        with atomic_file(self._path) as draft:
+            _write(draft, "w", [self._header, *self.entries])
+        self._lines, self._is_whole = len(self.entries), True
 
 
 def _write(path: Path, mode: str, entries: list[dict[str, Any]]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -29,7 +28,7 @@ def _from_iso(value: Any) -> datetime:
 
 Time = Annotated[datetime, BeforeValidator(_from_iso)]
 Number = Annotated[float, Field(strict=True)]
-Price = Annotated[float, Field(strict=True, ge=-1e6, le=1e6)]
+Price = Annotated[float, Field(strict=True, ge=-1e12, le=1e12)]
 
 
 class Readings(Settings):
@@ -45,7 +44,7 @@ class Readings(Settings):
 
 
 class Prices(Settings):
-    """A price file's prices for whole days, each by the time from which it holds."""
+    """A price file's prices, each by the time from which it holds."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -96,19 +95,11 @@ def moment_of(time: datetime, zone: str | None, step: int, last: Moment | None) 
     )
 
 
-def whole_days(
-    prices: Mapping[datetime, float], zone: str | None
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The times and prices of each day that has a price in each of its hours."""
-    times = sorted(prices, key=lambda time: time.replace(tzinfo=time.tzinfo or UTC))
-    clock = np.array([local_clock(time, zone) for time in times], dtype=np.int64)
-    values, days = np.array([prices[time] for time in times]), []
-    for day in np.unique(clock // DAY).tolist():
-        own = clock // DAY == day
-        lacking = set(range(24)) - set((clock[own] % DAY // HOUR).tolist())
-        if all(_is_skipped(day * DAY + hour * HOUR, zone) for hour in lacking):
-            days.append((clock[own], values[own]))
-    return days
+def is_whole_day(clock: np.ndarray, zone: str | None) -> bool:
+    """Return whether these times of one day include one in each of its hours."""
+    midnight = int(clock[0]) // DAY * DAY
+    lacking = set(range(24)) - set((clock % DAY // HOUR).tolist())
+    return all(_is_skipped(midnight + hour * HOUR, zone) for hour in lacking)
 
 
 def _is_skipped(clock: int, zone: str | None) -> bool:
