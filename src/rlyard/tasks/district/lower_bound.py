@@ -1,7 +1,7 @@
 """A score that no controller of the batteries can beat, proved by Lagrangian duality.
 
 Each cost is at least its multiplier times the net consumption, for any multipliers within their
-ranges. That sum is linear, so its least value over a polygon that holds every hour a true battery
+ranges. That sum is linear, so its least value over a polygon that holds every row a true battery
 can have is at a corner. The solver only makes the bound tight: it is valid after any iteration.
 """
 
@@ -21,7 +21,7 @@ from rlyard.tasks.district.sets import parts_of
 from rlyard.tasks.district.task import DistrictTask
 
 _ITERATIONS, _STEP = 1500, 0.8
-_ROUNDING = 1e-6  # Of a battery's capacity, in an hour. Release 3 keeps its charge as float32.
+_ROUNDING = 1e-6  # Of a battery's capacity, in a row. Release 3 keeps its charge as float32.
 
 
 def lower_bound(
@@ -72,7 +72,7 @@ def bound_of(
 
 def _limits(plant: Plant) -> np.ndarray:
     """(3, buildings, 1): the largest share of the power, and the worst and best efficiency."""
-    values, curves, _, challenge = plant.batteries
+    values, curves, _, challenge, _ = plant.batteries
 
     def extremes(building: int, which: int, last: float) -> tuple[float, float]:
         """Of a curve from 0 to `last`. It is straight between its points, and may jump."""

@@ -35,7 +35,7 @@ def plan(plant: Plant, on_iteration: Callable[[], None] = lambda: None) -> np.nd
     """Battery actions (steps, buildings) from a linear programme of the whole period.
 
     A linear battery may charge and discharge at once, burning energy to smooth a ramp, and has one
-    efficiency. So after a draft, each hour keeps its direction and gets the efficiency of its load.
+    efficiency. So after a draft, each row keeps its direction and gets the efficiency of its load.
     That is done with two sizes of step, and the better plan on the true batteries is kept.
     """
     programme, plans = Programme(plant), []
@@ -77,7 +77,7 @@ def _actions_for(plant: Plant, drawn: np.ndarray) -> np.ndarray:
     batteries, state = plant.batteries, plant.batteries.new_state()
     actions = []
     for day in np.split(drawn, range(24, len(drawn), 24)):
-        energy = state[1, 0] if batteries.challenge else [each.power for each in plant.equipment]
+        energy = batteries.action_energy(state)[0]
         actions.append(np.clip(day / np.maximum(energy, 1e-9), -1, 1))
         batteries.run(state, actions[-1])
     return np.concatenate(actions)

@@ -13,18 +13,20 @@ from rlyard.tasks.district.physics import Batteries
 class Plant:
     """The batteries on top of the idle net consumption, with no observations and no rewards.
 
-    Exact for batteries and PV. Any other equipment stays idle.
+    Exact for batteries and PV. Any other equipment stays idle. The powers and standby losses in
+    `equipment` are those of a row.
     """
 
     def __init__(self, env: DistrictEnv) -> None:
         names = env.context.action_names
-        if BATTERY not in names or env.district.hours_per_row != 1:
+        if BATTERY not in names:
             raise UnsupportedSpaceError(
-                f"{env.district.path}: the hourly rule and the oracle need hourly rows and an "
-                f"active {BATTERY} action."
+                f"{env.district.path}: the hourly rule and the oracle need an active {BATTERY} "
+                "action."
             )
-        self.scorer, self.rules, self.equipment = env.scorer, env.rules, env.engine.equipment
-        self.batteries = Batteries.of(self.equipment, env.rules)
+        self.scorer, self.rules, hours = env.scorer, env.rules, env.district.hours_per_row
+        self.equipment = [each.in_rows_of(hours) for each in env.engine.equipment]
+        self.batteries = Batteries.of(env.engine.equipment, env.rules, hours)
         self.controlled = env.engine.action_high[:, names.index(BATTERY)] > 0  # (buildings,)
         # The rows that actions apply to.
         self.rows = slice(env.rules.delay, env.steps + env.rules.delay)
