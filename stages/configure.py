@@ -14,7 +14,7 @@ with run_stage() as stage:
     link_inputs_for_dvc(stage.params)
     warn_of_unused(stage.params)
     warn_of_unsuited(stage.params)
-    with open_repo(Path.cwd()) as repo:
-        files = all_settings(stage.params, repo.dvcignore.is_ignored_file)
+    with open_repo(Path.cwd()):
+        files = all_settings(stage.params)
     for path, settings in files.items():
         write_text(path, settings.as_text())

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_released_workspace import STORED, released_workspace
 
-from rlyard.compat.release_0_1.functions import read_params as read_as_released
 from rlyard.compat.upgrade import (
     DUE,
     KNOWN_FILES,
@@ -102,15 +101,15 @@ def test_every_learner_keeps_its_settings(root, preset):
     edits = {"train_dt.width": 48, "train_mbmpo.horizon": 7, "collect.sequence_length": 100}
     ParamsEdit(root, preset_values(root, preset) | edits).write()
     append(root / "params.yaml", "# My note.\n")
-    old, text = read_as_released(root), (root / "params.yaml").read_text()
+    text = (root / "params.yaml").read_text()
+    old = json.loads((STORED / "settings.json").read_text())[preset]
     upgrade(root)
     new = read_params(root)
     for task in new.tasks:
         assert by_task.collect_config(new, task).sequence_length == 100
         for each in by_task.learners_of(new, task):
             if each.is_trained:
-                was = old.train_marl.district if each.name == "mappo" else getattr(old, each.block)
-                assert each.config.model_dump() == was.model_dump(exclude={"enabled"})
+                assert each.config == type(each.config)(**old[each.block])
     assert new.format_version == 3 and "# My note." in (root / "params.yaml").read_text()
     assert (root / ".rlyard/earlier-params/0001.yaml").read_text() == text
 
@@ -122,12 +121,6 @@ def test_after_it_a_second_task_is_free_of_the_district_s_settings(root):
     # The list stays, since the district's default now has features. A task that lacks it uses all.
     assert learner_settings(params, dt).facts["borrowed_lists"] == ["observations"]
     assert by_task.collect_config(params, "Hopper-v5").sequence_length is None
-
-
-def test_an_edited_stage_of_the_release_gets_the_task_s_own_settings(root):
-    upgrade(root)
-    ParamsEdit(root, {"per_task.district.district.days": 3}).write()
-    assert read_as_released(root).district.days == 3
 
 
 def test_comments_layout_and_line_ends_are_no_edits_and_the_comments_stay(any_root):

@@ -5,14 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from rlyard.compat import moved
-
 if TYPE_CHECKING:
     from rlyard.tasks.interface import Policy
 
 __all__ = ["load_policy"]
-
-moved.install()
 
 
 def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:

@@ -14,8 +14,9 @@ from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.lower_bound import bound_of, lower_bound
 from rlyard.tasks.district.oracle import plan, solve
 from rlyard.tasks.district.plant import Plant
+from rlyard.tasks.district.preparing import prepare
 from rlyard.tasks.district.score import Scorer
-from rlyard.tasks.district.task import DistrictTask, prepare
+from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.rollout import Replay, play
 
 RULES = ["challenge-2022", "citylearn-3"]

@@ -8,8 +8,9 @@ from rlyard.system.errors import UserError
 from rlyard.tasks.district import sources
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.preparing import prepare
 from rlyard.tasks.district.schema import read_district
-from rlyard.tasks.district.task import DistrictTask, prepare
+from rlyard.tasks.district.task import DistrictTask
 
 
 def assert_same_data(one, other):

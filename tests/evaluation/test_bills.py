@@ -15,8 +15,9 @@ from rlyard.evaluation.scoring import Entrant, score_entrants
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.preparing import prepare
 from rlyard.tasks.district.savings import amounts, setting_of
-from rlyard.tasks.district.task import DistrictTask, prepare
+from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.rollout import Replay
 
 # By hour: load and PV in kWh. The home exports 3, 3 and 3, and then imports 3 and 3.

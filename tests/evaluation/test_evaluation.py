@@ -3,12 +3,14 @@ from made_up import write_splits
 
 from rlyard.agents.rules.simple import GreedyRule, RandomActions
 from rlyard.evaluation.leaderboard import print_tables, rank
-from rlyard.evaluation.scoring import Entrant, play_as_trained, score_entrants
+from rlyard.evaluation.scoring import Entrant, score_entrants
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.physics import Batteries
+from rlyard.tasks.district.preparing import prepare
 from rlyard.tasks.district.referee import Disagreement
-from rlyard.tasks.district.task import DistrictTask, prepare
+from rlyard.tasks.district.scoring import play_as_trained
+from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.rollout import play
 
 

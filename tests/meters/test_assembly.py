@@ -7,8 +7,9 @@ from rlyard.agents.rules.simple import RandomActions
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.preparing import prepare
 from rlyard.tasks.district.referee import confirm
-from rlyard.tasks.district.task import DistrictTask, prepare
+from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.rollout import play
 
 CLEAN = readings()

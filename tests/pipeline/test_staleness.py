@@ -19,6 +19,7 @@ from rlyard.pipeline.params.library_code import (
 from rlyard.pipeline.params.stage_settings import all_settings
 from rlyard.pipeline.paths import SETTINGS
 from rlyard.pipeline.workspace import create_workspace
+from rlyard.system import locations
 from rlyard.system.locations import PACKAGE
 from rlyard.tasks.loading import task_kinds
 
@@ -39,7 +40,7 @@ def on_both(*names):
 
 
 def settings():
-    files = all_settings(read_params(Path()), lambda path: "__pycache__" in path)
+    files = all_settings(read_params(Path()))
     return {str(path.relative_to(SETTINGS).with_suffix("")): each for path, each in files.items()}
 
 
@@ -47,19 +48,21 @@ def settings():
 def study(tmp_path_factory):
     """With its own copy of the library, to edit."""
     create_workspace(root := tmp_path_factory.mktemp("staleness"))
-    (root / "src/rlyard").unlink()
+    (root / "src/rlyard").unlink(missing_ok=True)
     shutil.copytree(PACKAGE, root / "src/rlyard", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(Path(__file__).parents[2] / "examples/cross_entropy.py", root / "controllers")
     (root / "controllers/other.py").touch()
     ParamsEdit(root, STUDY).write()
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(root)
+        patch.setattr(locations, "PACKAGE", root / "src/rlyard")
         return root, settings()
 
 
 @pytest.fixture
 def before(study, monkeypatch):
     monkeypatch.chdir(study[0])
+    monkeypatch.setattr(locations, "PACKAGE", study[0] / "src/rlyard")
     return study[1]
 
 
@@ -150,6 +153,16 @@ def test_a_setting_reaches_only_what_it_affects(before, values, expected):
     assert changed_by(before, "params.yaml", lambda _: ParamsEdit(Path(), values).text) == expected
 
 
+def test_the_running_package_is_hashed_and_an_editor_s_files_are_not(before, tmp_path, monkeypatch):
+    code, swap = LibraryCode().of_script("train"), locations.PACKAGE / "system/.files.py.swp"
+    monkeypatch.chdir(tmp_path)  # It has no src/rlyard.
+    swap.touch()
+    try:
+        assert LibraryCode().of_script("train") == code and "src/rlyard/system/files.py" in code
+    finally:
+        swap.unlink()
+
+
 def test_an_edited_script_depends_on_the_whole_library(before):
     file = "src/rlyard/agents/mbmpo/meta.py"
     assert file not in before["district/learners/dt"].code
@@ -166,7 +179,7 @@ def test_collect_is_skipped_where_no_learner_needs_data(before):
     blocks = {"train_dt": off, "train_world_model": off, "train_mbmpo": off}
     blocks["train"] = {"wide": off, "cem": off}
     params = ParamsEdit(Path(), {"per_task.Pendulum-v1": blocks}).params
-    files = all_settings(params, lambda path: False)
+    files = all_settings(params)
     assert files[SETTINGS / "Pendulum-v1/collect.yaml"].skip == "no learner needs recorded data"
     assert not files[SETTINGS / "district/collect.yaml"].skip
 
@@ -197,7 +210,7 @@ def test_the_folders_declared_for_a_script_hold_all_that_it_imports(before, impo
     named = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     named |= {str(n.value).partition(":")[0] for n in nodes if isinstance(n, ast.Constant)}
     more = IMPORTING_LOGS if script == "prepare" else ()
-    declared = modules_in(LibraryCode(lambda path: False).of_script(script, more))
+    declared = modules_in(LibraryCode().of_script(script, more))
     assert imported_by(named)
     assert imported_by(named) - declared == set()
 
@@ -205,7 +218,7 @@ def test_the_folders_declared_for_a_script_hold_all_that_it_imports(before, impo
 def test_the_folders_that_each_algorithm_and_task_uses_hold_all_that_it_imports(
     before, imported_by
 ):
-    library = LibraryCode(lambda path: False)
+    library = LibraryCode()
     for script, found in (("train", algorithms()), ("solve_oracle", task_kinds())):
         for folder in {folder_of(each) for each in found.values()}:
             declared = modules_in(library.of_script(script, [folder]))

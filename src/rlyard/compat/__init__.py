@@ -1,1 +1,1 @@
-"""The interfaces of the tools that rlyard replaces, and of its own earlier releases."""
+"""The interfaces of the tools that rlyard replaces."""

@@ -12,14 +12,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rlyard.compat.release_0_1.params import Params as ReleasedParams
+from rlyard.agents.marl.config import TaskTeamConfig
 from rlyard.compat.upgrade_prices import PUBLISHED, to_format_3
+from rlyard.data.mix import Collect
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.file import ParamsEdit, keep_copy, parse_yaml, read_params
 from rlyard.pipeline.params.schema import FORMAT_VERSION, PARAMS, Params, with_own_stage
 from rlyard.pipeline.params.settings_file import flatten
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_text, rewrite_text
+from rlyard.system.settings import merged
 from rlyard.tasks.loading import task_kinds
 
 # Release 0.1's comments on lines of their own, which belong to keys that are removed.
@@ -62,7 +64,7 @@ def _to_format_2(root: Path, before: Params) -> tuple[str, list[str]]:
     pinned = {k: v for k, v in _changed(before, released).items() if k.endswith(".version")}
     pinned |= _changed(_parse(ParamsEdit(root, pinned).text), released)
     if "learners" not in before.written("evaluate"):
-        pinned["evaluate.learners"] = list(ReleasedParams.of(before).evaluate.learners)
+        pinned["evaluate.learners"] = _released_defaults()["evaluate"]["learners"]
     text = ParamsEdit(root, {"format_version": 2} | pinned).text
     text, removed = _without_repeats(text)
     text += "".join(
@@ -86,10 +88,21 @@ def _parse(text: str) -> Params:
     return by_task.parse_params(parse_yaml(text, PARAMS, "safe"))
 
 
+def _released_defaults() -> dict[str, Any]:
+    file = Path(__file__).with_name("defaults_0_1.yaml")
+    return parse_yaml(read_text(file), file.name, "safe")
+
+
 def _released_settings(params: Params) -> dict[str, Any]:
-    """By dotted key, with release 0.1's defaults."""
-    blocks = ReleasedParams.of(params).model_dump(mode="json")
-    return dict(pair for key, block in blocks.items() for pair in flatten(block, key))
+    """Return the settings that release 0.1 took from these params, by dotted key."""
+    models = {stage: each.Config for stage, each in with_own_stage().items()}
+    models |= {"collect": Collect, "train_marl.district": TaskTeamConfig}
+    defaults, settings = _released_defaults(), dict[str, Any]()
+    for key, model in models.items():
+        values = merged(defaults.get(key, {}), params.written(*key.split(".")))
+        known = {name: value for name, value in values.items() if name in model.model_fields}
+        settings |= flatten(model.parse(known, PARAMS, key).model_dump(mode="json"), key)
+    return settings
 
 
 def _settings(params: Params) -> dict[tuple[str, str], Any]:

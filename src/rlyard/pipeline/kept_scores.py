@@ -23,7 +23,7 @@ from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.loaded.recorder import Recorder, note_all_in
 from rlyard.pipeline.params.library_code import hashes_of
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
-from rlyard.pipeline.paths import SCORES, TaskPaths, was_skipped
+from rlyard.pipeline.paths import SCORES, TaskPaths, file_of, was_skipped
 from rlyard.pipeline.progress import ProgressLines
 from rlyard.system.counting import Progress, no_progress
 from rlyard.system.errors import UserError
@@ -91,7 +91,7 @@ class KeptScores:
         before, code = self._states(entrants), self._settings.code
         played = play_entrants(load_task(self._paths.prepared), entrants, on_progress)
         with unnoted():
-            is_unchanged = self._states(entrants) == before and hashes_of(map(Path, code)) == code
+            is_unchanged = self._states(entrants) == before and hashes_of(code) == code
             if is_unchanged and not recorder.edits():
                 stamp = {"format_version": FORMAT_VERSION, "loaded": recorder.record().model_dump()}
                 for entrant, scores in zip(entrants, played, strict=True):
@@ -107,7 +107,7 @@ class KeptScores:
     def _states(self, entrants: Sequence[Description]) -> dict[Path, Any]:
         folders = {folder for each in entrants for folder in self._inputs(each)}
         files = [file for folder in folders for file in files_in(folder)]
-        return {file: file_state(file) for file in [*files, *map(Path, self._settings.code)]}
+        return {file: file_state(file) for file in [*files, *map(file_of, self._settings.code)]}
 
     def _file(self, entrant: Description) -> Path:
         hashes = [folder_hash(folder) for folder in self._inputs(entrant)]

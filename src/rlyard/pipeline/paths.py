@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlyard.agents.marl.config import NAMES as MARL_LEARNERS
-from rlyard.agents.registry import trainable
+from rlyard.system import locations
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_json
 
@@ -78,14 +78,6 @@ class TaskPaths:
         """The improving policies of a learner that can teach."""
         return Path("data", self.task, "teachers", agent, "" if seed is None else f"seed-{seed}")
 
-    def oracle_actions(self, split: str) -> Path:
-        return self.policy("oracle") / f"{split}.npy"
-
-    @property
-    def teachers(self) -> dict[str, Path]:
-        """The folders of the tuned rules, by name."""
-        return {name: self.policy(name) for name, each in trainable().items() if each.is_rule}
-
     def _of(self, top: str, agent: str, seed: int | None) -> Path:
         agent = TEAM_FOLDER if agent in MARL_LEARNERS else agent
         return Path(top, self.task, agent, "" if seed is None else f"seed-{seed}")
@@ -96,6 +88,15 @@ def is_from_earlier_release(root: Path) -> bool:
     graph = root / "dvc.yaml"
     text = graph.read_text(encoding="utf-8", errors="replace") if graph.exists() else ""
     return "stages/collect.py" in text and str(SETTINGS) not in text
+
+
+def file_of(key: str) -> Path:
+    """Return the file that a key of a stage's `code` names.
+
+    A key in src/rlyard names a file of the running package. Any other is a path in the workspace.
+    """
+    inside = key.removeprefix(f"{LIBRARY}/")
+    return Path(key) if inside == key else locations.PACKAGE / inside
 
 
 def is_in_models(path: Path, task: str) -> bool:

@@ -85,10 +85,6 @@ def save_checkpoint(
     _write(path, tensors, {"format_version": FORMAT_VERSION} | notes)
 
 
-def load_extras(path: Path) -> dict[str, Tensor]:
-    return {key.partition("/")[2]: each for key, each in _read(path, "extras/")[0].items()}
-
-
 def load_notes(path: Path) -> dict[str, Any]:
     notes = _read(path, prefix=None)[1]
     check_version(notes, FORMAT_VERSION, path)

@@ -164,17 +164,6 @@ def read_table(
     return found.within_header()
 
 
-def parse_table(
-    path: Path,
-    text: str,
-    is_known: Callable[[str], int],
-    expected: str,
-    delimiters: str = DELIMITERS,
-) -> Table:
-    found = _from_text(path, text, lambda rows: most_known(rows, is_known), expected, delimiters)
-    return found.within_header()
-
-
 def most_known(rows: list[list[str]], is_known: Callable[[str], int]) -> HeaderFit:
     """The row with the most known cells. Ties go to the row with more cells, then the earlier."""
     head = enumerate(rows[:HEADER_SEARCH_ROWS])

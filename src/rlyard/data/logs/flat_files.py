@@ -24,7 +24,6 @@ from rlyard.system.errors import UserError, suggestion
 from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, MAX_TABLE_BYTES, check_size
 from rlyard.system.tables import natural_order, plain_name, read_table
 
-LARGE_CSV_BYTES = 32 << 20  # Has no effect. Kept for programs that import it.
 # Suffixes that are not vector components, as in action_prob.
 _NOT_A_COMPONENT = re.compile(r"(log_?)?p(rob)?s?|(mask|dist|logits|in|out)(_.*)?")
 _EXPECTED = "columns such as obs_0, action_0 and reward"

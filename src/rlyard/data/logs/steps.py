@@ -10,8 +10,6 @@ from gymnasium.spaces import Box
 
 from rlyard.data.episodes import Dataset, Episode
 from rlyard.data.logs.columns import Columns, Locate, checked
-from rlyard.data.logs.columns import as_numbers as as_numbers
-from rlyard.data.logs.columns import recognised as recognised
 from rlyard.data.logs.rejoining import are_whole, count_interleaved, rejoin
 from rlyard.data.logs.resets import without_resets
 from rlyard.data.logs.rows import Rows, Run

@@ -24,7 +24,7 @@ def reasons_to_run(repo: Any, wanted: Collection[str]) -> dict[str, list[str]]:
     upcoming: dict[Path, StageSettings] = {}
     known = KnownResults(Path())
     if CONFIGURE in wanted:
-        upcoming = all_settings(read_params(Path()), repo.dvcignore.is_ignored_file, known)
+        upcoming = all_settings(read_params(Path()), known)
         # DVC always runs it, as it looks at what DVC can't. Here that has just been looked at.
         if changed := [each for each in status.pop(CONFIGURE, ()) if each != "always changed"]:
             status[CONFIGURE] = changed

@@ -8,12 +8,13 @@ them, and so must never change a result.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from rlyard.agents.registry import algorithms
 from rlyard.learning.algorithm import Algorithm
-from rlyard.pipeline.paths import LIBRARY
+from rlyard.pipeline.paths import LIBRARY, file_of
 from rlyard.system.files import file_md5, files_in
 from rlyard.system.locations import template_folder
 from rlyard.tasks.contract import TaskKind
@@ -37,21 +38,21 @@ FOLDERS_OF_SCRIPT = {
     "evaluate": (*_LEARNING, "evaluation/*"),
     "report": _EVERYTHING,
 }
+_EDITOR_FILE = re.compile(r"/\.|(~|\.pyc)$")  # Hidden files, backups and compiled code.
 IMPORTING_LOGS = ("data/logs", "tasks/gymnasium", "tasks/logs")
 
 
 def folder_of(declared: Algorithm | TaskKind) -> str:
     """Return the folder in which an algorithm or a kind of task is declared."""
     module = type(declared).__module__.split(".")[1:]
-    is_package = (LIBRARY.joinpath(*module) / "__init__.py").exists()
+    is_package = file_of(str(LIBRARY.joinpath(*module, "__init__.py"))).exists()
     return "/".join(module) if is_package else f"{module[0]}/*"
 
 
 class LibraryCode:
-    """Gives each file's MD5 by its path in the workspace, which must be the current folder."""
+    """The MD5 of each file of the running package, by its path under src/rlyard."""
 
-    def __init__(self, is_ignored: Callable[[str], bool]) -> None:
-        self._is_ignored = is_ignored
+    def __init__(self) -> None:
         self._in_folder = functools.cache(self._hash_folder)
         self._uses: dict[str, set[str]] = {}
         declared: list[Algorithm | TaskKind] = [*algorithms().values(), *task_kinds().values()]
@@ -74,10 +75,13 @@ class LibraryCode:
         return dict(sorted(hashes.items()))
 
     def _hash_folder(self, folder: str) -> dict[str, str]:
-        path = LIBRARY / folder.removesuffix("/*")
+        key = LIBRARY / folder.removesuffix("/*")
+        path = file_of(str(key))
         files = [each for each in files_in(path) if folder[-1] != "*" or each.parent == path]
-        return hashes_of(file for file in files if not self._is_ignored(str(file.absolute())))
+        keys = (str(key / file.relative_to(path)) for file in files)
+        return hashes_of(each for each in keys if not _EDITOR_FILE.search(each))
 
 
-def hashes_of(files: Iterable[Path]) -> dict[str, str]:
-    return {str(file): file_md5(file) for file in sorted(files)}
+def hashes_of(files: Iterable[Path | str]) -> dict[str, str]:
+    """Return each file's MD5, by its key in a stage's `code`."""
+    return {key: file_md5(file_of(key)) for key in sorted(map(str, files))}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,10 @@ _KEEPS_THE_FOLDER = "hourly_rule"
 _GAME = "netdefence"
 
 
-def all_settings(
-    params: Params, is_ignored: Callable[[str], bool], known: KnownResults | None = None
-) -> dict[Path, StageSettings]:
+def all_settings(params: Params, known: KnownResults | None = None) -> dict[Path, StageSettings]:
     """Return each settings file by its path. Call it in the workspace, with DVC's lock held."""
     known = known or KnownResults(Path())
-    files = _Planner(params, LibraryCode(is_ignored)).files()
+    files = _Planner(params, LibraryCode()).files()
     return {path: each if each.skip else _revised(path, each, known) for path, each in files}
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 BLOCK_HOURS = 730  # A twelfth of a year.
-TERMS = ("price", "emission", "grid")
 
 
 class Costs(NamedTuple):
