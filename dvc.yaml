@@ -2,24 +2,17 @@
 # Only `configure` reads params.yaml. For each other stage it writes a file in data/_settings, with
 # that stage's own settings and the hashes of the code that it runs. `rlyard status` explains them.
 # Each stage records the files and packages that it really loaded, in a folder named _loaded.
+# A stage whose settings say `skip` has nothing to do, and its outputs are empty.
 
 stages:
   configure:
     cmd: python stages/configure.py
-    always_changed: true # It checks those records and any remote logs, which DVC can't watch.
+    always_changed: true # It checks what DVC can't watch: rlyard's code, records and remote logs.
     params:
       - params.yaml:
     deps:
       - stages
       - envs
-      - src/rlyard/agents
-      - src/rlyard/compat
-      - src/rlyard/data
-      - src/rlyard/evaluation
-      - src/rlyard/learning
-      - src/rlyard/pipeline/params
-      - src/rlyard/system
-      - src/rlyard/tasks
     outs:
       - data/_settings
 
@@ -58,7 +51,6 @@ stages:
         - stages/train.py
         - data/_settings/${item}/learners/hourly_rule.yaml
         - data/${item}/prepared
-        - src/rlyard/agents/rules
         - envs/core
       outs:
         - models/${item}/hourly_rule
@@ -74,28 +66,28 @@ stages:
         - stages/train.py
         - data/_settings/${item}/learners/mpc.yaml
         - data/${item}/prepared
-        - src/rlyard/agents/mpc
         - envs/core
       outs:
         - models/${item}/mpc
         - results/${item}/mpc
         - results/_loaded/${item}/learners/mpc.json
 
+  # The built-in learners differ in `vars`. A value marked &name is used again below as *name.
   train_apg:
-    matrix:
+    vars: [learner: apg]
+    matrix: &each_task_and_seed
       task: ${tasks}
       seed: ${seeds}
-    cmd: python stages/train.py --learner apg --task ${item.task} --seed ${item.seed}
+    cmd: &train python stages/train.py --learner ${learner} --task ${item.task} --seed ${item.seed}
     deps:
       - stages/train.py
-      - data/_settings/${item.task}/learners/apg.yaml
+      - data/_settings/${item.task}/learners/${learner}.yaml
       - data/${item.task}/prepared
-      - src/rlyard/agents/apg
       - envs/core
-    outs:
-      - models/${item.task}/apg/seed-${item.seed}
-      - results/${item.task}/apg/seed-${item.seed}
-      - results/_loaded/${item.task}/learners/apg/seed-${item.seed}.json
+    outs: &policy_and_results
+      - models/${item.task}/${learner}/seed-${item.seed}
+      - results/${item.task}/${learner}/seed-${item.seed}
+      - results/_loaded/${item.task}/learners/${learner}/seed-${item.seed}.json
 
   train_online:
     matrix:
@@ -162,16 +154,14 @@ stages:
         - results/${item}/collect.json
 
   train_dt:
-    matrix:
-      task: ${tasks}
-      seed: ${seeds}
-    cmd: python stages/train.py --learner dt --task ${item.task} --seed ${item.seed}
-    deps:
+    vars: [learner: dt]
+    matrix: *each_task_and_seed
+    cmd: *train
+    deps: &task_and_recorded_data
       - stages/train.py
-      - data/_settings/${item.task}/learners/dt.yaml
+      - data/_settings/${item.task}/learners/${learner}.yaml
       - data/${item.task}/prepared
       - data/${item.task}/offline
-      - src/rlyard/agents/dt
       - envs/core
     outs:
       - models/${item.task}/dt/seed-${item.seed}
@@ -184,59 +174,22 @@ stages:
           title: Validation score by target return
 
   train_world_model:
-    matrix:
-      task: ${tasks}
-      seed: ${seeds}
-    cmd: python stages/train.py --learner dreamer --task ${item.task} --seed ${item.seed}
-    deps:
-      - stages/train.py
-      - data/_settings/${item.task}/learners/dreamer.yaml
-      - data/${item.task}/prepared
-      - data/${item.task}/offline
-      - src/rlyard/agents/dreamer
-      - envs/core
-    outs:
-      - models/${item.task}/dreamer/seed-${item.seed}
-      - results/${item.task}/dreamer/seed-${item.seed}
-      - results/_loaded/${item.task}/learners/dreamer/seed-${item.seed}.json
+    vars: [learner: dreamer]
+    matrix: *each_task_and_seed
+    cmd: *train
+    deps: *task_and_recorded_data
+    outs: *policy_and_results
 
   train_mbmpo:
-    matrix:
-      task: ${tasks}
-      seed: ${seeds}
-    cmd: python stages/train.py --learner mbmpo --task ${item.task} --seed ${item.seed}
-    deps:
-      - stages/train.py
-      - data/_settings/${item.task}/learners/mbmpo.yaml
-      - data/${item.task}/prepared
-      - data/${item.task}/offline
-      - src/rlyard/agents/mbmpo
-      - envs/core
-    outs:
-      - models/${item.task}/mbmpo/seed-${item.seed}
-      - results/${item.task}/mbmpo/seed-${item.seed}
-      - results/_loaded/${item.task}/learners/mbmpo/seed-${item.seed}.json
+    vars: [learner: mbmpo]
+    matrix: *each_task_and_seed
+    cmd: *train
+    deps: *task_and_recorded_data
+    outs: *policy_and_results
 
   train:
     matrix:
       learner: ${train.learners}
-      task: ${tasks}
-      seed: ${seeds}
-    cmd: python stages/train.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}
-    deps:
-      - stages/train.py
-      - data/_settings/${item.task}/learners/${item.learner}.yaml
-      - data/${item.task}/prepared
-      - data/${item.task}/offline
-      - envs/core
-    outs:
-      - models/${item.task}/${item.learner}/seed-${item.seed}
-      - results/${item.task}/${item.learner}/seed-${item.seed}
-      - results/_loaded/${item.task}/learners/${item.learner}/seed-${item.seed}.json
-
-  train_own:
-    matrix:
-      learner: ${train_own.learners}
       task: ${tasks}
       seed: ${seeds}
     cmd: python stages/train.py --learner ${item.learner} --task ${item.task} --seed ${item.seed}

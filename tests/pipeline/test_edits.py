@@ -117,21 +117,6 @@ def test_the_runner_drops_what_dvc_hashed_after_the_stage_s_last_check(tmp_path)
 
 
 @system
-def test_an_environment_of_one_s_own_is_watched_through_its_prepared_task(tmp_path):
-    root = toy_workspace(tmp_path, deps=["data/own/prepared"])
-    (root / "inputs/own.py").write_text("SIZE = 1")
-    (root / "task.json").write_text(json.dumps({"code": "its hash"}))
-    graph = json.loads((root / "dvc.yaml").read_text())
-    command = "mkdir -p data/own/prepared && cp task.json data/own/prepared"
-    graph["stages"]["prepare"] = {"cmd": command, "deps": ["inputs"], "outs": ["data/own/prepared"]}
-    (root / "dvc.yaml").write_text(json.dumps(graph))
-    hooks(root, during="edit('inputs/own.py', '1', '22')")
-    assert "inputs/own.py was edited while toy ran" in repro(root, 255)
-    printed = call(root, "dvc", "repro", "--single-item", "toy", code=255)
-    assert "inputs/ has changed since prepare ran" in printed
-
-
-@system
 def test_a_temporary_experiment_is_watched_in_its_own_folder(root, monkeypatch):
     monkeypatch.delenv(PIPELINE_RUN)
     for setting in (("user.name", "rlyard"), ("user.email", "rlyard@localhost")):
@@ -147,14 +132,13 @@ def test_a_temporary_experiment_is_watched_in_its_own_folder(root, monkeypatch):
 
 
 @system
-def test_an_experiment_s_copy_of_the_library_must_be_the_one_that_runs(tmp_path, monkeypatch):
-    root = toy_workspace(tmp_path / "copy", deps=["src/rlyard/system"])
-    create_workspace(tmp_path / "original")
-    monkeypatch.setenv("DVC_ROOT", str(tmp_path / "original"))
-    (root / "src/rlyard").unlink()
-    shutil.copytree(PACKAGE / "system", root / "src/rlyard/system")
-    (root / "src/rlyard/system/cores.py").write_text("# As it was when the experiment was queued.")
-    assert "cores.py has changed since this experiment was made" in repro(root, 255)
+def test_an_experiment_s_copy_of_the_library_must_be_the_one_that_runs(tmp_path):
+    create_workspace(tmp_path, "tiny")
+    (tmp_path / "src/rlyard").unlink(missing_ok=True)
+    shutil.copytree(PACKAGE, tmp_path / "src/rlyard", ignore=shutil.ignore_patterns("__py*__"))
+    (tmp_path / "src/rlyard/system/cores.py").write_text("# As it was when it was queued.")
+    printed = call(tmp_path, "dvc", "repro", "prepare", code=255)
+    assert "cores.py is running, but differs from src/rlyard/system/cores.py" in printed
 
 
 @system

@@ -235,6 +235,7 @@ def test_every_stage_depends_on_its_script_and_on_its_settings_file(before):
     stages = YAML().load(Path("dvc.yaml"))["stages"]
     for name in stages.keys() - {"configure"}:
         stage = stages[name].get("do", stages[name])
+        assert not any("src/" in path for path in stage["deps"])
         assert stage["deps"][0] == stage["cmd"].split()[1] and "envs/core" in stage["deps"]
         assert stage["deps"][1].startswith(str(SETTINGS)) and "params" not in stage
         assert "/_loaded/" in stage["outs"][-1]

@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from rlyard.tracking import store
-from rlyard.tracking.delivery import PARENT_TAG, Courier
+from rlyard.tracking.delivery import PARENT_TAG, JournalUploader
 from rlyard.tracking.journal import Journal, journals_folder
 from rlyard.tracking.relay import relay
 
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.xdist_group("mlflow")
 def empty_store(tmp_path_factory):
     """Made once, as MLflow's migrations take seconds."""
     root = tmp_path_factory.mktemp("store")
-    Courier(root)
+    JournalUploader(root)
     return root / "mlruns"
 
 
@@ -40,14 +40,17 @@ def runs(root):
 
 
 def test_a_running_stage_is_delivered_bit_by_bit_and_only_once(root):
-    courier, journal = Courier(root), Journal(root, "train", "one", {"a.b": 2}, {"dvc.hash.x": "h"})
+    uploader, journal = (
+        JournalUploader(root),
+        Journal(root, "train", "one", {"a.b": 2}, {"dvc.hash.x": "h"}),
+    )
     for step in range(3):
         journal(step, {"loss": 1 / (step + 1), "my rule?/score": 1.0})
-        courier.deliver()
+        uploader.deliver()
     assert runs(root)[1]["train"].info.status == "RUNNING"
     journal.end("FINISHED")
     Journal(root, "evaluate", "one", {}, {}).end("FAILED")
-    courier.deliver()
+    uploader.deliver()
     client, found = runs(root)
     train = found["train"]
     assert [m.step for m in client.get_metric_history(train.info.run_id, "loss")] == [0, 1, 2]
@@ -65,7 +68,7 @@ def test_a_stage_killed_outright_is_corrected_at_the_next_start(root):
         "journal(5, {'loss': 2.0}); os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, root]).returncode == -9
-    Courier(root).deliver()
+    JournalUploader(root).deliver()
     found = runs(root)[1]
     assert [run.info.status for run in found.values()] == ["KILLED"] * 2
     assert found["train"].data.metrics == {"loss": 2.0}
@@ -77,7 +80,7 @@ def test_a_moved_workspace_opens_old_artifacts_and_saves_new_ones(root, tmp_path
         journal = Journal(where, stage, stage, {}, {})
         journal.add_artifact(tmp_path / "note.txt", "note.txt")
         journal.end("FINISHED")
-        Courier(where).deliver()
+        JournalUploader(where).deliver()
 
     keep(root, "before")
     moved = root.rename(tmp_path / "moved")
@@ -95,7 +98,7 @@ def test_a_store_that_is_out_of_reach_loses_nothing(root, monkeypatch, capfd):
         with relay(root):
             Journal(root, "train", "one", {}, {}).end("FINISHED")
     assert "The next run will send it" in capfd.readouterr().err
-    Courier(root).deliver()
+    JournalUploader(root).deliver()
     assert runs(root)[1]["train"].info.status == "FINISHED"
 
 
@@ -106,7 +109,7 @@ def test_a_line_that_a_full_disk_cut_off_costs_that_event_alone(root):
     events.write_bytes(events.read_bytes()[:-9])
     journal(1, {"loss": 2.0})
     journal.end("FINISHED")
-    Courier(root).deliver()
+    JournalUploader(root).deliver()
     client, found = runs(root)
     assert [m.value for m in client.get_metric_history(found["train"].info.run_id, "loss")] == [2]
 
@@ -121,14 +124,14 @@ def history(root, stage, name="loss"):
 
 
 def open_journal(root):
-    """A courier, and the journal of a running stage whose first metric it has delivered."""
-    courier, journal = Courier(root), Journal(root, "train", "one", {}, {})
+    """A uploader, and the journal of a running stage whose first metric it has delivered."""
+    uploader, journal = JournalUploader(root), Journal(root, "train", "one", {}, {})
     journal(0, {"loss": 3.0})
-    courier.deliver()
-    return courier, journal
+    uploader.deliver()
+    return uploader, journal
 
 
-def finish(root, courier, journal):
+def finish(root, uploader, journal):
     """The stage logs on and ends, and another follows it. Each step is delivered twice."""
     for step in (
         lambda: journal(1, {"loss": 2.0}),
@@ -136,58 +139,58 @@ def finish(root, courier, journal):
         lambda: journal.end("FINISHED"),
     ):
         step()
-        courier.deliver()
-        courier.deliver()
-    Courier(root).deliver()
+        uploader.deliver()
+        uploader.deliver()
+    JournalUploader(root).deliver()
     found = runs(root)[1]
     assert found["evaluate"].info.status == found["pipeline"].info.status == "FINISHED"
     assert not list(journals_folder(root).iterdir())
 
 
 def test_a_deleted_run_stops_no_other_and_its_journal_can_be_sent_again(root, capsys):
-    courier, journal = open_journal(root)
-    courier.client.delete_run(runs(root)[1]["train"].info.run_id)
-    finish(root, courier, journal)
+    uploader, journal = open_journal(root)
+    uploader.client.delete_run(runs(root)[1]["train"].info.run_id)
+    finish(root, uploader, journal)
     assert "train" not in runs(root)[1]
     assert capsys.readouterr().err.count("train is incomplete: its run was deleted") == 1
 
     (kept,) = undelivered(root)
     assert "its run was deleted" in (kept / "reason.txt").read_text()
     kept.rename(journals_folder(root) / kept.name)
-    courier.deliver()
+    uploader.deliver()
     assert history(root, "train") == [3, 2]
 
 
 def test_a_run_that_is_restored_while_its_stage_runs_misses_nothing(root):
-    courier, journal = open_journal(root)
-    courier.client.delete_run(run := runs(root)[1]["train"].info.run_id)
+    uploader, journal = open_journal(root)
+    uploader.client.delete_run(run := runs(root)[1]["train"].info.run_id)
     journal(5, {"other": 1.0})
-    courier.deliver()
-    courier.client.restore_run(run)
-    finish(root, courier, journal)
+    uploader.deliver()
+    uploader.client.restore_run(run)
+    finish(root, uploader, journal)
     assert history(root, "train", "other") == [1] and not undelivered(root)
 
 
 @pytest.mark.parametrize("deleted", ["parent run", "experiment"])
 def test_a_stage_outlives_its_deleted_parent_or_experiment(root, capsys, deleted):
-    courier, journal = open_journal(root)
+    uploader, journal = open_journal(root)
     if deleted == "experiment":
-        courier.client.delete_experiment(courier.experiment)
+        uploader.client.delete_experiment(uploader.experiment)
     else:
-        courier.client.delete_run(runs(root)[1]["pipeline"].info.run_id)
-    finish(root, courier, journal)
+        uploader.client.delete_run(runs(root)[1]["pipeline"].info.run_id)
+    finish(root, uploader, journal)
     assert history(root, "train") == [3, 2] and runs(root)[1]["train"].info.status == "FINISHED"
     (told,) = [line for line in capsys.readouterr().err.splitlines() if "was deleted" in line]
     assert deleted in told and not undelivered(root)
 
 
 def test_tracking_goes_on_after_mlflow_gc_has_removed_the_experiment(root, capsys):
-    courier, journal = open_journal(root)
-    courier.client.delete_experiment(courier.experiment)
+    uploader, journal = open_journal(root)
+    uploader.client.delete_experiment(uploader.experiment)
     uri = store.tracking_uri(root)
     call(root, "mlflow", "gc", "--backend-store-uri", uri, "--tracking-uri", uri)
-    assert courier.client.get_experiment_by_name("rlyard") is None
-    finish(root, courier, journal)
+    assert uploader.client.get_experiment_by_name("rlyard") is None
+    finish(root, uploader, journal)
     assert capsys.readouterr().err.count("its run was deleted") == len(undelivered(root)) == 1
 
 
@@ -206,7 +209,7 @@ def test_an_unreadable_journal_is_kept_and_stops_no_other(root, capsys, file, ol
     (folder,) = journals_folder(root).iterdir()
     (folder / file).touch()
     (folder / file).write_text((folder / file).read_text().replace(old, new))
-    finish(root, Courier(root), journal)
+    finish(root, JournalUploader(root), journal)
     assert capsys.readouterr().err.count(told) == 1
     assert '"loss": 2.0' in (undelivered(root)[0] / "events.jsonl").read_text()
 
@@ -223,11 +226,11 @@ def test_an_unreadable_journal_is_kept_and_stops_no_other(root, capsys, file, ol
     ],
 )
 def test_a_bad_event_costs_that_event_alone(root, capsys, event, told):
-    courier, journal = open_journal(root)
+    uploader, journal = open_journal(root)
     (events,) = journals_folder(root).glob("*/events.jsonl")
     journal(0, {"before": 1.0})
     events.write_text(f"{events.read_text()}{json.dumps(event)}\n")
-    finish(root, courier, journal)
+    finish(root, uploader, journal)
     assert history(root, "train") == [3, 2] and history(root, "train", "before") == [1]
     assert runs(root)[1]["train"].info.status == "FINISHED"
     assert capsys.readouterr().err.count(told) == len(undelivered(root)) == 1
@@ -237,7 +240,7 @@ def test_awkward_names_and_values_cost_no_other(root, capsys):
     params = {"a?": 1, "a!": 2, "file": "caf\udce9.csv"}  # The first two become one name.
     journal = Journal(root, "train", "one", params, {"my tag?": "x"})
     journal(0, {"nan": float("nan"), "inf": float("inf")})
-    finish(root, Courier(root), journal)
+    finish(root, JournalUploader(root), journal)
     train = runs(root)[1]["train"].data
     assert train.params == {"a_": "1", "file": "caf\\udce9.csv"} and train.tags["my tag_"] == "x"
     assert train.metrics.keys() == {"nan", "inf", "loss"}
@@ -245,7 +248,7 @@ def test_awkward_names_and_values_cost_no_other(root, capsys):
 
 
 def test_a_server_that_goes_down_during_a_stage_loses_nothing(root, monkeypatch):
-    courier, journal = open_journal(root)
+    uploader, journal = open_journal(root)
     journal(1, {"loss": 2.0})
     journal.end("FINISHED")
     with socket.socket() as closed, monkeypatch.context() as patch:
@@ -253,26 +256,26 @@ def test_a_server_that_goes_down_during_a_stage_loses_nothing(root, monkeypatch)
         patch.setenv("no_proxy", "127.0.0.1")
         patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         patch.setattr(
-            courier, "client", MlflowClient(f"http://127.0.0.1:{closed.getsockname()[1]}")
+            uploader, "client", MlflowClient(f"http://127.0.0.1:{closed.getsockname()[1]}")
         )
         with pytest.raises(MlflowException, match="refused"):
-            courier.deliver()
-    courier.deliver()
+            uploader.deliver()
+    uploader.deliver()
     assert history(root, "train") == [3, 2] and not undelivered(root)
 
 
 def test_a_journal_that_must_wait_for_the_artifact_store_holds_up_no_other(root, tmp_path):
-    courier, journal = open_journal(root)
+    uploader, journal = open_journal(root)
     (tmp_path / "note.txt").write_text("kept")
     journal.add_artifact(tmp_path / "note.txt", "note.txt")
     journal.end("FINISHED")
     Journal(root, "evaluate", "one", {}, {}).end("FINISHED")
     (obstacle := Path(store.artifact_location(root))).write_text("not a folder")
     with pytest.raises(OSError):
-        courier.deliver()
+        uploader.deliver()
     assert runs(root)[1]["evaluate"].info.status == "FINISHED"
     obstacle.unlink()
-    courier.deliver()
+    uploader.deliver()
     assert [file.read_text() for file in obstacle.rglob("note.txt")] == ["kept"]
     assert history(root, "train") == [3] and not undelivered(root)
 

@@ -114,10 +114,10 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="For Prefect's UI, on 127.0.0.1.")] = 4200,
 ) -> None:
     """Run the pipeline on a schedule, until Ctrl-C."""
-    from rlyard.pipeline.running import schedules
+    from rlyard.pipeline.running.serve import serve_deployments
 
     with exit_on_user_error():
-        schedules.serve(_workspace(), cron, every, port)
+        serve_deployments(_workspace(), cron, every, port)
 
 
 def _workspace() -> Path:

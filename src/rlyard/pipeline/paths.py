@@ -16,8 +16,7 @@ STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
 FORCED, EARLIER_PARAMS = STATE / "forced", STATE / "earlier-params"
 STUDIES, SCORES = STATE / "studies.db", STATE / "scores"
-# Stages list their records among their outputs, in folders of this name. Others keep them here.
-LOADED, LOCAL_LOADED = "_loaded", STATE / "loaded"
+LOADED = "_loaded"  # Stages list their records among their outputs, in folders of this name.
 REPORTS = Path("reports")
 LEADERBOARD = REPORTS / "leaderboard.json"
 PAGE = REPORTS / "report.html"

@@ -8,12 +8,12 @@ from pathlib import Path
 from rlyard.pipeline.paths import RESUME
 from rlyard.system.files import earlier_version, write_text
 
-_SPOILED = "spoiled.txt"
+_INVALID = "spoiled.txt"
 
 
 def resume_folder(stage: str, key: str) -> Path:
     """`key` stands for the stage's params, data and code. Other keys' folders are deleted."""
-    if why_spoiled(Path(), stage):
+    if why_invalid(Path(), stage):
         forget(Path(), stage)
     for folder in (RESUME / stage).glob("*"):
         if folder.name != key and folder.is_dir():
@@ -30,14 +30,14 @@ def step_back(folder: Path, damaged: Path) -> str:
     return "Starting afresh."
 
 
-def spoil(root: Path, stage: str, reason: str) -> None:
+def invalidate_checkpoints(root: Path, stage: str, reason: str) -> None:
     """Note that the stage's checkpoints may come from mixed inputs, so that none is resumed."""
-    write_text(root / RESUME / stage / _SPOILED, reason)
+    write_text(root / RESUME / stage / _INVALID, reason)
 
 
-def why_spoiled(root: Path, stage: str) -> list[str]:
-    """The reason that `spoil` was given, or nothing."""
-    note = root / RESUME / stage / _SPOILED
+def why_invalid(root: Path, stage: str) -> list[str]:
+    """Return the reason why the stage's checkpoints were invalidated, if they were."""
+    note = root / RESUME / stage / _INVALID
     return [note.read_text(encoding="utf-8")] if note.exists() else []
 
 

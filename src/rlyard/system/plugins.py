@@ -167,8 +167,4 @@ def _open_with(reference: str, code: dict[Path, bytes]) -> Any:
 def source_hash(reference: str) -> str | None:
     """Return a hash of the local module or package that `reference` names, for a prepared task."""
     source = local_source(reference) if ":" in reference else None
-    if source is None:
-        return None
-    # Stages that have no settings files keep no record of the neighbours that a module loads.
-    has_no_record = source.parent.name == "inputs" and not Path("data/_settings").is_dir()
-    return folder_hash(source.parent if has_no_record else source)
+    return folder_hash(source) if source else None

@@ -92,8 +92,8 @@ def _set_aside(folder: Path, problem: str) -> None:
     write_text(kept / _REASON, f"{_storable(message)}\n")
 
 
-class Courier:
-    """Delivers a workspace's journals. Several couriers may run at once: a lock serialises them."""
+class JournalUploader:
+    """Delivers a workspace's journals. Several may run at once, since a lock orders them."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._journals = root, journal.journals_folder(root)

@@ -14,7 +14,7 @@ from mlflow.entities.model_registry import ModelVersion
 
 from rlyard.system.files import write_json
 from rlyard.tasks.interface import Context
-from rlyard.tracking.delivery import Courier
+from rlyard.tracking.delivery import JournalUploader
 
 CHAMPION, FORMAT_VERSION = "champion", 1
 
@@ -41,8 +41,8 @@ def _describe(context: Context) -> dict[str, Any]:
 class Registry:
     def __init__(self, root: Path, task: str) -> None:
         # Creates the store, or updates its paths if the workspace has moved.
-        courier = Courier(root)
-        self._client, self._experiment = courier.client, courier.experiment
+        uploader = JournalUploader(root)
+        self._client, self._experiment = uploader.client, uploader.experiment
         self.name = f"rlyard-{task}"
         if not self._client.search_registered_models(f"name = '{self.name}'"):
             self._client.create_registered_model(self.name)
@@ -86,5 +86,5 @@ class Registry:
             )
             return use(next(folder.glob("*/config.json")).parent)
 
-    def crown(self, version: ModelVersion) -> None:
+    def promote(self, version: ModelVersion) -> None:
         self._client.set_registered_model_alias(self.name, CHAMPION, version.version)

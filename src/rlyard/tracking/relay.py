@@ -50,14 +50,14 @@ def main(root: Path) -> None:
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # The loop below tries again.
     with quick_imports():
-        from rlyard.tracking.delivery import Courier
+        from rlyard.tracking.delivery import JournalUploader
 
-    courier, last = None, False
+    uploader, last = None, False
     while not last:
         last, failure = dismissed.is_set(), None
         try:
-            courier = courier or Courier(root)
-            courier.deliver()
+            uploader = uploader or JournalUploader(root)
+            uploader.deliver()
         except Exception as error:  # Whatever is wrong with tracking, training goes on.
             failure = error
         dismissed.wait(_POLL_SECONDS)

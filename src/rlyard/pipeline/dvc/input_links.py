@@ -7,10 +7,9 @@ each file elsewhere gets a link in a hidden folder there, which DVC follows.
 from __future__ import annotations
 
 import hashlib
-import logging
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from rlyard.pipeline.dvc.records import USED_INPUTS
@@ -19,8 +18,6 @@ from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.paths import is_in_models
 from rlyard.system.errors import UserError
 from rlyard.system.files import files_in, write_json, write_text
-
-log = logging.getLogger(__name__)
 
 LINKED, _REMOTE = ".linked", "remote.json"
 
@@ -101,20 +98,3 @@ def _versions(addresses: list[str]) -> list[dict[str, str]]:
             f"params.yaml: logs: {error} So it is not known whether the results are up to date. "
             "To work without that server, copy the log into inputs/ and name the copy."
         ) from None
-
-
-def unlinked(params: Params, folder: str) -> list[Path]:
-    """The files that still need a link in `folder`. Plain `dvc` doesn't link newly named files."""
-    links = _needed_links(params).items()
-    return [file for link, file in links if link.parts[0] == folder and not link.exists()]
-
-
-def warn_of_unwatched(params: Params, dependencies: Iterable[str]) -> None:
-    """Say which of a stage's inputs could change without making it stale."""
-    for folder in {"inputs", "controllers"} & set(dependencies):
-        for file in unlinked(params, folder):
-            log.warning(
-                "DVC will not notice a change to %s until `rlyard run` has linked it into %s/.",
-                file,
-                folder,
-            )

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.loaded.record import ALL_DATA, Loaded, PackageMark
-from rlyard.pipeline.paths import LIBRARY, SETTINGS
+from rlyard.pipeline.paths import LIBRARY, SETTINGS, file_of
 from rlyard.system.files import FileState, file_md5, file_state, files_in
 from rlyard.system.installed import InstalledPackages
 from rlyard.system.locations import PACKAGE
@@ -66,6 +66,8 @@ class Present:
         """Return whether .dvcignore matches the file or folder."""
         if not self.repo or Path(key).is_absolute() or key == ".":
             return False
+        if key.startswith(f"{LIBRARY}/"):  # It names a file of the running package.
+            return False
         ignore, path = self.repo.dvcignore, self.root / key
         return bool((ignore.is_ignored_dir if path.is_dir() else ignore.is_ignored_file)(str(path)))
 
@@ -77,7 +79,7 @@ class Present:
         return top in _OUTPUT_FOLDERS
 
     def file_hash(self, key: str) -> str | None:
-        path = self.root / key
+        path = self.root / file_of(key)
         if not (state := file_state(path)) or not path.is_file() or not os.access(path, os.R_OK):
             return None
         if (path, state) not in self._hashes:

@@ -17,7 +17,7 @@ from rlyard.pipeline.loaded.relevance import (
     paths_named_in,
     top_name,
 )
-from rlyard.pipeline.paths import LIBRARY
+from rlyard.pipeline.paths import LIBRARY, file_of
 from rlyard.system.file_notes import Kind, Note, add_note
 from rlyard.system.files import FileState, file_state
 
@@ -223,5 +223,5 @@ def note_all_in(record: Loaded) -> None:
     paths: dict[Kind, Iterable[str]] = {"read": record.files, "named": record.named_files}
     paths["listed"] = [key for key in record.folders if not key.endswith(ALL_DATA)]
     for kind, keys in paths.items():
-        for path in map(os.path.abspath, keys):
+        for path in map(os.path.abspath, map(file_of, keys)):
             add_note(Note(kind, path, file_state(path), by_user=True))

@@ -8,7 +8,6 @@ That file has a `revision`. If DVC holds a result for the file whose record no l
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -21,18 +20,16 @@ from ruamel.yaml import YAML, YAMLError
 from rlyard.pipeline.dvc_options import dvc_was_given
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.loaded.record import Loaded
-from rlyard.pipeline.paths import LOADED, LOCAL_LOADED, SETTINGS
+from rlyard.pipeline.paths import LOADED, SETTINGS
 from rlyard.system.errors import UserError
 
 Entry = Mapping[str, Any]  # A stage's result, in dvc.lock or in the run cache.
 _MD5 = re.compile(rb"\b[0-9a-f]{32}\b")
 
 
-def record_path(outputs: Iterable[Path], input_hashes: Mapping[str, str]) -> Path:
-    """Return where a stage keeps its record: as an output, or locally if dvc.yaml lists none."""
-    inputs = hashlib.sha256(repr(sorted(input_hashes.items())).encode()).hexdigest()[:32]
-    listed = (path for path in outputs if LOADED in path.parts)
-    return next(listed, LOCAL_LOADED / f"{inputs}.json")
+def record_path(outputs: Iterable[Path]) -> Path | None:
+    """Return the output that holds a stage's record. A stage of the user's own may have none."""
+    return next((path for path in outputs if LOADED in path.parts), None)
 
 
 def _hashes(entry: Entry, key: str) -> dict[str, str]:
@@ -79,7 +76,8 @@ class KnownResults:
     def record_of(self, entry: Entry) -> Loaded | None:
         """Return the record that belongs to a result, if it is on this machine."""
         outputs = _hashes(entry, "outs")
-        path = record_path(map(Path, outputs), _hashes(entry, "deps"))
+        if not (path := record_path(map(Path, outputs))):
+            return None
         file, md5 = self.present.root / path, outputs.get(str(path))
         if md5 and self.present.file_hash(str(path)) != md5:
             file = Path(self.present.repo.cache.local.oid_to_path(md5))
@@ -123,10 +121,8 @@ class KnownResults:
 
     def _is_harmless(self, entry: Entry) -> bool:
         """Return True if the result is still right, or if DVC can't give it anyway."""
-        if record := self.record_of(entry):
-            return self.present.matches(record)
-        # DVC restores a result only with all of its outputs.
-        return any(LOADED in Path(path).parts for path in _hashes(entry, "outs"))
+        record = self.record_of(entry)  # DVC restores a result only with all of its outputs.
+        return record is None or self.present.matches(record)
 
 
 def versions_by_package(stages: Iterable[str]) -> dict[str, list[str]]:

@@ -73,5 +73,5 @@ def _register(root: Path, paths: TaskPaths, loss: float, agent: str, seed: int) 
             return (
                 f"{entry} is no better than the champion, version {champion.version} ({score:.3f})."
             )
-    registry.crown(version)
+    registry.promote(version)
     return f"{entry} is the new champion."

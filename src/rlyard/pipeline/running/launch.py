@@ -24,11 +24,13 @@ from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values, read_preset
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.running.runner import StageFailed
-from rlyard.pipeline.workspace import exclusive, ignore_editor_files, link_library
+from rlyard.pipeline.workspace import exclusive, ignore_editor_files
 from rlyard.system.privacy import turn_off_analytics
 from rlyard.system.subprocesses import quick_imports
 from rlyard.tracking.journal import journals_folder
 from rlyard.tracking.relay import relay, shared_relay
+
+FLOW_FILE = "flows/pipeline.py"
 
 
 def launch(
@@ -78,7 +80,6 @@ def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit
     with contextlib.chdir(root):
         check_inputs(edit.params)
         link_inputs(edit.params)
-    link_library(root)
     ignore_editor_files(root)
     return edit
 
@@ -89,7 +90,7 @@ def _tidy_params(root: Path) -> None:
 
 
 def load_flow(root: Path) -> Any:
-    spec = importlib.util.spec_from_file_location("rlyard_flow", root / "flows" / "pipeline.py")
+    spec = importlib.util.spec_from_file_location("rlyard_flow", root / FLOW_FILE)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     with quick_imports():
@@ -103,12 +104,7 @@ def _run_flow(flow: Any, targets: list[str], jobs: int | None) -> list[StageFail
     from prefect.logging.handlers import APILogWorker
 
     try:
-        # An older workspace's flow has no `champions`. The command registers them, when asked.
-        flow(
-            targets,
-            jobs,
-            **{"champions": False} if "champions" in flow.parameters.properties else {},
-        )
+        flow(targets, jobs, champions=False)  # The command registers them, when asked.
     except ExceptionGroup as group:
         failures = [error for error in group.exceptions if isinstance(error, StageFailed)]
         if len(failures) < len(group.exceptions):

@@ -33,7 +33,7 @@ def make_private_home(root: Path) -> Path:
     """Make the folder of Prefect's database, which only its owner may enter, and return it."""
     (home := root / HOME).mkdir(mode=0o700, parents=True, exist_ok=True)
     home.chmod(0o700)
-    for file in home.glob("prefect.db*"):  # An earlier release left these readable.
+    for file in home.glob("prefect.db*"):  # A copy or a restored backup may be readable.
         file.chmod(0o600)
     if not (home / ".gitignore").exists():  # It holds even if the workspace's own is edited.
         write_private(home / ".gitignore", b"*\n")

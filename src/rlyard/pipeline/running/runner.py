@@ -37,7 +37,7 @@ from rlyard.pipeline.progress import PROGRESS, split_progress
 from rlyard.pipeline.resources import is_training, processes_of, time_limit
 from rlyard.pipeline.resuming import forget
 from rlyard.pipeline.running.gpu_pool import GpuPool
-from rlyard.pipeline.running.schedule import Job, Scoring, Slots
+from rlyard.pipeline.running.job_order import PlannedJob, Scoring, Slots
 from rlyard.system.cores import thread_limits
 from rlyard.system.errors import USER_ERROR_EXIT, UserError, describe_signal
 from rlyard.system.local_ray import CLUSTER
@@ -68,7 +68,7 @@ class Runner:
     """`run` may be called from many threads. Leaving the block stops whatever still runs."""
 
     def __init__(
-        self, root: Path, jobs: int, total: int, planned: Mapping[str, Job] | None = None
+        self, root: Path, jobs: int, total: int, planned: Mapping[str, PlannedJob] | None = None
     ) -> None:
         self._root, self._total, self._finished = root, total, 0
         self._planned = planned or {}

@@ -11,7 +11,7 @@ from rlyard.pipeline.dvc.input_links import link_inputs
 from rlyard.pipeline.dvc.staleness import CONFIGURE
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.input_checks import check_inputs
-from rlyard.pipeline.workspace import WorkspaceInUse, exclusive, link_library
+from rlyard.pipeline.workspace import WorkspaceInUse, exclusive
 
 _MOST_REASONS = 3
 
@@ -21,7 +21,6 @@ def describe_status(root: Path, targets: Sequence[str] = ()) -> Iterator[str]:
         check_inputs(params := read_params(root))
         if stack.enter_context(is_idle(root)):  # A run has made the links, and is watching them.
             link_inputs(params)
-            link_library(root)
         else:
             yield "A run is in progress. This is what is left of it, or has changed since."
         plan = plan_run(root, targets)

@@ -15,14 +15,13 @@ from rlyard.pipeline.loaded.recorder import note_all_in
 from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.named_files import task_inputs
 from rlyard.pipeline.params.schema import Params
-from rlyard.pipeline.paths import LIBRARY
 from rlyard.pipeline.progress import PROGRESS
 from rlyard.pipeline.resources import processes_of
 from rlyard.pipeline.stage.load_watch import record_on_node
 from rlyard.pipeline.stage.on_node import (
     ON_NODE,
-    Job,
     News,
+    NodeJob,
     library_hash,
     read_files,
     run_job,
@@ -55,7 +54,7 @@ def run_on_cluster(
     Each node gets `params_file` as its params.yaml, even if the workspace's has changed since.
     """
 
-    def make_job() -> Job:
+    def make_job() -> NodeJob:
         job = job_for(sys.argv, stage, params, lineage, resume_folder)
         if PROGRESS in os.environ:
             job.variables[PROGRESS] = os.environ[PROGRESS]
@@ -87,10 +86,10 @@ def user_code_paths(params: Params) -> list[Path]:
 
 def job_for(
     arguments: list[str], stage: str, params: Params, lineage: Lineage, resume_folder: Path
-) -> Job:
+) -> NodeJob:
     """A job with a snapshot of all that a stage needs from the workspace."""
     root = Path()
-    inputs = [path for path in map(Path, lineage.hashes) if not path.is_relative_to(LIBRARY)]
+    inputs = list(map(Path, lineage.hashes))
     inputs += user_code_paths(params)
     inputs += [Path("inputs")] if params.train.names else []  # An installed task may read these.
     variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
@@ -98,10 +97,12 @@ def job_for(
     files = read_files(root, [*map(Path, _ALWAYS_SENT), *inputs, resume_folder])
     folders = [path for path in inputs if path.is_dir()]
     outputs = (*lineage.outputs, record_on_node(stage))
-    return Job(arguments, variables, files, folders, resume_folder, outputs, library_hash())
+    return NodeJob(arguments, variables, files, folders, resume_folder, outputs, library_hash())
 
 
-def news_from_cluster(make_job: Callable[[], Job], params: Params, stage: str) -> Iterator[News]:
+def news_from_cluster(
+    make_job: Callable[[], NodeJob], params: Params, stage: str
+) -> Iterator[News]:
     """Run a job on the connected cluster, and retry it if its node is lost.
 
     Yields an update, which may be empty, every few seconds. Closing the iterator cancels the job.

@@ -9,16 +9,16 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.dvc.changes import changed_params
 from rlyard.pipeline.dvc.lineage import Lineage, current_params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_among
-from rlyard.pipeline.paths import LIBRARY
+from rlyard.pipeline.paths import LIBRARY, file_of
 from rlyard.system.errors import UserError
-from rlyard.system.files import FileState, file_md5, file_state, read_json
+from rlyard.system.files import FileState, file_md5, file_state
 from rlyard.system.locations import PACKAGE
 
 
@@ -41,10 +41,8 @@ class InputWatch:
         self._paths = [each.fs_path for each in local if not hasattr(each, "read_params")]
         settings_file = settings_among(each.def_path for each in local)
         self.settings = StageSettings.read(settings_file) if settings_file else None
-        if not self.settings:  # Otherwise the stage's record has the environment's files.
-            self._paths += _own_environment_folders(repo, stage)
         code = self.settings.code if self.settings else {}
-        self._paths += [str(self._root / path) for path in code]
+        self._paths += [str(self._root / file_of(key)) for key in code]
 
         from dvc_data.hashfile.hash import hash_file
 
@@ -55,9 +53,9 @@ class InputWatch:
             for file in self._states
         }
         for path, md5 in code.items():
-            if self._hashes.get(str(self._root / path)) != md5:
+            if self._hashes.get(str(self._root / file_of(path))) != md5:
                 raise UserError(f"{path} has changed since configure ran. Run the pipeline again.")
-        self._watch_running_library()
+        self._refuse_other_library(code)
         self._names = {os.path.realpath(file): file for file in self._states}
         self._names |= {file: file for file in self._states}
         self.lineage = Lineage.of_stage(stage)
@@ -67,19 +65,20 @@ class InputWatch:
             files = self._ignore.find(self._fs, path) if Path(path).is_dir() else [path]
             yield from (file for file in files if Path(file).is_file())
 
-    def _watch_running_library(self) -> None:
-        """Also watch the running library, if the recorded dependency is a copy of it.
+    def _refuse_other_library(self, code: Mapping[str, str]) -> None:
+        """Stop if the workspace is a checkout of rlyard whose code is not the code that runs.
 
-        That happens in a checkout under `dvc exp run --temp`.
+        A queued `dvc exp run` commits a copy of the checkout, but imports the installed package.
         """
         copy = self._root / LIBRARY
-        if copy.resolve() == PACKAGE:
+        if copy.is_symlink() or not copy.is_dir() or copy.resolve() == PACKAGE:
             return
-        for file in [Path(file) for file in self._states if Path(file).is_relative_to(copy)]:
-            original = str(PACKAGE / file.relative_to(copy))
-            self._states[original], self._hashes[original] = file_state(original), _md5(original)
-            if self._hashes[original] != self._hashes[str(file)]:
-                raise UserError(f"{original} has changed since this experiment was made. Redo it.")
+        for key, md5 in code.items():
+            if _md5(str(self._root / key)) != md5:
+                raise UserError(
+                    f"{file_of(key)} is running, but differs from {key} here. Use this "
+                    "checkout's .venv, or queue the experiment again."
+                )
 
     def is_untouched(self) -> bool:
         """True if nothing has been written at all, not even with the same content."""
@@ -106,9 +105,11 @@ class InputWatch:
         path = Path(file)
         if path.suffix == ".link":  # Name the user's file, and not the link to it.
             path = path.resolve()
-        return (
-            f"{path.relative_to(self._root) if path.is_relative_to(self._root) else path} {event}"
-        )
+        if path.is_relative_to(PACKAGE):
+            path = LIBRARY / path.relative_to(PACKAGE)
+        elif path.is_relative_to(self._root):
+            path = path.relative_to(self._root)
+        return f"{path} {event}"
 
     def edited_files(self) -> list[str]:
         """A description of each file that has been edited or removed since the start."""
@@ -162,27 +163,3 @@ class InputWatch:
                 thread.busy = False
 
         sys.addaudithook(on_event)
-
-
-def _own_environment_folders(repo: Any, stage: Any) -> list[str]:
-    """The inputs/ folder, if the stage uses a user-defined environment.
-
-    Such a stage depends only on the prepared task, which holds a hash of the environment's code.
-    This raises if that code has changed since the task was prepared.
-    """
-    tasks = [Path(each.def_path, "task.json") for each in stage.deps]
-    own = {str(task.parent) for task in tasks if task.is_file() and _has_own_code(task)}
-    folders = []
-    for maker in repo.index.stages if own else ():
-        if own & {output.def_path for output in maker.outs}:
-            for inputs in [each for each in maker.deps if each.def_path == "inputs"]:
-                if inputs.hash_info and inputs.hash_info.value != inputs.get_hash().value:
-                    raise UserError(
-                        f"inputs/ has changed since {maker.addressing} ran. Run the pipeline again."
-                    )
-                folders.append(inputs.fs_path)
-    return folders
-
-
-def _has_own_code(task_file: Path) -> bool:
-    return task_file.parts[0] == "data" and bool(read_json(task_file).get("code"))

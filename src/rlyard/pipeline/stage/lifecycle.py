@@ -19,7 +19,6 @@ import psutil
 
 from rlyard.pipeline import paths, resuming
 from rlyard.pipeline.dvc.graph import open_repo
-from rlyard.pipeline.dvc.input_links import warn_of_unwatched
 from rlyard.pipeline.dvc.lineage import Lineage, pipeline_run
 from rlyard.pipeline.dvc.records import forget_earlier_work, note_used_inputs
 from rlyard.pipeline.dvc_options import dvc_was_given
@@ -33,7 +32,6 @@ from rlyard.pipeline.stage.input_watch import InputWatch
 from rlyard.pipeline.stage.load_watch import LoadWatch, refuse_outdated_results
 from rlyard.pipeline.stage.on_node import ON_NODE
 from rlyard.pipeline.stage.supervisor import Supervisor, restart
-from rlyard.pipeline.workspace import check_library
 from rlyard.system.cores import limit_threads
 from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
 from rlyard.system.files import file_state
@@ -73,7 +71,6 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         params, params_file, watch = _read_inputs(name, on_node=bool(key))
         lineage = watch.lineage if watch else Lineage({}, {})
         if watch:
-            warn_of_unwatched(params, lineage.hashes)
             note_used_inputs(lineage)
         script = Path(sys.argv[0]).stem
         settings = watch.settings if watch else _settings_on_node(script, arguments)
@@ -195,7 +192,6 @@ def _read_inputs(stage: str, on_node: bool) -> tuple[Params, bytes, InputWatch |
     params, params_file = read_params(root), (root / PARAMS).read_bytes()
     if on_node:
         return params, params_file, None
-    check_library(root)
     with quick_imports(), open_repo(root) as repo:
         watch = InputWatch(repo, repo.stage.get_target(stage))
         if stage == "report" and watch.settings:

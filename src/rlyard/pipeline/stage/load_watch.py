@@ -40,7 +40,7 @@ class LoadWatch:
         is_on_node: bool,
     ) -> None:
         self._settings, self._so_far = settings, RESUME / stage / "loaded.json"
-        self._target = record_path(lineage.outputs, lineage.hashes)
+        self._target = record_path(lineage.outputs)
         self._earlier = Loaded()  # What the checkpoints that it resumes were made with.
         if is_on_node:  # The caller has checked the checkpoints that it sent.
             self._target = record_on_node(stage)
@@ -77,7 +77,8 @@ class LoadWatch:
 
     def store_record(self) -> None:
         """In the supervisor: write the record of a stage that has succeeded."""
-        (Loaded() if self._settings.skip else self._record()).write(self._target)
+        if self._target:
+            (Loaded() if self._settings.skip else self._record()).write(self._target)
 
     def _record(self) -> Loaded:
         return self._recorder.record(self._settings.revision).joined_with(self._earlier)

@@ -27,7 +27,7 @@ _POLL_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Job:
+class NodeJob:
     arguments: list[str]  # Arguments for the Python interpreter.
     variables: dict[str, str]
     files: Files
@@ -69,7 +69,7 @@ def write_files(root: Path, files: Files) -> None:
 
 
 class _Watcher:
-    def __init__(self, root: Path, job: Job) -> None:
+    def __init__(self, root: Path, job: NodeJob) -> None:
         self._root, self._job = root, job
         self._events: dict[Path, int] = {}  # The bytes that have been read of each journal.
         self._sent = self._scan()
@@ -100,7 +100,7 @@ class _Watcher:
         return news
 
 
-def run_job(job: Job, on_ray: bool = True) -> Iterator[News]:
+def run_job(job: NodeJob, on_ray: bool = True) -> Iterator[News]:
     """Run a job and yield its updates. Closing the iterator closes the job's stdin, ending it."""
     variables = os.environ | job.variables
     if on_ray:

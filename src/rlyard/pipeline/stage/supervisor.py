@@ -74,7 +74,9 @@ class Supervisor:
         threading.Thread(target=_die_when_closed, args=[lifeline], daemon=True).start()
         _interrupt_once()
         if self._watch:
-            self._watch.report_reads(partial(resuming.spoil, self._root, self._stage))
+            self._watch.report_reads(
+                partial(resuming.invalidate_checkpoints, self._root, self._stage)
+            )
 
     def mark_finished(self) -> None:
         """In the worker: the stage's body has run to its end."""
@@ -96,8 +98,8 @@ class Supervisor:
         edits = self._watch.edited_files() if self._watch else []
         edits = list(dict.fromkeys(edits + (self._loads.edits() if self._loads else [])))
         if edits:
-            resuming.spoil(self._root, self._stage, list_changes(edits))
-        return edits or resuming.why_spoiled(self._root, self._stage)
+            resuming.invalidate_checkpoints(self._root, self._stage, list_changes(edits))
+        return edits or resuming.why_invalid(self._root, self._stage)
 
     def _supervise(self, worker: psutil.Process) -> NoReturn:
         _on_stop_signal(self._note_stop)

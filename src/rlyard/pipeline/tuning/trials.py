@@ -23,7 +23,7 @@ from rlyard.pipeline.paths import LOGS, RESUME, TaskPaths, is_from_earlier_relea
 from rlyard.pipeline.running.gpu_pool import GpuPool
 from rlyard.pipeline.stage.cluster import job_for, news_from_cluster, take_in
 from rlyard.pipeline.stage.load_watch import record_on_node
-from rlyard.pipeline.stage.on_node import ON_NODE, Job, News, read_files, run_job
+from rlyard.pipeline.stage.on_node import ON_NODE, News, NodeJob, read_files, run_job
 from rlyard.pipeline.tuning.search_space import Target
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_json, write_private
@@ -98,7 +98,7 @@ class Trials:
         """Delete a trial's checkpoints. Call this once the study has recorded its outcome."""
         shutil.rmtree(RESUME / f"{self._study}-{number}", ignore_errors=True)
 
-    def _job(self, name: str, edit: ParamsEdit, lineage: Lineage) -> Job:
+    def _job(self, name: str, edit: ParamsEdit, lineage: Lineage) -> NodeJob:
         target, resume, (result,) = self.target, RESUME / name / lineage.key, lineage.outputs
         learner, paths = target.learner_in(edit.params), TaskPaths(target.task)
         prepared = paths.prepared_marl if target.group == "train_marl" else paths.prepared
@@ -116,7 +116,7 @@ class Trials:
             outputs=(*lineage.outputs, record_on_node(name)),
         )
 
-    def _news(self, make_job: Callable[[], Job], params: Params) -> Generator[News, None, None]:
+    def _news(self, make_job: Callable[[], NodeJob], params: Params) -> Generator[News, None, None]:
         if CLUSTER in os.environ:
             yield from news_from_cluster(make_job, params, self.target.stage)
             return

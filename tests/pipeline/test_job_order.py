@@ -4,20 +4,20 @@ import threading
 import time
 
 from rlyard.pipeline.params.file import read_params
-from rlyard.pipeline.running import schedule
-from rlyard.pipeline.running.schedule import Job, Scoring, Slots, jobs_for
+from rlyard.pipeline.running import job_order
+from rlyard.pipeline.running.job_order import PlannedJob, Scoring, Slots, jobs_for
 from rlyard.system.locations import template_folder
 
 JOBS = {
-    "quick": Job([], 1),
-    "alone": Job([], 50),
-    "slow": Job(["quick"], 100),
-    "last": Job(["alone", "slow"], 1),
+    "quick": PlannedJob([], 1),
+    "alone": PlannedJob([], 50),
+    "slow": PlannedJob(["quick"], 100),
+    "last": PlannedJob(["alone", "slow"], 1),
 }
 
 
 def test_the_longest_path_goes_first_even_if_its_thread_comes_late(monkeypatch):
-    monkeypatch.setattr(schedule, "_RESERVED_SECONDS", 60)
+    monkeypatch.setattr(job_order, "_RESERVED_SECONDS", 60)
     slots, order, ended = Slots(1, JOBS), [], {name: threading.Event() for name in JOBS}
 
     def work(name):
@@ -37,7 +37,7 @@ def test_the_longest_path_goes_first_even_if_its_thread_comes_late(monkeypatch):
 
 
 def test_a_slot_is_not_kept_for_a_job_that_never_comes(monkeypatch):
-    monkeypatch.setattr(schedule, "_RESERVED_SECONDS", 0.05)
+    monkeypatch.setattr(job_order, "_RESERVED_SECONDS", 0.05)
     started = time.monotonic()
     with Slots(1, JOBS).take("alone"):
         assert time.monotonic() - started >= 0.05

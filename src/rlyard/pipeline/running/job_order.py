@@ -27,16 +27,18 @@ class Scoring(NamedTuple):
     names: tuple[str, ...]
 
 
-class Job(NamedTuple):
+class PlannedJob(NamedTuple):
     waits: list[str]
     seconds: float
     scoring: Scoring | None = None  # None: it is a stage.
 
 
-def jobs_for(plan: Mapping[str, list[str]], params: Params, scores_early: bool) -> dict[str, Job]:
+def jobs_for(
+    plan: Mapping[str, list[str]], params: Params, scores_early: bool
+) -> dict[str, PlannedJob]:
     """The plan's stages and any early scoring, each after all that it waits for."""
     seconds = {name: _USUAL_SECONDS.get(name.partition("@")[0], _OTHER_SECONDS) for name in plan}
-    early: dict[str, Job] = {}
+    early: dict[str, PlannedJob] = {}
     waits = {name: list(own) for name, own in plan.items()}
     for task in params.tasks:
         for learner in learners_of(params, task):
@@ -47,12 +49,12 @@ def jobs_for(plan: Mapping[str, list[str]], params: Params, scores_early: bool) 
                 needed = (CONFIGURE, f"prepare@{task}", *job.waits)
                 early[name] = job._replace(waits=[each for each in needed if each in plan])
                 waits[f"evaluate@{task}"].append(name)
-    jobs = {name: Job(own, seconds[name]) for name, own in waits.items()} | early
+    jobs = {name: PlannedJob(own, seconds[name]) for name, own in waits.items()} | early
     order = graphlib.TopologicalSorter({name: job.waits for name, job in jobs.items()})
     return {name: jobs[name] for name in order.static_order()}
 
 
-def _scorings(params: Params, task: str) -> Iterator[tuple[str, Job]]:
+def _scorings(params: Params, task: str) -> Iterator[tuple[str, PlannedJob]]:
     """A job for each learner and seed. The rules are quick, and share one."""
     rules, stages = [*params.kind_of(task).baselines, "oracle"], [f"solve_oracle@{task}"]
     for learner in learners_of(params, task):
@@ -65,9 +67,9 @@ def _scorings(params: Params, task: str) -> Iterator[tuple[str, Job]]:
             else:
                 # What is slow to train is mostly slow to play too.
                 seconds = _LEARNER_PLAY_SECONDS + learner.algorithm.usual_seconds / 10
-                job = Job([stage], seconds, Scoring(task, (name,)))
+                job = PlannedJob([stage], seconds, Scoring(task, (name,)))
                 yield f"play@{name_of(f'{learner.name}-{task}', seed)}", job
-    yield f"play_rules@{task}", Job(stages, _RULES_PLAY_SECONDS, Scoring(task, tuple(rules)))
+    yield f"play_rules@{task}", PlannedJob(stages, _RULES_PLAY_SECONDS, Scoring(task, tuple(rules)))
 
 
 class Slots:
@@ -76,7 +78,7 @@ class Slots:
     A job's thread arrives a moment after the last job before it has ended, so a slot waits for it.
     """
 
-    def __init__(self, count: int, jobs: Mapping[str, Job]) -> None:
+    def __init__(self, count: int, jobs: Mapping[str, PlannedJob]) -> None:
         self._free, self._jobs, self._changed = count, jobs, threading.Condition()
         self._paths: dict[str, float] = {}
         for name, job in reversed(list(jobs.items())):

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from rlyard.pipeline.paths import STATE
 from rlyard.pipeline.running import prefect_access
 from rlyard.pipeline.running.dropped_runs import announcing_bad_runs
-from rlyard.pipeline.running.launch import load_flow, ready_params
+from rlyard.pipeline.running.launch import FLOW_FILE, load_flow, ready_params
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.workspace import exclusive
 from rlyard.system.errors import UserError
@@ -22,7 +22,7 @@ from rlyard.system.secret_values import hide_in_address
 NIGHTLY = "0 2 * * *"
 
 
-def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
+def serve_deployments(root: Path, cron: str | None, every: float | None, port: int) -> None:
     """Serve until Ctrl-C. `cron` is in this machine's time zone, and `every` is in seconds."""
     if cron and every:
         raise UserError("Give one of --cron and --every.")
@@ -40,8 +40,6 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
         )
         wait_for_server = stack.enter_context(prefect_server(root, port))
         flow, schedule = load_flow(root), _schedule(cron or NIGHTLY, every)
-        if "champions" not in flow.parameters.properties:
-            raise UserError("flows/pipeline.py is too old for this. Type `rlyard upgrade` first.")
         wait_for_server()
         import prefect
         from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
@@ -54,6 +52,8 @@ def serve(root: Path, cron: str | None, every: float | None, port: int) -> None:
             flow.to_deployment("scheduled", schedule=schedule, concurrency_limit=alone),
             flow.to_deployment("on-demand"),
         ]
+        for deployment in deployments:  # Prefect would name the library's file.
+            deployment.entrypoint = f"{FLOW_FILE}:pipeline"
         when = f"every {every:g} s" if every else f"at the cron times {cron or NIGHTLY}"
         address = hide_in_address(os.environ["PREFECT_API_URL"].removesuffix("/api"))
         print(f"Running {when}. Prefect is at {address}, and Ctrl-C stops it.", flush=True)
