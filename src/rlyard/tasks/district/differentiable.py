@@ -48,7 +48,7 @@ class Curves:
 
 
 class TorchBatteries:
-    """A battery for each of `equipment`. Tensors are (..., buildings)."""
+    """A battery for each of `equipment`, in rows of `hours`. Tensors are (..., buildings)."""
 
     def __init__(
         self,
@@ -56,13 +56,16 @@ class TorchBatteries:
         rules: Rules,
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
+        hours: float = 1.0,
     ) -> None:
         like = torch.zeros((), device=device, dtype=dtype)
+        self._challenge = rules is CHALLENGE_2022
+        self._compiled = Batteries.of(equipment, rules, hours)
+        equipment = [each.in_rows_of(hours) for each in equipment]
 
         def of_each(name: str) -> Tensor:
             return like.new_tensor([getattr(each, name) for each in equipment])
 
-        self._challenge, self._compiled = rules is CHALLENGE_2022, Batteries.of(equipment, rules)
         self._present = (of_each("capacity") > 0).to(dtype)
         # A missing battery is modelled as a 1 kWh battery whose action is always zero.
         self.size, self._power = (of_each(n) + 1 - self._present for n in ("capacity", "power"))
@@ -76,8 +79,8 @@ class TorchBatteries:
     def take(self, buildings: np.ndarray) -> Self:
         """The batteries at these indices, which may have any shape."""
         taken, order = _take(self, upload(buildings, self.size.device)), np.ravel(buildings)
-        values, curves, initial, challenge = self._compiled
-        taken._compiled = Batteries(values[order], curves[order], initial[order], challenge)
+        values, curves, initial, challenge, hours = self._compiled
+        taken._compiled = Batteries(values[order], curves[order], initial[order], challenge, hours)
         return taken
 
     def new_state(self, charge: Tensor | None = None) -> BatteryState:
@@ -86,9 +89,9 @@ class TorchBatteries:
         return BatteryState(charge, self.size.expand_as(charge), charge / self.size)
 
     def step(self, state: BatteryState, actions: Tensor) -> tuple[BatteryState, Tensor]:
-        """Simulate one hour. Returns the new state, and the kWh drawn (negative on discharge)."""
+        """Simulate one row. Returns the new state, and the kWh drawn (negative on discharge)."""
         law = self._challenge_law if self._challenge else self._release_3_law
-        return law(state, actions * self._present)
+        return law(state, self._compiled.for_a_row(actions) * self._present)
 
     def step_without_gradient(
         self, state: BatteryState, actions: Tensor

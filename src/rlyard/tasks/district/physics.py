@@ -7,7 +7,7 @@ energy that it drew (negative on discharge), and the state of charge that a cont
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numba import njit
@@ -18,6 +18,8 @@ from rlyard.tasks.district.rules import CHALLENGE_2022, Rules
 _SCALARS = ("capacity", "power", "standby_loss", "wear", "minimum_charge", "efficiency_exponent")
 CAPACITY, POWER, STANDBY_LOSS, WEAR, MINIMUM, EXPONENT, EFFICIENCY_POINTS, POWER_POINTS = range(8)
 EFFICIENCY_CURVE, POWER_CURVE = 0, 1
+
+Actions = TypeVar("Actions", bound=Any)  # An array or a tensor.
 
 # Checks for division by zero would cost more than the physics. No divisor here can be zero.
 _compiled = njit(cache=True, error_model="numpy")
@@ -56,7 +58,7 @@ class Batteries(NamedTuple):
             return state[1] * self.hours
         return np.broadcast_to(self.values[:, POWER], state[1].shape)
 
-    def _for_a_row(self, actions: np.ndarray) -> np.ndarray:
+    def for_a_row(self, actions: Actions) -> Actions:
         """Scale actions for the challenge's law, which takes a share of the capacity a row."""
         return actions * self.hours if self.challenge and self.hours != 1 else actions
 
@@ -67,11 +69,11 @@ class Batteries(NamedTuple):
 
     def step(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Advance `state` a row. Returns (2, copies, buildings): energy drawn, charge seen."""
-        return _step(self.values, self.curves, self.challenge, state, self._for_a_row(actions))
+        return _step(self.values, self.curves, self.challenge, state, self.for_a_row(actions))
 
     def run(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Advance one copy through actions (time, buildings). Returns the energy drawn."""
-        actions = np.ascontiguousarray(self._for_a_row(actions))
+        actions = np.ascontiguousarray(self.for_a_row(actions))
         return _run(self.values, self.curves, self.challenge, state, actions)
 
 
