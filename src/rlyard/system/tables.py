@@ -93,8 +93,11 @@ class Table:
     def decimal_marks(self) -> set[str]:
         return set().union(*(parse_numbers(column).marks for column in self.columns))
 
-    def numbers(self, column: int, allow_blank: bool = False) -> np.ndarray:
-        """One column as finite floats; blanks become NaN where they are allowed."""
+    def numbers(self, column: int, allow_blank: bool = False, mark: str = "") -> np.ndarray:
+        """Return one column as finite floats. Blanks become NaN where they are allowed.
+
+        `mark` is the decimal mark of the cells that may have either.
+        """
         if self.delimiter == ",":
             with suppress(pa.ArrowInvalid):
                 if np.isfinite(values := np.array(self.columns[column].cast("double"))).all():
@@ -104,7 +107,7 @@ class Table:
         values = np.where(np.isnan(point), comma, point)
         is_ambiguous = (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
         if is_ambiguous.any():  # Such as 1,200. The file's other numbers may settle it.
-            marks = marks or (self.whole or self).decimal_marks
+            marks = set(mark) or marks or (self.whole or self).decimal_marks
             if len(marks) == 1:
                 values = np.where(is_ambiguous, by_mark[next(iter(marks))], values)
             elif marks or self.delimiter == ";":

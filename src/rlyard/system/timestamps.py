@@ -50,6 +50,10 @@ _ZONE_NAMES |= {"eest": 3, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "pst": 
 Where = Callable[[int], str]  # A row's place in its file, for messages.
 
 
+class DateOrderError(UserError):
+    """A table's dates can be read in more than one order of day, month and year."""
+
+
 class Times(NamedTuple):
     """Each row's time, as the file's own clock shows it."""
 
@@ -230,7 +234,7 @@ def _days(dates: pa.Array, order: str | None, key: str, where: Where) -> np.ndar
     for other, differing in others:
         if (days != differing).any():
             row = int((days != differing)[index].argmax())
-            raise UserError(
+            raise DateOrderError(
                 f"{where(row)}: '{dates[row].as_py()}' may have the {_ORDERS[first]} or "
                 f"the {_ORDERS[other]}. Set {key} to {first} or {other}."
             )

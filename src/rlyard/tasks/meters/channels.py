@@ -34,6 +34,7 @@ class Channel:
     owner: str = ""  # The building that its rows name.
     is_register: bool = False
     aliases: tuple[str, ...] = ()  # More names by which params may mean it.
+    joined: Path | None = None  # Stands for all of its files, if its meter has several.
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -42,18 +43,25 @@ class Channel:
 
     @property
     def path(self) -> Path:
+        return self.joined or self.table.path
+
+    def file_of(self, row: int) -> Path:
         return self.table.path
 
     @property
     def source(self) -> str:
-        return f"{self.path}, {'register' if self.is_register else 'column'} '{self.name}'"
+        return f"{self.path}, {self._title}"
+
+    @property
+    def _title(self) -> str:
+        return f"{'register' if self.is_register else 'column'} '{self.name}'"
 
     def where(self, row: int) -> str:
-        return f"{self.source}, row {self.table.lines[row]}"
+        return f"{self.file_of(row)}, {self._title}, row {self.table.lines[row]}"
 
     def when(self, row: int) -> str:
         """As `where`, for a fault in the row's time."""
-        return f"{self.path}, column '{self.times.header}', row {self.table.lines[row]}"
+        return f"{self.file_of(row)}, column '{self.times.header}', row {self.table.lines[row]}"
 
 
 def with_distinct_names(channels: Sequence[Channel]) -> list[Channel]:

@@ -17,10 +17,11 @@ from rlyard.tasks.meters.balance import Meter, balance
 from rlyard.tasks.meters.channels import Channel, listing, quoted
 from rlyard.tasks.meters.config import ReadingConfig
 from rlyard.tasks.meters.flows import Flow
-from rlyard.tasks.meters.layouts import open_channels
 from rlyard.tasks.meters.powers import Powers
 from rlyard.tasks.meters.roles import CONSUMING, Assignment, Use, assign
 from rlyard.tasks.meters.series import TimeSeries
+from rlyard.tasks.meters.several_files import open_sources
+from rlyard.tasks.meters.several_files.names import without_flows
 from rlyard.tasks.meters.shapes import follows_the_sun, is_same, side_by_side, take_turns
 from rlyard.tasks.meters.vocabulary import BATTERY, OTHER
 
@@ -41,18 +42,23 @@ class Readings:
 
 
 def read_exports(files: Iterable[Path], config: ReadingConfig) -> Readings:
-    """A file may hold one building, several by column or by row, or a part of one's flows."""
-    groups = defaultdict(list)
-    for channel in (each for file in files for each in _open(file, config)):
+    """Read files, each with one building, several, or some flows, days or phases of one."""
+    read, groups = Readings(), defaultdict(list)
+    sources, config = open_sources(list(files), config, read.notes)
+    for channel in (each for source in sources for each in source.channels):
         groups[channel.path, channel.owner].append(channel)
     channels = [channel for own in groups.values() for channel in own]
     powers, assignments = Powers(channels, config), []
-    for own in groups.values():
-        with listing(channel.name for channel in own):
-            assignments.append(assign(own, config, powers))
+    for source in sources:
+        with listing(channel.name for channel in source.channels):
+            assignments.append(assignment := assign(source.channels, config, powers))
+        assignment.uses = [
+            replace(use, building=source.name) if use.building == source.path.stem else use
+            for use in assignment.uses
+        ]
     with listing(channel.name for channel in channels):
         _check_names_were_found([use for each in assignments for use in each.uses], config)
-    read, left = Readings(), defaultdict(list)
+    left = defaultdict(list)
     for assignment in assignments:
         for use in assignment.uses:
             left[use.channels[0]] = assignment.left
@@ -81,15 +87,6 @@ def read_exports(files: Iterable[Path], config: ReadingConfig) -> Readings:
     return read
 
 
-def _open(file: Path, config: ReadingConfig) -> list[Channel]:
-    """A file's only building goes by the file's name if params call it that."""
-    channels, names = open_channels(file, config), set(map(plain_name, config.buildings))
-    owner, *others = {plain_name(channel.owner) for channel in channels}
-    if others or owner in names or plain_name(file.stem) not in names:
-        return channels
-    return [replace(channel, owner="") for channel in channels]
-
-
 def _add(
     read: Readings, plain: str, uses: Sequence[Use], meter: Meter, config: ReadingConfig
 ) -> None:
@@ -103,17 +100,18 @@ def _add(
 
 
 def _by_building(assignments: Sequence[Assignment], notes: list[str]) -> dict[str, list[Use]]:
-    """A file with only PV or an export belongs to the building, if there is just one."""
+    """A file with only PV or an export belongs to the only building, or to that of its name."""
     buildings = defaultdict(list)
     for use in (use for assignment in assignments for use in assignment.uses):
         buildings[plain_name(use.building)].append(use)
     whole = [plain for plain, own in buildings.items() if any(use.role in CONSUMING for use in own)]
-    if len(whole) != 1:
-        return buildings
-    name = buildings[whole[0]][0].building
     for plain in [plain for plain in buildings if plain not in whole]:
+        homes = [each for each in whole if without_flows(each) == without_flows(plain)] or whole
+        if len(homes) != 1:
+            continue
+        name = buildings[homes[0]][0].building
         for use in buildings.pop(plain):
-            buildings[whole[0]].append(replace(use, building=name))
+            buildings[homes[0]].append(replace(use, building=name))
             notes.append(f"{use.channels[0].source} is taken to belong to {name}.")
     return buildings
 

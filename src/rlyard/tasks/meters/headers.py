@@ -136,7 +136,7 @@ def scale_of(header: str, quantity: str) -> float:
     return 1.0
 
 
-def _with_signs(name: str) -> str:
+def with_signs(name: str) -> str:
     """The plain name, in which a sign after a lone letter still counts, as in A+ and A-."""
     text = visible_text(name).replace("\N{MINUS SIGN}", "-").replace("+", " plus ")
     return plain_name(re.sub(r"(?<=\b\w)-(?!\w)", " minus ", text))
@@ -146,8 +146,8 @@ def best_matches(name: str, labels: Sequence[str]) -> list[int]:
     """The labels that a user means by `name`, which may differ in case and omit the unit."""
     tests: tuple[Callable[[str], bool], ...] = (
         lambda label: visible_text(label) == visible_text(name),
-        lambda label: _with_signs(label) == _with_signs(name),
-        lambda label: words(_with_signs(label)) == [*words(_with_signs(name)), unit_of(label)],
+        lambda label: with_signs(label) == with_signs(name),
+        lambda label: words(with_signs(label)) == [*words(with_signs(name)), unit_of(label)],
     )
     found = ([index for index, label in enumerate(labels) if test(label)] for test in tests)
     return next(filter(None, found), [])

@@ -24,10 +24,19 @@ def shared_period(
     first_out = min(meters, key=lambda each: each.end)
     is_shared = last_in.starts <= first_out.starts[-1]
     if is_shared.sum() * last_in.step < least:
+        if len(read.names) == 1:
+            raise UserError(
+                f"{last_in.source} covers {as_text(last_in.clock[0])} to "
+                f"{as_text(last_in.clock[-1])}, which is less than two days. Give a longer period."
+            )
         raise UserError(
             f"{last_in.source} starts on {as_text(last_in.clock[0])} and {first_out.source} ends "
-            f"on {as_text(first_out.clock[-1])}, so the meters share less than two days. "
-            "Each file is a building of its own: join those of one building."
+            f"on {as_text(first_out.clock[-1])}, so the meters share less than "
+            f"{'two days' if least > HOUR else 'an hour'}. Their names don't show them to be one "
+            "building's. If they are, name them alike, as in 'home 2024-01.csv' and "
+            f"'home 2024-02.csv', or list them, as in {config.key}.buildings: "
+            "{home: {load: [FILE, FILE]}} (import for a grid meter). Otherwise give each "
+            "building's readings for the same period."
         )
     starts, clock = last_in.starts[is_shared], last_in.clock[is_shared]
     for each in meters:

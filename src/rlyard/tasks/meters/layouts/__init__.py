@@ -15,7 +15,11 @@ from rlyard.tasks.meters.time_columns import row_times, time_columns
 FEWEST_ROWS = 24
 
 
-def open_channels(path: Path, config: ReadingConfig) -> list[Channel]:
+class TooFewRowsError(UserError):
+    """A file has a header, but too few readings under it."""
+
+
+def open_channels(path: Path, config: ReadingConfig, fewest: int = FEWEST_ROWS) -> list[Channel]:
     if path.suffix.lower() == ".xml":
         return with_distinct_names(green_button.read(path))
     channels = []
@@ -27,8 +31,8 @@ def open_channels(path: Path, config: ReadingConfig) -> list[Channel]:
             if by_interval := day_rows.by_interval(table, config):
                 channels += channels_of(*by_interval, (), config)
                 continue
-            if len(table.rows) < FEWEST_ROWS:
-                raise UserError(f"{path} has only {len(table.rows)} rows of readings.")
+            if len(table.rows) < fewest:
+                raise TooFewRowsError(f"{path} has only {len(table.rows)} rows of readings.")
             table = table.within_header()
             found = time_columns(table, config.time_column, config.key)
             channels += channels_of(table, row_times(table, found, config), found.columns, config)
