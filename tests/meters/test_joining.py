@@ -63,8 +63,8 @@ def test_monthly_files_are_one_meter_under_any_usual_name(tmp_path, name):
 
 def test_the_site_reads_a_folder_as_one_home_and_says_so_in_one_note(tmp_path):
     save(tmp_path / "cottage", "%Y-%m.csv", MONTHS)
-    config = SiteConfig.parse({"data": str(tmp_path / "cottage"), "import_price": 0.3}, "params")
-    found, _ = read_files(config)
+    block = {"data": str(tmp_path / "cottage"), "import_price": 0.3, "battery": BATTERY}
+    found, _ = read_files(SiteConfig.parse(block, "params"))
     assert list(found.names.values()) == ["cottage"]
     assert found.energy["cottage", "load"].values.sum() == total(HOME)
     assert [note for note in found.notes if ".csv" in note] == [

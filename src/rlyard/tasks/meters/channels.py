@@ -99,4 +99,5 @@ def listing(names: Iterable[str]) -> Iterator[None]:
     except UserError as error:
         if "\nFound: " in str(error) or not (found := quoted(names)):
             raise
-        raise UserError(f"{error}\nFound: {found}.") from None
+        error.args = (f"{error}\nFound: {found}.",)
+        raise

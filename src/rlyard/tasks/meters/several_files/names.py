@@ -159,9 +159,8 @@ def without_phase(header: str) -> str:
 
 
 def names_day(path: Path, day: date) -> bool:
-    """True if the path gives this day's month beyond doubt, as `2024-02-01` and `1 Feb` do."""
-    text = "/".join(path.parts[-3:])
-    in_numbers = re.search(
-        rf"(?<!\d)(?<!\d[.-]){day.year}[-_./ ]?{day.month:02}(?:\d\d)?(?!\d)", text
-    )
+    """True if the path gives this day or its month beyond doubt, as `2024-02-01` and `Feb` do."""
+    month = rf"(?<!\d)(?<!\d[.-]){day.year}[-_./ ]?{day.month:02}"
+    ending = rf"(?:[-_./ ]?{day.day:02}(?!\d)|(?![-_./ ]?\d))"
+    in_numbers = re.search(month + ending, "/".join(path.parts[-3:]))
     return bool(in_numbers or _words(_MONTHS[day.month - 1]).search(path.stem))

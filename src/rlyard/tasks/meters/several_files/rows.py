@@ -178,7 +178,7 @@ class Overlaps:
         turn = _with_split_hour(instants, turn, stretches[0].times)
         is_unfinished = np.concatenate([_is_unfinished(each.values) for each in stretches])
         rank = -file if self.config.doubles == "last" else file
-        order = np.lexsort((rank, np.isnan(values), turn, instants))
+        order = np.lexsort((turn, instants))
         is_new = np.r_[True, (np.diff(instants[order]) != 0) | (np.diff(turn[order]) != 0)]
         slot = np.empty(len(order), dtype=int)
         slot[order] = np.cumsum(is_new) - 1
@@ -187,12 +187,14 @@ class Overlaps:
         is_superseded = is_unfinished & (sizes < most[slot])
         if self.is_power or (values < 0).any():  # The mean or net of a part may be the larger.
             is_superseded = is_unfinished & (np.bincount(slot, ~is_unfinished)[slot] > 0)
-        order = np.lexsort((rank, is_superseded, np.isnan(values), slot))
-        kept = order[is_new]
-        winner = kept[slot]
         rounding = np.array([_rounding(each.values) for each in stretches])[file]
-        tolerance = np.minimum(np.maximum(rounding, rounding[winner]), 0.02 * sizes.mean())
-        differs = (np.abs(values - values[winner]) > tolerance + 1e-9 * sizes) & ~is_superseded
+        for _ in range(2):
+            kept = np.lexsort((rank, is_superseded, np.isnan(values), slot))[is_new]
+            winner = kept[slot]
+            tolerance = np.minimum(np.maximum(rounding, rounding[winner]), 0.02 * sizes.mean())
+            differs = (np.abs(values - values[winner]) > tolerance + 1e-9 * sizes) & ~is_superseded
+            # A file that differs in other rows too is no mere early download.
+            is_superseded &= ~np.isin(file, np.r_[file[differs], file[winner[differs]]])
         if differs.any():
             rows, place = np.concatenate([each.rows for each in stretches]), int(differs.argmax())
             one, other = (stretches[file[i]].channel.where(rows[i]) for i in (winner[place], place))
