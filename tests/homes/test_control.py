@@ -60,6 +60,20 @@ def running(site, policy, folder, **options):
         )
 
 
+def replayed_score(task, policy, folder, restarts):
+    """The test's score with the example's bridge, and a restart at each of these steps."""
+    env, sent = task.make_env("test"), set()
+    env.reset()
+    for steps in np.diff([0, *restarts, len(env.period)]):
+        with running(task.site, policy, folder) as ask:
+            for _ in range(steps):
+                news = dict(example["new_prices"](task, env.reading.clock, sent))
+                answer = ask(example["line_of"](env, 0) | news)
+                assert answer["mode"] == "control", answer
+                env.step_with(np.array([example["setting_of"](answer)]))
+    return env.results()[0]["score"]
+
+
 @pytest.fixture(scope="module")
 def rule(tmp_path_factory):
     battery = {"capacity": 6, "power": 3, "reserve": 0.1}
@@ -83,17 +97,11 @@ def test_a_replay_with_restarts_gives_the_simulator_s_bill(tmp_path, name, peak_
         split={"validation": "2024-09-18", "test": "2024-09-20"},
         peak_price=peak_price,
     )
-    policy, env, sent = fit(TRAINERS[name](task)), task.make_env("test"), set()
-    env.reset()
-    for steps in np.diff([0, 1, 40, 1000, len(env.period)]):
-        with running(task.site, policy, tmp_path) as ask:
-            for _ in range(steps):
-                news = dict(example["new_prices"](task, env.reading.clock, sent))
-                answer = ask(example["line_of"](env, 0) | news)
-                assert answer["mode"] == "control", answer
-                env.step_with(np.array([example["setting_of"](answer)]))
+    policy = fit(TRAINERS[name](task))
     expected = mean_score(task.make_env("test"), policy)
-    assert env.results()[0]["score"] == pytest.approx(expected, abs=1e-6)
+    assert replayed_score(task, policy, tmp_path, [1, 40, 1000]) == pytest.approx(
+        expected, abs=1e-6
+    )
     assert expected != mean_score(task.make_env("test"), make_policy("self_consumption"))
 
 
@@ -118,17 +126,9 @@ def test_real_time_prices_that_come_step_by_step_give_the_simulator_s_bill(
         export_price={"file": prices, "published": "never"},
     )
     task = replace(task, days=task.days | {"test": task.period.days[[2, -2, -1]]})
-    policy, env, sent = fit(TRAINERS["mpc"](task)), task.make_env("test"), set()
-    env.reset()
-    for steps in (70, len(env.period) - 70):
-        with running(task.site, policy, tmp_path) as ask:
-            for _ in range(steps):
-                news = dict(example["new_prices"](task, env.reading.clock, sent))
-                answer = ask(example["line_of"](env, 0) | news)
-                assert answer["mode"] == "control", answer
-                env.step_with(np.array([example["setting_of"](answer)]))
+    policy = fit(TRAINERS["mpc"](task))
     expected = mean_score(task.make_env("test"), policy)
-    assert env.results()[0]["score"] == pytest.approx(expected, abs=1e-6)
+    assert replayed_score(task, policy, tmp_path, [70]) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize(

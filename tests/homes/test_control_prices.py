@@ -51,7 +51,12 @@ def sites(tmp_path_factory):
     for name, (site, scale) in list(sites.items()):
         stored = site.model_dump(exclude={"usual_prices", "price_intervals"})
         sites[f"{name}, of an earlier release"] = Site.of_conditions({"site": stored}), scale
-    return sites | {"real time": (site_of(folder, "never"), 1)}
+    return sites
+
+
+@pytest.fixture(scope="module")
+def real_time(tmp_path_factory):
+    return site_of(tmp_path_factory.mktemp("real_time"), "never")
 
 
 @contextmanager
@@ -139,8 +144,8 @@ def test_the_usual_price_is_the_training_days(tmp_path):
     assert site.usual_prices == {"import_price": 0.1, "export_price": 0.1}
 
 
-def test_real_time_prices_may_spike_and_may_be_a_little_late(sites, tmp_path):
-    with running(sites["real time"][0], tmp_path) as ask:
+def test_real_time_prices_may_spike_and_may_be_a_little_late(real_time, tmp_path):
+    with running(real_time, tmp_path) as ask:
         assert "No import_price has been given for the last" in ask(reading(0))["reason"]
         ask(both(ORDINARY, -24))
         for hour, price in enumerate([0.1, 15, 15, 0, -0.3, 0.00001, 0.1]):
@@ -150,10 +155,10 @@ def test_real_time_prices_may_spike_and_may_be_a_little_late(sites, tmp_path):
 
 @pytest.mark.parametrize(("price", "noticed"), [(80, 0), (8, 8), (0.00008, 23)])
 def test_real_time_prices_that_change_their_unit_are_refused_and_forgotten(
-    sites, tmp_path, price, noticed
+    real_time, tmp_path, price, noticed
 ):
     """A price in cents looks like a spike, until it has lasted too long."""
-    site, modes = sites["real time"][0], []
+    site, modes = real_time, []
     for hours in (range(12), range(12, 30)):
         with running(site, tmp_path) as ask:
             if not modes:
@@ -175,12 +180,12 @@ def test_prices_sent_alone_do_not_push_readings_out_of_the_state(tmp_path):
 
 
 @given(st.lists(st.tuples(st.integers(-30, 30), st.lists(st.floats(), max_size=30)), max_size=4))
-def test_any_prices_get_an_answer_that_a_restart_repeats(sites, tmp_path_factory, lines):
-    for name in ("euro", "real time"):
+def test_any_prices_get_an_answer_that_a_restart_repeats(sites, real_time, tmp_path_factory, lines):
+    for site in (sites["euro"][0], real_time):
         folder = tmp_path_factory.mktemp("state")
-        with running(sites[name][0], folder) as ask:
+        with running(site, folder) as ask:
             for first, prices in lines:
                 ask(both(prices, first))
             answer = ask(reading(5))
-        with running(sites[name][0], folder) as ask:
+        with running(site, folder) as ask:
             assert ask(reading(5)) == answer

@@ -120,7 +120,7 @@ class Controller:
     ) -> list[str]:
         """Take the line's prices, and put what is news in `kept`. Return why any were refused."""
         given = {key: values[key] for key in self._feeds if values.get(key)}
-        parsed, reasons = Prices.parse(given, "The reading"), []
+        parsed, reasons = Prices.parse(given, "The reading"), list[str]()
         for key, feed in self._feeds.items():
             before = feed.stored_refusals()
             if news := feed.take(getattr(parsed, key) or {}, are_stored=not is_new):
