@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_released_workspace import STORED, released_workspace
 
-from rlyard.compat.upgrade import (
+from rlyard.migrations.merging import meaning, merge
+from rlyard.migrations.workspace import (
     DUE,
     KNOWN_FILES,
     fingerprint,
@@ -18,7 +19,6 @@ from rlyard.compat.upgrade import (
     template_files,
     upgrade_workspace,
 )
-from rlyard.compat.upgrade_merging import meaning, merge
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.document import parse_yaml
 from rlyard.pipeline.params.file import ParamsEdit, read_params

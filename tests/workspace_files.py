@@ -2,7 +2,7 @@
 
 import json
 
-from rlyard.compat.upgrade import KNOWN_FILES, fingerprint, template_files
+from rlyard.migrations.workspace import KNOWN_FILES, fingerprint, template_files
 
 if __name__ == "__main__":
     known = json.loads(KNOWN_FILES.read_text())

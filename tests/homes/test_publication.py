@@ -18,8 +18,8 @@ from rlyard.agents.site_apg import SiteAPGConfig
 from rlyard.agents.site_apg.training import SiteAPGTrainer
 from rlyard.agents.site_mpc import SiteMPCConfig
 from rlyard.agents.site_mpc.fitting import Fitting
-from rlyard.compat.upgrade import is_due, upgrade_params_alone
 from rlyard.learning.fit import fit
+from rlyard.migrations.workspace import is_due, upgrade_params_alone
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.workspace import create_workspace

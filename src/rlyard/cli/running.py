@@ -122,7 +122,7 @@ def serve(
 
 def _workspace() -> Path:
     """The workspace to run in, with params that its stages can read."""
-    from rlyard.compat.upgrade import upgrade_params_alone
+    from rlyard.migrations.workspace import upgrade_params_alone
     from rlyard.pipeline.workspace import find_workspace
 
     root = find_workspace()
@@ -133,7 +133,7 @@ def _workspace() -> Path:
 
 
 def _mention_upgrade(root: Path) -> None:
-    from rlyard.compat.upgrade import DUE, is_due
+    from rlyard.migrations.workspace import DUE, is_due
 
     if is_due(root):
         print(DUE, file=sys.stderr)

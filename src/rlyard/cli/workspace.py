@@ -27,7 +27,7 @@ def upgrade() -> None:
 
     The exit code is 1 if something is left for you to do.
     """
-    from rlyard.compat.upgrade import is_due, upgrade_workspace
+    from rlyard.migrations.workspace import is_due, upgrade_workspace
     from rlyard.pipeline.workspace import find_workspace
 
     for line in upgrade_workspace(root := find_workspace()):
@@ -37,7 +37,7 @@ def upgrade() -> None:
 
 def doctor() -> None:
     """Say what this machine has and lacks. The exit code is 1 if there is a problem."""
-    from rlyard.compat.upgrade import DUE, is_due
+    from rlyard.migrations.workspace import DUE, is_due
     from rlyard.pipeline.running.doctor import Finding, examine
     from rlyard.system.locations import enclosing_workspace
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from rlyard.compat.upgrade_merging import likely_origins, meaning, merge
+from rlyard.migrations.merging import likely_origins, meaning, merge
 from rlyard.pipeline.params.file import PARAMS, read_params, tidy
 from rlyard.pipeline.params.schema import FORMAT_VERSION
 from rlyard.pipeline.paths import SETTINGS, STATE, is_from_earlier_release
@@ -199,7 +199,7 @@ def upgrade_params_alone(root: Path) -> Iterator[str]:
 
 
 def _upgrade_params(root: Path) -> Iterator[str]:
-    from rlyard.compat.upgrade_params import upgrade_params  # Slow to import.
+    from rlyard.migrations.params import upgrade_params  # Slow to import.
 
     yield from (f"In {PARAMS}, wrote {change}" for change in tidy(root))
     yield from upgrade_params(root)

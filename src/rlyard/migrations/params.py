@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.agents.marl.config import TaskTeamConfig
-from rlyard.compat.upgrade_prices import PUBLISHED, to_format_3
 from rlyard.data.mix import Collect
+from rlyard.migrations.prices import PUBLISHED, to_format_3
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.file import ParamsEdit, keep_copy, parse_yaml, read_params
 from rlyard.pipeline.params.schema import FORMAT_VERSION, PARAMS, Params, with_own_stage

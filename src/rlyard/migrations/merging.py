@@ -18,7 +18,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from rlyard.compat.upgrade_comments import own_comments, with_comments
+from rlyard.migrations.comments import own_comments, with_comments
 from rlyard.pipeline.params.document import UNSET, parse_yaml
 from rlyard.system.errors import UserError
 

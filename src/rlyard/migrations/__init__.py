@@ -1,0 +1,1 @@
+"""Upgrades of the workspaces and params that earlier releases made."""
