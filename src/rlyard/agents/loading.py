@@ -30,7 +30,12 @@ _SAVED_MODELS = ("netdefence_ppo", "tf_agents_ppo")
 
 
 def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
-    config = read_policy_config(path)
+    """Open a policy's folder as a batched controller, which takes the task's plain observations."""
+    return policy_from(path, read_policy_config(path), device)
+
+
+def policy_from(path: str | os.PathLike[str], config: dict[str, Any], device: str) -> Policy:
+    """Open a policy's folder whose config.json has been read."""
     note_named_files(Path(path).absolute())  # Its weights are read by compiled code.
     algorithm = str(config.get("algorithm"))
     if algorithm in _SAVED_MODELS:
@@ -49,7 +54,7 @@ def load_policy(path: str | os.PathLike[str], device: str = "cpu") -> Policy:
 
 
 def can_play(name: str, context: Context) -> bool:
-    """False for a built-in controller that needs an observation which this task doesn't give."""
+    """Return False if a built-in controller needs an observation that this task lacks."""
     algorithm = algorithms().get(name)
     return not algorithm or algorithm.needed_observations <= set(context.observation_names)
 
@@ -70,7 +75,7 @@ def check_policy_name(name: str, trained: Collection[str] = ()) -> None:
 
 
 def make_policy(name: str, trained: Mapping[str, Path] | None = None) -> Policy:
-    """A built-in rule, one of the `trained` by name, a policy's folder, or a `module:factory`."""
+    """Make the controller that `name` names: a rule, one of `trained`, a folder or a factory."""
     trained = trained or {}
     check_policy_name(name, trained)
     if name in BUILT_IN:
@@ -81,14 +86,14 @@ def make_policy(name: str, trained: Mapping[str, Path] | None = None) -> Policy:
         controller = (make := import_factory(name))()
         if is_starter_kit_agent(controller) and not _is_controller(controller):
             controller = StarterKitController(name, controller, make)
-        return _UserController(name, controller)
+        return UserController(name, controller)
 
 
 def _is_controller(candidate: Any) -> bool:
     return all(callable(getattr(candidate, method, None)) for method in ("reset", "act"))
 
 
-class _UserController:
+class UserController:
     """The user's own controller, whose `act` may leave out the rewards."""
 
     def __init__(self, name: str, controller: Any) -> None:

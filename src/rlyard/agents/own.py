@@ -1,9 +1,10 @@
-"""An algorithm from the user's workspace: what it is given, and how its result is stored."""
+"""An algorithm of the user's own: what it is given, and how its result is stored."""
 
 from __future__ import annotations
 
 import inspect
 import os
+import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -21,8 +22,7 @@ from safetensors.numpy import load_file, save
 from rlyard.data.episodes import Dataset
 from rlyard.learning import job as shared
 from rlyard.learning.algorithm import Algorithm
-from rlyard.learning.job import NO_SIMULATOR
-from rlyard.learning.job import NoSimulator as NoSimulator
+from rlyard.learning.job import NO_SIMULATOR, NoSimulator
 from rlyard.learning.policy_folders import WEIGHTS, policy_folder
 from rlyard.learning.trainer import Metrics, OneStepTrainer
 from rlyard.learning.validation import SCORE
@@ -35,11 +35,14 @@ from rlyard.tasks.interface import BatchEnv, Context, Policy, Step
 from rlyard.tasks.rollout import mean_score
 
 Weights = Mapping[str, np.ndarray]
+_OFFERED: dict[str, Any] = {}  # The classes that the running program has handed over, by reference.
 
 
 class Learner(ABC):
-    """Base class for a user's algorithm. The constructor takes the settings in params.yaml.
+    """The base class of a user's algorithm.
 
+    The constructor takes the settings: the keys of its block in params.yaml, or the keywords of
+    `rlyard.train`.
     One instance trains. New instances load the weights and act.
     """
 
@@ -50,13 +53,16 @@ class Learner(ABC):
         """Train, and return everything that acting needs as named arrays."""
 
     @abstractmethod
-    def load(self, weights: Weights) -> None: ...
+    def load(self, weights: Weights) -> None:
+        """Take the arrays that `train` returned."""
 
     @abstractmethod
-    def reset(self, context: Context) -> None: ...
+    def reset(self, context: Context) -> None:
+        """Forget the last episode, and get ready for `context.batch_size` streams."""
 
     @abstractmethod
-    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray: ...
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        """Return one action for each stream. `rewards` are those of the last actions."""
 
 
 @dataclass
@@ -75,6 +81,7 @@ class Job:
 
     @cached_property
     def data(self) -> Dataset:
+        """The collected and imported episodes."""
         known = self._load_data().with_known_outcomes()
         # A termination is absorbing, so where its observation is missing, the last one stays.
         episodes = [
@@ -86,10 +93,11 @@ class Job:
         return data
 
     def make_env(self, copies: int = 1) -> BatchEnv:
-        """The training split. The copies follow each other in the batch, on the same episodes."""
+        """Return the training split as a batch. Its copies all play the same episodes."""
         return _Counted(self._env("train", copies), self)
 
     def validate(self, policy: Policy) -> float:
+        """Return the policy's score on the validation split."""
         return mean_score(self._validation, policy)
 
     @cached_property
@@ -108,6 +116,8 @@ class Job:
 
 
 class _Counted:
+    """An environment that adds its steps to the job's count."""
+
     def __init__(self, env: BatchEnv, job: Job) -> None:
         self._env, self._job, self._running = env, job, env.context.batch_size
         self.context, self.results, self.close = env.context, env.results, env.close
@@ -124,12 +134,41 @@ class _Counted:
         return step
 
 
+def offer_class(learner: type[Learner] | str) -> str:
+    """Let `new_learner` use a class that the running program names. Return its `module:Class`."""
+    if isinstance(learner, str):
+        reference, kind = learner, import_factory(learner)
+    else:
+        reference, kind = f"{learner.__module__}:{learner.__name__}", learner
+        reference = reference if is_reference(reference) else "__main__:Learner"
+    _OFFERED[reference] = kind
+    return reference
+
+
+def _class_named(reference: str) -> Any:
+    """Return a learner's class. A policy's folder can't make this import any but local code."""
+    module, _, name = reference.partition(":")
+    if reference in _OFFERED:
+        return _OFFERED[reference]
+    if module == "__main__":
+        if hasattr(sys.modules[module], name):
+            return getattr(sys.modules[module], name)
+        raise UserError(
+            f"The class {name} was defined in a notebook or script, and is not defined here. Put "
+            f"it in a module, and call rlyard.load_policy(folder, learner={name}).save(folder). "
+            "In a workspace, that module belongs in controllers/."
+        )
+    if not (is_reference(reference) and local_source(reference)):
+        raise UserError(
+            f"{reference} must be a module:Class whose module is in controllers/. In Python, "
+            "rlyard.load_policy also takes the class as `learner`."
+        )
+    return import_factory(reference)
+
+
 def new_learner(reference: str, settings: Mapping[str, Any]) -> Learner:
-    """Build a learner from the workspace only, so a policy's folder can't import other code."""
-    source = local_source(reference) if is_reference(reference) else None
-    if source is None:
-        raise UserError(f"{reference} must be a module:Class whose module is in controllers/.")
-    kind = import_factory(reference)
+    """Check a `module:Class` and its settings, and return a new instance."""
+    kind = _class_named(reference)
     if not (inspect.isclass(kind) and issubclass(kind, Learner)):
         raise UserError(f"{reference} must be a subclass of rlyard.agents.own.Learner.")
     if lacking := sorted(kind.__abstractmethods__):
@@ -152,6 +191,7 @@ def save_policy(
     weights: Weights,
     conditions: dict[str, Any],
 ) -> None:
+    """Write a learner's weights to a policy's folder, which names its class and holds no code."""
     if not isinstance(weights, Mapping):
         raise UserError(f"{reference}: train must return a dict of arrays, not {type(weights)}.")
     arrays = {str(name): np.array(value, order="C") for name, value in weights.items()}
@@ -164,14 +204,18 @@ def save_policy(
 
 
 def load(folder: Path, config: dict[str, Any], device: str) -> Learner:
+    """Return a new learner that has loaded the weights in a policy's folder."""
     learner = new_learner(config["learner"], config["settings"])
-    try:
-        weights = load_file(folder / WEIGHTS)
-    except (OSError, SafetensorError) as error:
-        raise DamagedFileError(folder / WEIGHTS, error) from None
-    learner.load(weights)
+    learner.load(read_weights(folder))
     learner.conditions = config["conditions"]
     return learner
+
+
+def read_weights(folder: Path) -> Weights:
+    try:
+        return load_file(folder / WEIGHTS)
+    except (OSError, SafetensorError) as error:
+        raise DamagedFileError(folder / WEIGHTS, error) from None
 
 
 class OwnConfig(Settings):

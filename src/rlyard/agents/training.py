@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from rlyard.agents.registry import find_algorithm
+from rlyard.agents.stored_spaces import Spaces
 from rlyard.data.episodes import Dataset
 from rlyard.data.features import with_features
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import Log, fit
 from rlyard.learning.job import Job, NoSimulator
 from rlyard.learning.levels import LevelKeeper
+from rlyard.learning.trainer import Trainer
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.files import folder_hash
 from rlyard.tasks.contract import Task, read_task
@@ -26,6 +29,8 @@ from rlyard.tasks.logs.choices import ACTION_VALUES, Choices, NumberedTask
 
 @dataclass(frozen=True)
 class LearnerRun:
+    """One learner's settings and folders, for one task and seed."""
+
     algorithm: str  # A name, or a module:Class.
     settings: Mapping[str, Any]
     seed: int
@@ -66,44 +71,37 @@ class NoData(UserError):
     """The parts of the mix that a learner asks for were not recorded on this task."""
 
 
+# These mean that the learner doesn't suit the task, which others still may.
+UNSUITED = (NoData, NoSimulator, UnsupportedSpaceError)
+
+
+class Trained(NamedTuple):
+    """A finished training run, whose policy has been saved. Its environments are still open."""
+
+    policy: Any
+    trainer: Trainer
+    job: Job
+    learned_from: list[str]  # The sources of the episodes that it read.
+
+
 def train_learner(run: LearnerRun, recorder: Recorder) -> None:
-    algorithm, name = find_algorithm(run.algorithm), read_task(run.prepared)["task"]
+    """Train on a prepared task, and record the cost and the results. Skip an unsuited learner."""
     task = load_task(run.prepared) if has_simulator(run.prepared) else None
-    features = _features_for(run, algorithm, task) if task else None
-    if task and features:
-        task = cast(Task, FeatureTask(task, features))
-    conditions = task.conditions if task else {"task": name}
-    if values := read_task(run.prepared).get(ACTION_VALUES):
-        conditions = conditions | {ACTION_VALUES: values}
-        task = cast(Task, NumberedTask(task, Choices(values))) if task else None
-    log, source = recorder.logger(algorithm.headlines), _Source(run, task, features)
-    has_data = run.learns_from is None or bool(run.learns_from)
-    job = Job(run.seed, run.device, task, source.load, run.checkpoints, run.results, log, has_data)
-    levels = LevelKeeper(run.checkpoints / "levels", conditions) if run.levels else None
-    with closing(job):
+    log = recorder.logger(find_algorithm(run.algorithm).headlines)
+    with ExitStack() as stack:
         try:
-            if task and type(algorithm).check_spaces is not Algorithm.check_spaces:
-                algorithm.check_spaces(job.training_env.context)
-            config = algorithm.Config.parse(_settings_for_task(run, algorithm, job), "The settings")
-            with closing(algorithm.trainer(config, job)) as trainer:
-                _announce(algorithm, trainer.networks)
-                on_best = levels.add if levels else None
-                policy = fit(trainer, job.judge, log, job.checkpoint, recorder.progress, on_best)
-        except (NoData, NoSimulator, UnsupportedSpaceError) as error:  # Others may suit the task.
+            done = stack.enter_context(trained(run, task, log, recorder.progress))
+        except UNSUITED as error:
             recorder.skip(str(error).rstrip("."), run.policy, run.results)
             return
-        policy.conditions, progress = conditions, trainer.progress
-        policy.save(run.policy)
-        if levels and run.levels:
-            levels.publish(run.levels, policy, trainer.env_steps, progress.best_score)
         recorder.artifact(run.policy, "policy")
         recorder.describe_run(
-            data_set=", ".join(source.parts) or "none", policy_hash=folder_hash(run.policy)
+            data_set=", ".join(done.learned_from) or "none", policy_hash=folder_hash(run.policy)
         )
-        repeat = task.action_repeat if task else 1
+        repeat, progress = task.action_repeat if task else 1, done.trainer.progress
         recorder.record_cost(
-            *(run.results / "training.json", repeat * trainer.env_steps, progress.seconds),
-            learned_from=source.parts,
+            *(run.results / "training.json", repeat * done.trainer.env_steps, progress.seconds),
+            learned_from=done.learned_from,
             validations=[
                 {
                     "split": metric.partition("/")[0],
@@ -114,28 +112,83 @@ def train_learner(run: LearnerRun, recorder: Recorder) -> None:
                 for metric, steps, cpu, score in progress.validations
             ],
         )
-        if progress.best_score is not None:
-            scores = "is estimated to score" if task and task.is_estimated else "scores"
-            print(f"Kept the policy that {scores} {progress.best_score:.3f} on validation")
-        trainer.write_results(policy, job)
+        done.trainer.write_results(done.policy, done.job)
     for file in sorted(run.results.iterdir()):
         recorder.artifact(file)
 
 
-class _Source:
+@contextmanager
+def trained(
+    run: LearnerRun,
+    plain_task: Task | None,
+    log: Log,
+    on_progress: Callable[[float, float], None],
+    read_data: Callable[[], Dataset] | None = None,
+) -> Iterator[Trained]:
+    """Train a learner, and save its policy. The stages and `rlyard.train` both train with this.
+
+    `read_data` gives the offline data in place of the folder `run.offline`.
+    """
+    algorithm, stored, task = find_algorithm(run.algorithm), read_task(run.prepared), plain_task
+    features = _features_for(run, algorithm, task) if task else None
+    if task and features:
+        task = cast(Task, FeatureTask(task, features))
+    conditions = task.conditions if task else {"task": stored["task"]}
+    if values := stored.get(ACTION_VALUES):
+        conditions = conditions | {ACTION_VALUES: values}
+        task = cast(Task, NumberedTask(task, Choices(values))) if task else None
+    share = _DataShare(run, task, features, read_data or partial(_read_folder, run.offline))
+    has_data = run.learns_from is None or bool(run.learns_from)
+    job = Job(run.seed, run.device, task, share.load, run.checkpoints, run.results, log, has_data)
+    levels = LevelKeeper(run.checkpoints / "levels", conditions) if run.levels else None
+    with closing(job):
+        if task and type(algorithm).check_spaces is not Algorithm.check_spaces:
+            algorithm.check_spaces(job.training_env.context)
+        config = algorithm.Config.parse(_settings_for_task(run, algorithm, job), "The settings")
+        with closing(algorithm.trainer(config, job)) as trainer:
+            _announce(algorithm, trainer.networks)
+            on_best = levels.add if levels else None
+            policy = fit(trainer, job.judge, log, job.checkpoint, on_progress, on_best)
+        policy.conditions, best_score = conditions, trainer.progress.best_score
+        policy.save(run.policy)
+        if spaces := Spaces.of_task(plain_task) if plain_task else share.spaces:
+            spaces.add_to_policy(run.policy)
+        if levels and run.levels:
+            levels.publish(run.levels, policy, trainer.env_steps, best_score)
+        if best_score is not None:
+            scores = "is estimated to score" if task and task.is_estimated else "scores"
+            print(f"Kept the policy that {scores} {best_score:.3f} on validation")
+        yield Trained(policy, trainer, job, share.parts)
+
+
+def _read_folder(folder: Path) -> Dataset:
+    from rlyard.data.storage import load_dataset  # Minari is slow to import.
+
+    return load_dataset(folder)
+
+
+class _DataShare:
     """A learner's share of the offline data."""
 
-    def __init__(self, run: LearnerRun, task: Task | None, features: Features | None) -> None:
-        self._run, self._task, self._features = run, task, features
+    def __init__(
+        self,
+        run: LearnerRun,
+        task: Task | None,
+        features: Features | None,
+        read: Callable[[], Dataset],
+    ) -> None:
+        self._run, self._task, self._features, self._read = run, task, features, read
         self.parts: list[str] = []  # The sources of the episodes that it has loaded.
+        self.spaces: Spaces | None = None  # The data's, once it is loaded.
 
     def load(self) -> Dataset:
-        from rlyard.data.storage import load_dataset  # Minari is slow to import.
-
         wanted, recorded = self._run.learns_from, self._run.recorded
         if wanted is not None and not wanted:
             raise UserError("The learner asked for data, but its learns_from is none.")
-        data = load_dataset(self._run.offline)
+        data = self._read()
+        self.spaces = Spaces(
+            data.observation_space, data.action_space, data.observation_names, periods=data.periods
+        )
         episodes = [
             episode
             for episode in data.episodes
@@ -164,7 +217,7 @@ class _Source:
 
 
 def _features_for(run: LearnerRun, algorithm: Algorithm, task: Task) -> Features | None:
-    """Those of the task's features that the learner asks for."""
+    """Return the task's features that the learner asks for, if any."""
     listed = run.settings.get("observations") if algorithm.observation_keys else None
     if not (run.task_features or set(listed or ()) & {*OWN, *SHARED}):
         return None
@@ -183,6 +236,7 @@ def _announce(algorithm: Algorithm, networks: Any) -> None:
 
 
 def _settings_for_task(run: LearnerRun, algorithm: Algorithm, job: Job) -> dict[str, Any]:
+    """Return the settings, without the optional observations that this task's data lacks."""
     settings = dict(run.settings)
     for key in algorithm.observation_keys:
         if listed := settings.get(key):

@@ -54,6 +54,13 @@ class Algorithm:
     def check(self, config: Any) -> None:
         """Raise a ValueError for settings that `Config` allows, but the pipeline can't use."""
 
+    def settings_for_steps(self, config: Any, steps: int, streams: int) -> dict[str, Any] | None:
+        """Return the settings with which training takes `steps` environment steps in all.
+
+        One copy of the task has `streams` streams. None means that it takes no such steps.
+        """
+        return {"steps": steps} if "steps" in self.Config.model_fields else None
+
     def check_spaces(self, context: Context) -> None:
         """Raise `UnsupportedSpaceError` if it can't take these. This must import nothing heavy."""
 

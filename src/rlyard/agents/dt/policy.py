@@ -26,6 +26,7 @@ class DecisionTransformerPolicy:
     longer episodes were cut for training.
     """
 
+    needs_rewards = True
     _window: Window  # The last `context` steps.
 
     def __init__(

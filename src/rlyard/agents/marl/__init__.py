@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,10 @@ class MultiAgentPPO(Algorithm):
     def __init__(self, name: str) -> None:
         self.name, self.title = name, name.upper()
         self.defaults = {"algorithm": name}
+
+    def settings_for_steps(self, config: Any, steps: int, streams: int) -> dict[str, Any]:
+        in_an_iteration = config.environments * config.copies * streams * config.steps
+        return {"iterations": math.ceil(steps / in_an_iteration)}
 
     def trainer(self, config: TaskTeamConfig, job: Job) -> Trainer:
         from rlyard.agents.marl.rllib.training import RLlibTrainer

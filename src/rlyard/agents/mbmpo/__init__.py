@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,9 @@ class ModelBasedMetaPolicyOptimisation(Algorithm):
     usual_seconds = 130
     headlines = ("validation/score", "real/return", "model/disagreement")
     curve_unit = "environment steps"
+
+    def settings_for_steps(self, config: MBMPOConfig, steps: int, streams: int) -> dict[str, Any]:
+        return {"steps": math.ceil(steps / config.iterations)}
 
     def check_spaces(self, context: Context) -> None:
         check_spaces(context)

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gymnasium import spaces
 
@@ -36,37 +37,54 @@ _BY_SUFFIX = {suffix: kind for kind, suffixes in _FORMATS.items() for suffix in 
 _SIGNATURES = {b"\x89HDF": "hdf5", b"PAR1": "parquet", b"\x80": "pickle", b"{": "rllib"}
 
 
+class Part(NamedTuple):
+    """One file's steps, as they were found."""
+
+    path: Path
+    format: str
+    data: Dataset
+
+
 def import_logs(config: LogsConfig, context: Context | None = None) -> Dataset:
     """Read logs into one data set. With `context`, they are fitted to that environment's spaces."""
+    return join_parts(read_parts(config), config, context)
+
+
+def read_parts(config: LogsConfig) -> list[Part]:
+    """Read each file. RLlib's files are one part, since an episode may span them."""
     with fetched(config.files) as paths:
         each_once = {p.resolve(): (p, kind) for path in paths for p, kind in _sources(path)}
         found = list(each_once.values())
         if not found:
             suffixes = ", ".join(_BY_SUFFIX)
             raise UserError(f"{config.files[0]} is no Minari data set, and has no {suffixes} file.")
-        parts = [(path, kind, _read(path, kind, config)) for path, kind in found if kind != "rllib"]
-        # Read together, since an episode may span files.
+        parts = [Part(p, kind, _read(p, kind, config)) for p, kind in found if kind != "rllib"]
         if files := [path for path, kind in found if kind == "rllib"]:
-            parts.append((files[0], "rllib", read_as_found(files)))
-        if config.actions_normalized and not context:
-            raise UserError("Normalised actions need an environment, to give their bounds.")
-        target = context
-        action_values: tuple[tuple[float, ...], ...] = ()
-        if target is None:
-            target, actions = fitting.own_context([data for *_, data in parts], config.action_space)
-            action_values = actions.values
-        fitted = []
-        for path, kind, data in parts:
-            normalized = config.actions_normalized
-            if context and config.action_space:
-                data = fitting.numbered(data, config.action_space, context.action_space)
-            elif context and normalized is None and kind == "rllib":
-                normalized = fitting.looks_normalized(data, context.action_space, path)
-            elif context and normalized is None and data.actions_may_be_scaled:
-                fitting.check_scale_is_known(data, context.action_space, path)
-            data = fitting.fit(data, target, bool(normalized), path)
-            episodes = [replace(each, source=each.source or path.name) for each in data.episodes]
-            fitted.append(replace(data, episodes=episodes))
+            parts.append(Part(files[0], "rllib", read_as_found(files)))
+    return parts
+
+
+def join_parts(parts: list[Part], config: LogsConfig, context: Context | None = None) -> Dataset:
+    """Return the parts as one data set, in the spaces of `context` or else in their own."""
+    if config.actions_normalized and not context:
+        raise UserError("Normalised actions need an environment, to give their bounds.")
+    target = context
+    action_values: tuple[tuple[float, ...], ...] = ()
+    if target is None:
+        target, actions = fitting.own_context([each.data for each in parts], config.action_space)
+        action_values = actions.values
+    fitted = []
+    for path, kind, data in parts:
+        normalized = config.actions_normalized
+        if context and config.action_space:
+            data = fitting.numbered(data, config.action_space, context.action_space)
+        elif context and normalized is None and kind == "rllib":
+            normalized = fitting.looks_normalized(data, context.action_space, path)
+        elif context and normalized is None and data.actions_may_be_scaled:
+            fitting.check_scale_is_known(data, context.action_space, path)
+        data = fitting.fit(data, target, bool(normalized), path)
+        episodes = [replace(each, source=each.source or path.name) for each in data.episodes]
+        fitted.append(replace(data, episodes=episodes))
     same = all(each.conditions == fitted[0].conditions for each in fitted)
     return replace(
         fitted[0],

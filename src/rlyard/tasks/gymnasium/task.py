@@ -6,7 +6,7 @@ import logging
 import warnings
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,7 +20,7 @@ from rlyard.system.file_notes import note_named_files
 from rlyard.system.plugins import source_hash
 from rlyard.tasks.contract import SPLITS, Sizes, Task, read_task, write_task
 from rlyard.tasks.environment_errors import explaining_errors
-from rlyard.tasks.episode_counts import caveat, count_episodes
+from rlyard.tasks.episode_counts import Count, caveat, count_episodes
 from rlyard.tasks.gymnasium import checking
 from rlyard.tasks.gymnasium.config import Environment, GymnasiumConfig
 from rlyard.tasks.gymnasium.env import GymBatch, env_maker
@@ -46,6 +46,8 @@ class GymnasiumTask(Task):
     has_normaliser: bool = False  # True if a NormalizeObservation is switched off.
     keeps_state: bool = False  # True if play leaves state behind that a reset doesn't clear.
     caveat: str = ""  # What a reader of the test score must know of its episodes.
+    factory: Callable[..., Any] | None = None  # Makes an environment that has no importable name.
+    seedable_setting: str = ""  # How the user declares it unseedable, if not in params.yaml.
     lower_is_better: ClassVar[bool] = False
     has_training_batch: ClassVar[bool] = True
 
@@ -75,9 +77,10 @@ class GymnasiumTask(Task):
     def action_repeat(self) -> int:
         return self._options.action_repeat
 
-    def _make(self, split: str) -> gymnasium.Env:
-        options = self._options
-        env = _called(self.environment, env_maker(self.environment), **options.kwargs_for(split))
+    def make_copy(self, split: str) -> FlatSpaces | ActionRepeat:
+        """Return one new copy of a split's environment, within all its wrappers."""
+        options, make = self._options, self.factory or env_maker(self.environment)
+        env = _called(self.environment, make, **options.kwargs_for(split))
         _check_kind(self.environment, env)
         if not (env.spec and env.spec.max_episode_steps):
             env = TimeLimit(env, self.config.time_limit)
@@ -90,9 +93,9 @@ class GymnasiumTask(Task):
         return ActionRepeat(flat, options.action_repeat) if options.action_repeat > 1 else flat
 
     def _batch(self, split: str, count: int, copies: int = 1, scores: bool = False) -> GymBatch:
-        """A batch that `scores` plays on new copies each time, so no earlier play can affect it."""
+        """Return a batch. With `scores`, each episode gets a new copy, free of earlier play."""
         return GymBatch(
-            *(partial(self._make, split), count, copies),
+            *(partial(self.make_copy, split), count, copies),
             first_seed=FIRST_SEEDS[split],
             name=self.environment,
             may_use_workers=self.config.workers,
@@ -116,10 +119,10 @@ class GymnasiumTask(Task):
 
     def open_probe(self, split: str) -> GymProbe:
         """Return a new copy of a split's environment, for `prepare` to check."""
-        return GymProbe(partial(self._make, split), self.environment)
+        return GymProbe(partial(self.make_copy, split), self.environment)
 
     def make_preview_env(self, copies: int = 1) -> GymBatch:
-        """The first episodes of validation."""
+        """Return a batch of the first episodes of validation."""
         count = min(self.config.episodes.validation, _PREVIEW_EPISODES)
         return self._batch("validation", count, copies, scores=True)
 
@@ -151,18 +154,20 @@ def _check_kind(name: str, env: Any) -> None:
         raise UserError(f"{name} must have Gymnasium's spaces: {error}.") from None
 
 
-def _try_splits(task: GymnasiumTask) -> dict[str, bool]:
-    """Play each split briefly. Return whether the environment has a mask, and a normaliser."""
+def _try_splits(task: GymnasiumTask, is_brief: bool) -> tuple[bool, bool]:
+    """Play each split at random. Return whether the environment has a mask, and a normaliser."""
+    counts = dict.fromkeys(SPLITS, 1) if is_brief else dict(task.config.episodes)
     with closing(task.open_probe("train")) as trained:
-        checking.try_episodes(trained, range(task.config.episodes.train))
+        checking.try_episodes(trained, range(counts["train"]))
     for split in ("validation", "test"):
         with closing(task.open_probe(split)) as probe:
             checking.check_same_spaces(trained.env, probe.env, split)
-            first, count = FIRST_SEEDS[split], getattr(task.config.episodes, split)
+            first, count = FIRST_SEEDS[split], counts[split]
             checking.try_episodes(probe, range(first, first + count))
             trained.has_mask |= probe.has_mask
-    checking.say_what_is_adapted(trained, task.name)
-    return {MASK: trained.has_mask, "has_normaliser": bool(observation_normalisers(trained.env))}
+    if not is_brief:
+        checking.say_what_is_adapted(trained, task.name)
+    return trained.has_mask, bool(observation_normalisers(trained.env))
 
 
 def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
@@ -171,6 +176,7 @@ def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
     setting = f"{key}.seedable to false"
     if not isinstance(entry, Environment):
         setting = f'{key} to {{id: "{task.environment}", seedable: false}}'
+    setting = task.seedable_setting or setting
     splits = [split for split in SPLITS if split == "train" or getattr(options.split_kwargs, split)]
     keeps_state = False
     for split in splits:
@@ -182,28 +188,46 @@ def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
     return keeps_state
 
 
-def prepare(name: str, config: GymnasiumConfig, folder: Path) -> Sizes:
-    """Check the environment, and write the task to `folder`. Returns the splits' sizes."""
-    own = {key: value for key, value in config.environments.items() if key == name}
-    task = GymnasiumTask(name, config.model_copy(update={"environments": own}))
-    options = config.environment(name)
+def checked(task: GymnasiumTask, is_brief: bool = False) -> GymnasiumTask:
+    """Refuse an environment that can't be played rightly. Return the task with what was found.
+
+    With `is_brief`, one episode of each split is tried, and no adaptation is reported.
+    """
+    options = task.config.environment(task.name)
     task.make_training_batch(2).close()  # This refuses a factory that gives one shared object.
     checking.check_wrappers(partial(task.open_probe, "train"))
-    found = _try_splits(task)
+    has_mask, has_normaliser = _try_splits(task, is_brief)
     keeps_state = options.seedable and _check_seeding(task, options)
-    renews = keeps_state or not options.seedable
-    counts = count_episodes(task.open_probe, dict(config.episodes), renews)
-    if note := caveat(counts, options.seedable):
+    return replace(task, has_mask=has_mask, has_normaliser=has_normaliser, keeps_state=keeps_state)
+
+
+def count_and_warn(task: GymnasiumTask) -> tuple[dict[str, Count], str]:
+    """Count each split's distinct episodes. Return the counts, and any caveat on the test split."""
+    is_seedable = task.config.environment(task.name).seedable
+    renews = task.keeps_state or not is_seedable
+    counts = count_episodes(task.open_probe, dict(task.config.episodes), renews)
+    if note := caveat(counts, is_seedable):
         is_seen = counts["test"].seen_in_training or counts["test"].seen_in_validation
-        log.warning("%s: %s%s", name, note, _OWN_DATA if is_seen else "")
+        log.warning("%s: %s%s", task.name, note, _OWN_DATA if is_seen else "")
+    return counts, note
+
+
+def prepare(name: str, config: GymnasiumConfig, folder: Path) -> Sizes:
+    """Check the environment, and write the task to `folder`. Return the splits' sizes."""
+    own = {key: value for key, value in config.environments.items() if key == name}
+    task = checked(GymnasiumTask(name, config.model_copy(update={"environments": own})))
+    counts, note = count_and_warn(task)
     wrappers = [source_hash(wrapper) for wrapper, _ in config.environment(name).each_wrapper()]
     stored: dict[str, Any] = {
         "environment": task.environment,
         "code": source_hash(task.environment),
+        "wrappers_code": wrappers,
+        MASK: task.has_mask,
+        "has_normaliser": task.has_normaliser,
+        "keeps_state": task.keeps_state,
+        "caveat": note,
+        "episodes": {split: count._asdict() for split, count in counts.items()},
     }
-    stored |= {"wrappers_code": wrappers} | found
-    stored |= {"keeps_state": keeps_state, "caveat": note}
-    stored["episodes"] = {split: count._asdict() for split, count in counts.items()}
     write_task(folder, name, config=task.config.model_dump(mode="json"), **stored)
     sizes: Sizes = {split: {"episodes": count.distinct} for split, count in counts.items()}
     for split in ("validation", "test"):

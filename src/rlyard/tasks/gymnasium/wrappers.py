@@ -16,6 +16,7 @@ from rlyard.tasks.gymnasium.masks import MASK, MASK_METHOD, allowed_choices, all
 from rlyard.tasks.gymnasium.observations import type_inputs_of_wrappers, typed, with_mask_of
 from rlyard.tasks.gymnasium.rewards import as_flag, as_number
 from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations, layers
+from rlyard.tasks.interface import Context
 
 
 def wrapper_named(name: str) -> Any:
@@ -50,6 +51,23 @@ class FlatSpaces(gymnasium.Wrapper):
         type_inputs_of_wrappers(env)
         self.mask_owner = _mask_owner(env)
         self.allowed: np.ndarray | None = None  # The latest mask, from `allowed_choices`.
+        # The latest observation and info before they were flattened, with any mask in the info.
+        self.unflattened: tuple[Any, dict[str, Any]] = None, {}
+
+    @property
+    def context(self) -> Context:
+        """The context for a policy that plays this environment, as a batch of one."""
+        return Context(
+            self.observation_space,
+            self.action_space,
+            observation_parts=self.observations.parts if self.observations else (),
+            action_mask=self._batch_mask,
+        )
+
+    def _batch_mask(self) -> np.ndarray | None:
+        if self.allowed is None or not isinstance(self.action_space, Discrete):
+            return None
+        return self.allowed[None].copy()
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         answer = self.env.reset(**options)
@@ -77,6 +95,7 @@ class FlatSpaces(gymnasium.Wrapper):
             method = getattr(self.mask_owner, MASK_METHOD)
             mask = method() if callable(method) else method
         self.allowed = None
+        self.unflattened = observation, info if mask is None else info | {MASK: mask}
         if mask is not None:
             self.allowed = None if is_over else self._read_mask(mask)
             info = info | {MASK: self.allowed if isinstance(self.action_space, Discrete) else None}

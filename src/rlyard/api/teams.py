@@ -1,0 +1,130 @@
+"""Training, playing and evaluating a team in a PettingZoo environment of the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from gymnasium.spaces import Dict, Space
+from pettingzoo import ParallelEnv
+
+from rlyard.agents.registry import find_algorithm
+from rlyard.agents.stored_spaces import Spaces
+from rlyard.api.progress import showing_progress
+from rlyard.api.settings import TRAIN, RunOptions, built_in_plan
+from rlyard.api.sources import TeamSource, plain_values
+from rlyard.learning.fit import fit
+from rlyard.system.errors import UserError, suggestion
+from rlyard.system.seeding import seed_stage
+from rlyard.tasks.contract import TaskKind
+from rlyard.tasks.gymnasium.masks import MASK
+from rlyard.tasks.interface import FIRST_SEEDS
+from rlyard.tasks.parallel import ParallelTeam, new_environment
+from rlyard.tasks.teams import episode_returns
+
+_USUAL_EPISODES = 100
+
+
+def _spaces_of(env: Any) -> Spaces:
+    seen, done = (
+        Dict([(agent, space_of(agent)) for agent in env.possible_agents])
+        for space_of in (env.observation_space, env.action_space)
+    )
+    return Spaces(seen, done, are_by_agent=True)
+
+
+def train_team(
+    reference: str,
+    source: TeamSource,
+    settings: Mapping[str, Any],
+    options: RunOptions,
+    folder: Path,
+) -> None:
+    """Train as the stage `train_marl` does, and save the last policy to `folder`."""
+    from rlyard.agents.marl.rllib.training import RLlibTrainer  # Here, since it imports torch.
+
+    algorithm = find_algorithm(reference)
+    if "team" not in algorithm.needs:
+        raise UserError(f"{source.name} has several agents, so train it with mappo or ippo.")
+    if "copies" in settings:
+        raise UserError(f"{TRAIN}: copies is for rlyard's own tasks. Set environments instead.")
+    with closing(new_environment(source.make, source.name)) as env:
+        spaces, agents = _spaces_of(env), len(env.possible_agents)
+    plan = built_in_plan(algorithm, TaskKind(), plain_values(settings), {}, options.seed)
+    config: Any = plan.with_steps(lambda: agents).config
+    seed_stage("train_marl", options.seed)
+    with (
+        showing_progress(algorithm.title, options.progress, algorithm.headlines) as line,
+        closing(RLlibTrainer(source.make, config, options.seed, options.device)) as trainer,
+    ):
+        policy = fit(trainer, log=line.log, on_progress=line.advance)
+    policy.save(folder)
+    spaces.add_to_policy(folder)
+
+
+def _team_for(controller: Any, env: Any) -> ParallelTeam:
+    if not hasattr(controller, "acts"):
+        raise UserError("This environment has several agents, so it needs a mappo or ippo policy.")
+    return ParallelTeam(env, controller.config.shared, controller.config.time_limit)
+
+
+def team_returns(
+    controller: Any, source: TeamSource, split: str, episodes: int | None, measure: str
+) -> Iterator[float]:
+    """Yield each episode's sum of all agents' returns, or the return of the agent `measure`."""
+    with closing(_team_for(controller, new_environment(source.make, source.name))) as team:
+        known = ["return", *(agent for role in team.roles for agent in role.agents)]
+        if measure not in known:
+            raise UserError(f"{source.name} has no agent {measure}. {suggestion(measure, known)}")
+        acts = controller.acts(team.roles)
+        for number in range(episodes or _USUAL_EPISODES):
+            returns = episode_returns(team, acts, FIRST_SEEDS[split] + number)
+            yield returns.get(measure, sum(returns.values()))
+
+
+class _Relay(ParallelEnv):
+    """Shows a team the observations that it is handed, and keeps the actions that come back."""
+
+    def __init__(self, spaces: Any) -> None:
+        self._spaces, self.possible_agents = spaces, list(spaces.observation.spaces)
+        self.observations: Mapping[Any, Any] = {}
+        self.infos: dict[Any, Any] = {}
+        self.actions: dict[Any, Any] = {}
+
+    def observation_space(self, agent: Any) -> Space:
+        return self._spaces.observation[agent]
+
+    def action_space(self, agent: Any) -> Space:
+        return self._spaces.action[agent]
+
+    def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[Any, dict]:
+        self.agents = list(self.observations)
+        return self.observations, self.infos
+
+    def step(self, actions: dict) -> tuple[Any, dict, dict, dict, dict]:
+        self.actions = actions
+        return self.observations, {}, {}, {}, self.infos
+
+
+class TeamPlayer:
+    """Gives each agent's action, for a dict of the agents' observations."""
+
+    def __init__(self, controller: Any, spaces: Spaces | None, env: Any) -> None:
+        self._env = env if hasattr(env, "possible_agents") else None
+        self._relay = _Relay(_spaces_of(env) if self._env else spaces)
+        self._team = _team_for(controller, self._relay)
+        self._acts = controller.acts(self._team.roles)
+
+    def predict(self, observation: Any, reward: Any, mask: Any) -> dict[Any, Any]:
+        agents = self._relay.possible_agents
+        if not (isinstance(observation, Mapping) and observation.keys() & agents):
+            raise UserError(f"Give a dict with an observation for each agent in play, of {agents}.")
+        # An agent that has just left still has a last observation, but must not act.
+        playing = self._env.agents if self._env else agents
+        self._relay.observations = {a: observation[a] for a in playing if a in observation}
+        self._relay.infos = {agent: {MASK: own} for agent, own in (mask or {}).items()}
+        pairs = zip(self._acts, self._team.reset(), strict=True)
+        self._team.step([act(seen.observations, seen.masks) for act, seen in pairs])
+        return self._relay.actions
