@@ -37,7 +37,6 @@ def test_a_district_is_played_by_the_usual_loop(algorithm, district, tmp_path):
     for env in (district, rlyard.make_env(district, split="validation")):
         returns = rlyard.evaluate(policy, env)
         assert by_hand(rlyard.load_policy(tmp_path), env, 1) == pytest.approx(returns)
-    assert returns != rlyard.evaluate(policy, district)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +65,13 @@ def test_the_score_is_the_leaderboard_s_and_ends_the_last_info(district):
     while not truncated:
         _, reward, _, truncated, info = district.step(np.zeros(district.action_space.shape))
     assert info["score"] == pytest.approx(1) and reward == info["rewards"].sum()
+
+
+def test_an_environment_from_make_env_is_evaluated_on_its_own_split(district):
+    validation = rlyard.make_env(district, split="validation")
+    returns = rlyard.evaluate("greedy_rule", validation)
+    assert returns == rlyard.evaluate("greedy_rule", district, split="validation")
+    assert returns != rlyard.evaluate("greedy_rule", district)
 
 
 def test_plain_arrays_and_numbers_are_refused_where_they_say_too_little():
