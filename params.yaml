@@ -26,7 +26,7 @@ district:
   days: null                    # Use only the first days. null: all of them.
   rules: challenge-2022         # Or challenge-2023 (see the preset heat), or citylearn-3.
   engine: fast                  # fast (ours) or citylearn (the real one).
-  reward: score                 # score (tracks the rules' score) or citylearn (-max(net, 0)).
+  reward: auto                  # Your schema's own, or else score. Or schema, score, citylearn, module:Class.
 
 site:                           # Real homes, with their true bill. docs/site.md has more keys.
   data: null                    # Meter exports, such as inputs/home.csv. null: one of CityLearn's homes.

@@ -99,9 +99,9 @@ class _UserController:
         self._name, self._controller = name, controller
         try:
             inspect.signature(controller.act).bind("observations", "rewards")
-            self._takes_rewards = True
+            self.ignores_rewards = False
         except TypeError:
-            self._takes_rewards = False
+            self.ignores_rewards = True
 
     def reset(self, context: Context) -> None:
         self._context = context
@@ -109,7 +109,7 @@ class _UserController:
             self._controller.reset(context)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        arguments = (observations, rewards) if self._takes_rewards else (observations,)
+        arguments = (observations,) if self.ignores_rewards else (observations, rewards)
         with refusing_exit(self._name):
             actions = self._controller.act(*arguments)
         try:

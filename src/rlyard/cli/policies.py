@@ -39,6 +39,7 @@ def simulate(
     from rlyard.tasks.district.action_files import read_actions
     from rlyard.tasks.district.env import DistrictEnv
     from rlyard.tasks.district.scoring import play_as_trained
+    from rlyard.tasks.interface import ignores_rewards
     from rlyard.tasks.rollout import Replay
 
     if (actions is None) == (policy is None):
@@ -49,7 +50,11 @@ def simulate(
         raise UserError(f"{policy} comes from `rlyard run`. Run that here, or give its folder.")
     with contextlib.redirect_stdout(sys.stderr):  # A controller's prints stay out of the JSON.
         controller = make_policy(policy, trained) if policy else None
-        with DistrictEnv(schema, rules, engine) as env:
+        # Only a controller that is fed rewards, and was trained on none, gets the schema's.
+        is_fed = controller and not (
+            ignores_rewards(controller) or hasattr(controller, "conditions")
+        )
+        with DistrictEnv(schema, rules, engine, "auto" if is_fed else "score") as env:
             controller = controller or Replay(read_actions(Path(actions or ""), env))
             (result,) = play_as_trained(env, controller).results
     if as_json:
@@ -57,6 +62,8 @@ def simulate(
         return
     size = f"{len(env.district.buildings)} buildings, {env.district.rows} rows"
     meaning = "Lower is better" if env.comfort_scorer else "Idle batteries score 1"
+    if env.cars:
+        meaning += ", with each car charged on arrival"
     print(f"{size}, {env.rules.name} rules, {env.engine.name} engine. {meaning}.")
     for term, value in result.items():
         print(

@@ -59,6 +59,8 @@ class FeedForward(nn.Module):
 
 
 class FeedForwardPolicy:
+    ignores_rewards = True
+
     def __init__(
         self, algorithm: str, networks: FeedForward, conditions: dict[str, Any] | None = None
     ) -> None:

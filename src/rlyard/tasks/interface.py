@@ -120,3 +120,8 @@ class Policy(Protocol):
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         """One action for each stream. `rewards` are for the last actions, and zero at the start."""
+
+
+def ignores_rewards(policy: Policy) -> bool:
+    """Return whether a policy declares that its actions don't depend on the rewards it is fed."""
+    return getattr(policy, "ignores_rewards", False) is True

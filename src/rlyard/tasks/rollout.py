@@ -123,6 +123,8 @@ def mean_score(env: BatchEnv, policy: Policy) -> float:
 class Replay:
     """A controller that repeats recorded actions, of shape (time, batch, ...)."""
 
+    ignores_rewards = True
+
     def __init__(self, actions: Iterable[np.ndarray]) -> None:
         self._actions = actions
 

@@ -37,6 +37,8 @@ def decide(
 
 
 class APGPolicy:
+    ignores_rewards = True
+
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
         self.networks = self.network = network
         self.conditions = conditions or {}

@@ -73,6 +73,8 @@ def for_environment(model: WorldModel, actions: Tensor) -> np.ndarray:
 class DreamerPolicy:
     """Takes the actor's most likely action, and holds it for `action_repeat` steps."""
 
+    ignores_rewards = True
+
     def __init__(
         self, model: WorldModel, actor: Actor, conditions: dict[str, Any] | None = None
     ) -> None:

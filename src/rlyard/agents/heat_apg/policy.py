@@ -142,6 +142,8 @@ def check_context(context: Context) -> None:
 
 
 class HeatAPGPolicy:
+    ignores_rewards = True
+
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
         self.networks, self.conditions, self._step = network, conditions or {}, HeatStep(network)
 

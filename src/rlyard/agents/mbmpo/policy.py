@@ -110,6 +110,8 @@ class Actor(nn.Module):
 class MBMPOPolicy:
     """The meta-policy before any adaptation, taking its most likely action."""
 
+    ignores_rewards = True
+
     def __init__(self, actor: Actor, conditions: dict[str, Any] | None = None) -> None:
         self.networks = self.actor = actor
         self.conditions = conditions or {}

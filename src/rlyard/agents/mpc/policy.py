@@ -56,6 +56,8 @@ class Fitted(Settings):
 
 
 class MPCPolicy:
+    ignores_rewards = True
+
     def __init__(
         self, config: MPCConfig, fitted: Fitted, conditions: dict[str, Any] | None = None
     ) -> None:

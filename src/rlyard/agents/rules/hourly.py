@@ -23,6 +23,8 @@ from rlyard.tasks.interface import Context
 class HourlyRule:
     """A fixed action for each hour: `actions[h - 1]` on seeing hour h, from 1 to 24."""
 
+    ignores_rewards = True
+
     def __init__(self, actions: np.ndarray, conditions: dict[str, Any] | None = None) -> None:
         self.actions, self.conditions = np.asarray(actions, dtype=float), conditions or {}
         if self.actions.shape != (24,):

@@ -20,6 +20,8 @@ def observation_column(context: Context, name: str, rule: str) -> int:
 class NoControl:
     """A policy whose every action is zero."""
 
+    ignores_rewards = True
+
     def reset(self, context: Context) -> None:
         self._shape = (context.batch_size, *(context.action_space.shape or ()))
 
@@ -29,6 +31,8 @@ class NoControl:
 
 class RandomActions:
     """Samples the allowed actions uniformly, and an unbounded `Box` as Gymnasium does."""
+
+    ignores_rewards = True
 
     def reset(self, context: Context) -> None:
         self._context, self._rng = context, stream(context.seed, "random actions")
@@ -55,6 +59,8 @@ class RandomActions:
 
 class GreedyRule:
     """Offsets the net load that it has just seen: stores spare PV, and covers any shortfall."""
+
+    ignores_rewards = True
 
     def reset(self, context: Context) -> None:
         self._load = observation_column(context, "non_shiftable_load", "greedy_rule")

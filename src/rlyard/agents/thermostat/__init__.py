@@ -44,8 +44,13 @@ class Tuned(Algorithm):
 
     def trainer(self, config: SearchConfig, job: Job) -> Trainer:
         from rlyard.agents.thermostat.search import ThermostatSearch
+        from rlyard.tasks.district.env import DistrictEnv, reward_class
 
         env = job.keep_open(job.simulator.make_env("train", config.population))
+        if isinstance(
+            env, DistrictEnv
+        ):  # The search goes by the score, and a user's reward is slow.
+            env.reward = reward_class(env.rules)()
         return ThermostatSearch(env, config)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:

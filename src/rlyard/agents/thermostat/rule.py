@@ -37,6 +37,8 @@ _SUNNY = 0.5  # kWh of PV in an hour.
 class Thermostat:
     """`values` follow `SETTINGS`, and may have a row a stream. By default, stores stay full."""
 
+    ignores_rewards = True
+
     def __init__(
         self, values: np.ndarray = PLAIN, conditions: dict[str, Any] | None = None
     ) -> None:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from rlyard.system.plugins import is_reference
 from rlyard.system.settings import Names, Settings
 from rlyard.tasks.contract import SPLITS as SPLITS
 from rlyard.tasks.district.meters.config import MetersConfig
-from rlyard.tasks.district.rules import EngineName, RewardName, RulesName
+from rlyard.tasks.district.rules import EngineName, RulesName
 
 CHANGED_BY_ACTIONS = ("electrical_storage_soc", "net_electricity_consumption")
 MAIN_OBSERVATIONS = (
     *("hour", "non_shiftable_load", "solar_generation"),
     *(*CHANGED_BY_ACTIONS, "electricity_pricing", "carbon_intensity"),
 )
+
+REWARD_CHOICES = ("auto", "schema", "score", "citylearn")  # Beside `module:Class`.
 
 Share = Annotated[float, Field(gt=0, le=1e6)]
 
@@ -56,7 +59,7 @@ class DistrictConfig(Settings):
     days: int | None = Field(None, ge=2)
     rules: RulesName = "challenge-2022"
     engine: EngineName = "fast"
-    reward: RewardName = "score"
+    reward: str = "auto"
     # A single source to be split, as an alternative to train, validation and test.
     data: Names | None = None
     split: Split = Split()
@@ -77,6 +80,13 @@ class DistrictConfig(Settings):
     def sets(self, split: str) -> tuple[str, ...]:
         given = getattr(self, split)
         return (given,) if isinstance(given, str) else given
+
+    @field_validator("reward")
+    @classmethod
+    def _is_a_choice_or_a_class(cls, reward: str) -> str:
+        if reward not in REWARD_CHOICES and not is_reference(reward):
+            raise ValueError("should be module:Class, 'auto', 'schema', 'score' or 'citylearn'")
+        return reward
 
     @model_validator(mode="after")
     def _reject_ignored_keys(self) -> Self:

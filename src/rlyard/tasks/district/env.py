@@ -11,11 +11,20 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rlyard.system.errors import UserError, suggestion
+from rlyard.tasks.district.cars import Cars
 from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine, has_release_2_dynamics
 from rlyard.tasks.district.engine import Engine
 from rlyard.tasks.district.fast_engine import FastEngine
 from rlyard.tasks.district.real_engine import RealEngine, check_real_engine_covers
 from rlyard.tasks.district.reward import Reward
+from rlyard.tasks.district.rewarding import (
+    AnyReward,
+    Rewarder,
+    RowOutcome,
+    needs_real_engine,
+    reward_for,
+)
+from rlyard.tasks.district.rewarding import reward_class as reward_class
 from rlyard.tasks.district.rules import (
     CHALLENGE_2022,
     CHALLENGE_2023,
@@ -65,10 +74,6 @@ def _open_engine(district: District, rules: Rules, name: str, copies: int) -> En
     return RealEngine(district, rules, copies)
 
 
-def reward_class(rules: Rules) -> type[Reward]:
-    return ComfortReward if rules is CHALLENGE_2023 else Reward
-
-
 class Briefing:
     """Asks CityLearn 1.3.6 what the 2022 challenge told an agent, when one first wants to know."""
 
@@ -86,8 +91,8 @@ class DistrictEnv:
     """`copies` independent copies of a district. Stream c * buildings + b is building b of copy c.
 
     `district` is a `District`, a schema's path, or the name of a CityLearn data set. If `rules` is
-    None, they are those of the challenge that suits it. After a step, `net` and `charge` hold that
-    row's kWh, (copies, buildings).
+    None, they are those of the challenge that suits it. `reward` is a `Reward`, or a value of
+    `district.reward`. After a step, `net` and `charge` hold that row's kWh, (copies, buildings).
     """
 
     def __init__(
@@ -95,7 +100,7 @@ class DistrictEnv:
         district: District | str | os.PathLike[str],
         rules: str | None = "challenge-2022",
         engine: str = "fast",
-        reward: Reward | str = "score",
+        reward: AnyReward | str = "auto",
         copies: int = 1,
     ) -> None:
         if copies < 1:
@@ -104,10 +109,8 @@ class DistrictEnv:
             district = read_district(find_schema(os.fspath(district)))
         usual = CHALLENGE_2023 if has_release_2_dynamics(district) else CHALLENGE_2022
         self.rules = usual if rules is None else rules_named(rules)
-        if not isinstance(reward, reward_class(self.rules)):
-            given = {"name": reward} if isinstance(reward, str) else reward.model_dump()
-            reward = reward_class(self.rules).parse(given, "reward")
-        self.reward = reward
+        self.reward = reward_for(reward, district, self.rules)
+        self._rewarder: Rewarder | None = None  # It is made for the first episode that needs it.
         self.district, self.copies = district, copies
         self.engine = _open_engine(district, self.rules, engine, copies)
         self.scorer = Scorer(
@@ -118,12 +121,18 @@ class DistrictEnv:
         )
         self.comfort_scorer = ComfortScorer(district) if self.rules is CHALLENGE_2023 else None
         self.steps = district.rows - 1
+        stays = self.engine.stays if isinstance(self.engine, RealEngine) else []
+        self.cars = Cars(stays, self.steps, len(district.buildings)) if stays else None
         self.context = self._describe()
         self._step = self.steps  # No episode is under way until the first reset.
         self._history: np.ndarray | None = None
 
     @property
     def formulas(self) -> Formulas:
+        """Return the reward as a formula. A model has to learn the cars' part, or the user's."""
+        if self.cars or type(self.reward) not in (Reward, ComfortReward):
+            return Formulas()
+        assert isinstance(self.reward, Reward)
         return self.reward.formulas(self.context.observation_names, self.rules)
 
     def _describe(self) -> Context:
@@ -164,10 +173,27 @@ class DistrictEnv:
         # One of these two rows has no action applied to it.
         self._history[[0, -1]] = idle[[0, -1], None]
         observations = self.engine.reset()
+        self._rewarder_in_use().reset()
+        if self.cars:
+            self.cars.reset(self.copies)
         if self.comfort_scorer:
             self._comfort = np.empty((len(Comfort._fields), *self._history.shape))
             self._history[0] *= 1 - self._record_comfort(0).outage
         return observations.reshape(self.context.batch_size, -1)
+
+    def _rewarder_in_use(self) -> Rewarder:
+        """Return the one for `reward`, which a caller may have replaced since the last episode."""
+        if self._rewarder is None or self._rewarder.reward is not self.reward:
+            if self._rewarder:
+                self._rewarder.close()
+            self._rewarder = Rewarder(
+                self.reward, self.district, self.rules, self.engine, self.copies
+            )
+        return self._rewarder
+
+    @property
+    def can_start_later(self) -> bool:
+        return not (isinstance(self.engine, RealEngine) or needs_real_engine(self.reward))
 
     def _record_comfort(self, rows: int | slice) -> Comfort:
         assert isinstance(self.engine, ComfortEngine | RealEngine)
@@ -179,6 +205,7 @@ class DistrictEnv:
         """Start with new batteries after `step` idle steps, on the fast engine."""
         if not (
             isinstance(self.engine, FastEngine | TankEngine | ComfortEngine)
+            and self.can_start_later
             and 0 <= step < self.steps
         ):
             raise UserError(f"Only the fast engine starts later, at steps below {self.steps}.")
@@ -198,12 +225,13 @@ class DistrictEnv:
         actions = actions.reshape(self.copies, *self.engine.action_low.shape)
         observations, self.net, self.charge = self.engine.step(self._step, actions)
         self._history[row] = self.net
-        nets = self.net, self._history[row - 1]
-        if self.comfort_scorer and isinstance(self.reward, ComfortReward):
-            comfort = self._record_comfort(row)
-            rewards = self.reward.of_comfort(self.comfort_scorer, row, *nets, comfort)
-        else:
-            rewards = self.reward.of_row(self.scorer, row, *nets)
+        comfort, shortfall = self._record_comfort(row) if self.comfort_scorer else None, None
+        if self.cars and isinstance(self.engine, RealEngine):
+            shortfall = self.cars.step(row, self.engine.held_by_cars(row))
+        outcome = RowOutcome(row, self.net, self._history[row - 1], comfort, shortfall)
+        rewards = self._rewarder_in_use().step(
+            self._step, actions, outcome, self.scorer, self.comfort_scorer
+        )
         self._step += 1
         # The data ends but the buildings don't, so the end is a truncation.
         truncated = np.full(size, self._step == self.steps)
@@ -225,6 +253,8 @@ class DistrictEnv:
     def results(self) -> list[dict[str, float | None]]:
         """Each copy's `score`, and its terms."""
         nets = self.net_consumption().swapaxes(0, 1)
+        if cars := self.cars:
+            return [self.scorer.score_with_cars(n, cars.shortfall(c)) for c, n in enumerate(nets)]
         if not self.comfort_scorer:
             return [self.scorer.score(net) for net in nets]
         if isinstance(self.engine, RealEngine):
@@ -238,6 +268,8 @@ class DistrictEnv:
         return DistrictTeam(self, share, features)
 
     def close(self) -> None:
+        if self._rewarder:
+            self._rewarder.close()
         self.engine.close()
 
     def __enter__(self) -> Self:

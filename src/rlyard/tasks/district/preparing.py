@@ -11,6 +11,7 @@ from rlyard.tasks.contract import FORMAT_VERSION, Sizes
 from rlyard.tasks.district.config import DistrictConfig, split_of
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.leaks import check_splits
+from rlyard.tasks.district.own_rewards.preparing import prepared_reward
 from rlyard.tasks.district.splitting import read_splits
 from rlyard.tasks.district.task import DistrictTask
 
@@ -29,10 +30,13 @@ def prepare(
         log.warning("%s", note)
     with atomic_folder(folder, marker="task.json") as draft:
         for split, district in districts.items():
-            with DistrictEnv(district, config.rules) as env:  # Also validates the equipment.
+            with DistrictEnv(
+                district, config.rules, reward="score"
+            ) as env:  # Checks the equipment.
                 names = (env.context.observation_names, env.context.action_names)
                 if split == "train":
-                    train_names, reward = names, type(env.reward).fitted(config.reward, env.scorer)
+                    train_names, reward = names, prepared_reward(config.reward, districts, env)
+                _note_cars_out_of_reach(split, env)
                 if not any(env.scorer.idle):
                     raise UserError(f"{district.path}: the {split} split has nothing to score.")
             if names != train_names:
@@ -53,3 +57,13 @@ def prepare(
         stored = {"format_version": FORMAT_VERSION, "engine": config.engine} | task.conditions
         write_json(draft / "task.json", stored)
     return sizes
+
+
+def _note_cars_out_of_reach(split: str, env: DistrictEnv) -> None:
+    stays = env.cars.stays if env.cars else ()
+    if count := sum(stay.is_out_of_reach for stay in stays):
+        log.warning(
+            "%s: in %d of %d stays, the car can't reach its required charge. "
+            "It then counts as short only below the charge that it can reach.",
+            *(split, count, len(stays)),
+        )

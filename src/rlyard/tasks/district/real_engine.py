@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.system.side_envs import SideProcess
+from rlyard.tasks.district.cars import Stay
 from rlyard.tasks.district.columns import new_observation_name
 from rlyard.tasks.district.coverage import beyond_fast_engine
 from rlyard.tasks.district.engine import EngineStep, Layout
@@ -23,7 +24,7 @@ from rlyard.tasks.district.releases import (
 from rlyard.tasks.district.rules import CITYLEARN_3, EngineName, Rules
 from rlyard.tasks.district.schema import District
 
-_WORKER = Path(__file__).with_name("real_worker.py")
+WORKER = Path(__file__).with_name("real_worker.py")
 _STEPS_A_MESSAGE = 500
 
 
@@ -34,15 +35,16 @@ class RealEngine:
         check_real_engine_covers(district, rules)
         plain = not beyond_fast_engine(district)
         district = in_form_of_release(district, rules)
-        self._process = SideProcess(side_environment_of(district, rules), _WORKER)
+        self.process = SideProcess(side_environment_of(district, rules), WORKER)
         # Release 2.1b12 reads its LSTMs again at every reset.
         self._folder = tempfile.TemporaryDirectory(prefix="rlyard-")
         try:
             schema = district.write(Path(self._folder.name), old_spelling=rules is not CITYLEARN_3)
-            buildings = self._process.call(
+            buildings = self.process.call(
                 "open", schema=str(schema), copies=copies, source=str(district.path)
             )
-            self.idle_net = np.array(self._process.call("idle_net", plain=plain)).T
+            self.idle_net = np.array(self.process.call("idle_net", plain=plain)).T
+            self.stays = [Stay(**each) for each in self.process.call("stays")]
         except BaseException:
             self.close()
             raise
@@ -61,16 +63,20 @@ class RealEngine:
         return np.stack([self.observations.spread(rows) for rows in copies], dtype=np.float32)
 
     def reset(self) -> np.ndarray:
-        return self._batch(self._process.call("reset"))
+        return self._batch(self.process.call("reset"))
 
     @property
     def comfort(self) -> np.ndarray:
         """Under challenge-2023 rules, the last row's `Comfort`, whose baseline is NaN."""
-        return np.transpose(self._process.call("comfort"), (2, 0, 1))
+        return np.transpose(self.process.call("comfort"), (2, 0, 1))
+
+    def held_by_cars(self, row: int) -> np.ndarray:
+        """Return the kWh in the car on each charger at the end of a row, (copies, chargers)."""
+        return np.array(self.process.call("held_by_cars", row=row))
 
     def scores_of_2023(self) -> list[dict[str, float | None]]:
         """The release's own score of each copy's finished episode, and its terms."""
-        return self._process.call("scores_of_2023")
+        return self.process.call("scores_of_2023")
 
     def _own_actions(self, actions: np.ndarray) -> list[Any]:
         """(..., buildings, action) as lists of each building's own."""
@@ -85,21 +91,21 @@ class RealEngine:
         self.reset()
         remaining, nets = iter(actions), []
         while steps := list(islice(remaining, _STEPS_A_MESSAGE)):
-            nets += self._process.call("nets_after", steps=self._own_actions(np.array(steps)))
+            nets += self.process.call("nets_after", steps=self._own_actions(np.array(steps)))
         return np.array(nets)
 
     def step(self, step: int, actions: np.ndarray) -> EngineStep:
         own = self._own_actions(actions)
-        observations, net, charge = zip(*self._process.call("step", actions=own), strict=True)
+        observations, net, charge = zip(*self.process.call("step", actions=own), strict=True)
         return EngineStep(self._batch(list(observations)), np.array(net), np.array(charge))
 
     def briefing(self) -> list[dict[str, Any]]:
         """For each building, what the 2022 challenge told an agent. Only its rules have this."""
         return [
             each | {"observations": list(map(new_observation_name, each["observations"]))}
-            for each in self._process.call("briefing")
+            for each in self.process.call("briefing")
         ]
 
     def close(self) -> None:
-        self._process.close()
+        self.process.close()
         self._folder.cleanup()

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 sys.path.append(str(Path(__file__).with_name("beside_citylearn")))
+import charging_on_arrival
 import release_adjustments
+import reward_runner
 import schema_faults
 
 RELEASE_1, RELEASE_2, RELEASE_3 = (version("citylearn").startswith(f"{n}.") for n in (1, 2, 3))
@@ -32,6 +34,7 @@ USES = ("cooling", "heating", "dhw")
 
 class Worker:
     source = "the schema"
+    _stays: tuple[dict[str, Any], ...] = ()
     schema: dict[str, Any]
 
     def open(self, schema: str, copies: int, source: str) -> list[dict[str, Any]]:
@@ -72,9 +75,9 @@ class Worker:
         ]
 
     def idle_net(self, plain: bool) -> list[np.ndarray]:
-        """Each building's net consumption with zero actions. Only thermal loads need a run."""
+        """Each building's net consumption with zero actions, but with cars charged on arrival."""
         env = self.envs[0]
-        env.reset()
+        _reset(env)
         if RELEASE_2:
             return [_recorded_net(b) for b in env.buildings]
         if plain:
@@ -87,8 +90,11 @@ class Worker:
                 for b in env.buildings
             ]
         idle = [[0.0] * len(b.active_actions) for b in env.buildings]
-        for _ in range(env.time_steps - 1):
-            env.step(idle)
+        if charging_on_arrival.chargers_of(env):
+            self._stays = tuple(charging_on_arrival.play(env))
+        else:
+            for _ in range(env.time_steps - 1):
+                env.step(idle)
         if not RELEASE_1:  # Release 3 stops short of the last row, which the score includes.
             for b, actions in zip(env.buildings, env._parse_actions(idle), strict=True):
                 b.next_time_step()
@@ -97,7 +103,20 @@ class Worker:
         return [np.array(b.net_electricity_consumption) for b in env.buildings]
 
     def reset(self) -> list[Any]:
-        return [env.reset()[0] if RELEASE_3 else env.reset() for env in self.envs]
+        return list(map(_reset, self.envs))
+
+    def stays(self) -> tuple[dict[str, Any], ...]:
+        """Return the cars' stays, which `idle_net` has found."""
+        return self._stays
+
+    def held_by_cars(self, row: int) -> list[list[float]]:
+        return [charging_on_arrival.held_by_cars(env, row) for env in self.envs]
+
+    def own_reward(self, request: str, **arguments: Any) -> dict[str, Any]:
+        """Pass a request on to the user's reward classes."""
+        if request == "load":
+            self._runner = reward_runner.RewardRunner(self.envs)
+        return self._runner.answer(request, **arguments)
 
     def step(self, actions: list[Any]) -> list[Any]:
         answers = []
@@ -124,6 +143,13 @@ class Worker:
             values = {name: np.float64(found[own]["value"]) for name, own in TERMS_OF_2023.items()}
             scores.append({name: None if np.isnan(v) else float(v) for name, v in values.items()})
         return scores
+
+
+def _reset(env: Any) -> Any:
+    if charging_on_arrival.chargers_of(env):
+        # The episode's number seeds what a car uses while it is away. Every episode is the first.
+        env.episode_tracker.reset_episode_index()
+    return env.reset()[0] if RELEASE_3 else env.reset()
 
 
 def _comfort(building: Any) -> list[float]:

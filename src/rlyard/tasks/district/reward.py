@@ -7,6 +7,7 @@ from numba import njit
 from pydantic import Field
 
 from rlyard.system.settings import Settings
+from rlyard.tasks.district.cars import PENALTY
 from rlyard.tasks.district.coverage import NET
 from rlyard.tasks.district.rules import RewardName, Rules
 from rlyard.tasks.district.score import Scorer
@@ -49,6 +50,16 @@ class Reward(Settings):
             self.emission * scorer.carbon[row],
             self.ramping,
         )
+
+    def cost_of_shortfall(self, scorer: Scorer) -> float:
+        """Return what a building loses for each kWh that it failed to draw for a car.
+
+        That is more than the kWh would have cost the district's rewards, in whichever row.
+        """
+        if self.name == "citylearn":
+            return PENALTY
+        price, carbon = scorer.highest_rates
+        return PENALTY * (self.price * price + self.emission * carbon + 2 * self.ramping)
 
     def formulas(self, names: tuple[str, ...], rules: Rules) -> Formulas:
         """A building's reward from its own observations: what it would get with no neighbours.

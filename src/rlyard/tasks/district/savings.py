@@ -9,7 +9,7 @@ import numpy as np
 from rlyard.tasks.district.bills import cost_of_imports, district_bill, tariff_groups
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.self_consumption import self_consumption_net
-from rlyard.tasks.interface import Context, Policy
+from rlyard.tasks.interface import Context, Policy, ignores_rewards
 
 FORMAT_VERSION = 2
 _SUMMER, _WINTER = (6, 7, 8), (12, 1, 2)  # In the northern hemisphere.
@@ -21,6 +21,7 @@ class Watched:
     def __init__(self, policy: Policy, env: DistrictEnv) -> None:
         self._policy, self._env = policy, env
         self.conditions = getattr(policy, "conditions", {})
+        self.ignores_rewards = ignores_rewards(policy)
 
     def reset(self, context: Context) -> None:
         self._policy.reset(context)
@@ -125,6 +126,7 @@ def setting_of(env: DistrictEnv) -> dict[str, Any]:
         "capacities": [each.capacity for each in env.engine.equipment],
         "has_data": {"money": bool(price.any()), "carbon": bool(env.scorer.carbon.any())},
         "has_negative_prices": bool((price < 0).any()),
+        **({"car_stays": len(env.cars.stays)} if env.cars else {}),
         "tariffs": len(tariff_groups(price)),
         "idle": amounts(env, idle),
         "self_consumption": amounts(env, self_consumption_net(env)) if is_metered else None,

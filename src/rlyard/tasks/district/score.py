@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+
+from rlyard.tasks.district.cars import PENALTY, Shortfall
 
 BLOCK_HOURS = 730  # A twelfth of a year.
 TERMS = ("price", "emission", "grid")
@@ -52,6 +55,31 @@ class Scorer:
         )
         terms = {"price": price, "emission": emission, "grid": _mean(ramping, load_factor)}
         return terms | {"score": _mean(*terms.values())}
+
+    def score_with_cars(self, net: np.ndarray, shortfall: Shortfall) -> dict[str, float | None]:
+        """Return the score and its terms, with the term `cars` added for what the cars lacked.
+
+        That term is the share of their due energy that they lacked, plus more than drawing that
+        energy could have added to the other terms.
+        """
+        terms = self.score(net)
+        cars = shortfall.share + PENALTY * self._most_added_by(shortfall.grid_kwh, net)
+        counts = {"kwh_short": shortfall.kwh, "cars_short": shortfall.stays}
+        return terms | {"cars": cars, "score": (terms["score"] or 0) + cars} | counts
+
+    def _most_added_by(self, kwh: float, net: np.ndarray) -> float:
+        """Return a bound on the rise of the score if `kwh` more are drawn, in whichever rows."""
+        weights, (price, carbon) = self.weights(), self.highest_rates
+        peaks = np.maximum.reduceat(net.sum(axis=1), np.arange(0, len(net), self.block_rows))
+        # A block's 1 - mean / peak rises by at most the share by which its peak does, and to 1.
+        rise = min(kwh / max(len(peaks) * peaks.min(), 1e-9), 1.0)
+        for_a_kwh = weights.price * price + weights.emission * carbon + 2 * weights.ramping
+        return float(kwh * for_a_kwh + weights.load_factor * rise)
+
+    @cached_property
+    def highest_rates(self) -> tuple[float, float]:
+        """Return the highest price and the highest carbon intensity, or zero if that is more."""
+        return float(self.price.max(initial=0)), float(self.carbon.max(initial=0))
 
     def weights(self) -> Costs:
         """What one unit of each cost adds to the score."""

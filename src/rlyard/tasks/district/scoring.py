@@ -13,13 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from rlyard.tasks.district.env import DistrictEnv, reward_class
+from rlyard.system.errors import UserError
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.own_rewards.definition import ClassReward
+from rlyard.tasks.district.own_rewards.finding import code_hash, sources_of
 from rlyard.tasks.district.referee import confirm
+from rlyard.tasks.district.rewarding import AnyReward, reward_class, stored_reward
 from rlyard.tasks.district.rules import rules_named
 from rlyard.tasks.district.savings import Watched, bills_of, outcome_of, setting_of
 from rlyard.tasks.district.sets import DistrictSets, parts_of
 from rlyard.tasks.district.task import DistrictTask
-from rlyard.tasks.interface import BatchEnv, Policy
+from rlyard.tasks.interface import BatchEnv, Policy, ignores_rewards
 from rlyard.tasks.rollout import Outcome, play
 from rlyard.tasks.scorer import REFEREE_SCORE, Played, Scorer
 
@@ -33,14 +37,30 @@ def play_as_trained(env: DistrictEnv | DistrictSets, policy: Policy, seed: int =
     made_for = rules_named(conditions.get("rules") or rules.name)
     if made_for is not rules:
         log.warning("This policy was made for %s rules, not %s.", made_for.name, rules.name)
-    if "reward" in conditions and reward_class(made_for) is reward_class(rules):
-        for each in parts:
-            each.reward = reward_class(rules).parse(conditions["reward"], "policy")
+    reward = usual
+    if "reward" in conditions:
+        trained_on = stored_reward(conditions["reward"], made_for, "policy")
+        if isinstance(trained_on, ClassReward) or reward_class(made_for) is reward_class(rules):
+            reward = trained_on
+    if isinstance(reward, ClassReward) and ignores_rewards(policy):
+        reward = reward_class(rules)()  # The user's class would only slow the play down.
+    elif reward is not usual:
+        _check_unchanged(reward)
+    for each in parts:
+        each.reward = usual if reward == usual else reward
     try:
         return play(env, policy, seed)
     finally:
         for each in parts:
             each.reward = usual
+
+
+def _check_unchanged(reward: AnyReward) -> None:
+    if isinstance(reward, ClassReward) and code_hash(sources_of(reward)) != reward.code:
+        raise UserError(
+            f"This policy is fed the reward {reward.title}, whose code is missing or has changed "
+            "since the policy was trained. Put that version back, or train the policy again."
+        )
 
 
 class DistrictScorer(Scorer):
@@ -75,7 +95,7 @@ class DistrictScorer(Scorer):
     ) -> float:
         scores = []
         for ours, own in zip(played, np.split(actions, len(played), axis=1), strict=True):
-            with DistrictEnv(ours.district, self.task.rules, "citylearn", ours.reward) as real:
+            with DistrictEnv(ours.district, self.task.rules, "citylearn", "score") as real:
                 scores.append(
                     confirm(agent, ours, takewhile(lambda _: not stop.is_set(), own), real)
                 )

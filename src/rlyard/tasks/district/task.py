@@ -12,8 +12,10 @@ from typing import Any, ClassVar, Self
 from rlyard.tasks.contract import SPLITS, Task, read_task
 from rlyard.tasks.district.config import set_name
 from rlyard.tasks.district.coverage import CHARGE, NET
-from rlyard.tasks.district.env import DistrictEnv, reward_class
-from rlyard.tasks.district.reward import Reward
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.own_rewards.definition import ClassReward
+from rlyard.tasks.district.own_rewards.finding import sources_of
+from rlyard.tasks.district.rewarding import AnyReward, needs_real_engine, stored_reward
 from rlyard.tasks.district.rules import rules_named
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.sets import DistrictSets, as_one
@@ -37,19 +39,27 @@ class DistrictTask(Task):
     folder: Path
     rules: str
     engine: str
-    reward: Reward
+    reward: AnyReward
     lower_is_better: ClassVar[bool] = True
     offered_features: ClassVar[Features] = FEATURES
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         stored = read_task(folder)
-        reward = reward_class(rules_named(stored["rules"]))(**stored["reward"])
+        reward = stored_reward(stored["reward"], rules_named(stored["rules"]), str(folder))
         return cls(folder, stored["rules"], stored["engine"], reward)
 
     @property
     def conditions(self) -> dict[str, Any]:
-        return {"task": "district", "rules": self.rules, "reward": self.reward.model_dump()}
+        reward = self.reward.model_dump(mode="json")
+        return {"task": "district", "rules": self.rules, "reward": reward}
+
+    @property
+    def portable_reward(self) -> AnyReward:
+        """Return the reward with any code of the user's, for a machine without our files."""
+        if isinstance(self.reward, ClassReward):
+            return self.reward.model_copy(update={"carried": sources_of(self.reward)})
+        return self.reward
 
     def sets(self, split: str) -> list[District]:
         if split not in self._read:
@@ -66,7 +76,9 @@ class DistrictTask(Task):
     def is_fast(self) -> bool:
         """Whether our own engine plays the training split, so that copies cost little."""
         rules, sets = rules_named(self.rules), self.sets("train")
-        return self.engine == "fast" and not any(beyond_any_fast_engine(s, rules) for s in sets)
+        if self.engine != "fast" or needs_real_engine(self.reward):
+            return False
+        return not any(beyond_any_fast_engine(s, rules) for s in sets)
 
     @property
     def features(self) -> Features | None:
@@ -96,7 +108,7 @@ class DistrictTask(Task):
     def env_maker(self, split: str, copies: int = 1) -> Callable[[], DistrictEnv]:
         """A factory that holds the data, so that it works on a machine without our files."""
         district = as_one(self.sets(split))
-        return partial(DistrictEnv, district, self.rules, self.engine, self.reward, copies)
+        return partial(DistrictEnv, district, self.rules, self.engine, self.portable_reward, copies)
 
     def make_training_env(self) -> DistrictEnv:
         return self.make_env("train")

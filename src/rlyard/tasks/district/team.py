@@ -53,7 +53,7 @@ class DistrictTeam:
 
     def reset_within(self, share: float) -> list[Seen] | None:
         step = int(share * self.env.steps)
-        if not step or self.env.engine.name != "fast" or self.env.context.is_random:
+        if not step or not self.env.can_start_later or self.env.context.is_random:
             return None
         return self._begin(self.env.reset_at(step))
 

@@ -12,7 +12,7 @@ import numpy as np
 from rlyard.system.seeding import stream
 from rlyard.tasks.district.columns import SET_POINT
 from rlyard.tasks.district.env import DistrictEnv
-from rlyard.tasks.district.reward import Reward
+from rlyard.tasks.district.rewarding import AnyReward
 from rlyard.tasks.district.schema import District
 from rlyard.tasks.district.task import FEATURES, DistrictTask
 from rlyard.tasks.district.thermal.lstm import TEMPERATURE
@@ -24,7 +24,7 @@ class MadeUpEnv(DistrictEnv):
     """Each episode is another district, made up from one of the sets. Its copies are alike."""
 
     def __init__(
-        self, sets: Sequence[District], rules: str, engine: str, reward: Reward, copies: int = 1
+        self, sets: Sequence[District], rules: str, engine: str, reward: AnyReward, copies: int = 1
     ) -> None:
         self.sets = sets
         self._open(sets[0], rules, engine, reward, copies)
@@ -62,4 +62,5 @@ class HeatTask(DistrictTask):
         return MadeUpEnv(self.sets(split), self.rules, engine or self.engine, self.reward, copies)
 
     def env_maker(self, split: str, copies: int = 1) -> Callable[[], DistrictEnv]:
-        return partial(MadeUpEnv, self.sets(split), self.rules, self.engine, self.reward, copies)
+        reward = self.portable_reward
+        return partial(MadeUpEnv, self.sets(split), self.rules, self.engine, reward, copies)

@@ -84,6 +84,8 @@ class TeamPolicy:
     policy runs on a district of any size, and independent learners on new buildings.
     """
 
+    ignores_rewards = True
+
     def __init__(self, roles: Sequence[Role], config: RLlibConfig) -> None:
         self.config, self.roles = config, list(roles)
         self.actors = [Actor(role, config) for role in roles]

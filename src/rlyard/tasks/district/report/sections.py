@@ -19,9 +19,9 @@ from rlyard.tasks.scorer import REFEREE_SCORE
 class DistrictReport(TaskReport):
     template = "tasks/district/report/sections.html"
     measures: tuple[str, ...] = (
-        "bill",
-        "self_consumption_bill",
-    )  # Only on the test split of meter exports.
+        *("bill", "self_consumption_bill"),  # Only on the test split of meter exports.
+        *("cars", "kwh_short", "cars_short"),  # Only where there are cars.
+    )
     idle_score: float | None = 1.0
     shows_every_set = False
 
@@ -35,7 +35,7 @@ class DistrictReport(TaskReport):
         if absent := [term for term in ("price", "emission", "grid") if rows[0][term] is None]:
             terms = " and ".join(absent)
             notes.append(f"The score leaves out {terms}: no data, or no cost when idle.")
-        return notes
+        return notes + _notes_on_cars(rows)
 
     def verdict(self, rows: Sequence[Row]) -> str:
         best = next((row for row in rows if row["legal"] and "bill" in row), None)
@@ -60,6 +60,17 @@ class DistrictReport(TaskReport):
         check_version(amounts, FORMAT_VERSION, Path("amounts.json"))
         weeks = _weeks(amounts, rows, ranking.chosen.agent)
         return {"amounts": amounts, "savings": savings_of(ranking, amounts), "weeks": weeks}
+
+
+def _notes_on_cars(rows: Sequence[Row]) -> list[str]:
+    tests = [row for row in rows if row["split"] == "test" and "kwh_short" in row]
+    if not tests:
+        return []
+    short = [f"{row['agent']} {row['kwh_short']:,.1f} kWh" for row in tests if row["cars_short"]]
+    return [
+        "With cars, 1 is the score of charging each on arrival, and a shortfall adds to it.",
+        f"Cars left short on test: {'; '.join(short) or 'none'}.",
+    ]
 
 
 def _against_self_consumption(row: Row) -> str:

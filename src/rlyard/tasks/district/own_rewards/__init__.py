@@ -1,0 +1,1 @@
+"""The user's own reward classes, named by a schema or by `district.reward`."""
