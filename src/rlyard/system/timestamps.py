@@ -230,12 +230,13 @@ def _days(dates: pa.Array, order: str | None, key: str, where: Where) -> np.ndar
     steady = {
         each: days for each, days in readings.items() if np.ptp(days) < 2 * len(np.unique(days))
     }
-    (first, days), *others = (steady or readings).items()
-    for other, differing in others:
-        if (days != differing).any():
-            row = int((days != differing)[index].argmax())
-            raise DateOrderError(
-                f"{where(row)}: '{dates[row].as_py()}' may have the {_ORDERS[first]} or "
-                f"the {_ORDERS[other]}. Set {key} to {first} or {other}."
-            )
-    return days[index]
+    readings = steady or readings
+    days = np.stack(list(readings.values()))
+    if (is_in_doubt := np.ptp(days, axis=0) > 0).any():
+        row = int(is_in_doubt[index].argmax())
+        orders = " or the ".join(_ORDERS[each] for each in readings)
+        raise DateOrderError(
+            f"{where(row)}: '{dates[row].as_py()}' may have the {orders}. "
+            f"Set {key} to {' or '.join(readings)}."
+        )
+    return days[0][index]

@@ -21,6 +21,7 @@ from rlyard.tasks.meters.timeline import FEWEST_ROWS
 
 Group = list[Piece]
 _FEWEST_EQUAL = 12  # Equal readings, other than 0, that show two files to be of one meter.
+_FEWEST_SEAMS_OF_NUMBERED = 4  # Five files such as `meter 1`, end to end, are not five homes.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,13 @@ class Seam:
         """True if over half of the shorter piece lies within the other."""
         pieces = self.earlier, self.later
         return 2 * self.overlap > min(each.span[1] + each.step - each.span[0] for each in pieces)
+
+    @property
+    def extends_name(self) -> bool:
+        """True for names such as `home` and `home edited`, but not `home` and `home 2`."""
+        short, long = sorted((self.earlier.name, self.later.name), key=lambda n: len(n.words))
+        is_numbered = long.names_a_building and not short.names_a_building
+        return set(short.words) < set(long.words) and not is_numbered
 
     @cached_property
     def tally(self) -> tuple[int, int]:
@@ -175,7 +183,12 @@ def _follow_each_other(between: list[Seam]) -> bool:
 
 
 def _name_buildings(between: list[Seam]) -> bool:
-    return any(e.earlier.name.names_a_building and e.later.name.names_a_building for e in between)
+    return any(
+        each.earlier.name.names_a_building
+        and each.later.name.names_a_building
+        and not each.extends_name
+        for each in between
+    )
 
 
 def _are_copies(between: list[Seam]) -> bool:
@@ -189,9 +202,13 @@ def _are_copies(between: list[Seam]) -> bool:
 def _fit_together(between: list[Seam]) -> bool:
     """True if the rows show files with different names to be one meter's.
 
-    Either they overlap with the same readings, or again and again one starts where another ends.
+    They overlap with the same readings, or again and again one starts where another ends. Once is
+    enough where one name only adds words to the other.
     """
-    if _name_buildings(between) or any(each.is_side_by_side or each.differs for each in between):
+    if any(e.differs or (e.is_side_by_side and not (e.agrees and e.extends_name)) for e in between):
         return False
-    tight = sum(0 <= each.overlap <= each.later.step or each.agrees for each in between)
-    return all(each.agrees for each in between) or (tight >= 2 and 2 * tight > len(between))
+    tight = [each for each in between if each.agrees or 0 <= each.overlap <= each.later.step]
+    if _name_buildings(between):
+        return len(tight) == len(between) >= _FEWEST_SEAMS_OF_NUMBERED
+    is_shown = sum(each.agrees or each.extends_name for each in tight) == len(between)
+    return is_shown or (len(tight) >= 2 and 2 * len(tight) > len(between))

@@ -124,8 +124,9 @@ def without_flows(name: str) -> tuple[str, ...]:
 
 def name_of(path: Path, root: Path, own_number: int | None = None) -> FileName:
     """Read the name of a file below `root`. `own_number` is the month or the day that it covers."""
-    folders = path.absolute().parent.relative_to(root).parts
-    folder = " ".join(without_period(each) for each in folders if not re.fullmatch(_DAY, each))
+    folders = path.absolute().parent.relative_to(root).as_posix()
+    folders = re.sub(rf"(?<![^/]){_YEAR}(/\d\d?){{1,2}}(?![^/])", "", folders)  # As in 2024/03/31.
+    folder = " ".join(map(without_period, folders.split("/")))
     stem = without_period(path.stem)
     is_dated = stem != _tidy(_numbers(_YEAR).sub(" ", visible_text(path.stem)))
     if own_number and not is_dated:  # As in home_03.csv, with the readings of March.
