@@ -4,6 +4,7 @@ import itertools
 from datetime import UTC, timedelta
 from zoneinfo import ZoneInfo
 
+import meter_layouts as layouts
 import numpy as np
 import openpyxl
 import pytest
@@ -308,3 +309,56 @@ def test_numbered_inputs_are_asked_about(tmp_path):
         summary(tmp_path)
     buildings = {f"channel_{n}": {} for n in "123"}
     assert summary(tmp_path, buildings=buildings).figures["buildings"] == 3
+
+
+def test_a_phase_that_equals_the_other_two_is_not_their_total(tmp_path):
+    for name, share in (("L1", 0.5), ("L2", 0.3), ("L3", 0.2)):
+        rows = [(time, round(load * share, 4)) for time, load, _ in JANUARY]
+        export(tmp_path / f"{name}.csv", rows, "time,load (kWh)")
+    assert summary(tmp_path).figures["load_kwh"] == total(JANUARY)
+    export(tmp_path / "total.csv", [row[:2] for row in JANUARY], "time,load (kWh)")
+    assert summary(tmp_path).figures["load_kwh"] == total(JANUARY)
+
+
+def test_each_home_may_have_a_folder_with_files_for_its_load_and_its_pv(tmp_path):
+    for name, rows in (("anna", HOME), ("bob", OTHER)):
+        load, pv = [row[:2] for row in rows], [(time, pv) for time, _, pv in HOME]
+        save(tmp_path / name, "load_%b%y.csv", split(load), header="time,load (kWh)")
+        save(tmp_path / name, "pv_%b%y.csv", split(pv), header="time,pv (kWh)")
+    district = read(*tables_at(str(tmp_path)))
+    assert list(district.buildings) == ["anna", "bob"]
+    assert_holds(district, HOME, 0)
+
+
+def test_the_other_files_show_that_a_point_separates_thousands(tmp_path):
+    rows = [(time, round(1000 * (load + 1))) for time, load, _ in HOME]
+    save(tmp_path, "%Y-%m.csv", split(rows), header="time,load (Wh)")
+    grouped = [(time, f"{watt_hours / 1000:.3f}") for time, watt_hours in split(rows)[1]]
+    export(tmp_path / "2024-02.csv", grouped, "time,load (Wh)")
+    assert 1000 * summary(tmp_path).figures["load_kwh"] == total(rows)
+
+
+def test_a_total_may_count_from_zero_in_each_file(tmp_path):
+    for day in split(FEBRUARY[:96], "%j"):
+        times = [row[0] for row in day] + [day[-1][0] + timedelta(hours=1)]
+        counted = np.cumsum([0] + [row[1] for row in day]).round(2)
+        export(tmp_path / f"{times[0]:%F}.csv", zip(times, counted, strict=True), "time,import kWh")
+    assert summary(tmp_path).figures["import_kwh"] == total(FEBRUARY[:96])
+
+
+@pytest.mark.parametrize(
+    "layout", [layouts.day_rows, layouts.rows_by_direction, layouts.green_button_xml]
+)
+def test_a_layout_may_have_a_file_for_each_day_as_the_clocks_go_back(tmp_path, layout):
+    days = [layouts.Home(day, 15, f"2024-10-{day}", days=1) for day in (26, 27, 28)]
+    for day in days:
+        path = layouts.write(tmp_path, layout, day)
+        path.rename(path.with_stem(day.first_day))
+    found = summary(tmp_path, timezone=days[0].zone).figures
+    assert found["import_kwh"] == pytest.approx(sum(day.bought.sum() for day in days) / 1000)
+
+
+def test_the_question_about_a_date_offers_every_order_that_fits(tmp_path):
+    export(tmp_path / "home.csv", FEBRUARY[:24], form="%m/%d/%y %H:%M")
+    with pytest.raises(UserError, match="date_order to ymd or dmy or mdy"):
+        summary(tmp_path)

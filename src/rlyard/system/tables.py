@@ -96,9 +96,9 @@ class Table:
     def numbers(self, column: int, allow_blank: bool = False, mark: str = "") -> np.ndarray:
         """Return one column as finite floats. Blanks become NaN where they are allowed.
 
-        `mark` is the decimal mark of the cells that may have either.
+        `mark` is the decimal mark to assume if no cell of the column shows which it is.
         """
-        if self.delimiter == ",":
+        if self.delimiter == "," and mark != ",":
             with suppress(pa.ArrowInvalid):
                 if np.isfinite(values := np.array(self.columns[column].cast("double"))).all():
                     return values
@@ -107,7 +107,7 @@ class Table:
         values = np.where(np.isnan(point), comma, point)
         is_ambiguous = (point != comma) & ~np.isnan(point) & ~np.isnan(comma)
         if is_ambiguous.any():  # Such as 1,200. The file's other numbers may settle it.
-            marks = set(mark) or marks or (self.whole or self).decimal_marks
+            marks = marks or set(mark) or (self.whole or self).decimal_marks
             if len(marks) == 1:
                 values = np.where(is_ambiguous, by_mark[next(iter(marks))], values)
             elif marks or self.delimiter == ";":

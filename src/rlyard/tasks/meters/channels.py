@@ -35,6 +35,7 @@ class Channel:
     is_register: bool = False
     aliases: tuple[str, ...] = ()  # More names by which params may mean it.
     joined: Path | None = None  # Stands for all of its files, if its meter has several.
+    phase: str = ""  # L1, L2 or L3, if its home has a file for each.
 
     @cached_property
     def values(self) -> np.ndarray:

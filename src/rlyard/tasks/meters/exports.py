@@ -16,12 +16,13 @@ from rlyard.tasks.meters import vocabulary
 from rlyard.tasks.meters.balance import Meter, balance
 from rlyard.tasks.meters.channels import Channel, listing, quoted
 from rlyard.tasks.meters.config import ReadingConfig
-from rlyard.tasks.meters.flows import Flow
 from rlyard.tasks.meters.powers import Powers
 from rlyard.tasks.meters.roles import CONSUMING, Assignment, Use, assign
 from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.meters.several_files import open_sources
 from rlyard.tasks.meters.several_files.names import without_flows
+from rlyard.tasks.meters.several_files.phases import flow_of
+from rlyard.tasks.meters.several_files.pieces import grouped
 from rlyard.tasks.meters.shapes import follows_the_sun, is_same, side_by_side, take_turns
 from rlyard.tasks.meters.vocabulary import BATTERY, OTHER
 
@@ -66,7 +67,7 @@ def read_exports(files: Iterable[Path], config: ReadingConfig) -> Readings:
         by_role = defaultdict(list)
         for use in uses:
             by_role[use.role].append(use)
-        flows = {role: Flow(role, own, powers, config) for role, own in by_role.items()}
+        flows = {role: flow_of(role, own, powers, config) for role, own in by_role.items()}
         others = list(dict.fromkeys(each for use in uses for each in left[use.channels[0]]))
         beside = (groups[use.channels[0].path, use.channels[0].owner] for use in uses)
         with listing(channel.name for own in beside for channel in own):
@@ -105,8 +106,9 @@ def _by_building(assignments: Sequence[Assignment], notes: list[str]) -> dict[st
     for use in (use for assignment in assignments for use in assignment.uses):
         buildings[plain_name(use.building)].append(use)
     whole = [plain for plain, own in buildings.items() if any(use.role in CONSUMING for use in own)]
+    namesakes = {without_flows(own[0]): own for own in grouped(whole, without_flows)}
     for plain in [plain for plain in buildings if plain not in whole]:
-        homes = [each for each in whole if without_flows(each) == without_flows(plain)] or whole
+        homes = namesakes.get(without_flows(plain), whole)
         if len(homes) != 1:
             continue
         name = buildings[homes[0]][0].building

@@ -6,6 +6,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -75,14 +76,15 @@ def _apply_params(pieces: Sequence[Piece], config: ReadingConfig) -> None:
 
 def _name_by_folders(sources: Sequence[Source]) -> None:
     """Name sources after their folders, where their files' names are the same or say nothing."""
-    unowned = [source for source in sources if not source.pieces[0].owner]
+    # A building keeps the name that its rows give it, or by which params know its file.
+    unowned = [s for s in sources if not s.pieces[0].owner and (not s.listed or s.listed[1])]
+    counts = Counter((s.pieces[0].name.folder, s.pieces[0].side_flows) for s in unowned)
     for alike in grouped(unowned, lambda s: (plain_name(s.name), s.pieces[0].side_flows)):
         for source in alike:
             name = source.pieces[0].name
             if name.folder and (len(alike) > 1 or not name.stem):
-                beside = (s for s in unowned if s.pieces[0].name.folder == name.folder)
-                count = sum(s.pieces[0].side_flows == source.pieces[0].side_flows for s in beside)
-                source.name = name.folder if count == 1 else f"{name.folder} {source.name}"
+                is_alone = counts[name.folder, source.pieces[0].side_flows] == 1
+                source.name = name.folder if is_alone else f"{name.folder} {source.name}"
     # Two meters whose names differ only in a date, or a copy's number, are still two buildings.
     joined = [source for source in unowned if len(source.pieces) > 1]
     for alike in grouped(joined, lambda s: (plain_name(s.name), s.pieces[0].side_flows)):

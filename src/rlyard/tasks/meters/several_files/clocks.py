@@ -21,11 +21,10 @@ from rlyard.tasks.meters.time_columns import RowTimes
 def on_one_clock(channels: Sequence[Channel], config: ReadingConfig) -> list[RowTimes]:
     """Return each file's times, all with or all without offsets, and stamped at the same end."""
     times = [channel.times for channel in channels]
-    zone = config.zone or next((each.zone for each in times if each.zone), None)
+    zones = {each.zone for each in times if each.zone}
+    zone = zones.pop() if len(zones) == 1 else config.zone or min(zones, key=str, default=None)
     offsets = [each.times.offsets for each in times if each.times.offsets is not None]
     is_mixed = 0 < len(offsets) < len(times)
-    if zone and not offsets and len({each.zone for each in times}) == 1:
-        zone = times[0].zone
     if zone and len(offsets) < len(times):
         for place, each in enumerate(times):
             if each.times.offsets is not None:

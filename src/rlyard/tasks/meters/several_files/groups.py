@@ -192,9 +192,15 @@ def _name_buildings(between: list[Seam]) -> bool:
 
 
 def _are_copies(between: list[Seam]) -> bool:
-    """True for files of one name, in several folders, that hold the same readings."""
+    """True for files of one name, in several folders, that hold the same readings.
+
+    Neighbours may share one PV profile, so that shows nothing.
+    """
     are_apart = (
-        each.earlier.name.folder != each.later.name.folder and each.agrees for each in between
+        each.earlier.name.folder != each.later.name.folder
+        and each.agrees
+        and not each.later.side_flows
+        for each in between
     )
     return not _name_buildings(between) and all(are_apart)
 
@@ -205,8 +211,11 @@ def _fit_together(between: list[Seam]) -> bool:
     They overlap with the same readings, or again and again one starts where another ends. Once is
     enough where one name only adds words to the other.
     """
-    if any(e.differs or (e.is_side_by_side and not (e.agrees and e.extends_name)) for e in between):
-        return False
+    for seam in between:
+        (first, end), (next_first, next_end) = seam.earlier.span, seam.later.span
+        continues = seam.agrees and (seam.extends_name or (first < next_first and end < next_end))
+        if seam.differs or (seam.is_side_by_side and not continues):
+            return False
     tight = [each for each in between if each.agrees or 0 <= each.overlap <= each.later.step]
     if _name_buildings(between):
         return len(tight) == len(between) >= _FEWEST_SEAMS_OF_NUMBERED

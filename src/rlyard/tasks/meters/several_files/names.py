@@ -44,10 +44,10 @@ _WHOLE_DATES = _numbers(
     rf"\d\d?(?P<b>[-.])\d\d?(?P=b)(?:{_YEAR}|\d\d)",
     rf"{_DAY}(?P<c>[_ ]?){_DAY}(?P=c){_YEAR}",
 )
-_YEARS_AND_MONTHS = _numbers(rf"{_YEAR}[-_. m]?{_MONTH}", rf"{_YEAR}-[1-9]")
+_YEARS_AND_MONTHS = _numbers(rf"{_YEAR}[-_. m]?{_MONTH}", rf"{_YEAR}[-_][1-9]")
 _MONTHS_AND_YEARS = _numbers(rf"{_MONTH}[-.]?{_YEAR}")
 _PERIODS = _words(
-    *_MONTHS,
+    *(rf"(?:{month})(?:[-_ ']?\d\d(?!\d))?" for month in _MONTHS),
     r"(?:q|quarter|week|wk|kw|month|monat|maand|mois|day|tag|dag|jour|year|jahr|part|teil|deel)"
     r"[-_ ]?\d{1,3}(?!\d)",
     r"spring|summer|autumn|fall|winter|(?:first|second|1st|2nd)[-_ ]half",
@@ -62,7 +62,7 @@ _DOWNLOAD_MARKS = re.compile(
 )
 _PHASE = re.compile(
     r"(?:(?:(?<![a-z])|(?<=[a-z])(?=(?-i:[A-Z])))(?:phase|fase|ph)[-_ ]?l?(?P<named>[123abcrst])"
-    r"|(?<![^\W_])l(?P<line>[123]))(?![^\W_])",
+    r"|(?:(?<![^\W_])|(?-i:(?<=[a-z])(?=L)))l(?P<line>[123]))(?![^\W_])",
     re.IGNORECASE,
 )
 _BUILDING = re.compile(

@@ -5,18 +5,41 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from rlyard.system.errors import UserError
 from rlyard.system.tables import natural_order, plain_name
 from rlyard.tasks.meters.channels import Channel, quoted, with_distinct_names
 from rlyard.tasks.meters.config import ReadingConfig
+from rlyard.tasks.meters.flows import Flow
+from rlyard.tasks.meters.powers import Powers
+from rlyard.tasks.meters.roles import Use
 from rlyard.tasks.meters.several_files.names import without_phase
 from rlyard.tasks.meters.several_files.pieces import grouped
 from rlyard.tasks.meters.several_files.sources import Source, path_for, shared_name
+from rlyard.tasks.meters.timeline import Placed
 
 _TOTALS = {"total", "sum", "all", "gesamt", "summe", "totaal"}
 # Words for a meter's inputs, which may measure the phases of one home, or a building each.
 _INPUTS = {"channel", "ch", "ct", "clamp", "emeter", "em", "shelly", "leg", "line", "kanal"}
+
+
+class PhasedFlow(Flow):
+    """A flow whose files each have one phase, so that none repeats another, whatever its size."""
+
+    @cached_property
+    def parts(self) -> list[Placed]:
+        """The parts of each phase's own file, or those of the file with their total."""
+        by_phase = grouped(self.channels, lambda channel: channel.phase)
+        whole = [own for own in by_phase if not own[0].phase]
+        uses = (replace(self.uses[0], channels=tuple(own)) for own in whole or by_phase)
+        flows = (Flow(self.role, [use], self.powers, self.config) for use in uses)
+        return [part for flow in flows for part in flow.parts]
+
+
+def flow_of(role: str, uses: Sequence[Use], powers: Powers, config: ReadingConfig) -> Flow:
+    is_phased = len(uses) == 1 and any(channel.phase for channel in uses[0].channels)
+    return (PhasedFlow if is_phased else Flow)(role, uses, powers, config)
 
 
 def with_phases_joined(
@@ -55,9 +78,12 @@ def _one_home(sources: list[Source], notes: list[str]) -> Source:
     path, channels = path_for(pieces), list[Channel]()
     for source in sources:
         for channel in source.channels:
-            label = f"{without_phase(channel.label)} {source.pieces[0].phase}".strip()
+            phase = source.pieces[0].phase
+            label = f"{without_phase(channel.label)} {phase}".strip()
             aliases = (channel.name, *channel.aliases)
-            channels.append(replace(channel, name=label, label=label, aliases=aliases, joined=path))
+            channels.append(
+                replace(channel, name=label, label=label, aliases=aliases, joined=path, phase=phase)
+            )
     name = pieces[0].owner or shared_name(pieces)
     phases = ", ".join(filter(None, (source.pieces[0].phase for source in sources)))
     note = f"{name}: the phases {phases} are one home, from {path}. Their flows are added up."

@@ -30,17 +30,26 @@ def in_one_unit(
             values[place] = channel.values * factors[place]
         except UserError as error:
             faults[place] = error
-    sizes = [_size(own) for place, own in values.items() if channels[place].unit or not unit]
-    usual = float(np.median([each for each in sizes if each])) if any(sizes) else 0.0
-    for place, fault in faults.items():
-        channel, fitting = channels[place], []
-        for mark in ".,":
-            with suppress(UserError):
-                own = channel.table.numbers(channel.column, True, mark) * factors[place]
-                fitting += [own] if usual / _MOST_RATIO < _size(own) < usual * _MOST_RATIO else []
-        if len(fitting) != 1:
-            raise fault
-        values[place] = fitting[0]
+    sizes = {place: size for place, own in values.items() if (size := _size(own))}
+    # A cell such as 1.200 is taken to have a decimal point, unless the files then differ in size.
+    are_uneven = bool(sizes) and max(sizes.values()) > _MOST_RATIO * min(sizes.values())
+    choices = {
+        place: _by_mark(channels[place]) for place in (*faults, *(sizes if are_uneven else ()))
+    }
+    doubtful = [place for place, own in choices.items() if place in faults or len(own) > 1]
+    certain = [
+        size
+        for place, size in sizes.items()
+        if place not in doubtful and (channels[place].unit or not unit)
+    ]
+    usual = float(np.median(certain)) if certain else 0.0
+    for place in doubtful:
+        scaled = (own * factors[place] for own in choices[place])
+        fitting = [own for own in scaled if usual / _MOST_RATIO < _size(own) < usual * _MOST_RATIO]
+        if len(fitting) == 1:
+            values[place] = fitting[0]
+        elif place in faults:
+            raise faults[place]
     for place, channel in enumerate(channels):
         size = _size(values[place])
         is_alike = usual / _MOST_RATIO**1.5 < size < usual * _MOST_RATIO**1.5
@@ -51,6 +60,17 @@ def in_one_unit(
             )
     _check_one_kind(channels, config)
     return [values[place] for place in range(len(channels))]
+
+
+def _by_mark(channel: Channel) -> list[np.ndarray]:
+    """Return the channel's different readings, with a decimal point and with a decimal comma."""
+    found: list[np.ndarray] = []
+    for mark in ".,":
+        with suppress(UserError):
+            own = channel.table.numbers(channel.column, allow_blank=True, mark=mark)
+            if not (found and np.array_equal(own, found[0], equal_nan=True)):
+                found.append(own)
+    return found
 
 
 def _size(values: np.ndarray) -> float:

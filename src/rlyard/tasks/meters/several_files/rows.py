@@ -174,7 +174,7 @@ class Overlaps:
         instants, values = np.concatenate(own_instants), np.hstack([e.values for e in stretches])
         file = np.repeat(np.arange(len(stretches)), list(map(len, own_instants)))
         # A file has an hour twice when the clocks go back. Those rows are not each other's doubles.
-        turn = np.concatenate(list(map(_turns, own_instants)))
+        turn = np.concatenate(list(map(_turns, stretches)))
         turn = _with_split_hour(instants, turn, stretches[0].times)
         is_unfinished = np.concatenate([_is_unfinished(each.values) for each in stretches])
         rank = -file if self.config.doubles == "last" else file
@@ -210,12 +210,17 @@ def _are_moments(stretch: Stretch) -> bool:
     return bool((changes >= 0).all() and changes.any()) or is_uneven(stretch.channel)
 
 
-def _turns(instants: np.ndarray) -> np.ndarray:
-    """Return, for each row, the number of earlier rows with its time."""
+def _turns(stretch: Stretch) -> np.ndarray:
+    """Return, for each row, the number of earlier rows with its time.
+
+    A day's 25th hour gets a negative number, since it is not the next day's first.
+    """
+    instants, seconds = stretch.instants, stretch.times.times.seconds
+    is_extra = seconds >= DAY if stretch.times.stamps == "start" else seconds > DAY + 60
     order = np.argsort(instants, kind="stable")
     turns = np.empty(len(order), dtype=int)
     turns[order] = np.arange(len(order)) - np.searchsorted(instants[order], instants[order])
-    return turns
+    return np.where(is_extra, -1 - turns, turns)
 
 
 def _with_split_hour(instants: np.ndarray, turns: np.ndarray, times: RowTimes) -> np.ndarray:
@@ -233,9 +238,14 @@ def _with_split_hour(instants: np.ndarray, turns: np.ndarray, times: RowTimes) -
 
 
 def _is_unfinished(values: np.ndarray) -> np.ndarray:
-    """True from a file's last reading on: a download may end within it, and pad with zeros."""
+    """True from a file's last reading on: a download may end within it, and pad with zeros.
+
+    Also true for the first row of a running total that each file counts from zero.
+    """
     running = np.flatnonzero(np.nan_to_num(values))
-    return np.arange(len(values)) >= (running[-1] if len(running) else 0)
+    is_unfinished = np.arange(len(values)) >= (running[-1] if len(running) else 0)
+    is_unfinished[0] |= values[0] == 0 and bool((np.diff(values) >= 0).all())
+    return is_unfinished
 
 
 def _rounding(values: np.ndarray) -> float:
