@@ -76,7 +76,7 @@ def test_missing_files_columns_and_rows_are_named(schema):
 @pytest.mark.parametrize(
     ("attributes", "message"),
     [
-        ({"capacity": -1}, "Building_1, electrical_storage: capacity is -1"),
+        ({"capacity": -1}, "Building_1.electrical_storage.attributes.capacity is -1"),
         ({"initial_soc": 7}, "initial_soc is kWh .* at most 6.4"),
         ({"capacity_power_curve": [[1, 1], [0, 1]]}, "rising x"),
     ],

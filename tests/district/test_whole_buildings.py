@@ -177,7 +177,7 @@ def test_a_file_of_weights_runs_no_code(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda b: b.pop("dynamics"), "Building_1 has no dynamics"),
+        (lambda b: b.pop("dynamics"), "buildings.Building_1.dynamics is missing"),
         (lambda b: b["dynamics"]["cooling"]["attributes"].update(hidden_size=7), "other sizes"),
         (lambda b: b["dynamics"]["cooling"]["attributes"].update(filename="x.pth"), "no such file"),
         (lambda b: b["power_outage"].pop("stochastic_power_outage_model"), "a random_seed"),

@@ -36,8 +36,15 @@ _OBSERVATIONS = {CHARGE, NET}.union(*OLD_HEADERS.values())
 
 def beyond_release_1(district: District) -> list[str]:
     """The schema's features that CityLearn 1.3.6 would silently ignore, and so simulate wrongly."""
-    found = [key for key, value in district.schema.items() if value and key not in _SCHEMA_KEYS]
-    for building in district.buildings.values():
+    return list(keys_beyond_release_1(district))
+
+
+def keys_beyond_release_1(district: District) -> dict[str, str]:
+    """Return each of those features with the first key of the schema that uses it."""
+    found = {
+        key: key for key, value in district.schema.items() if value and key not in _SCHEMA_KEYS
+    }
+    for name, building in district.buildings.items():
         for key, value in building.items():
             harmless = (
                 key in _BUILDING_KEYS | _THERMAL | set(_DEVICES)
@@ -45,8 +52,9 @@ def beyond_release_1(district: District) -> list[str]:
                 or (key == "power_outage" and not (value or {}).get("simulate_power_outage"))
             )
             if value and not harmless:
-                found.append(f"the building type {value}" if key == "type" else key)
-    return list(dict.fromkeys(found))
+                feature = f"the building type {value}" if key == "type" else key
+                found.setdefault(feature, f"buildings.{name}.{key}")
+    return found
 
 
 def needs_hourly_rows(district: District) -> Iterator[str]:

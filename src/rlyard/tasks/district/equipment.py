@@ -83,20 +83,23 @@ class PVAttributes(Settings):
 
 def equipment_of(district: District, name: str, rules: Rules) -> Equipment:
     building = district.buildings[name]
-    source = f"{district.path}, {name}"
-    pv = PVAttributes.parse((building["pv"] or {}).get("attributes") or {}, f"{source}, pv")
+    source, key = str(district.path), f"buildings.{name}"
+    pv = PVAttributes.parse(
+        (building["pv"] or {}).get("attributes") or {}, source, f"{key}.pv.attributes"
+    )
     pv_power = pv.nominal_power or 0.0
     if rules is CHALLENGE_2022:
         pv_power = pv_power or 1e-5  # That release's placeholder for a building without PV.
     storage = building["electrical_storage"]
-    source += ", electrical_storage"
-    given = BatteryAttributes.parse(storage["attributes"] or {}, source) if storage else None
+    key += ".electrical_storage.attributes"
+    given = BatteryAttributes.parse(storage["attributes"] or {}, source, key) if storage else None
     if given is None or not given.capacity or not given.nominal_power:
         return Equipment(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.5, _FLAT, _FLAT, pv_power)
     fullest, unit = (given.capacity, "kWh") if rules is CHALLENGE_2022 else (1.0, "a share")
     if (given.initial_soc or 0.0) > fullest:
         raise UserError(
-            f"{source}: initial_soc is {unit} under {rules.name} rules, so at most {fullest:g}."
+            f"{source}: {key}.initial_soc is {unit} under {rules.name} rules, "
+            f"so at most {fullest:g}."
         )
     if rules is CHALLENGE_2022:
         return _challenge_battery(given, pv_power)

@@ -39,6 +39,7 @@ class Worker:
 
     def open(self, schema: str, copies: int, source: str) -> list[dict[str, Any]]:
         self.source, self.schema = source, json.loads(Path(schema).read_bytes())
+        self.schema["root_directory"] = str(Path(schema).parent)
         schema_faults.check_blocks(self.schema)
         open_environment = release_adjustments.open_environment
         self.envs = [open_environment(schema, self.schema) for _ in range(copies)]

@@ -10,8 +10,8 @@ from itertools import product
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.coverage import (
     BATTERY,
-    beyond_release_1,
     has_release_2_dynamics,
+    keys_beyond_release_1,
     needs_hourly_rows,
 )
 from rlyard.tasks.district.row_length import with_pv_as_power
@@ -71,8 +71,8 @@ def _check_release_2_form(district: District, rules: Rules) -> None:
 
 def _beyond_2022(district: District) -> str | None:
     """Return why challenge-2022 rules can't simulate this district, or None if they can."""
-    if unknown := beyond_release_1(district):
-        return f"uses {', '.join(unknown)}, which CityLearn 1.3.6 would ignore"
+    if unknown := keys_beyond_release_1(district):
+        return f"uses {', '.join(unknown.values())}, which CityLearn 1.3.6 would ignore"
     if district.hours_per_row != 1 and (key := next(needs_hourly_rows(district), None)):
         return (
             f"has rows of {60 * district.hours_per_row:g} minutes (seconds_per_time_step), and "
@@ -93,7 +93,17 @@ def in_form_of_release(district: District, rules: Rules) -> District:
             "cooling less always scores better.",
             district.path,
         )
-    return with_pv_as_power(district)
+    return with_pv_as_power(_without_inactive_observations(district))
+
+
+def _without_inactive_observations(district: District) -> District:
+    """Release 3.0.2 fails on an observation of an earlier release, even if it is inactive.
+
+    Those of the charging constraints stay, since that release switches them on unless told not to.
+    """
+    switches = district.schema["observations"].items()
+    kept = {name: each for name, each in switches if each["active"] or name.startswith("charging_")}
+    return replace(district, schema=district.schema | {"observations": kept})
 
 
 def _for_release_1(district: District) -> District:

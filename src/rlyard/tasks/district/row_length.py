@@ -106,7 +106,8 @@ def _has_sunny_season(district: District, files: set[tuple[str, str]]) -> bool:
     for (kind, _), columns in district.tables.items():
         if kind == "weather":
             sun = columns["direct_solar_irradiance"] + columns["diffuse_solar_irradiance"]
-            if _DULL_IRRADIANCE[0] < sun.max() < _DULL_IRRADIANCE[1]:
+            has_nights = sun.min() < 5  # Otherwise the columns are placeholders.
+            if has_nights and _DULL_IRRADIANCE[0] < sun.max() < _DULL_IRRADIANCE[1]:
                 return False
     rows_a_day = max(round(24 / district.hours_per_row), 1)
     for file in files:

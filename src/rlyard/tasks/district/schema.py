@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from rlyard.system.csv_writing import write_table
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_json, write_json
-from rlyard.system.settings import Settings
 from rlyard.tasks.district.columns import (
     HEADERS_OF_2023,
     OLD_HEADERS,
@@ -28,8 +27,26 @@ from rlyard.tasks.district.columns import (
     read_columns,
 )
 from rlyard.tasks.district.row_length import PV_UNIT, check_row_length, settle_pv_unit
-from rlyard.tasks.district.schema_repairs import repair_end, repair_paths, unused_columns
-from rlyard.tasks.district.thermal.lstm import LSTM_TYPE, Weights, models_of, read_weights
+from rlyard.tasks.district.schema_checks import (
+    OpenSettings,
+    check_blocks,
+    check_other_files,
+    check_spelling,
+    other_files,
+)
+from rlyard.tasks.district.schema_repairs import (
+    repair_end,
+    repair_paths,
+    repair_set_point,
+    unused_columns,
+)
+from rlyard.tasks.district.thermal.lstm import (
+    LSTM_TYPE,
+    Weights,
+    inputs_of,
+    models_of,
+    read_weights,
+)
 
 log = logging.getLogger(__name__)
 
@@ -37,23 +54,17 @@ log = logging.getLogger(__name__)
 DEFAULT_SEED = 2022
 
 
-class _Open(Settings):
-    """The part of a schema that we read. The rest passes through to the real CityLearn."""
-
-    model_config = ConfigDict(extra="allow")
-
-
-class _Switch(_Open):
+class _Switch(OpenSettings):
     active: bool
     shared_in_central_agent: bool = False
 
 
-class _Device(_Open):
+class _Device(OpenSettings):
     type: str
     attributes: dict[str, Any] | None = None
 
 
-class _Building(_Open):
+class _Building(OpenSettings):
     include: bool = True
     energy_simulation: str
     weather: str
@@ -65,7 +76,7 @@ class _Building(_Open):
     pv: _Device | None = None
 
 
-class _Schema(_Open):
+class _Schema(OpenSettings):
     root_directory: str | None = None
     random_seed: int | None = Field(None, ge=0)
     simulation_start_time_step: int = Field(0, ge=0)
@@ -185,11 +196,19 @@ class District:
     def _copy_other_files(self, schema: dict[str, Any], folder: Path, skip: set[str]) -> None:
         """Copy the schema's other files, such as charger schedules and dynamics models."""
         root = Path(self.schema["root_directory"])
+        for number, (_, block, name) in enumerate(other_files(schema)):
+            if not _is_inside(block[name]):
+                source, block[name] = root / block[name], f"other_{number}_{Path(block[name]).name}"
+                shutil.copyfile(source, folder / block[name])
+                skip = skip | {block[name]}
         for text in set(_strings(schema)) - skip - set(self.buildings):
-            inside = not Path(text).is_absolute() and ".." not in Path(text).parts
-            if inside and os.path.isfile(root / text):  # noqa: PTH113 - no error on overlong text
+            if _is_inside(text) and os.path.isfile(root / text):  # noqa: PTH113 - no error on overlong text
                 (folder / text).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(root / text, folder / text)
+
+
+def _is_inside(path: str) -> bool:
+    return not Path(path).is_absolute() and ".." not in Path(path).parts
 
 
 def _strings(value: Any) -> Iterator[str]:
@@ -229,6 +248,7 @@ def schema_files(path: str | os.PathLike[str]) -> list[Path]:
 
 def checked_district(values: Any, file: Path) -> District:
     """A schema with its defaults, and no tables yet."""
+    check_spelling(values, file)
     schema = _Schema.parse(values, str(file)).model_dump()
     if schema[PV_UNIT] is None:
         del schema[PV_UNIT]
@@ -237,6 +257,7 @@ def checked_district(values: Any, file: Path) -> District:
         raise UserError(f"{file}: no building is included.")
     if schema["simulation_end_time_step"] <= schema["simulation_start_time_step"]:
         raise UserError(f"{file}: simulation_end_time_step must be after the start.")
+    check_blocks(schema, file)
     _rename_observations(schema, new_observation_name)
     root = file.parent / (schema["root_directory"] or "")
     schema |= {
@@ -270,20 +291,28 @@ def read_district(path: str | os.PathLike[str]) -> District:
             if building[kind] is None or (kind, building[kind]) in district.tables:
                 continue
             source = Path(schema["root_directory"], building[kind])
-            observed = set(district.active("observations", name))
-            columns = read_columns(source, kind, observed, unused_columns(schema, building[kind]))
+            key = f"{file}: buildings.{name}.{kind}"
+            observed = {*district.active("observations", name), *inputs_of(building)}
+            try:
+                columns = read_columns(
+                    source, kind, observed, unused_columns(schema, building[kind])
+                )
+            except UserError as error:
+                raise UserError(f"{key}: {error}") from None
             district.tables[kind, building[kind]] = columns
-            lengths[source] = len(next(iter(columns.values())))
+            lengths[f"{key}: {source}"] = len(next(iter(columns.values())))
     with suppress(UserError):  # Only some rules need them, and those raise this again.
         district.read_weights()
     notes += repair_end(schema, lengths.values())
     shortest = min(lengths, key=lengths.__getitem__)
     if lengths[shortest] < district.window.stop:
         raise UserError(
-            f"{shortest} has {lengths[shortest]} rows of data, but simulation_end_time_step in "
-            f"{file.name} needs {district.window.stop}."
+            f"{shortest} has {lengths[shortest]} rows of data, but simulation_end_time_step "
+            f"needs {district.window.stop}."
         )
+    check_other_files(schema, file)
     check_row_length(district)
+    notes += repair_set_point(schema, district.tables)
     notes += settle_pv_unit(district)
     for note in notes:
         log.warning("%s: %s", file, note)

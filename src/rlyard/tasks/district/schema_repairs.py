@@ -1,4 +1,4 @@
-"""Errors in the 2020 and 2021 schemas that ship with CityLearn 1.3.6, and their repair.
+"""Errors in the schemas that ship with CityLearn, or that were made from those, and their repair.
 
 Each error has only one possible fix. The functions repair the schema in place, and return notes for
 the user.
@@ -10,7 +10,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from rlyard.tasks.district.columns import SET_POINT
+from rlyard.tasks.district.thermal.lstm import inputs_of, models_of
+
 _OLD_WEATHER, _WEATHER = "weather_data.csv", "weather.csv"
+_SET_POINTS = [f"indoor_dry_bulb_temperature_{mode}_set_point" for mode in ("cooling", "heating")]
 _DEVICE_OF_COLUMN = {"heating_demand": "heating_device", "solar_generation": "pv"}
 
 
@@ -36,6 +40,30 @@ def repair_end(schema: dict[str, Any], lengths: Collection[int]) -> list[str]:
         return []
     schema["simulation_end_time_step"] = end - 1
     return [f"simulation_end_time_step is one past the files' last row, so {end - 1} is used."]
+
+
+def repair_set_point(schema: dict[str, Any], tables: dict[Any, dict[str, Any]]) -> list[str]:
+    """Give release 3's two set points to LSTMs of its form that have release 2's single one."""
+    buildings = schema["buildings"].values()
+    with_one = [each for each in tables.values() if SET_POINT in each]
+    if not with_one or any(map(models_of, buildings)) or not any(map(inputs_of, buildings)):
+        return []
+    for columns in with_one:
+        set_point = columns.pop(SET_POINT)
+        for name in _SET_POINTS:
+            columns.setdefault(name, set_point)
+    newer = {
+        SET_POINT: _SET_POINTS[0],
+        "indoor_dry_bulb_temperature_delta": "indoor_dry_bulb_temperature_cooling_delta",
+        **{f"{use}_device_cop": f"{use}_device_efficiency" for use in ("cooling", "heating")},
+    }
+    schema["observations"] = {newer.get(k, k): v for k, v in schema["observations"].items()}
+    for building in buildings:
+        inactive = building["inactive_observations"]
+        building["inactive_observations"] = [newer.get(name, name) for name in inactive]
+        if inputs := [newer.get(name, name) for name in inputs_of(building)]:
+            building["dynamics"]["attributes"]["input_observation_names"] = inputs
+    return [f"{SET_POINT} is used as both {' and '.join(_SET_POINTS)}."]
 
 
 def unused_columns(schema: dict[str, Any], file: str) -> set[str]:

@@ -1,6 +1,6 @@
-"""What rlyard changes in a CityLearn release: how it opens model files, and rows of any length.
+"""What rlyard changes in a CityLearn release: model files, row lengths and one observation.
 
-None of it changes the results of a schema with hourly rows.
+None of it changes the physics of a schema with hourly rows.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ def open_environment(schema_file: str, schema: dict[str, Any]) -> Any:
 
 @cache
 def _adjust_classes(release: int) -> None:
-    from citylearn import data, utilities
+    from citylearn import building, data, utilities
 
     if find_spec("torch"):
         _load_weights_only()
@@ -57,6 +57,8 @@ def _adjust_classes(release: int) -> None:
     if release == 3:
         simulation.__init__ = _with_rows_as_steps(simulation.__init__)
         utilities.FileHandler.read_pickle = staticmethod(_read_decision_trees)
+        kind = building.LSTMDynamicsBuilding
+        kind.update_indoor_dry_bulb_temperature = _observed(kind.update_indoor_dry_bulb_temperature)
 
 
 def _load_weights_only() -> None:
@@ -110,6 +112,23 @@ def _with_rows_as_steps(construct: Callable[..., None]) -> Callable[..., None]:
         self.time_step_ratios = [1.0]
 
     return construct_unscaled
+
+
+def _observed(update_temperature: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Show the LSTM's latest temperature in the next observation.
+
+    Release 3.0.2 would show the file's, on which no action has any effect. The LSTM doesn't read
+    the value that is set here, and replaces it in the next step.
+    """
+
+    @wraps(update_temperature)
+    def update_and_show(building: Any) -> None:
+        update_temperature(building)
+        temperatures = building.energy_simulation.indoor_dry_bulb_temperature
+        row = building.time_step
+        temperatures[row + 1 : row + 2] = temperatures[row]
+
+    return update_and_show
 
 
 def _fit_battery_to_rows(building: Any, hours: float) -> None:

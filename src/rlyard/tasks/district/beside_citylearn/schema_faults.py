@@ -1,23 +1,28 @@
 """Finding the key of a schema that made CityLearn fail. The release's own classes are asked.
 
 Every block with a `type` is checked against that class, and then built alone, with one attribute
-left out at a time. If no block is at fault, the key is the one that the error's text names.
+left out at a time. If no block is at fault, the key is the one without which the schema runs, or
+else the one that the error's text names.
 """
 
 from __future__ import annotations
 
+import copy
 import difflib
 import inspect
 import pkgutil
 import re
-import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import reduce
+from importlib.metadata import version
+from operator import getitem
 from typing import Any
 
 Key = tuple[str, ...]
 _UNUSED_BLOCKS = ("agent", "reward_function")
+_MOST_TRIALS, _TRIAL_STEPS = 80, 3
 _LATER_RELEASE = " If it is from a later release, use the citylearn-3 rules."
 
 
@@ -30,11 +35,8 @@ def check_blocks(schema: dict[str, Any]) -> None:
     for key, block in _typed_blocks(schema):
         known = _parameters(_class_of(key, block))
         for name in block.get("attributes") or ():
-            if (
-                name not in known
-                and (hint := _nearest(name, known, 0.85))
-                and key[-1] != "dynamics"
-            ):
+            is_known = name in known or name.endswith("filename")  # Those become file paths.
+            if not is_known and (hint := _nearest(name, known, 0.85)):
                 raise SchemaFault(f"unknown key {_dotted(key)}.attributes.{name}.{hint}")
 
 
@@ -62,12 +64,15 @@ def explain(error: Exception, schema: dict[str, Any]) -> str:
         with suppress(SchemaFault):
             if fault := _fault_of_block(key, block, error):
                 return fault
-    if keys := _keys_named_by(error, schema):
-        return _explain_by_keys(error, keys, building)
-    place = f"buildings.{name}" if name else "the schema"
+    named = _keys_named_by(error, schema)
+    if named and (fault := _explain_unknown_name(error, *named[0], building)):
+        return fault
+    place = _key_that_stops(schema)
+    keys = [key for key, _ in named if key[: len(place)] == place][:3] or [place]
+    places = " and ".join(map(_dotted, keys)) or (f"buildings.{name}" if name else "the schema")
     if isinstance(error, KeyError):
-        return f"{place} lacks the key {error}."
-    return f"{place}: {_cause(error)}"
+        return f"{places} lacks the key {error}."
+    return f"{places}: {_cause(error)}".replace(f"{schema['root_directory']}/", "")
 
 
 def _walk(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
@@ -81,8 +86,8 @@ def _walk(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
 
 def _typed_blocks(schema: dict[str, Any]) -> Iterator[tuple[Key, dict[str, Any]]]:
     for key, value in _walk(schema):
-        is_typed = isinstance(value, dict) and "." in str(value.get("type"))
-        if is_typed and "attributes" not in key:
+        is_typed = isinstance(value, dict) and isinstance(value.get("type"), str)
+        if is_typed and "attributes" not in key and ("." in value["type"] or "attributes" in value):
             yield key, value
 
 
@@ -95,9 +100,12 @@ def _nearest(word: str, choices: Iterable[str], cutoff: float = 0.7) -> str:
     return f" Did you mean {found[0]}?" if found else ""
 
 
+def _is_latest_release() -> bool:
+    return version("citylearn").startswith("3.")
+
+
 def _advice_on_unknown(word: str, choices: Iterable[str]) -> str:
-    is_latest = "citylearn.internal" in sys.modules
-    return _nearest(word, choices, 0.8) or ("" if is_latest else _LATER_RELEASE)
+    return _nearest(word, choices, 0.8) or ("" if _is_latest_release() else _LATER_RELEASE)
 
 
 def _cause(error: BaseException) -> str:
@@ -111,6 +119,11 @@ def _cause(error: BaseException) -> str:
 def _class_of(key: Key, block: dict[str, Any]) -> type:
     module, _, name = block["type"].rpartition(".")
     known: list[str] = []
+    if not module:
+        raise SchemaFault(
+            f"{_dotted(key)}.type is {name!r}, but should start with its module, as "
+            "citylearn.energy_model.Battery does."
+        )
     with suppress(ImportError, ValueError, AttributeError):
         classes = dict(inspect.getmembers(pkgutil.resolve_name(f"{module}:"), inspect.isclass))
         if name in classes:
@@ -204,11 +217,11 @@ def _observations_of(building: Any) -> list[str]:
 
 def _keys_named_by(error: Exception, schema: dict[str, Any]) -> list[tuple[Key, str]]:
     """Return the keys whose name or value is the longest that the error's text holds."""
-    text = re.sub(r"_action\b|_demand(?=')(?<=__)|\b_\w+?__", "", str(error))
+    text = re.sub(r"_action\b|\b_\w+?__", "", str(error))
     found = []
     for key, value in _walk(schema):
         is_building = key[0] == "buildings" and len(key) == 2
-        words = [] if is_building or len(key) == 1 else [key[-1]]
+        words = [] if is_building or (len(key) == 1 and "_" not in key[0]) else [key[-1]]
         if not key[-1].startswith("inactive_"):
             words += [v for v in (value if isinstance(value, list) else [value]) if type(v) is str]
         for word in words:
@@ -216,12 +229,13 @@ def _keys_named_by(error: Exception, schema: dict[str, Any]) -> list[tuple[Key, 
             is_common = word in ("type", "attributes", "active", "include", *schema["buildings"])
             if word and is_whole and not is_common:
                 found.append((key, word))
+    found = [(key, word) for key, word in found if repr(word) in text] or found
     longest = max((len(word) for _, word in found), default=0)
     return [(key, word) for key, word in found if len(word) == longest]
 
 
-def _explain_by_keys(error: Exception, keys: list[tuple[Key, str]], building: Any) -> str:
-    (key, word), text = keys[0], str(error)
+def _explain_unknown_name(error: Exception, key: Key, word: str, building: Any) -> str | None:
+    text = str(error)
     is_unknown = isinstance(error, KeyError) or re.search("Unknown|unexpected keyword", text)
     if is_unknown and key[0] in ("observations", "actions"):
         uses = ("cooling", "heating", "dhw", "electrical")
@@ -232,4 +246,32 @@ def _explain_by_keys(error: Exception, keys: list[tuple[Key, str]], building: An
     if isinstance(error, KeyError) and word != key[-1]:
         advice = _nearest(word, set(_observations_of(building)) - {word})
         return f"{_dotted(key)} names {word!r}, which this release doesn't know.{advice}"
-    return f"{' and '.join(_dotted(each) for each, _ in keys[:3])}: {_cause(error)}"
+    return None
+
+
+def _key_that_stops(schema: dict[str, Any]) -> Key:
+    """Return the innermost key without which the schema's first steps run, or () if none."""
+    if _runs(schema):
+        return ()
+    keys = [key for key, _ in _walk(schema) if key[0] != "observations"]
+    keys = [key for key in keys if key[-1] not in ("active", "type")]  # They switch whole blocks.
+    for key in sorted(keys, key=len, reverse=True)[:_MOST_TRIALS]:
+        trial = copy.deepcopy(schema)
+        del reduce(getitem, key[:-1], trial)[key[-1]]
+        if trial.get("buildings") and _runs(trial):
+            return key
+    return ()
+
+
+def _runs(schema: dict[str, Any]) -> bool:
+    from citylearn.citylearn import CityLearnEnv
+
+    try:
+        last = schema["simulation_start_time_step"] + _TRIAL_STEPS
+        trial = copy.deepcopy(schema) | {"simulation_end_time_step": last}
+        env = CityLearnEnv(trial, **({"offline": True} if _is_latest_release() else {}))
+        env.reset()
+        env.step([[0.0] * len(each.active_actions) for each in env.buildings])
+    except Exception:
+        return False
+    return True

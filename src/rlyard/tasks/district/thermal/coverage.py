@@ -118,8 +118,8 @@ def _gaps_of_2023(district: District) -> Iterator[str]:
         if is_drawn and model != RELIABILITY_MODEL:
             yield f"outages from {model}"
         dynamics = models_of(building)["cooling"]
-        if dynamics.get("type") != LSTM_TYPE:
-            yield f"dynamics of type {dynamics.get('type')}"
+        if others := {each["type"] for each in models_of(building).values()} - {LSTM_TYPE}:
+            yield f"dynamics of type {min(others)}"
             continue
         lstm = LSTMAttributes.parse(
             dynamics.get("attributes"), f"{district.path}, {name}, dynamics"

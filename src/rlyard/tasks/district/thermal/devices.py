@@ -116,11 +116,13 @@ def _of_building(district: District, name: str, rules: Rules) -> tuple[list[Any]
 
 def _device(district: District, name: str, key: str, usual_type: str) -> tuple[Any, float | None]:
     """Its attributes, and its safety factor if it is to be sized from the demand."""
-    device, source = district.buildings[name].get(key) or {}, f"{district.path}, {name}, {key}"
-    given = ATTRIBUTES[device.get("type", usual_type)].parse(device.get("attributes") or {}, source)
+    device, source = district.buildings[name].get(key) or {}, str(district.path)
+    key, kind = f"buildings.{name}.{key}", ATTRIBUTES[device.get("type", usual_type)]
+    given = kind.parse(device.get("attributes") or {}, source, f"{key}.attributes")
     if not device.get("autosize"):
         return given, None
-    return given, Sizing.parse(device.get("autosize_attributes") or {}, source).safety_factor or 1.0
+    sizing = device.get("autosize_attributes") or {}
+    return given, Sizing.parse(sizing, source, f"{key}.autosize_attributes").safety_factor or 1.0
 
 
 def _tank_values(tank: Tank, capacity: float, is_2022: bool) -> list[float]:

@@ -94,6 +94,13 @@ def lstms_of(building: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {key: each for key, each in models.items() if each.get("type") == LSTM_TYPE}
 
 
+def inputs_of(building: dict[str, Any]) -> list[str]:
+    """Return the observations that a building's LSTM reads, in the form of release 3."""
+    attributes = lstms_of(building).get("dynamics", {}).get("attributes") or {}
+    names = attributes.get("input_observation_names")
+    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+
+
 def read_weights(file: Path) -> Weights:
     """Read a `.pth` file. Nothing but tensors and plain values is ever unpickled."""
     import torch  # Only these schemas need it.

@@ -29,6 +29,10 @@ class Reliability(Settings):
         return signal
 
 
+def _key_of_model(building: str) -> str:
+    return f"buildings.{building}.power_outage.stochastic_power_outage_model.attributes"
+
+
 def check_outages_repeat(district: District) -> None:
     for name, building in district.buildings.items():
         outage = building.get("power_outage") or {}
@@ -36,7 +40,7 @@ def check_outages_repeat(district: District) -> None:
         is_drawn = outage.get("simulate_power_outage") and outage.get("stochastic_power_outage")
         if is_drawn and model.get("random_seed") is None:
             raise UserError(
-                f"{district.path}, {name}: give stochastic_power_outage_model a random_seed, "
+                f"{district.path}: give {_key_of_model(name)} a random_seed, "
                 "or no score could be repeated."
             )
 
@@ -51,7 +55,7 @@ def outages_of(district: District) -> np.ndarray:
         if outage.get("stochastic_power_outage"):
             attributes = outage["stochastic_power_outage_model"]["attributes"]
             given = {key: value for key, value in attributes.items() if value is not None}
-            model = Reliability.parse(given, f"{district.path}, {name}, power_outage")
+            model = Reliability.parse(given, str(district.path), _key_of_model(name))
             signals[:, b] = model.draw(district.rows)
         else:
             signals[:, b] = district.column(name, "power_outage") != 0

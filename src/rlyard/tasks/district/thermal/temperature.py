@@ -8,7 +8,6 @@ import numpy as np
 from numba import njit
 from numpy.polynomial import Polynomial
 
-from rlyard.system.errors import UserError
 from rlyard.tasks.district.schema import District
 from rlyard.tasks.district.thermal.lstm import (
     COOLING_DEMAND,
@@ -29,11 +28,7 @@ class TemperatureModel(NamedTuple):
     def of(cls, district: District, name: str) -> TemperatureModel:
         given = models_of(district.buildings[name])["cooling"]["attributes"]
         attributes = LSTMAttributes.parse(given, f"{district.path}, {name}, dynamics")
-        weights = district.weights[attributes.filename]
-        if {key: each.shape for key, each in weights.items()} != attributes.weight_shapes():
-            raise UserError(
-                f"{district.path}, {name}: {attributes.filename} has other sizes than its dynamics."
-            )
+        weights = district.weights_in(attributes.filename)
         recorded = np.zeros((district.rows, attributes.input_size), np.float32)
         for index, key in enumerate(attributes.input_observation_names):
             if key in (COOLING_DEMAND, TEMPERATURE):
