@@ -10,11 +10,14 @@ from hypothesis import strategies as st
 from made_up import edit_json
 from with_cars import write_district_with_cars
 
+from rlyard.agents.rules.hourly import HourlyRule
+from rlyard.agents.rules.simple import GreedyRule
 from rlyard.system.side_envs import side_python
 from rlyard.tasks.district.cars import Cars, Shortfall, Stay
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.score import Scorer
+from rlyard.tasks.rollout import play
 
 CARS = [
     {"building": 1, "capacity": 40, "power": 4},
@@ -64,6 +67,11 @@ def test_leaving_cars_short_ranks_last_in_the_score_and_the_reward(env, reward):
     assert (charges["kwh_short"], charges["cars"]) == (0, 0)  # Even the car that can't be filled.
     assert [stay.is_out_of_reach for stay in env.cars.stays if stay.charger == 1][:2] == [True] * 2
     assert env.formulas.reward is None
+
+
+@pytest.mark.parametrize("rule", [GreedyRule(), HourlyRule(np.zeros(24))])
+def test_the_battery_rules_leave_no_car_short(env, rule):
+    assert play(env, rule).results[0]["cars_short"] == 0
 
 
 def test_the_shortfall_is_what_citylearn_s_cars_lack(env, tmp_path):

@@ -30,7 +30,9 @@ def test_a_class_beside_the_schema_reaches_the_data_and_cars_reach_the_report(tm
     (schema.parent / "mine.py").write_text(REWARD)
     (tmp_path / "factor.txt").write_text("2")
     settings = {"district.data": "inputs/homes", "district.rules": "citylearn-3"}
-    ParamsEdit(root, settings | {"district.days": 2, "compute.device": "cpu"}).write()
+    ParamsEdit(
+        root, settings | {"district.days": 2, "compute.device": "cpu", "collect.episodes": 3}
+    ).write()
     output = call(root, "rlyard", "run")
     assert "names the reward mine:Hours" in output and "Cars left short on test" in output
 
@@ -39,6 +41,7 @@ def test_a_class_beside_the_schema_reaches_the_data_and_cars_reach_the_report(tm
     for episode in data.episodes:
         np.testing.assert_array_equal(episode.rewards, 2 * episode.observations[:-1, hour])
     rows = json.loads((root / "reports/leaderboard.json").read_text())
+    assert "oracle" not in {row["agent"] for row in rows}
     idle = next(row for row in rows if (row["agent"], row["split"]) == ("no_control", "test"))
     assert idle["cars_short"] >= 2 and idle["score"] > 1 + idle["kwh_short"] / 100
     assert 'id="shortfalls"' in (root / "reports/report.html").read_text()

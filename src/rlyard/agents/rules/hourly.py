@@ -15,7 +15,7 @@ from rlyard.learning.policy_folders import policy_folder
 from rlyard.learning.trainer import Metrics, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.errors import UserError
-from rlyard.tasks.district.observations import battery_mask
+from rlyard.tasks.district.observations import battery_mask, charger_mask
 from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.interface import Context
 
@@ -32,10 +32,11 @@ class HourlyRule:
 
     def reset(self, context: Context) -> None:
         self._hour = observation_column(context, "hour", "hourly_rule")
-        self._battery = battery_mask(context)
+        self._battery, self._chargers = battery_mask(context), charger_mask(context)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        return self.actions[observations[:, self._hour].astype(int) - 1, None] * self._battery
+        actions = self.actions[observations[:, self._hour].astype(int) - 1, None] * self._battery
+        return np.where(self._chargers, 1, actions)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         config = {"actions": self.actions.tolist(), "conditions": self.conditions}

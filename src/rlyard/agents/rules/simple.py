@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Discrete
 
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
-from rlyard.tasks.district.observations import battery_mask
+from rlyard.tasks.district.observations import battery_mask, charger_mask
 from rlyard.tasks.interface import Context
 
 
@@ -67,7 +67,8 @@ class GreedyRule:
         self._solar = observation_column(context, "solar_generation", "greedy_rule")
         energy = np.array([building.action_energy or np.inf for building in context.buildings])
         self._action_per_kwh = battery_mask(context) / energy[:, None]
+        self._chargers = charger_mask(context)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         surplus = observations[:, self._solar] - observations[:, self._load]
-        return np.clip(surplus[:, None] * self._action_per_kwh, -1, 1)
+        return np.where(self._chargers, 1, np.clip(surplus[:, None] * self._action_per_kwh, -1, 1))

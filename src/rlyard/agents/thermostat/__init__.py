@@ -50,7 +50,7 @@ class Tuned(Algorithm):
         if isinstance(
             env, DistrictEnv
         ):  # The search goes by the score, and a user's reward is slow.
-            env.reward = reward_class(env.rules)()
+            env.reward = reward_class(env.rules).model_validate({})
         return ThermostatSearch(env, config)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:

@@ -22,6 +22,11 @@ def battery_mask(context: Context) -> np.ndarray:
     return np.array([name == BATTERY for name in context.action_names], dtype=float)
 
 
+def charger_mask(context: Context) -> np.ndarray:
+    """(action,): True for a car's charger, which the battery rules leave at full power."""
+    return np.array([name.startswith("electric_vehicle_storage") for name in context.action_names])
+
+
 class Reading(NamedTuple):
     """One row. All are (districts, buildings)."""
 

@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from rlyard.system.counting import Progress, counter, no_progress
+from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.tasks.district.observations import battery_mask
 from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.programme import Programme
@@ -24,6 +25,8 @@ def solve(
 ) -> tuple[np.ndarray, float]:
     """The split's actions (steps, buildings, action), and their score."""
     with task.make_scoring_env(split) as env:
+        if any(each.cars for each in parts_of(env)):
+            raise UnsupportedSpaceError("The oracle plans batteries alone, and no car's charging.")
         plants = [Plant(each) for each in parts_of(env)]
     count = counter(on_progress, len(plants) * 2 * len(_STEPS) * _ITERATIONS)
     plans = [plan(plant, count) for plant in plants]

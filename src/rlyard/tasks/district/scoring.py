@@ -43,7 +43,7 @@ def play_as_trained(env: DistrictEnv | DistrictSets, policy: Policy, seed: int =
         if isinstance(trained_on, ClassReward) or reward_class(made_for) is reward_class(rules):
             reward = trained_on
     if isinstance(reward, ClassReward) and ignores_rewards(policy):
-        reward = reward_class(rules)()  # The user's class would only slow the play down.
+        reward = reward_class(rules).model_validate({})  # The class would only slow the play.
     elif reward is not usual:
         _check_unchanged(reward)
     for each in parts:
