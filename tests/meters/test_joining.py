@@ -362,3 +362,19 @@ def test_the_question_about_a_date_offers_every_order_that_fits(tmp_path):
     export(tmp_path / "home.csv", FEBRUARY[:24], form="%m/%d/%y %H:%M")
     with pytest.raises(UserError, match="date_order to ymd or dmy or mdy"):
         summary(tmp_path)
+
+
+def test_a_day_that_corrects_its_month_is_no_second_home(tmp_path):
+    revised = [(time, load + 1, pv) for time, load, pv in JANUARY[-24:]]
+    export(tmp_path / "2024-01.csv", JANUARY)
+    export(tmp_path / "2024-01-31.csv", revised)
+    with pytest.raises(UserError, match=r"\.doubles"):
+        summary(tmp_path)
+    assert_is_home(tmp_path, JANUARY[:-24] + revised, doubles="last")
+
+
+def test_a_month_with_an_empty_pv_column_is_a_gap(tmp_path):
+    save(tmp_path, "%Y-%m.csv", [[(time, load, "") for time, load, _ in JANUARY], FEBRUARY, MARCH])
+    with pytest.raises(UserError, match=r"\.gaps"):
+        summary(tmp_path)
+    assert summary(tmp_path, gaps="zero").figures["pv_kwh"] == total(FEBRUARY + MARCH, 2)

@@ -15,7 +15,7 @@ from rlyard.system.tables import plain_name
 from rlyard.tasks.meters.channels import Channel
 from rlyard.tasks.meters.config import ReadingConfig
 from rlyard.tasks.meters.headers import ENERGY_UNITS
-from rlyard.tasks.meters.several_files.names import without_period, words_of
+from rlyard.tasks.meters.several_files.names import gives_a_date, without_period, words_of
 from rlyard.tasks.meters.several_files.pieces import Piece, counterparts, grouped, in_order
 from rlyard.tasks.meters.timeline import FEWEST_ROWS
 
@@ -40,8 +40,15 @@ class Seam:
     @property
     def is_side_by_side(self) -> bool:
         """True if over half of the shorter piece lies within the other."""
+        return 2 * self.overlap > min(self.earlier.length, self.later.length)
+
+    @property
+    def has_two_meters(self) -> bool:
+        """True for different readings of one period. A dated file may correct a longer one."""
         pieces = self.earlier, self.later
-        return 2 * self.overlap > min(each.span[1] + each.step - each.span[0] for each in pieces)
+        is_part = 2 * self.overlap <= max(each.length for each in pieces)
+        may_correct = is_part and all(gives_a_date(each.path.stem) for each in pieces)
+        return self.is_side_by_side and not may_correct and self.differs
 
     @property
     def extends_name(self) -> bool:
@@ -98,7 +105,7 @@ def _shared_readings(one: Channel, other: Channel, by_hour: bool) -> list[np.nda
             readings = known[first]
         times.append(found)
         values.append(readings)
-    _, *rows = np.intersect1d(*times, return_indices=True)
+    _, *rows = np.intersect1d(times[0], times[1], return_indices=True)
     return [own[each] for own, each in zip(values, rows, strict=True)]
 
 
@@ -162,7 +169,7 @@ def _alike(groups: Sequence[Group], key: Callable[[Piece], Hashable]) -> Iterato
 def _with_one_name(alike: list[Group], config: ReadingConfig) -> list[Group]:
     """Files such as `export (1)` and `export (2)` are one meter, unless they read differently."""
     pieces = [piece for group in alike for piece in group]
-    rivals = [seam for seam in seams(pieces) if seam.is_side_by_side and seam.differs]
+    rivals = [seam for seam in seams(pieces) if seam.has_two_meters]
     if rivals and max(each.span[0] for each in pieces) < min(each.span[1] for each in pieces):
         return alike
     if 2 * len(rivals) >= len(pieces):

@@ -144,6 +144,11 @@ def without_period(text: str) -> str:
     return _tidy(text)
 
 
+def gives_a_date(text: str) -> bool:
+    patterns = _WHOLE_DATES, _YEARS_AND_MONTHS, _MONTHS_AND_YEARS, _PERIODS
+    return any(each.search(text) for each in patterns)
+
+
 def _tidy(text: str) -> str:
     return re.sub(r"[-_. ]{2,}", " ", text).strip("-_. ")
 

@@ -42,6 +42,10 @@ class Piece:
     def step(self) -> int:
         return step_of(self.channels[0].times.clock)
 
+    @property
+    def length(self) -> float:
+        return self.span[1] + self.step - self.span[0]
+
     @cached_property
     def name(self) -> FileName:
         first, last = self.span
