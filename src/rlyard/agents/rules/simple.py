@@ -7,7 +7,7 @@ from gymnasium.spaces import Box, Discrete
 
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
-from rlyard.tasks.district.observations import battery_mask
+from rlyard.tasks.district.observations import battery_mask, charger_mask
 from rlyard.tasks.interface import Context
 
 
@@ -20,6 +20,8 @@ def observation_column(context: Context, name: str, rule: str) -> int:
 class NoControl:
     """A policy whose every action is zero."""
 
+    ignores_rewards = True
+
     def reset(self, context: Context) -> None:
         self._shape = (context.batch_size, *(context.action_space.shape or ()))
 
@@ -29,6 +31,8 @@ class NoControl:
 
 class RandomActions:
     """Samples the allowed actions uniformly, and an unbounded `Box` as Gymnasium does."""
+
+    ignores_rewards = True
 
     def reset(self, context: Context) -> None:
         self._context, self._rng = context, stream(context.seed, "random actions")
@@ -56,12 +60,15 @@ class RandomActions:
 class GreedyRule:
     """Offsets the net load that it has just seen: stores spare PV, and covers any shortfall."""
 
+    ignores_rewards = True
+
     def reset(self, context: Context) -> None:
         self._load = observation_column(context, "non_shiftable_load", "greedy_rule")
         self._solar = observation_column(context, "solar_generation", "greedy_rule")
         energy = np.array([building.action_energy or np.inf for building in context.buildings])
         self._action_per_kwh = battery_mask(context) / energy[:, None]
+        self._chargers = charger_mask(context)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         surplus = observations[:, self._solar] - observations[:, self._load]
-        return np.clip(surplus[:, None] * self._action_per_kwh, -1, 1)
+        return np.where(self._chargers, 1, np.clip(surplus[:, None] * self._action_per_kwh, -1, 1))

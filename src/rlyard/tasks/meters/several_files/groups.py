@@ -15,12 +15,13 @@ from rlyard.system.tables import plain_name
 from rlyard.tasks.meters.channels import Channel
 from rlyard.tasks.meters.config import ReadingConfig
 from rlyard.tasks.meters.headers import ENERGY_UNITS
-from rlyard.tasks.meters.several_files.names import without_period, words_of
+from rlyard.tasks.meters.several_files.names import gives_a_date, without_period, words_of
 from rlyard.tasks.meters.several_files.pieces import Piece, counterparts, grouped, in_order
 from rlyard.tasks.meters.timeline import FEWEST_ROWS
 
 Group = list[Piece]
 _FEWEST_EQUAL = 12  # Equal readings, other than 0, that show two files to be of one meter.
+_FEWEST_SEAMS_OF_NUMBERED = 4  # Five files such as `meter 1`, end to end, are not five homes.
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,22 @@ class Seam:
     @property
     def is_side_by_side(self) -> bool:
         """True if over half of the shorter piece lies within the other."""
+        return 2 * self.overlap > min(self.earlier.length, self.later.length)
+
+    @property
+    def has_two_meters(self) -> bool:
+        """True for different readings of one period. A dated file may correct a longer one."""
         pieces = self.earlier, self.later
-        return 2 * self.overlap > min(each.span[1] + each.step - each.span[0] for each in pieces)
+        is_part = 2 * self.overlap <= max(each.length for each in pieces)
+        may_correct = is_part and all(gives_a_date(each.path.stem) for each in pieces)
+        return self.is_side_by_side and not may_correct and self.differs
+
+    @property
+    def extends_name(self) -> bool:
+        """True for names such as `home` and `home edited`, but not `home` and `home 2`."""
+        short, long = sorted((self.earlier.name, self.later.name), key=lambda n: len(n.words))
+        is_numbered = long.names_a_building and not short.names_a_building
+        return set(short.words) < set(long.words) and not is_numbered
 
     @cached_property
     def tally(self) -> tuple[int, int]:
@@ -90,7 +105,7 @@ def _shared_readings(one: Channel, other: Channel, by_hour: bool) -> list[np.nda
             readings = known[first]
         times.append(found)
         values.append(readings)
-    _, *rows = np.intersect1d(*times, return_indices=True)
+    _, *rows = np.intersect1d(times[0], times[1], return_indices=True)
     return [own[each] for own, each in zip(values, rows, strict=True)]
 
 
@@ -154,7 +169,7 @@ def _alike(groups: Sequence[Group], key: Callable[[Piece], Hashable]) -> Iterato
 def _with_one_name(alike: list[Group], config: ReadingConfig) -> list[Group]:
     """Files such as `export (1)` and `export (2)` are one meter, unless they read differently."""
     pieces = [piece for group in alike for piece in group]
-    rivals = [seam for seam in seams(pieces) if seam.is_side_by_side and seam.differs]
+    rivals = [seam for seam in seams(pieces) if seam.has_two_meters]
     if rivals and max(each.span[0] for each in pieces) < min(each.span[1] for each in pieces):
         return alike
     if 2 * len(rivals) >= len(pieces):
@@ -175,13 +190,24 @@ def _follow_each_other(between: list[Seam]) -> bool:
 
 
 def _name_buildings(between: list[Seam]) -> bool:
-    return any(e.earlier.name.names_a_building and e.later.name.names_a_building for e in between)
+    return any(
+        each.earlier.name.names_a_building
+        and each.later.name.names_a_building
+        and not each.extends_name
+        for each in between
+    )
 
 
 def _are_copies(between: list[Seam]) -> bool:
-    """True for files of one name, in several folders, that hold the same readings."""
+    """True for files of one name, in several folders, that hold the same readings.
+
+    Neighbours may share one PV profile, so that shows nothing.
+    """
     are_apart = (
-        each.earlier.name.folder != each.later.name.folder and each.agrees for each in between
+        each.earlier.name.folder != each.later.name.folder
+        and each.agrees
+        and not each.later.side_flows
+        for each in between
     )
     return not _name_buildings(between) and all(are_apart)
 
@@ -189,9 +215,16 @@ def _are_copies(between: list[Seam]) -> bool:
 def _fit_together(between: list[Seam]) -> bool:
     """True if the rows show files with different names to be one meter's.
 
-    Either they overlap with the same readings, or again and again one starts where another ends.
+    They overlap with the same readings, or again and again one starts where another ends. Once is
+    enough where one name only adds words to the other.
     """
-    if _name_buildings(between) or any(each.is_side_by_side or each.differs for each in between):
-        return False
-    tight = sum(0 <= each.overlap <= each.later.step or each.agrees for each in between)
-    return all(each.agrees for each in between) or (tight >= 2 and 2 * tight > len(between))
+    for seam in between:
+        (first, end), (next_first, next_end) = seam.earlier.span, seam.later.span
+        continues = seam.agrees and (seam.extends_name or (first < next_first and end < next_end))
+        if seam.differs or (seam.is_side_by_side and not continues):
+            return False
+    tight = [each for each in between if each.agrees or 0 <= each.overlap <= each.later.step]
+    if _name_buildings(between):
+        return len(tight) == len(between) >= _FEWEST_SEAMS_OF_NUMBERED
+    is_shown = sum(each.agrees or each.extends_name for each in tight) == len(between)
+    return is_shown or (len(tight) >= 2 and 2 * len(tight) > len(between))

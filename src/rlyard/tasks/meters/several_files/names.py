@@ -44,10 +44,10 @@ _WHOLE_DATES = _numbers(
     rf"\d\d?(?P<b>[-.])\d\d?(?P=b)(?:{_YEAR}|\d\d)",
     rf"{_DAY}(?P<c>[_ ]?){_DAY}(?P=c){_YEAR}",
 )
-_YEARS_AND_MONTHS = _numbers(rf"{_YEAR}[-_. m]?{_MONTH}", rf"{_YEAR}-[1-9]")
+_YEARS_AND_MONTHS = _numbers(rf"{_YEAR}[-_. m]?{_MONTH}", rf"{_YEAR}[-_][1-9]")
 _MONTHS_AND_YEARS = _numbers(rf"{_MONTH}[-.]?{_YEAR}")
 _PERIODS = _words(
-    *_MONTHS,
+    *(rf"(?:{month})(?:[-_ ']?\d\d(?!\d))?" for month in _MONTHS),
     r"(?:q|quarter|week|wk|kw|month|monat|maand|mois|day|tag|dag|jour|year|jahr|part|teil|deel)"
     r"[-_ ]?\d{1,3}(?!\d)",
     r"spring|summer|autumn|fall|winter|(?:first|second|1st|2nd)[-_ ]half",
@@ -62,7 +62,7 @@ _DOWNLOAD_MARKS = re.compile(
 )
 _PHASE = re.compile(
     r"(?:(?:(?<![a-z])|(?<=[a-z])(?=(?-i:[A-Z])))(?:phase|fase|ph)[-_ ]?l?(?P<named>[123abcrst])"
-    r"|(?<![^\W_])l(?P<line>[123]))(?![^\W_])",
+    r"|(?:(?<![^\W_])|(?-i:(?<=[a-z])(?=L)))l(?P<line>[123]))(?![^\W_])",
     re.IGNORECASE,
 )
 _BUILDING = re.compile(
@@ -124,8 +124,9 @@ def without_flows(name: str) -> tuple[str, ...]:
 
 def name_of(path: Path, root: Path, own_number: int | None = None) -> FileName:
     """Read the name of a file below `root`. `own_number` is the month or the day that it covers."""
-    folders = path.absolute().parent.relative_to(root).parts
-    folder = " ".join(without_period(each) for each in folders if not re.fullmatch(_DAY, each))
+    folders = path.absolute().parent.relative_to(root).as_posix()
+    folders = re.sub(rf"(?<![^/]){_YEAR}(/\d\d?){{1,2}}(?![^/])", "", folders)  # As in 2024/03/31.
+    folder = " ".join(map(without_period, folders.split("/")))
     stem = without_period(path.stem)
     is_dated = stem != _tidy(_numbers(_YEAR).sub(" ", visible_text(path.stem)))
     if own_number and not is_dated:  # As in home_03.csv, with the readings of March.
@@ -141,6 +142,11 @@ def without_period(text: str) -> str:
     for pattern in (_COPY_NUMBERS, _COPIES, _PERIODS, _numbers(_YEAR)):
         text = pattern.sub(" ", text)
     return _tidy(text)
+
+
+def gives_a_date(text: str) -> bool:
+    patterns = _WHOLE_DATES, _YEARS_AND_MONTHS, _MONTHS_AND_YEARS, _PERIODS
+    return any(each.search(text) for each in patterns)
 
 
 def _tidy(text: str) -> str:
