@@ -19,7 +19,7 @@ from statistics import fmean
 from scipy import stats
 
 import rlyard
-from rlyard.evaluation.leaderboard import Row, by_agent
+from rlyard.evaluation.leaderboard import by_agent
 from rlyard.pipeline.paths import LEADERBOARD, TaskPaths
 from rlyard.system.cores import limit_threads
 from rlyard.system.files import read_json
@@ -28,6 +28,7 @@ from rlyard.tasks.district.referee import confirm
 from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.scoring import play_as_trained
 from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.reporting import Row
 
 VALIDATION_TARGETS = {"apg": 0.790, "dt": 0.793, "dreamer": 0.800, "mbmpo": 0.800, "mappo": 0.800}
 CHALLENGE_WEIGHTS = {"train": 0.2, "validation": 0.3, "test": 0.5}  # Of its final ranking.

@@ -15,7 +15,7 @@ from rlyard.learning.fit import fit
 from rlyard.learning.job import Job
 from rlyard.learning.levels import LevelKeeper, level_at
 from rlyard.learning.validation import Judge
-from rlyard.pipeline.params.by_task import Learner, learner_named
+from rlyard.pipeline.params.by_task import TaskLearner, learner_named
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
@@ -38,7 +38,7 @@ class Teacher:
             self._train()
         self.checkpoints = sorted((folder / "checkpoints").iterdir())
 
-    def learner(self, name: str) -> Learner:
+    def learner(self, name: str) -> TaskLearner:
         return learner_named(self._params, self.task.name, name)
 
     def _train(self) -> None:

@@ -1,12 +1,9 @@
-"""Train one learner of any algorithm, on one task with one seed."""
+"""Train one learner of any algorithm, on one task with one seed.
 
-from rlyard.agents.training import train_learner
-from rlyard.pipeline.stage.lifecycle import run_stage
+Reads: data/TASK/prepared/, and data/TASK/offline/ if the learner needs data
+Writes: models/TASK/LEARNER/ and results/TASK/LEARNER/
+"""
 
-with run_stage(trains=True) as stage:
-    if levels := stage.learner_levels():
-        levels.mkdir(parents=True, exist_ok=True)
-    if stage.settings.skip:
-        stage.skip(stage.settings.skip, *stage.learner_outputs())
-    else:
-        train_learner(stage.learner_run(stage.paths.prepared), stage)
+from rlyard.stages.entry import main
+
+main("train")

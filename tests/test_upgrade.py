@@ -119,7 +119,7 @@ def test_after_it_a_second_task_is_free_of_the_district_s_settings(root):
     params = ParamsEdit(root, {"tasks": ["district", "Hopper-v5"]}).params
     dt = next(each for each in by_task.learners_of(params, "Hopper-v5") if each.name == "dt")
     # The list stays, since the district's default now has features. A task that lacks it uses all.
-    assert learner_settings(params, dt).facts["borrowed_lists"] == ["observations"]
+    assert learner_settings(params, dt).borrowed_lists == ("observations",)
     assert by_task.collect_config(params, "Hopper-v5").sequence_length is None
 
 

@@ -20,8 +20,8 @@ from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.dvc.records import request_rerun
 from rlyard.pipeline.kept_scores import KeptScores, name_of
 from rlyard.pipeline.params.file import ParamsEdit
-from rlyard.pipeline.paths import best_policy
 from rlyard.pipeline.running.prefect_server import prefect_server
+from rlyard.pipeline.trained_policies import best_policy
 from rlyard.system.locations import PACKAGE
 from rlyard.system.privacy import OPT_OUTS
 
@@ -180,7 +180,7 @@ def test_each_controller_is_played_once_and_a_new_one_costs_only_its_own_play(fi
 def test_kept_scores_go_with_any_change_to_what_they_came_from(copy):
     def unplayed():
         kept = KeptScores("district", copy)
-        return {name_of(e["agent"], e.get("seed")) for e in kept.unplayed(kept.entrants())}
+        return {name_of(e.agent, e.seed) for e in kept.unplayed(kept.entrants())}
 
     assert not unplayed()
     (copy / "controllers/mine.py").write_text(CONTROLLER.replace("0.1", "0.2"))

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from rlyard.agents.exporting import export_policy
 from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.params.file import ParamsEdit
-from rlyard.pipeline.paths import best_policy
+from rlyard.pipeline.trained_policies import best_policy
 from rlyard.tasks.district.env import DistrictEnv
 
 pytestmark = pytest.mark.xdist_group("smoke")

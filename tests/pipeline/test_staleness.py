@@ -11,11 +11,11 @@ from ruamel.yaml import YAML
 from rlyard.agents.registry import algorithms
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.library_code import (
-    FOLDERS_OF_SCRIPT,
     IMPORTING_LOGS,
     LibraryCode,
     folder_of,
 )
+from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.pipeline.params.stage_settings import all_settings
 from rlyard.pipeline.paths import SETTINGS
 from rlyard.pipeline.workspace import create_workspace
@@ -100,6 +100,9 @@ def changed_by(before, file, text):
         ("src/rlyard/pipeline/stage/lifecycle.py", set()),
         ("src/rlyard/tracking/relay.py", set()),
         ("src/rlyard/cli/running.py", set()),
+        ("src/rlyard/stages/declarations/training.py", set()),
+        ("src/rlyard/stages/collect.py", {"district/collect", "Pendulum-v1/collect"}),
+        ("src/rlyard/stages/report.py", {"report"}),
         ("controllers/other.py", set()),
         ("src/rlyard/agents/dt/model.py", on_both("dt", "wide") | SCORING),
         ("src/rlyard/agents/dreamer/rssm.py", on_both("dreamer") | SCORING),
@@ -154,11 +157,11 @@ def test_a_setting_reaches_only_what_it_affects(before, values, expected):
 
 
 def test_the_running_package_is_hashed_and_an_editor_s_files_are_not(before, tmp_path, monkeypatch):
-    code, swap = LibraryCode().of_script("train"), locations.PACKAGE / "system/.files.py.swp"
+    code, swap = LibraryCode().of_stage("train"), locations.PACKAGE / "system/.files.py.swp"
     monkeypatch.chdir(tmp_path)  # It has no src/rlyard.
     swap.touch()
     try:
-        assert LibraryCode().of_script("train") == code and "src/rlyard/system/files.py" in code
+        assert LibraryCode().of_stage("train") == code and "src/rlyard/system/files.py" in code
     finally:
         swap.unlink()
 
@@ -204,13 +207,16 @@ def modules_in(code):
     return {file[4:-3].removesuffix("/__init__").replace("/", ".") for file in code}
 
 
-@pytest.mark.parametrize("script", sorted(FOLDERS_OF_SCRIPT))
+@pytest.mark.parametrize("script", sorted(stage_kinds()))
 def test_the_folders_declared_for_a_script_hold_all_that_it_imports(before, imported_by, script):
-    nodes = list(ast.walk(ast.parse(Path(f"stages/{script}.py").read_text())))
-    named = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    nodes = list(ast.walk(ast.parse((PACKAGE / f"stages/{script}.py").read_text())))
+    named = {f"rlyard.stages.{script}"}
     named |= {str(n.value).partition(":")[0] for n in nodes if isinstance(n, ast.Constant)}
-    more = IMPORTING_LOGS if script == "prepare" else ()
-    declared = modules_in(LibraryCode().of_script(script, more))
+    more = IMPORTING_LOGS if script == "prepare" else []
+    for stage in stage_kinds().values() if script == "report" else ():
+        named.add(stage.results.partition(":")[0])
+        more += stage.results_use
+    declared = modules_in(LibraryCode().of_stage(script, more))
     assert imported_by(named)
     assert imported_by(named) - declared == set()
 
@@ -221,7 +227,7 @@ def test_the_folders_that_each_algorithm_and_task_uses_hold_all_that_it_imports(
     library = LibraryCode()
     for script, found in (("train", algorithms()), ("solve_oracle", task_kinds())):
         for folder in {folder_of(each) for each in found.values()}:
-            declared = modules_in(library.of_script(script, [folder]))
+            declared = modules_in(library.of_stage(script, [folder]))
             own = {
                 name
                 for name in declared

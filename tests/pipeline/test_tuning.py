@@ -52,7 +52,7 @@ def test_any_text_is_a_search_or_a_clear_error(text):
 )
 def test_each_learner_s_own_search_is_legal(learner):
     target = Target.of(read_params(template_folder()), learner, None)
-    assert (template_folder() / target.command[0]).exists()
+    assert (template_folder() / f"stages/{target.present.script}.py").exists()
     for key, values in target.space([]).items():
         for value in extremes(values):
             edit = ParamsEdit(template_folder(), {f"{target.block}.{key}": value})

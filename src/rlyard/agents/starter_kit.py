@@ -39,9 +39,9 @@ class StarterKitController:
         self._name, self._agents, self._make = name, [first], make
 
     def reset(self, context: Context) -> None:
-        if context.challenge_briefing is None:
+        if context.briefing is None:
             raise UserError(f"{self._name} is a starter-kit agent, so it plays only the district.")
-        self._buildings, self._context = context.challenge_briefing(), context
+        self._buildings, self._context = context.briefing(), context
         self._copies, self._is_first = context.batch_size // len(self._buildings), True
         self._agents += [self._make() for _ in range(self._copies - len(self._agents))]
         self._seen = [

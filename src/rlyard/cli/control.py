@@ -39,7 +39,8 @@ def control(
     from rlyard.agents.registry import trainable
     from rlyard.pipeline.params.by_task import evaluate_config
     from rlyard.pipeline.params.file import read_params
-    from rlyard.pipeline.paths import TaskPaths, best_policy, trained_policies
+    from rlyard.pipeline.paths import TaskPaths
+    from rlyard.pipeline.trained_policies import best_policy, trained_policies
     from rlyard.system.cores import limit_threads
     from rlyard.system.locations import enclosing_workspace
     from rlyard.tasks.contract import read_task

@@ -33,7 +33,7 @@ def simulate(
     """Score a controller, or a file of actions, over a district's whole period."""
     from rlyard.agents.loading import make_policy
     from rlyard.agents.registry import trainable
-    from rlyard.pipeline.paths import trained_policies
+    from rlyard.pipeline.trained_policies import trained_policies
     from rlyard.system.cores import limit_threads
     from rlyard.system.locations import enclosing_workspace
     from rlyard.tasks.district.action_files import read_actions
@@ -82,7 +82,7 @@ def export(
     task: Annotated[str | None, Option(help="For a name, if the workspace has several.")] = None,
 ) -> None:
     """Write a torch policy as ONNX. Of a learner's seeds, it takes the best on validation."""
-    from rlyard.pipeline.paths import best_policy
+    from rlyard.pipeline.trained_policies import best_policy
     from rlyard.system.locations import enclosing_workspace
 
     folder = (

@@ -12,13 +12,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rlyard.tasks.loading import report_for
-from rlyard.tasks.reporting import Row as Row
-from rlyard.tasks.scorer import REFEREE_SCORE
+from rlyard.tasks.loading import report_for, task_kinds
+from rlyard.tasks.reporting import Row
 
 FORMAT_VERSION = 1
-# The stored format has these in every row.
-_MEASURES = ("score", "price", "emission", "grid", REFEREE_SCORE)
 _OF_ESTIMATES = ("estimate_low", "estimate_high", "outside_data")
 MOST_OUTSIDE_DATA = 0.2  # Of a policy's steps in a model, before its estimate gets a warning.
 
@@ -29,7 +26,7 @@ def rank(
     cost_of: Callable[[str, int | None], Row | None],
     lower_is_better: bool = True,
 ) -> list[Row]:
-    """Rows in order of validation score, best first. The test split doesn't affect the order.
+    """Return rows in order of validation score, best first. Test scores don't affect the order.
 
     `cost_of(agent, seed)` gives `env_steps`, `train_seconds` and `cpu_seconds`, or None if unknown.
     It may add `learned_from`, `teacher_steps`, and `lower_bounds` by split.
@@ -38,6 +35,7 @@ def rank(
     for record in records:
         groups[record["agent"], record["split"]].append(record)
     rows: list[Row] = []
+    always = ["score", *(name for kind in task_kinds().values() for name in kind.stored_measures)]
     more = (*report_for(task, records).measures, *_OF_ESTIMATES)
     for (agent, split), runs in groups.items():
         costs = [cost_of(agent, run["seed"]) or {} for run in runs]
@@ -45,7 +43,7 @@ def rank(
         bound = costs[0].get("lower_bounds", {}).get(split)
         rows.append(
             {"task": task, "agent": agent, "split": split}
-            | {name: _mean([run.get(name) for run in runs]) for name in _MEASURES}
+            | {name: _mean([run.get(name) for run in runs]) for name in always}
             | {name: _mean([run[name] for run in runs]) for name in more if name in runs[0]}
             | {name: runs[0][name] for name in ("kind",) if name in runs[0]}
             | ({} if bound is None else {"lower_bound": bound})
@@ -90,7 +88,7 @@ def leaves_the_data(row: Row) -> bool:
 
 
 def sources_of(row: Row) -> str:
-    """What it learned from, in a few words."""
+    """Return what the row's agent learned from, in a few words."""
     names = row.get("learned_from", [])
     return (
         ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
@@ -103,7 +101,7 @@ def _mean(values: list[float | None]) -> float | None:
 
 
 def by_agent(rows: Sequence[Row]) -> dict[str, dict[str, Row]]:
-    """One task's rows by agent, then split, in the ranking's order."""
+    """Return one task's rows by agent, then split, in the ranking's order."""
     agents: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in rows:
         agents[row["agent"]][row["split"]] = row
@@ -119,17 +117,20 @@ def print_tables(rows: Sequence[Row]) -> None:
 
 
 def _short(count: int) -> str:
-    """A count, abbreviated so that the table fits 80 columns."""
+    """Return a count, abbreviated so that the table fits 80 columns."""
     return f"{count / 1e6:,.1f} M" if count >= 1e6 else f"{count:,}"
 
 
 def rounded_down(bound: float) -> str:
-    """A lower bound must not be rounded up."""
+    """Return a lower bound to three decimals, rounded down so that it stays a bound."""
     return f"{math.floor(1000 * bound) / 1000:.3f}"
 
 
 def _mark(row: Row) -> str:
-    return "≈ " if row.get("estimated") else "" if row[REFEREE_SCORE] is None else "✓ "
+    """Return the sign of a score that is only estimated, or that a referee has confirmed."""
+    if row.get("estimated"):
+        return "≈ "
+    return "" if row.get(report_for(row["task"], [row]).referee_key) is None else "✓ "
 
 
 def _estimate_notes(rows: Sequence[Row], digits: int) -> list[str]:

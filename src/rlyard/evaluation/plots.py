@@ -7,9 +7,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from rlyard.evaluation.leaderboard import Row, by_agent, meaning_of_score, title_of
+from rlyard.evaluation.leaderboard import by_agent, meaning_of_score, title_of
 from rlyard.system.files import atomic_file
 from rlyard.tasks.loading import report_for
+from rlyard.tasks.reporting import Row
 
 _SPLIT_STYLES = {
     "train": ("#9aa5b1", "o"),

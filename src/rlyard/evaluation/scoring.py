@@ -15,7 +15,7 @@ from rlyard.system.seeding import seed_global_generators
 from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.loading import scorer_for
-from rlyard.tasks.scorer import REFEREE_SCORE, Played
+from rlyard.tasks.scorer import Played
 
 _MOST_REFEREES = 8  # Each may start a process with a simulator of its own.
 
@@ -37,7 +37,7 @@ def validation_score(task: Task, policy: Policy) -> float:
 def chosen_entrant(
     task: str, entrants: Sequence[Entrant], records: Sequence[dict[str, Any]], lower_is_better: bool
 ) -> Entrant:
-    """The leaderboard's best legal controller, with its seed that is best on validation."""
+    """Return the leaderboard's best legal controller, with its seed that is best on validation."""
     rows = rank(task, records, lambda agent, seed: None, lower_is_better)
     row = next(row for row in rows if row["legal"] and row["split"] == "validation")
     runs = zip(row["scores"], row["seeds"] or [None], strict=True)
@@ -51,7 +51,7 @@ def score_entrants(
     outcomes: list[dict[str, Any]] | None = None,
     on_played: Callable[[], None] = lambda: None,
 ) -> Iterator[dict[str, Any]]:
-    """One record for each entrant on each split. Raises if a referee disagrees with a score.
+    """Yield a record for each entrant on each split. Raise if a referee disagrees with a score.
 
     The scorer's details for each entrant are appended to `outcomes`. Test is played first, so that
     the referee's slow replays run in parallel with the other splits.
@@ -80,7 +80,7 @@ def score_entrants(
             with closing(task.make_scoring_env(split)) as env:
                 yield from (play(entrant, split, env)[0] for entrant in entrants)
         for record, verdict in tests:
-            yield record | ({REFEREE_SCORE: verdict.result()} if verdict else {})
+            yield record | ({scorer.referee_key: verdict.result()} if verdict else {})
     finally:
         stop.set()
         referees.shutdown(cancel_futures=True)

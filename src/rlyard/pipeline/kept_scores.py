@@ -17,12 +17,14 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlyard.evaluation.entrants import Description, play_entrants
+from rlyard.evaluation.controllers import Controller
+from rlyard.evaluation.entrants import play_entrants
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.loaded.recorder import Recorder, note_all_in
 from rlyard.pipeline.params.library_code import hashes_of
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
+from rlyard.pipeline.params.typed_settings import EvaluateSettings
 from rlyard.pipeline.paths import SCORES, TaskPaths, file_of, was_skipped
 from rlyard.pipeline.progress import ProgressLines
 from rlyard.system.counting import Progress, no_progress
@@ -40,29 +42,29 @@ def name_of(agent: str, seed: int | None) -> str:
 
 
 class KeptScores:
-    """Of one task, in the workspace at `root`, which for `play` must be the current folder."""
+    """The kept scores of one task. For `play`, the workspace `root` must be the current folder."""
 
     def __init__(self, task: str, root: Path = Path()) -> None:
         self._root, self._paths = root, TaskPaths(task)
         self._settings = StageSettings.read(root / settings_path("evaluate", task))
         self._present = Present(root)
 
-    def entrants(self, names: Collection[str] | None = None) -> list[Description]:
-        """Those of these names, or all, without any whose stage was skipped."""
+    def entrants(self, names: Collection[str] | None = None) -> list[Controller]:
+        """Return the controllers to score, or only those named, leaving out skipped ones."""
         if self._settings.skip or not has_simulator(self._root / self._paths.prepared):
             return []
         return [
             each
-            for each in self._settings.facts["controllers"]
-            if names is None or name_of(each["agent"], each.get("seed")) in names
-            if not was_skipped(self._root / each["policy"])
+            for each in EvaluateSettings.of(self._settings).controllers
+            if names is None or name_of(each.agent, each.seed) in names
+            if not was_skipped(self._root / each.policy)
         ]
 
-    def unplayed(self, entrants: Sequence[Description]) -> list[Description]:
+    def unplayed(self, entrants: Sequence[Controller]) -> list[Controller]:
         return [each for each in entrants if self._read(each) is None]
 
     def play(
-        self, entrants: Sequence[Description], on_progress: Progress = no_progress
+        self, entrants: Sequence[Controller], on_progress: Progress = no_progress
     ) -> list[dict[str, Any]]:
         """Return each one's `records` and `outcomes`. Only those that are not kept are played.
 
@@ -72,7 +74,7 @@ class KeptScores:
         missing = [place for place in range(len(entrants)) if place not in scores]
         # A record has all that the process has loaded so far. So the user's code is played last,
         # and an edit to it leaves the scores of our controllers as they are.
-        own = [place for place in missing if entrants[place].get("runs_own_code")]
+        own = [place for place in missing if entrants[place].runs_own_code]
         groups = [[place for place in missing if place not in own], *([place] for place in own)]
         recorder, done = Recorder(Path(os.environ[NOTES]), self._root), 0
         for group in filter(None, groups):
@@ -85,7 +87,7 @@ class KeptScores:
         return [scores[place] for place in range(len(entrants))]
 
     def _play(
-        self, entrants: Sequence[Description], recorder: Recorder, on_progress: Progress
+        self, entrants: Sequence[Controller], recorder: Recorder, on_progress: Progress
     ) -> list[dict[str, Any]]:
         """Play these, and keep their scores unless something has changed in the meantime."""
         before, code = self._states(entrants), self._settings.code
@@ -98,23 +100,23 @@ class KeptScores:
                     write_json(self._file(entrant), stamp | scores)
         return played
 
-    def _inputs(self, entrant: Description) -> list[Path]:
+    def _inputs(self, entrant: Controller) -> list[Path]:
         """Return the folders that its scores come from, beside the files in its record."""
-        folders = [self._paths.prepared, Path("envs/core"), Path(entrant["policy"])]
-        folders += [Path("models", self._paths.task)] if entrant.get("may_load_policies") else []
+        folders = [self._paths.prepared, Path("envs/core"), Path(entrant.policy)]
+        folders += [Path("models", self._paths.task)] if entrant.may_load_policies else []
         return [self._root / each for each in folders if (self._root / each).is_dir()]
 
-    def _states(self, entrants: Sequence[Description]) -> dict[Path, Any]:
+    def _states(self, entrants: Sequence[Controller]) -> dict[Path, Any]:
         folders = {folder for each in entrants for folder in self._inputs(each)}
         files = [file for folder in folders for file in files_in(folder)]
         return {file: file_state(file) for file in [*files, *map(file_of, self._settings.code)]}
 
-    def _file(self, entrant: Description) -> Path:
+    def _file(self, entrant: Controller) -> Path:
         hashes = [folder_hash(folder) for folder in self._inputs(entrant)]
-        key = hashlib.sha256(json.dumps([entrant, hashes], sort_keys=True).encode())
+        key = hashlib.sha256(json.dumps([dict(entrant), hashes], sort_keys=True).encode())
         return self._root / SCORES / self._paths.task / f"{key.hexdigest()[:32]}.json"
 
-    def _read(self, entrant: Description) -> dict[str, Any] | None:
+    def _read(self, entrant: Controller) -> dict[str, Any] | None:
         # The file may be missing, damaged, or from another release.
         with unnoted(), contextlib.suppress(UserError):
             kept = read_versioned(file := self._file(entrant), FORMAT_VERSION)

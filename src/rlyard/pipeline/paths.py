@@ -5,12 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlyard.agents.marl.config import NAMES as MARL_LEARNERS
 from rlyard.system import locations
-from rlyard.system.errors import UserError, suggestion
-from rlyard.system.files import read_json
 
-TEAM_FOLDER = "marl"  # Of `train_marl`, whichever algorithm it trains.
 SETTINGS = Path("data/_settings")  # No task's name starts with an underscore.
 STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
@@ -30,17 +26,6 @@ class TaskPaths:
     @property
     def prepared(self) -> Path:
         return Path("data", self.task, "prepared")
-
-    @property
-    def prepared_marl(self) -> Path:
-        return Path("data", self.task, "marl")
-
-    @property
-    def cross_play(self) -> Path:
-        return Path("results", self.task, "cross_play")
-
-    def best_response(self, against: str, seed: int) -> Path:
-        return Path("results", self.task, "best_response", f"against-{against}-seed-{seed}.json")
 
     @property
     def offline(self) -> Path:
@@ -66,20 +51,19 @@ class TaskPaths:
     def evaluation(self) -> Path:
         return Path("results", self.task, "evaluation.json")
 
-    def policy(self, agent: str, seed: int | None = None) -> Path:
-        return self._of("models", agent, seed)
+    def policy(self, folder: str, seed: int | None = None) -> Path:
+        return self._of("models", folder, seed)
 
-    def training(self, agent: str, seed: int | None = None) -> Path:
-        """What making the controller cost. Apart from it, as timings differ between runs."""
-        return self._of("results", agent, seed) / "training.json"
+    def training(self, folder: str, seed: int | None = None) -> Path:
+        """Return the file of what a policy cost. It is kept apart, since timings vary by run."""
+        return self._of("results", folder, seed) / "training.json"
 
-    def levels(self, agent: str, seed: int | None = None) -> Path:
-        """The improving policies of a learner that can teach."""
-        return Path("data", self.task, "teachers", agent, "" if seed is None else f"seed-{seed}")
+    def levels(self, folder: str, seed: int | None = None) -> Path:
+        """Return the folder of the improving policies of a learner that can teach."""
+        return Path("data", self.task, "teachers", folder, "" if seed is None else f"seed-{seed}")
 
-    def _of(self, top: str, agent: str, seed: int | None) -> Path:
-        agent = TEAM_FOLDER if agent in MARL_LEARNERS else agent
-        return Path(top, self.task, agent, "" if seed is None else f"seed-{seed}")
+    def _of(self, top: str, folder: str, seed: int | None) -> Path:
+        return Path(top, self.task, folder, "" if seed is None else f"seed-{seed}")
 
 
 def is_from_earlier_release(root: Path) -> bool:
@@ -99,44 +83,12 @@ def file_of(key: str) -> Path:
 
 
 def is_in_models(path: Path, task: str) -> bool:
-    """True for a path that the task's stages rewrite."""
+    """Return whether a path is in the task's folder of models/, which stages rewrite."""
     return path.resolve().is_relative_to(Path("models", task).resolve())
 
 
 def was_skipped(output: Path) -> bool:
-    """A stage that doesn't suit the task leaves an empty folder."""
-    return output.is_dir() and not any(output.iterdir())
-
-
-def trained_policies(root: Path | None, task: str) -> dict[str, Path]:
-    """The policies that a workspace holds, by agent. Of a learner's seeds, the lowest."""
-    if root is None:
-        return {}
-    configs = (root / "models" / task).glob("**/config.json")
-    by_falling_seed = sorted(configs, key=lambda path: (len(str(path)), path), reverse=True)
-    found = {c.relative_to(root / "models" / task).parts[0]: c.parent for c in by_falling_seed}
-    if marl := found.pop(TEAM_FOLDER, None):  # The one folder that either of two learners writes.
-        found[read_json(marl / "config.json").get("algorithm")] = marl
-    return found
-
-
-def best_policy(root: Path | None, agent: str, task: str | None = None) -> Path:
-    """The seed that is best on validation, or the lowest if there is no score."""
-    tasks = [path.name for path in sorted((root / "models").glob("*"))] if root else []
-    policies = {each: trained_policies(root, each) for each in tasks if task in (None, each)}
-    owners = [each for each in policies if agent in policies[each]]
-    if not (root and owners):
-        names = dict.fromkeys(name for own in policies.values() for name in own)
-        hint = suggestion(agent, names) if names else "Type `rlyard run` in a workspace first."
-        where = f" for {task}" if task else ""
-        raise UserError(f"{agent} is no folder, and no policy that was trained here{where}. {hint}")
-    if len(owners) > 1:
-        raise UserError(f"Several tasks have a {agent}. Give --task: {', '.join(owners)}.")
-    for row in read_json(root / LEADERBOARD) if (root / LEADERBOARD).exists() else ():
-        if (row["task"], row["agent"], row["split"]) == (owners[0], agent, "validation"):
-            scores = dict(zip(row["seeds"], row["scores"], strict=False))  # A rule has no seed.
-            best = (min if row["lower_is_better"] else max)(
-                scores, key=scores.__getitem__, default=None
-            )
-            return root / TaskPaths(owners[0]).policy(agent, best)
-    return policies[owners[0]][agent]
+    """Return whether an output is the empty folder or file of a stage that had nothing to do."""
+    if output.is_dir():
+        return not any(output.iterdir())
+    return output.is_file() and not output.stat().st_size

@@ -112,6 +112,12 @@ class TaskKind:
     main_observations: tuple[str, ...] = ()
     # Keys of its block that only `Scorer.conclude` and the report get, and that retrain nothing.
     scoring_keys: tuple[str, ...] = ()
+    # For a game that is learned by self-play: its two sides, and a `module:name` of its scripted
+    # players by side. Its settings for self-play are under `self_play` in its defaults.yaml.
+    sides: tuple[str, ...] = ()
+    scripted_players = ""
+    # Measures that every row of the stored leaderboard has. They are null on other kinds of task.
+    stored_measures: tuple[str, ...] = ()
     is_estimated = False  # True if its simulator is one that `fit_to_logs` learns.
     precedence = 0  # If several kinds claim a task's name, the highest precedence wins.
 

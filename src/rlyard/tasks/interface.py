@@ -60,8 +60,8 @@ class Context:
     observation_parts: tuple[Part, ...] = ()
     # Gives (batch, choices): the discrete actions that are allowed at this step. None: all are.
     action_mask: Callable[[], np.ndarray | None] = field(default=no_mask, compare=False, repr=False)
-    # On the district: gives what CityLearn's 2022 challenge told an agent before it began.
-    challenge_briefing: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
+    # Gives whatever else the task tells a controller before it begins, in the task's own form.
+    briefing: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
 
 
 class Quantity(NamedTuple):

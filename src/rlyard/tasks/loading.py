@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import subpackages
-from rlyard.tasks.contract import Task as Task
-from rlyard.tasks.contract import TaskKind, read_task
+from rlyard.tasks.contract import Task, TaskKind, read_task
 
 if TYPE_CHECKING:
     from rlyard.tasks.reporting import TaskReport
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 @functools.cache
 def task_kinds() -> dict[str, TaskKind]:
-    """Every folder of tasks/ that sets `KIND`, by name, from the highest precedence."""
+    """Return the `KIND` of each folder of tasks/ by its name, the highest precedence first."""
     kinds = [each.KIND for each in subpackages("rlyard.tasks") if hasattr(each, "KIND")]
     return {kind.name: kind for kind in sorted(kinds, key=lambda kind: -kind.precedence)}
 
@@ -44,6 +43,6 @@ def scorer_for(task: Task) -> Scorer:
 
 
 def report_for(task: str, rows: Sequence[Mapping[str, Any]] = ()) -> TaskReport:
-    """The `TaskReport` for a task, by its name on the leaderboard, or its rows' `kind`."""
+    """Return a task's `TaskReport`, by its rows' `kind`, or else by its name."""
     name = rows[0].get("kind", task) if rows else task
     return pkgutil.resolve_name(task_kinds().get(name, TaskKind).report)()

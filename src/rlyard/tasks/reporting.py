@@ -45,6 +45,7 @@ class TaskReport:
     # A Jinja file, relative to the package, with the macros `headline`, `summary` and `details`.
     template: str | None = None
     measures: tuple[str, ...] = ()  # More measures for the leaderboard, where records have them.
+    referee_key = "referee_score"  # As `Scorer.referee_key`. List it in `measures` to show it.
     idle_score: float | None = None  # The score of doing nothing, if that is always the same.
     # A rule that wins a tie on validation, and that the oracle's gain is counted from.
     baseline: str | None = None

@@ -10,8 +10,6 @@ from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.rollout import mean_score
 
-REFEREE_SCORE = "citylearn_score"  # The stored name of the score that a referee has confirmed.
-
 
 class Played(NamedTuple):
     measures: dict[str, Any]  # For the leaderboard, `score` among them.
@@ -22,18 +20,19 @@ class Played(NamedTuple):
 
 
 class Scorer:
-    referee_name = ""
+    referee_name = ""  # The independent simulator that confirms scores, if the task has one.
+    referee_key = "referee_score"  # The key, in a record, of the score that it gave.
 
     def __init__(self, task: Task) -> None:
         self.task = task
 
     def describe(self) -> dict[str, Any]:
-        """Facts of the test split for the report, which are the same for every controller."""
+        """Return facts of the test split for the report, which are the same for every controller."""
         return {}
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
         return Played({"score": mean_score(env, policy)})
 
     def conclude(self, config: Any, make_chosen: Callable[[], Policy]) -> dict[str, Any]:
-        """More facts for the report, from the task's block and the controller that was chosen."""
+        """Return more facts for the report, from the task's block and the chosen controller."""
         return {}

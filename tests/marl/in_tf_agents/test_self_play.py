@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 from rlyard.agents.marl.tf.devices import prepare_device
-from rlyard.agents.marl.tf.learner import Learner
+from rlyard.agents.marl.tf.learner import SideLearner
 from rlyard.agents.marl.tf.players import as_observation, load_player
 from rlyard.agents.marl.tf.self_play import train
 from rlyard.system.errors import UserError
@@ -86,7 +86,7 @@ def test_a_released_run_is_restored_whole(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def red():
-    learner = Learner("red", Games(GAME, 4), SelfPlayConfig(**SMALL))
+    learner = SideLearner("red", Games(GAME, 4), SelfPlayConfig(**SMALL))
     rng = np.random.default_rng(0)
     for weight in learner.agent.trainable_variables:
         weight.assign(0.3 * rng.standard_normal(weight.shape))

@@ -1,30 +1,29 @@
 """The blocks of params.yaml for multi-agent training."""
 
 # Annotations are not postponed here: pydantic 2.11 would look for MarlOwn in a subclass's module.
-from typing import Any, Literal, Self
+import functools
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, create_model, field_validator, model_validator
 
-from rlyard.agents.marl.config import RLlibConfig, TeamConfig
+from rlyard.agents.marl.config import RLlibConfig, TaskTeamConfig, TeamConfig
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 from rlyard.system.errors import suggestion
 from rlyard.system.plugins import is_reference
 from rlyard.system.settings import Settings
+from rlyard.tasks.contract import TaskKind
+from rlyard.tasks.features.definition import Choice
+from rlyard.tasks.loading import task_kinds
 
 
-class MarlGame(SelfPlayConfig):
-    """The game's settings. With the defaults and enough rounds, both sides beat their scripts."""
-
-    annealing_rounds: int | None = Field(default=40, ge=1)
-    layers: int = Field(default=3, ge=1)
-    informed_critic: bool = True
-    scripted_share: float = Field(default=0.75, ge=0, le=1)
-    entropy_bonus: float = Field(default=0.04, ge=0)
-    discount: float = Field(default=0.97, ge=0, le=1)
-    gae_lambda: float = Field(default=0.6, ge=0, le=1)
+def game_kinds() -> dict[str, TaskKind]:
+    """Return the kinds of task whose sides learn by self-play, by name."""
+    return {name: kind for name, kind in task_kinds().items() if kind.sides}
 
 
 class MarlOwn(RLlibConfig):
+    """The block of a PettingZoo environment that the user brings."""
+
     environment: str
     backend: Literal["rllib", "tf-agents"] = "rllib"
     seedable: bool = True  # False declares that no seed makes its episodes repeat.
@@ -47,13 +46,12 @@ class MarlOwn(RLlibConfig):
 
 
 class TrainMarl(Settings):
-    """The schema adds a block for each task that provides a "team". Other keys are the user's."""
+    """`train_marl_block` adds a key for each game and team. Other keys are the user's tasks."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, MarlOwn] = Field(init=False)
 
     tasks: tuple[str, ...] = ()
-    netdefence: MarlGame = MarlGame()
 
     @property
     def own(self) -> dict[str, MarlOwn]:
@@ -63,7 +61,11 @@ class TrainMarl(Settings):
     @property
     def games(self) -> list[str]:
         """The tasks that `cross_play` scores. `evaluate` scores the others."""
-        return [task for task in self.tasks if task == "netdefence" or task in self.own]
+        return [task for task in self.tasks if task in game_kinds() or task in self.own]
+
+    def config_of(self, task: str) -> Any:
+        """Return the block of one of `tasks`."""
+        return dict(self)[task]
 
     @model_validator(mode="before")
     @classmethod
@@ -93,6 +95,34 @@ class CrossPlay(Settings):
     own_episodes: int = Field(default=30, ge=2)  # The same, in a user's own environment.
 
 
-class BestResponse(Settings):
-    against: tuple[Literal["red", "blue"], ...] = ()
-    rounds: int = Field(default=150, ge=1)
+@functools.cache
+def train_marl_block() -> type[TrainMarl]:
+    """Return the schema of `train_marl`, with a key for each kind of task that it can train."""
+    team = create_model("TaskTeamConfig", __base__=TaskTeamConfig, task_features=(Choice, None))
+    models: dict[str, type[Settings]] = {n: _self_play_block(k) for n, k in game_kinds().items()}
+    for name, kind in task_kinds().items():
+        if "team" in kind.provides and not kind.variant_of:
+            models[name] = team
+    fields: dict[str, Any] = {name: (model, model()) for name, model in models.items()}
+    return create_model("TrainMarl", __base__=TrainMarl, **fields)
+
+
+def _self_play_block(game: TaskKind) -> type[SelfPlayConfig]:
+    """Return the settings of self-play, with the defaults that the game supplies."""
+    fields: dict[str, Any] = {}
+    for key, default in game.defaults("self_play").items():
+        field = SelfPlayConfig.model_fields[key]
+        limits = (field.annotation, *field.metadata)
+        fields[key] = (Annotated[limits] if field.metadata else field.annotation, default)
+    return create_model("SelfPlayConfig", __base__=SelfPlayConfig, **fields)
+
+
+def best_response_block(game: TaskKind) -> type[Settings]:
+    """Return the schema of `best_response`, whose `against` lists sides of this game."""
+    side: Any = Literal[game.sides]
+    return create_model(
+        "BestResponse",
+        __base__=Settings,
+        against=(tuple[side, ...], ()),
+        rounds=(int, Field(default=150, ge=1)),
+    )

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rlyard.evaluation.leaderboard import Row, by_agent
+from rlyard.evaluation.leaderboard import by_agent
 from rlyard.evaluation.untrained import UNTRAINED
 from rlyard.tasks.loading import report_for
-from rlyard.tasks.reporting import Ranking, Standing
+from rlyard.tasks.reporting import Ranking, Row, Standing
 
 RESAMPLES = 9_999
 

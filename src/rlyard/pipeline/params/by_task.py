@@ -1,4 +1,8 @@
-"""Each task's settings. From the weakest: the algorithm's, the task's, the block, `per_task`."""
+"""Each task's settings.
+
+A value in `per_task` overrides the block's, which overrides the task's default, which overrides the
+algorithm's.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlyard.agents.marl.config import NAMES as TEAM_LEARNERS
 from rlyard.agents.registry import OWN, algorithms, find_algorithm, suited_to, trainable
 from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
@@ -22,19 +25,19 @@ from rlyard.pipeline.params.schema import (
     params_model,
     with_own_stage,
 )
-from rlyard.pipeline.paths import TEAM_FOLDER, TaskPaths
+from rlyard.pipeline.params.stage_kinds import special_trainers, stage_kinds
+from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.settings import Settings, merged
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
-_RESULT_FOLDERS = (TEAM_FOLDER, "oracle", "cross_play", "best_response", "learners")
 _FOR_EVERY_LEARNER = ("enabled", "learns_from", "task_features")
 
 
 @dataclass(frozen=True)
-class Learner:
+class TaskLearner:
     """An algorithm with its settings on one task."""
 
     name: str  # Its row on the leaderboard.
@@ -66,12 +69,17 @@ class Learner:
         return self.is_listed or self.algorithm.seeded
 
     @property
+    def script(self) -> str:
+        """The name of the entry point, and of the body, that trains it."""
+        return self.group if self.name in special_trainers() else "train"
+
+    @property
     def folder(self) -> str:
-        """In models/TASK and results/TASK."""
-        return TEAM_FOLDER if self.group == "train_marl" else self.name
+        """The name of its folder in models/TASK and results/TASK."""
+        return stage_kinds()[self.script].folder or self.name
 
     def stage(self, seed: int) -> str:
-        """As DVC names it."""
+        """Return the name that DVC gives its stage for this seed."""
         parts = [self.name] if self.is_listed else []
         parts += [self.task, str(seed)] if self.seeded else [self.task]
         return f"{self.group}@{'-'.join(parts)}"
@@ -107,8 +115,10 @@ def _check_names(params: Params) -> None:
     listed = [(group, name) for group in LEARNER_LISTS for name in getattr(params, group).names]
     own_rows = {name for name, each in algorithms().items() if each.stage}
     own_rows |= {name for task in params.tasks for name in params.kind_of(task).baselines}
+    # A learner's results go in results/TASK/NAME, beside those of the oracle and of added stages.
+    folders = {stage.folder or stage.name for stage in stage_kinds().values() if stage.block()}
     for group, name in listed:
-        if name in {*own_rows, *TEAM_LEARNERS, *_RESULT_FOLDERS}:
+        if name in {*own_rows, *special_trainers(), *folders, "oracle", "learners"}:
             cure = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
             if cure and (stage := trainable()[name].stage):
                 cure += f", or take it off the list, since {stage} trains it"
@@ -144,7 +154,7 @@ def _check_task(params: Params, task: str) -> None:
 
 
 def _layers(params: Params, task: str, *keys: str) -> tuple[dict[str, Any], str]:
-    """A block with the task's own values over it, and the dotted key to blame for a fault."""
+    """Return a block with the task's own values over it, and the key to blame for a fault."""
     own = params.written("per_task", task).get(keys[0]) or {}
     own = own.get(keys[1]) or {} if keys[1:] else own
     blamed = ".".join(["per_task", task, *keys] if own else keys)
@@ -154,11 +164,19 @@ def _layers(params: Params, task: str, *keys: str) -> tuple[dict[str, Any], str]
 
 
 def task_values(params: Params, task: str, kind: TaskKind) -> dict[str, Any]:
+    """Return the block of the task's kind as it is written, with the task's own values over it."""
     return _layers(params, task, kind.block)[0] if kind.Config else {}
 
 
+def block_to_prepare(params: Params, task: str, kind: TaskKind) -> dict[str, Any]:
+    """Return the kind's block under its name, without the keys that only scoring needs."""
+    values = task_values(params, task, kind)
+    values = {key: value for key, value in values.items() if key not in kind.scoring_keys}
+    return {kind.name: values} if kind.Config else {}
+
+
 def task_config(params: Params, task: str, kind: TaskKind) -> Any:
-    """The block of the task's kind, or None if that has none."""
+    """Return the checked block of the task's kind, or None if that kind has no block."""
     if kind.Config is None:
         return None
     values, blamed = _layers(params, task, kind.block)
@@ -167,7 +185,7 @@ def task_config(params: Params, task: str, kind: TaskKind) -> Any:
 
 def evaluate_config(params: Params, task: str) -> Evaluate:
     values, blamed = _layers(params, task, "evaluate")
-    return Evaluate.parse(values, PARAMS, blamed)
+    return params.once("evaluate", task, lambda: Evaluate.parse(values, PARAMS, blamed))
 
 
 def oracle_config(params: Params, task: str) -> SolveOracle:
@@ -187,15 +205,15 @@ def _written_collect(params: Params, task: str) -> Collect:
 
 
 def unlisted_teachers(params: Params, task: str) -> list[str]:
-    """The algorithms that the mix names as teachers, and that no list trains."""
-    listed = {*params.train.names, *params.train_own.names, *TEAM_LEARNERS}
+    """Return the algorithms that the mix names as teachers, and that no list trains."""
+    listed = {*params.train.names, *params.train_own.names, *special_trainers()}
     able = {n for n, each in trainable().items() if "data" not in each.needs and not _teaches(each)}
     named = (each.policy for each in _written_collect(params, task).mix.values() if each.weight)
     return [name for name in named if name in able - listed and not Path(name).is_dir()]
 
 
 def collect_config(params: Params, task: str) -> Collect:
-    """Without the built-in policies that can't play this kind of task."""
+    """Return the task's `collect` block, without the built-in policies that can't play the task."""
     kind = params.kind_of(task)
     built_in = {name for name, each in algorithms().items() if each.is_rule or _teaches(each)}
     unsuited = {name for name in built_in if _lacking(algorithms()[name], kind)}
@@ -206,18 +224,18 @@ def collect_config(params: Params, task: str) -> Collect:
 
 
 def _lacking(algorithm: Algorithm, kind: TaskKind) -> tuple[str, ...]:
-    """A simulator comes first, as the reason that explains the most."""
+    """Return the needs that the task doesn't meet. A simulator is first, as it explains most."""
     lacking = suited_to(algorithm, kind.provides).needs - kind.provides - {"data"}
     return tuple(sorted(lacking, key=lambda need: (need != "simulator", need)))
 
 
 def _teaches(algorithm: Algorithm) -> bool:
-    """True if it is made before `collect`, which can then record it."""
+    """Return whether the algorithm is trained before `collect`, which can then record it."""
     return bool(algorithm.stage or algorithm.stands_in_for) and "data" not in algorithm.needs
 
 
 def teachers(params: Params, task: str) -> dict[str, Path]:
-    """The folders of the controllers that are made before `collect`, by name."""
+    """Return the folders of the controllers that are made before `collect`, by name."""
     own = [each for each in learners_of(params, task) if not each.is_listed or each.group == ONLINE]
     # Where a stage is switched off, a folder of the user's own may have its name.
     return {
@@ -228,31 +246,31 @@ def teachers(params: Params, task: str) -> dict[str, Path]:
     }
 
 
-def needs_data(learners: list[Learner]) -> bool:
+def needs_data(learners: list[TaskLearner]) -> bool:
     return any(each.is_trained and each.needs_data for each in learners)
 
 
-def is_ranked(params: Params, learner: Learner) -> bool:
+def is_ranked(params: Params, learner: TaskLearner) -> bool:
     chosen = evaluate_config(params, learner.task).learners
     is_chosen = chosen is None or learner.name in chosen or learner.is_listed or not learner.seeded
     return learner.is_trained and is_chosen
 
 
-def learners_of(params: Params, task: str) -> list[Learner]:
-    """Every learner that has a stage for this task, trained or not."""
-    return list(_learners(params, task))
+def learners_of(params: Params, task: str) -> list[TaskLearner]:
+    """Return every learner that has a stage for this task, whether it is trained or not."""
+    return list(params.once("learners", task, lambda: tuple(_learners(params, task))))
 
 
-def learner_named(params: Params, task: str, name: str) -> Learner:
-    return next(each for each in _learners(params, task) if each.name == name)
+def learner_named(params: Params, task: str, name: str) -> TaskLearner:
+    return next(each for each in learners_of(params, task) if each.name == name)
 
 
-def _learners(params: Params, task: str) -> Iterator[Learner]:
+def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
     kind = params.kind_of(task)
 
     def learner(
         name: str, reference: str, group: str, block: str, values: dict[str, Any], blamed: str
-    ) -> Learner:
+    ) -> TaskLearner:
         asked = find_algorithm(reference)
         algorithm = suited_to(asked, kind.provides)
         if algorithm is not asked:
@@ -279,19 +297,29 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
             algorithm.check(config)
         except ValueError as error:
             raise UserError(f"{PARAMS}: {blamed}: {error}.") from None
-        lacking = _lacking(algorithm, kind)
-        what = name, task, algorithm, reference
-        inputs = own.learns_from, own.task_features
-        return Learner(*what, group, block, config, own.enabled, lacking, *inputs)
+        return TaskLearner(
+            name=name,
+            task=task,
+            algorithm=algorithm,
+            reference=reference,
+            group=group,
+            block=block,
+            config=config,
+            enabled=own.enabled,
+            lacking=_lacking(algorithm, kind),
+            learns_from=own.learns_from,
+            task_features=own.task_features,
+        )
 
     for stage, algorithm in with_own_stage().items():
         values, blamed = _layers(params, task, stage)
         if stage not in params.written() and blamed == stage:
             values["enabled"] = False
         yield learner(algorithm.name, algorithm.name, stage, stage, values, blamed)
-    if task in params.train_marl.tasks and "team" in kind.provides:
-        name, block = getattr(params.train_marl, task).algorithm, f"train_marl.{task}"
-        yield learner(name, name, "train_marl", block, params.written("train_marl", task), block)
+    for stage, declared in stage_kinds().items():
+        if name := declared.algorithm_on(params, task):
+            block = f"{stage}.{task}"
+            yield learner(name, name, stage, block, params.written(stage, task), block)
     for group in LEARNER_LISTS:
         for name in getattr(params, group).names:
             values, blamed = _layers(params, task, group, name)
@@ -307,10 +335,10 @@ def _learners(params: Params, task: str) -> Iterator[Learner]:
 
 
 def _starting_values(params: Params, task: str, algorithm: Algorithm) -> dict[str, Any]:
-    """A listed learner starts from its algorithm's own block."""
+    """Return the values that a listed learner starts from: those of its algorithm's own block."""
     values: dict[str, Any] = {}
     if algorithm.stage:
         values = _layers(params, task, algorithm.stage)[0]
-    elif algorithm.name in TEAM_LEARNERS and task in task_kinds():
-        values = params.written("train_marl", task)
+    elif algorithm.name in special_trainers() and task in task_kinds():
+        values = params.written(special_trainers()[algorithm.name].name, task)
     return {key: value for key, value in values.items() if key not in ("enabled", "algorithm")}

@@ -17,6 +17,7 @@ from rlyard.pipeline.params.preset_record import RECORD, split_record, with_own_
 from rlyard.pipeline.params.schema import LEARNER_LISTS, Params, params_model, with_own_stage
 from rlyard.pipeline.params.schema import PARAMS as PARAMS
 from rlyard.pipeline.params.spelling import quote_dates, respell
+from rlyard.pipeline.params.stage_kinds import stages_with_lists
 from rlyard.pipeline.paths import EARLIER_PARAMS
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_text, rewrite_text, write_private
@@ -111,8 +112,6 @@ def missing_blocks(root: Path) -> dict[str, Any]:
             if not _holds(document, key) and default is not None:
                 is_block = isinstance(default, BaseModel | dict)
                 values[key] = {} if is_block else [] if default == () else default
-    if "train_marl.${" in graph and not _holds(document, "train_marl"):
-        values |= {f"train_marl.{name}": {} for name, _ in defaults.train_marl if name != "tasks"}
     # A block comes before its keys, which would otherwise be replaced by it.
     return dict(sorted(values.items(), key=lambda pair: pair[0].count(".")))
 
@@ -153,7 +152,7 @@ class ParamsEdit:
             values = {"train.online": []} | values
         for key, value in values.items():
             self._set(key, value)
-        self._drop_preset_s_best_responses()
+        self._switch_off_what_cannot_run()
         self._move_built_in_learners()
         self._name_environments()
         self.text = with_record(dump_yaml(self._document), self._record)
@@ -161,13 +160,14 @@ class ParamsEdit:
         if has_online_stage:
             self._sort_learners()
 
-    def _drop_preset_s_best_responses(self) -> None:
-        """The best responses that a preset asked for go when the user switches their game off."""
-        key, games = "best_response.against", value_at(self._document, "train_marl.tasks")
-        if isinstance(games, list) and "netdefence" not in games:
-            asked = [each[key] for each in self._record.values() if key in each]
-            if any(was != now == value_at(self._document, key) for was, now in asked):
-                self._set(key, [])
+    def _switch_off_what_cannot_run(self) -> None:
+        """Switch off a stage that a preset switched on, if what it requires is now switched off."""
+        for key, stage in stages_with_lists().items():
+            required = value_at(self._document, stage.requires[0]) if stage.requires else None
+            if stage.requires and isinstance(required, list) and stage.requires[1] not in required:
+                asked = [each[key] for each in self._record.values() if key in each]
+                if any(was != now == value_at(self._document, key) for was, now in asked):
+                    self._set(key, [])
 
     def _sort_learners(self) -> None:
         """Teachers and other learners that need no data go to `train.online`, before `collect`."""

@@ -14,17 +14,13 @@ from rlyard.agents.registry import OWN
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.named_files import controllers_named, task_inputs, tasks_with_kinds
 from rlyard.pipeline.params.schema import ONLINE, PARAMS, Params
-from rlyard.pipeline.paths import is_from_earlier_release
+from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.local_ray import CLUSTER
-from rlyard.system.plugins import import_factory
-from rlyard.system.side_envs import call_in_side
 
 log = logging.getLogger(__name__)
 
-_OUTPUTS = (
-    r"(data/(_settings|[^/]+/(prepared|logs|offline|marl|teachers))|models|results|reports)(/.*)?"
-)
+_OUTPUTS_OF_A_TASK = ("prepared", "logs", "offline", "teachers")  # In data/TASK.
 
 
 @contextmanager
@@ -38,8 +34,6 @@ def _blaming(key: str = "") -> Iterator[None]:
 def check_inputs(params: Params) -> None:
     with _blaming("compute.device"):
         _check_device(params)
-    if is_from_earlier_release(Path()):
-        _check_earlier_workspace(params)
     for task, kind in tasks_with_kinds(params):
         with _blaming():
             kind.check(task, by_task.task_config(params, task, kind))
@@ -57,10 +51,9 @@ def check_inputs(params: Params) -> None:
 
                 with _blaming(learner.block):
                     new_learner(learner.reference, learner.config.model_extra or {})
-    for task, own in params.train_marl.own.items():
-        if own.backend == "rllib":  # The other's packages may be in its side environment alone.
-            with _blaming(f"train_marl.{task}.environment"):
-                import_factory(own.environment)
+    for stage in stage_kinds().values():
+        with _blaming():
+            stage.check_inputs(params)
     for task, key, name in controllers_named(params):
         with _blaming(key):
             _check_controller(params, task, key.partition(".")[0], name)
@@ -114,9 +107,6 @@ def _check_device(params: Params) -> None:
         from rlyard.system.devices import choose_device
 
         choose_device("cuda")
-        backends = {own.backend for own in params.train_marl.own.values()}
-        if "netdefence" in params.games or "tf-agents" in backends:
-            call_in_side("tf-agents", "rlyard.agents.marl.tf.devices:prepare_device", name="cuda")
 
 
 def _check_controller(params: Params, task: str, stage: str, name: str) -> None:
@@ -136,32 +126,9 @@ def _check_logs(files: Iterable[str]) -> None:
 
 
 def _check_kept(paths: Iterable[Path]) -> None:
-    """DVC deletes a stage's outputs before it runs."""
+    """Refuse inputs that lie among a stage's outputs, which DVC deletes before the stage runs."""
+    names = {*_OUTPUTS_OF_A_TASK, *(stage.prepared("").name for stage in stage_kinds().values())}
+    outputs = rf"(data/(_settings|[^/]+/({'|'.join(names)}))|models|results|reports)(/.*)?"
     for path in paths:
-        if re.fullmatch(_OUTPUTS, os.path.relpath(path.resolve())):
+        if re.fullmatch(outputs, os.path.relpath(path.resolve())):
             raise UserError(f"the pipeline rewrites {path}. Copy it into inputs/.")
-
-
-def _check_earlier_workspace(params: Params) -> None:
-    """Refuse settings that the stages of an earlier release would ignore."""
-    unknown: dict[str, object] = {
-        "per_task": params.per_task,
-        "train.learners": params.train.names,
-    }
-    if not Path("stages/train_own.py").exists():
-        unknown |= {"logs": params.logs, "train_own": params.train_own.learners}
-    taught = {name for _, key, name in controllers_named(params) if key.startswith("collect")}
-    for learner in (each for task in params.tasks for each in by_task.learners_of(params, task)):
-        script = Path("stages", f"{learner.group}.py")
-        if not script.exists():
-            unknown[learner.block] = learner.enabled or learner.name in taught
-        elif learner.group == learner.block and "enabled" not in script.read_text(encoding="utf-8"):
-            unknown[f"{learner.block}.enabled"] = not learner.enabled
-        elif learner.is_listed and learner.algorithm.name != OWN:
-            unknown[learner.block] = True
-        unknown[f"{learner.block}.learns_from"] = learner.learns_from is not None
-    if used := [key for key, value in unknown.items() if value]:
-        raise UserError(
-            f"{PARAMS}: {used[0]}: this workspace's stages are from an earlier release, and would "
-            "ignore it. Type `rlyard upgrade` first."
-        )

@@ -22,13 +22,14 @@ from rlyard.pipeline.params.preset_record import (
     with_own_values,
 )
 from rlyard.pipeline.params.schema import LEARNER_LISTS, PARAMS, with_own_stage
+from rlyard.pipeline.params.stage_kinds import stages_with_lists
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text
 from rlyard.tasks.loading import task_kinds
 
 _DEFAULT = "default"
 _OUR_SIZES = ("tiny", "smoke", "full")
-_LEARNERS, _GAMES, _ATTACKED = "train.learners", "train_marl.tasks", "best_response.against"
+_LEARNERS = "train.learners"
 _DAYS, _EPISODES = "district.days", "collect.episodes"
 _DISTRICT_CHOICE = tuple(
     f"district.{key}" for key in ("rules", "train", "validation", "test", "data")
@@ -94,7 +95,7 @@ def _for_any_task(key: str) -> str:
 
 
 def _is_switch(key: str) -> bool:
-    return key in (_GAMES, _ATTACKED) or key.endswith(".enabled")
+    return key in stages_with_lists() or key.endswith(".enabled")
 
 
 def _is_size(key: str) -> bool:
@@ -120,8 +121,8 @@ def _first_choices() -> dict[str, Any]:
     """Return what a new workspace's params.yaml has for the presets' keys that are no sizes."""
     district = task_kinds()["district"].Config
     assert district
-    choices: dict[str, Any] = {"tasks": ["district"], _GAMES: ["district", "netdefence"]}
-    choices |= {_ATTACKED: [], _DAYS: None, _LEARNERS: []}
+    choices: dict[str, Any] = {"tasks": ["district"], _DAYS: None, _LEARNERS: []}
+    choices |= {key: list(stage.first_entries) for key, stage in stages_with_lists().items()}
     choices |= {key: getattr(district(), key.partition(".")[2]) for key in _DISTRICT_CHOICE}
     return choices | {f"{stage}.enabled": True for stage in with_own_stage()}
 
@@ -227,16 +228,21 @@ class _Workspace:
         )
         if key == _EPISODES and present == 0:  # The learners are to use the user's logs alone.
             return False
-        if key == _ATTACKED and value and "netdefence" not in self._list(_GAMES):
+        stages = stages_with_lists()
+        requires = stages[key].requires if key in stages else None
+        if requires and value and requires[1] not in self._list(requires[0]):
             return False
         if name not in _OUR_SIZES:
             return True
         if value == first:
             return is_a_preset_s and key in ("seeds", _EPISODES)
-        if key == _GAMES:
-            return present == first and bool(self._list("tasks")) and not self._list(_ATTACKED)
-        if key == _ATTACKED:
+        if requires:
             return not self._list(key)
+        if key in stages:  # Its tasks may go if the user didn't choose them, and others remain.
+            later = [k for k, each in stages.items() if each.requires and each.requires[0] == key]
+            return (
+                present == first and bool(self._list("tasks")) and not any(map(self._list, later))
+            )
         if key.endswith(".enabled"):  # `tiny` leaves only DT, so without DT it would leave none.
             has_dt = self._get("train_dt.enabled") is not False
             return has_dt and not value and not self._teaches_for_user(key.removesuffix(".enabled"))

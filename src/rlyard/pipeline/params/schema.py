@@ -1,11 +1,11 @@
-"""What params.yaml may hold. Each algorithm and each kind of task adds its own block."""
+"""What params.yaml may hold. Each algorithm, kind of task and stage adds its own block."""
 
 from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BeforeValidator,
@@ -17,12 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from rlyard.agents.marl.config import TaskTeamConfig
-from rlyard.agents.marl.params import BestResponse, CrossPlay, TrainMarl
 from rlyard.agents.registry import trainable
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.mix import Collect, Parts
 from rlyard.learning.algorithm import Algorithm
+from rlyard.pipeline.params.compute import Compute
+from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.system.errors import suggestion
 from rlyard.system.secret_values import find_secrets, with_variables
 from rlyard.system.settings import Seed, Settings, merged
@@ -30,15 +30,10 @@ from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
+Value = TypeVar("Value")
 PARAMS, FORMAT_VERSION = "params.yaml", 3
 LEARNER_LISTS = ("train", "train_own")  # Two spellings of one block, each with a stage.
 ONLINE = "train_online"  # The stage of `train.online`, which comes before `collect`.
-
-
-class Compute(Settings):
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    threads: int = Field(default=1, ge=1, le=1024)
-    stage_timeout: float | None = Field(default=None, gt=0)  # Seconds.
 
 
 class SolveOracle(Settings):
@@ -60,7 +55,7 @@ class Evaluate(Settings):
 
 
 class LearnerBlock(Settings):
-    """Any other key is a setting of the algorithm."""
+    """The block of a learner in `train`. Any other key is a setting of its algorithm."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -129,26 +124,39 @@ class Params(Settings):
     collect: Collect = Collect()
     train: Train = Train()
     train_own: LearnerList = LearnerList()
-    train_marl: TrainMarl = TrainMarl()
-    cross_play: CrossPlay = CrossPlay()
-    best_response: BestResponse = BestResponse()
     evaluate: Evaluate = Evaluate()
     per_task: dict[str, dict[str, dict[str, Any]]] = Field(default_factory=dict)
     _values: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     def written(self, *keys: str) -> dict[str, Any]:
-        """The block at these keys as the file has it, with no defaults. Empty if it is absent."""
+        """Return the block at these keys as it is written, with no defaults. It may be empty."""
         block = self._values
         for key in keys:
             block = block.get(key) or {}
         return dict(block)
 
+    def block(self, name: str) -> Any:
+        """Return a block that a stage, an algorithm or a kind of task has added to the schema."""
+        return getattr(self, name)
+
     @property
-    def games(self) -> list[str]:
-        return self.train_marl.games
+    def all_tasks(self) -> list[str]:
+        """The entries of `tasks`, and then the tasks that only some stages play."""
+        added = (task for stage in stage_kinds().values() for task in stage.own_tasks(self))
+        return [*self.tasks, *added]
+
+    @functools.cached_property
+    def _worked_out(self) -> dict[tuple[str, str], Any]:
+        return {}
+
+    def once(self, what: str, task: str, work_out: Callable[[], Value]) -> Value:
+        """Return a value that follows from these params, and work it out only the first time."""
+        if (what, task) not in self._worked_out:
+            self._worked_out[what, task] = work_out()
+        return self._worked_out[what, task]
 
     def kind_of(self, task: str) -> TaskKind:
-        """Of an entry of `tasks`."""
+        """Return the kind of task that this entry of `tasks` names."""
         blocks = {
             kind: getattr(self, kind.block) if kind.Config else None
             for kind in task_kinds().values()
@@ -158,7 +166,7 @@ class Params(Settings):
         return kinds[0]
 
     def has_simulator(self, task: str) -> bool:
-        """False for a task of logs alone, whose environment is only a model."""
+        """Return whether the task has a real simulator. A task of logs alone has only a model."""
         kind = self.kind_of(task)
         return "simulator" in kind.provides and not kind.is_estimated
 
@@ -172,23 +180,12 @@ class Params(Settings):
         return params
 
     @model_validator(mode="after")
-    def _tasks_agree(self) -> Self:
-        marl, against = self.train_marl.tasks, self.best_response.against
-        if not (self.tasks or self.games):
-            raise ValueError("tasks is empty, and train_marl.tasks has no task of its own")
-        own_environments = getattr(getattr(self, "gymnasium", None), "environments", {})
-        if both := set(self.tasks) & {*self.games, "netdefence"} - set(own_environments):
-            raise ValueError(f"{min(both)} belongs in train_marl.tasks alone, not in tasks")
-        if both := set(self.tasks) & set(self.games):
-            raise ValueError(f"tasks and train_marl.tasks give two things the name {min(both)}")
-        if not all(re.fullmatch(r"[A-Za-z][\w-]*", task, re.ASCII) for task in marl):
-            raise ValueError("train_marl.tasks should be names of letters, digits, - and _")
-        if len(set(marl)) < len(marl) or len(set(against)) < len(against):
-            raise ValueError(
-                "train_marl.tasks and best_response.against should name each only once"
-            )
-        if against and "netdefence" not in marl:
-            raise ValueError("best_response.against needs netdefence in train_marl.tasks")
+    def _blocks_agree(self) -> Self:
+        if not self.all_tasks:
+            lists = [stage.list_key for stage in stage_kinds().values() if stage.results]
+            raise ValueError(f"tasks is empty, and {' or '.join(lists)} has no task of its own")
+        for stage in stage_kinds().values():
+            stage.check(self)
         return self
 
     @field_validator("tasks")
@@ -210,7 +207,7 @@ class Params(Settings):
 
 
 def with_own_stage() -> dict[str, Algorithm]:
-    """The algorithms that have a stage and a block of their own, by its name."""
+    """Return the algorithms that have a stage and a block of their own, by that stage's name."""
     return {each.stage: each for each in trainable().values() if each.stage}
 
 
@@ -226,12 +223,10 @@ def _block_of(algorithm: Algorithm) -> Any:
 
 @functools.cache
 def params_model() -> type[Params]:
-    """An algorithm whose block is absent is switched off."""
+    """Return the whole schema. An algorithm whose block is absent is switched off."""
     kinds = [kind for kind in task_kinds().values() if not kind.variant_of]
-    team = create_model("TaskTeamConfig", __base__=TaskTeamConfig, task_features=(Choice, None))
-    teams: dict[str, Any] = {kind.name: (team, team()) for kind in kinds if "team" in kind.provides}
-    train_marl = create_model("TrainMarl", __base__=TrainMarl, **teams)
-    blocks: dict[str, Any] = {"train_marl": (train_marl, train_marl())}
+    models = {name: stage.block() for name, stage in stage_kinds().items()}
+    blocks: dict[str, Any] = {name: (model, model()) for name, model in models.items() if model}
     blocks |= {kind.name: (kind.Config, kind.Config()) for kind in kinds if kind.Config}
     blocks |= {stage: (_block_of(each), None) for stage, each in with_own_stage().items()}
     return create_model("Params", __base__=Params, **blocks)

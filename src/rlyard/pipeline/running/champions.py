@@ -13,6 +13,7 @@ from rlyard.agents.registry import find_algorithm
 from rlyard.evaluation.scoring import validation_score
 from rlyard.learning.policy_folders import read_policy_config
 from rlyard.pipeline.paths import LEADERBOARD, TaskPaths
+from rlyard.pipeline.trained_policies import policy_path
 from rlyard.system.cores import limit_threads
 from rlyard.system.errors import UserError
 from rlyard.system.files import folder_hash, read_json
@@ -31,7 +32,7 @@ def register_best(root: Path) -> Iterator[str]:
             sign = 1 if row["lower_is_better"] else -1
             # A rule has no seed, and so no entry.
             for seed, score in zip(row["seeds"], row["scores"], strict=False):
-                if _is_learned(root / TaskPaths(row["task"]).policy(row["agent"], seed)):
+                if _is_learned(root / policy_path(row["task"], row["agent"], seed)):
                     entries.setdefault(row["task"], []).append((sign * score, row["agent"], seed))
     for task, own in entries.items():
         yield _register(root, TaskPaths(task), *min(own))
@@ -46,7 +47,7 @@ def _register(root: Path, paths: TaskPaths, loss: float, agent: str, seed: int) 
     """`loss` is the validation score, with the sign that makes lower better."""
     from rlyard.tracking.registry import Registry
 
-    task, folder = load_task(root / paths.prepared), root / paths.policy(agent, seed)
+    task, folder = load_task(root / paths.prepared), root / policy_path(paths.task, agent, seed)
     registry, sign = Registry(root, paths.task), 1 if task.lower_is_better else -1
     tags = {"agent": agent, "seed": str(seed), "validation_score": repr(sign * loss)}
     tags |= {"policy_hash": folder_hash(folder), "task_hash": folder_hash(root / paths.prepared)}

@@ -13,9 +13,9 @@ from rlyard.pipeline.dvc.staleness import CONFIGURE
 from rlyard.pipeline.kept_scores import name_of
 from rlyard.pipeline.params.by_task import is_ranked, learners_of
 from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.resources import usual_seconds
 
-# Rough, and only for the order. A learner's are its algorithm's.
-_USUAL_SECONDS = {"collect": 40, "train_marl": 90, "cross_play": 15, "best_response": 300}
+# These are rough, and only decide the order.
 _LEARNER_PLAY_SECONDS, _RULES_PLAY_SECONDS, _OTHER_SECONDS = 20, 10, 5
 _RESERVED_SECONDS = 2.0
 
@@ -37,7 +37,7 @@ def jobs_for(
     plan: Mapping[str, list[str]], params: Params, scores_early: bool
 ) -> dict[str, PlannedJob]:
     """The plan's stages and any early scoring, each after all that it waits for."""
-    seconds = {name: _USUAL_SECONDS.get(name.partition("@")[0], _OTHER_SECONDS) for name in plan}
+    seconds = {name: usual_seconds(name) for name in plan}
     early: dict[str, PlannedJob] = {}
     waits = {name: list(own) for name, own in plan.items()}
     for task in params.tasks:

@@ -1,4 +1,4 @@
-"""What a stage's script is given: its settings and paths, and where to send what it reports."""
+"""What a stage's body is given: its settings and paths, and where to send what it reports."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlyard.agents.training import LearnerRun
-from rlyard.pipeline.params.schema import Compute, Params
+from rlyard.pipeline.params.compute import Compute
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.pipeline.progress import ProgressLines
@@ -23,6 +22,9 @@ from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
 from rlyard.tracking.usage import learning_curves
+
+if TYPE_CHECKING:
+    from rlyard.pipeline.params.schema import Params
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Stage:
     resume_folder: Path
     _journal: Journal
     _outputs: list[Output]
-    side: str = ""  # Of the game, for a stage that is about one.
+    side: str = ""  # For a stage that is about one of a task's `sides`.
     learner: str = ""
     _cpu_seconds: Callable[[], float] = time.process_time
     settings: StageSettings = field(default_factory=StageSettings)
@@ -46,37 +48,6 @@ class Stage:
     def device(self) -> str:
         return self.settings.block("compute", Compute).device
 
-    def learner_outputs(self) -> tuple[Path, Path]:
-        """The folders for the policy, and for its results."""
-        folder, facts = self.settings.facts["folder"], self.settings.facts
-        seed = self.seed if facts["seeded"] else None
-        return self.paths.policy(folder, seed), self.paths.training(folder, seed).parent
-
-    def learner_levels(self) -> Path | None:
-        """The folder for its improving policies, if its stage has that output."""
-        facts = self.settings.facts
-        seed = self.seed if facts["seeded"] else None
-        return self.paths.levels(facts["folder"], seed) if facts.get("has_levels") else None
-
-    def learner_run(self, prepared: Path) -> LearnerRun:
-        facts = self.settings.facts
-        return LearnerRun(
-            facts["algorithm"],
-            self.settings.params[facts["block"]],
-            self.seed,
-            self.device,
-            prepared,
-            self.paths.offline,
-            self.resume_folder,
-            *self.learner_outputs(),
-            facts.get("optional_observations", ()),
-            facts.get("borrowed_lists", ()),
-            facts.get("learns_from"),
-            facts.get("recorded"),
-            self.learner_levels() if facts["seeded"] else None,
-            facts.get("task_features"),
-        )
-
     def log(self, step: int, metrics: Mapping[str, float | None], quiet: bool = False) -> None:
         """Send metrics to MLflow, JSONL, TensorBoard and, unless `quiet`, the terminal."""
         numbers = {name: float(value) for name, value in metrics.items() if value is not None}
@@ -85,7 +56,7 @@ class Stage:
                 output(int(step), numbers)
 
     def logger(self, headlines: tuple[str, ...], every: int = 1, calls_in_all: int = 0) -> Log:
-        """A `log` that shows only names that end in `headlines`, once in `every` calls.
+        """Return a `log` that shows only names that end in `headlines`, once in `every` calls.
 
         It takes videos too. With `calls_in_all`, each call also moves the stage's progress on.
         """
@@ -131,7 +102,7 @@ class Stage:
                 output.add_video(step, name, frames)
 
     def skip(self, reason: str, *folders: Path) -> None:
-        """Do nothing. dvc.yaml can't leave a stage out, so its outputs are empty."""
+        """Leave these outputs empty, in a stage that finds only as it runs that it has no work."""
         print(f"Skipped: {reason}.")
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)

@@ -22,8 +22,9 @@ from rlyard.pipeline.dvc.graph import open_repo
 from rlyard.pipeline.dvc.lineage import Lineage, pipeline_run
 from rlyard.pipeline.dvc.records import forget_earlier_work, note_used_inputs
 from rlyard.pipeline.dvc_options import dvc_was_given
+from rlyard.pipeline.params.compute import Compute
 from rlyard.pipeline.params.file import PARAMS, read_params
-from rlyard.pipeline.params.schema import Compute, Params
+from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.resources import time_limit
 from rlyard.pipeline.stage.cluster import run_on_cluster
@@ -130,7 +131,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
             with telemetry, _refusing_early_exit(name):
                 yield Stage(
                     params,
-                    paths.TaskPaths(arguments.task or (*params.tasks, *params.games)[0]),
+                    paths.TaskPaths(arguments.task or params.all_tasks[0]),
                     arguments.seed or 0,
                     resume_folder,
                     journal,
@@ -159,17 +160,16 @@ def _settings_on_node(script: str, arguments: argparse.Namespace) -> StageSettin
 
 
 def _learner_tags(settings: StageSettings) -> dict[str, str]:
-    facts = settings.facts
-    if "algorithm" not in facts:
+    if not settings.algorithm:
         return {}
-    return {"rlyard.learner": facts["name"], "rlyard.algorithm": facts["algorithm"]}
+    return {"rlyard.learner": settings.learner, "rlyard.algorithm": settings.algorithm}
 
 
 def _learner_params(settings: StageSettings, arguments: argparse.Namespace) -> dict[str, object]:
     """What MLflow's table of runs can group by."""
-    if "algorithm" not in settings.facts:
+    if not settings.algorithm:
         return {}
-    own = {"learner": settings.facts["name"], "algorithm": settings.facts["algorithm"]}
+    own = {"learner": settings.learner, "algorithm": settings.algorithm}
     return own | {"task": arguments.task, "seed": arguments.seed}
 
 

@@ -23,7 +23,8 @@ from rlyard.pipeline.dvc.lineage import Lineage
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.params.file import PARAMS, ParamsEdit
 from rlyard.pipeline.params.schema import Params
-from rlyard.pipeline.params.settings_file import StageSettings, settings_among
+from rlyard.pipeline.params.settings_file import StageSettings
+from rlyard.pipeline.params.stage_settings import learner_path
 from rlyard.pipeline.paths import STUDIES
 from rlyard.pipeline.running.launch import launch, ready_params
 from rlyard.pipeline.stage.cluster import user_code_paths
@@ -123,10 +124,7 @@ def _lineage_of(target: Target, workspace_params: Params) -> Lineage:
     The user's files that each trial gets a copy of are among that code.
     """
     lineage = Lineage.of(target.stage)
-    file = settings_among(lineage.hashes)
-    if file is None:
-        return lineage
-    settings = StageSettings.read(file)
+    settings = StageSettings.read(file := learner_path(target.present))
     params = {
         key.replace(target.present.block, target.block, 1): value
         for key, value in settings.by_dotted_key().items()
@@ -134,7 +132,8 @@ def _lineage_of(target: Target, workspace_params: Params) -> Lineage:
     present = Present(Path())
     copied = (str(file) for path in user_code_paths(workspace_params) for file in files_in(path))
     own = {key: present.file_hash(key) for key in copied if not present.is_ignored(key)}
-    rest = hashlib.md5(repr([settings.facts, settings.code, own]).encode(), usedforsecurity=False)
+    others = settings.model_dump(exclude={"params", "revision"})
+    rest = hashlib.md5(repr([others, own]).encode(), usedforsecurity=False)
     return Lineage(params, lineage.hashes | {str(file): rest.hexdigest()}, lineage.outputs)
 
 
@@ -184,7 +183,7 @@ def _open_study(target: Target, space: Space, lineage: Lineage, params: Params) 
 
 
 def _proposals(study: optuna.Study, space: Space, total: int) -> Iterator[tuple[int, dict]]:
-    """The trials that an interruption left unfinished, and then new ones."""
+    """Yield the trials that an interruption left unfinished, and then new ones."""
     known = study.trials
     started = [each for each in known if each.state != TrialState.WAITING]
     unfinished = [each.number for each in started if each.state == TrialState.RUNNING]

@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from optuna import Trial
@@ -17,10 +16,10 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from rlyard.pipeline.params.by_task import Learner, learner_named, learners_of
+from rlyard.pipeline.params.by_task import TaskLearner, learner_named, learners_of
 from rlyard.pipeline.params.file import parse_settings
 from rlyard.pipeline.params.schema import Params
-from rlyard.pipeline.paths import MARL_LEARNERS, is_from_earlier_release
+from rlyard.pipeline.params.stage_kinds import special_trainers
 from rlyard.system.errors import UserError, suggestion
 
 
@@ -32,14 +31,14 @@ class Target:
     task: str
     seed: int
     block: str  # The dotted key that trials, and `--apply`, write their values under.
-    present: Learner
+    present: TaskLearner
 
     @classmethod
     def of(cls, params: Params, learner: str, task: str | None) -> Target:
         everyone = [each for name in params.tasks for each in learners_of(params, name)]
         own = [each for each in everyone if each.name == learner]
-        if not own and learner in MARL_LEARNERS:
-            raise UserError(f"To tune {learner}, train_marl must train it on one of tasks.")
+        if not own and (trainer := special_trainers().get(learner)):
+            raise UserError(f"To tune {learner}, {trainer.name} must train it on one of tasks.")
         if not own:
             hint = suggestion(learner, dict.fromkeys(each.name for each in everyone))
             raise UserError(f"There is no learner {learner} to tune. {hint}")
@@ -54,8 +53,7 @@ class Target:
         if not present.enabled:
             raise UserError(f"{block}.enabled is false. Set it to true to tune {learner}.")
         # Values that were found on one task are not for the others.
-        is_shared = len(tasks) > 1 and not is_from_earlier_release(Path())
-        if is_shared or params.written("per_task", task, *block.split(".")):
+        if len(tasks) > 1 or params.written("per_task", task, *block.split(".")):
             block = f"per_task.{task}.{block}"
         return cls(learner, task, params.seeds[0], block, present)
 
@@ -63,30 +61,18 @@ class Target:
     def stage(self) -> str:
         return self.present.stage(self.seed)
 
-    @property
-    def group(self) -> str:
-        return self.present.group
-
-    @property
-    def command(self) -> list[str]:
-        """The script and the arguments that today's dvc.yaml gives its stage."""
-        options = [f"--task={self.task}", f"--seed={self.seed}"]
-        if self.group == "train_marl":
-            return ["stages/train_marl.py", *options]
-        return ["stages/train.py", f"--learner={self.learner}", *options]
-
-    def learner_in(self, params: Params) -> Learner:
+    def learner_in(self, params: Params) -> TaskLearner:
         return learner_named(params, self.task, self.learner)
 
     def value(self, params: Params, key: str) -> Any:
-        """The value of one of the learner's settings, or None."""
+        """Return the value of one of the learner's settings, or None."""
         value: Any = self.learner_in(params).config.model_dump()
         for part in key.split("."):
             value = value.get(part) if isinstance(value, dict) else None
         return value
 
     def space(self, searches: Sequence[str]) -> dict[str, BaseDistribution]:
-        """By key within the block."""
+        """Return the values to search, by their key within the learner's block."""
         if not (searches := searches or self.present.algorithm.search_space):
             raise UserError(f"Say what to search for {self.learner}: --search key=0.1..1.0")
         pairs = map(parse_search, searches)
@@ -94,7 +80,7 @@ class Target:
 
 
 def parse_search(text: str) -> tuple[str, BaseDistribution]:
-    """`key=low..high`, with `:log` if need be, `key=[a, b]`, or `key=value` to hold it there."""
+    """Parse a range `key=low..high[:log]`, choices `key=[a, b]`, or a fixed `key=value`."""
     key, equals, values = (part.strip() for part in text.partition("="))
     if not (key and equals and values):
         raise UserError(f"--search {text}: write key=0.1..1.0, key=1e-4..1e-2:log or key=[32,64].")

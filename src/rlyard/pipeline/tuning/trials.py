@@ -18,8 +18,9 @@ from rlyard.pipeline.dvc.lineage import Lineage
 from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.params.file import PARAMS, ParamsEdit
 from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.pipeline.params.stage_settings import learner_path, learner_settings
-from rlyard.pipeline.paths import LOGS, RESUME, TaskPaths, is_from_earlier_release
+from rlyard.pipeline.paths import LOGS, RESUME
 from rlyard.pipeline.running.gpu_pool import GpuPool
 from rlyard.pipeline.stage.cluster import job_for, news_from_cluster, take_in
 from rlyard.pipeline.stage.load_watch import record_on_node
@@ -56,7 +57,7 @@ class Trials:
         self._files = job_for([], study, present.params, lineage, RESUME / study)
 
     def run(self, number: int, values: Mapping[str, Any]) -> float:
-        """The validation score with these values, by dotted key. Resumes from any checkpoint."""
+        """Return the validation score with these values by dotted key, resuming any checkpoint."""
         try:
             edit = ParamsEdit(RESUME / self._study, dict(values))
         except UserError as error:
@@ -100,13 +101,12 @@ class Trials:
 
     def _job(self, name: str, edit: ParamsEdit, lineage: Lineage) -> NodeJob:
         target, resume, (result,) = self.target, RESUME / name / lineage.key, lineage.outputs
-        learner, paths = target.learner_in(edit.params), TaskPaths(target.task)
-        prepared = paths.prepared_marl if target.group == "train_marl" else paths.prepared
+        learner = target.learner_in(edit.params)
+        prepared = stage_kinds()[learner.script].prepared(target.task)
         arguments = ["-P", "-m", "rlyard.pipeline.tuning.trial", str(result)]
         arguments += [str(learner.policy(target.seed)), str(prepared), *self._command]
         own = read_files(Path(), [resume]) | {Path(PARAMS): edit.text.encode()}
-        if not is_from_earlier_release(Path()):
-            own[learner_path(learner)] = learner_settings(edit.params, learner).as_text().encode()
+        own[learner_path(learner)] = learner_settings(edit.params, learner).as_text().encode()
         return replace(
             self._files,
             arguments=arguments,

@@ -12,6 +12,8 @@ from rlyard.tasks.contract import SPLITS, Sizes, TaskKind
 from rlyard.tasks.district.config import MAIN_OBSERVATIONS, DistrictConfig, set_name, split_of
 from rlyard.tasks.interface import BatchEnv, Quantity
 
+CITYLEARN_SCORE = "citylearn_score"  # The key of the score that the real CityLearn gave.
+
 
 class District(TaskKind):
     name = "district"
@@ -27,6 +29,7 @@ class District(TaskKind):
     uses: tuple[str, ...] = ("tasks/meters",)
     side_environments: tuple[str, ...] = ("citylearn", "citylearn-2022", "citylearn-lstm")
     main_observations: tuple[str, ...] = MAIN_OBSERVATIONS
+    stored_measures = ("price", "emission", "grid", CITYLEARN_SCORE)
 
     def check(self, task: str, config: DistrictConfig) -> None:
         from rlyard.tasks.district.sources import meter_files

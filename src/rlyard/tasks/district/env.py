@@ -162,7 +162,7 @@ class DistrictEnv:
             periods={name: period for name, period in PERIODS.items() if name in names},
             buildings=buildings * self.copies,
             is_random=False,
-            challenge_briefing=Briefing(self.district),
+            briefing=Briefing(self.district),
         )
 
     def reset(self, seed: int | None = None) -> np.ndarray:

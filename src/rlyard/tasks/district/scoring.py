@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.system.errors import UserError
+from rlyard.tasks.district import CITYLEARN_SCORE
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.own_rewards.definition import ClassReward
 from rlyard.tasks.district.own_rewards.finding import code_hash, sources_of
@@ -25,7 +26,7 @@ from rlyard.tasks.district.sets import DistrictSets, parts_of
 from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.interface import BatchEnv, Policy, ignores_rewards
 from rlyard.tasks.rollout import Outcome, play
-from rlyard.tasks.scorer import REFEREE_SCORE, Played, Scorer
+from rlyard.tasks.scorer import Played, Scorer
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def _check_unchanged(reward: AnyReward) -> None:
 class DistrictScorer(Scorer):
     """Where test has several sets, the report's details are those of the first."""
 
-    referee_name = "CityLearn"
+    referee_name, referee_key = "CityLearn", CITYLEARN_SCORE
     task: DistrictTask
 
     def describe(self) -> dict[str, Any]:
@@ -79,7 +80,7 @@ class DistrictScorer(Scorer):
         outcome = play_as_trained(env, watched := Watched(policy, parts[0]))
         (result,), is_real = outcome.results, all(e.engine.name == "citylearn" for e in parts)
         confirmed = result["score"] if is_real else None
-        measures = result | {REFEREE_SCORE: confirmed, "rules": self.task.rules}
+        measures = result | {CITYLEARN_SCORE: confirmed, "rules": self.task.rules}
         if split != "test":
             return Played(measures)
         # A reset gives an environment a new history, so the copies keep this one.

@@ -16,6 +16,8 @@ class NetDefence(TaskKind):
     Config = NetDefenceConfig
     report = "rlyard.tasks.netdefence.report:GameReport"
     provides = frozenset({"self-play"})
+    sides = ("red", "blue")
+    scripted_players = "rlyard.tasks.netdefence.players:SCRIPTED"
     side_environments = ("tf-agents",)
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,25 @@ from rlyard.system.plugins import import_factory
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 
 
-def train_game(folder: str, game: dict[str, Any], config: dict[str, Any], **options: Any) -> None:
+def train_game(
+    folder: str, game: dict[str, Any], config: dict[str, Any], scripted_players: str, **options: Any
+) -> None:
+    """Train both sides by self-play. `scripted_players` is a `module:name` of one for each side."""
+    options["scripted_players"] = pkgutil.resolve_name(scripted_players)
     self_play.train(folder, NetDefenceConfig(**game), SelfPlayConfig(**config), **options)
 
 
 def train_response(folder: str, target: str, rounds: int, **options: Any) -> None:
-    """A new player against `target` alone, with the settings that made `target`."""
+    """Train a new player against `target` alone, with the settings that made `target`."""
     stored = read_policy_config(Path(target))
     config = SelfPlayConfig(**stored["model"] | {"rounds": rounds, "annealing_rounds": rounds})
     fixed = {stored["side"]: load_player(target, options["device"])}
     self_play.train(folder, NetDefenceConfig(**stored["game"]), config, fixed=fixed, **options)
 
 
-def train_own(folder: str, environment: str, config: dict[str, Any], **options: Any) -> list[float]:
+def train_environment(
+    folder: str, environment: str, config: dict[str, Any], **options: Any
+) -> list[float]:
+    """Train the user's environment, and return the environment steps and seconds that it took."""
     progress = teams.train(import_factory(environment), folder, TeamConfig(**config), **options)
     return [progress.env_steps, progress.seconds]

@@ -48,7 +48,7 @@ def _hidden_state(games: Games) -> np.ndarray:
     return np.stack([*red, games.values, games.alerts, games.vulnerabilities], -1, dtype=np.float32)
 
 
-class Learner:
+class SideLearner:
     def __init__(self, side: str, games: Games, config: SelfPlayConfig) -> None:
         self.side, self.games, self.config = side, games, config
         example = as_observation(games.view(side))

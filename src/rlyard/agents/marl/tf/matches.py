@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -22,7 +23,7 @@ _MOST_LINKS = 20_000_000  # In the views of the games that are played at once.
 
 
 def unseen_network(game: NetDefenceConfig) -> NetDefenceConfig | None:
-    """As many hosts, in a ring of small subnets. None if there are too few to link another way."""
+    """Return a ring of small subnets with as many hosts, or None if that is the same network."""
     network = Network.of(game)
     hosts = len(network.names)
     for count in (max(hosts // 3, 2), min(hosts // 3 + 2, hosts)):
@@ -36,7 +37,7 @@ def unseen_network(game: NetDefenceConfig) -> NetDefenceConfig | None:
 def returns_of(
     game: NetDefenceConfig, red: Player, blue: Player, episodes: int, split: str
 ) -> list[float]:
-    """Red's returns. All pairs of players get the same random events."""
+    """Return red's return in each episode. All pairs of players get the same random events."""
     most = max(_MOST_LINKS // len(Network.of(game).names) ** 2, 1)
     return [
         float(value)
@@ -48,16 +49,19 @@ def returns_of(
 
 
 def cross_play(
-    game: NetDefenceConfig, learned: Mapping[int, Mapping[str, Player]], episodes: int
+    game: NetDefenceConfig,
+    learned: Mapping[int, Mapping[str, Player]],
+    episodes: int,
+    scripted: Mapping[str, Player] = SCRIPTED,
 ) -> list[Match]:
-    """Every pair on test, on both networks; on the other splits, those with a scripted side."""
+    """Play every pair on test, on both networks, and on other splits those with a scripted side."""
     places = [("trained", split, game) for split in FIRST_SEEDS]
     places += [("unseen", "test", ring) for ring in filter(None, [unseen_network(game)])]
     matches = []
     for (network, split, config), red, blue in product(places, KINDS, KINDS):
         if split == "test" or "scripted" in (red, blue):
             for seed, own in learned.items() if "learned" in (red, blue) else [(None, {})]:
-                kinds = {"learned": own, "scripted": SCRIPTED}
+                kinds = {"learned": own, "scripted": scripted}
                 attacker, defender = [
                     random_player if kind == "random" else kinds[kind][side]
                     for side, kind in (("red", red), ("blue", blue))
@@ -69,9 +73,13 @@ def cross_play(
 
 
 def cross_play_saved(
-    game: dict[str, Any], folders: Sequence[tuple[int, str]], episodes: int, animation: str
+    game: dict[str, Any],
+    folders: Sequence[tuple[int, str]],
+    scripted_players: str,
+    episodes: int,
+    animation: str,
 ) -> list[Match]:
-    """In `tf-agents`. Also draws a game between the first seed's players."""
+    """Cross-play the saved players, and draw a game of the first seed's. This needs TF-Agents."""
     from rlyard.agents.marl.tf.players import load_player
     from rlyard.tasks.netdefence.drawing import animate
 
@@ -82,21 +90,22 @@ def cross_play_saved(
     }
     first = learned[folders[0][0]]
     animate(animation, first["red"], first["blue"], config, FIRST_SEEDS["test"])
-    return cross_play(config, learned, episodes)
+    return cross_play(config, learned, episodes, pkgutil.resolve_name(scripted_players))
 
 
 def against_saved(
-    target: str, opponents: Mapping[str, str], episodes: int
+    target: str, opponents: Mapping[str, str], scripted_players: str, episodes: int
 ) -> dict[str, list[float]]:
-    """In `tf-agents`. The own returns of saved `opponents`, and of the script, against `target`."""
+    """Return what each opponent, and the script, earns against `target`. This needs TF-Agents."""
     from rlyard.agents.marl.tf.players import load_player
 
     stored, fixed = read_policy_config(target), load_player(target, "cpu")
     game, side = NetDefenceConfig(**stored["game"]), "blue" if stored["side"] == "red" else "red"
     players = {name: load_player(folder, "cpu") for name, folder in opponents.items()}
+    players["scripted"] = pkgutil.resolve_name(scripted_players)[side]
     return {
         name: returns_of(game, player, fixed, episodes, "test")
         if side == "red"
         else [-value for value in returns_of(game, fixed, player, episodes, "test")]
-        for name, player in (players | {"scripted": SCRIPTED[side]}).items()
+        for name, player in players.items()
     }

@@ -16,7 +16,7 @@ import tf_keras as keras
 from rlyard.agents.marl.tf.checkpoints import manager, newest_whole
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 from rlyard.agents.marl.tf.devices import prepare_device, without_notices
-from rlyard.agents.marl.tf.learner import Learner
+from rlyard.agents.marl.tf.learner import SideLearner
 from rlyard.agents.marl.tf.players import save_player
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_versioned, write_json
@@ -52,6 +52,7 @@ def train(
     device: str = "auto",
     log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
     fixed: Mapping[str, Player] | None = None,
+    scripted_players: Mapping[str, Player] = SCRIPTED,
 ) -> dict[str, Player]:
     """Train both sides, going on from a checkpoint in `folder`. Saves them as red/ and blue/.
 
@@ -63,7 +64,7 @@ def train(
     logger.warning("TensorFlow is using %s.", prepare_device(device))
     _claim(folder, games, config, seed, sorted(fixed))
     keras.utils.set_random_seed(seed)
-    learners = {side: Learner(side, games, config) for side in MOVES if side not in fixed}
+    learners = {side: SideLearner(side, games, config) for side in MOVES if side not in fixed}
     finished = tf.Variable(0)
     state = {side: [own.agent, own.pool, own.snapshots] for side, own in learners.items()}
     checkpoint = tf.train.Checkpoint(finished=finished, **state)
@@ -85,7 +86,7 @@ def train(
         for side, learner in learners.items():
             other = "blue" if side == "red" else "red"
             rival = fixed.get(other) or learners[other].draw_opponent(rng)
-            opponent = _side_by_side(SCRIPTED[other], rival, scripted)
+            opponent = _side_by_side(scripted_players[other], rival, scripted)
             # Below 2**31, where the seeds for evaluation begin.
             trajectory, returns = learner.play(opponent, int(rng.integers(2**31)), bonus)
             if config.annealing_rounds:

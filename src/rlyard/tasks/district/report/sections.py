@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.system.files import check_version
+from rlyard.tasks.district import CITYLEARN_SCORE
 from rlyard.tasks.district.bills import SMALLEST_AMOUNT
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.report.yearly_savings import savings_of
 from rlyard.tasks.district.savings import FORMAT_VERSION
 from rlyard.tasks.district.sources import DATA_SETS
 from rlyard.tasks.reporting import Ranking, Row, TaskReport
-from rlyard.tasks.scorer import REFEREE_SCORE
 
 
 class DistrictReport(TaskReport):
     template = "tasks/district/report/sections.html"
+    referee_key = CITYLEARN_SCORE
     measures: tuple[str, ...] = (
         *("bill", "self_consumption_bill"),  # Only on the test split of meter exports.
         *("cars", "kwh_short", "cars_short"),  # Only where there are cars.
@@ -30,7 +31,7 @@ class DistrictReport(TaskReport):
 
     def table_notes(self, rows: Sequence[Row]) -> list[str]:
         notes = []
-        if any(row[REFEREE_SCORE] is not None for row in rows):
+        if any(row[self.referee_key] is not None for row in rows):
             notes.append("✓ Scored by the real CityLearn too.")
         if absent := [term for term in ("price", "emission", "grid") if rows[0][term] is None]:
             terms = " and ".join(absent)

@@ -13,7 +13,6 @@ from rlyard.tasks.district.report.sections import DistrictReport
 from rlyard.tasks.district.thermal.score import WEIGHTS
 from rlyard.tasks.heat.scoring import FORMAT_VERSION
 from rlyard.tasks.reporting import Ranking, Row
-from rlyard.tasks.scorer import REFEREE_SCORE
 
 
 class HeatReport(DistrictReport):
@@ -28,7 +27,7 @@ class HeatReport(DistrictReport):
         return {"hourly_rule": "Tuned thermostat"}
 
     def table_notes(self, rows: Sequence[Row]) -> list[str]:
-        is_confirmed = any(row[REFEREE_SCORE] is not None for row in rows)
+        is_confirmed = any(row[self.referee_key] is not None for row in rows)
         notes = ["✓ Scored by the real CityLearn too."] if is_confirmed else []
         if any(row["agent"] == "hourly_rule" for row in rows):
             notes.append("hourly_rule is the tuned thermostat.")

@@ -1,0 +1,15 @@
+"""The `compute` block of params.yaml. It is apart from the schema, since every stage reads it."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from rlyard.system.settings import Settings
+
+
+class Compute(Settings):
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    threads: int = Field(default=1, ge=1, le=1024)
+    stage_timeout: float | None = Field(default=None, gt=0)  # Seconds.

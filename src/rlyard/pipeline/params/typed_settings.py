@@ -1,0 +1,76 @@
+"""What `configure` works out for each stage, beside the stage's blocks of params.yaml."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from rlyard.evaluation.controllers import Controller
+from rlyard.pipeline.params.settings_file import TypedSettings
+from rlyard.system.settings import Settings
+from rlyard.tasks.features.definition import Choice
+
+
+class PrepareSettings(TypedSettings):
+    kind: str  # The kind of task.
+
+
+class OracleSettings(TypedSettings):
+    solver: str  # A `module:function`, as `TaskKind.oracle` names it.
+    lower_bound: str | None = None
+
+
+class TrainSettings(TypedSettings):
+    trains: ClassVar[bool] = True
+
+    block_key: str  # The key in `params` of the learner's settings.
+    folder: str  # In models/TASK and results/TASK.
+    seeded: bool = True  # False if one policy serves all seeds.
+    has_levels: bool = False  # True if the stage has an output among the teachers' levels.
+    learns_from: tuple[str, ...] | None = None  # Its parts of the offline data. None means all.
+    recorded: tuple[str, ...] | None = None  # With `logs` among those: the parts that are not logs.
+    task_features: Choice = None
+    # Observations that are dropped from a setting's list if the task's data lacks them.
+    optional_observations: tuple[str, ...] = ()
+    # Settings that list another task's observations. They become null if the data lacks any.
+    borrowed_lists: tuple[str, ...] = ()
+
+
+class SelectTeachersSettings(TypedSettings):
+    levels: dict[str, Path]  # The folder of each teacher's improving policies.
+
+
+class CollectSettings(TypedSettings):
+    teachers: dict[str, Path] = Field(default_factory=dict)  # The folder of each one's policy.
+    levels: dict[str, Path] = Field(default_factory=dict)  # Those of their improving policies.
+    baseline: str = "random"  # A level lies between its score and the teacher's best.
+
+
+class EvaluateSettings(TypedSettings):
+    controllers: tuple[Controller, ...]
+    unranked: tuple[str, ...] = ()  # Learners that are trained, but not in evaluate.learners.
+    # The kind of task, if its scorer studies the chosen controller with the kind's block.
+    concluding_kind: str | None = None
+
+
+class ReportedLearner(Settings):
+    algorithm: str
+    folder: str
+    seeded: bool
+    is_ranked: bool
+
+
+class ReportedTask(Settings):
+    kind: str
+    has_logs: bool
+    own_controllers: tuple[str, ...]  # The names in evaluate.controllers.
+    learners: dict[str, ReportedLearner]  # Those that are trained.
+    config: dict[str, Any]  # The kind's block, with the task's own values over it.
+
+
+class ReportSettings(TypedSettings):
+    tasks: dict[str, ReportedTask] = Field(default_factory=dict)
+    # Tasks that `evaluate` doesn't score, each with the `module:function` that reads its results.
+    other_tasks: dict[str, str] = Field(default_factory=dict)

@@ -1,0 +1,142 @@
+"""The stages that score and rank the controllers: `evaluate` and `report`."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+from rlyard.agents.registry import OWN
+from rlyard.evaluation.controllers import Controller
+from rlyard.learning.job import NO_SIMULATOR
+from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params.by_task import TaskLearner
+from rlyard.pipeline.params.library_code import (
+    ALL_BUT_STAGES,
+    LEARNING,
+    LibraryCode,
+    folder_of,
+    folders_playing,
+    stored_algorithm,
+)
+from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.settings_file import StageSettings, settings_path
+from rlyard.pipeline.params.stage_kinds import SettingsFiles, StageKind, stage_kinds
+from rlyard.pipeline.params.typed_settings import (
+    EvaluateSettings,
+    ReportedLearner,
+    ReportedTask,
+    ReportSettings,
+)
+from rlyard.pipeline.paths import TaskPaths
+from rlyard.system.plugins import is_reference
+
+
+class Evaluate(StageKind):
+    name = "evaluate"
+    Settings = EvaluateSettings
+    uses = (*LEARNING, "evaluation/*")
+
+    def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
+        for task in params.tasks:
+            yield settings_path(self.name, task), self._settings(params, task, code)
+
+    def _settings(self, params: Params, task: str, code: LibraryCode) -> StageSettings:
+        kind, config = params.kind_of(task), by_task.evaluate_config(params, task)
+        if "simulator" not in kind.provides:
+            return StageSettings(skip=NO_SIMULATOR)
+        trained = [each for each in by_task.learners_of(params, task) if each.is_trained]
+        ranked = [each for each in trained if by_task.is_ranked(params, each)]
+        folders = folders_playing([*kind.baselines, *config.controllers.values()], kind)
+        folders += [folder_of(each.algorithm) for each in ranked]
+        blocks: dict[str, Any] = {"evaluate": config.model_dump(mode="json")}
+        blocks["seeds"] = list(params.seeds)
+        if kind.scoring_keys:
+            blocks[kind.name] = by_task.task_values(params, task, kind)
+        return EvaluateSettings(
+            params=blocks,
+            code=code.on_task(self.name, kind, folders),
+            controllers=tuple(self._controllers(params, task, ranked, code)),
+            unranked=tuple(each.name for each in trained if not by_task.is_ranked(params, each)),
+            concluding_kind=kind.name if kind.scoring_keys else None,
+        )
+
+    def _controllers(
+        self, params: Params, task: str, ranked: list[TaskLearner], code: LibraryCode
+    ) -> Iterator[Controller]:
+        """Yield the user's controllers, the baselines, the learners and the oracle.
+
+        The user's come first, so that a fault in one shows before the long work.
+        """
+        kind, config = params.kind_of(task), by_task.evaluate_config(params, task)
+        teachers = by_task.teachers(params, task)
+
+        @functools.cache
+        def digest(*folders: str) -> str:
+            hashes = code.on_task(self.name, kind, folders)
+            return hashlib.sha256(repr(hashes).encode()).hexdigest()[:16]
+
+        baselines = {name: name for name in kind.baselines if name not in config.controllers}
+        for agent, policy in {**config.controllers, **baselines}.items():
+            yield Controller(
+                agent=agent,
+                policy=str(teachers.get(policy, policy)),
+                may_load_policies=is_reference(policy),
+                runs_own_code=is_reference(policy) or stored_algorithm(policy) == OWN,
+                code=digest(*folders_playing([policy], kind)),
+            )
+        for learner in (each for each in ranked if each.name not in config.controllers):
+            for seed in params.seeds if learner.seeded else params.seeds[:1]:
+                yield Controller(
+                    agent=learner.name,
+                    policy=str(learner.policy(seed)),
+                    algorithm=learner.algorithm.name,
+                    seed=seed if learner.seeded else None,
+                    refereed=config.referee and not learner.algorithm.is_rule,
+                    runs_own_code=learner.algorithm.name == OWN,
+                    code=digest(folder_of(learner.algorithm)),
+                )
+        if kind.oracle:
+            actions = str(TaskPaths(task).policy("oracle"))
+            yield Controller(agent="oracle", policy=actions, is_replay=True, code=digest())
+
+
+class Report(StageKind):
+    name = "report"
+    Settings = ReportSettings
+    uses = (*ALL_BUT_STAGES, "stages/task_results.py")
+
+    def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
+        adding = [stage for stage in stage_kinds().values() if stage.own_tasks(params)]
+        settings = ReportSettings(
+            params={"seeds": list(params.seeds)},
+            code=code.of_stage(self.name, [path for each in adding for path in each.results_use]),
+            tasks={task: _reported(params, task) for task in params.tasks},
+            other_tasks={task: each.results for each in adding for task in each.own_tasks(params)},
+        )
+        yield settings_path(self.name), settings
+
+
+def _reported(params: Params, task: str) -> ReportedTask:
+    kind = params.kind_of(task)
+    learners = {
+        each.name: ReportedLearner(
+            algorithm=each.algorithm.name,
+            folder=each.folder,
+            seeded=each.seeded,
+            is_ranked=by_task.is_ranked(params, each),
+        )
+        for each in by_task.learners_of(params, task)
+        if each.is_trained
+    }
+    return ReportedTask(
+        kind=kind.name,
+        has_logs=task in params.logs,
+        own_controllers=tuple(by_task.evaluate_config(params, task).controllers),
+        learners=learners,
+        config=by_task.task_values(params, task, kind),
+    )
+
+
+STAGES = (Evaluate(), Report())

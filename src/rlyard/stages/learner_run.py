@@ -1,0 +1,31 @@
+"""Describing a learner's run from its stage's settings, for the stages that train one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from rlyard.agents.training import LearnerRun
+from rlyard.pipeline.params.typed_settings import TrainSettings
+from rlyard.pipeline.stage.context import Stage
+
+
+def learner_run(stage: Stage, settings: TrainSettings, prepared: Path) -> LearnerRun:
+    """Return what `train_learner` needs to train on the task that is prepared in this folder."""
+    paths, folder, seed = stage.paths, settings.folder, stage.seed if settings.seeded else None
+    return LearnerRun(
+        algorithm=settings.algorithm,
+        settings=settings.params[settings.block_key],
+        seed=stage.seed,
+        device=stage.device,
+        prepared=prepared,
+        offline=paths.offline,
+        checkpoints=stage.resume_folder,
+        policy=paths.policy(folder, seed),
+        results=paths.training(folder, seed).parent,
+        optional_observations=settings.optional_observations,
+        borrowed_lists=settings.borrowed_lists,
+        learns_from=settings.learns_from,
+        recorded=settings.recorded,
+        levels=paths.levels(folder, seed) if settings.has_levels and settings.seeded else None,
+        task_features=settings.task_features,
+    )

@@ -1,0 +1,32 @@
+"""Reading what the multi-agent stages made of a task that `cross_play` scores, for the report."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rlyard.evaluation.costs import curve_points
+from rlyard.evaluation.leaderboard import rank
+from rlyard.evaluation.report.page import SELF_PLAY, TaskResults
+from rlyard.pipeline.paths import TaskPaths
+from rlyard.stages.marl_settings import MARL_FOLDER, cross_play_folder
+from rlyard.stages.task_results import NO_COST, curves_of
+from rlyard.system.files import read_json, read_text
+
+
+def cross_play_results(task: str, seeds: Sequence[int]) -> TaskResults:
+    """Return the ranking, the costs and the curves of a game, or of the user's environment."""
+    paths, folder = TaskPaths(task), cross_play_folder(task)
+
+    def cost_of(agent: str, seed: int | None) -> dict[str, Any]:
+        return NO_COST if seed is None else read_json(paths.training(MARL_FOLDER, seed))
+
+    ranking = rank(task, read_json(folder / "evaluation.json"), cost_of, lower_is_better=False)
+    return TaskResults(
+        task,
+        ranking,
+        {SELF_PLAY: curves_of(paths, MARL_FOLDER, seeds)},
+        cross_play=folder,
+        caveat=read_text(file) if (file := folder / "caveat.txt").exists() else "",
+        points=curve_points(ranking, cost_of),
+    )

@@ -1,0 +1,97 @@
+"""Rank the controllers: the leaderboard, the report's page, and DVC's metrics and plots."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from rlyard.evaluation.leaderboard import by_agent, print_tables
+from rlyard.evaluation.plots import plot_leaderboard
+from rlyard.evaluation.report.page import Origin, StageRecord, TaskResults, render
+from rlyard.evaluation.report.study import write_study
+from rlyard.pipeline.dvc.lineage import Lineage, recorded_stages
+from rlyard.pipeline.loaded.revisions import versions_by_package
+from rlyard.pipeline.params.typed_settings import ReportedTask, ReportSettings
+from rlyard.pipeline.paths import LEADERBOARD, LOGS, PAGE, REPORTS
+from rlyard.pipeline.stage.context import Stage
+from rlyard.stages.task_results import config_of, task_results
+from rlyard.system.csv_writing import write_table
+from rlyard.system.files import read_text, write_json, write_text
+from rlyard.tasks.loading import report_for, task_kinds
+from rlyard.tasks.reporting import Row
+from rlyard.tracking.usage import read_usage
+
+
+def run(stage: Stage, settings: ReportSettings) -> None:
+    seeds = settings.params["seeds"]
+    results = [task_results(name, task, seeds) for name, task in settings.tasks.items()]
+    for name, reader in settings.other_tasks.items():
+        results.append(pkgutil.resolve_name(reader)(name, seeds))
+    rows = [row for each in results for row in each.rows]
+    write_json(LEADERBOARD, rows)
+    _write_page(results, settings.tasks)
+    _write_for_dvc(results, rows)
+
+    scores = {f"{row['task']}/{row['agent']}/{_score_name(row)}": row["score"] for row in rows}
+    stage.log(0, scores, quiet=True)
+    for path in (LEADERBOARD, REPORTS / "plots", PAGE):
+        stage.artifact(path)
+    print_tables(rows)
+    for each in results:
+        if warning := each.amounts.get("warning"):
+            print(f"{each.name}: {warning}")
+    print(f"The report is in {PAGE}")
+
+
+def _write_page(results: list[TaskResults], tasks: Mapping[str, ReportedTask]) -> None:
+    currencies = (report_for(task.kind).currency(config_of(task)) for task in tasks.values())
+    baselines = {
+        name: report_for(task.kind).baseline or task_kinds()[task.kind].baselines[0]
+        for name, task in tasks.items()
+    }
+    study = write_study(results, baselines, REPORTS)
+    write_text(PAGE, render(results, _origin(), next(filter(None, currencies), ""), study))
+
+
+def _origin() -> Origin:
+    """Return where the results came from: the commit, the params, each stage and the packages."""
+    stages = []
+    for name, lineage, outputs in recorded_stages():
+        own = {
+            path: md5 for path, md5 in lineage.hashes.items() if path in ("inputs", "controllers")
+        }
+        if name != "report":
+            stages.append(
+                StageRecord(name, read_usage(LOGS / name, lineage.fingerprint), own | outputs)
+            )
+    tags = Lineage({}, {}).tags()
+    commit, has_edits = tags.get("mlflow.source.git.commit"), tags.get("git.dirty") == "true"
+    packages = versions_by_package(each.name for each in stages)
+    return Origin(commit, has_edits, read_text(Path("params.yaml")), stages, packages)
+
+
+def _write_for_dvc(results: list[TaskResults], rows: list[Row]) -> None:
+    """Write the files that `dvc metrics` and `dvc plots` show."""
+    (REPORTS / "plots").mkdir(parents=True, exist_ok=True)
+    metrics = {}
+    for each in results:
+        if each.rows:  # A task with no simulator has none.
+            plot_leaderboard(each.rows, REPORTS / "plots" / f"{each.name}.png")
+        metrics[each.name] = {
+            agent: {_score_name(row): row["score"] for row in own.values()}
+            for agent, own in by_agent(each.rows).items()
+        }
+    write_json(REPORTS / "metrics.json", metrics)
+    validation = [row for row in rows if row["split"] == "validation"]
+    bars = [(_bar_label(row, len(results) > 1), row["score"]) for row in validation]
+    write_table(REPORTS / "validation.csv", ["agent", "score"], bars)
+
+
+def _score_name(row: Row) -> str:
+    return f"estimated_{row['split']}" if row["estimated"] else row["split"]
+
+
+def _bar_label(row: Row, with_task: bool) -> str:
+    label = f"{row['task']}: {row['agent']}" if with_task else row["agent"]
+    return f"{label} (estimated)" if row["estimated"] else label
