@@ -1,4 +1,4 @@
-"""Train a new opponent against one final player of a game, to see how exploitable that player is."""
+"""Train a new opponent against one final player of a game, to see how exploitable it is."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ class Scorer:
         self.task = task
 
     def describe(self) -> dict[str, Any]:
-        """Return facts of the test split for the report, which are the same for every controller."""
+        """Return facts of the test split for the report, which no controller changes."""
         return {}
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
