@@ -26,7 +26,7 @@ import numpy as np
 from uv import find_uv_bin
 
 from rlyard.agents.registry import find_algorithm
-from rlyard.agents.rules.hourly import HourlyRule
+from rlyard.agents.rules.district.hourly import HourlyRule
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset

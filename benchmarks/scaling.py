@@ -58,14 +58,14 @@ def write(homes: District, size: int, days: int, folder: Path) -> None:
 
 
 def mpc(small: DistrictEnv) -> Policy:
-    from rlyard.agents.mpc.policy import Fitted, MPCPolicy
+    from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
 
     return MPCPolicy(CONFIGS["mpc"], Fitted.on(small))
 
 
 def apg(small: DistrictEnv) -> Policy:
-    from rlyard.agents.apg.network import Network
-    from rlyard.agents.apg.policy import APGPolicy
+    from rlyard.agents.apg.district.network import Network
+    from rlyard.agents.apg.district.policy import APGPolicy
 
     return APGPolicy(Network(CONFIGS["apg"]))
 

@@ -4,7 +4,7 @@ import torch
 from toys import tiny_dreamer
 
 from rlyard.agents.apg.config import APGConfig
-from rlyard.agents.apg.network import Network
+from rlyard.agents.apg.district.network import Network
 from rlyard.agents.dreamer.behaviour import Actor as DreamerActor
 from rlyard.agents.dreamer.policy import DreamerPolicy
 from rlyard.agents.dreamer.spaces import Observations

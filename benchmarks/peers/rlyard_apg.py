@@ -10,7 +10,7 @@ import time
 def main(source: str, work: str) -> dict[str, float]:
     sys.path.insert(0, source)
     from rlyard.agents.apg.config import APGConfig
-    from rlyard.agents.apg.policy import APGPolicy
+    from rlyard.agents.apg.district.policy import APGPolicy
     from rlyard.agents.apg.training import APG
     from rlyard.system.memory import keep_freed_memory
     from rlyard.tasks.district.env import DistrictEnv

@@ -9,14 +9,14 @@ from made_up import BATTERIES, edit_json, write_district
 from untrained import restless_network
 
 from rlyard.agents.apg.config import APGConfig
-from rlyard.agents.apg.districts import Districts
-from rlyard.agents.apg.history import HISTORY
-from rlyard.agents.apg.network import Stretch
-from rlyard.agents.apg.objective import score_terms
-from rlyard.agents.apg.policy import APGPolicy
-from rlyard.agents.apg.simulation import Start, simulate
+from rlyard.agents.apg.district.districts import Districts
+from rlyard.agents.apg.district.history import HISTORY
+from rlyard.agents.apg.district.network import Stretch
+from rlyard.agents.apg.district.objective import score_terms
+from rlyard.agents.apg.district.policy import APGPolicy
+from rlyard.agents.apg.district.simulation import Start, simulate
+from rlyard.agents.apg.district.unrolling import Loop, unroll
 from rlyard.agents.apg.training import APG
-from rlyard.agents.apg.unrolling import Loop, unroll
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.learning.muon import orthogonal
 from rlyard.learning.validation import Judge

@@ -22,7 +22,7 @@ from rlyard.agents.exporting import export_policy
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
-from rlyard.agents.rules.hourly import HourlyRule
+from rlyard.agents.rules.district.hourly import HourlyRule
 from rlyard.learning.features import Interface
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv

@@ -9,10 +9,10 @@ import pytest
 from made_up import BATTERIES, write_district
 
 from rlyard import load_policy
-from rlyard.agents.mpc.config import MPCConfig
-from rlyard.agents.mpc.forecasting import Forecaster
-from rlyard.agents.mpc.planning import Problem, improve
-from rlyard.agents.mpc.policy import Fitted, MPCPolicy
+from rlyard.agents.mpc.district.config import MPCConfig
+from rlyard.agents.mpc.district.forecasting import Forecaster
+from rlyard.agents.mpc.district.planning import Problem, improve
+from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.rollout import mean_score, play
@@ -59,7 +59,7 @@ def test_the_plan_hedges_between_scenarios():
 
 RANDOM_PLAN = """
 import numpy as np
-from rlyard.agents.mpc.planning import Problem, improve
+from rlyard.agents.mpc.district.planning import Problem, improve
 draw, one = np.random.default_rng(0).random, np.ones(5)
 problem = Problem(draw((5, 24, 30)), draw(24), draw(24), 0.5, 0.1, 3.0, 1.0, one, 4 * one, one, 0.9)
 print(improve(draw((5, 24)), problem, 30).tolist())

@@ -7,15 +7,15 @@ from made_up import read_csv, write_csv, write_district
 from toys import tiny_mbmpo
 from untrained import dreamer, restless_network, shaken
 
-from rlyard.agents.apg.policy import APGPolicy
+from rlyard.agents.apg.district.policy import APGPolicy
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import Trainer
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
-from rlyard.agents.mpc.config import MPCConfig
-from rlyard.agents.mpc.policy import Fitted, MPCPolicy
+from rlyard.agents.mpc.district.config import MPCConfig
+from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset

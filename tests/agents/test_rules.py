@@ -3,7 +3,7 @@ import pytest
 
 import rlyard
 from rlyard.agents.loading import make_policy
-from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
+from rlyard.agents.rules.district.hourly import HourlyRule, tune_hourly_rule
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from made_up import edit_json
 from with_cars import write_district_with_cars
 
-from rlyard.agents.rules.hourly import HourlyRule
+from rlyard.agents.rules.district.hourly import HourlyRule
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.system.side_envs import side_python
 from rlyard.tasks.district.cars import Cars, Shortfall, Stay

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from made_up import BATTERIES, write_district, write_splits
 from scipy.optimize import differential_evolution
 
-from rlyard.agents.rules.hourly import HourlyRule, tune_hourly_rule
+from rlyard.agents.rules.district.hourly import HourlyRule, tune_hourly_rule
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv

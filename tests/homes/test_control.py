@@ -24,12 +24,12 @@ from made_up_sites import (
     write_table,
 )
 
+from rlyard.agents.apg.site.config import SiteAPGConfig
+from rlyard.agents.apg.site.training import SiteAPGTrainer
 from rlyard.agents.loading import make_policy
-from rlyard.agents.site_apg import SiteAPGConfig
-from rlyard.agents.site_apg.training import SiteAPGTrainer
-from rlyard.agents.site_mpc import SiteMPCConfig
-from rlyard.agents.site_mpc.fitting import Fitting
-from rlyard.agents.site_rules.targets import TargetSearch
+from rlyard.agents.mpc.site.config import SiteMPCConfig
+from rlyard.agents.mpc.site.fitting import Fitting
+from rlyard.agents.rules.site.targets import TargetSearch
 from rlyard.learning.fit import fit
 from rlyard.system.errors import UserError
 from rlyard.tasks.rollout import mean_score

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up_sites import random_task, task_of, times, write_table
 
+from rlyard.agents.apg.site.policy import bounds_of
+from rlyard.agents.apg.site.simulation import Controls, simulate
 from rlyard.agents.loading import make_policy
-from rlyard.agents.site_apg.policy import bounds_of
-from rlyard.agents.site_apg.simulation import Controls, simulate
 from rlyard.system.errors import UserError
 from rlyard.tasks.loading import scorer_for
 from rlyard.tasks.rollout import Replay, play

@@ -8,7 +8,7 @@ from browser import opened
 from made_up_sites import task_of, times, write_home, write_table
 
 from rlyard.agents.loading import make_policy
-from rlyard.agents.site_rules.targets import TargetRule, TargetSearch
+from rlyard.agents.rules.site.targets import TargetRule, TargetSearch
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import Origin, TaskResults, render
 from rlyard.evaluation.scoring import Entrant, chosen_entrant, score_entrants

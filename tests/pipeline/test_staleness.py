@@ -84,6 +84,31 @@ def test_sizing_retrains_nothing_and_the_site_s_code_is_its_own(before):
         Path("params.yaml").write_text(params)
 
 
+@pytest.mark.parametrize(
+    ("name", "file", "retrained"),
+    [
+        ("apg", "apg/district/training.py", {"apg"}),
+        ("apg", "apg/config.py", {"apg"}),
+        ("apg", "apg/site/training.py", {"site_apg"}),
+        ("apg", "apg/heat/training.py", {"heat_apg"}),
+        ("apg", "apg/descent.py", {"apg", "site_apg", "heat_apg"}),
+        ("mpc", "mpc/district/planning.py", {"mpc"}),
+        ("mpc", "mpc/site/planning.py", {"site_mpc"}),
+        ("hourly_rule", "rules/district/hourly.py", {"hourly_rule"}),
+        ("hourly_rule", "rules/site/targets.py", {"site_rule"}),
+        ("hourly_rule", "rules/heat/search.py", {"tuned_thermostat"}),
+    ],
+)
+def test_an_edit_to_one_task_s_variant_retrains_no_other_task_s(before, name, file, retrained):
+    library, file = LibraryCode(), f"src/rlyard/agents/{file}"
+    kinds = [task_kinds()[kind] for kind in ("district", "site", "heat")]
+    variants = [algorithms()[name].for_task(kind) for kind in kinds]
+    assert retrained == {
+        each.name for each in variants if file in library.of_script("train", [folder_of(each)])
+    }
+    assert file not in library.of_script("collect")
+
+
 def changed_by(before, file, text):
     original = Path(file).read_text()
     Path(file).write_text(text(original))
@@ -124,7 +149,7 @@ def test_an_edit_to_code_reaches_only_what_runs_it(before, file, expected):
         ("tasks/district/oracle.py", "district/solve_oracle", "Pendulum-v1/learners/dt"),
         ("system/seeding.py", "Pendulum-v1/learners/dt", "Pendulum-v1/learners/apg"),
         ("tasks/netdefence/game.py", "netdefence/train_marl", "district/learners/dt"),
-        ("agents/apg/network.py", "district/collect", "Pendulum-v1/collect"),
+        ("agents/apg/district/network.py", "district/collect", "Pendulum-v1/collect"),
         ("learning/fit.py", "Pendulum-v1/learners/mbmpo", "Pendulum-v1/prepare"),
     ],
 )
@@ -231,7 +256,7 @@ def test_the_folders_that_each_algorithm_and_task_uses_hold_all_that_it_imports(
             own = {
                 name
                 for name in declared
-                if f"{name}.".startswith(f"rlyard.{folder}.".replace("/", "."))
+                if f"{name}.".startswith(f"rlyard.{folder.removesuffix('.py')}.".replace("/", "."))
             }
             assert own
             assert imported_by(own) - declared == set(), folder

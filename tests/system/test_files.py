@@ -1,6 +1,6 @@
 import pytest
 
-from rlyard.agents.rules.hourly import HourlyRule
+from rlyard.agents.rules.district.hourly import HourlyRule
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, read_versioned, write_json, write_text
 

@@ -38,7 +38,7 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
     exportable = {n: a for n, a in trainable().items() if type(a).export is not Algorithm.export}
     step = _step_of(exportable[algorithm], load_policy(folder)) if algorithm in exportable else None
     if step is None:
-        names = (name for name, each in exportable.items() if not each.stands_in_for)
+        names = (name for name, each in exportable.items() if not each.variant_of)
         raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(names)}.")
     columns = columns_of(step, config.get("conditions", {}))
     checked = CheckedStep(step, columns).eval()

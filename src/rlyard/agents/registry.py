@@ -14,20 +14,13 @@ OWN = "own"  # What the policy of a user's own learner has as its algorithm.
 
 @functools.cache
 def algorithms() -> dict[str, Algorithm]:
-    """Every built-in algorithm by name, rules included."""
+    """Return every built-in algorithm by name, with the rules and the variants for tasks."""
     found = (each for package in subpackages("rlyard.agents") for each in package.ALGORITHMS)
-    return {algorithm.name: algorithm for algorithm in found}
+    return {each.name: each for algorithm in found for each in (algorithm, *algorithm.variants)}
 
 
 def trainable() -> dict[str, Algorithm]:
     return {name: each for name, each in algorithms().items() if not isinstance(each, Rule)}
-
-
-def suited_to(algorithm: Algorithm, provides: frozenset[str]) -> Algorithm:
-    """The algorithm, or one that stands in for it on a task that provides these."""
-    others = (each for each in algorithms().values() if each.stands_in_for == algorithm.name)
-    suited = (each for each in (algorithm, *others) if each.needs <= provides | {"data"})
-    return next(suited, algorithm)
 
 
 def find_algorithm(name: str) -> Algorithm:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from rlyard.agents.registry import OWN, suited_to
+from rlyard.agents.registry import OWN
 from rlyard.learning.algorithm import Algorithm
 from rlyard.system.errors import UserError
 from rlyard.system.settings import Settings, merged
@@ -40,7 +40,7 @@ def config_on_task(
 
 def lacking_needs(algorithm: Algorithm, kind: TaskKind) -> tuple[str, ...]:
     """Return the algorithm's needs that the task doesn't provide, with a simulator first."""
-    lacking = suited_to(algorithm, kind.provides).needs - kind.provides - {"data"}
+    lacking = algorithm.for_task(kind).needs - kind.provides - {"data"}
     return tuple(sorted(lacking, key=lambda need: (need != "simulator", need)))
 
 

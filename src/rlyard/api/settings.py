@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import Field
 
 from rlyard.agents import own, task_settings
-from rlyard.agents.registry import OWN, algorithms, find_algorithm, suited_to, trainable
+from rlyard.agents.registry import OWN, algorithms, find_algorithm, trainable
 from rlyard.api.shipped import shipped_settings
 from rlyard.api.sources import plain_values
 from rlyard.learning.algorithm import Algorithm, Rule
@@ -95,7 +95,7 @@ def plan_for(
             f"{reference} can't train on {task}, which has no {lacking[0]}. These can: "
             f"{', '.join(_suited_names(kind))}."
         )
-    algorithm = suited_to(asked, kind.provides)
+    algorithm = asked.for_task(kind)
     if options.task_features in ("all", "own") and not task_settings.takes_task_features(algorithm):
         raise UserError(f"{TRAIN}: {reference} has its own inputs, so it takes no task_features.")
     if algorithm.name == OWN:
@@ -138,11 +138,7 @@ def built_in_plan(
 
 def _suited_names(kind: TaskKind) -> list[str]:
     """Return the names of the algorithms that can train on a kind of task."""
-    variants = {
-        suited_to(each, kind.provides).name: name
-        for name, each in trainable().items()
-        if each.stage
-    }
+    variants = {each.for_task(kind).name: name for name, each in trainable().items() if each.stage}
     return sorted(
         {
             variants.get(name, name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from rlyard.system.settings import Settings
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rlyard.learning.job import Job
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
+    from rlyard.tasks.contract import TaskKind
     from rlyard.tasks.interface import Context, Policy
 
 
@@ -27,7 +28,8 @@ class Algorithm:
     # What a task must provide, or the algorithm is skipped. "data" is what `collect` records.
     needs: frozenset[str] = frozenset()
     can_do_without_data = False  # True if it has "data" in `needs`, but `learns_from` may be none.
-    # The folders of tasks/ that any code in its own folder imports, such as "tasks/district".
+    # What its code imports beyond its own folder and the shared ones: folders of the library such
+    # as "tasks/district", or single files. An edit to any of them retrains it.
     uses: tuple[str, ...] = ()
     # What `rlyard tune` searches by default, as `key=low..high`.
     search_space: tuple[str, ...] = ()
@@ -35,9 +37,9 @@ class Algorithm:
 
     # The name of its stage in dvc.yaml and block in params.yaml. None: `train.learners` trains it.
     stage: str | None = None
-    # Another algorithm's name. On a task that lacks that one's needs and provides this one's, this
-    # takes its stage, its row and the keys of its block that `Config` has.
-    stands_in_for: str | None = None
+    # `with_variants` sets these two: its versions for other tasks, and in each of those, its name.
+    variants: tuple[Algorithm, ...] = ()
+    variant_of: str | None = None
     seeded = True  # False: that stage runs once, and not for each of `seeds`.
     usual_seconds = 90  # Of training at the default size. Longer stages are started first.
     is_rule = False  # The report counts a rule among the untrained controllers.
@@ -46,6 +48,22 @@ class Algorithm:
     headlines: tuple[str, ...] = ("score", "loss")  # Suffixes of the metrics that are printed.
     curve_unit = "updates"  # The learning curve's x axis.
     curve_note = ""  # A caveat for the report's learning curve.
+
+    def with_variants(self, *variants: Algorithm) -> Self:
+        """Give this algorithm its versions for other kinds of task, and return it."""
+        self.variants = variants
+        for variant in variants:
+            variant.variant_of = self.name
+        return self
+
+    def for_task(self, kind: TaskKind) -> Algorithm:
+        """Return the first of itself and its variants whose needs the task meets, or else itself.
+
+        A variant takes over its stage, its row in the report, and those keys of its block in
+        params.yaml that the variant's `Config` has.
+        """
+        provided = kind.provides | {"data"}
+        return next((each for each in (self, *self.variants) if each.needs <= provided), self)
 
     def defaults_given(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
         """`defaults`, which may depend on the settings that the task and params.yaml give."""

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from rlyard.learning.algorithm import Rule
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
 from rlyard.tasks.district.observations import battery_mask, charger_mask
-from rlyard.tasks.interface import Context
+from rlyard.tasks.interface import Context, Policy
 
 
 def observation_column(context: Context, name: str, rule: str) -> int:
@@ -72,3 +73,28 @@ class GreedyRule:
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         surplus = observations[:, self._solar] - observations[:, self._load]
         return np.where(self._chargers, 1, np.clip(surplus[:, None] * self._action_per_kwh, -1, 1))
+
+
+class Idle(Rule):
+    name, title = "no_control", "No control"
+    needs = frozenset({"batteries", "charge actions"})
+    uses = ("tasks/district",)
+
+    def policy_class(self) -> type[Policy]:
+        return NoControl
+
+
+class Greedy(Rule):
+    name, title = "greedy_rule", "Greedy rule"
+    needs = frozenset({"batteries", "charge actions"})
+    needed_observations = frozenset({"non_shiftable_load", "solar_generation"})
+
+    def policy_class(self) -> type[Policy]:
+        return GreedyRule
+
+
+class Random(Rule):
+    name, title = "random", "Random actions"
+
+    def policy_class(self) -> type[Policy]:
+        return RandomActions

@@ -89,7 +89,7 @@ def titles_for(tasks: Sequence[TaskResults]) -> Callable[[str], str]:
     for task in tasks:
         titles |= report_for(task.name, task.rows).titles()
         for agent, name in task.algorithm_of.items():
-            if agent not in (name, known[name].stands_in_for if name in known else None):
+            if agent not in (name, known[name].variant_of if name in known else None):
                 own.add(agent)
     return lambda agent: agent if agent in own else titles.get(agent, agent)
 

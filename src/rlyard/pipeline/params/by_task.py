@@ -272,7 +272,7 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
         name: str, reference: str, group: str, block: str, values: dict[str, Any], blamed: str
     ) -> TaskLearner:
         asked = find_algorithm(reference)
-        algorithm = suited_to(asked, kind.provides)
+        algorithm = asked.for_task(kind)
         if algorithm is not asked:
             unused = asked.Config.model_fields.keys() - algorithm.Config.model_fields.keys()
             values = {key: value for key, value in values.items() if key not in unused}

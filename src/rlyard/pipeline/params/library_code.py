@@ -39,7 +39,7 @@ def folder_of(declared: Algorithm | TaskKind) -> str:
 def _folder_of_module(name: str) -> str:
     module = name.split(".")[1:]
     is_package = file_of(str(LIBRARY.joinpath(*module, "__init__.py"))).exists()
-    return "/".join(module) if is_package else f"{module[0]}/*"
+    return "/".join(module) if is_package else "/".join(module) + ".py"
 
 
 def stored_algorithm(name: str) -> str:

@@ -1,0 +1,85 @@
+"""Acting with a trained network, an hour at a time."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlyard.agents.apg.config import APGConfig
+from rlyard.agents.apg.district.cpu_acting import CPUNetwork
+from rlyard.agents.apg.district.history import HISTORY, remember
+from rlyard.agents.apg.district.network import Network, Stretch
+from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.system.checkpoints import load_weights, save_weights
+from rlyard.system.devices import choose_device
+from rlyard.tasks.district.observations import Homes
+from rlyard.tasks.interface import Context
+
+
+def decide(
+    network: Network, past: Tensor, charge: Tensor, net: Tensor, hour: Tensor, capacity: Tensor
+) -> Tensor:
+    """The kWh to draw. `past` is (load, solar, price and carbon, districts, buildings, HISTORY).
+
+    It may have one district, for several that have all seen the same. The others are (districts,
+    buildings).
+    """
+    load, solar, price, carbon = past.unbind()
+    same = slice(load.shape[0])
+    stretch = Stretch(load, solar, price.mean(1), carbon.mean(1), hour[same, :1], capacity[same])
+    (codes,), _ = network.encode(stretch)
+    return stretch.unit * network.act(codes, charge, net / stretch.unit)
+
+
+class APGPolicy:
+    ignores_rewards = True
+
+    def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
+        self.networks = self.network = network
+        self.conditions = conditions or {}
+
+    def reset(self, context: Context) -> None:
+        self._homes, self._seen, weight = Homes(context, "apg"), 0, self.network.output.weight
+        is_plain = weight.is_cpu and weight.dtype == torch.float32
+        self._decide = CPUNetwork(self.network).decide if is_plain else self._decide_in_torch
+        self._capacity = self._homes.capacity.astype(np.float32)
+        self._past = np.zeros((4, 1, self._homes.shape[1], HISTORY), np.float32)
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        now = self._homes.read(observations)
+        newest = np.array([now.load, now.solar, now.price, now.carbon], np.float32)[..., None]
+        # Copies of a district differ only in their batteries, so their past is read once.
+        if self._past.shape[1] == 1 and (newest == newest[:, :1]).all():
+            newest = newest[:, :1]
+        elif self._past.shape[1] == 1:
+            self._past = self._past.repeat(newest.shape[1], 1)
+        if self._seen < 24:
+            self._past = remember(
+                torch.from_numpy(self._past), torch.from_numpy(newest), self._seen
+            ).numpy()
+        else:
+            self._past = np.concatenate([self._past[..., 1:], newest], -1)
+        self._seen += 1
+        charge, net, hour = np.array([now.charge, now.net, now.hour], np.float32)
+        return self._homes.actions(self._decide(self._past, charge, net, hour, self._capacity))
+
+    @torch.inference_mode()
+    def _decide_in_torch(self, *arrays: np.ndarray) -> np.ndarray:
+        tensors = (torch.from_numpy(each).to(self.network.output.weight) for each in arrays)
+        return decide(self.network, *tensors).cpu().numpy()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        config = {"settings": self.network.config.model_dump(), "conditions": self.conditions}
+        with policy_folder(path, "apg", config) as folder:
+            save_weights(self.network, folder / WEIGHTS)
+
+
+def load(folder: Path, config: dict[str, Any], device: str) -> APGPolicy:
+    network = Network(APGConfig.parse(config["settings"], str(folder / CONFIG)))
+    load_weights(network, folder / WEIGHTS)
+    return APGPolicy(network.to(choose_device(device)), config["conditions"])

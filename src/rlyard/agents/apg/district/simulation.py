@@ -1,0 +1,83 @@
+"""Some days of the policy on the differentiable batteries."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.apg.district.history import HISTORY
+from rlyard.agents.apg.district.network import Network, Stretch
+from rlyard.agents.apg.district.unrolling import Loop, unroll
+from rlyard.system.devices import upload
+from rlyard.tasks.district.differentiable import TorchBatteries
+
+_KEPT = 64  # End states, for each hour of the day.
+
+
+class Start(NamedTuple):
+    """The batteries' state at the start of a stretch. Both fields are (districts, buildings)."""
+
+    charge: Tensor  # From 0 to 1.
+    drawn: Tensor  # kWh, in the hour before.
+
+
+class Days(NamedTuple):
+    """The result of a simulation. Energies are in kWh, (districts, buildings, steps)."""
+
+    asked: Tensor
+    drawn: Tensor
+    charge: Tensor  # At the end, from 0 to 1: (districts, buildings).
+
+
+def simulate(
+    network: Network,
+    codes: Tensor,
+    stretch: Stretch,
+    start: Start,
+    batteries: TorchBatteries,
+    action_energy: Tensor,
+    delay: int,
+) -> Days:
+    """What `APGPolicy` would do on the real engine, with gradients. `codes` are `encode`'s."""
+    # The observed net consumption is that of the row on which the last action fell.
+    rows = slice(HISTORY - 2 + delay, HISTORY - 2 + delay + len(codes))
+    idle = (stretch.load[..., rows] - stretch.solar[..., rows]).permute(2, 0, 1).contiguous()
+    to_action = torch.where(action_energy > 0, 1 / action_energy, 0)
+    loop = Loop(network, batteries, idle, stretch.unit, to_action)
+    state = batteries.new_state(start.charge * stretch.capacity)
+    asked, drawn, charge = unroll(loop, codes, state, start.drawn)
+    return Days(asked.permute(1, 2, 0), drawn.permute(1, 2, 0), charge)
+
+
+class Seams(nn.Module):
+    """Makes short stretches behave as parts of one long run, hour of the day by hour.
+
+    A stretch starts as recent ones ended at that hour. And the charge that it ends with is worth
+    what charge was worth to recent ones at their start, or the policy would learn to spend it.
+    """
+
+    ends: Tensor
+    worth: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("ends", torch.zeros(24, 2, _KEPT))  # Charge, and energy in units.
+        self.register_buffer("worth", torch.zeros(24))  # The loss's slope in the mean charge.
+
+    def start(self, phase: int, stretch: Stretch, rng: np.random.Generator) -> Start:
+        picks = upload(rng.integers(_KEPT, size=(len(stretch.capacity), 1)), self.ends.device)
+        charge, drawn = self.ends[phase][:, picks] * (stretch.capacity > 0)
+        return Start(charge.requires_grad_(), drawn * stretch.unit)
+
+    @torch.no_grad()
+    def learn(
+        self, phase: int, stretch: Stretch, start: Start, days: Days, rng: np.random.Generator
+    ) -> None:
+        """Record the end states and the value of charge. Call it after the backward pass."""
+        assert start.charge.grad is not None
+        self.worth[phase].lerp_(start.charge.grad.sum(), 0.3)
+        ends = torch.stack([days.charge, days.drawn[..., -1] / stretch.unit]).flatten(1)
+        self.ends[phase] = ends[:, upload(rng.integers(ends.shape[1], size=_KEPT), ends.device)]

@@ -1,0 +1,122 @@
+"""Training: simulate some days under the policy, and descend the gradient of their score."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from rlyard.agents.apg.config import APGConfig
+from rlyard.agents.apg.descent import Descent
+from rlyard.agents.apg.district.districts import Districts
+from rlyard.agents.apg.district.history import HISTORY
+from rlyard.agents.apg.district.network import Network, Stretch
+from rlyard.agents.apg.district.objective import score_terms
+from rlyard.agents.apg.district.policy import APGPolicy
+from rlyard.agents.apg.district.simulation import Seams, simulate
+from rlyard.learning.muon import Muon, wide_and_thin
+from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.system.devices import choose_device, upload
+from rlyard.tasks.district.differentiable import TorchBatteries
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.observations import homes_of
+
+_ADAM_SHARE = 0.4  # Of the learning rate, for the biases and the thin layers.
+
+
+class APGTrainer(Trainer):
+    """APG's trainer. It uses the data and equipment of the district `env`, but never steps it."""
+
+    def __init__(
+        self, env: DistrictEnv, config: APGConfig, seed: int = 0, device: str = "auto"
+    ) -> None:
+        super().__init__()
+        self.config, self.device, self._seed = config, choose_device(device), seed
+        self.updates = self._simulated_steps = 0
+        self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
+        homes, self._delay = homes_of(env, "apg"), env.rules.delay
+        self._districts = Districts(env, homes, 24 * config.days, config.augment)
+        self._batteries = TorchBatteries(env.engine.equipment, env.rules, self.device)
+        self._action_energy = torch.tensor(homes.action_energy[0]).float().to(self.device)
+        self._sizes = config.district_sizes if config.augment else homes.shape[1:]
+
+        torch.manual_seed(seed)
+        self.network, self._seams = Network(config), Seams()
+        sample, _ = self._districts.sample(100, 5, 0, np.random.default_rng([seed, 0]))
+        self.network.fit_scales(self._districts.as_seen(sample))
+        self.networks = nn.ModuleDict({"policy": self.network, "seams": self._seams})
+        self.networks.to(self.device)
+        wide, thin = wide_and_thin(self.network.parameters())
+        decay = config.weight_decay
+        self.optimizers = {
+            "muon": Muon(wide, decay),
+            "adam": torch.optim.AdamW(thin, betas=(0.9, 0.99), weight_decay=decay, fused=True),
+        }
+        self._descent = Descent(
+            network=self.network,
+            optimizers=self.optimizers,
+            learning_rate=config.learning_rate,
+            updates=config.updates,
+            warm_up_updates=20,
+            decay_share=0.8,
+            max_gradient_norm=0.3,
+            rate_shares={"adam": _ADAM_SHARE},
+        )
+
+    @property
+    def position(self) -> int:
+        return self.updates
+
+    @property
+    def total(self) -> int:
+        return self.config.updates
+
+    @property
+    def env_steps(self) -> int:
+        return self._simulated_steps
+
+    def step(self) -> Metrics:
+        config, rng = self.config, np.random.default_rng([self._seed, self.updates + 1])
+        size, phase = self._sizes[self.updates % len(self._sizes)], int(rng.integers(24))
+        stretch, own = self._districts.sample(max(config.batch_size // size, 1), size, phase, rng)
+        stretch = Stretch(*(upload(part, self.device) for part in stretch))
+        start, unit = self._seams.start(phase, stretch, rng), stretch.unit[..., None]
+        codes, forecasts = self.network.encode(self._districts.as_seen(stretch))
+        action_energy = self._action_energy[upload(own, self.device)]
+        plant = self._batteries.take(own), action_energy, self._delay
+        days = simulate(self.network, codes, stretch, start, *plant)
+
+        terms = score_terms(stretch, days.drawn, start.drawn, self._delay)
+        grid = (terms["ramping"] + config.peak_weight * terms["load_factor"]) / 2
+        score = (terms["price"] + terms["emission"] + grid) / 3
+        # A full or empty battery ignores its action, and so would give the action no gradient.
+        refused = ((days.asked - days.drawn.detach()) / unit).square().mean()
+        following = (stretch.load[..., HISTORY:] - stretch.solar[..., HISTORY:]) / unit
+        forecast_error = (forecasts.permute(1, 2, 0) - following).abs().mean()
+        loss = score + self._seams.worth[phase].clone() * days.charge.mean()
+        loss = loss + config.refusal_weight * refused + config.forecast_weight * forecast_error
+
+        norm = self._descent.step(loss, self.updates)
+        self.updates += 1
+        self._seams.learn(phase, stretch, start, days, rng)
+        self._simulated_steps += days.drawn.numel()
+        measures = {name: 1 + value for name, value in (terms | {"score": score}).items()}
+        measures |= {"forecast_error": forecast_error, "gradient_norm": norm}
+        return measures
+
+    def current_policy(self) -> APGPolicy:
+        return APGPolicy(self.network)
+
+    def state(self) -> State:
+        return State({"updates": self.updates, "env_steps": self.env_steps}, {})
+
+    def restore(self, state: State) -> None:
+        self.updates, self._simulated_steps = state.notes["updates"], state.notes["env_steps"]
+
+    def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
+        for old, new in (("0.", "model/policy."), ("1.", BEST), ("2.", "model/seams.")):
+            move_weights(tensors, old, new)
+        notes["loop"] = {name: notes[name] for name in ("best_score", "seconds")}

@@ -1,0 +1,169 @@
+"""Training: play made-up districts under the policy, and descend the gradient of their score.
+
+Each update goes on from where the last one ended. It plays some hours and then a scored day. Then
+the grid fails in a branch of every district, which gives the two terms of outages. The policy can't
+tell when that will be, so the gradient also teaches it what to keep in store.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rlyard.agents.apg.descent import Descent
+from rlyard.agents.apg.heat.config import HeatAPGConfig
+from rlyard.agents.apg.heat.objective import chance_of_lasting, discomfort, grid_terms, score_of
+from rlyard.agents.apg.heat.policy import SIMULATED, HeatAPGPolicy, Network, check_context
+from rlyard.agents.apg.heat.season import Season
+from rlyard.learning.muon import Muon, wide_and_thin
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.system.devices import choose_device
+from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.system.seeding import stream, stream_seed
+from rlyard.tasks.district.thermal.coverage import beyond_any_fast_engine
+from rlyard.tasks.district.thermal.differentiable import BuildingState, Hour
+from rlyard.tasks.district.thermal.lstm import models_of
+from rlyard.tasks.heat.task import MadeUpEnv
+
+_LEAD_IN, _DAY, _OUTAGE = 7, 24, 16  # Hours in an update.
+_SEASON_UPDATES = 12
+_SOFTNESS = 0.25, 0.1  # °C, of the comfort band's edge, at first and at last.
+_MARGIN = 0.3  # kWh that a store may be asked for beyond what it has, or has room for.
+Carried = tuple[BuildingState, Hour, Tensor]  # The last is the network's state.
+
+
+class HeatAPGTrainer(Trainer):
+    def __init__(self, env: MadeUpEnv, config: HeatAPGConfig, seed: int, device: str) -> None:
+        super().__init__()
+        _check(env)
+        self.config, self._sets, self._seed = config, env.sets, seed
+        self.device, self.updates = choose_device(device), 0
+        self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
+        torch.manual_seed(stream_seed(seed, "model"))
+        self.networks = self.network = Network(config)
+        self._begin_season()
+        self.network.standardise.fit(self._season.outlooks.flatten(0, 2))
+        self.network.to(self.device)
+        wide, thin = wide_and_thin(self.network.parameters())
+        adam = torch.optim.Adam(thin, betas=(0.9, 0.98))
+        self.optimizers = {"muon": Muon(wide, config.weight_decay), "adam": adam}
+        self._descent = Descent(
+            network=self.network,
+            optimizers=self.optimizers,
+            learning_rate=config.learning_rate,
+            updates=config.updates,
+            warm_up_updates=10,
+            decay_share=0.7,
+            max_gradient_norm=0.5,
+        )
+
+    @property
+    def position(self) -> int:
+        return self.updates
+
+    @property
+    def total(self) -> int:
+        return self.config.updates
+
+    @property
+    def env_steps(self) -> int:
+        return self.updates * self.config.batch_size * (_LEAD_IN + _DAY + _OUTAGE)
+
+    def _begin_season(self) -> None:
+        rng = stream(self._seed, "sampler", self.updates // _SEASON_UPDATES)
+        first = next(iter(self._sets[0].buildings.values()))
+        self._first_row = models_of(first)["cooling"]["attributes"]["lookback"]
+        rows = self._first_row + 1 + _SEASON_UPDATES * (_LEAD_IN + _DAY) + _OUTAGE
+        self._season = season = Season(self._sets, rng, self.config.batch_size, rows, self.device)
+        state = season.carbon.new_zeros(*season.shape, self.network.state_size)
+        self._carried: Carried = (*season.buildings.start(), state)
+
+    def _play(
+        self, carried: Carried, row: int, hours: int, outage: bool = False
+    ) -> tuple[Carried, Hour, Tensor]:
+        """From the observation of `row`. Also gives the hours' series, and `_beyond_the_stores`."""
+        season, (buildings, hour, state), played, asked = self._season, carried, [], []
+        for now, embedded in enumerate(self.network.embed(season.outlooks[row : row + hours]), row):
+            simulated = torch.stack(hour[: len(SIMULATED)], -1).view(*season.shape, -1)
+            energies, state = self.network(
+                embedded, season.set_point[now, ..., None], simulated, state
+            )
+            is_out = season.buildings.outage[now + 1].clamp(min=float(outage))
+            asked.append(self._beyond_the_stores(buildings, energies.flatten(0, 1)))
+            buildings, hour = season.buildings.step(
+                buildings, now + 1, energies.flatten(0, 1), is_out
+            )
+            played.append(hour)
+        series = Hour(
+            *(season.by_district(torch.stack(each)) for each in zip(*played, strict=True))
+        )
+        return (buildings, hour, state), series, torch.stack(asked)
+
+    def _beyond_the_stores(self, state: BuildingState, energies: Tensor) -> Tensor:
+        """A full or an empty store ignores its action, which would then have no gradient."""
+        own = self._season.buildings
+        levels = torch.stack([state.tank, state.charge - own.minimum], -1).detach()
+        sizes = torch.stack([own.tank_capacity, own.capacity - own.minimum], -1)
+        return ((levels + energies[:, :2] - sizes / 2).abs() - sizes / 2 - _MARGIN).relu()
+
+    def step(self) -> Metrics:
+        season, done = self._season, self.updates / self.config.updates
+        softness = float(np.interp(done, (0, 0.8), _SOFTNESS))
+        start = self._first_row + self.updates % _SEASON_UPDATES * (_LEAD_IN + _DAY)
+        end = start + _LEAD_IN + _DAY
+        carried, usual, beyond = self._play(self._carried, start, _LEAD_IN + _DAY)
+        _, failed, beyond_in_outage = self._play(carried, end, _OUTAGE, outage=True)
+
+        day, outage = slice(end + 1 - _DAY, end + 1), slice(end + 1, end + 1 + _OUTAGE)
+        nets = usual.net[-_DAY:], usual.net[-_DAY - 1]
+        terms = grid_terms(*nets, season.carbon[day], season.idle_net, season.carbon)
+        gap = usual.temperature[-_DAY:] - season.set_point[day]
+        terms["discomfort"] = discomfort(gap, season.occupied[day], softness, slope=0.1)
+        lasts, gap = chance_of_lasting(_OUTAGE, gap), failed.temperature - season.set_point[outage]
+        occupied = lasts * season.occupied[outage]
+        terms["outage_discomfort"] = discomfort(gap, occupied, 1.5 * softness, slope=0.02)
+        terms["unserved_energy"] = (
+            1 - (lasts * failed.served).sum() / (lasts * failed.expected).sum()
+        )
+        loss = score_of(terms)
+        penalty = 0.02 * torch.cat([beyond, beyond_in_outage]).square().mean()
+        norm = self._descent.step(loss + penalty, self.updates)
+        self.updates += 1
+
+        self._carried = _from_tensors([each.detach() for each in _tensors(carried)])
+        if self.updates % _SEASON_UPDATES == 0:
+            self._begin_season()
+        return {"loss": loss, **terms, "gradient_norm": norm}
+
+    def current_policy(self) -> HeatAPGPolicy:
+        return HeatAPGPolicy(self.network)
+
+    def state(self) -> State:
+        tensors = {f"carried_{n}": each.clone() for n, each in enumerate(_tensors(self._carried))}
+        return State({"updates": self.updates}, tensors)
+
+    def restore(self, state: State) -> None:
+        self.updates = state.notes["updates"]
+        self._begin_season()
+        count = len(_tensors(self._carried))
+        self._carried = _from_tensors(
+            [state.tensors[f"carried_{n}"].to(self.device) for n in range(count)]
+        )
+
+
+def _tensors(carried: Carried) -> list[Tensor]:
+    return [each.contiguous() for each in (*carried[0], *carried[1], carried[2])]
+
+
+def _from_tensors(tensors: list[Tensor]) -> Carried:
+    size = len(BuildingState._fields)
+    return BuildingState(*tensors[:size]), Hour(*tensors[size:-1]), tensors[-1]
+
+
+def _check(env: MadeUpEnv) -> None:
+    check_context(env.context)
+    if any(beyond_any_fast_engine(each, env.rules) for each in env.sets):
+        raise UnsupportedSpaceError("apg is for buildings that the fast engine covers.")
+    if any(each.series("heating_demand").any() for each in env.sets):
+        raise UnsupportedSpaceError("apg is for buildings with no heating load.")

@@ -1,0 +1,158 @@
+"""The MPC policy. At each step it forecasts, plans a day, and acts on the first hour."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlyard.agents.mpc.district.config import MPCConfig
+from rlyard.agents.mpc.district.forecasting import LEADS, Forecaster
+from rlyard.agents.mpc.district.planning import Problem, improve
+from rlyard.learning.policy_folders import CONFIG, policy_folder
+from rlyard.learning.trainer import Metrics, OneStepTrainer
+from rlyard.system.settings import Settings
+from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.observations import Homes, Reading, homes_of
+from rlyard.tasks.district.score import BLOCK_HOURS
+from rlyard.tasks.interface import Context
+
+_NEAR_PEAK = 0.85  # Above this share of the last fortnight's peak, a kWh may set the block's.
+
+
+class Fitted(Settings):
+    """All that the controller takes from the training split. Costs are for a building's kWh."""
+
+    price: float
+    emission: float
+    ramping: float
+    peak: float
+    efficiency: float
+    delay: int
+
+    @classmethod
+    def on(cls, env: DistrictEnv) -> Fitted:
+        homes_of(env, "mpc")
+        scorer, idle = env.scorer, env.scorer.idle_net
+        price, emission, ramping, load_factor = (each * idle.size for each in scorer.weights())
+        district, blocks = idle.sum(axis=1), np.ceil(len(idle) / BLOCK_HOURS)
+        peak = np.maximum.reduceat(district, np.arange(0, len(idle), BLOCK_HOURS)).mean()
+        one_way = [
+            each.efficiency_curve[0][1] ** each.efficiency_exponent
+            for each in env.engine.equipment
+            if each.capacity
+        ]
+        return cls(
+            price=price,
+            emission=emission,
+            ramping=ramping,
+            # The slope of 1 - mean / peak.
+            peak=load_factor / blocks * max(district.mean(), 0) / max(peak, 1e-6) ** 2,
+            efficiency=float(np.mean(one_way)),
+            delay=env.rules.delay,
+        )
+
+
+class MPCPolicy:
+    ignores_rewards = True
+
+    def __init__(
+        self, config: MPCConfig, fitted: Fitted, conditions: dict[str, Any] | None = None
+    ) -> None:
+        self.config, self.fitted, self.conditions = config, fitted, conditions or {}
+
+    def reset(self, context: Context) -> None:
+        self._homes = Homes(context, "mpc")
+        streams, days = context.batch_size, self.config.scenarios
+        self._forecaster, self._step = Forecaster(np.repeat([False, True], streams)), 0
+        self._plans = np.zeros((*self._homes.shape, self.config.horizon))
+        # The last day, oldest first, and what was foreseen of it at the same hour of that day.
+        self._idle_day = np.zeros((streams, LEADS))
+        self._forecasts = np.zeros((24, streams, LEADS))
+        self._errors = np.zeros((24, streams, LEADS, days))
+        self._tariffs = np.zeros((2, self._homes.shape[0], 7 * 24))  # Price and carbon, by hour.
+        self._nets = np.full((self._homes.shape[0], BLOCK_HOURS // 2), -np.inf)
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        now, config, fitted = self._homes.read(observations), self.config, self.fitted
+        idle, (price, carbon) = self._scenarios(now), self._next_tariffs(now)
+        net = now.net.sum(axis=1)
+        self._nets[:, self._step % self._nets.shape[1]] = net
+        self._step += 1
+        capacity, power = self._homes.capacity, self._homes.power
+        charge = now.charge * capacity
+        for d, plan in enumerate(self._plans):
+            problem = Problem(
+                idle=np.ascontiguousarray(idle[d, :, : config.horizon]),
+                price=fitted.price * price[d, : config.horizon],
+                carbon=fitted.emission * carbon[d, : config.horizon],
+                ramping=fitted.ramping,
+                peak=fitted.peak * config.peak_weight,
+                peak_so_far=_NEAR_PEAK * self._nets[d].max(),
+                net_before=net[d],
+                charge=charge[d],
+                capacity=capacity[d],
+                power=power[d],
+                efficiency=fitted.efficiency,
+            )
+            plan[:, :-1] = plan[:, 1:]
+            plan[:] = improve(plan, problem, config.iterations)
+        change = self._plans[..., 0] - charge
+        drawn = np.where(change > 0, change / fitted.efficiency, change * fitted.efficiency)
+        return self._homes.actions(drawn)
+
+    def _scenarios(self, now: Reading) -> np.ndarray:
+        """(districts, buildings, hours, scenarios): the forecast, plus each last day's errors.
+
+        A day's errors stay together, so neighbours err together as they really do.
+        """
+        day, hour = divmod(self._step, 24)
+        idle = (now.load - now.solar).ravel()
+        load, solar = np.split(self._forecaster.observe(np.append(now.load, now.solar)), 2)
+        self._idle_day = np.concatenate([self._idle_day[:, 1:], idle[:, None]], axis=1)
+        errors = self._errors[hour]
+        if day > 1:  # The first day's forecasts had nothing to go on.
+            errors[..., (day - 2) % errors.shape[-1]] = self._idle_day - self._forecasts[hour]
+        self._forecasts[hour] = load - solar
+        scenarios = (load - solar)[..., None] + self.config.spread * errors[..., : max(day - 1, 1)]
+        if not self.fitted.delay:  # The action falls on the row that was just seen.
+            seen = np.broadcast_to(idle[:, None, None], scenarios[:, :1].shape)
+            scenarios = np.concatenate([seen, scenarios[:, :-1]], axis=1)
+        return scenarios.reshape(*self._homes.shape, *scenarios.shape[1:])
+
+    def _next_tariffs(self, now: Reading) -> tuple[np.ndarray, np.ndarray]:
+        """Each (districts, hours): the price as it was a week ago, and carbon as a day ago."""
+        step, week, delay = self._step, self._tariffs.shape[-1], self.fitted.delay
+        latest = np.stack([now.price, now.carbon]).mean(axis=-1, keepdims=True)
+        if step < 24:  # The first day stands in for the week before it.
+            self._tariffs[..., slice(step, None, 24 if step else 1)] = latest
+        self._tariffs[..., step % week] = latest[..., 0]
+        ahead = step + delay + np.arange(LEADS)
+        prices, carbons = self._tariffs
+        return prices[:, ahead % week], carbons[:, (ahead - 24 * (ahead > step)) % week]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        config = {"settings": self.config.model_dump(), "fitted": self.fitted.model_dump()}
+        with policy_folder(path, "mpc", config | {"conditions": self.conditions}):
+            pass  # MPC has no weights.
+
+
+class MPCTrainer(OneStepTrainer):
+    def __init__(self, env: DistrictEnv, config: MPCConfig) -> None:
+        super().__init__()
+        self._env, self._config = env, config
+
+    def make_policy(self) -> tuple[MPCPolicy, Metrics]:
+        fitted = Fitted.on(self._env)
+        return MPCPolicy(self._config, fitted), fitted.model_dump()
+
+
+def load(folder: Path, config: dict[str, Any], device: str) -> MPCPolicy:
+    source = str(folder / CONFIG)
+    return MPCPolicy(
+        MPCConfig.parse(config["settings"], source),
+        Fitted.parse(config["fitted"], source),
+        config["conditions"],
+    )

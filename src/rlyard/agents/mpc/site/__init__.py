@@ -1,0 +1,33 @@
+"""Model-predictive control of a site's inverters, on scenarios from days like the present one."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlyard.agents.mpc.site.config import SiteMPCConfig
+from rlyard.learning.algorithm import Algorithm
+from rlyard.system.settings import Settings
+
+if TYPE_CHECKING:
+    from rlyard.learning.job import Job
+    from rlyard.learning.trainer import Trainer
+    from rlyard.tasks.interface import Policy
+
+
+class SiteMPC(Algorithm):
+    name, title, Config = "site_mpc", "MPC", SiteMPCConfig
+    needs = frozenset({"simulator", "batteries", "inverters"})
+    uses = ("tasks/site",)
+    search_space = ("scenarios=8..48",)
+    seeded = False
+
+    def trainer(self, config: SiteMPCConfig, job: Job) -> Trainer:
+        from rlyard.agents.mpc.site.fitting import Fitting
+
+        return Fitting(job.simulator, config)
+
+    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
+        from rlyard.agents.mpc.site.policy import load
+
+        return load(folder, stored)

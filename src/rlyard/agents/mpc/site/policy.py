@@ -1,0 +1,94 @@
+"""The controller: it plans each hour, or at each real-time price, and sets the inverter."""
+
+from __future__ import annotations
+
+import os
+from itertools import starmap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from rlyard.agents.mpc.site.config import SiteMPCConfig
+from rlyard.agents.mpc.site.planning import Plan
+from rlyard.agents.mpc.site.scenarios import Scenarios
+from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.system.durations import HOUR
+from rlyard.system.errors import DamagedFileError, UserError
+from rlyard.tasks.interface import Context
+from rlyard.tasks.site import observations as seen
+from rlyard.tasks.site.actions import actions_of
+from rlyard.tasks.site.description import CAPACITY, site_context
+from rlyard.tasks.site.inverter import MOST_IMPORT
+
+
+class MPCPolicy:
+    def __init__(
+        self, config: SiteMPCConfig, names: list[str], arrays: dict[str, np.ndarray]
+    ) -> None:
+        """`arrays` has the training `days`, their `dates`, and each home's `peak_quantiles`."""
+        self.config, self.names, self.arrays = config, names, arrays
+        self.conditions: dict[str, Any] = {}
+
+    def reset(self, context: Context) -> None:
+        context = site_context(context, "mpc")
+        self._site, self._homes, days = context.site, context.equipment, self.arrays["days"]
+        if days.shape[-1] != self._site.steps_a_day:
+            raise UserError(f"This mpc was made for steps of {1440 // days.shape[-1]} minutes.")
+        own = seen.own_entries({name: i for i, name in enumerate(self.names)}, context)
+        self._scenarios = Scenarios(self.arrays["dates"], days[:, own])
+        self._quantiles, self._targets = (
+            self.arrays["peak_quantiles"][own],
+            np.full(len(own), np.inf),
+        )
+        intervals = self._site.price_intervals.items()
+        real_time = [each for key, each in intervals if getattr(self._site, key).is_real_time]
+        self._plan_seconds = min([HOUR, *real_time])
+        self._planned, self._first = (-1, -1), 0
+
+    def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
+        site, now = self._site, observations.astype(float)
+        date, second = int(now[0, seen.DAY_OF_YEAR]), round(now[0, seen.HOUR_OF_DAY] * HOUR)
+        place, powers = second // site.step, now[:, [seen.LOAD, seen.PV]]
+        self._scenarios.observe(date, place, powers, self.config.scenarios)
+        if site.peak_price and date != self._planned[0]:
+            self._targets[:] = [*starmap(self._scenarios.usual_load, enumerate(self._quantiles))]
+        most_import = np.maximum(self._targets, now[:, seen.MONTH_PEAK])
+        if (date, second // self._plan_seconds) != self._planned or place <= self._first:
+            self._planned, self._first = (date, second // self._plan_seconds), place
+            self._plans = self._plan(second, now[0, seen.FIRST_PRICE :], most_import)
+        capacity = self._homes[:, CAPACITY]
+        charges = zip(self._plans, now[:, seen.CHARGE] * capacity, strict=True)
+        settings = np.array([plan.setting(place - self._first, charge) for plan, charge in charges])
+        settings[:, MOST_IMPORT] = most_import
+        return actions_of(settings, capacity)
+
+    def _plan(self, second: int, prices: np.ndarray, most_import: np.ndarray) -> list[Plan]:
+        site, prices = self._site, prices.reshape(2, -1)
+        ahead = np.arange(0, self.config.horizon * HOUR, site.step) + second % site.price_step
+        prices = prices.take(ahead // site.price_step, axis=1, mode="clip")
+        kept = (self._plan_seconds - second % self._plan_seconds) // site.step
+        penalty = site.peak_price * site.hours  # As if a peak lasted an hour.
+        plans = []
+        for stream, home in enumerate(self._homes):
+            load, pv = self._scenarios.ahead(stream, len(ahead))
+            peak = float(most_import[stream]), penalty
+            plans.append(Plan(home, load, pv, prices, peak, site.hours, kept))
+        return plans
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        config = {"settings": self.config.model_dump(), "homes": self.names}
+        with policy_folder(path, "site_mpc", config | {"conditions": self.conditions}) as folder:
+            (folder / WEIGHTS).write_bytes(save(self.arrays))
+
+
+def load(folder: Path, stored: dict[str, Any]) -> MPCPolicy:
+    config = SiteMPCConfig.parse(stored["settings"], str(folder / CONFIG))
+    try:
+        policy = MPCPolicy(config, stored["homes"], load_file(folder / WEIGHTS))
+    except (FileNotFoundError, SafetensorError) as error:
+        raise DamagedFileError(folder / WEIGHTS, error) from None
+    policy.conditions = stored["conditions"]
+    return policy
