@@ -22,7 +22,7 @@ import numpy as np
 from against_peers import Peers
 from taught import EPISODES, Teacher
 
-from rlyard.agents.iql.training import default_reward_scale
+from rlyard.agents.baselines.iql.training import default_reward_scale
 from rlyard.data.episodes import Dataset
 from rlyard.learning.fit import fit
 from rlyard.learning.job import Job

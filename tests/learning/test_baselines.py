@@ -7,10 +7,10 @@ import pytest
 import torch
 from toys import match_data, match_return
 
-from rlyard.agents.bc import BCConfig
-from rlyard.agents.bc.training import BCTrainer
-from rlyard.agents.iql import IQLConfig
-from rlyard.agents.iql.training import IQLTrainer, advantage_weights, expectile_loss
+from rlyard.agents.baselines.bc.config import BCConfig
+from rlyard.agents.baselines.bc.training import BCTrainer
+from rlyard.agents.baselines.iql.config import IQLConfig
+from rlyard.agents.baselines.iql.training import IQLTrainer, advantage_weights, expectile_loss
 from rlyard.agents.registry import find_algorithm
 from rlyard.learning.fit import fit
 from rlyard.learning.job import Job

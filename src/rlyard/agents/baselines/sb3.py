@@ -14,11 +14,11 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
+from rlyard.agents.baselines.config import OnlineConfig
+from rlyard.agents.baselines.feedforward import CLIP, Architecture, FeedForward, FeedForwardPolicy
+from rlyard.agents.baselines.sb3_env import TaskVecEnv, training_envs
 from rlyard.learning.features import Interface
-from rlyard.learning.feedforward import CLIP, Architecture, FeedForward, FeedForwardPolicy
-from rlyard.learning.feedforward_algorithm import OnlineConfig
 from rlyard.learning.job import Job
-from rlyard.learning.sb3_env import TaskVecEnv, training_envs
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device
 from rlyard.system.seeding import stream_seed

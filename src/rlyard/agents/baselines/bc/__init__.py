@@ -5,17 +5,12 @@ from __future__ import annotations
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
-from rlyard.learning.feedforward_algorithm import FeedForwardAlgorithm, OfflineConfig
+from rlyard.agents.baselines.bc.config import BCConfig
+from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
 
 if TYPE_CHECKING:
     from rlyard.learning.job import Job
     from rlyard.learning.trainer import Trainer
-
-
-class BCConfig(OfflineConfig):
-    learning_rate: float = Field(1e-3, gt=0, le=1)
 
 
 class BehaviourCloning(FeedForwardAlgorithm):
@@ -25,9 +20,6 @@ class BehaviourCloning(FeedForwardAlgorithm):
     search_space = ("learning_rate=1e-4..3e-3:log", "width=[64,128,256]")
 
     def trainer(self, config: BCConfig, job: Job) -> Trainer:
-        from rlyard.agents.bc.training import BCTrainer
+        from rlyard.agents.baselines.bc.training import BCTrainer
 
         return BCTrainer(job.data, config, job.seed, job.device)
-
-
-ALGORITHMS = (BehaviourCloning(),)

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.iql import IQLConfig
+from rlyard.agents.baselines.iql.config import IQLConfig
+from rlyard.agents.baselines.offline import Batch, OfflineTrainer
 from rlyard.data.episodes import Dataset
 from rlyard.learning.networks import mlp
-from rlyard.learning.offline import Batch, OfflineTrainer
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 _LOG_DEVIATIONS = (-5.0, 2.0)

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rlyard.agents.bc import BCConfig
+from rlyard.agents.baselines.bc.config import BCConfig
+from rlyard.agents.baselines.offline import Batch, OfflineTrainer
 from rlyard.data.episodes import Dataset
-from rlyard.learning.offline import Batch, OfflineTrainer
 
 
 class BCTrainer(OfflineTrainer):

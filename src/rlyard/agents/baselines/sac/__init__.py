@@ -6,9 +6,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from gymnasium.spaces import Box
-from pydantic import Field
 
-from rlyard.learning.feedforward_algorithm import FeedForwardAlgorithm, OnlineConfig
+from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
+from rlyard.agents.baselines.sac.config import SACConfig
 from rlyard.learning.spaces import check_bounded
 from rlyard.system.errors import UnsupportedSpaceError
 
@@ -16,17 +16,6 @@ if TYPE_CHECKING:
     from rlyard.learning.job import Job
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Context
-
-
-class SACConfig(OnlineConfig):
-    """The defaults are Stable-Baselines3's. It makes one update for each step of all streams."""
-
-    batch_size: int = Field(256, ge=1)
-    learning_rate: float = Field(3e-4, gt=0, le=1)
-    target_rate: float = Field(0.005, gt=0, le=1)
-    random_steps: int = Field(100, ge=0)  # Before it starts to learn.
-    capacity: int = Field(1_000_000, ge=1)  # Of the replay buffer.
-    initial_temperature: float = Field(1.0, gt=0)  # Of the entropy term, which then adapts.
 
 
 class SoftActorCritic(FeedForwardAlgorithm):
@@ -55,10 +44,7 @@ class SoftActorCritic(FeedForwardAlgorithm):
         check_bounded(context, self.title)
 
     def trainer(self, config: SACConfig, job: Job) -> Trainer:
-        from rlyard.agents.sac.training import SACTrainer
+        from rlyard.agents.baselines.sac.training import SACTrainer
 
         self.check_spaces(job.training_env.context)
         return SACTrainer(config, job)
-
-
-ALGORITHMS = (SoftActorCritic(),)

@@ -1,19 +1,10 @@
-"""The part of a declaration that algorithms with a `FeedForward` policy share. No heavy imports."""
+"""The settings that the baselines share."""
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
 from pydantic import Field
 
-from rlyard.learning.algorithm import Algorithm
-from rlyard.learning.spaces import check_no_large_images
 from rlyard.system.settings import Settings
-
-if TYPE_CHECKING:
-    from rlyard.learning.policy_step import PolicyStep
-    from rlyard.tasks.interface import Context, Policy
 
 
 class NetworkConfig(Settings):
@@ -39,20 +30,3 @@ class OnlineConfig(NetworkConfig):
     discount: float = Field(0.99, ge=0, le=1)
     log_every: int = Field(10_000, ge=1)
     validations: int = Field(10, ge=1)  # Evenly spaced. The best of those checkpoints is kept.
-
-
-class FeedForwardAlgorithm(Algorithm):
-    observation_keys = ("observations",)
-
-    def check_spaces(self, context: Context) -> None:
-        check_no_large_images(context, self.title)
-
-    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.learning.feedforward import load
-
-        return load(folder, stored, device)
-
-    def export(self, policy: Any) -> PolicyStep:
-        from rlyard.learning.feedforward import FeedForwardStep
-
-        return FeedForwardStep(policy)

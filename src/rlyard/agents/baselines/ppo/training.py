@@ -11,10 +11,10 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from torch import nn
 
-from rlyard.agents.ppo import PPOConfig
-from rlyard.learning.feedforward import Architecture
+from rlyard.agents.baselines.feedforward import Architecture
+from rlyard.agents.baselines.ppo.config import PPOConfig
+from rlyard.agents.baselines.sb3 import SB3Trainer
 from rlyard.learning.job import Job
-from rlyard.learning.sb3 import SB3Trainer
 
 
 class PPOTrainer(SB3Trainer):

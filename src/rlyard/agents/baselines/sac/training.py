@@ -8,10 +8,10 @@ import torch
 from stable_baselines3 import SAC
 from torch import nn
 
-from rlyard.agents.sac import SACConfig
-from rlyard.learning.feedforward import Architecture
+from rlyard.agents.baselines.feedforward import Architecture
+from rlyard.agents.baselines.sac.config import SACConfig
+from rlyard.agents.baselines.sb3 import SB3Trainer
 from rlyard.learning.job import Job
-from rlyard.learning.sb3 import SB3Trainer
 from rlyard.learning.trainer import State
 
 _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")

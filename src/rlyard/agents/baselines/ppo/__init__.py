@@ -5,28 +5,12 @@ from __future__ import annotations
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
-from rlyard.learning.feedforward_algorithm import FeedForwardAlgorithm, OnlineConfig
+from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
+from rlyard.agents.baselines.ppo.config import PPOConfig
 
 if TYPE_CHECKING:
     from rlyard.learning.job import Job
     from rlyard.learning.trainer import Trainer
-
-
-class PPOConfig(OnlineConfig):
-    """The defaults are Stable-Baselines3's."""
-
-    width: int = Field(64, ge=1, le=16_384)
-    rollout_steps: int = Field(2048, ge=2)  # In each stream, between updates.
-    batch_size: int = Field(64, ge=2)
-    epochs: int = Field(10, ge=1)
-    learning_rate: float = Field(3e-4, gt=0, le=1)
-    final_learning_rate_share: float = Field(1.0, ge=0, le=1)  # It falls linearly to this.
-    gae_lambda: float = Field(0.95, ge=0, le=1)
-    clip: float = Field(0.2, gt=0)
-    entropy_bonus: float = Field(0.0, ge=0)
-    initial_deviation: float = Field(1.0, gt=0)  # In half-widths of the action space.
 
 
 class ProximalPolicyOptimisation(FeedForwardAlgorithm):
@@ -51,9 +35,6 @@ class ProximalPolicyOptimisation(FeedForwardAlgorithm):
     curve_unit = "environment steps"
 
     def trainer(self, config: PPOConfig, job: Job) -> Trainer:
-        from rlyard.agents.ppo.training import PPOTrainer
+        from rlyard.agents.baselines.ppo.training import PPOTrainer
 
         return PPOTrainer(config, job)
-
-
-ALGORITHMS = (ProximalPolicyOptimisation(),)

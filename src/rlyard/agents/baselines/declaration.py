@@ -1,0 +1,31 @@
+"""The part of a declaration that algorithms with a `FeedForward` policy share. No heavy imports."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlyard.learning.algorithm import Algorithm
+from rlyard.learning.spaces import check_no_large_images
+
+if TYPE_CHECKING:
+    from rlyard.learning.policy_step import PolicyStep
+    from rlyard.tasks.interface import Context, Policy
+
+
+class FeedForwardAlgorithm(Algorithm):
+    uses = ("agents/baselines/*",)
+    observation_keys = ("observations",)
+
+    def check_spaces(self, context: Context) -> None:
+        check_no_large_images(context, self.title)
+
+    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
+        from rlyard.agents.baselines.feedforward import load
+
+        return load(folder, stored, device)
+
+    def export(self, policy: Any) -> PolicyStep:
+        from rlyard.agents.baselines.feedforward import FeedForwardStep
+
+        return FeedForwardStep(policy)

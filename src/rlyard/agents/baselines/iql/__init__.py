@@ -1,0 +1,25 @@
+"""Implicit Q-learning (Kostrikov et al. 2021, arXiv 2110.06169)."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
+from rlyard.agents.baselines.iql.config import IQLConfig
+
+if TYPE_CHECKING:
+    from rlyard.learning.job import Job
+    from rlyard.learning.trainer import Trainer
+
+
+class ImplicitQLearning(FeedForwardAlgorithm):
+    name, title, Config = "iql", "IQL", IQLConfig
+    defaults = MappingProxyType({"width": 128, "updates": 15_000, "learning_rate": 1e-3})
+    needs = frozenset({"data"})
+    search_space = ("expectile=0.6..0.9", "inverse_temperature=0.3..10.0:log")
+
+    def trainer(self, config: IQLConfig, job: Job) -> Trainer:
+        from rlyard.agents.baselines.iql.training import IQLTrainer
+
+        return IQLTrainer(job.data, config, job.seed, job.device)
