@@ -18,11 +18,11 @@ from rlyard.agents.dreamer.exporting import DreamerStep
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import Trainer
-from rlyard.agents.exporting import export_policy
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
 from rlyard.agents.rules.district.hourly import HourlyRule
+from rlyard.export.onnx_graph import export_policy
 from rlyard.learning.features import Interface
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv

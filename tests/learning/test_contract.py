@@ -17,11 +17,11 @@ from toys import match_data
 from whole_buildings import heat_task
 
 import rlyard
-from rlyard.agents.exporting import export_policy
 from rlyard.agents.loading import make_policy
 from rlyard.agents.registry import algorithms, find_algorithm, trainable
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
+from rlyard.export.onnx_graph import export_policy
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import fit
 from rlyard.learning.job import Job

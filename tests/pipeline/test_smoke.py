@@ -11,7 +11,7 @@ from commands import call, mlflow_runs
 from PIL import Image
 from ruamel.yaml import YAML
 
-from rlyard.agents.exporting import export_policy
+from rlyard.export.onnx_graph import export_policy
 from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.trained_policies import best_policy

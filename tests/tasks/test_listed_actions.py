@@ -9,12 +9,12 @@ from made_up import write_csv
 from toy_sizes import TOYS
 
 import rlyard
-from rlyard.agents.exporting import export_policy
 from rlyard.agents.own import Job
 from rlyard.agents.training import LearnerRun, train_learner
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.task_logs import import_for_task
 from rlyard.data.storage import load_dataset, save_dataset
+from rlyard.export.onnx_graph import export_policy
 from rlyard.tasks.interface import Context
 from rlyard.tasks.loading import load_task
 from rlyard.tasks.logs import KIND

@@ -91,7 +91,7 @@ def export(
     to = to or Path(f"{Path(policy).resolve().name}.onnx")
     if to.suffix != ".onnx" or to.is_dir():
         raise UserError(f"--to {to}: give a file whose name ends in .onnx.")
-    from rlyard.agents.exporting import export_policy
+    from rlyard.export.onnx_graph import export_policy
 
     lines = export_policy(folder, to)
     print(f"Wrote {to} from {os.path.relpath(folder)}", *lines, sep="\n")

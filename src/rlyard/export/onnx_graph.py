@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from rlyard.agents.export_checks import CheckedStep, columns_of, describe_inputs
-from rlyard.agents.export_choices import ValuedStep
-from rlyard.agents.export_features import FeatureStep
 from rlyard.agents.loading import load_policy
 from rlyard.agents.registry import trainable
+from rlyard.export.checks import CheckedStep, columns_of, describe_inputs
+from rlyard.export.choices import ValuedStep
+from rlyard.export.features import FeatureStep
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.policy_folders import read_policy_config
 from rlyard.learning.policy_step import PolicyStep
@@ -38,7 +38,7 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
     exportable = {n: a for n, a in trainable().items() if type(a).export is not Algorithm.export}
     step = _step_of(exportable[algorithm], load_policy(folder)) if algorithm in exportable else None
     if step is None:
-        names = (name for name, each in exportable.items() if not each.variant_of)
+        names = sorted(name for name, each in exportable.items() if not each.variant_of)
         raise UserError(f"{folder} is a {algorithm} policy. ONNX is for {', '.join(names)}.")
     columns = columns_of(step, config.get("conditions", {}))
     checked = CheckedStep(step, columns).eval()
