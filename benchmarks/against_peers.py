@@ -31,7 +31,7 @@ from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset
 from rlyard.learning.fit import no_log
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.pipeline.params.by_task import collect_config, learners_of
 from rlyard.pipeline.params.file import read_params
 from rlyard.system.cores import limit_threads
@@ -112,7 +112,7 @@ def offline_timers(peers: Peers, name: str) -> tuple[Timer, Timer]:
     """`bc` or `iql`, on all observations."""
     algorithm, file = find_algorithm(name), peers.folder / "days.npz"
     config, data = algorithm.Config(**algorithm.defaults), recorded_days(file)
-    job = Job(0, "cpu", None, lambda: data, peers.folder, peers.folder, no_log)
+    job = TrainingJob(0, "cpu", None, lambda: data, peers.folder, peers.folder, no_log)
     trainer = algorithm.trainer(config, job)
     arguments = {"name": name, "data": str(file), "settings": config.model_dump(), "count": 600}
     theirs = peers.timer(peers.python("d3rlpy", "d3rlpy==2.8.1"), "d3rlpy_offline.py", **arguments)

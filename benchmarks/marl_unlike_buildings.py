@@ -16,7 +16,7 @@ from pathlib import Path
 
 from rlyard.agents.registry import find_algorithm
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.system.cores import limit_threads
 from rlyard.tasks.district import KIND
 from rlyard.tasks.district.config import DistrictConfig, Split
@@ -46,7 +46,10 @@ def main() -> None:
         KIND.prepare("district", YEARS, folder / "prepared")
         task = DistrictTask.load(folder / "prepared")
         for name, settings in learners.items():
-            algorithm, job = find_algorithm(name), Job(0, "cpu", task, sys.exit, folder, folder)
+            algorithm, job = (
+                find_algorithm(name),
+                TrainingJob(0, "cpu", task, sys.exit, folder, folder),
+            )
             with closing(job), closing(algorithm.trainer(algorithm.Config(**settings), job)) as own:
                 policy = fit(own, job.judge)
             validation = play(task.make_env("validation"), policy).results[0]["score"]

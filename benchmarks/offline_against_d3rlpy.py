@@ -25,7 +25,7 @@ from taught import EPISODES, Teacher
 from rlyard.agents.baselines.iql.training import default_reward_scale
 from rlyard.data.episodes import Dataset
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.system.cores import limit_threads
 from rlyard.system.memory import keep_freed_memory
 from rlyard.tasks.interface import FIRST_SEEDS
@@ -36,7 +36,7 @@ SEEDS = (0, 1, 2)
 
 def ours(teacher: Teacher, name: str, config: Any, data: Dataset, seed: int) -> dict[str, float]:
     task, folder = teacher.task, teacher.folder
-    with closing(Job(seed, "cpu", task, lambda: data, folder, folder)) as job:
+    with closing(TrainingJob(seed, "cpu", task, lambda: data, folder, folder)) as job:
         trainer = teacher.learner(name).algorithm.trainer(config, job)
         kept = mean_score(task.make_env("test"), fit(trainer, job.judge))
         last: Any = trainer.current_policy()

@@ -36,7 +36,7 @@ from rlyard.agents.loading import load_policy
 from rlyard.agents.registry import find_algorithm
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.episodes import Dataset, Episode
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import restore_training, save_training
 from rlyard.system.cores import limit_threads
@@ -107,7 +107,7 @@ def trainer_for(name: str, changes: Mapping[str, Any], device: str, scratch: Pat
     # Nothing is validated here, so one environment stands in for all of the task's.
     makers = dict.fromkeys(("make_training_env", "make_env", "make_preview_env"), case.make_env)
     task: Any = SimpleNamespace(lower_is_better=True, **makers)
-    trainer = algorithm.trainer(config, Job(0, device, task, data, folder, folder))
+    trainer = algorithm.trainer(config, TrainingJob(0, device, task, data, folder, folder))
     trainer.start()
     return trainer
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.validation import SCORE
 from rlyard.pipeline.params.by_task import learner_named, task_config
 from rlyard.pipeline.params.file import ParamsEdit
@@ -61,7 +61,7 @@ def from_scratch(
         folder = Path(scratch)
         kind.prepare("task", task_config(params, "task", kind), folder / "prepared")
         task, started = load_task(folder / "prepared"), time.process_time()
-        job = Job(seed, "cpu", task, _no_data, folder, folder, _Printer(), has_data=False)
+        job = TrainingJob(seed, "cpu", task, _no_data, folder, folder, _Printer(), has_data=False)
         trainer = learner.algorithm.trainer(learner.config, job)
         kept = fit(trainer, job.judge, job.log)
         seconds, test = time.process_time() - started, task.make_env("test")

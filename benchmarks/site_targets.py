@@ -21,7 +21,7 @@ import numpy as np
 from rlyard.agents.loading import make_policy
 from rlyard.agents.registry import find_algorithm
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.system.cores import limit_threads
 from rlyard.tasks.loading import scorer_for
 from rlyard.tasks.site.config import SiteConfig
@@ -84,7 +84,7 @@ def scores_on(task: SiteTask, folder: Path) -> dict[str, list[float]]:
 
 def trained(name: str, task: SiteTask, folder: Path) -> Any:
     algorithm = find_algorithm(name)
-    with closing(Job(0, "cpu", task, sys.exit, folder, folder)) as job:
+    with closing(TrainingJob(0, "cpu", task, sys.exit, folder, folder)) as job:
         return fit(algorithm.trainer(algorithm.Config(), job), job.judge)
 
 

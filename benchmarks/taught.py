@@ -12,7 +12,7 @@ from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.levels import LevelKeeper, level_at
 from rlyard.learning.validation import Judge
 from rlyard.pipeline.params.by_task import TaskLearner, learner_named
@@ -43,7 +43,9 @@ class Teacher:
 
     def _train(self) -> None:
         ppo, folder = self.learner("ppo"), self.folder
-        with closing(Job(0, "cpu", self.task, lambda: self.data([]), folder, folder)) as job:
+        with closing(
+            TrainingJob(0, "cpu", self.task, lambda: self.data([]), folder, folder)
+        ) as job:
             trainer = ppo.algorithm.trainer(ppo.config, job)
 
             def score(policy: Any) -> float:

@@ -9,7 +9,7 @@ from rlyard.agents.dreamer.behaviour import Actor as DreamerActor
 from rlyard.agents.dreamer.policy import DreamerPolicy
 from rlyard.agents.dreamer.spaces import Observations
 from rlyard.agents.dreamer.world_model import WorldModel
-from rlyard.learning.features import Actions
+from rlyard.learning.scaling import Actions
 
 
 def shaken(module):

@@ -23,7 +23,7 @@ from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
 from rlyard.agents.rules.district.hourly import HourlyRule
 from rlyard.export.onnx_graph import export_policy
-from rlyard.learning.features import Interface
+from rlyard.learning.scaling import Interface
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.task import FEATURES

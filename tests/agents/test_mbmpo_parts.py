@@ -15,7 +15,7 @@ from rlyard.agents.mbmpo.model import Rollouts
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.data.episodes import Dataset, Episode
-from rlyard.learning.features import Interface
+from rlyard.learning.scaling import Interface
 from rlyard.tasks.district.env import DistrictEnv
 
 MEMBERS = 3

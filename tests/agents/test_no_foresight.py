@@ -19,7 +19,7 @@ from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
-from rlyard.learning.features import Interface
+from rlyard.learning.scaling import Interface
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.oracle import plan
 from rlyard.tasks.district.plant import Plant

@@ -21,7 +21,7 @@ from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
 from rlyard.data.logs.pickles import write_pickle
 from rlyard.data.storage import MARKER, load_dataset, save_dataset
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.system.errors import UserError
 from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.interface import Context
@@ -74,7 +74,7 @@ class Toy:
 def trainer_of(name, data, folder):
     algorithm = find_algorithm(name)
     config = algorithm.Config.parse(TOYS[name].full, "sizes")
-    return algorithm.trainer(config, Job(0, "cpu", Toy(), lambda: data, folder, folder))
+    return algorithm.trainer(config, TrainingJob(0, "cpu", Toy(), lambda: data, folder, folder))
 
 
 @pytest.mark.parametrize("name", ["bc", "iql"])

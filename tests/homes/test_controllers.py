@@ -9,7 +9,7 @@ from made_up_sites import task_of, write_home, write_prices
 from rlyard.agents.loading import make_policy
 from rlyard.agents.registry import find_algorithm
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.tasks.rollout import mean_score, play, transitions
 from rlyard.tasks.site.oracle import solve
 
@@ -24,7 +24,7 @@ SETTINGS = {
 def trained(name, task, **changes):
     algorithm = find_algorithm(name)
     config = algorithm.Config(**SETTINGS[name] | (changes if name == "site_apg" else {}))
-    return fit(algorithm.trainer(config, Job(0, "cpu", task, None, None, None)))
+    return fit(algorithm.trainer(config, TrainingJob(0, "cpu", task, None, None, None)))
 
 
 def day_ahead(folder, **values):
@@ -67,7 +67,7 @@ def test_a_peak_charge_is_shaved(tmp_path, name):
 
 def test_apg_starts_level_with_self_consumption(tmp_path):
     task, algorithm = day_ahead(tmp_path), find_algorithm("site_apg")
-    trainer = algorithm.trainer(algorithm.Config(), Job(0, "cpu", task, None, None, None))
+    trainer = algorithm.trainer(algorithm.Config(), TrainingJob(0, "cpu", task, None, None, None))
     assert not play(task.make_env("test"), trainer.current_policy()).actions.any()
 
 

@@ -13,7 +13,7 @@ from rlyard.agents.baselines.iql.config import IQLConfig
 from rlyard.agents.baselines.iql.training import IQLTrainer, advantage_weights, expectile_loss
 from rlyard.agents.registry import find_algorithm
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.levels import LevelKeeper, level_at, read_levels
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
 from rlyard.tasks.gymnasium.task import GymnasiumTask
@@ -43,7 +43,7 @@ def test_the_stored_policy_acts_as_the_library_s_and_a_checkpoint_restores_it(
 ):
     task, algorithm = GymnasiumTask("Pendulum-v1", GymnasiumConfig()), find_algorithm(name)
     config = algorithm.Config(steps=40, width=8, learning_rate=0.05, **settings)
-    with closing(Job(0, "cpu", task, None, tmp_path, tmp_path)) as job:
+    with closing(TrainingJob(0, "cpu", task, None, tmp_path, tmp_path)) as job:
         trainer, again = algorithm.trainer(config, job), algorithm.trainer(config, job)
         policy = fit(trainer, checkpoint=job.checkpoint)
         fit(again, checkpoint=job.checkpoint)
@@ -62,7 +62,7 @@ def test_dt_can_keep_its_best_checkpoint_and_target_through_a_resume(tmp_path):
     task, dt = GymnasiumTask("toys:Match", GymnasiumConfig()), find_algorithm("dt")
     sizes = {"context": 2, "width": 8, "layers": 1, "updates": 12, "warmup_updates": 1}
     config = dt.Config(**sizes, learning_rate=0.3, evaluate_every=2, keep_best=True)
-    with closing(Job(0, "cpu", task, match_data, tmp_path, tmp_path)) as job:
+    with closing(TrainingJob(0, "cpu", task, match_data, tmp_path, tmp_path)) as job:
         for _ in ("trained", "resumed"):
             policy = fit(trainer := dt.trainer(config, job), job.judge, checkpoint=job.checkpoint)
             scores = [each[-1] for each in trainer.progress.validations]

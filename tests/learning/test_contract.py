@@ -24,7 +24,7 @@ from rlyard.data.episodes import Dataset
 from rlyard.export.onnx_graph import export_policy
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.system.errors import UserError
 from rlyard.system.local_ray import local_ray
 from rlyard.system.settings import merged
@@ -95,7 +95,7 @@ class Learner:
         settings = merged(self.toy.full, self.toy.short if short else {})
         settings = merged(algorithm.defaults_given(settings), settings)
         algorithm.check(config := algorithm.Config.parse(settings, "TOYS"))
-        job = Job(seed, device, self.task, lambda: self._data(short), folder, folder, log)
+        job = TrainingJob(seed, device, self.task, lambda: self._data(short), folder, folder, log)
         with closing(job), closing(algorithm.trainer(config, job)) as trainer:
             if watch:
                 watch(trainer)

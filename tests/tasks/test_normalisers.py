@@ -12,7 +12,7 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 import rlyard
 from rlyard.agents.registry import find_algorithm
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.system.errors import UserError
 from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import play
@@ -71,7 +71,7 @@ def test_a_stored_policy_plays_as_well_with_and_without_the_normalisers(tmp_path
     (task, _), ppo = prepared(tmp_path, as_in_cleanrl), find_algorithm("ppo")
     settings = {"steps": 384, "environments": 4, "rollout_steps": 32, "learning_rate": 0.01}
     config = ppo.Config(**settings, discount=0.0, validations=1)
-    with closing(Job(0, "cpu", task, None, tmp_path, tmp_path)) as job:
+    with closing(TrainingJob(0, "cpu", task, None, tmp_path, tmp_path)) as job:
         fit(ppo.trainer(config, job), job.judge).save(tmp_path / "policy")
     for factory in (Boiler, as_in_cleanrl):
         assert (

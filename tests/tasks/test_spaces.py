@@ -15,7 +15,7 @@ from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
 from rlyard.learning.fit import fit
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.system.settings import merged
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
@@ -44,7 +44,7 @@ def trained(name, task, settings, folder):
     episodes = record(env, Perturbed(make_policy("random"), 0.3))
     data = Dataset(episodes, env.context.observation_space, env.context.action_space)
     config = algorithm.Config.parse(merged(algorithm.defaults, settings), "test")
-    with closing(Job(0, "cpu", task, lambda: data, folder, folder)) as job:
+    with closing(TrainingJob(0, "cpu", task, lambda: data, folder, folder)) as job:
         return fit(algorithm.trainer(config, job), job.judge)
 
 

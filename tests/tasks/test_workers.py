@@ -11,7 +11,7 @@ from rlyard.agents.baselines.sb3_env import TaskVecEnv
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import Behaviour, collect
 from rlyard.data.storage import load_dataset
-from rlyard.learning.features import Interface
+from rlyard.learning.scaling import Interface
 from rlyard.system.cores import IdleCores
 from rlyard.tasks.gymnasium import workers
 from rlyard.tasks.gymnasium.config import GymnasiumConfig

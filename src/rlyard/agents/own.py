@@ -237,7 +237,7 @@ class OwnAlgorithm(Algorithm):
     def __init__(self, reference: str = "") -> None:
         self.reference = reference
 
-    def trainer(self, config: OwnConfig, job: shared.Job) -> _OwnTrainer:
+    def trainer(self, config: OwnConfig, job: shared.TrainingJob) -> _OwnTrainer:
         return _OwnTrainer(self.reference, dict(config.model_extra or {}), job)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Learner:
@@ -247,7 +247,7 @@ class OwnAlgorithm(Algorithm):
 class _OwnTrainer(OneStepTrainer):
     """Trains a `Learner`, in one call."""
 
-    def __init__(self, reference: str, settings: dict[str, Any], job: shared.Job) -> None:
+    def __init__(self, reference: str, settings: dict[str, Any], job: shared.TrainingJob) -> None:
         super().__init__()
         self._reference, self._settings, task = reference, settings, job.task
         self._shared_log, self._started = job.log, time.process_time()

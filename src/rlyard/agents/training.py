@@ -15,7 +15,7 @@ from rlyard.data.episodes import Dataset
 from rlyard.data.features import with_features
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import Log, fit
-from rlyard.learning.job import Job, NoSimulator
+from rlyard.learning.job import NoSimulator, TrainingJob
 from rlyard.learning.levels import LevelKeeper
 from rlyard.learning.trainer import Trainer
 from rlyard.system.errors import UnsupportedSpaceError, UserError
@@ -80,7 +80,7 @@ class Trained(NamedTuple):
 
     policy: Any
     trainer: Trainer
-    job: Job
+    job: TrainingJob
     learned_from: list[str]  # The sources of the episodes that it read.
 
 
@@ -139,7 +139,9 @@ def trained(
         task = cast(Task, NumberedTask(task, Choices(values))) if task else None
     share = _DataShare(run, task, features, read_data or partial(_read_folder, run.offline))
     has_data = run.learns_from is None or bool(run.learns_from)
-    job = Job(run.seed, run.device, task, share.load, run.checkpoints, run.results, log, has_data)
+    job = TrainingJob(
+        run.seed, run.device, task, share.load, run.checkpoints, run.results, log, has_data
+    )
     levels = LevelKeeper(run.checkpoints / "levels", conditions) if run.levels else None
     with closing(job):
         if task and type(algorithm).check_spaces is not Algorithm.check_spaces:
@@ -235,7 +237,7 @@ def _announce(algorithm: Algorithm, networks: Any) -> None:
         print(f"Training {algorithm.title} on {describe_device(weight.device)}")
 
 
-def _settings_for_task(run: LearnerRun, algorithm: Algorithm, job: Job) -> dict[str, Any]:
+def _settings_for_task(run: LearnerRun, algorithm: Algorithm, job: TrainingJob) -> dict[str, Any]:
     """Return the settings, without the optional observations that this task's data lacks."""
     settings = dict(run.settings)
     for key in algorithm.observation_keys:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rlyard.system.settings import Settings
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.contract import TaskKind
@@ -82,7 +82,7 @@ class Algorithm:
     def check_spaces(self, context: Context) -> None:
         """Raise `UnsupportedSpaceError` if it can't take these. This must import nothing heavy."""
 
-    def trainer(self, config: Any, job: Job) -> Trainer:
+    def trainer(self, config: Any, job: TrainingJob) -> Trainer:
         """A trainer for one run. Raises `UnsupportedSpaceError` to be skipped on this task."""
         raise NotImplementedError
 

@@ -25,7 +25,7 @@ class NoSimulator(UserError):
 
 
 @dataclass
-class Job:
+class TrainingJob:
     seed: int
     device: str  # auto, cpu or cuda.
     task: Task | None  # None if there is no simulator.

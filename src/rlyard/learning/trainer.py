@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
     from torch.optim import Optimizer
 
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
 
 Metrics = dict[str, Any]
 
@@ -141,7 +141,7 @@ class Trainer(ABC):
     def upgrade_checkpoint(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
         """Change a checkpoint of format 1 in place, to the layout of `learning.resuming`."""
 
-    def write_results(self, policy: Any, job: Job) -> None:
+    def write_results(self, policy: Any, job: TrainingJob) -> None:
         """Write tables and plots about the kept policy to `job.results`."""
 
     def close(self) -> None:

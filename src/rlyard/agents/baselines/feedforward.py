@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlyard.learning.features import ActionScale, Interface, ObservationFeatures, masked
 from rlyard.learning.networks import Standardiser, mlp
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.learning.policy_step import PolicyStep
+from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures, masked
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
 from rlyard.system.settings import Settings

@@ -14,7 +14,7 @@ from torch import Tensor
 from rlyard.agents.baselines.config import OfflineConfig
 from rlyard.agents.baselines.feedforward import Architecture, FeedForward, FeedForwardPolicy
 from rlyard.data.episodes import Dataset
-from rlyard.learning.features import Interface
+from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device, upload
 from rlyard.system.errors import UserError

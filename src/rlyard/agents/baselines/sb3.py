@@ -17,8 +17,8 @@ from torch import nn
 from rlyard.agents.baselines.config import OnlineConfig
 from rlyard.agents.baselines.feedforward import CLIP, Architecture, FeedForward, FeedForwardPolicy
 from rlyard.agents.baselines.sb3_env import TaskVecEnv, training_envs
-from rlyard.learning.features import Interface
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
+from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device
 from rlyard.system.seeding import stream_seed
@@ -38,7 +38,7 @@ class SB3Trainer(Trainer):
         self,
         algorithm: str,
         config: OnlineConfig,
-        job: Job,
+        job: TrainingJob,
         architecture: Architecture,
         scales_rewards: bool,
     ) -> None:

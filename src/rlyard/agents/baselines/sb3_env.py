@@ -10,8 +10,8 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from stable_baselines3.common.vec_env import VecEnv
 
-from rlyard.learning.features import ActionScale, Interface, ObservationFeatures
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
+from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures
 from rlyard.system.seeding import stream
 from rlyard.tasks.interface import BatchEnv, RestartableEnv, Step
 from rlyard.tasks.rollout import legal_actions
@@ -19,7 +19,7 @@ from rlyard.tasks.rollout import legal_actions
 _NO_BOUND = 1e6  # Stable-Baselines3 refuses infinite ones.
 
 
-def training_envs(job: Job, streams: int) -> list[BatchEnv]:
+def training_envs(job: TrainingJob, streams: int) -> list[BatchEnv]:
     """Environments with about this many streams in all."""
     first, task = job.training_env, job.simulator
     count = max(streams // first.context.batch_size, 1)

@@ -12,7 +12,7 @@ from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.spaces import check_bounded
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Context, Policy
@@ -54,7 +54,7 @@ class Dreamer(Algorithm):
     def check_spaces(self, context: Context) -> None:
         check_bounded(context, "Dreamer")
 
-    def trainer(self, config: DreamerConfig, job: Job) -> Trainer:
+    def trainer(self, config: DreamerConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.dreamer.spaces import for_small_images
         from rlyard.agents.dreamer.training import DreamerTrainer
 

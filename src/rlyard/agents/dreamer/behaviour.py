@@ -18,7 +18,7 @@ from rlyard.agents.dreamer.networks import head, scalar_head
 from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.world_model import WorldModel
-from rlyard.learning.features import masked
+from rlyard.learning.scaling import masked
 
 ActionDistribution = Categoricals | TruncatedNormal | ClippedNormal
 

@@ -14,13 +14,13 @@ from rlyard.agents.dreamer.policy import DreamerPolicy
 from rlyard.agents.dreamer.world_model import WorldModel
 from rlyard.data.collection import record
 from rlyard.data.episodes import Episode
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.system.csv_writing import write_table
 
 HORIZON, WINDOWS, SAMPLES = 24, 500, 10
 
 
-def write_predictions(policy: DreamerPolicy, job: Job) -> None:
+def write_predictions(policy: DreamerPolicy, job: TrainingJob) -> None:
     """Tables, plots and videos of the model's open-loop predictions on validation."""
     from rlyard.agents.dreamer.prediction_plots import plot_errors, plot_trajectories  # Slow.
 

@@ -17,8 +17,8 @@ from rlyard.agents.dreamer.distributions import Categoricals
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.spaces import Observations
 from rlyard.agents.dreamer.world_model import WorldModel
-from rlyard.learning.features import Actions, masked
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.learning.scaling import Actions, masked
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError

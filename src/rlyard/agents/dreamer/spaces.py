@@ -15,7 +15,7 @@ from pydantic import Field
 
 from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig
 from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
-from rlyard.learning.features import Actions, Columns
+from rlyard.learning.scaling import Actions, Columns
 from rlyard.learning.spaces import check_bounded
 from rlyard.system.errors import UnsupportedSpaceError, UserError, suggestion
 from rlyard.system.settings import Settings, merged

@@ -27,7 +27,7 @@ from rlyard.data.episodes import Dataset
 from rlyard.learning import trainer
 from rlyard.learning.acting import for_acting, refresh
 from rlyard.learning.fit import Loop
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import diverged
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, Trainer
@@ -332,7 +332,7 @@ class DreamerTrainer(Trainer):
         move_weights(tensors, "best.", BEST)
         notes["schedule"].pop("logged_at", None)
 
-    def write_results(self, policy: DreamerPolicy, job: Job) -> None:
+    def write_results(self, policy: DreamerPolicy, job: TrainingJob) -> None:
         from rlyard.agents.dreamer.held_out import write_predictions  # It imports matplotlib.
 
         write_predictions(policy, job)

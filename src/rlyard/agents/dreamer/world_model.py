@@ -15,7 +15,7 @@ from rlyard.agents.dreamer.losses import balanced_kl
 from rlyard.agents.dreamer.networks import ConvDecoder, ConvEncoder, head, mlp, scalar_head
 from rlyard.agents.dreamer.rssm import RSSM, State
 from rlyard.agents.dreamer.spaces import Observations
-from rlyard.learning.features import Actions, ActionScale, ObservationFeatures, Standardiser
+from rlyard.learning.scaling import Actions, ActionScale, ObservationFeatures, Standardiser
 
 # Sequences from the replay, each entry (time, batch, ...). `action` and `reward` at t are those
 # that led to the observation at t.

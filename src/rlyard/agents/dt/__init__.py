@@ -10,7 +10,7 @@ from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.learning.algorithm import Algorithm
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
@@ -42,7 +42,7 @@ class DecisionTransformer(Algorithm):
     usual_seconds = 100
     headlines = ("loss", "score", "target_return")
 
-    def trainer(self, config: DecisionTransformerConfig, job: Job) -> Trainer:
+    def trainer(self, config: DecisionTransformerConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.dt.training import trainer_for
 
         return trainer_for(config, job)

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.dropout import Dropout
-from rlyard.learning.features import ActionScale, Interface, ObservationFeatures, Standardiser
 from rlyard.learning.networks import mlp
+from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures, Standardiser
 
 STATE_TOKENS = slice(1, None, 3)
 

@@ -12,8 +12,8 @@ import torch
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.cpu_acting import CPUSteps
 from rlyard.agents.dt.model import DecisionTransformer, Memory, Window
-from rlyard.learning.features import Interface, masked
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.learning.scaling import Interface, masked
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
 from rlyard.tasks.interface import Context

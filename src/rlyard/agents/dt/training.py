@@ -19,11 +19,11 @@ from rlyard.agents.dt.windows import WindowSampler
 from rlyard.data.episodes import Dataset
 from rlyard.learning import trainer
 from rlyard.learning.acting import for_acting
-from rlyard.learning.features import Interface
 from rlyard.learning.fit import Log, fit, no_log
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import restore_training, save_training
+from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, State
 from rlyard.learning.validation import Judge
 from rlyard.system.checkpoints import load_notes
@@ -199,7 +199,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
     def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
         notes["loop"] = {"seconds": notes.get("seconds", 0.0)}
 
-    def write_results(self, policy: DecisionTransformerPolicy, job: Job) -> None:
+    def write_results(self, policy: DecisionTransformerPolicy, job: TrainingJob) -> None:
         scores = self.score_by_target.items()
         write_table(job.results / "targets.csv", ["target_return", "score"], scores)
         for target, score in scores:
@@ -207,7 +207,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
             print(f"target return {target:6.2f}: {score:.3f} on validation{chosen}")
 
 
-def trainer_for(config: DecisionTransformerConfig, job: Job) -> DecisionTransformerTrainer:
+def trainer_for(config: DecisionTransformerConfig, job: TrainingJob) -> DecisionTransformerTrainer:
     task, validation = job.task, None
     if task:
         make_env = partial(task.make_env, "validation")

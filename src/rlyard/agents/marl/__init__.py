@@ -10,7 +10,7 @@ from rlyard.agents.marl.config import NAMES, TaskTeamConfig
 from rlyard.learning.algorithm import Algorithm
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
@@ -39,7 +39,7 @@ class MultiAgentPPO(Algorithm):
         in_an_iteration = config.environments * config.copies * streams * config.steps
         return {"iterations": math.ceil(steps / in_an_iteration)}
 
-    def trainer(self, config: TaskTeamConfig, job: Job) -> Trainer:
+    def trainer(self, config: TaskTeamConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.marl.rllib.training import RLlibTrainer
 
         make_env = job.simulator.env_maker("train", config.copies)

@@ -11,7 +11,7 @@ from rlyard.agents.mbmpo.spaces import check_spaces
 from rlyard.learning.algorithm import Algorithm
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Context, Policy
@@ -35,7 +35,7 @@ class ModelBasedMetaPolicyOptimisation(Algorithm):
     def check_spaces(self, context: Context) -> None:
         check_spaces(context)
 
-    def trainer(self, config: MBMPOConfig, job: Job) -> Trainer:
+    def trainer(self, config: MBMPOConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.mbmpo.training import MBMPOTrainer
 
         return MBMPOTrainer(job.training_env, config, job.any_data, job.seed, job.device)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from rlyard.agents.mbmpo.config import EnsembleConfig
-from rlyard.learning.features import Standardiser
+from rlyard.learning.scaling import Standardiser
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 _MOST_VALIDATION_ROWS = 2048  # For each member. More would cost as much as the updates.

@@ -14,8 +14,8 @@ from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 
 from rlyard.agents.mbmpo.config import MBMPOConfig
-from rlyard.learning.features import ActionScale, Columns, Interface, ObservationFeatures, masked
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.learning.scaling import ActionScale, Columns, Interface, ObservationFeatures, masked
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
 from rlyard.system.ensembles import ensemble_layers, run_ensemble

@@ -25,10 +25,10 @@ from rlyard.data.episodes import Dataset, Episode
 from rlyard.learning import trainer
 from rlyard.learning.acting import for_acting
 from rlyard.learning.collector import Collector
-from rlyard.learning.features import Interface
 from rlyard.learning.fit import Log, Loop, no_log
 from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device

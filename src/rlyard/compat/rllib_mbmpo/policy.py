@@ -20,7 +20,7 @@ from rlyard.compat.rllib_mbmpo.distributions import (
     TorchCategorical,
     TorchDiagGaussian,
 )
-from rlyard.learning.features import Interface
+from rlyard.learning.scaling import Interface
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.tasks.formulas import Formulas

@@ -10,7 +10,7 @@ from rlyard.agents.apg.config import APGConfig
 from rlyard.learning.algorithm import Algorithm
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
@@ -25,7 +25,7 @@ class DistrictAPG(Algorithm):
     stage = "train_apg"
     curve_note = "Unless it says validation, APG's score is its loss on made-up districts."
 
-    def trainer(self, config: APGConfig, job: Job) -> Trainer:
+    def trainer(self, config: APGConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.apg.district.training import APGTrainer
 
         with job.simulator.make_training_env() as env:

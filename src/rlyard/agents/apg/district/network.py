@@ -15,7 +15,7 @@ from torch.nn.functional import linear, silu
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.district import compiled_history
 from rlyard.agents.apg.district.history import OWN_SIZE, SHARED_SIZE, History
-from rlyard.learning.features import Standardiser
+from rlyard.learning.scaling import Standardiser
 
 
 class Stretch(NamedTuple):

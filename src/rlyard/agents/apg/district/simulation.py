@@ -52,7 +52,7 @@ def simulate(
     return Days(asked.permute(1, 2, 0), drawn.permute(1, 2, 0), charge)
 
 
-class Seams(nn.Module):
+class BoundaryStates(nn.Module):
     """Makes short stretches behave as parts of one long run, hour of the day by hour.
 
     A stretch starts as recent ones ended at that hour. And the charge that it ends with is worth

@@ -15,7 +15,7 @@ from rlyard.agents.apg.district.history import HISTORY
 from rlyard.agents.apg.district.network import Network, Stretch
 from rlyard.agents.apg.district.objective import score_terms
 from rlyard.agents.apg.district.policy import APGPolicy
-from rlyard.agents.apg.district.simulation import Seams, simulate
+from rlyard.agents.apg.district.simulation import BoundaryStates, simulate
 from rlyard.learning.muon import Muon, wide_and_thin
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
@@ -44,10 +44,10 @@ class APGTrainer(Trainer):
         self._sizes = config.district_sizes if config.augment else homes.shape[1:]
 
         torch.manual_seed(seed)
-        self.network, self._seams = Network(config), Seams()
+        self.network, self._boundaries = Network(config), BoundaryStates()
         sample, _ = self._districts.sample(100, 5, 0, np.random.default_rng([seed, 0]))
         self.network.fit_scales(self._districts.as_seen(sample))
-        self.networks = nn.ModuleDict({"policy": self.network, "seams": self._seams})
+        self.networks = nn.ModuleDict({"policy": self.network, "seams": self._boundaries})
         self.networks.to(self.device)
         wide, thin = wide_and_thin(self.network.parameters())
         decay = config.weight_decay
@@ -83,7 +83,7 @@ class APGTrainer(Trainer):
         size, phase = self._sizes[self.updates % len(self._sizes)], int(rng.integers(24))
         stretch, own = self._districts.sample(max(config.batch_size // size, 1), size, phase, rng)
         stretch = Stretch(*(upload(part, self.device) for part in stretch))
-        start, unit = self._seams.start(phase, stretch, rng), stretch.unit[..., None]
+        start, unit = self._boundaries.start(phase, stretch, rng), stretch.unit[..., None]
         codes, forecasts = self.network.encode(self._districts.as_seen(stretch))
         action_energy = self._action_energy[upload(own, self.device)]
         plant = self._batteries.take(own), action_energy, self._delay
@@ -96,12 +96,12 @@ class APGTrainer(Trainer):
         refused = ((days.asked - days.drawn.detach()) / unit).square().mean()
         following = (stretch.load[..., HISTORY:] - stretch.solar[..., HISTORY:]) / unit
         forecast_error = (forecasts.permute(1, 2, 0) - following).abs().mean()
-        loss = score + self._seams.worth[phase].clone() * days.charge.mean()
+        loss = score + self._boundaries.worth[phase].clone() * days.charge.mean()
         loss = loss + config.refusal_weight * refused + config.forecast_weight * forecast_error
 
         norm = self._descent.step(loss, self.updates)
         self.updates += 1
-        self._seams.learn(phase, stretch, start, days, rng)
+        self._boundaries.learn(phase, stretch, start, days, rng)
         self._simulated_steps += days.drawn.numel()
         measures = {name: 1 + value for name, value in (terms | {"score": score}).items()}
         measures |= {"forecast_error": forecast_error, "gradient_norm": norm}

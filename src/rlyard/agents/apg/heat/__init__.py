@@ -10,7 +10,7 @@ from rlyard.learning.algorithm import Algorithm
 from rlyard.system.settings import Settings
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
@@ -22,7 +22,7 @@ class HeatAPG(Algorithm):
     uses = ("agents/apg/descent.py", "tasks/heat")
     search_space = ("learning_rate=1e-3..2e-2:log", "weight_decay=0.0..0.5")
 
-    def trainer(self, config: HeatAPGConfig, job: Job) -> Trainer:
+    def trainer(self, config: HeatAPGConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.apg.heat.training import HeatAPGTrainer
 
         return HeatAPGTrainer(job.training_env, config, job.seed, job.device)

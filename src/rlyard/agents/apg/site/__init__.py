@@ -10,7 +10,7 @@ from rlyard.learning.algorithm import Algorithm
 from rlyard.system.settings import Settings
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
@@ -22,7 +22,7 @@ class SiteAPG(Algorithm):
     uses = ("agents/apg/descent.py", "tasks/site")
     search_space = ("learning_rate=1e-3..2e-2:log", "weight_decay=0.0..0.5")
 
-    def trainer(self, config: SiteAPGConfig, job: Job) -> Trainer:
+    def trainer(self, config: SiteAPGConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.apg.site.training import SiteAPGTrainer
 
         return SiteAPGTrainer(job.training_env, config, job.seed, job.device)

@@ -9,7 +9,7 @@ from rlyard.agents.baselines.bc.config import BCConfig
 from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
 
 
@@ -19,7 +19,7 @@ class BehaviourCloning(FeedForwardAlgorithm):
     needs = frozenset({"data"})
     search_space = ("learning_rate=1e-4..3e-3:log", "width=[64,128,256]")
 
-    def trainer(self, config: BCConfig, job: Job) -> Trainer:
+    def trainer(self, config: BCConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.baselines.bc.training import BCTrainer
 
         return BCTrainer(job.data, config, job.seed, job.device)

@@ -9,7 +9,7 @@ from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
 from rlyard.agents.baselines.iql.config import IQLConfig
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
 
 
@@ -19,7 +19,7 @@ class ImplicitQLearning(FeedForwardAlgorithm):
     needs = frozenset({"data"})
     search_space = ("expectile=0.6..0.9", "inverse_temperature=0.3..10.0:log")
 
-    def trainer(self, config: IQLConfig, job: Job) -> Trainer:
+    def trainer(self, config: IQLConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.baselines.iql.training import IQLTrainer
 
         return IQLTrainer(job.data, config, job.seed, job.device)

@@ -9,7 +9,7 @@ from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
 from rlyard.agents.baselines.ppo.config import PPOConfig
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
 
 
@@ -34,7 +34,7 @@ class ProximalPolicyOptimisation(FeedForwardAlgorithm):
     headlines = ("score", "episode_return")
     curve_unit = "environment steps"
 
-    def trainer(self, config: PPOConfig, job: Job) -> Trainer:
+    def trainer(self, config: PPOConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.baselines.ppo.training import PPOTrainer
 
         return PPOTrainer(config, job)

@@ -14,11 +14,11 @@ from torch import nn
 from rlyard.agents.baselines.feedforward import Architecture
 from rlyard.agents.baselines.ppo.config import PPOConfig
 from rlyard.agents.baselines.sb3 import SB3Trainer
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 
 
 class PPOTrainer(SB3Trainer):
-    def __init__(self, config: PPOConfig, job: Job) -> None:
+    def __init__(self, config: PPOConfig, job: TrainingJob) -> None:
         architecture = Architecture(widths=config.widths, activation="tanh", squash=False)
         super().__init__("ppo", config, job, architecture, scales_rewards=True)
         self.config, self.steps_at_once = config, config.rollout_steps * self.env.num_envs

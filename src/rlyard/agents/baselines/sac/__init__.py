@@ -13,7 +13,7 @@ from rlyard.learning.spaces import check_bounded
 from rlyard.system.errors import UnsupportedSpaceError
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Context
 
@@ -43,7 +43,7 @@ class SoftActorCritic(FeedForwardAlgorithm):
             )
         check_bounded(context, self.title)
 
-    def trainer(self, config: SACConfig, job: Job) -> Trainer:
+    def trainer(self, config: SACConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.baselines.sac.training import SACTrainer
 
         self.check_spaces(job.training_env.context)

@@ -11,7 +11,7 @@ from torch import nn
 from rlyard.agents.baselines.feedforward import Architecture
 from rlyard.agents.baselines.sac.config import SACConfig
 from rlyard.agents.baselines.sb3 import SB3Trainer
-from rlyard.learning.job import Job
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.trainer import State
 
 _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
@@ -19,7 +19,7 @@ _MOST_STEPS_AT_ONCE = 100
 
 
 class SACTrainer(SB3Trainer):
-    def __init__(self, config: SACConfig, job: Job) -> None:
+    def __init__(self, config: SACConfig, job: TrainingJob) -> None:
         super().__init__(
             "sac", config, job, Architecture(widths=config.widths), scales_rewards=False
         )

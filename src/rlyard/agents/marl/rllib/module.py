@@ -15,7 +15,7 @@ from torch import Tensor
 from rlyard.agents.marl.progress import Moments
 from rlyard.agents.marl.rllib.policy import Actor, perceptron
 from rlyard.agents.marl.sampling import Rows
-from rlyard.learning.features import Standardiser
+from rlyard.learning.scaling import Standardiser
 
 STATE, MASK = "critic_state", "action_mask"
 

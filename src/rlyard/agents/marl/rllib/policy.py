@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import FEATURE_LIMIT
 from rlyard.agents.marl.sampling import FORBIDDEN
-from rlyard.learning.features import Columns, ObservationFeatures
 from rlyard.learning.networks import mlp
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.learning.scaling import Columns, ObservationFeatures
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError

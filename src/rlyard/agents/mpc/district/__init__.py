@@ -9,7 +9,7 @@ from rlyard.agents.mpc.district.config import MPCConfig
 from rlyard.learning.algorithm import Algorithm
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
 
@@ -21,7 +21,7 @@ class DistrictMPC(Algorithm):
     search_space = ("spread=0.2..1.2", "peak_weight=0.0..0.6", "scenarios=8..48")
     stage, seeded, usual_seconds = "fit_mpc", False, 5
 
-    def trainer(self, config: MPCConfig, job: Job) -> Trainer:
+    def trainer(self, config: MPCConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.mpc.district.policy import MPCTrainer
 
         return MPCTrainer(job.training_env, config)

@@ -10,7 +10,7 @@ from rlyard.learning.algorithm import Algorithm
 from rlyard.system.settings import Settings
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
 
@@ -22,7 +22,7 @@ class SiteMPC(Algorithm):
     search_space = ("scenarios=8..48",)
     seeded = False
 
-    def trainer(self, config: SiteMPCConfig, job: Job) -> Trainer:
+    def trainer(self, config: SiteMPCConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.mpc.site.fitting import Fitting
 
         return Fitting(job.simulator, config)

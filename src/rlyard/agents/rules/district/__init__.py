@@ -10,7 +10,7 @@ from rlyard.agents.rules.cross_entropy import SearchConfig
 from rlyard.learning.algorithm import Algorithm, Rule
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
 
@@ -25,7 +25,7 @@ class Hourly(Algorithm):
     needed_observations = frozenset({"hour"})
     curve_unit, curve_note = "generations", "The hourly rule's score is on train."
 
-    def trainer(self, config: SearchConfig, job: Job) -> Trainer:
+    def trainer(self, config: SearchConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.rules.district.hourly import CrossEntropySearch
         from rlyard.tasks.district.plant import Plant
 

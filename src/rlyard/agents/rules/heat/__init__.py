@@ -13,7 +13,7 @@ from rlyard.learning.algorithm import Algorithm, Rule
 from rlyard.system.settings import Seed, Settings
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Context, Policy
 
@@ -37,7 +37,7 @@ class TunedThermostat(Algorithm):
     def check_spaces(self, context: Context) -> None:
         thermostat.Thermostat().reset(context)
 
-    def trainer(self, config: SearchConfig, job: Job) -> Trainer:
+    def trainer(self, config: SearchConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.rules.heat.search import ThermostatSearch
         from rlyard.tasks.district.env import DistrictEnv, reward_class
 

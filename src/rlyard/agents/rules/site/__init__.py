@@ -9,7 +9,7 @@ from rlyard.agents.rules.site import baselines
 from rlyard.learning.algorithm import Algorithm, Rule
 
 if TYPE_CHECKING:
-    from rlyard.learning.job import Job
+    from rlyard.learning.job import TrainingJob
     from rlyard.learning.trainer import Trainer
     from rlyard.system.settings import Settings
     from rlyard.tasks.interface import Policy
@@ -37,7 +37,7 @@ class ChargeTargets(Algorithm):
     seeded, is_rule = False, True
     curve_unit, curve_note = "rounds", "The hourly rule's score is on train."
 
-    def trainer(self, config: Settings, job: Job) -> Trainer:
+    def trainer(self, config: Settings, job: TrainingJob) -> Trainer:
         from rlyard.agents.rules.site.targets import TargetSearch
 
         return TargetSearch(job.training_env)
