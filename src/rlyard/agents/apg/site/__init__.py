@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.apg.site.config import SiteAPGConfig
 from rlyard.learning.algorithm import Algorithm
-from rlyard.system.settings import Settings
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.mpc.site.config import SiteMPCConfig
 from rlyard.learning.algorithm import Algorithm
-from rlyard.system.settings import Settings
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob

@@ -5,9 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlyard.agents.rules import simple
 from rlyard.agents.rules.cross_entropy import SearchConfig
-from rlyard.learning.algorithm import Algorithm, Rule
+from rlyard.learning.algorithm import Algorithm
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob

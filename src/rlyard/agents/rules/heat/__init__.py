@@ -5,12 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
-
 from rlyard.agents.rules.cross_entropy import SearchConfig
 from rlyard.agents.rules.heat import thermostat
 from rlyard.learning.algorithm import Algorithm, Rule
-from rlyard.system.settings import Seed, Settings
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob
