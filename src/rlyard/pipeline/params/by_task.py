@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlyard.agents.registry import OWN, algorithms, find_algorithm, suited_to, trainable
+from rlyard.agents.registry import OWN, algorithms, find_algorithm, trainable
 from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.params.schema import (
@@ -225,13 +225,13 @@ def collect_config(params: Params, task: str) -> Collect:
 
 def _lacking(algorithm: Algorithm, kind: TaskKind) -> tuple[str, ...]:
     """Return the needs that the task doesn't meet. A simulator is first, as it explains most."""
-    lacking = suited_to(algorithm, kind.provides).needs - kind.provides - {"data"}
+    lacking = algorithm.for_task(kind).needs - kind.provides - {"data"}
     return tuple(sorted(lacking, key=lambda need: (need != "simulator", need)))
 
 
 def _teaches(algorithm: Algorithm) -> bool:
     """Return whether the algorithm is trained before `collect`, which can then record it."""
-    return bool(algorithm.stage or algorithm.stands_in_for) and "data" not in algorithm.needs
+    return bool(algorithm.stage or algorithm.variant_of) and "data" not in algorithm.needs
 
 
 def teachers(params: Params, task: str) -> dict[str, Path]:

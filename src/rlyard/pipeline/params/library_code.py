@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from rlyard.agents.registry import algorithms, suited_to
+from rlyard.agents.registry import algorithms
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
 from rlyard.pipeline.params.stage_kinds import stage_kinds
@@ -26,12 +26,12 @@ from rlyard.tasks.loading import task_kinds
 PLAYING = ("system", "tasks/*", "tasks/features")
 LEARNING = (*PLAYING, "data/*", "learning", "agents/*", "tasks/logs")
 IMPORTING_LOGS = ("data/logs", "tasks/gymnasium", "tasks/logs")
-ALL_BUT_STAGES = ("agents", "compat", "data", "evaluation", "learning", "system", "tasks")
+ALL_BUT_STAGES = ("agents", "compat", "data", "evaluation", "export", "learning", "system", "tasks")
 _EDITOR_FILE = re.compile(r"/\.|(~|\.pyc)$")  # Hidden files, backups and compiled code.
 
 
 def folder_of(declared: Algorithm | TaskKind) -> str:
-    """Return the folder in which an algorithm or a kind of task is declared."""
+    """Return the folder that declares an algorithm or a kind of task, or else the single file."""
     return _folder_of_module(type(declared).__module__)
 
 
@@ -55,7 +55,7 @@ def folders_playing(names: Iterable[str], kind: TaskKind) -> list[str]:
     known, found = algorithms(), []
     for name in names:
         if name in known:
-            found.append(folder_of(suited_to(known[name], kind.provides)))
+            found.append(folder_of(known[name].for_task(kind)))
         elif (stored := stored_algorithm(name)) in known:
             found.append(folder_of(known[stored]))
     return found

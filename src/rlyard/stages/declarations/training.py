@@ -57,7 +57,7 @@ class SelectTeachers(StageKind):
 class Collect(StageKind):
     name = "collect"
     Settings = CollectSettings
-    uses = (*LEARNING, "agents/rules")
+    uses = (*LEARNING, "agents/rules/noise.py", "agents/rules/simple.py")
     usual_seconds = 40
 
     def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
