@@ -50,6 +50,7 @@ def study(tmp_path_factory):
     create_workspace(root := tmp_path_factory.mktemp("staleness"))
     (root / "src/rlyard").unlink(missing_ok=True)
     shutil.copytree(PACKAGE, root / "src/rlyard", ignore=shutil.ignore_patterns("__pycache__"))
+    (root / "src/rlyard/_template").symlink_to(locations.template_folder())
     shutil.copy(Path(__file__).parents[2] / "examples/cross_entropy.py", root / "controllers")
     (root / "controllers/other.py").touch()
     ParamsEdit(root, STUDY).write()
