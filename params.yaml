@@ -110,9 +110,6 @@ train:                          # More learners: ppo, sac, bc, iql, variants, an
   learners: []                  # Each may have a block here, such as dt_wide: {algorithm: dt, width: 128}.
   online: []                    # `rlyard run` moves those that need no data here. They can teach.
 
-train_own:                      # Another spelling of train.
-  learners: []
-
 # Any learner's block, collect or evaluate, for one task, such as
 # {Pendulum-v1: {train_dt: {updates: 500}, collect: {episodes: 50}}}.
 per_task: {}

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from rlyard.pipeline.workspace import link_library
+from rlyard.system.locations import PACKAGE
 
 STORED = Path(__file__).parent / "released/2"
 TASKS = STORED / "tasks"
@@ -12,6 +12,12 @@ TASKS = STORED / "tasks"
 
 def read(path):
     return json.loads(path.read_text())
+
+
+def link_library(root, package=PACKAGE):
+    """Give a workspace the link to the installed package that both releases made."""
+    (root / "src").mkdir()
+    (root / "src/rlyard").symlink_to(package)
 
 
 def unpack_workspace(root):

@@ -14,6 +14,7 @@ from rlyard.agents.dreamer import training as dreamer
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.training import Trainer
 from rlyard.data.storage import load_dataset
+from rlyard.migrations.params import upgrade_params
 from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.file import ParamsEdit, missing_blocks, read_params
@@ -54,6 +55,7 @@ def test_training_goes_on_from_a_checkpoint(tmp_path):
 def test_params_from_before_train_marl_can_switch_it_on(tmp_path):
     create_workspace(tmp_path)
     shutil.copy(STORED / "params-with-mbmpo.yaml", tmp_path / "params.yaml")
+    assert list(upgrade_params(tmp_path))
     learners = learners_of(read_params(tmp_path), "district")
     assert {each.name for each in learners if each.is_trained} == {
         "hourly_rule",

@@ -20,8 +20,8 @@ from rlyard.agents.training import LearnerRun, train_learner
 from rlyard.data.storage import load_dataset
 from rlyard.evaluation.scoring import validation_score
 from rlyard.learning.fit import Loop
+from rlyard.migrations.params import read_any_params
 from rlyard.pipeline import kept_scores
-from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_versioned
@@ -155,7 +155,7 @@ def test_kept_scores_hold_the_leaderboard_s_scores():
 
 def test_the_workspace_s_params_and_settings_open(tmp_path):
     root = unpack_workspace(tmp_path / "study")
-    assert list(read_params(root).tasks) == ["district", "continuous"]
+    assert list(read_any_params(root).tasks) == ["district", "continuous"]
     settings = {file: StageSettings.read(file) for file in root.glob("data/_settings/**/*.yaml")}
     transformer = settings[root / "data/_settings/district/learners/dt.yaml"]
     assert transformer.params["train_dt"]["width"] == 4

@@ -9,6 +9,7 @@ import optuna
 import pytest
 from commands import call
 from made_up import write_district
+from released_2 import link_library
 from toys import Drift, tiny_mbmpo
 
 import rlyard
@@ -18,8 +19,9 @@ from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.training import train as train_on_rllib
 from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.evaluation.leaderboard import print_tables
+from rlyard.migrations.old_scripts import KNOWN_FILES
+from rlyard.migrations.workspace import upgrade_workspace
 from rlyard.pipeline.dvc.graph import open_repo
-from rlyard.pipeline.running.launch import ready_params
 from rlyard.pipeline.tuning import search as tuning
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import check_version
@@ -37,11 +39,22 @@ def stored_score(agent, split):
     return next(r["score"] for r in LEADERBOARD if (r["agent"], r["split"]) == (agent, split))
 
 
-def released_workspace(root):
+def released_workspace(root, release="1"):
+    """Make the workspace that `rlyard init` made in a release, with its link, all committed."""
     create_workspace(root)
+    stored = STORED.with_name(release) / "workspace"
     for folder in ("stages", "flows", "presets"):
         shutil.rmtree(root / folder)
-    return shutil.copytree(WORKSPACE, root, dirs_exist_ok=True)
+        shutil.copytree(stored / folder, root / folder)
+    for name in ("dvc.yaml", "params.yaml", "prefect.yaml"):
+        shutil.copyfile(stored / name, root / name)
+    for folder in ("controllers", "inputs"):
+        if (stored / folder).exists():
+            shutil.copytree(stored / folder, root / folder, dirs_exist_ok=True)
+    link_library(root)
+    call(root, "git", "add", "--all")
+    call(root, "git", "-c", "user.name=A", "-c", "user.email=a@localhost", "commit", "-m", "Old")
+    return root
 
 
 @pytest.mark.parametrize("folder", ACTIONS)
@@ -104,11 +117,11 @@ def test_rllib_goes_on_from_its_checkpoint(tmp_path):
     assert steps == [3 * 24 * 3]  # A first sample and two iterations, of three buildings.
 
 
-def test_an_editor_s_swap_file_is_no_dependency_in_a_released_workspace(tmp_path):
+def test_an_editor_s_swap_file_is_no_dependency_after_an_upgrade(tmp_path):
     root = released_workspace(tmp_path / "old")
-    (root / ".dvcignore").write_text("mine.log")
-    for _ in range(2):
-        ready_params(root)
+    first = next(iter(json.loads(KNOWN_FILES.read_text())[".dvcignore"].values()))
+    (root / ".dvcignore").write_text(f"{first}mine.log")
+    assert list(upgrade_workspace(root))
     assert (root / ".dvcignore").read_text().count("*~") == 1
     with open_repo(root) as repo:
         for file in ("controllers/.mine.py.swp", "inputs/mine.log"):
@@ -116,7 +129,7 @@ def test_an_editor_s_swap_file_is_no_dependency_in_a_released_workspace(tmp_path
 
 
 @pytest.mark.system
-def test_a_released_workspace_runs(tmp_path):
+def test_a_released_workspace_is_upgraded_and_runs(tmp_path):
     root = released_workspace(tmp_path / "old")
     call(root, "rlyard", "run", "--preset", "tiny", "-S", "evaluate.referee=false")
     rows = json.loads((root / "reports/leaderboard.json").read_text())
@@ -125,10 +138,11 @@ def test_a_released_workspace_runs(tmp_path):
 
 
 @pytest.mark.system
-def test_every_learner_runs_in_a_released_workspace_under_plain_dvc(tmp_path):
+def test_every_learner_runs_in_an_upgraded_workspace_under_plain_dvc(tmp_path):
     root = released_workspace(tmp_path / "old")
     write_district(root / "inputs/district", days=10)
     shutil.copy(OUTPUTS / "params.yaml", root)
+    call(root, "rlyard", "upgrade")
     call(root, "dvc", "repro")
     rows = json.loads((root / "reports/leaderboard.json").read_text())
     assert {row["agent"] for row in rows} == {row["agent"] for row in LEADERBOARD}

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import pytest
 from commands import call
@@ -11,18 +10,13 @@ from hypothesis import strategies as st
 from test_released_workspace import STORED, released_workspace
 
 from rlyard.migrations.merging import meaning, merge
-from rlyard.migrations.workspace import (
-    DUE,
-    KNOWN_FILES,
-    fingerprint,
-    is_due,
-    template_files,
-    upgrade_workspace,
-)
+from rlyard.migrations.old_scripts import KNOWN_FILES, UPGRADE_IS_DUE
+from rlyard.migrations.plan import fingerprint, template_files
+from rlyard.migrations.workspace import is_due, upgrade_workspace
 from rlyard.pipeline.params import by_task
-from rlyard.pipeline.params.document import parse_yaml
+from rlyard.pipeline.params.document import dump_yaml, parse_yaml, set_value
 from rlyard.pipeline.params.file import ParamsEdit, read_params
-from rlyard.pipeline.params.presets import preset_values
+from rlyard.pipeline.params.presets import read_preset
 from rlyard.pipeline.params.stage_settings import learner_settings
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
@@ -38,12 +32,7 @@ def any_root(request, tmp_path):
     """A workspace of each release."""
     if request.param == "1":
         return released_workspace(tmp_path / "old")
-    create_workspace(root := tmp_path / "old")
-    stored = STORED.with_name("2") / "workspace"
-    for folder in ("stages", "flows", "presets"):
-        shutil.copytree(stored / folder, root / folder, dirs_exist_ok=True)
-    shutil.copyfile(stored / "dvc.yaml", root / "dvc.yaml")
-    return root
+    return released_workspace(tmp_path / "old", "2")
 
 
 def replace(file, old, new):
@@ -79,7 +68,7 @@ def test_today_s_files_are_known_so_that_the_next_release_can_replace_them():
 
 
 def test_unedited_files_become_today_s_and_a_second_upgrade_does_nothing(root):
-    assert DUE in call(root, "rlyard", "status")
+    assert call(root, "rlyard", "status", code=2) == f"error: {UPGRADE_IS_DUE}\n"
     printed = call(root, "rlyard", "upgrade")
     assert "Removed stages/fit_mpc.py" in printed and re.search(
         "Added .*stages/configure.py", printed
@@ -99,7 +88,10 @@ def test_a_new_workspace_needs_none(tmp_path):
 @pytest.mark.parametrize("preset", ["default", "tiny", "control", "full"])
 def test_every_learner_keeps_its_settings(root, preset):
     edits = {"train_dt.width": 48, "train_mbmpo.horizon": 7, "collect.sequence_length": 100}
-    ParamsEdit(root, preset_values(root, preset) | edits).write()
+    document = parse_yaml((root / "params.yaml").read_text(), "")
+    for key, value in (read_preset(root, preset) | edits).items():
+        set_value(document, key, value)
+    (root / "params.yaml").write_text(dump_yaml(document))
     append(root / "params.yaml", "# My note.\n")
     text = (root / "params.yaml").read_text()
     old = json.loads((STORED / "settings.json").read_text())[preset]
@@ -187,14 +179,16 @@ def test_a_script_whose_edits_do_not_fit_is_kept_until_the_user_has_moved_them(r
     windows = root / "stages/report.py"  # Git's line endings are no edit.
     windows.write_bytes(windows.read_bytes().replace(b"\n", b"\r\n"))
     printed = call(root, "rlyard", "upgrade", code=1)
-    assert "+print('mine')" in printed and "no longer runs stages/train_dt.py" in printed
-    assert "not finished" in upgrade(root)
+    assert "+print('mine')" in printed and "Then remove stages/train_dt.py" in printed
+    assert printed.count("+print('mine')") == printed.count("A setting now goes in params") == 2
+    assert "No file was replaced" in upgrade(root)
     assert {name: (root / name).read_text() for name in names} == edited
-    assert windows.read_text() == today("stages/report.py")
     assert append(root / "stages/collect.py.new", "print(1)\n").startswith(today(names[0]))
     (root / "stages/collect.py.new").rename(root / "stages/collect.py")
     (root / "stages/train_dt.py").unlink()
-    assert upgrade(root) == "This workspace is up to date."
+    upgrade(root)
+    assert windows.read_text() == today("stages/report.py") and not is_due(root)
+    assert (root / "stages/collect.py").read_text().endswith("print(1)\n")
 
 
 def test_a_graph_whose_edits_do_not_fit_keeps_all_that_it_needs_until_it_is_merged(root):
@@ -203,7 +197,7 @@ def test_a_graph_whose_edits_do_not_fit_keeps_all_that_it_needs_until_it_is_merg
     assert "dvc.yaml.new" in upgrade(root)
     assert contents(root).items() >= before.items() and is_due(root)
     merged = append(root / "dvc.yaml.new", "\n  mine:\n    cmd: echo\n")
-    assert "not finished" in upgrade(root)
+    assert "No file was replaced" in upgrade(root)
     (root / "dvc.yaml.new").rename(root / "dvc.yaml")
     upgrade(root)
     assert (root / "dvc.yaml").read_text() == merged and (root / "stages/train.py").exists()
@@ -224,14 +218,3 @@ def test_a_fault_in_the_params_stops_it_before_any_change(root):
     with pytest.raises(UserError, match="Did you mean seeds"):
         upgrade(root)
     assert contents(root) == before
-
-
-@pytest.mark.system
-def test_an_upgraded_workspace_runs_with_an_edited_stage_and_gives_the_same_scores(root):
-    call(root, "rlyard", "run", "--preset", "tiny", "-S", "evaluate.referee=false")
-    scores = (root / "reports/metrics.json").read_text()
-    for name in ("prepare", "collect", "evaluate", "report"):
-        append(root / f"stages/{name}.py", "MINE = 1\n")
-    call(root, "rlyard", "upgrade", code=1)
-    assert "• train_dt" in call(root, "rlyard", "run")
-    assert (root / "reports/metrics.json").read_text() == scores

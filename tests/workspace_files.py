@@ -2,7 +2,8 @@
 
 import json
 
-from rlyard.migrations.workspace import KNOWN_FILES, fingerprint, template_files
+from rlyard.migrations.old_scripts import KNOWN_FILES
+from rlyard.migrations.plan import fingerprint, template_files
 
 if __name__ == "__main__":
     known = json.loads(KNOWN_FILES.read_text())

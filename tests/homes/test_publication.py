@@ -19,7 +19,8 @@ from rlyard.agents.loading import make_policy
 from rlyard.agents.mpc.site.config import SiteMPCConfig
 from rlyard.agents.mpc.site.fitting import Fitting
 from rlyard.learning.fit import fit
-from rlyard.migrations.workspace import is_due, upgrade_params_alone
+from rlyard.migrations.params import upgrade_params
+from rlyard.migrations.workspace import is_due
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.workspace import create_workspace
@@ -187,7 +188,7 @@ def earlier_workspace(root, prices, version="format_version: 2"):
 def test_an_upgrade_writes_out_the_time_that_was_assumed(tmp_path, prices, expected):
     earlier_workspace(tmp_path, prices)
     before = read_params(tmp_path).site
-    assert 'published: "13:00"' in "\n".join(upgrade_params_alone(tmp_path))
+    assert 'published: "13:00"' in "\n".join(upgrade_params(tmp_path))
     after, text = read_params(tmp_path).site, (tmp_path / "params.yaml").read_text()
     for (_, old), (_, new), time in zip(before.tariffs(), after.tariffs(), expected, strict=False):
         assert new == old.model_copy(update={"published": time})
@@ -196,10 +197,10 @@ def test_an_upgrade_writes_out_the_time_that_was_assumed(tmp_path, prices, expec
 
 def test_an_upgrade_answers_the_question_only_once(tmp_path):
     earlier_workspace(tmp_path, "  import_price: p.csv\n", version="")
-    assert list(upgrade_params_alone(tmp_path))
+    assert list(upgrade_params(tmp_path))
     assert read_params(tmp_path).site.import_price.published == "13:00"
     ParamsEdit(tmp_path, {"site.import_price": "other.csv"}).write()
-    assert not list(upgrade_params_alone(tmp_path))
+    assert not list(upgrade_params(tmp_path))
     assert read_params(tmp_path).site.import_price.published is None
 
 
@@ -207,6 +208,6 @@ def test_a_preset_s_price_file_is_still_taken_back_after_an_upgrade(tmp_path):
     earlier_workspace(tmp_path, "  import_price: 0.3\n")
     (tmp_path / "presets/spot.yaml").write_text("site.import_price: p.csv\n")
     ParamsEdit(tmp_path, preset_values(tmp_path, "spot")).write()
-    list(upgrade_params_alone(tmp_path))
+    list(upgrade_params(tmp_path))
     params = ParamsEdit(tmp_path, preset_values(tmp_path, "default")).params
     assert params.site.import_price.weekday == {"00:00": 0.3}

@@ -223,10 +223,9 @@ def test_a_changed_param_reruns_its_stage_and_what_follows(copy, setting, first)
         ("tasks/district/__pycache__/physics.nbi", []),
     ],
 )
-def test_a_change_to_the_installed_library_is_seen_through_the_link(copy, file, expected):
+def test_a_change_to_the_installed_library_is_seen(copy, file, expected, monkeypatch):
     installed = shutil.copytree(PACKAGE, copy.parent / "site-packages/rlyard")
-    (copy / "src/rlyard").unlink()
-    (copy / "src/rlyard").symlink_to(installed)
+    monkeypatch.setattr("rlyard.system.locations.PACKAGE", installed)
     (installed / file).parent.mkdir(exist_ok=True)
     with (installed / file).open("a") as source:
         source.write("# Changed.\n")

@@ -43,8 +43,8 @@ SETTINGS = {
     "district.data": "../home.csv",
     "district.meters": METERS | {"tariff": {7: 0.3, 17: 0.5, 22: 0.1}},
     "district.currency": "€",
-    "train_own.learners": ["cem"],
-    "train_own.cem": {"algorithm": "cross_entropy:CrossEntropy", "generations": 12},
+    "train.learners": ["cem"],
+    "train.cem": {"algorithm": "cross_entropy:CrossEntropy", "generations": 12},
 }
 
 
@@ -98,9 +98,9 @@ def test_a_file_outside_the_workspace_is_a_dependency(copy):
 @pytest.mark.parametrize(
     ("setting", "message"),
     [
-        ({"train_own.cem.generation": 3}, "train_own.cem: .*Did you mean generations"),
-        ({"train_own.cem.algorithm": "os:system"}, "whose module is in controllers/"),
-        ({"train_own.learners": ["dt"], "train_own.dt.algorithm": "a:B"}, "dt is a built-in name"),
+        ({"train.cem.generation": 3}, "train.cem: .*Did you mean generations"),
+        ({"train.cem.algorithm": "os:system"}, "whose module is in controllers/"),
+        ({"train.learners": ["dt"], "train.dt.algorithm": "a:B"}, "dt is a built-in name"),
         ({"district.meters.tariff": "0,3"}, "tariff is '0,3', but should be a number"),
         ({"district.meters.timezone": "Berlin"}, "Did you mean Europe/Berlin"),
         ({"district.train": "../home.csv"}, "data takes the place of train"),

@@ -27,8 +27,7 @@ SETTINGS = {
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
     create_workspace(root := tmp_path_factory.mktemp("plugins"), "tiny")
-    (library := root / "src/rlyard").unlink()
-    shutil.copytree(PACKAGE, library)
+    library = shutil.copytree(PACKAGE, root / "src/rlyard")
     for name in (".dvc/config", ".dvc/.gitignore", "pyproject.toml"):
         shutil.copy(PACKAGE.parents[1] / name, root / name)
     shutil.copytree(PLUGINS / "climb", library / "agents/climb")

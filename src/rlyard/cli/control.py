@@ -37,8 +37,8 @@ def control(
     """Read a JSON line of readings each step, and write one with the inverter's setting."""
     from rlyard.agents.loading import make_policy
     from rlyard.agents.registry import trainable
+    from rlyard.migrations.params import read_any_params
     from rlyard.pipeline.params.by_task import evaluate_config
-    from rlyard.pipeline.params.file import read_params
     from rlyard.pipeline.paths import TaskPaths
     from rlyard.pipeline.trained_policies import best_policy, trained_policies
     from rlyard.system.cores import limit_threads
@@ -52,7 +52,7 @@ def control(
     limit_threads(1)  # As in the pipeline, so that the settings are the leaderboard's.
     root, output = enclosing_workspace(), sys.stdout
     if root:
-        policy = evaluate_config(read_params(root), "site").controllers.get(policy, policy)
+        policy = evaluate_config(read_any_params(root), "site").controllers.get(policy, policy)
     if policy == "oracle":
         raise UserError("The oracle knows the future, so it can't control a real site.")
     is_trained = policy in trainable() or policy in trained_policies(root, "site")

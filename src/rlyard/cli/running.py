@@ -40,13 +40,18 @@ def run(
     ] = None,
 ) -> None:
     """Run the stages that are out of date."""
+    from rlyard.migrations.train_own import refuse_train_own
+    from rlyard.migrations.workspace import upgrade_before_run
     from rlyard.pipeline.running.launch import launch
-    from rlyard.pipeline.workspace import exclusive
+    from rlyard.pipeline.workspace import exclusive, find_workspace
 
-    root = _workspace()
+    root = find_workspace()
+    refuse_train_own([*(stages or ()), *(force or ())], settings or ())
     _use_cluster(ray)
     if register and stages and "report" not in stages:
         raise UserError("--register goes by the leaderboard, so name report too, or no stage.")
+    for line in upgrade_before_run(root):
+        print(line)
     with exit_on_user_error():  # Typer would end on Ctrl-C without a word.
         failures = launch(root, stages or (), preset, settings or (), jobs, force or ())
     if failures is None:
@@ -69,11 +74,11 @@ def status(
     ] = None,
 ) -> None:
     """Say which stages would run, and why."""
+    from rlyard.migrations.train_own import refuse_train_own
     from rlyard.pipeline.running.status import describe_status
-    from rlyard.pipeline.workspace import find_workspace
 
-    _mention_upgrade(root := find_workspace())
-    print(*describe_status(root, stages or ()), sep="\n")
+    refuse_train_own(stages or ())
+    print(*describe_status(_workspace(), stages or ()), sep="\n")
 
 
 def tune(
@@ -121,22 +126,13 @@ def serve(
 
 
 def _workspace() -> Path:
-    """The workspace to run in, with params that its stages can read."""
-    from rlyard.migrations.workspace import upgrade_params_alone
+    """Return the workspace to run in, or stop if it needs an upgrade first."""
+    from rlyard.migrations.workspace import refuse_old_workspace
     from rlyard.pipeline.workspace import find_workspace
 
-    root = find_workspace()
-    for line in upgrade_params_alone(root):
-        print(line)
-    _mention_upgrade(root)
+    for line in refuse_old_workspace(root := find_workspace()):
+        print(line, file=sys.stderr)
     return root
-
-
-def _mention_upgrade(root: Path) -> None:
-    from rlyard.migrations.workspace import DUE, is_due
-
-    if is_due(root):
-        print(DUE, file=sys.stderr)
 
 
 def _use_cluster(address: str | None) -> None:

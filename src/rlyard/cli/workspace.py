@@ -37,13 +37,19 @@ def upgrade() -> None:
 
 def doctor() -> None:
     """Say what this machine has and lacks. The exit code is 1 if there is a problem."""
-    from rlyard.migrations.workspace import DUE, is_due
+    from rlyard.migrations.workspace import refuse_old_workspace
     from rlyard.pipeline.running.doctor import Finding, examine
     from rlyard.system.locations import enclosing_workspace
 
     findings = list(examine(root := enclosing_workspace()))
-    if root:  # An earlier release's workspace still runs, so that is no problem.
-        findings.append(Finding("workspace", DUE if is_due(root) else "up to date"))
+    if root:
+        try:
+            state = " ".join(refuse_old_workspace(root)) or "up to date"
+            findings.append(Finding("workspace", state))
+        except UserError:
+            findings.append(
+                Finding("workspace", "from an earlier release", "Type `rlyard upgrade`.")
+            )
     for subject, state, cure in findings:
         print(f"{'✗' if cure else '✓'} {subject:<19}{state}")
         if cure:

@@ -6,6 +6,7 @@ Files are compared by their meaning, so comments, layout and line ends are no ed
 from __future__ import annotations
 
 import ast
+import functools
 import io
 import json
 import subprocess
@@ -34,6 +35,7 @@ class _Conflict(Exception):
     """The user and the new version have changed the same thing in different ways."""
 
 
+@functools.lru_cache(maxsize=256)  # A plan compares each version of a file several times.
 def meaning(name: str, text: str) -> list[str] | None:
     """Return what a file says, as a list of statements. Return None if the file is not valid."""
     try:

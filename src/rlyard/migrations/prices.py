@@ -1,6 +1,6 @@
-"""Bringing a params.yaml of format 2 to format 3, in which a price file says when it is known.
+"""Making each price file in params.yaml say when its prices are known, as format 3 requires.
 
-Format 2 took any price file to be day-ahead. That is written out, so that no result changes.
+Earlier formats took any price file to be day-ahead. That is written out, so that no result changes.
 """
 
 from __future__ import annotations
@@ -13,12 +13,12 @@ from rlyard.pipeline.params.document import dump_yaml, in_one_line, parse_yaml, 
 from rlyard.pipeline.params.preset_record import Change, split_record, with_record
 from rlyard.pipeline.params.schema import PARAMS
 
-PUBLISHED = DoubleQuotedScalarString("13:00")
+_PUBLISHED = DoubleQuotedScalarString("13:00")
 _KEYS = ("site.import_price", "site.export_price")
 
 
-def to_format_3(text: str) -> tuple[str, list[str]]:
-    """Return the new text of params.yaml, and the keys of the prices that got `published`."""
+def add_publication_times(text: str) -> tuple[str, list[str]]:
+    """Return the new text of params.yaml, and a line for the user if a price was changed."""
     text, record = split_record(text)
     document = parse_yaml(text, PARAMS)
     keys = [key for key in _KEYS if _lacks_publication(value_at(document, key))]
@@ -27,14 +27,17 @@ def to_format_3(text: str) -> tuple[str, list[str]]:
         if isinstance(price, str):
             set_value(document, key, in_one_line(_with_publication(price)))
         elif price.fa.flow_style() or price.merge:
-            price["published"] = PUBLISHED
+            price["published"] = _PUBLISHED
         elif "published" not in price:  # At the end it would follow the next key's comments.
-            price.insert(0, "published", PUBLISHED)
-    set_value(document, "format_version", 3)
+            price.insert(0, "published", _PUBLISHED)
     for changes in record.values():  # A preset can take back only a value that it recognises.
         for key in changes.keys() & _KEYS:
             changes[key] = Change(*map(_with_publication, changes[key]))
-    return with_record(dump_yaml(document), record), keys
+    note = (
+        f'  Wrote published: "{_PUBLISHED}" into {" and ".join(keys)}, as was assumed so far. '
+        "If those prices are not known a day ahead, change it to never."
+    )
+    return with_record(dump_yaml(document), record), [note] if keys else []
 
 
 def _lacks_publication(price: Any) -> bool:
@@ -46,4 +49,4 @@ def _lacks_publication(price: Any) -> bool:
 def _with_publication(price: Any) -> Any:
     if not _lacks_publication(price):
         return price
-    return ({"file": price} if isinstance(price, str) else price) | {"published": PUBLISHED}
+    return ({"file": price} if isinstance(price, str) else price) | {"published": _PUBLISHED}

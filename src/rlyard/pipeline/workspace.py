@@ -1,14 +1,11 @@
-"""A workspace: a git and DVC repository with the pipeline's definition and a view of the library.
+"""Making, finding and locking a workspace: a git and DVC repository with a pipeline's definition.
 
-Stages depend on the library's code under `src/rlyard`. In a checkout that is the code itself. In a
-workspace it is a link to the installed package, so one dvc.yaml serves both, an upgrade makes
-stages stale just as an edit does, and dvc.lock holds no path of the machine.
+A workspace holds no path of the machine, so a clone of it runs wherever rlyard is installed.
 """
 
 from __future__ import annotations
 
 import logging
-import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -19,10 +16,9 @@ from filelock import FileLock, Timeout
 
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.params.presets import preset_values, read_preset
-from rlyard.pipeline.paths import LIBRARY, STATE
+from rlyard.pipeline.paths import STATE
 from rlyard.system.errors import UserError, check_writable
-from rlyard.system.files import read_text, rewrite_text
-from rlyard.system.locations import PACKAGE, enclosing_workspace, template_folder
+from rlyard.system.locations import enclosing_workspace, template_folder
 
 log = logging.getLogger(__name__)
 
@@ -31,13 +27,11 @@ TEMPLATE = (
     *("controllers/README.md", "inputs/README.md", "envs", "flows", "presets", "stages"),
     "prefect.yaml",
 )
-# What a run writes to. SQLite and DVC would fail on these with errors of their own.
+# A run writes to these paths. If one is read-only, SQLite and DVC fail with obscure errors.
 _WRITTEN = (
     *(".dvc/tmp", ".dvc/cache", "dvc.lock", "mlruns", "models", "results", "reports"),
     *(".rlyard", ".rlyard/*", ".rlyard/prefect/*.db"),
 )
-
-_EDITOR_FILES = (".*.sw[a-p]", "*~", ".#*", ".DS_Store", ".ipynb_checkpoints/")
 
 
 class WorkspaceInUse(UserError):
@@ -45,6 +39,7 @@ class WorkspaceInUse(UserError):
 
 
 def find_workspace() -> Path:
+    """Return the workspace that the current folder is in."""
     root = enclosing_workspace()
     if root is None:
         raise UserError("This folder is not in a workspace. Make one with `rlyard init DIR`.")
@@ -52,6 +47,7 @@ def find_workspace() -> Path:
 
 
 def create_workspace(root: Path, preset: str | None = None) -> None:
+    """Make a workspace in a new or empty folder, and commit its files."""
     template = template_folder()
     if preset:
         read_preset(template, preset)  # A wrong name is refused before anything is made.
@@ -65,7 +61,6 @@ def create_workspace(root: Path, preset: str | None = None) -> None:
             shutil.copytree(template / name, root / name, ignore=shutil.ignore_patterns("__py*__"))
         else:
             shutil.copyfile(template / name, root / name)
-    link_library(root)
     ParamsEdit(root, preset_values(root, preset) if preset else {}).write()
 
     def git(*arguments: str) -> bool:
@@ -78,41 +73,9 @@ def create_workspace(root: Path, preset: str | None = None) -> None:
         log.warning("git could not make the first commit in %s. Make it by hand.", root)
 
 
-def ignore_editor_files(root: Path) -> None:
-    """Add any patterns that .dvcignore lacks. Opening a file would otherwise count as an edit."""
-    file = root / ".dvcignore"
-    lines = read_text(file).splitlines() if file.exists() else []
-    missing = [pattern for pattern in _EDITOR_FILES if pattern not in lines]
-    if missing:
-        rewrite_text(file, "\n".join([*lines, *missing, ""]))
-        print(f"In .dvcignore, added the files that editors keep: {' '.join(missing)}")
-
-
-def link_library(root: Path) -> None:
-    """Point a workspace at the package that is running: after a clone, a move or a reinstall."""
-    link = root / LIBRARY
-    if link.resolve() != PACKAGE and (link.is_symlink() or not link.exists()):
-        if link.is_symlink():
-            log.warning("%s now points to %s.", LIBRARY, PACKAGE)
-            link.unlink()
-        link.parent.mkdir(exist_ok=True)
-        link.symlink_to(PACKAGE, target_is_directory=True)
-    check_library(root)
-
-
-def check_library(root: Path) -> None:
-    """Refuse to run code other than that which DVC watches."""
-    link = root / LIBRARY
-    # A temporary experiment of a checkout is a copy of it.
-    original = Path(os.environ.get("DVC_ROOT") or root) / LIBRARY
-    if PACKAGE not in (link.resolve(), original.resolve()):
-        cure = "`rlyard run` links it anew" if link.is_symlink() else "Use this checkout's .venv"
-        raise UserError(f"DVC watches {link.resolve()}, but {PACKAGE} is running. {cure}.")
-
-
 @contextmanager
 def exclusive(root: Path, wait: bool = False) -> Iterator[None]:
-    """Keep a second run out. DVC's own locks go by process id, so fail between containers."""
+    """Lock a workspace against a second run. DVC's own locks don't work between containers."""
     check_writable(root, *(path for pattern in _WRITTEN for path in root.glob(pattern)))
     (root / STATE).mkdir(exist_ok=True)
     lock = FileLock(root / STATE / "run.lock", blocking=False, is_singleton=True)

@@ -122,6 +122,14 @@ def expand_merge_keys(document: Any) -> None:
             _expand_merge_key(block)
 
 
+def without_aliases(document: Any) -> Any:
+    """Return a copy of a document in which no two places share a list or a block.
+
+    The comments move to the copy.
+    """
+    return _separate_copy(document, move_comments=True)
+
+
 def _add(block: Any, key: str, value: Any, first: bool) -> None:
     if first and isinstance(block, CommentedMap) and not _merged_blocks(block):
         block.insert(0, key, value)  # At the end it would follow the block's blank line.

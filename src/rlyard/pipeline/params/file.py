@@ -14,8 +14,8 @@ from rlyard.pipeline.params.document import UNSET as UNSET
 from rlyard.pipeline.params.document import dump_yaml, expand_merge_keys, set_value, show, value_at
 from rlyard.pipeline.params.document import parse_yaml as parse_yaml
 from rlyard.pipeline.params.preset_record import RECORD, split_record, with_own_values, with_record
-from rlyard.pipeline.params.schema import LEARNER_LISTS, Params, params_model, with_own_stage
 from rlyard.pipeline.params.schema import PARAMS as PARAMS
+from rlyard.pipeline.params.schema import Params, params_model, with_own_stage
 from rlyard.pipeline.params.spelling import quote_dates, respell
 from rlyard.pipeline.params.stage_kinds import stages_with_lists
 from rlyard.pipeline.paths import EARLIER_PARAMS
@@ -25,8 +25,12 @@ from rlyard.system.secret_values import hide_in_file
 from rlyard.system.settings import merged
 
 
-def _check(text: str) -> Params:
-    params = parse_params(values := parse_yaml(text, PARAMS, "safe"))
+def params_of_text(text: str) -> Params:
+    """Check the text of a params.yaml, and return its params."""
+    values = parse_yaml(text, PARAMS, "safe")
+    if isinstance(values, dict) and "train_own" in values:
+        raise UserError(f"{PARAMS}: train_own is now part of train. Type `rlyard upgrade` first.")
+    params = parse_params(values)
     _check_keys(values, ())
     return params
 
@@ -47,7 +51,7 @@ def read_params(root: Path) -> Params:
         raise UserError(f"{PARAMS}: DVC reads UTF-8 only. Save the file as UTF-8.") from None
     except OSError:
         pass  # Reported just below.
-    return _check(read_text(root / PARAMS))
+    return params_of_text(read_text(root / PARAMS))
 
 
 def tidy(root: Path) -> list[str]:
@@ -92,28 +96,22 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
 
 
 def missing_blocks(root: Path) -> dict[str, Any]:
-    """Values for the keys that dvc.yaml names and params.yaml lacks, which DVC would refuse.
+    """Return the defaults of the keys that dvc.yaml reads and params.yaml lacks.
 
-    They are the defaults, which switch off each stage that is newer than params.yaml.
+    DVC refuses to read the graph without them.
     """
     document = parse_yaml(read_text(root / PARAMS), PARAMS, "safe")
     graph = read_text(root / "dvc.yaml") if (root / "dvc.yaml").exists() else ""
     defaults = params_model().model_validate({"tasks": ["any"], "seeds": [0]})
     values: dict[str, Any] = {}
-    for key in re.findall(r"(?:\$\{|^ +- )([a-z_.]+)(?=}|$)", graph, re.MULTILINE):
-        first, *rest = key.split(".")
-        if first in with_own_stage():
-            if not _holds(document, first):
-                values[f"{first}.enabled"] = False
-        elif first in params_model().model_fields.keys() - {"tasks", "seeds"}:
-            default: Any = defaults
-            for part in (first, *rest):
-                default = getattr(default, part, None)
-            if not _holds(document, key) and default is not None:
-                is_block = isinstance(default, BaseModel | dict)
-                values[key] = {} if is_block else [] if default == () else default
-    # A block comes before its keys, which would otherwise be replaced by it.
-    return dict(sorted(values.items(), key=lambda pair: pair[0].count(".")))
+    for key in re.findall(r"\$\{([a-z_]+\.[a-z_.]+)}", graph):
+        default: Any = defaults
+        for part in key.split("."):
+            default = getattr(default, part, None)
+        if not _holds(document, key) and default is not None:
+            is_block = isinstance(default, BaseModel | dict)
+            values[key] = {} if is_block else [] if default == () else default
+    return values
 
 
 def _holds(block: Any, key: str) -> bool:
@@ -156,7 +154,7 @@ class ParamsEdit:
         self._move_built_in_learners()
         self._name_environments()
         self.text = with_record(dump_yaml(self._document), self._record)
-        self.params = _check(self.text) if self.changed else read_params(root)
+        self.params = params_of_text(self.text) if self.changed else read_params(root)
         if has_online_stage:
             self._sort_learners()
 
@@ -185,7 +183,7 @@ class ParamsEdit:
             for key, own in lists.items():
                 self._set(key, own)
             self.text = with_record(dump_yaml(self._document), self._record)
-            self.params = _check(self.text)
+            self.params = params_of_text(self.text)
         if self.changed.keys() & lists.keys():
             before = parse_yaml(self._text_before, PARAMS, "safe")
             for key in lists:
@@ -217,21 +215,21 @@ class ParamsEdit:
 
     def _move_built_in_learners(self) -> None:
         """An algorithm with a stage of its own is trained there, also when a list names it."""
-        for group in LEARNER_LISTS if isinstance(self._document, dict) else ():
-            block = self._document.get(group)
-            if not (isinstance(block, dict) and isinstance(block.get("learners"), list)):
-                continue
-            for stage, algorithm in with_own_stage().items():
-                name, own = algorithm.name, block.get(algorithm.name) or {}
-                is_plain = isinstance(own, dict) and own.get("algorithm", name) == name
-                is_plain &= isinstance(self._document.get(stage) or {}, dict)
-                if name in block["learners"] and is_plain:
-                    values = {"enabled": True} | {k: v for k, v in own.items() if k != "algorithm"}
-                    whole = merged(self._document.get(stage) or {}, values)
-                    for key in values:
-                        self._set(f"{stage}.{key}", whole[key])
-                    self._set(f"{group}.{name}", UNSET)
-                    self._set(f"{group}.learners", [n for n in block["learners"] if n != name])
+        block = value_at(self._document, "train")
+        if not (isinstance(block, dict) and isinstance(block.get("learners"), list)):
+            return
+        for stage, algorithm in with_own_stage().items():
+            name, own = algorithm.name, block.get(algorithm.name) or {}
+            is_plain = isinstance(own, dict) and own.get("algorithm", name) == name
+            is_plain &= isinstance(self._document.get(stage) or {}, dict)
+            if name in block["learners"] and is_plain:
+                values = {"enabled": True} | {k: v for k, v in own.items() if k != "algorithm"}
+                whole = merged(self._document.get(stage) or {}, values)
+                for key in values:
+                    self._set(f"{stage}.{key}", whole[key])
+                self._set(f"train.{name}", UNSET)
+                self._set("train.learners", [n for n in block["learners"] if n != name])
+                block = self._document["train"]
 
     def write(self) -> None:
         if self.changed or self._has_new_record:

@@ -21,7 +21,7 @@ from rlyard.pipeline.params.preset_record import (
     split_record,
     with_own_values,
 )
-from rlyard.pipeline.params.schema import LEARNER_LISTS, PARAMS, with_own_stage
+from rlyard.pipeline.params.schema import PARAMS, with_own_stage
 from rlyard.pipeline.params.stage_kinds import stages_with_lists
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_text
@@ -107,7 +107,7 @@ def _is_size(key: str) -> bool:
         _is_switch(key)
         or parts[0] in ("tasks", "logs", "per_task", "evaluate", *task_kinds())
         or {"mix", "algorithm", "environment", "learns_from"} & set(parts)
-        or (parts[0] in LEARNER_LISTS and len(parts) < 3)
+        or (parts[0] == "train" and len(parts) < 3)
     )
 
 
@@ -185,7 +185,7 @@ class _Workspace:
             wanted |= {key: each.now for key, each in changes.items() if _is_size(key)}
         wanted[_DAYS] = days[-1] if days else self._get(_DAYS)
         for key, value in wanted.items():
-            if key.partition(".")[0] in LEARNER_LISTS and key not in self._default:
+            if key.partition(".")[0] == "train" and key not in self._default:
                 continue  # The sizes of a listed learner are the user's.
             if key == _EPISODES and self._get(key) == 0:
                 continue
@@ -247,7 +247,7 @@ class _Workspace:
             has_dt = self._get("train_dt.enabled") is not False
             return has_dt and not value and not self._teaches_for_user(key.removesuffix(".enabled"))
         group, learner, *_ = [*key.split("."), ""]
-        if group in LEARNER_LISTS:
+        if group == "train":
             algorithm = self._get(f"{group}.{learner}.algorithm")
             return learner in self._get(_LEARNERS) and algorithm in (UNSET, learner)
         # Asking for more than the default doesn't lower what the problem's preset has raised.

@@ -24,7 +24,7 @@ from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values, read_preset
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.running.runner import StageFailed
-from rlyard.pipeline.workspace import exclusive, ignore_editor_files
+from rlyard.pipeline.workspace import exclusive
 from rlyard.system.privacy import turn_off_analytics
 from rlyard.system.subprocesses import quick_imports
 from rlyard.tracking.journal import journals_folder
@@ -80,7 +80,6 @@ def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit
     with contextlib.chdir(root):
         check_inputs(edit.params)
         link_inputs(edit.params)
-    ignore_editor_files(root)
     return edit
 
 
