@@ -15,7 +15,7 @@ Runs = Sequence[np.ndarray]  # For each task: a method's scores, with the seeds 
 
 
 def interquartile_mean(runs: Runs) -> np.ndarray:
-    """The mean of the middle half of all runs."""
+    """Return the mean of the middle half of all runs."""
     scores = np.sort(np.concatenate(runs, axis=-1), axis=-1)
     cut = scores.shape[-1] // 4
     return np.asarray(scores[..., cut : scores.shape[-1] - cut].mean(axis=-1))
@@ -28,12 +28,12 @@ def probability_of_improvement(first: Runs, second: Runs) -> np.ndarray:
 
 
 def resampled(runs: Runs, rng: np.random.Generator) -> Runs:
-    """The stratified bootstrap: seeds are drawn again within each task."""
+    """Return stratified bootstrap samples, in which seeds are drawn again within each task."""
     return [rng.choice(each, (RESAMPLES, len(each))) for each in runs]
 
 
 def across_tasks(rows: Sequence[Row], baselines: Mapping[str, str]) -> dict[str, Any]:
-    """From the leaderboard's test rows of the tasks in `baselines`, which names each one's zero.
+    """Aggregate the test rows of the tasks in `baselines`, which names each task's zero.
 
     A normalised score is 0 at that baseline and 1 at the task's best method in this study.
     """

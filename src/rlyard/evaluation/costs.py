@@ -25,7 +25,7 @@ class Point(NamedTuple):
 def teacher_steps(
     parts: Sequence[str], taught: Mapping[str, Mapping[str, Any]], steps_of: Callable[[str], int]
 ) -> int:
-    """The steps that the teachers of these parts of the mix took. Each teacher counts once."""
+    """Return the steps that the teachers of these parts of the mix took, counting each once."""
     steps: dict[str, int] = {}
     for each in (taught[part] for part in parts if part in taught):
         own = each["env_steps"] if "env_steps" in each else steps_of(each["teacher"])
@@ -36,7 +36,7 @@ def teacher_steps(
 def curve_points(
     rows: Sequence[Row], cost_of: Callable[[str, int | None], Row | None]
 ) -> list[Point]:
-    """A learner that never validates while it trains has one point: its final score."""
+    """Return the learning curves' points. One that never validates has only its final score."""
     points = []
     for row in rows:
         if row["split"] != "validation" or not row["legal"] or not row["env_steps"]:

@@ -21,14 +21,14 @@ Row = dict[str, Any]
 
 
 def interval(returns: Sequence[float] | np.ndarray) -> dict[str, float]:
-    """The mean, and Student's 95% interval for it."""
+    """Return the mean, and Student's 95% interval for it."""
     mean, count = float(np.mean(returns)), len(returns)
     margin = float(stdtrit(count - 1, 0.975) * np.std(returns, ddof=1) / np.sqrt(count))
     return {"mean": mean, "low": mean - margin, "high": mean + margin, "episodes": count}
 
 
 def cells(matches: Sequence[Row], keys: Sequence[str]) -> list[Row]:
-    """Test-split results grouped by `keys`: a row for each training seed, and one with seed `all`.
+    """Group the test results by `keys`, with a row for each training seed and one for `all`.
 
     The `all` row averages each episode over the seeds, so its interval covers only the variation
     between episodes.
@@ -69,7 +69,7 @@ def print_cells(rows: Sequence[Row], down: str, across: str, title: str) -> None
 
 
 def game_records(matches: Sequence[Row]) -> list[Row]:
-    """Each player's own mean return against the scripted opponent."""
+    """Return each player's own mean return against the scripted opponent."""
     return [
         {"agent": f"{side}_{match[side]}", "seed": match["seed"], "split": match["split"]}
         | {"score": sign * fmean(match["returns"])}
@@ -80,7 +80,7 @@ def game_records(matches: Sequence[Row]) -> list[Row]:
 
 
 def team_records(matches: Sequence[Row], algorithm: str) -> list[Row]:
-    """The mean return of all agents, when all are learned and when all are random."""
+    """Return the mean return of all agents, when all are learned and when all are random."""
     means: dict[tuple[str, int | None, str], list[float]] = defaultdict(list)
     for match in matches:
         if agent := {"all": algorithm, "none": "random"}.get(match["learned"]):

@@ -30,7 +30,7 @@ class ScoreTable(NamedTuple):
 def score_table(
     rows: Sequence[Row], across: Mapping[str, Any], title_of: Callable[[str], str] = str
 ) -> ScoreTable:
-    """Methods against tasks, with the longer of the two lists running down."""
+    """Return a table of methods against tasks, with the longer of the two lists running down."""
     tests = [row for row in rows if row["split"] == "test" and row["legal"]]
     means = across["interquartile_mean"] if len(across["references"]) > 1 else {}
     agents = list(dict.fromkeys([*means, *(row["agent"] for row in tests)]))
@@ -96,7 +96,7 @@ def as_markdown(table: ScoreTable) -> str:
 
 
 def as_latex(table: ScoreTable) -> str:
-    """It needs no package."""
+    """Render the table as plain LaTeX."""
 
     def escaped(text: str) -> str:
         text = " ".join(text.split()).translate(str.maketrans(_LATEX | _SIGNS))

@@ -66,13 +66,6 @@ class TaskPaths:
         return Path(top, self.task, folder, "" if seed is None else f"seed-{seed}")
 
 
-def is_from_earlier_release(root: Path) -> bool:
-    """True if the workspace's stages read params.yaml themselves, and have no settings files."""
-    graph = root / "dvc.yaml"
-    text = graph.read_text(encoding="utf-8", errors="replace") if graph.exists() else ""
-    return "stages/collect.py" in text and str(SETTINGS) not in text
-
-
 def file_of(key: str) -> Path:
     """Return the file that a key of a stage's `code` names.
 

@@ -49,18 +49,18 @@ class Task(ABC):
 
     @abstractmethod
     def make_env(self, split: str, copies: int = 1) -> BatchEnv:
-        """An environment for `split`. Copies follow each other in the batch, and share episodes."""
+        """Return an environment for `split`. Its copies are in a row, and share episodes."""
 
     def make_training_env(self) -> BatchEnv:
-        """The environment for online learning and for recording data."""
+        """Return the environment for online learning and for recording data."""
         return self.make_env("train")
 
     def make_training_batch(self, streams: int) -> RestartableEnv:
-        """This many independent training episodes, side by side."""
+        """Return an environment with this many independent training episodes, side by side."""
         raise NotImplementedError
 
     def make_scoring_env(self, split: str) -> BatchEnv:
-        """The environment in which `evaluate` plays a split."""
+        """Return the environment in which `evaluate` plays a split."""
         return self.make_env(split)
 
     @property
@@ -74,7 +74,7 @@ class Task(ABC):
         return 1
 
     def make_preview_env(self, copies: int = 1) -> BatchEnv:
-        """A cheaper validation environment, for a quick look during training."""
+        """Return a cheaper validation environment, for a quick look during training."""
         return self.make_env("validation", copies)
 
     @property
@@ -127,19 +127,19 @@ class TaskKind:
         return self.variant_of or self.name
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:
-        """True if this entry of `tasks` is of this kind."""
+        """Return whether this entry of `tasks` is of this kind."""
         return task == self.name
 
     def lists(self, task: str, config: Any) -> bool:
-        """True if its block defines a task of this name, which outranks another kind's claim."""
+        """Return whether its block defines a task of this name, which outranks any claim."""
         return False
 
     def recognises(self, stored: Mapping[str, Any]) -> bool:
-        """True if this kind wrote that task.json."""
+        """Return whether this kind wrote that task.json."""
         return stored.get("task") == self.name
 
     def defaults(self, name: str) -> dict[str, Any]:
-        """The task's settings for an algorithm, or for `collect`, from its defaults.yaml."""
+        """Return the task's settings for an algorithm, or for `collect`, from its defaults.yaml."""
         return dict(self._defaults.get(name, {}))
 
     @cached_property
@@ -153,7 +153,7 @@ class TaskKind:
         """Quickly reject settings that can't work. The message starts with the offending key."""
 
     def input_files(self, task: str, config: Any) -> Iterable[tuple[str, Path]]:
-        """The user's files that `prepare` reads, each with the key that names it."""
+        """Return the user's files that `prepare` reads, each with the key that names it."""
         return ()
 
     def prepare(self, task: str, config: Any, folder: Path) -> Sizes:
@@ -165,15 +165,15 @@ class TaskKind:
         """Add to the prepared task, once its logs are imported as a `Dataset`."""
 
     def preview_context(self, task: str, config: Any) -> Context | None:
-        """The task's spaces, if those may not suit every learner, and are quick to find."""
+        """Return the task's spaces, if those may not suit every learner, and are quick to find."""
         return None
 
     def open_environment(self, name: str) -> BatchEnv | None:
-        """The environment that `rlyard data import --env NAME` means, if it is of this kind."""
+        """Return the environment that `rlyard data import --env NAME` means, if of this kind."""
         return None
 
     def quantity(self, name: str, conditions: Mapping[str, Any]) -> Quantity:
-        """The unit and range of an observation, for a policy that was made under `conditions`."""
+        """Return an observation's unit and range, for a policy made under `conditions`."""
         return Quantity()
 
     @property

@@ -56,7 +56,7 @@ class TaskReport:
         return "Lower is better." if lower_is_better else "Mean return; higher is better."
 
     def titles(self) -> dict[str, str]:
-        """Titles for the rows that are not an algorithm's."""
+        """Return titles for the rows that are not an algorithm's."""
         return {}
 
     def rules(self, side: str) -> Sequence[str] | None:
@@ -64,20 +64,20 @@ class TaskReport:
         return None
 
     def table_notes(self, rows: Sequence[Row]) -> list[str]:
-        """Lines for the caption of the table on the terminal."""
+        """Return lines for the caption of the table on the terminal."""
         return []
 
     def verdict(self, rows: Sequence[Row]) -> str:
-        """Text to print below that table."""
+        """Return text to print below that table."""
         return ""
 
     def caveat(self, config: Any, has_logs: bool) -> str:
-        """Why the test score may be optimistic, given the task's block of params."""
+        """Return why the test score may be optimistic, given the task's block of params."""
         return ""
 
     def currency(self, config: Any) -> str:
         return ""
 
     def sections(self, ranking: Ranking, rows: Sequence[Row], details: Mapping[str, Any]) -> Row:
-        """Values for `template`. `details` is what the task's scorer stored."""
+        """Return values for `template`. `details` is what the task's scorer stored."""
         return {}

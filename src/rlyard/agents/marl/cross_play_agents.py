@@ -45,7 +45,7 @@ def _mixed(role: Role, act: Act, learned: Collection[str], rng: np.random.Genera
 def line_ups(
     environment: str, folders: Sequence[tuple[int, str]], episodes: int
 ) -> list[dict[str, Any]]:
-    """Each agent's returns with all learned, with none and, on test, with one."""
+    """Return each agent's returns with all agents learned, with none and, on test, with one."""
     model, matches = read_policy_config(folders[0][1])["model"], []
 
     def open_team() -> closing[ParallelTeam]:

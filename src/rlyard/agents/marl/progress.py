@@ -71,7 +71,7 @@ class Progress(trainer.Progress):
         return settings | {"seed": self.seed, "environment": roles}
 
     def notes(self) -> dict[str, Any]:
-        """The counters and statistics for a checkpoint, in JSON-serialisable form."""
+        """Return the counters and statistics for a checkpoint, in JSON-serialisable form."""
         moments = [
             [each.count, each.mean.tolist(), each.variance.tolist()]
             for each in (*self.observations, *self.returns)

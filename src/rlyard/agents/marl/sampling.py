@@ -22,7 +22,7 @@ class Networks(Protocol):
     def features(self, observations: np.ndarray) -> np.ndarray: ...
 
     def distribution(self, features: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        """The logits, or the means and then the log deviations."""
+        """Return the logits, or the means and then the log deviations."""
 
     def values(self, states: np.ndarray) -> np.ndarray: ...
 
@@ -45,7 +45,7 @@ def advantages(
 def critic_states(
     features: Sequence[np.ndarray], present: Sequence[np.ndarray]
 ) -> list[np.ndarray]:
-    """For each agent, its own features and the mean features of every role's present agents."""
+    """Return each agent's features, with the mean features of every role's present agents."""
     means = [
         (own * here[..., None]).sum(-2) / np.maximum(here.sum(-1, dtype=own.dtype), 1)[..., None]
         for own, here in zip(features, present, strict=True)
@@ -59,7 +59,7 @@ def state_sizes(feature_sizes: Sequence[int], config: TeamConfig) -> list[int]:
 
 
 def _joined(seen: Sequence[Sequence[Seen]], join: Callable = np.concatenate) -> list[Seen]:
-    """By role, with the outer list's items joined along the first axis."""
+    """Return each role's arrays, with the outer list's items joined along the first axis."""
     return [Seen(*map(join, zip(*own, strict=True))) for own in zip(*seen, strict=True)]
 
 
@@ -132,7 +132,7 @@ class Sampler:
         after: list[Seen],
         drawn: list[list[np.ndarray]],
     ) -> list[Rows]:
-        """Arrays are (time, teams * copies, agents, ...)."""
+        """Return one role's steps as rows. The arrays are (time, teams * copies, agents, ...)."""
         config, rows = self.config, []
         features, next_features = (
             [own.features(seen.observations) for own, seen in zip(networks, side, strict=True)]

@@ -17,7 +17,7 @@ _COLOURS = (BLUE, AMBER, GREEN, RED)
 
 @rc_context(STYLE)
 def learning_chart(seeds: Sequence[Curves], steps: str) -> str:
-    """One learner: a line for each seed, and a colour for each metric."""
+    """Draw one learner's curves, with a line for each seed and a colour for each metric."""
     figure = Figure(figsize=(3.3, 2.3))
     axes = figure.subplots()
     names = list(dict.fromkeys(name for curves in seeds for name in curves))

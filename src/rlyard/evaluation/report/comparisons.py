@@ -21,7 +21,7 @@ _AXES = {"env_steps": "environment steps", "cpu_seconds": "CPU seconds of traini
 
 
 def looks_of(agents: Sequence[str]) -> dict[str, Look]:
-    """The same on every chart. Markers differ too, for print and for more than nine methods."""
+    """Return each agent's colour and marker, which are the same on every chart."""
     colours = [colormaps["tab10"](index) for index in range(10) if index != 7]  # 7 is grey.
     return {
         agent: {"color": colours[i % len(colours)], "marker": _MARKERS[i % len(_MARKERS)]}
@@ -30,7 +30,7 @@ def looks_of(agents: Sequence[str]) -> dict[str, Look]:
 
 
 def _draw(axes: Axes, seeds: list[list[Point]], axis: str, look: Look) -> None:
-    """The seeds' mean, in a band from the worst to the best."""
+    """Draw the seeds' mean, in a band from the worst seed to the best."""
     places = [np.maximum([getattr(each, axis) for each in own], 0.1) for own in seeds]
     scores = [[each.score for each in own] for own in seeds]
     if all(own[0] == own[-1] for own in places):  # It learns from fixed data, or has one score.
@@ -50,7 +50,7 @@ def overlay(
     baseline: tuple[str, float] | None,
     title_of: Callable[[str], str],
 ) -> Figure:
-    """One task's validation scores. `kept` has those of each learner's final policies."""
+    """Draw one task's validation scores. `kept` has those of each learner's final policies."""
     figure = Figure(figsize=(9, 3.5))
     panels = figure.subplots(1, 2, sharey=True)
     agents = list(dict.fromkeys(each.agent for each in points))

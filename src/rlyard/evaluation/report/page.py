@@ -81,7 +81,7 @@ class Origin:
 
 
 def titles_for(tasks: Sequence[TaskResults]) -> Callable[[str], str]:
-    """A function from a row's name to its title. The user's own rows keep their names."""
+    """Return a function from a row's name to its title. The user's rows keep their names."""
     known = algorithms()
     titles = {name: algorithm.title for name, algorithm in known.items()}
     titles |= {"oracle": "Oracle", SELF_PLAY: "Self-play"}
@@ -196,7 +196,7 @@ def _curves(task: TaskResults) -> dict[str, Any]:
 
 
 def _cross_tables(file: Path) -> dict[str, dict[str, Any]]:
-    """By network, if there are any: the two headers, and each cell's mean and margin."""
+    """Return each network's cross-play table: its two headers, and its means and margins."""
     tables: dict[str, dict[str, Any]] = {}
     with file.open(encoding="utf-8", newline="") as stream:
         for cell in csv.DictReader(stream):

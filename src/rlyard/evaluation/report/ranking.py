@@ -15,7 +15,7 @@ RESAMPLES = 9_999
 
 
 def resampled_means(scores: Sequence[float]) -> np.ndarray:
-    """The bootstrap distribution of the mean."""
+    """Return the bootstrap distribution of the mean."""
     from scipy.stats import bootstrap  # Slow to import, and one seed has no need of it.
 
     result = bootstrap(

@@ -19,7 +19,7 @@ from rlyard.system.tables import write_table
 
 
 def write_study(tasks: Sequence[TaskResults], baselines: Mapping[str, str], folder: Path) -> Study:
-    """`baselines` names the row of each task that a normalised score counts from."""
+    """Write the tables and curves that span tasks. `baselines` names each task's zero score."""
     rows = [row for task in tasks if not task.cross_play for row in task.rows]
     points, title_of = [point for task in tasks for point in task.points], titles_for(tasks)
     across = across_tasks(rows, baselines)

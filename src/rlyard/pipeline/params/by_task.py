@@ -15,7 +15,6 @@ from rlyard.agents.registry import OWN, algorithms, find_algorithm, trainable
 from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.params.schema import (
-    LEARNER_LISTS,
     ONLINE,
     PARAMS,
     Evaluate,
@@ -58,7 +57,7 @@ class TaskLearner:
 
     @property
     def is_listed(self) -> bool:
-        return self.group in (*LEARNER_LISTS, ONLINE)
+        return self.group in ("train", ONLINE)
 
     @property
     def needs_data(self) -> bool:
@@ -92,41 +91,37 @@ def parse_params(values: Any) -> Params:
     """Check params.yaml's values, and the settings that they give each task."""
     params = params_model().parse(values, PARAMS)
     _check_names(params)
-    allowed = [*with_own_stage(), *LEARNER_LISTS, "solve_oracle", "collect", "evaluate"]
+    allowed = [*with_own_stage(), "train", "solve_oracle", "collect", "evaluate"]
     for task in dict.fromkeys([*params.tasks, *params.per_task]):
         kind = params.kind_of(task)
         keys = [*allowed, kind.block] if kind.Config else allowed
         if unknown := [key for key in params.written("per_task", task) if key not in keys]:
             key = f"per_task.{task}.{unknown[0]}"
             raise UserError(f"{PARAMS}: unknown key {key}. {suggestion(unknown[0], keys)}")
-        for group in LEARNER_LISTS:
-            known = [*getattr(params, group).names, *params.written(group).keys() - {"learners"}]
-            if unknown := [n for n in params.written("per_task", task, group) if n not in known]:
-                raise UserError(
-                    f"{PARAMS}: per_task.{task}.{group}.{unknown[0]}: {group} has no such learner. "
-                    f"To leave a learner out on this task, give it `enabled: false` here."
-                )
+        known = [*params.train.names, *params.written("train").keys() - {"learners"}]
+        if unknown := [n for n in params.written("per_task", task, "train") if n not in known]:
+            raise UserError(
+                f"{PARAMS}: per_task.{task}.train.{unknown[0]}: train has no such learner. "
+                f"To leave a learner out on this task, give it `enabled: false` here."
+            )
         task_config(params, task, kind)
         _check_task(params, task)
     return params
 
 
 def _check_names(params: Params) -> None:
-    listed = [(group, name) for group in LEARNER_LISTS for name in getattr(params, group).names]
     own_rows = {name for name, each in algorithms().items() if each.stage}
     own_rows |= {name for task in params.tasks for name in params.kind_of(task).baselines}
     # A learner's results go in results/TASK/NAME, beside those of the oracle and of added stages.
     folders = {stage.folder or stage.name for stage in stage_kinds().values() if stage.block()}
-    for group, name in listed:
+    for name in params.train.names:
         if name in {*own_rows, *special_trainers(), *folders, "oracle", "learners"}:
             cure = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
             if cure and (stage := trainable()[name].stage):
                 cure += f", or take it off the list, since {stage} trains it"
             raise UserError(
-                f"{PARAMS}: {group}.learners: {name} is a built-in name. Choose another{cure}."
+                f"{PARAMS}: train.learners: {name} is a built-in name. Choose another{cure}."
             )
-    if both := set(params.train.names) & set(params.train_own.learners):
-        raise UserError(f"{PARAMS}: train.learners and train_own.learners both have {min(both)}.")
 
 
 def _check_task(params: Params, task: str) -> None:
@@ -206,7 +201,7 @@ def _written_collect(params: Params, task: str) -> Collect:
 
 def unlisted_teachers(params: Params, task: str) -> list[str]:
     """Return the algorithms that the mix names as teachers, and that no list trains."""
-    listed = {*params.train.names, *params.train_own.names, *special_trainers()}
+    listed = {*params.train.names, *special_trainers()}
     able = {n for n, each in trainable().items() if "data" not in each.needs and not _teaches(each)}
     named = (each.policy for each in _written_collect(params, task).mix.values() if each.weight)
     return [name for name in named if name in able - listed and not Path(name).is_dir()]
@@ -320,18 +315,17 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
         if name := declared.algorithm_on(params, task):
             block = f"{stage}.{task}"
             yield learner(name, name, stage, block, params.written(stage, task), block)
-    for group in LEARNER_LISTS:
-        for name in getattr(params, group).names:
-            values, blamed = _layers(params, task, group, name)
-            reference = str(values.pop("algorithm", None) or name)
-            try:
-                base = _starting_values(params, task, find_algorithm(reference))
-            except UserError as error:
-                cure = f" Or give {name} an algorithm: a built-in one, or your own module:Class."
-                cure = cure if reference == name else ""
-                raise UserError(f"{PARAMS}: {blamed}: {error}{cure}") from None
-            stage = ONLINE if name in params.train.online else group
-            yield learner(name, reference, stage, f"{group}.{name}", merged(base, values), blamed)
+    for name in params.train.names:
+        values, blamed = _layers(params, task, "train", name)
+        reference = str(values.pop("algorithm", None) or name)
+        try:
+            base = _starting_values(params, task, find_algorithm(reference))
+        except UserError as error:
+            cure = f" Or give {name} an algorithm: a built-in one, or your own module:Class."
+            cure = cure if reference == name else ""
+            raise UserError(f"{PARAMS}: {blamed}: {error}{cure}") from None
+        stage = ONLINE if name in params.train.online else "train"
+        yield learner(name, reference, stage, f"train.{name}", merged(base, values), blamed)
 
 
 def _starting_values(params: Params, task: str, algorithm: Algorithm) -> dict[str, Any]:

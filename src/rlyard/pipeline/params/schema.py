@@ -32,7 +32,6 @@ from rlyard.tasks.loading import task_kinds
 
 Value = TypeVar("Value")
 PARAMS, FORMAT_VERSION = "params.yaml", 3
-LEARNER_LISTS = ("train", "train_own")  # Two spellings of one block, each with a stage.
 ONLINE = "train_online"  # The stage of `train.online`, which comes before `collect`.
 
 
@@ -65,35 +64,27 @@ class LearnerBlock(Settings):
     task_features: Choice = None
 
 
-class LearnerList(Settings):
-    """Any other key is a learner's name."""
+class Train(Settings):
+    """The learners that have no stage of their own. Any other key is one learner's block."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, LearnerBlock] = Field(init=False)
 
     learners: tuple[str, ...] = ()
+    # Those that need no data have their own list, since DVC's graph can't tell them apart.
+    online: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.learners
+        return tuple(dict.fromkeys([*self.online, *self.learners]))
 
-    @field_validator("learners", "online", check_fields=False)
+    @field_validator("learners", "online")
     @classmethod
     def _are_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         is_legal = all(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) for name in names)
         if not is_legal or len(set(names)) < len(names):
             raise ValueError("should be different names of letters, digits and _")
         return names
-
-
-class Train(LearnerList):
-    """DVC's graph can't tell which learners need data, so the others have their own list."""
-
-    online: tuple[str, ...] = ()
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.online, *self.learners]))
 
 
 def _refuse_secrets(values: Any) -> None:
@@ -123,7 +114,6 @@ class Params(Settings):
     solve_oracle: SolveOracle = SolveOracle()
     collect: Collect = Collect()
     train: Train = Train()
-    train_own: LearnerList = LearnerList()
     evaluate: Evaluate = Evaluate()
     per_task: dict[str, dict[str, dict[str, Any]]] = Field(default_factory=dict)
     _values: dict[str, Any] = PrivateAttr(default_factory=dict)

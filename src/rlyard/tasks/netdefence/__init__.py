@@ -38,7 +38,7 @@ class NetDefence(TaskKind):
 
 
 def describe_game(game: NetDefenceConfig) -> dict[str, Any]:
-    """The settings with the edge file's links inlined, so that edits make later stages stale."""
+    """Return the settings with the edge file's links in them, so that an edit to it is seen."""
     from rlyard.tasks.netdefence.edge_lists import read_edges
     from rlyard.tasks.netdefence.network import Network
 

@@ -35,7 +35,7 @@ def _places(network: Network) -> np.ndarray:
 
 
 def draw(games: Games, actions: dict[str, int] | None = None, note: str = "") -> np.ndarray:
-    """The first game, as (height, width, 3) bytes. `actions` are those that led here, by side."""
+    """Draw the first game as (height, width, 3) bytes, after these `actions` of each side."""
     image = Image.new("RGB", (WIDTH * _FINER, HEIGHT * _FINER), "white")
     pen, network, places = ImageDraw.Draw(image), games.network, _places(games.network)
     font = ImageFont.load_default(13 * _FINER)

@@ -16,7 +16,7 @@ _ADVICE = "Give two hosts a line, or a header with the columns source and target
 
 
 def read_edges(path: Path) -> list[tuple[str, str]]:
-    """A CSV with the columns source and target, or bare pairs such as NetworkX writes."""
+    """Read a CSV with the columns source and target, or bare pairs such as NetworkX writes."""
     lines = read_text(path).splitlines()
     header = next(filter(_names_both_ends, lines[:HEADER_SEARCH_ROWS]), None)
     for number, line in enumerate(lines[: lines.index(header)] if header else (), start=1):

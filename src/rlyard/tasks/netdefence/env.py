@@ -83,6 +83,6 @@ class NetDefenceEnv(ParallelEnv):
 
 
 def as_view(observation: dict[str, np.ndarray], info: dict[str, Any]) -> View:
-    """One agent's observation and info, as the batch of one game that a `Player` takes."""
+    """Return one agent's observation and info, as the batch of one game that a `Player` takes."""
     parts = observation | {"action_mask": info["action_mask"].astype(bool)}
     return View(*(parts[name][None] for name in View._fields))

@@ -93,7 +93,7 @@ class Games:
         return View(np.stack(features, axis=-1), matrix, self.masks[side].copy())
 
     def _decode(self, side: str, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Moves and hosts. An action that the mask forbids is a pass, with the move -1."""
+        """Return each action's move and host. One that the mask forbids is a pass, as move -1."""
         actions, size = np.asarray(actions), self.masks[side].shape[1]
         whole = actions.shape == (self.count,) and actions.dtype.kind in "iu"
         if not whole or actions.min() < 0 or actions.max() >= size:
@@ -105,7 +105,7 @@ class Games:
         return np.where(self.masks[side][self._games, actions], moves, -1), hosts
 
     def step(self, red: np.ndarray, blue: np.ndarray) -> np.ndarray:
-        """One action of each side in each game. Returns red's rewards; blue's are minus them."""
+        """Play each side's action in each game. Return red's rewards, which are blue's losses."""
         if self.over:
             raise RuntimeError("The games are over. Call reset() first.")
         (attack, target), (defence, tended) = self._decode("red", red), self._decode("blue", blue)

@@ -56,19 +56,19 @@ class Network:
         return cls(names, links, depths, valuable)
 
     def fingerprint(self) -> str:
-        """A hash that is equal for two networks that give the same games."""
+        """Return a hash that is equal for two networks that give the same games."""
         parts = [each.tolist() for each in (self.links, self.depths, self.valuable)]
         return hashlib.sha256(str(parts).encode()).hexdigest()
 
 
 def _natural(name: str) -> list[object]:
-    """Puts host2 before host10, so that the order of a file's lines doesn't matter."""
+    """Return a key that sorts host2 before host10, whatever the order of a file's lines."""
     parts = re.split(r"([0-9]{1,18})", name.casefold())
     return [[int(part) if index % 2 else part for index, part in enumerate(parts)], name]
 
 
 def _subnet_edges(config: NetDefenceConfig) -> Iterator[tuple[int, int]]:
-    """All hosts of a subnet are linked. Bridges join one's last hosts to the next one's first."""
+    """Link all hosts of each subnet, and bridge one's last hosts to the next one's first."""
     subnets = [range(a, b) for a, b in pairwise(accumulate(config.subnets, initial=0))]
     chain = list(pairwise(subnets))
     joined = {
@@ -85,7 +85,7 @@ def _subnet_edges(config: NetDefenceConfig) -> Iterator[tuple[int, int]]:
 
 
 def _depths(links: np.ndarray, entries: list[int]) -> np.ndarray:
-    """Each host's distance from the nearest entry, by breadth-first search. -1 if unreachable."""
+    """Return each host's distance from the nearest entry, or -1 if it can't be reached."""
     depths = np.full(len(links), -1)
     frontier, depth = np.isin(np.arange(len(links)), entries), 0
     while frontier.any():

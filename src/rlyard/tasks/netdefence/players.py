@@ -14,13 +14,13 @@ Player = Callable[[View, np.random.Generator], np.ndarray]
 
 
 def _best_legal(priorities: np.ndarray, view: View, rng: np.random.Generator) -> np.ndarray:
-    """The legal action with the highest priority in each game. Ties are broken at random."""
+    """Return the legal action of highest priority in each game, breaking ties at random."""
     jitter = 1e-4 * rng.random(view.action_mask.shape)
     return np.where(view.action_mask, priorities + jitter, -np.inf).argmax(axis=1)
 
 
 def random_player(view: View, rng: np.random.Generator) -> np.ndarray:
-    """Any action that the mask allows, for either side."""
+    """Choose any action that the mask allows, for either side."""
     return _best_legal(np.zeros(()), view, rng)
 
 
@@ -64,5 +64,5 @@ def turns(games: Games, red: Player, blue: Player, seed: int = 0) -> Iterator[Tu
 
 
 def red_returns(games: Games, red: Player, blue: Player, seed: int = 0) -> np.ndarray:
-    """Red's return in each game. Using the same seed gives a paired comparison of two players."""
+    """Return red's return in each game. With one seed, two players get the same events."""
     return np.sum([turn.red_rewards for turn in turns(games, red, blue, seed)], axis=0)

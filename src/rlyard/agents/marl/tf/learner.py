@@ -34,7 +34,7 @@ class _Agent(PPOClipAgent):
     def compute_advantages(
         self, rewards: tf.Tensor, returns: tf.Tensor, discounts: tf.Tensor, value_preds: tf.Tensor
     ) -> tf.Tensor:
-        """The advantages. TF-Agents 0.19's own method bootstraps from the last state but one."""
+        """Return the advantages. TF-Agents 0.19's own method bootstraps from the wrong state."""
         values, final = value_preds[:, :-1], value_preds[:, -1]
         return generalized_advantage_estimation(
             values, final, discounts, rewards, self._lambda, time_major=False
@@ -42,7 +42,7 @@ class _Agent(PPOClipAgent):
 
 
 def _hidden_state(games: Games) -> np.ndarray:
-    """(games, hosts, features): what one side or the other can't see."""
+    """Return what one side or the other can't see, as (games, hosts, features)."""
     reach = games.masks["red"][:, : games.hosts]
     red = games.held, games.access == ROOT, games.scans > 0, reach
     return np.stack([*red, games.values, games.alerts, games.vulnerabilities], -1, dtype=np.float32)
@@ -97,7 +97,7 @@ class SideLearner:
         self.snapshots.assign_add(1)
 
     def draw_opponent(self, rng: np.random.Generator) -> Player:
-        """The present policy half of the time, and otherwise one of the snapshots."""
+        """Return the present policy half of the time, and otherwise one of the snapshots."""
         kept = min(int(self.snapshots), self.config.pool_size)
         if not kept or rng.random() < 0.5:
             return self.player
@@ -106,7 +106,7 @@ class SideLearner:
         return self._past_player
 
     def play(self, opponent: Player, seed: int, bonus: float = 0) -> tuple[Trajectory, np.ndarray]:
-        """A row for each game, with its final observation too. Also the games' true returns.
+        """Play the games. Return a trajectory with final observations, and the true returns.
 
         Red gets `bonus` for its first scan of each host.
         """

@@ -26,7 +26,7 @@ class _GraphNetwork(Network):
         self._overall = [keras.layers.Dense(config.width) for _ in range(config.layers)]
 
     def _encode(self, observation: dict[str, tf.Tensor]) -> tf.Tensor:
-        """(batch, hosts, width), with the observation's outer axes flattened."""
+        """Return (batch, hosts, width), with the observation's outer axes flattened."""
         hosts = self._hosts
         matrix = tf.reshape(observation["adjacency_matrix"], (-1, hosts, hosts))
         links = matrix * (1 - tf.eye(hosts))

@@ -22,7 +22,7 @@ ALGORITHM, SAVED_MODEL = "netdefence_ppo", "saved_model"
 
 
 def as_observation(view: View) -> dict[str, np.ndarray]:
-    """The view as an observation with its mask inside, where TF-Agents' networks can read it."""
+    """Return the view as an observation that holds its mask, for TF-Agents' networks."""
     return view._asdict() | {"action_mask": view.action_mask.astype(np.float32)}
 
 
@@ -32,7 +32,7 @@ def sample(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def as_player(logits_of: Callable[[dict[str, np.ndarray]], tf.Tensor]) -> Player:
-    """A player that samples its moves, since an opponent can exploit a deterministic one."""
+    """Return a player that samples its moves, since an opponent can exploit a deterministic one."""
     return lambda view, rng: sample(logits_of(as_observation(view)).numpy(), rng)
 
 

@@ -22,7 +22,7 @@ from rlyard.tasks.teams import Role
 
 
 def actor_inputs(observations: np.ndarray, masks: np.ndarray) -> dict[str, np.ndarray]:
-    """The actor's inputs with the mask inside, where TF-Agents' networks can read it."""
+    """Return the actor's inputs with the mask inside, where TF-Agents' networks can read it."""
     own = {"action_mask": masks.astype(np.float32)} if masks.shape[-1] else {}
     return {"observation": observations} | own
 

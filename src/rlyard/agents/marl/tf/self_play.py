@@ -30,7 +30,7 @@ FORMAT_VERSION = 1
 
 
 def _side_by_side(first: Player, second: Player, count: int) -> Player:
-    """`first` plays the first `count` games, and `second` the rest."""
+    """Return a player that is `first` in the first `count` games, and `second` in the rest."""
 
     def player(view: View, rng: np.random.Generator) -> np.ndarray:
         parts = [

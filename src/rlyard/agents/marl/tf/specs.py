@@ -12,7 +12,7 @@ from rlyard.system.errors import UnsupportedSpaceError, UserError
 
 
 def spec_of(space: spaces.Space, name: str, finite: bool = False) -> Any:
-    """Floats become float32, and choices int32. A Box of integers keeps its type.
+    """Return a space's spec. Floats become float32, choices int32, and an integer Box stays.
 
     Actions need `finite` bounds, or TF-Agents can't draw random ones.
     """
@@ -47,7 +47,7 @@ def spec_of(space: spaces.Space, name: str, finite: bool = False) -> Any:
 
 
 def to_spec(value: Any, spec: Any) -> Any:
-    """A copy of an observation with the spec's types. None gives the values nearest to zero."""
+    """Return an observation with the spec's types. None gives the values nearest to zero."""
     if isinstance(spec, dict):
         return {key: to_spec(None if value is None else value[key], spec[key]) for key in spec}
     if isinstance(spec, tuple):
@@ -59,7 +59,7 @@ def to_spec(value: Any, spec: Any) -> Any:
 
 
 def to_space(action: Any, space: spaces.Space) -> Any:
-    """An action with the types that the environment expects. One in a Box is clipped."""
+    """Return an action with the environment's types, clipped if its space is a Box."""
     if isinstance(space, spaces.Dict):
         return {key: to_space(action[key], part) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):

@@ -55,7 +55,7 @@ class PettingZooToTFAgentsWrapper(PyEnvironment):
         return self._reward_spec
 
     def get_current_info(self) -> dict[Any, Any]:
-        """The infos of the last reset or step, by agent."""
+        """Return the infos of the last reset or step, by agent."""
         return self._infos
 
     get_info = get_current_info  # TF-Agents' own name for it.
@@ -92,7 +92,7 @@ class PettingZooToTFAgentsWrapper(PyEnvironment):
         return TimeStep(kind, reward, np.array(discount, np.float32), self._seen)
 
     def render(self, mode: str = "rgb_array") -> Any:
-        """What the environment's own `render_mode` gives."""
+        """Return what the environment's own `render_mode` gives."""
         return self.pz_env.render()
 
     def close(self) -> None:
