@@ -135,10 +135,10 @@ def apg_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
 
 def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
     from rlyard.agents.dt.policy import DecisionTransformerPolicy
-    from rlyard.agents.dt.training import Trainer
+    from rlyard.agents.dt.training import SteppedTrainer
 
     config, file = CONFIGS["dt"], peers.folder / "days.npz"
-    trainer = Trainer(recorded_days(file), config, device="cpu")
+    trainer = SteppedTrainer(recorded_days(file), config, device="cpu")
 
     def ours() -> dict[str, float]:
         weights = {"weights": sum(each.numel() for each in trainer.model.parameters())}

@@ -69,7 +69,7 @@ def mbmpo(params: Params, task: GymnasiumTask, seed: int) -> Curve:
     learner = MBMPO(env, learner_named(params, TASK, "mbmpo").config, data, judge, seed, "cpu")
     for _ in range(learner.config.iterations):
         score = learner.iterate()["validation/score"]
-        yield learner.progress.env_steps, score
+        yield learner.env_steps, score
 
 
 def main() -> None:

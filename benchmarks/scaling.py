@@ -72,12 +72,12 @@ def apg(small: DistrictEnv) -> Policy:
 
 def dt(small: DistrictEnv) -> Policy:
     from rlyard.agents.dt.policy import DecisionTransformerPolicy
-    from rlyard.agents.dt.training import Trainer
+    from rlyard.agents.dt.training import SteppedTrainer
 
     context = (env := FeatureEnv(small, FEATURES)).context
     spaces = context.observation_space, context.action_space
     data = Dataset(record(env, GreedyRule()), *spaces, context.observation_names)
-    model = Trainer(data, CONFIGS["dt"], device="cpu").model
+    model = SteppedTrainer(data, CONFIGS["dt"], device="cpu").model
     return FeaturePolicy(DecisionTransformerPolicy(model, 1.0), FEATURES)
 
 

@@ -12,7 +12,7 @@ from toys import Match, match_data, tiny_dreamer
 import rlyard
 from rlyard.agents.dreamer import training as dreamer
 from rlyard.agents.dt.config import DecisionTransformerConfig
-from rlyard.agents.dt.training import Trainer
+from rlyard.agents.dt.training import SteppedTrainer
 from rlyard.data.storage import load_dataset
 from rlyard.migrations.params import upgrade_params
 from rlyard.pipeline.dvc.graph import stages_to_run
@@ -42,10 +42,12 @@ def test_a_data_set_opens_whole():
 
 def test_training_goes_on_from_a_checkpoint(tmp_path):
     config = json.loads((STORED / "dt/config.json").read_text())["model"]
-    trainer = Trainer(match_data(episodes=2), DecisionTransformerConfig(**config), device="cpu")
+    trainer = SteppedTrainer(
+        match_data(episodes=2), DecisionTransformerConfig(**config), device="cpu"
+    )
     trainer.restore(STORED / "dt-checkpoint.safetensors")
     trainer.update()
-    assert trainer.updates == 5
+    assert trainer.position == 5
 
     folder = shutil.copytree(STORED / "dreamer-run", tmp_path / "run")
     config = tiny_dreamer(steps=18, encoder={"mlp_layers": [4]}, decoder={"mlp_layers": [4]})

@@ -10,7 +10,7 @@ from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.dropout import Dropout
 from rlyard.agents.dt.model import Window, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
-from rlyard.agents.dt.training import Trainer, learning_rate
+from rlyard.agents.dt.training import SteppedTrainer, learning_rate
 from rlyard.agents.dt.windows import WindowSampler, returns_to_go
 from rlyard.data.episodes import Dataset, Episode
 from rlyard.system.errors import UnsupportedSpaceError
@@ -20,7 +20,7 @@ from rlyard.tasks.interface import Context
 @pytest.fixture
 def model():
     config = DecisionTransformerConfig(context=4, horizon=6, width=16, layers=2, heads=2)
-    model = Trainer(match_data(episodes=5), config, device="cpu").model.eval()
+    model = SteppedTrainer(match_data(episodes=5), config, device="cpu").model.eval()
     torch.nn.init.normal_(model.predict_action.weight, std=0.1)  # So that inputs show in outputs.
     return model
 
@@ -111,7 +111,7 @@ def test_windows_stay_in_their_episode_and_reach_every_step():
 )
 def test_an_unsupported_space_is_named(spaces, named):
     with pytest.raises(UnsupportedSpaceError, match=named):
-        Trainer(Dataset([], *spaces), DecisionTransformerConfig(horizon=3))
+        SteppedTrainer(Dataset([], *spaces), DecisionTransformerConfig(horizon=3))
 
 
 @pytest.mark.parametrize("p", [0.1, 0.5])

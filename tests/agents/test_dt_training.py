@@ -9,7 +9,7 @@ from toys import STEPS, Count, Match, match_data, match_return
 import rlyard
 from rlyard.agents.dt import training
 from rlyard.agents.dt.config import DecisionTransformerConfig
-from rlyard.agents.dt.training import Trainer, Validation, train
+from rlyard.agents.dt.training import SteppedTrainer, Validation, train
 from rlyard.system.errors import UserError
 from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import play
@@ -41,16 +41,18 @@ def test_divergence_fails_and_leaves_the_last_good_checkpoint(tmp_path, monkeypa
     monkeypatch.setattr(training, "action_loss", lambda *a, **k: loss(*a, **k) * next(factors))
     with pytest.raises(FloatingPointError, match="update 7"):
         train(data, SHORT, checkpoint=tmp_path / "checkpoint")
-    assert Trainer(data, SHORT).restore(tmp_path / "checkpoint")["updates"] == 4
+    assert SteppedTrainer(data, SHORT).restore(tmp_path / "checkpoint")["updates"] == 4
 
 
 def test_episodes_shorter_than_the_context_give_a_finite_loss():
-    trainer = Trainer(match_data(episodes=3), SHORT.model_copy(update={"context": 20}))
+    trainer = SteppedTrainer(match_data(episodes=3), SHORT.model_copy(update={"context": 20}))
     assert 0 < trainer.update()["loss"] < 2
 
 
 def test_gradients_are_clipped():
-    trainer = Trainer(match_data(episodes=3), SHORT.model_copy(update={"gradient_clip": 1e-3}))
+    trainer = SteppedTrainer(
+        match_data(episodes=3), SHORT.model_copy(update={"gradient_clip": 1e-3})
+    )
     assert trainer.update()["gradient_norm"] > 0.01
     gradients = torch.cat([each.grad.ravel() for each in trainer.model.parameters()])
     assert gradients.norm().item() == pytest.approx(1e-3, rel=1e-3)

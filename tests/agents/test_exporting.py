@@ -17,7 +17,7 @@ import rlyard
 from rlyard.agents.dreamer.exporting import DreamerStep
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
-from rlyard.agents.dt.training import Trainer
+from rlyard.agents.dt.training import SteppedTrainer
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
@@ -71,7 +71,7 @@ def test_dt_s_window_slides_or_its_memory_fills_until_the_horizon(
     config = DecisionTransformerConfig(
         context=steps, horizon=5, width=8, layers=layers, heads=layers
     )
-    model = shaken(Trainer(match_data(discrete, 5), config, device="cpu").model)
+    model = shaken(SteppedTrainer(match_data(discrete, 5), config, device="cpu").model)
     context = GymBatch(partial(Match, discrete=discrete), 16).context
     assert_acts_alike(DecisionTransformerPolicy(model, 2.0), context, tmp_path)
 
@@ -115,7 +115,7 @@ def test_independent_learners_keep_their_buildings_and_a_new_one_gets_the_mean(s
     policy = TeamPolicy(
         DistrictTeam(env, share=False).roles, RLlibConfig(algorithm="ippo", width=4)
     )
-    shaken(policy.module)
+    shaken(policy.networks)
     new = replace(env.context.buildings[0], name="New")
     assert_acts_alike(
         policy, replace(env.context, buildings=(new, *env.context.buildings[1:])), tmp_path

@@ -72,7 +72,7 @@ def test_it_learns_what_random_actions_cannot_reach(tmp_path, make, changes, eno
 def test_each_member_s_adapted_policy_takes_a_turn_in_the_real_environment(monkeypatch):
     learner = MBMPO(Drift(), tiny_mbmpo(steps=30, meta_steps=1), random_data(Drift), device="cpu")
     learner.iterate()
-    assert learner.progress.env_steps == 160 + 30
+    assert learner.env_steps == 160 + 30
 
     def adapt_to_constants(actor, before):
         weights = [torch.zeros_like(each) for each in actor.weights(3)]
@@ -179,6 +179,6 @@ def test_a_nan_from_the_environment_stops_training_and_the_last_checkpoint_loads
         MBMPO(Faulty(), tiny_mbmpo(**RESUMED)).train(checkpoint=tmp_path / "checkpoint")
     learner = MBMPO(Drift(), tiny_mbmpo(**RESUMED))
     learner.restore(tmp_path / "checkpoint")
-    assert learner.progress.iterations == 1 and len(learner.data.rewards) == 35
+    assert learner.position == 1 and len(learner.data.rewards) == 35
     with pytest.raises(UserError, match="not a checkpoint of MB-MPO on these"):
         MBMPO(with_actions(Box(0, 1, (1,))), learner.config).restore(tmp_path / "checkpoint")

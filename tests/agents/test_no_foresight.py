@@ -10,7 +10,7 @@ from untrained import dreamer, restless_network, shaken
 from rlyard.agents.apg.district.policy import APGPolicy
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
-from rlyard.agents.dt.training import Trainer
+from rlyard.agents.dt.training import SteppedTrainer
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
@@ -51,7 +51,9 @@ def data_of(env):
 
 def dt(env):
     config = DecisionTransformerConfig(context=4, horizon=24, width=8, layers=1)
-    return DecisionTransformerPolicy(shaken(Trainer(data_of(env), config, device="cpu").model), 2.0)
+    return DecisionTransformerPolicy(
+        shaken(SteppedTrainer(data_of(env), config, device="cpu").model), 2.0
+    )
 
 
 def mappo(env):

@@ -28,7 +28,7 @@ from rlyard.agents.apg.site.config import SiteAPGConfig
 from rlyard.agents.apg.site.training import SiteAPGTrainer
 from rlyard.agents.loading import make_policy
 from rlyard.agents.mpc.site.config import SiteMPCConfig
-from rlyard.agents.mpc.site.fitting import Fitting
+from rlyard.agents.mpc.site.fitting import SiteMPCTrainer
 from rlyard.agents.rules.site.targets import TargetSearch
 from rlyard.learning.fit import fit
 from rlyard.system.errors import UserError
@@ -44,7 +44,7 @@ UNAIDED = {"floor_kwh": 0.6, "ceiling_kwh": 6, "import_limit_kw": 4} | dict.from
 )
 TRAINERS = {
     "rule": lambda task: TargetSearch(task.make_env("train")),
-    "mpc": lambda task: Fitting(task, SiteMPCConfig(scenarios=8, horizon=12)),
+    "mpc": lambda task: SiteMPCTrainer(task, SiteMPCConfig(scenarios=8, horizon=12)),
     "apg": lambda task: SiteAPGTrainer(
         task.make_env("train"), SiteAPGConfig(updates=25, batch_size=16), 0, "cpu"
     ),

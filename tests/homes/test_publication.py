@@ -17,7 +17,7 @@ from rlyard.agents.apg.site.config import SiteAPGConfig
 from rlyard.agents.apg.site.training import SiteAPGTrainer
 from rlyard.agents.loading import make_policy
 from rlyard.agents.mpc.site.config import SiteMPCConfig
-from rlyard.agents.mpc.site.fitting import Fitting
+from rlyard.agents.mpc.site.fitting import SiteMPCTrainer
 from rlyard.learning.fit import fit
 from rlyard.migrations.params import upgrade_params
 from rlyard.migrations.workspace import is_due
@@ -90,7 +90,7 @@ def real_time_task(folder, step=60, interval=60, days=12, published="never", **v
 
 
 def mpc(task):
-    return fit(Fitting(task, SiteMPCConfig(scenarios=4)))
+    return fit(SiteMPCTrainer(task, SiteMPCConfig(scenarios=4)))
 
 
 def apg_trainer(task):

@@ -21,8 +21,6 @@ class CountPolicy:
 
 
 class Counter(Trainer):
-    position = total = env_steps = 0
-
     def __init__(self, total, stride=1, fail_at=None, **intervals):
         super().__init__()
         self.total, self.stride, self.fail_at = total, stride, fail_at

@@ -265,15 +265,12 @@ class _OwnTrainer(OneStepTrainer):
     def _log(self, step: int, metrics: Mapping[str, float]) -> None:
         self._shared_log(step, dict(metrics))
         if metrics.get(SCORE) is not None:
-            spent = self.env_steps, round(time.process_time() - self._started, 2)
+            spent = self._job.env_steps, round(time.process_time() - self._started, 2)
             self.progress.validations.append((SCORE, *spent, float(metrics[SCORE])))
-
-    @property
-    def env_steps(self) -> int:
-        return self._job.env_steps
 
     def make_policy(self) -> tuple[_OwnPolicy, Metrics]:
         weights = new_learner(self._reference, self._settings).train(self._job)
+        self.env_steps = self._job.env_steps
         return _OwnPolicy(self._reference, self._settings, weights), {}
 
     def close(self) -> None:

@@ -64,9 +64,15 @@ class State(NamedTuple):
 
 
 class Trainer(ABC):
-    """One training run. `learning.fit` steps it, and logs, validates and checkpoints."""
+    """One training run. `learning.fit` steps it, and logs, validates and checkpoints.
 
-    unit = "update"  # What `position` counts.
+    A subclass sets `total`, and its `step` advances `position` and `env_steps`.
+    """
+
+    unit = "update"  # What `position` and `total` count.
+    position: int = 0  # How far training has come.
+    total: int  # The position at which training ends.
+    env_steps: int = 0  # The steps learned from, with offline ones and without validation's.
     intervals = Intervals()
     keeps_best = True  # False: the result is the last policy, whatever validation says.
     progress: Progress
@@ -76,21 +82,6 @@ class Trainer(ABC):
 
     def __init__(self) -> None:
         self.progress = Progress()
-
-    @property
-    @abstractmethod
-    def position(self) -> float:
-        """How far training has come."""
-
-    @property
-    @abstractmethod
-    def total(self) -> float:
-        """The position at which training ends."""
-
-    @property
-    @abstractmethod
-    def env_steps(self) -> int:
-        """The environment steps learned from, offline ones included and validation's not."""
 
     @abstractmethod
     def step(self) -> Metrics:
@@ -110,10 +101,10 @@ class Trainer(ABC):
     @property
     def log_step(self) -> int:
         """The step that metrics are logged at."""
-        return int(self.position)
+        return self.position
 
     def describe_position(self) -> str:
-        return f"{self.unit} {self.position:.0f}"
+        return f"{self.unit} {self.position}"
 
     def start(self) -> None:
         """Prepare a new run. A resumed run calls `restore` instead."""
@@ -127,13 +118,15 @@ class Trainer(ABC):
         return {SCORE: float(judge.score(for_acting(self.current_policy())))} if judge else {}
 
     def state(self) -> State:
-        return State({}, {})
+        """Return what a checkpoint needs beside the networks. By default that is the counters."""
+        return State({"updates": self.position, "env_steps": self.env_steps}, {})
 
     def check_notes(self, notes: dict[str, Any], path: Path) -> None:
         """Refuse a checkpoint of another run, before its weights are loaded."""
 
     def restore(self, state: State, /) -> None:
         """Resume from a checkpoint. The networks and optimisers are already loaded."""
+        self.position, self.env_steps = state.notes["updates"], state.notes["env_steps"]
 
     def after_checkpoint(self) -> None:
         """Delete any files that only earlier checkpoints refer to."""
@@ -151,27 +144,15 @@ class Trainer(ABC):
 class OneStepTrainer(Trainer):
     """A trainer that makes its policy in one call, with no validation or checkpoints."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._policy: TrainedPolicy | None = None
+    total = 1
+    _policy: TrainedPolicy | None = None
 
     @abstractmethod
     def make_policy(self) -> tuple[TrainedPolicy, Metrics]: ...
 
-    @property
-    def position(self) -> int:
-        return int(self._policy is not None)
-
-    @property
-    def total(self) -> int:
-        return 1
-
-    @property
-    def env_steps(self) -> int:
-        return 0
-
     def step(self) -> Metrics:
         self._policy, metrics = self.make_policy()
+        self.position = 1
         return metrics
 
     def current_policy(self) -> TrainedPolicy:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rlyard.learning.algorithm import Algorithm
-from rlyard.learning.policy_folders import policy_folder
+from rlyard.learning.stored_policy import StoredPolicy
 from rlyard.learning.trainer import Intervals, Trainer
 from rlyard.system.settings import Settings
 from rlyard.tasks.rollout import mean_score
@@ -14,9 +14,12 @@ class ClimbConfig(Settings):
     stride: float = 0.1
 
 
-class Constant:
+class Constant(StoredPolicy):
+    algorithm = "climb"
+
     def __init__(self, action):
-        self.action, self.conditions = action, {}
+        super().__init__()
+        self.action = action
 
     def reset(self, context):
         self._shape = (context.batch_size, *context.action_space.shape)
@@ -24,13 +27,16 @@ class Constant:
     def act(self, observations, rewards):
         return np.full(self._shape, self.action, np.float32)
 
-    def save(self, path):
-        with policy_folder(path, "climb", {"action": self.action}):
-            pass
+    def to_stored(self):
+        return {"action": self.action}
+
+    @classmethod
+    def from_stored(cls, stored, source):
+        return cls(stored["action"])
 
 
 class Climber(Trainer):
-    intervals, position, total, env_steps = Intervals(validate=1), 0, 0, 0
+    intervals = Intervals(validate=1)
 
     def __init__(self, config, job):
         super().__init__()
@@ -56,7 +62,7 @@ class Climb(Algorithm):
         return Climber(config, job)
 
     def load(self, folder, stored, device):
-        return Constant(stored["action"])
+        return Constant.load(folder, stored, device)
 
 
 ALGORITHMS = (Climb(),)

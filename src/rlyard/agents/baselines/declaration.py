@@ -21,9 +21,9 @@ class FeedForwardAlgorithm(Algorithm):
         check_no_large_images(context, self.title)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.baselines.feedforward import load
+        from rlyard.agents.baselines.feedforward import FeedForwardPolicy
 
-        return load(folder, stored, device)
+        return FeedForwardPolicy.load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
         from rlyard.agents.baselines.feedforward import FeedForwardStep

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlyard.learning.networks import Standardiser, mlp
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.learning.policy_step import PolicyStep
 from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures, masked
-from rlyard.system.checkpoints import load_weights, save_weights
-from rlyard.system.devices import choose_device
+from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.system.settings import Settings
 from rlyard.tasks.interface import Context
 
@@ -58,13 +54,15 @@ class FeedForward(nn.Module):
         return self.scale.to_action(masked(outputs, mask)).reshape(-1, *self.interface.action_shape)
 
 
-class FeedForwardPolicy:
+class FeedForwardPolicy(NetworkPolicy):
+    networks: FeedForward
     ignores_rewards = True
 
     def __init__(
         self, algorithm: str, networks: FeedForward, conditions: dict[str, Any] | None = None
     ) -> None:
-        self.algorithm, self.networks, self.conditions = algorithm, networks, conditions or {}
+        super().__init__(conditions)
+        self.algorithm, self.networks = algorithm, networks
 
     def reset(self, context: Context) -> None:
         self.networks.interface.check(context)
@@ -76,23 +74,17 @@ class FeedForwardPolicy:
         seen = torch.tensor(observations, dtype=torch.float32, device=device)
         return self.networks.act(seen, self._action_mask()).cpu().numpy()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {
+    def to_stored(self) -> dict[str, Any]:
+        return {
             "model": self.networks.architecture.model_dump(),
             "interface": self.networks.interface.model_dump(),
-            "conditions": self.conditions,
         }
-        with policy_folder(path, self.algorithm, config) as folder:
-            save_weights(self.networks, folder / WEIGHTS)
 
-
-def load(folder: Path, config: dict[str, Any], device: str) -> FeedForwardPolicy:
-    source = str(folder / CONFIG)
-    interface = Interface.parse(config["interface"], source)
-    networks = FeedForward(interface, Architecture.parse(config["model"], source))
-    load_weights(networks, folder / WEIGHTS)
-    networks.to(choose_device(device))
-    return FeedForwardPolicy(config["algorithm"], networks, config["conditions"])
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        interface = Interface.parse(stored["interface"], source)
+        architecture = Architecture.parse(stored["model"], source)
+        return cls(stored["algorithm"], FeedForward(interface, architecture))
 
 
 class FeedForwardStep(PolicyStep):

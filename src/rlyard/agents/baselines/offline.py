@@ -42,7 +42,8 @@ class OfflineTrainer(Trainer):
         if not data.steps:
             raise UserError(f"There is no data to train {algorithm} on.")
         self._algorithm, self._config, self._data = algorithm, config, data
-        self.device, self.updates, self._rng = choose_device(device), 0, stream(seed, "sampler")
+        self.device, self._rng = choose_device(device), stream(seed, "sampler")
+        self.total, self.env_steps = config.updates, data.steps
         between = math.ceil(config.updates / config.validations)
         self.intervals = Intervals(config.log_every, between, config.log_every)
         torch.manual_seed(stream_seed(seed, "model"))
@@ -72,18 +73,6 @@ class OfflineTrainer(Trainer):
         self._terminals = _joined(episode.terminals for episode in episodes)[:, 0].to(self.device)
         actor.to(self.device)
 
-    @property
-    def position(self) -> int:
-        return self.updates
-
-    @property
-    def total(self) -> int:
-        return self._config.updates
-
-    @property
-    def env_steps(self) -> int:
-        return len(self._rewards)
-
     @abstractmethod
     def update(self, batch: Batch) -> dict[str, Tensor]:
         """One gradient step. Returns its losses."""
@@ -99,17 +88,18 @@ class OfflineTrainer(Trainer):
             self._terminals[drawn],
         )
         losses = self.update(batch)
-        self.updates += 1
+        self.position += 1
         return losses
 
     def current_policy(self) -> FeedForwardPolicy:
         return FeedForwardPolicy(self._algorithm, self.actor, self._data.conditions)
 
     def state(self) -> State:
-        return State({"updates": self.updates, "sampler": self._rng.bit_generator.state}, {})
+        return State({"updates": self.position, "sampler": self._rng.bit_generator.state}, {})
 
     def restore(self, state: State, /) -> None:
-        self.updates, self._rng.bit_generator.state = state.notes["updates"], state.notes["sampler"]
+        self.position = state.notes["updates"]
+        self._rng.bit_generator.state = state.notes["sampler"]
 
 
 def _joined(arrays: Iterable[np.ndarray]) -> Tensor:

@@ -50,7 +50,7 @@ class SB3Trainer(Trainer):
         self.env = VecNormalize(
             self.task_env, norm_reward=scales_rewards, clip_obs=CLIP, gamma=config.discount
         )
-        self.device = choose_device(job.device)
+        self.device, self.total = choose_device(job.device), config.steps
         # The arguments that every algorithm of the library takes.
         self.arguments: dict[str, Any] = {"gamma": config.discount, "device": self.device}
         self.arguments["seed"] = stream_seed(job.seed, "model")
@@ -62,24 +62,13 @@ class SB3Trainer(Trainer):
     def acting_layers(self) -> Sequence[nn.Module]:
         """The modules that lead from an observation to the most likely action, in order."""
 
-    @property
-    def position(self) -> int:
-        return int(self.model.num_timesteps)
-
-    @property
-    def total(self) -> int:
-        return self._config.steps
-
-    @property
-    def env_steps(self) -> int:
-        return self.position
-
     def start(self) -> None:
         self.model.set_logger(Logger(None, []))  # Its own would make a folder at each call.
 
     def step(self) -> Metrics:
         steps = min(self.steps_at_once, self.total - self.position)
         self.model.learn(steps, log_interval=None, reset_num_timesteps=False)
+        self.position = self.env_steps = int(self.model.num_timesteps)
         logged = self.model.logger.name_to_value.items()
         metrics = {name.removeprefix("train/"): float(value) for name, value in logged}
         if returns := self.task_env.returns:
@@ -111,10 +100,8 @@ class SB3Trainer(Trainer):
 
     def restore(self, state: State, /) -> None:
         self.start()
-        self.model.num_timesteps, self.task_env.episodes = (
-            state.notes["steps"],
-            state.notes["episodes"],
-        )
+        self.position = self.env_steps = self.model.num_timesteps = state.notes["steps"]
+        self.task_env.episodes = state.notes["episodes"]
         self.model.set_random_seed(stream_seed(self._seed, "model", self.position))
         for name, moments in self._normalisers.items():
             for part in ("mean", "var", "count"):

@@ -63,9 +63,9 @@ class Dreamer(Algorithm):
         return DreamerTrainer(env, config, folder, job.any_data, job.seed, job.device, job.log)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.dreamer.policy import load
+        from rlyard.agents.dreamer.policy import DreamerPolicy
 
-        return load(folder, stored, device)
+        return DreamerPolicy.load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
         from rlyard.agents.dreamer.exporting import DreamerStep

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,10 +15,8 @@ from rlyard.agents.dreamer.distributions import Categoricals
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.spaces import Observations
 from rlyard.agents.dreamer.world_model import WorldModel
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.learning.scaling import Actions, masked
-from rlyard.system.checkpoints import load_weights, save_weights
-from rlyard.system.devices import choose_device
+from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.system.errors import UserError
 from rlyard.tasks.interface import BatchEnv, Context
 from rlyard.tasks.rollout import transitions
@@ -70,15 +66,17 @@ def for_environment(model: WorldModel, actions: Tensor) -> np.ndarray:
     return values.reshape(len(values), *model.actions.action_shape)
 
 
-class DreamerPolicy:
+class DreamerPolicy(NetworkPolicy):
     """Takes the actor's most likely action, and holds it for `action_repeat` steps."""
 
+    algorithm = "dreamer"
     ignores_rewards = True
 
     def __init__(
         self, model: WorldModel, actor: Actor, conditions: dict[str, Any] | None = None
     ) -> None:
-        self.model, self.actor, self.conditions = model, actor, conditions or {}
+        super().__init__(conditions)
+        self.model, self.actor = model, actor
         self.networks = nn.ModuleDict({"model": model, "actor": actor})
 
     def reset(self, context: Context) -> None:
@@ -104,15 +102,21 @@ class DreamerPolicy:
         self._step += 1
         return for_environment(model, self._memory[1])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {
+    def to_stored(self) -> dict[str, Any]:
+        return {
             "model": self.model.config.model_dump(include=set(DreamerConfig.model_fields)),
             "observations": self.model.observations.model_dump(),
             "actions": self.model.actions.model_dump(),
-            "conditions": self.conditions,
         }
-        with policy_folder(path, "dreamer", config) as folder:
-            save_weights(self.networks, folder / WEIGHTS)
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        model = WorldModel(
+            DreamerConfig.parse(stored["model"], source),
+            Observations.parse(stored["observations"], source),
+            Actions.parse(stored["actions"], source),
+        )
+        return cls(model, Actor(model))
 
 
 def play_at_most(
@@ -123,16 +127,3 @@ def play_at_most(
     for each in islice(transitions(env, policy, seed), limit * repeat):
         total, frames = total + each.step.rewards.mean(), frames + each.running.mean()
     return total, frames / repeat
-
-
-def load(folder: Path, config: dict[str, Any], device: str) -> DreamerPolicy:
-    source = str(folder / CONFIG)
-    model = WorldModel(
-        DreamerConfig.parse(config["model"], source),
-        Observations.parse(config["observations"], source),
-        Actions.parse(config["actions"], source),
-    )
-    policy = DreamerPolicy(model, Actor(model), config["conditions"])
-    load_weights(policy.networks, folder / WEIGHTS)
-    policy.networks.to(choose_device(device))
-    return policy

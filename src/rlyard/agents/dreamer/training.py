@@ -113,7 +113,10 @@ class DreamerTrainer(Trainer):
         self._acting_is_stale = True
         model = cast(WorldModel, self._acting[0])
         self.recorder = Recorder(env, model, seed, self._store, self._log_episode)
-        self.progress, self.schedule, self._settled_work = Progress(), Schedule(), 0.0
+        self.progress, self.schedule = Progress(), Schedule()
+        pretraining = config.pretrain * config.train_every / max(config.train_steps, 1)
+        self._total_work = config.steps + pretraining
+        self.total = int(self._total_work)
         self._memory: tuple[State, Tensor] | None = None  # The last state, and the action in it.
         self._conditions = data.conditions if data else None
 
@@ -126,23 +129,9 @@ class DreamerTrainer(Trainer):
         return not self.config.expl_until or self.steps < self.config.expl_until
 
     @property
-    def position(self) -> float:
-        """The schedule's work when no update was last pending, so checkpoints fall between them."""
-        return self._settled_work
-
-    @property
-    def total(self) -> float:
-        config = self.config
-        return config.steps + config.pretrain * config.train_every / max(config.train_steps, 1)
-
-    @property
     def finished(self) -> bool:
         is_over = self.steps >= self.config.steps and self.progress.learning
         return is_over and not self.schedule.wants_update(self.config)
-
-    @property
-    def env_steps(self) -> int:
-        return self.progress.offline_steps + self.recorder.tally.frames
 
     @property
     def log_step(self) -> int:
@@ -165,6 +154,10 @@ class DreamerTrainer(Trainer):
     def _begin(self) -> None:
         remove_partial_files(self.folder)
         self._data, self._last_log = None, (time.perf_counter(), self.recorder.tally.frames)
+        self._count_env_steps()
+
+    def _count_env_steps(self) -> None:
+        self.env_steps = self.progress.offline_steps + self.recorder.tally.frames
 
     def step(self) -> Metrics:
         """One update if one is pending, and otherwise one step in the environment."""
@@ -175,7 +168,7 @@ class DreamerTrainer(Trainer):
             self._start_learning()
         elif progress.learning and schedule.wants_update(config):
             if config.final_lr_share < 1:
-                self.agent.set_progress(schedule.work / max(self.total, 1))
+                self.agent.set_progress(schedule.work / max(self._total_work, 1))
             schedule.count_update(config)
             sequences = self.replay.sample_on(self.agent.model.device, *self._sampling(self.rng))
             metrics = self.agent.learn(sequences, schedule.updates, self.exploring)
@@ -185,8 +178,9 @@ class DreamerTrainer(Trainer):
             explores_randomly = config.expl_behavior.lower() == "random" and self.exploring
             self._act(randomly=explores_randomly or not earning)
             schedule.count_steps(self.steps - before, earning, config)
-        if not schedule.owed:
-            self._settled_work = schedule.work
+            self._count_env_steps()
+        if not schedule.owed:  # The position waits for owed updates, so checkpoints follow them.
+            self.position = int(schedule.work)
             if self._evaluates_itself and self.recorder.between_episodes:
                 self._evaluate_if_due()
         return metrics
@@ -316,7 +310,7 @@ class DreamerTrainer(Trainer):
     def restore(self, state: trainer.State) -> None:
         (notes, tensors), device = state, self._acting[0].device
         self.progress, self.schedule = Progress(**notes["progress"]), Schedule(**notes["schedule"])
-        self.rng.bit_generator.state, self._settled_work = notes["sampler"], self.schedule.work
+        self.rng.bit_generator.state, self.position = notes["sampler"], int(self.schedule.work)
         self.replay = Replay(self.folder / EPISODES, self.config.replay, notes["replay"])
         self.recorder.restore(notes["recorder"], tensors["actions"].numpy())
         if "action" in tensors:

@@ -48,9 +48,9 @@ class DecisionTransformer(Algorithm):
         return trainer_for(config, job)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.dt.policy import load
+        from rlyard.agents.dt.policy import DecisionTransformerPolicy
 
-        return load(folder, stored, device)
+        return DecisionTransformerPolicy.load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
         from rlyard.agents.dt.exporting import step_for

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -12,20 +10,19 @@ import torch
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.cpu_acting import CPUSteps
 from rlyard.agents.dt.model import DecisionTransformer, Memory, Window
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.learning.scaling import Interface, masked
-from rlyard.system.checkpoints import load_weights, save_weights
-from rlyard.system.devices import choose_device
+from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.tasks.interface import Context
 
 
-class DecisionTransformerPolicy:
+class DecisionTransformerPolicy(NetworkPolicy):
     """A policy conditioned on `target_return` (a number, or one a stream), less the rewards so far.
 
     After the model's horizon it starts again with an empty context and the full target, just as
     longer episodes were cut for training.
     """
 
+    algorithm = "dt"
     needs_rewards = True
     _window: Window  # The last `context` steps.
 
@@ -35,11 +32,9 @@ class DecisionTransformerPolicy:
         target_return: float | np.ndarray,
         conditions: dict[str, Any] | None = None,
     ) -> None:
-        self.model, self.target_return, self.conditions = model, target_return, conditions or {}
-
-    @property
-    def networks(self) -> DecisionTransformer:
-        return self.model
+        super().__init__(conditions)
+        self.networks = self.model = model
+        self.target_return = target_return
 
     def reset(self, context: Context) -> None:
         self.model.interface.check(context)
@@ -93,15 +88,18 @@ class DecisionTransformerPolicy:
         device = self.model.predict_action.weight.device
         return torch.tensor(values, dtype=torch.float32, device=device)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {
+    def to_stored(self) -> dict[str, Any]:
+        return {
             "target_return": float(self.target_return),
             "model": self.model.config.model_dump(),
             "interface": self.model.interface.model_dump(),
-            "conditions": self.conditions,
         }
-        with policy_folder(path, "dt", config) as folder:
-            save_weights(self.model, folder / WEIGHTS)
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        config = DecisionTransformerConfig.parse(stored["model"], source)
+        model = DecisionTransformer(config, Interface.parse(stored["interface"], source))
+        return cls(model, stored["target_return"])
 
 
 def blank_actions(model: DecisionTransformer, count: int) -> np.ndarray:
@@ -110,14 +108,3 @@ def blank_actions(model: DecisionTransformer, count: int) -> np.ndarray:
     return (
         np.full((count, 1), choices[0]) if choices else np.zeros((count, model.action_scale.size))
     )
-
-
-def load(folder: Path, config: dict[str, Any], device: str) -> DecisionTransformerPolicy:
-    source = str(folder / CONFIG)
-    model = DecisionTransformer(
-        DecisionTransformerConfig.parse(config["model"], source),
-        Interface.parse(config["interface"], source),
-    )
-    load_weights(model, folder / WEIGHTS)
-    model.to(choose_device(device))
-    return DecisionTransformerPolicy(model, config["target_return"], config["conditions"])

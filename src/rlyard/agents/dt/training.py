@@ -17,14 +17,13 @@ from rlyard.agents.dt.model import DecisionTransformer, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.windows import WindowSampler
 from rlyard.data.episodes import Dataset
-from rlyard.learning import trainer
 from rlyard.learning.acting import for_acting
 from rlyard.learning.fit import Log, fit, no_log
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import restore_training, save_training
 from rlyard.learning.scaling import Interface
-from rlyard.learning.trainer import Intervals, Metrics, State
+from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.checkpoints import load_notes
 from rlyard.system.csv_writing import write_table
@@ -69,7 +68,7 @@ class Validation:
         return np.reshape([result["score"] for result in results], (len(targets), -1)).mean(axis=1)
 
 
-class DecisionTransformerTrainer(trainer.Trainer):
+class DecisionTransformerTrainer(Trainer):
     """The trainer. Validation picks the target return, and with `keep_best` the checkpoint too.
 
     With a horizon in the config, `data` may hold spaces alone, and episodes come later by `use`.
@@ -88,7 +87,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
             raise UserError(_NO_DATA)
         horizon = config.horizon or max(map(len, data.episodes))
         self.config = config.model_copy(update={"horizon": horizon})
-        self.device, self.updates = choose_device(device), 0
+        self.device, self.total, self.env_steps = choose_device(device), config.updates, data.steps
         torch.manual_seed(stream_seed(seed, "model"))
         self._rng = stream(seed, "sampler")
         interface = Interface.of(data, config.observations)
@@ -101,7 +100,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
         )
         self.networks, self.optimizers = self.model, {"optimizer": self.optimizer}
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
-        self._validation, self._conditions, self._recorded = validation, data.conditions, data.steps
+        self._validation, self._conditions = validation, data.conditions
         self.target_return, self.keeps_best = config.target_return, config.keep_best
         self.score_by_target: dict[float, float] = {}
         self._windows: WindowSampler | None = None
@@ -114,7 +113,7 @@ class DecisionTransformerTrainer(trainer.Trainer):
         windows = self._windows = WindowSampler(
             data.episodes, self.config.context, self.model.horizon
         )
-        if not self.updates:
+        if not self.position:
             self.model.cpu().fit_scales(
                 windows.returns_to_go, windows.observations, windows.actions
             )
@@ -134,18 +133,6 @@ class DecisionTransformerTrainer(trainer.Trainer):
             raise UserError(_NO_DATA)
         return self._windows
 
-    @property
-    def position(self) -> int:
-        return self.updates
-
-    @property
-    def total(self) -> int:
-        return self.config.updates
-
-    @property
-    def env_steps(self) -> int:
-        return self._recorded
-
     def step(self) -> Metrics:
         model, config = self.model.train(), self.config
         window = self.windows.sample(config.batch_size, self._rng)
@@ -158,8 +145,8 @@ class DecisionTransformerTrainer(trainer.Trainer):
         self.optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), config.gradient_clip or math.inf)
-        self.updates += 1
-        rate = self.optimizer.param_groups[0]["lr"] = learning_rate(config, self.updates)
+        self.position += 1
+        rate = self.optimizer.param_groups[0]["lr"] = learning_rate(config, self.position)
         self.optimizer.step()
         return {"loss": loss, "gradient_norm": norm, "learning_rate": rate}
 
@@ -186,13 +173,14 @@ class DecisionTransformerTrainer(trainer.Trainer):
         return {f"{name}/score": scores[best], f"{name}/target_return": targets[best]}
 
     def state(self) -> State:
-        notes = {"updates": self.updates, "sampler": self._rng.bit_generator.state}
+        notes = {"updates": self.position, "sampler": self._rng.bit_generator.state}
         if self.keeps_best:
             notes["kept"] = [self.target_return, list(self.score_by_target.items())]
         return State(notes, {})
 
     def restore(self, state: State, /) -> None:
-        self.updates, self._rng.bit_generator.state = state.notes["updates"], state.notes["sampler"]
+        self.position = state.notes["updates"]
+        self._rng.bit_generator.state = state.notes["sampler"]
         if kept := state.notes.get("kept"):
             self.target_return, self.score_by_target = kept[0], dict(kept[1])
 
@@ -218,7 +206,7 @@ def trainer_for(config: DecisionTransformerConfig, job: TrainingJob) -> Decision
     return DecisionTransformerTrainer(job.data, config, job.seed, job.device, validation)
 
 
-class Trainer(DecisionTransformerTrainer):
+class SteppedTrainer(DecisionTransformerTrainer):
     """The trainer for a caller with a loop of its own, such as RLlib's interface."""
 
     def update(self) -> Metrics:

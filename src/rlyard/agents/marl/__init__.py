@@ -46,9 +46,9 @@ class MultiAgentPPO(Algorithm):
         return RLlibTrainer(make_env, config, job.seed, job.device)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.marl.rllib.policy import load
+        from rlyard.agents.marl.rllib.policy import TeamPolicy
 
-        return load(folder, stored, device)
+        return TeamPolicy.load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
         from rlyard.agents.marl.rllib.exporting import TeamStep

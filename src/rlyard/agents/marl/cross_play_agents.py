@@ -25,9 +25,9 @@ def _load_acts(folder: str, roles: Sequence[Role]) -> list[Act]:
         from rlyard.agents.marl.tf.teams import load_acts
 
         return load_acts(folder, roles, "cpu")
-    from rlyard.agents.marl.rllib.policy import load
+    from rlyard.agents.marl.rllib.policy import TeamPolicy
 
-    return load(Path(folder), config, "cpu").acts(roles)
+    return TeamPolicy.load(Path(folder), config, "cpu").acts(roles)
 
 
 def _mixed(role: Role, act: Act, learned: Collection[str], rng: np.random.Generator) -> Act:

@@ -41,9 +41,9 @@ class ModelBasedMetaPolicyOptimisation(Algorithm):
         return MBMPOTrainer(job.training_env, config, job.any_data, job.seed, job.device)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.mbmpo.policy import load
+        from rlyard.agents.mbmpo.policy import MBMPOPolicy
 
-        return load(folder, stored, device)
+        return MBMPOPolicy.load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
         from rlyard.agents.mbmpo.exporting import MBMPOStep

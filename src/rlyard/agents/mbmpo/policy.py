@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,10 +12,8 @@ from gymnasium.spaces import Box, Space
 from torch import Tensor, nn
 
 from rlyard.agents.mbmpo.config import MBMPOConfig
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.learning.scaling import ActionScale, Columns, Interface, ObservationFeatures, masked
-from rlyard.system.checkpoints import load_weights, save_weights
-from rlyard.system.devices import choose_device
+from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 from rlyard.tasks.interface import Context
 
@@ -107,14 +103,15 @@ class Actor(nn.Module):
         return values.cpu().numpy().reshape(len(values), *self.interface.action_shape)
 
 
-class MBMPOPolicy:
+class MBMPOPolicy(NetworkPolicy):
     """The meta-policy before any adaptation, taking its most likely action."""
 
+    algorithm = "mbmpo"
     ignores_rewards = True
 
     def __init__(self, actor: Actor, conditions: dict[str, Any] | None = None) -> None:
+        super().__init__(conditions)
         self.networks = self.actor = actor
-        self.conditions = conditions or {}
 
     def reset(self, context: Context) -> None:
         self.actor.interface.check(context)
@@ -127,20 +124,13 @@ class MBMPOPolicy:
         centre = actor.centre(self._weights, features[None])[0]
         return actor.for_environment(masked(centre, self._action_mask()))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {
+    def to_stored(self) -> dict[str, Any]:
+        return {
             "model": self.actor.config.model_dump(include=set(MBMPOConfig.model_fields)),
             "interface": self.actor.interface.model_dump(),
-            "conditions": self.conditions,
         }
-        with policy_folder(path, "mbmpo", config) as folder:
-            save_weights(self.actor, folder / WEIGHTS)
 
-
-def load(folder: Path, config: dict[str, Any], device: str) -> MBMPOPolicy:
-    source = str(folder / CONFIG)
-    actor = Actor(
-        MBMPOConfig.parse(config["model"], source), Interface.parse(config["interface"], source)
-    )
-    load_weights(actor, folder / WEIGHTS)
-    return MBMPOPolicy(actor.to(choose_device(device)), config["conditions"])
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        config = MBMPOConfig.parse(stored["model"], source)
+        return cls(Actor(config, Interface.parse(stored["interface"], source)))

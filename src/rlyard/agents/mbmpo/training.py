@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -22,14 +22,13 @@ from rlyard.agents.mbmpo.model import Model, Rollouts
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy, Weights
 from rlyard.agents.mbmpo.spaces import check_spaces as check_spaces
 from rlyard.data.episodes import Dataset, Episode
-from rlyard.learning import trainer
 from rlyard.learning.acting import for_acting
 from rlyard.learning.collector import Collector
 from rlyard.learning.fit import Log, Loop, no_log
 from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.scaling import Interface
-from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.learning.trainer import Intervals, Metrics, Progress, State, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
@@ -43,24 +42,17 @@ _BASELINE_UPDATES, _BASELINE_BATCH, _BASELINE_RATE = 8, 1024, 0.003  # For each 
 _LARGEST_GRADIENT = 1.0
 
 
-@dataclass
-class Progress(trainer.Progress):
-    iterations: int = 0
-    env_steps: int = 0  # Offline and online. Evaluations teach nothing, and are not counted.
-    offline_steps: int = 0
-
-
 class MBMPOTrainer(Trainer):
     """MB-MPO's trainer. A step is one iteration, and training starts from any offline `data`."""
 
     unit = "iteration"
     intervals = Intervals(log=1, validate=1)
-    progress: Progress
 
     def __init__(
         self, env: BatchEnv, config: MBMPOConfig, data: Dataset | None, seed: int, device: str
     ) -> None:
-        self.env, self.config = env, config
+        super().__init__()
+        self.env, self.config, self.total = env, config, config.iterations
         context, data = env.context, data.with_known_outcomes() if data else None
         check_spaces(context)
         interface = Interface.in_context(context, config.observations)
@@ -85,31 +77,19 @@ class MBMPOTrainer(Trainer):
             "baseline": torch.optim.Adam(self.baseline.parameters(), _BASELINE_RATE, fused=True),
             **self.model.optimizers,
         }
-        self.progress, self._collector = Progress(), Collector(self.env)
+        self._collector, self._offline_steps = Collector(self.env), 0
         self._data: Transitions | None = None
         # The returns and lengths of the real episodes that ended in the last iteration.
         self.last_episodes: tuple[list[float], list[int]] = [], []
         if data and data.steps:
             self._add(data.episodes)
-            self.progress.offline_steps = data.steps
+            self._offline_steps = data.steps
 
     @property
     def data(self) -> Transitions:
         if self._data is None:
             raise UserError("MB-MPO has no real steps yet.")
         return self._data
-
-    @property
-    def position(self) -> int:
-        return self.progress.iterations
-
-    @property
-    def total(self) -> int:
-        return self.config.iterations
-
-    @property
-    def env_steps(self) -> int:
-        return self.progress.env_steps
 
     @property
     def log_step(self) -> int:
@@ -119,26 +99,25 @@ class MBMPOTrainer(Trainer):
         return MBMPOPolicy(self.actor, self._conditions)
 
     def step(self) -> Metrics:
-        progress = self.progress
         metrics = self._collect()
-        if not progress.iterations:  # This scale then stays, so that the policy keeps its meaning.
+        if not self.position:  # This scale then stays, so that the policy keeps its meaning.
             self.actor.features.fit(self.data.states.to(self.actor.device))
         self._use_stream("model")
-        metrics |= self.model.fit(self.actor, self.data, progress.offline_steps)
+        metrics |= self.model.fit(self.actor, self.data, self._offline_steps)
         self._use_stream("imagination")
-        draw = self.model.draw_starts(self.data, progress.offline_steps)
-        if not progress.iterations:
+        draw = self.model.draw_starts(self.data, self._offline_steps)
+        if not self.position:
             self._warm_up_baseline(draw)
         steps = []
         for number in range(self.config.meta_steps):
-            self._set_learning_rate(progress.iterations + number / self.config.meta_steps)
+            self._set_learning_rate(self.position + number / self.config.meta_steps)
             steps.append(self.meta_update(draw))
         steps = as_numbers(steps)
         metrics |= {name: fmean(step[name] for step in steps) for name in steps[0]}
         metrics |= self.measure_adaptation(draw)
         if not self.actor.discrete:
             metrics["policy/deviation"] = self.actor.log_deviation.exp().mean().item()
-        progress.iterations += 1
+        self.position += 1
         return metrics
 
     def _set_learning_rate(self, iterations: float) -> None:
@@ -148,7 +127,7 @@ class MBMPOTrainer(Trainer):
 
     def _use_stream(self, name: str) -> None:
         """Seed torch for one part of this iteration, independently of the other parts."""
-        torch.manual_seed(stream_seed(self._seed, name, self.progress.iterations))
+        torch.manual_seed(stream_seed(self._seed, name, self.position))
 
     def meta_step(self, draw: Callable[[], Tensor]) -> dict[str, float]:
         """One update of the meta-policy, with its metrics as numbers."""
@@ -217,12 +196,12 @@ class MBMPOTrainer(Trainer):
         if not steps:
             return {}
         adapted: Weights = self.actor.weights(members)  # At first there is nothing to adapt to.
-        if self.progress.iterations:
+        if self.position:
             self._use_stream("adaptation")
-            _, adapted = self._adapt(self.model.draw_starts(self.data, self.progress.offline_steps))
+            _, adapted = self._adapt(self.model.draw_starts(self.data, self._offline_steps))
         episodes: list[Episode] = []
         returns: list[float] = []
-        episode_seeds = stream(self._seed, "environment", self.progress.iterations)
+        episode_seeds = stream(self._seed, "environment", self.position)
         self._use_stream("noise")
         actor = for_acting(self.actor)
         adapted = [each.to(actor.device) for each in adapted]
@@ -246,12 +225,12 @@ class MBMPOTrainer(Trainer):
         return actor.for_environment(actor.sample(weights, features[None], mask)[0])
 
     def _add(self, episodes: list[Episode]) -> None:
-        torch.manual_seed(stream_seed(self._seed, "held out", self.progress.env_steps))
+        torch.manual_seed(stream_seed(self._seed, "held out", self.env_steps))
         new = Transitions.of(episodes, self.actor)
         if self._data is None:
             self.model.check_formulas(self.actor, new)
         self._use(new if self._data is None else self._data.plus(new))
-        self.progress.env_steps += len(new.rewards)
+        self.env_steps += len(new.rewards)
 
     def _use(self, data: Transitions) -> None:
         self._data, self._episodes_end = data, bool(data.terminals.any())
@@ -264,8 +243,13 @@ class MBMPOTrainer(Trainer):
         """The counters, and every real transition."""
         tensors = {} if self._data is None else self._data._asdict()
         tensors["episode_actions"] = torch.from_numpy(self._collector.history)
+        counts = {
+            "iterations": self.position,
+            "env_steps": self.env_steps,
+            "offline_steps": self._offline_steps,
+        }
         notes = {
-            "progress": asdict(self.progress),
+            "progress": asdict(self.progress) | counts,
             "seed": self._seed,
             "episode_seed": self._collector.seed,
             "conditions": self._conditions,
@@ -281,7 +265,10 @@ class MBMPOTrainer(Trainer):
 
     def restore(self, state: State, /) -> None:
         notes, tensors = state
-        self.progress, self._conditions = Progress(**notes["progress"]), notes["conditions"]
+        counts = dict(notes["progress"])
+        self.position, self.env_steps = counts.pop("iterations"), counts.pop("env_steps")
+        self._offline_steps = counts.pop("offline_steps")
+        self.progress, self._conditions = Progress(**counts), notes["conditions"]
         self._seed, self._collector, self._data = notes["seed"], Collector(self.env), None
         if len(actions := tensors.pop("episode_actions").numpy()):
             self._collector.catch_up(notes["episode_seed"], actions)

@@ -15,7 +15,7 @@ import torch
 
 from rlyard.agents.dt.model import Window
 from rlyard.agents.dt.policy import DecisionTransformerPolicy, blank_actions
-from rlyard.agents.dt.training import Trainer
+from rlyard.agents.dt.training import SteppedTrainer
 from rlyard.compat.rllib_dt import results
 from rlyard.compat.rllib_dt.config import DTConfig
 from rlyard.compat.rllib_options import maker_of
@@ -45,7 +45,9 @@ class DT:
         if self._seed is None:
             self._seed = int(np.random.default_rng().integers(2**30))
         device = "auto" if config.num_gpus is None else "cuda" if config.num_gpus else "cpu"
-        self._trainer = Trainer(Dataset([], *spaces), config.native(horizon), self._seed, device)
+        self._trainer = SteppedTrainer(
+            Dataset([], *spaces), config.native(horizon), self._seed, device
+        )
         self.iteration = self._iterations_since_restore = 0
         self._seconds = self._seconds_since_restore = 0.0
 
@@ -75,7 +77,7 @@ class DT:
             updates.append(trainer.update())
         self.iteration += 1
         self._iterations_since_restore += 1
-        result = results.training(updates, trainer.updates * config.train_batch_size)
+        result = results.training(updates, trainer.position * config.train_batch_size)
         if config.evaluation_interval and self.iteration % config.evaluation_interval == 0:
             result |= self.evaluate()
         seconds = time.perf_counter() - started

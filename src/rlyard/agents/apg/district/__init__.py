@@ -32,9 +32,9 @@ class DistrictAPG(Algorithm):
             return APGTrainer(env, config, job.seed, job.device)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.apg.district.policy import load
+        from rlyard.agents.apg.district.policy import APGPolicy
 
-        return load(folder, stored, device)
+        return APGPolicy.load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
         from rlyard.agents.apg.district.exporting import APGStep

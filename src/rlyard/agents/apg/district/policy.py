@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -14,9 +12,7 @@ from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.district.cpu_acting import CPUNetwork
 from rlyard.agents.apg.district.history import HISTORY, remember
 from rlyard.agents.apg.district.network import Network, Stretch
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
-from rlyard.system.checkpoints import load_weights, save_weights
-from rlyard.system.devices import choose_device
+from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.tasks.district.observations import Homes
 from rlyard.tasks.interface import Context
 
@@ -36,12 +32,13 @@ def decide(
     return stretch.unit * network.act(codes, charge, net / stretch.unit)
 
 
-class APGPolicy:
+class APGPolicy(NetworkPolicy):
+    algorithm = "apg"
     ignores_rewards = True
 
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
+        super().__init__(conditions)
         self.networks = self.network = network
-        self.conditions = conditions or {}
 
     def reset(self, context: Context) -> None:
         self._homes, self._seen, weight = Homes(context, "apg"), 0, self.network.output.weight
@@ -73,13 +70,9 @@ class APGPolicy:
         tensors = (torch.from_numpy(each).to(self.network.output.weight) for each in arrays)
         return decide(self.network, *tensors).cpu().numpy()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {"settings": self.network.config.model_dump(), "conditions": self.conditions}
-        with policy_folder(path, "apg", config) as folder:
-            save_weights(self.network, folder / WEIGHTS)
+    def to_stored(self) -> dict[str, Any]:
+        return {"settings": self.network.config.model_dump()}
 
-
-def load(folder: Path, config: dict[str, Any], device: str) -> APGPolicy:
-    network = Network(APGConfig.parse(config["settings"], str(folder / CONFIG)))
-    load_weights(network, folder / WEIGHTS)
-    return APGPolicy(network.to(choose_device(device)), config["conditions"])
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        return cls(Network(APGConfig.parse(stored["settings"], source)))

@@ -18,7 +18,7 @@ from rlyard.agents.apg.district.policy import APGPolicy
 from rlyard.agents.apg.district.simulation import BoundaryStates, simulate
 from rlyard.learning.muon import Muon, wide_and_thin
 from rlyard.learning.resuming import BEST, move_weights
-from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
+from rlyard.learning.trainer import Intervals, Metrics, Trainer
 from rlyard.system.devices import choose_device, upload
 from rlyard.tasks.district.differentiable import TorchBatteries
 from rlyard.tasks.district.env import DistrictEnv
@@ -35,7 +35,7 @@ class APGTrainer(Trainer):
     ) -> None:
         super().__init__()
         self.config, self.device, self._seed = config, choose_device(device), seed
-        self.updates = self._simulated_steps = 0
+        self.total = config.updates
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         homes, self._delay = homes_of(env, "apg"), env.rules.delay
         self._districts = Districts(env, homes, 24 * config.days, config.augment)
@@ -66,21 +66,9 @@ class APGTrainer(Trainer):
             rate_shares={"adam": _ADAM_SHARE},
         )
 
-    @property
-    def position(self) -> int:
-        return self.updates
-
-    @property
-    def total(self) -> int:
-        return self.config.updates
-
-    @property
-    def env_steps(self) -> int:
-        return self._simulated_steps
-
     def step(self) -> Metrics:
-        config, rng = self.config, np.random.default_rng([self._seed, self.updates + 1])
-        size, phase = self._sizes[self.updates % len(self._sizes)], int(rng.integers(24))
+        config, rng = self.config, np.random.default_rng([self._seed, self.position + 1])
+        size, phase = self._sizes[self.position % len(self._sizes)], int(rng.integers(24))
         stretch, own = self._districts.sample(max(config.batch_size // size, 1), size, phase, rng)
         stretch = Stretch(*(upload(part, self.device) for part in stretch))
         start, unit = self._boundaries.start(phase, stretch, rng), stretch.unit[..., None]
@@ -99,22 +87,16 @@ class APGTrainer(Trainer):
         loss = score + self._boundaries.worth[phase].clone() * days.charge.mean()
         loss = loss + config.refusal_weight * refused + config.forecast_weight * forecast_error
 
-        norm = self._descent.step(loss, self.updates)
-        self.updates += 1
+        norm = self._descent.step(loss, self.position)
+        self.position += 1
         self._boundaries.learn(phase, stretch, start, days, rng)
-        self._simulated_steps += days.drawn.numel()
+        self.env_steps += days.drawn.numel()
         measures = {name: 1 + value for name, value in (terms | {"score": score}).items()}
         measures |= {"forecast_error": forecast_error, "gradient_norm": norm}
         return measures
 
     def current_policy(self) -> APGPolicy:
         return APGPolicy(self.network)
-
-    def state(self) -> State:
-        return State({"updates": self.updates, "env_steps": self.env_steps}, {})
-
-    def restore(self, state: State) -> None:
-        self.updates, self._simulated_steps = state.notes["updates"], state.notes["env_steps"]
 
     def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
         for old, new in (("0.", "model/policy."), ("1.", BEST), ("2.", "model/seams.")):

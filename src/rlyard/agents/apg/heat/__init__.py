@@ -27,9 +27,9 @@ class HeatAPG(Algorithm):
         return HeatAPGTrainer(job.training_env, config, job.seed, job.device)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.apg.heat.policy import load
+        from rlyard.agents.apg.heat.policy import HeatAPGPolicy
 
-        return load(folder, stored, device)
+        return HeatAPGPolicy.load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
         from rlyard.agents.apg.heat.policy import HeatStep

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -21,10 +19,8 @@ from rlyard.agents.apg.heat.outlook import (
     outlook,
 )
 from rlyard.learning.networks import Standardiser
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.learning.policy_step import PolicyStep
-from rlyard.system.checkpoints import load_weights, save_weights
-from rlyard.system.devices import choose_device
+from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.tasks.interface import Context, Quantity
 
@@ -141,11 +137,14 @@ def check_context(context: Context) -> None:
         raise UnsupportedSpaceError(f"apg needs the observation {missing[0]}.")
 
 
-class HeatAPGPolicy:
+class HeatAPGPolicy(NetworkPolicy):
+    algorithm = "heat_apg"
+    networks: Network
     ignores_rewards = True
 
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
-        self.networks, self.conditions, self._step = network, conditions or {}, HeatStep(network)
+        super().__init__(conditions)
+        self.networks, self._step = network, HeatStep(network)
 
     def reset(self, context: Context) -> None:
         check_context(context)
@@ -166,13 +165,9 @@ class HeatAPGPolicy:
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values.reshape(*self._shape, -1)).to(self.networks.output.weight)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {"settings": self.networks.config.model_dump(), "conditions": self.conditions}
-        with policy_folder(path, "heat_apg", config) as folder:
-            save_weights(self.networks, folder / WEIGHTS)
+    def to_stored(self) -> dict[str, Any]:
+        return {"settings": self.networks.config.model_dump()}
 
-
-def load(folder: Path, stored: dict[str, Any], device: str) -> HeatAPGPolicy:
-    network = Network(HeatAPGConfig.parse(stored["settings"], str(folder / CONFIG)))
-    load_weights(network, folder / WEIGHTS)
-    return HeatAPGPolicy(network.to(choose_device(device)), stored["conditions"])
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        return cls(Network(HeatAPGConfig.parse(stored["settings"], source)))

@@ -38,7 +38,8 @@ class HeatAPGTrainer(Trainer):
         super().__init__()
         _check(env)
         self.config, self._sets, self._seed = config, env.sets, seed
-        self.device, self.updates = choose_device(device), 0
+        self.device, self.total = choose_device(device), config.updates
+        self._steps_per_update = config.batch_size * (_LEAD_IN + _DAY + _OUTAGE)
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         torch.manual_seed(stream_seed(seed, "model"))
         self.networks = self.network = Network(config)
@@ -58,20 +59,8 @@ class HeatAPGTrainer(Trainer):
             max_gradient_norm=0.5,
         )
 
-    @property
-    def position(self) -> int:
-        return self.updates
-
-    @property
-    def total(self) -> int:
-        return self.config.updates
-
-    @property
-    def env_steps(self) -> int:
-        return self.updates * self.config.batch_size * (_LEAD_IN + _DAY + _OUTAGE)
-
     def _begin_season(self) -> None:
-        rng = stream(self._seed, "sampler", self.updates // _SEASON_UPDATES)
+        rng = stream(self._seed, "sampler", self.position // _SEASON_UPDATES)
         first = next(iter(self._sets[0].buildings.values()))
         self._first_row = models_of(first)["cooling"]["attributes"]["lookback"]
         rows = self._first_row + 1 + _SEASON_UPDATES * (_LEAD_IN + _DAY) + _OUTAGE
@@ -108,9 +97,9 @@ class HeatAPGTrainer(Trainer):
         return ((levels + energies[:, :2] - sizes / 2).abs() - sizes / 2 - _MARGIN).relu()
 
     def step(self) -> Metrics:
-        season, done = self._season, self.updates / self.config.updates
+        season, done = self._season, self.position / self.config.updates
         softness = float(np.interp(done, (0, 0.8), _SOFTNESS))
-        start = self._first_row + self.updates % _SEASON_UPDATES * (_LEAD_IN + _DAY)
+        start = self._first_row + self.position % _SEASON_UPDATES * (_LEAD_IN + _DAY)
         end = start + _LEAD_IN + _DAY
         carried, usual, beyond = self._play(self._carried, start, _LEAD_IN + _DAY)
         _, failed, beyond_in_outage = self._play(carried, end, _OUTAGE, outage=True)
@@ -128,11 +117,12 @@ class HeatAPGTrainer(Trainer):
         )
         loss = score_of(terms)
         penalty = 0.02 * torch.cat([beyond, beyond_in_outage]).square().mean()
-        norm = self._descent.step(loss + penalty, self.updates)
-        self.updates += 1
+        norm = self._descent.step(loss + penalty, self.position)
+        self.position += 1
+        self.env_steps += self._steps_per_update
 
         self._carried = _from_tensors([each.detach() for each in _tensors(carried)])
-        if self.updates % _SEASON_UPDATES == 0:
+        if self.position % _SEASON_UPDATES == 0:
             self._begin_season()
         return {"loss": loss, **terms, "gradient_norm": norm}
 
@@ -141,10 +131,11 @@ class HeatAPGTrainer(Trainer):
 
     def state(self) -> State:
         tensors = {f"carried_{n}": each.clone() for n, each in enumerate(_tensors(self._carried))}
-        return State({"updates": self.updates}, tensors)
+        return State({"updates": self.position}, tensors)
 
     def restore(self, state: State) -> None:
-        self.updates = state.notes["updates"]
+        self.position = state.notes["updates"]
+        self.env_steps = self.position * self._steps_per_update
         self._begin_season()
         count = len(_tensors(self._carried))
         self._carried = _from_tensors(

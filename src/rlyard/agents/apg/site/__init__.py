@@ -27,9 +27,9 @@ class SiteAPG(Algorithm):
         return SiteAPGTrainer(job.training_env, config, job.seed, job.device)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.apg.site.policy import load
+        from rlyard.agents.apg.site.policy import SiteAPGPolicy
 
-        return load(folder, stored, device)
+        return SiteAPGPolicy.load(folder, stored, device)
 
     def export(self, policy: Any) -> PolicyStep:
         from rlyard.agents.apg.site.policy import SiteStep

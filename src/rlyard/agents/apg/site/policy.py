@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,10 +17,8 @@ from rlyard.agents.apg.site.features import (
     price_features,
 )
 from rlyard.learning.networks import Standardiser, mlp
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.learning.policy_step import PolicyStep
-from rlyard.system.checkpoints import load_weights, save_weights
-from rlyard.system.devices import choose_device
+from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.tasks.interface import Context, Quantity
 from rlyard.tasks.site import observations as seen
 from rlyard.tasks.site.actions import LIMIT_HOURS
@@ -100,9 +96,13 @@ class SiteStep(PolicyStep):
         return torch.stack([floor, 1 - ceiling, limit, *stops], 1).clamp(0, 1), state
 
 
-class SiteAPGPolicy:
+class SiteAPGPolicy(NetworkPolicy):
+    algorithm = "site_apg"
+    networks: Network
+
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
-        self.networks, self.conditions, self._step = network, conditions or {}, SiteStep(network)
+        super().__init__(conditions)
+        self.networks, self._step = network, SiteStep(network)
 
     def reset(self, context: Context) -> None:
         context = site_context(context, "apg")
@@ -118,15 +118,14 @@ class SiteAPGPolicy:
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.networks.price_unit)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {"settings": self.networks.config.model_dump(), "conditions": self.conditions}
-        config["site"] = self.networks.site.model_dump(mode="json")
-        with policy_folder(path, "site_apg", config) as folder:
-            save_weights(self.networks, folder / WEIGHTS)
+    def to_stored(self) -> dict[str, Any]:
+        return {
+            "settings": self.networks.config.model_dump(),
+            "conditions": self.conditions,  # Named here to keep its place in the file.
+            "site": self.networks.site.model_dump(mode="json"),
+        }
 
-
-def load(folder: Path, stored: dict[str, Any], device: str) -> SiteAPGPolicy:
-    config = SiteAPGConfig.parse(stored["settings"], str(folder / CONFIG))
-    network = Network(config, Site.of_conditions(stored))
-    load_weights(network, folder / WEIGHTS)
-    return SiteAPGPolicy(network.to(choose_device(device)), stored["conditions"])
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        config = SiteAPGConfig.parse(stored["settings"], source)
+        return cls(Network(config, Site.of_conditions(stored)))

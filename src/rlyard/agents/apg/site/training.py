@@ -41,7 +41,8 @@ class SiteAPGTrainer(Trainer):
     def __init__(self, env: SiteEnv, config: SiteAPGConfig, seed: int, device: str) -> None:
         super().__init__()
         self.config, self._site, self._seed = config, env.site, seed
-        self.device, self.updates = choose_device(device), 0
+        self.device, self.total = choose_device(device), config.updates
+        self._steps_per_update = config.batch_size * 2 * env.site.steps_a_day
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         torch.manual_seed(stream_seed(seed, "model"))
         self.networks = self.network = Network(config, env.site)
@@ -119,20 +120,8 @@ class SiteAPGTrainer(Trainer):
         features = torch.cat([energy, self._price_features[own[..., 1]]], -1)
         return Batch(features, outlook, load, pv, self._prices[own[..., 1]], homes)
 
-    @property
-    def position(self) -> int:
-        return self.updates
-
-    @property
-    def total(self) -> int:
-        return self.config.updates
-
-    @property
-    def env_steps(self) -> int:
-        return self.updates * self.config.batch_size * 2 * self._site.steps_a_day
-
     def step(self) -> Metrics:
-        rng, day = stream(self._seed, "sampler", self.updates), self._site.steps_a_day
+        rng, day = stream(self._seed, "sampler", self.position), self._site.steps_a_day
         batch = self._sample(rng)
         # The second day only gives the charge that the first leaves its worth. With a gradient,
         # it would teach the policy to empty the battery at the end.
@@ -144,14 +133,15 @@ class SiteAPGTrainer(Trainer):
         beyond = (levels - levels.clamp(-0.15, 1.15)).square().mean()
         logits = learning[..., outputs_of.STOP_EXPORT :]
         beyond = beyond + (logits - logits.clamp(-1, 1)).square().mean()
-        norm = self._descent.step(cost + 0.1 * beyond, self.updates)
-        self.updates += 1
+        norm = self._descent.step(cost + 0.1 * beyond, self.position)
+        self.position += 1
+        self.env_steps += self._steps_per_update
         return {"loss": cost, "gradient_norm": norm}
 
     def _cost(self, batch: Batch, outputs: Tensor, rng: np.random.Generator) -> Tensor:
         """Against having no battery, in units of a typical day's cost."""
         site, homes, size = self._site, batch.homes, self.config.batch_size
-        done = self.updates / self.config.updates
+        done = self.position / self.config.updates
         noise = np.interp(done, (0, 0.8), _NOISE) * rng.standard_normal((4, 1, size))
         levels = outputs[..., outputs_of.LEVELS].permute(2, 0, 1) + self._tensor(noise)
         limit = import_limit_of(outputs, batch.outlook)
@@ -187,7 +177,8 @@ class SiteAPGTrainer(Trainer):
         return SiteAPGPolicy(self.network)
 
     def state(self) -> State:
-        return State({"updates": self.updates}, {})
+        return State({"updates": self.position}, {})
 
     def restore(self, state: State) -> None:
-        self.updates = state.notes["updates"]
+        self.position = state.notes["updates"]
+        self.env_steps = self.position * self._steps_per_update

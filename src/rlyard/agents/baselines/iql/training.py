@@ -94,7 +94,7 @@ class IQLTrainer(OfflineTrainer):
         }
         self._optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
-        decay = (1 + math.cos(math.pi * self.updates / config.updates)) / 2
+        decay = (1 + math.cos(math.pi * self.position / config.updates)) / 2
         self._optimizer.param_groups[0]["lr"] = config.learning_rate * decay
         self._optimizer.step()
         with torch.no_grad():

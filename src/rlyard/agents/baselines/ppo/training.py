@@ -45,7 +45,7 @@ class PPOTrainer(SB3Trainer):
 
     def _learning_rate(self, _: float) -> float:
         """The library's own measure of progress starts again with each call of `learn`."""
-        done = min(self.position / self.total, 1) if hasattr(self, "model") else 0
+        done = min(self.model.num_timesteps / self.total, 1) if hasattr(self, "model") else 0
         return self.config.learning_rate * (1 - done * (1 - self.config.final_learning_rate_share))
 
     def acting_layers(self) -> Sequence[nn.Module]:

@@ -28,7 +28,7 @@ class TeamStep(PolicyStep):
 
     def __init__(self, policy: TeamPolicy) -> None:
         super().__init__()
-        self.module, self.actors, self.roles = policy.module, policy.actors, policy.roles
+        self.module, self.actors, self.roles = policy.networks, policy.actors, policy.roles
         self.observation_names, self.seen = _columns(
             [role.observation_names for role in self.roles],
             [role.observation_size for role in self.roles],

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,10 +16,8 @@ from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import FEATURE_LIMIT
 from rlyard.agents.marl.sampling import FORBIDDEN
 from rlyard.learning.networks import mlp
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.learning.scaling import Columns, ObservationFeatures
-from rlyard.system.checkpoints import load_weights, save_weights
-from rlyard.system.devices import choose_device
+from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.system.errors import UserError
 from rlyard.tasks.interface import Context
 from rlyard.tasks.teams import Act, Role, check_roles
@@ -77,7 +73,7 @@ class Actor(nn.Module):
         return self.role.to_action(centre)
 
 
-class TeamPolicy:
+class TeamPolicy(NetworkPolicy):
     """A team's actors. A building gets the actor that was trained for it.
 
     Any other gets the mean action of all actors with its observations and actions. So a shared
@@ -87,10 +83,10 @@ class TeamPolicy:
     ignores_rewards = True
 
     def __init__(self, roles: Sequence[Role], config: RLlibConfig) -> None:
-        self.config, self.roles = config, list(roles)
+        super().__init__()
+        self.algorithm, self.config, self.roles = config.algorithm, config, list(roles)
         self.actors = [Actor(role, config) for role in roles]
-        self.networks = self.module = nn.ModuleList(self.actors)
-        self.conditions: dict[str, Any] = {}
+        self.networks = nn.ModuleList(self.actors)
 
     def acts(self, roles: Sequence[Role]) -> list[Act]:
         """Each role's `act` function, for a `Team` of the training environment."""
@@ -150,21 +146,13 @@ class TeamPolicy:
         total /= self._shares
         return actions + self._first
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {
+    def to_stored(self) -> dict[str, Any]:
+        return {
             "model": self.config.model_dump(include=set(RLlibConfig.model_fields)),
             "roles": [role.model_dump() for role in self.roles],
-            "conditions": self.conditions,
         }
-        with policy_folder(path, self.config.algorithm, config) as folder:
-            save_weights(self.module, folder / WEIGHTS)
 
-
-def load(folder: Path, config: dict[str, Any], device: str) -> TeamPolicy:
-    source = str(folder / CONFIG)
-    roles = [Role.parse(each, source) for each in config["roles"]]
-    policy = TeamPolicy(roles, RLlibConfig.parse(config["model"], source))
-    load_weights(policy.module, folder / WEIGHTS)
-    policy.module.to(choose_device(device))
-    policy.conditions = config["conditions"]
-    return policy
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        roles = [Role.parse(each, source) for each in stored["roles"]]
+        return cls(roles, RLlibConfig.parse(stored["model"], source))

@@ -59,21 +59,10 @@ class RLlibTrainer(Trainer):
         _check(roles, config)
         self._make_env, self.config, self._gpus = make_env, config, _gpus(config, device)
         self.progress, self._policy = Progress(roles, config, seed), TeamPolicy(roles, config)
+        self.total = config.iterations
         self.intervals = Intervals(log=1, validate=config.checkpoint_every)
         self.networks = torch.nn.Module()  # RLlib's learners hold the weights: see `state`.
         self._running = ExitStack()
-
-    @property
-    def position(self) -> int:
-        return self.progress.iterations
-
-    @property
-    def total(self) -> int:
-        return self.config.iterations
-
-    @property
-    def env_steps(self) -> int:
-        return self.progress.env_steps
 
     @property
     def log_step(self) -> int:
@@ -98,7 +87,11 @@ class RLlibTrainer(Trainer):
 
     def step(self) -> Metrics:
         self._ppo.train()
+        self._read_counters()
         return self._ppo.latest
+
+    def _read_counters(self) -> None:
+        self.position, self.env_steps = self.progress.iterations, self.progress.env_steps
 
     def current_policy(self) -> TeamPolicy:
         _take_actors(self._policy, self._ppo)
@@ -112,6 +105,7 @@ class RLlibTrainer(Trainer):
 
     def restore(self, state: State) -> None:
         self.progress.restore(state.notes)
+        self._read_counters()
         self.start()
         _restore(self._ppo, state.tensors)
 

@@ -27,6 +27,6 @@ class DistrictMPC(Algorithm):
         return MPCTrainer(job.training_env, config)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.mpc.district.policy import load
+        from rlyard.agents.mpc.district.policy import MPCPolicy
 
-        return load(folder, stored, device)
+        return MPCPolicy.load(folder, stored, device)

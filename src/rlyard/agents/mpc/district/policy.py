@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from rlyard.agents.mpc.district.config import MPCConfig
 from rlyard.agents.mpc.district.forecasting import LEADS, Forecaster
 from rlyard.agents.mpc.district.planning import Problem, improve
-from rlyard.learning.policy_folders import CONFIG, policy_folder
+from rlyard.learning.stored_policy import StoredPolicy
 from rlyard.learning.trainer import Metrics, OneStepTrainer
 from rlyard.system.settings import Settings
 from rlyard.tasks.district.env import DistrictEnv
@@ -55,13 +53,15 @@ class Fitted(Settings):
         )
 
 
-class MPCPolicy:
+class MPCPolicy(StoredPolicy):
+    algorithm = "mpc"
     ignores_rewards = True
 
     def __init__(
         self, config: MPCConfig, fitted: Fitted, conditions: dict[str, Any] | None = None
     ) -> None:
-        self.config, self.fitted, self.conditions = config, fitted, conditions or {}
+        super().__init__(conditions)
+        self.config, self.fitted = config, fitted
 
     def reset(self, context: Context) -> None:
         self._homes = Homes(context, "mpc")
@@ -133,10 +133,13 @@ class MPCPolicy:
         prices, carbons = self._tariffs
         return prices[:, ahead % week], carbons[:, (ahead - 24 * (ahead > step)) % week]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {"settings": self.config.model_dump(), "fitted": self.fitted.model_dump()}
-        with policy_folder(path, "mpc", config | {"conditions": self.conditions}):
-            pass  # MPC has no weights.
+    def to_stored(self) -> dict[str, Any]:
+        return {"settings": self.config.model_dump(), "fitted": self.fitted.model_dump()}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        config = MPCConfig.parse(stored["settings"], source)
+        return cls(config, Fitted.parse(stored["fitted"], source))
 
 
 class MPCTrainer(OneStepTrainer):
@@ -147,12 +150,3 @@ class MPCTrainer(OneStepTrainer):
     def make_policy(self) -> tuple[MPCPolicy, Metrics]:
         fitted = Fitted.on(self._env)
         return MPCPolicy(self._config, fitted), fitted.model_dump()
-
-
-def load(folder: Path, config: dict[str, Any], device: str) -> MPCPolicy:
-    source = str(folder / CONFIG)
-    return MPCPolicy(
-        MPCConfig.parse(config["settings"], source),
-        Fitted.parse(config["fitted"], source),
-        config["conditions"],
-    )

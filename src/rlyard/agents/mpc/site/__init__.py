@@ -22,11 +22,11 @@ class SiteMPC(Algorithm):
     seeded = False
 
     def trainer(self, config: SiteMPCConfig, job: TrainingJob) -> Trainer:
-        from rlyard.agents.mpc.site.fitting import Fitting
+        from rlyard.agents.mpc.site.fitting import SiteMPCTrainer
 
-        return Fitting(job.simulator, config)
+        return SiteMPCTrainer(job.simulator, config)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.mpc.site.policy import load
+        from rlyard.agents.mpc.site.policy import MPCPolicy
 
-        return load(folder, stored)
+        return MPCPolicy.load(folder, stored, device)

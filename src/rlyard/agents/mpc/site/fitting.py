@@ -15,14 +15,10 @@ from rlyard.tasks.site.task import SiteTask
 _PEAK_QUANTILES = np.array([0.55, 0.7, 0.85, 0.95, 0.995])  # Of the scenarios' load.
 
 
-class Fitting(OneStepTrainer):
+class SiteMPCTrainer(OneStepTrainer):
     def __init__(self, task: SiteTask, config: SiteMPCConfig) -> None:
         super().__init__()
-        self._env, self._config, self._steps = task.make_env("train"), config, 0
-
-    @property
-    def env_steps(self) -> int:
-        return self._steps
+        self._env, self._config = task.make_env("train"), config
 
     def make_policy(self) -> tuple[MPCPolicy, Metrics]:
         site, period = self._env.site, self._env.period
@@ -40,7 +36,7 @@ class Fitting(OneStepTrainer):
             costs = []
             for quantile in _PEAK_QUANTILES:
                 arrays["peak_quantiles"][:] = quantile
-                self._steps += play(self._env, policy).env_steps
+                self.env_steps += play(self._env, policy).env_steps
                 costs.append(self._env.mean_costs()[0])
             arrays["peak_quantiles"] = _PEAK_QUANTILES[np.argmin(costs, axis=0)]
         return policy, {"days": len(period.days)}

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from safetensors import SafetensorError
@@ -14,7 +13,7 @@ from safetensors.numpy import load_file, save
 from rlyard.agents.mpc.site.config import SiteMPCConfig
 from rlyard.agents.mpc.site.planning import Plan
 from rlyard.agents.mpc.site.scenarios import Scenarios
-from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
+from rlyard.learning.stored_policy import StoredPolicy
 from rlyard.system.durations import HOUR
 from rlyard.system.errors import DamagedFileError, UserError
 from rlyard.tasks.interface import Context
@@ -24,13 +23,15 @@ from rlyard.tasks.site.description import CAPACITY, site_context
 from rlyard.tasks.site.inverter import MOST_IMPORT
 
 
-class MPCPolicy:
+class MPCPolicy(StoredPolicy):
+    algorithm = "site_mpc"
+
     def __init__(
         self, config: SiteMPCConfig, names: list[str], arrays: dict[str, np.ndarray]
     ) -> None:
         """`arrays` has the training `days`, their `dates`, and each home's `peak_quantiles`."""
+        super().__init__()
         self.config, self.names, self.arrays = config, names, arrays
-        self.conditions: dict[str, Any] = {}
 
     def reset(self, context: Context) -> None:
         context = site_context(context, "mpc")
@@ -78,17 +79,18 @@ class MPCPolicy:
             plans.append(Plan(home, load, pv, prices, peak, site.hours, kept))
         return plans
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        config = {"settings": self.config.model_dump(), "homes": self.names}
-        with policy_folder(path, "site_mpc", config | {"conditions": self.conditions}) as folder:
-            (folder / WEIGHTS).write_bytes(save(self.arrays))
+    def to_stored(self) -> dict[str, Any]:
+        return {"settings": self.config.model_dump(), "homes": self.names}
 
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        return cls(SiteMPCConfig.parse(stored["settings"], source), stored["homes"], arrays={})
 
-def load(folder: Path, stored: dict[str, Any]) -> MPCPolicy:
-    config = SiteMPCConfig.parse(stored["settings"], str(folder / CONFIG))
-    try:
-        policy = MPCPolicy(config, stored["homes"], load_file(folder / WEIGHTS))
-    except (FileNotFoundError, SafetensorError) as error:
-        raise DamagedFileError(folder / WEIGHTS, error) from None
-    policy.conditions = stored["conditions"]
-    return policy
+    def write_weights(self, file: Path) -> None:
+        file.write_bytes(save(self.arrays))
+
+    def read_weights(self, file: Path, device: str) -> None:
+        try:
+            self.arrays = load_file(file)
+        except (FileNotFoundError, SafetensorError) as error:
+            raise DamagedFileError(file, error) from None

@@ -25,12 +25,12 @@ class Hourly(Algorithm):
     curve_unit, curve_note = "generations", "The hourly rule's score is on train."
 
     def trainer(self, config: SearchConfig, job: TrainingJob) -> Trainer:
-        from rlyard.agents.rules.district.hourly import CrossEntropySearch
+        from rlyard.agents.rules.district.hourly import HourlySearch
         from rlyard.tasks.district.plant import Plant
 
-        return CrossEntropySearch(Plant(job.training_env), config)
+        return HourlySearch(Plant(job.training_env), config)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        from rlyard.agents.rules.district.hourly import load
+        from rlyard.agents.rules.district.hourly import HourlyRule
 
-        return load(folder, stored, device)
+        return HourlyRule.load(folder, stored, device)

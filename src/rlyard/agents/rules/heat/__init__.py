@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.rules.cross_entropy import SearchConfig
-from rlyard.agents.rules.heat import thermostat
+from rlyard.agents.rules.heat.thermostat import Thermostat
 from rlyard.learning.algorithm import Algorithm, Rule
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class PlainThermostat(Rule):
     uses = ("agents/rules/cross_entropy.py", "tasks/district")
 
     def policy_class(self) -> type[Policy]:
-        return thermostat.Thermostat
+        return Thermostat
 
 
 class TunedThermostat(Algorithm):
@@ -32,7 +32,7 @@ class TunedThermostat(Algorithm):
     curve_unit = "generations"
 
     def check_spaces(self, context: Context) -> None:
-        thermostat.Thermostat().reset(context)
+        Thermostat().reset(context)
 
     def trainer(self, config: SearchConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.rules.heat.search import ThermostatSearch
@@ -45,4 +45,4 @@ class TunedThermostat(Algorithm):
         return ThermostatSearch(env, config)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
-        return thermostat.load(folder, stored)
+        return Thermostat.load(folder, stored, device)

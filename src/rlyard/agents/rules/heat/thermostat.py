@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from rlyard.learning.policy_folders import CONFIG, policy_folder
+from rlyard.learning.stored_policy import StoredPolicy
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.tasks.district.columns import SET_POINT
 from rlyard.tasks.interface import Context
@@ -34,15 +32,17 @@ _ACTIONS = ("cooling_device", "electrical_storage", "dhw_storage")
 _SUNNY = 0.5  # kWh of PV in an hour.
 
 
-class Thermostat:
+class Thermostat(StoredPolicy):
     """`values` follow `SETTINGS`, and may have a row a stream. By default, stores stay full."""
 
+    algorithm = "tuned_thermostat"
     ignores_rewards = True
 
     def __init__(
         self, values: np.ndarray = PLAIN, conditions: dict[str, Any] | None = None
     ) -> None:
-        self.values, self.conditions = values, conditions or {}
+        super().__init__(conditions)
+        self.values = values
 
     def reset(self, context: Context) -> None:
         names = context.observation_names
@@ -74,17 +74,12 @@ class Thermostat:
         hot_water = np.where(is_out, -1, own["tank_rate"] * (levels[1] - tank))
         return np.stack([cooling.clip(0, 1), battery, hot_water], axis=1) @ self._writes
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        settings = dict(zip(SETTINGS, self.values.tolist(), strict=True))
-        with policy_folder(
-            path, "tuned_thermostat", {"settings": settings, "conditions": self.conditions}
-        ):
-            pass  # A rule has no weights.
+    def to_stored(self) -> dict[str, Any]:
+        return {"settings": dict(zip(SETTINGS, self.values.tolist(), strict=True))}
 
-
-def load(folder: Path, stored: dict[str, Any]) -> Thermostat:
-    try:
-        values = np.array([stored["settings"][name] for name in SETTINGS], float)
-    except (TypeError, ValueError):
-        raise UserError(f"{folder / CONFIG}: every setting must be a number.") from None
-    return Thermostat(values, stored["conditions"])
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        try:
+            return cls(np.array([stored["settings"][name] for name in SETTINGS], float))
+        except (TypeError, ValueError):
+            raise UserError(f"{source}: every setting must be a number.") from None

@@ -45,4 +45,4 @@ class ChargeTargets(Algorithm):
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
         from rlyard.agents.rules.site.targets import TargetRule
 
-        return TargetRule(stored["settings"], stored["conditions"])
+        return TargetRule.load(folder, stored, device)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from rlyard.learning.policy_folders import policy_folder
-from rlyard.learning.trainer import Intervals, Metrics, Trainer
+from rlyard.learning.stored_policy import StoredPolicy
+from rlyard.learning.trainer import Metrics, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.durations import DAY, HOUR
 from rlyard.tasks.interface import Context
@@ -37,13 +36,15 @@ _LEAST_GAIN = 2e-4
 _LOAD_MARGIN = 1.25
 
 
-class TargetRule:
+class TargetRule(StoredPolicy):
+    algorithm = "site_rule"
+
     def __init__(
         self, settings: Mapping[str, Any], conditions: dict[str, Any] | None = None
     ) -> None:
         """`settings` has each home's inverter setting for each of some equal parts of the day."""
+        super().__init__(conditions)
         self.settings = {name: np.array(table) for name, table in settings.items()}
-        self.conditions = conditions or {}
 
     def reset(self, context: Context) -> None:
         context = site_context(context, "rule")
@@ -57,18 +58,18 @@ class TargetRule:
         settings[:, MOST_IMPORT] = np.maximum(settings[:, MOST_IMPORT], observations[:, MONTH_PEAK])
         return actions_of(settings, self._capacity)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        settings = {name: table.tolist() for name, table in self.settings.items()}
-        with policy_folder(
-            path, "site_rule", {"settings": settings, "conditions": self.conditions}
-        ):
-            pass
+    def to_stored(self) -> dict[str, Any]:
+        return {"settings": {name: table.tolist() for name, table in self.settings.items()}}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
+        return cls(stored["settings"])
 
 
 class TargetSearch(Trainer):
     """Starts from self-consumption, and keeps each change that lowers a home's cost on train."""
 
-    unit, intervals = "round", Intervals(log=1)
+    unit, total = "round", len(_ROUNDS)
 
     def __init__(self, env: SiteEnv) -> None:
         super().__init__()
@@ -81,23 +82,10 @@ class TargetSearch(Trainer):
         self._parts = env.period.clock % DAY // interval
         neutral = np.minimum(SELF_CONSUMPTION, _FULL)
         self._tables = np.tile(neutral, (len(self._homes), DAY // interval, 1))
-        self._rounds = self._steps = 0
-
-    @property
-    def position(self) -> int:
-        return self._rounds
-
-    @property
-    def total(self) -> int:
-        return len(_ROUNDS)
-
-    @property
-    def env_steps(self) -> int:
-        return self._steps
 
     def step(self) -> Metrics:
-        costs = [self._improve(home, *_ROUNDS[self._rounds]) for home in range(len(self._homes))]
-        self._rounds += 1
+        costs = [self._improve(home, *_ROUNDS[self.position]) for home in range(len(self._homes))]
+        self.position += 1
         return {"score": sum(costs)}
 
     def _improve(self, index: int, spans: tuple[int, ...], count: int) -> float:
@@ -107,7 +95,7 @@ class TargetSearch(Trainer):
         loads = [load, _LOAD_MARGIN * load] if self._site.peak_price else [load]
 
         def cost_with(table: np.ndarray) -> float:
-            self._steps += len(loads) * len(load)
+            self.env_steps += len(loads) * len(load)
             schedule = home, table, self._parts, period.month
             flows = np.stack(
                 [follow_schedule(*schedule, x, pv, self._site.hours) for x in loads], 1
@@ -128,7 +116,7 @@ class TargetSearch(Trainer):
         if self._site.peak_price:
             limits = [*np.linspace(load.mean(), load.max(), 3 * count), _FULL]
             moves.insert(0, (slice(None), [MOST_IMPORT], limits))
-            if not self._rounds:  # A limit needs charge to hold it, so they start as pairs.
+            if not self.position:  # A limit needs charge to hold it, so they start as pairs.
                 moves.insert(0, (slice(None), [FLOOR, MOST_IMPORT], [*product(levels, limits)]))
         least = cost_with(table)
         least_gain = _LEAST_GAIN * np.abs(period.import_price).mean() * load.mean() * 24
