@@ -30,8 +30,8 @@ from rlyard.agents.rules.district.hourly import HourlyRule
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset
-from rlyard.learning.fit import no_log
 from rlyard.learning.job import TrainingJob
+from rlyard.learning.metrics import no_log
 from rlyard.pipeline.params.by_task import collect_config, learners_of
 from rlyard.pipeline.params.file import read_params
 from rlyard.system.cores import limit_threads

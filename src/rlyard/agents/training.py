@@ -14,9 +14,10 @@ from rlyard.agents.stored_spaces import Spaces
 from rlyard.data.episodes import Dataset
 from rlyard.data.features import with_features
 from rlyard.learning.algorithm import Algorithm
-from rlyard.learning.fit import Log, fit
+from rlyard.learning.fit import fit
 from rlyard.learning.job import NoSimulator, TrainingJob
 from rlyard.learning.levels import LevelKeeper
+from rlyard.learning.metrics import Log
 from rlyard.learning.trainer import Trainer
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.files import folder_hash

@@ -30,6 +30,7 @@ def maker_of(env: Any, env_config: Mapping[str, Any]) -> Callable[[], gymnasium.
 class ChainedConfig:
     """Options are attributes, as in RLlib. Every method returns the config, for chaining."""
 
+    NAME: ClassVar[str]  # RLlib's name for the class, for messages.
     OPTIONS: ClassVar[dict[str, Any]]  # The supported ones, with their defaults.
     FIXED: ClassVar[dict[str, Any]]  # Those with one supported value. Any other is an error.
     # Those that get a warning: the value that matches what we do, and the reason.
@@ -50,7 +51,7 @@ class ChainedConfig:
         return vars(self)[name]
 
     def _set(self, options: Mapping[str, Any]) -> Self:
-        owner = type(self).__name__
+        owner = self.NAME
         for name, value in options.items():
             if name in self.NESTED_KEYS:
                 if unknown := set(value) - self.NESTED_KEYS[name]:

@@ -9,19 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rlyard.learning.metrics import RecentMetrics
+from rlyard.learning.metrics import Log, RecentMetrics, no_log
 from rlyard.learning.trainer import Metrics, Trainer
 from rlyard.learning.validation import PREVIEW, SCORE, Judge
 
 logger = logging.getLogger(__name__)
 
-Log = Callable[[int, Metrics], None]
 OnBest = Callable[[Any, int, float], None]  # Gets each new best policy, its steps and its score.
 _LARGE_CHECKPOINT_BYTES, _SECONDS_BETWEEN_LARGE_CHECKPOINTS = 50_000_000, 600
-
-
-def no_log(step: int, metrics: Metrics) -> None:
-    pass
 
 
 def fit(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.data.episodes import Dataset
-from rlyard.learning.fit import Log, no_log
+from rlyard.learning.metrics import Log, no_log
 from rlyard.learning.validation import Judge
 from rlyard.system.errors import UserError
 from rlyard.tasks.contract import Task

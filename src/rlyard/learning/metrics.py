@@ -7,11 +7,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+Log = Callable[[int, dict[str, Any]], None]  # Gets a step's number and its metrics.
 _MOST_UNREAD_STEPS = 100
+
+
+def no_log(step: int, metrics: dict[str, Any]) -> None:
+    """Discard the metrics."""
 
 
 def diverged(position: str = "") -> FloatingPointError:

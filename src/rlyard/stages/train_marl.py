@@ -10,7 +10,7 @@ from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.params import MarlOwn
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 from rlyard.agents.training import train_learner
-from rlyard.learning.fit import Log
+from rlyard.learning.metrics import Log
 from rlyard.pipeline.stage.context import Stage
 from rlyard.stages.learner_run import learner_run
 from rlyard.stages.marl_settings import MARL_FOLDER, TrainMarlSettings, prepared_folder

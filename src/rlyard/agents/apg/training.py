@@ -6,8 +6,8 @@ from pathlib import Path
 
 from rlyard.agents.apg.district.policy import APGPolicy
 from rlyard.agents.apg.district.training import APGTrainer
-from rlyard.learning.fit import Log, fit, no_log
-from rlyard.learning.metrics import as_numbers
+from rlyard.learning.fit import fit
+from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.trainer import Metrics
 from rlyard.learning.validation import Judge
 

@@ -18,9 +18,9 @@ from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.windows import WindowSampler
 from rlyard.data.episodes import Dataset
 from rlyard.learning.acting import for_acting
-from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
-from rlyard.learning.metrics import as_numbers
+from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.resuming import restore_training, save_training
 from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer

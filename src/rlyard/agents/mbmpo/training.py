@@ -24,8 +24,8 @@ from rlyard.agents.mbmpo.spaces import check_spaces as check_spaces
 from rlyard.data.episodes import Dataset, Episode
 from rlyard.learning.acting import for_acting
 from rlyard.learning.collector import Collector
-from rlyard.learning.fit import Log, Loop, no_log
-from rlyard.learning.metrics import as_numbers
+from rlyard.learning.fit import Loop
+from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, Progress, State, Trainer

@@ -1,4 +1,4 @@
-"""`DT`: what `DTConfig.build()` gives."""
+"""RLlib's `DT` algorithm, and the `DTConfig` that builds it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from rlyard.agents.dt.model import Window
 from rlyard.agents.dt.policy import DecisionTransformerPolicy, blank_actions
 from rlyard.agents.dt.training import SteppedTrainer
 from rlyard.compat.rllib_dt import results
-from rlyard.compat.rllib_dt.config import DTConfig
+from rlyard.compat.rllib_dt.options import DTOptions
 from rlyard.compat.rllib_options import maker_of
 from rlyard.data.episodes import Dataset
 from rlyard.data.rllib_json import read_rllib_json
@@ -28,6 +28,15 @@ from rlyard.tasks.rollout import transitions
 
 InputDict = dict[str, np.ndarray]
 _CHECKPOINT = "checkpoint.safetensors"
+
+
+class DTConfig(DTOptions):
+    """RLlib's chained options, which build the algorithm."""
+
+    def build(self, env: Any = None) -> DT:
+        return DT(self, env)
+
+    build_algo = build
 
 
 class DT:

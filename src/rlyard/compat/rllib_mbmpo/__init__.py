@@ -3,8 +3,7 @@
 from ray.rllib.utils.error import UnsupportedSpaceException
 
 from rlyard.compat.notices import UnusedOptionWarning
-from rlyard.compat.rllib_mbmpo.algorithm import MBMPO
-from rlyard.compat.rllib_mbmpo.config import MBMPOConfig
+from rlyard.compat.rllib_mbmpo.algorithm import MBMPO, MBMPOConfig
 from rlyard.compat.rllib_mbmpo.policy import MBMPOTorchPolicy
 
 __all__ = [

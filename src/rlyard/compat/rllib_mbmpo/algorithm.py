@@ -1,4 +1,4 @@
-"""`MBMPO`: what `MBMPOConfig.build()` gives."""
+"""RLlib's `MBMPO` algorithm, and the `MBMPOConfig` that builds it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 from rlyard.agents.mbmpo import training
 from rlyard.compat.notices import UnusedOptionWarning
 from rlyard.compat.rllib_dt import results
-from rlyard.compat.rllib_mbmpo.config import MBMPOConfig
+from rlyard.compat.rllib_mbmpo.options import MBMPOOptions
 from rlyard.compat.rllib_mbmpo.policy import MBMPOTorchPolicy
 from rlyard.compat.rllib_options import maker_of
 from rlyard.system.files import atomic_folder
@@ -25,6 +25,15 @@ from rlyard.tasks.rollout import transitions
 
 _CHECKPOINT = "checkpoint.safetensors"
 _TIME_LIMIT = 10_000  # Of an evaluation's episode.
+
+
+class MBMPOConfig(MBMPOOptions):
+    """RLlib's chained options, which build the algorithm."""
+
+    def build(self, env: Any = None) -> MBMPO:
+        return MBMPO(self, env)
+
+    build_algo = build
 
 
 class MBMPO:

@@ -14,12 +14,12 @@ from torch import Tensor, nn
 from rlyard.agents.mbmpo.model import Model
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.agents.mbmpo.spaces import check_spaces
-from rlyard.compat.rllib_mbmpo.config import MBMPOConfig
 from rlyard.compat.rllib_mbmpo.distributions import (
     ActionDistribution,
     TorchCategorical,
     TorchDiagGaussian,
 )
+from rlyard.compat.rllib_mbmpo.options import MBMPOOptions
 from rlyard.learning.scaling import Interface
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UnsupportedSpaceError
@@ -77,12 +77,12 @@ class MBMPOTorchPolicy:
         self,
         observation_space: Space,
         action_space: Space,
-        config: MBMPOConfig | Mapping[str, Any] | None = None,
+        config: MBMPOOptions | Mapping[str, Any] | None = None,
     ) -> None:
         self._interface = interface_for(observation_space, action_space)
-        if not isinstance(config, MBMPOConfig):
+        if not isinstance(config, MBMPOOptions):
             options = {key: value for key, value in (config or {}).items() if key != "policies"}
-            config = MBMPOConfig().update_from_dict(options)
+            config = MBMPOOptions().update_from_dict(options)
         self.observation_space, self.action_space = observation_space, action_space
         self.config, self._settings = config.to_dict(), config.native()
         self.device = choose_device(config.device)

@@ -35,6 +35,7 @@ from rlyard.tasks.district.rules import (
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.score import Scorer
 from rlyard.tasks.district.sources import find_schema
+from rlyard.tasks.district.team import DistrictTeam
 from rlyard.tasks.district.thermal.coverage import beyond_any_fast_engine
 from rlyard.tasks.district.thermal.engine import ComfortEngine, TankEngine
 from rlyard.tasks.district.thermal.reward import ComfortReward
@@ -263,8 +264,6 @@ class DistrictEnv:
 
     def as_team(self, share: bool, features: Features | None = None) -> Team:
         """One agent per building. With `share`, buildings with the same spaces share a role."""
-        from rlyard.tasks.district.team import DistrictTeam  # It imports this module.
-
         return DistrictTeam(self, share, features)
 
     def close(self) -> None:

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from rlyard.tasks.district.engine import Layout
-from rlyard.tasks.district.env import PERIODS, DistrictEnv
 from rlyard.tasks.features.definition import Features
 from rlyard.tasks.features.streams import FeatureStream, extended
 from rlyard.tasks.teams import Role, Seen, assign_roles
 
 
 class DistrictTeam:
-    def __init__(
-        self, env: DistrictEnv, share: bool = True, features: Features | None = None
-    ) -> None:
+    """The buildings of the `DistrictEnv` `env` as agents. Its `as_team` makes one."""
+
+    def __init__(self, env: Any, share: bool = True, features: Features | None = None) -> None:
         self.env, self.copies, engine = env, env.copies, env.engine
         self._features, each = features, []
         context = extended(env.context, features) if features else env.context
+        periods = env.context.periods.items()
         for b, building in enumerate(context.buildings[: len(env.district.buildings)]):
             names, own = building.observation_names, list(engine.actions.columns[b])
             low, high = engine.action_low[b], engine.action_high[b]
@@ -32,7 +32,7 @@ class DistrictTeam:
                     agents=(building.name,),
                     observation_size=len(names),
                     observation_names=names,
-                    periods={name: period for name, period in PERIODS.items() if name in names},
+                    periods={name: period for name, period in periods if name in names},
                     action_names=building.action_names,
                     action_bounds=tuple(bounds),
                 )

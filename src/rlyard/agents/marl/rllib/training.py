@@ -17,7 +17,8 @@ import torch
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import Progress
 from rlyard.agents.marl.rllib.policy import TeamPolicy
-from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.fit import fit
+from rlyard.learning.metrics import Log, no_log
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge

@@ -8,7 +8,8 @@ import numpy as np
 
 from rlyard.agents.rules.cross_entropy import CrossEntropySearch, SearchConfig
 from rlyard.agents.rules.simple import observation_column
-from rlyard.learning.fit import Log, fit, no_log
+from rlyard.learning.fit import fit
+from rlyard.learning.metrics import Log, no_log
 from rlyard.learning.stored_policy import StoredPolicy
 from rlyard.learning.trainer import Metrics
 from rlyard.learning.validation import Judge

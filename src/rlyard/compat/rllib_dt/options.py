@@ -1,17 +1,12 @@
-"""`DTConfig`: the options of RLlib's Decision Transformer."""
+"""The options of RLlib's Decision Transformer."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
-from rlyard.compat.notices import UnusedOptionWarning as UnusedOptionWarning
 from rlyard.compat.rllib_options import ONE_PROCESS, ChainedConfig
 from rlyard.system.errors import UserError
-
-if TYPE_CHECKING:
-    from rlyard.compat.rllib_dt.algorithm import DT
-
 
 # The supported options, with RLlib's defaults.
 _OPTIONS: dict[str, Any] = {
@@ -89,7 +84,10 @@ _NESTED_KEYS = {
 }
 
 
-class DTConfig(ChainedConfig):
+class DTOptions(ChainedConfig):
+    """The options and their checks. `DTConfig` adds `build`."""
+
+    NAME = "DTConfig"
     OPTIONS, FIXED, NO_EFFECT, NESTED_KEYS = _OPTIONS, _FIXED, _NO_EFFECT, _NESTED_KEYS
 
     @classmethod
@@ -131,10 +129,3 @@ class DTConfig(ChainedConfig):
             "gradient_clip": self.grad_clip,
         }
         return DecisionTransformerConfig.parse(values | self.optimizer, "DTConfig")
-
-    def build(self, env: Any = None) -> DT:
-        from rlyard.compat.rllib_dt.algorithm import DT
-
-        return DT(self, env)
-
-    build_algo = build

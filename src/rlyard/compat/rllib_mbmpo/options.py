@@ -1,18 +1,15 @@
-"""`MBMPOConfig`: the options of RLlib's MB-MPO. Their defaults are rlyard's, which suit a CPU."""
+"""The options of RLlib's MB-MPO. Their defaults are rlyard's, which suit a CPU."""
 
 from __future__ import annotations
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlyard.agents.mbmpo import config as native
 from rlyard.compat.notices import UnusedOptionWarning
 from rlyard.compat.rllib_options import ONE_PROCESS, ChainedConfig
 from rlyard.system.errors import UserError
-
-if TYPE_CHECKING:
-    from rlyard.compat.rllib_mbmpo.algorithm import MBMPO
 
 # RLlib's names for our settings.
 _SETTINGS = {
@@ -76,7 +73,10 @@ _NESTED_KEYS = {
 }
 
 
-class MBMPOConfig(ChainedConfig):
+class MBMPOOptions(ChainedConfig):
+    """The options and their checks. `MBMPOConfig` adds `build`."""
+
+    NAME = "MBMPOConfig"
     OPTIONS, FIXED, NO_EFFECT, NESTED_KEYS = _OPTIONS, _FIXED, _NO_EFFECT, _NESTED_KEYS
 
     def _sizes(self, network: str) -> dict[str, int]:
@@ -105,10 +105,3 @@ class MBMPOConfig(ChainedConfig):
     @property
     def device(self) -> str:
         return "auto" if self.num_gpus is None else "cuda" if self.num_gpus else "cpu"
-
-    def build(self, env: Any = None) -> MBMPO:
-        from rlyard.compat.rllib_mbmpo.algorithm import MBMPO
-
-        return MBMPO(self, env)
-
-    build_algo = build
