@@ -146,6 +146,13 @@ def test_a_change_to_a_mujoco_instance_reaches_its_copies():
     assert few(env).unwrapped.model.opt.gravity[2] == -1
 
 
+def test_only_the_returned_environment_renders():
+    env = few("CartPole-v1", render_mode="rgb_array")
+    env.reset()
+    assert env.render().shape == (400, 600, 3) and env.spec.id == "CartPole-v1"
+    assert rlyard.make_env(env, split="train").render_mode is None
+
+
 def test_the_splits_have_their_own_episodes_and_global_luck_follows_them():
     env, policy = few(GlobalLuck), train("ppo", few(Boiler))
     validation = rlyard.make_env(env, split="validation")
@@ -271,7 +278,7 @@ def test_normalised_actions_get_the_bounds_of_the_environment(match, tmp_path):
         ("ppo", {"seed": -1}, "seed is -1"),
         ("dt", {"steps": 100}, "Set its length with updates"),
         ("mbmpo", {"steps": 100, "steps_per_iteration": 5}, "only one of the two"),
-        ("apg", {}, "has no batteries. These can: bc, dreamer, dt, iql, mbmpo, ppo, sac"),
+        ("apg", {}, "not made for Match. Choose from: bc, dreamer, dt, iql, mbmpo, ppo, sac"),
         ("random", {}, "nothing to train"),
         ("ppo", {"data": "log.npz"}, "learns from no data"),
         ("bc", {"data": {"observations": []}}, "np.savez"),

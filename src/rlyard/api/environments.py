@@ -14,6 +14,7 @@ from rlyard.api.isolation import isolated
 from rlyard.api.progress import showing_progress
 from rlyard.api.sources import EnvLike, Source, SplitEnv, TeamSource, check_split, source_of
 from rlyard.api.streams import StreamObservations, TotalReward
+from rlyard.system.errors import UserError
 from rlyard.tasks.global_generators import CallerGenerators, OwnGenerators, make_repeatably
 from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.gymnasium.wrappers import adapter_of
@@ -52,12 +53,16 @@ def make_env(env: EnvLike, split: str = "test", **settings: Any) -> gymnasium.En
         >>> env = rlyard.make_env("Pendulum-v1", g=3.7)
     """
     check_split(split)
+    # Only the returned environment renders, and not the copies that are checked or trained on.
+    rendering = {"render_mode": settings.pop("render_mode")} if "render_mode" in settings else {}
     with isolated(), showing_progress("", is_shown=False):
         source = source_of(env, settings, is_brief=True)
     if isinstance(source, TeamSource):
-        return source.make()
+        return source.make(**rendering)
     if isinstance(source.task, GymnasiumTask):
-        return SingleEnv(source, source.task, split)
+        return SingleEnv(source, source.task.with_kwargs(rendering), split)
+    if rendering:
+        raise UserError(f"{source.name} can't be rendered. Leave out render_mode.")
     return StreamsEnv(source, split)
 
 
@@ -72,7 +77,7 @@ class SingleEnv(SplitEnv):
             self._generators = OwnGenerators()
         own = adapter_of(self._env).env
         self.observation_space, self.action_space = own.observation_space, own.action_space
-        self.metadata, self.render_mode = own.metadata, own.render_mode
+        self.metadata, self.render_mode, self.spec = own.metadata, own.render_mode, own.spec
 
     @property
     def unwrapped(self) -> gymnasium.Env:

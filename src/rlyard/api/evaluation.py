@@ -91,8 +91,9 @@ def _controller_of(policy: Any, source: Source | TeamSource) -> interface.Policy
     if name in trainable() and not Path(name).is_dir():
         raise UserError(f"{name} must be trained first, with rlyard.train({name!r}, env).")
     rule = algorithms().get(name)
-    if rule and isinstance(source, Source) and (lacking := lacking_needs(rule, source.kind)):
-        raise UserError(f"{name} can't play {source.name}, which has no {lacking[0]}.")
+    if rule and isinstance(source, Source) and lacking_needs(rule, source.kind):
+        baselines = ", ".join(source.kind.baselines)
+        raise UserError(f"{name} is not made for {source.name}, whose baselines are: {baselines}.")
     return make_policy(name)
 
 

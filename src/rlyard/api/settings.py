@@ -90,11 +90,9 @@ def plan_for(
 ) -> Plan:
     """Check that the algorithm suits the task, and check its settings."""
     asked, given = find_algorithm(reference), plain_values(settings)
-    if lacking := task_settings.lacking_needs(asked, kind):
-        raise UserError(
-            f"{reference} can't train on {task}, which has no {lacking[0]}. These can: "
-            f"{', '.join(_suited_names(kind))}."
-        )
+    if task_settings.lacking_needs(asked, kind):
+        suited = ", ".join(_suited_names(kind))
+        raise UserError(f"{reference} is not made for {task}. Choose from: {suited}.")
     algorithm = asked.for_task(kind)
     if options.task_features in ("all", "own") and not task_settings.takes_task_features(algorithm):
         raise UserError(f"{TRAIN}: {reference} has its own inputs, so it takes no task_features.")

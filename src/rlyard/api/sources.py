@@ -69,7 +69,7 @@ class TeamSource:
     """A PettingZoo environment. Its splits differ in their seeds alone."""
 
     name: str
-    make: Callable[[], Any]
+    make: Callable[..., Any]
 
 
 class SplitEnv(gymnasium.Env):

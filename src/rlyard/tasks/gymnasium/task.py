@@ -77,6 +77,12 @@ class GymnasiumTask(Task):
     def action_repeat(self) -> int:
         return self._options.action_repeat
 
+    def with_kwargs(self, more: dict[str, Any]) -> GymnasiumTask:
+        """Return the task with more arguments for its environment."""
+        entry = self._options.model_copy(update={"kwargs": self._options.kwargs | more})
+        own = self.config.model_copy(update={"environments": {self.name: entry}})
+        return replace(self, config=own)
+
     def make_copy(self, split: str) -> FlatSpaces | ActionRepeat:
         """Return one new copy of a split's environment, within all its wrappers."""
         options, make = self._options, self.factory or env_maker(self.environment)
