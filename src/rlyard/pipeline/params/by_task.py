@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlyard.agents.registry import OWN, algorithms, find_algorithm, trainable
+from rlyard.agents import task_settings
+from rlyard.agents.registry import algorithms, find_algorithm, trainable
 from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.params.schema import (
@@ -128,7 +129,9 @@ def _check_task(params: Params, task: str) -> None:
     oracle_config(params, task)
     learners = learners_of(params, task)
     rules = [each for each in algorithms().values() if each.is_rule and each.needs]
-    taken = {"oracle"} | {each.name for each in rules if not _lacking(each, params.kind_of(task))}
+    taken = {"oracle"} | {
+        each.name for each in rules if not task_settings.lacking_needs(each, params.kind_of(task))
+    }
     taken |= {each.name for each in learners if each.seeded and is_ranked(params, each)}
     if both := taken & set(evaluate_config(params, task).controllers):
         kind = "a built-in" if min(both) in {*algorithms(), "oracle"} else "a learner's"
@@ -211,17 +214,11 @@ def collect_config(params: Params, task: str) -> Collect:
     """Return the task's `collect` block, without the built-in policies that can't play the task."""
     kind = params.kind_of(task)
     built_in = {name for name, each in algorithms().items() if each.is_rule or _teaches(each)}
-    unsuited = {name for name in built_in if _lacking(algorithms()[name], kind)}
+    unsuited = {name for name in built_in if task_settings.lacking_needs(algorithms()[name], kind)}
     config = _written_collect(params, task)
     if not params.has_simulator(task):  # Nothing is recorded.
         unsuited |= {each.policy for each in config.mix.values()}
     return config.without(unsuited | set(unlisted_teachers(params, task)))
-
-
-def _lacking(algorithm: Algorithm, kind: TaskKind) -> tuple[str, ...]:
-    """Return the needs that the task doesn't meet. A simulator is first, as it explains most."""
-    lacking = algorithm.for_task(kind).needs - kind.provides - {"data"}
-    return tuple(sorted(lacking, key=lambda need: (need != "simulator", need)))
 
 
 def _teaches(algorithm: Algorithm) -> bool:
@@ -269,12 +266,11 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
         asked = find_algorithm(reference)
         algorithm = asked.for_task(kind)
         if algorithm is not asked:
-            unused = asked.Config.model_fields.keys() - algorithm.Config.model_fields.keys()
-            values = {key: value for key, value in values.items() if key not in unused}
+            values = task_settings.without_unused(values, asked, algorithm)
             reference = algorithm.name
         shared = {key: values.pop(key) for key in _FOR_EVERY_LEARNER if key in values}
         own = LearnerBlock.parse(shared, PARAMS, blamed)
-        reads_any = algorithm.observation_keys or algorithm.name == OWN
+        reads_any = task_settings.takes_task_features(algorithm)
         if own.task_features in ("all", "own") and not reads_any:
             raise UserError(f"{PARAMS}: {blamed}.task_features: {reference} has its own inputs.")
         if "data" not in algorithm.needs and own.learns_from:
@@ -285,13 +281,7 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
             and not algorithm.can_do_without_data
         ):
             raise UserError(f"{PARAMS}: {blamed}.learns_from: {reference} can't do without data.")
-        values = merged(kind.defaults(algorithm.name), values)
-        values = merged(algorithm.defaults_given(values), values)
-        config = algorithm.Config.parse(values, PARAMS, blamed)
-        try:
-            algorithm.check(config)
-        except ValueError as error:
-            raise UserError(f"{PARAMS}: {blamed}: {error}.") from None
+        config = task_settings.config_on_task(algorithm, kind, values, PARAMS, blamed)
         return TaskLearner(
             name=name,
             task=task,
@@ -301,7 +291,7 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
             block=block,
             config=config,
             enabled=own.enabled,
-            lacking=_lacking(algorithm, kind),
+            lacking=task_settings.lacking_needs(algorithm, kind),
             learns_from=own.learns_from,
             task_features=own.task_features,
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.agents.registry import OWN
+from rlyard.agents.task_settings import borrowed_lists
 from rlyard.data.mix import LOGS
 from rlyard.pipeline.loaded.revisions import KnownResults
 from rlyard.pipeline.params import by_task
@@ -15,7 +16,6 @@ from rlyard.pipeline.params.schema import ONLINE, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.pipeline.params.typed_settings import TrainSettings
-from rlyard.tasks.loading import task_kinds
 
 # Its stage has an empty output among the teachers' levels, as `select_teachers` needs that folder.
 _KEEPS_THE_FOLDER = "hourly_rule"
@@ -62,8 +62,6 @@ def learner_settings(
     if LOGS in (learner.learns_from or ()):
         recorded = tuple(by_task.collect_config(params, learner.task).or_random().mix)
     lists = [key for key in learner.algorithm.observation_keys if values.get(key)]
-    others = [set(each.main_observations) for each in task_kinds().values() if each is not kind]
-    borrowed = [key for key in lists if any(set(values[key]) <= names for names in others)]
     return TrainSettings(
         learner=learner.name,
         algorithm=learner.reference,
@@ -77,5 +75,5 @@ def learner_settings(
         recorded=recorded,
         task_features=learner.task_features,
         optional_observations=kind.main_observations if lists else (),
-        borrowed_lists=() if kind.main_observations else tuple(borrowed),
+        borrowed_lists=tuple(borrowed_lists(learner.algorithm, kind, values)),
     )
