@@ -95,7 +95,8 @@ def _as_json(space: Space) -> dict[str, Any]:
 
 
 def _space_from(stored: Mapping[str, Any]) -> Space:
-    kind, dtype = stored["kind"], np.dtype(stored.get("dtype")).type
+    kind = stored["kind"]
+    dtype: Any = np.dtype(stored.get("dtype")).type
     match kind:
         case "Dict":
             return spaces.Dict([(key, _space_from(part)) for key, part in stored["parts"]])

@@ -76,7 +76,12 @@ def load_dataset(files: Files, env: EnvLike | None = None, **settings: Any) -> D
 
     # The guess of an action space is worth a warning only if no environment comes to replace it.
     guesses: list[logging.LogRecord] = []
-    action_spaces.log.addFilter(hold_back := lambda record: bool(guesses.append(record)))
+
+    def hold_back(record: logging.LogRecord) -> bool:
+        guesses.append(record)
+        return False
+
+    action_spaces.log.addFilter(hold_back)
     try:
         data = join_parts(parts, config.model_copy(update={"actions_normalized": None}))
     finally:

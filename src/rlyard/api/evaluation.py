@@ -141,13 +141,14 @@ def _gymnasium_returns(
 def _task_measures(
     controller: interface.Policy, source: Source, split: str, episodes: int | None, measure: str
 ) -> Iterator[float]:
-    assert source.task is not None
-    with closing(source.task.make_scoring_env(split)) as env:
+    task = source.task
+    assert task is not None
+    with closing(task.make_scoring_env(split)) as env:
 
         def play(seed: int) -> list[float]:
             if measure == RETURN:
                 return _returns(env, controller, seed)
-            measures = scorer_for(source.task).play(env, controller, split).measures
+            measures = scorer_for(task).play(env, controller, split).measures
             known = [name for name, value in measures.items() if isinstance(value, numbers.Real)]
             _check_measure(measure, [RETURN, *known])
             return [measures[measure]]

@@ -67,7 +67,8 @@ def load_policy(
 
 
 def _save_controller(controller: Any, folder: Path) -> None:
-    (controller.policy if isinstance(controller, ValuedPolicy) else controller).save(folder)
+    inner: Any = controller.policy if isinstance(controller, ValuedPolicy) else controller
+    inner.save(folder)
 
 
 @dataclass(frozen=True)

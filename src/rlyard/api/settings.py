@@ -5,10 +5,9 @@ from __future__ import annotations
 import inspect
 import json
 import math
-import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from pydantic import Field
 
@@ -69,7 +68,7 @@ class Plan:
 def reference_of(algorithm: Any) -> str:
     """Return the name of a built-in algorithm, or the `module:Class` of the user's own."""
     if inspect.isclass(algorithm) or (isinstance(algorithm, str) and is_reference(algorithm)):
-        return own.offer_class(algorithm)
+        return own.offer_class(cast("type[own.Learner] | str", algorithm))
     if isinstance(algorithm, own.Learner):
         name = type(algorithm).__name__
         raise UserError(f"Give the class {name} itself, and its settings as keywords of {TRAIN}.")
@@ -123,7 +122,7 @@ def built_in_plan(
     config = plan.config
     if steps is None:
         return plan
-    if isinstance(steps, bool) or not isinstance(steps, numbers.Real) or steps % 1 or steps < 0:
+    if isinstance(steps, bool) or not isinstance(steps, int | float) or steps % 1 or steps < 0:
         raise UserError(f"{TRAIN}: steps is {steps!r}, but should be a whole number.")
     if algorithm.settings_for_steps(config, 1, 1) is None:
         length = next((key for key in _LENGTHS if key in keys), None)
@@ -136,14 +135,8 @@ def built_in_plan(
 
 def _suited_names(kind: TaskKind) -> list[str]:
     """Return the names of the algorithms that can train on a kind of task."""
-    variants = {each.for_task(kind).name: name for name, each in trainable().items() if each.stage}
-    return sorted(
-        {
-            variants.get(name, name)
-            for name, each in trainable().items()
-            if not task_settings.lacking_needs(each, kind)
-        }
-    )
+    general = (each for each in trainable().values() if not each.variant_of)
+    return sorted(each.name for each in general if not task_settings.lacking_needs(each, kind))
 
 
 def _check_storable(settings: Mapping[str, Any]) -> None:

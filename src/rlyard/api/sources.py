@@ -213,6 +213,8 @@ def _made_source(
     if isinstance(first, SplitEnv):
         return source_of(first, is_brief=is_brief)
     if not isinstance(first, gymnasium.Env):
+        if others := own.keys() - {"kwargs", "workers"}:
+            raise UserError(f"{name} has several agents, so {_MAKE_ENV} can't set {min(others)}.")
         return TeamSource(_name_of(first), with_arguments)
     _check_instance(first, {})
     task = GymnasiumTask(name, config) if is_named else GymnasiumTask(_name_of(first), config)

@@ -21,6 +21,7 @@ from rlyard.system.seeding import seed_stage
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.gymnasium.masks import MASK
 from rlyard.tasks.interface import FIRST_SEEDS
+from rlyard.tasks.multi_agent import try_environment
 from rlyard.tasks.parallel import ParallelTeam, new_environment
 from rlyard.tasks.teams import episode_returns
 
@@ -50,10 +51,13 @@ def train_team(
         raise UserError(f"{source.name} has several agents, so train it with mappo or ippo.")
     if "copies" in settings:
         raise UserError(f"{TRAIN}: copies is for rlyard's own tasks. Set environments instead.")
+    given = plain_values(settings)
+    seedable = given.pop("seedable", True)
+    plan = built_in_plan(algorithm, TaskKind(), given, {}, options.seed)
+    agents = try_environment(source.name, seedable, f"{TRAIN}'s seedable", source.make)
+    config: Any = plan.with_steps(lambda: len(agents)).config
     with closing(new_environment(source.make, source.name)) as env:
-        spaces, agents = _spaces_of(env), len(env.possible_agents)
-    plan = built_in_plan(algorithm, TaskKind(), plain_values(settings), {}, options.seed)
-    config: Any = plan.with_steps(lambda: agents).config
+        spaces = _spaces_of(env)
     seed_stage("train_marl", options.seed)
     with (
         showing_progress(algorithm.title, options.progress, algorithm.headlines) as line,

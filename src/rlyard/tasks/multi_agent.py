@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +25,9 @@ _MOST_STEPS = 1000  # Of an episode that is checked.
 class _TeamProbe:
     """One copy of a team's environment, as a `Probe`."""
 
-    def __init__(self, environment: str) -> None:
+    def __init__(self, environment: str, make: Callable[[], Any] | None = None) -> None:
         with explaining_errors(environment):
-            env = new_environment(import_factory(environment), environment)
+            env = new_environment(make or import_factory(environment), environment)
         self.team = ParallelTeam(env, time_limit=_MOST_STEPS)
 
     def play(self, seed: int, variant: int = 0) -> Iterator[np.ndarray]:
@@ -45,12 +47,19 @@ class _TeamProbe:
         self.team.close()
 
 
-def try_environment(environment: str, seedable: bool = True, key: str = "seedable") -> list[str]:
+def try_environment(
+    environment: str,
+    seedable: bool = True,
+    key: str = "seedable",
+    make: Callable[[], Any] | None = None,
+) -> list[str]:
     """Play a `module:factory` at random, check that it follows its seed, and return its agents.
 
-    `key` is the setting by which the user declares that it can't be seeded.
+    `key` is the setting by which the user declares that it can't be seeded. With `make`, that is
+    the factory, and `environment` is only its name.
     """
-    with closing(_TeamProbe(environment)) as probe, closing(_TeamProbe(environment)) as other:
+    open_probe = partial(_TeamProbe, environment, make)
+    with closing(open_probe()) as probe, closing(open_probe()) as other:
         if probe.team.env.unwrapped is other.team.env.unwrapped:
             raise UserError(
                 f"{environment} gives the same object each time, but episodes are played side by "
@@ -59,7 +68,7 @@ def try_environment(environment: str, seedable: bool = True, key: str = "seedabl
         agents = [agent for role in probe.team.roles for agent in role.agents]
         for _ in probe.play(0):
             pass
-    check = SeedCheck(lambda: _TeamProbe(environment), environment, f"{key} to false")
+    check = SeedCheck(open_probe, environment, f"{key} to false")
     if seedable and check.keeps_state(0):
         raise check.refusal("An episode depends on those before it. Set all state anew in reset")
     return agents
