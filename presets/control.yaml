@@ -1,4 +1,4 @@
-# Gymnasium tasks. PPO teaches bc, iql and dt, and dreamer and mbmpo learn from scratch.
+# A study of Gymnasium tasks. PPO records data for bc, iql and dt. dreamer and mbmpo learn from scratch.
 tasks: [Pendulum-v1, CartPole-v1]
 seeds: [0, 1, 2]
 gymnasium.episodes.validation: 20

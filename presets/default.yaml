@@ -1,5 +1,5 @@
-# The sizes of params.yaml as it comes: a first run whose ranking means something.
-# docs/pipeline.md says which presets this one takes back.
+# The sizes of a new workspace, which are large enough for a meaningful ranking.
+# This preset also takes back the other presets, except a problem's that you have built on.
 seeds: [0]
 gymnasium.episodes.validation: 30
 tune_rules.generations: 60

@@ -1,4 +1,4 @@
-# The 2023 CityLearn challenge: cooling, hot water, batteries and outages. See docs/heat.md.
+# The 2023 CityLearn challenge: cooling, hot water, batteries and outages.
 district.rules: challenge-2023
 district.train:
   - citylearn_challenge_2023_phase_1

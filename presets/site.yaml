@@ -1,4 +1,4 @@
-# Your own home, or else one of CityLearn's, with the quick controllers. See docs/site.md.
+# Your own home, or else one of CityLearn's, with the quick controllers.
 tasks: [site]
 train_apg.batch_size: 96
 train_dt.enabled: false

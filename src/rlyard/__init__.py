@@ -9,6 +9,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from rlyard.migrations.old_scripts import stop_old_script as _stop_old_script
+
 if TYPE_CHECKING:
     from rlyard.api.datasets import load_dataset
     from rlyard.api.environments import make_env
@@ -25,6 +27,8 @@ _MODULES = {
     "make_env": "environments",
     "train": "training",
 }
+
+_stop_old_script()
 
 if not TYPE_CHECKING:  # A type checker would otherwise accept any name.
 

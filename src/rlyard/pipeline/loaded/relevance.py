@@ -19,7 +19,9 @@ _SYSTEM: tuple[str, ...] = ("/run/", "/lib/", "/usr/lib/", "/usr/lib64/", "/usr/
 _SYSTEM += (str(Path(STANDARD_LIBRARY).with_name("python3")),)  # The folder, and its zip file.
 _READ_BY_STAGES = ("params.yaml", "dvc.yaml", ".dvcignore", ".gitignore", "envs")
 # These parts of the library can't change a result.
-_ORCHESTRATION = tuple(f"{LIBRARY}/{folder}/" for folder in ("cli", "pipeline", "tracking"))
+_ORCHESTRATION = tuple(
+    f"{LIBRARY}/{folder}/" for folder in ("cli", "migrations", "pipeline", "tracking")
+)
 
 
 def _is_in_library(key: str) -> bool:

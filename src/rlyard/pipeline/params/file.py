@@ -13,6 +13,7 @@ from rlyard.pipeline.params.by_task import learners_of, needs_data, parse_params
 from rlyard.pipeline.params.document import UNSET as UNSET
 from rlyard.pipeline.params.document import dump_yaml, expand_merge_keys, set_value, show, value_at
 from rlyard.pipeline.params.document import parse_yaml as parse_yaml
+from rlyard.pipeline.params.layout import HEADING, Layout, blocks_in_use
 from rlyard.pipeline.params.preset_record import RECORD, split_record, with_own_values, with_record
 from rlyard.pipeline.params.schema import PARAMS as PARAMS
 from rlyard.pipeline.params.schema import Params, params_model, with_own_stage
@@ -36,7 +37,7 @@ def params_of_text(text: str) -> Params:
 
 
 def _check_keys(block: Any, path: tuple[str, ...]) -> None:
-    """DVC sorts a block's keys once a stage has run, and fails on numbers among texts."""
+    """Refuse a block whose keys mix numbers and text, since DVC fails when it sorts them."""
     if isinstance(block, dict):
         if 0 < len(numbers := [key for key in block if not isinstance(key, str)]) < len(block):
             raise UserError(f"{PARAMS}: {'.'.join(path)}: put the key {numbers[0]} in quotes.")
@@ -45,6 +46,7 @@ def _check_keys(block: Any, path: tuple[str, ...]) -> None:
 
 
 def read_params(root: Path) -> Params:
+    """Check a workspace's params.yaml, and return its params."""
     try:
         (root / PARAMS).read_text(encoding="utf-8")
     except UnicodeDecodeError:
@@ -55,7 +57,7 @@ def read_params(root: Path) -> Params:
 
 
 def tidy(root: Path) -> list[str]:
-    """Save params.yaml in the encoding and spelling that DVC needs. Returns what that changed."""
+    """Save params.yaml in the encoding and spelling that DVC needs, and return the changes."""
     text = read_text(root / PARAMS)
     expand_merge_keys(document := parse_yaml(text, PARAMS))  # An inherited key can't be renamed.
     changes = [*respell(document, params_model()), *quote_dates(document)]
@@ -72,7 +74,7 @@ def tidy(root: Path) -> list[str]:
 
 
 def keep_copy(root: Path) -> Path:
-    """Copy params.yaml under the next number, without any secret. Returns the copy's path."""
+    """Copy params.yaml under the next number, without any secret, and return the copy's path."""
     stems = (file.stem for file in (root / EARLIER_PARAMS).glob("*.yaml"))
     number = 1 + max((int(stem) for stem in stems if stem.isdecimal()), default=0)
     copied = EARLIER_PARAMS / f"{number:04}.yaml"
@@ -85,7 +87,7 @@ def keep_copy(root: Path) -> Path:
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
-    """`key=value` pairs from the command line. Values are YAML."""
+    """Return the values of the command line's `key=value` pairs, which are read as YAML."""
     values = {}
     for setting in settings:
         key, equals, value = setting.partition("=")
@@ -115,7 +117,7 @@ def missing_blocks(root: Path) -> dict[str, Any]:
 
 
 def _holds(block: Any, key: str) -> bool:
-    """True if the dotted key exists. A non-mapping counts as True: validation rejects it later."""
+    """Return whether a dotted key exists, or lies in a faulty block that validation will refuse."""
     first, _, rest = key.partition(".")
     return not isinstance(block, dict) or (
         first in block and (not rest or _holds(block[first], rest))
@@ -123,13 +125,13 @@ def _holds(block: Any, key: str) -> bool:
 
 
 def name_for_id(task: Any) -> Any:
-    """`dm_control/walker-walk-v0` gives `dm_control_walker-walk-v0`. Any other value stays."""
+    """Return a task's name for a Gymnasium id, with _ for each / and :. Other values stay."""
     is_id = isinstance(task, str) and re.fullmatch(r"([\w.]+:)?([\w-]+/)?[\w.-]+-v\d+", task)
     return re.sub(r"[/:]", "_", task) if is_id else task
 
 
 class ParamsEdit:
-    """params.yaml with changes that are checked now, and written only by `write`.
+    """A set of changes to params.yaml, which are checked at once and written by `write`.
 
     The values are given by dotted key. The value `UNSET` removes its key.
     """
@@ -138,25 +140,32 @@ class ParamsEdit:
         self._root, self._path = root, root / PARAMS
         self._text_before = read_text(self._path)
         text, record = split_record(self._text_before)
+        text, layout = Layout.split_from(text)
         self._document = parse_yaml(text, PARAMS)
         self.changed: dict[str, Any] = {}
         values = dict(values)
-        self._record = values.pop(RECORD) if RECORD in values else with_own_values(record, values)
+        is_preset = RECORD in values
+        self._record = values.pop(RECORD) if is_preset else with_own_values(record, values)
         self._has_new_record = self._record != record
         list(quote_dates(values))
         graph = read_text(root / "dvc.yaml") if (root / "dvc.yaml").exists() else ""
         has_online_stage = "${train.online}" in graph
-        if has_online_stage and "train.learners" in values:  # That is then the whole list.
+        if has_online_stage and "train.learners" in values:  # It replaces both lists.
             values = {"train.online": []} | values
         for key, value in values.items():
             self._set(key, value)
         self._switch_off_what_cannot_run()
         self._move_built_in_learners()
         self._name_environments()
-        self.text = with_record(dump_yaml(self._document), self._record)
-        self.params = params_of_text(self.text) if self.changed else read_params(root)
+        self._body = dump_yaml(self._document)
+        self.params = params_of_text(self._body) if self.changed else read_params(root)
         if has_online_stage:
             self._sort_learners()
+        # A block that -S has only switched off stays where the user saw it.
+        moves_down = is_preset or "tasks" in self.changed
+        used = blocks_in_use(self.params) if self.changed else []
+        text, self._moved = layout.arrange(self._body, used, moves_down and bool(self.changed))
+        self.text = with_record(text, self._record)
 
     def _switch_off_what_cannot_run(self) -> None:
         """Switch off a stage that a preset switched on, if what it requires is now switched off."""
@@ -168,7 +177,7 @@ class ParamsEdit:
                     self._set(key, [])
 
     def _sort_learners(self) -> None:
-        """Teachers and other learners that need no data go to `train.online`, before `collect`."""
+        """List the learners that need no data in `train.online`, which runs before `collect`."""
         params, train = self.params, self.params.train
         by_task = {task: learners_of(params, task) for task in params.tasks}
         with_data = {each.name for own in by_task.values() for each in own if each.needs_data}
@@ -182,8 +191,8 @@ class ParamsEdit:
         if by_task and list(lists.values()) != [list(train.online), list(train.learners)]:
             for key, own in lists.items():
                 self._set(key, own)
-            self.text = with_record(dump_yaml(self._document), self._record)
-            self.params = params_of_text(self.text)
+            self._body = dump_yaml(self._document)
+            self.params = params_of_text(self._body)
         if self.changed.keys() & lists.keys():
             before = parse_yaml(self._text_before, PARAMS, "safe")
             for key in lists:
@@ -191,7 +200,7 @@ class ParamsEdit:
                     self.changed.pop(key, None)
 
     def _name_environments(self) -> None:
-        """A task's name goes into paths, so an id such as dm_control/walker-walk-v0 gets one."""
+        """Give an id such as dm_control/walker-walk-v0 a name that can be used in paths."""
         tasks = self._document.get("tasks") if isinstance(self._document, dict) else None
         if not isinstance(tasks, list):
             return
@@ -214,7 +223,7 @@ class ParamsEdit:
             self.changed[key] = value
 
     def _move_built_in_learners(self) -> None:
-        """An algorithm with a stage of its own is trained there, also when a list names it."""
+        """Move a listed algorithm that has a stage of its own, such as dt, to that stage."""
         block = value_at(self._document, "train")
         if not (isinstance(block, dict) and isinstance(block.get("learners"), list)):
             return
@@ -232,6 +241,7 @@ class ParamsEdit:
                 block = self._document["train"]
 
     def write(self) -> None:
+        """Write the file, if anything in it has changed."""
         if self.changed or self._has_new_record:
             rewrite_text(self._path, self.text)
 
@@ -250,4 +260,6 @@ class ParamsEdit:
                 print(f"Removed {key} from {PARAMS} (was {show(before, key)})")
             else:
                 print(f"Wrote {key}: {show(after, key)} to {PARAMS} (was {show(before, key)})")
+        if self._moved:
+            print(f"Moved {', '.join(self._moved)} across the heading `{HEADING}` in {PARAMS}")
         print(f"The previous {PARAMS} is kept as {copied}")
