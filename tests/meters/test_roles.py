@@ -53,6 +53,9 @@ def assert_totals(paths, expected, *settings, buildings=1):
         ({"Net (kWh)": LOAD - PV, "PV1 (kWh)": PV / 2, "PV2 (kWh)": PV / 2}, WHOLE),
         ({"load kWh": LOAD, "pv kWh": PV, "From grid": BOUGHT * 1e9, "Battery kWh": HEATER}, WHOLE),
         ({"Consumption (kWh)": BOUGHT, "Feed-in (kWh)": SOLD}, GRID),
+        ({"Consumption (kWh)": BOUGHT, "Production (kWh)": -SOLD}, GRID),
+        ({"A+ kWh": BOUGHT, "A- kWh": SOLD, "Quality A+": HOME.is_day, "A- flag": PV > 0}, GRID),
+        ({"Import kWh": BOUGHT, "Export kWh": SOLD, "EV charging kWh": HEATER}, GRID),
         ({"1.8.0 kWh": BOUGHT, "2.8.0 kWh": SOLD, "3.8.0": LOAD, "P+ (kW)": 2 * BOUGHT}, GRID),
         ({"Meter 1 kWh": BOUGHT, "Meter 1 Returned kWh": SOLD}, GRID),
         ({"Day rate (kWh)": DAY, "Night rate (kWh)": NIGHT}, LOAD_ALONE),
@@ -93,11 +96,34 @@ def test_headers_and_numbers_say_what_each_column_is(tmp_path, columns, expected
         ({"load kWh": LOAD, "Sauna kWh": HEATER}, [], "Sauna", ["ignore=Sauna"], LOAD_ALONE),
         ({"load kWh": LOAD, "Sauna kWh": HEATER}, [], "Sauna", ["ignore=*"], LOAD_ALONE),
         (
-            {"load kWh": LOAD, "export kWh": SOLD},
+            {"load kWh": LOAD, "export kWh": SOLD, "Aurinko kWh": PV},
             [],
             "PV is missing",
-            ["ignore=export"],
-            LOAD_ALONE,
+            ["pv=Aurinko"],
+            WHOLE,
+        ),
+        (
+            {"import kWh": BOUGHT, "export kWh": SOLD, "PV east kWh": PV / 3},
+            [],
+            "only a part of the PV",
+            ["ignore=PV east"],
+            GRID,
+        ),
+        (
+            {"Flat 1 load kWh": LOAD / 4, "Flat 2 load kWh": LOAD * 3 / 4, "PV kWh": PV},
+            [],
+            "behind one meter",
+            ["load=['Flat 1 load', 'Flat 2 load']"],
+            WHOLE,
+        ),
+        (
+            {"load kWh": LOAD * 1000, "pv kWh": PV * 100},  # This PV is plausible in either unit.
+            [],
+            "kW on average",
+            ["unit=Wh"],
+            {"load_kwh": LOAD, "pv_kwh": PV / 10}
+            | {"import_kwh": np.maximum(LOAD - PV / 10, 0)}
+            | {"export_kwh": np.maximum(PV / 10 - LOAD, 0)},
         ),
         ({"import kWh": LOAD, "pv kWh": PV}, [], "no load and no export", ["load=import"], WHOLE),
         ({"Grid kWh": PV - LOAD}, [], "negative at night", ["positive=export"], GRID),
@@ -112,10 +138,10 @@ def test_headers_and_numbers_say_what_each_column_is(tmp_path, columns, expected
             {key: own * 1000 for key, own in LOAD_ALONE.items()},
         ),
         (
-            {"import kWh": BOUGHT, "export kWh": SOLD, "battery kWh": HEATER},
+            {"import kWh": BOUGHT, "export kWh": SOLD, "Toy battery kWh": HEATER},
             [],
-            "those of a battery",
-            ["ignore=battery"],
+            "include a battery's",
+            ["has_battery=false"],
             GRID,
         ),
         (

@@ -14,7 +14,10 @@ from rlyard.system.errors import UserError
 
 _PREFIXES = ("site.", "district.", "meters.")
 _FILE_KEYS = ("tariff", "carbon", "import_price", "export_price")
-_HEADER_KEYS = ("load", "pv", "import", "export", "net", "ignore", "column", "sheet")
+_HEADER_KEYS = (
+    *("load", "pv", "import", "export", "net", "charge", "discharge", "battery_net"),
+    *("ignore", "column", "sheet"),
+)
 
 
 class Quantity(StrEnum):

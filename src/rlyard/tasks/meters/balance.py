@@ -5,22 +5,22 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from rlyard.system.durations import HOUR
 from rlyard.system.errors import UserError
 from rlyard.tasks.meters.channels import Channel, quoted
-from rlyard.tasks.meters.config import ReadingConfig
-from rlyard.tasks.meters.flows import Flow
+from rlyard.tasks.meters.config import ROLES, ReadingConfig
+from rlyard.tasks.meters.empty_columns import check_empty_columns
+from rlyard.tasks.meters.flows import Flow, with_one_unit
 from rlyard.tasks.meters.gaps import at_task_step, without_gaps
+from rlyard.tasks.meters.needed_flows import GRID, needed_flows
+from rlyard.tasks.meters.own_battery import OwnBattery
 from rlyard.tasks.meters.series import TimeSeries, aligned
-from rlyard.tasks.meters.shapes import side_by_side, stops_for
+from rlyard.tasks.meters.spare_grid import agreeing_grid
 from rlyard.tasks.meters.timeline import Placed
-from rlyard.tasks.meters.vocabulary import BATTERY
-
-_GRID = ("import", "export", "net")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,9 @@ class Meter:
     is_grid: bool
     usual_step: int
     parts: list[Placed]  # The channels that were read.
-    grid: tuple[TimeSeries, TimeSeries] | None = None  # Import and export, where those are metered.
+    # The import and export that the supplier would count with no battery, where they are metered.
+    # One step may have both.
+    grid: tuple[TimeSeries, TimeSeries] | None = None
 
     def for_task(self, series: TimeSeries, config: ReadingConfig) -> TimeSeries:
         return at_task_step(series, self.usual_step, config.shortest_step, is_energy=True)
@@ -45,31 +47,28 @@ def balance(
     config: ReadingConfig,
     notes: list[str],
 ) -> Meter:
-    """`others` are the channels of its files that have no use."""
-    batteries = [channel for channel in others if channel.role == BATTERY]
-    powers = next(iter(flows.values())).powers
-    batteries = [channel for channel in batteries if not powers.is_idle(channel)]
-    flows = _needed(name, dict(flows), config)
-    if batteries and set(flows) & set(_GRID):
-        names = quoted(channel.name for channel in batteries)
-        raise UserError(
-            f"{batteries[0].path}: the flows at the grid include those of a battery ({names}), so "
-            f"they are not the building's own. Set {config.key}.load and .pv, or, to read them "
-            f"all the same, set {config.key}.ignore to [{names}]."
-        )
-    series = _without_gaps(name, flows, config, notes)
+    """Return the building as it is with no battery. `others` are its files' unused channels."""
+    given = with_one_unit(flows, config)
+    battery = OwnBattery(name, given, others, config)
+    flows = {role: flow for role, flow in given.items() if role in ROLES}
+    if not flows:
+        raise battery.has_no_building()
+    empty = {column for flow in given.values() for use in flow.uses for column in use.empty}
+    check_empty_columns(name, empty, set(flows), config, notes)
+    flows = needed_flows(name, flows, config, notes)
+    stored = battery.flows_within(flows)
+    series = _without_gaps(name, flows | stored, config, notes)
     like = next(iter(series.values()))
     own = defaultdict(lambda: np.zeros(len(like.values)), {r: s.values for r, s in series.items()})
     net = own["net"] + own["import"] - own["export"]
-    # A negative import or export counts as the other.
-    bought = np.maximum(own["net"] + own["import"], 0) - np.minimum(own["export"], 0)
-    grid = (
-        (like.with_values(bought), like.with_values(bought - net))
-        if set(flows) & set(_GRID)
-        else None
-    )
-    is_grid = not {"load", "pv"} & set(flows)
-    if not grid:
+    if stored:
+        net = battery.taken_out(like.with_values(net), series, notes)
+        bought = np.maximum(net, 0)
+    else:
+        # A negative import or export counts as the other.
+        bought = np.maximum(own["net"] + own["import"], 0) - np.minimum(own["export"], 0)
+    is_metered, is_grid = bool(set(flows) & set(GRID)), not {"load", "pv"} & set(flows)
+    if not is_metered:
         load, pv = own["load"], own["pv"]
     elif is_grid:
         load, pv = bought, bought - net
@@ -80,89 +79,38 @@ def balance(
     else:
         load, pv = own["load"], own["load"] - net
         notes.append(f"{name}: the PV is the load and the export, less the import.")
-    if (
-        grid
-        and not is_grid
-        and -np.minimum(np.minimum(load, pv), 0).sum() > 0.02 * np.abs(load).sum()
-    ):
-        raise UserError(
-            f"{like.source}: the flows of {name} don't add up, since they give a negative "
-            f"{'load' if 'pv' in flows else 'PV'}. Set {config.key}.ignore to the wrong ones "
-            f"among {quoted(c.name for flow in flows.values() for c in flow.channels)}."
-        )
-    parts = [part for flow in flows.values() for part in flow.parts]
-    step = math.lcm(*(flow.usual_step for flow in flows.values()))
+    if not stored:
+        battery.check_absent(like.with_values(load), like.with_values(pv), flows)
+    if is_metered and not is_grid:
+        _check_sum(name, like.with_values(load), pv, flows, config)
+    parts = [part for flow in (flows | stored).values() for part in flow.parts]
+    step = math.lcm(*(flow.usual_step for flow in (flows | stored).values()))
+    grid = (like.with_values(bought), like.with_values(bought - net)) if is_metered else None
+    spare = [given[role] for role in ("import", "export") if role in given and role not in flows]
+    has_spare = len(spare) == 2 and not battery.has_flows
+    if has_spare and (agreeing := agreeing_grid(spare, like.with_values(load - pv))):
+        grid = agreeing
+        parts += [part for flow in spare for part in flow.parts]
+        notes.append(f"{name}, import and export: from {spare[0].names} and {spare[1].names}.")
     return Meter(like.with_values(load), like.with_values(pv), is_grid, step, parts, grid)
 
 
-def _needed(name: str, flows: dict[str, Flow], config: ReadingConfig) -> dict[str, Flow]:
-    """The fewest flows that give the building's net. Those that params name come first."""
-    key = config.key
-
-    def is_named(*roles: str) -> bool:
-        return any(flows[role].is_named for role in roles if role in flows)
-
-    def is_idle(role: str) -> bool:
-        return all(map(flows[role].powers.is_idle, flows[role].channels))
-
-    if is_named("import", "net") and not is_named("load"):
-        flows.pop("load", None)
-    if "net" in flows and set(flows) & {"import", "export"}:
-        has_both = "import" in flows and "export" in flows
-        is_kept = is_named("net") or not (has_both or is_named("import"))
-        for role in ("import", "export") if is_kept else ("net",):
-            flows.pop(role, None)
-    if "load" in flows and not set(flows) & {"import", "net"} and "export" in flows:
-        if _is_import(flows["load"], flows["export"]):
-            flows["import"] = replace(flows.pop("load"), role="import")
-        elif "pv" not in flows and not is_idle("export"):
-            load, export = flows["load"].names, flows["export"].names
-            raise UserError(
-                f"{flows['export'].series.source} is an export, but {load} goes on during exports, "
-                f"so it may be the whole load. If it is the import, set {key}.import to {load}. "
-                f"Otherwise the PV is missing: set {key}.pv, or set {key}.ignore to {export}."
-            )
-    if "load" in flows:
-        needs_grid = "pv" not in flows and set(flows) & {"import", "net"} and _differs(flows)
-        return flows if needs_grid else {r: flows[r] for r in ("load", "pv") if r in flows}
-    if not set(flows) & {"import", "net"}:
-        role, flow = next(iter(flows.items()))
-        raise UserError(
-            f"{flow.channels[0].source} is the {role.replace('pv', 'PV')} of {name}, which has no "
-            f"load or import. Set {key}.load or .import to its header. For several buildings, set "
-            f"{key}.buildings, as NAME: {{load: ..., pv: ...}}."
-        )
-    if "pv" in flows and not set(flows) & {"export", "net"} and not is_idle("pv"):
-        bought, pv = flows["import"].names, flows["pv"].names
-        raise UserError(
-            f"{flows['pv'].series.source} is the PV of {name}, which has no load and no export. "
-            f"If {bought} is the whole load, set {key}.load to it. If {pv} is the export, set "
-            f"{key}.export to it. If nothing is exported, set {key}.ignore to it."
-        )
-    return flows
-
-
-def _is_import(load: Flow, export: Flow) -> bool:
-    """Suppliers often call the import consumption."""
-    if all(channel.role == "import" for channel in load.channels):
-        return True
-    shapes = [flow.powers.shape_of(channel) for flow in (load, export) for channel in flow.channels]
-    if not all(shapes):
-        return False
-    series = [each.series for each in shapes if each]
-    like, count = aligned(series)[0], len(load.channels)
-    values = side_by_side(series)
-    return stops_for(
-        *(like.with_values(own.sum(axis=0)) for own in (values[:count], values[count:]))
+def _check_sum(
+    name: str, load: TimeSeries, pv: np.ndarray, flows: dict[str, Flow], config: ReadingConfig
+) -> None:
+    """Refuse a load or a PV that was worked out from the grid's flows, if it is negative."""
+    if -np.minimum(np.minimum(load.values, pv), 0).sum() <= 0.02 * np.abs(load.values).sum():
+        return
+    role, result = ("pv", "load") if "pv" in flows else ("load", "PV")
+    key, names = config.key, quoted(channel.name for channel in flows[role].channels)
+    sign = f" If the net counts exports as positive, set {key}.positive to export."
+    raise UserError(
+        f"{load.source}: the flows of {name} don't add up, since they give a negative {result}."
+        f"{sign if 'net' in flows and not config.positive else ''} If there is a battery, add its "
+        f"flows, and name them in {key}.charge and .discharge. If {names} is only a part of the "
+        f"{role.replace('pv', 'PV')}, or is wrong, set {key}.ignore to [{names}], which leaves a "
+        "grid meter."
     )
-
-
-def _differs(flows: dict[str, Flow]) -> bool:
-    """True if the flows at the grid are not simply the load."""
-    roles = [role for role in ("load", *_GRID) if role in flows]
-    own = dict(zip(roles, side_by_side([flows[role].series for role in roles], HOUR), strict=True))
-    net = own.get("net", 0) + own.get("import", 0) - np.abs(own.get("export", 0))
-    return bool(np.abs(own["load"] - net).sum() > 0.01 * np.abs(own["load"]).sum())
 
 
 def _without_gaps(

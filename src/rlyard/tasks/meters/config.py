@@ -13,6 +13,7 @@ from rlyard.system.errors import suggestion
 from rlyard.system.settings import Names, Settings
 
 ROLES = ("load", "pv", "import", "export", "net")
+BATTERY_ROLES = ("charge", "discharge", "battery_net")
 MOST_MEAN_KW = 100.0  # A home's W or Wh, taken for kW or kWh, give more than this.
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Stamps = Literal["start", "end"]
@@ -48,10 +49,16 @@ class Headers(Settings):
     import_: Columns = Field(default=None, alias="import")
     export: Columns = None
     net: Columns = None  # Import less export.
+    # The flows of a battery that the building already has. They are taken out of the grid's.
+    charge: Columns = None
+    discharge: Columns = None
+    battery_net: Columns = None  # Both, in one signed column.
+    has_battery: bool | None = None  # While it was metered. By default, the data must show it.
 
     def named(self) -> dict[str, tuple[str, ...]]:
         """The headers that are given, by role."""
-        given = zip(ROLES, (self.load, self.pv, self.import_, self.export, self.net), strict=True)
+        roles = (*ROLES, *BATTERY_ROLES)
+        given = ((role, getattr(self, role.replace("import", "import_"))) for role in roles)
         return {role: (own,) if isinstance(own, str) else own for role, own in given if own}
 
 
@@ -76,6 +83,7 @@ class ReadingConfig(Headers):
     cumulative: bool | None = None
     unit: Literal["kWh", "kW", "Wh", "W"] | None = None
     positive: Literal["import", "export"] | None = None  # What a net column counts as positive.
+    battery_positive: Literal["charge", "discharge"] | None = None  # The same for `battery_net`.
     timezone: Zone | None = None
     date_order: DateOrder | None = None
     stamps: Stamps | None = None

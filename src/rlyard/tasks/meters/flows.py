@@ -35,6 +35,17 @@ class Flow:
     uses: Sequence[Use]
     powers: Powers
     config: ReadingConfig
+    wrong_unit: str | None = None  # A unit that the file's headers give in place of `config.unit`.
+
+    @property
+    def is_idle(self) -> bool:
+        return all(map(self.powers.is_idle, self.channels))
+
+    @property
+    def is_headed_load(self) -> bool:
+        """True if a header says `load`. A `consumption` or a `load profile` may be an import."""
+        said = (set(vocabulary.phrase(channel.label).split()) for channel in self.channels)
+        return any("load" in own and not own & {"profile", "curve"} for own in said)
 
     @property
     def is_named(self) -> bool:
@@ -83,9 +94,17 @@ class Flow:
     def usual_step(self) -> int:
         return math.lcm(*(part.usual_step for part in self.parts))
 
+    def _placed(self, channel: Channel) -> Placed:
+        is_signed = self.role in ("net", "battery_net")
+        if self.config.unit and channel.unit and channel.unit == self.wrong_unit:
+            placed = self.powers.of(replace(channel, unit=self.config.unit.lower()), is_signed)
+            if not self.powers.is_implausible(placed):
+                return replace(placed, channel=channel)
+        return self.powers.of(channel, is_signed)
+
     def _choose(self, channels: Sequence[Channel]) -> list[Placed]:
         channels = [c for c in channels if not vocabulary.is_stand_in(c.label)] or channels
-        found = [self.powers.of(channel, self.role == "net") for channel in channels]
+        found = [self._placed(channel) for channel in channels]
         running = [each for each in found if np.nan_to_num(each.series.values).any()] or found[:1]
         if len(running) == 1:  # A register that stays at zero still covers its own hours.
             is_rates = all(vocabulary.is_part(channel.label) for channel in channels)
@@ -133,10 +152,12 @@ class Flow:
                     f"Set {key}.positive to export or import."
                 )
             sign = -1 if self.config.positive == "export" else 1
+        elif self.role == "battery_net":
+            sign = 1  # Only the other flows can settle it.
         else:
-            sign = -1 if self.role in ("pv", "export") and np.nansum(series.values) < 0 else 1
+            sign = -1 if self.role not in CONSUMING and np.nansum(series.values) < 0 else 1
             if sign < 0:
-                flow = "generation" if self.role == "pv" else "exports"
+                flow = {"pv": "generation", "export": "exports"}.get(self.role, self.role)
                 notes.append(
                     f"{self.parts[0].channel.path}: {self.names} counts {flow} as negative."
                 )
@@ -158,17 +179,19 @@ class Flow:
             values = sign * part.channel.values
             if (values < 0).any():
                 row, key = int((values < 0).argmax()), self.config.key
-                as_net = f" If this is import less export, set {key}.net to {self.names}."
+                names = self.names.replace(" + ", ", ")
+                as_net = f" If this is import less export, set {key}.net to [{names}]."
                 raise UserError(
                     f"{part.channel.where(row)}: this is a negative {self.role} of "
-                    f"{-values[row]:g}. If that is right (an export, or an inverter's own use), "
-                    f"set {key}.negatives to keep.{as_net if self.role in CONSUMING else ''}"
+                    f"{-values[row]:g}.{as_net if self.role in CONSUMING else ''} If it marks a "
+                    f"missing reading, empty such cells and set {key}.gaps. If it is a true "
+                    f"reading, such as an inverter's own use, set {key}.negatives to keep."
                 )
 
     def _check_size(self, series: TimeSeries) -> None:
         sizes, key = np.abs(np.nan_to_num(series.values)), self.config.key
         most, peak = self.config.most_mean_kw, sizes.max()
-        cure = f"Set {key}.unit to its true unit, or {key}.cumulative to true for a running total"
+        cure = f"Set {key}.unit to its true unit, or {key}.cumulative to true if it only ever rises"
         if sizes.mean() > most:
             problem = f"is {sizes.mean():,.0f} kW on average"
         elif self.role in CONSUMING and 0 < peak < LEAST_PEAK_KW:
@@ -185,3 +208,17 @@ class Flow:
             f"{series.source}, read {self.parts[0].how}, {problem}, which is implausible. "
             f"{cure}. If it is right, set {key}.sizes to keep."
         )
+
+
+def with_one_unit(flows: dict[str, Flow], config: ReadingConfig) -> dict[str, Flow]:
+    """Return the flows, with `unit` in place of each header's unit that it corrects anywhere.
+
+    A small PV in Wh can pass for kWh, although the load beside it can't.
+    """
+    given = config.unit and config.unit.lower()
+    for flow in flows.values():
+        for channel in (each for each in flow.channels if given and each.unit not in (None, given)):
+            shape = flow.powers.shape_of(channel)
+            if shape and shape.how.lower().startswith(f"as {given} "):
+                return {role: replace(own, wrong_unit=channel.unit) for role, own in flows.items()}
+    return flows

@@ -33,6 +33,11 @@ def without_gaps(
             f"{series.source}: over half of the period is missing. If it is zero there, set "
             f"{config.key}.gaps to zero. Otherwise keep one unbroken period."
         )
+    if is_energy and not with_zeros and _lacks_a_day_before(series):
+        raise UserError(
+            f"{series.source}: the gaps of the first day have no day before. {_first_day(series)} "
+            f"If no energy flowed in any of the gaps, set {config.key}.gaps to zero."
+        )
     if is_gap[0] and not is_energy:
         raise UserError(f"{series.source} has no first value, and none before it. Fill it in.")
     # Never from later rows, which a controller must not see.
@@ -45,6 +50,20 @@ def without_gaps(
     return series.with_values(values)
 
 
+def _lacks_a_day_before(series: TimeSeries) -> bool:
+    """True if the first day lacks more than the last reading can stand in for."""
+    return bool(np.isnan(series.values[: DAY // series.step]).sum() * series.step > 2 * HOUR)
+
+
+def _first_day(series: TimeSeries) -> str:
+    """Return the advice to start where a whole day follows, if there is such a day."""
+    day, gaps_so_far = DAY // series.step, np.r_[0, np.cumsum(np.isnan(series.values))]
+    whole = np.flatnonzero(gaps_so_far[day:] == gaps_so_far[:-day])
+    if not len(whole):
+        return "No day is whole, so fill them in."
+    return f"Fill them in, or delete the rows before {as_text(series.clock[whole[0]])}."
+
+
 def _describe(
     series: TimeSeries, parts: Sequence[Placed], config: ReadingConfig, is_energy: bool
 ) -> str:
@@ -52,7 +71,11 @@ def _describe(
     place = int(is_gap.argmax())
     count = int(np.append(is_gap[place:], False).argmin())
     start, end = series.starts[place], series.starts[place] + count * series.step
-    ways = "day_before or zero" if is_energy else "day_before"
+    ways = "day_before"
+    if is_energy:
+        ways = "day_before for an estimate, or to zero if no energy flowed then"
+    if is_energy and _lacks_a_day_before(series):
+        ways = f"zero if no energy flowed then. If any did: {_first_day(series).rstrip('.')}"
     in_all = ""
     if count < is_gap.sum():
         in_all = f" In all, {is_gap.sum() * series.step / HOUR:,.4g} hours are missing."
@@ -64,11 +87,12 @@ def _describe(
     distances = [np.abs(part.instants - end) for part in parts]
     nearest = min(range(len(parts)), key=lambda index: distances[index].min())
     channel, side = parts[nearest].channel, "after" if end == series.end else "before"
-    of_one = f" of '{channel.name}'" if channel.is_register else ""
+    is_long = end - start > 2 * HOUR  # No change of the clocks explains it.
+    of_one = f" of '{channel.name}'" if channel.is_register or is_long else ""
     return (
         f"{channel.when(int(distances[nearest].argmin()))}: {count * series.step // 60} minutes"
         f"{of_one} are missing {side} this, from {as_text(series.clock[place])}. "
-        f"{settling_advice(series.anchored, config.key, 'gaps')} to {ways}.{in_all}"
+        f"{settling_advice(series.anchored or is_long, config.key, 'gaps')} to {ways}.{in_all}"
     )
 
 

@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rlyard.system.cells import parse_numbers
 from rlyard.system.errors import UserError
 from rlyard.system.tables import plain_name
 from rlyard.tasks.meters import vocabulary
 from rlyard.tasks.meters.channels import Channel, channels_named, quoted
 from rlyard.tasks.meters.config import ROLES, ReadingConfig
+from rlyard.tasks.meters.empty_columns import EmptyColumn, empty_columns
 from rlyard.tasks.meters.powers import Powers
 from rlyard.tasks.meters.shapes import take_turns
+from rlyard.tasks.meters.vocabulary import BATTERY
 
 CONSUMING = ("load", "import", "net")
+_MOST_CODES = 12
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class Use:
     channels: tuple[Channel, ...]
     key: str | None = None  # The parameter that named them,
     name: str = ""  # and how.
+    empty: tuple[EmptyColumn, ...] = ()  # Those of its file that hold no reading at all.
 
 
 @dataclass
@@ -39,19 +44,29 @@ class Assignment:
     left: list[Channel] = field(default_factory=list)  # Those that have no use.
 
 
-def assign(channels: Sequence[Channel], config: ReadingConfig, powers: Powers) -> Assignment:
+def assign(
+    channels: Sequence[Channel],
+    config: ReadingConfig,
+    powers: Powers,
+    first_file: Sequence[Channel] = (),
+) -> Assignment:
+    """Return each channel's use. Where files were joined, `first_file` is the first one's own."""
     default = channels[0].owner or channels[0].path.stem
+    empty = empty_columns(channels, first_file or channels, config)
     named = list(_named(channels, default, config))
     taken = {channel for use in named for channel in use.channels}
     free = [channel for channel in channels if channel not in taken]
     ignored = {each for name in config.ignore if name != "*" for each in channels_named(name, free)}
+    # To ignore a battery's columns doesn't take the battery out of the grid's flows.
+    batteries = [c for c in free if c in ignored and vocabulary.shows_a_battery(c.label)]
     free = [channel for channel in free if channel not in ignored]
     settled = {use.role for use in named}
-    roles = {
-        channel: role
-        for channel, role in _roles(free, named, config).items()
-        if role not in settled
-    }
+    readable = [
+        channel for channel in free if not (channel.role in ROLES and _holds_codes(channel))
+    ]
+    stored = _battery_roles(readable)
+    roles = _roles([channel for channel in readable if channel not in stored], named, config)
+    roles = {channel: role for channel, role in (roles | stored).items() if role not in settled}
     if not (named or roles) and (free or not config.ignore):
         raise UserError(
             f"{channels[0].path}: no header among {quoted(c.name for c in free or channels)} says "
@@ -62,7 +77,41 @@ def assign(channels: Sequence[Channel], config: ReadingConfig, powers: Powers) -
     for channel, building in _buildings(roles, named, default, config, powers).items():
         groups[building, roles[channel]].append(channel)
     found = [Use(building, role, tuple(own)) for (building, role), own in groups.items()]
-    return Assignment(named + found, [channel for channel in free if channel not in roles])
+    left = [channel for channel in free if channel not in roles]
+    left += [replace(channel, role=BATTERY) for channel in batteries]
+    return Assignment([replace(use, empty=empty) for use in named + found], left)
+
+
+def _holds_codes(channel: Channel) -> bool:
+    """True for a column with a few codes such as 1.5.300, and no number at all."""
+    try:
+        return not len(channel.values)
+    except UserError:
+        cells = channel.table.columns[channel.column].unique()
+        by_mark = parse_numbers(cells).by_mark.values()
+        return len(cells) <= _MOST_CODES and all(np.isnan(each).all() for each in by_mark)
+
+
+def _battery_roles(free: Sequence[Channel]) -> dict[Channel, str]:
+    """Return the channels that are a battery's whole charge, its discharge, or both."""
+    labels = {channel: channel.label for channel in free if channel.role == BATTERY}
+    if free and vocabulary.is_only_a_battery(stem := free[0].file_of(0).stem):
+        bare = (c for c in free if not c.role and vocabulary.is_bare(c.label))
+        labels |= {channel: stem for channel in bare if vocabulary.is_amount(channel.label)}
+    flows = {channel: vocabulary.battery_flow(label) for channel, label in labels.items()}
+    if "discharge" in flows.values() and "charge" not in flows.values():
+        # In several languages the word for a charge also means a load, so it needs a discharge.
+        unknown = (channel for channel in free if not channel.role)
+        flows |= {c: "charge" for c in unknown if vocabulary.battery_flow(c.label) == "charge"}
+    roles = {}
+    for channel, flow in flows.items():
+        with suppress(UserError):
+            sums = [np.nansum(np.maximum(sign * channel.values, 0)) for sign in (1, -1)]
+            if flow and min(sums) > 0.05 * max(sums):
+                roles[channel] = "battery_net"
+            elif flow in ("charge", "discharge"):
+                roles[channel] = flow
+    return roles
 
 
 def _named(channels: Sequence[Channel], default: str, config: ReadingConfig) -> Iterator[Use]:
@@ -72,6 +121,7 @@ def _named(channels: Sequence[Channel], default: str, config: ReadingConfig) -> 
     keyed = [(f"{config.key}.buildings.{name}", name, each) for name, each in entries.items()]
     path, taken = channels[0].path, set[Channel]()
     energies = [each for each in channels if each.role in ROLES or vocabulary.is_bare(each.label)]
+    energies = energies or [each for each in channels if each.role == BATTERY]
     for key, building, entry in (*keyed, (config.key, default, config)):
         for role, headers in entry.named().items():
             for name in headers:
@@ -103,7 +153,7 @@ def _roles(
     for own in same_label.values():  # One header may stand over an import, an export and their net.
         if len(own) > 1 and len(set(by_sign := list(map(_role_by_sign, own)))) > 1:
             roles |= dict(zip(own, by_sign, strict=True))
-    present = {*roles.values(), *(use.role for use in named)}
+    present = {*roles.values(), *(use.role for use in named)} & set(ROLES)
     if present & set(CONSUMING):
         return roles
     exports = [channel for channel, role in roles.items() if role == "export"]
@@ -156,8 +206,9 @@ def _buildings(
         if not name:
             raise UserError(
                 f"{channel.path}: '{channel.name}' names no building, but the file has "
-                f"{len(known)} loads. Set {config.key}.load to the right header, or to a list of "
-                f"those that add up. Or leave it out, with {config.key}.ignore."
+                f"{len(known)} loads. If they are behind one meter, set {config.key}.load to the "
+                f"list of them. If it is one building's, set {config.key}.buildings.NAME.{role} "
+                f"to it. If it only repeats other columns, set {config.key}.ignore to it."
             )
         found[channel] = name
     return found

@@ -9,6 +9,10 @@ import numpy as np
 from rlyard.system.durations import DAY, HOUR
 from rlyard.tasks.meters.series import TimeSeries, aligned
 
+DARK_HOURS = 8.5  # This far from noon, PV covers no load in any season.
+_CLEAR_FLOW_KW = 0.1
+_COARSE_KW = 0.06  # A meter that rounds to more than this can miss a base load.
+
 
 def side_by_side(series: Sequence[TimeSeries], step: int | None = None) -> np.ndarray:
     """(series, steps), with zeros in the gaps."""
@@ -51,3 +55,51 @@ def stops_for(consumption: TimeSeries, export: TimeSeries) -> bool:
     if is_exporting.all() or not is_exporting.any():
         return False
     return bool(np.quantile(used[is_exporting], 0.2) <= 0.05 * np.median(used[~is_exporting]))
+
+
+def hours_after_noon(net: TimeSeries) -> np.ndarray:
+    """Return each step's hours after noon, from -12 to 12.
+
+    Exports that are centred far from the clock's noon, as on UTC in Sydney, give the true noon.
+    """
+    hour = (net.clock % DAY + net.step / 2) / HOUR
+    sent = np.where(net.values < -_CLEAR_FLOW_KW, -net.values, 0)
+    centre = (sent * np.exp(2j * np.pi * hour / 24)).sum()
+    noon = np.angle(centre) * 12 / np.pi % 24
+    is_elsewhere = abs(centre) > 0.5 * sent.sum() and not 10 < noon < 16
+    return np.asarray((hour - (noon if is_elsewhere else 12.5) + 12) % 24 - 12)
+
+
+def resolution(values: np.ndarray) -> float:
+    """Return the least difference between two readings: 0.4 kW for 0.1 kWh in 15 minutes."""
+    apart = np.diff(np.unique(np.round(np.r_[0, values[~np.isnan(values)]], 6)))
+    return float(apart.min()) if len(apart) > 2 else 0.0
+
+
+def stops_in_the_sun(consumption: TimeSeries, production: TimeSeries) -> float:
+    """Return the share of the steps of high production in which nothing is consumed.
+
+    A load goes on then, and an import stops. Days with no consumption at all may be an outage.
+    """
+    used, made = np.abs(side_by_side([consumption, production]))
+    if not (used.any() and made.any()):
+        return 0.0
+    clock = aligned([consumption, production])[0].clock
+    day = (clock - clock.min()) // DAY
+    is_nothing = used <= min(0.02 * used.mean(), 0.01)
+    is_high = made >= 0.5 * np.quantile(made[made > 0], 0.98)
+    is_high &= np.bincount(day, ~is_nothing)[day] > 0
+    share = float(is_nothing[is_high].sum() / max(is_high.sum(), 4))
+    # A coarse meter also shows a small load as nothing, and does so at night too.
+    is_coarse = resolution(used) > _COARSE_KW and is_nothing[made == 0].sum() > 0.05 * len(used)
+    return 0.0 if is_coarse and share < 0.9 else share
+
+
+def is_unlike_pv(production: TimeSeries) -> bool:
+    """True if it runs in the dark, or often stops around a sunny noon, as an export may."""
+    made = np.abs(np.nan_to_num(production.values))
+    day = (production.clock - production.clock.min()) // DAY
+    hours = np.abs(hours_after_noon(production.with_values(-made)))
+    at_noon = made[(hours < 2) & (np.bincount(day, made * (hours < 2))[day] > 0)]
+    stops = resolution(made) <= _COARSE_KW and 4 * (at_noon == 0).sum() > max(len(at_noon), 12)
+    return bool(stops or made[hours >= DARK_HOURS].sum() > 0.02 * made.sum())

@@ -48,7 +48,7 @@ def summarise_meters(files: Sequence[Path], config: ReadingConfig) -> Summary:
 
 
 def _totals(meter: Meter, first: int, end: int) -> dict[str, float]:
-    """A meter with no battery counts the net of each of the file's own steps."""
+    """Return a building's kWh with no battery. Where the grid is not metered, a step is netted."""
 
     def kilowatt_hours(series: TimeSeries) -> np.ndarray:
         return series.between(first, end).values * series.step / HOUR

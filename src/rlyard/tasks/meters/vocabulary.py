@@ -29,7 +29,36 @@ _NOT_ENERGY = _any_of(
     "jalova|max|maximum|(?<!\\d )min|minimum|peak demand|contracted|dogovorjena|capacity",
     "self*|direct|directly|direkt*|eigen*|autoconsum*|autoconsomm*|zelf*",
 )
-_BATTERY = _any_of("batter*|akku*|speicher*|(?:dis)?charged?|charging|powerwall")
+_STATUS = _any_of(
+    "*status*|statut|stato|estado|quality|qualit*|kwaliteit|calidad|flags?|valid*|indicat*|method*"
+)
+_STORE = (
+    "(?:batter*|*batterij*|bateria*|akku*|accu|accumulo|(?:strom|heim)?speicher*|powerwall|bess"
+    "|storage(?! heat))"
+)
+_DISCHARGING = "discharg*|*entlad*|ontla*|decharg*|scaric*|descarg*"
+_NAMES_A_BATTERY = _any_of(_STORE, _DISCHARGING)
+_BATTERY = _any_of(_STORE, _DISCHARGING, "charged?|charging")
+_ARTICLE = "(?:the |die |der |de[mn]? |la )?"
+_DISCHARGE = _any_of(
+    _DISCHARGING,
+    "out|output|export*|uit",
+    f"(?:from|von|vom|aus|van|depuis|dalla) {_ARTICLE}{_STORE}",
+)
+_CHARGE = _any_of(
+    "charged?|charging|*ladung|*laden|lade(?:leistung|energie)|laad*|caric*|carga|cargad*|stored",
+    "in|input|import*",
+    f"(?:to|into|zu[rm]|naar|vers|alla) {_ARTICLE}{_STORE}",
+)
+_STATE_OF_CHARGE = _any_of(
+    "soc|state of charge|ladezustand|etat de charge|(?:stato|estado) d. car*"
+)
+_LEVEL = _any_of("level|remaining|available|content|*inhalt|*fullstand|niveau|livello|nivel")
+# Things that charge, and are no battery of the building's.
+_DEVICE = _any_of(
+    "ev|cars?|vehicles?|wallbox|auto|*fahrzeug*|voiture|vehicul*|coche|laadpaal|*phone|e?bike"
+)
+_FEE = _any_of("(?:standing|supply|daily|service|fixed|demand|network|usage) charge")
 _GRID = "(?:the |das |dem |het |le |la )?(?:grid|netz|net|reseau|rete|red)"
 _EXPORT = _any_of(
     "export*|feed*|inject*|inyec*|injec*|*einspeis*|*eingespeist*|terug*|returned|received",
@@ -91,8 +120,10 @@ def role_of(label: str) -> str | None:
         return OTHER
     if re.search(r"%|[(\[]V[)\]]", label) or (not unit_of(label) and re.search(r"[(\[]A\W", label)):
         return OTHER
+    if not unit_of(label) and (_STATUS.search(text) or _FEE.search(text)):
+        return OTHER
     if _BATTERY.search(text):
-        return BATTERY
+        return OTHER if _DEVICE.search(text) else BATTERY
     if role := _role_in_code(visible_text(label).casefold().replace("\N{MINUS SIGN}", "-")):
         return role
     is_export, is_import = _EXPORT.search(text), _IMPORT.search(text)
@@ -120,6 +151,35 @@ def _role_in_code(text: str) -> str | None:
     return None
 
 
+def battery_flow(label: str) -> str | None:
+    """Return `charge`, `discharge` or `either` for a label that is known to be a battery's.
+
+    Return None for what is no whole flow: a state of charge, or a part such as `Grid to battery`.
+    """
+    text = phrase(label)
+    has_way = re.search(r"\b(to|from|zu[rm]|vo[nm]|aus|naar|van|vers)\b", text)
+    is_a_part = _AT_THE_GRID.search(text) or (has_way and (_PV.search(text) or _LOAD.search(text)))
+    if is_a_part or _STATE_OF_CHARGE.search(text) or _LEVEL.search(text):
+        return None
+    if _DISCHARGE.search(text):
+        return "discharge"
+    return "charge" if _CHARGE.search(text) else "either"
+
+
+def shows_a_battery(label: str) -> bool:
+    """True for a battery's energy or state of charge. `Charge` alone may be a car's, or money."""
+    text = phrase(label)
+    is_state = _STATE_OF_CHARGE.search(text) or "%" in label or "percent" in text
+    is_named = _NAMES_A_BATTERY.search(text) and (is_state or role_of(label) == BATTERY)
+    return bool(is_named or _STATE_OF_CHARGE.search(text)) and not _DEVICE.search(text)
+
+
+def is_only_a_battery(name: str) -> bool:
+    """True for a file's name such as `battery_power`, but not for `home_with_battery`."""
+    rest = _own_words(re.sub(r"\d+", " ", name), _BATTERY, _FILLER)
+    return bool(_BATTERY.search(phrase(name))) and not rest
+
+
 def role_of_register(label: str) -> str | None:
     """As `role_of`, and also for Australia's suffixes, such as E1 and B1."""
     if suffix := re.fullmatch(r"([ebqk])\d", phrase(label)):
@@ -136,7 +196,10 @@ def _own_words(label: str, *left_out: re.Pattern[str]) -> list[str]:
 def building_in(header: str) -> str:
     """The building's name in a header: `Flat 2 load (kWh)` gives `Flat 2`."""
     header = re.sub(_SIGNED.pattern, "", _OBIS.sub("", header), flags=re.IGNORECASE)
-    return " ".join(_own_words(header, _LOAD, _PV, _IMPORT, _EXPORT, _NET, _AT_THE_GRID, _FILLER))
+    flows = [_LOAD, _PV, _IMPORT, _EXPORT, _NET, _AT_THE_GRID]
+    if role_of(header) == BATTERY:
+        flows += [_BATTERY, _CHARGE, _DISCHARGE, _any_of("to|from")]
+    return " ".join(_own_words(header, *flows, _FILLER))
 
 
 def without_parts(name: str) -> str:
