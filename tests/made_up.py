@@ -26,6 +26,7 @@ OBSERVATIONS = [
     *("electrical_storage_soc", "net_electricity_consumption"),
     *with_forecasts("electricity_pricing"),
 ]
+ENERGIES = ("non_shiftable_load", "dhw_demand", "cooling_demand", "heating_demand")
 BATTERIES = [
     {"capacity": 6.4, "nominal_power": 5.0, "efficiency": 0.9, "loss_coefficient": 0.0},
     {"capacity": 12.0, "nominal_power": 3.0, "capacity_loss_coefficient": 1e-3},
@@ -102,6 +103,22 @@ def write_district(folder, batteries=BATTERIES, days=4, old_spelling=False, seed
     }
     (folder / "schema.json").write_text(json.dumps(schema, indent=1))
     return folder / "schema.json"
+
+
+def in_parts(schema, parts, pv_factor=None, minutes=True):
+    """Split each row of a schema's files. By default the PV column is each row's energy."""
+    factors = dict.fromkeys(ENERGIES, 1 / parts) | {"solar_generation": pv_factor or 1 / parts}
+    for file in schema.parent.glob("*.csv"):
+        header, rows = read_csv(file)
+        table = np.repeat(np.array(rows, float), parts, axis=0)
+        table *= [factors.get(name, 1) for name in header]
+        if minutes and "hour" in header:
+            header = [*header, "minutes"]
+            table = np.column_stack([table, np.arange(len(table)) % parts * 60 // parts])
+        write_csv(file, header, table.tolist())
+    period = {"seconds_per_time_step": 3600 // parts, "simulation_end_time_step": len(table) - 1}
+    edit_json(schema, lambda values: values.update(period))
+    return schema
 
 
 def write_splits(folder, **options):

@@ -1,11 +1,15 @@
 """The same homes at 60, 30 and 15 minutes a row have the same physics."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from made_up import edit_json, read_csv, write_csv, write_district
+from made_up import edit_json, in_parts, write_district
 from whole_buildings import with_comfort, with_tanks
 
+from rlyard.agents.mpc.config import MPCConfig
+from rlyard.agents.mpc.policy import Fitted, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.differentiable import TorchBatteries
@@ -22,24 +26,7 @@ BATTERIES = [
     {"capacity": 8.0, "nominal_power": 2.0, "loss_coefficient": 0.02, "initial_soc": 0.5},
     {"capacity": 3.0, "nominal_power": 5.0},
 ]
-ENERGIES = ("non_shiftable_load", "dhw_demand", "cooling_demand", "heating_demand")
 both_rules = pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
-
-
-def in_parts(schema, parts, pv_factor=None, minutes=True):
-    """Split each row of a schema's files. By default the PV column is each row's energy."""
-    factors = dict.fromkeys(ENERGIES, 1 / parts) | {"solar_generation": pv_factor or 1 / parts}
-    for file in schema.parent.glob("*.csv"):
-        header, rows = read_csv(file)
-        table = np.repeat(np.array(rows, float), parts, axis=0)
-        table *= [factors.get(name, 1) for name in header]
-        if minutes and "hour" in header:
-            header = [*header, "minutes"]
-            table = np.column_stack([table, np.arange(len(table)) % parts * 60 // parts])
-        write_csv(file, header, table.tolist())
-    period = {"seconds_per_time_step": 3600 // parts, "simulation_end_time_step": len(table) - 1}
-    edit_json(schema, lambda values: values.update(period))
-    return schema
 
 
 def homes(folder, parts=1, days=4, **options):
@@ -119,6 +106,16 @@ def test_the_oracle_lies_between_the_bound_and_the_greedy_rule(tmp_path, rules):
     score = play(halves, Replay(plan(plant)[..., None])).results[0]["score"]
     assert bound_of(plant, 300) <= score < play(halves, GreedyRule()).results[0]["score"]
     assert score == pytest.approx(Plant(hourly).score(plan(Plant(hourly))), abs=0.03)
+
+
+@both_rules
+def test_mpc_scores_about_the_same_on_quarter_hours(tmp_path, rules):
+    hourly, quarters = (DistrictEnv(homes(tmp_path, each), rules) for each in (1, 4))
+    quarters.context = replace(quarters.context, hours_per_step=0.25)
+    policy = MPCPolicy(MPCConfig(), Fitted.on(hourly))
+    scores = [play(env, policy).results[0]["score"] for env in (hourly, quarters)]
+    assert scores[0] < 0.95
+    assert scores[1] == pytest.approx(scores[0], abs=0.02)
 
 
 @pytest.mark.parametrize("parts", [2, 4])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from browser import opened
 from commands import call
-from made_up import edit_json, write_csv, write_district
+from made_up import in_parts, write_csv, write_district
 from metered import export, readings
 from ruamel.yaml import YAML
 
@@ -130,15 +130,18 @@ def test_the_district_s_logs_must_have_its_reward_or_get_it(copy, monkeypatch):
 
 
 @pytest.mark.system
-def test_a_schema_that_the_hourly_rule_and_the_oracle_can_t_play_runs_without_them(tmp_path):
+def test_a_schema_of_half_hours_runs_without_mpc_and_apg(tmp_path):
     create_workspace(root := tmp_path / "study", "tiny")
-    edit_json(
-        schema := write_district(tmp_path / "schema"),
-        lambda s: s.update(seconds_per_time_step=1800),
-    )
+    schema = in_parts(write_district(tmp_path / "schema"), 2)
     ParamsEdit(root, {"district.data": str(schema), "district.split.by": "building"}).write()
     call(root, "rlyard", "run")
-    assert set(rows_of(root, "test")) == {"no_control", "greedy_rule", "dt"}
+    assert set(rows_of(root, "test")) == {
+        "no_control",
+        "greedy_rule",
+        "hourly_rule",
+        "oracle",
+        "dt",
+    }
     with (schema.parent / "weather.csv").open("a") as file:
         file.write("\n")
     assert "prepare@district" in stages_to_run(root)

@@ -23,7 +23,7 @@ class BuildingInfo:
     battery_capacity: float  # kWh
     battery_power: float  # kW
     pv_power: float  # kW
-    action_energy: float  # kWh that action 1 asks of the battery when it is new
+    action_energy: float  # kWh that action 1 asks of the battery in a step, when it is new
     # The batch's columns that this building has. The rest are zero.
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
@@ -62,6 +62,7 @@ class Context:
     action_mask: Callable[[], np.ndarray | None] = field(default=no_mask, compare=False, repr=False)
     # On the district: gives what CityLearn's 2022 challenge told an agent before it began.
     challenge_briefing: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
+    hours_per_step: float = 1.0  # On the district, the length of a row.
 
 
 class Quantity(NamedTuple):

@@ -17,7 +17,9 @@ from rlyard.agents.apg.network import Network, Stretch
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, policy_folder
 from rlyard.system.checkpoints import load_weights, save_weights
 from rlyard.system.devices import choose_device
-from rlyard.tasks.district.observations import Homes
+from rlyard.tasks.district.hourly_pace import HourlyPace
+from rlyard.tasks.district.observations import Homes, Reading
+from rlyard.tasks.district.rules import CHALLENGE_2022, rules_named
 from rlyard.tasks.interface import Context
 
 
@@ -45,13 +47,17 @@ class APGPolicy:
 
     def reset(self, context: Context) -> None:
         self._homes, self._seen, weight = Homes(context, "apg"), 0, self.network.output.weight
+        rules = rules_named(self.conditions.get("rules") or CHALLENGE_2022.name)
+        self._pace = HourlyPace(context, rules.delay, self._act_on_hour)
         is_plain = weight.is_cpu and weight.dtype == torch.float32
         self._decide = CPUNetwork(self.network).decide if is_plain else self._decide_in_torch
         self._capacity = self._homes.capacity.astype(np.float32)
         self._past = np.zeros((4, 1, self._homes.shape[1], HISTORY), np.float32)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        now = self._homes.read(observations)
+        return self._pace.act(self._homes.read(observations))
+
+    def _act_on_hour(self, now: Reading) -> np.ndarray:
         newest = np.array([now.load, now.solar, now.price, now.carbon], np.float32)[..., None]
         # Copies of a district differ only in their batteries, so their past is read once.
         if self._past.shape[1] == 1 and (newest == newest[:, :1]).all():

@@ -1,4 +1,4 @@
-"""The MPC policy. At each step it forecasts, plans a day, and acts on the first hour."""
+"""The MPC policy. Each hour it forecasts, plans a day, and acts on the first hour."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from rlyard.learning.policy_folders import CONFIG, policy_folder
 from rlyard.learning.trainer import Metrics, OneStepTrainer
 from rlyard.system.settings import Settings
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.district.hourly_pace import HourlyPace
 from rlyard.tasks.district.observations import Homes, Reading, homes_of
 from rlyard.tasks.district.score import BLOCK_HOURS
 from rlyard.tasks.interface import Context
@@ -65,6 +66,7 @@ class MPCPolicy:
 
     def reset(self, context: Context) -> None:
         self._homes = Homes(context, "mpc")
+        self._pace = HourlyPace(context, self.fitted.delay, self._act_on_hour)
         streams, days = context.batch_size, self.config.scenarios
         self._forecaster, self._step = Forecaster(np.repeat([False, True], streams)), 0
         self._plans = np.zeros((*self._homes.shape, self.config.horizon))
@@ -76,7 +78,10 @@ class MPCPolicy:
         self._nets = np.full((self._homes.shape[0], BLOCK_HOURS // 2), -np.inf)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        now, config, fitted = self._homes.read(observations), self.config, self.fitted
+        return self._pace.act(self._homes.read(observations))
+
+    def _act_on_hour(self, now: Reading) -> np.ndarray:
+        config, fitted = self.config, self.fitted
         idle, (price, carbon) = self._scenarios(now), self._next_tariffs(now)
         net = now.net.sum(axis=1)
         self._nets[:, self._step % self._nets.shape[1]] = net

@@ -53,7 +53,8 @@ class Homes:
         self.columns = [names.index(n) if n in names else None for n in (*NEEDED, *OPTIONAL)]
         self._battery = battery_mask(context)
         usable = [BATTERY in (each.action_names or (BATTERY,)) for each in buildings]
-        facts = [(b.battery_capacity, b.battery_power, b.action_energy) for b in buildings]
+        hours = context.hours_per_step  # These controllers ask for an hour's energy.
+        facts = [(b.battery_capacity, b.battery_power, b.action_energy / hours) for b in buildings]
         self.capacity, self.power, self.action_energy = np.reshape(
             np.transpose(facts) * usable, (3, *self.shape)
         ).astype(float, "C")
