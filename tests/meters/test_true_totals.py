@@ -42,6 +42,17 @@ def test_an_empty_column_is_a_gap(tmp_path, columns, header, blank):
         assert (found["import_kwh"], found["export_kwh"]) == pytest.approx((HOME.load.sum(), 0))
 
 
+def test_a_pv_that_is_empty_in_every_days_file_is_a_gap(tmp_path):
+    whole = write_table(tmp_path / "whole.csv", OWN | {"PV (kWh)": ""})
+    header, *rows = whole.read_text().splitlines()
+    files = [tmp_path / f"home_2024-01-0{day + 1}.csv" for day in range(HOME.days)]
+    for day, path in enumerate(files):
+        path.write_text("\n".join([header, *rows[24 * day : 24 * day + 24]]))
+    with pytest.raises(UserError, match=r"'PV \(kWh\)' holds no reading"):
+        totals_of(*files)
+    assert totals_of(*files, ignore="PV")["import_kwh"] == pytest.approx(HOME.load.sum())
+
+
 def test_an_empty_register_is_a_gap(tmp_path):
     times = pd.date_range("2024-01-01", periods=len(HOME.load), freq="h")
     rows = (

@@ -52,7 +52,8 @@ def read_exports(files: Iterable[Path], config: ReadingConfig) -> Readings:
     powers, assignments = Powers(channels, config), []
     for source in sources:
         with listing(channel.name for channel in source.channels):
-            assignments.append(assignment := assign(source.channels, config, powers))
+            assignment = assign(source.channels, config, powers, source.pieces[0].channels)
+        assignments.append(assignment)
         assignment.uses = [
             replace(use, building=source.name) if use.building == source.path.stem else use
             for use in assignment.uses

@@ -79,6 +79,8 @@ def _describe(
     in_all = ""
     if count < is_gap.sum():
         in_all = f" In all, {is_gap.sum() * series.step / HOUR:,.4g} hours are missing."
+    if is_energy and end - start > DAY:
+        in_all += " Only the missing readings themselves give true totals: download them again."
     for part in parts:
         is_blank = np.isnan(part.channel.values) & (part.instants >= start) & (part.instants < end)
         if is_blank.any():
