@@ -265,6 +265,13 @@ def test_a_class_in_our_form_is_stored_carried_and_checked(splits, tmp_path):
     subprocess.run([sys.executable, "-c", code], input=maker, check=True)
 
 
+def test_the_reward_of_a_later_split_is_mentioned(splits, tmp_path, caplog):
+    name_reward(tmp_path / "test" / "schema.json", f"{BUILT_IN}MARL")
+    prepare(DistrictConfig(**splits), tmp_path / "prepared")
+    assert DistrictTask.load(tmp_path / "prepared").reward.name == "score"
+    assert "test/schema.json names another reward" in caplog.text
+
+
 def test_training_sets_must_agree_on_their_reward(splits, tmp_path):
     other = write_splits(tmp_path / "more")["train"]
     name_reward(tmp_path / "more" / "train" / "schema.json", f"{BUILT_IN}MARL")

@@ -36,7 +36,7 @@ def prepare(
                 names = (env.context.observation_names, env.context.action_names)
                 if split == "train":
                     train_names, reward = names, prepared_reward(config.reward, districts, env)
-                _note_cars_out_of_reach(split, env)
+                _check_cars(split, env, config)
                 if not any(env.scorer.idle):
                     raise UserError(f"{district.path}: the {split} split has nothing to score.")
             if names != train_names:
@@ -59,8 +59,14 @@ def prepare(
     return sizes
 
 
-def _note_cars_out_of_reach(split: str, env: DistrictEnv) -> None:
+def _check_cars(split: str, env: DistrictEnv, config: DistrictConfig) -> None:
+    """Refuse cars that can't be simulated, and mention those that can't be filled."""
     stays = env.cars.stays if env.cars else ()
+    if stays and split_of(split) == "train" and len(config.sets("train")) > 1:
+        raise UserError(
+            f"{env.district.path} has cars, which can't be joined with another set of "
+            "district.train. Put all the training buildings in one schema."
+        )
     if count := sum(stay.is_out_of_reach for stay in stays):
         log.warning(
             "%s: in %d of %d stays, the car can't reach its required charge. "

@@ -82,14 +82,6 @@ def _reward_named(setting: str, district: District) -> ClassReward | str:
     return _located(ClassReward(classes=classes, central_agent=central_agent), district)
 
 
-def chosen_by_schema(district: District) -> ClassReward | None:
-    """Return the reward that a schema names, unless that only came with an example or a set."""
-    stated = reward_of_schema(district)
-    if stated is None or _is_shipped_reward(stated, district) or _objection_to(stated):
-        return None
-    return stated
-
-
 def _objection_to(stated: ClassReward) -> str:
     """Return why a schema's reward is not taken as its author's choice, or else nothing."""
     is_tuned = any(each.attributes for each in stated.classes.values())

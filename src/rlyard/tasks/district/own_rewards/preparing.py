@@ -11,7 +11,7 @@ from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
 from rlyard.tasks.district.config import split_of
 from rlyard.tasks.district.env import DistrictEnv
-from rlyard.tasks.district.own_rewards.choosing import choose_reward, chosen_by_schema
+from rlyard.tasks.district.own_rewards.choosing import choose_reward
 from rlyard.tasks.district.own_rewards.definition import ClassReward
 from rlyard.tasks.district.own_rewards.running import with_fitted_weights
 from rlyard.tasks.district.rewarding import AnyReward, reward_class
@@ -40,19 +40,27 @@ def prepared_reward(setting: str, sets: Mapping[str, District], train: DistrictE
 
 def _compare(setting: str, name: str, district: District, chosen: ClassReward | str) -> None:
     """Refuse a further training set with another reward, and mention that of any other set."""
-    stated = chosen_by_schema(district)
-    if stated is None and split_of(name) != "train":
+    try:
+        own, notice = choose_reward(setting, district)
+    except UserError as error:
+        if split_of(name) == "train":
+            raise
+        log.warning("%s The set gets train's reward.", error)
         return
-    if isinstance(chosen, ClassReward) and stated and stated.classes == chosen.classes:
-        return
-    is_followed = setting in ("auto", "schema") and (stated or isinstance(chosen, ClassReward))
-    if split_of(name) == "train" and is_followed:
+    if _meaning(own) == _meaning(chosen):
+        if notice and isinstance(own, str):
+            log.warning("%s", notice)
+    elif split_of(name) == "train":
         raise UserError(
             f"{district.path} and the first set of district.train name different rewards, but "
             "learners train on them as one district. Name the same in both, or set district.reward."
         )
-    if stated:
-        log.warning("%s names the reward %s, but gets train's.", district.path, stated.title)
+    elif notice:
+        log.warning("%s names another reward than train's schema, but gets train's.", district.path)
+
+
+def _meaning(reward: ClassReward | str) -> object:
+    return reward if isinstance(reward, str) else reward.classes
 
 
 def _with_joined_names(reward: ClassReward, sets: Mapping[str, District]) -> ClassReward:
