@@ -118,11 +118,11 @@ EACH_ITS_OWN = {"default": f"{BUILT_IN}SolarPenaltyReward", "Building_2": "my_re
 @pytest.mark.parametrize(
     ("rules", "engine", "kind", "attributes", "central"),
     [
-        ("citylearn-3", "fast", "my_rewards.Spare", {"wear": 3}, False),
         ("challenge-2022", "fast", "my_rewards.Old", {"factor": 2}, False),
         *(
             pytest.param(*case, marks=pytest.mark.system)
             for case in [
+                ("citylearn-3", "fast", "my_rewards.Spare", {"wear": 3}, False),
                 ("citylearn-3", "citylearn", f"{BUILT_IN}MARL", None, True),
                 (
                     "citylearn-3",
@@ -183,10 +183,14 @@ def splits(tmp_path, monkeypatch):
     ("kind", "rules", "message"),
     [
         ("absent.Spare", "citylearn-3", "absent:Spare can't be used: there is no module named"),
-        ("my_rewards.Late", "citylearn-3", r"my_rewards:Late failed .*mood.*my_rewards.py, line"),
         *(
             pytest.param(*case, marks=pytest.mark.system)
             for case in [
+                (
+                    "my_rewards.Late",
+                    "citylearn-3",
+                    r"my_rewards:Late failed .*mood.*my_rewards.py, line",
+                ),
                 ("absent.Spare", "challenge-2022", "absent:Spare can't be used"),
                 ("my_rewards.Spar", "challenge-2022", "has no class Spar .*Spare"),
                 ("my_rewards.Old", "citylearn-3", "my_rewards:Old has the interface of .* 1.3.6"),
