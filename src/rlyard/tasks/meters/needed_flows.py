@@ -28,12 +28,12 @@ def needed_flows(
         return any(flows[role].is_named for role in roles if role in flows)
 
     if set(flows) == {"load", "pv"} and not is_named("load", "pv") and _are_at_the_grid(flows, key):
-        bought, sold = replace(flows["load"], role="import"), replace(flows["pv"], role="export")
+        used, made = flows["load"], flows["pv"]
         notes.append(
-            f"{name}: {bought.names} stops while {sold.names} runs, so they are read as the "
+            f"{name}: {used.names} stops while {made.names} runs, so they are read as the "
             "import and the export."
         )
-        return {"import": bought, "export": sold}
+        return {"import": replace(used, role="import"), "export": replace(made, role="export")}
     if is_named("import", "net") and not is_named("load"):
         flows.pop("load", None)
     if "net" in flows and set(flows) & {"import", "export"}:
