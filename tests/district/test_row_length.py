@@ -1,7 +1,5 @@
 """The same homes at 60, 30 and 15 minutes a row have the same physics."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -111,7 +109,6 @@ def test_the_oracle_lies_between_the_bound_and_the_greedy_rule(tmp_path, rules):
 @both_rules
 def test_mpc_scores_about_the_same_on_quarter_hours(tmp_path, rules):
     hourly, quarters = (DistrictEnv(homes(tmp_path, each), rules) for each in (1, 4))
-    quarters.context = replace(quarters.context, hours_per_step=0.25)
     policy = MPCPolicy(MPCConfig(), Fitted.on(hourly))
     scores = [play(env, policy).results[0]["score"] for env in (hourly, quarters)]
     assert scores[0] < 0.95

@@ -265,3 +265,25 @@ def test_a_grid_meter_has_no_pv_to_scale(tmp_path):
     values = {"data": str(write(tmp_path, import_and_export, HOME)), "pv_scale": 2}
     with pytest.raises(UserError, match="needs the PV"):
         site_task(SiteConfig(**values, battery=BATTERY, import_price=0.3))
+
+
+def test_a_phase_that_equals_the_other_two_is_not_their_total(tmp_path):
+    phases = {f"load L{n} (kWh)": share * LOAD for n, share in enumerate((0.5, 0.3, 0.2), 1)}
+    assert_totals([table(tmp_path / "home.csv", phases)], LOAD_ALONE)
+
+
+@pytest.mark.parametrize(
+    ("header", "options", "published"),
+    [
+        ("price (EUR/kWh)", ["-S", "published=never"], "never"),
+        ("price (EUR/kWh)", ["-S", "published=14:00"], "14:00"),
+        ("day-ahead price (EUR/kWh)", [], "13:00"),
+    ],
+)
+def test_the_printed_block_of_a_tariff_runs(tmp_path, header, options, published):
+    table(home := tmp_path / "home.csv", {"load (kWh)": LOAD})
+    table(prices := tmp_path / "prices.csv", {header: 0.1 + LOAD})
+    printed = command(prices, "--as", "tariff", *options)
+    block = YAML(typ="safe").load(printed[printed.rindex("\nsite:") :])["site"]
+    task = site_task(SiteConfig.parse(block | {"data": str(home), "battery": BATTERY}, "params"))
+    assert task.site.import_price.published == published

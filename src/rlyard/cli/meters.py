@@ -43,7 +43,8 @@ def meters(
 
     from rlyard.tasks.district.meters.config import MetersConfig
     from rlyard.tasks.meters.config import ReadingConfig, SeriesFile
-    from rlyard.tasks.meters.side_series import Wanted
+    from rlyard.tasks.meters.day_ahead import says_day_ahead
+    from rlyard.tasks.meters.side_series import Wanted, chosen_channel
     from rlyard.tasks.meters.summary import summarise_meters, summarise_series
 
     class Config(MetersConfig):
@@ -58,6 +59,7 @@ def meters(
         for key in _FILE_KEYS:
             source |= own if isinstance(own := values.pop(key, None), dict) else {}
         source |= {key: values.pop(key) for key in ("column", "unit") if key in values}
+    published = values.pop("published", None) or source.pop("published", None)
     config = Config.parse(values, "-S")
     try:
         if quantity:
@@ -76,6 +78,14 @@ def meters(
         print(json.dumps(summary.figures))
         return
     block: dict[str, Any] = {"data": files[0] if len(files) == 1 else files}
+    if quantity == Quantity.TARIFF:
+        if published:
+            source["published"] = published
+        elif not says_day_ahead(chosen_channel(wanted, config)):
+            summary.lines.append(
+                "The file doesn't say that its prices are day-ahead, so the site needs to know "
+                "when they are published. Add -S published=13:00, or never for a real-time tariff."
+            )
     if quantity:
         key = "import_price" if quantity == Quantity.TARIFF else "carbon"
         block = {key: source if len(source) > 1 else source["file"]}

@@ -15,7 +15,7 @@ from rlyard.system.settings import Settings
 from rlyard.tasks.features.definition import Features
 from rlyard.tasks.interface import BatchEnv, Context, Quantity, RestartableEnv
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SPLITS = ("train", "validation", "test")
 Sizes = dict[str, dict[str, int]]  # By split: counts to show, such as {"episodes": 30}.
 

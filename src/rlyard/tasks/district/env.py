@@ -162,6 +162,7 @@ class DistrictEnv:
             periods={name: period for name, period in PERIODS.items() if name in names},
             buildings=buildings * self.copies,
             is_random=False,
+            hours_per_step=hours,
             challenge_briefing=Briefing(self.district),
         )
 

@@ -161,5 +161,6 @@ def check_anchors(series: Sequence[TimeSeries], config: ReadingConfig) -> None:
     if len(kinds) > 1:
         raise UserError(
             f"{kinds[True].source} has times with an offset from UTC, but {kinds[False].source} "
-            f"has none. Set {config.key}.timezone to that file's."
+            f"has none. Set {config.key}.timezone to the home's zone. If that file is on another "
+            "clock, also add its offset to its time's header, as in 'time (UTC+10:00)'."
         )

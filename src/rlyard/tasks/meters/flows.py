@@ -63,8 +63,8 @@ class Flow:
             if not first.key or other.key != first.key or set(other.channels) & set(first.channels):
                 raise UserError(
                     f"{first.channels[0].source} and {other.channels[0].source} both give the "
-                    f"{self.role} of {first.building}. Join them, or name one header in "
-                    f"{self.config.key}.buildings.{first.building}.{self.role}."
+                    f"{self.role} of {first.building}. Name the right one, or list all that add "
+                    f"up, in {self.config.key}.buildings.{first.building}.{self.role}."
                 )
         return [part for use in self.uses for part in self._choose(use.channels)]
 
@@ -122,7 +122,9 @@ class Flow:
                 kept.append(each)
         total = np.sum([hourly[id(each)] for each in kept], axis=0)
         for each in kept:
-            if len(kept) == 1 or (len(kept) > 2 and is_same(2 * hourly[id(each)], total)):
+            # One phase may equal the other two together, and yet is not their total.
+            may_be_total = len(kept) > 2 and not vocabulary.is_part(each.channel.label)
+            if len(kept) == 1 or (may_be_total and is_same(2 * hourly[id(each)], total)):
                 return [each]
         wholes = [each for each in kept if not vocabulary.is_part(each.channel.label)]
         if len(wholes) == 1 and (total <= 2.05 * hourly[id(wholes[0])] + 1e-3).mean() > 0.99:
@@ -144,12 +146,19 @@ class Flow:
     def signed(self, notes: list[str], has_pv: bool = False) -> TimeSeries:
         """The series, checked, with a net's imports and any other flow as positive."""
         series, key = self.series, self.config.key
+        # A file's night in UTC may be the home's day, and then no other remedy is right.
+        is_clock_unknown = self.parts[0].only_utc and not self.config.zone
+        first = (
+            f"Set {key}.timezone, since the file is in UTC. If this stays: "
+            if is_clock_unknown
+            else ""
+        )
         if self.role == "net":
             night, noon = night_and_noon(series)
             if not self.config.positive and night < min(noon, 0):
                 raise UserError(
                     f"{series.source} is negative at night, so it may count exports as positive. "
-                    f"Set {key}.positive to export or import."
+                    f"{first}Set {key}.positive to export or import."
                 )
             sign = -1 if self.config.positive == "export" else 1
         elif self.role == "battery_net":
@@ -166,7 +175,7 @@ class Flow:
         may_be_pv = self.role == "import" or (self.role == "load" and not has_pv)
         if may_be_pv and not self.is_named and follows_the_sun(series):
             raise UserError(
-                f"{series.source} runs only by day, as PV or an export does. Set {key}.pv, "
+                f"{series.source} runs only by day, as PV or an export does. {first}Set {key}.pv, "
                 f".export or .{self.role} to {self.names.replace(' + ', ', ')}, or to its file's "
                 "name if another file has that header too."
             )
