@@ -118,11 +118,11 @@ EACH_ITS_OWN = {"default": f"{BUILT_IN}SolarPenaltyReward", "Building_2": "my_re
 @pytest.mark.parametrize(
     ("rules", "engine", "kind", "attributes", "central"),
     [
-        ("citylearn-3", "fast", "my_rewards.Spare", {"wear": 3}, False),
         ("challenge-2022", "fast", "my_rewards.Old", {"factor": 2}, False),
         *(
             pytest.param(*case, marks=pytest.mark.system)
             for case in [
+                ("citylearn-3", "fast", "my_rewards.Spare", {"wear": 3}, False),
                 ("citylearn-3", "citylearn", f"{BUILT_IN}MARL", None, True),
                 (
                     "citylearn-3",
@@ -183,10 +183,14 @@ def splits(tmp_path, monkeypatch):
     ("kind", "rules", "message"),
     [
         ("absent.Spare", "citylearn-3", "absent:Spare can't be used: there is no module named"),
-        ("my_rewards.Late", "citylearn-3", r"my_rewards:Late failed .*mood.*my_rewards.py, line"),
         *(
             pytest.param(*case, marks=pytest.mark.system)
             for case in [
+                (
+                    "my_rewards.Late",
+                    "citylearn-3",
+                    r"my_rewards:Late failed .*mood.*my_rewards.py, line",
+                ),
                 ("absent.Spare", "challenge-2022", "absent:Spare can't be used"),
                 ("my_rewards.Spar", "challenge-2022", "has no class Spar .*Spare"),
                 ("my_rewards.Old", "citylearn-3", "my_rewards:Old has the interface of .* 1.3.6"),
@@ -263,6 +267,13 @@ def test_a_class_in_our_form_is_stored_carried_and_checked(splits, tmp_path):
     code = "import pickle, sys; e = pickle.load(sys.stdin.buffer)(); e.reset()"
     code += "; assert (e.step([[0.1]] * 3).rewards == -3 * e.net[0] ** 2).all()"
     subprocess.run([sys.executable, "-c", code], input=maker, check=True)
+
+
+def test_the_reward_of_a_later_split_is_mentioned(splits, tmp_path, caplog):
+    name_reward(tmp_path / "test" / "schema.json", f"{BUILT_IN}MARL")
+    prepare(DistrictConfig(**splits), tmp_path / "prepared")
+    assert DistrictTask.load(tmp_path / "prepared").reward.name == "score"
+    assert "test/schema.json names another reward" in caplog.text
 
 
 def test_training_sets_must_agree_on_their_reward(splits, tmp_path):

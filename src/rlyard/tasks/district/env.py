@@ -163,6 +163,7 @@ class DistrictEnv:
             periods={name: period for name, period in PERIODS.items() if name in names},
             buildings=buildings * self.copies,
             is_random=False,
+            hours_per_step=hours,
             briefing=Briefing(self.district),
         )
 

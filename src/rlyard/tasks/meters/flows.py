@@ -35,6 +35,17 @@ class Flow:
     uses: Sequence[Use]
     powers: Powers
     config: ReadingConfig
+    wrong_unit: str | None = None  # A unit that the file's headers give in place of `config.unit`.
+
+    @property
+    def is_idle(self) -> bool:
+        return all(map(self.powers.is_idle, self.channels))
+
+    @property
+    def is_headed_load(self) -> bool:
+        """True if a header says `load`. A `consumption` or a `load profile` may be an import."""
+        said = (set(vocabulary.phrase(channel.label).split()) for channel in self.channels)
+        return any("load" in own and not own & {"profile", "curve"} for own in said)
 
     @property
     def is_named(self) -> bool:
@@ -52,8 +63,8 @@ class Flow:
             if not first.key or other.key != first.key or set(other.channels) & set(first.channels):
                 raise UserError(
                     f"{first.channels[0].source} and {other.channels[0].source} both give the "
-                    f"{self.role} of {first.building}. Join them, or name one header in "
-                    f"{self.config.key}.buildings.{first.building}.{self.role}."
+                    f"{self.role} of {first.building}. Name the right one, or list all that add "
+                    f"up, in {self.config.key}.buildings.{first.building}.{self.role}."
                 )
         return [part for use in self.uses for part in self._choose(use.channels)]
 
@@ -83,9 +94,17 @@ class Flow:
     def usual_step(self) -> int:
         return math.lcm(*(part.usual_step for part in self.parts))
 
+    def _placed(self, channel: Channel) -> Placed:
+        is_signed = self.role in ("net", "battery_net")
+        if self.config.unit and channel.unit and channel.unit == self.wrong_unit:
+            placed = self.powers.of(replace(channel, unit=self.config.unit.lower()), is_signed)
+            if not self.powers.is_implausible(placed):
+                return replace(placed, channel=channel)
+        return self.powers.of(channel, is_signed)
+
     def _choose(self, channels: Sequence[Channel]) -> list[Placed]:
         channels = [c for c in channels if not vocabulary.is_stand_in(c.label)] or channels
-        found = [self.powers.of(channel, self.role == "net") for channel in channels]
+        found = [self._placed(channel) for channel in channels]
         running = [each for each in found if np.nan_to_num(each.series.values).any()] or found[:1]
         if len(running) == 1:  # A register that stays at zero still covers its own hours.
             is_rates = all(vocabulary.is_part(channel.label) for channel in channels)
@@ -103,7 +122,9 @@ class Flow:
                 kept.append(each)
         total = np.sum([hourly[id(each)] for each in kept], axis=0)
         for each in kept:
-            if len(kept) == 1 or (len(kept) > 2 and is_same(2 * hourly[id(each)], total)):
+            # One phase may equal the other two together, and yet is not their total.
+            may_be_total = len(kept) > 2 and not vocabulary.is_part(each.channel.label)
+            if len(kept) == 1 or (may_be_total and is_same(2 * hourly[id(each)], total)):
                 return [each]
         wholes = [each for each in kept if not vocabulary.is_part(each.channel.label)]
         if len(wholes) == 1 and (total <= 2.05 * hourly[id(wholes[0])] + 1e-3).mean() > 0.99:
@@ -125,18 +146,27 @@ class Flow:
     def signed(self, notes: list[str], has_pv: bool = False) -> TimeSeries:
         """The series, checked, with a net's imports and any other flow as positive."""
         series, key = self.series, self.config.key
+        # A file's night in UTC may be the home's day, and then no other remedy is right.
+        is_clock_unknown = self.parts[0].only_utc and not self.config.zone
+        first = (
+            f"Set {key}.timezone, since the file is in UTC. If this stays: "
+            if is_clock_unknown
+            else ""
+        )
         if self.role == "net":
             night, noon = night_and_noon(series)
             if not self.config.positive and night < min(noon, 0):
                 raise UserError(
                     f"{series.source} is negative at night, so it may count exports as positive. "
-                    f"Set {key}.positive to export or import."
+                    f"{first}Set {key}.positive to export or import."
                 )
             sign = -1 if self.config.positive == "export" else 1
+        elif self.role == "battery_net":
+            sign = 1  # Only the other flows can settle it.
         else:
-            sign = -1 if self.role in ("pv", "export") and np.nansum(series.values) < 0 else 1
+            sign = -1 if self.role not in CONSUMING and np.nansum(series.values) < 0 else 1
             if sign < 0:
-                flow = "generation" if self.role == "pv" else "exports"
+                flow = {"pv": "generation", "export": "exports"}.get(self.role, self.role)
                 notes.append(
                     f"{self.parts[0].channel.path}: {self.names} counts {flow} as negative."
                 )
@@ -145,7 +175,7 @@ class Flow:
         may_be_pv = self.role == "import" or (self.role == "load" and not has_pv)
         if may_be_pv and not self.is_named and follows_the_sun(series):
             raise UserError(
-                f"{series.source} runs only by day, as PV or an export does. Set {key}.pv, "
+                f"{series.source} runs only by day, as PV or an export does. {first}Set {key}.pv, "
                 f".export or .{self.role} to {self.names.replace(' + ', ', ')}, or to its file's "
                 "name if another file has that header too."
             )
@@ -158,17 +188,19 @@ class Flow:
             values = sign * part.channel.values
             if (values < 0).any():
                 row, key = int((values < 0).argmax()), self.config.key
-                as_net = f" If this is import less export, set {key}.net to {self.names}."
+                names = self.names.replace(" + ", ", ")
+                as_net = f" If this is import less export, set {key}.net to [{names}]."
                 raise UserError(
                     f"{part.channel.where(row)}: this is a negative {self.role} of "
-                    f"{-values[row]:g}. If that is right (an export, or an inverter's own use), "
-                    f"set {key}.negatives to keep.{as_net if self.role in CONSUMING else ''}"
+                    f"{-values[row]:g}.{as_net if self.role in CONSUMING else ''} If it marks a "
+                    f"missing reading, empty such cells and set {key}.gaps. If it is a true "
+                    f"reading, such as an inverter's own use, set {key}.negatives to keep."
                 )
 
     def _check_size(self, series: TimeSeries) -> None:
         sizes, key = np.abs(np.nan_to_num(series.values)), self.config.key
         most, peak = self.config.most_mean_kw, sizes.max()
-        cure = f"Set {key}.unit to its true unit, or {key}.cumulative to true for a running total"
+        cure = f"Set {key}.unit to its true unit, or {key}.cumulative to true if it only ever rises"
         if sizes.mean() > most:
             problem = f"is {sizes.mean():,.0f} kW on average"
         elif self.role in CONSUMING and 0 < peak < LEAST_PEAK_KW:
@@ -185,3 +217,17 @@ class Flow:
             f"{series.source}, read {self.parts[0].how}, {problem}, which is implausible. "
             f"{cure}. If it is right, set {key}.sizes to keep."
         )
+
+
+def with_one_unit(flows: dict[str, Flow], config: ReadingConfig) -> dict[str, Flow]:
+    """Return the flows, with `unit` in place of each header's unit that it corrects anywhere.
+
+    A small PV in Wh can pass for kWh, although the load beside it can't.
+    """
+    given = config.unit and config.unit.lower()
+    for flow in flows.values():
+        for channel in (each for each in flow.channels if given and each.unit not in (None, given)):
+            shape = flow.powers.shape_of(channel)
+            if shape and shape.how.lower().startswith(f"as {given} "):
+                return {role: replace(own, wrong_unit=channel.unit) for role, own in flows.items()}
+    return flows
