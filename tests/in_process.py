@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from rlyard.pipeline.dvc.graph import open_repo
+from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_among
 from rlyard.pipeline.paths import SCORES, TaskPaths

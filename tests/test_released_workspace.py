@@ -21,7 +21,7 @@ from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.evaluation.leaderboard import print_tables
 from rlyard.migrations.old_scripts import KNOWN_FILES
 from rlyard.migrations.workspace import upgrade_workspace
-from rlyard.pipeline.dvc.graph import open_repo
+from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.tuning import search as tuning
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import check_version

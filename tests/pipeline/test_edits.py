@@ -7,8 +7,8 @@ import pytest
 from commands import call, mlflow_runs
 from toy_pipeline import hooks, recorded, toy_workspace
 
-from rlyard.pipeline.dvc.graph import stages_to_run
-from rlyard.pipeline.dvc.records import drop_if_forced, request_rerun
+from rlyard.pipeline.dvc.graph import plan_run, stages_to_run
+from rlyard.pipeline.dvc.reproducing import Reproducer
 from rlyard.pipeline.running.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.locations import PACKAGE
@@ -111,7 +111,7 @@ def test_a_script_that_rewrites_itself_at_each_start_is_not_restarted_for_ever(r
 def test_the_runner_drops_what_dvc_hashed_after_the_stage_s_last_check(tmp_path):
     late_edit = "python stages/toy.py && sed -i 's/width: 64/width: 128/' params.yaml"
     root = toy_workspace(tmp_path, late_edit)
-    with Runner(root, 1, 1) as runner, pytest.raises(StageFailed, match="from 64 to 128") as failed:
+    with Runner(root) as runner, pytest.raises(StageFailed, match="from 64 to 128") as failed:
         runner.run("toy")
     assert failed.value.by_user and not recorded(root)
 
@@ -167,9 +167,10 @@ def test_forcing_a_group_keeps_the_results_of_other_params(tmp_path):
     for n in (1, 2):
         (tmp_path / "params.yaml").write_text(f"n: {n}")
         call(tmp_path, "dvc", "repro")
-    request_rerun(tmp_path, ["echo"])
+    plan_run(tmp_path, forced=["echo"])
     assert set(stages_to_run(tmp_path)) == {"echo@a", "echo@b"}
-    drop_if_forced(tmp_path, "echo@a")
+    with Reproducer(tmp_path) as reproducer, pytest.raises(ZeroDivisionError):
+        reproducer.reproduce("echo@a", lambda *_: 1 / 0)  # It fails once it has been started.
     assert sorted(recorded(tmp_path)) == ["echo a > a", *["echo b > b"] * 3]
     assert "Running stage" in call(tmp_path, "dvc", "repro", "echo@a")
     assert set(stages_to_run(tmp_path)) == {"echo@b"}

@@ -16,8 +16,7 @@ import pytest
 from commands import call, mlflow_runs
 from ruamel.yaml import YAML
 
-from rlyard.pipeline.dvc.graph import stages_to_run
-from rlyard.pipeline.dvc.records import request_rerun
+from rlyard.pipeline.dvc.graph import plan_run, stages_to_run
 from rlyard.pipeline.kept_scores import KeptScores, name_of
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.running.prefect_server import prefect_server
@@ -188,7 +187,7 @@ def test_kept_scores_go_with_any_change_to_what_they_came_from(copy):
     (copy / "controllers/mine.py").write_text(CONTROLLER)
     (copy / "models/district/dt/seed-1/note.txt").write_text("Changed.")
     assert unplayed() == {"dt-1", "trickle"}  # The user's controller may load any policy.
-    request_rerun(copy, ["evaluate"])
+    plan_run(copy, forced=["evaluate"])
     assert len(unplayed()) == 7
 
 

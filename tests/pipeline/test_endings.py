@@ -42,7 +42,7 @@ def failure(root, monkeypatch):
 
     def run(code):
         hooks(root, during=code)
-        with Runner(root, 1, 1) as runner, pytest.raises(StageFailed) as failed:
+        with Runner(root) as runner, pytest.raises(StageFailed) as failed:
             runner.run("toy")
         assert not recorded(root)
         return failed.value

@@ -7,6 +7,7 @@ import pytest
 from commands import call
 
 from rlyard.pipeline.dvc.graph import check_targets, stages_to_run
+from rlyard.pipeline.running.job_order import JobQueue, PlannedJob
 from rlyard.pipeline.running.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
@@ -15,13 +16,11 @@ from rlyard.system.errors import UserError
 def test_targets_bring_what_they_need(tmp_path):
     create_workspace(tmp_path / "new")
     teachers = ["fit_mpc@district", "train_apg@district-0", "tune_rules@district"]
-    selection = "select_teachers@district"
     assert stages_to_run(tmp_path / "new", ["collect"]) == {
         "configure": [],
         "prepare@district": ["configure"],
         **{teacher: ["configure", "prepare@district"] for teacher in teachers},
-        "collect@district": sorted(["configure", "prepare@district", selection, *teachers]),
-        selection: ["configure", "tune_rules@district"],
+        "collect@district": sorted(["configure", "prepare@district", *teachers]),
     }
     with pytest.raises(UserError, match="Did you mean train_"):
         stages_to_run(tmp_path / "new", ["train_td"])
@@ -51,8 +50,12 @@ def test_stages_run_side_by_side_up_to_the_limit(tmp_path, jobs, patience):
     stages = {x: {"cmd": f"python meet.py {x} {y} {patience}", "outs": [x]} for x, y in pairs}
     stages["dies"] = {"cmd": "kill -9 $$"}
     (tmp_path / "dvc.yaml").write_text(json.dumps({"stages": stages}))
-    with Runner(tmp_path, jobs, total=3) as runner, ThreadPoolExecutor(2) as pool:
-        list(pool.map(runner.run, "ab"))
+    queue = JobQueue(dict.fromkeys("ab", PlannedJob([])), jobs)
+    with Runner(tmp_path) as runner, ThreadPoolExecutor(2) as pool:
+        while names := queue.take("here"):
+            list(pool.map(runner.run, names))
+            for name in names:
+                queue.finish(name)
         with pytest.raises(StageFailed, match=r"ended by signal 9.* memory .*--jobs"):
             runner.run("dies")
     assert [(tmp_path / name).read_text() for name in "ab"] == [f"{jobs == 2} 1"] * 2
@@ -64,7 +67,7 @@ def test_training_stages_side_by_side_get_different_gpus(tmp_path, monkeypatch):
     stages = {f"train_{x}": {"cmd": f"python meet.py {x} {y} 120"} for x, y in ("ab", "ba")}
     (tmp_path / "dvc.yaml").write_text(json.dumps({"stages": stages}))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
-    with Runner(tmp_path, jobs=2, total=2) as runner, ThreadPoolExecutor(2) as pool:
+    with Runner(tmp_path) as runner, ThreadPoolExecutor(2) as pool:
         list(pool.map(runner.run, stages))
     assert {(tmp_path / name).read_text() for name in "ab"} == {"True 2", "True 5"}
 

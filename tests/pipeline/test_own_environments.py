@@ -99,7 +99,11 @@ def test_an_edit_to_an_environment_makes_stale_only_the_stages_that_loaded_it(co
     (copy / "inputs/unused.py").write_text("GAIN = 2")
     with (copy / file).open("a") as source:
         source.write("# Edited.")
-    stale = {name for name, each in plan_run(copy).items() if f"{file} has changed" in each.reasons}
+    stale = {
+        name
+        for name, each in plan_run(copy).with_work().items()
+        if f"{file} has changed" in each.reasons
+    }
     playing = ["collect@corridor", "evaluate@corridor", "train_dt@corridor-0"]
     playing += ["train_world_model@corridor-0", "train_mbmpo@corridor-0"]
     crew = ["train_marl@crew-0", "cross_play@crew"]

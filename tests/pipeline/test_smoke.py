@@ -26,7 +26,7 @@ def root(tmp_path_factory):
     parent = tmp_path_factory.mktemp("smoke")
     call(parent, "rlyard", "init", "study", "--preset", "smoke")
     printed = call(parent / "study", "rlyard", "run", "-S", "compute.device=cpu")
-    assert "Skipped" not in printed.replace("Skipped: evaluate scores the district", "")
+    assert "Skipped" not in printed
     assert "TensorFlow is using the CPU." in printed
     return parent / "study"
 

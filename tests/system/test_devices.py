@@ -128,6 +128,6 @@ def test_a_stage_sees_only_the_supported_gpu(monkeypatch, tmp_path):
     stages = {"train_a": {"cmd": "printenv CUDA_VISIBLE_DEVICES > seen"}}
     (tmp_path / "dvc.yaml").write_text(json.dumps({"stages": stages}))
     install_gpus(monkeypatch, PASCAL, AMPERE)
-    with Runner(tmp_path, jobs=1, total=1) as runner:
+    with Runner(tmp_path) as runner:
         runner.run("train_a")
     assert (tmp_path / "seen").read_text() == "1\n"

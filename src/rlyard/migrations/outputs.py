@@ -20,7 +20,7 @@ def restore_missing_outputs(root: Path) -> Iterator[str]:
     """
     if not (root / _LOCK).exists():
         return
-    from rlyard.pipeline.dvc.graph import open_repo  # It is slow to import.
+    from rlyard.pipeline.dvc.repository import open_repo  # It is slow to import.
 
     # The graph may not open, as after an interrupted upgrade. The next run remakes what is missing.
     with contextlib.suppress(UserError), open_repo(root) as repo:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rlyard.pipeline.dvc.graph import open_repo
 from rlyard.pipeline.dvc.input_links import link_inputs_for_dvc
+from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.params.input_checks import check_inputs, warn_of_unsuited, warn_of_unused
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.params.stage_settings import all_settings

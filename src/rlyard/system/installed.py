@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import csv
+import functools
 import hashlib
 import os
 import re
@@ -12,7 +13,7 @@ import sysconfig
 from functools import cached_property
 from pathlib import Path
 
-from rlyard.system.files import file_state
+from rlyard.system.files import FileState, file_state
 
 
 def _import_path() -> tuple[str, ...]:
@@ -26,6 +27,23 @@ def _import_path() -> tuple[str, ...]:
 IMPORT_PATH = _import_path()  # Taken before any code of the user's has changed `sys.path`.
 
 
+# These two keep their answer while the list has the same state, so forks needn't read it again.
+@functools.cache
+def _top_names(record: Path, state: FileState | None) -> set[str]:
+    text = record.read_text(encoding="utf-8") if state else ""
+    return set(re.findall(r'^"?([^/,\n]+)', text, re.MULTILINE))
+
+
+@functools.cache
+def _listed_files(record: Path, state: FileState | None) -> dict[str, tuple[str, str]]:
+    lines = record.read_text(encoding="utf-8").splitlines() if state else []
+    return {
+        path: (digest, size)
+        for path, digest, size in (row for row in csv.reader(lines) if len(row) == 3 and row[1])
+        if not path.startswith("..") and ".dist-info/" not in path and path[-4:] != ".pyc"
+    }
+
+
 class Package:
     """One installed distribution, as its `NAME-VERSION.dist-info` folder describes it."""
 
@@ -36,23 +54,14 @@ class Package:
         self.changed_ns = 0  # The time of its installation or last edit, once `digest` is known.
 
     @cached_property
-    def _text(self) -> str:
-        return self._list.read_text(encoding="utf-8") if self._list.exists() else ""
-
-    @cached_property
     def top_names(self) -> set[str]:
         """The files and folders that it put directly into its site folder."""
-        return set(re.findall(r'^"?([^/,\n]+)', self._text, re.MULTILINE))
+        return _top_names(self._list, file_state(self._list))
 
     @cached_property
     def files(self) -> dict[str, tuple[str, str]]:
         """The hash and size that each file was installed with, by its path in the site folder."""
-        rows = (row for row in csv.reader(self._text.splitlines()) if len(row) == 3 and row[1])
-        return {
-            path: (digest, size)
-            for path, digest, size in rows
-            if not path.startswith("..") and ".dist-info/" not in path and path[-4:] != ".pyc"
-        }
+        return _listed_files(self._list, file_state(self._list))
 
     @cached_property
     def digest(self) -> str:
@@ -97,6 +106,12 @@ class InstalledPackages:
             for name in package.top_names:
                 found.setdefault(package.folder + os.sep, {}).setdefault(name, []).append(package)
         return found
+
+    def read_ahead(self) -> None:
+        """Read the lists of the imported packages' files, for later views and for forks."""
+        for module in list(sys.modules.values()):
+            if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str):
+                self.owner_of(file)
 
     def named(self, name: str) -> Package | None:
         """Return the package of this name that Python would import from."""

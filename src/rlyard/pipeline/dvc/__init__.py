@@ -1,1 +1,1 @@
-"""Using DVC: the graph, lineage, records, repairs and links to input files."""
+"""Using DVC: the graph, staleness, running a stage, lineage, repairs and links to inputs."""

@@ -10,7 +10,7 @@ _MOST_LISTED = 3
 
 
 def changed_params(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    """A phrase for each dotted key whose value differs."""
+    """Return a phrase for each dotted key whose value differs."""
     shown = {key: (show_value(before, key), show_value(after, key)) for key in {**before, **after}}
     return [f"{key} changed from {old} to {new}" for key, (old, new) in shown.items() if old != new]
 
@@ -20,6 +20,6 @@ def show_value(params: Mapping[str, Any], key: str) -> str:
 
 
 def list_changes(changes: Sequence[str]) -> str:
-    """The first few phrases as one."""
+    """Join the first few phrases into one, and count the others."""
     text, more = " and ".join(changes[:_MOST_LISTED]), len(changes) - _MOST_LISTED
     return f"{text} (with {more} more changes)" if more > 0 else text

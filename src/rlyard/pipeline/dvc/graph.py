@@ -1,37 +1,19 @@
-"""The stages and their order, as DVC reads them from dvc.yaml."""
+"""Planning a run: the stages that are stale, those that follow from them, and their order."""
 
 from __future__ import annotations
 
-import graphlib
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import chdir, contextmanager
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rlyard.pipeline.dvc.repair import drop_dead_locks, set_damaged_lock_aside
-from rlyard.pipeline.dvc.staleness import CONFIGURE, reasons_to_run
+from rlyard.pipeline.dvc.definitions import CONFIGURE, StageGraph
+from rlyard.pipeline.dvc.forcing import mark_as_forced
+from rlyard.pipeline.dvc.repair import drop_dead_locks, read_or_repair_lock_file
+from rlyard.pipeline.dvc.repository import open_repo
+from rlyard.pipeline.dvc.staleness import Staleness
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.privacy import turn_off_analytics
-
-
-@contextmanager
-def open_repo(root: Path) -> Iterator[Any]:
-    turn_off_analytics()
-    from dvc.exceptions import DvcException
-    from dvc.repo import Repo, lock_repo
-
-    try:
-        # DVC names stages relative to the current folder. It rewrites dvc.lock in place, so
-        # without its lock we might read half of what a stage that is just ending writes.
-        with chdir(root), Repo(".", _wait_for_lock=True) as repo, lock_repo(repo):
-            yield repo
-    except DvcException as error:
-        raise UserError(f"DVC: {error}") from None
-    except TypeError as error:
-        if "Unsupported value of type" not in str(error):
-            raise
-        raise UserError(f"DVC: {error}. Put it in quotes, as `rlyard run` does.") from None
 
 
 class Planned(NamedTuple):
@@ -39,81 +21,88 @@ class Planned(NamedTuple):
     reasons: list[str]  # Why it is stale. With none, it runs only if those stages' outputs change.
 
 
+@dataclass(frozen=True)
+class Plan:
+    graph: StageGraph
+    stages: dict[str, Planned]  # Each comes after all that it waits for.
+    skipped: set[str]  # These have nothing to do, and need only their entries in dvc.lock.
+
+    def with_work(self) -> dict[str, Planned]:
+        """Return the stages that have work to do, each waiting only for others of them."""
+        return {
+            name: planned._replace(waits=[n for n in planned.waits if n not in self.skipped])
+            for name, planned in self.stages.items()
+            if name not in self.skipped
+        }
+
+
 def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str]]:
-    """The stages of `plan_run`, each with those among them that it waits for."""
-    return {name: planned.waits for name, planned in plan_run(root, targets).items()}
+    """Return the planned stages that have work to do, each with those that it waits for."""
+    return {name: each.waits for name, each in plan_run(root, targets).with_work().items()}
 
 
-def plan_run(root: Path, targets: Sequence[str] = ()) -> dict[str, Planned]:
-    """The stale stages that `targets` need, and all that follow from those, in a workable order.
+def plan_run(root: Path, targets: Sequence[str] = (), forced: Sequence[str] = ()) -> Plan:
+    """Plan the stale stages that `targets` need, and all that follow from those.
 
-    A target is a stage (`collect@TASK`) or a group (`collect`); no target means every stage.
+    A target is a stage (`collect@TASK`) or a group (`collect`), and no target means every stage.
+    The `forced` stages and groups are first marked as stale.
     """
     with open_repo(root) as repo:
         drop_dead_locks(Path(repo.root_dir))
-        _check_lock_file(repo)
-        graph = repo.index.graph
-        needs = {
-            stage.addressing: sorted(earlier.addressing for earlier in graph.successors(stage))
-            for stage in graph
-        }
-        groups = {each.partition("@")[0] for name in needs for each in _spellings(name)}
-        if idle := targets and set(targets) & _groups(repo) - groups:
-            raise UserError(
-                f"params.yaml gives {min(idle)} nothing to do: its list there is empty."
-            )
-        wanted = _with_upstream(needs, targets or list(needs))
-        stale = reasons_to_run(repo, wanted)
-    plan: dict[str, Planned] = {}
-    for name in graphlib.TopologicalSorter(needs).static_order():
-        waits = [earlier for earlier in needs[name] if earlier in plan]
+        lock, graph = read_or_repair_lock_file(Path(repo.root_dir)), StageGraph(repo)
+        named = _stages_named(graph, [*targets, *forced])
+        mark_as_forced(Path(), [graph.stages[name] for name in _stages_named(graph, forced)])
+        wanted = _with_upstream(graph.needs, named) if targets else graph.stages.keys()
+        return _plan(graph, wanted, Staleness(repo, lock, runs_configure=CONFIGURE in wanted))
+
+
+def _plan(graph: StageGraph, wanted: Collection[str], staleness: Staleness) -> Plan:
+    plan = Plan(graph, {}, set())
+    changing: set[str] = set()  # The stages whose outputs may change.
+    for name in (name for name in graph.order if name in wanted):
+        stage, waits = graph.stages[name], [n for n in graph.needs[name] if n in plan.stages]
+        reasons = staleness.reasons(stage)
+        if not (reasons or (changing.intersection(waits) and not stage.is_frozen)):
+            continue
+        plan.stages[name] = Planned(waits, reasons)
+        if is_skipped := staleness.is_skipped(stage):
+            plan.skipped.add(name)
         # The reasons already say whose settings `configure` is going to change.
-        if name in wanted and (name in stale or set(waits) - {CONFIGURE}):
-            plan[name] = Planned(waits, stale.get(name, []))
+        if name != CONFIGURE and not (is_skipped and staleness.has_placeholders(stage)):
+            changing.add(name)
     return plan
 
 
 def check_targets(root: Path, targets: Sequence[str]) -> None:
     """Refuse an unknown group. Which tasks and seeds it has may change with the params."""
     with open_repo(root) as repo:
-        names = sorted(_groups(repo))
-    _with_upstream({name: [] for name in names}, [each.partition("@")[0] for each in targets])
-
-
-def _check_lock_file(repo: Any) -> None:
-    from dvc.dvcfile import Lockfile
-    from dvc.exceptions import DvcException
-
-    try:
-        Lockfile(repo, "dvc.lock").load()
-    except DvcException:
-        if not set_damaged_lock_aside(Path(repo.root_dir)):
-            raise
-
-
-def _groups(repo: Any) -> set[str]:
-    """With those that fan out over an empty list, and so have no stage."""
-    from dvc.dvcfile import load_file
-
-    return set(load_file(repo, "dvc.yaml").contents.get("stages", {}))
-
-
-def _spellings(stage: str) -> list[str]:
-    """Its name and its group's. Those of `train` also mean the learners of `train.online`."""
-    names = dict.fromkeys([stage, re.sub("^train_online", "train", stage)])
-    return [*names, *(name.partition("@")[0] for name in names)]
-
-
-def _with_upstream(needs: dict[str, list[str]], targets: Sequence[str]) -> set[str]:
-    groups = {name: name.partition("@")[0] for name in needs}
-    pending = []
+        graph = StageGraph(repo)
+    groups = sorted(graph.groups | {each.group for each in graph.stages.values()})
     for target in targets:
-        matches = [name for name in needs if target in _spellings(name)]
-        if not matches:
-            choices = dict.fromkeys(needs if "@" in target else groups.values())
-            raise UserError(f"dvc.yaml has no stage {target}. {suggestion(target, choices)}")
-        pending += matches
-    wanted = set()
+        if (group := target.partition("@")[0]) not in groups:
+            raise UserError(f"dvc.yaml has no stage {group}. {suggestion(group, groups)}")
+
+
+def _stages_named(graph: StageGraph, targets: Sequence[str]) -> list[str]:
+    """Return the stages that the targets name. `train` also names those of `train_online`."""
+    by_spelling: dict[str, list[str]] = {}
+    for name in graph.stages if targets else ():
+        names = {name, re.sub("^train_online", "train", name)}
+        for spelling in names | {each.partition("@")[0] for each in names}:
+            by_spelling.setdefault(spelling, []).append(name)
+    for target in targets:
+        if target in by_spelling:
+            continue
+        if target in graph.groups:
+            raise UserError(f"params.yaml gives {target} nothing to do: its list there is empty.")
+        groups = dict.fromkeys(each.group for each in graph.stages.values())
+        hint = suggestion(target, graph.stages if "@" in target else groups)
+        raise UserError(f"dvc.yaml has no stage {target}. {hint}")
+    return [name for target in targets for name in by_spelling[target]]
+
+
+def _with_upstream(needs: Mapping[str, list[str]], names: Sequence[str]) -> set[str]:
+    pending, wanted = list(names), set()
     while pending:
         if (name := pending.pop()) not in wanted:
             wanted.add(name)

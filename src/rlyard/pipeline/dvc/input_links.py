@@ -12,7 +12,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlyard.pipeline.dvc.records import USED_INPUTS
+from rlyard.pipeline.dvc.lineage import USED_INPUTS
 from rlyard.pipeline.params.named_files import controller_files, task_inputs
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.paths import is_in_models
@@ -41,12 +41,12 @@ def _controllers(params: Params) -> Iterator[Path]:
 
 
 def _is_output(path: Path, params: Params) -> bool:
-    """True for a path in models/, which `evaluate` already depends on and stages rewrite."""
+    """Return True for a path in models/, which `evaluate` already depends on and stages rewrite."""
     return any(is_in_models(path, task) for task in params.tasks)
 
 
 def _needed_links(params: Params) -> dict[Path, Path]:
-    """Maps each link that should exist to the file that it points to."""
+    """Return the file that each link should point to, by the link's path."""
     links = {}
     for folder, paths in (("inputs", _inputs(params)), ("controllers", _controllers(params))):
         for file in (file for path in paths for file in files_in(path)):

@@ -13,11 +13,18 @@ from typing import Any
 
 import psutil
 
-from rlyard.pipeline.dvc.graph import open_repo
+from rlyard.pipeline.dvc.changes import changed_params
+from rlyard.pipeline.dvc.definitions import StageGraph, read_definition
+from rlyard.pipeline.dvc.lock_file import LockFile, hashes_in
+from rlyard.pipeline.dvc.placeholders import has_only_placeholders
+from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.params.settings_file import flatten
+from rlyard.system.files import write_text
 from rlyard.tracking.relay import PIPELINE_RUN
 
-# An earlier dvc.yaml lists the whole of `compute`, but this key has no effect on a result.
+# The runner names a file in this, where the stage records the inputs that it started from.
+USED_INPUTS = "RLYARD_USED_INPUTS"
+# A stage may list the whole of `compute`, but this key has no effect on a result.
 _TIMEOUT = "compute.stage_timeout"
 
 
@@ -28,7 +35,7 @@ def _by_dotted_key(files: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def current_params(stage: Any) -> dict[str, Any]:
-    """The params that a DVC stage lists, as their files have them now."""
+    """Return the params that a DVC stage lists, as their files have them now."""
     return _by_dotted_key(each.read_params() for each in stage.deps if hasattr(each, "read_params"))
 
 
@@ -41,30 +48,34 @@ class Lineage:
     @classmethod
     def of(cls, stage: str) -> Lineage:
         with open_repo(Path.cwd()) as repo:
-            return cls.of_stage(repo.stage.get_target(stage))
+            return cls.of_stage(read_definition(repo, stage).build(repo))
 
     @classmethod
     def of_stage(cls, stage: Any) -> Lineage:
-        """The present inputs of a DVC stage, whose repository is open."""
+        """Return the present inputs of a DVC stage, whose repository is open."""
         files = [each for each in stage.deps if not hasattr(each, "read_params")]
         hashes = {each.def_path: each.get_hash().value for each in files}
         return cls(current_params(stage), hashes, tuple(Path(out.def_path) for out in stage.outs))
 
     @classmethod
     def of_record(cls, entry: Mapping[str, Any]) -> Lineage:
-        """The inputs in an entry of dvc.lock or of the run cache."""
-        hashes = {each["path"]: each["md5"] for each in entry.get("deps", ()) if "md5" in each}
-        return cls(_by_dotted_key(entry.get("params", {}).values()), hashes)
+        """Return the inputs in an entry of dvc.lock or of the run cache."""
+        return cls(_by_dotted_key(entry.get("params", {}).values()), hashes_in(entry, "deps"))
+
+    def changes_to(self, other: Lineage) -> list[str]:
+        """Return a description of each input that the other lineage has otherwise."""
+        paths = [path for path, md5 in other.hashes.items() if self.hashes.get(path) != md5]
+        return [f"{path} was edited" for path in paths] + changed_params(self.params, other.params)
 
     @property
     def key(self) -> str:
-        """Changes with any of the stage's params, data or code."""
+        """A hash that changes with any of the stage's params, data or code."""
         text = json.dumps([list(self.params.items()), self.hashes], default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     @property
     def fingerprint(self) -> str:
-        """Like `key`, but the same in whatever order dvc.lock has them."""
+        """A hash like `key`, which is the same in whatever order dvc.lock has the inputs."""
         text = json.dumps([self.params, self.hashes], default=str, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -76,20 +87,25 @@ class Lineage:
         return tags
 
 
+def note_used_inputs(lineage: Lineage) -> None:
+    """In a stage: tell the runner, if there is one, which params and files the stage used."""
+    if file := os.environ.get(USED_INPUTS):
+        used = {"params": lineage.params, "hashes": lineage.hashes}
+        write_text(Path(file), json.dumps(used, default=str))
+
+
 def recorded_stages() -> Iterator[tuple[str, Lineage, dict[str, str]]]:
-    """Each stage that has run, as dvc.lock has it: its name, inputs and its outputs' hashes."""
+    """Yield each stage that has done work: its name, its inputs and its outputs' hashes."""
     with open_repo(Path.cwd()) as repo:
-        stages = list(repo.index.stages)
-    for stage in stages:
-        params: dict[str, Any] = {}
-        hashes = {}
-        for dependency in stage.deps:
-            if hasattr(dependency, "read_params"):
-                params |= _by_dotted_key([dependency.hash_info.value or {}])
-            else:
-                hashes[dependency.def_path] = dependency.hash_info.value
+        stages, entries = StageGraph(repo).stages, LockFile(Path()).entries
+        elsewhere = [each.build(repo) for each in stages.values() if not each.block]
+    for name in stages:
+        entry = entries.get(name, {})
+        if (outputs := hashes_in(entry, "outs")) and not has_only_placeholders(entry):
+            yield name, Lineage.of_record(entry), outputs
+    for stage in elsewhere:  # Such as the data that `dvc add` has stored.
         if outputs := {out.def_path: out.hash_info.value for out in stage.outs if out.hash_info}:
-            yield stage.addressing, Lineage(params, hashes), outputs
+            yield stage.addressing, Lineage({}, {}), outputs
 
 
 def _git(*arguments: str) -> str:
@@ -100,7 +116,7 @@ def _git(*arguments: str) -> str:
 
 
 def pipeline_run() -> str:
-    """A key that the stages of one `rlyard run`, or of one `dvc repro`, have in common."""
+    """Return a key that the stages of one `rlyard run`, or of one `dvc repro`, have in common."""
     if key := os.environ.get(PIPELINE_RUN):
         return key
     process = psutil.Process()

@@ -7,20 +7,24 @@ import logging
 from pathlib import Path
 
 import psutil
+from filelock import FileLock, Timeout
 
+from rlyard.pipeline.dvc.lock_file import LOCK, LockFile
 from rlyard.pipeline.paths import STATE
 
 log = logging.getLogger(__name__)
 
+RUNNER_LOCK = Path(".dvc/tmp/rlyard-runner.lock")  # It is held while a runner may hold path locks.
+
 
 def drop_dead_locks(root: Path) -> None:
-    """Delete DVC's path locks if no DVC process holds any, or if their file is damaged.
+    """Delete DVC's path locks if no living process holds any, or if their file is damaged.
 
     The locks record process ids, which another program may have reused. Call this with the
     repository's lock held, so that no DVC process is changing them.
     """
     file = root / ".dvc/tmp/rwlock"
-    if not file.exists():
+    if not file.exists() or _is_held(root / RUNNER_LOCK):
         return
     try:
         locks = json.loads(file.read_text())
@@ -33,24 +37,37 @@ def drop_dead_locks(root: Path) -> None:
     file.unlink()
 
 
+def _is_held(lock: Path) -> bool:
+    try:
+        with FileLock(lock, blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
 def _is_dvc(pid: int) -> bool:
     try:
-        return any("dvc" in Path(part).name for part in psutil.Process(pid).cmdline()[:4])
+        words = psutil.Process(pid).cmdline()
+        return any("dvc" in Path(word).name for word in words[:4])
     except psutil.NoSuchProcess:
         return False
     except psutil.AccessDenied:
         return True
 
 
-def set_damaged_lock_aside(root: Path) -> bool:
+def read_or_repair_lock_file(root: Path) -> LockFile:
     """Move a damaged dvc.lock aside. Finished stages are then restored from DVC's run cache.
 
-    A file with merge conflicts is left for the user to resolve. Returns True if it was moved.
+    A file with merge conflicts is left for the user to resolve.
     """
-    file = root / "dvc.lock"
-    if not file.exists() or b"\n<<<<<<<" in b"\n" + file.read_bytes():
-        return False
+    from dvc.exceptions import DvcException
+
+    try:
+        return LockFile(root)
+    except DvcException:
+        if b"\n<<<<<<<" in b"\n" + (root / LOCK).read_bytes():
+            raise
     (root / STATE).mkdir(exist_ok=True)
-    file.replace(root / STATE / "damaged-dvc.lock")
+    (root / LOCK).replace(root / STATE / "damaged-dvc.lock")
     log.warning("dvc.lock was damaged, and is now %s.", STATE / "damaged-dvc.lock")
-    return True
+    return LockFile(root)

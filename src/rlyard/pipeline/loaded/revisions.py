@@ -10,20 +10,19 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
+from rlyard.pipeline.dvc.lock_file import Entry, LockFile, hashes_in, parse_plain_entry
 from rlyard.pipeline.dvc_options import dvc_was_given
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.paths import LOADED, SETTINGS
 from rlyard.system.errors import UserError
 
-Entry = Mapping[str, Any]  # A stage's result, in dvc.lock or in the run cache.
 _MD5 = re.compile(rb"\b[0-9a-f]{32}\b")
 
 
@@ -32,34 +31,39 @@ def record_path(outputs: Iterable[Path]) -> Path | None:
     return next((path for path in outputs if LOADED in path.parts), None)
 
 
-def _hashes(entry: Entry, key: str) -> dict[str, str]:
-    return {each["path"]: each["md5"] for each in entry.get(key, ()) if "md5" in each}
-
-
-def _load(file: Path) -> Any:
+def _read_run_cache_entry(file: Path) -> Entry:
     try:
-        return YAML(typ="safe").load(file) or {}
-    except (OSError, YAMLError):
+        text = file.read_text(encoding="utf-8")
+        return parse_plain_entry(text) or YAML(typ="safe").load(text) or {}
+    except (OSError, ValueError, YAMLError):
         return {}  # DVC won't take a result from it either.
 
 
 class KnownResults:
     """The results that DVC could give without running a stage. Hold DVC's lock while using it."""
 
-    def __init__(self, root: Path) -> None:
-        self.present = Present(root)
+    def __init__(self, root: Path, lock_file: LockFile | None = None) -> None:
+        self.present, self._lock_file = Present(root), lock_file
+        # The seeds and tasks of a study mostly have the same record, which is checked once.
+        self._records: dict[str, Loaded | None] = {}  # By the MD5 of its file.
+        self._changes: dict[tuple[int, bool], list[str]] = {}
 
     @cached_property
     def locked(self) -> dict[str, Entry]:
         """The entries of dvc.lock, by stage."""
-        return dict(_load(self.present.root / "dvc.lock").get("stages") or {})
+        from dvc.exceptions import DvcException
+
+        try:
+            return (self._lock_file or LockFile(self.present.root)).entries
+        except DvcException:
+            return {}  # DVC won't take a result from it either.
 
     @cached_property
-    def _locked_by_settings(self) -> dict[Path, list[Entry]]:
-        found: dict[Path, list[Entry]] = {}
+    def _locked_by_settings(self) -> dict[str, list[Entry]]:
+        found, folder = dict[str, list[Entry]](), f"{SETTINGS}/"
         for entry in self.locked.values():
-            for path in map(Path, _hashes(entry, "deps")):
-                if path.is_relative_to(SETTINGS):
+            for path in hashes_in(entry, "deps"):
+                if path.startswith(folder):
                     found.setdefault(path, []).append(entry)
         return found
 
@@ -75,11 +79,16 @@ class KnownResults:
 
     def record_of(self, entry: Entry) -> Loaded | None:
         """Return the record that belongs to a result, if it is on this machine."""
-        outputs = _hashes(entry, "outs")
-        if not (path := record_path(map(Path, outputs))):
+        outputs = hashes_in(entry, "outs")
+        if not (path := next((each for each in outputs if f"/{LOADED}/" in each), None)):
             return None
-        file, md5 = self.present.root / path, outputs.get(str(path))
-        if md5 and self.present.file_hash(str(path)) != md5:
+        if (md5 := outputs[path]) not in self._records:
+            self._records[md5] = self._read_record(path, md5)
+        return self._records[md5]
+
+    def _read_record(self, path: str, md5: str) -> Loaded | None:
+        file = self.present.root / path
+        if self.present.file_hash(path) != md5:
             file = Path(self.present.repo.cache.local.oid_to_path(md5))
             if not file.exists() and dvc_was_given("pull"):  # DVC may fetch the result itself.
                 self._pull(md5)
@@ -99,30 +108,33 @@ class KnownResults:
 
         The one that dvc.lock has comes first. `md5_at` gives the file's hash at any revision.
         """
-        records = map(self.record_of, self._locked_by_settings.get(settings, ()))
+        records = map(self.record_of, self._locked_by_settings.get(str(settings), ()))
         locked = sorted({record.revision for record in records if record}, reverse=True)
         candidates = itertools.chain(locked, itertools.count())
         return next(
             revision
             for revision in candidates
-            if all(map(self._is_harmless, self._results(settings, md5_at(revision))))
+            if not any(map(self._changes_of, self._results(settings, md5_at(revision))))
         )
 
-    def changes_since(self, stage: str) -> list[str]:
+    def changes_since(self, stage: str, with_named_files: bool = True) -> list[str]:
         """Return a phrase for each thing that the stage last loaded and that has changed."""
-        record = self.record_of(self.locked[stage]) if stage in self.locked else None
-        return list(self.present.changes(record)) if record else []
+        return self._changes_of(self.locked.get(stage, {}), with_named_files)
+
+    def _changes_of(self, entry: Entry, with_named_files: bool = True) -> list[str]:
+        """Return what has changed since a result. DVC can't restore one whose record is missing."""
+        if (record := self.record_of(entry)) is None:
+            return []
+        if (key := (id(record), with_named_files)) not in self._changes:
+            checked = record if with_named_files else record.model_copy(update={"named_files": {}})
+            self._changes[key] = list(self.present.changes(checked))
+        return self._changes[key]
 
     def _results(self, settings: Path, md5: str) -> Iterator[Entry]:
-        cached = map(_load, self._cached_by_md5.get(md5, ()))
-        for entry in itertools.chain(self._locked_by_settings.get(settings, ()), cached):
-            if _hashes(entry, "deps").get(str(settings)) == md5:
+        cached = map(_read_run_cache_entry, self._cached_by_md5.get(md5, ()))
+        for entry in itertools.chain(self._locked_by_settings.get(str(settings), ()), cached):
+            if hashes_in(entry, "deps").get(str(settings)) == md5:
                 yield entry
-
-    def _is_harmless(self, entry: Entry) -> bool:
-        """Return True if the result is still right, or if DVC can't give it anyway."""
-        record = self.record_of(entry)  # DVC restores a result only with all of its outputs.
-        return record is None or self.present.matches(record)
 
 
 def versions_by_package(stages: Iterable[str]) -> dict[str, list[str]]:

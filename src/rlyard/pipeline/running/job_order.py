@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import graphlib
-import threading
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+import heapq
+import os
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
 
-from rlyard.pipeline.dvc.staleness import CONFIGURE
+from rlyard.agents.registry import OWN
+from rlyard.pipeline.dvc.definitions import CONFIGURE
 from rlyard.pipeline.kept_scores import name_of
-from rlyard.pipeline.params.by_task import is_ranked, learners_of
+from rlyard.pipeline.params.by_task import TaskLearner, is_ranked, learners_of
 from rlyard.pipeline.params.schema import Params
-from rlyard.pipeline.resources import usual_seconds
+from rlyard.pipeline.resources import is_training, processes_of, usual_seconds
+from rlyard.system.local_ray import CLUSTER
 
 # These are rough, and only decide the order.
 _LEARNER_PLAY_SECONDS, _RULES_PLAY_SECONDS, _OTHER_SECONDS = 20, 10, 5
-_RESERVED_SECONDS = 2.0
+_ON_CLUSTER = 12  # Stages at a time. Each has a process here too, which waits.
+# A stage that spreads over the cluster runs alone: two might each hold some of the CPUs that they
+# need, and wait for each other. A skipped stage has nothing to do, and so runs nowhere.
+Place = Literal["here", "cluster", "spread", "skipped"]
 
 
 class Scoring(NamedTuple):
@@ -28,34 +32,63 @@ class Scoring(NamedTuple):
 
 
 class PlannedJob(NamedTuple):
+    """A stage, or an early play of controllers if it has `scoring`."""
+
     waits: list[str]
-    seconds: float
-    scoring: Scoring | None = None  # None: it is a stage.
+    seconds: float = 0
+    scoring: Scoring | None = None
+    place: Place = "here"
+    uses_torch: bool = False
 
 
 def jobs_for(
-    plan: Mapping[str, list[str]], params: Params, scores_early: bool
+    plan: Mapping[str, list[str]],
+    params: Params,
+    scores_early: bool,
+    skipped: set[str] | None = None,
 ) -> dict[str, PlannedJob]:
-    """The plan's stages and any early scoring, each after all that it waits for."""
-    seconds = {name: usual_seconds(name) for name in plan}
-    early: dict[str, PlannedJob] = {}
-    waits = {name: list(own) for name, own in plan.items()}
-    for task in params.tasks:
-        for learner in learners_of(params, task):
-            usual = learner.algorithm.usual_seconds if learner.is_trained else _OTHER_SECONDS
-            seconds |= dict.fromkeys(map(learner.stage, params.seeds), usual)
-        if scores_early and f"evaluate@{task}" in plan:
+    """Return the plan's stages and any early plays, each after all that it waits for."""
+    learners = {
+        learner.stage(seed): learner
+        for task in params.tasks
+        for learner in learners_of(params, task)
+        for seed in params.seeds
+    }
+    jobs = {}
+    for name, waits in plan.items():
+        if skipped and name in skipped:
+            jobs[name] = PlannedJob(list(waits), place="skipped")
+            continue
+        job = PlannedJob(list(waits), usual_seconds(name), place=_place_of(name, params))
+        if learner := learners.get(name):
+            uses_torch = (
+                _uses_torch(learner) and job.place == "here" and params.compute.threads == 1
+            )
+            job = job._replace(seconds=learner.algorithm.usual_seconds, uses_torch=uses_torch)
+        jobs[name] = job
+    for task in params.tasks if scores_early else ():
+        if (evaluate := jobs.get(f"evaluate@{task}")) and evaluate.place != "skipped":
             for name, job in _scorings(params, task):
                 needed = (CONFIGURE, f"prepare@{task}", *job.waits)
-                early[name] = job._replace(waits=[each for each in needed if each in plan])
-                waits[f"evaluate@{task}"].append(name)
-    jobs = {name: PlannedJob(own, seconds[name]) for name, own in waits.items()} | early
+                jobs[name] = job._replace(waits=[each for each in needed if each in plan])
+                evaluate.waits.append(name)
     order = graphlib.TopologicalSorter({name: job.waits for name, job in jobs.items()})
     return {name: jobs[name] for name in order.static_order()}
 
 
+def _uses_torch(learner: TaskLearner) -> bool:
+    """Return True for a built-in learner. A rule has no seed, and the user's may not need torch."""
+    return learner.algorithm.seeded and learner.algorithm.name != OWN
+
+
+def _place_of(stage: str, params: Params) -> Place:
+    if CLUSTER not in os.environ or not is_training(stage):
+        return "here"
+    return "spread" if any(processes_of(params, stage)) else "cluster"
+
+
 def _scorings(params: Params, task: str) -> Iterator[tuple[str, PlannedJob]]:
-    """A job for each learner and seed. The rules are quick, and share one."""
+    """Yield a job for each learner and seed. The rules are quick, and share one."""
     rules, stages = [*params.kind_of(task).baselines, "oracle"], [f"solve_oracle@{task}"]
     for learner in learners_of(params, task):
         if not is_ranked(params, learner):
@@ -67,54 +100,47 @@ def _scorings(params: Params, task: str) -> Iterator[tuple[str, PlannedJob]]:
             else:
                 # What is slow to train is mostly slow to play too.
                 seconds = _LEARNER_PLAY_SECONDS + learner.algorithm.usual_seconds / 10
-                job = PlannedJob([stage], seconds, Scoring(task, (name,)))
+                scoring = Scoring(task, (name,))
+                job = PlannedJob([stage], seconds, scoring, uses_torch=_uses_torch(learner))
                 yield f"play@{name_of(f'{learner.name}-{task}', seed)}", job
     yield f"play_rules@{task}", PlannedJob(stages, _RULES_PLAY_SECONDS, Scoring(task, tuple(rules)))
 
 
-class Slots:
-    """Lets `count` jobs run at once. A free slot goes to the job with the longest path ahead.
+class JobQueue:
+    """Hands out each job once all that it waits for have succeeded, with `cores` running here.
 
-    A job's thread arrives a moment after the last job before it has ended, so a slot waits for it.
+    Each of the `jobs` must come after all that it waits for. The queue is for one thread.
     """
 
-    def __init__(self, count: int, jobs: Mapping[str, PlannedJob]) -> None:
-        self._free, self._jobs, self._changed = count, jobs, threading.Condition()
-        self._paths: dict[str, float] = {}
+    def __init__(self, jobs: Mapping[str, PlannedJob], cores: int) -> None:
+        self._jobs, self._unfinished = jobs, {name: set(job.waits) for name, job in jobs.items()}
+        self._free = {"here": cores, "cluster": _ON_CLUSTER, "spread": 1, "skipped": len(jobs)}
+        self._ready: dict[str, list[tuple[float, str]]] = {place: [] for place in self._free}
+        self._followers: dict[str, list[str]] = {name: [] for name in jobs}
+        self._paths: dict[str, float] = {}  # The seconds from each job's start to the run's end.
         for name, job in reversed(list(jobs.items())):
-            self._paths[name] = self._paths.get(name, 0) + job.seconds
-            for earlier in job.waits:
-                self._paths[earlier] = max(self._paths.get(earlier, 0), self._paths[name])
-        self._done: set[str] = set()
-        self._claims: dict[str, float] = {}  # The time until which each job has a claim to a slot.
-        self._expect([name for name, job in jobs.items() if not job.waits])
+            ahead = (self._paths[later] for later in self._followers[name])
+            self._paths[name] = job.seconds + max(ahead, default=0)
+            for earlier in set(job.waits):
+                self._followers[earlier].append(name)
+            self._offer(name)
 
-    @contextmanager
-    def take(self, name: str) -> Iterator[None]:
-        with self._changed:
-            self._claims[name] = float("inf")
-            while name not in self._next():
-                self._changed.wait(_RESERVED_SECONDS / 4)
-            del self._claims[name]
-            self._free -= 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._free += 1
-                self._changed.notify_all()
+    def take(self, *places: Place) -> list[str]:
+        """Return the jobs that may start now in these places, and count them as running."""
+        taken = []
+        for place in places:
+            while self._ready[place] and self._free[place]:
+                taken.append(heapq.heappop(self._ready[place])[1])
+                self._free[place] -= 1
+        return taken
 
-    def mark_done(self, name: str) -> None:
-        """Call it before leaving the job's slot, which one that it was holding up may then get."""
-        with self._changed:
-            self._done.add(name)
-            later = (each for each, job in self._jobs.items() if name in job.waits)
-            self._expect([each for each in later if self._done >= set(self._jobs[each].waits)])
+    def finish(self, name: str, succeeded: bool = True) -> None:
+        """Free a job's place. The jobs that wait for one that failed are never handed out."""
+        self._free[self._jobs[name].place] += 1
+        for later in self._followers[name] if succeeded else ():
+            self._unfinished[later].remove(name)
+            self._offer(later)
 
-    def _expect(self, names: Sequence[str]) -> None:
-        for name in names:
-            self._claims.setdefault(name, time.monotonic() + _RESERVED_SECONDS)
-
-    def _next(self) -> list[str]:
-        claiming = [name for name, until in self._claims.items() if until > time.monotonic()]
-        return sorted(claiming, key=lambda name: -self._paths.get(name, 0))[: self._free]
+    def _offer(self, name: str) -> None:
+        if not self._unfinished[name]:
+            heapq.heappush(self._ready[self._jobs[name].place], (-self._paths[name], name))

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from rlyard.pipeline.dvc.graph import check_targets, stages_to_run
+from rlyard.pipeline.dvc.graph import Plan, check_targets, plan_run
 from rlyard.pipeline.dvc.input_links import link_inputs
-from rlyard.pipeline.dvc.records import request_rerun
+from rlyard.pipeline.dvc.reproducing import Reproducer
 from rlyard.pipeline.params.file import (
     PARAMS,
     ParamsEdit,
@@ -22,6 +22,7 @@ from rlyard.pipeline.params.file import (
 )
 from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values, read_preset
+from rlyard.pipeline.running.job_order import JobQueue, PlannedJob
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.running.runner import StageFailed
 from rlyard.pipeline.workspace import exclusive
@@ -31,6 +32,8 @@ from rlyard.tracking.journal import journals_folder
 from rlyard.tracking.relay import relay, shared_relay
 
 FLOW_FILE = "flows/pipeline.py"
+# The plan on its way to the flow, by root and targets. A flow's own parameters go to the server.
+_plans: dict[tuple[Path | str, ...], Plan] = {}
 
 
 def launch(
@@ -41,7 +44,7 @@ def launch(
     jobs: int | None = None,
     force: Sequence[str] = (),
 ) -> list[StageFailed] | None:
-    """Bring `targets` up to date. Returns the failures, or None if there was nothing to do.
+    """Bring `targets` up to date. Return the failures, or None if there was nothing to do.
 
     The stages and groups in `force` run even if they are up to date or cached.
     """
@@ -56,11 +59,9 @@ def launch(
         if (targets or force) and edit.changed:
             check_targets(root, [*targets, *force])
         edit.write_and_report()
-        if force:
-            stages_to_run(root, [*targets, *force])  # It refuses a wrong name.
-            request_rerun(root, force)
-            targets = [*targets, *force] if targets else ()
-        if not stages_to_run(root, targets):
+        plan = plan_run(root, targets, force)
+        if not plan.with_work():
+            _record_skipped(root, plan)
             if any(journals_folder(root).glob("*")):  # Left by a crash, or by a server's absence.
                 with relay(root):
                     pass
@@ -70,7 +71,31 @@ def launch(
         with prefect_server(root) as wait_for_server, shared_relay(root):
             flow = load_flow(root)
             wait_for_server()
-            return _run_flow(flow, list(targets), jobs)
+            targets = [*targets, *force] if targets else []
+            _plans[root, *targets] = plan
+            try:
+                return _run_flow(flow, targets, jobs)
+            finally:
+                _plans.clear()
+
+
+def plan_for_flow(root: Path, targets: Sequence[str]) -> Plan:
+    """Return the plan that `rlyard run` has just made, or else check the workspace and make one."""
+    if (plan := _plans.pop((root, *targets), None)) and plan.graph.is_current():
+        return plan
+    ready_params(root).write()
+    return plan_run(root, targets)
+
+
+def _record_skipped(root: Path, plan: Plan) -> None:
+    """Carry out a plan whose stages all have nothing to do."""
+    jobs = {name: PlannedJob(each.waits, place="skipped") for name, each in plan.stages.items()}
+    queue = JobQueue(jobs, cores=0)
+    with Reproducer(root, plan.graph) as reproducer:
+        while stages := queue.take("skipped"):
+            reproducer.record_skipped(stages)
+            for name in stages:
+                queue.finish(name)
 
 
 def ready_params(root: Path, values: dict[str, Any] | None = None) -> ParamsEdit:

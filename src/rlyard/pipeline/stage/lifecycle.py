@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import gc
 import hashlib
+import importlib
 import os
 import shutil
 import signal
@@ -18,10 +20,13 @@ from pathlib import Path
 import psutil
 
 from rlyard.pipeline import paths, resuming
-from rlyard.pipeline.dvc.graph import open_repo
-from rlyard.pipeline.dvc.lineage import Lineage, pipeline_run
-from rlyard.pipeline.dvc.records import forget_earlier_work, note_used_inputs
+from rlyard.pipeline.dvc.definitions import StageDefinition, read_definition
+from rlyard.pipeline.dvc.forcing import forget_earlier_work
+from rlyard.pipeline.dvc.lineage import Lineage, note_used_inputs, pipeline_run
+from rlyard.pipeline.dvc.placeholders import write_placeholders
+from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.dvc_options import dvc_was_given
+from rlyard.pipeline.loaded.revisions import record_path
 from rlyard.pipeline.params.compute import Compute
 from rlyard.pipeline.params.file import PARAMS, read_params
 from rlyard.pipeline.params.schema import Params
@@ -38,6 +43,7 @@ from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
 from rlyard.system.files import file_state
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.memory import keep_freed_memory, make_full_collections_rarer
+from rlyard.system.privacy import turn_off_analytics
 from rlyard.system.seeding import seed_stage
 from rlyard.system.subprocesses import quick_imports
 from rlyard.tracking.journal import Journal
@@ -47,11 +53,21 @@ from rlyard.tracking.usage import Usage
 
 _CODE_BEFORE_RESTARTS = "RLYARD_CODE_BEFORE_RESTARTS"
 _MOST_RESTARTS = 3
+_DVC_MODULES = (
+    *("dvc.repo", "dvc.cachemgr", "dvc.data_cloud", "dvc.dvcfile", "dvc.ignore", "dvc.lock"),
+    *("dvc.repo.artifacts", "dvc.repo.datasets", "dvc.repo.metrics", "dvc.repo.params"),
+    *("dvc.repo.plots", "dvc.repo.stage", "dvc.stage.cache", "dvc.config_schema", "dvc.ui"),
+    *("dvc.utils.strictyaml", "dvc_data.hashfile.state", "dvc_data.hashfile.cache", "scmrepo.git"),
+    *("dulwich.porcelain", "pygit2"),
+)
 
 
 @contextmanager
 def run_stage(trains: bool = False) -> Iterator[Stage]:
-    """Surround the body of a script in stages/. One that `trains` may use `compute.threads`."""
+    """Surround the body of a stage. One that `trains` may use `compute.threads`.
+
+    If the stage has nothing to do, the process exits before the body.
+    """
     parser = argparse.ArgumentParser()
     parser.add_argument("--task")
     parser.add_argument("--seed", type=int)
@@ -68,7 +84,8 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
 
     with exit_on_user_error(), ExitStack() as stack:
         key = os.environ.get(ON_NODE)
-        imported = dict(sys.modules)  # DVC's own imports, which follow, can't change a result.
+        of_dvc = set() if key else import_dvc()
+        imported = {name: each for name, each in sys.modules.items() if name not in of_dvc}
         params, params_file, watch = _read_inputs(name, on_node=bool(key))
         lineage = watch.lineage if watch else Lineage({}, {})
         if watch:
@@ -76,7 +93,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
         script = Path(sys.argv[0]).stem
         settings = watch.settings if watch else _settings_on_node(script, arguments)
         compute = settings.block("compute", Compute) if settings else params.compute
-        if settings and "compute" not in settings.params:  # It is skipped, or only fits a rule.
+        if settings and "compute" not in settings.params:  # It only fits a rule.
             trains = False
         if watch and dvc_was_given("force"):
             forget_earlier_work(Path(), name)
@@ -157,6 +174,26 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
             journal.end(status)
 
 
+@functools.cache
+def import_dvc() -> set[str]:
+    """Import what a stage needs of DVC, and return the new modules, which can't change a result."""
+    before = set(sys.modules)
+    turn_off_analytics()
+    with quick_imports():
+        for name in _DVC_MODULES:
+            importlib.import_module(name)
+    return sys.modules.keys() - before
+
+
+def _end_if_skipped(stage: StageDefinition) -> None:
+    """Under plain `dvc repro`, end a stage that has nothing to do. `rlyard run` starts none."""
+    is_ours = stage.settings_file and record_path(map(Path, stage.outs))
+    if is_ours and (reason := StageSettings.read(Path(str(stage.settings_file))).skip):
+        write_placeholders(stage)
+        print(f"Skipped: {reason}.")
+        raise SystemExit(0)
+
+
 def _settings_on_node(script: str, arguments: argparse.Namespace) -> StageSettings | None:
     file = settings_path(script, arguments.task, arguments.learner)
     return StageSettings.read(file) if file.exists() else None
@@ -169,7 +206,7 @@ def _learner_tags(settings: StageSettings) -> dict[str, str]:
 
 
 def _learner_params(settings: StageSettings, arguments: argparse.Namespace) -> dict[str, object]:
-    """What MLflow's table of runs can group by."""
+    """Return what MLflow's table of runs can group by."""
     if not settings.algorithm:
         return {}
     own = {"learner": settings.learner, "algorithm": settings.algorithm}
@@ -177,7 +214,7 @@ def _learner_params(settings: StageSettings, arguments: argparse.Namespace) -> d
 
 
 def _complete_skipped_outputs(outputs: Sequence[Path]) -> None:
-    """A skipped stage leaves empty folders. DVC wants its output files too, so they are empty."""
+    """Add empty output files, which DVC wants, if the body found no work and left empty folders."""
     written = [path for path in outputs if path.exists()]
     if written and all(map(paths.was_skipped, written)):
         for path in outputs:
@@ -186,7 +223,7 @@ def _complete_skipped_outputs(outputs: Sequence[Path]) -> None:
 
 
 def _read_inputs(stage: str, on_node: bool) -> tuple[Params, bytes, InputWatch | None]:
-    """The params, their file, and a watch on all inputs. A node has no DVC, and so no watch.
+    """Return the params, their file, and a watch on all inputs. A node has no DVC and no watch.
 
     If an input was written between its reading and its hashing, the script starts again.
     """
@@ -195,8 +232,9 @@ def _read_inputs(stage: str, on_node: bool) -> tuple[Params, bytes, InputWatch |
     params, params_file = read_params(root), (root / PARAMS).read_bytes()
     if on_node:
         return params, params_file, None
-    with quick_imports(), open_repo(root) as repo:
-        watch = InputWatch(repo, repo.stage.get_target(stage))
+    with open_repo(root, locked=stage == "report") as repo:  # Only that one reads dvc.lock.
+        _end_if_skipped(definition := read_definition(repo, stage))
+        watch = InputWatch(repo, definition.build(repo))
         if stage == "report" and watch.settings:
             refuse_outdated_results(repo)
 

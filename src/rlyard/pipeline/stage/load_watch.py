@@ -9,6 +9,7 @@ from typing import Any
 
 from rlyard.pipeline import resuming
 from rlyard.pipeline.dvc.changes import list_changes
+from rlyard.pipeline.dvc.definitions import StageGraph
 from rlyard.pipeline.dvc.lineage import Lineage
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.loaded.record import Loaded
@@ -60,8 +61,7 @@ class LoadWatch:
 
     def start_noting(self, modules: Mapping[str, Any]) -> None:
         """In the worker: note these modules, and all that is opened from now on."""
-        if not self._settings.skip:
-            start_noting(self._notes, modules)
+        start_noting(self._notes, modules)
 
     def versions(self) -> dict[str, str]:
         """In the worker: return the version of each package that has been loaded."""
@@ -78,7 +78,7 @@ class LoadWatch:
     def store_record(self) -> None:
         """In the supervisor: write the record of a stage that has succeeded."""
         if self._target:
-            (Loaded() if self._settings.skip else self._record()).write(self._target)
+            self._record().write(self._target)
 
     def _record(self) -> Loaded:
         return self._recorder.record(self._settings.revision).joined_with(self._earlier)
@@ -90,13 +90,11 @@ def refuse_outdated_results(repo: Any) -> None:
     That happens after an edit between two stages, which would put two versions in one ranking.
     """
     known = KnownResults(Path())
-    for stage in repo.index.stages:
-        name = stage.addressing
-        if name == "report" or stage.frozen or name not in known.locked:
+    for name, stage in StageGraph(repo).stages.items():
+        if name == "report" or stage.is_frozen:
             continue
-        record = known.record_of(known.locked[name]) or Loaded()
         # A file that is only named may well be one that a later stage writes.
-        if changes := list(known.present.changes(record.model_copy(update={"named_files": {}}))):
+        if changes := known.changes_since(name, with_named_files=False):
             raise UserError(
                 f"The result of {name} is out of date: {list_changes(changes)}. Type `rlyard run`. "
                 "If your own code writes that file, list it in .dvcignore."

@@ -13,8 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rlyard.pipeline.dvc.graph import open_repo
+from rlyard.pipeline.dvc.definitions import read_definition
 from rlyard.pipeline.dvc.lineage import Lineage
+from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.params.file import PARAMS, ParamsEdit
 from rlyard.pipeline.params.schema import Params
@@ -45,7 +46,7 @@ class Trials:
 
     def __init__(self, target: Target, lineage: Lineage, study: str) -> None:
         with open_repo(Path.cwd()) as repo:
-            self._command = shlex.split(repo.stage.get_target(target.stage).cmd)[1:]
+            self._command = shlex.split(read_definition(repo, target.stage).block["cmd"])[1:]
         self.target, self.stopping = target, threading.Event()
         self._lineage, self._study, self._gpus = lineage, study, GpuPool()
         same_target = re.escape(study.rpartition("-")[0]) + r"-[0-9a-f]{8}(-\d+)?"

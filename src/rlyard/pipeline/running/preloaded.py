@@ -1,0 +1,19 @@
+"""What every stage imports and works out before its body, which the warm server does just once."""
+
+from __future__ import annotations
+
+import importlib
+
+from rlyard.pipeline.params.schema import params_model
+from rlyard.pipeline.stage.lifecycle import import_dvc
+from rlyard.system.installed import InstalledPackages
+
+for _name in (
+    "charset_normalizer",
+    "threadpoolctl",
+    "tensorboard.summary.writer.event_file_writer",
+):
+    importlib.import_module(_name)
+params_model()
+import_dvc()
+InstalledPackages().read_ahead()
