@@ -19,6 +19,7 @@ from typing import Any
 
 from rlyard.evaluation.controllers import Controller
 from rlyard.evaluation.entrants import play_entrants
+from rlyard.pipeline.dvc.repository import modules_besides_dvc
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.loaded.recorder import Recorder, note_all_in
@@ -133,7 +134,7 @@ def _part_of(on_progress: Progress, before: int, size: int, whole: int) -> Progr
 if __name__ == "__main__":
     make_full_collections_rarer()
     with tempfile.TemporaryDirectory(prefix="rlyard-") as scratch:
-        start_noting(begin_notes(Path(scratch, "notes.jsonl")), sys.modules)
+        start_noting(begin_notes(Path(scratch, "notes.jsonl")), modules_besides_dvc())
         kept = KeptScores(sys.argv[1])
         kept.play(kept.entrants(sys.argv[2:]), ProgressLines())
     print(f"CPU seconds: {sum(os.times()[:4]):.1f}")  # For its log. The referee's are included.

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import importlib
 
+from rlyard.pipeline.dvc.repository import import_dvc
 from rlyard.pipeline.params.schema import params_model
-from rlyard.pipeline.stage.lifecycle import import_dvc
 from rlyard.system.installed import InstalledPackages
 
 for _name in (
+    "rlyard.pipeline.stage.lifecycle",
     "charset_normalizer",
     "threadpoolctl",
     "tensorboard.summary.writer.event_file_writer",

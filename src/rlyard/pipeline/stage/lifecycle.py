@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import functools
 import gc
 import hashlib
-import importlib
 import os
 import shutil
 import signal
@@ -24,7 +22,7 @@ from rlyard.pipeline.dvc.definitions import StageDefinition, read_definition
 from rlyard.pipeline.dvc.forcing import forget_earlier_work
 from rlyard.pipeline.dvc.lineage import Lineage, note_used_inputs, pipeline_run
 from rlyard.pipeline.dvc.placeholders import write_placeholders
-from rlyard.pipeline.dvc.repository import open_repo
+from rlyard.pipeline.dvc.repository import import_dvc, modules_besides_dvc, open_repo
 from rlyard.pipeline.dvc_options import dvc_was_given
 from rlyard.pipeline.loaded.revisions import record_path
 from rlyard.pipeline.params.compute import Compute
@@ -43,9 +41,7 @@ from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
 from rlyard.system.files import file_state
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.memory import keep_freed_memory, make_full_collections_rarer
-from rlyard.system.privacy import turn_off_analytics
 from rlyard.system.seeding import seed_stage
-from rlyard.system.subprocesses import quick_imports
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
 from rlyard.tracking.telemetry import Telemetry
@@ -53,13 +49,6 @@ from rlyard.tracking.usage import Usage
 
 _CODE_BEFORE_RESTARTS = "RLYARD_CODE_BEFORE_RESTARTS"
 _MOST_RESTARTS = 3
-_DVC_MODULES = (
-    *("dvc.repo", "dvc.cachemgr", "dvc.data_cloud", "dvc.dvcfile", "dvc.ignore", "dvc.lock"),
-    *("dvc.repo.artifacts", "dvc.repo.datasets", "dvc.repo.metrics", "dvc.repo.params"),
-    *("dvc.repo.plots", "dvc.repo.stage", "dvc.stage.cache", "dvc.config_schema", "dvc.ui"),
-    *("dvc.utils.strictyaml", "dvc_data.hashfile.state", "dvc_data.hashfile.cache", "scmrepo.git"),
-    *("dulwich.porcelain", "pygit2"),
-)
 
 
 @contextmanager
@@ -84,8 +73,9 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
 
     with exit_on_user_error(), ExitStack() as stack:
         key = os.environ.get(ON_NODE)
-        of_dvc = set() if key else import_dvc()
-        imported = {name: each for name, each in sys.modules.items() if name not in of_dvc}
+        if not key:
+            import_dvc()
+        imported = modules_besides_dvc()
         params, params_file, watch = _read_inputs(name, on_node=bool(key))
         lineage = watch.lineage if watch else Lineage({}, {})
         if watch:
@@ -172,17 +162,6 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
             raise
         finally:
             journal.end(status)
-
-
-@functools.cache
-def import_dvc() -> set[str]:
-    """Import what a stage needs of DVC, and return the new modules, which can't change a result."""
-    before = set(sys.modules)
-    turn_off_analytics()
-    with quick_imports():
-        for name in _DVC_MODULES:
-            importlib.import_module(name)
-    return sys.modules.keys() - before
 
 
 def _end_if_skipped(stage: StageDefinition) -> None:
