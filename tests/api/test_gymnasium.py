@@ -116,7 +116,10 @@ def test_a_class_of_one_s_own_is_trained_saved_and_found_again(match, tmp_path, 
     assert rlyard.evaluate(policy, match).tolist() == [0, 0, 0]
     policy.save(tmp_path / "a")
     monkeypatch.setattr("rlyard.agents.own._OFFERED", {})
-    with pytest.raises(UserError, match="takes the class as `learner`"):
+    assert rlyard.load_policy(tmp_path / "a").gain == -2
+    monkeypatch.setattr("rlyard.agents.own._OFFERED", {})
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="the class as `learner`"):
+        patch.delitem(sys.modules, "api_toys")
         rlyard.load_policy(tmp_path / "a")
     assert rlyard.load_policy(tmp_path / "a", learner=Guess).gain == -2
     named = rlyard.train("api_toys:Guess", match, progress=False)
@@ -213,11 +216,15 @@ def test_the_documented_batched_way_plays_a_gymnasium_environment(match):
     assert batched[0] == single == policy.predict(observation)
 
 
-def test_a_changed_target_return_is_saved_and_the_folder_exports(match, tmp_path):
+def test_a_changed_target_return_is_saved(match, tmp_path):
     policy = train("dt", match)
     policy.target_return = 4.5
     policy.save(tmp_path / "dt")
     assert rlyard.load_policy(tmp_path / "dt").target_return == 4.5
+
+
+@pytest.mark.system
+def test_a_saved_policy_exports(match, tmp_path):
     train("bc", match).save(tmp_path / "bc")
     export(str(tmp_path / "bc"), tmp_path / "bc.onnx")
     assert (tmp_path / "bc.onnx").stat().st_size

@@ -86,6 +86,7 @@ def test_a_gymnasium_task_gets_the_stage_s_policies_and_scores(tmp_path):
         assert by_hand(rlyard.load_policy(stored), env, 3) == returns.tolist()
 
 
+@pytest.mark.system
 def test_the_district_gets_the_stage_s_policies_and_scores(tmp_path):
     splits, collect = write_splits(tmp_path / "splits"), {"mix": MIX, "episodes": 3}
     values = block("district", splits) | block("collect", collect) | block("train_dt", SHORT["dt"])

@@ -2,9 +2,11 @@
 
 import sys
 
+import gymnasium
 import numpy as np
 import pytest
 from api_toys import SHORT, by_hand
+from gymnasium.spaces import Discrete, Tuple
 from made_up import write_splits
 from released_2 import STORED, TASKS, read
 from team_toys import Crew
@@ -45,7 +47,7 @@ def test_a_district_is_played_by_the_usual_loop(algorithm, district, tmp_path):
         ("site", "apg", SHORT["apg"], "site_apg"),
         ("site", "mpc", SHORT["mpc"], "site_mpc"),
         ("site", "hourly_rule", {}, "site_rule"),
-        ("heat", "apg", SHORT["apg"], "heat_apg"),
+        pytest.param("heat", "apg", SHORT["apg"], "heat_apg", marks=pytest.mark.system),
         ("heat", "hourly_rule", SHORT["hourly_rule"], "tuned_thermostat"),
     ],
 )
@@ -137,3 +139,28 @@ def test_a_team_is_trained_and_played_with_dicts_by_agent(tmp_path):
     assert rlyard.load_policy(tmp_path).predict(env.reset()[0]).keys() == {*env.possible_agents}
     with pytest.raises(UserError, match="train it with mappo or ippo"):
         train("ppo", Crew)
+
+
+class Pair(gymnasium.Env):
+    """Two agents behind Gymnasium's interface. Each earns 1 for naming what it sees."""
+
+    observation_space = action_space = Tuple([Discrete(2), Discrete(2)])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = tuple(self.np_random.integers(2, size=2))
+        return self.seen, {}
+
+    def step(self, action):
+        return self.seen, np.equal(action, self.seen).astype(float).tolist(), True, False, {}
+
+
+@pytest.mark.system
+def test_a_team_behind_gymnasium_s_interface_is_played_with_tuples():
+    policy, env = train("mappo", Pair()), Pair()
+    by_loop = []
+    for number in range(8):
+        action = policy.predict(env.reset(seed=FIRST_SEEDS["test"] + number)[0])
+        assert action in env.action_space
+        by_loop.append(sum(env.step(action)[1]))
+    assert rlyard.evaluate(policy, Pair, episodes=8).tolist() == by_loop

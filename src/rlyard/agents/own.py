@@ -145,14 +145,21 @@ def offer_class(learner: type[Learner] | str) -> str:
     return reference
 
 
+def imported_class(reference: str) -> type[Learner] | None:
+    """Return the learner that a `module:Class` names, if the running program already has it."""
+    module, _, name = reference.partition(":")
+    found = getattr(sys.modules.get(module), name, None)
+    return found if inspect.isclass(found) and issubclass(found, Learner) else None
+
+
 def _class_named(reference: str) -> Any:
     """Return a learner's class. A policy's folder can't make this import any but local code."""
     module, _, name = reference.partition(":")
     if reference in _OFFERED:
         return _OFFERED[reference]
     if module == "__main__":
-        if hasattr(sys.modules[module], name):
-            return getattr(sys.modules[module], name)
+        if defined := imported_class(reference):
+            return defined
         raise UserError(
             f"The class {name} was defined in a notebook or script, and is not defined here. Put "
             f"it in a module, and call rlyard.load_policy(folder, learner={name}).save(folder). "

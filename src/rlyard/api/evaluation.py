@@ -69,8 +69,9 @@ def evaluate(
     if episodes is not None and not (isinstance(episodes, numbers.Integral) and episodes > 0):
         raise UserError(f"episodes is {episodes!r}, but should be a whole number above 0.")
     with isolated(), showing_progress("", is_shown=False):
-        source = source_of(env, is_brief=True)
-        controller = _controller_of(policy, source)
+        controller = _controller_of(policy)
+        source = source_of(env, is_brief=True, for_team=hasattr(controller, "acts"))
+        _check_rule_suits(policy, source)
         try:
             with isolated():  # Again, since loading a controller may have imported torch.
                 seed_global_generators(0, "evaluate", split)
@@ -80,7 +81,7 @@ def evaluate(
                 policy.reset()
 
 
-def _controller_of(policy: Any, source: Source | TeamSource) -> interface.Policy:
+def _controller_of(policy: Any) -> interface.Policy:
     if isinstance(policy, Policy):
         return policy
     if not isinstance(policy, str | os.PathLike):
@@ -90,11 +91,14 @@ def _controller_of(policy: Any, source: Source | TeamSource) -> interface.Policy
     name = os.fspath(policy)
     if name in trainable() and not Path(name).is_dir():
         raise UserError(f"{name} must be trained first, with rlyard.train({name!r}, env).")
-    rule = algorithms().get(name)
+    return make_policy(name)
+
+
+def _check_rule_suits(name: Any, source: Source | TeamSource) -> None:
+    rule = algorithms().get(name) if isinstance(name, str) and name not in trainable() else None
     if rule and isinstance(source, Source) and lacking_needs(rule, source.kind):
         baselines = ", ".join(source.kind.baselines)
         raise UserError(f"{name} is not made for {source.name}, whose baselines are: {baselines}.")
-    return make_policy(name)
 
 
 def _play(

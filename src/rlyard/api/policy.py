@@ -35,7 +35,7 @@ def load_policy(
         path: The folder, which holds `config.json`.
         device: Where the networks compute: `cpu`, `cuda` or `auto`.
         learner: For an algorithm of your own, its class or `module:Class`. It is needed only if
-            the class that the folder names is neither defined in this program nor in a module of
+            the class that the folder names is neither known to this program nor in a module of
             the current folder or workspace. A folder holds no code.
 
     Raises:
@@ -51,7 +51,8 @@ def load_policy(
     if is_own:
         from rlyard.agents import own  # Here, since it imports all that a learner trains with.
 
-        config |= {"learner": own.offer_class(learner)} if learner else {}
+        if learner := learner or own.imported_class(str(config.get("learner"))):
+            config["learner"] = own.offer_class(learner)
     with keeping_random_state():
         controller = policy_from(folder, config, device)
     write: Callable[[Path], None] = partial(_save_controller, controller)

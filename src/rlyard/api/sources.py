@@ -80,9 +80,16 @@ class SplitEnv(gymnasium.Env):
 
 
 def source_of(
-    env: EnvLike, settings: Mapping[str, Any] | None = None, is_brief: bool = False
+    env: EnvLike,
+    settings: Mapping[str, Any] | None = None,
+    is_brief: bool = False,
+    for_team: bool = False,
 ) -> Source | TeamSource:
-    """Check and prepare the user's `env`. With `is_brief`, it is to be played, but not learned."""
+    """Check and prepare the user's `env`.
+
+    With `is_brief` it is only to be played, so the checks are shorter. With `for_team`, each entry
+    of a Gymnasium environment's `Tuple` or `Dict` of actions is an agent's.
+    """
     settings = dict(settings or {})
     if isinstance(env, SplitEnv):
         _refuse_settings(settings, "an environment that make_env has made")
@@ -94,12 +101,14 @@ def source_of(
         if Path(name, "task.json").is_file():
             _refuse_settings(settings, "a prepared task")
             return _prepared_source(Path(name).absolute())
-        return _made_source(name, _maker_named(name), settings, is_brief, is_named=True)
+        return _made_source(name, _maker_named(name), settings, is_brief, for_team, is_named=True)
     if _is_environment(env):
         _check_instance(env, settings)
-        return _made_source(_name_of(env), factory_of(env), settings, is_brief)
+        return _made_source(_name_of(env), factory_of(env), settings, is_brief, for_team)
     if callable(env):
-        return _made_source(getattr(env, "__name__", "The factory"), env, settings, is_brief)
+        return _made_source(
+            getattr(env, "__name__", "The factory"), env, settings, is_brief, for_team
+        )
     raise UserError(
         f"env must be a Gymnasium id, a task's name ({', '.join(_named_kinds())}), one "
         f"gymnasium.Env or a function that makes one, not a {type(env).__name__}."
@@ -190,6 +199,7 @@ def _made_source(
     make: Callable[..., Any],
     settings: dict[str, Any],
     is_brief: bool,
+    for_team: bool,
     is_named: bool = False,
 ) -> Source | TeamSource:
     """Return the source of the environments that `make` makes."""
@@ -200,19 +210,20 @@ def _made_source(
     config = GymnasiumConfig.parse(
         merged(shipped_block(GYMNASIUM, GYMNASIUM.block), own), _MAKE_ENV
     )
-    if is_named and ":" not in name:
+    if is_named and ":" not in name and not for_team:
         return _gymnasium_source(GymnasiumTask(name, config), is_brief)
 
     with_arguments = functools.partial(make, **config.kwargs_for("train"))
     first, second = (_call_factory(name, with_arguments) for _ in range(2))
     if first.unwrapped is second.unwrapped:  # Such as `lambda: env`.
         options = {key: value for key, value in own.items() if key != "kwargs"}
-        return source_of(first, options, is_brief)
+        return source_of(first, options, is_brief, for_team)
     first.close()
     second.close()
     if isinstance(first, SplitEnv):
         return source_of(first, is_brief=is_brief)
-    if not isinstance(first, gymnasium.Env):
+    has_parts = isinstance(first.action_space, gymnasium.spaces.Tuple | gymnasium.spaces.Dict)
+    if not isinstance(first, gymnasium.Env) or (for_team and has_parts):
         if others := own.keys() - {"kwargs", "workers"}:
             raise UserError(f"{name} has several agents, so {_MAKE_ENV} can't set {min(others)}.")
         return TeamSource(_name_of(first), with_arguments)

@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 from gymnasium.spaces import Dict, Space
 from pettingzoo import ParallelEnv
 
@@ -19,6 +20,7 @@ from rlyard.learning.fit import fit
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.seeding import seed_stage
 from rlyard.tasks.contract import TaskKind
+from rlyard.tasks.gymnasium.agents import GymnasiumAgents
 from rlyard.tasks.gymnasium.masks import MASK
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.multi_agent import try_environment
@@ -29,6 +31,7 @@ _USUAL_EPISODES = 100
 
 
 def _spaces_of(env: Any) -> Spaces:
+    env = GymnasiumAgents(env) if isinstance(env, gymnasium.Env) else env
     seen, done = (
         Dict([(agent, space_of(agent)) for agent in env.possible_agents])
         for space_of in (env.observation_space, env.action_space)
@@ -117,12 +120,17 @@ class TeamPlayer:
 
     def __init__(self, controller: Any, spaces: Spaces | None, env: Any) -> None:
         self._env = env if hasattr(env, "possible_agents") else None
-        self._relay = _Relay(_spaces_of(env) if self._env else spaces)
+        self._relay = _Relay(spaces if env is None else _spaces_of(env))
         self._team = _team_for(controller, self._relay)
         self._acts = controller.acts(self._team.roles)
 
-    def predict(self, observation: Any, reward: Any, mask: Any) -> dict[Any, Any]:
+    def predict(self, observation: Any, reward: Any, mask: Any) -> Any:
         agents = self._relay.possible_agents
+        if isinstance(observation, tuple | list) and len(observation) == len(agents):
+            # A Gymnasium environment whose Tuple spaces have an entry for each agent.
+            masks = None if mask is None else dict(zip(agents, mask, strict=True))
+            actions = self.predict(dict(zip(agents, observation, strict=True)), reward, masks)
+            return tuple(actions[agent] for agent in agents)
         if not (isinstance(observation, Mapping) and observation.keys() & agents):
             raise UserError(f"Give a dict with an observation for each agent in play, of {agents}.")
         # An agent that has just left still has a last observation, but must not act.

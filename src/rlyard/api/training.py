@@ -92,7 +92,8 @@ def train(
         tempfile.TemporaryDirectory(prefix="rlyard-") as scratch,
     ):
         logs, folder = None if data is None else as_loaded(data), Path(scratch)
-        source = None if env is None else source_of(env)
+        for_team = "team" in find_algorithm(reference).needs
+        source = None if env is None else source_of(env, for_team=for_team)
         if isinstance(source, TeamSource):
             from rlyard.api.teams import train_team  # Here, since it imports PettingZoo.
 
