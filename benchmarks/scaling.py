@@ -58,9 +58,9 @@ def write(homes: District, size: int, days: int, folder: Path) -> None:
 
 
 def mpc(small: DistrictEnv) -> Policy:
-    from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
+    from rlyard.agents.mpc.district.policy import FittedCosts, MPCPolicy
 
-    return MPCPolicy(CONFIGS["mpc"], Fitted.on(small))
+    return MPCPolicy(CONFIGS["mpc"], FittedCosts.on(small))
 
 
 def apg(small: DistrictEnv) -> Policy:

@@ -9,13 +9,13 @@ from made_up import BATTERIES, edit_json, write_district
 from untrained import restless_network
 
 from rlyard.agents.apg.config import APGConfig
-from rlyard.agents.apg.district.districts import Districts
+from rlyard.agents.apg.district.districts import DistrictSampler
 from rlyard.agents.apg.district.history import HISTORY
 from rlyard.agents.apg.district.network import Stretch
 from rlyard.agents.apg.district.objective import score_terms
 from rlyard.agents.apg.district.policy import APGPolicy
-from rlyard.agents.apg.district.simulation import Start, simulate
-from rlyard.agents.apg.district.unrolling import Loop, unroll
+from rlyard.agents.apg.district.simulation import BatteryStart, simulate
+from rlyard.agents.apg.district.unrolling import LoopInputs, unroll
 from rlyard.agents.apg.training import APG
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.learning.muon import orthogonal
@@ -48,7 +48,7 @@ def second_day_on(env, dtype=torch.float32):
 def simulated(network, env, start):
     dtype, homes = start.charge.dtype, homes_of(env, "apg")
     stretch = second_day_on(env, dtype)
-    codes, _ = network.encode(Districts(env, homes, 24, False).as_seen(stretch))
+    codes, _ = network.encode(DistrictSampler(env, homes, 24, False).as_seen(stretch))
     batteries = TorchBatteries(env.engine.equipment, env.rules, dtype=dtype)
     energy = torch.tensor(homes.action_energy, dtype=dtype)
     return stretch, simulate(network, codes, stretch, start, batteries, energy, env.rules.delay)
@@ -66,7 +66,7 @@ def test_training_s_simulation_is_what_the_policy_does_on_the_engine(tmp_path, r
     drawn = (env.net_consumption()[:, 0] - env.scorer.idle_net)[24 + env.rules.delay :][:47]
 
     with torch.no_grad():
-        _, days = simulated(network, env, Start(torch.zeros(1, 4), torch.zeros(1, 4)))
+        _, days = simulated(network, env, BatteryStart(torch.zeros(1, 4), torch.zeros(1, 4)))
     np.testing.assert_allclose(days.drawn[0].T, drawn, atol=2e-3)
     assert drawn.min() < -0.1 and drawn.max() > 0.1 and not drawn[:, 3].any()
 
@@ -74,7 +74,7 @@ def test_training_s_simulation_is_what_the_policy_does_on_the_engine(tmp_path, r
 @pytest.mark.parametrize("steps", [1, 30])
 def test_the_compiled_features_are_torch_s(tmp_path, steps):
     env = DistrictEnv(write_district(tmp_path / "d", days=20))
-    districts, network = Districts(env, homes_of(env, "apg"), steps, True), restless_network()
+    districts, network = DistrictSampler(env, homes_of(env, "apg"), steps, True), restless_network()
     stretch = districts.as_seen(districts.sample(6, 4, 5, np.random.default_rng(0))[0])
     pairs = zip(network.features(stretch), network.features_in_torch(stretch), strict=True)
     for compiled, in_torch in pairs:
@@ -88,7 +88,7 @@ def test_the_written_out_gradient_is_autograd_s(tmp_path, rules):
     network, batteries = restless_network(), TorchBatteries(env.engine.equipment, env.rules)
     torch.manual_seed(0)
     idle, (unit, to_action) = torch.randn(9, 2, 4), (torch.rand(2, 1) + 0.5, torch.rand(2, 4))
-    loop = Loop(network, batteries, idle, unit, to_action)
+    loop = LoopInputs(network, batteries, idle, unit, to_action)
     codes = torch.randn(9, 2, 4, network.config.head_width, requires_grad=True)
     charge, before = (torch.rand(2, 4, requires_grad=True) for _ in range(2))
 
@@ -114,7 +114,7 @@ def test_the_gradient_through_the_batteries_matches_finite_differences(tmp_path)
     unworn = [each | {"capacity_loss_coefficient": 0.0} for each in BATTERIES]
     env = DistrictEnv(write_district(tmp_path / "d", unworn, days=2))
     network = restless_network(torch.float64)
-    start = Start(*torch.tensor([[[0.5, 0.4, 0.6]], [[0.0, 0.0, 0.0]]], dtype=torch.float64))
+    start = BatteryStart(*torch.tensor([[[0.5, 0.4, 0.6]], [[0.0, 0.0, 0.0]]], dtype=torch.float64))
 
     def loss():
         stretch, days = simulated(network, env, start)
@@ -187,7 +187,7 @@ def test_copies_of_a_district_are_controlled_apart(schema):
 
 def test_short_data_keeps_its_future_out_of_its_past_and_each_district_has_a_battery(tmp_path):
     env = DistrictEnv(write_district(tmp_path / "d", [None, None, BATTERIES[0]], days=7))
-    districts = Districts(env, homes_of(env, "apg"), 48, False)
+    districts = DistrictSampler(env, homes_of(env, "apg"), 48, False)
     for phase in (0, 23):
         stretch, _ = districts.sample(14, 1, phase, np.random.default_rng(0))
         past, future = stretch.load[..., :HISTORY, None], stretch.load[..., None, HISTORY:]
@@ -197,11 +197,11 @@ def test_short_data_keeps_its_future_out_of_its_past_and_each_district_has_a_bat
 def test_made_up_districts_differ_and_plain_ones_are_the_data(tmp_path):
     env, rng = DistrictEnv(write_district(tmp_path / "d", days=20)), np.random.default_rng(0)
     load = env.district.series("non_shiftable_load")
-    plain, own = Districts(env, homes_of(env, "apg"), 24, False).sample(20, 3, 5, rng)
+    plain, own = DistrictSampler(env, homes_of(env, "apg"), 24, False).sample(20, 3, 5, rng)
     for day in range(20):
         np.testing.assert_allclose(plain.load[day, :, HISTORY - 1], load[24 * day + 5, own[day]])
     assert set(plain.hour[:, 0].tolist()) == {6}
-    made, _ = Districts(env, homes_of(env, "apg"), 24, True).sample(20, 8, 5, rng)
+    made, _ = DistrictSampler(env, homes_of(env, "apg"), 24, True).sample(20, 8, 5, rng)
     assert made.load.min() == 0 and made.load.mean(-1).max() > 2 * load.mean()
     assert (made.solar.amax(-1) == 0).any() and made.solar.min() >= 0
 

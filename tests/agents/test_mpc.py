@@ -12,7 +12,7 @@ from rlyard import load_policy
 from rlyard.agents.mpc.district.config import MPCConfig
 from rlyard.agents.mpc.district.forecasting import Forecaster
 from rlyard.agents.mpc.district.planning import Problem, improve
-from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
+from rlyard.agents.mpc.district.policy import FittedCosts, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.rollout import mean_score, play
@@ -76,7 +76,7 @@ def test_the_process_that_compiles_the_solver_plans_exactly_as_later_ones(tmp_pa
 def test_it_beats_the_greedy_rule_and_plans_for_each_copy_apart(tmp_path, rules):
     schema = write_district(tmp_path / "d", [*BATTERIES, None], days=10)
     env = DistrictEnv(schema, rules)
-    MPCPolicy(MPCConfig(), Fitted.on(env)).save(tmp_path / "policy")
+    MPCPolicy(MPCConfig(), FittedCosts.on(env)).save(tmp_path / "policy")
     alone = play(env, policy := load_policy(tmp_path / "policy"))
     assert alone.results[0]["score"] < mean_score(env, GreedyRule()) - 0.03
     assert not alone.actions[:, 3].any()

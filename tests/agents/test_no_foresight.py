@@ -15,7 +15,7 @@ from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy
 from rlyard.agents.mpc.district.config import MPCConfig
-from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
+from rlyard.agents.mpc.district.policy import FittedCosts, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
@@ -68,7 +68,7 @@ def mbmpo(env):
 
 CONTROLLERS = {
     "greedy_rule": lambda env: GreedyRule(),
-    "mpc": lambda env: MPCPolicy(MPCConfig(), Fitted.on(env)),
+    "mpc": lambda env: MPCPolicy(MPCConfig(), FittedCosts.on(env)),
     "apg": lambda env: APGPolicy(restless_network()),
     "dt": dt,
     "dreamer": lambda env: dreamer(env.context),

@@ -6,8 +6,8 @@ import torch
 from made_up import edit_json, in_parts, write_district
 from whole_buildings import with_comfort, with_tanks
 
-from rlyard.agents.mpc.config import MPCConfig
-from rlyard.agents.mpc.policy import Fitted, MPCPolicy
+from rlyard.agents.mpc.district.config import MPCConfig
+from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.differentiable import TorchBatteries

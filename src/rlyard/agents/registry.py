@@ -24,7 +24,7 @@ def trainable() -> dict[str, Algorithm]:
 
 
 def find_algorithm(name: str) -> Algorithm:
-    """A built-in algorithm that can be trained, or the user's own as `module:Class`."""
+    """Return a built-in algorithm that can be trained, or the user's own, named `module:Class`."""
     if name == OWN or is_reference(name):
         # By name, so that the built-in algorithms don't depend on this code.
         return pkgutil.resolve_name("rlyard.agents.own:OwnAlgorithm")(name)

@@ -19,7 +19,7 @@ def is_starter_kit_agent(agent: Any) -> bool:
 
 
 class _Space(dict[str, Any]):
-    """The kit passes a space as a dict, and CityLearn as a `Box`. This reads as either."""
+    """A space that reads both as the starter kit's dict and as CityLearn's `Box`."""
 
     def __getattr__(self, name: str) -> Any:
         if name not in self:
@@ -33,7 +33,7 @@ def _space(bounds: list[list[float]]) -> _Space:
 
 
 class StarterKitController:
-    """Each copy of the district has an agent of its own."""
+    """Plays a starter-kit agent on the district, with a new agent for each copy of the district."""
 
     def __init__(self, name: str, first: Any, make: Callable[[], Any]) -> None:
         self._name, self._agents, self._make = name, [first], make
@@ -81,6 +81,9 @@ class StarterKitController:
         return actions.reshape(len(observations), -1)
 
     def _as_given(self, row: np.ndarray, columns: list[int]) -> list[float]:
-        """CityLearn gives the month, the day and the hour as integers, which agents index with."""
+        """Return an observation as CityLearn gives it, with the month, day and hour as integers.
+
+        Agents use those as indices.
+        """
         names, periods = self._context.observation_names, self._context.periods
         return [int(row[i]) if names[i] in periods else float(row[i]) for i in columns]

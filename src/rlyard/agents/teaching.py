@@ -23,7 +23,7 @@ _SLOW_COPIES = 16  # Of an environment that may take much memory.
 
 @dataclass
 class Teachers:
-    """The controllers that were made before `collect`. An empty folder means a skipped stage."""
+    """Supplies the policies that `collect` records. An empty folder means a skipped stage."""
 
     task: Task
     policies: Mapping[str, Path]  # By name.
@@ -57,7 +57,7 @@ class Teachers:
         return behaviours
 
     def _behaviour(self, policy: Policy, episodes: int) -> Behaviour:
-        """With its episodes side by side, if the task can do that."""
+        """Return how to record the policy, with its episodes side by side if the task allows."""
         if self.task.is_fast:
             return Behaviour(policy, episodes, partial(self.task.make_env, "train"))
         if self.task.has_training_batch:

@@ -1,4 +1,4 @@
-"""What an exported policy says of its inputs, and how it treats bad ones."""
+"""Describing an exported policy's inputs, and guarding its graph against bad ones."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rlyard.tasks.interface import Quantity
 from rlyard.tasks.loading import task_kinds
 
 Columns = dict[str, dict[str, Quantity]]  # By input, and then by the name of each column.
-_MARGIN = 0.25  # Of a range's width. A value further outside it is taken to be in another unit.
+_MARGIN = 0.25  # A value this many widths outside its range is taken to be in another unit.
 _WHOLE_INPUTS = {
     "state": Quantity("zeros at the start, and then the last next_state"),
     "rewards": Quantity("the last actions' rewards, as in training"),
@@ -24,7 +24,7 @@ _WHOLE_INPUTS = {
 
 
 def columns_of(step: PolicyStep, conditions: Mapping[str, Any]) -> Columns:
-    """The task states the observations' units, if it knows them."""
+    """Return the unit and range of each input's columns. The task supplies the observations'."""
     kind = task_kinds().get(conditions.get("task", ""))
     names = step.facts().get("observation_names") or ()
     columns = step.quantities()
@@ -34,7 +34,10 @@ def columns_of(step: PolicyStep, conditions: Mapping[str, Any]) -> Columns:
 
 
 def describe_inputs(step: PolicyStep, columns: Columns) -> dict[str, list[dict[str, Any]]]:
-    """For the metadata. An unknown unit, or an open end of a range, is None."""
+    """Return the description of the inputs for the file's metadata.
+
+    An unknown unit, or an open end of a range, is None.
+    """
     return {
         name: [
             {"name": column, "unit": each.unit, "low": each.low, "high": each.high}
@@ -66,7 +69,11 @@ class CheckedStep(nn.Module):
             self.register_buffer(f"in_range_{number}", torch.zeros(number + 2))
 
     def messages(self) -> dict[str, str]:
-        """For each table, the name to give its lookup, which the runtime's error then shows."""
+        """Return an error message for each range table.
+
+        It becomes the name of the node that reads the table, so the runtime shows it when the
+        lookup fails.
+        """
         return {
             f"in_range_{number}": f"{name} must be from {each.low:g} to {each.high:g} ({each.unit})"
             for number, (_, name, each) in enumerate(self._checked)

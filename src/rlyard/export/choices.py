@@ -1,4 +1,4 @@
-"""A policy's listed actions inside its exported graph, so that it gives values and not numbers."""
+"""Exporting a policy that picks among listed actions, so that its graph outputs their values."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from rlyard.tasks.logs.choices import Choices
 
 
 class ValuedStep(PolicyStep):
+    """Wraps a policy's step, and turns the number of its chosen action into the listed value."""
+
     values: Tensor  # (choice, action)
 
     def __init__(self, step: PolicyStep, choices: Choices) -> None:

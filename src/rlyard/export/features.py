@@ -15,7 +15,10 @@ from rlyard.tasks.interface import Quantity
 
 
 class FeatureStep(PolicyStep):
-    """Takes the task's plain observations. The rows are the buildings of one district."""
+    """Wraps a policy's step, and adds the task's features to the plain observations.
+
+    The rows are the buildings of one district.
+    """
 
     fills_gaps = True
 

@@ -13,7 +13,7 @@ Holder = TypeVar("Holder")
 
 
 def for_acting(holder: Holder) -> Holder:
-    """A copy on the CPU of a small module that is on a GPU, or of a policy with such `networks`.
+    """Return a CPU copy of a small module on a GPU, or of a policy with such `networks`.
 
     Anything else is returned as it is.
     """

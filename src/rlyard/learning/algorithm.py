@@ -20,10 +20,10 @@ if TYPE_CHECKING:
 class Algorithm:
     """An algorithm's declaration. Every command imports it, so heavy imports go in its methods."""
 
-    name: str  # In params.yaml, and in the config.json of its policies.
-    title: str  # In the report.
+    name: str  # Its name in params.yaml, and in the config.json of its policies.
+    title: str  # Its name in the report.
     Config: type[Settings] = Settings
-    # The pipeline's values on any task, where they differ from those of `Config`.
+    # The pipeline's defaults on every task, where they differ from those of `Config`.
     defaults: Mapping[str, Any] = MappingProxyType({})
     # What a task must provide, or the algorithm is skipped. "data" is what `collect` records.
     needs: frozenset[str] = frozenset()
@@ -41,9 +41,9 @@ class Algorithm:
     variants: tuple[Algorithm, ...] = ()
     variant_of: str | None = None
     seeded = True  # False: that stage runs once, and not for each of `seeds`.
-    usual_seconds = 90  # Of training at the default size. Longer stages are started first.
+    usual_seconds = 90  # Its training time at the default size. Longer stages start first.
     is_rule = False  # The report counts a rule among the untrained controllers.
-    needed_observations: frozenset[str] = frozenset()  # Required in order to act.
+    needed_observations: frozenset[str] = frozenset()  # Those that its policy must see.
 
     headlines: tuple[str, ...] = ("score", "loss")  # Suffixes of the metrics that are printed.
     curve_unit = "updates"  # The learning curve's x axis.
@@ -66,7 +66,7 @@ class Algorithm:
         return next((each for each in (self, *self.variants) if each.needs <= provided), self)
 
     def defaults_given(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
-        """`defaults`, which may depend on the settings that the task and params.yaml give."""
+        """Return `defaults`, which may depend on the settings from the task and params.yaml."""
         return self.defaults
 
     def check(self, config: Any) -> None:
@@ -80,10 +80,10 @@ class Algorithm:
         return {"steps": steps} if "steps" in self.Config.model_fields else None
 
     def check_spaces(self, context: Context) -> None:
-        """Raise `UnsupportedSpaceError` if it can't take these. This must import nothing heavy."""
+        """Raise `UnsupportedSpaceError` if the task's spaces don't suit. Import nothing heavy."""
 
     def trainer(self, config: Any, job: TrainingJob) -> Trainer:
-        """A trainer for one run. Raises `UnsupportedSpaceError` to be skipped on this task."""
+        """Return a trainer for one run. Raise `UnsupportedSpaceError` to skip this task."""
         raise NotImplementedError
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
@@ -91,7 +91,7 @@ class Algorithm:
         raise NotImplementedError
 
     def export(self, policy: Any) -> PolicyStep | None:
-        """One step of a loaded policy, for ONNX. None if it can't be exported."""
+        """Return one step of a loaded policy for ONNX, or None if it can't be exported."""
         return None
 
 

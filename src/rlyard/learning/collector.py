@@ -36,7 +36,10 @@ class Collector:
 
     @property
     def history(self) -> np.ndarray:
-        """The actions for `catch_up`. Empty between episodes, or if the episode is too long."""
+        """Return this episode's actions, for `catch_up`.
+
+        There are none between episodes, or if the episode is too long to replay.
+        """
         if self.between_episodes or not 0 < self.length <= _LONGEST_CATCH_UP:
             return np.zeros(0, np.float32)
         actions = np.frombuffer(self._history.copy(), self._last_actions.dtype)

@@ -37,7 +37,7 @@ def fit(
 
 
 class Loop:
-    """The parts of `fit`, for a caller that takes single steps or chooses when to save."""
+    """The training loop of `fit`, for a caller that takes single steps or chooses when to save."""
 
     def __init__(
         self, trainer: Trainer, judge: Judge | None = None, on_best: OnBest | None = None
@@ -49,7 +49,7 @@ class Loop:
 
     @property
     def policy(self) -> Any:
-        """The best policy so far on validation, or else the latest."""
+        """Return the best policy so far on validation, or else the latest."""
         return self.trainer.current_policy() if self._best is None else self._best
 
     def begin(self, checkpoint: Path | None = None) -> None:

@@ -1,4 +1,4 @@
-"""What a trainer is given for one run. The test split is never offered."""
+"""A trainer's inputs: its seed, device, environments, data and folders."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ class NoSimulator(UserError):
 
 @dataclass
 class TrainingJob:
+    """Everything that a trainer is given for one run. It never offers the test split."""
+
     seed: int
     device: str  # auto, cpu or cuda.
     task: Task | None  # None if there is no simulator.
@@ -38,24 +40,24 @@ class TrainingJob:
 
     @cached_property
     def data(self) -> Dataset:
-        """The offline data: what `collect` recorded, and any logs. Requires "data" in `needs`."""
+        """Return the recorded episodes and any logs. The algorithm must have "data" in `needs`."""
         return self.load_data()
 
     @property
     def any_data(self) -> Dataset | None:
-        """The same, for an algorithm that can do without."""
+        """Return the offline data, or None if this learner was told to use none."""
         return self.data if self.has_data else None
 
     @property
     def simulator(self) -> Any:
-        """The task. Raises `NoSimulator` if it has only logs."""
+        """Return the task, or raise `NoSimulator` if it has only logs."""
         if self.task is None:
             raise NoSimulator(NO_SIMULATOR)
         return self.task
 
     @cached_property
     def training_env(self) -> Any:
-        """The training `BatchEnv`, of the task's own class."""
+        """Return the training `BatchEnv`, of the task's own class."""
         return self.keep_open(self.simulator.make_training_env())
 
     @cached_property

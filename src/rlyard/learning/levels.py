@@ -15,6 +15,8 @@ INDEX = "levels.json"
 
 
 class Level(NamedTuple):
+    """One saved policy of a learner, at some level of skill."""
+
     env_steps: int
     score: float | None  # On validation. None for a learner that validates nothing.
 
@@ -23,14 +25,14 @@ class Level(NamedTuple):
 
 
 def read_levels(folder: Path) -> list[Level]:
-    """In the order of training, so that the last is the best."""
+    """Return the saved levels in the order of training, so that the last is the best."""
     if not (folder / INDEX).exists():
         return []
     return [Level(**each) for each in read_versioned(folder / INDEX, FORMAT_VERSION)["levels"]]
 
 
 class LevelKeeper:
-    """Writes to `folder`, which must outlive a crash as the checkpoints do."""
+    """Saves each new best policy to `folder`, which must outlive a crash as checkpoints do."""
 
     def __init__(self, folder: Path, conditions: dict[str, Any]) -> None:
         self._folder, self._conditions = folder, conditions
@@ -59,7 +61,7 @@ class LevelKeeper:
 
 
 def level_at(folder: Path, share: float, baseline: Callable[[], float]) -> Level:
-    """The first that came `share` of the way from the `baseline`'s score to the best."""
+    """Return the first level that came `share` of the way from the baseline's score to the best."""
     levels = read_levels(folder)
     best = levels[-1].score
     if share == 1:

@@ -27,7 +27,7 @@ def diverged(position: str = "") -> FloatingPointError:
 def as_numbers(
     steps: Sequence[Mapping[str, Any]], positions: Sequence[str] = ()
 ) -> list[dict[str, Any]]:
-    """Each step's metrics with their tensors read. Raises if one of those is not finite."""
+    """Return each step's metrics as Python numbers. Raise an error if a tensor is not finite."""
     numbers = [dict(step) for step in steps]
     places = [(i, name) for i, step in enumerate(steps) for name in step if _is_tensor(step[name])]
     if places:
@@ -46,7 +46,7 @@ def _is_tensor(value: Any) -> bool:
 
 
 class RecentMetrics:
-    """Those of the steps since the last log."""
+    """Collects the metrics of the steps since the last log, and averages them."""
 
     def __init__(self) -> None:
         self._unread: list[dict[str, Any]] = []
@@ -61,7 +61,7 @@ class RecentMetrics:
             self.read()
 
     def read(self) -> None:
-        """Raises if training has diverged."""
+        """Read the waiting metrics from their device. Raise an error if training has diverged."""
         steps = as_numbers(self._unread, self._positions)
         self._unread, self._positions = [], []
         for step in steps:

@@ -21,5 +21,5 @@ class Moments:
 
     @property
     def deviation(self) -> np.ndarray:
-        """The standard deviation, or 1 for a constant column, which is then only centred."""
+        """Return the standard deviation, or 1 for a constant column, which is then only centred."""
         return np.where(self.variance > 1e-12, np.sqrt(self.variance), 1.0)

@@ -11,8 +11,8 @@ _QUINTIC = (3.4445, -4.775, 2.0315)  # The authors' Newton-Schulz iteration.
 _MOMENTUM = 0.9
 
 
-def wide_and_thin(parameters: Iterable[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-    """The matrices that Muon suits, and the biases and thin layers, which are left to Adam."""
+def split_for_muon(parameters: Iterable[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    """Split weights into the matrices that Muon suits, and the biases and thin layers for Adam."""
     wide: list[Tensor] = []
     thin: list[Tensor] = []
     for each in parameters:
@@ -41,7 +41,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def orthogonal(matrix: Tensor) -> Tensor:
-    """A matrix with the same singular vectors, and singular values near 1."""
+    """Return a matrix with the same singular vectors, and singular values near 1."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonal(matrix.T).T
     matrix, (a, b, c) = matrix / (matrix.norm() + 1e-12), _QUINTIC

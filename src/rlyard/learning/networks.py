@@ -20,7 +20,7 @@ def mlp(
     hidden: MakeLinear = nn.Linear,
     last: MakeLinear = nn.Linear,
 ) -> nn.Sequential:
-    """Hidden layers of these widths, and then a linear one if `outputs` is given."""
+    """Build hidden layers of these widths, followed by a linear layer if `outputs` is given."""
     layers = nn.Sequential()
     for width in widths:
         layers.append(hidden(inputs, width))
@@ -32,6 +32,8 @@ def mlp(
 
 
 class Standardiser(nn.Module):
+    """Subtracts each column's mean, and divides by its standard deviation."""
+
     mean: Tensor
     deviation: Tensor
 

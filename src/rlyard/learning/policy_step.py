@@ -20,12 +20,15 @@ class PolicyStep(nn.Module, ABC):
 
     @abstractmethod
     def inputs(self, rows: int) -> dict[str, Tensor]:
-        """Zeros for each argument of `forward`, by name and in order."""
+        """Return zeros for each argument of `forward`, by name and in order."""
 
     @abstractmethod
     def facts(self) -> dict[str, Any]:
-        """Metadata for the exported file."""
+        """Return the metadata to store in the exported file."""
 
     def quantities(self) -> dict[str, dict[str, Quantity]]:
-        """By input and column, for its own inputs. The task states the observations'."""
+        """Return the units and ranges of its own inputs, by input and column.
+
+        The task states those of the observations.
+        """
         return {}

@@ -53,7 +53,7 @@ def restore_training(path: Path, trainer: Trainer) -> Any:
 
 
 def move_weights(tensors: dict[str, Tensor], old: str, new: str) -> None:
-    """For `upgrade_checkpoint`: give the model's weights that start with `old` another prefix."""
+    """Rename the model's weights that start with `old`, when a checkpoint is upgraded."""
     tensors |= {new + name: tensor for name, tensor in _take(tensors, _MODEL + old).items()}
 
 

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Discrete
 from torch import Tensor, nn
 
 from rlyard.data.episodes import Dataset
-from rlyard.learning.networks import Standardiser as Standardiser
+from rlyard.learning.networks import Standardiser
 from rlyard.system.devices import upload
 from rlyard.system.errors import UnsupportedSpaceError, UserError, suggestion
 from rlyard.system.settings import Settings
@@ -26,8 +26,8 @@ class Columns(Settings):
 
     observation_shape: tuple[int, ...]
     observation_names: tuple[str, ...] = ()
-    plain_columns: tuple[int, ...]  # The observations that are standardised,
-    cyclic_columns: tuple[tuple[int, int], ...] = ()  # and those with a period: (column, period).
+    plain_columns: tuple[int, ...]  # The observations that are standardised.
+    cyclic_columns: tuple[tuple[int, int], ...] = ()  # Periodic ones, as (column, period).
 
     @staticmethod
     def choose(
@@ -79,7 +79,7 @@ class Actions(Settings):
 
 
 class Interface(Actions, Columns):
-    """What a policy with one array of observations sees and does."""
+    """The observations and actions of a policy whose observation is a single array."""
 
     @classmethod
     def of(cls, data: Dataset, use: Sequence[str] | None = None) -> Interface:
@@ -108,7 +108,7 @@ class Interface(Actions, Columns):
 
 
 def masked(scores: Tensor, mask: np.ndarray | None) -> Tensor:
-    """(batch, choices) logits, with no chance left for the actions that `mask` forbids."""
+    """Return the (batch, choices) logits, with no chance left for actions that `mask` forbids."""
     if mask is None:
         return scores
     return scores.masked_fill(~upload(mask, scores.device), -1e9)
@@ -142,7 +142,7 @@ class ObservationFeatures(nn.Module):
         self.standardise.fit(observations[:, self.plain])
 
     def forward(self, observations: Tensor) -> Tensor:
-        """(..., flat observation) to (..., size)."""
+        """Map (..., flat observation) to features of shape (..., size)."""
         plain = self.standardise(_columns(observations, self.plain))
         if self.size == plain.shape[-1]:
             return plain
@@ -151,7 +151,7 @@ class ObservationFeatures(nn.Module):
 
 
 def _columns(values: Tensor, columns: Tensor) -> Tensor:
-    """`values[..., columns]`, several times as fast."""
+    """Return `values[..., columns]`, several times as fast as indexing would."""
     return values.gather(-1, columns.expand(*values.shape[:-1], -1))
 
 
@@ -170,7 +170,10 @@ class ActionScale(nn.Module):
         self.register_buffer("radius", ((high - low) / 2).clamp(min=1e-12), persistent=False)
 
     def to_vector(self, actions: Tensor) -> Tensor:
-        """(..., flat action) to (..., size). A discrete action is one number in its last axis."""
+        """Map (..., flat action) to (..., size).
+
+        A discrete action is one number in its last axis.
+        """
         if self.choices:
             return nn.functional.one_hot(
                 actions[..., 0].long() - self.choices[0], self.size
@@ -178,7 +181,7 @@ class ActionScale(nn.Module):
         return (actions - self.centre) / self.radius
 
     def to_action(self, vectors: Tensor) -> Tensor:
-        """The inverse of `to_vector`. For discrete actions it picks the highest score."""
+        """Map vectors back to actions. For discrete actions this picks the highest score."""
         if self.choices:
             return vectors.argmax(dim=-1, keepdim=True) + self.choices[0]
         return self.centre + self.radius * vectors

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.tasks.interface import Context
 
-MOST_PIXEL_VALUES = 4096  # That a network without convolutions is given.
+MOST_PIXEL_VALUES = 4096  # The largest image that a network without convolutions is given.
 
 
 def check_no_large_images(context: Context, title: str) -> None:

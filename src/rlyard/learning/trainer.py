@@ -24,7 +24,7 @@ Metrics = dict[str, Any]
 
 
 class TrainedPolicy(Policy, Protocol):
-    """A policy that can be saved.
+    """What the pipeline needs of a trained policy. `StoredPolicy` is the usual base class.
 
     If its trainer validates and has checkpoints, it also needs `networks`, a torch module.
     """
@@ -51,7 +51,7 @@ class Progress:
 
     best_score: float | None = None  # On validation.
     seconds: float = 0.0  # Training time, summed over resumed runs.
-    cpu_seconds: float = 0.0  # This process's, in training steps alone.
+    cpu_seconds: float = 0.0  # This process's CPU time, in training steps alone.
     # For each validation: its metric's name, the environment steps, `cpu_seconds` and the score.
     validations: list[tuple[str, int, float, float]] = field(default_factory=list)
 
@@ -92,7 +92,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def current_policy(self) -> TrainedPolicy:
-        """A policy with the present weights. The loop copies the one that it keeps."""
+        """Return a policy with the present weights. The loop copies the one that it keeps."""
 
     @property
     def finished(self) -> bool:
@@ -100,7 +100,7 @@ class Trainer(ABC):
 
     @property
     def log_step(self) -> int:
-        """The step that metrics are logged at."""
+        """Return the step number at which metrics are logged."""
         return self.position
 
     def describe_position(self) -> str:
@@ -110,11 +110,11 @@ class Trainer(ABC):
         """Prepare a new run. A resumed run calls `restore` instead."""
 
     def summary(self, means: Metrics) -> Metrics:
-        """What to log, given the mean metrics of the last steps."""
+        """Return the metrics to log, given their means over the last steps."""
         return means
 
     def validate(self, judge: Judge | None) -> Metrics:
-        """Validation metrics. The loop keeps the policy with the best `validation/score`."""
+        """Return validation metrics. The loop keeps the policy with the best `validation/score`."""
         return {SCORE: float(judge.score(for_acting(self.current_policy())))} if judge else {}
 
     def state(self) -> State:

@@ -19,7 +19,7 @@ class Judge:
     lower_is_better: bool
 
     def prefers(self, score: float, best: float | None) -> bool:
-        """True if `score` is the new best. A tie goes to the newer policy."""
+        """Return whether `score` is the new best. A tie goes to the newer policy."""
         if math.isnan(score):
             raise FloatingPointError("The score on validation is NaN.")
         return best is None or (score <= best if self.lower_is_better else score >= best)

@@ -112,7 +112,7 @@ def test_a_full_replay_drops_its_oldest_and_reopens_as_it_was(tmp_path):
     for piece in pieces:
         replay.add(piece)
         assert replay.steps <= 25
-    replay.tidy()
+    replay.delete_unused_files()
     files = sorted(tmp_path.glob("episode-*"))
     assert 1 < len(files) == len(replay.episodes) < len(pieces) and (tmp_path / "mine.npz").exists()
     np.testing.assert_equal(Replay(tmp_path, config, replay.span).episodes, pieces[-len(files) :])

@@ -1,4 +1,4 @@
-"""The settings of analytic policy gradients."""
+"""The settings of the district's APG."""
 
 from __future__ import annotations
 
@@ -22,9 +22,8 @@ class APGConfig(Settings):
     weight_decay: float = Field(default=0.1, ge=0)
     forecast_weight: float = Field(default=0.03, ge=0)  # Of the auxiliary load forecast.
     refusal_weight: float = Field(default=0.01, ge=0)  # Of the infeasible-action penalty.
-    peak_weight: float = Field(
-        default=0.6, ge=0
-    )  # Of the load factor's surrogate, which overstates.
+    # The weight of the load factor's surrogate. It is below 1, since the surrogate overstates it.
+    peak_weight: float = Field(default=0.6, ge=0)
 
     augment: bool = True
     district_sizes: tuple[Size, ...] = Field(default=(3, 5, 6, 8, 12), min_length=1)

@@ -1,4 +1,4 @@
-"""The part of a declaration that algorithms with a `FeedForward` policy share. No heavy imports."""
+"""The part of their declarations that the baselines share. It imports nothing heavy."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class FeedForwardAlgorithm(Algorithm):
+    """The base of the baselines' declarations, which all load and export the same policy."""
+
     uses = ("agents/baselines/*",)
     observation_keys = ("observations",)
 

@@ -19,13 +19,15 @@ CLIP = 10.0  # Of standardised features, as in Stable-Baselines3.
 
 
 class Architecture(Settings):
+    """The shape of a baseline's policy network, which is stored with its weights."""
+
     widths: tuple[int, ...]
     activation: Literal["relu", "tanh"] = "relu"
     squash: bool = True  # Whether tanh brings actions within their bounds. Otherwise they are cut.
 
 
 class FeedForward(nn.Module):
-    """From observations to logits, or to actions on the scale of `ActionScale`."""
+    """An MLP from observations to logits, or to actions on the scale of `ActionScale`."""
 
     def __init__(self, interface: Interface, architecture: Architecture) -> None:
         super().__init__()
@@ -39,7 +41,7 @@ class FeedForward(nn.Module):
         self.discrete = interface.action_choices is not None
 
     def inputs(self, observations: Tensor) -> Tensor:
-        """(batch, flat observation) to (batch, feature)."""
+        """Map (batch, flat observation) to standardised inputs, (batch, feature)."""
         return self.standardise(self.features(observations)).clamp(-CLIP, CLIP)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -49,12 +51,14 @@ class FeedForward(nn.Module):
         return outputs.tanh() if self.architecture.squash else outputs.clamp(-1, 1)
 
     def act(self, observations: Tensor, mask: np.ndarray | None = None) -> Tensor:
-        """The most likely actions, in the environment's own shape and scale."""
+        """Return the most likely actions, in the environment's own shape and scale."""
         outputs = self(self.inputs(observations[:, None].flatten(1)))
         return self.scale.to_action(masked(outputs, mask)).reshape(-1, *self.interface.action_shape)
 
 
 class FeedForwardPolicy(NetworkPolicy):
+    """Acts with a `FeedForward` network, taking its most likely action."""
+
     networks: FeedForward
     ignores_rewards = True
 
@@ -88,6 +92,8 @@ class FeedForwardPolicy(NetworkPolicy):
 
 
 class FeedForwardStep(PolicyStep):
+    """One step of a baseline's policy, for ONNX."""
+
     def __init__(self, policy: FeedForwardPolicy) -> None:
         super().__init__()
         self.networks, self.interface = policy.networks, policy.networks.interface

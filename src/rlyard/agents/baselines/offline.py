@@ -22,6 +22,8 @@ from rlyard.system.seeding import stream, stream_seed
 
 
 class Batch(NamedTuple):
+    """A batch of recorded transitions."""
+
     inputs: Tensor  # (batch, feature), standardised.
     actions: Tensor  # (batch, action): one-hot, or on the scale of `ActionScale`.
     rewards: Tensor
@@ -30,7 +32,7 @@ class Batch(NamedTuple):
 
 
 class OfflineTrainer(Trainer):
-    """A subclass adds its networks and optimisers, and defines `update`."""
+    """The base of BC's and IQL's trainers. A subclass adds networks, optimisers and `update`."""
 
     # If True, a step whose outcome the log lacks is drawn only if it is a termination.
     needs_next_observations = True
@@ -75,7 +77,7 @@ class OfflineTrainer(Trainer):
 
     @abstractmethod
     def update(self, batch: Batch) -> dict[str, Tensor]:
-        """One gradient step. Returns its losses."""
+        """Take one gradient step, and return its losses."""
 
     def step(self) -> Metrics:
         rows = self._usable[self._rng.integers(len(self._usable), size=self._config.batch_size)]

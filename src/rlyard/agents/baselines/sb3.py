@@ -25,14 +25,16 @@ from rlyard.system.seeding import stream_seed
 
 
 class SB3Trainer(Trainer):
-    """A subclass sets `model`, `networks` and `optimizers`, and says which layers act.
+    """The base of PPO's and SAC's trainers.
+
+    A subclass sets `model`, `networks` and `optimizers`, and says which layers act.
 
     A resumed run starts new episodes, so it is not the same as an unbroken one.
     """
 
     unit = "step"
     model: Any
-    steps_at_once: int  # That one call of the library's `learn` takes.
+    steps_at_once: int  # The steps that one call of the library's `learn` takes.
 
     def __init__(
         self,
@@ -60,7 +62,7 @@ class SB3Trainer(Trainer):
 
     @abstractmethod
     def acting_layers(self) -> Sequence[nn.Module]:
-        """The modules that lead from an observation to the most likely action, in order."""
+        """Return the modules that lead from an observation to the most likely action, in order."""
 
     def start(self) -> None:
         self.model.set_logger(Logger(None, []))  # Its own would make a folder at each call.

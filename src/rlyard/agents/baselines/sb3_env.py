@@ -20,7 +20,7 @@ _NO_BOUND = 1e6  # Stable-Baselines3 refuses infinite ones.
 
 
 def training_envs(job: TrainingJob, streams: int) -> list[BatchEnv]:
-    """Environments with about this many streams in all."""
+    """Return training environments that have about this many streams in all."""
     first, task = job.training_env, job.simulator
     count = max(streams // first.context.batch_size, 1)
     if count > 1 and task.is_fast:
@@ -31,7 +31,9 @@ def training_envs(job: TrainingJob, streams: int) -> list[BatchEnv]:
 
 
 class TaskVecEnv(VecEnv):
-    """Observations are the interface's features. Actions are from -1 to 1, or count from 0.
+    """Presents a task's environments to Stable-Baselines3 as one `VecEnv`.
+
+    Observations are the interface's features. Actions are from -1 to 1, or count from 0.
 
     When a stream ends, it starts a new episode: alone if it can, or else with its environment.
     """
@@ -42,7 +44,7 @@ class TaskVecEnv(VecEnv):
         self._centre, self._radius = scale.centre.numpy(), scale.radius.numpy()
         self._size = envs[0].context.batch_size
         self.episodes = 0  # Started so far. Each one's seed comes from its number.
-        self.returns: list[float] = []  # Of those that have ended, for the trainer to empty.
+        self.returns: list[float] = []  # Of finished episodes. The trainer empties this.
         bound = 1 if scale.bounded else _NO_BOUND
         actions = Discrete(scale.size) if scale.choices else Box(-bound, bound, (scale.size,))
         super().__init__(
@@ -54,8 +56,8 @@ class TaskVecEnv(VecEnv):
         # Below 2**31, where the seeds of validation begin.
         return int(stream(self._seed, "environment", self.episodes).integers(2**31 - self._size))
 
-    def _go_on(self, env: BatchEnv, step: Step) -> tuple[np.ndarray, np.ndarray]:
-        """The observations to act on next, and the streams in which an episode has just ended."""
+    def _restart_ended(self, env: BatchEnv, step: Step) -> tuple[np.ndarray, np.ndarray]:
+        """Restart any ended streams. Return the next observations, and which streams ended."""
         ended = step.terminated | step.truncated
         if not ended.any():
             return step.observations, ended
@@ -69,19 +71,21 @@ class TaskVecEnv(VecEnv):
     def _infos(self, step: Step, ended: np.ndarray) -> list[dict[str, Any]]:
         if not ended.any():
             return [{} for _ in ended]
-        lasts = zip(self._seen(step.observations), step.terminated, ended, strict=True)
+        lasts = zip(self._to_features(step.observations), step.terminated, ended, strict=True)
         return [
             {"terminal_observation": last, "TimeLimit.truncated": not terminated} if done else {}
             for last, terminated, done in lasts
         ]
 
-    def _seen(self, observations: np.ndarray) -> np.ndarray:
+    def _to_features(self, observations: np.ndarray) -> np.ndarray:
         flat = observations.reshape(len(observations), -1).astype(np.float32)
         return self._features(torch.from_numpy(flat)).numpy()
 
     def reset(self) -> np.ndarray:
         self._earned = np.zeros(self.num_envs)
-        return self._seen(np.concatenate([env.reset(self._next_seed()) for env in self._envs]))
+        return self._to_features(
+            np.concatenate([env.reset(self._next_seed()) for env in self._envs])
+        )
 
     def step_async(self, actions: np.ndarray) -> None:
         if choices := self._interface.action_choices:
@@ -97,13 +101,13 @@ class TaskVecEnv(VecEnv):
             actions = self._actions[own].reshape(self._size, *self._interface.action_shape)
             step = env.step(legal_actions(actions, env.context))
             rewards[own] = step.rewards
-            following, dones[own] = self._go_on(env, step)
+            following, dones[own] = self._restart_ended(env, step)
             observations.append(following)
             infos += self._infos(step, dones[own])
         self._earned += rewards
         self.returns += self._earned[dones].tolist()
         self._earned[dones] = 0
-        return self._seen(np.concatenate(observations)), rewards, dones, infos
+        return self._to_features(np.concatenate(observations)), rewards, dones, infos
 
     @property
     def has_mask(self) -> bool:
@@ -128,4 +132,4 @@ class TaskVecEnv(VecEnv):
         return [False] * self.num_envs
 
     def close(self) -> None:
-        """The job closes the environments."""
+        """Do nothing, since the job closes the environments."""

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Dreamer(Algorithm):
+    """Declares Dreamer, in both versions."""
+
     name, title, Config = "dreamer", "Dreamer", DreamerConfig
     defaults = MappingProxyType(
         {

@@ -26,7 +26,7 @@ Arrays = Mapping[str, np.ndarray]
 
 @contextmanager
 def _without_denormals() -> Iterator[None]:
-    """Unused bins get such tiny probabilities, and a CPU multiplies those very slowly."""
+    """Round denormal numbers to zero: unused bins get them, and a CPU multiplies them slowly."""
     torch.set_flush_denormal(True)
     try:
         yield
@@ -35,6 +35,8 @@ def _without_denormals() -> Iterator[None]:
 
 
 class Agent(nn.Module):
+    """Holds the world model and the behaviours that are learned in it, and updates them."""
+
     def __init__(self, config: DreamerConfig, context: Context, device: torch.device) -> None:
         super().__init__()
         self.config = config
@@ -50,7 +52,7 @@ class Agent(nn.Module):
         self._optimizers = [each for each in held if isinstance(each, Optimizer)]
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
-        """The optimisers by name and type, so that a changed type ignores a checkpoint's state."""
+        """Return the optimisers by name and type, so a new type ignores a checkpoint's state."""
         return {
             f"{owner}.{value.name}_{type(part).__name__}": part
             for owner, module in self.named_modules()
@@ -80,13 +82,13 @@ class Agent(nn.Module):
             self.model.standardise_action.fit(all_of("action", 1))
 
     def update(self, sequences: Arrays, number: int, exploring: bool = True) -> dict[str, float]:
-        """`learn`, with its metrics as numbers."""
+        """Call `learn`, and return its metrics as numbers."""
         return as_numbers([self.learn(sequences, number, exploring)])[0]
 
     def learn(
         self, sequences: Mapping[str, Any], number: int, exploring: bool = True
     ) -> dict[str, Tensor]:
-        """The `number`th update: of the world model, and then of the behaviours inside it.
+        """Update the world model, and then the behaviours inside it. `number` counts updates.
 
         `is_first` is an array. The other sequences may be tensors on the device.
         """
@@ -112,7 +114,10 @@ class Agent(nn.Module):
     def _starts(
         self, is_first: np.ndarray, replayed: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
-        """The places in a flattened batch to imagine from, and what is replayed after each."""
+        """Choose the rows of a flattened batch to imagine from.
+
+        Return them, and the replayed observations that follow each.
+        """
         most, horizon = self.config.imag_starts or None, self.config.imag_horizon
         device = self.model.device
         if replayed is None:

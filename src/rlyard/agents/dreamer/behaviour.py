@@ -80,9 +80,11 @@ class ReturnScale(nn.Module):
 
 
 class Dream(NamedTuple):
+    """A batch of imagined trajectories."""
+
     features: Tensor  # (horizon + 1, batch, feature)
     actions: Tensor  # (horizon, batch, action): action t is taken in state t
-    policy: ActionDistribution  # That they were drawn from.
+    policy: ActionDistribution  # The distributions that the actions were drawn from.
 
 
 @contextmanager
@@ -99,6 +101,8 @@ def frozen(module: nn.Module) -> Iterator[None]:
 
 
 class Behaviour(nn.Module):
+    """An actor and its critic, which learn from trajectories imagined in the world model."""
+
     def __init__(self, model: WorldModel) -> None:
         super().__init__()
         config = self.config = model.config
@@ -118,7 +122,10 @@ class Behaviour(nn.Module):
         self.dynamics_share = {"reinforce": 0.0, "dynamics": 1.0}.get(kind, config.actor_grad_mix)
 
     def dream(self, model: WorldModel, state: State, replayed: Tensor | None = None) -> Dream:
-        """`replayed` is (horizon, batch, ...): the observations that came after each state."""
+        """Imagine `imag_horizon` steps of the actor from each state.
+
+        `replayed` is (horizon, batch, ...): the observations that really came after each state.
+        """
         features, actions, policies = [state.features], [], []
         for t in range(self.config.imag_horizon):
             policies.append(self.actor(features[-1].detach()))
@@ -140,7 +147,10 @@ class Behaviour(nn.Module):
         number: int,
         replayed: Tensor | None = None,
     ) -> dict[str, Tensor]:
-        """The `number`th update, from (batch,) states. `reward_of` gives one for each action."""
+        """Update the actor and the critic on trajectories imagined from the (batch,) states.
+
+        `reward_of` gives a reward for each imagined action, and `number` counts the updates.
+        """
         config = self.config
         with frozen(model):
             dream = self.dream(model, start, replayed)

@@ -121,7 +121,11 @@ _RATES = {"model_opt": 1e-4, "actor_opt": 8e-5, "critic_opt": 2e-4, "expl_opt": 
 
 
 class DreamerConfig(Settings):
-    """A missing key comes from the named `setting` of the `version`, and then the defaults."""
+    """Dreamer's settings.
+
+    A missing key comes from the named `setting` of the `version`, and otherwise from the defaults
+    here.
+    """
 
     version: Literal[2, 3] = 2
     setting: Literal["defaults", "paper", "small", "small_pixels"] = "defaults"
@@ -132,7 +136,7 @@ class DreamerConfig(Settings):
     pretrain: int = Field(default=1, ge=0)
     train_every: int = Field(default=5, ge=0)  # For each `…_every`, 0 is never.
     train_steps: int = Field(default=1, ge=0)
-    # Of every learning rate, which falls to it in a line over the second half of training.
+    # Every learning rate falls linearly to this share of itself over the second half of training.
     final_lr_share: float = Field(default=1.0, ge=0, le=1)
     log_every: int = Field(default=10_000, ge=0)
     eval_every: int = Field(default=100_000, ge=0)
@@ -225,7 +229,10 @@ class DreamerConfig(Settings):
         return self
 
     def with_room_to_replay(self) -> DreamerConfig:
-        """With `predicted`, a sequence must hold a start and then the whole imagined horizon."""
+        """Return these settings with sequences that are long enough for `predicted`.
+
+        A sequence must then hold a start and the whole imagined horizon.
+        """
         length = self.imag_horizon + _FEWEST_STARTS
         if not self.predicted or self.dataset.length >= length:
             return self

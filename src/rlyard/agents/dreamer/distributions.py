@@ -23,7 +23,7 @@ def symlog(values: Tensor) -> Tensor:
 
 
 def symexp(values: Tensor) -> Tensor:
-    """The inverse of `symlog`. Written with `where`, since `sign` would have no gradient at 0."""
+    """Invert `symlog`. This uses `where`, since `sign` would have no gradient at 0."""
     return torch.where(values < 0, 1 - (-values).exp(), values.exp() - 1)
 
 
@@ -38,12 +38,12 @@ class Categoricals(NamedTuple):
     logits: Tensor
 
     def with_unimix(self) -> Categoricals:
-        """Mixed with a uniform distribution, so that no class becomes impossible."""
+        """Mix in a uniform distribution, so that no class becomes impossible."""
         floor = UNIFORM_SHARE / self.logits.shape[-2]
         return Categoricals((self.logits.softmax(-2) * (1 - UNIFORM_SHARE) + floor).log())
 
     def sample(self, generator: Generator | None = None) -> Tensor:
-        """Algorithm 1: the value of a draw, with the gradient of the probabilities."""
+        """Draw a value that has the gradient of the probabilities, as in Algorithm 1."""
         probabilities = self.logits.softmax(-2)
         with torch.no_grad():
             # 1 from the drawn class on. In floats, since a CPU compares and scatters slowly.
@@ -113,7 +113,7 @@ class TruncatedNormal(NamedTuple):
         return (-1 - self.centre) / self.deviation, (1 - self.centre) / self.deviation
 
     def sample(self, generator: Generator | None = None) -> Tensor:
-        """By the inverse of the cumulative distribution, which is differentiable."""
+        """Draw a value by inverting the cumulative distribution, which is differentiable."""
         low, high = map(ndtr, self._ends())
         quantile = torch.lerp(low, high, _uniform(low, generator)).clamp(1e-6, 1 - 1e-6)
         return (self.centre + self.deviation * ndtri(quantile)).clamp(-1, 1)
@@ -151,7 +151,7 @@ class ClippedNormal(NamedTuple):
         return self.centre
 
     def log_prob(self, value: Tensor) -> Tensor:
-        """At a bound it is that of all the draws beyond it."""
+        """Return the log density, or at a bound the log probability of all draws beyond it."""
         score = (value - self.centre) / self.deviation
         density = -0.5 * score**2 - _HALF_LOG_TAU - self.deviation.log()
         beyond = ndtr(-score * value.sign()).clamp(min=1e-12).log()

@@ -21,14 +21,14 @@ def _matches(pattern: str, key: str) -> bool:
 
 
 def as_video(frames: np.ndarray) -> np.ndarray:
-    """(time, height, width, 3) bytes, from bytes or from floats between 0 and 1."""
+    """Convert frames of bytes, or of floats from 0 to 1, to (time, height, width, 3) bytes."""
     if frames.dtype != np.uint8:
         frames = (255 * frames.clip(0, 1)).round().astype(np.uint8)
     return frames[..., :3] if frames.shape[-1] >= 3 else frames[..., :1].repeat(3, -1)
 
 
 class EpisodeLog:
-    """Keeps running totals, so that a long episode costs no more memory than a short one."""
+    """Summarises one episode with running totals, so a long one takes no more memory."""
 
     def __init__(self, config: DreamerConfig, film: bool) -> None:
         self._config, self._film = config, film

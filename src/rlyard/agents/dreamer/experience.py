@@ -48,6 +48,8 @@ def fits(model: WorldModel, episode: Arrays) -> bool:
 
 @dataclass
 class Tally:
+    """Counts the online experience so far."""
+
     steps: int = 0  # Decisions, summed over the streams.
     frames: int = 0  # The environment's own steps: more, with an action repeat.
     resets: int = 0
@@ -102,7 +104,7 @@ class Recorder(Collector):
         self.tally.frames += self.frames - frames
         self._record(was_running, actions, step)
         for stream in np.flatnonzero(was_running & ~self.running).tolist():
-            self._hand_on(stream)
+            self._store_piece(stream)
             self.tally.episodes += 1
             self._on_episode(self._logs[stream])
         if self.length in (self._piece_start + self._config.replay.piece, self._cut_at):
@@ -134,11 +136,11 @@ class Recorder(Collector):
         rows = self.length - self._piece_start + 1
         return {key: values[:rows] for key, values in self._pieces[stream].items()}
 
-    def _hand_on(self, stream: int) -> None:
+    def _store_piece(self, stream: int) -> None:
         self._on_piece({key: values.copy() for key, values in self._piece(stream).items()})
 
     def ongoing(self) -> list[Arrays]:
-        """The unfinished pieces that have at least one step."""
+        """Return the unfinished pieces that have at least one step."""
         started = self.length > self._piece_start
         return [self._piece(stream) for stream in np.flatnonzero(self.running & started).tolist()]
 
@@ -146,7 +148,7 @@ class Recorder(Collector):
         """Store the unfinished pieces now. The next ones start from their last observations."""
         if last := self.length - self._piece_start:
             for stream in np.flatnonzero(self.running).tolist():
-                self._hand_on(stream)
+                self._store_piece(stream)
                 for values in self._pieces[stream].values():
                     values[0] = values[last]
             self._piece_start += last
@@ -155,7 +157,7 @@ class Recorder(Collector):
         return zlib.crc32(b"".join(values.tobytes() for values in self.observations.values()))
 
     def state(self) -> tuple[dict[str, Any], np.ndarray]:
-        """The state for `restore`: JSON-serialisable notes, and this episode's actions."""
+        """Return the state for `restore`: JSON-serialisable notes, and this episode's actions."""
         notes: dict[str, Any] = {"tally": asdict(self.tally)}
         if len(actions := self.history):
             notes |= {"fingerprint": self._fingerprint(), "cut": self._piece_start}

@@ -13,7 +13,7 @@ from rlyard.agents.dreamer.world_model import Batch, Observed, WorldModel
 
 
 class Disagreement(nn.Module):
-    """Plan2Explore (Sekar et al. 2020): how far an ensemble's predictions of a step differ."""
+    """Plan2Explore's reward (Sekar et al. 2020): how far an ensemble's predictions differ."""
 
     def __init__(self, model: WorldModel) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ class Disagreement(nn.Module):
 
 
 class Surprise(nn.Module):
-    """`ModelLoss`: a prediction of the world model's KL divergence in a state."""
+    """The reward of `ModelLoss`: a prediction of the world model's KL divergence in a state."""
 
     def __init__(self, model: WorldModel) -> None:
         super().__init__()

@@ -21,7 +21,7 @@ HORIZON, WINDOWS, SAMPLES = 24, 500, 10
 
 
 def write_predictions(policy: DreamerPolicy, job: TrainingJob) -> None:
-    """Tables, plots and videos of the model's open-loop predictions on validation."""
+    """Write tables, plots and videos of the model's open-loop predictions on validation."""
     from rlyard.agents.dreamer.prediction_plots import plot_errors, plot_trajectories  # Slow.
 
     model = policy.model
@@ -60,7 +60,7 @@ def predict_windows(model: WorldModel, episodes: Sequence[Episode]) -> Predictio
 
 
 def trajectories(model: WorldModel, prediction: Prediction) -> dict[str, np.ndarray]:
-    """For each plain observation, (real or predicted, time, window) in its own units."""
+    """Return each plain observation in its own units, as (real or predicted, time, window)."""
     series = {}
     for key, columns in model.observations.vectors.items():
         if key in prediction.real:

@@ -14,7 +14,7 @@ Latent = TypeVar("Latent", Categoricals, Gaussians)
 
 
 def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mix: float) -> Tensor:
-    """Equation 4, with `mix` as λ. All are (time, ...).
+    """Return the λ-returns of equation 4, with `mix` as λ. All tensors are (time, ...).
 
     Entry t of each input belongs to the state that action t leads to, and entry t of the result
     to the state in which it is taken.
@@ -27,7 +27,7 @@ def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mix: floa
 
 
 def balanced_kl(posterior: Latent, prior: Latent, config: KLConfig) -> tuple[Tensor, Tensor]:
-    """Algorithm 2: the loss, and the divergence at each step.
+    """Return the balanced KL loss of Algorithm 2, and the divergence at each step.
 
     The prior moves towards the posterior with weight `balance`, and the posterior towards the
     prior with the rest. Below `free` nats the posterior doesn't move, nor does the prior if

@@ -50,7 +50,7 @@ _SMALL: dict[str, Any] = {
 _SMALL_PIXELS = _SMALL | {
     "render_size": (16, 16),
     "rssm": _SMALL["rssm"] | {"norm": "none"},
-    "loss_scales": {"kl": 0.03},  # A small object has little error to pay for its nats with.
+    "loss_scales": {"kl": 0.03},  # A higher weight would make the model ignore small objects.
     "encoder": _SMALL["encoder"] | {"cnn_kernels": (4, 3)},
     "decoder": _SMALL["decoder"] | {"cnn_kernels": (6, 6)},
 }

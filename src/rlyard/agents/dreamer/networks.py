@@ -35,7 +35,7 @@ class _Output(nn.Linear):
 
 
 def dense(inputs: int, outputs: int, kind: type[nn.Linear] = nn.Linear) -> nn.Linear:
-    """A linear layer with Glorot's initial weights and zero bias, as in the authors' code."""
+    """Build a linear layer with Glorot's initial weights and zero bias, as in the authors' code."""
     layer = kind(inputs, outputs)
     nn.init.xavier_uniform_(layer.weight)
     nn.init.zeros_(layer.bias)
@@ -45,7 +45,7 @@ def dense(inputs: int, outputs: int, kind: type[nn.Linear] = nn.Linear) -> nn.Li
 def mlp(
     inputs: int, widths: Sequence[int], kind: Layers, outputs: int | None = None
 ) -> nn.Sequential:
-    """An MLP with these settings, and the authors' initial weights."""
+    """Build an MLP with these settings, and the authors' initial weights."""
     return networks.mlp(
         inputs,
         widths,
@@ -62,7 +62,7 @@ def head(inputs: int, config: Head, outputs: int) -> nn.Sequential:
 
 
 def scalar_head(inputs: int, config: Head, agent: DreamerConfig) -> nn.Sequential:
-    """The head for a reward or a value. Version 3's has bins, and starts by predicting zero."""
+    """Build the head for a reward or a value. Version 3's has bins, and first predicts zero."""
     layers = head(inputs, config, agent.bins if agent.version == 3 else 1)
     if agent.version == 3:
         nn.init.zeros_(layers[-1].weight)  # type: ignore[arg-type]
@@ -91,7 +91,7 @@ def _after_convolution(channels: int, kind: Layers) -> list[nn.Module]:
 
 
 class ConvEncoder(nn.Module):
-    """(..., height, width, channels) to (..., size)."""
+    """Encodes (..., height, width, channels) images as (..., size) vectors."""
 
     def __init__(self, shape: tuple[int, ...], config: EncoderConfig) -> None:
         super().__init__()
@@ -115,7 +115,7 @@ class ConvEncoder(nn.Module):
 
 
 class ConvDecoder(nn.Module):
-    """(..., inputs) to (..., height, width, channels)."""
+    """Decodes (..., inputs) vectors into (..., height, width, channels) images."""
 
     def __init__(self, inputs: int, shape: tuple[int, ...], config: EncoderConfig) -> None:
         super().__init__()

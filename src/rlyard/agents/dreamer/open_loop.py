@@ -16,7 +16,10 @@ from rlyard.agents.dreamer.world_model import WorldModel
 
 @dataclass(frozen=True)
 class Prediction:
-    """By observation, (time, batch, ...) in the model's units. The first `context` were seen."""
+    """Real and predicted observations by key, each (time, batch, ...) in the model's units.
+
+    The model saw the first `context` steps.
+    """
 
     real: dict[str, np.ndarray]
     predicted: dict[str, np.ndarray]
@@ -24,7 +27,7 @@ class Prediction:
     unbroken: np.ndarray  # (horizon, batch): no new episode has begun since the context's end
 
     def errors(self) -> tuple[np.ndarray, np.ndarray]:
-        """Mean squared errors by horizon: the model's, and that of repeating what it last saw."""
+        """Return the model's mean squared error by horizon, and that of repeating its input."""
 
         def flat(arrays: dict[str, np.ndarray]) -> np.ndarray:
             return np.concatenate(
@@ -40,7 +43,7 @@ class Prediction:
         return model, repeating
 
     def video(self, key: str, sequences: int = 6) -> np.ndarray:
-        """Sequences side by side, in three rows: real, predicted, and their difference."""
+        """Return a video of sequences side by side, in rows: real, predicted and difference."""
         real, model = (each[key][:, :sequences] + 0.5 for each in (self.real, self.predicted))
         rows = np.concatenate([real, model, (model - real + 1) / 2], axis=2)
         return as_video(np.concatenate(list(rows.swapaxes(0, 1)), axis=2))
@@ -48,7 +51,7 @@ class Prediction:
 
 @torch.inference_mode()
 def predict(model: WorldModel, sequences: Arrays, context: int, samples: int = 1) -> Prediction:
-    """The mean of `samples` imagined futures for each (time, batch) sequence."""
+    """Return the mean of `samples` imagined futures for each (time, batch) sequence."""
     generator = torch.Generator(model.device).manual_seed(0)
     batch = {key: torch.from_numpy(each).to(model.device) for key, each in sequences.items()}
     seen = {key: each[:context] for key, each in batch.items()}
@@ -72,7 +75,7 @@ def predict(model: WorldModel, sequences: Arrays, context: int, samples: int = 1
 
 
 def report(model: WorldModel, sequences: Arrays) -> dict[str, Any]:
-    """What is logged during training: the mean error, and a video of each image."""
+    """Return the open-loop metrics to log: the mean error, and a video of each image."""
     context = min(5, len(sequences["reward"]) - 1)
     prediction = predict(model, {key: each[:, :6] for key, each in sequences.items()}, context)
     if not (prediction.real and prediction.unbroken.any()):

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor, nn, optim
 
 from rlyard.agents.dreamer.config import OptimizerConfig
-from rlyard.learning.muon import Muon, wide_and_thin
+from rlyard.learning.muon import Muon, split_for_muon
 
 
 class Optimizer:
+    """Optimises one of Dreamer's networks as its `OptimizerConfig` says."""
+
     def __init__(self, name: str, module: nn.Module, config: OptimizerConfig) -> None:
         self.name, self._config, self._parameters = name, config, list(module.parameters())
         kinds: dict[str, Callable[..., optim.Optimizer]] = {
@@ -24,7 +26,7 @@ class Optimizer:
             "momentum": partial(optim.SGD, momentum=0.9),
         }
         if config.opt == "muon":
-            wide, thin = wide_and_thin(self._parameters)
+            wide, thin = split_for_muon(self._parameters)
             self.parts = [kinds["adam"](thin, lr=config.lr), Muon(wide, weight_decay=0)]
         else:
             self.parts = [kinds[config.opt](self._parameters, lr=config.lr)]

@@ -29,7 +29,7 @@ def perceive(
     use_mean: bool = False,
     generator: torch.Generator | None = None,
 ) -> State:
-    """The state at these observations. `memory` is the last state and action, if any."""
+    """Return the latent state at these observations. `memory` is the last state and action."""
     observations = {key: torch.tensor(each, device=model.device) for key, each in prepared.items()}
     embedding = model.encode(model.scaled(observations))
     if memory is None:
@@ -49,7 +49,10 @@ def with_noise(
     generator: torch.Generator | None = None,
     mask: np.ndarray | None = None,
 ) -> Tensor:
-    """Gaussian noise of this deviation, or this probability of a random discrete action."""
+    """Add exploration noise to the actions.
+
+    `amount` is the deviation of Gaussian noise, or the probability of a random discrete action.
+    """
     if not amount:
         return actions
     if discrete:
@@ -122,7 +125,10 @@ class DreamerPolicy(NetworkPolicy):
 def play_at_most(
     env: BatchEnv, policy: DreamerPolicy, limit: int, seed: int
 ) -> tuple[float, float]:
-    """The mean return and length of an episode in each stream, cut off after `limit` decisions."""
+    """Play an episode in each stream for at most `limit` decisions.
+
+    Return the mean return and the mean length.
+    """
     repeat, total, frames = policy.model.config.action_repeat, 0.0, 0.0
     for each in islice(transitions(env, policy, seed), limit * repeat):
         total, frames = total + each.step.rewards.mean(), frames + each.running.mean()

@@ -26,7 +26,7 @@ def _save(figure: Figure, path: Path) -> None:
 
 
 def plot_trajectories(series: Mapping[str, np.ndarray], context: int, path: Path) -> None:
-    """A row an observation and a column a window, from (real or predicted, time, window) arrays."""
+    """Plot (real or predicted, time, window) arrays, with a row for each observation."""
     shown = list(series.items())[:_MOST_ROWS]
     _, length, windows = shown[0][1].shape
     columns, steps = min(windows, _MOST_COLUMNS), np.arange(length) - context + 1

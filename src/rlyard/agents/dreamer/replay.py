@@ -39,7 +39,7 @@ def _ends_unseen(episode: Arrays) -> bool:
 class Replay:
     """The replay buffer. It holds the episodes numbered `span`, and drops the oldest when full.
 
-    The files stay until `tidy`, since the last checkpoint may still need them.
+    The files stay until `delete_unused_files`, since the last checkpoint may still need them.
     """
 
     def __init__(self, folder: Path, config: ReplayConfig, span: Sequence[int] = (0, 0)) -> None:
@@ -56,8 +56,8 @@ class Replay:
         self._on_device: dict[int, dict[str, Tensor]] = {}  # By each episode's `id`.
 
     @classmethod
-    def as_left(cls, folder: Path, config: ReplayConfig) -> Replay:
-        """A replay of the episodes that the folder held at its last `tidy`."""
+    def reopen(cls, folder: Path, config: ReplayConfig) -> Replay:
+        """Open the episodes that the folder held at its last `delete_unused_files`."""
         stored = (
             read_versioned(folder / _STAMP, FORMAT_VERSION) if (folder / _STAMP).exists() else {}
         )
@@ -99,7 +99,7 @@ class Replay:
             self._first += 1
         self._most_steps = None
 
-    def tidy(self) -> None:
+    def delete_unused_files(self) -> None:
         """Delete the files of episodes that the replay doesn't hold."""
         write_json(self._folder / _STAMP, {"format_version": FORMAT_VERSION, "span": self.span})
         for path in self._folder.iterdir():
@@ -113,7 +113,7 @@ class Replay:
         ongoing: Sequence[Arrays] = (),
         offline: int = 0,
     ) -> dict[str, np.ndarray]:
-        """(length, batch, ...) arrays. A sequence is filled with parts of episodes, end to end.
+        """Draw (length, batch, ...) arrays. Each sequence joins parts of episodes end to end.
 
         Each part starts with `is_first`, so no state, reward or action leaks from one to the next.
         The episodes numbered `offline` and later get at least `online_share` of the draws.
@@ -133,9 +133,10 @@ class Replay:
         ongoing: Sequence[Arrays] = (),
         offline: int = 0,
     ) -> dict[str, Any]:
-        """What `sample` gives, with all but `is_first` on the device.
+        """Draw as `sample` does, with all but `is_first` on the device.
 
-        A finished episode is copied to a GPU once. Images may not fit, so only those drawn are.
+        A finished episode is copied to a GPU once. Images may not fit there, so only the drawn
+        ones are copied.
         """
         if device.type == "cpu":
             return self.sample(shape, rng, ongoing, offline)
@@ -164,7 +165,7 @@ class Replay:
     def _parts(
         self, shape: BatchShape, rng: np.random.Generator, ongoing: Sequence[Arrays], offline: int
     ) -> Iterator[tuple[Arrays, slice]]:
-        """The episodes and their rows that fill one sequence after another."""
+        """Yield the episodes and their rows that fill one sequence after another."""
         config, episodes = self._config, [*self.episodes, *ongoing] if ongoing else self.episodes
         held = max(offline - self._first, 0)
         old, new = episodes[:held], episodes[held:]
@@ -194,7 +195,7 @@ class Replay:
 
 
 def _by_time(joined: Any, shape: BatchShape) -> Any:
-    """From sequences end to end to (length, batch, ...)."""
+    """Reshape sequences that lie end to end into (length, batch, ...)."""
     return joined.reshape(shape.batch, shape.length, *joined.shape[1:]).swapaxes(0, 1)
 
 

@@ -13,6 +13,8 @@ from rlyard.agents.dreamer.networks import GRUCell, mlp
 
 
 class State(NamedTuple):
+    """The model's latent state."""
+
     deterministic: Tensor  # h, and then any replayed observations: (..., deter + replayed)
     stochastic: Tensor  # z: (..., stoch * discrete)
 
@@ -26,7 +28,10 @@ def stack(states: list[State]) -> State:
 
 
 class RSSM(nn.Module):
-    """`replayed` observations are those that no action changes. They are inputs, as actions are."""
+    """The recurrent state-space model.
+
+    `replayed` observations are those that no action changes. They are inputs, as actions are.
+    """
 
     def __init__(
         self,
@@ -56,7 +61,10 @@ class RSSM(nn.Module):
         return State(*(torch.zeros(batch, size, device=device) for size in sizes))
 
     def recur(self, state: State, action: Tensor, replayed: Tensor | None = None) -> Tensor:
-        """The recurrent model: the next deterministic state. `replayed` is of that next step."""
+        """Return the next deterministic state: the paper's recurrent model.
+
+        `replayed` holds the observations of that next step.
+        """
         if replayed is None:
             inputs = self.before_cell(torch.cat([state.stochastic, action], -1))
             return self.cell(inputs, state.deterministic)
@@ -65,7 +73,7 @@ class RSSM(nn.Module):
         return torch.cat([self.cell(inputs, recurrent), replayed], -1)
 
     def prior(self, deterministic: Tensor, generator: Generator | None = None) -> Any:
-        """The transition predictor: the latent's distribution before the observation."""
+        """Return the latent's distribution before the observation: the transition predictor."""
         member = 0
         if len(self.priors) > 1:
             device = generator.device if generator else "cpu"
@@ -73,7 +81,7 @@ class RSSM(nn.Module):
         return self._latent(self.priors[member](deterministic))
 
     def posterior(self, deterministic: Tensor, embedding: Tensor) -> Any:
-        """The representation model: the latent's distribution after the observation."""
+        """Return the latent's distribution after the observation: the representation model."""
         return self._latent(self.representation(torch.cat([deterministic, embedding], -1)))
 
     def _latent(self, outputs: Tensor) -> Categoricals | Gaussians:
@@ -95,7 +103,7 @@ class RSSM(nn.Module):
         generator: Generator | None = None,
         replayed: Tensor | None = None,
     ) -> tuple[State, Any]:
-        """The states along (time, batch) sequences, and their posteriors.
+        """Return the states along (time, batch) sequences, and their posteriors.
 
         Action t is the one that led to observation t. At a first step the past is forgotten.
         """
@@ -119,6 +127,6 @@ class RSSM(nn.Module):
         generator: Generator | None = None,
         replayed: Tensor | None = None,
     ) -> State:
-        """One step with no observation but the replayed ones."""
+        """Return the next state, drawn from the prior. Only replayed observations are used."""
         deterministic = self.recur(state, action, replayed)
         return State(deterministic, self.prior(deterministic, generator).sample(generator))

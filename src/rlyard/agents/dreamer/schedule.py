@@ -9,15 +9,15 @@ from rlyard.agents.dreamer.config import DreamerConfig
 
 @dataclass
 class Schedule:
-    """Counts of steps and updates. A run resumed with other settings applies them from then on."""
+    """Counts steps and updates. A run resumed with other settings applies them from then on."""
 
     updates: int = 0
     pretrained: int = 0
-    owed: int = 0  # Updates that steps have earned,
-    spare_steps: int = 0  # and steps that have not earned one yet.
+    owed: int = 0  # Updates that steps have earned, and that are not yet made.
+    spare_steps: int = 0  # Steps that have not earned an update yet.
     # Steps, with pretraining counted as the steps that would have earned its updates.
     work: float = 0.0
-    evaluated_at: float = 0.0  # In the training environment, where there is no other.
+    evaluated_at: float = 0.0  # The work at the last evaluation in the training environment.
 
     def count_steps(self, steps: int, earning: bool, config: DreamerConfig) -> None:
         self.work += steps
@@ -37,5 +37,8 @@ class Schedule:
             self.work += config.train_every / max(config.train_steps, 1)
 
     def is_due(self, last: float, every: int) -> bool:
-        """True if a task `last` done at that amount of work is due. An `every` of 0 is never."""
+        """Return whether a job last done at this amount of work is due.
+
+        An `every` of 0 is never.
+        """
         return every > 0 and self.work // every > last // every

@@ -27,7 +27,7 @@ _SMALL_SIDE = 32
 
 
 def _is_image(space: Space) -> bool:
-    """True for (height, width, channels), or bytes of shape (height, width)."""
+    """Return whether the space is (height, width, channels), or bytes of (height, width)."""
     rank = len(space.shape or ()) if isinstance(space, spaces.Box) else 0
     return rank == 3 or (rank == 2 and space.dtype == np.uint8)
 
@@ -51,7 +51,7 @@ def _has_images(context: Context) -> bool:
 
 
 def _space_of(context: Context) -> Space:
-    """A flat observation with images in it counts as the `Dict` that it was made from."""
+    """Return the observation space. A flat one with images becomes the `Dict` that it was."""
     if not _has_images(context):
         return context.observation_space
     return spaces.Dict([(_key_of(part), _box_of(part)) for part in context.observation_parts])
@@ -69,7 +69,10 @@ def _key_of(part: Part) -> str:
 
 
 def for_small_images(config: DreamerConfig, context: Context) -> DreamerConfig:
-    """Small images are enlarged less, to save time. Version 3 shrinks all of up to 64 pixels."""
+    """Return settings with a smaller `render_size` if the images are small, to save time.
+
+    That is for images of up to 32 pixels a side in version 2, and of up to 64 in version 3.
+    """
     shapes = [part.shape for part in context.observation_parts if part.is_image]
     if config.version == 3 and _is_image(context.observation_space):
         shapes = [context.observation_space.shape or ()]
@@ -89,6 +92,8 @@ def _wants(network: EncoderConfig, key: str, image: bool) -> bool:
 
 
 class Observations(Settings):
+    """Describes the observations that the world model gets, by key."""
+
     vectors: dict[str, Columns]
     images: dict[str, tuple[int, int, int]]  # The shape after resizing.
     choices: dict[str, tuple[int, int]]  # For a Discrete one, which is one-hot: first, how many.
@@ -141,7 +146,7 @@ class Observations(Settings):
         return result
 
     def fits(self, context: Context) -> bool:
-        """Whether an environment gives these observations. Its images may have any size."""
+        """Return whether an environment gives these observations. Its images may have any size."""
         if self.parts:
             return tuple(self.parts.values()) == context.observation_parts
         given = _by_key(context.observation_space)
@@ -158,14 +163,14 @@ class Observations(Settings):
         )
 
     def keys_for(self, network: EncoderConfig) -> tuple[list[str], list[str]]:
-        """The vectors and the images that the encoder or the decoder deals with."""
+        """Return the keys of the vectors and the images that the encoder or the decoder handles."""
         return (
             [key for key in self.vectors if _wants(network, key, False)],
             [key for key in self.images if _wants(network, key, True)],
         )
 
     def prepare(self, observations: Any) -> dict[str, np.ndarray]:
-        """A batch from the environment as the replay keeps it: flat vectors, and resized images."""
+        """Convert a batch to the form that the replay keeps: flat vectors, and resized images."""
         if self.parts:
             flat, observations = np.asarray(observations), {}
             for key, (_, start, shape, is_image) in self.parts.items():

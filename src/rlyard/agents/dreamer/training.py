@@ -44,6 +44,8 @@ CHECKPOINT, EPISODES = "checkpoint.safetensors", "train_episodes"
 
 
 class Clock(NamedTuple):
+    """How far a run has come, as its log is told."""
+
     frames: int  # The environment's own steps, online.
     updates: int
 
@@ -54,6 +56,8 @@ Log = Callable[[Clock, dict[str, Any]], None]
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of `train`."""
+
     policy: DreamerPolicy
     score: float | None  # The best on validation.
     env_steps: int  # Offline and online. Evaluations teach nothing, and are not counted.
@@ -62,6 +66,8 @@ class Trained:
 
 @dataclass
 class Progress(trainer.Progress):
+    """The loop's counters, and Dreamer's own."""
+
     offline_steps: int = 0
     offline_episodes: int = 0
     learning: bool = False
@@ -160,7 +166,7 @@ class DreamerTrainer(Trainer):
         self.env_steps = self.progress.offline_steps + self.recorder.tally.frames
 
     def step(self) -> Metrics:
-        """One update if one is pending, and otherwise one step in the environment."""
+        """Make one update if one is pending, and otherwise take one step in the environment."""
         config, progress, schedule, metrics = self.config, self.progress, self.schedule, {}
         filled = progress.offline_steps + self.steps >= config.prefill
         may_learn = not progress.learning and (filled or self.steps >= config.steps)
@@ -187,7 +193,7 @@ class DreamerTrainer(Trainer):
 
     def _adopt_episodes(self) -> None:
         """Start new networks on the replay of an earlier run, whose checkpoint is gone."""
-        self.replay = Replay.as_left(self.folder / EPISODES, self.config.replay)
+        self.replay = Replay.reopen(self.folder / EPISODES, self.config.replay)
         for episode in self.replay.episodes[:1]:
             if not fits(self.agent.model, episode):
                 raise UserError(
@@ -248,7 +254,7 @@ class DreamerTrainer(Trainer):
         recorder.step(actions)
 
     def _sampling(self, rng: np.random.Generator) -> tuple[Any, ...]:
-        """The arguments for the replay's `sample`."""
+        """Return the arguments for the replay's `sample`."""
         ongoing = self.recorder.ongoing() if self.config.replay.ongoing else []
         return self.config.dataset, rng, ongoing, self.progress.offline_episodes
 
@@ -320,7 +326,7 @@ class DreamerTrainer(Trainer):
         self._begin()
 
     def after_checkpoint(self) -> None:
-        self.replay.tidy()
+        self.replay.delete_unused_files()
 
     def upgrade_checkpoint(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
         move_weights(tensors, "best.", BEST)
@@ -332,7 +338,7 @@ class DreamerTrainer(Trainer):
         write_predictions(policy, job)
 
 
-class Run(DreamerTrainer):
+class StandaloneTrainer(DreamerTrainer):
     """Dreamer as a library: a trainer with its own loop, which resumes from `folder`."""
 
     def __init__(
@@ -370,4 +376,4 @@ def train(
     log: Log = lambda clock, metrics: None,
 ) -> Trained:
     """Train on `data`, and then for `config.steps` in `env`, resuming from `folder`."""
-    return Run(env, config, folder, data, judge, seed, device, log).finish()
+    return StandaloneTrainer(env, config, folder, data, judge, seed, device, log).finish()

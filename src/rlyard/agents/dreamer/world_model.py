@@ -15,7 +15,8 @@ from rlyard.agents.dreamer.losses import balanced_kl
 from rlyard.agents.dreamer.networks import ConvDecoder, ConvEncoder, head, mlp, scalar_head
 from rlyard.agents.dreamer.rssm import RSSM, State
 from rlyard.agents.dreamer.spaces import Observations
-from rlyard.learning.scaling import Actions, ActionScale, ObservationFeatures, Standardiser
+from rlyard.learning.networks import Standardiser
+from rlyard.learning.scaling import Actions, ActionScale, ObservationFeatures
 
 # Sequences from the replay, each entry (time, batch, ...). `action` and `reward` at t are those
 # that led to the observation at t.
@@ -24,12 +25,16 @@ _CLIPS: dict[str, Any] = {"identity": torch.clone, "sign": torch.sign, "tanh": t
 
 
 class Observed(NamedTuple):
+    """What the world model inferred from a batch of real sequences."""
+
     states: State  # (time, batch, ...)
     embeddings: Tensor
     kl: Tensor
 
 
 class WorldModel(nn.Module):
+    """Learns to predict observations, rewards and the ends of episodes from a latent state."""
+
     def __init__(self, config: DreamerConfig, observations: Observations, actions: Actions) -> None:
         super().__init__()
         self.config, self.observations, self.actions = config, observations, actions
@@ -76,7 +81,7 @@ class WorldModel(nn.Module):
         return self.action_scale.centre.device
 
     def scaled(self, observations: Batch) -> dict[str, Tensor]:
-        """Observations in the units that the encoder reads and the decoder predicts."""
+        """Return the observations in the units that the encoder reads and the decoder predicts."""
         scaled = {key: features(observations[key]) for key, features in self.features_of.items()}
         if self.config.version == 3:
             scaled = {key: symlog(values) for key, values in scaled.items()}
@@ -86,7 +91,7 @@ class WorldModel(nn.Module):
         return scaled
 
     def replayed(self, observations: Batch) -> Tensor | None:
-        """The scaled observations that the model is given at each step, and doesn't predict."""
+        """Return the scaled observations that the model is always given and never predicts."""
         if self.replayed_features is None:
             return None
         return self.replayed_features(observations["vector"])
@@ -107,7 +112,7 @@ class WorldModel(nn.Module):
         return scalar(self.reward_head(features)).prediction()
 
     def goes_on(self, features: Tensor) -> Tensor:
-        """The probability that the episode has not ended in this state."""
+        """Return the probability that the episode has not ended in this state."""
         if self.discount_head is None:
             return torch.ones_like(features[..., 0])
         return self.discount_head(features)[..., 0].float().sigmoid()
@@ -115,7 +120,7 @@ class WorldModel(nn.Module):
     def observe(
         self, batch: Batch, scaled: Batch, generator: torch.Generator | None = None
     ) -> tuple[State, Any, Tensor]:
-        """The states, their posteriors, and the observations' embeddings."""
+        """Return the states, their posteriors, and the observations' embeddings."""
         embeddings, actions = self.encode(scaled), self.standardise_action(batch["action"])
         is_first, replayed = batch["is_first"], self.replayed(batch)
         return *self.rssm.observe(embeddings, actions, is_first, generator, replayed), embeddings
@@ -130,7 +135,10 @@ class WorldModel(nn.Module):
         return self.rssm.imagine(state, self.standardise_action(action), generator, replayed)
 
     def loss(self, batch: Batch) -> tuple[Tensor, Observed, dict[str, Tensor]]:
-        """Equation 2. Gaussian predictors have unit variance, and constants are left out."""
+        """Return the loss of equation 2, the inferred states, and metrics.
+
+        Gaussian predictors have unit variance, and constants are left out.
+        """
         config, scaled = self.config, self.scaled(batch)
         states, posterior, embeddings = self.observe(batch, scaled)
         prior, is_unseen = self.rssm.prior(states.deterministic), batch.get("is_unseen")

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class DecisionTransformer(Algorithm):
+    """Declares the Decision Transformer."""
+
     name, title, Config = "dt", "Decision Transformer", DecisionTransformerConfig
     # For minutes on one core, where the paper's settings take hours on a GPU.
     defaults = MappingProxyType(

@@ -13,7 +13,7 @@ _NORM_EPSILON = np.float32(1e-5)  # That of torch's LayerNorm.
 
 
 class CPUSteps:
-    """A copy of the weights, laid out for speed, and the keys and values of `batch` streams."""
+    """Runs the model in NumPy, and remembers the keys and values of `batch` streams."""
 
     def __init__(self, model: DecisionTransformer, batch: int) -> None:
         config = model.config
@@ -27,7 +27,7 @@ class CPUSteps:
     def step(
         self, timestep: int, returns_to_go: np.ndarray, features: np.ndarray, actions: np.ndarray
     ) -> np.ndarray:
-        """(batch, action vector). `actions` are those of the step before, as vectors."""
+        """Return the next action vectors, (batch, size). `actions` are those of the step before."""
         times = self._weights["embed_timestep.weight"]
         returns = self._standardised("return", returns_to_go[:, None])
         new = [
@@ -44,7 +44,10 @@ class CPUSteps:
         return np.tanh(prediction) if self._is_bounded else prediction
 
     def _block(self, layer: int, tokens: np.ndarray, end: int) -> np.ndarray:
-        """`end` counts the tokens so far, these included."""
+        """Apply one transformer block to the new tokens.
+
+        `end` counts all tokens, these included.
+        """
         name, memory, (batch, count, _) = f"blocks.{layer}", self._memories[layer], tokens.shape
         normed = self._norm(f"{name}.attention_norm", tokens)
         pairs = self._linear(f"{name}.key_value", normed).reshape(batch, count, 2, self._heads, -1)

@@ -11,10 +11,10 @@ _OFFSETS = 2**20
 
 
 class Dropout(nn.Dropout):
-    """On a CPU, a mask is cut from one long series of independent draws, at a random place."""
+    """Dropout whose mask, on a CPU, is cut at a random place from one long series of draws."""
 
     def forward(self, values: Tensor, onto: Tensor | None = None) -> Tensor:
-        """With `onto`, the result is added to that."""
+        """Apply dropout to `values`, and add the result to `onto` if that is given."""
         if not (self.training and self.p and values.is_cpu):
             values = super().forward(values) if self.training else values
             return values if onto is None else onto + values

@@ -19,7 +19,10 @@ def step_for(policy: DecisionTransformerPolicy) -> PolicyStep:
 
 
 class DecisionTransformerStep(PolicyStep):
-    """One step. The state is the timestep, then the window's returns, observations and actions."""
+    """One step of the model.
+
+    The state is the timestep, then the window's returns, observations and actions.
+    """
 
     def __init__(self, policy: DecisionTransformerPolicy) -> None:
         super().__init__()
@@ -65,7 +68,7 @@ class DecisionTransformerStep(PolicyStep):
 
 
 class RememberingStep(DecisionTransformerStep):
-    """For a window that never slides, so that only the new tokens need working out.
+    """One step of a model whose window never slides, so that only new tokens are computed.
 
     The state is the timestep, the return to go, the last action, and each layer's keys and values.
     """

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.dropout import Dropout
-from rlyard.learning.networks import mlp
-from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures, Standardiser
+from rlyard.learning.networks import Standardiser, mlp
+from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures
 
 STATE_TOKENS = slice(1, None, 3)
 
@@ -39,7 +39,7 @@ class Memory:
 
 
 class Block(nn.Module):
-    """Pre-norm self-attention and MLP."""
+    """A transformer block: pre-norm self-attention, and then an MLP."""
 
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class Block(nn.Module):
     def forward(
         self, tokens: Tensor, visible: Tensor, keep: slice, memory: Memory | None
     ) -> Tensor:
-        """Outputs for the tokens in `keep` alone. `visible` is (..., tokens, keys)."""
+        """Return the outputs of the tokens in `keep` alone. `visible` is (..., tokens, keys)."""
         normed = self.attention_norm(tokens)  # (batch, tokens, width)
         query = self.query(normed[:, keep]).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         pairs = self.key_value(normed).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
@@ -75,6 +75,8 @@ class Block(nn.Module):
 
 
 class DecisionTransformer(nn.Module):
+    """Predicts each step's action from the returns-to-go, states and actions before it."""
+
     def __init__(self, config: DecisionTransformerConfig, interface: Interface) -> None:
         super().__init__()
         assert config.horizon, "the trainer settles the horizon before it builds the model"
@@ -105,7 +107,7 @@ class DecisionTransformer(nn.Module):
         self.standardise_action.fit(self.action_scale.to_vector(actions))
 
     def forward(self, window: Window) -> Tensor:
-        """(batch, time, action vector): each step's action in [-1, 1], or its logits."""
+        """Return each step's action in [-1, 1], or its logits, as (batch, time, action vector)."""
         tokens = self._embed(window)
         real = (window.timesteps >= 0).repeat_interleave(3, dim=1)  # (batch, tokens)
         everyone = torch.ones(real.shape[1], real.shape[1], dtype=torch.bool, device=real.device)
@@ -114,7 +116,7 @@ class DecisionTransformer(nn.Module):
         return self._predict(tokens, visible, STATE_TOKENS, [None] * len(self.blocks))
 
     def step(self, latest: Window, memories: list[Memory], real: Tensor | None = None) -> Tensor:
-        """(batch, action vector): what `forward` gives for the last step, from the new tokens only.
+        """Return what `forward` gives for the last step, but compute only the new tokens.
 
         `latest` is the last two steps, or the first alone; `memories` holds all before them. `real`
         (batch, old and new tokens) is false for any padding.
@@ -128,7 +130,7 @@ class DecisionTransformer(nn.Module):
         return self._predict(tokens, visible, slice(-1, None), list(memories))[:, 0]
 
     def _embed(self, window: Window) -> Tensor:
-        """(batch, 3 * time, width), ordered R_1, s_1, a_1, R_2, ..."""
+        """Return the tokens, (batch, 3 * time, width), in the order R_1, s_1, a_1, R_2, ..."""
         returns = self.standardise_return(window.returns_to_go[..., None])
         actions = self.standardise_action(self.action_scale.to_vector(window.actions))
         tokens = torch.stack(
@@ -154,7 +156,7 @@ class DecisionTransformer(nn.Module):
 
 
 def action_loss(predicted: Tensor, taken: Tensor, real: Tensor, discrete: bool) -> Tensor:
-    """Squared error, or cross-entropy, averaged over the steps that are not padding.
+    """Return the squared error or the cross-entropy, averaged over the steps that are real.
 
     `predicted` and `taken` are (batch, time, action vector), and `real` is (batch, time).
     """

@@ -16,7 +16,9 @@ from rlyard.tasks.interface import Context
 
 
 class DecisionTransformerPolicy(NetworkPolicy):
-    """A policy conditioned on `target_return` (a number, or one a stream), less the rewards so far.
+    """Acts to earn `target_return`, which is one number, or one for each stream.
+
+    Each step is conditioned on that target less the rewards so far.
 
     After the model's horizon it starts again with an empty context and the full target, just as
     longer episodes were cut for training.
@@ -103,7 +105,7 @@ class DecisionTransformerPolicy(NetworkPolicy):
 
 
 def blank_actions(model: DecisionTransformer, count: int) -> np.ndarray:
-    """Legal placeholders, (count, flat action), for actions that are not chosen yet."""
+    """Return legal placeholders, (count, flat action), for actions that are not chosen yet."""
     choices = model.interface.action_choices
     return (
         np.full((count, 1), choices[0]) if choices else np.zeros((count, model.action_scale.size))

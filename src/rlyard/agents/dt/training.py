@@ -37,7 +37,7 @@ _NO_DATA = "There is no data to train the Decision Transformer on."
 
 
 def learning_rate(config: DecisionTransformerConfig, update: int) -> float:
-    """The rate at an update, counted from 1: a linear warm-up, then cosine decay."""
+    """Return the rate at an update, counted from 1: a linear warm-up, then cosine decay."""
     if update <= config.warmup_updates:
         return config.learning_rate * update / config.warmup_updates
     done = min((update - config.warmup_updates) / max(config.updates - config.warmup_updates, 1), 1)
@@ -57,7 +57,7 @@ class Validation:
     make_preview_env: Callable[[int], BatchEnv] | None = None
 
     def scores(self, model: DecisionTransformer, targets: np.ndarray, final: bool) -> np.ndarray:
-        """The mean score with each target return, all played in one batch."""
+        """Return the mean score with each target return, all played in one batch."""
         make_env = self.make_env if final else self.make_preview_env or self.make_env
         env = make_env(len(targets))
         try:
@@ -69,7 +69,7 @@ class Validation:
 
 
 class DecisionTransformerTrainer(Trainer):
-    """The trainer. Validation picks the target return, and with `keep_best` the checkpoint too.
+    """Trains the model. Validation picks the target return, and with `keep_best` the weights.
 
     With a horizon in the config, `data` may hold spaces alone, and episodes come later by `use`.
     """
@@ -216,7 +216,7 @@ class SteppedTrainer(DecisionTransformerTrainer):
         save_training(path, self, **notes)
 
     def restore(self, path: State | Path) -> Any:
-        """Given a checkpoint's path, resume from it, and return its notes."""
+        """Resume from a `State`, or from a checkpoint's path, in which case return its notes."""
         if isinstance(path, State):
             return super().restore(path)
         restore_training(path, self)
@@ -225,13 +225,15 @@ class SteppedTrainer(DecisionTransformerTrainer):
 
 @dataclass(frozen=True)
 class Trained:
+    """The result of `train`."""
+
     policy: DecisionTransformerPolicy
     score_by_target: dict[float, float]  # On validation, after the last update.
     seconds: float  # Summed over resumed runs.
 
 
 def highest_target(data: Dataset, config: DecisionTransformerConfig) -> float:
-    """The highest of the config's quantiles of the data's returns, over one horizon."""
+    """Return the data's return over one horizon, at the highest of `target_quantiles`."""
     pieces = (piece for each in data.episodes for piece in each.pieces(config.horizon or len(each)))
     returns = [piece.rewards.sum(dtype=np.float64) for piece in pieces]
     return float(np.quantile(returns, max(config.target_quantiles)))

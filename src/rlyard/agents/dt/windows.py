@@ -12,12 +12,12 @@ from rlyard.system.errors import UserError
 
 
 def returns_to_go(rewards: np.ndarray) -> np.ndarray:
-    """Each step's undiscounted sum of the rewards from that step to the episode's end."""
+    """Return each step's undiscounted sum of the rewards from that step to the episode's end."""
     return np.cumsum(rewards[::-1], dtype=np.float64)[::-1]
 
 
 class WindowSampler:
-    """Holds all steps end to end. An episode longer than `horizon` counts as several."""
+    """Draws training windows from episodes. One that is longer than `horizon` counts as several."""
 
     def __init__(self, episodes: list[Episode], context: int, horizon: int) -> None:
         pieces = [piece for episode in episodes for piece in episode.pieces(horizon)]
@@ -43,7 +43,7 @@ class WindowSampler:
         self.returns_to_go = self.returns_to_go.to(device)
 
     def sample(self, count: int, rng: np.random.Generator) -> Window:
-        """Windows that never leave their episode. One from a short episode is padded in front."""
+        """Draw windows that never leave their episode. A short episode's is padded in front."""
         slots = rng.integers(self._slots[-1], size=count)
         episodes = np.searchsorted(self._slots, slots, side="right")
         lengths = self._lengths[episodes]

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class ModelBasedMetaPolicyOptimisation(Algorithm):
+    """Declares MB-MPO."""
+
     name, title, Config = "mbmpo", "MB-MPO", MBMPOConfig
     needs = frozenset({"data", "simulator"})
     uses = ("tasks/gymnasium",)

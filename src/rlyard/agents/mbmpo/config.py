@@ -34,9 +34,9 @@ class MBMPOConfig(Settings):
     initial_deviation: float = Field(default=0.6, gt=0)  # In half-widths of the action space.
 
     meta_steps: int = Field(default=20, ge=1)  # For each iteration.
-    starts: int = Field(default=16, ge=1)  # Real states that each member rolls out from,
-    repeats: int = Field(default=2, ge=1)  # this many times each,
-    horizon: int = Field(default=48, ge=1)  # for this many steps.
+    starts: int = Field(default=16, ge=1)  # Real states that each member rolls out from.
+    repeats: int = Field(default=2, ge=1)  # Roll-outs from each start.
+    horizon: int = Field(default=48, ge=1)  # Steps in a roll-out.
     discount: float = Field(default=0.99, ge=0, lt=1)
     gae_lambda: float = Field(default=0.95, ge=0, le=1)
     warm_up: int = Field(default=20, ge=1)  # Roll-outs that teach the baseline alone, at first.

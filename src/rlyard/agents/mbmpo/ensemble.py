@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from rlyard.agents.mbmpo.config import EnsembleConfig
-from rlyard.learning.scaling import Standardiser
+from rlyard.learning.networks import Standardiser
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 _MOST_VALIDATION_ROWS = 2048  # For each member. More would cost as much as the updates.
@@ -30,7 +30,7 @@ def resample(allowed: Tensor, count: int, offline: int, online_share: float) -> 
 
 
 class Split(NamedTuple):
-    """Each member's own rows of the data, (members, count)."""
+    """Each member's training and validation rows of the data, as (members, count)."""
 
     training: Tensor
     validation: Tensor
@@ -39,7 +39,11 @@ class Split(NamedTuple):
     def draw(
         cls, held_out: Tensor, offline: int, config: EnsembleConfig, among: Tensor | None = None
     ) -> Split:
-        """`held_out` is (rows, members). The first rows are `offline`. `among` masks the rows."""
+        """Draw each member's rows, with replacement.
+
+        `held_out` is (rows, members). The first `offline` rows are offline data, and `among` masks
+        the rows that may be drawn.
+        """
         share, checks = config.online_share, min(len(held_out), _MOST_VALIDATION_ROWS)
 
         def rows(own: Tensor, count: int) -> Tensor:
@@ -54,7 +58,7 @@ class Split(NamedTuple):
 
 
 class Ensemble(nn.Module):
-    """Predicts numbers, or with `classifies` the probability of an event."""
+    """Networks that predict numbers, or with `classifies` the probability of an event."""
 
     def __init__(
         self, inputs: int, outputs: int, config: EnsembleConfig, classifies: bool = False
@@ -72,12 +76,12 @@ class Ensemble(nn.Module):
         return run_ensemble(tuple(self.layers), inputs, torch.relu).baddbmm(inputs, self.shortcut)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """(members, batch, inputs) to (members, batch, outputs), in the targets' own units."""
+        """Map (members, batch, inputs) to (members, batch, outputs), in the targets' own units."""
         outputs, scale = self._standardised(inputs), self.output_scale
         return outputs.sigmoid() if self.classifies else outputs * scale.deviation + scale.mean
 
     def errors(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        """(members,): the mean squared error in standardised units, or the cross-entropy."""
+        """Return each member's mean squared error in standardised units, or its cross-entropy."""
         outputs = self._standardised(inputs)
         if self.classifies:
             return binary_cross_entropy_with_logits(outputs, targets, reduction="none").mean((1, 2))
@@ -85,7 +89,7 @@ class Ensemble(nn.Module):
 
     @torch.no_grad()
     def disagreement(self, inputs: Tensor) -> float:
-        """The members' deviation on the same (batch, inputs), in standardised units."""
+        """Return the members' standard deviation on the same (batch, inputs), standardised."""
         outputs = self._standardised(inputs.expand(self.config.members, -1, -1))
         return outputs.std(0, correction=0).mean().item()
 
@@ -112,7 +116,7 @@ class Ensemble(nn.Module):
                 self.errors(inputs[rows], targets[rows]).sum().backward()
                 optimizer.step()
             errors, updates = validate(), updates + count
-            better = learning & (errors < least)  # One that has stopped only rides along.
+            better = learning & (errors < least)  # A member that has stopped keeps its best.
             least, waited = errors.where(better, least), (waited + 1) * ~better
             for kept, now in zip(best, self.parameters(), strict=True):
                 kept.copy_(now.detach().where(better[:, None, None], kept))

@@ -12,6 +12,8 @@ from rlyard.learning.policy_step import PolicyStep
 
 
 class MBMPOStep(PolicyStep):
+    """One step of MB-MPO's policy, for ONNX."""
+
     def __init__(self, policy: MBMPOPolicy) -> None:
         super().__init__()
         self.actor, self.interface = policy.actor, policy.actor.interface

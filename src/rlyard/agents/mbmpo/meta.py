@@ -13,7 +13,7 @@ from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 
 class Samples(NamedTuple):
-    """What a policy gradient needs. All are (members, samples, ...)."""
+    """The inputs of a policy gradient. All tensors are (members, samples, ...)."""
 
     features: Tensor
     actions: Tensor
@@ -24,7 +24,7 @@ class Samples(NamedTuple):
 def advantages(
     rewards: Tensor, continues: Tensor, values: Tensor, discount: float, gae_lambda: float
 ) -> Tensor:
-    """Generalised advantage estimates, (members, time, batch). `values` has one step more.
+    """Return generalised advantage estimates, (members, time, batch). `values` has one step more.
 
     The end of a roll-out is no termination: its last value stands in for what would follow.
     """
@@ -54,7 +54,7 @@ def adapt(actor: Actor, before: Samples, second_order: bool = False) -> list[Ten
 
 
 def meta_loss(actor: Actor, before: Samples, after: Samples) -> tuple[Tensor, Tensor]:
-    """PPO's clipped loss of the adapted policies, as a function of θ. Also their ratios."""
+    """Return PPO's clipped loss of the adapted policies as a function of θ, and their ratios."""
     config = actor.config
     ratios = likelihood_ratios(actor, adapt(actor, before, not config.first_order), after)
     clipped = ratios.clamp(1 - config.clip, 1 + config.clip)
@@ -85,7 +85,7 @@ class Baseline(nn.Module):
 def to_samples(
     actor: Actor, weights: Weights, rollouts: Rollouts, baseline: Baseline
 ) -> tuple[Samples, Tensor]:
-    """The roll-outs as samples, and the baseline's targets, (members, samples)."""
+    """Return the roll-outs as samples, and the baseline's targets, (members, samples)."""
     config, values, alive = actor.config, baseline(rollouts.features), rollouts.alive
     gains = advantages(
         rollouts.rewards, rollouts.continues, values, config.discount, config.gae_lambda

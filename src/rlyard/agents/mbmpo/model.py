@@ -24,7 +24,7 @@ _SAMPLE_ROWS = 2048  # For the disagreement, and for checking the task's formula
 
 
 class Rollouts(NamedTuple):
-    """All are (members, time, batch, ...)."""
+    """Imagined trajectories. All tensors are (members, time, batch, ...)."""
 
     features: Tensor  # With one more time step, for the state that the last action led to.
     actions: Tensor
@@ -33,7 +33,7 @@ class Rollouts(NamedTuple):
 
     @property
     def alive(self) -> Tensor:
-        """The probability that the episode reaches each step."""
+        """Return the probability that the episode reaches each step."""
         first = torch.ones_like(self.continues[:, :1])
         return torch.cat([first, self.continues[:, :-1]], dim=1).cumprod(1)
 
@@ -99,7 +99,7 @@ class Model(nn.Module):
     def _completed(self, after: Tensor, inputs: Tensor, rows: Tensor) -> Tensor:
         """Put the predicted next states into these rows, whose filler is the state before.
 
-        Their reward and end are then learned from what they are asked about in imagination.
+        The reward and the end are then learned from inputs like those that imagination gives them.
         """
         changes = self.dynamics(inputs[rows].expand(self.config.ensemble.members, -1, -1))
         completed = after.clone()
@@ -121,7 +121,9 @@ class Model(nn.Module):
                     logger.warning(message, name, wrong, len(truth))
 
     def draw_starts(self, data: Transitions, offline: int = 0) -> Callable[[], Tensor]:
-        """A source of recorded paths (members, time + 1, batch, state) for `imagine` to follow.
+        """Return a function that draws recorded paths for `imagine` to follow.
+
+        They are (members, time + 1, batch, state).
 
         Only the first state counts, and the replayed columns of the others.
         """
@@ -144,7 +146,7 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def imagine(self, actor: Actor, weights: Weights, paths: Tensor, ends: bool) -> Rollouts:
-        """Roll each member's policy out in that member. `ends`: whether a real episode has."""
+        """Roll each member's policy out in that member. `ends` says if real episodes terminate."""
         predicted, replayed = (
             upload(np.array(each, int), paths.device) for each in (self.predicted, self.replayed)
         )
@@ -183,7 +185,7 @@ def _usable(formulas: Formulas, actor: Actor) -> Formulas:
 
 
 def _predicted_columns(actor: Actor) -> list[int]:
-    """The predicted observations' indices in the state."""
+    """Return the predicted observations' indices in the state."""
     names = actor.interface.observation_names
     in_state = [names[column] for column in actor.columns] if names else []
     for name in actor.config.predicted or ():

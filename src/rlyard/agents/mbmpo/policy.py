@@ -63,19 +63,19 @@ class Actor(nn.Module):
         return [each.expand(members, -1, -1) for each in (*self.layers, self.log_deviation)]
 
     def states(self, observations: np.ndarray) -> Tensor:
-        """(batch, ...) observations to (batch, state), on the CPU."""
+        """Map (batch, ...) observations to (batch, state), on the CPU."""
         flat = observations.reshape(len(observations), -1)
         return torch.from_numpy(flat[:, self.columns].astype(np.float32))
 
     def observations(self, states: Tensor) -> np.ndarray:
-        """The inverse of `states`, with NaN for what a state leaves out."""
+        """Map states back to observations, with NaN for the columns that a state leaves out."""
         shape = (len(states), *self.interface.observation_shape)
         values = np.full(shape, np.nan, dtype=np.float32)
         values.reshape(len(states), -1)[:, self.columns] = states.cpu().numpy()
         return values
 
     def centre(self, weights: Weights, features: Tensor) -> Tensor:
-        """The mean, or the logits."""
+        """Return the mean of the actions, or their logits."""
         return run_ensemble(weights[:-1], features, torch.relu)
 
     def sample(self, weights: Weights, features: Tensor, mask: np.ndarray | None = None) -> Tensor:
@@ -86,7 +86,7 @@ class Actor(nn.Module):
         return centre + weights[-1].exp() * torch.randn_like(centre)
 
     def log_probability(self, weights: Weights, features: Tensor, actions: Tensor) -> Tensor:
-        """The log probability up to a constant, which cancels in a ratio."""
+        """Return the log probability up to a constant, which cancels in a ratio."""
         centre = self.centre(weights, features)
         if self.discrete:
             return (centre.log_softmax(-1) * actions).sum(-1)

@@ -130,7 +130,7 @@ class MBMPOTrainer(Trainer):
         torch.manual_seed(stream_seed(self._seed, name, self.position))
 
     def meta_step(self, draw: Callable[[], Tensor]) -> dict[str, float]:
-        """One update of the meta-policy, with its metrics as numbers."""
+        """Make one update of the meta-policy, and return its metrics as numbers."""
         return as_numbers([self.meta_update(draw)])[0]
 
     def meta_update(self, draw: Callable[[], Tensor]) -> dict[str, Any]:
@@ -152,7 +152,7 @@ class MBMPOTrainer(Trainer):
         }
 
     def measure_adaptation(self, draw: Callable[[], Tensor]) -> dict[str, float]:
-        """The imagined return before and after adapting, on the same unseen starts and noise."""
+        """Return the imagined return before and after adapting, from the same starts and noise."""
         _, adapted = self._adapt(draw)
         paths, members = draw(), self.config.ensemble.members
         with torch.random.fork_rng([paths.device] if paths.is_cuda else []):
@@ -191,7 +191,7 @@ class MBMPOTrainer(Trainer):
         return loss.detach()
 
     def _collect(self) -> dict[str, float]:
-        """Each member's adapted policy takes an equal turn in the real environment."""
+        """Collect real steps, in which each member's adapted policy takes an equal turn."""
         steps, members = self.config.steps, self.config.ensemble.members
         if not steps:
             return {}
@@ -236,11 +236,11 @@ class MBMPOTrainer(Trainer):
         self._data, self._episodes_end = data, bool(data.terminals.any())
 
     def _layout(self) -> dict[str, object]:
-        """What the stored columns mean."""
+        """Return what the stored columns mean, so that another task's checkpoint is refused."""
         return self.actor.interface.model_dump(mode="json") | {"predicted": self.model.predicted}
 
     def state(self) -> State:
-        """The counters, and every real transition."""
+        """Return the counters, and every real transition."""
         tensors = {} if self._data is None else self._data._asdict()
         tensors["episode_actions"] = torch.from_numpy(self._collector.history)
         counts = {
@@ -297,7 +297,7 @@ class MBMPO(MBMPOTrainer):
 
     @property
     def policy(self) -> MBMPOPolicy:
-        """The meta-policy that `judge` scored best, or without one the latest."""
+        """Return the meta-policy that `judge` scored best, or the latest if there is no judge."""
         return self._loop.policy
 
     def train(
@@ -309,15 +309,15 @@ class MBMPO(MBMPOTrainer):
         return self._loop.run(log, file)
 
     def iterate(self) -> Metrics:
-        """One iteration. Returns its metrics."""
+        """Run one iteration, and return its metrics."""
         return self._loop.advance()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """A checkpoint: every network, normaliser and optimiser, and all real steps."""
+        """Write a checkpoint with every network, normaliser and optimiser, and all real steps."""
         self._loop.save(Path(path))
 
     def restore(self, path: State | str | os.PathLike[str]) -> None:
-        """Given a checkpoint's path, resume from it."""
+        """Resume from a `State`, or from a checkpoint's path."""
         if isinstance(path, State):
             super().restore(path)
         else:

@@ -13,7 +13,7 @@ from rlyard.tasks.interface import Context, Policy
 
 
 class Perturbed:
-    """A controller with noise.
+    """Wraps a controller, and adds noise to its actions.
 
     Continuous actions get Gaussian noise, with `noise` as its deviation in half-widths of the
     space (1 where it has no bounds), and are first multiplied by a factor drawn uniformly from

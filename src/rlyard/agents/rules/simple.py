@@ -76,6 +76,8 @@ class GreedyRule:
 
 
 class Idle(Rule):
+    """Declares `NoControl`."""
+
     name, title = "no_control", "No control"
     needs = frozenset({"batteries", "charge actions"})
     uses = ("tasks/district",)
@@ -85,6 +87,8 @@ class Idle(Rule):
 
 
 class Greedy(Rule):
+    """Declares `GreedyRule`."""
+
     name, title = "greedy_rule", "Greedy rule"
     needs = frozenset({"batteries", "charge actions"})
     needed_observations = frozenset({"non_shiftable_load", "solar_generation"})
@@ -94,6 +98,8 @@ class Greedy(Rule):
 
 
 class Random(Rule):
+    """Declares `RandomActions`."""
+
     name, title = "random", "Random actions"
 
     def policy_class(self) -> type[Policy]:

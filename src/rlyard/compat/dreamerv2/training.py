@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from rlyard.agents.dreamer.policy import DreamerPolicy
-from rlyard.agents.dreamer.training import Clock, Run
+from rlyard.agents.dreamer.training import Clock, StandaloneTrainer
 from rlyard.compat.dreamerv2 import options
 from rlyard.compat.dreamerv2.config import Config
 from rlyard.compat.dreamerv2.outputs import (
@@ -51,7 +51,9 @@ def train(
 
     stream = OneStream(env)
     with _exclusive(logdir):
-        run = Run(stream, settings, logdir, None, None, config.seed, config.device, log)
+        run = StandaloneTrainer(
+            stream, settings, logdir, None, None, config.seed, config.device, log
+        )
         config.save(logdir / "config.yaml")
         try:
             with _opened(chosen, config):

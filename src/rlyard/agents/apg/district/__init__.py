@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class DistrictAPG(Algorithm):
+    """Declares APG for the district."""
+
     name, title, Config = "apg", "APG", APGConfig
     defaults = MappingProxyType({"updates": 500, "evaluate_every": 5000})
     needs = frozenset({"simulator", "batteries", "charge actions"})

@@ -35,7 +35,10 @@ def features(
     unit: np.ndarray,
     recency: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of a `Stretch`: (steps, districts, buildings, own) and (steps, districts, shared)."""
+    """Return the features of a `Stretch`: each building's own, and each district's shared.
+
+    Their shapes are (steps, districts, buildings, own) and (steps, districts, shared).
+    """
     (districts, buildings, rows), steps = load.shape, hour.shape[1]
     own = np.empty((steps, districts, buildings, OWN_SIZE + 1), np.float32)
     shared = np.empty((steps, districts, SHARED_SIZE), np.float32)
@@ -107,7 +110,11 @@ def _own(load: np.ndarray, solar: np.ndarray, recency: np.ndarray, out: np.ndarr
 def _analogues(
     load: np.ndarray, r: int, usual: float, weights: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
-    """What followed this hour on the earlier days: three ranks, and by their likeness to today."""
+    """Write statistics of the load that followed this hour on earlier days into `out`.
+
+    They are three order statistics of the last week, and averages weighted by each day's likeness
+    to today.
+    """
     nearest = np.float32(np.inf)
     for day in range(DAYS):
         then = r + 24 * day

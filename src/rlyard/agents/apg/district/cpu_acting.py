@@ -12,7 +12,7 @@ from rlyard.agents.apg.district.network import Network
 
 
 class CPUNetwork:
-    """Shares the network's memory, so it follows the weights as they are trained."""
+    """A NumPy view of the network, which shares its memory and so follows it during training."""
 
     def __init__(self, network: Network) -> None:
         self._values = {name: each.numpy().T for name, each in network.state_dict().items()}
@@ -26,7 +26,7 @@ class CPUNetwork:
         hour: np.ndarray,
         capacity: np.ndarray,
     ) -> np.ndarray:
-        """As `policy.decide`, on float32 arrays."""
+        """Return the kWh to draw, as `policy.decide` does, from float32 arrays."""
         layer, same = self._layer, slice(past.shape[1])
         unit = np.maximum(_mean(capacity), np.float32(1e-6)) / 6
         price, carbon = _mean(past[2])[:, 0], _mean(past[3])[:, 0]
@@ -57,7 +57,7 @@ class CPUNetwork:
 
 
 def _mean(values: np.ndarray) -> np.ndarray:
-    """Over the buildings, in a third of the time of `mean`."""
+    """Return the mean over the buildings, in a third of the time of `mean`."""
     return np.add.reduce(values, 1, keepdims=True) / values.shape[1]
 
 

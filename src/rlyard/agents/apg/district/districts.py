@@ -1,6 +1,6 @@
-"""Made-up districts, from the training buildings alone.
+"""Data augmentation: made-up districts, built from the training buildings alone.
 
-A handful of homes is soon learned by heart. Each made-up one is a real one moved in time, scaled,
+A network soon overfits a handful of homes. Each made-up one is a real one moved in time, scaled,
 bent and made noisier. It may be run backwards, mixed with another, or given a timer or a broken
 meter. So the policy must read a building's habits from its history.
 """
@@ -20,7 +20,9 @@ from rlyard.tasks.district.observations import Homes
 _MARGIN_DAYS = 30
 
 
-class Districts:
+class DistrictSampler:
+    """Samples made-up districts to train on, from the training split's buildings."""
+
     def __init__(self, env: DistrictEnv, homes: Homes, steps: int, augment: bool) -> None:
         self._augment, self._homes = augment, homes
         self._rows = HISTORY + steps  # One more than the policy reads: the last action's.
@@ -33,7 +35,7 @@ class Districts:
         self._is_short = loop < self._rows
 
         def windows(values: np.ndarray) -> np.ndarray:
-            """(buildings, first row, rows), with the data as a loop of whole days."""
+            """Return every window as (buildings, first row, rows). The data loops by whole days."""
             if self._is_short:
                 return values.T.astype(np.float32)[:, _without_looping(self._days, steps)]
             looped = values[np.arange(loop + self._rows) % loop].T.astype(np.float32, "C")
@@ -48,9 +50,9 @@ class Districts:
     def sample(
         self, count: int, size: int, phase: int, rng: np.random.Generator
     ) -> tuple[Stretch, np.ndarray]:
-        """`count` districts whose first step is `phase` rows into a day of the data.
+        """Draw `count` districts whose first step is `phase` rows into a day of the data.
 
-        Also returns whose battery each building has, (count, size).
+        Also return the index of the real home whose battery each building has, (count, size).
         """
         homes, loop = len(self._load), 24 * self._days
         # Spread evenly through the data, so that every batch has every season.
@@ -78,7 +80,7 @@ class Districts:
         return Stretch(*(torch.from_numpy(part.astype(np.float32)) for part in parts)), own
 
     def as_seen(self, stretch: Stretch) -> Stretch:
-        """The stretch as the policy sees it: no last action's row, and no unobserved series."""
+        """Return the stretch as the policy sees it, without its last row or unobserved series."""
         load, solar, *signals = (part[..., :-1] for part in stretch[:4])
         pairs = zip(signals, self._homes.columns[-2:], strict=True)
         price, carbon = (torch.ones_like(v) if column is None else v for v, column in pairs)
@@ -87,17 +89,20 @@ class Districts:
     def _made_up_solar(
         self, first: np.ndarray, own: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        """Neighbours share their weather. Panels differ in size and in the way that they face."""
+        """Return made-up PV.
+
+        Neighbours share weather, but their panels' sizes and angles differ.
+        """
         loop = 24 * self._days
         first = first + 24 * rng.integers(-10, 11, first.shape)
         roofs = rng.integers(len(self._solar), size=own.shape)
         later = rng.uniform(-0.7, 0.7, own.shape)
         moved = self._solar[roofs, (first + np.sign(later).astype(int)) % loop]
         solar = self._solar[roofs, first % loop]
-        solar += (moved - solar) * _single(np.abs(later))
+        solar += (moved - solar) * _per_building(np.abs(later))
         small = rng.random(own.shape) < 0.15
         scale = np.where(small, rng.uniform(-0.3, 0.5, own.shape), rng.uniform(0.6, 1.4, own.shape))
-        return solar * _single(np.maximum(scale, 0))
+        return solar * _per_building(np.maximum(scale, 0))
 
     def _made_up_load(
         self, first: np.ndarray, own: np.ndarray, solar: np.ndarray, rng: np.random.Generator
@@ -116,19 +121,21 @@ class Districts:
             start += backwards * ((3 - 2 * start - self._rows) % 24)
             load = self._load[homes, start % (24 * self._days)]
             load = np.where(backwards[..., None], load[..., ::-1], load).clip(0)
-            bent = load ** _single(np.exp(rng.normal(0, 0.2, shape)))  # More or less spiky.
+            bent = load ** _per_building(np.exp(rng.normal(0, 0.2, shape)))  # More or less spiky.
             return bent * (load.mean(-1, keepdims=True) / (bent.mean(-1, keepdims=True) + 1e-9))
 
-        share = _single(chance(0.5) * rng.uniform(0, 0.7, shape))
+        share = _per_building(chance(0.5) * rng.uniform(0, 0.7, shape))
         other = moved(rng.integers(len(self._load), size=shape))
-        load = moved(own) * _single(np.exp(rng.normal(-0.15, 0.4, shape))) + share * other
+        load = moved(own) * _per_building(np.exp(rng.normal(-0.15, 0.4, shape))) + share * other
         noise = rng.standard_normal(load.shape, np.float32)
-        load *= 1 + noise.clip(-3, 3) * _single(rng.uniform(0, 0.15, shape))
+        load *= 1 + noise.clip(-3, 3) * _per_building(rng.uniform(0, 0.15, shape))
         level = load.mean(axis=-1) + 0.3 * load.mean()
 
         timed = chance(0.35)
-        load[timed] += _single(level[timed]) * _timers(int(timed.sum()), self._rows, rng)
-        load += solar * _single(chance(0.1) * rng.random(shape))  # Such as a water heater on PV.
+        load[timed] += _per_building(level[timed]) * _timers(int(timed.sum()), self._rows, rng)
+        load += solar * _per_building(
+            chance(0.1) * rng.random(shape)
+        )  # Such as a water heater on PV.
         for where in zip(*np.nonzero(chance(0.1)), strict=True):
             start = rng.integers(-self._rows, self._rows)
             gap = (rows >= start) & (rows < start + rng.exponential(self._rows))
@@ -139,20 +146,26 @@ class Districts:
 
 
 def _without_looping(days: int, steps: int) -> np.ndarray:
-    """(first row, rows) of short data. As in acting, its first day stands in for earlier ones."""
+    """Return the row numbers of each window, (first row, rows), for data too short to loop.
+
+    As in acting, the first day stands in for earlier ones.
+    """
     day, hour = np.divmod((np.arange(24 * days) + HISTORY - 1) % (24 * days), 24)
     now = 24 * (1 + day % max(days - 2 - steps // 24, 1)) + hour
     rows = now[:, None] + np.arange(1 - HISTORY, steps + 1)
     return np.where(rows < 0, rows % 24, rows % (24 * days))
 
 
-def _single(values: np.ndarray) -> np.ndarray:
-    """One factor for all rows of each building."""
+def _per_building(values: np.ndarray) -> np.ndarray:
+    """Add an axis of rows, so that one factor applies to all rows of a building."""
     return values[..., None].astype(np.float32)
 
 
 def _timers(count: int, rows: int, rng: np.random.Generator) -> np.ndarray:
-    """Loads such as a pump or a car: the same hours, on every day, some weekdays or most days."""
+    """Return made-up loads such as a pump or a car, which run at the same hours of the day.
+
+    Each runs on every day, on some weekdays, or on most days.
+    """
     days, each = np.arange(rows // 24 + 3), (count, 1)
     habit, weekdays = rng.random(each), (rng.random((count, 7)) < 0.6)[:, days % 7]
     on = np.where(habit < 0.25, weekdays, rng.random(weekdays.shape) < 0.3 + habit)
@@ -160,6 +173,6 @@ def _timers(count: int, rows: int, rng: np.random.Generator) -> np.ndarray:
     part = (days < rng.integers(len(days), size=each)) ^ (rng.random(each) < 0.5)
     on &= part | (rng.random(each) >= 0.3)
     length = rng.uniform(1, 7, each) * np.exp(rng.normal(0, rng.choice([0, 0.3], each), on.shape))
-    hours = np.clip(_single(length) - np.arange(24, dtype=np.float32), 0, 1)
-    series = (hours * _single(on * rng.uniform(0.4, 3, each))).reshape(count, 24 * len(days))
+    hours = np.clip(_per_building(length) - np.arange(24, dtype=np.float32), 0, 1)
+    series = (hours * _per_building(on * rng.uniform(0.4, 3, each))).reshape(count, 24 * len(days))
     return sliding_window_view(series, rows, axis=1)[np.arange(count), rng.integers(24, size=count)]

@@ -15,7 +15,7 @@ from rlyard.tasks.interface import Quantity
 
 
 class APGStep(PolicyStep):
-    """One step for one district. The state is a count of the hours seen, then their values."""
+    """One step of APG for one district. The state is a count of hours seen, then their values."""
 
     fills_gaps = True
 

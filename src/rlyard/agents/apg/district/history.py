@@ -17,6 +17,8 @@ from rlyard.agents.apg.district.compiled_history import SHARED_SIZE as SHARED_SI
 
 
 class History(nn.Module):
+    """Computes the network's features from the last two weeks of load, PV, price and carbon."""
+
     spans: Tensor
     recency: Tensor
 
@@ -31,15 +33,21 @@ class History(nn.Module):
         self.register_buffer("recency", recency / recency.sum(0), persistent=False)
 
     def own(self, load: Tensor, solar: Tensor) -> Tensor:
-        """(buildings, HISTORY - 1 + steps) twice, to (buildings, steps, OWN_SIZE)."""
+        """Return each building's features, (buildings, steps, OWN_SIZE).
+
+        `load` and `solar` are (buildings, HISTORY - 1 + steps).
+        """
         steps = load.shape[1] - HISTORY + 1
 
         def at(values: Tensor, lead: int) -> Tensor:
-            """Of values that start `BEHIND` rows before the first step."""
+            """Return the values `lead` rows after each step.
+
+            `values` starts `BEHIND` rows early.
+            """
             return values[:, BEHIND + lead : BEHIND + lead + steps]
 
         def lately(values: Tensor, hours: int) -> Tensor:
-            """The mean of the last hours, of values that end at the last step."""
+            """Return each step's mean over its last `hours`. `values` ends at the last step."""
             return values[:, 1 - hours - steps :].unfold(1, hours, 1).mean(-1)
 
         loads, solars = _earlier_days(load), _earlier_days(solar)
@@ -87,8 +95,11 @@ class History(nn.Module):
         return torch.cat([torch.stack(singles, -1), *(self._ahead(u, steps) for u in usual)], -1)
 
     def shared(self, net: Tensor, price: Tensor, carbon: Tensor, hour: Tensor) -> Tensor:
-        """A district's mean idle net load, price and carbon, each (districts, HISTORY - 1 + steps),
-        and `hour` (districts, steps), to (districts, steps, SHARED_SIZE)."""
+        """Return each district's features, (districts, steps, SHARED_SIZE).
+
+        `net` is the mean net load with idle batteries. It, `price` and `carbon` are (districts,
+        HISTORY - 1 + steps), and `hour` is (districts, steps).
+        """
         steps = hour.shape[1]
         prices, now = _earlier_days(price), slice(HISTORY - 1, None)
         following = slice(BEHIND + 1, BEHIND + 1 + steps)
@@ -109,7 +120,7 @@ class History(nn.Module):
 
 
 def _earlier_days(values: Tensor) -> Tensor:
-    """(streams, rows, DAYS): the values at the same hour of the days before, oldest first.
+    """Return the values at the same hour of earlier days, (streams, rows, DAYS), oldest first.
 
     The rows run from `BEHIND` before the first step to 24 after the last, so each value is one
     that has been seen by any step which looks no more than 24 rows ahead.

@@ -15,38 +15,43 @@ from torch.nn.functional import linear, silu
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.district import compiled_history
 from rlyard.agents.apg.district.history import OWN_SIZE, SHARED_SIZE, History
-from rlyard.learning.scaling import Standardiser
+from rlyard.learning.networks import Standardiser
 
 
 class Stretch(NamedTuple):
-    """Rows of some districts: `HISTORY - 1` of the past, and then one for each step."""
+    """A span of hours in some districts: `HISTORY - 1` past rows, and then one for each step."""
 
     load: Tensor  # (districts, buildings, rows), in kWh
-    solar: Tensor  # The same.
+    solar: Tensor  # (districts, buildings, rows), in kWh
     price: Tensor  # (districts, rows)
-    carbon: Tensor  # The same.
+    carbon: Tensor  # (districts, rows)
     hour: Tensor  # (districts, steps)
     capacity: Tensor  # (districts, buildings): of the batteries, in kWh
 
     @property
     def unit(self) -> Tensor:
-        """(districts, 1): the kWh that the network counts in, so that size makes no difference."""
+        """Return the kWh in the network's unit of energy, (districts, 1).
+
+        The unit grows with the batteries, so a district's scale makes no difference.
+        """
         return self.capacity.mean(-1, keepdim=True).clamp(min=1e-6) / 6
 
 
-class Head(NamedTuple):
+class HeadValues(NamedTuple):
     """The head's values at one step, each (districts, buildings, ...)."""
 
     state: Tensor
-    first: Tensor  # Before its activation,
-    hidden: Tensor  # and after.
-    district: Tensor  # Its mean over the buildings.
+    first: Tensor  # The first layer, before its activation.
+    hidden: Tensor  # The first layer, after its activation.
+    district: Tensor  # The mean of `hidden` over the buildings.
     second: Tensor
     last_hidden: Tensor
     energy: Tensor
 
 
 class Network(nn.Module):
+    """The district's policy network: an encoder of the past, and a small head that acts."""
+
     def __init__(self, config: APGConfig) -> None:
         super().__init__()
         width, head = config.width, config.head_width
@@ -65,7 +70,10 @@ class Network(nn.Module):
         nn.init.constant_(self.output.bias, 0.1)
 
     def features(self, stretch: Stretch) -> tuple[Tensor, Tensor]:
-        """(steps, districts, buildings, own) and (steps, districts, shared)."""
+        """Return the buildings' features and the districts' shared ones.
+
+        Their shapes are (steps, districts, buildings, own) and (steps, districts, shared).
+        """
         load = stretch.load
         if not load.is_cpu or load.dtype != torch.float32 or torch.compiler.is_compiling():
             return self.features_in_torch(stretch)
@@ -88,7 +96,7 @@ class Network(nn.Module):
         self.standardise_shared.fit(shared.flatten(0, 1))
 
     def encode(self, stretch: Stretch) -> tuple[Tensor, Tensor]:
-        """Codes (steps, districts, buildings, head) for `act`, and forecasts in units."""
+        """Return codes for `act`, (steps, districts, buildings, head), and net load forecasts."""
         own, shared = self.features(stretch)
         own = self.standardise_own(own).clamp_(-8, 8)
         shared = self.standardise_shared(shared).clamp_(-8, 8)
@@ -106,13 +114,13 @@ class Network(nn.Module):
         return codes + from_district, forecasts[..., 0] + forecast_bias
 
     def act(self, codes: Tensor, charge: Tensor, net: Tensor) -> Tensor:
-        """The energy to draw, from the state of charge and the last net consumption.
+        """Return the energy to draw, from the state of charge and the last net consumption.
 
         All are (districts, buildings), and energies are in units.
         """
         return self.head(codes, charge, net).energy
 
-    def head(self, codes: Tensor, charge: Tensor, net: Tensor) -> Head:
+    def head(self, codes: Tensor, charge: Tensor, net: Tensor) -> HeadValues:
         own = torch.stack([4 * charge, net])
         state = torch.cat([own, (2 * _mean(own)).expand_as(own)]).permute(1, 2, 0).contiguous()
         first = linear(state, self.read_state.weight).add_(codes)
@@ -122,7 +130,7 @@ class Network(nn.Module):
         second += linear(district, self.head_district.weight, self.head_own.bias)[:, None]
         last_hidden = silu(second)
         energy = linear(last_hidden, self.output.weight, self.output.bias)[..., 0]
-        return Head(state, first, hidden, district, second, last_hidden, energy)
+        return HeadValues(state, first, hidden, district, second, last_hidden, energy)
 
     def head_weights(self) -> tuple[Tensor, ...]:
         own, output = self.head_own, self.output
@@ -131,5 +139,8 @@ class Network(nn.Module):
 
 
 def _mean(values: Tensor) -> Tensor:
-    """Over the buildings. Unlike `mean`, its backward pass makes no array of their full size."""
+    """Return the mean over the buildings.
+
+    Unlike that of `mean`, its backward pass makes no array of their full size.
+    """
     return values.sum(2, keepdim=True) / values.shape[2]

@@ -13,7 +13,9 @@ PEAK_LEFT = 0.85  # The share of the idle peak that control is taken to leave on
 
 
 def score_terms(stretch: Stretch, drawn: Tensor, before: Tensor, delay: int) -> dict[str, Tensor]:
-    """What the batteries add to each term: about the term's ratio less 1, so 0 when idle.
+    """Return what the batteries add to each term of the score, which is 0 if they are idle.
+
+    That is about the term's ratio less 1.
 
     `drawn` is (districts, buildings, steps), and `before` what they drew in the row before.
     Each term is divided by its idle value over the whole batch, history included.
@@ -40,7 +42,10 @@ def score_terms(stretch: Stretch, drawn: Tensor, before: Tensor, delay: int) -> 
 
 
 def _load_factor(district: Tensor, idle: Tensor, acted: slice) -> Tensor:
-    """1 - mean / peak to first order, with the history standing in for the rest of the block."""
+    """Return the first-order change in the load factor's term, 1 - mean / peak.
+
+    The history stands in for the rest of the scoring block.
+    """
     steps = district.shape[1]
     scale = idle.amax(1).clamp(min=0.1 * idle.abs().mean() + 1e-6)
     level = (idle.mean(1) / (PEAK_LEFT * scale)).clamp(0, 1)

@@ -21,9 +21,11 @@ from rlyard.tasks.interface import Context
 def decide(
     network: Network, past: Tensor, charge: Tensor, net: Tensor, hour: Tensor, capacity: Tensor
 ) -> Tensor:
-    """The kWh to draw. `past` is (load, solar, price and carbon, districts, buildings, HISTORY).
+    """Return the kWh that each battery should draw.
 
-    It may have one district, for several that have all seen the same. The others are (districts,
+    `past` is (4, districts, buildings, HISTORY), for load, solar, price and carbon.
+
+    `past` may hold a single district, if all have seen the same. The other tensors are (districts,
     buildings).
     """
     load, solar, price, carbon = past.unbind()
@@ -34,6 +36,8 @@ def decide(
 
 
 class APGPolicy(NetworkPolicy):
+    """Controls a district's batteries with a trained network and two weeks of history."""
+
     algorithm = "apg"
     ignores_rewards = True
 

@@ -10,13 +10,13 @@ from torch import nn
 
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.descent import Descent
-from rlyard.agents.apg.district.districts import Districts
+from rlyard.agents.apg.district.districts import DistrictSampler
 from rlyard.agents.apg.district.history import HISTORY
 from rlyard.agents.apg.district.network import Network, Stretch
 from rlyard.agents.apg.district.objective import score_terms
 from rlyard.agents.apg.district.policy import APGPolicy
 from rlyard.agents.apg.district.simulation import BoundaryStates, simulate
-from rlyard.learning.muon import Muon, wide_and_thin
+from rlyard.learning.muon import Muon, split_for_muon
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, Trainer
 from rlyard.system.devices import choose_device, upload
@@ -38,7 +38,7 @@ class APGTrainer(Trainer):
         self.total = config.updates
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         homes, self._delay = homes_of(env, "apg"), env.rules.delay
-        self._districts = Districts(env, homes, 24 * config.days, config.augment)
+        self._districts = DistrictSampler(env, homes, 24 * config.days, config.augment)
         self._batteries = TorchBatteries(env.engine.equipment, env.rules, self.device)
         self._action_energy = torch.tensor(homes.action_energy[0]).float().to(self.device)
         self._sizes = config.district_sizes if config.augment else homes.shape[1:]
@@ -49,7 +49,7 @@ class APGTrainer(Trainer):
         self.network.fit_scales(self._districts.as_seen(sample))
         self.networks = nn.ModuleDict({"policy": self.network, "seams": self._boundaries})
         self.networks.to(self.device)
-        wide, thin = wide_and_thin(self.network.parameters())
+        wide, thin = split_for_muon(self.network.parameters())
         decay = config.weight_decay
         self.optimizers = {
             "muon": Muon(wide, decay),

@@ -12,18 +12,18 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rlyard.agents.apg.district.network import Head, Network
+from rlyard.agents.apg.district.network import HeadValues, Network
 from rlyard.tasks.district.differentiable import BatteryState, TorchBatteries
 
 _silu_backward = torch.ops.aten.silu_backward
 
 
-class Loop(NamedTuple):
+class LoopInputs(NamedTuple):
+    """The parts of a simulation that stay the same from hour to hour."""
+
     network: Network
     batteries: TorchBatteries
-    idle: (
-        Tensor  # (steps, districts, buildings): the net load that is observed, less the battery's.
-    )
+    idle: Tensor  # (steps, districts, buildings): the observed net load, less the battery's.
     unit: Tensor  # (districts, 1)
     to_action: Tensor  # (districts, buildings): the action that asks for a kWh.
 
@@ -32,9 +32,9 @@ class Loop(NamedTuple):
 
 
 def unroll(
-    loop: Loop, codes: Tensor, state: BatteryState, drawn: Tensor
+    loop: LoopInputs, codes: Tensor, state: BatteryState, drawn: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The kWh that are asked for and drawn, (steps, districts, buildings), and the last charge.
+    """Return the kWh asked for and drawn, (steps, districts, buildings), and the last charge.
 
     No gradient passes through the batteries' wear, which in a few days is under a ten-thousandth.
     """
@@ -43,7 +43,7 @@ def unroll(
 
 class _Unroll(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, loop: Loop, codes: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, loop: LoopInputs, codes: Tensor, *inputs: Tensor) -> tuple[Tensor, ...]:
         state, drawn, steps = BatteryState(*inputs[:3]), inputs[3], []
         with torch.inference_mode():
             for code, idle in zip(codes, loop.idle, strict=True):
@@ -66,15 +66,18 @@ class _Unroll(torch.autograd.Function):
 
 
 def _backward(
-    loop: Loop,
-    heads: Sequence[Head],
+    loop: LoopInputs,
+    heads: Sequence[HeadValues],
     slopes: Tensor,
     d_codes: Tensor,
     d_all_asked: Tensor,
     d_all_drawn: Tensor,
     d_seen: Tensor,
 ) -> list[Tensor]:
-    """From the last hour to the first. Each `d_x` is the loss's gradient in x. Fills `d_codes`."""
+    """Backpropagate from the last hour to the first, and fill `d_codes`.
+
+    Each `d_x` is the gradient of the loss with respect to x.
+    """
     weights = loop.network.head_weights()
     read_state, own, _, district, output, _ = weights
     (districts, buildings), d_weights = d_seen.shape, [*map(torch.zeros_like, weights)]
@@ -100,9 +103,12 @@ def _backward(
     return [d_charge, d_seen, d_drawn, *d_weights]
 
 
-def _slopes(loop: Loop, charge: Tensor, capacity: Tensor, asked: Tensor) -> Tensor:
-    """(steps, 2, 3, ...): of the next charge, the charge seen and the energy drawn, in the charge
-    and in the energy asked for. Batteries are independent, so a sum's gradient has every slope."""
+def _slopes(loop: LoopInputs, charge: Tensor, capacity: Tensor, asked: Tensor) -> Tensor:
+    """Return the Jacobian of each battery's step, (steps, 2 inputs, 3 outputs, ...).
+
+    The inputs are the charge and the energy asked for. The outputs are the next charge, the charge
+    seen and the energy drawn. Batteries are independent, so the gradient of a sum has every slope.
+    """
     with torch.enable_grad():
         inputs = charge.detach().requires_grad_(), asked.detach().requires_grad_()
         before = BatteryState(inputs[0], capacity, charge)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class HeatAPG(Algorithm):
+    """Declares APG for whole buildings with cooling."""
+
     name, title, Config = "heat_apg", "APG", HeatAPGConfig
     needs = frozenset({"simulator", "cooling"})
     uses = ("agents/apg/descent.py", "tasks/heat")

@@ -13,7 +13,10 @@ _PEAK_POWER = 8  # The highest peak of a season is about this norm of single day
 
 
 def discomfort(gap: Tensor, weights: Tensor, softness: float, slope: float) -> Tensor:
-    """The weighted share of hours outside the band, whose edge is `softness` °C wide."""
+    """Return the weighted share of hours outside the comfort band.
+
+    The band's edge is smoothed over `softness` °C.
+    """
     beyond = gap.abs() - COMFORT_BAND
     cost = (beyond / softness).sigmoid() + slope * beyond.relu()
     return (cost * weights).sum() / weights.sum().clamp(min=1e-6)
@@ -22,7 +25,11 @@ def discomfort(gap: Tensor, weights: Tensor, softness: float, slope: float) -> T
 def grid_terms(
     net: Tensor, before: Tensor, carbon: Tensor, idle: Tensor, idle_carbon: Tensor
 ) -> dict[str, Tensor]:
-    """A day's costs, as ratios to a usual day of the season `idle`. `before` is the hour before."""
+    """Return a day's grid costs, as ratios to those of a usual day with no control.
+
+    `idle` is the season's net load with no control, and `before` is the net load of the hour before
+    the day.
+    """
     usual_emission = (idle_carbon * idle).relu().mean(0).clamp(min=1e-3)
     district, idle = net.mean(-1), idle.mean(-1)
     days = idle[: len(idle) // 24 * 24].unflatten(0, (-1, 24))
@@ -44,7 +51,7 @@ def _norm(values: Tensor) -> Tensor:
 
 
 def chance_of_lasting(hours: int, like: Tensor) -> Tensor:
-    """(hours, 1, 1): the probability that a made-up outage lasts into each of its hours."""
+    """Return the probability that a made-up outage lasts into each hour, as (hours, 1, 1)."""
     shortest, longest = OUTAGE_HOURS
     hour = torch.arange(hours, device=like.device)
     return ((longest - hour) / (longest - shortest + 1)).clamp(0, 1)[:, None, None]

@@ -17,16 +17,17 @@ RECORDED = (
     "outdoor_dry_bulb_temperature",
 )
 SET_POINT_COLUMN, _USUAL, _USUAL_DAYS = RECORDED.index(SET_POINT), 6, 6
-# Its own facts, in kW and kWh.
+# The sizes of a building's equipment, in kW and kWh.
 EQUIPMENT = ("battery_capacity", "battery_power", "cooling_power", "hot_water_capacity")
 MEMORY_SIZE = (_USUAL + 2) * 24
 OUTLOOK_SIZE = 43
 
 
 def outlook(recorded: Tensor, equipment: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-    """The features, and the next memory. All are (..., size), and a memory of zeros has seen none.
+    """Return the features and the next memory. All tensors are (..., size).
 
-    For each hour of the day it has the usual values, the latest set point, and a count of days.
+    For each hour of the day, the memory has the usual values, the latest set point, and a count of
+    days. A memory of zeros starts an episode.
     """
     hour, others, now = recorded.split([1, SET_POINT_COLUMN - 1, _USUAL], -1)
     now = torch.cat([now[..., :1], (now[..., 1:2] > 0).to(now.dtype), now[..., 2:]], -1)
@@ -47,7 +48,7 @@ def outlook(recorded: Tensor, equipment: Tensor, memory: Tensor) -> tuple[Tensor
     angles = hour * (math.tau / 24) * (1 + hours[:2])
     features = [
         *(angles.sin(), angles.cos(), others, now, equipment),
-        # The last of `last` is an hour ago, and its first a day ago.
+        # `last` holds the set points from a day ago up to an hour ago.
         *(
             set_point[..., :4] - now[..., :1],
             last[..., :3] - now[..., :1],

@@ -34,7 +34,10 @@ _REMEMBERED, _FEATURES = 7, 17
 
 
 class Network(nn.Module):
-    """Tensors are (districts, buildings, size). Each building hears the mean of all of them."""
+    """The policy network of every building, which also gets the mean over its district.
+
+    Tensors are (districts, buildings, size).
+    """
 
     def __init__(self, config: HeatAPGConfig) -> None:
         super().__init__()
@@ -55,7 +58,7 @@ class Network(nn.Module):
     def forward(
         self, embedded: Tensor, set_point: Tensor, simulated: Tensor, state: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The kWh to put into the tank, the battery and the cooling device, and the next state."""
+        """Return the kWh for the tank, the battery and the cooling device, and the next state."""
         temperature, cooling, net, charge, tank, outage = simulated.split(1, -1)
         *remembered, memory = state.split([1] * _REMEMBERED + [self.config.memory], -1)
         has_begun, earlier, earlier_cooling, asked, level, peak, outage_hours = remembered
@@ -90,7 +93,7 @@ class Network(nn.Module):
 
 
 class HeatStep(PolicyStep):
-    """One step, for acting and for ONNX, whose rows are the buildings of one district."""
+    """One step of the policy, for acting and for ONNX. Its rows are one district's buildings."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -138,6 +141,8 @@ def check_context(context: Context) -> None:
 
 
 class HeatAPGPolicy(NetworkPolicy):
+    """Controls each building's cooling, battery and hot water tank with a trained network."""
+
     algorithm = "heat_apg"
     networks: Network
     ignores_rewards = True

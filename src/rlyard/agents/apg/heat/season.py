@@ -18,7 +18,11 @@ _OUTAGES_A_DAY = 0.02  # So that the policy also meets the hours after one.
 
 
 class Season:
-    """Series are (rows, districts, buildings, ...). Half of all seasons have doubled districts."""
+    """A batch of made-up districts that some updates in a row train on.
+
+    Series are (rows, districts, buildings, ...). In half of all seasons, districts have twice the
+    usual number of buildings.
+    """
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ from rlyard.agents.apg.heat.config import HeatAPGConfig
 from rlyard.agents.apg.heat.objective import chance_of_lasting, discomfort, grid_terms, score_of
 from rlyard.agents.apg.heat.policy import SIMULATED, HeatAPGPolicy, Network, check_context
 from rlyard.agents.apg.heat.season import Season
-from rlyard.learning.muon import Muon, wide_and_thin
+from rlyard.learning.muon import Muon, split_for_muon
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UnsupportedSpaceError
@@ -34,6 +34,8 @@ Carried = tuple[BuildingState, Hour, Tensor]  # The last is the network's state.
 
 
 class HeatAPGTrainer(Trainer):
+    """Trains the policy for whole buildings on made-up districts."""
+
     def __init__(self, env: MadeUpEnv, config: HeatAPGConfig, seed: int, device: str) -> None:
         super().__init__()
         _check(env)
@@ -46,7 +48,7 @@ class HeatAPGTrainer(Trainer):
         self._begin_season()
         self.network.standardise.fit(self._season.outlooks.flatten(0, 2))
         self.network.to(self.device)
-        wide, thin = wide_and_thin(self.network.parameters())
+        wide, thin = split_for_muon(self.network.parameters())
         adam = torch.optim.Adam(thin, betas=(0.9, 0.98))
         self.optimizers = {"muon": Muon(wide, config.weight_decay), "adam": adam}
         self._descent = Descent(
@@ -71,7 +73,10 @@ class HeatAPGTrainer(Trainer):
     def _play(
         self, carried: Carried, row: int, hours: int, outage: bool = False
     ) -> tuple[Carried, Hour, Tensor]:
-        """From the observation of `row`. Also gives the hours' series, and `_beyond_the_stores`."""
+        """Play `hours` from the observation of `row`.
+
+        Return the state at the end, the hours' series, and the kWh asked beyond the stores' limits.
+        """
         season, (buildings, hour, state), played, asked = self._season, carried, [], []
         for now, embedded in enumerate(self.network.embed(season.outlooks[row : row + hours]), row):
             simulated = torch.stack(hour[: len(SIMULATED)], -1).view(*season.shape, -1)
@@ -79,7 +84,7 @@ class HeatAPGTrainer(Trainer):
                 embedded, season.set_point[now, ..., None], simulated, state
             )
             is_out = season.buildings.outage[now + 1].clamp(min=float(outage))
-            asked.append(self._beyond_the_stores(buildings, energies.flatten(0, 1)))
+            asked.append(self._excess_requests(buildings, energies.flatten(0, 1)))
             buildings, hour = season.buildings.step(
                 buildings, now + 1, energies.flatten(0, 1), is_out
             )
@@ -89,8 +94,11 @@ class HeatAPGTrainer(Trainer):
         )
         return (buildings, hour, state), series, torch.stack(asked)
 
-    def _beyond_the_stores(self, state: BuildingState, energies: Tensor) -> Tensor:
-        """A full or an empty store ignores its action, which would then have no gradient."""
+    def _excess_requests(self, state: BuildingState, energies: Tensor) -> Tensor:
+        """Return the kWh by which the actions ask for more than the stores can take or give.
+
+        A full or empty store ignores its action, so only a penalty on this gives it a gradient.
+        """
         own = self._season.buildings
         levels = torch.stack([state.tank, state.charge - own.minimum], -1).detach()
         sizes = torch.stack([own.tank_capacity, own.capacity - own.minimum], -1)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class SiteAPG(Algorithm):
+    """Declares APG for a site's inverters."""
+
     name, title, Config = "site_apg", "APG", SiteAPGConfig
     needs = frozenset({"simulator", "batteries", "inverters"})
     uses = ("agents/apg/descent.py", "tasks/site")

@@ -19,7 +19,7 @@ PRICE_FEATURES = 13 + 6 * len(_PRICE_HOURS)
 
 
 class Memory(nn.Module):
-    """The last week's load and PV at each time of day. A state of zeros has seen none."""
+    """Keeps the last week's load and PV at each time of day. A state of zeros is empty."""
 
     usual: Tensor
     ahead: Tensor
@@ -33,7 +33,7 @@ class Memory(nn.Module):
         self.register_buffer("ahead", ends - 1, persistent=False)
 
     def forward(self, observations: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """The outlook (rows, load and PV, features) in kWh and kW, and the next state.
+        """Return the outlook, (rows, load and PV, features) in kWh and kW, and the next state.
 
         It has the usual energy up to some hours ahead, the last step's power, its usual value, and
         the last day's energy.
@@ -59,7 +59,7 @@ class Memory(nn.Module):
 
 
 def energy_features(outlook: Tensor, capacity: Tensor, power: Tensor) -> Tensor:
-    """(..., 2, outlook) to (..., ENERGY_FEATURES), in units of the battery's capacity."""
+    """Map a (..., 2, outlook) to (..., ENERGY_FEATURES), in units of the battery's capacity."""
     load, pv = (outlook / capacity[..., None, None]).unbind(-2)
     count = len(_ENERGY_HOURS)
     own = [
@@ -72,7 +72,7 @@ def energy_features(outlook: Tensor, capacity: Tensor, power: Tensor) -> Tensor:
 
 
 def price_features(observations: Tensor, unit: Tensor) -> Tensor:
-    """(rows, observations) to (rows, PRICE_FEATURES). `unit` is a typical price."""
+    """Map (rows, observations) to (rows, PRICE_FEATURES). `unit` is a typical price."""
     buy, sell = (observations[:, seen.FIRST_PRICE :] / unit).chunk(2, 1)
     angle = observations[:, seen.HOUR_OF_DAY] * (math.tau / 24)
     columns = [wave(n * angle) for n in (1, 2, 3) for wave in (torch.sin, torch.cos)]

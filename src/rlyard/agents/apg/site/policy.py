@@ -1,4 +1,4 @@
-"""The network, which gives levels of charge that don't depend on the charge, and acting with it."""
+"""The site's network, which outputs target levels of charge, and the policy that follows them."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ _SELF_CONSUMPTION = (-0.1, -0.1, 1.1, 1.1, 0.0, -0.5, -0.5)
 
 
 class Network(nn.Module):
+    """The site's policy network. Before training, its outputs give plain self-consumption."""
+
     price_unit: Tensor
     offsets: Tensor
 
@@ -51,18 +53,18 @@ class Network(nn.Module):
 
 
 def bounds_of(levels: Tensor, charge: Tensor) -> tuple[Tensor, Tensor]:
-    """The floor and the ceiling, from (4, ...) levels."""
+    """Return the floor and the ceiling on the charge, from the network's (4, ...) levels."""
     buy_to, hold_at, store_to, sell_to = levels.unbind()
     return charge.minimum(hold_at).maximum(buy_to), charge.maximum(store_to).minimum(sell_to)
 
 
 def import_limit_of(outputs: Tensor, outlook: Tensor) -> Tensor:
-    """In kW. It starts at three times the usual load."""
+    """Return the import limit in kW. Before training it is three times the usual load."""
     return 3 * outlook[..., 0, -4] / 24 * outputs[..., PEAK].clamp(-3, 3).exp()
 
 
 class SiteStep(PolicyStep):
-    """One step, for acting and for ONNX."""
+    """One step of the site's policy, for acting and for ONNX."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -97,6 +99,8 @@ class SiteStep(PolicyStep):
 
 
 class SiteAPGPolicy(NetworkPolicy):
+    """Sets each home's inverter with a trained network."""
+
     algorithm = "site_apg"
     networks: Network
 

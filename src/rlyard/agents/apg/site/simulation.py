@@ -12,18 +12,18 @@ from rlyard.tasks.site import description as columns
 
 
 class Controls(NamedTuple):
-    """Each ends in (steps, batch)."""
+    """The inverters' settings over time. Each tensor's last axes are (steps, batch)."""
 
     levels: Tensor  # (4, steps, batch), in kWh.
     import_limit: Tensor  # kW
     export_stopped: Tensor  # From 0 to 1. The bill is linear in it, so the best is one of the ends.
-    pv_stopped: Tensor  # The same.
+    pv_stopped: Tensor  # From 0 to 1.
 
 
 def simulate(
     homes: Tensor, controls: Controls, charge: Tensor, load: Tensor, pv: Tensor, hours: float
 ) -> tuple[Tensor, Tensor]:
-    """The grid's and the battery's power, (steps, batch). `homes` is (columns, batch)."""
+    """Return the grid's and the battery's power, (steps, batch). `homes` is (columns, batch)."""
     efficiency, power = homes[columns.ONE_WAY_EFFICIENCY], homes[columns.POWER]
     most_import = controls.import_limit.minimum(homes[columns.IMPORT_LIMIT])
     most_export, load = homes[columns.EXPORT_LIMIT], load + homes[columns.STANDBY]

@@ -22,12 +22,13 @@ from rlyard.tasks.site import description as columns
 from rlyard.tasks.site.env import SiteEnv
 from rlyard.tasks.site.prices import PriceOutlook
 
-_NOISE = 0.15, 0.02  # On the levels, first and last. Without it an unused level has no gradient.
+# The noise on the levels, at first and at last. Without it an unused level has no gradient.
+_NOISE = 0.15, 0.02
 _LOGIT_GAIN, _DAYS_A_MONTH = 4.0, 30
 
 
 class Batch(NamedTuple):
-    """Two days from random steps. The first two axes are (steps, batch)."""
+    """Samples of two days each, from random starts. The first two axes are (steps, batch)."""
 
     features: Tensor
     outlook: Tensor
@@ -38,6 +39,8 @@ class Batch(NamedTuple):
 
 
 class SiteAPGTrainer(Trainer):
+    """Trains the site's policy on the recorded days of its training split."""
+
     def __init__(self, env: SiteEnv, config: SiteAPGConfig, seed: int, device: str) -> None:
         super().__init__()
         self.config, self._site, self._seed = config, env.site, seed
@@ -80,9 +83,8 @@ class SiteAPGTrainer(Trainer):
             observations = env.step(np.zeros((len(observations), 5))).observations
         seen = self._tensor(np.array(firsts))
         network.to(self.device)
-        self._outlooks = torch.stack(outlooks).to(
-            self.device
-        )  # (time, homes, load and PV, features)
+        # (time, homes, load and PV, features)
+        self._outlooks = torch.stack(outlooks).to(self.device)
         self._price_features = price_features(seen, network.price_unit)
         # The cost has the true prices, also where the network is shown only a forecast of them.
         prices = PriceOutlook.of_period(site, period)
@@ -95,7 +97,11 @@ class SiteAPGTrainer(Trainer):
         self._with_battery = np.flatnonzero(site.equipment()[:, columns.POWER])
 
     def _sample(self, rng: np.random.Generator) -> Batch:
-        """With `augment`, battery, load and PV get other sizes, and the load another week."""
+        """Draw a batch.
+
+        With `augment`, the battery, the load and the PV are rescaled at random, and the load may
+        come from a nearby week.
+        """
         size, day, rows = self.config.batch_size, self._site.steps_a_day, len(self._powers)
         strength = float(self.config.augment)
 
@@ -123,8 +129,8 @@ class SiteAPGTrainer(Trainer):
     def step(self) -> Metrics:
         rng, day = stream(self._seed, "sampler", self.position), self._site.steps_a_day
         batch = self._sample(rng)
-        # The second day only gives the charge that the first leaves its worth. With a gradient,
-        # it would teach the policy to empty the battery at the end.
+        # The second day only puts a value on the charge that the first day leaves. With a
+        # gradient, it would teach the policy to empty the battery at the end.
         learning = self.network(batch.features[:day])
         with torch.no_grad():
             following = self.network(batch.features[day:])
@@ -139,14 +145,14 @@ class SiteAPGTrainer(Trainer):
         return {"loss": cost, "gradient_norm": norm}
 
     def _cost(self, batch: Batch, outputs: Tensor, rng: np.random.Generator) -> Tensor:
-        """Against having no battery, in units of a typical day's cost."""
+        """Return the cost less that with no battery, in units of a typical day's cost."""
         site, homes, size = self._site, batch.homes, self.config.batch_size
         done = self.position / self.config.updates
         noise = np.interp(done, (0, 0.8), _NOISE) * rng.standard_normal((4, 1, size))
         levels = outputs[..., outputs_of.LEVELS].permute(2, 0, 1) + self._tensor(noise)
         limit = import_limit_of(outputs, batch.outlook)
         stops = (_LOGIT_GAIN * outputs[..., outputs_of.STOP_EXPORT :]).sigmoid()
-        # They act as they will in use, either on or off, and learn as if they were gradual.
+        # A straight-through estimator: the switches are on or off, with the sigmoid's gradient.
         stops = stops + ((stops > 0.5).float() - stops).detach()
         controls = Controls(
             levels * homes[columns.CAPACITY],

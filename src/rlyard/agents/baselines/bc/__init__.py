@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class BehaviourCloning(FeedForwardAlgorithm):
+    """Declares behaviour cloning."""
+
     name, title, Config = "bc", "Behaviour cloning", BCConfig
     defaults = MappingProxyType({"width": 128, "updates": 15_000})
     needs = frozenset({"data"})

@@ -12,6 +12,8 @@ from rlyard.data.episodes import Dataset
 
 
 class BCTrainer(OfflineTrainer):
+    """Fits the policy to the recorded actions, by cross-entropy or squared error."""
+
     needs_next_observations = False
 
     def __init__(

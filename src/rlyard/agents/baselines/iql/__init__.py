@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class ImplicitQLearning(FeedForwardAlgorithm):
+    """Declares IQL."""
+
     name, title, Config = "iql", "IQL", IQLConfig
     defaults = MappingProxyType({"width": 128, "updates": 15_000, "learning_rate": 1e-3})
     needs = frozenset({"data"})

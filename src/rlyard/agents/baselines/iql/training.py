@@ -19,17 +19,17 @@ _LOG_DEVIATIONS = (-5.0, 2.0)
 
 
 def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
-    """Equation 5, where `errors` are the target Q less V."""
+    """Return the value loss of equation 5, where `errors` are the target Q less V."""
     return (torch.where(errors < 0, 1 - expectile, expectile) * errors.square()).mean()
 
 
 def advantage_weights(advantages: Tensor, inverse_temperature: float, most: float) -> Tensor:
-    """The weights of equation 7, which the authors cap."""
+    """Return the policy loss's weights of equation 7, capped as the authors do."""
     return (inverse_temperature * advantages).clamp(max=math.log(most)).exp()
 
 
 def default_reward_scale(data: Dataset) -> float:
-    """As in the paper, the best and the worst episode's returns end up 1000 apart.
+    """Return the scale that puts the best and worst returns 1000 apart, as in the paper.
 
     Where they hardly differ, or episodes are far shorter than its 1000 steps, that would make the
     rewards huge. So their root mean square is kept to 10 at most.
@@ -51,13 +51,15 @@ class TwinQ(nn.Module):
         self.layers = ensemble_layers(2, [ends[0], *widths, ends[1]])
 
     def forward(self, inputs: Tensor, actions: Tensor) -> Tensor:
-        """(2, batch)"""
+        """Return both Q functions' values of these actions, as (2, batch)."""
         known = inputs if self.discrete else torch.cat([inputs, actions], dim=-1)
         outputs = run_ensemble(list(self.layers), known.expand(2, -1, -1), torch.relu)
         return (outputs * actions).sum(-1) if self.discrete else outputs[..., 0]
 
 
 class IQLTrainer(OfflineTrainer):
+    """Trains a value function, two Q functions and a policy on recorded transitions."""
+
     def __init__(
         self, data: Dataset, config: IQLConfig, seed: int = 0, device: str = "auto"
     ) -> None:
@@ -77,7 +79,7 @@ class IQLTrainer(OfflineTrainer):
         self.optimizers = {"optimizer": self._optimizer}
 
     def update(self, batch: Batch) -> dict[str, Tensor]:
-        """The three losses share no weights, so one backward pass serves them all."""
+        """Take one gradient step. The three losses share no weights, so one pass serves all."""
         config = self.config
         with torch.no_grad():
             target = self.target(batch.inputs, batch.actions).amin(0)
@@ -103,7 +105,7 @@ class IQLTrainer(OfflineTrainer):
         return losses
 
     def _log_probability(self, batch: Batch) -> Tensor:
-        """Of the recorded actions, up to a constant."""
+        """Return the log probability of the recorded actions, up to a constant."""
         outputs = self.actor(batch.inputs)
         if self.actor.discrete:
             return (outputs.log_softmax(-1) * batch.actions).sum(-1)

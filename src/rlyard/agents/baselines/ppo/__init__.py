@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class ProximalPolicyOptimisation(FeedForwardAlgorithm):
+    """Declares PPO."""
+
     name, title, Config = "ppo", "PPO", PPOConfig
     # For minutes on one core. Chosen on LunarLander, Hopper and Pendulum.
     defaults = MappingProxyType(

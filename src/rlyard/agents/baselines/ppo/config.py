@@ -8,7 +8,7 @@ from rlyard.agents.baselines.config import OnlineConfig
 
 
 class PPOConfig(OnlineConfig):
-    """The defaults are Stable-Baselines3's."""
+    """PPO's settings. The defaults are Stable-Baselines3's."""
 
     width: int = Field(64, ge=1, le=16_384)
     rollout_steps: int = Field(2048, ge=2)  # In each stream, between updates.

@@ -18,6 +18,8 @@ from rlyard.learning.job import TrainingJob
 
 
 class PPOTrainer(SB3Trainer):
+    """Runs Stable-Baselines3's PPO. A step is one roll-out and the updates on it."""
+
     def __init__(self, config: PPOConfig, job: TrainingJob) -> None:
         architecture = Architecture(widths=config.widths, activation="tanh", squash=False)
         super().__init__("ppo", config, job, architecture, scales_rewards=True)
@@ -44,7 +46,11 @@ class PPOTrainer(SB3Trainer):
         self.networks, self.optimizers = self.model.policy, {"policy": self.model.policy.optimizer}
 
     def _learning_rate(self, _: float) -> float:
-        """The library's own measure of progress starts again with each call of `learn`."""
+        """Return the learning rate for the steps taken so far.
+
+        The library's own measure of progress is ignored, since it restarts with each call of
+        `learn`.
+        """
         done = min(self.model.num_timesteps / self.total, 1) if hasattr(self, "model") else 0
         return self.config.learning_rate * (1 - done * (1 - self.config.final_learning_rate_share))
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class SoftActorCritic(FeedForwardAlgorithm):
+    """Declares SAC."""
+
     name, title, Config = "sac", "SAC", SACConfig
     # For minutes on one core.
     defaults = MappingProxyType(

@@ -8,7 +8,11 @@ from rlyard.agents.baselines.config import OnlineConfig
 
 
 class SACConfig(OnlineConfig):
-    """The defaults are Stable-Baselines3's. It makes one update for each step of all streams."""
+    """SAC's settings.
+
+    The defaults are Stable-Baselines3's. It makes one update each time that all streams take a
+    step.
+    """
 
     batch_size: int = Field(256, ge=1)
     learning_rate: float = Field(3e-4, gt=0, le=1)

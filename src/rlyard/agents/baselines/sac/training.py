@@ -19,6 +19,8 @@ _MOST_STEPS_AT_ONCE = 100
 
 
 class SACTrainer(SB3Trainer):
+    """Runs Stable-Baselines3's SAC, and keeps its replay buffer in the checkpoint."""
+
     def __init__(self, config: SACConfig, job: TrainingJob) -> None:
         super().__init__(
             "sac", config, job, Architecture(widths=config.widths), scales_rewards=False

@@ -14,7 +14,10 @@ from rlyard.learning.policy_step import PolicyStep
 
 
 def _columns(names: list[tuple[str, ...]], sizes: list[int]) -> tuple[list[str], list[list[int]]]:
-    """All roles' names, and where each role's columns are. Those with no names come first."""
+    """Return the names of all roles' columns, and the places of each role's among them.
+
+    A role whose columns have no names takes the first places.
+    """
     every = list(
         dict.fromkeys(name for own in sorted(names, key=len, reverse=True) for name in own)
     )
@@ -24,7 +27,11 @@ def _columns(names: list[tuple[str, ...]], sizes: list[int]) -> tuple[list[str],
 
 
 class TeamStep(PolicyStep):
-    """With several roles, `role` picks a row's actor. -1 - r is the mean of those like actor r."""
+    """One step of a team's actors, for ONNX.
+
+    With several roles, the input `role` picks each row's actor. The code -1 - r picks the mean of
+    all actors with the observations and actions of actor r.
+    """
 
     def __init__(self, policy: TeamPolicy) -> None:
         super().__init__()
@@ -75,7 +82,7 @@ class TeamStep(PolicyStep):
 
 
 def _act(actor: Actor, observations: Tensor, masks: Tensor | None) -> Tensor:
-    """As `Actor.act`, in torch throughout."""
+    """Return the most likely actions as `Actor.act` does, but in torch throughout."""
     role, centre = actor.role, actor.body(actor.features(observations))
     if role.choices and masks is not None:
         logits = centre.masked_fill(~masks[:, : role.choices], FORBIDDEN)

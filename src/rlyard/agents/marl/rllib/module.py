@@ -15,13 +15,17 @@ from torch import Tensor
 from rlyard.agents.marl.progress import Moments
 from rlyard.agents.marl.rllib.policy import Actor, perceptron
 from rlyard.agents.marl.sampling import Rows
-from rlyard.learning.scaling import Standardiser
+from rlyard.learning.networks import Standardiser
 
 STATE, MASK = "critic_state", "action_mask"
 
 
 class RoleModule(TorchRLModule, ValueFunctionAPI):
-    """RLlib's learner gets features and standardised values. The last three methods sample."""
+    """One role's actor and critic.
+
+    RLlib's learner gets features and standardised values. Our own sampler calls `features`,
+    `distribution` and `values`.
+    """
 
     def setup(self) -> None:
         role, config, state_size = (self.model_config[k] for k in ("role", "config", "state_size"))
@@ -46,7 +50,7 @@ class RoleModule(TorchRLModule, ValueFunctionAPI):
             scale.deviation.copy_(torch.from_numpy(moments.deviation[columns]))
 
     def columns(self, rows: Rows) -> dict[str, np.ndarray]:
-        """The rows under the column names of RLlib's PPO."""
+        """Return the rows under the column names of RLlib's PPO."""
         played = self.action_dist_cls.from_logits(torch.from_numpy(rows.distributions))
         return {
             Columns.OBS: rows.features,

@@ -31,7 +31,7 @@ def _orthogonal(gain: float, inputs: int, outputs: int) -> nn.Linear:
 
 
 def perceptron(inputs: int, outputs: int, config: RLlibConfig, last_gain: float) -> nn.Sequential:
-    """An MLP with PPO's usual initial weights."""
+    """Build an MLP with PPO's usual initial weights."""
     hidden, last = partial(_orthogonal, math.sqrt(2)), partial(_orthogonal, last_gain)
     return mlp(inputs, [config.width] * config.layers, outputs, hidden=hidden, last=last)
 
@@ -57,7 +57,7 @@ class Actor(nn.Module):
         return self.encode(observations).clamp(-FEATURE_LIMIT, FEATURE_LIMIT)
 
     def forward(self, features: Tensor, masks: Tensor) -> Tensor:
-        """The logits, or the means and then the log deviations."""
+        """Return the logits, or the means and then the log deviations."""
         centre = self.body(features)
         if self.role.choices:
             return centre.masked_fill(~masks, FORBIDDEN)
@@ -65,7 +65,7 @@ class Actor(nn.Module):
 
     @torch.inference_mode()
     def act(self, observations: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        """The most likely action."""
+        """Return the most likely action."""
         given = torch.from_numpy(observations.astype(np.float32)).to(self.encode.plain.device)
         centre = self.body(self.features(given)).cpu().numpy()
         if self.role.choices:
@@ -89,7 +89,7 @@ class TeamPolicy(NetworkPolicy):
         self.networks = nn.ModuleList(self.actors)
 
     def acts(self, roles: Sequence[Role]) -> list[Act]:
-        """Each role's `act` function, for a `Team` of the training environment."""
+        """Return each role's `act` function, for a `Team` of the training environment."""
         check_roles(self.roles, roles)
         return [actor.act for actor in self.actors]
 

@@ -17,6 +17,8 @@ from rlyard.tasks.teams import Team
 
 
 class TeamRunner(EnvRunner):
+    """Plays its share of the training environments, and returns the experience as arrays."""
+
     def __init__(self, config: Any, **options: Any) -> None:
         super().__init__(config=config, **options)
         self.module = self.config.rl_module_spec.build()

@@ -37,6 +37,8 @@ MakeEnv = Callable[[], Any]  # Gives a PettingZoo ParallelEnv, or an environment
 
 
 class Result(NamedTuple):
+    """The result of `train`."""
+
     policy: TeamPolicy
     progress: Progress
 
@@ -146,7 +148,7 @@ def _check(roles: list[Role], config: RLlibConfig) -> None:
 
 
 def _gpus(config: RLlibConfig, device: str) -> float:
-    """The GPUs for each learner. Refuses more than exist, for which Ray would wait for ever."""
+    """Return the GPUs for each learner. Refuse more than exist, which Ray would await for ever."""
     learners = max(config.learners, 1)
     if config.learners and CLUSTER in os.environ:
         with local_ray():
@@ -188,7 +190,7 @@ def _take_actors(policy: TeamPolicy, ppo: TeamPPO) -> None:
 
 
 def _learner_state(ppo: TeamPPO) -> dict[str, torch.Tensor]:
-    """The weights and Adam's moments. RLlib's own checkpoints are pickles."""
+    """Return the weights and Adam's moments as tensors. RLlib's own checkpoints are pickles."""
     state = ppo.learner_group.get_state()["learner"]
     flat = {
         f"weights/{module}/{key}": value

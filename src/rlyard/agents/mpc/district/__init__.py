@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class DistrictMPC(Algorithm):
+    """Declares MPC for the district."""
+
     name, title, Config = "mpc", "MPC", MPCConfig
     needs = frozenset({"simulator", "batteries", "charge actions"})
     uses = ("tasks/district",)

@@ -7,11 +7,11 @@ import numpy as np
 LEADS = 24
 _WEEK = 7 * 24
 _KEPT_A_DAY = 0.85  # The usual value's weight on the days before the last.
-_REMEMBERED_A_DAY = 0.985  # The regressions' weight on them.
+_REMEMBERED_A_DAY = 0.985  # The regressions' weight on those days.
 
 
 class Forecaster:
-    """The next day of each of some series, as its usual value at that hour plus a correction.
+    """Forecasts each series' next day as its usual value at each hour, plus a correction.
 
     The correction is a ridge regression, for each series and lead, on how far from usual the
     series is now, was an hour ago, was over the last day, and was a day and a week before the lead.
@@ -22,7 +22,7 @@ class Forecaster:
         self._follows_sun, self._seen = follows_sun[:, None], 0
         self._week = np.zeros((count, _WEEK))  # Oldest first.
         self._usual = np.zeros((count, LEADS))  # For the next 24 rows.
-        self._surprises = np.zeros((count, LEADS))  # Of the last 24.
+        self._surprises = np.zeros((count, LEADS))  # The last 24 rows' departures from usual.
         # Of the last two days' forecasts, by the row that they were made in:
         self._inputs = np.zeros((2 * LEADS, count, LEADS, 5))
         self._wanted = np.zeros((2 * LEADS, count, LEADS))
@@ -49,7 +49,7 @@ class Forecaster:
         inputs[..., 2] = surprises.mean(axis=1, keepdims=True) * size / level
         inputs[..., 3] = self._week[:, -LEADS:] - usual
         inputs[..., 4] = (self._week[:, :LEADS] - usual) * (days >= 7)
-        if row >= LEADS:  # The forecast of a day ago can now be marked.
+        if row >= LEADS:  # The forecast of a day ago can now be compared with what happened.
             self._wanted[(row - LEADS) % (2 * LEADS)] += self._week[:, -LEADS:]
         self._wanted[row % (2 * LEADS)] = -usual
         self._seen += 1

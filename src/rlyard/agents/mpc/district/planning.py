@@ -1,4 +1,4 @@
-"""One plan of stored energy that does best on average over the scenarios.
+"""Finds the one plan of stored energy that does best on average over the scenarios.
 
 The cost is the score's own terms, with their corners rounded. In terms of stored energy the only
 constraints are bounds, so accelerated projected gradient descent (FISTA) solves it. It starts
@@ -16,15 +16,15 @@ _ROUNDING = 0.05  # The half-width of a rounded corner, as a share of the mean c
 
 
 class Problem(NamedTuple):
-    """One district's next hours. Energies are in kWh, and costs are for a kWh."""
+    """The planning problem of one district's next hours. Energies are in kWh, and costs per kWh."""
 
     idle: np.ndarray  # (buildings, hours, scenarios): net consumption with idle batteries
     price: np.ndarray  # (hours,): the cost of the district's imports
-    carbon: np.ndarray  # (hours,): that of each building's
+    carbon: np.ndarray  # (hours,): the cost of each building's imports
     ramping: float
-    peak: float  # The cost of each kWh by which the district's highest hour passes
-    peak_so_far: float  # this.
-    net_before: float  # The district's, in the hour before.
+    peak: float  # The cost of each kWh by which the district's load passes `peak_so_far`.
+    peak_so_far: float
+    net_before: float  # The district's net load in the hour before.
     charge: np.ndarray  # (buildings,)
     capacity: np.ndarray
     power: np.ndarray
@@ -51,7 +51,10 @@ def improve(stored: np.ndarray, problem: Problem, iterations: int) -> np.ndarray
 # Inlined: as a call, it rounds differently in the process that compiles it and in those after it.
 @njit(fastmath=True, error_model="numpy", forceinline=True)
 def gradient(stored: np.ndarray, problem: Problem, total: np.ndarray, width: float) -> np.ndarray:
-    """The mean cost's gradient. `total` is the district's idle net load, (hours, scenarios)."""
+    """Return the gradient of the mean cost in the planned stored energy.
+
+    `total` is the district's net load with idle batteries, (hours, scenarios).
+    """
     buildings, hours, scenarios = problem.idle.shape
     drawn, rate = np.empty_like(stored), np.empty_like(stored)
     cheap, dear = problem.efficiency, 1 / problem.efficiency
@@ -96,5 +99,5 @@ def _steepest(problem: Problem) -> float:
 
 @njit(inline="always")
 def _above(value: float, width: float) -> float:
-    """The slope of max(value, 0), with its corner rounded."""
+    """Return the slope of max(value, 0), with its corner rounded."""
     return min(max(0.5 + value * (0.5 / width), 0.0), 1.0)

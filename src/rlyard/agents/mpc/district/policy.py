@@ -21,8 +21,8 @@ from rlyard.tasks.interface import Context
 _NEAR_PEAK = 0.85  # Above this share of the last fortnight's peak, a kWh may set the block's.
 
 
-class Fitted(Settings):
-    """All that the controller takes from the training split. Costs are for a building's kWh."""
+class FittedCosts(Settings):
+    """What the controller takes from the training split. Costs are per kWh of one building."""
 
     price: float
     emission: float
@@ -32,7 +32,7 @@ class Fitted(Settings):
     delay: int
 
     @classmethod
-    def on(cls, env: DistrictEnv) -> Fitted:
+    def on(cls, env: DistrictEnv) -> FittedCosts:
         homes_of(env, "mpc")
         scorer, idle = env.scorer, env.scorer.idle_net
         price, emission, ramping, load_factor = (each * idle.size for each in scorer.weights())
@@ -55,11 +55,13 @@ class Fitted(Settings):
 
 
 class MPCPolicy(StoredPolicy):
+    """Plans the district's batteries a day ahead at each hour, and takes the plan's first step."""
+
     algorithm = "mpc"
     ignores_rewards = True
 
     def __init__(
-        self, config: MPCConfig, fitted: Fitted, conditions: dict[str, Any] | None = None
+        self, config: MPCConfig, fitted: FittedCosts, conditions: dict[str, Any] | None = None
     ) -> None:
         super().__init__(conditions)
         self.config, self.fitted = config, fitted
@@ -109,7 +111,9 @@ class MPCPolicy(StoredPolicy):
         return self._homes.actions(drawn)
 
     def _scenarios(self, now: Reading) -> np.ndarray:
-        """(districts, buildings, hours, scenarios): the forecast, plus each last day's errors.
+        """Return net load scenarios: the forecast, plus the errors of each of the last days.
+
+        The shape is (districts, buildings, hours, scenarios).
 
         A day's errors stay together, so neighbours err together as they really do.
         """
@@ -128,7 +132,7 @@ class MPCPolicy(StoredPolicy):
         return scenarios.reshape(*self._homes.shape, *scenarios.shape[1:])
 
     def _next_tariffs(self, now: Reading) -> tuple[np.ndarray, np.ndarray]:
-        """Each (districts, hours): the price as it was a week ago, and carbon as a day ago."""
+        """Return the prices of a week ago and the carbon of a day ago, each (districts, hours)."""
         step, week, delay = self._step, self._tariffs.shape[-1], self.fitted.delay
         latest = np.stack([now.price, now.carbon]).mean(axis=-1, keepdims=True)
         if step < 24:  # The first day stands in for the week before it.
@@ -144,14 +148,16 @@ class MPCPolicy(StoredPolicy):
     @classmethod
     def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
         config = MPCConfig.parse(stored["settings"], source)
-        return cls(config, Fitted.parse(stored["fitted"], source))
+        return cls(config, FittedCosts.parse(stored["fitted"], source))
 
 
 class MPCTrainer(OneStepTrainer):
+    """Makes the MPC policy from the score's weights and the batteries of the training split."""
+
     def __init__(self, env: DistrictEnv, config: MPCConfig) -> None:
         super().__init__()
         self._env, self._config = env, config
 
     def make_policy(self) -> tuple[MPCPolicy, Metrics]:
-        fitted = Fitted.on(self._env)
+        fitted = FittedCosts.on(self._env)
         return MPCPolicy(self._config, fitted), fitted.model_dump()

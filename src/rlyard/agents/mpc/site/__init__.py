@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class SiteMPC(Algorithm):
+    """Declares MPC for a site's inverters."""
+
     name, title, Config = "site_mpc", "MPC", SiteMPCConfig
     needs = frozenset({"simulator", "batteries", "inverters"})
     uses = ("tasks/site",)

@@ -1,4 +1,4 @@
-"""Making the controller: it stores the training days, and tries some targets for the peak."""
+"""Making the site's MPC from the training split."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _PEAK_QUANTILES = np.array([0.55, 0.7, 0.85, 0.95, 0.995])  # Of the scenarios' 
 
 
 class SiteMPCTrainer(OneStepTrainer):
+    """Stores the training days as scenarios, and picks each home's target for its peak."""
+
     def __init__(self, task: SiteTask, config: SiteMPCConfig) -> None:
         super().__init__()
         self._env, self._config = task.make_env("train"), config

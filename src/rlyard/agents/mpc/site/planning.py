@@ -31,7 +31,10 @@ class Plan:
         hours: float,
         kept: int,
     ) -> None:
-        """`load` and `pv` are (scenarios, steps), and `prices` is (import and export, steps)."""
+        """Solve the plan.
+
+        `load` and `pv` are (scenarios, steps), and `prices` is (import and export, steps).
+        """
         self._home, self._prices, self._peak, self._hours = home, prices, peak, hours
         self._load, self._pv = load[:, :kept].mean(axis=0), pv[:, :kept].mean(axis=0)
         self._thresholds = _thresholds(home, prices)
@@ -67,7 +70,11 @@ class Plan:
         return setting
 
     def _best_of_corners(self, step: int, charge: float, setting: np.ndarray) -> np.ndarray:
-        """Where exports pay more than imports cost, buying and selling may both pay."""
+        """Return the cheapest setting among the corners of the step's cost.
+
+        This is for steps where exports pay more than imports cost, so that buying and selling may
+        both pay.
+        """
         home, load, pv = self._home, self._load[step], self._pv[step]
         buy, sell = self._prices[:, step]
         terms, changes = (buy, sell, *self._peak), np.empty(MOST_CORNERS)
@@ -86,7 +93,10 @@ class Plan:
 
 
 def _thresholds(home: np.ndarray, prices: np.ndarray) -> np.ndarray:
-    """(4, steps): a stored kWh's worth above which it pays to buy, hold, store PV, and not sell."""
+    """Return the values of a stored kWh above which each of four choices pays, as (4, steps).
+
+    The choices are to buy, to hold, to store PV, and not to sell.
+    """
     (buy, sell), efficiency, wear = prices, home[ONE_WAY_EFFICIENCY], home[WEAR]
     pv_worth = np.minimum(np.maximum(sell, 0), buy)
     return np.array(
@@ -109,7 +119,10 @@ def _charges_by_worth(
     bounds: tuple[float, float],
     kept: int,
 ) -> np.ndarray:
-    """(kept steps, scenarios, worths): the charge after a step below which a kWh is worth more."""
+    """Return the charge after each step below which a stored kWh is worth more than each value.
+
+    The shape is (kept steps, scenarios, worths).
+    """
     scenarios, steps = counts.shape
     charges = np.empty((kept, scenarios, len(worths)))
     best, least = np.empty(len(worths)), np.empty(len(worths))

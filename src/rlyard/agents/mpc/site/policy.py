@@ -24,12 +24,14 @@ from rlyard.tasks.site.inverter import MOST_IMPORT
 
 
 class MPCPolicy(StoredPolicy):
+    """Plans each home's battery over scenarios of the next day, and sets its inverter."""
+
     algorithm = "site_mpc"
 
     def __init__(
         self, config: SiteMPCConfig, names: list[str], arrays: dict[str, np.ndarray]
     ) -> None:
-        """`arrays` has the training `days`, their `dates`, and each home's `peak_quantiles`."""
+        """Take `arrays` with the training `days`, their `dates`, and homes' `peak_quantiles`."""
         super().__init__()
         self.config, self.names, self.arrays = config, names, arrays
 

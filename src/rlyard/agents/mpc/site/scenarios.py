@@ -13,17 +13,17 @@ _LOAD_HOURS, _PV_HOURS = 1.5, 4.0
 
 
 class Scenarios:
-    """Draws on the training days, and on the last whole days that it has observed."""
+    """Makes scenarios from the training days, and from the last whole days that it has observed."""
 
     def __init__(self, dates: np.ndarray, days: np.ndarray) -> None:
-        """`days` is (days, batch, load and PV, steps a day), and `dates` their days of the year."""
+        """Take `days` as (days, batch, load and PV, steps a day), with their days of the year."""
         self._dates, self._days, self._steps_a_day = dates, days, days.shape[-1]
         self._observed: list[tuple[int, np.ndarray]] = []
         self._today = np.full(days.shape[1:], np.nan)
         self._date, self._place, self._pool = -1, 0, days[:0]
 
     def observe(self, date: int, place: int, powers: np.ndarray, count: int) -> None:
-        """`powers` (batch, load and PV) are of the step before `place`."""
+        """Record the (batch, load and PV) `powers` of the step before step `place` of the day."""
         if date != self._date:
             if place == 0:
                 self._today[..., -1] = powers

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class Hourly(Algorithm):
+    """Declares the district's hourly rule."""
+
     name, title, Config = "hourly_rule", "Hourly rule", SearchConfig
     needs = frozenset({"simulator", "batteries", "charge actions"})
     uses = ("agents/rules/cross_entropy.py", "agents/rules/simple.py", "tasks/district")

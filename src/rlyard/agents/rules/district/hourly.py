@@ -20,7 +20,7 @@ from rlyard.tasks.interface import Context
 
 
 class HourlyRule(StoredPolicy):
-    """A fixed action for each hour: `actions[h - 1]` on seeing hour h, from 1 to 24."""
+    """Takes a fixed action at each hour: `actions[h - 1]` on seeing hour h, from 1 to 24."""
 
     algorithm = "hourly_rule"
     ignores_rewards = True

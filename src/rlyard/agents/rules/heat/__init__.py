@@ -18,6 +18,8 @@ _NEEDS = frozenset({"simulator", "cooling"})
 
 
 class PlainThermostat(Rule):
+    """Declares the thermostat with its untuned settings."""
+
     name, title, needs = "thermostat", "Thermostat", _NEEDS
     uses = ("agents/rules/cross_entropy.py", "tasks/district")
 
@@ -26,6 +28,8 @@ class PlainThermostat(Rule):
 
 
 class TunedThermostat(Algorithm):
+    """Declares the thermostat whose settings are tuned on made-up districts."""
+
     name, title, Config, needs = "tuned_thermostat", "Tuned thermostat", SearchConfig, _NEEDS
     search_space = ("generations=20..150", "population=20..80")
     seeded, is_rule = False, True

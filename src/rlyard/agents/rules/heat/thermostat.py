@@ -17,11 +17,11 @@ SETTINGS = {
     "proportional": (0.1, 0.03),  # Of the cooling's power, for each °C.
     "integral": (0.05, 0.02),
     "offset": (0.0, 0.2),  # °C above the set point.
-    "battery_rate": (0.3, 0.1),  # The share of the way to a level that an hour goes.
+    "battery_rate": (0.3, 0.1),  # The share of the gap to its level that closes in an hour.
     "tank_rate": (0.3, 0.1),
     "outage_discharge": (0.2, 0.08),  # Of the battery's capacity.
     "outage_discharge_in_sun": (0.2, 0.1),
-    "outage_cooling": (1.0, 0.3),  # The most, as a share of its power.
+    "outage_cooling": (1.0, 0.3),  # The most cooling in an outage, as a share of full power.
     **{f"battery_level_{block}": (1.0, 0.15) for block in range(_BLOCKS)},
     **{f"tank_level_{block}": (1.0, 0.3) for block in range(_BLOCKS)},
 }
@@ -33,7 +33,11 @@ _SUNNY = 0.5  # kWh of PV in an hour.
 
 
 class Thermostat(StoredPolicy):
-    """`values` follow `SETTINGS`, and may have a row a stream. By default, stores stay full."""
+    """A PI thermostat that also steers the battery and the tank.
+
+    By default, it keeps both full. `values` are in the order of `SETTINGS`, and may have a row for
+    each stream.
+    """
 
     algorithm = "tuned_thermostat"
     ignores_rewards = True

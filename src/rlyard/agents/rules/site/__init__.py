@@ -18,6 +18,8 @@ _NEEDS = frozenset({"simulator", "batteries", "inverters"})
 
 
 class NoBattery(Rule):
+    """Declares the baseline of a home with no battery."""
+
     name, title, needs = "no_battery", "No battery", _NEEDS
     uses = ("tasks/site",)
 
@@ -26,6 +28,8 @@ class NoBattery(Rule):
 
 
 class SelfConsumption(Rule):
+    """Declares the baseline of an inverter that is left to itself."""
+
     name, title, needs = "self_consumption", "Self-consumption", _NEEDS
 
     def policy_class(self) -> type[Policy]:
@@ -33,6 +37,8 @@ class SelfConsumption(Rule):
 
 
 class ChargeTargets(Algorithm):
+    """Declares the site's tuned rule."""
+
     name, title, needs = "site_rule", "Charge targets", _NEEDS
     seeded, is_rule = False, True
     curve_unit, curve_note = "rounds", "The hourly rule's score is on train."

@@ -1,4 +1,4 @@
-"""What a home does with no controller: with a battery, and with none."""
+"""The site's baselines: a home with no controller, with and without its battery."""
 
 from __future__ import annotations
 

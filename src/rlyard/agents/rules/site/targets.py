@@ -37,12 +37,14 @@ _LOAD_MARGIN = 1.25
 
 
 class TargetRule(StoredPolicy):
+    """Sets each home's floor and ceiling on the charge from a table, by the time of day."""
+
     algorithm = "site_rule"
 
     def __init__(
         self, settings: Mapping[str, Any], conditions: dict[str, Any] | None = None
     ) -> None:
-        """`settings` has each home's inverter setting for each of some equal parts of the day."""
+        """Take each home's table, with an inverter setting for each equal part of the day."""
         super().__init__(conditions)
         self.settings = {name: np.array(table) for name, table in settings.items()}
 
