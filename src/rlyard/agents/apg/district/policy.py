@@ -15,6 +15,7 @@ from rlyard.agents.apg.district.network import Network, Stretch
 from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.tasks.district.hourly_pace import HourlyPace
 from rlyard.tasks.district.observations import Homes, Reading
+from rlyard.tasks.district.rules import CHALLENGE_2022, rules_named
 from rlyard.tasks.interface import Context
 
 
