@@ -93,6 +93,11 @@ def test_a_block_that_an_alias_shares_changes_in_one_place_only(before, after):
     assert values(text) == values(after) and text.startswith("# Mine.\n")
 
 
+def test_the_layout_of_a_released_file_stays():
+    text = "train:\n  learners: []  # A.\n\ntrain_own:\n  learners: [b]\n\n# B.\nper_task: {}\n"
+    assert fold_in_params(text)[0] == "train:\n  learners: [b] # A.\n\n# B.\nper_task: {}\n"
+
+
 def test_an_alias_stays_where_it_can():
     text = "train_dt: &x {width: 1}\ntrain: {learners: []}\ntrain_own: {learners: [b], b: *x}\n"
     assert "b: *x" in fold_in_params(text)[0]

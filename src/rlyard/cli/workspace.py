@@ -36,7 +36,10 @@ def upgrade() -> None:
 
 
 def doctor() -> None:
-    """Say what this machine has and lacks. The exit code is 1 if there is a problem."""
+    """Check that this machine and workspace can run the pipeline.
+
+    The exit code is 1 if there is a problem.
+    """
     from rlyard.migrations.workspace import refuse_old_workspace
     from rlyard.pipeline.running.doctor import Finding, examine
     from rlyard.system.locations import enclosing_workspace
@@ -88,7 +91,9 @@ def ui(
 
 def python(
     environment: Annotated[str, Argument(help="A side environment, such as tf-agents.")],
-    arguments: Annotated[list[str] | None, Argument(help="For Python: a script, say.")] = None,
+    arguments: Annotated[
+        list[str] | None, Argument(help="Python's own arguments.")
+    ] = None,
 ) -> None:
     """Run Python in a side environment, where rlyard can be imported too."""
     from rlyard.system.side_envs import side_python, side_variables

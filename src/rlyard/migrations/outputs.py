@@ -10,7 +10,7 @@ from pathlib import Path
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_text, rewrite_text
 
-_LOCK = "dvc.lock"
+LOCK = "dvc.lock"
 
 
 def restore_missing_outputs(root: Path) -> Iterator[str]:
@@ -18,7 +18,7 @@ def restore_missing_outputs(root: Path) -> Iterator[str]:
 
     `dvc repro` deletes a stage's outputs before an old script can say that an upgrade is due.
     """
-    if not (root / _LOCK).exists():
+    if not (root / LOCK).exists():
         return
     from rlyard.pipeline.dvc.repository import open_repo  # It is slow to import.
 
@@ -36,9 +36,9 @@ def rename_locked_stages(root: Path, learners: Sequence[str]) -> None:
 
     DVC would otherwise forget their outputs, and neither check them out nor push them.
     """
-    if not (learners and (root / _LOCK).exists()):
+    if not (learners and (root / LOCK).exists()):
         return
-    entries = re.split(r"(?m)^(?= {0,2}\S)", read_text(root / _LOCK))
+    entries = re.split(r"(?m)^(?= {0,2}\S)", read_text(root / LOCK))
     old_starts = tuple(f"  train_own@{name}-" for name in learners)
     renamed = {
         entry: entry.replace("train_own@", "train@", 1)
@@ -49,4 +49,4 @@ def rename_locked_stages(root: Path, learners: Sequence[str]) -> None:
     taken = {entry.splitlines()[0] for entry in renamed.values()}
     kept = (entry for entry in entries if entry and entry.splitlines()[0] not in taken)
     if renamed:
-        rewrite_text(root / _LOCK, "".join(renamed.get(entry, entry) for entry in kept))
+        rewrite_text(root / LOCK, "".join(renamed.get(entry, entry) for entry in kept))

@@ -180,6 +180,8 @@ def _fold(block: Any, prefix: str = "") -> None:
 def _join(target: Any, source: Any) -> None:
     """Add the learners and blocks of `source` to `target`, whose own blocks stay as they are."""
     if isinstance(target, list) and isinstance(source, list):
+        if not target and isinstance(target, CommentedBase):
+            target.fa.set_flow_style()
         target.extend([name for name in source if name not in target])
     elif isinstance(target, dict) and isinstance(source, dict):
         for key, value in source.items():
@@ -216,6 +218,8 @@ def _rewritten(text: str, source: str, change: Callable[[Any], None]) -> str:
     commented = with_comments(source, changed, text, lost)
     for line in re.findall(r"(?<=\n\n)\S.*", text):  # ruamel loses blank lines too.
         commented = re.sub(rf"(?m)(?<=[^\n]\n)(?={re.escape(line)}$)", "\n", commented, count=1)
+    if "\n\n\n" not in text:
+        commented = commented.replace("\n\n\n", "\n\n")
     return commented if parse_yaml(commented, source, "safe") == wanted else changed
 
 

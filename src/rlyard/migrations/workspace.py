@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlyard.migrations.old_scripts import UPGRADE_IS_DUE
-from rlyard.migrations.outputs import rename_locked_stages, restore_missing_outputs
+from rlyard.migrations.outputs import LOCK, rename_locked_stages, restore_missing_outputs
 from rlyard.migrations.params import has_old_params, upgrade_params
 from rlyard.migrations.plan import GRAPH, Action, UpgradePlan, fingerprint
 from rlyard.migrations.train_own import fold_in_preset, old_presets, own_learners
@@ -67,6 +67,11 @@ def upgrade_workspace(root: Path) -> Iterator[str]:
             done += _remove_library_link(root)
             done += _change_files(root, plan)
             done += _fold_presets(root)
+            if plan.stops_pipeline and (root / LOCK).exists():
+                done.append(
+                    f"The next run trains everything again. Today's results stay in DVC's cache, "
+                    f"and their {LOCK} is kept as {_keep_copy(root, LOCK)}."
+                )
         for name in (step.name for step in plan.questions if step.name in plan.new):
             offer = root / f"{name}.new"
             if not offer.exists() or plan.is_unedited(name, ".new"):  # The user may be half-way.
@@ -107,9 +112,11 @@ def _remove_library_link(root: Path) -> Iterator[str]:
     yield f"Removed the link {LIBRARY}, which a workspace no longer needs."
 
 
-def _keep_copy(root: Path, name: str) -> None:
-    file = root / name
-    write_private(root / _EARLIER_FILES / f"{name}.{fingerprint(file)}", file.read_bytes())
+def _keep_copy(root: Path, name: str) -> Path:
+    """Copy a file to the folder of earlier files, and return the copy's path in the workspace."""
+    copy = _EARLIER_FILES / f"{name}.{fingerprint(root / name)}"
+    write_private(root / copy, (root / name).read_bytes())
+    return copy
 
 
 def _change_files(root: Path, plan: UpgradePlan) -> Iterator[str]:

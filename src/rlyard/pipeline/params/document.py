@@ -21,7 +21,7 @@ UNSET = object()  # It stands for a key that is absent.
 
 
 def _yaml(kind: str = "rt") -> YAML:
-    """YAML 1.2, as DVC reads it: `1e-6` is a number, and `no` is text."""
+    """Return a parser of YAML 1.2, as DVC has: `1e-6` is a number, and `no` is text."""
     yaml = YAML(typ=kind)
     yaml.width, yaml.preserve_quotes = 4096, True
     yaml.representer.add_representer(
@@ -31,6 +31,7 @@ def _yaml(kind: str = "rt") -> YAML:
 
 
 def parse_yaml(text: str, source: object, kind: str = "rt") -> Any:
+    """Parse a text that `source` names. The kind "rt" keeps comments, and "safe" drops them."""
     try:
         document = _yaml(kind).load(text.replace("\r\n", "\n"))
     except YAMLError as error:
@@ -46,6 +47,7 @@ def parse_yaml(text: str, source: object, kind: str = "rt") -> Any:
 
 
 def dump_yaml(document: Any) -> str:
+    """Return a document as text, with any comments that it was parsed with."""
     _yaml().dump(document, text := io.StringIO())
     return text.getvalue()
 

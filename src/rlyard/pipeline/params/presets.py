@@ -68,7 +68,7 @@ def _parse_preset(text: str, source: Path) -> Any:
 
 
 def _dotted(key: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """A block that is written as in params.yaml sets its own keys, and leaves the others alone."""
+    """Yield the dotted keys of a nested block, so that it sets only the keys that it has."""
     first, _, rest = _for_any_task(key).partition(".")
     is_one_value = key.endswith(".mix") or (first in task_kinds() and rest not in ("", "episodes"))
     if isinstance(value, dict) and value and not is_one_value:
@@ -95,6 +95,7 @@ def _for_any_task(key: str) -> str:
 
 
 def _is_switch(key: str) -> bool:
+    """Return whether a key switches a stage on or off."""
     return key in stages_with_lists() or key.endswith(".enabled")
 
 
@@ -112,6 +113,7 @@ def _is_size(key: str) -> bool:
 
 
 def _kind(name: str, keys: Mapping[str, Any]) -> _Kind:
+    """Return the kind of a preset that sets these keys."""
     if name in _OUR_SIZES or all(_is_size(key) or _is_switch(key) for key in keys):
         return _Kind.SIZES
     return _Kind.PROBLEM if keys.keys() & {"tasks", *_DISTRICT_CHOICE} else _Kind.VARIANT
@@ -153,6 +155,7 @@ class _Workspace:
             self._recognise_presets()
 
     def apply(self, name: str, preset: dict[str, Any]) -> None:
+        """Take back the presets that this one replaces, then set its values and record them."""
         kind = _kind(name, preset)
         self._take_back(kind)
         tasks = self._get("tasks")
@@ -168,7 +171,7 @@ class _Workspace:
             if value != was:
                 changes[key] = Change(was, value)
                 self._set(key, value)
-            elif kind != _Kind.SIZES and not _is_size(key):  # It shows the preset's kind.
+            elif kind != _Kind.SIZES and not _is_size(key):  # The record needs it to tell the kind.
                 changes[key] = Change(was, value)
         if changes:
             self.record[name] = changes
@@ -222,7 +225,7 @@ class _Workspace:
     def _may_resize(self, name: str, key: str, value: Any) -> bool:
         """Return whether this line of a preset of sizes leaves the problem as it is."""
         present, first = self._get(key), (self._first | self._default).get(key, UNSET)
-        is_a_preset_s = any(
+        is_from_preset = any(
             key in each and each[key].was != each[key].now == present
             for each in self.record.values()
         )
@@ -235,7 +238,7 @@ class _Workspace:
         if name not in _OUR_SIZES:
             return True
         if value == first:
-            return is_a_preset_s and key in ("seeds", _EPISODES)
+            return is_from_preset and key in ("seeds", _EPISODES)
         if requires:
             return not self._list(key)
         if key in stages:  # Its tasks may go if the user didn't choose them, and others remain.
@@ -252,7 +255,7 @@ class _Workspace:
             return learner in self._get(_LEARNERS) and algorithm in (UNSET, learner)
         # Asking for more than the default doesn't lower what the problem's preset has raised.
         are_numbers = all(map(_is_number, (first, value, present)))
-        return not (is_a_preset_s and are_numbers and first < value < present)
+        return not (is_from_preset and are_numbers and first < value < present)
 
     def _list(self, key: str) -> list[Any]:
         return value if isinstance(value := self._get(key), list) else []

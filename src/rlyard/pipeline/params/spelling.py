@@ -13,6 +13,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
+    """Yield a type annotation, and each of the types that it is built from."""
     yield annotation
     for part in get_args(annotation) if get_origin(annotation) is not Literal else ():
         yield from _parts(part)
@@ -56,7 +57,7 @@ def respell(block: Any, model: type[BaseModel], path: str = "") -> Iterator[str]
 
 
 def quote_dates(block: Any, path: str = "") -> Iterator[str]:
-    """DVC fails on a date that is not in quotes. Yields a line for each change."""
+    """Put each date in quotes, which DVC needs, and yield a line for each change."""
     places = (
         block if isinstance(block, dict) else range(len(block)) if isinstance(block, list) else ()
     )
@@ -69,6 +70,7 @@ def quote_dates(block: Any, path: str = "") -> Iterator[str]:
 
 
 def _value(text: str, annotation: Any) -> str | float:
+    """Return the number or the choice that a misspelt value means, or else the value itself."""
     parts = list(_parts(annotation))
     choices = [choice for part in parts if get_origin(part) is Literal for choice in get_args(part)]
     # 1,500 is ambiguous (1.5 or 1500), so it is left for validation to reject.
