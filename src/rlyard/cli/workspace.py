@@ -91,9 +91,7 @@ def ui(
 
 def python(
     environment: Annotated[str, Argument(help="A side environment, such as tf-agents.")],
-    arguments: Annotated[
-        list[str] | None, Argument(help="Python's own arguments.")
-    ] = None,
+    arguments: Annotated[list[str] | None, Argument(help="Python's own arguments.")] = None,
 ) -> None:
     """Run Python in a side environment, where rlyard can be imported too."""
     from rlyard.system.side_envs import side_python, side_variables

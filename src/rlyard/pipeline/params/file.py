@@ -10,13 +10,18 @@ from typing import Any
 from pydantic import BaseModel
 
 from rlyard.pipeline.params.by_task import learners_of, needs_data, parse_params, unlisted_teachers
-from rlyard.pipeline.params.document import UNSET
-from rlyard.pipeline.params.document import dump_yaml, expand_merge_keys, set_value, show, value_at
-from rlyard.pipeline.params.document import parse_yaml
+from rlyard.pipeline.params.document import (
+    UNSET,
+    dump_yaml,
+    expand_merge_keys,
+    parse_yaml,
+    set_value,
+    show,
+    value_at,
+)
 from rlyard.pipeline.params.layout import HEADING, Layout, blocks_in_use
 from rlyard.pipeline.params.preset_record import RECORD, split_record, with_own_values, with_record
-from rlyard.pipeline.params.schema import PARAMS
-from rlyard.pipeline.params.schema import Params, params_model, with_own_stage
+from rlyard.pipeline.params.schema import PARAMS, Params, params_model, with_own_stage
 from rlyard.pipeline.params.spelling import quote_dates, respell
 from rlyard.pipeline.params.stage_kinds import stages_with_lists
 from rlyard.pipeline.paths import EARLIER_PARAMS

@@ -13,15 +13,10 @@ from typing import Any
 from rlyard.pipeline.dvc.graph import Plan, check_targets, plan_run
 from rlyard.pipeline.dvc.input_links import link_inputs
 from rlyard.pipeline.dvc.reproducing import Reproducer
-from rlyard.pipeline.params.file import (
-    PARAMS,
-    ParamsEdit,
-    missing_blocks,
-    parse_settings,
-    tidy,
-)
+from rlyard.pipeline.params.file import ParamsEdit, missing_blocks, parse_settings, tidy
 from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values, read_preset
+from rlyard.pipeline.params.schema import PARAMS
 from rlyard.pipeline.running.job_order import JobQueue, PlannedJob
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.running.runner import StageFailed

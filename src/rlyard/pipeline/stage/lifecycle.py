@@ -26,8 +26,8 @@ from rlyard.pipeline.dvc.repository import import_dvc, modules_besides_dvc, open
 from rlyard.pipeline.dvc_options import dvc_was_given
 from rlyard.pipeline.loaded.revisions import record_path
 from rlyard.pipeline.params.compute import Compute
-from rlyard.pipeline.params.file import PARAMS, read_params
-from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.file import read_params
+from rlyard.pipeline.params.schema import PARAMS, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.resources import time_limit
 from rlyard.pipeline.stage.cluster import run_on_cluster

@@ -21,8 +21,8 @@ from optuna.trial import TrialState
 from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.dvc.lineage import Lineage
 from rlyard.pipeline.loaded.present import Present
-from rlyard.pipeline.params.file import PARAMS, ParamsEdit
-from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.schema import PARAMS, Params
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.params.stage_settings import learner_path
 from rlyard.pipeline.paths import STUDIES

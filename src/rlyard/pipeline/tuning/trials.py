@@ -17,8 +17,8 @@ from rlyard.pipeline.dvc.definitions import read_definition
 from rlyard.pipeline.dvc.lineage import Lineage
 from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.loaded.record import Loaded
-from rlyard.pipeline.params.file import PARAMS, ParamsEdit
-from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.schema import PARAMS, Params
 from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.pipeline.params.stage_settings import learner_path, learner_settings
 from rlyard.pipeline.paths import LOGS, RESUME
