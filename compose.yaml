@@ -1,4 +1,4 @@
-# Prefect and MLflow on PostgreSQL, and a GPU worker. See docs/container.md.
+# Prefect and MLflow on PostgreSQL, and a GPU worker. See docs/guides/container.md.
 name: rlyard
 
 x-rlyard: &rlyard

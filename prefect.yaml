@@ -1,5 +1,5 @@
 # Deployments for a Prefect server of your own. `rlyard serve` needs none of this.
-# Deploy from the workspace's root, since $PWD is read then: see docs/unattended.md.
+# Deploy from the workspace's root, since $PWD is read then: see docs/guides/unattended.md.
 # In a deployment's run a stage is ended after 24 hours, unless compute.stage_timeout gives a limit.
 name: rlyard
 

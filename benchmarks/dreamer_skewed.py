@@ -92,7 +92,7 @@ class Stake(Bets):
 
     action_space = Box(0, 1, (1,), np.float32)
     best, goal = 11.9, 6
-    # The default settings miss this goal: see docs/dreamer.md.
+    # The default settings miss this goal: see docs/algorithms/dreamer.md.
     changes: ClassVar[dict[str, Any]] = {"actor_grad": "reinforce", "kl": {"free_prior": False}}
 
     def bet(self, action: Any) -> tuple[float, float, float]:

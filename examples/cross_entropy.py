@@ -1,6 +1,6 @@
 """An algorithm of your own: the cross-entropy method, searching for a linear policy.
 
-Copy this into a workspace's controllers/. docs/own-algorithm.md has the rest.
+Copy this into a workspace's controllers/. docs/guides/own-algorithm.md has the rest.
 """
 
 import numpy as np

@@ -39,7 +39,9 @@ def policy_from(path: str | os.PathLike[str], config: dict[str, Any], device: st
     note_named_files(Path(path).absolute())  # Its weights are read by compiled code.
     algorithm = str(config.get("algorithm"))
     if algorithm in _SAVED_MODELS:
-        raise UserError(f"{path} is a TensorFlow SavedModel. See docs/tf-agents.md to play it.")
+        raise UserError(
+            f"{path} is a TensorFlow SavedModel. See docs/guides/tf-agents.md to play it."
+        )
     if algorithm not in (OWN, *trainable()):
         hint = suggestion(algorithm, trainable())
         raise UserError(f"{Path(path) / CONFIG}: unknown algorithm {algorithm}. {hint}")

@@ -39,7 +39,9 @@ def _register(name: str) -> None:
             with contextlib.suppress(ImportError):
                 importlib.import_module(module)
             if not any(known.startswith(start) for known in gymnasium.registry):
-                raise UserError(f"{name} needs {package}. See docs/gymnasium.md to install it.")
+                raise UserError(
+                    f"{name} needs {package}. See docs/tasks/gymnasium.md to install it."
+                )
 
 
 def _make(name: str, **arguments: Any) -> gymnasium.Env:
@@ -52,7 +54,7 @@ def _make(name: str, **arguments: Any) -> gymnasium.Env:
             raise
         raise UserError(
             f"{name} needs a package that is not installed: rlyard's extra {extra}. "
-            "See docs/gymnasium.md to install it."
+            "See docs/tasks/gymnasium.md to install it."
         ) from None
 
 

@@ -28,12 +28,12 @@ def as_number(reward: Any, env: gymnasium.Env) -> float:
         raise UserError(
             f"{name} gives a reward for each of several agents. Train it as a team: take it out of "
             "tasks, list a NAME in train_marl.tasks, and set train_marl.NAME.environment to a "
-            "module:factory that makes it. See docs/multi-agent.md."
+            "module:factory that makes it. See docs/guides/multi-agent.md."
         )
     raise UserError(
         f"{name} gives a list of {values.size} rewards. If they are one agent's objectives, "
         "combine them into one number with a wrapper. If they are several agents', give it Tuple "
-        "spaces and train it with train_marl. See docs/multi-agent.md."
+        "spaces and train it with train_marl. See docs/guides/multi-agent.md."
     )
 
 
@@ -43,5 +43,5 @@ def as_flag(end: Any, env: gymnasium.Env) -> bool:
         return bool(np.ravel(end)[0])
     raise UserError(
         f"{type(env.unwrapped).__name__} gives {end} as terminated or truncated, which must be one "
-        "bool. If it has several agents, train it with train_marl. See docs/multi-agent.md."
+        "bool. If it has several agents, train it with train_marl. See docs/guides/multi-agent.md."
     )

@@ -1,4 +1,4 @@
-"""The game's settings. docs/netdefence.md gives its rules."""
+"""The game's settings. docs/tasks/netdefence.md gives its rules."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The rules, for many games at once. docs/netdefence.md gives them in words."""
+"""The rules, for many games at once. docs/tasks/netdefence.md gives them in words."""
 
 from __future__ import annotations
 
