@@ -17,9 +17,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rlyard.readers.meters.exports import read_exports
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.sources import find_schema
-from rlyard.tasks.meters.exports import read_exports
 from rlyard.tasks.site.config import Meters
 
 ONE_WAY_EFFICIENCY = 0.95

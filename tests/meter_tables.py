@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rlyard.tasks.meters.summary import summarise_meters
+from rlyard.readers.meters.summary import summarise_meters
 from rlyard.tasks.site.config import Meters
 
 

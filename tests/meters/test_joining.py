@@ -10,10 +10,10 @@ import openpyxl
 import pytest
 from metered import BATTERY, assert_holds, export, read, readings
 
+from rlyard.readers.meters.files import tables_at
+from rlyard.readers.meters.summary import summarise_meters
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.meters.config import MetersConfig
-from rlyard.tasks.meters.files import tables_at
-from rlyard.tasks.meters.summary import summarise_meters
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.reading import read_files
 

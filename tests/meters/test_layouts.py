@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from meter_layouts import LAYOUTS, Home, write
 
+from rlyard.readers.meters.exports import read_exports
+from rlyard.readers.meters.summary import summarise_meters
 from rlyard.system.errors import UserError
-from rlyard.tasks.meters.exports import read_exports
-from rlyard.tasks.meters.summary import summarise_meters
 from rlyard.tasks.site.config import Meters
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=lambda layout: layout.__name__)

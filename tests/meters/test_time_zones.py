@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from meter_layouts import Home
 from metered import export, read
 
+from rlyard.readers.meters.config import SeriesFile
+from rlyard.readers.meters.side_series import Wanted, read_one
+from rlyard.readers.meters.summary import summarise_meters
 from rlyard.system.errors import UserError
-from rlyard.tasks.meters.config import SeriesFile
-from rlyard.tasks.meters.side_series import Wanted, read_one
-from rlyard.tasks.meters.summary import summarise_meters
 from rlyard.tasks.site.config import Meters, SiteConfig
 from rlyard.tasks.site.reading import joined, read_files
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from meter_tables import Flows, totals_of, write_table
 
+from rlyard.readers.meters.exports import read_exports
 from rlyard.system.errors import UserError
-from rlyard.tasks.meters.exports import read_exports
 from rlyard.tasks.site.config import Meters
 
 HOME, FINE = Flows(), Flows(minutes=5)

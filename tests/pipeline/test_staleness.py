@@ -105,9 +105,9 @@ def test_an_edit_to_one_task_s_variant_retrains_no_other_task_s(before, name, fi
     kinds = [task_kinds()[kind] for kind in ("district", "site", "heat")]
     variants = [algorithms()[name].for_task(kind) for kind in kinds]
     assert retrained == {
-        each.name for each in variants if file in library.of_script("train", [folder_of(each)])
+        each.name for each in variants if file in library.of_stage("train", [folder_of(each)])
     }
-    assert file not in library.of_script("collect")
+    assert file not in library.of_stage("collect")
 
 
 def changed_by(before, file, text):

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rlyard.readers.tables import plain_name, read_table, write_table
 from rlyard.system.errors import UserError
-from rlyard.system.tables import plain_name, read_table, write_table
 
 
 def read(tmp_path, content):

@@ -49,7 +49,7 @@ def test_lines_are_whole_wherever_a_piece_ends(text):
 
 
 def test_what_side_environments_import_loads_without_the_decoder():
-    code = "import sys, rlyard.system.tables; sys.exit('charset_normalizer' in sys.modules)"
+    code = "import sys, rlyard.readers.tables; sys.exit('charset_normalizer' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

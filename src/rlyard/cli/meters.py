@@ -41,11 +41,11 @@ def meters(
     """Show how meter exports are read: each column, the period, the gaps and the totals."""
     from ruamel.yaml import YAML
 
+    from rlyard.readers.meters.config import ReadingConfig, SeriesFile
+    from rlyard.readers.meters.day_ahead import says_day_ahead
+    from rlyard.readers.meters.side_series import Wanted, chosen_channel
+    from rlyard.readers.meters.summary import summarise_meters, summarise_series
     from rlyard.tasks.district.meters.config import MetersConfig
-    from rlyard.tasks.meters.config import ReadingConfig, SeriesFile
-    from rlyard.tasks.meters.day_ahead import says_day_ahead
-    from rlyard.tasks.meters.side_series import Wanted, chosen_channel
-    from rlyard.tasks.meters.summary import summarise_meters, summarise_series
 
     class Config(MetersConfig):
         key: ClassVar[str] = "meters"
@@ -100,7 +100,7 @@ def meters(
 
 
 def _files(sources: list[str]) -> list[Path]:
-    from rlyard.tasks.meters.files import tables_at
+    from rlyard.readers.meters.files import tables_at
 
     for source in sources:
         if not tables_at(source):

@@ -15,7 +15,7 @@ from rich.table import Table
 from rich.text import Text
 from scipy.special import stdtrit
 
-from rlyard.system.tables import write_table
+from rlyard.readers.tables import write_table
 
 Row = dict[str, Any]
 

@@ -106,7 +106,7 @@ class TaskKind:
     provides: frozenset[str] = frozenset({"simulator"})
     # The untrained baselines that appear on the leaderboard.
     baselines: tuple[str, ...] = ("random",)
-    uses: tuple[str, ...] = ()  # The other folders of tasks/ that its code imports.
+    uses: tuple[str, ...] = ()  # The other folders of tasks/ and readers/ that its code imports.
     side_environments: tuple[str, ...] = ()  # The folders of envs/ that its results depend on.
     # The observations that the task's defaults use. A learner skips any that a data set lacks.
     main_observations: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from rlyard.system.cells import BLANKS, matches, plain_texts
+from rlyard.readers.cells import BLANKS, matches, plain_texts
 from rlyard.system.errors import UserError
 
 # A list, a call such as tensor(0.5), or a tuple. An accountant's (1.5) is none of these.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rlyard.readers.tables import plain_name
 from rlyard.system.errors import UserError
-from rlyard.system.tables import plain_name
 
 # Our name for each column, with the aliases that files use.
 NAMES = {

@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 
 from rlyard.data.logs.array_cells import bare_word, holds_arrays, read_arrays
-from rlyard.system.cells import plain_texts, visible_text
+from rlyard.readers.cells import plain_texts, visible_text
+from rlyard.readers.tables import Table, plain_name
+from rlyard.readers.timestamps import parse_dates, split_times
+from rlyard.readers.totals import MOST_FOOT_ROWS, names_a_total, numeric_columns, sum_checks
 from rlyard.system.durations import DAY
 from rlyard.system.errors import UserError
-from rlyard.system.tables import Table, plain_name
-from rlyard.system.timestamps import parse_dates, split_times
-from rlyard.system.totals import MOST_FOOT_ROWS, names_a_total, numeric_columns, sum_checks
 
 log = logging.getLogger(__name__)
 TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0, "1": 1, "0": 0}

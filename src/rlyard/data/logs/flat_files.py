@@ -20,9 +20,9 @@ from rlyard.data.logs.array_cells import holds_arrays, read_arrays
 from rlyard.data.logs.columns import FLAGS, IDS, NAMES, REQUIRED, VECTORS, recognised
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.steps import as_found, episodes_from
+from rlyard.readers.tables import natural_order, plain_name, read_table
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, MAX_TABLE_BYTES, check_size
-from rlyard.system.tables import natural_order, plain_name, read_table
 
 # Suffixes that are not vector components, as in action_prob.
 _NOT_A_COMPONENT = re.compile(r"(log_?)?p(rob)?s?|(mask|dist|logits|in|out)(_.*)?")

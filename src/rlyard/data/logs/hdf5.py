@@ -14,9 +14,9 @@ import h5py
 from rlyard.data.episodes import Dataset
 from rlyard.data.logs.arrays import OTHER_KEYS, dataset_from, side_by_side
 from rlyard.data.logs.columns import recognised
+from rlyard.readers.tables import natural_order
 from rlyard.system.errors import UserError
 from rlyard.system.limits import MAX_DEPTH, MAX_LOG_BYTES, check_size
-from rlyard.system.tables import natural_order
 
 
 @contextmanager

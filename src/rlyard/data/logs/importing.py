@@ -17,9 +17,9 @@ from rlyard.data.logs.steps import as_found, episodes_from
 from rlyard.data.remote import fetched
 from rlyard.data.rllib_json import read_as_found
 from rlyard.data.storage import MARKER, load_dataset
+from rlyard.readers.workbooks import WORKBOOKS
 from rlyard.system.errors import UserError
 from rlyard.system.limits import MAX_LOG_BYTES, check_size
-from rlyard.system.workbooks import WORKBOOKS
 from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations
 from rlyard.tasks.interface import Context
 

@@ -13,9 +13,9 @@ from rlyard.evaluation.costs import Point
 from rlyard.evaluation.report import comparisons
 from rlyard.evaluation.report.page import Study, TaskResults, titles_for
 from rlyard.evaluation.tables import as_latex, as_markdown, score_table
+from rlyard.readers.tables import write_table
 from rlyard.system.charts import STYLE, svg_of
 from rlyard.system.files import atomic_file, write_json, write_text
-from rlyard.system.tables import write_table
 
 
 def write_study(tasks: Sequence[TaskResults], baselines: Mapping[str, str], folder: Path) -> Study:

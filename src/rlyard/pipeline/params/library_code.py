@@ -23,10 +23,20 @@ from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.loading import task_kinds
 
 # Groups of folders that several stages use. NAME/* is a folder's own files, without subfolders.
-PLAYING = ("system", "tasks/*", "tasks/features")
+PLAYING = ("system", "readers/*", "tasks/*", "tasks/features")
 LEARNING = (*PLAYING, "data/*", "learning", "agents/*", "tasks/logs")
 IMPORTING_LOGS = ("data/logs", "tasks/gymnasium", "tasks/logs")
-ALL_BUT_STAGES = ("agents", "compat", "data", "evaluation", "export", "learning", "system", "tasks")
+ALL_BUT_STAGES = (
+    "agents",
+    "compat",
+    "data",
+    "evaluation",
+    "export",
+    "learning",
+    "readers",
+    "system",
+    "tasks",
+)
 _EDITOR_FILE = re.compile(r"/\.|(~|\.pyc)$")  # Hidden files, backups and compiled code.
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rlyard.readers.tables import plain_name, read_table, write_table
 from rlyard.system.errors import UserError
-from rlyard.system.tables import plain_name, read_table, write_table
 from rlyard.tasks.district.env import DistrictEnv
 
 

@@ -102,7 +102,7 @@ def old_observation_name(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _normalised(header: str) -> str:
     """A header without its unit or filler words, which differ between CityLearn's data sets."""
-    from rlyard.system.tables import plain_name
+    from rlyard.readers.tables import plain_name
 
     name = new_observation_name(plain_name(re.sub(r"\[.*?\]|\(.*?\)", "", header)))
     return name.replace("prediction_", "").replace("outdoor_", "").replace("_", "")
@@ -115,7 +115,7 @@ def read_columns(
 
     A column in `unused` that is blank throughout is read as zeros.
     """
-    from rlyard.system.tables import read_table  # Here, so that the simulators need no Arrow.
+    from rlyard.readers.tables import read_table  # Here, so that the simulators need no Arrow.
 
     headers = OLD_HEADERS[kind]
     optional = dict.fromkeys(NEWER_COLUMNS, "") | HEADERS_OF_2023

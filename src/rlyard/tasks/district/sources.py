@@ -14,10 +14,10 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
+from rlyard.readers.meters.files import tables_at
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import atomic_folder
 from rlyard.system.locations import cache_folder
-from rlyard.tasks.meters.files import tables_at
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rlyard.readers.tables import plain_name
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.tables import plain_name
 from rlyard.tasks.district.config import SPLITS, DistrictConfig, Split
 from rlyard.tasks.district.meters.assembly import metered_district
 from rlyard.tasks.district.meters.batteries import check_names

@@ -6,10 +6,10 @@ import csv
 import re
 from pathlib import Path
 
-from rlyard.system.cells import visible_text
+from rlyard.readers.cells import visible_text
+from rlyard.readers.tables import HEADER_SEARCH_ROWS, plain_name, read_table
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_text
-from rlyard.system.tables import HEADER_SEARCH_ROWS, plain_name, read_table
 
 _ENDS = (("source", "from", "src"), ("target", "to", "dst", "destination"))
 _ADVICE = "Give two hosts a line, or a header with the columns source and target."

@@ -21,7 +21,7 @@ class SiteKind(TaskKind):
 
     provides = frozenset({"simulator", "batteries", "inverters"})
     baselines = ("no_battery", "self_consumption")
-    uses = ("tasks/meters", "tasks/district")
+    uses = ("readers/meters", "tasks/district")
     main_observations = (
         *("hour", "load", "pv", "charge", "import_price", "export_price"),
         *(f"import_price_in_{60 * hours}_min" for hours in (1, 2, 4, 8, 12)),
@@ -36,7 +36,7 @@ class SiteKind(TaskKind):
         return "site" in stored
 
     def check(self, task: str, config: SiteConfig) -> None:
-        from rlyard.tasks.meters.files import tables_at
+        from rlyard.readers.meters.files import tables_at
 
         for source in config.data or ():
             if source.lower().endswith(".json") or Path(source, "schema.json").exists():
@@ -50,7 +50,7 @@ class SiteKind(TaskKind):
                 raise UserError(f"site.{key}: {tariff.file}: no such file.")
 
     def input_files(self, task: str, config: SiteConfig) -> Iterator[tuple[str, Path]]:
-        from rlyard.tasks.meters.files import tables_at
+        from rlyard.readers.meters.files import tables_at
 
         yield from (("data", file) for source in config.data or () for file in tables_at(source))
         yield from ((key, Path(each.file)) for key, each in config.tariffs() if each.file)

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rlyard.tasks.meters.series import aligned
+from rlyard.readers.meters.series import aligned
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import CAPACITY, EXPORT_LIMIT, ONE_WAY_EFFICIENCY, POWER, RESERVE
 from rlyard.tasks.site.inverter import BATTERY, CURTAILED, GRID
 from rlyard.tasks.site.period import Period
 
 if TYPE_CHECKING:
-    from rlyard.tasks.meters.balance import Meter
+    from rlyard.readers.meters.balance import Meter
 
 
 def read_both_ways(

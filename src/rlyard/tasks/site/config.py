@@ -9,8 +9,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
+from rlyard.readers.meters.config import ReadingConfig
 from rlyard.system.settings import Names, Settings
-from rlyard.tasks.meters.config import ReadingConfig
 from rlyard.tasks.site.tariffs import Tariff
 
 STEPS = (5, 6, 10, 12, 15, 20, 30, 60)  # In minutes.

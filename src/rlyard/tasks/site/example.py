@@ -6,11 +6,11 @@ from datetime import date
 
 import numpy as np
 
+from rlyard.readers.meters.exports import Readings
+from rlyard.readers.meters.series import TimeSeries
 from rlyard.system.durations import DAY, HOUR
 from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.sources import find_schema
-from rlyard.tasks.meters.exports import Readings
-from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.site.calendar import day_number
 from rlyard.tasks.site.config import Battery, SiteConfig
 from rlyard.tasks.site.reading import read_files

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from rlyard.readers.meters.series import TimeSeries
+from rlyard.readers.tables import plain_name
 from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, write_json
-from rlyard.system.tables import plain_name
 from rlyard.tasks.contract import FORMAT_VERSION, Sizes
-from rlyard.tasks.meters.series import TimeSeries
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import Home, Site
 from rlyard.tasks.site.period import Period

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 
+from rlyard.readers.meters.day_ahead import says_day_ahead
+from rlyard.readers.meters.side_series import Wanted, chosen_channel
 from rlyard.system.errors import UserError
-from rlyard.tasks.meters.day_ahead import says_day_ahead
-from rlyard.tasks.meters.side_series import Wanted, chosen_channel
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.tariffs import DAY_AHEAD_TIME, PRICES
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from rlyard.readers.meters.exports import Readings, read_exports
+from rlyard.readers.meters.files import tables_at
+from rlyard.readers.meters.home_clock import HomeClock
+from rlyard.readers.meters.joining import load_and_pv, shared_period
+from rlyard.readers.meters.series import TimeSeries
+from rlyard.readers.meters.side_series import MOST_CARBON, MOST_PRICE, Wanted, read_one
+from rlyard.readers.tables import natural_order, plain_name
 from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.tables import natural_order, plain_name
-from rlyard.tasks.meters.exports import Readings, read_exports
-from rlyard.tasks.meters.files import tables_at
-from rlyard.tasks.meters.home_clock import HomeClock
-from rlyard.tasks.meters.joining import load_and_pv, shared_period
-from rlyard.tasks.meters.series import TimeSeries
-from rlyard.tasks.meters.side_series import MOST_CARBON, MOST_PRICE, Wanted, read_one
 from rlyard.tasks.site.both_ways import read_both_ways
 from rlyard.tasks.site.calendar import weekday_of
 from rlyard.tasks.site.config import STEPS, SiteConfig

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from rlyard.tasks.meters.config import SeriesFile
+from rlyard.readers.meters.config import SeriesFile
 
 MINUTES_A_DAY = 1440
 PRICES = ("import_price", "export_price")

@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from rlyard.readers.meters.config import SeriesFile
+from rlyard.readers.meters.exports import Readings, read_exports
+from rlyard.readers.meters.headers import WEATHER
+from rlyard.readers.meters.home_clock import HomeClock
+from rlyard.readers.meters.joining import load_and_pv, shared_period
+from rlyard.readers.meters.series import TimeSeries
+from rlyard.readers.meters.side_series import MOST_CARBON, read_series
+from rlyard.readers.tables import natural_order, plain_name
 from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
-from rlyard.system.tables import natural_order, plain_name
 from rlyard.tasks.district.columns import OLD_HEADERS
 from rlyard.tasks.district.config import CHANGED_BY_ACTIONS
 from rlyard.tasks.district.meters.batteries import as_device, batteries_of
 from rlyard.tasks.district.meters.config import KEY, Building, MetersConfig, Schedule
 from rlyard.tasks.district.schema import District, checked_district
-from rlyard.tasks.meters.config import SeriesFile
-from rlyard.tasks.meters.exports import Readings, read_exports
-from rlyard.tasks.meters.headers import WEATHER
-from rlyard.tasks.meters.home_clock import HomeClock
-from rlyard.tasks.meters.joining import load_and_pv, shared_period
-from rlyard.tasks.meters.series import TimeSeries
-from rlyard.tasks.meters.side_series import MOST_CARBON, read_series
 
 Columns = dict[str, np.ndarray]
 

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from rlyard.readers.meters import headers
+from rlyard.readers.tables import plain_name, read_table
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.tables import plain_name, read_table
 from rlyard.tasks.district.meters.config import KEY, Battery, MetersConfig
-from rlyard.tasks.meters import headers
 
 _WORDS = {
     "efficiency": {"efficiency"},

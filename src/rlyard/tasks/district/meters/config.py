@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
+from rlyard.readers.meters.config import MOST_MEAN_KW, Headers, ReadingConfig, SeriesFile
 from rlyard.system.errors import UserError
 from rlyard.system.settings import Settings
-from rlyard.tasks.meters.config import MOST_MEAN_KW, Headers, ReadingConfig, SeriesFile
 
 KEY = "district.meters"
 Schedule = tuple[tuple[float, ...], tuple[float, ...]]  # 24 hours of a weekday, and of a weekend.

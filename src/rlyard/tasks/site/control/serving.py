@@ -9,8 +9,8 @@ import threading
 from collections.abc import Iterator
 from typing import TextIO
 
+from rlyard.readers.tables import plain_name
 from rlyard.system.errors import UserError, suggestion
-from rlyard.system.tables import plain_name
 from rlyard.tasks.site.control.controller import Controller
 from rlyard.tasks.site.description import Site
 

@@ -1,9 +1,0 @@
-"""The times of a file whose format has a clock of its own."""
-
-from __future__ import annotations
-
-from rlyard.tasks.meters.time_columns import RowTimes
-
-
-class NonLocalTimes(RowTimes):
-    """These times have one offset from UTC all year, whatever the home's own clock shows."""
