@@ -48,7 +48,13 @@ def test_a_district_is_played_by_the_usual_loop(algorithm, district, tmp_path):
         ("site", "mpc", SHORT["mpc"], "site_mpc"),
         ("site", "hourly_rule", {}, "site_rule"),
         pytest.param("heat", "apg", SHORT["apg"], "heat_apg", marks=pytest.mark.system),
-        ("heat", "hourly_rule", SHORT["hourly_rule"], "tuned_thermostat"),
+        pytest.param(
+            "heat",
+            "hourly_rule",
+            SHORT["hourly_rule"],
+            "tuned_thermostat",
+            marks=pytest.mark.system,
+        ),
     ],
 )
 def test_a_task_gets_its_own_variant(task, algorithm, settings, variant, tmp_path):
