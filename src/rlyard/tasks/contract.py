@@ -107,6 +107,8 @@ class TaskKind:
     # The untrained baselines that appear on the leaderboard.
     baselines: tuple[str, ...] = ("random",)
     uses: tuple[str, ...] = ()  # The other folders of tasks/ and readers/ that its code imports.
+    # Slow modules that all of its stages import. `rlyard run` imports them once for all.
+    slow_imports: tuple[str, ...] = ()
     side_environments: tuple[str, ...] = ()  # The folders of envs/ that its results depend on.
     # The observations that the task's defaults use. A learner skips any that a data set lacks.
     main_observations: tuple[str, ...] = ()

@@ -22,6 +22,7 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run
 from mlflow.exceptions import MlflowException
 from pydantic import BaseModel, NonNegativeInt
 
+from rlyard.system.empty_databases import from_empty_copy
 from rlyard.system.files import write_json, write_text
 from rlyard.tracking import journal, store
 from rlyard.tracking.events import (
@@ -52,13 +53,13 @@ class _Receipt(BaseModel):
 
 
 def _legal(name: str) -> str:
-    """A user's name for something, in the characters that MLflow takes."""
+    """Return a user's name for something in the characters that MLflow takes."""
     parts = (re.sub(r"[^\w\-. :]|^\.+", "_", part) or "_" for part in name.split("/"))
     return "/".join(parts)[:250].rstrip("/")
 
 
 def _storable(value: object) -> str:
-    """The value as text for a database, which can't hold a file name's undecodable bytes."""
+    """Return the value as text for a database, which can't hold a file name's undecodable bytes."""
     return str(value).encode(errors="backslashreplace").decode()[:_MAX_PARAM_LENGTH]
 
 
@@ -92,6 +93,15 @@ def _set_aside(folder: Path, problem: str) -> None:
     write_text(kept / _REASON, f"{_storable(message)}\n")
 
 
+def _open_client(root: Path) -> MlflowClient:
+    if address := store.own_store():
+        return MlflowClient(address)
+    with from_empty_copy(store.database(root), "mlflow") as is_copied:
+        if is_copied:
+            store.move_default_experiment(root)
+        return MlflowClient(store.tracking_uri(root))
+
+
 class JournalUploader:
     """Delivers a workspace's journals. Several may run at once, since a lock orders them."""
 
@@ -102,12 +112,12 @@ class JournalUploader:
         # Also keeps two processes from racing to create a new store's tables.
         self._turn = FileLock(self._journals.with_name("delivery.lock"))
         with self._turn:
-            self.client = MlflowClient(store.tracking_uri(root))
+            self.client = _open_client(root)
             self.experiment = self._open_experiment()
             store.follow_workspace(root)
 
     def _open_experiment(self) -> str:
-        """The experiment's id. A deleted one is restored, as it still holds the name."""
+        """Return the experiment's id. A deleted one is restored, as it still holds the name."""
         experiment = self.client.get_experiment_by_name(store.EXPERIMENT)
         if experiment is None:
             location = None if store.own_store() else store.artifact_location(self._root)
@@ -163,7 +173,7 @@ class JournalUploader:
         )
 
     def _active_run(self, run_id: str) -> Run | None:
-        """None if the run was deleted, or if `mlflow gc` has since removed it."""
+        """Return the run, or None if it was deleted or `mlflow gc` has removed it."""
         try:
             run = self.client.get_run(run_id)
         except MlflowException as error:
@@ -221,11 +231,15 @@ class JournalUploader:
         write_json(folder / _RECEIPT, receipt.model_dump())
 
     def _send(self, run: str, events: list[Event], folder: Path) -> list[str]:
-        """Returns descriptions of what was left out."""
+        """Send the events, and return descriptions of what was left out."""
         values: list[Metric | Param] = []
+        by_policy: dict[str, list[Metric]] = {}
         for event in events:
             if event.kind == "policy":
-                self._send_to_makers(event)
+                by_policy.setdefault(event.name, []).extend(
+                    Metric(_legal(name), value, event.time, 0)
+                    for name, value in event.metrics.items()
+                )
                 continue
             if data_set := event.params.get("data_set"):
                 self._log_data_set(run, _storable(data_set))
@@ -234,6 +248,8 @@ class JournalUploader:
                 Metric(_legal(name), value, event.time, event.step)
                 for name, value in event.metrics.items()
             ]
+        for policy_hash, metrics in by_policy.items():
+            self._send_to_makers(policy_hash, metrics)
         rejected = self._log(run, values)
         left_out = [f"a value of {value.key}, which MLflow rejected" for value in rejected]
         for event in events:
@@ -246,23 +262,20 @@ class JournalUploader:
         return left_out
 
     def _log_data_set(self, run: str, name: str) -> None:
-        """MLflow can then group runs by it."""
+        """Record the run's data set, by which MLflow can then group runs."""
         digest = hashlib.sha256(name.encode()).hexdigest()[:8]
         self.client.log_inputs(run, [DatasetInput(Dataset(name[:250], digest, "code", "{}"))])
 
-    def _send_to_makers(self, event: Event) -> None:
-        """The run may be of an earlier day, or gone."""
-        policy_hash = re.sub(r"\W", "", event.name)
-        metrics = [
-            Metric(_legal(name), value, event.time, 0) for name, value in event.metrics.items()
-        ]
+    def _send_to_makers(self, policy_hash: str, metrics: list[Metric]) -> None:
+        """Log metrics in the runs that made a policy, which may be from an earlier day, or gone."""
+        policy_hash = re.sub(r"\W", "", policy_hash)
         for run in self.client.search_runs(
             [self.experiment], f"params.policy_hash = '{policy_hash}'"
         ):
             self._log(run.info.run_id, metrics)
 
     def _log(self, run: str, values: Sequence[Metric | Param]) -> list[Metric | Param]:
-        """Returns the values that MLflow rejects, which it finds by halving the batch."""
+        """Log the values, and return those that MLflow rejects, found by halving the batch."""
         metrics = [value for value in values if isinstance(value, Metric)]
         params = [value for value in values if isinstance(value, Param)]
         try:
@@ -284,12 +297,25 @@ class JournalUploader:
         if parent is None:
             self._report_deleted_parent(receipt)
             return
-        # For a stage that was retried, only the last attempt counts.
-        runs = self._runs(parent.info.experiment_id, PARENT_TAG, receipt.parent)
-        statuses = set({run.info.run_name: run.info.status for run in runs}.values())
-        if "RUNNING" not in statuses:
-            worst = next((bad for bad in ("FAILED", "KILLED") if bad in statuses), "FINISHED")
-            self.client.set_terminated(receipt.parent, worst, receipt.time)
+        if not self._children(parent, "attributes.status = 'RUNNING'", most=1):
+            self.client.set_terminated(receipt.parent, self._outcome_of(parent), receipt.time)
+
+    def _children(self, parent: Run, condition: str, most: int = 1000) -> list[Run]:
+        """Return the stages' runs that meet the condition, the latest first."""
+        query = f"tags.`{PARENT_TAG}` = '{parent.info.run_id}' AND {condition}"
+        return self.client.search_runs(
+            [parent.info.experiment_id], query, max_results=most, order_by=["start_time DESC"]
+        )
+
+    def _outcome_of(self, parent: Run) -> str:
+        """Return the worst status of its stages. Only a stage's last attempt counts."""
+        statuses, unfinished = set(), self._children(parent, "attributes.status != 'FINISHED'")
+        for name in {run.info.run_name for run in unfinished}:
+            # MLflow's filters can't quote every name, so any other character matches anything.
+            pattern = re.sub(r"[^\w@. -]", "%", str(name))
+            attempts = self._children(parent, f"attributes.run_name LIKE '{pattern}'")
+            statuses.update([run.info.status for run in attempts if run.info.run_name == name][:1])
+        return next((bad for bad in ("FAILED", "KILLED") if bad in statuses), "FINISHED")
 
     def _report_deleted_parent(self, receipt: _Receipt) -> None:
         if receipt.parent not in self._deleted_parents and self._active_run(receipt.run):

@@ -68,3 +68,5 @@ def main(root: Path) -> None:
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    sys.stdout.flush()
+    os._exit(0)  # All is delivered, and the run waits while Python takes its modules apart.

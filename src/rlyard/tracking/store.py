@@ -23,7 +23,7 @@ def database(root: Path) -> Path:
 
 
 def own_store() -> str | None:
-    """The store that the user chose in place of the workspace's.
+    """Return the store that the user chose in place of the workspace's.
 
     MLflow quotes a server's address in its errors, which logs and Prefect keep. Any login in the
     address is therefore moved to the variables that MLflow has for one.
@@ -45,7 +45,7 @@ def artifact_location(root: Path) -> str:
 
 
 def table_of_runs(root: Path) -> str:
-    """The page of MLflow's UI that lists the learners' runs, with their scores."""
+    """Return the page of MLflow's UI that lists the learners' runs, with their scores."""
     from mlflow import MlflowClient
 
     client = MlflowClient(tracking_uri(root))
@@ -62,6 +62,13 @@ def table_of_runs(root: Path) -> str:
     state = json.dumps(view | {"selectedColumns": columns})
     client.set_experiment_tag(experiment.experiment_id, "mlflow.sharedViewState.learners", state)
     return f"{page}&viewStateShareKey=learners"
+
+
+def move_default_experiment(root: Path) -> None:
+    """Point MLflow's own experiment, in a copy of an empty store, at this workspace."""
+    with closing(sqlite3.connect(database(root), timeout=60)) as connection, connection:
+        query = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = 0"
+        connection.execute(query, [str(database(root).with_name("0"))])
 
 
 def follow_workspace(root: Path) -> None:

@@ -65,6 +65,8 @@ def _run_plan(root: Path, plan: Plan, cores: int | None) -> None:
     waits = {name: planned.waits for name, planned in plan.stages.items()}
     jobs = jobs_for(waits, params, scores_early=cores > 1, skipped=plan.skipped)
     with shared_relay(root), Runner(root, jobs, plan.graph) as runner:
+        if cores > 1:
+            runner.warm_up()
         errors = _dispatch(runner, jobs, JobQueue(jobs, cores))
     if errors:
         raise ExceptionGroup("; ".join(map(str, errors)), errors)

@@ -18,6 +18,7 @@ from rlyard.system.local_ray import CLUSTER
 
 # These are rough, and only decide the order.
 _LEARNER_PLAY_SECONDS, _RULES_PLAY_SECONDS, _OTHER_SECONDS = 20, 10, 5
+TORCH = ("torch", "torch._dynamo")  # Its optimisers import the second.
 _ON_CLUSTER = 12  # Stages at a time. Each has a process here too, which waits.
 # A stage that spreads over the cluster runs alone: two might each hold some of the CPUs that they
 # need, and wait for each other. A skipped stage has nothing to do, and so runs nowhere.
@@ -38,7 +39,7 @@ class PlannedJob(NamedTuple):
     seconds: float = 0
     scoring: Scoring | None = None
     place: Place = "here"
-    uses_torch: bool = False
+    preloads: tuple[str, ...] = ()  # The modules that its process inherits from a warm server.
 
 
 def jobs_for(
@@ -59,12 +60,14 @@ def jobs_for(
         if skipped and name in skipped:
             jobs[name] = PlannedJob(list(waits), place="skipped")
             continue
-        job = PlannedJob(list(waits), usual_seconds(name), place=_place_of(name, params))
-        if learner := learners.get(name):
-            uses_torch = (
-                _uses_torch(learner) and job.place == "here" and params.compute.threads == 1
-            )
-            job = job._replace(seconds=learner.algorithm.usual_seconds, uses_torch=uses_torch)
+        learner, place = learners.get(name), _place_of(name, params)
+        seconds = learner.algorithm.usual_seconds if learner else usual_seconds(name)
+        job = PlannedJob(list(waits), seconds, place=place)
+        task = learner.task if learner else name.partition("@")[2]
+        # Numerical libraries read their number of threads as they are imported.
+        has_one_thread = params.compute.threads == 1 or not is_training(name)
+        if task in params.tasks and place == "here" and has_one_thread:
+            job = job._replace(preloads=_preloads(params, task, learner))
         jobs[name] = job
     for task in params.tasks if scores_early else ():
         if (evaluate := jobs.get(f"evaluate@{task}")) and evaluate.place != "skipped":
@@ -76,9 +79,11 @@ def jobs_for(
     return {name: jobs[name] for name in order.static_order()}
 
 
-def _uses_torch(learner: TaskLearner) -> bool:
-    """Return True for a built-in learner. A rule has no seed, and the user's may not need torch."""
-    return learner.algorithm.seeded and learner.algorithm.name != OWN
+def _preloads(params: Params, task: str, learner: TaskLearner | None = None) -> tuple[str, ...]:
+    """Return the slow modules that a job is sure to import, since its record will name them."""
+    # A rule has no seed, and the user's own learner may not need torch.
+    uses_torch = learner and learner.algorithm.seeded and learner.algorithm.name != OWN
+    return (*params.kind_of(task).slow_imports, *(TORCH if uses_torch else ()))
 
 
 def _place_of(stage: str, params: Params) -> Place:
@@ -101,9 +106,12 @@ def _scorings(params: Params, task: str) -> Iterator[tuple[str, PlannedJob]]:
                 # What is slow to train is mostly slow to play too.
                 seconds = _LEARNER_PLAY_SECONDS + learner.algorithm.usual_seconds / 10
                 scoring = Scoring(task, (name,))
-                job = PlannedJob([stage], seconds, scoring, uses_torch=_uses_torch(learner))
+                job = PlannedJob(
+                    [stage], seconds, scoring, preloads=_preloads(params, task, learner)
+                )
                 yield f"play@{name_of(f'{learner.name}-{task}', seed)}", job
-    yield f"play_rules@{task}", PlannedJob(stages, _RULES_PLAY_SECONDS, Scoring(task, tuple(rules)))
+    scoring, preloads = Scoring(task, tuple(rules)), _preloads(params, task)
+    yield f"play_rules@{task}", PlannedJob(stages, _RULES_PLAY_SECONDS, scoring, preloads=preloads)
 
 
 class JobQueue:

@@ -14,9 +14,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
 
 from rlyard.pipeline.paths import LOGS
 from rlyard.pipeline.running import prefect_access
+from rlyard.system.empty_databases import from_empty_copy
 from rlyard.system.errors import UserError
 from rlyard.system.subprocesses import companion, dismissal, quick_imports
 
@@ -96,7 +98,21 @@ def _in_environment(variables: dict[str, str]) -> Iterator[None]:
         os.environ |= before
 
 
+async def _migrate_database() -> None:
+    from prefect.server.database import provide_database_interface
+    from prefect.settings import get_current_settings
+
+    database = Path(os.environ["PREFECT_HOME"], "prefect.db")
+    address: Any = get_current_settings().server.database.connection_url  # It may be the user's.
+    with from_empty_copy(database, "prefect") as is_copied:
+        if not (is_copied and address.get_secret_value().endswith(str(database))):
+            await (interface := provide_database_interface()).create_db()
+            await (await interface.engine()).dispose()  # The server has another event loop.
+
+
 def main(descriptor: int, full: bool = False) -> None:
+    import asyncio
+
     dismissed = dismissal()
     os.environ |= {
         "PREFECT_SERVER_UI_ENABLED": str(full).lower(),
@@ -106,13 +122,17 @@ def main(descriptor: int, full: bool = False) -> None:
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": os.environ["PREFECT_HOME"] + "/ui",
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",  # `_migrate_database` does that.
     }
+    if not full:  # Automations act only under `rlyard serve`, and looking for them costs time.
+        os.environ["PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED"] = "false"
     with quick_imports():
         import uvicorn
         from prefect.server.api.server import create_app
         from starlette.responses import HTMLResponse
         from starlette.routing import Route
 
+        asyncio.run(_migrate_database())
         app = create_app(ephemeral=not full)
     if full:  # It goes first, since the UI takes every path that is left.
         page = prefect_access.SIGN_IN_PAGE
@@ -125,6 +145,8 @@ def main(descriptor: int, full: bool = False) -> None:
 
     threading.Thread(target=stop, daemon=True).start()
     server.run([socket.socket(fileno=descriptor)])
+    sys.stdout.flush()
+    os._exit(0)  # The server has stopped, and the run waits while Python takes its modules apart.
 
 
 if __name__ == "__main__":

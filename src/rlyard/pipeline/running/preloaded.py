@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 
 from rlyard.pipeline.dvc.repository import import_dvc
 from rlyard.pipeline.params.schema import params_model
@@ -15,6 +16,10 @@ for _name in (
     "tensorboard.summary.writer.event_file_writer",
 ):
     importlib.import_module(_name)
+if numba := sys.modules.get("numba"):
+    numba.njit(
+        lambda: 0
+    )()  # Its first call imports and sets up its compiler, even for cached code.
 params_model()
 import_dvc()
 InstalledPackages().read_ahead()

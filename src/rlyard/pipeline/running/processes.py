@@ -17,9 +17,7 @@ from rlyard.system.subprocesses import tied_to_input
 
 Process = subprocess.Popen[str] | ForkedProcess
 _GRACE_SECONDS = 20
-# A stage's record names each package in its process, so only jobs that use torch may inherit it.
-_EVERY_STAGE = ("rlyard.pipeline.running.preloaded",)
-_WITH_TORCH = ("torch", "torch._dynamo", *_EVERY_STAGE)  # Its optimisers import the second.
+_EVERY_STAGE = "rlyard.pipeline.running.preloaded"
 
 
 class RunStopped(Exception):
@@ -33,7 +31,7 @@ class Processes:
         self._variables, self.stopping = dict(variables), False
         self._changed = threading.Condition()
         self._running: set[Process] = set()
-        self._servers: dict[bool, WarmServer] = {}
+        self._servers: dict[tuple[str, ...], WarmServer] = {}
 
     @contextlib.contextmanager
     def command(
@@ -54,17 +52,21 @@ class Processes:
         with self._tracked(process):
             yield process
 
-    def python(
-        self, arguments: Sequence[str], variables: Mapping[str, str], with_torch: bool
-    ) -> contextlib.AbstractContextManager[Process]:
-        """Run one of our scripts, or with `-m` a module, in a fork that has the slow imports."""
+    def warm_server(self, preloads: tuple[str, ...]) -> WarmServer:
+        """Return the server that has these modules, which is started on the first call."""
         with self._changed:
             if self.stopping:
                 raise RunStopped
-            if with_torch not in self._servers:
-                modules, log = _WITH_TORCH if with_torch else _EVERY_STAGE, LOGS / "warm-server.log"
-                self._servers[with_torch] = WarmServer(modules, os.environ | self._variables, log)
-        if process := self._servers[with_torch].start(arguments, variables):
+            if preloads not in self._servers:
+                modules, log = (*preloads, _EVERY_STAGE), LOGS / "warm-server.log"
+                self._servers[preloads] = WarmServer(modules, os.environ | self._variables, log)
+            return self._servers[preloads]
+
+    def python(
+        self, arguments: Sequence[str], variables: Mapping[str, str], preloads: tuple[str, ...]
+    ) -> contextlib.AbstractContextManager[Process]:
+        """Run one of our scripts, or with `-m` a module, in a fork that has the `preloads`."""
+        if process := self.warm_server(preloads).start(arguments, variables):
             return self._tracked(process)
         safe_path = ["-P"] if arguments[0] == "-m" else []
         return self.command([sys.executable, *safe_path, *arguments], variables)

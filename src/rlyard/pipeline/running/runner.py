@@ -23,7 +23,7 @@ from rlyard.pipeline.progress import split_progress
 from rlyard.pipeline.resources import is_training, processes_of, time_limit
 from rlyard.pipeline.resuming import forget
 from rlyard.pipeline.running.gpu_pool import GpuPool
-from rlyard.pipeline.running.job_order import PlannedJob, Scoring
+from rlyard.pipeline.running.job_order import TORCH, PlannedJob, Scoring
 from rlyard.pipeline.running.processes import (
     Process,
     Processes,
@@ -123,12 +123,21 @@ class Runner:
                 return self._gpus.lend(lambda: self._processes.stopping)
         return contextlib.nullcontext({})
 
+    def warm_up(self) -> None:
+        """Start the imports that the planned jobs need, while the first stages leave cores idle."""
+        for name, job in self._jobs.items():
+            if job.preloads:
+                self._processes.warm_server(self._preloads_of(name))
+
+    def _preloads_of(self, name: str) -> tuple[str, ...]:
+        preloads = self._jobs[name].preloads if name in self._jobs else ()
+        # Where there is a GPU, importing torch's compiler may start CUDA, which no fork survives.
+        return tuple(each for each in preloads if not (len(self._gpus) and each in TORCH))
+
     def _python(
         self, name: str, arguments: Sequence[str], variables: Mapping[str, str]
     ) -> contextlib.AbstractContextManager[Process]:
-        # Where there is a GPU, importing torch's compiler may start CUDA, which no fork survives.
-        with_torch = name in self._jobs and self._jobs[name].uses_torch and not len(self._gpus)
-        return self._processes.python(arguments, variables, with_torch)
+        return self._processes.python(arguments, variables, self._preloads_of(name))
 
     def _play(self, name: str, scoring: Scoring) -> None:
         """Play controllers early. If that fails, `evaluate` plays them and reports the fault."""

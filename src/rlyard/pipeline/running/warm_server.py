@@ -55,6 +55,7 @@ class WarmServer:
 
     def __init__(self, modules: Sequence[str], variables: Mapping[str, str], log: Path) -> None:
         self._socket, theirs = socket.socketpair()
+        self._is_used = False
         arguments = [str(theirs.fileno()), str(time.time_ns() - _CLOCK_ERROR_NS), *modules]
         with theirs, log.open("ab") as file:
             self._process = subprocess.Popen(
@@ -70,7 +71,7 @@ class WarmServer:
     def start(self, arguments: Sequence[str], variables: Mapping[str, str]) -> ForkedProcess | None:
         """Run `python ARGUMENTS` in a fork. Return None if the server is not running."""
         (control, theirs), (reader, writer) = socket.socketpair(), os.pipe()
-        stdout = os.fdopen(reader, errors="replace")
+        stdout, self._is_used = os.fdopen(reader, errors="replace"), True
         try:
             with theirs, os.fdopen(writer, "wb"):
                 socket.send_fds(self._socket, [b"."], [theirs.fileno(), writer])
@@ -84,6 +85,8 @@ class WarmServer:
     def close(self) -> None:
         """Stop the server, which first waits for its forks."""
         self._socket.close()
+        if not self._is_used:  # It may still be importing.
+            self._process.kill()
         self._process.wait()
 
 

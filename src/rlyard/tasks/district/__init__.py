@@ -27,6 +27,7 @@ class District(TaskKind):
     provides = frozenset({"simulator", "batteries", "charge actions", "team", "reward formula"})
     baselines: tuple[str, ...] = ("no_control", "greedy_rule")
     uses: tuple[str, ...] = ("readers/meters",)
+    slow_imports = ("pandas", "pyarrow.csv", "rlyard.tasks.district.task")
     side_environments: tuple[str, ...] = ("citylearn", "citylearn-2022", "citylearn-lstm")
     main_observations: tuple[str, ...] = MAIN_OBSERVATIONS
     stored_measures = ("price", "emission", "grid", CITYLEARN_SCORE)
