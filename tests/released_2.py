@@ -14,10 +14,10 @@ def read(path):
     return json.loads(path.read_text())
 
 
-def link_library(root, package=PACKAGE):
+def link_library(root):
     """Give a workspace the link to the installed package that both releases made."""
     (root / "src").mkdir()
-    (root / "src/rlyard").symlink_to(package)
+    (root / "src/rlyard").symlink_to(PACKAGE)
 
 
 def unpack_workspace(root):

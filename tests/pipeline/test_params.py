@@ -100,7 +100,7 @@ def test_params_as_people_save_them_give_the_clean_ones(root, encoding):
     file.write_text(text, encoding, newline="\r\n")
     assert "train_dt.learning_rate: 0,002 as 0.002" in tidy(root)
     assert read_params(root) == clean and not tidy(root)
-    assert "# fast (ours)" in file.read_text()
+    assert "# The simulator: fast" in file.read_text()
 
 
 def test_an_exponent_without_a_point_is_a_number(root):

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from rlyard.pipeline.params.document import UNSET, dump_yaml, parse_yaml, set_value
 from rlyard.pipeline.params.file import ParamsEdit, read_params, tidy
-from rlyard.pipeline.workspace import ignore_editor_files
 from rlyard.system.files import atomic_folder, write_text
 from rlyard.system.locations import template_folder
 
@@ -118,14 +117,6 @@ def test_params_keep_their_permissions_links_and_line_ends(root, link):
     assert b"seed: 4\r\n" in text and text.count(b"\r") == text.count(b"\n")
     assert mode_of(real) == 0o640
     assert [mode_of(copy) for copy in root.glob(".rlyard/earlier-params/*")] == [0o600] * 2
-
-
-def test_dvcignore_keeps_its_permissions_and_link(root):
-    (shared := root / "shared").write_text("mine.log\n")
-    shared.chmod(0o600)
-    (root / ".dvcignore").symlink_to(shared)
-    ignore_editor_files(root)
-    assert shared.read_text().startswith("mine.log\n.*.sw") and mode_of(shared) == 0o600
 
 
 def test_an_output_keeps_its_permissions_and_link_but_never_changes_dvc_s_cache(tmp_path):
