@@ -5,6 +5,7 @@ import pytest
 from made_up_sites import home_series, task_of, times, write_table
 
 from rlyard.agents.loading import make_policy
+from rlyard.system.errors import UserError
 from rlyard.tasks.loading import scorer_for
 from rlyard.tasks.rollout import Replay, play
 from rlyard.tasks.site.bills import unaided_amounts
@@ -81,3 +82,34 @@ def test_they_are_stored_and_every_copy_and_the_oracle_are_billed_for_them(tmp_p
     actions, score = solve(task, "test")
     results = play(task.make_env("test", copies=2), Replay(actions.repeat(2, axis=1))).results
     assert [each["score"] for each in results] == pytest.approx([score, score])
+
+
+def test_a_second_meter_hides_only_the_flows_that_it_could_offset(tmp_path):
+    """The home imports 1 kWh and exports 2 in each hour, and the shed takes 0.5 of that export."""
+    stamps, one = times(8, 60), np.ones(8 * 24)
+    write_table(tmp_path / "home.csv", stamps, **{"import (kWh)": one, "export (kWh)": 2 * one})
+    write_table(tmp_path / "shed.csv", stamps, **{"import (kWh)": 0.5 * one})
+    task = task_of(str(tmp_path), billing="together", **PRICES)
+    assert bills(task)[0] == pytest.approx(8 * 24 * (0.3 * 1 - 0.08 * 1.5))
+
+
+@pytest.mark.parametrize("layout", ["files", "columns"])
+def test_phases_that_flow_opposite_ways_are_billed_as_the_supplier_s_meter_counts(tmp_path, layout):
+    """The PV feeds one phase, and the load draws on another."""
+    stamps = times(8, 15)
+    load, pv = home_series(stamps)
+    nets = {"L1": (0.2 * load - pv).round(4), "L2": (0.8 * load).round(4)}
+    tables = {
+        phase: {f"import {phase} (kW)": net.clip(0), f"export {phase} (kW)": (-net).clip(0)}
+        for phase, net in nets.items()
+    }
+    if layout == "columns":
+        tables = {"home": tables["L1"] | tables["L2"]}
+    for name, columns in tables.items():
+        write_table(tmp_path / f"{name}.csv", stamps, **columns)
+    with pytest.raises(UserError, match=r"Set site\.phases to summed"):
+        task_of(str(tmp_path), **PRICES)
+    for phases, billed in {"summed": [sum(nets.values())], "separate": nets.values()}.items():
+        expected = sum((net * np.where(net > 0, 0.3, 0.08)).sum() / 4 for net in billed)
+        task = task_of(str(tmp_path), phases=phases, step=60, **PRICES)
+        assert bills(task)[0] == pytest.approx(expected)

@@ -246,3 +246,25 @@ def test_silence_gives_self_consumption(rule, tmp_path):
         serving.join()
     os.close(source)
     assert answer["mode"] == "fallback" and "No reading has come" in answer["reason"]
+
+
+def test_without_grid_kw_a_policy_is_rewarded_as_in_the_simulator(tmp_path):
+    """The import is then worked out, with the battery's losses and its standby use."""
+
+    class Recorder:
+        def reset(self, context):
+            self.rewards = []
+
+        def act(self, observations, rewards):
+            self.rewards.append(rewards[0])
+            return np.zeros((1, 5))
+
+    battery = {"capacity": 6, "power": 3, "efficiency": 0.8, "standby": 50}
+    task = task_of(write_home(tmp_path / "home.csv"), battery=battery, export_price=0.05)
+    env, policy, expected = task.make_env("test"), Recorder(), [0.0]
+    env.reset()
+    with running(task.site, policy, tmp_path) as ask:
+        for _ in range(24):
+            ask(example["line_of"](env, 0) | {"grid_kw": None})
+            expected.append(env.step(np.zeros((1, 5))).rewards[0])
+    assert policy.rewards == pytest.approx(expected[:-1], abs=1e-9)

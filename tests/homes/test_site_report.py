@@ -171,6 +171,22 @@ def test_the_payback_is_not_credited_with_curtailment(tmp_path):
     assert size.own["chosen"].payback == pytest.approx(5 / 1.5)
 
 
+def test_a_home_with_no_battery_can_t_curtail_by_a_price_that_is_not_known_yet(tmp_path):
+    """Exports earn 0.10, but cost 0.10 at noon on one test day, which no forecast foresees."""
+    hours = np.arange(16 * 24)
+    pv, prices = np.where(hours % 24 == 12, 26.0, 0), np.where(hours == 15 * 24 + 12, -0.1, 0.1)
+    file = steady_home(tmp_path, 16, pv=pv, **{"price (EUR/kWh)": prices})
+    free = {}
+    for published in ("13:00", "never"):
+        tariff = {"file": file, "published": published}
+        task = task_of(file, battery=LOSSLESS, import_price=0.3, export_price=tariff)
+        details = scorer_for(task).conclude(
+            SiteConfig(sizing=SIZING), lambda: schedule(export_limit=0)
+        )
+        free[published] = details["sizes"][0]["curtailing"] * len(task.days["test"])
+    assert free == pytest.approx({"13:00": 2.5, "never": 0})
+
+
 def test_one_box_gives_the_assumptions(tmp_path):
     battery = LOSSLESS | {"efficiency": 0.88, "wear": 0.025, "standby": 25, "export_to_grid": False}
     tariff = {"weekday": {"00:00": 0.2, "06:30": 0.3}, "weekend": 0.2, "tax_factor": 1.19}

@@ -35,6 +35,7 @@ class Meter:
     # The import and export that the supplier would count with no battery, where they are metered.
     # One step may have both.
     grid: tuple[TimeSeries, TimeSeries] | None = None
+    is_by_phase: bool = False  # Whether `grid` adds up the imports or exports of several phases.
 
     def for_task(self, series: TimeSeries, config: ReadingConfig) -> TimeSeries:
         return at_task_step(series, self.usual_step, config.shortest_step, is_energy=True)
@@ -86,13 +87,22 @@ def balance(
     parts = [part for flow in (flows | stored).values() for part in flow.parts]
     step = math.lcm(*(flow.usual_step for flow in (flows | stored).values()))
     grid = (like.with_values(bought), like.with_values(bought - net)) if is_metered else None
+    at_the_grid = [flows[role] for role in ("import", "export") if role in flows]
     spare = [given[role] for role in ("import", "export") if role in given and role not in flows]
     has_spare = len(spare) == 2 and not battery.has_flows
     if has_spare and (agreeing := agreeing_grid(spare, like.with_values(load - pv))):
-        grid = agreeing
+        grid, at_the_grid = agreeing, spare
         parts += [part for flow in spare for part in flow.parts]
         notes.append(f"{name}, import and export: from {spare[0].names} and {spare[1].names}.")
-    return Meter(like.with_values(load), like.with_values(pv), is_grid, step, parts, grid)
+    return Meter(
+        load=like.with_values(load),
+        pv=like.with_values(pv),
+        is_grid=is_grid,
+        usual_step=step,
+        parts=parts,
+        grid=grid,
+        is_by_phase=any(flow.adds_phases for flow in at_the_grid),
+    )
 
 
 def _check_sum(

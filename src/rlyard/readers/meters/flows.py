@@ -52,6 +52,11 @@ class Flow:
         return any(use.key for use in self.uses)
 
     @property
+    def adds_phases(self) -> bool:
+        labels = (vocabulary.phrase(part.channel.label) for part in self.parts)
+        return sum(bool(vocabulary.PHASE.search(label)) for label in labels) > 1
+
+    @property
     def channels(self) -> list[Channel]:
         return [channel for use in self.uses for channel in use.channels]
 

@@ -52,17 +52,25 @@ def unaided_amounts(site: Site, period: Period, repeating: bool = False) -> Amou
     return daily_amounts(site, period, _unaided_flows(site, period, repeating))
 
 
-def saving_by_curtailing(site: Site, period: Period) -> np.ndarray:
-    """Return (days, homes): what curtailing PV at negative prices saves with no battery."""
+def saving_by_curtailing(site: Site, period: Period, known_prices: np.ndarray) -> np.ndarray:
+    """Return what curtailing PV at negative prices saves with no battery, as (days, homes).
+
+    Each step is decided by `known_prices`, (import or export, time), and billed at the true ones.
+    """
     site = site.without_batteries()
     imported, exported, *_ = metered(
         period, _unaided_flows(site, period), site.equipment(), site.hours
     )
-    buy, sell = period.import_price[:, None], period.export_price[:, None]
     more_imported = np.maximum(np.minimum(period.load, site.import_limit or np.inf) - imported, 0)
-    without_exports = -exported * sell
-    without_pv = without_exports - more_imported * buy
-    return _by_day(site, period, np.maximum(np.maximum(without_exports, without_pv), 0))
+
+    def savings(buy: np.ndarray, sell: np.ndarray) -> np.ndarray:
+        """Return the savings of doing nothing, of stopping exports, and of stopping the PV."""
+        without_exports = -exported * sell[:, None]
+        without_pv = without_exports - more_imported * buy[:, None]
+        return np.stack([np.zeros_like(exported), without_exports, without_pv])
+
+    best = savings(*known_prices).argmax(axis=0)
+    return _by_day(site, period, np.choose(best, savings(period.import_price, period.export_price)))
 
 
 def _unaided_flows(site: Site, period: Period, repeating: bool = False) -> np.ndarray:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rlyard.readers.meters.series import aligned
+from rlyard.readers.meters.series import TimeSeries, aligned
+from rlyard.system.errors import UserError
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import CAPACITY, EXPORT_LIMIT, ONE_WAY_EFFICIENCY, POWER, RESERVE
 from rlyard.tasks.site.inverter import BATTERY, CURTAILED, GRID
@@ -20,28 +21,62 @@ if TYPE_CHECKING:
     from rlyard.readers.meters.balance import Meter
 
 
+_PHASES_MATTER = 0.01  # Of the import. If less flows from phase to phase, nothing is asked.
+
+
 def read_both_ways(
     meters: Sequence[Meter], starts: np.ndarray, step: int, config: SiteConfig
 ) -> np.ndarray | None:
-    """Return (time, connections) in kW, or None if nothing is billed both ways within a step."""
+    """Return the kW that flow both ways within each step, as (time, connections).
+
+    Return None if nothing is billed both ways.
+    """
     if config.netted or not meters:
         return None
-    connections = [meters] if config.billing == "together" else [[each] for each in meters]
-    hidden = []
-    for own in connections:
-        if len(own) == 1 and own[0].grid and config.pv_scale == 1:
-            flows = [own[0].for_task(each, config.meters) for each in own[0].grid]
-        else:  # The data's own steps may be shorter than the site's.
-            nets = [m.load.with_values(m.load.values - config.pv_scale * m.pv.values) for m in own]
-            if len(own) > 1:
-                nets = aligned(
-                    [m.for_task(x, config.meters) for m, x in zip(own, nets, strict=True)]
-                )
-            net = np.sum([each.values for each in nets], axis=0)
-            flows = [nets[0].with_values(np.maximum(sign * net, 0)) for sign in (1, -1)]
-            flows = [own[0].for_task(each, config.meters) for each in flows]
-        hidden.append(np.minimum(*(each.at_step(step).during(starts) for each in flows)))
+    own = [_import_and_export(meter, config) for meter in meters]
+    connections = [_through_one_connection(own)] if config.billing == "together" else own
+    hidden = [np.minimum(*(x.at_step(step).during(starts) for x in each)) for each in connections]
     return np.stack(hidden, axis=1) if np.max(hidden) > 1e-9 else None
+
+
+def _import_and_export(meter: Meter, config: SiteConfig) -> list[TimeSeries]:
+    """Return what the supplier counts for one meter, on the data's own steps."""
+    if meter.grid and config.pv_scale == 1 and not _sums_phases(meter, config):
+        flows = list(meter.grid)
+    else:
+        net = meter.load.values - config.pv_scale * meter.pv.values
+        flows = [meter.load.with_values(np.maximum(sign * net, 0)) for sign in (1, -1)]
+    return [meter.for_task(each, config.meters) for each in flows]
+
+
+def _sums_phases(meter: Meter, config: SiteConfig) -> bool:
+    """Return whether one phase's export offsets another's import. Ask if that isn't known."""
+    if not (meter.grid and meter.is_by_phase):
+        return False
+    imported, exported = (each.values for each in meter.grid)
+    share = np.minimum(imported, exported).sum() / max(imported.sum(), 1e-9)
+    if config.phases is None and share > _PHASES_MATTER:
+        raise UserError(
+            f"{meter.load.source}: the phases are metered one by one, and {share:.0%} of the "
+            "import is matched by an export in the same step. Set site.phases to summed if your "
+            "supplier's meter sets one phase's export against another's import, as most do. Set it "
+            "to separate if you pay for each phase's own import."
+        )
+    return config.phases == "summed"
+
+
+def _through_one_connection(meters: Sequence[Sequence[TimeSeries]]) -> list[TimeSeries]:
+    """Return the import and the export of a connection that these meters share.
+
+    One meter's export covers the others' imports in that step. It can't cover the meter's own
+    import, which flowed at another moment.
+    """
+    series = aligned([flow for each in meters for flow in each])
+    flows = np.reshape([each.values for each in series], (len(meters), 2, -1))
+    totals = flows.sum(axis=0)  # (import or export, time)
+    of_the_others = totals.sum(axis=0) - flows.sum(axis=1)  # (meters, time)
+    passed_on = np.minimum(totals.min(axis=0), of_the_others.min(axis=0))
+    return [series[0].with_values(np.maximum(each - passed_on, 0)) for each in totals]
 
 
 class Metered(NamedTuple):

@@ -106,6 +106,8 @@ class SiteConfig(Settings):
     meters: Meters = Meters()
     billing: Literal["alone", "together"] = "alone"
     netted: bool = False  # The supplier bills only each step's import less its export.
+    # Whether the supplier's meter sums the phases. `prepare` asks where that changes the bill.
+    phases: Literal["summed", "separate"] | None = None
     step: Annotated[int | None, BeforeValidator(_minutes)] = None  # None: the data's own.
     days: int | None = Field(default=None, ge=4)  # Use only the first days.
     split: Split | None = None

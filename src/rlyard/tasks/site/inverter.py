@@ -39,7 +39,7 @@ def _stored(power: float, efficiency: float, hours: float) -> float:
 
 
 @_compiled
-def _power_for(change: float, efficiency: float, hours: float) -> float:
+def power_for(change: float, efficiency: float, hours: float) -> float:
     return (change / efficiency if change > 0 else change * efficiency) / hours
 
 
@@ -58,14 +58,14 @@ def step(
     reached = charge + _stored(power, efficiency, hours)
     bounded = max(min(reached, setting[CEILING]), setting[FLOOR])
     if bounded != reached:
-        power = _power_for(bounded - charge, efficiency, hours)
+        power = power_for(bounded - charge, efficiency, hours)
     power = min(max(power, -most_export - net), most_import - net)
     if not home[CHARGE_FROM_GRID]:
         power = min(power, max(-net, 0.0))
     if not home[EXPORT_TO_GRID]:
         power = max(power, min(-net, 0.0))
-    power = min(power, home[POWER], _power_for(home[CAPACITY] - charge, efficiency, hours))
-    power = max(power, -home[POWER], _power_for(home[RESERVE] - charge, efficiency, hours))
+    power = min(power, home[POWER], power_for(home[CAPACITY] - charge, efficiency, hours))
+    power = max(power, -home[POWER], power_for(home[RESERVE] - charge, efficiency, hours))
 
     charge = min(max(charge + _stored(power, efficiency, hours), home[RESERVE]), home[CAPACITY])
     grid = max(net + power, -most_export)

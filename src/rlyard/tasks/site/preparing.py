@@ -120,6 +120,6 @@ def _homes(config: SiteConfig, data: SiteData, train: Period) -> tuple[Home, ...
         )
         for name, is_grid, power in zip(names, at_the_grid, highest.tolist(), strict=True)
     )
-    if not any(home.battery.capacity and home.battery.power != 0 for home in homes):
+    if not any(home.battery.is_present for home in homes):
         raise UserError("site.battery has no capacity or no power, so there is nothing to control.")
     return homes

@@ -16,6 +16,7 @@ from rlyard.tasks.site.config import Sizing
 from rlyard.tasks.site.description import EXPORT_LIMIT, Site
 from rlyard.tasks.site.env import SiteEnv
 from rlyard.tasks.site.inverter import CURTAILED, GRID
+from rlyard.tasks.site.prices import PriceOutlook
 from rlyard.tasks.site.spans import Span, Spans
 from rlyard.tasks.site.task import SiteTask
 
@@ -47,6 +48,20 @@ class Appraiser:
     def typical_wear(self) -> float:
         price = float(np.abs(self.task.period.import_price).mean())
         return TYPICAL_WEAR if price <= 1 else float(f"{_WEAR_OF_THE_PRICE * price:.2g}")
+
+    @cached_property
+    def _known_prices(self) -> np.ndarray:
+        """Return each test step's prices as known at its start: (import or export, time)."""
+        test = self.task.period[self.task.rows("test")]
+        outlook = PriceOutlook.of_period(self.task.site, self.task.period)
+        return np.array(
+            [
+                [known.ahead(clock)[0] for clock in test.clock.tolist()]
+                if known.tariff.is_real_time
+                else getattr(test, key)
+                for key, known in outlook.known.items()
+            ]
+        )
 
     def typical(self) -> dict[str, Any] | None:
         """Return a day's savings with typical losses, or None if the user gave all their own."""
@@ -109,7 +124,7 @@ class Appraiser:
         # At the site's own export limit, PV is curtailed under any controller.
         is_chosen = env.flows[..., GRID] > 1e-9 - site.equipment()[:, EXPORT_LIMIT]
         curtails = ((env.flows[..., CURTAILED] > 1e-9) & is_chosen).any(axis=0)
-        free = (saving_by_curtailing(site, env.period) * curtails).sum(axis=1)
+        free = (saving_by_curtailing(site, env.period, self._known_prices) * curtails).sum(axis=1)
         counted = self.spans.is_counted
         return Gain(_mean_differences(unaided, own, counted), float(free[counted].mean()))
 

@@ -23,7 +23,7 @@ from rlyard.tasks.site.control.price_checks import PriceCheck
 from rlyard.tasks.site.control.price_feed import feed_of
 from rlyard.tasks.site.control.readings import Moment, Prices, Readings, local_clock, moment_of
 from rlyard.tasks.site.description import Site
-from rlyard.tasks.site.inverter import SELF_CONSUMPTION
+from rlyard.tasks.site.inverter import SELF_CONSUMPTION, power_for
 from rlyard.tasks.site.observations import Observer, Reading, context_of
 from rlyard.tasks.site.prices import PriceOutlook
 from rlyard.tasks.site.tariffs import PRICES
@@ -183,7 +183,9 @@ class Controller:
         charge, grid = min(max(readings.charge_kwh, 0), capacity), readings.grid_kw
         if grid is None:
             before = charge if self._last_charge is None else self._last_charge
-            grid = load - pv + (charge - before) / self._site.hours
+            efficiency = self._home[columns.ONE_WAY_EFFICIENCY]
+            battery = power_for(charge - before, efficiency, self._site.hours)
+            grid = load + self._home[columns.STANDBY] - pv + battery
         if self._site.homes[0].at_the_grid:  # The policy has learned from their difference alone.
             self._own_use = min(load, pv)
             load, pv = load - self._own_use, pv - self._own_use

@@ -62,7 +62,7 @@ class Assumptions:
             text = f"The prices in {tariff.file}"
             text += f", plus {self._price(tariff.markup)}" if tariff.markup else ""
             text += f", times {tariff.tax_factor:g}" if tariff.tax_factor != 1 else ""
-            if tariff.published == "never":
+            if tariff.is_real_time:
                 return f"{text}. They are not known ahead"
             return f"{text}. A day's are known from {tariff.published} on the day before"
         weekday, weekend = (
