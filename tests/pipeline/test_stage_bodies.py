@@ -111,3 +111,15 @@ def test_the_bodies_rank_a_learner_and_accept_what_skipped_stages_leave(tmp_path
     ParamsEdit(root, {"train_dt.enabled": False}).write()
     assert "collect@Pendulum-v1" not in run_stages(root)
     assert {row["agent"] for row in read_json(root / "reports/leaderboard.json")} == {"random"}
+
+
+@pytest.mark.xdist_group("ray")
+def test_the_multi_agent_bodies_train_and_rank_the_user_s_environment(tmp_path):
+    create_workspace(root := tmp_path / "study", "tiny")
+    sizes = {"iterations": 1, "environments": 1, "steps": 8, "width": 4, "minibatches": 1}
+    values = {"tasks": [], "train_marl.tasks": ["crew"], "cross_play.own_episodes": 2}
+    values["train_marl.crew"] = {"environment": "team_toys:Crew"} | sizes
+    ParamsEdit(root, values).write()
+    assert "policy" in run_stages(root)["train_marl@crew-0"].artifacts
+    rows = {row["agent"]: row for row in read_json(root / "reports/leaderboard.json")}
+    assert rows.keys() == {"mappo", "random"} and rows["mappo"]["env_steps"] > 0
