@@ -30,7 +30,7 @@ _MOST_STREAMS = 512
 class Behaviour:
     policy: Policy
     episodes: int
-    # Gives an environment with this many copies, so that episodes are played side by side.
+    # This makes an environment with a given number of copies, to play episodes in parallel.
     make_env: Callable[[int], BatchEnv] | None = None
     most_copies: int = _MOST_STREAMS
 
@@ -92,12 +92,12 @@ def collect(
 
 
 def record(env: BatchEnv, policy: Policy, seed: int = 0) -> list[Episode]:
-    """One episode of each stream, in memory."""
+    """Play one episode in each stream, and return the episodes without saving them."""
     return list(_episodes_of("", _as_arrays(list(transitions(env, policy, seed)))))
 
 
 def describe(summaries: Mapping[str, Mapping[str, Any]], size: Mapping[str, int]) -> str:
-    """What `collect` returned, as a small table of text."""
+    """Format the summaries that `collect` returned as a small text table."""
 
     def cell(value: float | None) -> str:
         return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
@@ -135,7 +135,7 @@ def _by_copy(record: dict[str, Any], copies: int) -> list[dict[str, Any]]:
 
 def _summarise(records: list[dict[str, Any]]) -> dict[str, Any]:
     results = [result for each in records for result in each["results"]]
-    # An episode may lack a term, such as that of outages.
+    # An episode may lack a term of the score, such as the one for power outages.
     present = {term: [r[term] for r in results if r[term] is not None] for term in results[0]}
     means = {term: float(np.mean(own)) if own else None for term, own in present.items()}
     totals = ("sequences", "steps", "agent_seconds")
@@ -159,7 +159,7 @@ class _CatchUp:
 
 
 def _blocks(folder: Path) -> Iterator[dict[str, np.ndarray]]:
-    """An episode's finished blocks. A block covers the same span of time in every stream."""
+    """Yield an episode's saved blocks. Each block covers the same span of time in every stream."""
     for file in sorted(folder.glob("block-*.npz")):
         with np.load(file) as block:
             yield dict(block)

@@ -13,10 +13,10 @@ from rlyard.system.errors import UserError
 
 @dataclass(frozen=True)
 class Episode:
-    """Consecutive steps of one stream. Actions are in the environment's own scale.
+    """An episode is a sequence of consecutive steps, with actions in the environment's scale.
 
-    Many logs don't say where an episode's last action led. Nothing stands in for that observation:
-    `observations` is then one row shorter, while the last action and its reward are kept.
+    Many logs don't record the observation after an episode's last action. No value is made up for
+    it: `observations` is then one row shorter, while the last action and its reward are kept.
     """
 
     observations: np.ndarray  # (steps + 1, ...), or (steps, ...) without the last observation
@@ -25,7 +25,8 @@ class Episode:
     terminated: bool = False  # If False, it was truncated by a time limit or by the recording.
     source: str = ""  # The policy that acted.
     has_last_observation: bool = True
-    # True for steps from a log in no order that could not be rejoined. Their sum is no return.
+    # True for steps from a shuffled log that could not be rejoined into an episode. The sum of
+    # their rewards is not a return.
     is_fragment: bool = False
 
     def __len__(self) -> int:
@@ -37,7 +38,10 @@ class Episode:
 
     @property
     def padded_observations(self) -> np.ndarray:
-        """(steps + 1, ...), with a filler for a missing last one. Don't learn from that filler."""
+        """Return `steps + 1` observations, repeating the last one if the final one is missing.
+
+        The repeated row is only padding, so don't learn from it.
+        """
         rows = self.observations
         return rows if self.has_last_observation else np.concatenate([rows, rows[-1:]])
 
@@ -62,7 +66,7 @@ class Episode:
         )
 
     def pieces(self, length: int) -> list[Episode]:
-        """Cut into episodes of `length` steps. The last may be shorter."""
+        """Split the episode into episodes of `length` steps. The last one may be shorter."""
         return [
             Episode(
                 self.observations[start : start + length + 1],
@@ -83,9 +87,10 @@ class Dataset:
     observation_space: Space
     action_space: Space
     observation_names: tuple[str, ...] = ()
-    periods: dict[str, int] = field(default_factory=dict)  # Of cyclic observations, by name.
+    # The period of each cyclic observation, by name.
+    periods: dict[str, int] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)  # The task, its rules and reward.
-    action_names: tuple[str, ...] = ()  # Where an imported file gives them.
+    action_names: tuple[str, ...] = ()  # Empty unless an imported file names the actions.
     # If not empty, the only actions within the `Box` that may be taken, such as three set points.
     action_values: tuple[tuple[float, ...], ...] = ()
     # True while a file is imported whose writer may have scaled the actions to [-1, 1].
@@ -108,11 +113,11 @@ class Dataset:
         episodes = (each if each.terminated else each.whole_transitions() for each in self.episodes)
         return replace(self, episodes=[each for each in episodes if len(each)])
 
-    def check_whole_episodes(self, needed_by: str, cure: str) -> None:
+    def check_whole_episodes(self, needed_by: str, remedy: str) -> None:
         """Raise `UserError` if any steps are fragments, which `needed_by` can't learn from."""
         if sources := [each.source for each in self.episodes if each.is_fragment]:
             raise UserError(
                 f"{needed_by} needs whole episodes, but the rows of {sources[0] or 'the log'} are "
                 "in no order, and their observations don't join them into whole ones. Give the "
-                f"log every step, with the columns episode and step, or {cure}."
+                f"log every step, with the columns episode and step, or {remedy}."
             )

@@ -1,7 +1,7 @@
-"""Adding a task's features to recorded episodes, as a policy would have had them when playing.
+"""Adding a task's features to recorded episodes, as a policy would have seen them in play.
 
-A data set has each building's steps apart, and long episodes in pieces. Features need the other
-buildings' steps and the earlier ones, so the pieces are first put together again.
+A data set stores each building's steps separately, and splits long episodes into pieces. Features
+depend on the other buildings and on earlier steps, so the pieces are first rejoined.
 """
 
 from __future__ import annotations
@@ -16,11 +16,14 @@ from rlyard.data.episodes import Dataset, Episode
 from rlyard.tasks.features.definition import Features
 from rlyard.tasks.features.streams import FeatureStream, columns_read, widened
 
-Group = list[int]  # The episodes, by their place in the data, that were played side by side.
+Group = list[int]  # The indices of the episodes that were played side by side.
 
 
 def with_features(data: Dataset, features: Features, buildings: int) -> Dataset:
-    """`buildings` is the number in the training district."""
+    """Return the data set with the features appended to every observation.
+
+    `buildings` is the number of buildings in the training district.
+    """
     data.check_whole_episodes("A learner with features", "set its task_features to none")
     columns, episodes = columns_read(features, data.observation_names), list(data.episodes)
     size = buildings if features.are_shared else 1
@@ -34,7 +37,7 @@ def with_features(data: Dataset, features: Features, buildings: int) -> Dataset:
         for piece in zip(*runs, strict=True):
             places = [place for group in piece for place in group]
             observations = np.stack([episodes[place].observations for place in places], 1)
-            rows = rows[-1:]  # A piece starts with the last one's last observation.
+            rows = rows[-1:]  # A piece starts with the previous piece's last observation.
             rows += [stream.add_to(row) for row in observations[len(rows) :]]
             for place, own in zip(places, np.stack(rows, 1), strict=True):
                 episodes[place] = replace(episodes[place], observations=own)
@@ -47,7 +50,9 @@ def with_features(data: Dataset, features: Features, buildings: int) -> Dataset:
 
 
 def _side_by_side(episodes: list[Episode], hour: int, buildings: int) -> Iterator[Group]:
-    """Up to `buildings` episodes in a row, by one policy and over the same hours."""
+    """Yield groups of up to `buildings` consecutive episodes that share a policy
+    and their hours.
+    """
     group: Group = []
     for place, episode in enumerate(episodes):
         first = episodes[group[0]] if group else episode
@@ -63,9 +68,10 @@ def _side_by_side(episodes: list[Episode], hour: int, buildings: int) -> Iterato
 
 
 def _runs(episodes: list[Episode], groups: Iterator[Group]) -> list[list[Group]]:
-    """A group continues the earliest run that ended with the very observations that it starts with.
+    """Rejoin groups of split episodes into runs, where their observations match.
 
-    Copies that end alike differ only in past actions, which features don't remember.
+    A group continues the earliest run that ended with the observations that the group starts with.
+    Runs that end identically differ only in past actions, which features don't depend on.
     """
     runs: list[list[Group]] = []
     waiting: dict[tuple[str, bytes], list[list[Group]]] = defaultdict(list)

@@ -1,7 +1,7 @@
-"""Storing the fragments of a log in no order, end to end in one HDF5 file.
+"""Storing the fragments of a shuffled log, concatenated in one HDF5 file.
 
-They are no episodes, and there may be millions. Minari's group for each would take a millisecond
-and three kilobytes.
+Fragments are not episodes, and there may be millions of them. In Minari's layout each would need an
+HDF5 group, which costs a millisecond and three kilobytes.
 """
 
 from __future__ import annotations

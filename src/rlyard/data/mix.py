@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from rlyard.system.settings import Seed, Settings
 
-LOGS = "logs"  # In `learns_from`: the user's logs.
+LOGS = "logs"  # In `learns_from`, this name means the user's logs.
 LEVELS = {"best": 1.0, "medium": 1 / 3}  # D4RL's medium has a third of its expert's score.
 
 
@@ -23,15 +23,16 @@ def _as_parts(value: Any) -> Any:
     return {"all": None, "none": ()}.get(value, (value,)) if isinstance(value, str) else value
 
 
-# The names in `collect.mix` that a learner gets, and perhaps `logs`. None is all of them.
+# The entries of `collect.mix` that a learner trains on, and perhaps `logs`. None means all.
 Parts = Annotated[tuple[str, ...] | None, BeforeValidator(_as_parts)]
 
 
 class Ingredient(Settings):
-    """One behaviour policy in the mix."""
+    """An ingredient is one behaviour policy in the mix."""
 
     policy: str
-    # A teacher's first checkpoint that came this share of the way from the baseline to its best.
+    # This selects a teacher's first checkpoint that reached this share of the way from the
+    # baseline's score to its best score.
     level: Annotated[float, BeforeValidator(_as_share), Field(gt=0, le=1)] = 1.0
     weight: float = Field(default=1.0, ge=0)
     noise: float = Field(default=0.0, ge=0, le=2)
@@ -58,14 +59,14 @@ class Collect(Settings):
         return self
 
     def without(self, policies: Collection[str]) -> Self:
-        """Without these policies, and without those that have no weight."""
+        """Return these settings without the given policies, and without those of zero weight."""
         mix = {
             n: each for n, each in self.mix.items() if each.weight and each.policy not in policies
         }
         return self.model_copy(update={"mix": mix})
 
     def or_random(self) -> Self:
-        """This config, with a random policy if the mix is empty."""
+        """Return these settings, with a random policy if the mix is empty."""
         return self.model_copy(update={"mix": self.mix or {"random": Ingredient(policy="random")}})
 
     def episodes_by_name(self) -> dict[str, int]:

@@ -16,8 +16,8 @@ from rlyard.system.errors import UserError
 from rlyard.system.limits import MAX_LOG_BYTES, check_size
 
 PathLike = str | os.PathLike[str]
-# The object stores whose listings have a mark that changes with every change of content. A web
-# server's ETag is not among them: nginx makes it from the size and the time in whole seconds.
+# For these object stores, a listing has a field that changes whenever the content does. A web
+# server's ETag can't be trusted so: nginx makes it from the size and the time in whole seconds.
 _TRUSTED_MARKS = {"s3": ("ETag",), "gs": ("md5Hash", "etag"), "abfs": ("etag",)}
 
 

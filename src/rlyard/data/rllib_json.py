@@ -26,8 +26,9 @@ from rlyard.system.errors import UserError
 from rlyard.system.files import decode_text, lines_of
 from rlyard.system.limits import MAX_LINE_BYTES, MAX_LOG_BYTES, check_archive, check_size
 
-MAX_COLUMN_BYTES = 1 << 30  # Of one column in one line, decompressed. RLlib's files are 64 MB.
-Columns = dict[str, np.ndarray]  # By the names that `episodes_from` takes.
+# The limit for one decompressed column in one line. RLlib's own files are 64 MB.
+MAX_COLUMN_BYTES = 1 << 30
+Columns = dict[str, np.ndarray]  # Keyed by the names that `episodes_from` takes.
 _NAMES = {
     "obs": "observations",
     "new_obs": "next_observations",

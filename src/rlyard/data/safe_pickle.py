@@ -32,7 +32,7 @@ def _no_direct_arrays(*_: Any) -> None:
 
 
 def _empty_array(*_: Any) -> np.ndarray:
-    """Replaces NumPy's `_reconstruct`, which always makes an empty array for the pickle to fill."""
+    """Return an empty array for the pickle to fill, in place of NumPy's `_reconstruct`."""
     return np.empty(0, np.int8)
 
 
@@ -66,7 +66,10 @@ _ALLOWED: dict[str, Any] = {
 
 
 class _ArrayUnpickler(pickle._Unpickler):
-    """Extends the pure-Python unpickler, since only that lets us inspect an object's state."""
+    """This unpickles only arrays and plain containers.
+
+    It extends the pure-Python unpickler, since only that one lets us inspect an object's state.
+    """
 
     stack: list[Any]
 
@@ -88,11 +91,11 @@ class _ArrayUnpickler(pickle._Unpickler):
 
 
 class _ObjectType:
-    """Stands in for NumPy's type of objects, so that no array of pointers is ever made."""
+    """This replaces NumPy's object dtype, so that no array of pointers is ever made."""
 
 
 class _ListUnpickler(_ArrayUnpickler):
-    """Also reads an array of objects, as nested lists of what the allow-list lets through."""
+    """This unpickler also reads arrays of objects, as nested lists of allowed values."""
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
@@ -165,7 +168,10 @@ def _measure(payload: bytes) -> None:
 
 
 def load_arrays(payload: bytes, objects_as_lists: bool = False) -> Any:
-    """Arrays of numbers and plain containers. Anything else raises `pickle.UnpicklingError`."""
+    """Unpickle arrays of numbers and plain containers.
+
+    Anything else raises `pickle.UnpicklingError`.
+    """
     try:
         _measure(payload)
         unpickler = _ListUnpickler if objects_as_lists else _ArrayUnpickler

@@ -28,7 +28,7 @@ _SHORTEST_HIDDEN = 4  # A shorter value would be found inside ordinary words.
 
 
 class Server:
-    """An fsspec file system, with the path that one address names in it."""
+    """A server wraps an fsspec file system, and the path that one address names in it."""
 
     def __init__(self, address: str) -> None:
         import fsspec
@@ -120,8 +120,8 @@ def _explain(error: BaseException, address: str) -> str:
     if isinstance(status, int):
         return f" can't be read: the server answers {status}."
     reason = _without_secrets(str(error) or type(error).__name__, address).rstrip(".")
-    cure = " For a public bucket, write s3://anonymous@BUCKET." if "credential" in reason else ""
-    return f" can't be read: {reason}.{cure}"
+    hint = " For a public bucket, write s3://anonymous@BUCKET." if "credential" in reason else ""
+    return f" can't be read: {reason}.{hint}"
 
 
 def _without_secrets(text: str, address: str) -> str:

@@ -154,9 +154,9 @@ def _episode(arrays: dict[str, Any], attributes: dict[str, Any]) -> Episode:
 
 
 def _without_repeated_ends(episodes: list[Episode]) -> list[Episode]:
-    """Remove the copy with which version 1 filled in a log's missing last observation.
+    """Remove the repeated observation with which format 1 padded episodes that lacked their last.
 
-    It did so for all of a file's episodes, or for none.
+    That format padded either all of a file's episodes, or none.
     """
     padded = {each.source for each in episodes if _IMPORTED.fullmatch(each.source)}
     for each in episodes:

@@ -1,1 +1,1 @@
-"""Importing users' recorded steps, one module a format."""
+"""Importing users' recorded steps, with one module for each format."""

@@ -1,4 +1,4 @@
-"""The action space of logs that have no environment: the user's, the stored one, or the data's."""
+"""Finding the action space of logs without an environment: given, stored or inferred."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from rlyard.system.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_MOST_LEVELS, _USES_OF_EACH = 16, 5  # For a column of fractions or large numbers to be choices.
+# A column of fractions or large numbers counts as a set of choices only if it has this few distinct
+# values, and they recur this often.
+_MOST_LEVELS, _USES_OF_EACH = 16, 5
 _NEAR_ONE = 0.9
 
 
@@ -34,12 +36,15 @@ def describe_actions(space: Space, values: tuple[tuple[float, ...], ...]) -> str
 
 
 def actions_for(first: Dataset, taken: np.ndarray, given: ActionSpace | None) -> Actions:
-    """Return the space for (steps, size) logged actions. `first` is the first file's data."""
+    """Return the action space for the logged actions `taken`, of shape (steps, size).
+
+    `first` is the first file's data, and `given` is the user's `action_space`, if any.
+    """
     stored, shape = first.action_space, first.action_space.shape or (1,)
     taken = taken.astype(np.float32)
     if given:
         return _as_given(given, taken, shape)
-    if first.action_values:  # An earlier import's, to which other files may add.
+    if first.action_values:  # An earlier import listed these, and other files may add more.
         known = np.array(first.action_values, np.float32)
         if len(values := np.unique(np.vstack([known, taken]), axis=0)) <= MOST_CHOICES:
             return _choices(values, shape)
@@ -55,7 +60,7 @@ def actions_for(first: Dataset, taken: np.ndarray, given: ActionSpace | None) ->
 
 
 def _inferred(taken: np.ndarray, shape: tuple[int, ...]) -> Actions:
-    """Return a space that goes no further than the log's own actions."""
+    """Infer an action space from the logged actions: their choices, their range, or [-1, 1]."""
     low, high = taken.min(axis=0), taken.max(axis=0)
     are_codes = len(low) == 1 and not (taken % 1).any() and np.abs(taken).max() < MOST_CHOICES
     has_few_levels = all(len(np.unique(column)) <= _MOST_LEVELS for column in taken.T)
@@ -64,13 +69,16 @@ def _inferred(taken: np.ndarray, shape: tuple[int, ...]) -> Actions:
         recur = are_codes or len(taken) >= _USES_OF_EACH * len(values)
         if recur and 1 < len(values) <= MOST_CHOICES:
             return _choices(values, shape)
-    # Such a log comes from an environment with the usual bounds, which a policy must have too.
+    # Actions that nearly fill [-1, 1] come from an environment with those bounds. A policy must
+    # have the same bounds.
     is_usual = low.min() >= -1 and high.max() <= 1 and max(low.max(), -high.min()) < -_NEAR_ONE
     return Actions(Box(-1, 1, shape) if is_usual else Box(low.reshape(shape), high.reshape(shape)))
 
 
 def _choices(values: np.ndarray, shape: tuple[int, ...]) -> Actions:
-    """Consecutive whole numbers are a `Discrete`. Other choices are listed beside their `Box`."""
+    """Return a `Discrete` for consecutive integers, and otherwise a `Box` with the
+    values listed.
+    """
     values = np.unique(values, axis=0)
     low, high = values.min(axis=0), values.max(axis=0)
     if len(low) == 1 and not (values % 1).any() and high[0] - low[0] == len(values) - 1:
@@ -95,7 +103,7 @@ def _as_given(given: ActionSpace, taken: np.ndarray, shape: tuple[int, ...]) -> 
 
 
 def choice_numbers(given: ActionSpace, taken: np.ndarray) -> np.ndarray:
-    """Return each (steps, size) logged action's place among the user's choices."""
+    """Return the index of each logged action, of shape (steps, size), among the user's choices."""
     numbers = np.full(len(taken), -1)
     for number, choice in enumerate(given.choices):
         if len(choice) == taken.shape[1]:

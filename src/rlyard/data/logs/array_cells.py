@@ -16,9 +16,11 @@ from pyarrow import compute
 from rlyard.readers.cells import BLANKS, matches, plain_texts
 from rlyard.system.errors import UserError
 
-# A list, a call such as tensor(0.5), or a tuple. An accountant's (1.5) is none of these.
+# This matches a list, a call such as tensor(0.5), or a tuple. It doesn't match (1.5), which is how
+# accountants write a negative number.
 _ARRAY = r"\[|[a-z0-9_]\(|\([^)]*,"
-# All but the numbers and brackets in, say, tensor([0.1], device='cuda:0', grad_fn=<TanhBackward0>).
+# This matches everything but the numbers and brackets in a cell such as tensor([0.1],
+# device='cuda:0', grad_fn=<TanhBackward0>).
 _DECORATION = (
     r"\b(dtype|requires_grad)=[\w.]+|\bdevice='[^']*'|\bgrad_fn=<[^>]*>|\bshape=\([^)]*\)|\{\}"
     r"|\b(np\.|numpy\.|torch\.)?(array|tensor|u?int\d+|float\d+|bool_?)\(|\bnp\."
@@ -37,7 +39,10 @@ def bare_word(cell: str) -> str:
 
 
 def read_arrays(cells: pa.Array, where: Callable[[int], str], allow_blank: bool) -> np.ndarray:
-    """Return (rows, ...) numbers. An allowed blank cell gives NaN. `where` describes a row."""
+    """Parse cells of printed arrays into numbers of shape (rows, ...).
+
+    With `allow_blank`, a blank cell gives NaN. `where` describes a row for error messages.
+    """
 
     def refuse(row: int, problem: str) -> NoReturn:
         shown = " ".join(cells[row].as_py().split())[:60]
@@ -75,7 +80,7 @@ def read_arrays(cells: pa.Array, where: Callable[[int], str], allow_blank: bool)
 
 
 def _shape(text: str, size: int) -> tuple[int, ...]:
-    """Return the shape that a cell's brackets show. Outer axes of length 1 are a batch's."""
+    """Return the shape that a cell's brackets show, without leading batch axes of length 1."""
     opened: Counter[int] = Counter()  # How many lists there are at each depth.
     depth = 0
     for bracket in re.findall(r"[\[\]]", text):

@@ -1,4 +1,4 @@
-"""The layouts in which programs keep steps as arrays and containers, whatever the file's format."""
+"""Reading the layouts of arrays and containers in which programs store steps, in any format."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from rlyard.data.logs.columns import IDS, REQUIRED, VECTORS, as_numbers, in_ever
 from rlyard.data.logs.steps import as_found, episodes_from
 from rlyard.system.errors import UserError
 
-# Beside the columns: what says how full a replay buffer is, and what marks a layout that we refuse.
+# These keys are read besides the columns. Two say how full a replay buffer is, and two mark a
+# layout that is not supported.
 OTHER_KEYS = ("pos", "full", "is_first", "is_last")
 _TRANSITION = ("observations", "actions", "rewards", "next_observations")
 _TUPLE_FLAGS = {4: (), 5: ("dones",), 6: ("terminals", "truncations")}  # By the tuple's length.
@@ -47,7 +48,7 @@ def _episodes_in(stored: Any, where: str) -> list[Episode]:
         for episode in _episodes_in(item, f"{where}, item {number}")
     ]
     if len(stored) > 1 and any(each.is_fragment for each in episodes):
-        # The items are no episodes but batches, such as the steps of a vector environment.
+        # The items are batches and not episodes, such as the steps of a vector environment.
         batches = [_columns_of(item, where) for item in stored if isinstance(item, Mapping)]
         if len(batches) == len(stored) and all(
             each.keys() == batches[0].keys() for each in batches
@@ -75,14 +76,14 @@ def _tuple_names(item: Any) -> tuple[str, ...]:
 
 
 def _form(value: Any) -> object:
-    """Return a number's kind, or a container's length. NumPy's and Python's own are alike."""
+    """Return a container's length or a number's kind, treating NumPy and Python types alike."""
     if isinstance(value, list | tuple | Mapping) or np.ndim(value):
         return len(value)
     return np.asarray(value).dtype.kind
 
 
 def _as_step(item: Any, tuple_names: tuple[str, ...]) -> dict[str, Any] | None:
-    """Return a dict's or a tuple's values by our names."""
+    """Return one step's values keyed by our column names, or None if the item is not a step."""
     if isinstance(item, Mapping):
         return {ours: item[key] for ours, key in recognised(item).items()}
     if tuple_names and isinstance(item, list | tuple) and len(item) == len(tuple_names):
@@ -97,7 +98,10 @@ def _is_one_number(value: Any) -> bool:
 
 
 def _is_one_step(step: dict[str, Any] | None) -> bool:
-    """Return False for an episode, even one of a single step, whose observations have two axes."""
+    """Return whether this is a single step. An episode of one step doesn't count.
+
+    Such an episode is recognised by its observations, which have two axes.
+    """
     reward = (step or {}).get("rewards")
     if isinstance(reward, np.ndarray) and reward.ndim:
         return reward.size == 1 and getattr((step or {}).get("observations"), "ndim", 2) == 1
@@ -129,7 +133,7 @@ def _flat_step(value: Any) -> Any:
 
 
 def side_by_side(parts: Sequence[Any], where: str) -> np.ndarray:
-    """Join the parts of a compound observation, each with a row a step, into one vector a step."""
+    """Concatenate the parts of a compound observation into one vector for each step."""
     arrays = [as_numbers(part, where) for part in parts]
     if len({len(each) for each in arrays}) != 1 or not len(arrays[0]):
         raise UserError(f"{where}: its parts must have the same number of rows.")
@@ -147,7 +151,7 @@ def _flat_column(value: Any, where: str) -> Any:
 
 
 def _coded(labels: Any) -> Any:
-    """Return ids as numbers, where they are texts."""
+    """Return text ids as integer codes, and any other ids unchanged."""
     if len(labels) and isinstance(labels[0], str | bytes):
         return np.unique(list(map(str, labels)), return_inverse=True)[1]
     return labels
@@ -166,7 +170,7 @@ def _columns_of(stored: Mapping[Any, Any], where: str) -> dict[str, Any]:
             )
         elif ours == "rewards":
             columns[ours] = value
-        elif ours not in (*IDS, "step") and "rewards" in columns:  # Those would only be labels.
+        elif ours not in (*IDS, "step") and "rewards" in columns:  # A single id is only a label.
             # One flag for a whole episode says how its last step ended.
             steps = len(as_numbers(columns["rewards"], f"{where}: rewards"))
             columns[ours] = [ours == "not_dones"] * (steps - 1) + [value]
@@ -184,7 +188,7 @@ def _from_arrays(stored: Mapping[Any, Any], where: str) -> list[Episode]:
         return _from_ragged(stored, len(rewards), where)
     columns = _columns_of(stored, where)
     if not set(REQUIRED) <= columns.keys():
-        return episodes_from(columns, where)  # It says which is missing.
+        return episodes_from(columns, where)  # This raises an error that names the missing column.
     arrays = {name: as_numbers(value, f"{where}: {name}") for name, value in columns.items()}
     if "pos" in stored and "full" in stored:
         arrays = _oldest_first(arrays, stored["pos"], stored["full"], where)
@@ -231,7 +235,7 @@ def _oldest_first(
 
 
 def _without_unused_rows(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Cut off the zeros at the end of arrays that were made larger than what was recorded."""
+    """Remove the trailing rows of zeros from preallocated arrays that were never filled."""
     steps = len(arrays["rewards"])
     if not steps or any(len(values) != steps for values in arrays.values()):
         return arrays
@@ -248,7 +252,9 @@ def _without_unused_rows(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]
 
 
 def _from_grid(arrays: dict[str, np.ndarray], where: str) -> dict[str, np.ndarray]:
-    """Return one row a step, from arrays of (time, environment, ...) or (episode, time, ...)."""
+    """Flatten arrays of (time, environment, ...) or (episode, time, ...) to one row
+    for each step.
+    """
     shape, seen = arrays["rewards"].shape[:2], arrays["observations"]
     for axis in (0, 1):
         longer = tuple(size + (own == axis) for own, size in enumerate(shape))
@@ -274,7 +280,7 @@ def _from_grid(arrays: dict[str, np.ndarray], where: str) -> dict[str, np.ndarra
 
 
 def _time_axis(arrays: dict[str, np.ndarray], where: str) -> int:
-    """Return the axis along which each step leads to the next, or the observations move less."""
+    """Return the time axis, along which consecutive observations differ least."""
     seen = arrays["observations"]
     if 1 in seen.shape[:2]:
         return int(seen.shape[0] == 1)

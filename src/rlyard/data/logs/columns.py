@@ -30,7 +30,7 @@ NAMES = {
         *("truncations", "truncation", "truncated", "truncateds", "timeouts", "timeout"),
         *("is_truncated", "timelimit_truncated"),
     ),
-    # An end of either kind, as d3rlpy's first release marks it.
+    # These mark a termination or a truncation alike, as in d3rlpy's first release.
     "ends": ("episode_terminals", "episode_ends", "episode_end", "end_of_episode"),
     "starts": ("episode_starts", "episode_start"),
     "episode": (
@@ -38,7 +38,7 @@ NAMES = {
         *("episode_index", "episode_idx", "episode_number", "episode_num", "ep"),
     ),
     "agent": ("agent", "agent_id", "agent_index", "building"),
-    "environment": ("env", "env_id", "env_index", "env_idx"),  # One of a vector environment's.
+    "environment": ("env", "env_id", "env_index", "env_idx"),  # An index in a vector env.
     "step": ("step", "timestep", "time_step", "t"),
 }
 REQUIRED = ("observations", "actions", "rewards")
@@ -57,7 +57,7 @@ def recognised(keys: Iterable[Any]) -> dict[str, Any]:
 
 
 def as_numbers(value: Any, where: str) -> np.ndarray:
-    """Return `value` as a numeric array with a row a step. Bytes stay bytes: they are images."""
+    """Return `value` as a numeric array with a row for each step. Images keep their byte dtype."""
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, OverflowError):

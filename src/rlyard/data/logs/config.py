@@ -1,4 +1,4 @@
-"""Settings for a user's logs, from params.yaml or `rlyard data import`. No heavy imports."""
+"""Settings for a user's logs, from params.yaml or `rlyard data import`. This imports quickly."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _Numbers = Annotated[
 
 
 class ActionSpace(Settings):
-    """The actions that a policy may take: a list of `choices`, or all from `low` to `high`."""
+    """An action space is either a list of `choices`, or the range from `low` to `high`."""
 
     choices: tuple[_Numbers, ...] = Field(default=(), max_length=MOST_CHOICES)
     low: _Numbers = ()
@@ -49,8 +49,9 @@ class LogsConfig(Settings):
     observations: Names = ()
     actions: Names = ()
     reward: str | None = None
-    rewards: Literal["check", "logged", "recomputed"] = "check"  # If the task has a formula.
-    model: ModelConfig = ModelConfig()  # If the task has no simulator.
+    # This applies to a task that has a reward formula.
+    rewards: Literal["check", "logged", "recomputed"] = "check"
+    model: ModelConfig = ModelConfig()  # This applies to a task without a simulator.
 
     @model_validator(mode="before")
     @classmethod

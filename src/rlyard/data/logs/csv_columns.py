@@ -23,7 +23,7 @@ TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0, "1": 1, "0": 0}
 
 
 def truth_of(word: str) -> float:
-    """1 or 0, and NaN for a word that is neither true nor false."""
+    """Return 1 for a word that means true, 0 for one that means false, and NaN for any other."""
     word = visible_text(word)
     word = bare_word(word) if re.search(r"[(\[]|^np\.", word) else word.casefold()
     return TRUTH.get(re.sub(r"[.,]0*(e\+00)?$", "", word), np.nan)
@@ -34,7 +34,7 @@ def _first_cell(table: Table, column: int) -> str:
 
 
 def read_ids(table: Table, column: int) -> np.ndarray:
-    """An integer for each row's id. Ids are case-sensitive, but white space is normalised."""
+    """Return an integer code for each row's id. Case matters, but white space is normalised."""
     cells = list(table.cells(column))
     names = {cell: visible_text(cell) for cell in dict.fromkeys(cells)}
     empty = [cell for cell, name in names.items() if not name]
@@ -46,7 +46,7 @@ def read_ids(table: Table, column: int) -> np.ndarray:
 
 
 def _warn_of_lookalikes(table: Table, column: int, names: Iterable[str]) -> None:
-    """Ids such as `north` and `North.` are different, but one may be a typing mistake."""
+    """Warn about ids such as `north` and `North.`, which differ but may be a typing mistake."""
     seen: dict[str, str] = {}
     for name in names:
         earlier = seen.setdefault(plain_name(name), name)
@@ -78,7 +78,7 @@ def read_values(table: Table, column: int, allow_blank: bool = False) -> np.ndar
 
 
 def read_steps(table: Table, column: int) -> np.ndarray:
-    """Numbers, or seconds since the first row where the column holds ISO 8601 times."""
+    """Return a column of step numbers. ISO 8601 times become seconds since the first row."""
     first = _first_cell(table, column)
     if not re.match(r"\d{4}(-|W|\d{3,4}T)", first, re.IGNORECASE):
         return table.numbers(column)
@@ -122,6 +122,8 @@ def refuse_totals(table: Table, measured: Sequence[int], read: Collection[int]) 
 
 
 def _adds_up(columns: Iterable[np.ndarray], row: int) -> bool:
-    """True if at least two columns hold their sums in that row, and none holds anything else."""
+    """Return whether this row holds the sums of the columns, in at least two and
+    with no mismatch.
+    """
     checks = sum_checks(columns, row)
     return list(itertools.islice(checks, 2)) == [True, True] and all(checks)

@@ -48,7 +48,7 @@ def own_context(parts: list[Dataset], given: ActionSpace | None) -> tuple[Contex
 
 
 def numbered(data: Dataset, given: ActionSpace, space: Space) -> Dataset:
-    """Return the logs with each of the user's choices replaced by the environment's number."""
+    """Return the logs with each action value replaced by its number in the `Discrete` space."""
     if not isinstance(space, Discrete) or len(given.choices) != space.n:
         raise UserError(
             f"action_space: the environment's own is {space}. Remove it or, for a Discrete one, "
@@ -122,7 +122,9 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
 
 
 def _check_overlap(taken: np.ndarray, space: Box, where: Path) -> None:
-    """Refuse actions in another unit, which clipping would all turn into one of the bounds."""
+    """Reject actions that are in another unit, since clipping would turn them all
+    into one bound.
+    """
     low, high = taken.min(axis=0), taken.max(axis=0)
     lower, upper = space.low.ravel(), space.high.ravel()
     is_apart = (lower < upper) & (low < high) & ((low >= upper) | (high <= lower))
@@ -137,7 +139,10 @@ def _check_overlap(taken: np.ndarray, space: Box, where: Path) -> None:
 
 
 def _order(found: tuple[str, ...], wanted: tuple[str, ...], fault: str) -> list[int]:
-    """The index of each wanted column in `found`. Empty if either lacks names, or orders agree."""
+    """Return the index in `found` of each wanted column.
+
+    The list is empty if nothing needs reordering, or if either side has no names.
+    """
     if not (found and wanted) or found == wanted or len(wanted) == 1:
         return []
     if missing := set(wanted) - set(found):

@@ -31,7 +31,7 @@ Places = dict[str, dict[str, int]]  # For each of our field names: component lab
 
 
 def _part_of(header: str) -> tuple[str, str] | None:
-    """The vector and component that a header names: `obs_3` gives (observations, 3).
+    """Return the vector and component that a header names: `obs_3` gives (observations, 3).
 
     A component may also have a name, as in `obs_hour`.
     """
@@ -100,7 +100,7 @@ def _stem(header: str, label: str) -> str:
 
 
 def _parts(ours: str, header: Sequence[str], path: Path) -> dict[str, str]:
-    """The headers of one vector, by label: in the order of their numbers, or else of the file."""
+    """Return one vector's headers by label, in numerical order or else in the file's order."""
     found = [
         (part[1], name)
         for name in header
@@ -204,7 +204,7 @@ def read_parquet(path: Path, config: LogsConfig) -> Dataset:
 
 
 def _are_printed_arrays(values: Any) -> bool:
-    """Return whether a dictionary-encoded column has arrays as texts, of a size that we allow."""
+    """Return whether a dictionary-encoded column holds printed arrays, within the size limit."""
     if not (pa.types.is_dictionary(values.type) and "string" in str(values.type.value_type)):
         return False
     size = compute.sum(compute.binary_length(values.dictionary).take(values.indices)).as_py() or 0
@@ -212,7 +212,7 @@ def _are_printed_arrays(values: Any) -> bool:
 
 
 def _as_array(column: Any, ours: str, where: str) -> np.ndarray:
-    """A Parquet column as an array. Lists become extra axes, and missing numbers become NaN."""
+    """Convert a Parquet column to an array. Lists become axes, and missing numbers become NaN."""
     values, shape = column.combine_chunks(), [len(column)]
     if ours == "next_observations" and 0 < values.null_count < len(values):
         known = _as_array(column.drop_null(), ours, where)

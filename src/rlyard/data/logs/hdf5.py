@@ -1,4 +1,4 @@
-"""HDF5 files: D4RL's and d3rlpy's, and the checks that Minari's need too."""
+"""Reading D4RL's and d3rlpy's HDF5 files, with safety checks that also apply to Minari's."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def checked_file(path: Path) -> Iterator[h5py.File]:
                     raise UserError(f"{path}: {name} is a link. Save the array itself.")
                 if isinstance(array := file[name], h5py.Dataset):
                     if array.external or array.is_virtual:
-                        raise UserError(f"{path}: {name} is kept in another file. Save it in this.")
+                        raise UserError(f"{path}: {name} is kept in another file. Save it here.")
                     size += math.prod(array.shape or ()) * array.dtype.itemsize
                     check_size(size, MAX_LOG_BYTES, f"{path}, unpacked,")
             yield file
@@ -58,7 +58,7 @@ def read_hdf5(path: Path) -> Dataset:
 
 
 def read_d4rl(file: h5py.File) -> dict[str, Any] | list[dict[str, Any]]:
-    """Return the file's own columns or, if it has a group for each episode, those of each."""
+    """Return the file's columns or, if it has a group for each episode, each episode's columns."""
     columns = _columns_in(file)
     if "rewards" in recognised(columns):
         return columns
@@ -79,7 +79,10 @@ def _content(item: h5py.Group | h5py.Dataset) -> Any:
 
 
 def _d3rlpy_episode(file: h5py.File, number: int, path: Path) -> dict[str, Any]:
-    """d3rlpy 2 writes `observations_7` or, for a tuple, `observations_7_0` and so on."""
+    """Read one episode of a d3rlpy 2 file.
+
+    Its observations are named `observations_7` or, for a tuple, `observations_7_0` and so on.
+    """
     episode = {key: file[f"{key}_{number}"][()] for key in ("actions", "rewards", "terminated")}
     if (key := f"observations_{number}") in file:
         return episode | {"observations": file[key][()]}

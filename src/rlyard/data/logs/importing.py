@@ -38,7 +38,7 @@ _SIGNATURES = {b"\x89HDF": "hdf5", b"PAR1": "parquet", b"\x80": "pickle", b"{": 
 
 
 class Part(NamedTuple):
-    """One file's steps, as they were found."""
+    """A part holds one file's steps, before they are fitted to any spaces."""
 
     path: Path
     format: str
@@ -95,7 +95,7 @@ def join_parts(parts: list[Part], config: LogsConfig, context: Context | None = 
 
 
 def _sources(path: Path) -> Iterator[tuple[Path, str]]:
-    """Each file or Minari data set, with its format."""
+    """Yield each file or Minari data set under `path`, with its format."""
     for folder in (path, path.parent, path.parent.parent):
         if (folder / MARKER).is_file() and folder / "data" in (path / "data", path, path.parent):
             yield folder, "minari"
@@ -120,7 +120,7 @@ def _format_of(path: Path) -> str:
     signed = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
     if kind := _BY_SUFFIX.get(path.suffix.lower()) or next(signed, None):
         return kind
-    raise UserError(f"{path} is in no format that we read. Those end in {', '.join(_BY_SUFFIX)}.")
+    raise UserError(f"{path} is in no format that we read. Use one of: {', '.join(_BY_SUFFIX)}.")
 
 
 def _read(path: Path, kind: str, config: LogsConfig) -> Dataset:

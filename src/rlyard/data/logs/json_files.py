@@ -1,4 +1,4 @@
-"""JSON that is not RLlib's: what `json.dump` makes of a log, or a line for each step or episode."""
+"""Reading JSON logs other than RLlib's: one document, or a line for each step or episode."""
 
 from __future__ import annotations
 
@@ -14,7 +14,10 @@ from rlyard.system.files import lines_of, read_text
 
 
 def is_plain_json(path: Path) -> bool:
-    """Return False for RLlib's batches, and for a file that is neither: that reader explains it."""
+    """Return whether the file is a plain JSON log, and not one of RLlib's.
+
+    An unrecognised file gives False, so that the RLlib reader explains what is wrong with it.
+    """
     if path.suffix.lower() == ".zip":
         return False
     line = next((line.strip() for line in lines_of(read_text(path)) if line.strip()), "")

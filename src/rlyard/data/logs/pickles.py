@@ -56,5 +56,5 @@ def write_pickle(dataset: Dataset, path: Path) -> None:
     ]
     with atomic_file(path) as draft, draft.open("wb") as file:
         pickler = _PortablePickler(file, protocol=4)
-        pickler.fast = True  # Or it would keep a copy of each array's bytes until the end.
+        pickler.fast = True  # Otherwise it keeps a copy of each array's bytes until the end.
         pickler.dump(sequences)

@@ -1,4 +1,4 @@
-"""Finding which row follows which, in a log that has next observations but is not in order."""
+"""Finding which row follows which, in a shuffled log that has next observations."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def rejoin(rows: Rows, runs: list[Run], ids: np.ndarray) -> list[Run]:
     }
     continuations, joined = set(following.values()), []
     is_used = np.zeros(len(runs), bool)
-    # Continuations come last. Any that are still unused by then form a circle, which is cut.
+    # Continuations come last. Any that are still unused by then form a cycle, which is broken.
     for number in sorted(range(len(runs)), key=continuations.__contains__):
         chain, link = [], number
         while not is_used[link]:
@@ -72,7 +72,7 @@ def rejoin(rows: Rows, runs: list[Run], ids: np.ndarray) -> list[Run]:
 
 
 def are_whole(rows: Rows, runs: list[Run], episode_ids: np.ndarray | None) -> bool:
-    """Return whether the runs of a log in no order are its episodes, from start to end.
+    """Return whether the rejoined runs of a shuffled log are whole episodes.
 
     A run has truly ended if a flag says so, if it is its episode's only one, or if it shares the
     greatest length, which is then the time limit. Missing rows leave many runs that have not.

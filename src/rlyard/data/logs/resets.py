@@ -24,14 +24,14 @@ _LEAP = 2  # A change counts as a leap if it is this many times another.
 
 
 class Ended(NamedTuple):
-    """A run of rows, and the observation that its last action led to, if the log has that."""
+    """This pairs a run of rows with the observation after its last action, if the log has that."""
 
     run: Run
     last_observation: np.ndarray | None
 
 
 class _Boundaries:
-    """The places at which one run ends and another begins. Runs are known by their numbers."""
+    """This describes the places where one run ends and another begins. Runs are given by index."""
 
     def __init__(self, rows: Rows, runs: list[Run], next_in_stream: np.ndarray) -> None:
         self.rows, self.next_in_stream = rows, next_in_stream
@@ -46,7 +46,10 @@ class _Boundaries:
         self._scale = np.where(spread > 0, spread, 1)
 
     def without_reset_rows(self, following: np.ndarray) -> np.ndarray:
-        """A reset's row that has the old episode's id is a run of its own, and ends no episode."""
+        """Return `following` with -1 for each run that is only a reset's row.
+
+        A reset's row that carries the old episode's id forms a run of its own, but ends no episode.
+        """
         follows_a_flag = np.isin(np.arange(len(following)), following[self.kinds > 0])
         is_reset_row = follows_a_flag & (self.firsts == self.lasts) & (self.kinds == 0)
         return np.where(is_reset_row, -1, following)
@@ -56,7 +59,7 @@ class _Boundaries:
         return np.asarray(seen[self.next_in_stream[rows]] if after is None else after[rows])
 
     def start_is_reached_late(self, lasts: np.ndarray, resets: np.ndarray) -> bool:
-        """Return whether all episodes have one start, which the supposed resets' rows lead to."""
+        """Return whether all episodes share one start, and the suspected reset rows lead to it."""
         at_end, at_reset = (
             in_every_cell(self._outcomes(rows) == self.rows.observations[0])
             for rows in (lasts, resets)
@@ -107,7 +110,10 @@ def _drop_first_rows(ended: list[Ended], numbers: np.ndarray) -> None:
 
 
 def _mend_without_next_observations(boundaries: _Boundaries, ended: list[Ended]) -> None:
-    """A next-step reset's row holds the last observation of the episode before it."""
+    """Remove the rows of next-step resets from `ended`, in a log without next observations.
+
+    Such a row holds the last observation of the episode before it, which that episode gets.
+    """
     following = boundaries.without_reset_rows(boundaries.neighbours)
     earlier = np.flatnonzero(following >= 0)
     lasts, resets = boundaries.lasts[earlier], boundaries.firsts[following[earlier]]
@@ -148,7 +154,7 @@ def _mend_with_next_observations(boundaries: _Boundaries, ended: list[Ended]) ->
     # The reset was in the same step, or it is unclear which of two transitions was the reset.
     is_doubtful = np.isin(boundaries.kinds, boundaries.kinds[earlier]) & (boundaries.kinds > 0)
     unmarked = earlier[boundaries.kinds[earlier] == 0]
-    # With no flag and no leap, the ids merely divide one long recording, as its days might.
+    # With no flag and no leap, the ids only divide one long recording, for example into days.
     if len(unmarked) and boundaries.is_leap(boundaries.lasts[unmarked]):
         is_doubtful[unmarked] = True
     for number in np.flatnonzero(is_doubtful):
@@ -165,7 +171,7 @@ def _continuations(boundaries: _Boundaries) -> np.ndarray:
     has_neighbour = (boundaries.neighbours >= 0) & rows.has_next[lasts]
     is_adjacent = has_neighbour & rows.leads_to(lasts, firsts[boundaries.neighbours])
     following = np.where(is_adjacent, boundaries.neighbours, -1)
-    if rows.observations_are_unique:  # Then a match is found wherever its row is.
+    if rows.observations_are_unique:  # A match can then be trusted anywhere in the log.
         starting = {mark: n for n, mark in enumerate(fingerprints(rows.observations, firsts))}
         elsewhere = [starting.get(mark, -1) for mark in fingerprints(rows.next_observations, lasts)]
         following = np.where(is_adjacent, following, elsewhere)

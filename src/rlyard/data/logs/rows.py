@@ -1,4 +1,4 @@
-"""A log's rows as arrays, with the ways of comparing their observations."""
+"""A log's rows as arrays, with functions that compare their observations."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Run = np.ndarray  # The numbers of some rows that follow each other in one episo
 
 @dataclass(frozen=True)
 class Rows:
-    """Each array has one entry for each row, in the file's order."""
+    """This holds a log's columns. Each array has one entry for each row, in the file's order."""
 
     observations: np.ndarray
     next_observations: np.ndarray | None
@@ -48,13 +48,13 @@ class Rows:
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """Evenly spaced rows, few enough that their statistics cost little."""
+        """Return the indices of evenly spaced rows, few enough that their statistics are cheap."""
         most = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // self.observations[0].size, 1))
         return np.arange(0, len(self), -(-len(self) // most))
 
     @cached_property
     def observations_are_unique(self) -> bool:
-        """True if observations seldom recur, so that two equal ones are the same moment."""
+        """Return whether observations seldom recur, so that two equal ones mean the same moment."""
         assert self.next_observations is not None
         known = self.sample[self.has_next[self.sample]]
         return len(set(fingerprints(self.next_observations, known))) >= _UNIQUE_SHARE * len(known)

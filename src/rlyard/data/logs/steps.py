@@ -15,7 +15,8 @@ from rlyard.data.logs.resets import without_resets
 from rlyard.data.logs.rows import Rows, Run
 from rlyard.system.errors import UserError
 
-_UNORDERED_SHARE = 1 / 3  # A log is in no order if more of its rows don't lead to the next row.
+# A log counts as shuffled if more than this share of its rows don't lead to the next row.
+_UNORDERED_SHARE = 1 / 3
 _SAME_SIGNAL, _FEWEST_TO_CORRELATE = 0.9999, 8
 
 
@@ -127,7 +128,7 @@ def _in_order(
     if not ((np.diff(ids[by_step]) == 0) & (np.diff(steps[by_step]) == 0)).any():
         return by_step, steps
     stalls = (np.diff(ids[order]) == 0) & (np.diff(steps[order].astype(float)) <= 0)
-    if rows.next_observations is not None:  # They say better which row follows which.
+    if rows.next_observations is not None:  # These show more reliably which row follows which.
         return order, steps if stalls.mean() <= _UNORDERED_SHARE else None
     if stalls.mean() > _UNORDERED_SHARE:
         raise UserError(
@@ -138,7 +139,7 @@ def _in_order(
 
 
 def as_found(episodes: list[Episode], where: object, names: tuple[str, ...] = ()) -> Dataset:
-    """A data set with unbounded spaces of the data's shapes, for formats that store no spaces."""
+    """Return a data set with unbounded spaces of the data's shapes, for formats that store none."""
     shapes = {(each.observations.shape[1:], each.actions.shape[1:]) for each in episodes}
     if len(shapes) != 1:
         problem = "episodes whose observations or actions differ in shape" if shapes else "no steps"

@@ -1,4 +1,4 @@
-"""`formulas.advance`, compiled for playing, where its small operations cost more than a policy.
+"""A compiled version of `formulas.advance`, whose many small operations slow down play.
 
 An exported policy uses the formulas themselves, and the tests hold the two to the same values.
 """
@@ -12,7 +12,8 @@ from rlyard.tasks.features.definition import OWN, SHARED
 
 # These are here, since Numba's cache would not see a change to them in another file.
 WEEK, RECENT_HOURS, PEAK_HOURS = 7, 4, 300
-USUAL_DAYS = 6  # A usual value is a mean of the first days, and then a running mean at this rate.
+# The usual value is the mean of this many first days, and then a running mean at that rate.
+USUAL_DAYS = 6
 NAMES = OWN + SHARED  # The order in which `advance` works them out.
 READS = ("hour", "load", "pv", "net", "charge", "temperature", "set_point")  # Fields of `Features`.
 _COMFORT, _DISTRICT = NAMES.index("temperature_gap"), len(OWN)
@@ -20,9 +21,11 @@ _compiled = njit(cache=True, error_model="numpy")
 
 
 def new_memory(shape: tuple[int, int], day: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each time of day: its count, the usual load, PV and set point, and a week of net loads.
+    """Return the two zeroed arrays that the features remember between steps.
 
-    Then the recent surprise, the peak, the last temperature, and 1 once a step has been seen.
+    The first holds, for each time of day, how often it was seen, the usual load, PV and set point,
+    and a week of net loads. The second holds the recent surprise, the peak, the last temperature,
+    and a flag that is 1 once a step has been seen.
     """
     return np.zeros((*shape, day, 4 + WEEK), np.float32), np.zeros((*shape, 4), np.float32)
 
@@ -31,9 +34,10 @@ def new_memory(shape: tuple[int, int], day: int) -> tuple[np.ndarray, np.ndarray
 def advance(
     table: np.ndarray, reads: np.ndarray, wanted: np.ndarray, by_time: np.ndarray, last: np.ndarray
 ) -> np.ndarray:
-    """The observations (districts, buildings, observation), and then the features `wanted`.
+    """Return the observations with the `wanted` features appended, and update the memory in place.
 
-    `reads` has the column of each of `READS`. The memory is moved on in place.
+    `table` has shape (districts, buildings, observation). `reads` has the column of each of
+    `READS`.
     """
     districts, buildings, size = table.shape
     result = np.empty((districts, buildings, size + len(wanted)), np.float32)

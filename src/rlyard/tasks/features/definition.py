@@ -1,4 +1,4 @@
-"""Which features there are, and which observations they come from. Stored with a policy."""
+"""The list of features, and the observations that they come from. Policies store this."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from pydantic import Field
 from rlyard.system.settings import Settings
 
 KEY = "features"  # In a policy's conditions.
-# From a building's own past. Its net load is its load less its PV, which no action changes.
+# These come from a building's own past. Its net load is its load less its PV, which no action
+# changes.
 OF_LOAD = (
     *("usual_net_next", "usual_net_2_to_6", "usual_net_7_to_12", "usual_pv_next"),
     *("net_a_day_ago", "net_a_week_ago", "surprise", "recent_surprise", "expected_net_next"),
 )
-# Of a building's indoor temperature and its set point.
+# These come from a building's indoor temperature and its set point.
 OF_COMFORT = ("temperature_gap", "temperature_change", "usual_set_point_change")
 OWN = OF_LOAD + OF_COMFORT
 # Means over the district's buildings. Only the last two depend on the actions.
@@ -23,12 +24,12 @@ SHARED = (
     *("district_expected_net_next", "district_usual_net_2_to_6", "district_usual_net_7_to_12"),
     *("district_idle_net", "district_peak", "district_net", "district_charge"),
 )
-# A learner's `task_features`. None: those that its `observations` name, or if unset, none.
+# A learner's `task_features`. None means the features that its `observations` list, if any.
 Choice = Literal["all", "own", "none"] | None
 
 
 def without_features(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A learner's settings, for a caller that gives it a task's plain observations."""
+    """Return a learner's settings without the features in its list of observations."""
     if not (listed := settings.get("observations")):
         return dict(settings)
     plain = [name for name in listed if name not in OWN + SHARED]
@@ -36,14 +37,17 @@ def without_features(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Features(Settings):
-    """Each field from `hour` on is the name of an observation."""
+    """This names the features to compute.
+
+    Each field from `hour` on names an observation to read.
+    """
 
     names: tuple[Annotated[str, Field(pattern=f"^({'|'.join(OWN + SHARED)})$")], ...]
     steps_a_day: int = Field(ge=24, le=1440)
     hour: str
     load: str
     pv: str
-    net: str | None = None  # With the battery's part.
+    net: str | None = None  # The net load including the battery.
     charge: str | None = None
     temperature: str | None = None
     set_point: str | None = None
@@ -60,11 +64,14 @@ class Features(Settings):
 
     @property
     def are_shared(self) -> bool:
-        """True if a building's features depend on other buildings."""
+        """Return whether a building's features depend on other buildings."""
         return any(name in SHARED for name in self.names)
 
     def chosen(self, choice: Choice, listed: Collection[str] | None) -> Self | None:
-        """Those that a learner gets, given its `task_features` and its list of observations."""
+        """Return the features that a learner gets, or None if it gets none.
+
+        `choice` is the learner's `task_features`, and `listed` is its list of observations.
+        """
         wanted = self.names if choice and listed is None else listed or ()
         allowed = {"own": OWN, "none": ()}.get(choice or "all", self.names)
         names = tuple(name for name in self.names if name in wanted and name in allowed)

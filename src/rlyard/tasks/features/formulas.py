@@ -1,4 +1,7 @@
-"""One step of the features. `xp` is torch in an exported policy. Playing uses `compiled.py`."""
+"""The features' formulas for one step, which exported policies use with torch as `xp`.
+
+Playing in Python uses the faster `compiled.py`.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,10 @@ Array = Any
 
 
 class Memory(NamedTuple):
-    """What has been seen. Arrays start with (districts, buildings), and zeros start an episode."""
+    """The memory holds what the features keep from earlier steps.
+
+    Every array's first axes are (districts, buildings). An episode starts with all zeros.
+    """
 
     days: Array  # (..., time of day): how often each has been seen.
     load: Array  # (..., time of day): the usual value.
@@ -22,7 +28,7 @@ class Memory(NamedTuple):
     peak: Array  # (..., 1)
     # Only where there is an indoor temperature.
     set_point: Array = None  # (..., time of day): the usual value.
-    temperature: Array = None  # (..., 1): the last.
+    temperature: Array = None  # (..., 1): the previous step's.
 
     @staticmethod
     def widths(features: Features) -> list[int]:
@@ -33,7 +39,7 @@ class Memory(NamedTuple):
 def advance(
     xp: Any, features: Features, memory: Memory, seen: Mapping[str, Array]
 ) -> tuple[Array, Memory]:
-    """The features, (districts, buildings, feature), and the next memory.
+    """Return the features, of shape (districts, buildings, feature), and the next memory.
 
     `seen` has this step's observations by name, each (districts, buildings, 1).
     """

@@ -26,7 +26,7 @@ def widened(space: Any, features: Features) -> Box:
 
 
 def extended(context: Context, features: Features) -> Context:
-    """The context with the features as its last observations."""
+    """Return the context with the features appended to its observations."""
     columns_read(features, context.observation_names)
     buildings = tuple(
         replace(each, observation_names=each.observation_names + features.names)
@@ -43,7 +43,7 @@ def extended(context: Context, features: Features) -> Context:
 
 
 class FeatureStream:
-    """One episode's features, for a batch of `shape` (districts, buildings)."""
+    """This computes an episode's features step by step, for a `shape` of (districts, buildings)."""
 
     def __init__(self, features: Features, names: Sequence[str], shape: tuple[int, int]) -> None:
         from rlyard.tasks.features import compiled  # Here, since Numba is slow to import.
@@ -57,19 +57,22 @@ class FeatureStream:
 
     @classmethod
     def of(cls, features: Features, context: Context) -> FeatureStream:
-        """Copies of a district are recognised by their buildings' repeated names."""
+        """Return a stream for the context's batch.
+
+        Repeated building names mark copies of a district.
+        """
         size = len({each.name for each in context.buildings}) or context.batch_size
         return cls(features, context.observation_names, (context.batch_size // size, size))
 
     def add_to(self, observations: np.ndarray) -> np.ndarray:
-        """Call it once for each step. The result has the same leading axes."""
+        """Return the observations with the features appended. Call this once for each step."""
         table = np.ascontiguousarray(observations, np.float32).reshape(*self._shape, -1)
         result = self._advance(table, self._reads, self._wanted, *self._memory)
         return result.reshape(*np.shape(observations)[:-1], -1)
 
 
 class FeatureEnv:
-    """An environment whose observations end with the features."""
+    """This wraps an environment, and appends the features to its observations."""
 
     def __init__(self, env: BatchEnv, features: Features) -> None:
         self.env, self._features = env, features
@@ -77,7 +80,9 @@ class FeatureEnv:
 
     @property
     def formulas(self) -> Formulas:
-        """The task's own, which still find their columns in the same places."""
+        """Return the task's own formulas, which still apply since the original
+        columns don't move.
+        """
         return getattr(self.env, "formulas", Formulas())
 
     def reset(self, seed: int | None = None) -> np.ndarray:
@@ -105,7 +110,7 @@ class FeatureEnv:
 
 
 class FeaturePolicy:
-    """Plays a policy that was trained with features on the task's plain observations.
+    """This wraps a policy that was trained with features, so that it takes plain observations.
 
     Any other attribute, such as `target_return` or `save`, is the inner policy's.
     """

@@ -13,7 +13,10 @@ from rlyard.tasks.interface import BatchEnv
 
 
 class FeatureTask:
-    """Its environments add the features. Any other attribute is the inner task's."""
+    """This wraps a task so that its environments add the features.
+
+    Other attributes pass through.
+    """
 
     def __init__(self, task: Task, features: Features) -> None:
         self._task, self._features = task, features

@@ -1,4 +1,4 @@
-"""A task of logs alone. Its environments are models learned from them, so scores are estimates."""
+"""A task that has only logs. Its environments are learned models, so its scores are estimates."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Logs(TaskKind):
 
 
 def prepare(name: str, folder: Path) -> None:
-    """Write the task as it is until it has a model."""
+    """Write the task's file, marking it as having no simulator until a model is fitted."""
     write_task(folder, name, simulator=False)
 
 

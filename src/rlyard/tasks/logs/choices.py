@@ -18,7 +18,7 @@ ACTION_VALUES = "action_values"  # The key in task.json, and in a policy's condi
 class Choices:
     def __init__(self, values: Sequence[Sequence[float]]) -> None:
         self.values = np.array(values, np.float32)  # (choice, action)
-        self.space: Discrete = Discrete(len(self.values))  # Of their numbers.
+        self.space: Discrete = Discrete(len(self.values))  # The space of the choices' indices.
         spread = np.ptp(self.values, axis=0)
         self._scale = np.where(spread > 0, spread, 1)
 
@@ -29,7 +29,7 @@ class Choices:
 
 
 class NumberedEnv:
-    """An environment whose listed actions are taken by their numbers, as a `Discrete`."""
+    """This wraps an environment so that it takes a `Discrete` index into the listed actions."""
 
     def __init__(self, env: BatchEnv, choices: Choices) -> None:
         self._env, self._choices = env, choices
@@ -41,7 +41,7 @@ class NumberedEnv:
 
 
 class NumberedTask:
-    """A task whose environments take numbers. Any other attribute is the inner task's."""
+    """This wraps a task so that its environments take indices. Other attributes pass through."""
 
     def __init__(self, task: Task, choices: Choices) -> None:
         self._task, self._choices = task, choices
@@ -60,7 +60,7 @@ class NumberedTask:
 
 
 class ValuedPolicy:
-    """A policy that picks numbers, and answers with the actions that they stand for."""
+    """This wraps a policy that picks indices, and returns the action values that they stand for."""
 
     def __init__(self, policy: Policy, choices: Choices) -> None:
         self.policy, self.choices = policy, choices

@@ -1,4 +1,4 @@
-"""Settings of the models that stand in for a simulator. Imports nothing heavy."""
+"""Settings of the models that stand in for a simulator. This module imports quickly."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from pydantic import Field
 
 from rlyard.system.settings import Seed, Settings
 
-# How many members each split has. They share no weights and no random draws.
+# The size of each split's ensemble. The members share no weights and no random draws.
 MEMBERS = {"train": 2, "validation": 2, "test": 4}
 
 
@@ -16,5 +16,6 @@ class ModelConfig(Settings):
     width: int = Field(default=128, ge=1, le=4096)
     layers: int = Field(default=3, ge=1, le=16)
     horizon: int | None = Field(default=None, ge=1)  # None: the longest episode, 1000 at most.
-    episodes: int = Field(default=20, ge=1, le=10_000)  # That each member plays, to score a policy.
+    # How many episodes each member plays to score a policy.
+    episodes: int = Field(default=20, ge=1, le=10_000)
     seed: Seed = 0

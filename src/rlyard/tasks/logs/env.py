@@ -1,4 +1,4 @@
-"""A model of the logs as an environment. One member plays the whole of an episode."""
+"""A learned model of the logs as an environment. One ensemble member plays each whole episode."""
 
 from __future__ import annotations
 
@@ -14,18 +14,19 @@ from rlyard.tasks.logs.steps import as_vectors
 
 
 class Doubt(NamedTuple):
-    """What the members' disagreement on a step means."""
+    """These thresholds say how to treat a step on which the ensemble's members disagree."""
 
     outside: float  # Above this, the step counts as outside the data.
-    lost: float  # Above this, it gets a bad outcome in place of a guess (Kidambi et al. 2020):
-    reward: float  # at most this reward,
-    ends: bool  # and the episode's end, where going on pays.
+    lost: float  # Above this, the step gets a pessimistic outcome (Kidambi et al. 2020).
+    reward: float  # The highest reward of a pessimistic outcome.
+    ends: bool  # Whether that outcome ends the episode. It does if continuing earns reward.
 
 
 class ModelEnv:
-    """Each copy has `episodes` streams for each member, and all members have the same starts.
+    """This environment steps a learned model in place of a simulator.
 
-    With `episodes` of 0 a copy is one stream, whose member is drawn at each reset.
+    Each copy has `episodes` streams for each ensemble member, and all members have the same starts.
+    If `episodes` is 0, a copy is one stream, whose member is drawn at each reset.
     """
 
     def __init__(
@@ -47,16 +48,16 @@ class ModelEnv:
         self._rng = stream(0, split)
 
     def _for_copies(self, draws: np.ndarray) -> np.ndarray:
-        """(members, episodes, ...) to (batch, ...)."""
+        """Repeat draws of shape (members, episodes, ...) for each copy, giving (batch, ...)."""
         return np.concatenate([draws.reshape(-1, *draws.shape[2:])] * self._copies)
 
     def _by_member(self, values: np.ndarray) -> np.ndarray:
-        """(batch, size) to (members, streams, size)."""
+        """Regroup values from (batch, size) to (members, streams, size)."""
         grouped = values.reshape(self._copies, *self._shape, -1).swapaxes(0, 1)
         return grouped.reshape(self._shape[0], -1, values.shape[-1])
 
     def _by_stream(self, values: np.ndarray) -> np.ndarray:
-        """The inverse, for the members' outputs."""
+        """Regroup the members' outputs from (members, streams, ...) back to (batch, ...)."""
         values = values[self._member : self._member + self._shape[0]]
         grouped = values.reshape(self._shape[0], self._copies, self._shape[1], *values.shape[2:])
         return grouped.swapaxes(0, 1).reshape(-1, *values.shape[2:])
@@ -76,7 +77,7 @@ class ModelEnv:
 
     def step(self, actions: np.ndarray) -> Step:
         model, running = self.model, ~self._terminated
-        if self._choices:  # As a `Box` clips an action, this takes the nearest that there is.
+        if self._choices:  # Snap each action to the nearest listed one, much as a `Box` clips.
             actions = self._choices.values[self._choices.nearest(np.asarray(actions))]
         vectors = as_vectors(np.asarray(actions), self.context.action_space)
         known = self._by_member(self.states), self._by_member(vectors)
@@ -98,7 +99,9 @@ class ModelEnv:
         return Step(self._observations(), rewards, self._terminated.copy(), truncated)
 
     def results(self) -> list[dict[str, float | None]]:
-        """With the lowest and the highest of the members' mean returns."""
+        """Return each copy's mean return, its range over the members, and its share of unseen
+        steps.
+        """
         means = self._returns.reshape(self._copies, *self._shape).mean(axis=2)
         outside, steps = (
             each.reshape(self._copies, -1).sum(1) for each in (self._outside, self._steps)

@@ -24,13 +24,17 @@ _ENDS_IN_A_BATCH, _TERMINATION_WIDTHS = 64, (64, 64)
 
 
 def fit_model(steps: Steps, config: ModelConfig) -> dict[str, np.ndarray]:
-    """Each member has its own first weights and batches. It runs on the CPU."""
+    """Fit the ensemble on the CPU, and return its arrays by name.
+
+    Each member has its own initial weights and its own batches.
+    """
     torch.manual_seed(stream_seed(config.seed, "model of the logs"))
     updates = config.updates or int(np.clip(_PASSES * len(steps.rewards) / _BATCH, *_UPDATES))
     known = np.hstack([steps.states, steps.actions])
     rewards = steps.rewards[:, None]
     targets = np.hstack([steps.next_states - steps.states, rewards, rewards])
-    # Which targets each step has: the change, and the reward of a step that goes on, or ends.
+    # Each step has only some of the three targets: the change of state, the reward if the episode
+    # continues, and the reward if it ends.
     has_change = np.repeat(steps.has_next[:, None], steps.states.shape[1], axis=1)
     given = np.hstack([has_change, ~steps.terminals[:, None], steps.terminals[:, None]])
     reached = np.vstack([steps.states, steps.next_states])
@@ -58,7 +62,10 @@ def _named(network: str, layers: nn.ParameterList) -> dict[str, np.ndarray]:
 
 
 def _fit_ends(steps: Steps, model: Model, updates: int) -> dict[str, np.ndarray]:
-    """Most episodes end at a limit of one observation. A classifier learns the other ends."""
+    """Fit the model of terminations, and return its arrays by name.
+
+    Most episodes end when one observation passes a limit. A classifier learns the other ends.
+    """
     after, missing = steps.next_states.copy(), ~steps.has_next
     guessed = model.predict(steps.states[missing], steps.actions[missing]).next_states
     after[missing] = guessed.mean(axis=0)
@@ -77,14 +84,14 @@ def _fit_ends(steps: Steps, model: Model, updates: int) -> dict[str, np.ndarray]
 
 
 def _few_values(states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that take only a few values, such as modes, and (columns, value) of those."""
+    """Return the columns that take only a few values, such as modes, and each one's values."""
     found = {i: own for i, own in enumerate(map(np.unique, states.T)) if len(own) <= _FEW_VALUES}
     values = np.array([np.resize(own, _FEW_VALUES) for own in found.values()], np.float32)
     return np.array(list(found), np.int64), values.reshape(len(found), _FEW_VALUES)
 
 
 def _moments(values: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and deviation, over the rows in which it is given."""
+    """Return each column's mean and standard deviation, over the rows in which it is given."""
     own = np.ma.masked_array(values.astype(np.float64), ~given)
     return own.mean(0).filled(0).astype(np.float32), own.std(0).filled(0).astype(np.float32)
 
@@ -108,7 +115,10 @@ def _minimise(layers: nn.ParameterList, loss: Callable[[], Tensor], updates: int
 def _fit_dynamics(
     data: tuple[np.ndarray, ...], config: ModelConfig, updates: int
 ) -> nn.ParameterList:
-    """`data` has the inputs, the targets, which of those are given, and the rows to draw from."""
+    """Train the networks that predict the change of state and the reward, and return their layers.
+
+    `data` holds the inputs, the targets, a mask of the known targets, and the rows to draw from.
+    """
     known, wanted, counted, draws = map(torch.from_numpy, data)
     size, (low, high) = wanted.shape[1], LOG_DEVIATIONS
     sizes = [known.shape[1], *[config.width] * config.layers, 2 * size]
@@ -129,7 +139,10 @@ def _fit_dynamics(
 
 
 def _fit_termination(inputs: np.ndarray, terminals: np.ndarray, updates: int) -> nn.ParameterList:
-    """Ends are rare, so each batch has a fixed share of them. The last bias then undoes that."""
+    """Train the classifier of terminations, and return its layers.
+
+    Terminations are rare, so they are oversampled. The last bias is then corrected for that.
+    """
     layers = ensemble_layers(_ALL, [inputs.shape[1], *_TERMINATION_WIDTHS, 1], last_gain=0.1)
     ends, others = torch.from_numpy(inputs[terminals]), torch.from_numpy(inputs[~terminals])
     counts = _ENDS_IN_A_BATCH, _BATCH - _ENDS_IN_A_BATCH

@@ -16,7 +16,7 @@ _MARGIN = 0.05  # How far a state may leave the logs' range, as a share of that 
 
 
 class Prediction(NamedTuple):
-    """Each is (members, batch, ...)."""
+    """A prediction holds each member's outputs. Every array has shape (members, batch, ...)."""
 
     next_states: np.ndarray
     deviations: np.ndarray
@@ -51,7 +51,10 @@ class Model:
         return (known - self._arrays["input_mean"]) / self._arrays["input_scale"]
 
     def predict(self, states: np.ndarray, actions: np.ndarray) -> Prediction:
-        """Both are (members, batch, size), or have one row for all members."""
+        """Predict one step with every member.
+
+        The inputs have shape (members, batch, size), or (batch, size) if the members share them.
+        """
         arrays, size = self._arrays, states.shape[-1]
         outputs = self._run("dynamics", self.inputs(states, actions))
         means = outputs[..., : size + 2] * arrays["output_scale"] + arrays["output_mean"]
@@ -66,7 +69,9 @@ class Model:
         )
 
     def plausible(self, states: np.ndarray) -> np.ndarray:
-        """Near the logs' range, and with whole or few values in the columns that had those."""
+        """Clip states to near the logs' range, and snap integer and few-valued columns to valid
+        values.
+        """
         states, few, values = (
             states.clip(*self._range),
             self._arrays["few_valued"],
@@ -85,7 +90,7 @@ class Model:
         return np.where(is_beyond, 1.0, expit(logits))
 
     def disagreement(self, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """(batch,): how far the members' predictions for (batch, size) inputs lie apart."""
+        """Return how far the members' predictions differ: (batch,) for inputs of (batch, size)."""
         size = states.shape[-1]
         means = self._run("dynamics", self.inputs(states, actions)[None])[..., : size + 1]
         return np.sqrt(means.var(axis=0).mean(axis=-1))

@@ -26,13 +26,16 @@ log = logging.getLogger(__name__)
 
 FEWEST_STEPS, MOST_OBSERVATIONS, LONGEST_HORIZON = 200, 1024, 1000
 STEPS_AHEAD = 10
-FRAGMENTS_HORIZON = 100  # For logs in no order, which don't show how long an episode is.
+FRAGMENTS_HORIZON = 100  # For shuffled logs, which don't show how long an episode is.
 _MOST_STARTS, _MOST_CHECKS, _USUAL_SHARE = 1000, 2000, 0.99
 _HARMLESS_DISAGREEMENT, _LOST_FACTOR = 0.07, 3
 
 
 def add_model(logs: Any, config: ModelConfig, folder: Path) -> None:
-    """`logs` is a `Dataset`. If no model can be learned, the task stays without a simulator."""
+    """Learn a model from `logs`, a `Dataset`, and save it in the task's folder.
+
+    If no model can be learned, this warns, and the task stays without a simulator.
+    """
     stored = read_json(folder / "task.json")
     if logs.action_values:
         stored[ACTION_VALUES] = logs.action_values
@@ -102,7 +105,7 @@ def _doubt(model: Model, steps: Steps, rng: np.random.Generator) -> dict[str, An
 def _held_out_checks(
     arrays: dict[str, np.ndarray], steps: Steps, rng: np.random.Generator
 ) -> dict[str, Any]:
-    """The test members' errors under the logged actions."""
+    """Return the test ensemble's errors on held-out steps, rolled out with the logged actions."""
     held = np.flatnonzero(steps.held_out)
     model = Model(arrays, members_of("test"))
     ahead = int(np.clip(np.median(steps.remaining[held]), 1, STEPS_AHEAD))

@@ -1,4 +1,4 @@
-"""Estimating a policy's return in the model, with what says how far to trust that."""
+"""Estimating a policy's return in the learned model, with measures of how reliable that is."""
 
 from __future__ import annotations
 

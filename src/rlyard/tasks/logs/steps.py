@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Discrete, Space
 
-FEWEST_EPISODES = 10  # With fewer, stretches of them are held out, and any step may be a start.
+# With fewer episodes, stretches of them are held out, and any step may be a start.
+FEWEST_EPISODES = 10
 _STRETCHES, _HELD_OUT_SHARE = 40, 0.1
 
 
@@ -19,7 +20,7 @@ class Steps(NamedTuple):
     next_states: np.ndarray
     terminals: np.ndarray
     has_next: np.ndarray  # False where the file gave no observation after an episode's last step.
-    remaining: np.ndarray  # The steps that follow in the same episode, and side of the split.
+    remaining: np.ndarray  # How many steps follow in the same episode, or stretch of one.
     held_out: np.ndarray
     episode_lengths: np.ndarray
 
@@ -27,7 +28,10 @@ class Steps(NamedTuple):
         return Steps(*(each[rows] for each in self))
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Rows, half of them by episode: short ones are often all that shows how things fail."""
+        """Sample row indices, half uniformly over steps and half uniformly over episodes.
+
+        This gives weight to short episodes, which are often the only examples of failure.
+        """
         by_episode = 1 / self.episode_lengths
         chances = (by_episode / by_episode.sum() + 1 / len(by_episode)) / 2
         return rng.choice(len(chances), count, p=chances)

@@ -31,7 +31,7 @@ class LogsTask(Task):
     name: str
     facts: dict[str, Any]
     arrays: dict[str, np.ndarray]
-    action_values: Sequence[Sequence[float]] = ()  # If not empty, the only actions that there are.
+    action_values: Sequence[Sequence[float]] = ()  # If not empty, the only allowed actions.
     lower_is_better: ClassVar[bool] = False
     is_estimated: ClassVar[bool] = True
 
@@ -70,7 +70,10 @@ class LogsTask(Task):
         return self._env("train", "train", episodes=0)
 
     def make_scoring_env(self, split: str) -> ModelEnv:
-        """No score comes from the members that learners train in."""
+        """Make the environment that scores a split.
+
+        It never uses the members that learners train in.
+        """
         members = "validation" if split == "train" else split
         return self._env(members, split, self.facts["episodes"])
 
