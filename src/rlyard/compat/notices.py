@@ -2,4 +2,4 @@
 
 
 class UnusedOptionWarning(UserWarning):
-    """An option that has no effect here."""
+    """This warns that an option has no effect in rlyard."""

@@ -28,12 +28,13 @@ def maker_of(env: Any, env_config: Mapping[str, Any]) -> Callable[[], gymnasium.
 
 
 class ChainedConfig:
-    """Options are attributes, as in RLlib. Every method returns the config, for chaining."""
+    """This holds options as attributes, as RLlib does. Its setters return it, for chaining."""
 
     NAME: ClassVar[str]  # RLlib's name for the class, for messages.
-    OPTIONS: ClassVar[dict[str, Any]]  # The supported ones, with their defaults.
-    FIXED: ClassVar[dict[str, Any]]  # Those with one supported value. Any other is an error.
-    # Those that get a warning: the value that matches what we do, and the reason.
+    OPTIONS: ClassVar[dict[str, Any]]  # The supported options, with their defaults.
+    FIXED: ClassVar[dict[str, Any]]  # Options with one supported value. Any other is an error.
+    # Options that only cause a warning, each with the value that matches what we do, and the
+    # reason.
     NO_EFFECT: ClassVar[dict[str, tuple[Any, str]]]
     NESTED_KEYS: ClassVar[dict[str, set[str]]]  # The supported keys of options that are dicts.
 
@@ -76,7 +77,10 @@ class ChainedConfig:
         return self
 
     def environment(self, env: Any = None, **options: Any) -> Self:
-        """Actions always lie within the space's bounds, so `clip_actions` has nothing to do."""
+        """Set the environment's options.
+
+        `clip_actions` has no effect: actions are always in bounds.
+        """
         return self._set(options if env is None else options | {"env": env})
 
     def framework(self, framework: str = "torch", **options: Any) -> Self:

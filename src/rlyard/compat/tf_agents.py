@@ -1,4 +1,4 @@
-"""For scripts on TF-Agents, which `rlyard python tf-agents` runs."""
+"""Helpers for TF-Agents scripts, which `rlyard python tf-agents` runs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _has_sampled = False
 
 
 def __getattr__(name: str) -> Any:
-    """The wrapper imports TensorFlow, which the telemetry does without."""
+    """Import the wrapper only when it is asked for, since it loads TensorFlow."""
     if name != "PettingZooToTFAgentsWrapper":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from rlyard.agents.marl.tf import wrapper
@@ -38,7 +38,7 @@ def configure_gpu() -> None:
 
 
 def get_system_telemetry() -> dict[str, float]:
-    """The machine's use in percent. That of the CPU is since the last call."""
+    """Return the use of memory, CPU and any GPU. The CPU's is averaged since the last call."""
     global _has_sampled  # psutil's first answer means nothing unless it may wait.
     cpu, _has_sampled = psutil.cpu_percent(None if _has_sampled else _FIRST_SAMPLE_SECONDS), True
     readings = {"system/ram_percent": psutil.virtual_memory().percent, "system/cpu_percent": cpu}

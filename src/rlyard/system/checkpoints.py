@@ -36,7 +36,7 @@ def _write(path: Path, tensors: Mapping[str, Tensor], notes: dict[str, Any] | No
 
 
 def _read(path: Path, prefix: str | None = "") -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The tensors whose names start with `prefix` (None: no tensor), and the notes."""
+    """Return the tensors whose names start with `prefix`, and the notes. None reads no tensors."""
     try:
         with safe_open(path, "pt") as file:
             names = [] if prefix is None else file.keys()
@@ -92,7 +92,7 @@ def load_notes(path: Path) -> dict[str, Any]:
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """All tensors by their stored names, and the notes."""
+    """Return a checkpoint's tensors by their stored names, and its notes."""
     tensors, notes = _read(path)
     check_version(notes, FORMAT_VERSION, path)
     return tensors, notes
@@ -101,7 +101,7 @@ def read_checkpoint(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
 def load_checkpoint(
     path: Path, model: nn.Module, optimizers: Mapping[str, Optimizer]
 ) -> dict[str, Any]:
-    """Restore the model, the optimisers and torch's random state. Returns the notes."""
+    """Restore the model, the optimisers and torch's random state, and return the notes."""
     tensors, notes = read_checkpoint(path)
     fill_from_checkpoint(tensors, model, optimizers, path)
     return notes

@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, within a container's quota too."""
+    """Return how many cores this process may use, respecting a container's quota."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):  # Without a quota, the file says "max".
@@ -20,7 +20,7 @@ def usable_cores() -> int:
 
 
 class IdleCores:
-    """Measures how many of the usable cores have nothing to do, from now on."""
+    """This measures how many of the usable cores have been idle since it was created."""
 
     def __init__(self) -> None:
         self._started, self._before = time.monotonic(), _idle_seconds()
@@ -39,7 +39,7 @@ def _idle_seconds() -> float:
 
 
 def thread_limits(threads: int) -> dict[str, str]:
-    """The environment variables that hold numerical libraries to this many threads."""
+    """Return the environment variables that limit numerical libraries to this many threads."""
     libraries = ("OMP", "MKL", "OPENBLAS", "NUMEXPR")
     names = [f"{library}_NUM_THREADS" for library in libraries]
     return dict.fromkeys([*names, "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"], str(threads))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
-Progress = Callable[[float, float], None]  # Gets the work that is done, and all of it.
+Progress = Callable[[float, float], None]  # Called with the work done and the total work.
 
 
 def no_progress(done: float, total: float) -> None:
@@ -13,6 +13,6 @@ def no_progress(done: float, total: float) -> None:
 
 
 def counter(on_progress: Progress, total: int) -> Callable[[], None]:
-    """A function to call after each of `total` steps."""
+    """Return a function that reports progress, to be called after each of `total` steps."""
     numbers = itertools.count(1)
     return lambda: on_progress(next(numbers), total)

@@ -1,4 +1,4 @@
-"""Writing a CSV file. This is apart from reading, which needs Arrow."""
+"""Writing a CSV file. This is separate from reading one, which needs Arrow."""
 
 from __future__ import annotations
 

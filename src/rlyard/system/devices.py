@@ -20,9 +20,9 @@ _ARCHITECTURE = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto` is the first GPU that torch has kernels for, or else the CPU.
+    """Return the torch device for a name. `auto` gives the first usable GPU, or else the CPU.
 
-    `cuda` without such a GPU is an error.
+    A GPU is usable if torch has kernels for it. Asking for `cuda` without one is an error.
     """
     try:
         device = torch.device("cuda" if name == "auto" else name)
@@ -49,7 +49,9 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def unsupported_gpus() -> dict[int, str]:
-    """The visible GPUs that this build of torch can't run on, by index, each with the reason."""
+    """Return the visible GPUs that this build of torch can't use, by index, each
+    with the reason.
+    """
     reasons = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Starting CUDA warns of the same GPUs, at length.
@@ -61,12 +63,12 @@ def unsupported_gpus() -> dict[int, str]:
 
 
 def count_first_usable_gpus() -> int:
-    """How many GPUs come before any unsupported one. RLlib takes its GPUs from the first on."""
+    """Return how many GPUs precede the first unsupported one. RLlib takes its GPUs in order."""
     return min(unsupported_gpus(), default=len(_visible_gpus()))
 
 
 def missing_kernels(name: str, capability: tuple[int, int]) -> str | None:
-    """Why this build of torch can't run on a GPU of that compute capability, or None if it can."""
+    """Return why this build of torch can't use a GPU of this capability, or None if it can."""
     built_for = torch.cuda.get_arch_list()
     architectures = [match for match in map(_ARCHITECTURE.fullmatch, built_for) if match]
     if not architectures:  # A build for ROCm, say, where these rules don't apply.
@@ -81,7 +83,7 @@ def missing_kernels(name: str, capability: tuple[int, int]) -> str | None:
 
 
 def _runs_on(architecture: re.Match[str], capability: tuple[int, int]) -> bool:
-    """CUDA's rules of compatibility, for binary code (sm) and for PTX (compute)."""
+    """Return whether binary code (sm) or PTX (compute) runs on a GPU, by CUDA's rules."""
     kind, major, minor, suffix = architecture.groups()
     target = (int(major), int(minor))
     if suffix == "a":  # Code for one architecture alone.

@@ -1,4 +1,4 @@
-"""Times as seconds since 1970. Imports nothing that reads files."""
+"""Times as seconds since 1970. This module doesn't import the readers of files."""
 
 from __future__ import annotations
 

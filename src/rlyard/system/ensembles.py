@@ -10,7 +10,10 @@ from torch import Tensor, nn
 
 
 def ensemble_layers(members: int, sizes: Sequence[int], last_gain: float = 1.0) -> nn.ParameterList:
-    """An MLP for each member: weights (members, in, out) and biases (members, 1, out), by turns."""
+    """Return the parameters of an MLP for each member.
+
+    Weights of shape (members, in, out) alternate with biases of shape (members, 1, out).
+    """
     tensors = []
     for inputs, outputs in pairwise(sizes):
         bound = (6 / (inputs + outputs)) ** 0.5  # Glorot's.
@@ -23,7 +26,7 @@ def ensemble_layers(members: int, sizes: Sequence[int], last_gain: float = 1.0) 
 def run_ensemble(
     layers: Sequence[Tensor], values: Tensor, activation: Callable[[Tensor], Tensor]
 ) -> Tensor:
-    """(members, batch, in) to (members, batch, out), as batched matrix products."""
+    """Run every member's MLP, mapping (members, batch, in) to (members, batch, out)."""
     for index in range(0, len(layers), 2):
         values = activation(values) if index else values
         values = torch.baddbmm(layers[index + 1], values, layers[index])

@@ -17,7 +17,7 @@ _READ_ONLY_ADVICE = "Change its permissions, or work in a place that you can wri
 
 
 class UserError(ValueError):
-    """A mistake in the user's input. The message names the file or key, and says how to fix it."""
+    """The user's input has a mistake. The message names the file or key, and says how to fix it."""
 
 
 class UnsupportedSpaceError(UserError):
@@ -34,14 +34,16 @@ class DamagedFileError(UserError):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the choice nearest to `word`, or all of them when none is near."""
+    """Return a sentence that suggests the choice nearest to `word`, or lists all if
+    none is near.
+    """
     options = list(choices)
     nearest = difflib.get_close_matches(word, options, n=1, cutoff=0.5)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(options)}."
 
 
 def describe_signal(number: int) -> str:
-    """The end of a sentence about a process that this signal ended."""
+    """Return the end of a sentence about a process that this signal ended."""
     if number == signal.SIGKILL:
         return (
             "was ended by signal 9, which usually means that memory ran out. Run fewer stages at "
@@ -58,7 +60,7 @@ def check_writable(*paths: Path) -> None:
 
 
 def _explain(error: OSError) -> str | None:
-    """A message for an OS error that the user can fix, or None for any other."""
+    """Return a message for an OS error that the user can fix, or None for any other."""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The disk is full. Free some room, and run this again."
     if error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):

@@ -162,7 +162,7 @@ def _replace_with_same_access(path: Path, content: bytes) -> bool:
 
 
 def decode_text(raw: bytes, source: object) -> str:
-    """The text of a user's file in UTF-8, UTF-16 or Windows-1252. `source` names the file."""
+    """Decode a user's file from UTF-8, UTF-16 or Windows-1252. `source` names it in errors."""
     from charset_normalizer import from_bytes  # Here, since a side environment may lack it.
 
     # The library checks that every byte fits the encoding, and also rates how much samples look
@@ -189,7 +189,7 @@ def decode_text(raw: bytes, source: object) -> str:
 
 
 def lines_of(text: str) -> Iterator[str]:
-    """Each line, with CR LF and CR turned into LF. Only a piece of the text is copied at a time."""
+    """Yield each line, with CR LF and CR turned into LF, without copying the whole text."""
     start = 0
     while start < len(text):
         line_end = _LINE_END.search(text, start + _PIECE)
@@ -239,7 +239,7 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 
 
 class FileState(NamedTuple):
-    """A file's metadata. Every write changes it, even one that restores the modification time."""
+    """This holds a file's metadata, which every write changes, even if it restores the mtime."""
 
     inode: int
     size: int
@@ -248,7 +248,7 @@ class FileState(NamedTuple):
 
 
 def file_state(path: str | Path) -> FileState | None:
-    """None for a file that is missing."""
+    """Return a file's state, or None if the file is missing."""
     try:
         status = Path(path).stat()
     except OSError:
@@ -261,7 +261,7 @@ def folder_bytes(path: Path) -> int:
 
 
 def files_in(path: Path) -> list[Path]:
-    """The file itself, or those in the folder, without compiled code and unfinished files."""
+    """Return the file itself or the folder's files, leaving out compiled and unfinished ones."""
     found = [path] if path.is_file() else sorted(path.rglob("*"))
     skipped = ("__pycache__", ".partial-")
     return [

@@ -16,16 +16,16 @@ class Card(NamedTuple):
     whole: Any  # The handle of the GPU that a slice is part of, or else the card's own.
 
     def free_bytes(self) -> float:
-        """Infinite if the driver doesn't say, as where the memory is the machine's own."""
+        """Return the free memory, or infinity if the driver doesn't say, as with shared memory."""
         with contextlib.suppress(pynvml.NVMLError):
             return float(pynvml.nvmlDeviceGetMemoryInfo(self.handle).free)
         return float("inf")
 
 
 def visible_cards() -> list[Card]:
-    """Those that CUDA_VISIBLE_DEVICES names, in its order, or else all.
+    """Return the cards that CUDA_VISIBLE_DEVICES names, in its order, or else all cards.
 
-    If the driver can't be asked, there are only the named ones, and every reading of them fails.
+    If the driver can't be reached, only the named cards are returned, and reading them fails.
     """
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = list(filter(None, (chosen or "").replace(" ", "").split(",")))

@@ -7,11 +7,11 @@ import zipfile
 from rlyard.system.errors import UserError
 
 GIB = 1 << 30
-MAX_LOG_BYTES = 8 * GIB  # Of one file of logs, decompressed.
-MAX_TABLE_BYTES = GIB  # Of a meter export or a workbook, decompressed.
-MAX_LINE_BYTES = GIB  # Of one line of JSON. RLlib writes files of 64 MB.
-MAX_DEPTH = 32  # Of containers within containers.
-MAX_MEMBERS = 100_000  # Of a zip.
+MAX_LOG_BYTES = 8 * GIB  # For one file of logs, decompressed.
+MAX_TABLE_BYTES = GIB  # For a meter export or a workbook, decompressed.
+MAX_LINE_BYTES = GIB  # For one line of JSON. RLlib writes files of 64 MB.
+MAX_DEPTH = 32  # How deeply containers may be nested.
+MAX_MEMBERS = 100_000  # How many files a zip may hold.
 
 
 def check_size(size: float, limit: int, what: object) -> None:

@@ -89,10 +89,10 @@ def check_address(address: str) -> None:
 
 
 def node_variables(home: Path) -> dict[str, str]:
-    """Environment variables that keep Ray's processes on loopback, with `home` as their HOME.
+    """Return the variables that keep Ray's processes on loopback, with `home` as their HOME.
 
-    Also writes an empty bootstrap config there. Without it, Ray queries cloud metadata addresses to
-    find out where it is running.
+    This also writes an empty bootstrap config there. Without it, Ray queries cloud metadata
+    addresses to find out where it is running.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")
     real = {"RLYARD_CACHE": str(cache_folder()), "PYTHONUSERBASE": site.getuserbase()}

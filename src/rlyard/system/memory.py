@@ -10,7 +10,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 
 
 def keep_freed_memory() -> None:
-    """Make glibc keep up to 256 MB of freed memory for reuse. Does nothing without glibc.
+    """Make glibc, where it is used, keep up to 256 MB of freed memory for reuse.
 
     By default glibc returns each update's tensors to the kernel, and the next update page-faults
     them in again. That takes a tenth of a small network's training time.
@@ -22,6 +22,6 @@ def keep_freed_memory() -> None:
 
 
 def make_full_collections_rarer() -> None:
-    """They take an eighth of the time of importing torch. Young objects are collected as usual."""
+    """Make full garbage collections rarer, since they take an eighth of torch's import time."""
     young, middle, _ = gc.get_threshold()
     gc.set_threshold(young, middle, 200)

@@ -23,7 +23,7 @@ from rlyard.system.installed import IMPORT_PATH
 from rlyard.system.locations import enclosing_workspace
 
 _REFERENCE = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
-_checked: set[str] = set()  # The top-level modules that nothing was found to hide.
+_checked: set[str] = set()  # The top-level modules that were checked not to be shadowed.
 
 
 def is_reference(text: str) -> bool:
@@ -48,7 +48,7 @@ def refusing_exit(reference: str) -> Iterator[None]:
 
 
 def search_folders(workspace: Path | None = None) -> list[Path]:
-    """Return the folders in which modules are looked for after the installed packages.
+    """Return the folders that are searched for modules, after the installed packages.
 
     Given a workspace, they are those of its stages. Otherwise the current folder comes first.
     """
@@ -90,7 +90,7 @@ def local_source(reference: str) -> Path | None:
 
 
 def _refuse_hidden_source(top: str, reference: str) -> None:
-    """Stop if Python would import another module than the user's, so that edits had no effect."""
+    """Raise if another module shadows the user's, since edits to it would then have no effect."""
     local = [spec for folder in search_folders() if (spec := _find_in(top, [folder]))]
     sources = [place for spec in local if spec.origin for place in _places(spec)]
     if not sources:
@@ -143,7 +143,7 @@ def import_factory(reference: str) -> Callable[..., Any]:
 
 
 def portable_factory(reference: str) -> Callable[[], Any]:
-    """A factory that carries the user's local code, so it works on a machine without our files."""
+    """Return a factory that carries the user's local code, so it works on another machine."""
     source = local_source(reference)
     if source is None:
         return partial(_open_with, reference, {})

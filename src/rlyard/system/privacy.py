@@ -16,6 +16,9 @@ OPT_OUTS = {
 
 
 def turn_off_analytics() -> None:
-    """Call before importing DVC, MLflow, Prefect or onnxruntime. Child processes inherit it."""
+    """Turn off analytics, here and in child processes.
+
+    Call this before importing DVC, MLflow, Prefect or onnxruntime.
+    """
     for name, value in OPT_OUTS.items():
         os.environ.setdefault(name, value)

@@ -47,7 +47,7 @@ _IN_PLAIN_TEXT = re.compile(
 
 
 class Login(NamedTuple):
-    """An address without its `user:password@`, and those two parts as they are written."""
+    """This holds an address without its `user:password@`, and those two parts as written."""
 
     address: str
     user: str = ""
@@ -142,7 +142,7 @@ def _is_secret(name: str, text: str) -> bool:
 
 
 def hide_in_file(text: str, values: Any) -> str:
-    """Hide the secrets in a settings file's text, its comments included. `values` are its own."""
+    """Hide the secrets in a settings file's text and comments. `values` is its parsed content."""
     for _, secret in find_secrets(values):
         hidden = hide_secrets(hide_in_address(secret))
         # A value that starts with * would be an alias in YAML.

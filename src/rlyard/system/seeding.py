@@ -17,12 +17,12 @@ def _digest(seed: int, name: tuple[str | int, ...]) -> bytes:
 
 
 def stream(seed: int, *name: str | int) -> np.random.Generator:
-    """The generator of the consumer `name`, such as `"sampler"` or `"noise", iteration`."""
+    """Return the generator for the consumer `name`, such as `"sampler"` or `"noise", iteration`."""
     return np.random.default_rng(int.from_bytes(_digest(seed, name)))
 
 
 def stream_seed(seed: int, *name: str | int) -> int:
-    """A seed for a consumer that makes its own generator.
+    """Return a seed for a consumer that makes its own generator.
 
     It is below 2**30: every library takes it, and an environment that adds an episode's number
     stays clear of the validation and test seeds.
@@ -37,5 +37,5 @@ def seed_global_generators(seed: int, *name: str) -> None:
 
 
 def seed_stage(script: str, seed: int | None) -> None:
-    """Seed a stage's process by its script, so that `evaluate` doesn't repeat `collect`'s luck."""
+    """Seed a stage's process by its script, so that different stages draw different numbers."""
     seed_global_generators(seed or 0, script)

@@ -64,7 +64,7 @@ def _nested_model(annotation: Any) -> type[BaseModel] | None:
 def _locate(
     model: type[BaseModel], location: tuple[int | str, ...]
 ) -> tuple[type[BaseModel], FieldInfo | None]:
-    """The model that holds the last key of `location`, and that key's field if it has one."""
+    """Return the model that holds the last key of `location`, and that key's field if any."""
     for key in location[:-1]:
         if key in model.model_fields:
             model = _nested_model(model.model_fields[str(key)].annotation) or model

@@ -28,7 +28,7 @@ _VARIABLES = {"tf-agents": {"TF_USE_LEGACY_KERAS": "1", "TF_CPP_MIN_LOG_LEVEL": 
 
 
 def _definition(name: str) -> Path:
-    """The workspace's own folder for this environment, or else the package's."""
+    """Return the folder that defines an environment: the workspace's own, or else the package's."""
     for root in filter(None, (enclosing_workspace(), template_folder())):
         if (root / "envs" / name / "lock.txt").is_file():
             return root / "envs" / name
@@ -36,7 +36,7 @@ def _definition(name: str) -> Path:
 
 
 def _wants_cuda() -> bool:
-    """Whether to install CUDA's libraries. They take gigabytes, so the default is to detect a GPU.
+    """Return whether to install CUDA's libraries, which take gigabytes.
 
     RLYARD_CUDA decides if it is set. Otherwise they are installed only if NVIDIA's driver is.
     """
@@ -46,7 +46,7 @@ def _wants_cuda() -> bool:
 
 
 def _plan(name: str) -> tuple[Path, Path, Path | None]:
-    """The environment's folder, its lock file, and the user's file of extra packages, if any."""
+    """Return the environment's folder, its lock file, and any user's file of extra packages."""
     definition = _definition(name)
     lock = definition / "lock.txt"
     if _wants_cuda() and (definition / "lock-cuda.txt").is_file():
@@ -65,7 +65,7 @@ def is_built(name: str) -> bool:
 
 
 def side_python(name: str) -> Path:
-    """The interpreter of a side environment, which is built from its lock on first use."""
+    """Return the interpreter of a side environment, which is built from its lock on first use."""
     (folder, lock, extra), interpreter = _plan(name), Path(sys.executable).resolve()
     python, ready = folder / "bin" / "python", folder / "ready"
     if ready.exists():
@@ -85,7 +85,7 @@ def side_python(name: str) -> Path:
 
 
 def side_variables(name: str) -> dict[str, str]:
-    """Environment variables with which a side environment's Python can import this package.
+    """Return the variables with which a side environment's Python can import this package.
 
     PYTHONPATH gets a folder that holds only a link to the package, because the package's real
     parent folder may also hold the core environment's libraries.
@@ -108,7 +108,7 @@ def _uv(name: str, *arguments: str | Path) -> None:
 
 
 class SideProcess:
-    """A script in a side environment that replies to each JSON line with a JSON line.
+    """This runs a script in a side environment, which replies to each JSON line with a JSON line.
 
     The reply is `{"result": ...}` or `{"error": "..."}`. Before replying, the script may send a
     `notice` for the user, or arguments for `log`. It exits when its stdin closes.

@@ -1,4 +1,4 @@
-"""Runs in a side environment: calls one function for `side_envs.call_in_side`, and then ends."""
+"""The script that `side_envs.call_in_side` runs in a side environment, to call one function."""
 
 from __future__ import annotations
 

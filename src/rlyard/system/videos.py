@@ -9,7 +9,7 @@ from PIL import Image
 
 
 def encode_gif(frames: np.ndarray, fps: int = 20) -> bytes:
-    """`frames` is (time, height, width, 3) bytes."""
+    """Encode frames of bytes, of shape (time, height, width, 3), as a GIF."""
     first, *rest = map(Image.fromarray, frames)
     file = io.BytesIO()
     first.save(file, "GIF", save_all=True, append_images=rest, duration=1000 // fps, loop=0)

@@ -31,7 +31,7 @@ def read_task(folder: Path) -> dict[str, Any]:
 
 
 class Task(ABC):
-    """A prepared task: the environments of its three splits."""
+    """A prepared task provides the environments of its three splits."""
 
     lower_is_better: ClassVar[bool]
     is_estimated: ClassVar[bool] = False  # True if its environments are learned from logs.
@@ -45,11 +45,11 @@ class Task(ABC):
     @property
     @abstractmethod
     def conditions(self) -> dict[str, Any]:
-        """The task's settings that are stored with the data and policies made on it."""
+        """Return the task's settings that are stored with the data and policies made on it."""
 
     @abstractmethod
     def make_env(self, split: str, copies: int = 1) -> BatchEnv:
-        """Return an environment for `split`. Its copies are in a row, and share episodes."""
+        """Return an environment for `split`. Its copies are consecutive, and share episodes."""
 
     def make_training_env(self) -> BatchEnv:
         """Return the environment for online learning and for recording data."""
@@ -65,12 +65,12 @@ class Task(ABC):
 
     @property
     def features(self) -> Features | None:
-        """What a learner may have beside the observations."""
+        """Return the features that a learner may get beside the observations, if there are any."""
         return None
 
     @property
     def action_repeat(self) -> int:
-        """The environment's own steps in each of a policy's."""
+        """Return how many steps the environment takes for each action of a policy."""
         return 1
 
     def make_preview_env(self, copies: int = 1) -> BatchEnv:
@@ -79,26 +79,26 @@ class Task(ABC):
 
     @property
     def is_fast(self) -> bool:
-        """True if copies of the training split cost little, and have episodes of equal length."""
+        """Return whether copies of the training split are cheap, with episodes of equal length."""
         return False
 
 
 class TaskKind:
-    """Declares a kind of task. Every command imports this, so it must import nothing heavy.
+    """A subclass declares a kind of task. Every command imports it, so it must import quickly.
 
     Parts that are named as `module:name` are imported only by the stages that use them.
     An edit within the subfolder report/ retrains nothing.
     """
 
-    name: str  # Of the task, and of its block in params.yaml.
+    name: str  # The name of the task, and of its block in params.yaml.
     # Another kind's name, if this one has that kind's task and block under certain settings.
     variant_of: str | None = None
     Config: type[Settings] | None = None  # That block's schema. Every key needs a default.
     task: str  # Its `Task` class.
     scorer = "rlyard.tasks.scorer:Scorer"
     report = "rlyard.tasks.reporting:TaskReport"
-    # Functions of (task, split, on_progress). The oracle gives actions, and their score. The other
-    # gives a score that no controller can beat, or None.
+    # These name functions of (task, split, on_progress). The oracle returns actions and their
+    # score. The lower bound returns a score that no controller can beat, or None.
     oracle: str | None = None
     lower_bound: str | None = None
 
@@ -125,7 +125,7 @@ class TaskKind:
 
     @property
     def block(self) -> str:
-        """Its key in params.yaml."""
+        """Return the key of this kind's block in params.yaml."""
         return self.variant_of or self.name
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:
@@ -133,7 +133,9 @@ class TaskKind:
         return task == self.name
 
     def lists(self, task: str, config: Any) -> bool:
-        """Return whether its block defines a task of this name, which outranks any claim."""
+        """Return whether this kind's block defines a task of this name, which
+        overrides `claims`.
+        """
         return False
 
     def recognises(self, stored: Mapping[str, Any]) -> bool:
@@ -164,10 +166,12 @@ class TaskKind:
         return {}
 
     def fit_to_logs(self, logs: Any, settings: Any, folder: Path) -> None:
-        """Add to the prepared task, once its logs are imported as a `Dataset`."""
+        """Update the prepared task from its logs, once they are imported as a `Dataset`."""
 
     def preview_context(self, task: str, config: Any) -> Context | None:
-        """Return the task's spaces, if those may not suit every learner, and are quick to find."""
+        """Return the task's context if it is quick to find, so that learners can be
+        checked early.
+        """
         return None
 
     def open_environment(self, name: str) -> BatchEnv | None:

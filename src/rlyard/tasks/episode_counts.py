@@ -19,19 +19,20 @@ from rlyard.tasks.repeatability import Probe
 _SHORT_PLAYS = (2, 16)
 # Short episodes can be alike by chance, so those are played again with other actions.
 _ENOUGH_STEPS, _MOST_PLAYS = 200, 16
-# Once long episodes have taken many steps, this many equal ones of a split stand for the rest.
+# Once many steps have been played, this many equal episodes of a split are taken to show that the
+# rest are equal too.
 _ENOUGH_SEEDS = 3
 # Training draws far more seeds than its split lists. More are searched for the held-out episodes.
 _SEEDS_FOR_EACH_EPISODE, _MOST_SEEDS, _MOST_STEPS = 20, 3000, 100_000
 
 
 class Count(NamedTuple):
-    """What the seeds of one split give."""
+    """This counts the episodes that the seeds of one split give."""
 
     seeds: int
     distinct: int
-    seen_in_training: int  # Of the distinct episodes.
-    seen_in_validation: int = 0  # Of the distinct test episodes that training doesn't see.
+    seen_in_training: int  # How many of the distinct episodes training sees too.
+    seen_in_validation: int = 0  # How many other test episodes validation sees.
 
 
 class _Player:
@@ -59,7 +60,7 @@ class _Episode:
     def __init__(self, hashes: Iterator[bytes]) -> None:
         self._unplayed, self._hashes = hashes, [next(hashes)]
         self.start = self._hashes[0]
-        self.splits: set[str] = set()  # Those with a seed that gives it.
+        self.splits: set[str] = set()  # The splits with a seed that gives this episode.
         self.seeds_compared = Counter[str]()  # By split, the seeds that gave it in whole plays.
 
     def _hash(self, play: int) -> bytes:
@@ -68,7 +69,7 @@ class _Episode:
         return self._hashes[play]
 
     def is_settled(self, split: str, other: _Episode) -> bool:
-        """Return whether the split's seeds have kept giving this one, and `other` starts alike."""
+        """Return whether the split's seeds keep giving this episode, and `other` starts alike."""
         last = len(_SHORT_PLAYS) - 1
         is_known = self.seeds_compared[split] >= _ENOUGH_SEEDS
         return is_known and self._hash(last) == other._hash(last)

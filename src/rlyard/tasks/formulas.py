@@ -29,7 +29,7 @@ class Formulas(NamedTuple):
 
     @classmethod
     def of(cls, env: gymnasium.Env) -> Formulas:
-        """The environment's `reward` and `termination` methods, if it has them.
+        """Return the environment's `reward` and `termination` methods, where it has them.
 
         A method is not taken from inside a wrapper that may change observations, actions or
         rewards.

@@ -21,7 +21,7 @@ _FOR_ENVIRONMENTS = np.random.MT19937(0)  # `np.random` draws from this while en
 
 
 class CallerGenerators:
-    """A block that sets the caller's global generators aside, and puts them back at its end."""
+    """This context manager saves the caller's global generators, and restores them at its end."""
 
     def __enter__(self) -> None:
         self._python, self._numpy = random.getstate(), get_bit_generator()
@@ -33,14 +33,14 @@ class CallerGenerators:
 
 
 class OwnGenerators:
-    """The global generators of one copy of an environment. Use it within `CallerGenerators`.
+    """This holds the global random state of one environment. Use it within `CallerGenerators`.
 
     Reading a generator's state takes several times as long as a quick environment's step. So the
     states are saved only in an episode that has drawn from them.
     """
 
     _states: tuple[Any, Any] | None  # None until the episode has drawn.
-    _first_draw: tuple[float, float]  # What the generators give if it has not.
+    _first_draw: tuple[float, float]  # What the generators give next if the episode has not drawn.
 
     def __init__(self, seed: int = 0) -> None:
         self._seed(seed)
@@ -50,12 +50,13 @@ class OwnGenerators:
         return self._states is not None
 
     def reset(self, seed: int | None, reset: Callable[[], Result]) -> Result:
-        """Call an environment's `reset`. With no seed, the generators go on from where they are."""
+        """Call an environment's `reset`. With no seed, the generators keep their state."""
         if seed is not None:
             self._seed(seed)
         self._restore()
         result = reset()
-        # Saved before the test draws, so an environment that seeds them gets its usual numbers.
+        # The states are saved before the trial draw below, so an environment that seeds the
+        # generators itself gets its usual numbers.
         states = _states()
         if self._states or _draw() != self._first_draw:
             self._states = states

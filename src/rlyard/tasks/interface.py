@@ -17,13 +17,13 @@ FIRST_SEEDS = {"train": 0, "validation": 2**31, "test": 2**31 + 2**30}
 
 @dataclass(frozen=True)
 class BuildingInfo:
-    """What a controller may know of a building before it has seen any data."""
+    """This holds what a controller may know about a building before it has seen any data."""
 
     name: str
     battery_capacity: float  # kWh
     battery_power: float  # kW
     pv_power: float  # kW
-    action_energy: float  # kWh that action 1 asks of the battery in a step, when it is new
+    action_energy: float  # kWh that an action of 1 puts into a new battery in one step
     # The batch's columns that this building has. The rest are zero.
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class BuildingInfo:
 
 
 class Part(NamedTuple):
-    """One entry of a `Dict` or `Tuple` observation, within the flat array that a policy gets."""
+    """A part locates one entry of a `Dict` or `Tuple` observation within the flat array."""
 
     name: str
     start: int
@@ -46,7 +46,7 @@ def no_mask() -> np.ndarray | None:
 
 @dataclass(frozen=True)
 class Context:
-    """What a controller is told at reset. The spaces are those of one stream in the batch."""
+    """The context is what a controller is told at reset. Its spaces describe one stream."""
 
     observation_space: Space
     action_space: Space
@@ -54,19 +54,21 @@ class Context:
     seed: int = 0  # For the controller's own random numbers. The environment has a separate seed.
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
-    periods: Mapping[str, int] = field(default_factory=dict)  # Of cyclic observations, by name.
+    # The period of each cyclic observation, by name.
+    periods: Mapping[str, int] = field(default_factory=dict)
     buildings: tuple[BuildingInfo, ...] = ()  # On the district, one for each stream.
     is_random: bool = True  # False for an environment that draws no random numbers.
     observation_parts: tuple[Part, ...] = ()
-    # Gives (batch, choices): the discrete actions that are allowed at this step. None: all are.
+    # This returns a (batch, choices) mask of the actions allowed at this step, or None if all are.
     action_mask: Callable[[], np.ndarray | None] = field(default=no_mask, compare=False, repr=False)
-    # Gives whatever else the task tells a controller before it begins, in the task's own form.
+    # This returns anything else that the task tells a controller in advance, in the task's own
+    # form.
     briefing: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
     hours_per_step: float = 1.0  # The length of a step, on a task that has a clock.
 
 
 class Quantity(NamedTuple):
-    """An observation's unit and range, which an exported policy states."""
+    """A quantity gives an observation's unit and range, which an exported policy states."""
 
     unit: str | None = None
     low: float | None = None
@@ -82,7 +84,10 @@ class Step(NamedTuple):
 
 
 class BatchEnv(Protocol):
-    """Streams that start together. A stream that ends early is frozen, with zero reward."""
+    """A batch environment plays parallel episodes, called streams, that start together.
+
+    A stream that ends early is frozen, with zero reward.
+    """
 
     @property
     def context(self) -> Context: ...
@@ -92,21 +97,21 @@ class BatchEnv(Protocol):
     def step(self, actions: np.ndarray) -> Step: ...
 
     def results(self) -> list[dict[str, float | None]]:
-        """The finished episode's metrics, including `score`, with one dict for each copy."""
+        """Return the finished episode's metrics, including `score`, with one dict for each copy."""
 
     def close(self) -> None: ...
 
 
 @runtime_checkable
 class RestartableEnv(BatchEnv, Protocol):
-    """Streams that are independent of each other."""
+    """A restartable environment has independent streams, so one can start anew by itself."""
 
     def restart(self, stream: int, seed: int) -> np.ndarray:
         """Start a new episode in one stream, and return its observation."""
 
 
 def not_finite(name: str, what: str, value: object, step: int, seed: int | None) -> UserError:
-    """The error for an environment that gave NaN or infinity. Step 0 is the reset."""
+    """Return the error for an environment that gave NaN or infinity. Step 0 is the reset."""
     when = f"at step {step}" if step else "at the reset"
     episode = "an episode" if seed is None else f"the episode with seed {seed}"
     return UserError(
@@ -120,7 +125,10 @@ class Policy(Protocol):
         """Forget the last episode, and get ready for `context.batch_size` streams."""
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        """One action for each stream. `rewards` are for the last actions, and zero at the start."""
+        """Return an action for each stream.
+
+        `rewards` are for the previous actions, or else zero.
+        """
 
 
 def ignores_rewards(policy: Policy) -> bool:

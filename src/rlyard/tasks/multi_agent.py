@@ -19,11 +19,11 @@ from rlyard.tasks.parallel import ParallelTeam, new_environment
 from rlyard.tasks.repeatability import SeedCheck
 from rlyard.tasks.teams import is_over, random_actions
 
-_MOST_STEPS = 1000  # Of an episode that is checked.
+_MOST_STEPS = 1000  # A checked episode is cut off after this many steps.
 
 
 class _TeamProbe:
-    """One copy of a team's environment, as a `Probe`."""
+    """This plays one copy of a team's environment at random, and implements `Probe`."""
 
     def __init__(self, environment: str, make: Callable[[], Any] | None = None) -> None:
         with explaining_errors(environment):

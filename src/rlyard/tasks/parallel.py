@@ -1,4 +1,4 @@
-"""Any PettingZoo environment, or a Gymnasium one with several agents, as a `Team`."""
+"""Adapting any PettingZoo environment, or a Gymnasium one with several agents, to `Team`."""
 
 from __future__ import annotations
 
@@ -47,13 +47,13 @@ def _role_of(agent: Any, seen: spaces.Space, done: Any) -> Role:
 
 
 def new_environment(make: Callable[[], Any], name: str = "The environment") -> Any:
-    """Call a factory so that all its copies are alike, and a missing package is explained."""
+    """Call a factory with seeded generators, and explain any missing package."""
     with explaining_errors(name):
         return make_repeatably(make)
 
 
 class ParallelTeam:
-    """An environment with several agents as a `Team`, with flat observations and actions.
+    """This presents a multi-agent environment as a `Team`, with flat observations and actions.
 
     A mask is read from an observation, its info or an `action_masks` method. Agents that share a
     role get a one-hot id appended to their observation, since they may see the same and have
@@ -209,7 +209,7 @@ class ParallelTeam:
         return values, np.ones_like(allowed) if mask is None or not allowed.size else mask
 
     def _mask(self, agent: Any, holders: list[Mapping]) -> np.ndarray | None:
-        """Return the agent's mask. None if it has none, or one that allows nothing."""
+        """Return the agent's mask, or None if it has no mask or the mask allows nothing."""
         mask: Any = next((each[MASK] for each in holders if MASK in each), None)
         if method := self._mask_method:
             takes_agent = bool(inspect.signature(method).parameters)

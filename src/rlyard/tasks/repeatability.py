@@ -25,19 +25,25 @@ Trace = list[np.ndarray]
 
 
 class Probe(Protocol):
-    """A copy of an environment that plays random actions, which are the same for every seed."""
+    """A probe plays one copy of an environment with random actions, the same for every seed."""
 
     def play(self, seed: int, variant: int = 0) -> Iterator[np.ndarray]:
-        """Yield all that the reset and then each step give. Each variant has other actions."""
+        """Yield the outcome of the reset and then of each step.
+
+        Each variant takes other actions.
+        """
 
     def missed_seed(self, seed: int) -> bool:
-        """Return whether its last episode drew from a `np_random` that this seed didn't set."""
+        """Return whether the last episode drew from an `np_random` that this seed didn't set."""
 
     def close(self) -> None: ...
 
 
 class SeedCheck:
-    """Plays the same seeds on several copies. `setting` is how to declare it unseedable."""
+    """This checks that an environment follows its seed, by playing the same seeds on copies.
+
+    `setting` tells the user, in error messages, how to declare the environment unseedable.
+    """
 
     def __init__(self, open_probe: Callable[[], Probe], name: str, setting: str) -> None:
         self._open, self._name, self._setting = open_probe, name, setting
@@ -104,7 +110,10 @@ class SeedCheck:
             return all(_same(trace, probe.play(seed)) for seed, trace in traces.items())
 
     def _one_copy_starts_alike(self, traces: dict[int, Trace]) -> bool:
-        """Only reset one copy. The tolerance is for engines such as Box2D, which reuse a world."""
+        """Return whether one copy, reset repeatedly, starts each episode as new copies do.
+
+        The tolerance is for engines such as Box2D, which reuse their world.
+        """
         with closing(self._open()) as probe:
             starts = ((trace[0], next(probe.play(seed))) for seed, trace in traces.items())
             return all(np.allclose(expected, found, atol=0.02) for expected, found in starts)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-Row = dict[str, Any]  # Of the leaderboard: one task, agent and split.
+Row = dict[str, Any]  # A row of the leaderboard, for one task, agent and split.
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,10 @@ class Standing:
     agent: str
     validation: float
     test: Row
-    interval: tuple[float, float] | None = None  # 95%, of the mean over seeds. None with one.
-    wins: int | None = None  # Runs that beat the yardstick. None for itself, and for the oracle.
+    # The 95% interval of the mean over seeds, if there are several.
+    interval: tuple[float, float] | None = None
+    # How many runs beat the yardstick. None for the yardstick and the oracle.
+    wins: int | None = None
     # The probability that the mean beats the yardstick. None with one seed.
     chance: float | None = None
     oracle_share: float | None = None
@@ -33,14 +35,14 @@ class Ranking:
 
     @property
     def lead(self) -> tuple[float, float]:
-        """The chosen controller's lead over the yardstick, on validation and on test."""
+        """Return the chosen controller's lead over the yardstick, on validation and on test."""
         rule, sign = self.rule or self.chosen, 1 if self.chosen.test["lower_is_better"] else -1
         test = rule.test["score"] - self.chosen.test["score"]
         return sign * (rule.validation - self.chosen.validation), sign * test
 
 
 class TaskReport:
-    """The defaults suit any task. A kind of task names its subclass as `TaskKind.report`."""
+    """This says how a task is reported. A kind of task may name a subclass as `TaskKind.report`."""
 
     # A Jinja file, relative to the package, with the macros `headline`, `summary` and `details`.
     template: str | None = None
@@ -49,7 +51,8 @@ class TaskReport:
     idle_score: float | None = None  # The score of doing nothing, if that is always the same.
     # A rule that wins a tie on validation, and that the oracle's gain is counted from.
     baseline: str | None = None
-    digits: int | None = None  # Of a score in the ranking. None: fewer for a large one.
+    # The digits of a score in the ranking. None gives fewer for a large score.
+    digits: int | None = None
     sides: tuple[str, ...] = ("",)  # Players are ranked only against others of their own side.
 
     def meaning_of_score(self, lower_is_better: bool) -> str:

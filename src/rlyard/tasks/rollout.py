@@ -79,7 +79,7 @@ def _say_that_actions_are_replaced() -> None:
 
 
 def context_for_policy(context: Context, seed: int) -> Context:
-    """The context that a controller gets for this seed's episode, with its own random streams."""
+    """Return the context that a controller gets for this seed, with its own random streams."""
     action_space = copy.copy(context.action_space)
     action_space.seed(stream_seed(seed, "action space"))
     own_seed = stream_seed(seed, "policy") if context.is_random else seed
@@ -121,7 +121,7 @@ def mean_score(env: BatchEnv, policy: Policy) -> float:
 
 
 class Replay:
-    """A controller that repeats recorded actions, of shape (time, batch, ...)."""
+    """This controller repeats recorded actions, of shape (time, batch, ...)."""
 
     ignores_rewards = True
 

@@ -14,8 +14,8 @@ from rlyard.tasks.rollout import mean_score
 class Played(NamedTuple):
     measures: dict[str, Any]  # For the leaderboard, `score` among them.
     details: dict[str, Any] | None = None  # For the task's sections of the report.
-    # Replays the episode on an independent simulator, in another thread, and returns that score.
-    # It raises if the two disagree, and gives up once the event is set.
+    # The referee replays the episode on an independent simulator, in another thread, and returns
+    # that score. It raises if the two disagree, and gives up once the event is set.
     referee: Callable[[threading.Event], float] | None = None
 
 
@@ -27,7 +27,9 @@ class Scorer:
         self.task = task
 
     def describe(self) -> dict[str, Any]:
-        """Return facts of the test split for the report, which no controller changes."""
+        """Return facts about the test split for the report, which don't depend on
+        the controller.
+        """
         return {}
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:

@@ -12,17 +12,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-WINDOW = 24  # Rows. A shorter stretch is never found.
+WINDOW = 24  # The rows in a window. A shorter shared stretch is never found.
 _BITS = 64
-# The least cosine between two shapes. The first leaves room for a coarsely rounded copy. Real
-# buildings reach it now and then, such as on days when they stand empty, but not the second.
+# These are thresholds on the cosine between two shapes. The first allows for a coarsely rounded
+# copy. Unrelated buildings sometimes reach it, such as on days when they stand empty, but they
+# don't reach the second.
 _ALIKE, _SAME = 0.99, 0.9995
 _DAYS_BEYOND_CHANCE = 3
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """Two series that hold the same recording, by their places in the two sets."""
+    """An overlap names two series that hold the same recording, by their indices in
+    the two sets.
+    """
 
     first: int
     second: int
@@ -97,7 +100,7 @@ def _shapes(series: np.ndarray) -> np.ndarray:
 
 
 def _fingerprints(shapes: np.ndarray, planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the fingerprints that occur once, and the starts of their windows.
+    """Return the fingerprints that occur only once, and the starts of their windows.
 
     A fingerprint says on which side of each plane a shape lies. A window that recurs within its
     own series is a timetable, which says nothing of where the series is from.

@@ -14,12 +14,15 @@ from rlyard.system.settings import Settings
 
 
 class Role(Settings):
-    """Agents with the same observation and action spaces, which can therefore share a policy."""
+    """A role groups agents with the same observation and action spaces, which can
+    share a policy.
+    """
 
     agents: tuple[str, ...] = ()
     observation_size: int = Field(ge=1)
     observation_names: tuple[str, ...] = ()
-    periods: Mapping[str, int] = Field(default_factory=dict)  # Of cyclic observations, by name.
+    # The period of each cyclic observation, by name.
+    periods: Mapping[str, int] = Field(default_factory=dict)
     action_names: tuple[str, ...] = ()
     # For a Box space. None means no bound.
     action_bounds: tuple[tuple[float | None, float | None], ...] = ()
@@ -32,7 +35,7 @@ class Role(Settings):
 
     @cached_property
     def scale(self) -> tuple[np.ndarray, ...]:
-        """Each action's centre, radius and bounds."""
+        """Return each action's centre, radius, lower bound and upper bound."""
         low, high = np.array(self.action_bounds, dtype=float).reshape(-1, 2).T  # NaN for None.
         centre = np.nan_to_num((high + low) / 2, nan=0)
         return centre, np.nan_to_num((high - low) / 2, nan=1), low, high
@@ -51,7 +54,7 @@ def check_roles(trained: Sequence[Role], given: Sequence[Role]) -> None:
 
 
 def assign_roles(each: Sequence[Role], share: bool) -> tuple[list[Role], list[list[int]]]:
-    """Group per-agent roles. Returns the roles, and the indices of each role's agents.
+    """Group the agents' roles, and return the groups with the indices of each one's agents.
 
     With `share`, agents with the same spaces are merged into one role.
     """
@@ -67,17 +70,17 @@ def assign_roles(each: Sequence[Role], share: bool) -> tuple[list[Role], list[li
 
 
 class Seen(NamedTuple):
-    """One role after a reset or a step. The leading axes are (copies, agents)."""
+    """This is what one role sees after a reset or a step. The leading axes are (copies, agents)."""
 
     observations: np.ndarray  # (..., observation_size). An agent that has left keeps its last.
     masks: np.ndarray  # (..., choices): true for each action that is allowed
-    active: np.ndarray  # True for those that act next. With none in any role, the episode is over.
+    active: np.ndarray  # True for agents that act next. If no role has one, the episode is over.
     rewards: np.ndarray
     terminated: np.ndarray  # True for a termination, and not for a time limit.
 
 
 class Team(Protocol):
-    """`copies` of an environment, stepped together with the same outside events.
+    """A team steps `copies` of a multi-agent environment together, with the same outside events.
 
     Each list has one entry for each role.
     """
@@ -88,10 +91,13 @@ class Team(Protocol):
     def reset(self, seed: int | None = None) -> list[Seen]: ...
 
     def reset_within(self, share: float) -> list[Seen] | None:
-        """Reset to this fraction of the way through an episode. None if that is not supported."""
+        """Reset to this fraction of the way through an episode, or return None if unsupported."""
 
     def step(self, actions: Sequence[np.ndarray]) -> list[Seen]:
-        """Actions are (copies, agents) choices from 0, or (copies, agents, size) for a Box."""
+        """Take one step, given each role's actions, and return what each role sees.
+
+        Actions are (copies, agents) choices from 0, or (copies, agents, size) for a Box.
+        """
 
     def close(self) -> None: ...
 
@@ -105,7 +111,7 @@ def is_over(seen: Sequence[Seen]) -> bool:
 
 
 def random_actions(role: Role, rng: np.random.Generator) -> Act:
-    """A uniform random policy over the allowed choices or the Box ([-1, 1] if unbounded)."""
+    """Return a uniform random policy over the allowed choices or the Box ([-1, 1] if unbounded)."""
 
     def act(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
         if role.choices:
@@ -117,7 +123,7 @@ def random_actions(role: Role, rng: np.random.Generator) -> Act:
 
 
 def episode_returns(team: Team, acts: Sequence[Act], seed: int) -> dict[str, float]:
-    """Play one episode. Each agent's return, as the mean over the copies."""
+    """Play one episode, and return each agent's return, averaged over the copies."""
     seen = team.reset(seed)
     totals = [np.zeros(each.active.shape) for each in seen]
     while not is_over(seen):

@@ -1,4 +1,4 @@
-"""A PettingZoo `AECEnv`, in which agents take turns, as a `ParallelEnv`.
+"""Adapting a PettingZoo `AECEnv`, in which agents take turns, to a `ParallelEnv`.
 
 PettingZoo's own conversions read only `rewards`. They miss what an environment pays through
 `last()` alone, and what it pays while agents that are done take their final turn.
@@ -33,9 +33,9 @@ def as_parallel(env: ParallelEnv | AECEnv) -> ParallelEnv:
 
 
 class _Payouts:
-    """Each agent's return so far in an episode, by `last()` and by the sum of `rewards`.
+    """This tracks each agent's return in an episode, both by `last()` and by summing `rewards`.
 
-    `last()` is how PettingZoo pays. `rewards` counts where an environment never fills in the other.
+    `last()` is PettingZoo's usual way. `rewards` is used if an environment never fills that in.
     """
 
     def __init__(self, env: AECEnv) -> None:
@@ -86,7 +86,10 @@ def _number(agent: Any, reward: Any) -> float:
 
 
 class Turns(ParallelEnv):
-    """A step is one agent's move, or else a round in which each agent moves once."""
+    """This adapts a game of turns.
+
+    A step is one move, or a round in which each agent moves once.
+    """
 
     def __init__(self, env: AECEnv, is_one_move_a_step: bool) -> None:
         self._env, self.is_one_move_a_step = env, is_one_move_a_step

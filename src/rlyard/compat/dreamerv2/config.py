@@ -41,7 +41,7 @@ def _leaves(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _converted(key: str, new: Any, old: Any) -> Any:
-    """`new` converted to the type of `old`. Text is parsed as a command-line flag's value is."""
+    """Convert `new` to the type of `old`. Text is parsed like a command-line flag's value."""
     if isinstance(old, tuple):
         items = new if isinstance(new, tuple) else (new,)
         return tuple(_converted(key, item, old[0]) if old else item for item in items)
@@ -63,7 +63,7 @@ def _converted(key: str, new: Any, old: Any) -> Any:
 
 
 class Config(dict[str, Any]):
-    """Read it as `config.rssm.deter` or `config["rssm.deter"]`. `update` gives a changed copy."""
+    """A config is read as `config.rssm.deter` or `config["rssm.deter"]`, and can't be changed."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         blocks: dict[str, Any] = {}
@@ -110,7 +110,7 @@ class Config(dict[str, Any]):
             return []
 
     def update(self, *args: Any, **kwargs: Any) -> Self:  # type: ignore[override]
-        """Keys may be nested, dotted, or regular expressions that match several."""
+        """Return a changed copy. Keys may be nested, dotted, or regular expressions."""
         values = self.flat
         for key, value in _leaves(dict(*args, **kwargs)):
             if not (names := self._matching(key)):
@@ -124,7 +124,10 @@ class Config(dict[str, Any]):
         known_only: bool = False,
         help_exists: bool | None = None,
     ) -> Any:
-        """Update from `--key value` or `--key=value`. `known_only` returns the rest as well."""
+        """Return a copy updated from `--key value` or `--key=value` arguments.
+
+        With `known_only`, this also returns the arguments that it didn't recognise.
+        """
         argv = sys.argv[1:] if argv is None else argv
         if "--help" in argv:
             print(*(f"--{key} {value}" for key, value in self.flat.items()), sep="\n")
@@ -148,7 +151,7 @@ class Config(dict[str, Any]):
         return (config, remaining) if known_only else config
 
     def plain(self) -> dict[str, Any]:
-        """As ordinary dicts and lists."""
+        """Return the config as ordinary dicts and lists."""
         return json.loads(json.dumps(self))
 
     def save(self, filename: str | os.PathLike[str]) -> None:

@@ -12,7 +12,7 @@ from rlyard.compat.dreamerv2.config import Config
 from rlyard.compat.notices import UnusedOptionWarning
 from rlyard.system.errors import suggestion
 
-# For `train` itself. `task` is only a label, for the user's own script to read.
+# `train` itself reads these. `task` is only a label, for the user's own script to read.
 _RUN = {"logdir": "/dev/null", "seed": 0, "device": "auto", "task": "dmc_walker_walk"}
 _ONE_ENVIRONMENT = "train plays the one environment that it is given"
 _UNUSED: dict[str, tuple[Any, str]] = {
@@ -42,7 +42,7 @@ defaults: Config = _Options(
 
 
 def complete(config: Mapping[str, Any]) -> Config:
-    """A config with every key, from one that was loaded or written by hand."""
+    """Return the config with defaults for any missing keys, and warn about unknown ones."""
     if isinstance(config, _Options):
         return config
     values, known = Config(config).flat, defaults.flat

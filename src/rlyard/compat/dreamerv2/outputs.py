@@ -22,7 +22,7 @@ Folder = str | os.PathLike[str]
 
 
 def _split(summaries: Summaries) -> tuple[int, dict[str, float], dict[str, np.ndarray]]:
-    """The step, the numbers and the videos."""
+    """Return the latest step, the scalars by name, and the videos by name."""
     numbers = {name: float(value) for _, name, value in summaries if np.ndim(value) == 0}
     videos = {name: value for _, name, value in summaries if np.ndim(value) == 4}
     return max(step for step, _, _ in summaries), numbers, videos
@@ -30,7 +30,7 @@ def _split(summaries: Summaries) -> tuple[int, dict[str, float], dict[str, np.nd
 
 class TerminalOutput:
     def __init__(self, seconds: float = 0.0) -> None:
-        """With `seconds`, each kind of line is printed at most that often."""
+        """Print each kind of line at most once in `seconds`."""
         self._output = outputs.TerminalOutput(seconds)
 
     def __call__(self, summaries: Summaries) -> None:
@@ -64,7 +64,7 @@ class TensorBoardOutput:
 
 
 class MLflowOutput:
-    """One run for each `logdir`, in MLFLOW_TRACKING_URI's store or else in `logdir/mlflow.db`."""
+    """This logs one MLflow run for each `logdir`, to MLFLOW_TRACKING_URI or `logdir/mlflow.db`."""
 
     def __init__(self, logdir: Folder, experiment: str = "dreamerv2", fps: int = 20) -> None:
         self._folder, self._experiment = Path(logdir).expanduser().resolve(), experiment

@@ -20,7 +20,10 @@ _FLAGS = ("is_first", "is_last", "is_terminal")
 
 
 def _as_gymnasium(space: Any) -> Any:
-    """Old Gym's spaces are recognised by name, so that Gym needn't be installed."""
+    """Convert a space of old Gym to Gymnasium's.
+
+    Classes are matched by name, so Gym isn't needed.
+    """
     kinds = {kind.__name__ for kind in type(space).__mro__}
     if isinstance(space, spaces.Space):
         return space
@@ -37,7 +40,7 @@ def _parts(space: Any) -> dict[str, Any] | None:
 
 
 def _takes_seed(env: Any) -> bool:
-    """A wrapper that passes on any arguments takes a seed if what it wraps does."""
+    """Return whether `reset` takes a seed, looking through wrappers that forward all arguments."""
     parameters = inspect.signature(env.reset).parameters
     forwards = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     inner = getattr(env, "env", None)
@@ -67,7 +70,10 @@ class _Wrapper:
 
 
 class GymWrapper(_Wrapper):
-    """A Gymnasium or old Gym environment. A time limit is `is_last`, but not `is_terminal`."""
+    """This adapts a Gymnasium or old Gym environment to dreamerv2's interface.
+
+    A time limit sets `is_last`, but not `is_terminal`.
+    """
 
     def __init__(self, env: Any, obs_key: str = "image", act_key: str = "action") -> None:
         super().__init__(env)
@@ -104,7 +110,7 @@ def _in_dict_form(env: Any) -> Any:
 
 
 class RenderImage(_Wrapper):
-    """Adds what the environment draws to its observations, as `key`."""
+    """This wrapper adds the environment's rendered image to its observations, under `key`."""
 
     def __init__(self, env: Any, key: str = "image") -> None:
         super().__init__(_in_dict_form(env))
@@ -131,7 +137,7 @@ class RenderImage(_Wrapper):
 
 
 class OneStream:
-    """An environment in any of these interfaces, as an rlyard `BatchEnv` with one stream."""
+    """This presents a dreamerv2, Gymnasium or old Gym environment as a `BatchEnv` of one stream."""
 
     def __init__(self, env: Any) -> None:
         self._env = env = _in_dict_form(env)
@@ -180,7 +186,7 @@ class OneStream:
         return [{"score": self._return}]
 
     def close(self) -> None:
-        """Does nothing: the caller owns the environment, and closes it."""
+        """Do nothing, since the caller owns the environment and closes it."""
 
 
 class _Foreign(spaces.Space):

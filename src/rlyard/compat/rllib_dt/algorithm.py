@@ -31,7 +31,7 @@ _CHECKPOINT = "checkpoint.safetensors"
 
 
 class DTConfig(DTOptions):
-    """RLlib's chained options, which build the algorithm."""
+    """This holds RLlib's chained options, and builds a `DT` from them."""
 
     def build(self, env: Any = None) -> DT:
         return DT(self, env)
@@ -171,7 +171,7 @@ class DT:
         explore: bool | None = None,
         full_fetch: bool = True,
     ) -> tuple[Any, list[Any], dict[str, np.ndarray]]:
-        """The action in the environment's scale, no state, and this step's return-to-go."""
+        """Return the action in the environment's scale, an empty state, and the return-to-go."""
         model = self._trainer.model.eval()
         if input_dict is None or observation is not None:
             raise UserError("Pass input_dict=, from get_initial_input_dict or get_next_input_dict.")

@@ -85,14 +85,14 @@ _NESTED_KEYS = {
 
 
 class DTOptions(ChainedConfig):
-    """The options and their checks. `DTConfig` adds `build`."""
+    """This holds and checks the options of RLlib's DT. `DTConfig` adds `build`."""
 
     NAME = "DTConfig"
     OPTIONS, FIXED, NO_EFFECT, NESTED_KEYS = _OPTIONS, _FIXED, _NO_EFFECT, _NESTED_KEYS
 
     @classmethod
     def overrides(cls, **options: Any) -> dict[str, Any]:
-        """Options for `evaluation_config`. Evaluation always plays the environment greedily."""
+        """Check and return options for `evaluation_config`. Evaluation always plays greedily."""
         fixed = {"input_": "sampler", "input": "sampler", "explore": False}
         for name, value in options.items():
             if name not in ("env", "env_config") and (name, value) not in list(fixed.items()):
@@ -115,7 +115,7 @@ class DTOptions(ChainedConfig):
             raise UserError("Evaluation needs a target: .evaluation(target_return=...).")
 
     def native(self, horizon: int) -> DecisionTransformerConfig:
-        """The same settings in rlyard's terms."""
+        """Return these options as the settings of rlyard's Decision Transformer."""
         values = {
             "context": self.model["max_seq_len"],
             "horizon": horizon,

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 
 class Checkpoint(str):
-    """A path that also has `.checkpoint.path`, since RLlib's `save` has returned both forms."""
+    """This is a path that also has `.checkpoint.path`, since RLlib's `save` has returned both."""
 
     @property
     def checkpoint(self) -> Self:
@@ -21,7 +21,7 @@ class Checkpoint(str):
 
 
 def episodes(returns: Sequence[float], lengths: Sequence[int]) -> dict[str, Any]:
-    """Episode statistics under RLlib's keys. With no episodes they are NaN, as in RLlib."""
+    """Return episode statistics under RLlib's keys. With no episodes they are NaN, as in RLlib."""
     known = list(returns) or [math.nan]
     statistics = {"mean": fmean(known), "min": min(known), "max": max(known)}
     return {
@@ -35,7 +35,7 @@ def episodes(returns: Sequence[float], lengths: Sequence[int]) -> dict[str, Any]
 
 
 def training(updates: Sequence[dict[str, float]], timesteps: int) -> dict[str, Any]:
-    """A training result under RLlib's keys. Offline training has no episodes and no workers."""
+    """Return a training result under RLlib's keys. Offline training has no episodes or workers."""
     statistics = {
         "total_loss": fmean(update["loss"] for update in updates),
         "grad_gnorm": fmean(update["gradient_norm"] for update in updates),

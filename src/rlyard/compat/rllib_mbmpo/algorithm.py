@@ -24,11 +24,11 @@ from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.rollout import transitions
 
 _CHECKPOINT = "checkpoint.safetensors"
-_TIME_LIMIT = 10_000  # Of an evaluation's episode.
+_TIME_LIMIT = 10_000  # The most steps in an evaluation episode.
 
 
 class MBMPOConfig(MBMPOOptions):
-    """RLlib's chained options, which build the algorithm."""
+    """This holds RLlib's chained options, and builds an `MBMPO` from them."""
 
     def build(self, env: Any = None) -> MBMPO:
         return MBMPO(self, env)
@@ -44,7 +44,8 @@ class MBMPO:
         self._make, seed = maker_of(config.env, config.env_config), config.seed
         with self._make() as probe:
             self._policy = MBMPOTorchPolicy(probe.observation_space, probe.action_space, config)
-        with warnings.catch_warnings(action="ignore", category=UnusedOptionWarning):  # Just given.
+        # The policy has just warned.
+        with warnings.catch_warnings(action="ignore", category=UnusedOptionWarning):
             settings = config.native()
         seed = int(np.random.default_rng().integers(2**30)) if seed is None else seed
         self._trainer = training.MBMPO(

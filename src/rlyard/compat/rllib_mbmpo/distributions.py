@@ -30,7 +30,7 @@ class TorchCategorical(ActionDistribution):
 
 
 class TorchDiagGaussian(ActionDistribution):
-    """`inputs` has the means, and then the log deviations. Bounded actions run from -1 to 1."""
+    """This Gaussian takes the means and then the log deviations. Bounded actions are in [-1, 1]."""
 
     def __init__(self, inputs: Tensor, model: Any = None) -> None:
         means, log_deviations = inputs.chunk(2, dim=-1)

@@ -74,7 +74,7 @@ _NESTED_KEYS = {
 
 
 class MBMPOOptions(ChainedConfig):
-    """The options and their checks. `MBMPOConfig` adds `build`."""
+    """This holds and checks the options of RLlib's MB-MPO. `MBMPOConfig` adds `build`."""
 
     NAME = "MBMPOConfig"
     OPTIONS, FIXED, NO_EFFECT, NESTED_KEYS = _OPTIONS, _FIXED, _NO_EFFECT, _NESTED_KEYS
@@ -92,7 +92,7 @@ class MBMPOOptions(ChainedConfig):
         return {"width": widths[0], "layers": len(widths)}
 
     def native(self) -> native.MBMPOConfig:
-        """The same settings in rlyard's terms."""
+        """Return these options as the settings of rlyard's MB-MPO."""
         dynamics = self.dynamics_model
         ensemble = {ours: dynamics[theirs] for theirs, ours in _ENSEMBLE.items()}
         if "train_epochs" in dynamics:

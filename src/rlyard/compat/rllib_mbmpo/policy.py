@@ -50,7 +50,7 @@ class PolicyModel(nn.Module):
     def forward(
         self, inputs: Any, state: Any = None, seq_lens: Any = None
     ) -> tuple[Tensor, list[Any]]:
-        """From `{"obs": batch}`, or the batch itself, to the action distribution's inputs."""
+        """Return the action distribution's inputs, given `{"obs": batch}` or the batch itself."""
         actor, weights = self.actor, self.actor.weights()
         states = _flat(inputs["obs"] if isinstance(inputs, Mapping) else inputs, actor.device)
         centre = actor.centre(weights, actor.features(states)[None])[0]
@@ -66,7 +66,7 @@ class DynamicsModel(nn.Module):
         self.num_models = actor.config.ensemble.members
 
     def forward(self, observations: Any, actions: Any) -> Tensor:
-        """Each member's next observations: (members, batch, flat observation)."""
+        """Return each member's next observations, of shape (members, batch, flat observation)."""
         states, taken = (_flat(each, self.model.lowest.device) for each in (observations, actions))
         known = torch.cat([self.features(states), self.scale.to_vector(taken)], dim=-1)
         return states + self.model.dynamics(known.expand(self.num_models, -1, -1))
@@ -89,7 +89,7 @@ class MBMPOTorchPolicy:
         self.model, self.dist_class = self.make_model_and_action_dist()
 
     def make_model_and_action_dist(self) -> tuple[PolicyModel, type[ActionDistribution]]:
-        """As in RLlib, this makes a new `pi` and a new `dynamics_model`."""
+        """Make a new `pi` and a new `dynamics_model`, as RLlib does."""
         actor = Actor(self._settings, self._interface)
         actor.limit_to(self.action_space)
         self.use(actor.to(self.device), Model(actor, Formulas()).to(self.device))
@@ -103,7 +103,9 @@ class MBMPOTorchPolicy:
     def compute_actions(
         self, obs_batch: Any, explore: bool | None = None
     ) -> tuple[np.ndarray, list[Any], dict[str, Any]]:
-        """In the environment's own scale. They are the most likely ones unless `explore` is set."""
+        """Return actions in the environment's scale: the most likely ones, unless
+        `explore` is set.
+        """
         actor = self.pi.actor
         features = actor.features(_flat(np.asarray(obs_batch), actor.device))[None]
         vectors = (actor.sample if explore else actor.centre)(actor.weights(), features)[0]

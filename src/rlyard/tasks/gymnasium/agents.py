@@ -1,4 +1,4 @@
-"""Several agents behind Gymnasium's interface, as in lbforaging and rware, as a `ParallelEnv`."""
+"""Adapting a Gymnasium environment with several agents, such as lbforaging, to PettingZoo."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ def _parts(space: Any) -> dict[Any, gymnasium.Space]:
 
 
 class GymnasiumAgents(ParallelEnv):
-    """Each entry of the environment's `Tuple` or `Dict` spaces is an agent's.
+    """This is a `ParallelEnv` with one agent for each entry of the `Tuple` or `Dict` spaces.
 
-    A reward or an end is given for each agent, or once for all of them.
+    The environment may give its rewards and end flags for each agent, or once for all of them.
     """
 
     def __init__(self, env: gymnasium.Env) -> None:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _TRIAL_SECONDS = 2  # For each split.
 _TRIAL_STEPS = 100  # For each check of the wrappers.
-_SMALL_REWARD = 2**-10  # No clip changes it, and its sums are exact.
+_SMALL_REWARD = 2**-10  # No clipping changes this reward, and its sums are exact.
 
 
 def try_episodes(probe: GymProbe, seeds: range) -> None:
@@ -40,7 +40,7 @@ def try_episodes(probe: GymProbe, seeds: range) -> None:
 
 
 def check_same_spaces(trained: FlatSpaces, other: FlatSpaces, split: str) -> None:
-    """Refuse a split on which a policy of the training split can't act."""
+    """Reject a split whose spaces don't suit a policy that was trained on the training split."""
     shapes = trained.observation_space.shape, other.observation_space.shape
     if shapes[0] != shapes[1] or trained.env.action_space != other.env.action_space:
         raise UserError(
@@ -56,7 +56,7 @@ def check_same_spaces(trained: FlatSpaces, other: FlatSpaces, split: str) -> Non
 
 
 def check_wrappers(open_probe: Callable[[], GymProbe]) -> None:
-    """Refuse wrappers that would spoil a mask, or that depend on normalised values.
+    """Reject wrappers that would invalidate an action mask, or that depend on normalised values.
 
     Each check alters its own copy of the environment, to see what the wrappers pass on.
     """
@@ -83,7 +83,8 @@ def _check_above_observation_normaliser(probe: GymProbe) -> None:
     numbers = np.arange(space.low.size)
     markers = ((1000.5 + numbers) * (-1.0) ** numbers).astype(np.float32).reshape(space.shape)
     found[0].env = TransformObservation(found[0].env, lambda _: markers.copy(), space)
-    # Most steps, not all: a wrapper may delay observations, or change them in steps alone.
+    # The markers need only arrive in most steps, since a wrapper may delay observations, or treat
+    # resets differently.
     size = math.prod(probe.env.observation_space.shape or ())
     arrived = [np.isin(markers, each).all() for each in _trial(probe) if each.size > size]
     if np.mean(arrived) <= 0.5:

@@ -1,4 +1,4 @@
-"""The settings of Gymnasium tasks. Imports nothing heavy, so that params are quick to check."""
+"""The settings of Gymnasium tasks. This module imports quickly, so params are quick to check."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Episodes(Settings):
 
 
 class SplitKwargs(Settings):
-    """Arguments for one split alone, which outrank those in `kwargs`."""
+    """These arguments apply to one split each, and override those in `kwargs`."""
 
     train: dict[str, Any] = Field(default_factory=dict)
     validation: dict[str, Any] = Field(default_factory=dict)
@@ -30,11 +30,11 @@ Wrapper = str | dict[str, dict[str, Any]]  # Its name, or {its name: its argumen
 
 
 class Options(Settings):
-    """How an environment is made."""
+    """These options say how an environment is made."""
 
     kwargs: dict[str, Any] = Field(default_factory=dict)  # For `gymnasium.make`, or the factory.
     split_kwargs: SplitKwargs = SplitKwargs()
-    wrappers: tuple[Wrapper, ...] = ()  # From the innermost.
+    wrappers: tuple[Wrapper, ...] = ()  # The innermost comes first.
     action_repeat: int = Field(default=1, ge=1, le=1000)
     seedable: bool = True  # False declares that no seed makes its episodes repeat.
 
@@ -61,7 +61,7 @@ def _id_or_block(value: Any) -> Any:
 
 
 class GymnasiumConfig(Options):
-    # Task names for ids and factories.
+    # This maps a task's name to a Gymnasium id, a factory or a block of options.
     environments: dict[str, Annotated[str | Environment, BeforeValidator(_id_or_block)]] = Field(
         default_factory=dict
     )
@@ -70,7 +70,7 @@ class GymnasiumConfig(Options):
     workers: bool = True  # Whether slow environments may step in other processes, on free cores.
 
     def environment(self, task: str) -> Environment:
-        """An entry's own options outrank those of this block."""
+        """Return a task's environment and options. Its own options override the shared ones."""
         entry = self.environments.get(task, task)
         shared = {key: getattr(self, key) for key in Options.model_fields}
         if isinstance(entry, str):

@@ -17,7 +17,7 @@ from rlyard.tasks.gymnasium.wrappers import ActionRepeat, FlatSpaces, adapted
 
 
 class Recipe(NamedTuple):
-    """How to make the copies of an environment. It must be picklable to reach a worker."""
+    """A recipe says how to make an environment's copies. It must be picklable to reach a worker."""
 
     make: Callable[[], gymnasium.Env]
     name: str | None = None  # For messages. By default, the environment's id or class.
@@ -38,11 +38,12 @@ class Answer(NamedTuple):
 
 
 class Copies:
-    """A copy of the environment for each of some streams, each with its own global generators.
+    """This holds one copy of an environment for each stream, with its own global random state.
 
-    Switching generators for each copy takes as long as a quick step. So copies that are known to
-    repeat share one set until any of them draws from it. Their episodes so far are then played
-    again, each with its own set, which gives what they would have given all along.
+    Switching the global generators takes as long as a quick step. So copies that are known to
+    follow their seed share one set of generators, until any of them draws from it. Their episodes
+    so far are then replayed, each with its own set, which gives the same result as if they had
+    never shared.
     """
 
     def __init__(self, recipe: Recipe, streams: Iterable[int]) -> None:
@@ -70,7 +71,9 @@ class Copies:
             return adapted(make_repeatably(self._recipe.make))
 
     def ask(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
-        """Reset each of these streams, or step it with an action."""
+        """Reset each of these streams or step it with an action, and return the
+        answers by stream.
+        """
         try:
             self._renew(requests)
             if not self._may_draw:

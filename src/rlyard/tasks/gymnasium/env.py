@@ -22,7 +22,7 @@ from rlyard.tasks.gymnasium.wrappers import adapter_of
 from rlyard.tasks.interface import BatchEnv, Context, Step, not_finite
 from rlyard.tasks.rollout import allowed_actions
 
-# By the start of an id: the module that registers it, and how to install that.
+# For each prefix of an id: the module that registers it, and the package to install.
 _REGISTERED_BY = {
     "dm_control/": ("shimmy", "rlyard's extra dm-control"),
     "MiniGrid-": ("minigrid", "the package minigrid"),
@@ -59,7 +59,7 @@ def _make(name: str, **arguments: Any) -> gymnasium.Env:
 
 
 def env_maker(name: str) -> Callable[..., gymnasium.Env]:
-    """A factory for the environment with this Gymnasium id or `module:factory`."""
+    """Return a factory for the environment with this Gymnasium id or `module:factory`."""
     with explaining_errors(name):
         if is_reference(name):
             return import_factory(name)
@@ -79,7 +79,7 @@ def _limited(make: Callable[[], gymnasium.Env], steps: int) -> gymnasium.Env:
 
 
 class GymBatch:
-    """`copies` sets of `count` parallel episodes. Episode i of each set is reset with seed + i.
+    """This plays `copies` sets of `count` parallel episodes. Episode i is reset with seed + i.
 
     With `renews`, each seeded episode is played on a new copy, so nothing is left over from an
     earlier one. With `has_mask`, there is a mask even before the environment has given one.
@@ -193,7 +193,10 @@ class GymBatch:
 
 
 def as_batch(env: BatchEnv | gymnasium.Env | str) -> BatchEnv:
-    """`env` as a `BatchEnv`. An environment, an id or a `module:factory` becomes one stream."""
+    """Return `env` as a `BatchEnv`.
+
+    An environment, an id or a `module:factory` gives one stream.
+    """
     if isinstance(env, str):
         return GymBatch(env_maker(env))
     return GymBatch(lambda: env) if isinstance(env, gymnasium.Env) else env

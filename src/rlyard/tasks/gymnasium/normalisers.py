@@ -19,7 +19,7 @@ from rlyard.tasks.gymnasium.spaces import layers
 
 
 class _NoStatistics:
-    """Stands in for a normaliser's running statistics, so that it changes no value."""
+    """This replaces a normaliser's running statistics, so that the normaliser changes nothing."""
 
     mean, var, count = 0.0, 1.0, 1.0
 
@@ -28,7 +28,7 @@ class _NoStatistics:
 
 
 class OwnRewards(gymnasium.Wrapper):
-    """Lies beneath a `NormalizeReward`, and adds up the rewards that reach it."""
+    """This wrapper sits beneath a `NormalizeReward`, and adds up the raw rewards."""
 
     total = 0.0
 
@@ -39,16 +39,16 @@ class OwnRewards(gymnasium.Wrapper):
 
 
 def observation_normalisers(env: gymnasium.Env) -> list[Any]:
-    """Return the normalisers whose statistics would change, from the innermost.
+    """Return the observation normalisers whose statistics would change, innermost first.
 
-    One that the user has frozen is a fixed scale, which is the same in every copy.
+    A normaliser that the user has frozen is left out, since its scale is the same in every copy.
     """
     found = (each for each in reversed(layers(env)) if isinstance(each, NormalizeObservation))
     return [each for each in found if each.update_running_mean]
 
 
 def reward_normalisers(env: gymnasium.Env) -> list[Any]:
-    """Return the normalisers of rewards, from the innermost."""
+    """Return the reward normalisers, innermost first."""
     return [each for each in reversed(layers(env)) if isinstance(each, NormalizeReward)]
 
 
@@ -63,7 +63,7 @@ def switch_off_observation_normalisers(env: gymnasium.Env) -> None:
 
 
 def switch_off_reward_normalisers(env: gymnasium.Env) -> OwnRewards | None:
-    """Make the normalisers pass rewards on. Return the wrapper that has the environment's own."""
+    """Make the normalisers pass rewards on, and return the wrapper that sums the raw rewards."""
     normalisers = reward_normalisers(env)
     for each in normalisers:
         each.return_rms, each.epsilon = _NoStatistics(), 0.0

@@ -21,7 +21,7 @@ from rlyard.tasks.gymnasium.masks import MASK
 from rlyard.tasks.gymnasium.spaces import layers
 
 _ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-# These keep earlier observations without copying them, or drop a mask's name.
+# These wrappers keep earlier observations without copying them, or drop the mask's key.
 _NEED_TYPED_INPUT = (
     DelayObservation,
     FilterObservation,

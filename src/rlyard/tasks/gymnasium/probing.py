@@ -17,7 +17,7 @@ from rlyard.tasks.rollout import context_for_policy
 
 
 class GymProbe:
-    """One copy of an environment, as a `Probe`."""
+    """This plays one copy of an environment at random, and implements `Probe`."""
 
     def __init__(self, make: Callable[[], gymnasium.Env], name: str) -> None:
         self._batch = GymBatch(make, name=name)
@@ -41,7 +41,7 @@ class GymProbe:
                 return
 
     def _check_bare_step(self) -> None:
-        """Raise a message if a wrapper failed only because of what the bare environment returns."""
+        """Raise a clear error if a wrapper failed because of what the bare environment returns."""
         base = self.env.unwrapped
         try:
             base.reset(seed=0)

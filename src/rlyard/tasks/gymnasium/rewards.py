@@ -1,4 +1,4 @@
-"""Checking that a Gymnasium environment gives one agent one reward and one end."""
+"""Checking that a single-agent environment gives one number as reward, and one bool as flag."""
 
 from __future__ import annotations
 

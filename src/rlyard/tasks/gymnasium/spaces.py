@@ -19,12 +19,12 @@ Keys = tuple[str | int, ...]
 
 
 def layers(env: Env) -> list[Any]:
-    """Return an environment's wrappers from the outermost, and then what they all wrap."""
+    """Return an environment's wrappers, outermost first, followed by the bare environment."""
     return [env, *layers(env.env)] if isinstance(env, Wrapper) else [env]
 
 
 def leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
-    """The spaces within any `Dict` and `Tuple`, in the order of Gymnasium's `flatten`."""
+    """Yield each space within any `Dict` and `Tuple`, with its keys, in Gymnasium's flat order."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:
@@ -38,7 +38,7 @@ def _name(keys: Keys) -> str:
 
 
 def is_text(space: Space) -> bool:
-    """True for `Text`, and for a space of strings such as MiniGrid's mission."""
+    """Return whether a space holds strings, as `Text` and MiniGrid's mission do."""
     return isinstance(space, spaces.Text) or (space.dtype is not None and space.dtype.kind in "US")
 
 
@@ -54,7 +54,7 @@ def _can_flatten(space: Space) -> bool:
 
 
 class FlatObservations:
-    """The numbers of an observation, as Gymnasium's `FlattenObservation` orders them."""
+    """This flattens nested observations, in the same order as Gymnasium's `FlattenObservation`."""
 
     def __init__(self, space: Space) -> None:
         self.texts = [_name(keys) for keys, leaf in leaves(space) if is_text(leaf)]
@@ -89,7 +89,7 @@ class FlatObservations:
         return np.concatenate(own).astype(self.space.dtype)
 
     def flatten_steps(self, observations: Any) -> np.ndarray:
-        """(steps, size), from observations that have an array of all steps for each entry."""
+        """Flatten observations that have an array of all steps for each entry, to (steps, size)."""
         columns = []
         for keys, leaf in self._leaves:
             values = np.asarray(reduce(getitem, keys, observations))
@@ -100,7 +100,7 @@ class FlatObservations:
 
 
 def _choices(leaf: Space) -> tuple[np.ndarray, np.ndarray]:
-    """For each number of a discrete space: its first value, and how many it has."""
+    """Return the first value, and the number of values, of each component of a discrete space."""
     if isinstance(leaf, spaces.MultiBinary):
         return np.zeros(math.prod(leaf.shape), int), np.full(math.prod(leaf.shape), 2)
     if isinstance(leaf, spaces.MultiDiscrete):
@@ -114,7 +114,7 @@ def _choices(leaf: Space) -> tuple[np.ndarray, np.ndarray]:
 
 
 class FlatActions:
-    """A compound action space as one that every learner takes.
+    """This presents a compound action space as a single space that every learner can act in.
 
     A few discrete choices become one `Discrete`, of their combinations. Anything else becomes a
     `Box`: the continuous actions, and then a score for each choice, of which the highest wins.
@@ -163,7 +163,7 @@ class FlatActions:
         return _assemble(self._nested, values.__getitem__)
 
     def flatten_steps(self, actions: Any) -> np.ndarray:
-        """The inverse of `nested`, for actions that have an array of all steps for each entry."""
+        """Flatten actions that have an array of all steps for each entry. This inverts `nested`."""
 
         def columns(own: list[tuple[Keys, Any]]) -> list[np.ndarray]:
             arrays = (np.asarray(reduce(getitem, keys, actions)) for keys, _ in own)
@@ -177,7 +177,9 @@ class FlatActions:
         return np.column_stack([*columns(self._boxes), *scores]).astype(np.float32)
 
     def by_choice(self, values: np.ndarray) -> list[np.ndarray]:
-        """Split an array with an entry for each value of each choice into one array a choice."""
+        """Split an array with an entry for each value of each choice into an array
+        for each choice.
+        """
         return np.split(values, np.cumsum(self.counts, dtype=int))[:-1]
 
     def joint_mask(self, allowed: np.ndarray) -> np.ndarray:

@@ -99,7 +99,10 @@ class GymnasiumTask(Task):
         return ActionRepeat(flat, options.action_repeat) if options.action_repeat > 1 else flat
 
     def _batch(self, split: str, count: int, copies: int = 1, scores: bool = False) -> GymBatch:
-        """Return a batch. With `scores`, each episode gets a new copy, free of earlier play."""
+        """Return a batch.
+
+        With `scores`, each episode gets a new copy that no earlier one affects.
+        """
         return GymBatch(
             *(partial(self.make_copy, split), count, copies),
             first_seed=FIRST_SEEDS[split],
@@ -195,7 +198,7 @@ def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
 
 
 def checked(task: GymnasiumTask, is_brief: bool = False) -> GymnasiumTask:
-    """Refuse an environment that can't be played rightly. Return the task with what was found.
+    """Reject an environment that can't be played correctly, or return the task with the findings.
 
     With `is_brief`, one episode of each split is tried, and no adaptation is reported.
     """

@@ -26,13 +26,13 @@ from rlyard.tasks.gymnasium.copies import Answer, Copies, Recipe, Reset
 
 log = logging.getLogger(__name__)
 
-SLOW_STEP_SECONDS = 0.001  # For quicker steps, the messages cost as much as a worker saves.
-SECONDS_BETWEEN_CHECKS = 1.0  # Of stepping.
+SLOW_STEP_SECONDS = 0.001  # With quicker steps, the messages cost as much as a worker saves.
+SECONDS_BETWEEN_CHECKS = 1.0  # Only time spent stepping counts.
 _LONGEST_REPLAY_SECONDS, _MOST_WORKERS = 5.0, 15
 
 
 class Streams:
-    """`count` environments. With `may_use_workers`, the recipe must be picklable."""
+    """This steps `count` environments. With `may_use_workers`, the recipe must be picklable."""
 
     def __init__(self, recipe: Recipe, count: int, may_use_workers: bool = False) -> None:
         self._recipe, self.copies = recipe, Copies(recipe, range(count))
@@ -44,7 +44,9 @@ class Streams:
         self._start_measuring()
 
     def ask(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
-        """A reset or an action for each of some streams."""
+        """Reset each of these streams or step it with an action, and return the
+        answers by stream.
+        """
         if self._is_undecided:
             return self._ask_and_measure(requests)
         if not self.workers:
@@ -84,7 +86,7 @@ class Streams:
         elif count and replay_seconds < _LONGEST_REPLAY_SECONDS * (count + 1):
             self._is_undecided = False
             if not self._hand_over(count):
-                log.warning("The environment doesn't repeat in another process, so it stays here.")
+                log.warning("The environment gives other results in a worker, so none is used.")
                 self._close_workers()
 
     def _hand_over(self, count: int) -> bool:
@@ -110,7 +112,7 @@ class Streams:
 
 
 class _Worker:
-    """A process with the environments of some streams. It ends when its connection closes."""
+    """A worker is a process that steps some streams. It ends when its connection closes."""
 
     def __init__(self, recipe: Recipe, streams: Sequence[int]) -> None:
         self.streams, work = set(streams), pickle.dumps((recipe, streams))
@@ -129,7 +131,7 @@ class _Worker:
             self._connection.send(requests)
 
     def receive(self) -> dict[int, Answer]:
-        """The answer to each stream's last request."""
+        """Wait for the worker, and return its answer to each stream's last request."""
         try:
             reply = self._connection.recv()
         except (EOFError, OSError):
@@ -148,7 +150,7 @@ class _Worker:
 
 
 def serve(descriptor: int) -> None:
-    """The worker's side."""
+    """Run a worker process: answer the requests on this connection until it closes."""
     connection, copies = Connection(descriptor), None
     with contextlib.suppress(EOFError, ConnectionError):
         recipe, streams = connection.recv()

@@ -1,4 +1,4 @@
-"""What goes around an environment: the user's wrappers, flat spaces, and an action repeat."""
+"""The wrappers around an environment: the user's own, flat spaces, and an action repeat."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def wrapper_named(name: str) -> Any:
 
 
 class FlatSpaces(gymnasium.Wrapper):
-    """An environment as rlyard's controllers meet it.
+    """This wrapper gives an environment the flat spaces that rlyard's controllers expect.
 
     Observations are in one `Box`, and have its type. Actions are in one `Box` or `Discrete`. A mask
     for a `Discrete` is in the info, and a mask for the choices within a `Box` is applied here. The
@@ -56,7 +56,7 @@ class FlatSpaces(gymnasium.Wrapper):
 
     @property
     def context(self) -> Context:
-        """The context for a policy that plays this environment, as a batch of one."""
+        """Return the context for a policy that plays this environment as a batch of one."""
         return Context(
             self.observation_space,
             self.action_space,
@@ -123,7 +123,7 @@ def _mask_owner(env: gymnasium.Env) -> Any:
 
 
 class ActionRepeat(gymnasium.Wrapper):
-    """Holds each action for several steps, or until a mask forbids it, and adds up the rewards."""
+    """This wrapper repeats each action, unless a mask forbids it, and adds up the rewards."""
 
     env: FlatSpaces
 
@@ -143,7 +143,9 @@ class ActionRepeat(gymnasium.Wrapper):
 
 
 def adapted(env: gymnasium.Env) -> FlatSpaces | ActionRepeat:
-    """Return the environment within `FlatSpaces`, with its own actions, unless it already is."""
+    """Wrap the environment in `FlatSpaces`, keeping its action space, unless it is
+    wrapped already.
+    """
     if isinstance(env, FlatSpaces | ActionRepeat):
         return env
     return FlatSpaces(env, flattens_actions=False)
