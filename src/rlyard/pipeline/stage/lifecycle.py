@@ -121,9 +121,6 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
             return float(usage.totals["cpu_seconds"])
 
         def finish() -> str:
-            for path in lineage.outputs if settings and settings.skip else ():
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.touch() if path.suffix else path.mkdir(exist_ok=True)
             _complete_skipped_outputs(lineage.outputs)
             if versions := loads.versions() if loads else {}:
                 journal.add_facts({f"version.{name}": each for name, each in versions.items()})
