@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import shutil
 import statistics
 import subprocess
 import sys
@@ -49,10 +48,9 @@ CONFIGS = {  # The peers have no features.
 }
 COLLECT = collect_config(PARAMS, "district")
 TRAIN, ALL_17 = "citylearn_challenge_2022_phase_1", "citylearn_challenge_2022_phase_all"
-RELEASE_0_1 = "db7a8b6"
 HOURLY, NOISE = 0.1 * np.sin(np.arange(24) * np.pi / 12 - 1.6), 0.03
 
-Timer = Callable[[], dict[str, float]]  # Gives a `rate`, and perhaps a count of `weights`.
+Timer = Callable[[], dict[str, float]]  # Returns a `rate`, and perhaps a count of `weights`.
 
 
 class Peers(NamedTuple):
@@ -93,7 +91,7 @@ def rate_of(step: Callable[[], object], count: int) -> float:
 
 
 def recorded_days(file: Path) -> Dataset:
-    """A year of a noisy rule. `file` gets the same for d3rlpy."""
+    """Record a year of a noisy rule as episodes of a day, and save them in `file` for d3rlpy."""
     env = DistrictEnv(TRAIN)
     context, recorded = env.context, record(env, Perturbed(HourlyRule(HOURLY), NOISE))
     days = [day for each in recorded for day in each.pieces(CONFIGS["dt"].horizon)]
@@ -109,7 +107,7 @@ def recorded_days(file: Path) -> Dataset:
 
 
 def offline_timers(peers: Peers, name: str) -> tuple[Timer, Timer]:
-    """`bc` or `iql`, on all observations."""
+    """Return our timer and d3rlpy's for `bc` or `iql`, on all observations."""
     algorithm, file = find_algorithm(name), peers.folder / "days.npz"
     config, data = algorithm.Config(**algorithm.defaults), recorded_days(file)
     job = TrainingJob(0, "cpu", None, lambda: data, peers.folder, peers.folder, no_log)
@@ -117,20 +115,6 @@ def offline_timers(peers: Peers, name: str) -> tuple[Timer, Timer]:
     arguments = {"name": name, "data": str(file), "settings": config.model_dump(), "count": 600}
     theirs = peers.timer(peers.python("d3rlpy", "d3rlpy==2.8.1"), "d3rlpy_offline.py", **arguments)
     return lambda: {"rate": rate_of(trainer.step, 600)}, theirs
-
-
-def apg_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
-    """The peer is release 0.1, from this repository's history."""
-    earlier, archive = peers.folder / "release-0.1", peers.folder / "release-0.1.tar"
-    subprocess.run(
-        ["git", "archive", "-o", archive, RELEASE_0_1, "src"], cwd=HERE.parent, check=True
-    )
-    shutil.unpack_archive(archive, earlier)
-    ours, theirs = (
-        peers.timer(Path(sys.executable), "rlyard_apg.py", source=str(root / "src"), work=work)
-        for root in (HERE.parent, earlier)
-    )
-    return ours, theirs
 
 
 def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
@@ -155,7 +139,10 @@ def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
 
 
 def dreamer_timers(peers: Peers) -> tuple[Timer, Timer]:
-    """Version 2, on Pendulum's spaces. sheeprl imagines from every state, so here we do too."""
+    """Return our timer and sheeprl's for DreamerV2, on Pendulum's spaces.
+
+    sheeprl imagines from every state, so ours is set to do that too.
+    """
     import gymnasium
     import torch
 
@@ -197,7 +184,10 @@ def dreamer_timers(peers: Peers) -> tuple[Timer, Timer]:
 
 
 def ppo_timers(peers: Peers) -> tuple[Timer, Timer]:
-    """Sampling and learning together, under CityLearn 3's rules, without either side's start-up."""
+    """Return our timer and RLlib's for sampling and learning together, without start-up.
+
+    Both run under CityLearn 3's rules.
+    """
     from rlyard.agents.marl.rllib.training import train
 
     config = CONFIGS["mappo"].model_copy(update={"iterations": 6})
@@ -251,8 +241,6 @@ def collect_timers(peers: Peers, years: int = 100) -> tuple[Timer, Timer]:
 
 
 WORKS: dict[str, tuple[str, str, float, Callable[[Peers], tuple[Timer, Timer]]]] = {
-    "apg-updates": ("APG updates/s", "rlyard 0.1", 2, lambda p: apg_timers(p, "updates")),
-    "apg-actions": ("APG hours acted/s", "rlyard 0.1", 3, lambda p: apg_timers(p, "actions")),
     "bc": ("BC updates/s", "d3rlpy 2.8.1", 1.5, lambda p: offline_timers(p, "bc")),
     "iql": ("IQL updates/s", "d3rlpy 2.8.1", 1.5, lambda p: offline_timers(p, "iql")),
     "dt-updates": ("DT updates/s", "d3rlpy 2.8.1", 2.5, lambda p: dt_timers(p, "updates")),

@@ -27,7 +27,7 @@ from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.rollout import mean_score, play
 
 SETS, AIM = "citylearn_challenge_2022_phase_", 0.850
-CHALLENGE_WEIGHTS = {"1": 0.2, "2": 0.3, "3": 0.5}  # Of its final ranking.
+CHALLENGE_WEIGHTS = {"1": 0.2, "2": 0.3, "3": 0.5}  # The weights of the challenge's final ranking.
 
 
 def main() -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import gymnasium
 import numpy as np
 
-_FORWARD_SPEED = 8  # Its place in an observation.
+_FORWARD_SPEED = 8  # The index of that speed in an observation.
 
 
 class Cheetah(gymnasium.Wrapper):
-    """`step` pays HalfCheetah's own reward, which has the mean speed over the step."""
+    """This adds a reward formula to HalfCheetah, from the mean speed over the step."""
 
     def __init__(self) -> None:
         super().__init__(gymnasium.make("HalfCheetah-v5", max_episode_steps=200))

@@ -11,7 +11,7 @@ LENGTH = 10
 
 
 class Cues(gymnasium.Env):
-    """Pays 1 for each of ten steps on which the action is the cue. Chance earns 3.3."""
+    """This pays 1 for each of ten steps on which the action is the cue. Random play earns 3.3."""
 
     observation_space = gymnasium.spaces.Discrete(3)
     action_space = gymnasium.spaces.Discrete(3)

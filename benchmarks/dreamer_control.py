@@ -28,7 +28,7 @@ class Task(NamedTuple):
 
 
 def control(name: str, published: float) -> Task:
-    """100,000 of the environment's own steps."""
+    """Return a DeepMind Control task, with a budget of 100,000 environment steps."""
     return Task({"id": f"dm_control/{name}-v0", "action_repeat": 4}, 25_000, published)
 
 

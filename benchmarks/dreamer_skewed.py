@@ -33,13 +33,16 @@ SETTINGS = {"version": 3, "steps": 4000}
 
 
 class Bets(gymnasium.Env):
-    """Ten bets. The observation says whether the last one had its rare outcome, and the time."""
+    """An episode is ten bets.
+
+    The observation is whether the last outcome was rare, and the time.
+    """
 
     observation_space = Box(0, 1, (2,), np.float32)
     action_space: gymnasium.Space = Discrete(2)
-    best: float  # The highest expected return,
-    goal: float  # and the score that counts as learning it.
-    changes: ClassVar[dict[str, Any]] = {}  # To the stage's settings.
+    best: float  # The highest expected return.
+    goal: float  # The score that counts as having learned the task.
+    changes: ClassVar[dict[str, Any]] = {}  # Changes to the stage's settings.
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         """Return the usual reward, the rare one, and the probability of the rare one."""
@@ -124,7 +127,8 @@ def main() -> None:
             task, started = TASKS[name], time.process_time()
             score, seconds = score_of(task, seed), time.process_time() - started
             print(f"{name}, seed {seed}: {score:.1f} of at best {task.best}, in {seconds:.0f} s")
-            missed += [name] * (score < task.goal)
+            if score < task.goal:
+                missed.append(name)
     if missed:
         sys.exit(f"The goal was missed on {', '.join(missed)}.")
 

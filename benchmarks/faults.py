@@ -46,7 +46,7 @@ def run(root: Path, *stages: str) -> str:
 
 
 def contents(root: Path, outputs: list[str]) -> dict[Path, bytes | None]:
-    """None where only the file's presence can be compared."""
+    """Return each output file's bytes, or None where only its presence can be compared."""
     found = {}
     for file in (file for output in outputs for file in files_in(root / output)):
         # A SavedModel's graph has names that vary, and RLlib starts new episodes when it goes on.
@@ -56,7 +56,7 @@ def contents(root: Path, outputs: list[str]) -> dict[Path, bytes | None]:
 
 
 def kill_during(root: Path, stage: str, job: str, seconds: float, everything: bool) -> bool:
-    """`job` is the stage, or a play before it. Returns whether the run was still going."""
+    """Kill a run during `job`, a stage or a play before it. Return whether it was still running."""
     (log := root / LOGS / f"{job}.log").unlink()
     with subprocess.Popen([*RUN, stage], cwd=root, stdout=subprocess.PIPE, text=True) as process:
         if job == stage:
@@ -76,7 +76,10 @@ def kill_during(root: Path, stage: str, job: str, seconds: float, everything: bo
 
 
 def trial(unbroken: Path, number: int, job: str, moment: float) -> str:
-    """`moment` is in seconds. A kill that comes after the end is made again, earlier."""
+    """Kill a run `moment` seconds into a job, resume it, and describe the outcome.
+
+    If the job had already ended, the trial is repeated with an earlier moment.
+    """
     root = shutil.copytree(unbroken, unbroken.with_name(f"kill-{number}"), symlinks=True)
     lock = YAML().load(root / "dvc.lock")
     stage = job if job in lock["stages"] else "evaluate@district"
@@ -116,7 +119,8 @@ def main() -> None:
     rng = random.Random(arguments.seed)
     rng.shuffle(times)
     kills = arguments.kills or len(times)
-    times += [each for each in times if each[0].startswith("train_")]  # Which get any second turn.
+    # Training stages get any second kills.
+    times += [each for each in times if each[0].startswith("train_")]
     with ProcessPoolExecutor(usable_cores()) as pool:
         trials = []
         for number, (stage, seconds) in zip(range(kills), cycle(times)):

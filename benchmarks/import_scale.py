@@ -89,10 +89,10 @@ def write(kind: str, times: int, path: Path) -> None:
 
 
 def measure(folder: Path, kind: str, times: int) -> tuple[float, float]:
-    """CPU seconds and peak GB."""
+    """Import a made-up log, and return the CPU seconds and the peak GB that this took."""
     folder.mkdir(parents=True)
     writer = Process(target=write, args=(kind, times, folder / f"log.{kind}"))
-    writer.start()  # Apart, so that the import doesn't start out with its memory.
+    writer.start()  # A separate process writes it, so the import doesn't inherit its memory.
     writer.join()
     command = [sys.executable, "-m", "rlyard", "data", "import", f"log.{kind}", "--to", "imported"]
     with (folder / "printed").open("w") as output:

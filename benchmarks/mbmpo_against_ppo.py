@@ -48,7 +48,7 @@ class Deterministic:
         self._model = model
 
     def reset(self, context: Context) -> None:
-        """It has no memory."""
+        """Do nothing, since this policy has no memory."""
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         return self._model.predict(observations, deterministic=True)[0]

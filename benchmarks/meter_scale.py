@@ -27,7 +27,7 @@ NAMES = ("import_and_export", "rows_by_direction", "history_of_changes", "day_ro
 
 
 def measure(folder: Path, name: str, days: int) -> tuple[float, float, float]:
-    """The file's megabytes, and the CPU seconds and megabytes that `rlyard data meters` takes."""
+    """Return the file's megabytes, and the CPU seconds and megabytes that reading it takes."""
     folder.mkdir(parents=True, exist_ok=True)
     zone = "Australia/Brisbane" if name == "nem12" else "Europe/Brussels"
     # Another process writes it, since a child's peak memory starts at its parent's.

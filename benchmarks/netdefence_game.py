@@ -25,7 +25,7 @@ LEAST_SPEED, LEAST_SHARE, GAMES, ROUNDS = 200_000, 0.8, 1024, 5
 
 def steps_a_second(games: Games) -> float:
     recorded = list(turns(games, scripted_red, scripted_blue))
-    started = time.process_time()  # Of all threads, so a second core would gain nothing.
+    started = time.process_time()  # This counts all threads, so a second core gains nothing.
     games.reset(0)
     for turn in recorded:
         games.view("red")

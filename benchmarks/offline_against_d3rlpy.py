@@ -91,10 +91,10 @@ def main() -> None:
         for key, own in scores.items():
             print(f"{name}, {key}: {fmean(own):.0f} ({min(own):.0f} to {max(own):.0f})", flush=True)
         bar = fmean(scores["d3rlpy"]) if name == "dt" else min(scores["d3rlpy"])
-        missed += [f"{name} is behind d3rlpy's."] * (fmean(scores["last"]) < bar)
-        missed += [f"{name} is below the data."] * (
-            name != "bc" and fmean(scores["kept"]) < fmean(returns)
-        )
+        if fmean(scores["last"]) < bar:
+            missed.append(f"{name} is behind d3rlpy's.")
+        if name != "bc" and fmean(scores["kept"]) < fmean(returns):
+            missed.append(f"{name} is below the data.")
     sys.exit(" ".join(missed) or None)
 
 

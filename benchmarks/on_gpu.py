@@ -96,7 +96,7 @@ def recorded(env: Any) -> Dataset:
 
 
 def trainer_for(name: str, changes: Mapping[str, Any], device: str, scratch: Path) -> Any:
-    """With the settings of the default run, but for the district's features."""
+    """Return a started trainer with the default run's settings, less the district's features."""
     algorithm, case = find_algorithm(name), CASES[name]
     block = YAML(typ="safe").load(CHECKOUT / "params.yaml").get(algorithm.stage, {})
     values = without_features(merged(DISTRICT.defaults(name), block))
@@ -113,7 +113,7 @@ def trainer_for(name: str, changes: Mapping[str, Any], device: str, scratch: Pat
 
 
 def first_update(trainer: Any) -> Callable[[], Any]:
-    """Make it, and return a function that makes another."""
+    """Make the trainer's first update, and return a function that makes another."""
     while not (metrics := trainer.step()):
         pass
     as_numbers([metrics])
@@ -138,7 +138,10 @@ def stalls_in(update: Callable[[], Any], device: torch.device) -> int:
 
 
 def action_gap(name: str, folder: Path, device: str) -> float:
-    """Between a saved policy on the CPU and on the device, over three days of the same inputs."""
+    """Return the largest gap between a policy's actions on the CPU and on the device.
+
+    Both get the same inputs, for three days.
+    """
     env, other = CASES[name].make_env(), load_policy(folder, device)
     other.reset(context_for_policy(env.context, 0))
     space, rewards, gaps = env.context.action_space, np.zeros(env.context.batch_size), []

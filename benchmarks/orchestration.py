@@ -51,7 +51,7 @@ NEXT_TO_NOTHING = {
 
 
 def measure(root: Path, *command: str) -> dict[str, float]:
-    """Seconds, the CPU seconds of all its processes, and the most GB that they held at once."""
+    """Run a command, and return its seconds, its CPU seconds and its peak memory in GB."""
 
     def cpu_seconds() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])

@@ -31,11 +31,12 @@ from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.reporting import Row
 
 VALIDATION_TARGETS = {"apg": 0.790, "dt": 0.793, "dreamer": 0.800, "mbmpo": 0.800, "mappo": 0.800}
-CHALLENGE_WEIGHTS = {"train": 0.2, "validation": 0.3, "test": 0.5}  # Of its final ranking.
+# The weights of the challenge's final ranking.
+CHALLENGE_WEIGHTS = {"train": 0.2, "validation": 0.3, "test": 0.5}
 
 
 def with_interval(scores: Sequence[float]) -> str:
-    """Student's 95% interval of the mean. With three seeds, a bootstrap's is only their range."""
+    """Format the mean with Student's 95% interval. A bootstrap needs more than three seeds."""
     if len(scores) == 1:
         return f"{scores[0]:.3f}"
     return f"{fmean(scores):.3f} ± {stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores):.3f}"

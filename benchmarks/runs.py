@@ -48,9 +48,11 @@ def once(file: Path, work: Callable[[], Result]) -> Result:
 def from_scratch(
     environment: Mapping[str, Any], name: str, values: Mapping[str, Any], seed: int
 ) -> Result:
-    """`environment` is an entry of `gymnasium.environments`, and `values` are as for `-S`.
+    """Train a learner without offline data, and return its scores, time and learning curve.
 
-    `last` is the test return of the last weights, and `kept` that of validation's choice.
+    `environment` is an entry of `gymnasium.environments`, and `values` are as for `-S`. In the
+    result, `last` is the test return of the last weights, and `kept` is that of the checkpoint that
+    validation chose.
     """
     limit_threads(1)
     keep_freed_memory()
@@ -76,7 +78,7 @@ def from_scratch(
 
 
 class _Printer:
-    """Prints the latest of each metric at every validation."""
+    """This prints the latest value of each metric at every validation."""
 
     def __init__(self) -> None:
         self._latest: dict[str, Any] = {}
@@ -93,7 +95,7 @@ def _no_data() -> Any:
 
 
 def summary(results: Sequence[Result], key: str = "last", digits: int = 0) -> str:
-    """A table's cells: the mean, each seed's figure, and the longest run."""
+    """Return a table's cells with the mean, each seed's figure, and the longest run's time."""
     each = ", ".join(f"{result[key]:.{digits}f}" for result in results)
     minutes = max(result["cpu_seconds"] for result in results) / 60
     return f"{fmean(result[key] for result in results):.{digits}f} | {each} | {minutes:.1f} min"
@@ -102,7 +104,7 @@ def summary(results: Sequence[Result], key: str = "last", digits: int = 0) -> st
 def plot_curves(
     panels: Mapping[str, Mapping[str, Sequence[Result]]], marks: Mapping[str, float], file: Path
 ) -> None:
-    """A panel for each task, with each method's mean and its seeds, and any published figure."""
+    """Plot a panel for each task, with each method's mean and seeds, and any published figure."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(max(3.4 * len(panels), 5), 3), layout="constrained")

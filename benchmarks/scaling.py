@@ -91,7 +91,7 @@ CONTROLLERS: dict[str, Callable[[DistrictEnv], Policy]] = {
 
 
 def measure(work: str, warm_up: Path, schema: Path) -> tuple[float, float]:
-    """CPU seconds and MB, to read the district and play it. `collect` also stores what it saw."""
+    """Return the CPU seconds and MB to read and play the district. `collect` also stores it."""
     limit_threads(1)
     policy = CONTROLLERS[work](DistrictEnv(warm_up))
     for district in (warm_up, schema):

@@ -31,7 +31,7 @@ class Case(NamedTuple):
     data_set: str
     rules: str
     days: int
-    target: int  # Times the real release.
+    target: int  # How many times faster than the real release the fast engine should be.
 
 
 CASES = {
@@ -71,7 +71,7 @@ def citylearn(schema: Path, environment: str) -> float:
 
 
 def compare(case: Case, copies: int, rounds: int) -> bool:
-    """Prints the speeds. True if the target is met."""
+    """Print the speeds, and return whether the target is met."""
     district = read_district(find_schema(case.data_set)).first_days(case.days)
     single, batched = (DistrictEnv(district, case.rules, copies=count) for count in (1, copies))
     ours(single)  # Compiles the kernels.

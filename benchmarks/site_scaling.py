@@ -55,7 +55,7 @@ def write_inputs(folder: Path, homes: int, days: int) -> None:
 
 
 def run(root: Path, homes: int, days: int, *more: str) -> tuple[float, float, float]:
-    """Seconds, CPU seconds, and the most megabytes that one process has used so far."""
+    """Run the site preset, and return the seconds, CPU seconds and largest process's peak MB."""
     started, before = time.perf_counter(), resource.getrusage(resource.RUSAGE_CHILDREN)
     rlyard = [sys.executable, "-m", "rlyard"]
     subprocess.run([*rlyard, "init", root, "--preset", "site"], check=True)

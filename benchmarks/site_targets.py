@@ -40,7 +40,9 @@ HOME = {
 
 
 def write_day_ahead_prices(path: Path) -> None:
-    """Made up: two daily peaks, a dip at noon on sunny days, and spells of wind."""
+    """Write made-up prices with two daily peaks, a dip at noon on sunny days, and
+    spells of wind.
+    """
     rng, hour = np.random.default_rng(0), np.arange(24)
     peaks = 40 * np.exp(-((hour - 8) ** 2) / 5) + 75 * np.exp(-((hour - 19) ** 2) / 6)
     sun = rng.uniform(0, 130, (366, 1)) * np.exp(-((hour - 13) ** 2) / 9)
@@ -67,7 +69,7 @@ def settings_of(case: str, folder: Path) -> dict[str, Any]:
 
 
 def scores_on(task: SiteTask, folder: Path) -> dict[str, list[float]]:
-    """By controller, on validation and on test."""
+    """Return each controller's scores on validation and on test."""
     scores, scorer = {}, scorer_for(task)
     for name in ("no_battery", "self_consumption", "site_rule", "site_mpc", "site_apg", "oracle"):
         started = time.process_time()
@@ -89,7 +91,7 @@ def trained(name: str, task: SiteTask, folder: Path) -> Any:
 
 
 def meets_its_target(case: str, scores: dict[str, list[float]]) -> bool:
-    """The targets are published test figures, and nothing here is chosen by them."""
+    """Choose a controller on validation, and return whether its test score meets the target."""
     chosen = min((name for name in scores if name != "oracle"), key=lambda name: scores[name][0])
     test = {name: each[1] for name, each in scores.items()}
     gain = test["self_consumption"] - test[chosen]

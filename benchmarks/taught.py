@@ -28,7 +28,7 @@ EPISODES = {"train": 20, "validation": 10, "test": 30}
 
 
 class Teacher:
-    """It is trained once for each `folder`. `checkpoints` has its policy at each validation."""
+    """This trains PPO once for each `folder`, and keeps its policy at each validation."""
 
     def __init__(self, name: str, folder: Path) -> None:
         self.task = GymnasiumTask(name, GymnasiumConfig.parse({"episodes": EPISODES}, name))
@@ -61,7 +61,7 @@ class Teacher:
         return load_policy(level.folder(levels))
 
     def data(self, mix: Sequence[tuple[Policy, float, int]]) -> Dataset:
-        """Each part is a policy, its noise, and its episodes: a multiple of 20."""
+        """Record a mix. Each part is a policy, its noise, and its episodes: a multiple of 20."""
         env, count = self.task.make_env("train"), EPISODES["train"]
         players = [
             Perturbed(p, noise) for p, noise, episodes in mix for _ in range(episodes // count)

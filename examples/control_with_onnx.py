@@ -33,7 +33,7 @@ class Controller:
         self.random = np.random.RandomState(0)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
-        # Any uniform numbers will do for Dreamer. These are the very ones that torch draws.
+        # Any uniform numbers will do for Dreamer. These match the ones that torch draws.
         bits = self.random.randint(2**32, size=self.shapes.get("noise", 0), dtype=np.uint32)
         given = {
             "observations": observations.astype(np.float32),

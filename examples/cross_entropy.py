@@ -47,7 +47,10 @@ class CrossEntropy(Learner):
         self.hour = [names.index("hour")] if "hour" in names else []
 
     def features(self, observations: np.ndarray) -> np.ndarray:
-        """On the district, a policy that is linear in the hour would be of little use."""
+        """Return the flat observations, with the sine and cosine of the hour if there is one.
+
+        On the district, a policy that is only linear in the hour would be of little use.
+        """
         flat = observations.reshape(len(observations), -1)
         angles = flat[:, self.hour] * np.pi / 12
         return np.hstack([flat, np.sin(angles), np.cos(angles)])

@@ -30,7 +30,7 @@ def as_text(clock: int) -> str:
 
 
 def known_rows(task: SiteTask, key: str, clock: int, sent: set[tuple[str, int]]) -> list[int]:
-    """The rows of a price file that a bridge knows at `clock`, and that a controller needs."""
+    """Return the rows of a price file that are known at `clock`, and that a controller needs."""
     tariff, midnight = getattr(task.site, key), clock // DAY * DAY
     times = np.maximum.accumulate(task.period.clock)
     if tariff.published != "never":  # Today, and tomorrow once it is published.
@@ -46,7 +46,7 @@ def known_rows(task: SiteTask, key: str, clock: int, sent: set[tuple[str, int]])
 
 
 def new_prices(task: SiteTask, clock: int, sent: set[tuple[str, int]]) -> Iterator[tuple[str, Any]]:
-    """A price file's prices as they become known, before any markup and tax."""
+    """Yield the newly known prices of each price file, before any markup and tax."""
     for key in ("import_price", "export_price"):
         tariff = getattr(task.site, key)
         known = known_rows(task, key, clock, sent) if tariff.file else []

@@ -24,7 +24,9 @@ def wrapped(seed=None):
 
 
 class Task(PettingZooClass):
-    """BenchMARL's own task loads pettingzoo.mpe, which has moved to mpe2."""
+    """This loads the task from mpe2, where BenchMARL's own would load the removed
+    pettingzoo.mpe.
+    """
 
     def get_env_fun(self, num_envs, continuous_actions, seed, device):
         seeds = iter(range(1000 * seed, 1000 * seed + 1000))

@@ -22,7 +22,7 @@ def main(schema: str, settings: dict[str, Any], count: int) -> dict[str, float]:
     from ray.rllib.env import MultiAgentEnv
 
     class District(MultiAgentEnv):
-        """An agent a building. CityLearn's own wrapper for RLlib fails on today's Gymnasium."""
+        """Each building is an agent. CityLearn's own RLlib wrapper fails on current Gymnasium."""
 
         def __init__(self, config: dict[str, Any]) -> None:
             super().__init__()

@@ -52,7 +52,7 @@ def test_one_that_would_not_repeat_in_a_worker_stays_here(caplog):
     with batch(luck="process") as env:
         play(env, RandomActions())
         assert not env.streams.workers and all(each.steps >= 15 for each in here(env))
-    assert "doesn't repeat in another process" in caplog.text
+    assert "gives other results in a worker" in caplog.text
 
 
 def test_no_worker_starts_for_a_quick_one_or_on_a_busy_machine(monkeypatch):
