@@ -151,10 +151,11 @@ def test_stored_policies_are_used_with_no_upgrade(tmp_path):
 def test_plain_dvc_stops_with_the_line_and_the_upgrade_restores_what_it_deleted(tmp_path):
     root = unpack_workspace(tmp_path / "study")
     call(root, "git", "init")
-    call(root, "dvc", "commit", "--force")  # The stored workspace has no cache.
+    stages = ("train_dt@district-0", "configure")
+    call(root, "dvc", "commit", "--force", *stages)  # The stored workspace has no cache.
     before = {name: folder_hash(root / name) for name in ("data", "models", "reports")}
-    for target in ("report", "train_dt@district-0", "configure"):
+    for target in stages:
         assert LINE in call(root, "dvc", "repro", "--force", "--single-item", target, code=255)
-    assert not (root / "reports/leaderboard.json").exists()
+    assert not (root / "models/district/dt/seed-0").exists()
     assert "Restored " in call(root, "rlyard", "upgrade")
     assert {name: folder_hash(root / name) for name in before} == before

@@ -41,7 +41,7 @@ def mode_of(path):
 
 def add_per_task(root, text):
     file = root / "params.yaml"
-    file.write_text(file.read_text().replace("per_task: {}\n", f"per_task:\n{text}"))
+    file.write_text(file.read_text().replace("per_task: {}", f"per_task:\n{text}"))
 
 
 def change_plainly(block, parts, value, is_top=True):
