@@ -225,7 +225,7 @@ def test_another_file_or_controller_is_left_alone(rule, tmp_path):
     with running(*rule, tmp_path), pytest.raises(UserError, match="Another controller"):
         running(*rule, tmp_path).__enter__()
     (tmp_path / "state.jsonl").write_text("my notes\n")
-    with pytest.raises(UserError, match="no controller's state"):
+    with pytest.raises(UserError, match="not a controller's state"):
         running(*rule, tmp_path).__enter__()
     assert (tmp_path / "state.jsonl").read_text() == "my notes\n"
 

@@ -13,11 +13,11 @@ from meter_layouts import Home
 from metered import export, read
 
 from rlyard.readers.meters.config import SeriesFile
-from rlyard.readers.meters.side_series import Wanted, read_one
+from rlyard.readers.meters.side_series import SeriesRequest, read_one
 from rlyard.readers.meters.summary import summarise_meters
 from rlyard.system.errors import UserError
 from rlyard.tasks.site.config import Meters, SiteConfig
-from rlyard.tasks.site.reading import joined, read_files
+from rlyard.tasks.site.reading import read_files, site_data
 
 BY_HOUR = {"00:00": 0.25, "15:00": 0.6, "21:00": 0.25}
 US_RULES = {"dstOffset": 3600, "dstStartRule": "360E2000", "dstEndRule": "B40E2000"}
@@ -36,7 +36,7 @@ def site(path, import_price=BY_HOUR, **meters):
     if isinstance(import_price, str):
         import_price = {"file": import_price, "published": "13:00"}
     config = SiteConfig.parse(values | {"import_price": import_price}, "params")
-    return joined(config, *read_files(config))
+    return site_data(config, *read_files(config))
 
 
 def assert_bills(data, home, zone):
@@ -220,7 +220,7 @@ def test_any_local_time_parameters_leave_the_totals_as_they_are(tmp_path, offset
 
 
 def prices_in(path):
-    wanted = Wanted("tariff", "site.import_price", SeriesFile(file=path), "import")
+    wanted = SeriesRequest("tariff", "site.import_price", SeriesFile(file=path), "import")
     return read_one(wanted, Meters(timezone=AMSTERDAM), [])
 
 

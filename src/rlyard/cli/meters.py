@@ -43,7 +43,7 @@ def meters(
 
     from rlyard.readers.meters.config import ReadingConfig, SeriesFile
     from rlyard.readers.meters.day_ahead import says_day_ahead
-    from rlyard.readers.meters.side_series import Wanted, chosen_channel
+    from rlyard.readers.meters.side_series import SeriesRequest, chosen_channel
     from rlyard.readers.meters.summary import summarise_meters, summarise_series
     from rlyard.tasks.district.meters.config import MetersConfig
 
@@ -63,7 +63,7 @@ def meters(
     config = Config.parse(values, "-S")
     try:
         if quantity:
-            wanted = Wanted(quantity, quantity, SeriesFile.parse(source, "-S"))
+            wanted = SeriesRequest(quantity, quantity, SeriesFile.parse(source, "-S"))
             summary = summarise_series(wanted, config)
         else:
             summary = summarise_meters(paths, config)
@@ -104,7 +104,7 @@ def _files(sources: list[str]) -> list[Path]:
 
     for source in sources:
         if not tables_at(source):
-            raise UserError(f"{source} is no file, and holds no CSV, xlsx or XML file.")
+            raise UserError(f"{source} is not a file, and holds no CSV, xlsx or XML file.")
     return list(dict.fromkeys(file for source in sources for file in tables_at(source)))
 
 

@@ -23,7 +23,7 @@ _SPACED = r"^[+-]?[1-9]\d{0,2}([ ']\d{3})+([.,]\d*)?$"  # Thousands, as in 1 200
 
 
 def visible_text(cell: str) -> str:
-    """The cell without invisible characters, and with one plain space for any white space."""
+    """Return the cell without invisible characters, and with one space for any white space."""
     if not cell.isascii():
         shown = (each for each in cell if unicodedata.category(each) != "Cf")
         cell = unicodedata.normalize("NFC", "".join(shown))
@@ -31,7 +31,7 @@ def visible_text(cell: str) -> str:
 
 
 def plain_texts(cells: pa.Array) -> pa.Array:
-    """Each cell's visible text, in lower case and with a plain minus sign."""
+    """Return each cell's visible text, in lower case and with a plain minus sign."""
     if matches(cells, r"[^ -~]|  ").any():
         cells = compute.replace_substring_regex(cells, r"\p{Cf}", "")
         cells = compute.replace_substring_regex(cells, r"[\s\p{Z}]+", " ")
@@ -44,7 +44,7 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 
 
 def distinct(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
-    """The different cells in the order of their first rows, and each row's index among them."""
+    """Return the different cells in the order that they appear, and each row's index among them."""
     values = compute.unique(cells)
     return values, np.asarray(compute.index_in(cells, values), dtype=np.int64)
 

@@ -26,7 +26,7 @@ def rows_of(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[list[s
 
 
 def columns_of(path: Path, rows: Sequence[Sequence[str]], height: int = 0) -> list[pa.Array]:
-    """Rows as columns, with empty cells after the end of each short row.
+    """Return the rows as columns, with empty cells after the end of each short row.
 
     `height` is the number of rows in the whole table, if that has more.
     """
@@ -37,7 +37,7 @@ def columns_of(path: Path, rows: Sequence[Sequence[str]], height: int = 0) -> li
 
 
 def split_columns(path: Path, text: str, delimiter: str, width: int) -> list[pa.Array]:
-    """All rows as columns. This is quickest where most rows have `width` cells."""
+    """Split CSV text into columns. This is quickest where most rows have `width` cells."""
     ragged: dict[int, str] = {}
 
     def set_aside(row: arrow_csv.InvalidRow) -> str:

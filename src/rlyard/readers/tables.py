@@ -32,13 +32,13 @@ _FILLED = r"[^\s\p{Z}\p{Cf}]"
 
 
 def plain_name(header: str) -> str:
-    """A header without its case, spacing and punctuation: `Day Type` gives `day_type`."""
+    """Return a header without its case, spacing and punctuation: `Day Type` gives `day_type`."""
     text = unicodedata.normalize("NFKC", visible_text(header))
     return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
 
 
 def natural_order(name: str) -> list[str | int]:
-    """A key that sorts `home 2` before `home 10`."""
+    """Return a key that sorts `home 2` before `home 10`."""
     parts = re.split(r"([0-9]{1,18})", name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
@@ -130,7 +130,7 @@ class Table:
         raise UserError(f"{self.where(column, row)}: {problem}.")
 
     def within_header(self) -> Table:
-        """The table without the columns beyond its header's row, which must be empty."""
+        """Return the table without the columns beyond its header, and refuse any cell in those."""
         width = len(self.head[-1] if self.head else self.header)
         for column in reversed(range(width, len(self.header))):
             if (is_filled := matches(self.columns[column], _FILLED)).any():
@@ -168,7 +168,7 @@ def read_table(
 
 
 def most_known(rows: list[list[str]], is_known: Callable[[str], int]) -> HeaderFit:
-    """The row with the most known cells. Ties go to the row with more cells, then the earlier."""
+    """Find the row with the most known cells. Ties go to the longer row, and then the earlier."""
     head = enumerate(rows[:HEADER_SEARCH_ROWS])
     fits = (HeaderFit(sum(map(is_known, cells)), len(cells), row) for row, cells in head)
     return max(fits, key=lambda fit: fit[:2], default=HeaderFit(0, 0, 0))
@@ -185,7 +185,10 @@ def find_table(
     sheet: tuple[str | None, str] = (None, ""),
     limit: int = MAX_TABLE_BYTES,
 ) -> Table:
-    """As `read_table`, for any way to find the header. Cells after the last header are kept."""
+    """Read a table whose header `find_header` finds. The other arguments are `read_table`'s.
+
+    Cells that lie beyond the last header are kept.
+    """
     if path.suffix.lower() not in WORKBOOKS or not path.is_file():
         check_size(path.stat().st_size if path.is_file() else 0, limit, path)
         return _from_text(path, read_text(path), find_header, expected, delimiters)
@@ -219,7 +222,7 @@ def _from_text(
 
 
 def _below(path: Path, head: list[list[str]], columns: list[pa.Array], delimiter: str) -> Table:
-    """The rows that are not empty, below `head`, whose last row is the header."""
+    """Return a table of the filled rows below `head`, whose last row is the header."""
     columns = [column[len(head) :] for column in columns]
     empty = np.arange(len(columns[0]))
     for column in columns:

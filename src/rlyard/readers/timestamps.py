@@ -88,7 +88,10 @@ def to_stamps(times: Times) -> Stamps:
 def read_times(
     table: Table, columns: Sequence[int], order: str | None, key: str
 ) -> tuple[Times, np.ndarray | None]:
-    """Each row's time. If those are ranges, their starts, and their ends' seconds of the day."""
+    """Return each row's time, and None.
+
+    Where the cells are ranges, return their starts, and the second of the day of each end.
+    """
     texts, ends = _split_ranges(plain_texts(table.columns[columns[-1]]))
     if len(columns) == 2:  # A spreadsheet's date has 00:00:00 attached.
         dates = plain_texts(table.columns[columns[0]])
@@ -109,14 +112,14 @@ def read_times(
 
 
 def seconds_of_day(texts: pa.Array) -> np.ndarray:
-    """Of times with or without a date. NaN where a text is neither."""
+    """Return the seconds since midnight of times with or without a date, and NaN for other text."""
     texts, index = distinct(texts)
     dated = compute.replace_substring_regex(plain_texts(texts), r"^\d\d?(:|$| ?[ap]m)", r"1/1/1 \0")
     return np.where(matches(dated, r"\d"), split_times(dated)[1], np.nan)[index]
 
 
 def _split_ranges(texts: pa.Array) -> tuple[pa.Array, pa.Array | None]:
-    """The starts and ends of times such as `14:00 - 14:15`, or the texts and None."""
+    """Return the starts and ends of ranges such as `14:00 - 14:15`, or else the texts and None."""
     start = r"(?:^|[ t])\d\d?(?::\d\d){0,2}(?: ?[ap]m|z| ?\([a-z]+\)|[+-]\d\d:\d\d)?"
     for between in (r" (?:-|to|bis) | ?\N{EN DASH} ?", r"/(?=\d{4}-)", r"-(?=[\d:]+$)"):
         found = re.search(rf"{start}({between})", texts[0].as_py()[:200])
@@ -129,7 +132,10 @@ def _split_ranges(texts: pa.Array) -> tuple[pa.Array, pa.Array | None]:
 
 
 def split_times(texts: pa.Array) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """Each plain text's date, its seconds of the day (NaN if wrong), and its offset or NaN."""
+    """Split plain texts into their dates, seconds of the day, and offsets from UTC.
+
+    The seconds are NaN where the time is not valid, and the offset is NaN where none is given.
+    """
     texts = compute.replace_substring_regex(texts, r" (\d\d?)\.(\d\d)$", r" \1:\2")
     # Spreadsheets leave midnight out, so a text that fits no pattern may be a date.
     parts = dict.fromkeys(_PARTS, pa.repeat("", len(texts))) | {"date": texts}
@@ -170,7 +176,7 @@ def _offsets(zones: pa.Array) -> np.ndarray:
 
 
 def _from_numbers(table: Table, column: int) -> Times:
-    """A spreadsheet's count of days, or Unix time in seconds or milliseconds."""
+    """Read times from a spreadsheet's count of days, or Unix time in seconds or milliseconds."""
     values = table.numbers(column)
     in_days = values[0] < 1e5
     if in_days:
@@ -185,7 +191,10 @@ def _from_numbers(table: Table, column: int) -> Times:
 
 
 def parse_dates(dates: pa.Array) -> np.ndarray:
-    """Days since 1970. NaN for any other text, and where day and month may be either way round."""
+    """Return each date as days since 1970.
+
+    The result is NaN for text that is no date, or whose day and month may be either way round.
+    """
     texts, index = distinct(dates)
     return _in_formats(_date_words(texts), _FORMATS, np.full(len(texts), np.nan))[index]
 
@@ -198,7 +207,7 @@ def _date_words(dates: pa.Array) -> np.ndarray:
 
 
 def _in_formats(words: np.ndarray, formats: Sequence[str], days: np.ndarray) -> np.ndarray:
-    """`days`, with each NaN replaced by the day that the first fitting format gives."""
+    """Return `days`, with each NaN replaced by the day that the first fitting format gives."""
     import pandas as pd  # Here, since it is slow to import.
 
     days = days.copy()
@@ -210,7 +219,10 @@ def _in_formats(words: np.ndarray, formats: Sequence[str], days: np.ndarray) -> 
 
 
 def _days(dates: pa.Array, order: str | None, key: str, where: Where) -> np.ndarray:
-    """Days since 1970. An order that is not given must parse every row, and leave no doubt."""
+    """Return each date as days since 1970.
+
+    If no `order` is given, the orders that fit every row must agree on the dates.
+    """
     texts, index = distinct(dates)
     words, plain, readings, faults = _date_words(texts), parse_dates(texts), {}, []
     for each in [order] if order else _ORDERS:

@@ -21,7 +21,7 @@ _TOTALS = {
 
 
 def names_a_total(cell: str, among_words: bool = False) -> bool:
-    """True for a label such as `Total`, `Grand total:` or `Average per day`.
+    """Return whether a cell is a label such as `Total`, `Grand total:` or `Average per day`.
 
     In a column of free text (`among_words`), where `max power` is no total, it must be one word.
     """
@@ -32,14 +32,14 @@ def names_a_total(cell: str, among_words: bool = False) -> bool:
 
 
 def numeric_columns(table: Table, columns: Iterable[int]) -> Iterator[np.ndarray]:
-    """The values of those columns that hold only numbers and blanks."""
+    """Yield the values of each of these columns that holds only numbers and blanks."""
     for column in columns:
         with suppress(UserError):
             yield table.numbers(column, allow_blank=True)
 
 
 def sum_checks(columns: Iterable[np.ndarray], row: int) -> Iterator[bool]:
-    """For each informative column, whether `row` holds the sum of the rows above it.
+    """Yield, for each informative column, whether `row` holds the sum of the rows above it.
 
     A column is skipped if that row is blank, or if the sum is no larger than its ordinary values.
     """

@@ -16,7 +16,7 @@ MAX_CELLS = 100_000_000  # Counts empty cells too, since they add nothing to a f
 
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """Each visible sheet's rows. A formula gives the value that was saved with it."""
+    """Return each visible sheet's rows. A formula gives the value that was saved with it."""
     import openpyxl  # Here, since side environments lack it.
 
     sheets: dict[str, list[list[str]]] = {}

@@ -18,7 +18,7 @@ from rlyard.readers.meters.needed_flows import GRID, needed_flows
 from rlyard.readers.meters.own_battery import OwnBattery
 from rlyard.readers.meters.series import TimeSeries, aligned
 from rlyard.readers.meters.spare_grid import agreeing_grid
-from rlyard.readers.meters.timeline import Placed
+from rlyard.readers.meters.timeline import PlacedChannel
 from rlyard.system.durations import HOUR
 from rlyard.system.errors import UserError
 
@@ -27,11 +27,11 @@ from rlyard.system.errors import UserError
 class Meter:
     """One building's flows in kW, on the shortest step of its files."""
 
-    load: TimeSeries  # Of a grid meter: its import,
-    pv: TimeSeries  # and its export. A battery sees only the difference.
+    load: TimeSeries  # For a grid meter, this is the import.
+    pv: TimeSeries  # For a grid meter, this is the export. A battery sees only the difference.
     is_grid: bool
     usual_step: int
-    parts: list[Placed]  # The channels that were read.
+    parts: list[PlacedChannel]  # The channels that were read.
     # The import and export that the supplier would count with no battery, where they are metered.
     # One step may have both.
     grid: tuple[TimeSeries, TimeSeries] | None = None
@@ -126,7 +126,10 @@ def _check_sum(
 def _without_gaps(
     name: str, flows: dict[str, Flow], config: ReadingConfig, notes: list[str]
 ) -> dict[str, TimeSeries]:
-    """The flows on one grid. What one lacks of its own file's period is a gap."""
+    """Return the flows on one grid of times, over the period that they share.
+
+    A time that a flow lacks within its own file's period is a gap, which is filled or refused.
+    """
     by_file = defaultdict(list)
     for role, flow in flows.items():
         by_file[flow.parts[0].channel.path].append(role)
@@ -167,6 +170,7 @@ def _same_ends(series: list[TimeSeries]) -> list[TimeSeries]:
 
 
 def check_anchors(series: Sequence[TimeSeries], config: ReadingConfig) -> None:
+    """Refuse a mix of series that have an offset from UTC and series that have none."""
     kinds = {each.anchored: each for each in series}
     if len(kinds) > 1:
         raise UserError(

@@ -39,7 +39,7 @@ class Channel:
 
     @cached_property
     def values(self) -> np.ndarray:
-        """One for each row. A blank is NaN."""
+        """Return the number in each row. A blank is NaN."""
         return self.table.numbers(self.column, allow_blank=True)
 
     @property
@@ -61,7 +61,7 @@ class Channel:
         return f"{self.file_of(row)}, {self._title}, row {self.table.lines[row]}"
 
     def when(self, row: int) -> str:
-        """As `where`, for a fault in the row's time."""
+        """Return the place of a row's time in its file, for a message."""
         return f"{self.file_of(row)}, column '{self.times.header}', row {self.table.lines[row]}"
 
 
@@ -86,15 +86,15 @@ def channels_named(name: str, channels: Sequence[Channel]) -> list[Channel]:
 
 
 def quoted(names: Iterable[str]) -> str:
-    """Names as a list's items in YAML."""
+    """Return the names in quotes and with commas, as the items of a YAML list."""
     shown = [name[:100].replace("'", "''") for name in dict.fromkeys(names) if name]
     more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""
     return ", ".join(f"'{name}'" for name in shown[:_MOST_LISTED]) + more
 
 
 @contextmanager
-def listing(names: Iterable[str]) -> Iterator[None]:
-    """Add the columns that were found to any refusal."""
+def listing_in_errors(names: Iterable[str]) -> Iterator[None]:
+    """Add these names of columns to any `UserError` that is raised inside the block."""
     try:
         yield
     except UserError as error:

@@ -27,7 +27,7 @@ def _offset(instant: int, zone: ZoneInfo) -> int:
 
 
 def offsets_at(instants: np.ndarray, zone: ZoneInfo) -> np.ndarray:
-    """The zone's seconds ahead of UTC at each instant."""
+    """Return the zone's seconds ahead of UTC at each instant."""
     first = int(instants.min() // DAY * DAY)
     changes = [instant for instant, _ in changes_between(first, int(instants.max()), zone)]
     offsets = [_offset(instant, zone) for instant in (first, *changes)]
@@ -53,7 +53,7 @@ def in_utc(clock: np.ndarray, zone: ZoneInfo, is_in_order: bool = False) -> np.n
 
 
 def is_skipped(clock: np.ndarray, zone: ZoneInfo) -> np.ndarray:
-    """True for the local times that the clocks skip in spring."""
+    """Return, for each local time, whether the clocks skip it in spring."""
     instants = in_utc(clock, zone)
     return instants + offsets_at(instants, zone) != clock
 

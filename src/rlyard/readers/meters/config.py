@@ -29,7 +29,7 @@ def _known_zone(name: str) -> str:
 
 
 def _as_texts(value: Any) -> Any:
-    """YAML reads a header such as 1001 as a number."""
+    """Return numbers as text, since YAML reads a header such as 1001 as a number."""
     if isinstance(value, list | tuple):
         return [_as_texts(each) for each in value]
     return str(value) if isinstance(value, int | float) else value
@@ -53,10 +53,10 @@ class Headers(Settings):
     charge: Columns = None
     discharge: Columns = None
     battery_net: Columns = None  # Both, in one signed column.
-    has_battery: bool | None = None  # While it was metered. By default, the data must show it.
+    has_battery: bool | None = None  # Whether one was behind the meter. None: judge by the data.
 
     def named(self) -> dict[str, tuple[str, ...]]:
-        """The headers that are given, by role."""
+        """Return the headers that are given, by role."""
         roles = (*ROLES, *BATTERY_ROLES)
         given = ((role, getattr(self, role.replace("import", "import_"))) for role in roles)
         return {role: (own,) if isinstance(own, str) else own for role, own in given if own}
@@ -83,7 +83,7 @@ class ReadingConfig(Headers):
     cumulative: bool | None = None
     unit: Literal["kWh", "kW", "Wh", "W"] | None = None
     positive: Literal["import", "export"] | None = None  # What a net column counts as positive.
-    battery_positive: Literal["charge", "discharge"] | None = None  # The same for `battery_net`.
+    battery_positive: Literal["charge", "discharge"] | None = None  # As `positive`, for a battery.
     timezone: Zone | None = None
     date_order: DateOrder | None = None
     stamps: Stamps | None = None
@@ -94,7 +94,7 @@ class ReadingConfig(Headers):
     gaps: Literal["refuse", "day_before", "zero"] = "refuse"
     doubles: Literal["refuse", "first", "last"] = "refuse"
     negatives: Literal["refuse", "keep"] = "refuse"
-    sizes: Literal["refuse", "keep"] = "refuse"  # Of implausible size.
+    sizes: Literal["refuse", "keep"] = "refuse"  # For readings of implausible size.
 
     @field_validator("buildings", mode="before")
     @classmethod
@@ -104,7 +104,7 @@ class ReadingConfig(Headers):
 
     @property
     def most_mean_kw(self) -> float:
-        """The highest mean power that is taken to be in the right unit."""
+        """Return the highest mean power that is taken to be in the right unit."""
         return MOST_MEAN_KW
 
     @property

@@ -25,7 +25,7 @@ class EmptyColumn(NamedTuple):
     label: str
     role: str
     building: str  # The plain name in its header, if the file's other headers have it too.
-    is_addend: bool  # Of a rate, a phase, a string or a building, and no second account of a flow.
+    is_addend: bool  # True if it would add to a flow, as a rate, phase, string or building does.
 
 
 def empty_columns(

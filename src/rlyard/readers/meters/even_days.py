@@ -87,7 +87,7 @@ class EvenDays:
 
     @cached_property
     def _changes(self) -> list[tuple[int, int]]:
-        """The clock changes in the file's period. Times with offsets are not affected by any."""
+        """Return the clock changes in the file's period, or none if its times have offsets."""
         times = self.channel.times
         if not times.zone or times.times.offsets is not None:
             return []
@@ -97,10 +97,11 @@ class EvenDays:
 
     @cached_property
     def _is_local_price(self) -> bool:
-        """True for prices or carbon, unless their daily pattern comes an hour earlier in summer.
+        """Return whether the series is prices or carbon on the local clock.
 
-        Demand follows the local clock, so it does come earlier on a clock that never changes.
-        The weather follows the sun, and is often recorded on such a clock.
+        Demand follows the local clock, so on a clock that never changes the daily pattern comes an
+        hour earlier in summer. Weather never counts, since it follows the sun and is often recorded
+        on such a clock.
         """
         if self.is_meter or headers.quantity_of(self.channel.label) in headers.WEATHER:
             return False
@@ -123,7 +124,10 @@ class EvenDays:
 
     @property
     def _if_fixed(self) -> str:
-        """The remedy for a clock that never changes. Another `timezone` would move the tariff."""
+        """Return the remedy for a file whose clock never changes.
+
+        The remedy is an offset in the header, since another `timezone` would move the tariff too.
+        """
         times = self.channel.times
         assert times.zone
         instant, _ = self._changes[0]

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlyard.readers.meters import vocabulary
 from rlyard.readers.meters.balance import Meter, balance
-from rlyard.readers.meters.channels import Channel, listing, quoted
+from rlyard.readers.meters.channels import Channel, listing_in_errors, quoted
 from rlyard.readers.meters.config import ReadingConfig
 from rlyard.readers.meters.powers import Powers
 from rlyard.readers.meters.roles import CONSUMING, Assignment, Use, assign
@@ -29,9 +29,9 @@ from rlyard.system.errors import UserError
 
 @dataclass
 class Readings:
-    """All that has been read."""
+    """The buildings that have been read, with notes on how they were read."""
 
-    names: dict[str, str] = field(default_factory=dict)  # Of buildings, by their plain names.
+    names: dict[str, str] = field(default_factory=dict)  # Buildings' names, by their plain names.
     # By (plain name, load or pv), on steps that the task takes. A grid meter's are its import
     # and its export.
     energy: dict[tuple[str, str], TimeSeries] = field(default_factory=dict)
@@ -51,14 +51,14 @@ def read_exports(files: Iterable[Path], config: ReadingConfig) -> Readings:
     channels = [channel for own in groups.values() for channel in own]
     powers, assignments = Powers(channels, config), []
     for source in sources:
-        with listing(channel.name for channel in source.channels):
+        with listing_in_errors(channel.name for channel in source.channels):
             assignment = assign(source.channels, config, powers, source.pieces[0].channels)
         assignments.append(assignment)
         assignment.uses = [
             replace(use, building=source.name) if use.building == source.path.stem else use
             for use in assignment.uses
         ]
-    with listing(channel.name for channel in channels):
+    with listing_in_errors(channel.name for channel in channels):
         _check_names_were_found([use for each in assignments for use in each.uses], config)
     left = defaultdict(list)
     for assignment in assignments:
@@ -71,7 +71,7 @@ def read_exports(files: Iterable[Path], config: ReadingConfig) -> Readings:
         flows = {role: flow_of(role, own, powers, config) for role, own in by_role.items()}
         others = list(dict.fromkeys(each for use in uses for each in left[use.channels[0]]))
         beside = (groups[use.channels[0].path, use.channels[0].owner] for use in uses)
-        with listing(channel.name for own in beside for channel in own):
+        with listing_in_errors(channel.name for own in beside for channel in own):
             # First, since a register that is not understood leaves gaps in its flow.
             unknown = [
                 c for c in others if c.is_register and not (c.role or c.times.is_log_of_changes)
@@ -102,7 +102,10 @@ def _add(
 
 
 def _by_building(assignments: Sequence[Assignment], notes: list[str]) -> dict[str, list[Use]]:
-    """A file with only PV or an export belongs to the only building, or to that of its name."""
+    """Return the uses of channels, grouped by their building's plain name.
+
+    A file with only PV or an export belongs to the only building, or to the one of its name.
+    """
     buildings = defaultdict(list)
     for use in (use for assignment in assignments for use in assignment.uses):
         buildings[plain_name(use.building)].append(use)
@@ -163,7 +166,10 @@ def _check_unused(
 
 
 def _picks_columns(uses: Sequence[Use]) -> bool:
-    """True if params name each building's columns. Then only a likely slip is refused."""
+    """Return whether params name each building's columns.
+
+    Unused columns are then refused only where they look like a slip.
+    """
     return any(".buildings." in (use.key or "") for use in uses)
 
 
@@ -179,7 +185,7 @@ def _refuse_unused(unused: Sequence[Channel], config: ReadingConfig) -> None:
 
 
 def _repeats(series: TimeSeries, meter: Meter) -> bool:
-    """True for a second account of a flow that was read, such as its hourly sums."""
+    """Return whether a series only repeats a flow that was read, as its hourly sums would."""
     known = [meter.load, meter.pv, *(part.series for part in meter.parts)]
     own, *others = side_by_side([series, *known], HOUR)
     return any(is_same(own, other) for other in (*others, others[0] - others[1]))

@@ -35,6 +35,6 @@ def _tables_in(folder: Path, depth: int) -> list[Path]:
 
 
 def _is_table(path: Path) -> bool:
-    """True for a CSV, TSV, XML or workbook, except the hidden files that macOS and Excel create."""
+    """Return whether a file is a CSV, TSV, XML or workbook, and no hidden one of macOS or Excel."""
     is_hidden = path.name.startswith((".", "~$"))
     return path.suffix.lower() in (".csv", ".tsv", ".xml", *WORKBOOKS) and not is_hidden

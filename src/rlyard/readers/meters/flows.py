@@ -22,7 +22,7 @@ from rlyard.readers.meters.shapes import (
     side_by_side,
     take_turns,
 )
-from rlyard.readers.meters.timeline import Placed
+from rlyard.readers.meters.timeline import PlacedChannel
 from rlyard.system.durations import HOUR, as_text
 from rlyard.system.errors import UserError
 
@@ -43,7 +43,10 @@ class Flow:
 
     @property
     def is_headed_load(self) -> bool:
-        """True if a header says `load`. A `consumption` or a `load profile` may be an import."""
+        """Return whether a header says `load`.
+
+        A `consumption` or a `load profile` does not count, since it may be an import.
+        """
         said = (set(vocabulary.phrase(channel.label).split()) for channel in self.channels)
         return any("load" in own and not own & {"profile", "curve"} for own in said)
 
@@ -61,8 +64,8 @@ class Flow:
         return [channel for use in self.uses for channel in use.channels]
 
     @cached_property
-    def parts(self) -> list[Placed]:
-        """The channels that are added up. One that only repeats others is left out."""
+    def parts(self) -> list[PlacedChannel]:
+        """Return the channels that are added up. One that only repeats others is left out."""
         first, *others = self.uses
         for other in others:
             if not first.key or other.key != first.key or set(other.channels) & set(first.channels):
@@ -75,7 +78,7 @@ class Flow:
 
     @cached_property
     def series(self) -> TimeSeries:
-        """In kW, with its gaps."""
+        """Return the sum of the parts in kW, with NaN in its gaps."""
         if len(self.parts) == 1:
             return self.parts[0].series
         each = aligned([part.series for part in self.parts])
@@ -99,7 +102,7 @@ class Flow:
     def usual_step(self) -> int:
         return math.lcm(*(part.usual_step for part in self.parts))
 
-    def _placed(self, channel: Channel) -> Placed:
+    def _placed(self, channel: Channel) -> PlacedChannel:
         is_signed = self.role in ("net", "battery_net")
         if self.config.unit and channel.unit and channel.unit == self.wrong_unit:
             placed = self.powers.of(replace(channel, unit=self.config.unit.lower()), is_signed)
@@ -107,7 +110,7 @@ class Flow:
                 return replace(placed, channel=channel)
         return self.powers.of(channel, is_signed)
 
-    def _choose(self, channels: Sequence[Channel]) -> list[Placed]:
+    def _choose(self, channels: Sequence[Channel]) -> list[PlacedChannel]:
         channels = [c for c in channels if not vocabulary.is_stand_in(c.label)] or channels
         found = [self._placed(channel) for channel in channels]
         running = [each for each in found if np.nan_to_num(each.series.values).any()] or found[:1]
@@ -117,7 +120,7 @@ class Flow:
         hourly = dict(
             zip(map(id, running), side_by_side([e.series for e in running], HOUR), strict=True)
         )
-        kept: list[Placed] = []
+        kept: list[PlacedChannel] = []
         for each in sorted(running, key=lambda each: (each.usual_step, "h in" not in each.how)):
             label = each.channel.label  # Two phases may be equal, and yet are not the same.
             alike = (
@@ -149,12 +152,15 @@ class Flow:
         )
 
     def signed(self, notes: list[str], has_pv: bool = False) -> TimeSeries:
-        """The series, checked, with a net's imports and any other flow as positive."""
+        """Check the series and return it with the usual signs.
+
+        A net is positive when the building imports, and any other flow is positive.
+        """
         series, key = self.series, self.config.key
         # A file's night in UTC may be the home's day, and then no other remedy is right.
         is_clock_unknown = self.parts[0].only_utc and not self.config.zone
         first = (
-            f"Set {key}.timezone, since the file is in UTC. If this stays: "
+            f"Set {key}.timezone, since the file is in UTC. If the problem remains: "
             if is_clock_unknown
             else ""
         )

@@ -9,19 +9,22 @@ import numpy as np
 
 from rlyard.readers.meters.config import ReadingConfig
 from rlyard.readers.meters.series import TimeSeries, latest
-from rlyard.readers.meters.timeline import Placed, settling_advice
+from rlyard.readers.meters.timeline import PlacedChannel, settling_advice
 from rlyard.system.durations import DAY, HOUR, as_text
 from rlyard.system.errors import UserError
 
 
 def without_gaps(
     series: TimeSeries,
-    parts: Sequence[Placed],
+    parts: Sequence[PlacedChannel],
     config: ReadingConfig,
     notes: list[str],
     is_energy: bool = True,
 ) -> TimeSeries:
-    """`series` is made of `parts`. Only gaps in energy may be filled with zeros."""
+    """Return the series with its gaps filled as params say, or refuse the gaps.
+
+    `parts` are the channels that it is made of. Only gaps in energy may be filled with zeros.
+    """
     is_gap = np.isnan(series.values)
     if not is_gap.any():
         return series
@@ -51,7 +54,7 @@ def without_gaps(
 
 
 def _lacks_a_day_before(series: TimeSeries) -> bool:
-    """True if the first day lacks more than the last reading can stand in for."""
+    """Return whether the first day lacks over two hours, which is too long to hold a reading."""
     return bool(np.isnan(series.values[: DAY // series.step]).sum() * series.step > 2 * HOUR)
 
 
@@ -65,7 +68,7 @@ def _first_day(series: TimeSeries) -> str:
 
 
 def _describe(
-    series: TimeSeries, parts: Sequence[Placed], config: ReadingConfig, is_energy: bool
+    series: TimeSeries, parts: Sequence[PlacedChannel], config: ReadingConfig, is_energy: bool
 ) -> str:
     is_gap = np.isnan(series.values)
     place = int(is_gap.argmax())
@@ -99,7 +102,10 @@ def _describe(
 
 
 def at_task_step(series: TimeSeries, own_step: int, shortest: int, is_energy: bool) -> TimeSeries:
-    """Means over steps of the local clock: `own_step`, or a multiple of at least `shortest`."""
+    """Return the series' means over steps of the local clock that suit the task.
+
+    The step is the first multiple of `own_step` that is at least `shortest` and divides an hour.
+    """
     multiples = range(own_step, HOUR + 1, own_step)
     step = next(each for each in multiples if each >= shortest and HOUR % each == 0)
     if late := int(series.clock[0] % series.step):

@@ -90,7 +90,7 @@ def words(header: str) -> list[str]:
 
 
 def spaced(header: str) -> str:
-    """The header with spaces between words that only a capital divides, as in `StartDate`."""
+    """Return the header with spaces between words that only a capital divides: `StartDate`."""
     return re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z]{2}|[A-Z]{3})", " ", header)
 
 
@@ -112,7 +112,7 @@ def quantity_of(header: str) -> str | None:
 
 
 def likeness(cell: str) -> int:
-    """A cell's evidence that its row is the header: 1, 0, or -1 for a date or a long title."""
+    """Return 1 if a cell looks like a header, -1 for a date or a long title, and otherwise 0."""
     if len(cell) > 80 or re.match(r"\s*\d+[-/.]\d+[-/.]\d", cell):
         return -1
     return int(bool(is_time(cell) or set(words(cell)) & set().union(*_WORDS.values())))
@@ -123,7 +123,7 @@ def unit_of(header: str) -> str | None:
 
 
 def scale_of(header: str, quantity: str) -> float:
-    """The factor that converts a column to currency per kWh, or to kg per kWh."""
+    """Return the factor that converts a column to currency for a kWh, or to kg for a kWh."""
     own, unit = words(header), unit_of(header)
     per_kwh = 1 / ENERGY_UNITS[unit][0] if unit else 1.0
     if quantity == "tariff":
@@ -137,13 +137,13 @@ def scale_of(header: str, quantity: str) -> float:
 
 
 def with_signs(name: str) -> str:
-    """The plain name, in which a sign after a lone letter still counts, as in A+ and A-."""
+    """Return the plain name, with the sign after a lone letter spelt out, as for A+ and A-."""
     text = visible_text(name).replace("\N{MINUS SIGN}", "-").replace("+", " plus ")
     return plain_name(re.sub(r"(?<=\b\w)-(?!\w)", " minus ", text))
 
 
 def best_matches(name: str, labels: Sequence[str]) -> list[int]:
-    """The labels that a user means by `name`, which may differ in case and omit the unit."""
+    """Return the indices of the labels that `name` means. It may differ in case, or omit a unit."""
     tests: tuple[Callable[[str], bool], ...] = (
         lambda label: visible_text(label) == visible_text(name),
         lambda label: with_signs(label) == with_signs(name),
@@ -154,7 +154,7 @@ def best_matches(name: str, labels: Sequence[str]) -> list[int]:
 
 
 def column_named(table: Table, name: str) -> int | None:
-    """The index of the column with this name, which may omit the header's unit."""
+    """Return the index of the column with this name, which may omit the header's unit."""
     found = best_matches(name, table.header)
     if len(found) > 1:
         raise UserError(f"{table.path} has {len(found)} columns named '{name}'. Keep one.")

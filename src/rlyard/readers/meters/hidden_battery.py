@@ -21,8 +21,8 @@ from rlyard.system.durations import DAY, HOUR
 _BANDS_KW = (0.002, 0.012, 0.03, 0.06)  # An inverter misses zero by up to about 50 W.
 _LEAST_BASE_LOAD_KW = 0.015
 _WINDOWS_DAYS = (7, 14, 28, 56, 112, 365)  # A battery may be new, or idle in winter.
-_MOST_WINDOWS = 15  # Of one length, end to end. Among more, some would pile up by chance.
-_LEAST_RATIO = 3  # Of the hours in the band, to those that the bands beside it would give.
+_MOST_WINDOWS = 15  # For each length. Among more windows, some would pile up by chance.
+_LEAST_RATIO = 3  # The band must hold this many times the hours that its neighbours predict.
 _LEAST_DEVIATIONS = 5  # Two more for a short window, which is the best of many.
 
 
@@ -32,7 +32,7 @@ class ZeroSteps(NamedTuple):
     deviations: float  # Standard deviations above what a home with no battery would show.
     first: int  # On the local clock.
     days: int
-    share: float  # Of those days' steps.
+    share: float  # The share of those days' steps that are at zero.
 
 
 def find_zero_steps(net: TimeSeries, needs_dark: bool = False) -> ZeroSteps | None:

@@ -11,7 +11,7 @@ from rlyard.readers.meters.clocks import fixed_zone, misses_a_change, offset_nam
 from rlyard.readers.meters.config import ReadingConfig
 from rlyard.readers.meters.exports import Readings
 from rlyard.readers.meters.non_local import NonLocalTimes
-from rlyard.readers.meters.timeline import Placed
+from rlyard.readers.meters.timeline import PlacedChannel
 from rlyard.system.errors import UserError
 
 
@@ -40,7 +40,7 @@ class HomeClock:
 
     @property
     def notes(self) -> list[str]:
-        """Say which fixed clock is used. Joining the meters says so of UTC itself."""
+        """Return a note on the fixed clock, if one is used. `shared_period` gives that for UTC."""
         if not self.offset:
             return []
         return [f"Hours and days go by {offset_name(self.offset)}, since {self.key} is not set."]
@@ -55,7 +55,7 @@ class HomeClock:
             )
 
 
-def _non_local_offset(part: Placed) -> int | None:
+def _non_local_offset(part: PlacedChannel) -> int | None:
     """Return the one offset of all rows, if the format fixes it or it outlasts a clock change."""
     times, offsets = part.channel.times, part.channel.times.times.offsets
     if times.zone or offsets is None or np.ptp(offsets):

@@ -17,7 +17,7 @@ from rlyard.system.errors import UserError
 def shared_period(
     read: Readings, series: Iterable[TimeSeries], config: ReadingConfig, least: int = 2 * DAY
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The steps that all meters and `series` cover, as instants and on the local clock."""
+    """Return the steps that all meters and `series` cover, as instants and on the local clock."""
     meters, series = list(read.energy.values()), list(series)
     check_anchors([*meters, *series], config)
     last_in = max(meters, key=lambda each: each.starts[0])
@@ -69,6 +69,6 @@ def shared_period(
 
 
 def load_and_pv(read: Readings, plain: str, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One building's, in kW. A negative value of either counts as the other."""
+    """Return one building's load and PV in kW. A negative value of either counts as the other."""
     load, pv = (read.energy[plain, each].during(starts) for each in ("load", "pv"))
     return np.maximum(load, 0) - np.minimum(pv, 0), np.maximum(pv, 0) - np.minimum(load, 0)

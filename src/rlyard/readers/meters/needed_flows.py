@@ -14,7 +14,7 @@ from rlyard.system.durations import HOUR
 from rlyard.system.errors import UserError
 
 GRID = ("import", "export", "net")
-# Of the steps of high production, the shares with no consumption that tell an import from a load.
+# A consumption may be, or is, an import if it stops in these shares of the high-production steps.
 MAY_BE_IMPORT, _IS_IMPORT = 0.5, 0.8
 
 
@@ -75,7 +75,7 @@ def needed_flows(
 
 
 def _are_at_the_grid(flows: dict[str, Flow], key: str) -> bool:
-    """True if a consumption and a production are the import and the export. Doubt is an error."""
+    """Return whether a consumption and a production are the import and the export, or ask."""
     if flows["load"].is_headed_load or not (shapes := _shapes(flows["load"], flows["pv"])):
         return False
     share = stops_in_the_sun(*shapes)
@@ -92,7 +92,7 @@ def _are_at_the_grid(flows: dict[str, Flow], key: str) -> bool:
 
 
 def _is_import(load: Flow, export: Flow) -> bool:
-    """Suppliers often call the import consumption."""
+    """Return whether a supposed load is the import, which suppliers often call consumption."""
     if all(channel.role == "import" for channel in load.channels):
         return True
     shapes = _shapes(load, export)
@@ -112,7 +112,7 @@ def _shapes(one: Flow, other: Flow) -> tuple[TimeSeries, TimeSeries] | None:
 
 
 def _differs(flows: dict[str, Flow]) -> bool:
-    """True if the flows at the grid are not simply the load."""
+    """Return whether the net at the grid differs from the load by more than 1%."""
     roles = [role for role in ("load", *GRID) if role in flows]
     own = dict(zip(roles, side_by_side([flows[role].series for role in roles], HOUR), strict=True))
     net = own.get("net", 0) + own.get("import", 0) - np.abs(own.get("export", 0))

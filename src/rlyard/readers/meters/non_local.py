@@ -6,4 +6,4 @@ from rlyard.readers.meters.time_columns import RowTimes
 
 
 class NonLocalTimes(RowTimes):
-    """These times have one offset from UTC all year, whatever the home's own clock shows."""
+    """Times that have one offset from UTC all year, whatever the home's own clock shows."""

@@ -116,7 +116,7 @@ class OwnBattery:
         grid = f", with the supplier's readings named in {key}.import and .export" * is_import
         lines = [
             f"{source}: the flows of {self.name} seem to include a battery's, since {cause}. "
-            "They are then not those of the building with no battery.",
+            "So they don't show what the building would draw with no battery.",
             "Give the building's whole load and its PV in their place, which the inverter's portal "
             f"has ({key}.load and .pv). Or add the battery's own flows ({key}.charge and "
             f".discharge, or .battery_net for one signed column){grid}. Or keep only the rows from "

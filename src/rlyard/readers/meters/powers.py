@@ -13,7 +13,7 @@ from rlyard.readers.meters import samples
 from rlyard.readers.meters.channels import Channel
 from rlyard.readers.meters.config import ReadingConfig
 from rlyard.readers.meters.headers import ENERGY_UNITS, words
-from rlyard.readers.meters.timeline import Placed, place_intervals
+from rlyard.readers.meters.timeline import PlacedChannel, place_intervals
 from rlyard.system.durations import HOUR
 from rlyard.system.errors import UserError
 
@@ -24,23 +24,26 @@ LEAST_PEAK_KW = 0.02  # A home's kW or kWh, taken for W or Wh, stay below this.
 
 
 class Powers:
-    """Reads a channel when it is first needed, so that a fault in an unused one stops nothing."""
+    """The channels in kW.
+
+    Each is read when it is first needed, so that a fault in an unused one stops nothing.
+    """
 
     def __init__(self, channels: Sequence[Channel], config: ReadingConfig) -> None:
-        self._config, self._read = config, dict[Channel, Placed]()
+        self._config, self._read = config, dict[Channel, PlacedChannel]()
         self._beside = defaultdict(list)
         for channel in channels:
             self._beside[channel.path, channel.owner].append(channel)
         self._spans = {key: span_of(own) for key, own in self._beside.items()}
         self._have_totals: dict[object, bool] = {}
 
-    def of(self, channel: Channel, is_signed: bool = False) -> Placed:
+    def of(self, channel: Channel, is_signed: bool = False) -> PlacedChannel:
         if channel not in self._read:
             self._read[channel] = self._in_kilowatts(channel, is_signed or channel.role == "net")
         return self._read[channel]
 
-    def shape_of(self, channel: Channel) -> Placed | None:
-        """As `of`, but in any unit, and None if the channel can't be read."""
+    def shape_of(self, channel: Channel) -> PlacedChannel | None:
+        """Return a channel on its grid of times, in any unit, or None if it can't be read."""
         for unit in (channel.unit, "kwh"):
             with suppress(UserError):
                 return self.of(channel if unit == channel.unit else replace(channel, unit=unit))
@@ -50,7 +53,7 @@ class Powers:
         shape = self.shape_of(channel)
         return shape is not None and not np.nan_to_num(shape.series.values).any()
 
-    def _in_kilowatts(self, channel: Channel, is_signed: bool) -> Placed:
+    def _in_kilowatts(self, channel: Channel, is_signed: bool) -> PlacedChannel:
         given = self._config.unit and self._config.unit.lower()
         if (is_too_large := np.abs(channel.values) > _MOST_READING).any():
             row = int(is_too_large.argmax())
@@ -61,11 +64,11 @@ class Powers:
             return self._in_unit(channel, given, is_signed)  # The header is wrong.
         return placed
 
-    def is_implausible(self, placed: Placed) -> bool:
+    def is_implausible(self, placed: PlacedChannel) -> bool:
         sizes = np.abs(np.nan_to_num(placed.series.values))
         return bool(sizes.mean() > self._config.most_mean_kw or 0 < sizes.max() < LEAST_PEAK_KW)
 
-    def _in_unit(self, channel: Channel, unit: str | None, is_signed: bool) -> Placed:
+    def _in_unit(self, channel: Channel, unit: str | None, is_signed: bool) -> PlacedChannel:
         config, span = self._config, self._spans[channel.path, channel.owner]
         size, is_power = ENERGY_UNITS[unit or "kwh"]
         if not (is_power and channel.unit) and self._is_total(channel, is_power):
@@ -113,6 +116,6 @@ class Powers:
 
 
 def span_of(channels: Sequence[Channel]) -> tuple[float, float]:
-    """The first and the last time of any of them, on their file's clock."""
+    """Return the first and the last time of any of the channels, on their file's clock."""
     clocks = [times.clock for times in {id(c.times): c.times for c in channels}.values()]
     return min(clock.min() for clock in clocks), max(clock.max() for clock in clocks)

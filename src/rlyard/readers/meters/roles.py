@@ -31,17 +31,17 @@ class Use:
     building: str
     role: str
     channels: tuple[Channel, ...]
-    key: str | None = None  # The parameter that named them,
-    name: str = ""  # and how.
-    empty: tuple[EmptyColumn, ...] = ()  # Those of its file that hold no reading at all.
+    key: str | None = None  # The parameter that named the channels, if one did.
+    name: str = ""  # The name that this parameter gave.
+    empty: tuple[EmptyColumn, ...] = ()  # The columns of its file that hold no reading at all.
 
 
 @dataclass
 class Assignment:
-    """Of one file's channels, or of those of one building where its rows name several."""
+    """The uses of one file's channels, or of one building's where the file's rows name several."""
 
     uses: list[Use] = field(default_factory=list)
-    left: list[Channel] = field(default_factory=list)  # Those that have no use.
+    left: list[Channel] = field(default_factory=list)  # The channels that have no use.
 
 
 def assign(
@@ -83,7 +83,7 @@ def assign(
 
 
 def _holds_codes(channel: Channel) -> bool:
-    """True for a column with a few codes such as 1.5.300, and no number at all."""
+    """Return whether a column has a few codes such as 1.5.300, and no number at all."""
     try:
         return not len(channel.values)
     except UserError:
@@ -142,7 +142,7 @@ def _named(channels: Sequence[Channel], default: str, config: ReadingConfig) -> 
 def _roles(
     free: Sequence[Channel], named: Sequence[Use], config: ReadingConfig
 ) -> dict[Channel, str]:
-    """The roles that headers give, or else signs."""
+    """Return each channel's role, as its header gives it or else as its signs suggest."""
     roles = {channel: channel.role for channel in free if channel.role in ROLES and channel.role}
     same_label = defaultdict(list)
     for channel in free:
@@ -185,7 +185,10 @@ def _buildings(
     config: ReadingConfig,
     powers: Powers,
 ) -> dict[Channel, str]:
-    """Each channel's building. Headers name several only where several loads have other names."""
+    """Return each channel's building.
+
+    A file has several buildings only if the headers of its loads give several names.
+    """
     present = {*roles.values(), *(use.role for use in named)}
     kinds = ("load",) if "load" in present else ("import",) if "import" in present else ("net",)
     consumers = [channel for channel, role in roles.items() if role in kinds]
@@ -215,7 +218,7 @@ def _buildings(
 
 
 def _merged(names: dict[Channel, str], role: str, powers: Powers) -> dict[Channel, str]:
-    """The names, with one for all columns that are rates or phases of one building."""
+    """Return the building names, with one name for all the rates or phases of one building."""
 
     def are_rates(channels: Sequence[Channel]) -> bool:
         shapes = [powers.shape_of(channel) for channel in channels]

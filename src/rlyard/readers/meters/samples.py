@@ -7,7 +7,7 @@ import numpy as np
 from rlyard.readers.meters.channels import Channel
 from rlyard.readers.meters.clocks import in_utc, is_skipped
 from rlyard.readers.meters.config import ReadingConfig
-from rlyard.readers.meters.timeline import FEWEST_ROWS, Placed, commonest, on_local_clock
+from rlyard.readers.meters.timeline import FEWEST_ROWS, PlacedChannel, commonest, on_local_clock
 from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
 
@@ -28,7 +28,7 @@ def _instants(channel: Channel) -> np.ndarray:
 
 
 def _in_order(channel: Channel, with_blanks: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in the order of their times, and each row's time."""
+    """Return the rows in the order of their times, and each row's time."""
     instants = _instants(channel)
     rows = np.arange(len(instants))[:: -1 if instants[0] > instants[-1] else 1]
     rows = rows[np.argsort(instants[rows], kind="stable")]
@@ -38,7 +38,7 @@ def _in_order(channel: Channel, with_blanks: bool = False) -> tuple[np.ndarray, 
 
 
 def is_running_total(channel: Channel, key: str) -> bool | None:
-    """What the numbers say, or None if they change too seldom to say."""
+    """Return whether the values are a running total, or None if they change too seldom to say."""
     values = channel.values[_in_order(channel)[0]]
     changes = np.diff(values)
     falls, count = np.flatnonzero(changes < 0), np.count_nonzero(changes)
@@ -57,7 +57,7 @@ def is_running_total(channel: Channel, key: str) -> bool | None:
 
 
 def is_uneven(channel: Channel) -> bool:
-    """True if the rows are samples, and not intervals with a few gaps or faults."""
+    """Return whether the rows are uneven samples, and not intervals with a few gaps or faults."""
     if channel.times.is_log_of_changes or channel.times.lengths is not None:
         return channel.times.is_log_of_changes
     exact = np.unique(channel.times.clock)
@@ -72,8 +72,11 @@ def is_uneven(channel: Channel) -> bool:
 
 def place_totals(
     channel: Channel, config: ReadingConfig, span: tuple[float, float], is_signed: bool
-) -> Placed:
-    """The rates of a running total, for an hour. `span` is its file's first and last time."""
+) -> PlacedChannel:
+    """Put a running total on a grid of times, as its rise in an hour.
+
+    `span` is the first and the last time of the channel's file.
+    """
     rows, instants = _in_order(channel)
     if not len(rows):
         raise UserError(f"{channel.source} has no readings.")
@@ -120,7 +123,7 @@ def place_totals(
 
 
 def _are_sound(totals: np.ndarray) -> np.ndarray:
-    """False for a logger's glitches: a passing zero, a lone outlier, or a slight fall."""
+    """Return a mask that leaves out glitches: a passing zero, a lone outlier, or a slight fall."""
     places = np.arange(len(totals))
     before = totals[np.maximum.accumulate(np.where(totals > 0, places, 0))]
     after = totals[np.minimum.accumulate(np.where(totals > 0, places, places[-1])[::-1])[::-1]]
@@ -136,7 +139,7 @@ def _are_sound(totals: np.ndarray) -> np.ndarray:
 
 
 def _check_doubles(channel: Channel, config: ReadingConfig) -> None:
-    """A clock that goes back, with no zone to say so, mixes the readings of two hours."""
+    """Refuse a clock that goes back with no zone to explain it, since two hours would mix."""
     if channel.times.zone or channel.times.times.offsets is not None or config.doubles != "refuse":
         return
     clock = channel.times.clock
@@ -151,8 +154,11 @@ def _check_doubles(channel: Channel, config: ReadingConfig) -> None:
 
 def place_held(
     channel: Channel, config: ReadingConfig, span: tuple[float, float], longest: int = _LONG
-) -> Placed:
-    """The means of a value that holds until the next row: if it isn't 0, for at most `longest`."""
+) -> PlacedChannel:
+    """Put samples on a grid of times, as the means of values that hold until the next row.
+
+    A value other than 0 that would hold for over `longest` seconds is a gap.
+    """
     rows, instants = _in_order(channel, with_blanks=True)
     if len(rows) < FEWEST_ROWS:
         raise UserError(f"{channel.source} has only {len(rows)} rows of readings.")
@@ -169,7 +175,10 @@ def place_held(
 
 
 def _step_for(channel: Channel, lengths: np.ndarray, amounts: np.ndarray) -> int:
-    """The shortest step that is no shorter than the readings of half of the energy lie apart."""
+    """Return the shortest step that the readings support.
+
+    That is about their median distance apart, weighted by energy.
+    """
     weights = np.abs(np.nan_to_num(amounts))
     if not weights.any():
         return int(_STEPS[0])
@@ -194,8 +203,11 @@ def _on_grid(
     kind: str,
     instants: np.ndarray,
     notes: list[str],
-) -> Placed:
-    """`amounts` lie between `times`. A step is a gap where half of it is unknown."""
+) -> PlacedChannel:
+    """Spread the `amounts` that lie between `times` over even steps, as rates for an hour.
+
+    A step is a gap if half of it or more is unknown.
+    """
     shown = on_local_clock(
         channel, times[0] + np.array([0, step]), np.zeros(2), rows[[0, 0]], config
     )
@@ -223,6 +235,6 @@ def _on_grid(
     series = on_local_clock(
         channel, edges[:-1], np.where(unknown < 0.5, rates, np.nan), own_rows, config
     )
-    return Placed(
+    return PlacedChannel(
         channel, series, step, f"{kind}, put on steps of {step // 60} minutes", instants, notes
     )

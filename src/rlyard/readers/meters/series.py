@@ -31,7 +31,7 @@ class TimeSeries:
         return replace(self, values=values)
 
     def between(self, first: int, end: int) -> TimeSeries:
-        """The steps from `first` until `end`, with NaN where the series has none."""
+        """Return the steps from `first` until `end`, with NaN where the series has none."""
         place = np.arange(*(math.ceil((t - self.starts[0]) / self.step) for t in (first, end)))
         own = np.clip(place, 0, len(self.starts) - 1)
         starts = self.starts[0] + self.step * place
@@ -40,7 +40,10 @@ class TimeSeries:
         return replace(self, starts=starts, clock=clock, values=values)
 
     def at_step(self, step: int) -> TimeSeries:
-        """The means over whole steps of the local clock. A longer step's value is repeated."""
+        """Return the means over whole steps of the local clock.
+
+        If the new step is shorter, each value is repeated.
+        """
         if step == self.step:
             return self
         part = math.gcd(step, self.step)
@@ -54,6 +57,7 @@ class TimeSeries:
         return TimeSeries(starts, clock, means, self.anchored, self.source, step)
 
     def during(self, starts: np.ndarray) -> np.ndarray:
+        """Return the values of the consecutive steps that begin at `starts`."""
         first, apart = divmod(int(starts[0] - self.starts[0]), self.step)
         if apart or first < 0 or first + len(starts) > len(self.starts):
             raise UserError(
@@ -65,12 +69,12 @@ class TimeSeries:
 
 
 def aligned(series: Sequence[TimeSeries]) -> list[TimeSeries]:
-    """The series on their shortest step, over the whole time that any of them covers."""
+    """Return the series on their shortest step, over the whole time that any of them covers."""
     first, end = min(int(each.starts[0]) for each in series), max(each.end for each in series)
     step = math.gcd(*(each.step for each in series), *(each.end - first for each in series))
     return [each.at_step(step).between(first, end) for each in series]
 
 
 def latest(present: np.ndarray) -> np.ndarray:
-    """For each index, the last index up to it where `present` is true, or 0 if there is none."""
+    """Return, for each index, the last index up to it where `present` is true, or else 0."""
     return np.maximum.accumulate(np.where(present, np.arange(len(present)), 0))

@@ -15,13 +15,13 @@ _COARSE_KW = 0.06  # A meter that rounds to more than this can miss a base load.
 
 
 def side_by_side(series: Sequence[TimeSeries], step: int | None = None) -> np.ndarray:
-    """(series, steps), with zeros in the gaps."""
+    """Return the series' values on one grid, as (series, steps), with zeros in the gaps."""
     filled = (each.with_values(np.nan_to_num(each.values)) for each in aligned(series))
     return np.stack([each.at_step(step or each.step).values for each in filled])
 
 
 def is_same(one: np.ndarray, other: np.ndarray) -> bool:
-    """True for two accounts of one energy, such as its kWh and its sampled kW."""
+    """Return whether two series measure the same energy, as its kWh and its sampled kW do."""
     size = np.abs(one).sum()
     return bool(
         abs((one - other).sum()) <= 0.02 * size and np.abs(one - other).sum() <= 0.15 * size
@@ -29,14 +29,14 @@ def is_same(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def take_turns(series: Sequence[TimeSeries]) -> bool:
-    """True if each runs, but hardly ever while another does, as day and night rates do."""
+    """Return whether each series runs, but hardly ever with another, as day and night rates do."""
     values = np.abs(side_by_side(series))
     least = values.sum(axis=1).min()
     return bool(least > 0 and (values.sum(axis=0) - values.max(axis=0)).sum() < 0.1 * least)
 
 
 def night_and_noon(series: TimeSeries) -> tuple[float, float]:
-    """The means from 22:00 to 04:00, and from 09:00 to 15:00."""
+    """Return the means from 22:00 to 04:00, and from 09:00 to 15:00."""
     hour, values = series.clock % DAY // HOUR, np.nan_to_num(series.values)
     periods = ((hour >= 22) | (hour < 4), (hour >= 9) & (hour < 15))
     night, noon = (float(values[own].sum() / max(own.sum(), 1)) for own in periods)
@@ -49,7 +49,7 @@ def follows_the_sun(series: TimeSeries) -> bool:
 
 
 def stops_for(consumption: TimeSeries, export: TimeSeries) -> bool:
-    """True if `consumption` drops to nothing during exports, as an import does and no load."""
+    """Return whether `consumption` drops to nothing during exports, as only an import does."""
     used, sent = side_by_side([consumption, export])
     is_exporting = np.abs(sent) > 0
     if is_exporting.all() or not is_exporting.any():
@@ -96,7 +96,7 @@ def stops_in_the_sun(consumption: TimeSeries, production: TimeSeries) -> float:
 
 
 def is_unlike_pv(production: TimeSeries) -> bool:
-    """True if it runs in the dark, or often stops around a sunny noon, as an export may."""
+    """Return whether a production runs in the dark, or often stops at noon, as an export may."""
     made = np.abs(np.nan_to_num(production.values))
     day = (production.clock - production.clock.min()) // DAY
     hours = np.abs(hours_after_noon(production.with_values(-made)))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rlyard.readers.meters import headers, samples
-from rlyard.readers.meters.channels import Channel, channels_named, listing, quoted
+from rlyard.readers.meters.channels import Channel, channels_named, listing_in_errors, quoted
 from rlyard.readers.meters.config import ReadingConfig, SeriesFile
 from rlyard.readers.meters.gaps import at_task_step, without_gaps
 from rlyard.readers.meters.layouts import open_channels
@@ -29,13 +29,13 @@ _EXAMPLES = {"tariff": "EUR/kWh, ct/kWh or EUR/MWh", "carbon": "kg/kWh or g/kWh"
 
 
 @dataclass(frozen=True)
-class Wanted:
-    """One series of a file."""
+class SeriesRequest:
+    """A request for one series of a file of prices, carbon or weather."""
 
     quantity: str  # tariff, carbon, or one of `headers.WEATHER`.
     key: str  # The dotted key of `source`, for messages.
     source: SeriesFile
-    side: str | None = None  # Of a price: import or export.
+    side: str | None = None  # For a price: import or export.
 
 
 def read_series(
@@ -44,31 +44,33 @@ def read_series(
     """Read the `tariff`, `carbon` or `weather` file into series, by quantity."""
     source = source or SeriesFile(file=str(path))
     if key != "weather":
-        return {key: read_one(Wanted(key, f"{config.key}.{key}", source), config, notes)}
+        return {key: read_one(SeriesRequest(key, f"{config.key}.{key}", source), config, notes)}
     channels, series = open_channels(path, config), {}
-    with listing(channel.name for channel in channels):
+    with listing_in_errors(channel.name for channel in channels):
         for quantity in headers.WEATHER:
             found = [each for each in channels if headers.quantity_of(each.label) == quantity]
             if len(found) > 1:
                 names = " and ".join(each.name for each in found)
                 raise UserError(f"{path}: {names} may each be the {quantity}. Keep one.")
             if found:
-                series[quantity] = _series(found[0], Wanted(quantity, key, source), config, notes)
+                series[quantity] = _series(
+                    found[0], SeriesRequest(quantity, key, source), config, notes
+                )
         if not series:
             raise UserError(f"{path}: no header says temperature, humidity, direct or diffuse.")
     return series
 
 
-def read_one(wanted: Wanted, config: ReadingConfig, notes: list[str]) -> TimeSeries:
-    """A price in its currency for a kWh, or a carbon intensity in kg for a kWh."""
+def read_one(wanted: SeriesRequest, config: ReadingConfig, notes: list[str]) -> TimeSeries:
+    """Read a price in its currency for a kWh, or a carbon intensity in kg for a kWh."""
     reading = _with_own_keys(config, wanted.source)
     channels = open_channels(Path(wanted.source.file or ""), reading)
-    with listing(channel.name for channel in channels):
+    with listing_in_errors(channel.name for channel in channels):
         local = reading.model_copy(update={"timezone": config.timezone or reading.timezone})
         return _series(_choose(channels, wanted), wanted, local, notes)
 
 
-def chosen_channel(wanted: Wanted, config: ReadingConfig) -> Channel:
+def chosen_channel(wanted: SeriesRequest, config: ReadingConfig) -> Channel:
     """Return the column or register that `read_one` reads."""
     channels = open_channels(Path(wanted.source.file or ""), _with_own_keys(config, wanted.source))
     return _choose(channels, wanted)
@@ -79,7 +81,7 @@ def _with_own_keys(config: ReadingConfig, source: SeriesFile) -> ReadingConfig:
     return config.model_copy(update={key: value for key, value in own.items() if value})
 
 
-def _choose(channels: Sequence[Channel], wanted: Wanted) -> Channel:
+def _choose(channels: Sequence[Channel], wanted: SeriesRequest) -> Channel:
     if len({channel.owner for channel in channels}) > 1:
         channels = [replace(each, name=f"{each.owner} {each.name}") for each in channels]
     if column := wanted.source.column:
@@ -119,7 +121,7 @@ def _prices(channels: Sequence[Channel], side: str | None) -> list[Channel]:
 
 
 def _series(
-    channel: Channel, wanted: Wanted, config: ReadingConfig, notes: list[str]
+    channel: Channel, wanted: SeriesRequest, config: ReadingConfig, notes: list[str]
 ) -> TimeSeries:
     scale, shift = _to_our_unit(channel, wanted)
     if samples.is_uneven(channel):
@@ -141,8 +143,11 @@ def _series(
     return at_task_step(series, series.step, config.shortest_step, is_energy=False)
 
 
-def _to_our_unit(channel: Channel, wanted: Wanted) -> tuple[float, float]:
-    """The factor, and what to subtract before it. Refuses values that are then implausible."""
+def _to_our_unit(channel: Channel, wanted: SeriesRequest) -> tuple[float, float]:
+    """Return the factor that converts a channel's unit, and what to subtract before it.
+
+    Values that are implausible after that conversion are refused.
+    """
     quantity, unit = wanted.quantity, wanted.source.unit
     if unit and not headers.unit_of(unit) and headers.scale_of(unit, quantity) == 1:
         raise UserError(f"{wanted.key}.unit is '{unit}', but should be like {_EXAMPLES[quantity]}.")

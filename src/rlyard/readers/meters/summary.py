@@ -15,7 +15,7 @@ from rlyard.readers.meters.config import ReadingConfig
 from rlyard.readers.meters.exports import read_exports
 from rlyard.readers.meters.joining import shared_period
 from rlyard.readers.meters.series import TimeSeries
-from rlyard.readers.meters.side_series import Wanted, read_one
+from rlyard.readers.meters.side_series import SeriesRequest, read_one
 from rlyard.system.durations import HOUR, as_text
 
 _TITLES = {"import_kwh": "import", "export_kwh": "export", "load_kwh": "load", "pv_kwh": "PV"}
@@ -65,7 +65,7 @@ def _totals(meter: Meter, first: int, end: int) -> dict[str, float]:
     return {key: float(values.sum()) for key, values in own.items()}
 
 
-def summarise_series(wanted: Wanted, config: ReadingConfig) -> Summary:
+def summarise_series(wanted: SeriesRequest, config: ReadingConfig) -> Summary:
     series = read_one(wanted, config, notes := list[str]())
     values, unit = series.values, "for a kWh" if wanted.quantity == "tariff" else "kg for a kWh"
     figures = {"hours": _hours(len(values) * series.step), "mean": round(float(values.mean()), 9)}

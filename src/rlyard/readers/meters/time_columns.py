@@ -46,13 +46,13 @@ class TimeColumns:
 
 @dataclass(frozen=True)
 class RowTimes:
-    """The times of a table's rows, and how to take them."""
+    """The times of a table's rows, with their zone and the end of the interval that they mark."""
 
     header: str
     times: Times
     stamps: str | None = None
-    zone: ZoneInfo | None = None  # Of the file's clock, where its rows have no offsets.
-    lengths: np.ndarray | None = None  # Of the intervals, in seconds, if the file says.
+    zone: ZoneInfo | None = None  # The zone of the file's clock, for rows with no offsets.
+    lengths: np.ndarray | None = None  # The intervals' lengths in seconds, if the file says.
 
     def only(self, rows: np.ndarray) -> RowTimes:
         days, seconds, offsets = self.times
@@ -66,7 +66,7 @@ class RowTimes:
 
     @property
     def is_log_of_changes(self) -> bool:
-        """True for a header such as `last_changed`: a row then holds until the next."""
+        """Return whether each row holds until the next, as under a header like `last_changed`."""
         return "changed" in words(self.header)
 
 
@@ -83,7 +83,7 @@ def row_times(table: Table, found: TimeColumns, config: ReadingConfig) -> RowTim
 
 
 def _zone_in(header: str, times: Times, local: ZoneInfo | None) -> ZoneInfo | None:
-    """The zone that a header such as `MTU (CET/CEST)` names, where that makes a difference."""
+    """Return the zone that a header such as `MTU (CET/CEST)` names, if that makes a difference."""
     if not (found := re.search(r"\b([cew]et)\b( ?/ ?[cew]est)?", header.lower())):
         return None
     zone, days = ZoneInfo(_ZONES[found[1]]), np.unique(times.days) * DAY + 12 * HOUR
@@ -132,7 +132,7 @@ def offset_in(header: str) -> int | None:
 
 
 def _has_hours(cells: list[str]) -> bool:
-    """True for dates with times, which differ within a day."""
+    """Return whether the cells are dates with times, which differ within a day."""
     if not DATE_LIKE.search(cells[0].split(":")[0]):
         return False
     dates = {re.sub(r"[ T]\d\d?([:.+Z -].*)?$", "", cell) for cell in cells}
@@ -142,7 +142,7 @@ def _has_hours(cells: list[str]) -> bool:
 
 
 def _by_header(table: Table, cells: list[list[str]]) -> list[int]:
-    """The columns that may give the time. Their cells decide where their headers don't."""
+    """Return the columns that may give the time. Their cells decide where their headers don't."""
     timely = [i for i, header in enumerate(table.header) if is_time(header)]
     if any(_has_hours(cells[i]) or _CLOCK.match(cells[i][0]) for i in timely):
         more = [_DATE] if not any(DATE_LIKE.search(cells[i][0]) for i in timely) else []

@@ -18,11 +18,11 @@ from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError
 
 FEWEST_ROWS = 24
-_SHORTEST_RUN = 12  # Of equal distances between rows, which are then intervals and not gaps.
+_SHORTEST_RUN = 12  # So many equal distances between rows are intervals, and not gaps.
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedChannel:
     """A channel on a grid of times. Its gaps are NaN."""
 
     channel: Channel
@@ -34,7 +34,7 @@ class Placed:
 
     @property
     def only_utc(self) -> bool:
-        """True if the file's times are in UTC, and no local clock is known."""
+        """Return whether the file's times are in UTC, and the file names no local clock."""
         times = self.channel.times
         return times.times.offsets is not None and not (times.zone or times.times.offsets.any())
 
@@ -51,7 +51,10 @@ def on_local_clock(
     rows: np.ndarray,
     config: ReadingConfig,
 ) -> TimeSeries:
-    """`rows` has each step's row, whose offset from UTC holds where no zone is known."""
+    """Return the values as a series that also has each step's time on the local clock.
+
+    `rows` has each step's row in the channel, whose offset from UTC is used if no zone is known.
+    """
     offsets, zone = channel.times.times.offsets, config.zone or channel.times.zone
     if zone and (offsets is not None or channel.times.zone):
         clock = starts + offsets_at(starts, zone)
@@ -69,7 +72,7 @@ def settling_advice(is_anchored: bool, key: str, setting: str) -> str:
 
 def place_intervals(
     channel: Channel, config: ReadingConfig, per_hour: bool, values: np.ndarray | None = None
-) -> Placed:
+) -> PlacedChannel:
     """Put the channel's rows on a grid. `values` are its energies or powers, if it is a meter's.
 
     With `per_hour`, each value is an amount in its interval, and becomes a rate.
@@ -102,11 +105,11 @@ def place_intervals(
     series = on_local_clock(channel, grid, known, np.maximum(rows[latest(rows >= 0)], 0), config)
     minutes = " and ".join(str(each // 60) for each in np.unique(lengths[filled]))
     how = f"rows of {minutes} minutes, stamped at their {marks}"
-    return Placed(channel, series, usual, how, starts, [*notes, *on_repeats, *on_doubles])
+    return PlacedChannel(channel, series, usual, how, starts, [*notes, *on_repeats, *on_doubles])
 
 
 def _lengths(channel: Channel, stamps: Stamps, filled: np.ndarray, are_ends: bool) -> np.ndarray:
-    """Each row's interval in seconds: as the file says, or else from the distances between rows."""
+    """Return each row's length in seconds, as the file says or else from the rows' distances."""
     instants = stamps.clock if stamps.offsets is None else stamps.clock - stamps.offsets
     if (given := _given_lengths(channel.times.lengths, instants)) is not None:
         return given
@@ -135,7 +138,7 @@ def _lengths(channel: Channel, stamps: Stamps, filled: np.ndarray, are_ends: boo
 
 
 def _given_lengths(lengths: np.ndarray | None, instants: np.ndarray) -> np.ndarray | None:
-    """The file's own lengths, if they agree with its times."""
+    """Return the intervals' lengths as the file gives them, or None if its times disagree."""
     if lengths is None or np.isnan(lengths).any():
         return None
     lengths = (np.round(lengths % DAY / 60) * 60).astype(np.int64)
@@ -208,7 +211,7 @@ def _rows_by_step(
     step: int,
     config: ReadingConfig,
 ) -> tuple[np.ndarray, list[str]]:
-    """The row at each step from 0, or -1, and a note on rows that are left out."""
+    """Return each step's row, or -1 if it has none, and a note on duplicates that are left out."""
     times, order = channel.times, filled[:: -1 if config.doubles == "last" else 1]
     counts = lengths[order] // step
     row_of = np.repeat(order, counts)

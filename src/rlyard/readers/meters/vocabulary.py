@@ -13,7 +13,7 @@ OTHER, BATTERY = "other", "battery"  # Two more roles, beside those that params 
 
 
 def _any_of(*alternatives: str) -> re.Pattern[str]:
-    """A pattern for whole words of a phrase. A * stands for any letters."""
+    """Return a pattern for any of these whole words in a phrase. A * stands for any letters."""
     return re.compile(rf"\b(?:{'|'.join(alternatives)})\b".replace("*", "[a-z]*"))
 
 
@@ -98,7 +98,7 @@ _NMI_SUFFIXES = {"e": "import", "b": "export", "q": OTHER, "k": OTHER}
 
 @lru_cache(maxsize=4096)
 def phrase(label: str) -> str:
-    """The label's words, in lower case and without accents."""
+    """Return the label's words, in lower case and without accents."""
     letters = unicodedata.normalize("NFKD", " ".join(words(spaced(label[:300]))))
     return "".join(each for each in letters if not unicodedata.combining(each))
 
@@ -113,7 +113,7 @@ def is_price(label: str) -> bool:
 
 
 def role_of(label: str) -> str | None:
-    """One of load, pv, import, export, net, battery and other, or None if the label can't tell."""
+    """Return load, pv, import, export, net, battery or other, or None if the label doesn't say."""
     text = phrase(label)
     is_water = "water" in text and not unit_of(label)
     if is_price(label) or _NOT_ENERGY.search(text) or is_water:
@@ -167,7 +167,10 @@ def battery_flow(label: str) -> str | None:
 
 
 def shows_a_battery(label: str) -> bool:
-    """True for a battery's energy or state of charge. `Charge` alone may be a car's, or money."""
+    """Return whether a label names a battery's energy or its state of charge.
+
+    `Charge` alone doesn't count, since that may be a car's, or money.
+    """
     text = phrase(label)
     is_state = _STATE_OF_CHARGE.search(text) or "%" in label or "percent" in text
     is_named = _NAMES_A_BATTERY.search(text) and (is_state or role_of(label) == BATTERY)
@@ -175,26 +178,26 @@ def shows_a_battery(label: str) -> bool:
 
 
 def is_only_a_battery(name: str) -> bool:
-    """True for a file's name such as `battery_power`, but not for `home_with_battery`."""
+    """Return whether a file's name is like `battery_power`, and not like `home_with_battery`."""
     rest = _own_words(re.sub(r"\d+", " ", name), _BATTERY, _FILLER)
     return bool(_BATTERY.search(phrase(name))) and not rest
 
 
 def role_of_register(label: str) -> str | None:
-    """As `role_of`, and also for Australia's suffixes, such as E1 and B1."""
+    """Return a register's role, as `role_of` does, and also for Australia's E1, B1 and so on."""
     if suffix := re.fullmatch(r"([ebqk])\d", phrase(label)):
         return _NMI_SUFFIXES[suffix[1]]
     return role_of(re.sub(r"[$€£¢%]", " ", label))  # A sign alone must not hide a register.
 
 
 def _own_words(label: str, *left_out: re.Pattern[str]) -> list[str]:
-    """The label's words, as it spells them, apart from those that a pattern accepts."""
+    """Return the label's words as it spells them, apart from those that a pattern matches."""
     parts = filter(None, re.split(r"[\W_]+", visible_text(label)))
     return [part for part in parts if not any(each.search(phrase(part)) for each in left_out)]
 
 
 def building_in(header: str) -> str:
-    """The building's name in a header: `Flat 2 load (kWh)` gives `Flat 2`."""
+    """Return the building's name in a header: `Flat 2 load (kWh)` gives `Flat 2`."""
     header = re.sub(_SIGNED.pattern, "", _OBIS.sub("", header), flags=re.IGNORECASE)
     flows = [_LOAD, _PV, _IMPORT, _EXPORT, _NET, _AT_THE_GRID]
     if role_of(header) == BATTERY:
@@ -207,12 +210,12 @@ def without_parts(name: str) -> str:
 
 
 def is_bare(label: str) -> bool:
-    """True for a label that says no more than `Value`, `kWh` or `Night (kWh)` do."""
+    """Return whether a label says no more than `Value`, `kWh` or `Night (kWh)` do."""
     return not _own_words(re.sub(r"\(\w\)|\d+ ?min\w*", "", label), _FILLER, _RATE, PHASE)
 
 
 def is_amount(label: str) -> bool:
-    """True if the label says that it stands for amounts, as `Volume` does and `Meter` doesn't."""
+    """Return whether a label stands for amounts, as `Volume` does and `Meter` doesn't."""
     text = re.sub(r"\b(meter|interval|in|of|the|hours?)\b", "", phrase(label))
     return bool(role_of(label) or _FILLER.search(text) or is_part(label))
 
@@ -227,12 +230,12 @@ def is_part(label: str) -> bool:
 
 
 def is_string(label: str) -> bool:
-    """True for one of an inverter's numbered inputs."""
+    """Return whether a label names one of an inverter's numbered PV inputs."""
     return bool(re.search(r"\b(pv|string|mppt) ?\d", label.lower().replace("_", " ")))
 
 
 def are_parts(*labels: str) -> bool:
-    """True if each label names another rate, phase or numbered series."""
+    """Return whether each label names a different rate, phase or numbered series."""
     parts = [
         frozenset(
             _RATE.findall(phrase(label)) + re.findall(r"\d+(?!\d| ?min)|\b[abc]\b", label.lower())
@@ -243,12 +246,12 @@ def are_parts(*labels: str) -> bool:
 
 
 def is_stand_in(label: str) -> bool:
-    """True for a series such as `Yield today`, which is read only if nothing else has its role."""
+    """Return whether a series is read only if nothing else has its role, as `Yield today` is."""
     text = phrase(label)
     is_power = re.search(r"\bP[+-]", label)  # It comes beside the energy, A+ or A-.
     return bool(is_power or _STAND_IN.search(text) or (_PV.search(text) and _LOAD.search(text)))
 
 
 def is_import_beside(label: str, export: str) -> bool:
-    """True if `export` is the label with a word more, as in `Meter 1` and `Meter 1 returned`."""
+    """Return whether `export` only adds its word to the label: `Meter 1 returned` and `Meter 1`."""
     return phrase(label).split() == _EXPORT.sub("", phrase(export)).split()

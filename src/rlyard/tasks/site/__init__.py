@@ -29,7 +29,10 @@ class SiteKind(TaskKind):
     scoring_keys = ("sizing", "currency")
 
     def claims(self, task: str, config: SiteConfig, has_logs: bool) -> bool:
-        """Logs named site are a task of their own, unless this task has data too."""
+        """Return whether the task is this one.
+
+        Logs named `site` are a task of their own, unless `site.data` is set too.
+        """
         return task == self.name and bool(config.data or not has_logs)
 
     def recognises(self, stored: Mapping[str, Any]) -> bool:
@@ -43,7 +46,7 @@ class SiteKind(TaskKind):
                 raise UserError(f"site.data: {source} is a CityLearn schema. Use district.data.")
             if not tables_at(source):
                 raise UserError(
-                    f"site.data: {source} is no file, and holds no CSV, xlsx or XML file."
+                    f"site.data: {source} is not a file, and holds no CSV, xlsx or XML file."
                 )
         for key, tariff in config.tariffs():
             if tariff.file and not Path(tariff.file).is_file():

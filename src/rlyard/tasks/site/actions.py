@@ -16,7 +16,7 @@ def _half_way_power(capacity: np.ndarray) -> np.ndarray:
 
 
 def settings_of(actions: np.ndarray, capacity: np.ndarray) -> np.ndarray:
-    """(..., homes, 5) actions to settings, for batteries of these capacities."""
+    """Return the inverters' settings for actions of shape (..., homes, 5)."""
     actions = np.maximum(actions, 0.0)
     settings = np.full(actions.shape, np.inf)
     settings[..., 0] = actions[..., 0] * capacity
@@ -28,7 +28,7 @@ def settings_of(actions: np.ndarray, capacity: np.ndarray) -> np.ndarray:
 
 
 def actions_of(settings: np.ndarray, capacity: np.ndarray) -> np.ndarray:
-    """The inverse of `settings_of`."""
+    """Return the actions that give these settings. This is the inverse of `settings_of`."""
     actions, power = np.empty(settings.shape), _half_way_power(capacity)
     actions[..., :2] = np.clip(settings[..., :2] / np.maximum(capacity, 1e-12)[..., None], 0, 1)
     actions[..., 1] = 1 - actions[..., 1]

@@ -14,7 +14,10 @@ Amounts = dict[str, np.ndarray]  # Each is (days, homes).
 
 
 def daily_costs(site: Site, period: Period, flows: np.ndarray, equipment: np.ndarray) -> Amounts:
-    """`flows` is (time, homes, flows). `cost` is the bill, the wear and the price of carbon."""
+    """Return each day's costs and carbon, for `flows` of shape (time, homes, flows).
+
+    The entry `cost` is the sum of the bill, the wear and the price of carbon.
+    """
     imported, exported, discharged, _ = metered(period, flows, equipment, site.hours)
     costs = {
         "import_cost": _by_day(site, period, imported * period.import_price[:, None]),
@@ -89,7 +92,7 @@ def _by_day(site: Site, period: Period, rates: np.ndarray) -> np.ndarray:
 
 
 def _peak_shares(period: Period, imported: np.ndarray) -> np.ndarray:
-    """Each day bears its share of its month's peak, so a part of a month pays that part."""
+    """Return each day's share of its month's peak, so that a part of a month pays that part."""
     months, firsts, of_step = np.unique(period.month, return_index=True, return_inverse=True)
     shares = np.maximum.reduceat(imported, firsts) / days_in(months)[:, None]
     return shares[of_step[period.day_starts]]

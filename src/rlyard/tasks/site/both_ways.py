@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rlyard.readers.meters.balance import Meter
 
 
-_PHASES_MATTER = 0.01  # Of the import. If less flows from phase to phase, nothing is asked.
+_PHASES_MATTER = 0.01  # With less than this share of the import at stake, nothing is asked.
 
 
 def read_both_ways(
@@ -80,7 +80,7 @@ def _through_one_connection(meters: Sequence[Sequence[TimeSeries]]) -> list[Time
 
 
 class Metered(NamedTuple):
-    """Each is (time, homes), in kW, and is never negative."""
+    """The powers that are billed, in kW. Each array is (time, homes), and is never negative."""
 
     imported: np.ndarray
     exported: np.ndarray

@@ -19,12 +19,12 @@ def date_of(day: int) -> date:
 
 
 def weekday_of(day: Any) -> Any:
-    """From 0 for Monday."""
+    """Return the day of the week, from 0 for Monday."""
     return (day + 3) % 7
 
 
 def month_of(days: np.ndarray) -> np.ndarray:
-    """Months since 1970."""
+    """Return each day's month, counted from January 1970."""
     return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
 
 
@@ -36,6 +36,6 @@ def days_in(months: np.ndarray) -> np.ndarray:
 
 
 def day_of_year(days: np.ndarray) -> np.ndarray:
-    """From 1."""
+    """Return each day's number within its year, from 1."""
     dates = days.astype("datetime64[D]")
     return (dates - dates.astype("datetime64[Y]")).astype(np.int64) + 1

@@ -22,12 +22,12 @@ CHARGE_FROM_GRID, EXPORT_TO_GRID, IMPORT_LIMIT, EXPORT_LIMIT, STANDBY = range(6,
 
 
 class Home(Settings):
-    """What is behind one connection to the grid."""
+    """The meters and the battery behind one connection to the grid."""
 
     name: str
     battery: Battery
     meters: int = 1  # With `billing: together`, how many meters and batteries it adds up.
-    at_the_grid: bool = False  # Its load and PV are only what they exceed each other by.
+    at_the_grid: bool = False  # True for a grid meter: its load and PV are import and export.
     most_power: float  # A load or PV above this many kW is taken to be a faulty reading.
 
 
@@ -44,9 +44,9 @@ class Site(Settings):
     carbon_price: float = 0.0
     # The training split's mean intensity in each hour, which stands in for a forecast.
     usual_carbon: tuple[float, ...] | None = None
-    # For each price that is a file: the training split's mean size of it, before markup and tax,
+    # For each price file: its mean absolute price in the training split, before markup and tax.
     usual_prices: dict[str, float] = Field(default_factory=dict)
-    # and the seconds that one of its prices lasts, which is a multiple of `price_step`.
+    # For each price file: the seconds that one price lasts, which is a multiple of `price_step`.
     price_intervals: dict[str, int] = Field(default_factory=dict)
     step_cost: float = 1.0  # The cost of a typical step's load, which is the unit of rewards.
 
@@ -56,7 +56,7 @@ class Site(Settings):
 
     @property
     def hours(self) -> float:
-        """The length of a step."""
+        """Return the length of a step in hours."""
         return self.step / HOUR
 
     @property
@@ -84,7 +84,7 @@ class Site(Settings):
         return self.with_batteries([home.battery.resized(0, 0) for home in self.homes])
 
     def equipment(self) -> np.ndarray:
-        """(homes, columns): the numbers that the compiled model needs."""
+        """Return the batteries and limits as (homes, columns), for the compiled simulator."""
         limits = [np.inf if x is None else x for x in (self.import_limit, self.export_limit)]
         rows = []
         for home in self.homes:

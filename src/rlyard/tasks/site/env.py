@@ -17,7 +17,10 @@ from rlyard.tasks.site.prices import PriceOutlook
 
 
 class SiteEnv:
-    """Plays these rows of `whole`. Where days are left out, the charge is carried over them."""
+    """The simulator, over some `rows` of the `whole` period.
+
+    Where the rows leave days out, the battery's charge is carried across the gap.
+    """
 
     def __init__(self, site: Site, whole: Period, rows: np.ndarray, copies: int = 1) -> None:
         self.site, self.period, self.copies = site, whole[rows], copies
@@ -55,7 +58,7 @@ class SiteEnv:
         return Step(observations, rewards, np.zeros_like(ended), ended)
 
     def mean_costs(self) -> np.ndarray:
-        """(copies, homes): the finished episode's mean cost a day."""
+        """Return the finished episode's mean cost a day, as (copies, homes)."""
         costs = daily_costs(self.site, self.period, self.flows, self.context.equipment)
         return costs["cost"].mean(axis=0).reshape(self.copies, -1)
 

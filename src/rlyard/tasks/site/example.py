@@ -22,7 +22,10 @@ _FIRST_ROW = day_number(date(2016, 8, 1)) * DAY - HOUR
 
 
 def example_home(config: SiteConfig) -> tuple[SiteConfig, Readings, dict[str, TimeSeries]]:
-    """The home's own battery, prices and carbon fill in what `config` leaves out."""
+    """Return the example's settings, its readings, and its series of prices and carbon.
+
+    The home's own battery, prices and carbon fill in whatever `config` leaves out.
+    """
     district = read_district(find_schema(_DATA_SET)).with_buildings([_BUILDING])
     clock = _FIRST_ROW + HOUR * np.arange(district.rows)
 

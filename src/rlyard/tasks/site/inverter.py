@@ -34,12 +34,13 @@ _compiled = njit(cache=True, error_model="numpy")
 
 @_compiled
 def _stored(power: float, efficiency: float, hours: float) -> float:
-    """The change in charge that a battery's power makes."""
+    """Return the change in charge, in kWh, that a battery's power makes in one step."""
     return hours * (power * efficiency if power > 0 else power / efficiency)
 
 
 @_compiled
 def power_for(change: float, efficiency: float, hours: float) -> float:
+    """Return the battery's power that makes this change in charge in one step."""
     return (change / efficiency if change > 0 else change * efficiency) / hours
 
 
@@ -47,7 +48,10 @@ def power_for(change: float, efficiency: float, hours: float) -> float:
 def step(
     home: np.ndarray, setting: np.ndarray, charge: float, load: float, pv: float, hours: float
 ) -> tuple[float, float, float, float]:
-    """One home's flows. Each later bound outranks the earlier ones, and the load is always met."""
+    """Return one home's flows in a step: the grid's, the battery's, curtailed PV, and the charge.
+
+    Each bound outranks those that are applied before it, and the load is always met.
+    """
     efficiency, load = home[ONE_WAY_EFFICIENCY], load + home[STANDBY]
     most_import = min(home[IMPORT_LIMIT], setting[MOST_IMPORT])
     most_export = min(home[EXPORT_LIMIT], setting[MOST_EXPORT])
@@ -81,7 +85,7 @@ def step_homes(
     pv: np.ndarray,
     hours: float,
 ) -> np.ndarray:
-    """(homes, flows): one step of each home."""
+    """Simulate one step of each home, and return the flows as (homes, flows)."""
     flows = np.empty((len(homes), 4))
     for i in range(len(homes)):
         flows[i] = step(homes[i], settings[i], charge[i], load[i], pv[i], hours)
@@ -98,7 +102,7 @@ def follow_schedule(
     pv: np.ndarray,
     hours: float,
 ) -> np.ndarray:
-    """(time, flows): one home, with the setting `settings[rows[t]]` at each step t.
+    """Simulate one home with `settings[rows[t]]` at each step t, and return (time, flows).
 
     An import limit rises to the month's peak so far, since that much is paid for already.
     """

@@ -69,7 +69,10 @@ def context_of(site: Site, copies: int = 1) -> SiteContext:
 
 
 def own_entries(by_home: Mapping[str, Entry], context: SiteContext) -> list[Entry]:
-    """For each stream, what a policy has stored for its home. A single home's serves any."""
+    """Return what a policy has stored for each stream's home.
+
+    A policy that was made for a single home uses that home's entry for every stream.
+    """
     if len(by_home) == 1:
         return [*by_home.values()] * context.batch_size
     if unknown := [each.name for each in context.buildings if each.name not in by_home]:
@@ -79,7 +82,7 @@ def own_entries(by_home: Mapping[str, Entry], context: SiteContext) -> list[Entr
 
 
 class Reading(NamedTuple):
-    """At a step's start. Each array is (batch,), and the powers are the last step's means."""
+    """The state at a step's start. Each array is (batch,), and the powers are the last step's."""
 
     clock: int
     load: np.ndarray
@@ -97,7 +100,7 @@ class Observer:
         self._peak = np.zeros(context.batch_size)
         self._last: tuple[Reading, np.ndarray] | None = None
         self._is_real_time = any(getattr(self._site, key).is_real_time for key in PRICES)
-        # Of each step whose true price is not known yet: its time, `_traded`, and the prices used.
+        # The time, traded kWh and assumed prices of each step whose true price is not known yet.
         self._unsettled: list[tuple[int, np.ndarray, np.ndarray]] = []
 
     def observe(self, reading: Reading, outlook: PriceOutlook) -> tuple[np.ndarray, np.ndarray]:
@@ -128,7 +131,10 @@ class Observer:
         return np.maximum(now.load - now.pv, -self._equipment[:, columns.EXPORT_LIMIT])
 
     def _traded(self, now: Reading) -> np.ndarray:
-        """(2, batch): the kWh by which the last step bought less, and sold more, than unaided."""
+        """Return the kWh that the last step bought less, and sold more, than with no battery.
+
+        The shape is (2, batch).
+        """
         unaided = self._unaided(now)
         changes = [side(unaided, 0) - side(now.grid, 0) for side in (np.maximum, np.minimum)]
         return self._site.hours * np.array(changes)
@@ -149,7 +155,7 @@ class Observer:
         return correction
 
     def _saving(self, last: Reading, now: Reading, buy: float, sell: float) -> np.ndarray:
-        """Of the last step, against having no battery."""
+        """Return the money that the last step saved against having no battery, less the wear."""
         equipment, unaided = self._equipment, self._unaided(now)
         costs = [grid * np.where(grid > 0, buy, sell) for grid in (unaided, now.grid)]
         delivered = (

@@ -25,7 +25,7 @@ from rlyard.tasks.site.description import (
     Site,
 )
 from rlyard.tasks.site.inverter import CEILING, CHARGE, FLOOR, MOST_PV, SELF_CONSUMPTION, step
-from rlyard.tasks.site.peaks import best_peaks, searched_peak
+from rlyard.tasks.site.peaks import best_peaks, search_peak
 from rlyard.tasks.site.period import Period
 from rlyard.tasks.site.step_costs import MOST_CORNERS, Terms, corners, cost_of
 from rlyard.tasks.site.task import SiteTask
@@ -41,7 +41,7 @@ _compiled = njit(error_model="numpy")  # Not cached, since it has another file's
 def solve(
     task: SiteTask, split: str, on_progress: Progress = no_progress
 ) -> tuple[np.ndarray, float]:
-    """The actions (time, homes, 5), and their score."""
+    """Return the best actions for a split, as (time, homes, 5), and their score."""
     site, period = task.site, task.period[task.rows(split)]
     equipment = site.equipment()
     plans = []
@@ -65,7 +65,7 @@ def _plan(site: Site, period: Period, home: np.ndarray, index: int) -> tuple[np.
         return home, load[t], pv[t], tuple(terms[t].tolist()), site.hours
 
     def curves_over(rows: np.ndarray, later: Curve) -> list[Curve]:
-        """At each row's start, from the last row."""
+        """Return the cost to come at the start of each row, with the last row's first."""
         curves = [later]
         for t in rows[::-1]:
             curves.append(_one_step_earlier(*conditions_at(t), curves[-1], tolerance))
@@ -84,7 +84,7 @@ def _plan(site: Site, period: Period, home: np.ndarray, index: int) -> tuple[np.
         if site.peak_price and not is_linear[rows].all():
             cost = partial(cost_with_peak, rows, curves[-1])
             highest = max(load) + home[STANDBY] + home[POWER]
-            terms[rows, 2] = searched_peak(cost, terms[rows[0], 2], highest)
+            terms[rows, 2] = search_peak(cost, terms[rows[0], 2], highest)
         curves += curves_over(rows, curves[-1])
     curves.pop()
 
@@ -109,7 +109,7 @@ def _least_cost(
     later: Curve,
     charge: float,
 ) -> tuple[float, float]:
-    """The cost to come from a charge, and the best change.
+    """Return the least cost to come from a charge, and the change in charge that reaches it.
 
     The least of a piecewise-linear sum is at a corner of the step's cost, or of the later cost.
     """
@@ -154,7 +154,7 @@ def _best_move(
     later: Curve,
     charge: float,
 ) -> tuple[float, float]:
-    """The change in charge, and the kW to curtail."""
+    """Return the best change in charge, and the kW of PV to curtail."""
     changes, costs, highest = _corner_costs(home, load, pv, terms, hours)
     conditions = home, load, pv, terms, hours
     change = _least_cost(conditions, changes, costs, highest, later, charge)[1]
@@ -200,7 +200,7 @@ def _one_step_earlier(
 
 @_compiled
 def _simplified(points: np.ndarray, values: np.ndarray, tolerance: float) -> Curve:
-    """Without the points that a straight line passes within `tolerance`."""
+    """Return the curve without the points that lie within `tolerance` of a straight line."""
     kept, start = np.ones(len(points), np.bool_), 0
     lowest, highest = -np.inf, np.inf  # The slopes from `start` that pass all points since.
     for i in range(1, len(points) - 1):

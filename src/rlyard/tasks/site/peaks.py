@@ -14,8 +14,8 @@ from rlyard.tasks.site.description import Site
 from rlyard.tasks.site.period import Period
 
 
-def searched_peak(cost_of: Callable[[float], float], start: float, highest: float) -> float:
-    """The best of some peaks, refined between its neighbours."""
+def search_peak(cost_of: Callable[[float], float], start: float, highest: float) -> float:
+    """Return the cheapest peak, by trying a few and then searching around the best."""
     peaks = np.unique([start, *np.linspace(0, highest, 6)])
     costs = [cost_of(peak) for peak in peaks]
     best = int(np.argmin(costs))
@@ -29,10 +29,10 @@ def searched_peak(cost_of: Callable[[float], float], start: float, highest: floa
 def best_peaks(
     site: Site, period: Period, home: np.ndarray, index: int, buy: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each step: its month's best peak in kW by a linear programme, and each kW's price.
+    """Return, for each step, its month's best peak by a linear programme, and a kW's price.
 
     The peaks are exact while no import price is negative or below the export price, and no net load
-    is above the import limit. Otherwise they are only a start for `searched_peak`.
+    is above the import limit. Otherwise they are only a start for `search_peak`.
     """
     months, month = np.unique(period.month, return_inverse=True)
     prices = site.peak_price * np.bincount(month[period.day_starts]) / days_in(months)

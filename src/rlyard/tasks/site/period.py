@@ -15,11 +15,11 @@ from rlyard.tasks.site.calendar import month_of
 
 @dataclass(frozen=True)
 class Period:
-    """Each array has a row for each step. The days need not follow each other."""
+    """A site's data, with a row for each step. The days need not follow each other."""
 
     clock: np.ndarray  # The step's start on the local clock, in seconds since 1970.
     load: np.ndarray  # (time, homes), in kW.
-    pv: np.ndarray  # The same, before any curtailment.
+    pv: np.ndarray  # (time, homes), in kW, before any curtailment.
     import_price: np.ndarray
     export_price: np.ndarray
     carbon: np.ndarray  # kg for a kWh. Zeros if it is not known.
@@ -45,12 +45,12 @@ class Period:
 
     @cached_property
     def day(self) -> np.ndarray:
-        """Of each step, counted from 1970."""
+        """Return each step's day, counted from 1970."""
         return self.clock // DAY
 
     @cached_property
     def day_starts(self) -> np.ndarray:
-        """The first row of each day."""
+        """Return the first row of each day."""
         return np.flatnonzero(np.diff(self.day, prepend=-1))
 
     @property

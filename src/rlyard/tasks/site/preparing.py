@@ -19,14 +19,15 @@ from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import Home, Site
 from rlyard.tasks.site.period import Period
 from rlyard.tasks.site.publication import with_publication
-from rlyard.tasks.site.reading import SiteData, joined, read_files
+from rlyard.tasks.site.reading import SiteData, read_files, site_data
 from rlyard.tasks.site.splitting import split_days
 from rlyard.tasks.site.tariffs import PRICES, Tariff
 from rlyard.tasks.site.task import PERIOD, SiteTask
 
 log = logging.getLogger(__name__)
 
-_FAULTY_FACTOR, _LEAST_FAULTY_KW = 20, 100.0  # Of a reading, against the training split's highest.
+# A reading is faulty if it is this many times the training split's highest, and over this power.
+_FAULTY_FACTOR, _LEAST_FAULTY_KW = 20, 100.0
 
 
 def prepare(config: SiteConfig, folder: Path) -> Sizes:
@@ -49,7 +50,7 @@ def site_task(config: SiteConfig) -> SiteTask:
 
         config, read, series = example_home(config)
     config = with_publication(config, read.notes)
-    data = joined(config, read, series)
+    data = site_data(config, read, series)
     for note in data.notes:
         log.warning("%s", note)
     period, days = data.period, split_days(data.period.days, config.split, bool(config.peak_price))
@@ -65,7 +66,7 @@ def site_task(config: SiteConfig) -> SiteTask:
 def _describe(
     config: SiteConfig, data: SiteData, train: Period, series: dict[str, TimeSeries]
 ) -> Site:
-    """Whatever comes from the data comes from the training split."""
+    """Return what a controller may know in advance. Its statistics are the training split's."""
     assert config.import_price is not None
     usual_carbon = None
     if config.carbon:
@@ -98,7 +99,10 @@ def _describe(
 
 
 def _without_path(tariff: Tariff) -> Tariff:
-    """Policies are shared, and their hashes should not depend on where a file lay."""
+    """Return the tariff with its file's bare name.
+
+    Policies are shared, and their hashes should not depend on where a file lay.
+    """
     return tariff.model_copy(update={"file": Path(tariff.file).name}) if tariff.file else tariff
 
 

@@ -13,7 +13,7 @@ from rlyard.tasks.site.tariffs import MINUTES_A_DAY, PRICES, Tariff, minute_of, 
 
 
 class KnownPrices:
-    """A schedule's prices, which are always known, or a day-ahead file's once a day is added."""
+    """Prices that are known in advance: a schedule's, or a day-ahead file's once they are added."""
 
     def __init__(self, tariff: Tariff, price_step: int) -> None:
         self.tariff, self._price_step = tariff, price_step
@@ -22,7 +22,10 @@ class KnownPrices:
         self.published = 0  # The second of the day before which tomorrow's prices are not shown.
 
     def add_day(self, clock: np.ndarray, prices: np.ndarray) -> None:
-        """Each price holds from its time until the next. In a repeated hour the later counts."""
+        """Add one day's prices, each of which holds from its time until the next.
+
+        In an hour that the clocks repeat, the later price counts.
+        """
         minutes, last = np.unique(clock[::-1] % DAY // 60, return_index=True)
         latest = np.searchsorted(minutes, np.arange(MINUTES_A_DAY), "right").clip(min=1) - 1
         by_minute = prices[::-1][last][latest]
@@ -40,7 +43,10 @@ class KnownPrices:
         return float(prices[clock % DAY // self._price_step])
 
     def ahead(self, clock: int) -> np.ndarray:
-        """From the present price on. Until tomorrow's are known, today's stand in for them."""
+        """Return the prices for 24 hours, from the present one on.
+
+        Until tomorrow's prices are known, today's stand in for them.
+        """
         day, place = clock // DAY, clock % DAY // self._price_step
         today, tomorrow = self.of_day(day), self.of_day(day + 1)
         assert today is not None
@@ -57,7 +63,10 @@ def _prices_of(site: Site, key: str) -> KnownPrices | RealTimePrices:
 
 
 class PriceOutlook:
-    """Both tariffs. The import price includes what its carbon is expected to cost."""
+    """What a controller knows of the import and export prices.
+
+    The import price includes what its carbon is expected to cost.
+    """
 
     def __init__(self, site: Site) -> None:
         self.known = {key: _prices_of(site, key) for key in PRICES}
@@ -67,7 +76,7 @@ class PriceOutlook:
 
     @classmethod
     def of_period(cls, site: Site, period: Period) -> PriceOutlook:
-        """It holds all of a file's prices, but shows each only once it would be known."""
+        """Return an outlook with all of a period's prices, each shown only once it is known."""
         outlook = cls(site)
         for key, known in outlook.known.items():
             if known.tariff.file:
@@ -78,7 +87,7 @@ class PriceOutlook:
         return outlook
 
     def at(self, clock: int) -> np.ndarray:
-        """(2, prices a day): the import prices, then the export prices."""
+        """Return the import and export prices for the next 24 hours, as (2, prices a day)."""
         prices = np.array([known.ahead(clock) for known in self.known.values()])
         prices[0] += self._carbon_cost[clock % DAY // self._price_step :][: prices.shape[1]]
         return prices

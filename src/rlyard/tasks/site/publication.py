@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from rlyard.readers.meters.day_ahead import says_day_ahead
-from rlyard.readers.meters.side_series import Wanted, chosen_channel
+from rlyard.readers.meters.side_series import SeriesRequest, chosen_channel
 from rlyard.system.errors import UserError
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.tariffs import DAY_AHEAD_TIME, PRICES
@@ -17,7 +17,7 @@ def with_publication(config: SiteConfig, notes: list[str]) -> SiteConfig:
     for key, tariff in config.tariffs():
         if key not in PRICES or not tariff.file or tariff.published:
             continue
-        wanted = Wanted("tariff", f"site.{key}", tariff, key.removesuffix("_price"))
+        wanted = SeriesRequest("tariff", f"site.{key}", tariff, key.removesuffix("_price"))
         if says_day_ahead(chosen_channel(wanted, config.meters)):
             filled[key] = tariff.model_copy(update={"published": DAY_AHEAD_TIME})
             notes.append(

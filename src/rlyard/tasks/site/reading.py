@@ -13,7 +13,7 @@ from rlyard.readers.meters.files import tables_at
 from rlyard.readers.meters.home_clock import HomeClock
 from rlyard.readers.meters.joining import load_and_pv, shared_period
 from rlyard.readers.meters.series import TimeSeries
-from rlyard.readers.meters.side_series import MOST_CARBON, MOST_PRICE, Wanted, read_one
+from rlyard.readers.meters.side_series import MOST_CARBON, MOST_PRICE, SeriesRequest, read_one
 from rlyard.readers.tables import natural_order, plain_name
 from rlyard.system.durations import DAY, HOUR
 from rlyard.system.errors import UserError, suggestion
@@ -26,17 +26,17 @@ from rlyard.tasks.site.tariffs import Tariff
 
 @dataclass(frozen=True)
 class SiteData:
-    names: list[str]  # Of the meters, in the order of the period's columns.
+    names: list[str]  # The meters' names, in the order of the period's columns.
     period: Period
     step: int
     price_step: int
-    timezone: str | None  # Of the clock. None if it is not known.
-    at_the_grid: list[bool]  # Whether each knows only its import and export.
+    timezone: str | None  # The zone of the period's clock, or None if it is not known.
+    at_the_grid: list[bool]  # Whether each meter knows only its import and export.
     notes: list[str]  # How the files were read.
 
 
 def read_files(config: SiteConfig) -> tuple[Readings, dict[str, TimeSeries]]:
-    """The meters, and the series of each tariff that is a file."""
+    """Read the meters, and return them with the series of each tariff that is a file."""
     files = dict.fromkeys(file for source in config.data or () for file in tables_at(source))
     read, series = read_exports(files, config.meters) if files else Readings(), {}
     for key, tariff in config.tariffs():
@@ -49,12 +49,13 @@ def read_files(config: SiteConfig) -> tuple[Readings, dict[str, TimeSeries]]:
                 f"of {path} mark, as {{file: {path}, stamps: start}} or end."
             )
         side = None if key == "carbon" else key.removesuffix("_price")
-        wanted = Wanted("tariff" if side else "carbon", f"site.{key}", tariff, side)
+        wanted = SeriesRequest("tariff" if side else "carbon", f"site.{key}", tariff, side)
         series[key] = read_one(wanted, config.meters, read.notes)
     return read, series
 
 
-def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) -> SiteData:
+def site_data(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) -> SiteData:
+    """Put the meters and the tariffs on one step, over the whole days that they share."""
     step = _step_of(config, read)
     read.energy = {key: each.at_step(step) for key, each in read.energy.items()}
     home = HomeClock.of(read, config.meters)
@@ -68,7 +69,7 @@ def joined(config: SiteConfig, read: Readings, series: dict[str, TimeSeries]) ->
     at_the_grid = [meter in read.meters and read.meters[meter].is_grid for meter in meters]
     if any(at_the_grid) and config.pv_scale != 1:
         raise UserError("site.pv_scale needs the PV, which a grid meter doesn't know. Remove it.")
-    shared = np.minimum(load, pv) * at_the_grid  # Of its import and export, a step keeps the net.
+    shared = np.minimum(load, pv) * at_the_grid  # A grid meter's step keeps only its net.
     load, pv = load - shared, pv - shared
     metered = [read.meters[meter] for meter in meters if meter in read.meters]
     if (both_ways := read_both_ways(metered, starts, step, config)) is not None:

@@ -15,7 +15,7 @@ from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import CAPACITY, Site
 from rlyard.tasks.site.env import SiteEnv
 from rlyard.tasks.site.inverter import CHARGE, GRID
-from rlyard.tasks.site.sizing import Appraiser
+from rlyard.tasks.site.sizing import BatteryComparison
 from rlyard.tasks.site.spans import Spans
 from rlyard.tasks.site.splitting import YEAR
 from rlyard.tasks.site.task import SiteTask
@@ -80,13 +80,13 @@ class SiteScorer(Scorer):
 
     def conclude(self, config: SiteConfig, make_chosen: Callable[[], Policy]) -> dict[str, Any]:
         currency = config.currency or ("" if config.data else "$")
-        appraiser = Appraiser(self.task, self._spans, make_chosen)
-        sizes = appraiser.sizes(config.sizing) if config.sizing else []
-        return {"currency": currency, "sizes": sizes, "typical": appraiser.typical()}
+        comparison = BatteryComparison(self.task, self._spans, make_chosen)
+        sizes = comparison.sizes(config.sizing) if config.sizing else []
+        return {"currency": currency, "sizes": sizes, "typical": comparison.typical()}
 
 
 def _lists(amounts: Amounts) -> dict[str, list[float]]:
-    """Each day's sums over the homes."""
+    """Return each amount as a list of daily sums over the homes."""
     return {key: np.round(each.sum(axis=1), 9).tolist() for key, each in amounts.items()}
 
 

@@ -22,14 +22,14 @@ from rlyard.tasks.site.task import SiteTask
 
 TYPICAL_STANDBY = 40.0  # Watts.
 TYPICAL_WEAR = 0.05  # For each kWh, in euros or the like: 300 for a kWh that lasts 6,000 cycles.
-_WEAR_OF_THE_PRICE = 1 / 6  # The same in a currency in which a kWh costs more than 1.
+_WEAR_OF_THE_PRICE = 1 / 6  # The typical wear's share of the price, where a kWh costs over 1.
 
 Means = dict[str, float]  # By amount: the mean for a day, of all homes together.
 
 
 @dataclass(frozen=True)
 class Gain:
-    """What the chosen controller does better than self-consumption, on the test days."""
+    """The chosen controller's saving over self-consumption, on the test days."""
 
     means: Means
     # What curtailing PV would take off a day's bill with no battery, if the controller curtails.
@@ -37,7 +37,7 @@ class Gain:
 
 
 @dataclass(frozen=True)
-class Appraiser:
+class BatteryComparison:
     """Plays the chosen controller with other batteries. Nothing is trained again."""
 
     task: SiteTask

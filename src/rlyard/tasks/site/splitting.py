@@ -19,9 +19,10 @@ _TURNS_BEFORE_A_TEST_YEAR = ("validation", "train", "train", "train")
 def split_days(
     days: np.ndarray, split: Split | None, by_month: bool = False
 ) -> dict[str, np.ndarray]:
-    """`days` follow each other. With no `split`, the test covers every season that they have.
+    """Return the days of each split, from `days` that follow each other.
 
-    `by_month` is for a monthly peak charge, which a part of a month would understate.
+    With no `split` dates, the test covers every season that the days have. `by_month` makes the
+    blocks whole months, since a part of a month would understate a monthly peak charge.
     """
     if len(days) < FEWEST_DAYS:
         raise UserError(f"site.data has {len(days)} whole days, but needs at least {FEWEST_DAYS}.")
@@ -35,7 +36,10 @@ def split_days(
 
 
 def _in_blocks(days: np.ndarray, turns: tuple[str, ...], by_month: bool) -> dict[str, np.ndarray]:
-    """Blocks are months or weeks, or shorter where weeks would give a split fewer than two."""
+    """Deal the days out to the splits in blocks, counted back from the end.
+
+    A block is a month or a week. It is shorter where weeks would give a split fewer than two.
+    """
     length = min(max(len(days) // (2 * len(turns)), 1), 7)
     blocks = month_of(days)[-1] - month_of(days) if by_month else (days[-1] - days) // length
     names = np.array(turns)[blocks % len(turns)]

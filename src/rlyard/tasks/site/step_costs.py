@@ -28,7 +28,7 @@ _compiled = njit(cache=True, error_model="numpy")
 
 @_compiled
 def _net_range(home: np.ndarray, load: float, pv: float) -> tuple[float, float]:
-    """The net load with all the PV, and with as little as the import limit allows."""
+    """Return the net load with all the PV, and with as little as the import limit allows."""
     load += home[STANDBY]
     return load - pv, load - min(pv, max(load - home[IMPORT_LIMIT], 0.0))
 
@@ -37,7 +37,7 @@ def _net_range(home: np.ndarray, load: float, pv: float) -> tuple[float, float]:
 def cost_of(
     home: np.ndarray, load: float, pv: float, terms: Terms, change: float, hours: float
 ) -> tuple[float, float]:
-    """The least cost of a change in charge, and the kW of PV that this curtails."""
+    """Return the least cost of a change in charge, and the kW of PV that this curtails."""
     buy, sell, free_import, penalty = terms
     efficiency = home[ONE_WAY_EFFICIENCY]
     power = (change / efficiency if change > 0 else change * efficiency) / hours
@@ -99,7 +99,10 @@ def options(
     peak: tuple[float, float],
     hours: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For (scenarios, steps) of load and PV: each one's allowed corners, their costs and count."""
+    """Return each step's allowed changes in charge, their costs, and their number.
+
+    `load` and `pv` are (scenarios, steps). The changes are the step's `corners`.
+    """
     changes = np.zeros((*load.shape, MOST_CORNERS))
     costs, counts = np.zeros_like(changes), np.zeros(load.shape, np.int64)
     for k in range(load.shape[0]):

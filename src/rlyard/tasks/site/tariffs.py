@@ -18,7 +18,7 @@ DAY_AHEAD_TIME, NEVER = "13:00", "never"  # Two values of `published`.
 
 
 def minute_of(time: object) -> int:
-    """The minute of the day, from `7` or `"07:30"`."""
+    """Return the minute of the day for a time such as `7` or `"07:30"`."""
     match = re.fullmatch(r"([01]?\d|2[0-3])(?::([0-5]\d))?", str(time))
     if match is None:
         raise ValueError(f'{time} is not a time of day from "00:00" to "23:59"')
@@ -34,7 +34,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _day(value: Any) -> dict[str, float]:
-    """A day's values, each by the time from which it holds."""
+    """Return a day's values by the time from which each holds, from any form in params."""
     if _is_number(value):
         value = {0: value}
     elif isinstance(value, list | tuple) and len(value) in (24, 48, 96):
@@ -95,12 +95,12 @@ class Tariff(SeriesFile):
 
     @property
     def is_real_time(self) -> bool:
-        """True for a file whose prices have no time at which they are known in advance."""
+        """Return whether the prices come from a file, and are not known in advance."""
         return bool(self.file) and self.published in (NEVER, None)
 
     @property
     def interval(self) -> int:
-        """The longest part of an hour, in seconds, within which the schedule never changes."""
+        """Return the longest part of an hour, in seconds, in which the schedule never changes."""
         times = [*(self.weekday or ()), *(self.weekend or ())]
         return 60 * math.gcd(60, *map(minute_of, times))
 
@@ -112,18 +112,18 @@ class Tariff(SeriesFile):
         return prices / self.tax_factor - self.markup
 
     def on_schedule(self, step: int) -> np.ndarray:
-        """(2, steps a day): the mean over each step of a weekday, and of a day at the weekend."""
+        """Return each step's mean value, as (weekday or weekend, steps a day)."""
         days = [by_minute(day or {}) for day in (self.weekday, self.weekend)]
         return self.charged(step_means(np.stack(days), step))
 
 
 def by_minute(day: Mapping[str, float]) -> np.ndarray:
-    """A value for each minute. Before the first time, the last one's value holds."""
+    """Return a value for each minute of the day. Before the first time, the last value holds."""
     starts = [minute_of(time) for time in day]
     return np.array(list(day.values()))[np.searchsorted(starts, range(MINUTES_A_DAY), "right") - 1]
 
 
 def step_means(minutes: np.ndarray, step: int) -> np.ndarray:
-    """(..., minutes a day) to (..., steps a day). Equal minutes give exactly their value."""
+    """Average the last axis from minutes into steps. Equal minutes give exactly their value."""
     parts = minutes.reshape(*minutes.shape[:-1], -1, step // 60)
     return parts[..., 0] + (parts - parts[..., :1]).mean(axis=-1)

@@ -42,7 +42,7 @@ class SiteTask(Task):
 
     @property
     def features(self) -> Features:
-        """Each home's own, since each has its own controller."""
+        """Return the features, which each home computes from its own past alone."""
         steps = max(DAY // self.site.step, 24)
         return Features(names=OF_LOAD, steps_a_day=steps, hour="hour", load="load", pv="pv")
 

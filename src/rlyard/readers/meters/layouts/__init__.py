@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from rlyard.readers.meters.channels import Channel, listing, quoted, with_distinct_names
+from rlyard.readers.meters.channels import Channel, listing_in_errors, quoted, with_distinct_names
 from rlyard.readers.meters.config import ReadingConfig
 from rlyard.readers.meters.layouts import day_rows, green_button, nem12
 from rlyard.readers.meters.layouts.blocks import open_tables
@@ -27,7 +27,7 @@ def open_channels(path: Path, config: ReadingConfig, fewest: int = FEWEST_ROWS) 
         if nem12.is_first_record(table.header):
             channels += nem12.read(table)
             continue
-        with listing(table.header):
+        with listing_in_errors(table.header):
             if by_interval := day_rows.by_interval(table, config):
                 channels += channels_of(*by_interval, (), config)
                 continue

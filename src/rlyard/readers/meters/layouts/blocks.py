@@ -27,7 +27,7 @@ _MOST_HEADER_ROWS = 3
 
 
 def open_tables(path: Path, config: ReadingConfig) -> list[Table]:
-    """One table, or one for each series of blocks that have headers of their own."""
+    """Return the file's table, or one for each series if its blocks have their own headers."""
     entries = (config, *config.buildings.values())
     named = [name for entry in entries for own in entry.named().values() for name in own]
     plain = set(map(plain_name, (*named, *config.time_column)))
@@ -63,14 +63,14 @@ def _date_column(cells: list[str]) -> int | None:
 
 
 def _is_reading(cells: list[str]) -> bool:
-    """True for a row with a date, and a number or a word such as `unavailable`."""
+    """Return whether a row has a date, and a number or a word such as `unavailable`."""
     column = _date_column(cells)
     others = (visible_text(cell[:80]).lower() for i, cell in enumerate(cells) if i != column)
     return column is not None and any(_NUMBER.fullmatch(t) or (t and t in BLANKS) for t in others)
 
 
 def _above_readings(rows: list[list[str]]) -> HeaderFit | None:
-    """The header just above the first three readings in a row, whatever a preamble looks like."""
+    """Find the header just above the first three consecutive readings, whatever precedes it."""
     filled = [row for row, cells in enumerate(rows) if any(map(visible_text, cells))]
     runs = (
         i for i in range(len(filled) - 2) if all(_is_reading(rows[r]) for r in filled[i : i + 3])
@@ -99,7 +99,7 @@ def _is_unit(text: str) -> bool:
 
 
 def _with_units(table: Table) -> Table:
-    """The table without the rows of units under its header, which then has those units."""
+    """Return the table with any rows of units under its header moved into the header."""
     header, first = table.header, 0
     for cells in table.rows[: _MOST_HEADER_ROWS - 1]:
         if any(re.search(r"^\W*\d|\d:\d", cell) for cell in cells):
@@ -113,14 +113,17 @@ def _with_units(table: Table) -> Table:
 
 
 def _blocks(table: Table) -> list[Table]:
-    """Split at later headers. Blocks with one header are joined, unless their times repeat."""
+    """Split a table at its later headers.
+
+    Blocks with the same header are joined again, unless their times repeat.
+    """
     column = _date_column(table.rows[0]) if table.rows else None
     if column is None:
         return [table]
     starts_with_digit = not re.match(r"\W*[^\W\d]", table.rows[0][column])
     is_dated = matches(table.columns[column], r"^\W*\d" if starts_with_digit else r"\d")
     own_words = set(headers.words(" ".join(table.header)))
-    starts = [(0, 0, table.header)]  # Of each block: its titles, its readings, and its header.
+    starts = [(0, 0, table.header)]  # Each block's first row, first reading and header.
     edges = np.flatnonzero(np.diff(is_dated, prepend=True)).tolist()
     for titles, readings in zip(edges[::2], edges[1::2], strict=False):
         cells = [cell.strip() for cell in table.rows[readings - 1]]
@@ -152,7 +155,7 @@ def _without_foot(table: Table) -> Table:
 
 
 def _is_total(table: Table, count: int, filled: list[str]) -> bool:
-    """True if the last of the first `count` rows, with these cells, is a total and no reading."""
+    """Return whether row `count`, counted from 1, is a total. `filled` are its filled cells."""
     if names_a_total(filled[0]) and not re.search(r"\d:\d", " ".join(filled)):
         # A building may be called "Max", but then it has more rows than a footer can.
         cells = list(map(visible_text, table.rows[count - 1]))

@@ -24,7 +24,7 @@ _FEWEST_COLUMNS = 23
 
 
 def by_interval(table: Table, config: ReadingConfig) -> tuple[Table, RowTimes] | None:
-    """The same readings with a row for each interval, or None if the table has another layout."""
+    """Return the table with a row for each interval, and its times, or None for another layout."""
     found = _by_clock(table.header, config) or _by_number(table.header)
     if not found or not table.rows:
         return None
@@ -79,7 +79,7 @@ def _is_id(table: Table, column: int) -> bool:
 
 
 def _is_label(table: Table, column: int) -> bool:
-    """False for a column of amounts, such as the day's total."""
+    """Return whether a column describes its rows, and holds no amounts such as a day's total."""
     has_fractions = matches(table.columns[column], r"^\W*\d*[.,]\d+(e[+-]\d+)?\s*$").any()
     is_amount = {"total", "sum", "capacity", "postcode"} & set(words(table.header[column]))
     is_number = matches(table.columns[column], r"^[\d\s]*$").all()
@@ -89,7 +89,7 @@ def _is_label(table: Table, column: int) -> bool:
 
 
 def _by_clock(header: list[str], config: ReadingConfig) -> tuple[list[int], np.ndarray, int] | None:
-    """From headers such as `00:00-00:15` or `0:30`: the columns, their starts, and the step."""
+    """Return the columns, their starts and the step, from headers like `00:00-00:15` or `0:30`."""
     texts = enumerate(_OFFSET.sub("", visible_text(text)) for text in header)
     found = {c: m[0] for c, text in texts if (m := _CLOCK.search(text))}
     if len(found) < _FEWEST_COLUMNS:
@@ -105,7 +105,7 @@ def _by_clock(header: list[str], config: ReadingConfig) -> tuple[list[int], np.n
 
 
 def _by_number(header: list[str]) -> tuple[list[int], np.ndarray, int] | None:
-    """The same from headers such as `1` to `48`, or `H1` to `H25`."""
+    """Return the columns, their starts and the step, from headers like `1` to `48`, or `H1`."""
     texts = enumerate(map(visible_text, header))
     found = {c: int(m[1]) for c, text in texts if (m := _NUMBERED.fullmatch(text))}
     numbers = np.array(list(found.values()))

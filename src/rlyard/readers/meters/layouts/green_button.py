@@ -112,7 +112,7 @@ def _entries(path: Path) -> Iterator[Entry]:
                 entry = Entry()
     except DefusedXmlException:
         raise UserError(
-            f"{path} has a DOCTYPE, which Green Button's XML has not. Remove it."
+            f"{path} has a DOCTYPE, which Green Button's XML never has. Remove it."
         ) from None
     except (ParseError, LookupError, ValueError) as error:  # The last two: an unknown encoding.
         raise UserError(f"{path} is not readable XML ({error}).") from None
@@ -126,7 +126,10 @@ def _text(element: Element) -> str:
 def _channel(
     path: Path, fields: dict[str, str], zone: dict[str, str], readings: list[str]
 ) -> Channel | None:
-    """None if the readings are over an hour long. A message's row is the reading's number."""
+    """Return one series of readings, or None if they are over an hour long.
+
+    Messages give a reading's number in place of a row.
+    """
     starts, durations, values = (readings[first::3] for first in range(3))
     durations = [each or fields.get("intervalLength", "") for each in durations]
     columns = [pa.array(each, pa.string()) for each in (starts, durations, values)]
@@ -138,7 +141,7 @@ def _channel(
         raise UserError(f"{table.where(0, row)}: {clock[row]:g} is not a date and time.")
     power = fields.get("powerOfTenMultiplier") or "0"
     if power not in map(str, range(-12, 13)):
-        raise UserError(f"{path}: '{power[:40]}' is no powerOfTenMultiplier.")
+        raise UserError(f"{path}: '{power[:40]}' is not a valid powerOfTenMultiplier.")
     if np.median(lengths) > HOUR:
         return None
     scaled = pa.array(table.numbers(2, allow_blank=True) * 10.0 ** int(power)).cast(pa.string())

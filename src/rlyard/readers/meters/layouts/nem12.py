@@ -38,7 +38,10 @@ class Day:
 
 
 def is_first_record(cells: list[str]) -> bool:
-    """Some distributors leave out the record 100, and start with a 200."""
+    """Return whether a row starts a NEM12 file.
+
+    That is a record 100, or a record 200, since some distributors leave the 100 out.
+    """
     texts = [cell.strip().upper() for cell in cells[:9]]
     is_header = texts[:1] == ["100"] and texts[1:2] in (["NEM12"], ["NEM13"])
     return is_header or (len(texts) == 9 and texts[0] == "200" and texts[8].lstrip("0") in _MINUTES)
@@ -75,7 +78,7 @@ def _days(table: Table) -> Iterator[tuple[Stream, Day]]:
         where = f"{table.path}, row {line}"
         if cells[0] == "200":
             if cells[8].lstrip("0") not in _MINUTES:
-                raise UserError(f"{where}: '{cells[8][:40]}' is no length of an interval.")
+                raise UserError(f"{where}: '{cells[8][:40]}' is not an interval's length.")
             stream = Stream(cells[1], cells[4].upper(), cells[7].lower())
             count, day = DAY // (60 * int(cells[8].lstrip("0"))), None
         elif cells[0] == "300":
@@ -93,7 +96,7 @@ def _days(table: Table) -> Iterator[tuple[Stream, Day]]:
                 raise UserError(f"{where}: this record 400 names no intervals of a day above it.")
             day.values[first - 1 : last] = [""] * (last - first + 1)
         elif cells[0] not in ("100", "250", "400", "500", "550", "900"):
-            raise UserError(f"{where}: '{cells[0][:40]}' starts no record of NEM12.")
+            raise UserError(f"{where}: '{cells[0][:40]}' is not a type of NEM12 record.")
 
 
 def _channel(table: Table, stream: Stream, days: list[Day], is_one: bool) -> Channel:
@@ -101,7 +104,7 @@ def _channel(table: Table, stream: Stream, days: list[Day], is_one: bool) -> Cha
     if (is_faulty := ~((dates > 365) & (dates < 230 * 365))).any():
         day = days[int(is_faulty.argmax())]
         raise UserError(
-            f"{table.path}, row {day.line}: '{day.date[:40]}' is no date like 20240331."
+            f"{table.path}, row {day.line}: '{day.date[:40]}' is not a date like 20240331."
         )
     counts = np.array([len(day.values) for day in days])
     lengths = np.repeat(DAY // counts, counts)

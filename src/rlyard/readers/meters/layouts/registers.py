@@ -43,7 +43,7 @@ _NUMBER_LIKE = r"^[-+]?[\d.,' ]*\d(e[-+]?\d+)?( ?[a-z]{1,4})?$"
 
 @dataclass(frozen=True)
 class Labels:
-    """A column as a few labels. Case and white space don't tell them apart."""
+    """A column whose cells are a few labels, compared without regard to case or white space."""
 
     table: Table
     column: int
@@ -55,14 +55,14 @@ class Labels:
 
     @cached_property
     def codes(self) -> np.ndarray:
-        """For each row, its label's index in `names`."""
+        """Return, for each row, its label's index in `names`."""
         texts, index = self._spellings
         keys, known = [visible_text(text).casefold() for text in texts], dict[str, int]()
         return np.array([known.setdefault(key, len(known)) for key in keys])[index]
 
     @cached_property
     def names(self) -> list[str]:
-        """Each label in its commonest spelling."""
+        """Return each label in its commonest spelling."""
         texts, index = self._spellings
         code_of = np.empty(len(texts), dtype=int)
         code_of[index] = self.codes
@@ -76,7 +76,7 @@ class Labels:
 def channels_of(
     table: Table, times: RowTimes, taken: Collection[int], config: ReadingConfig
 ) -> list[Channel]:
-    """`taken` are the columns that gave the times."""
+    """Return a table's channels. `taken` are the columns that gave the times."""
     times = on_market_time(table, times)
     free = [c for c, h in enumerate(table.header) if h and c not in taken and not is_time(h)]
     units = [column for column in free if _holds_units(table, column)]
@@ -128,7 +128,7 @@ def _holds_units(table: Table, column: int) -> bool:
 
 
 def _with_stated_zeros(table: Table, values: list[int], free: list[int]) -> Table:
-    """An empty cell is 0 where its row says that there was no consumption."""
+    """Return the table with 0 in each empty cell whose row says that there was no consumption."""
     columns = list(table.columns)
     for column in values:
         if (is_empty := matches(columns[column], r"^\s*$")).any():
@@ -138,7 +138,7 @@ def _with_stated_zeros(table: Table, values: list[int], free: list[int]) -> Tabl
 
 
 def _holds_numbers(table: Table, column: int, if_any: bool = False) -> bool:
-    """True if most filled cells start as numbers do. Reading them says which are not."""
+    """Return whether most filled cells look like numbers or, with `if_any`, whether any does."""
     texts, index = distinct(table.columns[column])
     texts, counts = plain_texts(texts), np.bincount(index)
     filled = counts[[text not in BLANKS for text in texts.to_pylist()]].sum()
@@ -146,7 +146,10 @@ def _holds_numbers(table: Table, column: int, if_any: bool = False) -> bool:
 
 
 def _goes_by_register(header: str, register: str, registers: Labels | None) -> bool:
-    """A header that says more outranks a table's only register, such as `Electric usage`."""
+    """Return whether a channel takes its name from its register, and not from its header.
+
+    A header that says more outranks a table's only register, such as `Electric usage`.
+    """
     if registers and len(registers.names) > 1:
         return True
     return role_of(header) in (None, "load") and role_of_register(register) not in (None, "load")
@@ -164,7 +167,7 @@ def _role(header: str, register: str, registers: Labels | None) -> str | None:
 def _groups(
     count: int, owners: Labels | None, registers: Labels | None
 ) -> Iterator[tuple[str, str, np.ndarray | None]]:
-    """Each building and register, with its rows: None where those are all."""
+    """Yield each building and register with its rows, or with None if it has all of them."""
     names = [each.names if each else [""] for each in (owners, registers)]
     codes = [each.codes if each else np.zeros(count, dtype=int) for each in (owners, registers)]
     keys = codes[0] * len(names[1]) + codes[1]
@@ -180,7 +183,7 @@ def _given(table: Table, header: str | None) -> Labels | None:
 
 
 def _owners(table: Table, free: list[int], times: RowTimes, config: ReadingConfig) -> Labels | None:
-    """In a table with a row for each building and time, the column that names the building."""
+    """Return the column that names each row's building, if the table has one."""
     entries = (config, *config.buildings.values())
     named = {plain_name(n) for each in entries for own in each.named().values() for n in own}
     named.add(plain_name(config.register_column or ""))
@@ -223,7 +226,7 @@ def _names_buildings(labels: Labels, times: RowTimes) -> bool:
 def _registers(
     table: Table, free: list[int], times: RowTimes, owners: Labels | None, config: ReadingConfig
 ) -> Labels | None:
-    """The column that says which series a row belongs to, such as `Import` or `Night`."""
+    """Return the column that names each row's series, such as `Import` or `Night`, if any."""
     if given := _given(table, config.register_column):
         return given
     instants = np.unique(times.clock, return_inverse=True)[1]
@@ -247,7 +250,7 @@ def _registers(
 def _unit_beside(
     table: Table, column: int, units: list[int], is_vague: bool, config: ReadingConfig
 ) -> str:
-    """The text in the nearest column of units, if that is meant for this column."""
+    """Return the text in the nearest column of units, if that is meant for this column."""
     nearest = min(units, key=lambda each: (each < column, abs(each - column)), default=None)
     has_fractions = matches(table.columns[column][:400], r"\d[.,]\d").any()
     is_amount = vocabulary.is_amount(table.header[column])
@@ -263,7 +266,7 @@ def _unit_beside(
 
 
 def _unit_above(table: Table) -> str | None:
-    """The unit in a preamble that has a cell for it."""
+    """Return the unit that the rows above the header give, if they give just one."""
     cells = [cell for row in table.head[:-1] for cell in row]
     if not any(set(words(cell)) & _UNITS for cell in cells):
         return None

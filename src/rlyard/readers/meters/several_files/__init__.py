@@ -43,14 +43,17 @@ def open_sources(
     return sources, _for_sources(config, sources).model_copy(update={"buildings": entries})
 
 
-def _means(name: str, path: Path) -> bool:
-    """True if a name in params is this file's, or a glob that fits it."""
+def _refers_to(name: str, path: Path) -> bool:
+    """Return whether a name in params is this file's, or is a glob that fits it."""
     is_glob = "*" in name and bool(Path(name).suffix)
     return name in (path.name, str(path)) or (is_glob and path.match(name))
 
 
 def _apply_params(pieces: Sequence[Piece], config: ReadingConfig) -> None:
-    """Note the files that params name. A file's only building goes by that name."""
+    """Record on each piece the building and role for which params name its file.
+
+    If such a file has one building, the name in params replaces the one in its rows.
+    """
     buildings = {plain_name(name): name for name in config.buildings}
     named = [
         (name, (building, role))
@@ -63,7 +66,7 @@ def _apply_params(pieces: Sequence[Piece], config: ReadingConfig) -> None:
     for own in grouped(pieces, lambda piece: piece.path):
         path, stem = own[0].path, plain_name(own[0].path.stem)
         listed = exact.get(path.name) or exact.get(str(path))
-        listed = listed or next((each for name, each in globs if _means(name, path)), None)
+        listed = listed or next((each for name, each in globs if _refers_to(name, path)), None)
         has_one_owner = len({plain_name(piece.owner) for piece in own}) == 1
         if has_one_owner and plain_name(own[0].owner) not in buildings:
             goes_by_name = stem in buildings or plain_name(own[0].name.stem) in buildings
@@ -102,7 +105,7 @@ def _for_sources(entry: Entry, sources: Sequence[Source]) -> Entry:
     for role, names in entry.named().items():
         meant: list[str] = []
         for name in names:
-            found = [s for s in sources if any(_means(name, piece.path) for piece in s.pieces)]
+            found = [s for s in sources if any(_refers_to(name, piece.path) for piece in s.pieces)]
             for source in found:
                 if len(source.pieces) == 1:
                     meant.append(str(source.path) if "*" in name else name)

@@ -59,7 +59,10 @@ def _as_starts(times: RowTimes, config: ReadingConfig) -> RowTimes:
 
 
 def _check_files_meet(channels: Sequence[Channel], config: ReadingConfig) -> None:
-    """Files with and without offsets share a clock only if one starts where the other ends."""
+    """Refuse a mix of files with and without offsets, unless their times show one clock.
+
+    They show it if one file starts at the time of day at which the other ends.
+    """
     for earlier, later in pairwise(channels):
         anchored, local = sorted((earlier, later), key=lambda c: c.times.times.offsets is None)
         if anchored.times.times.offsets is None or local.times.times.offsets is not None:
@@ -68,5 +71,5 @@ def _check_files_meet(channels: Sequence[Channel], config: ReadingConfig) -> Non
         if apart % DAY not in (0, step_of(earlier.times.clock), step_of(later.times.clock)):
             raise UserError(
                 f"{anchored.path} has times with an offset from UTC, but {local.path} has none. "
-                f"Set {config.key}.timezone to that file's."
+                f"Set {config.key}.timezone to the zone of the file that has none."
             )

@@ -21,30 +21,33 @@ from rlyard.system.errors import UserError
 
 Group = list[Piece]
 _FEWEST_EQUAL = 12  # Equal readings, other than 0, that show two files to be of one meter.
-_FEWEST_SEAMS_OF_NUMBERED = 4  # Five files such as `meter 1`, end to end, are not five homes.
+_FEWEST_NUMBERED_PAIRS = 4  # Five files such as `meter 1`, end to end, are not five homes.
 
 
 @dataclass(frozen=True)
-class Seam:
-    """A piece, and the one before it that reaches furthest."""
+class Neighbours:
+    """A piece, and the earlier piece whose readings end latest."""
 
     earlier: Piece
     later: Piece
 
     @property
     def overlap(self) -> float:
-        """The seconds that both cover. A gap is negative."""
+        """Return the seconds that both pieces cover. A gap between them is negative."""
         end = min(piece.span[1] + piece.step for piece in (self.earlier, self.later))
         return end - self.later.span[0]
 
     @property
     def is_side_by_side(self) -> bool:
-        """True if over half of the shorter piece lies within the other."""
+        """Return whether over half of the shorter piece lies within the other."""
         return 2 * self.overlap > min(self.earlier.length, self.later.length)
 
     @property
     def has_two_meters(self) -> bool:
-        """True for different readings of one period. A dated file may correct a longer one."""
+        """Return whether the pieces are of two meters, since they read differently for a period.
+
+        A file with a date in its name may instead correct a part of a longer one.
+        """
         pieces = self.earlier, self.later
         is_part = 2 * self.overlap <= max(each.length for each in pieces)
         may_correct = is_part and all(gives_a_date(each.path.stem) for each in pieces)
@@ -52,14 +55,14 @@ class Seam:
 
     @property
     def extends_name(self) -> bool:
-        """True for names such as `home` and `home edited`, but not `home` and `home 2`."""
+        """Return whether one name adds words to the other: `home edited`, but not `home 2`."""
         short, long = sorted((self.earlier.name, self.later.name), key=lambda n: len(n.words))
         is_numbered = long.names_a_building and not short.names_a_building
         return set(short.words) < set(long.words) and not is_numbered
 
     @cached_property
     def tally(self) -> tuple[int, int]:
-        """The numbers of shared readings, other than 0, that are equal and that differ."""
+        """Return how many shared readings, other than 0, are equal, and how many differ."""
         if self.overlap <= 0:
             return 0, 0
         pairs = counterparts(self.later.energies or self.later.channels, self.earlier.channels)
@@ -109,10 +112,10 @@ def _shared_readings(one: Channel, other: Channel, by_hour: bool) -> list[np.nda
     return [own[each] for own, each in zip(values, rows, strict=True)]
 
 
-def seams(pieces: Sequence[Piece]) -> Iterator[Seam]:
+def neighbours_in(pieces: Sequence[Piece]) -> Iterator[Neighbours]:
     furthest, *others = in_order(pieces)
     for piece in others:
-        yield Seam(furthest, piece)
+        yield Neighbours(furthest, piece)
         furthest = max(furthest, piece, key=lambda each: each.span[1])
 
 
@@ -128,7 +131,7 @@ def meters_among(pieces: Sequence[Piece], config: ReadingConfig) -> list[Group]:
         for alike in _alike([[piece] for piece in pieces], lambda piece: piece.name.words)
         for group in _with_one_name(alike, config)
     ]
-    rules: tuple[tuple[Callable[[Piece], Hashable], Callable[[list[Seam]], bool]], ...] = (
+    rules: tuple[tuple[Callable[[Piece], Hashable], Callable[[list[Neighbours]], bool]], ...] = (
         (lambda piece: piece.name.without_counters(most=1), _follow_each_other),
         (lambda piece: piece.name.without_counters(), _follow_each_other),
         (lambda piece: bool(piece.owner) or piece, _follow_each_other),
@@ -141,7 +144,9 @@ def meters_among(pieces: Sequence[Piece], config: ReadingConfig) -> list[Group]:
         for alike in _alike(groups, key):
             own = [piece for group in alike for piece in group]
             place = {piece: index for index, group in enumerate(alike) for piece in group}
-            between = [each for each in seams(own) if place[each.earlier] != place[each.later]]
+            between = [
+                each for each in neighbours_in(own) if place[each.earlier] != place[each.later]
+            ]
             merged += [own] if between and are_one(between) else alike
         groups = merged
     position = {piece: index for index, piece in enumerate(pieces)}
@@ -167,29 +172,30 @@ def _alike(groups: Sequence[Group], key: Callable[[Piece], Hashable]) -> Iterato
 
 
 def _with_one_name(alike: list[Group], config: ReadingConfig) -> list[Group]:
-    """Files such as `export (1)` and `export (2)` are one meter, unless they read differently."""
+    """Join files such as `export (1)` and `export (2)`, unless their readings differ."""
     pieces = [piece for group in alike for piece in group]
-    rivals = [seam for seam in seams(pieces) if seam.has_two_meters]
+    rivals = [pair for pair in neighbours_in(pieces) if pair.has_two_meters]
     if rivals and max(each.span[0] for each in pieces) < min(each.span[1] for each in pieces):
         return alike
     if 2 * len(rivals) >= len(pieces):
-        seam = rivals[0]
+        pair = rivals[0]
         raise UserError(
-            f"{seam.earlier.path} and {seam.later.path} both cover "
-            f"{as_text(int(seam.later.span[0]))} with different readings, so the files are of "
+            f"{pair.earlier.path} and {pair.later.path} both cover "
+            f"{as_text(int(pair.later.span[0]))} with different readings, so the files are of "
             "several meters. Put each meter's files in a folder of its own, or list them, as in "
             f"{config.key}.buildings: {{flat 1: {{load: [FILE, FILE]}}, flat 2: ...}}."
         )
     return [pieces]
 
 
-def _follow_each_other(between: list[Seam]) -> bool:
+def _follow_each_other(between: list[Neighbours]) -> bool:
+    """Return whether the files cover different periods, with no long overlap that disagrees."""
     are_rivals = (e.differs and (e.is_side_by_side or e.overlap >= 2 * DAY) for e in between)
     have_one_period = all(each.earlier.span == each.later.span for each in between)
     return not have_one_period and not any(are_rivals)
 
 
-def _name_buildings(between: list[Seam]) -> bool:
+def _name_buildings(between: list[Neighbours]) -> bool:
     return any(
         each.earlier.name.names_a_building
         and each.later.name.names_a_building
@@ -198,10 +204,10 @@ def _name_buildings(between: list[Seam]) -> bool:
     )
 
 
-def _are_copies(between: list[Seam]) -> bool:
-    """True for files of one name, in several folders, that hold the same readings.
+def _are_copies(between: list[Neighbours]) -> bool:
+    """Return whether files of one name, in several folders, hold the same readings.
 
-    Neighbours may share one PV profile, so that shows nothing.
+    Files with only PV or an export don't count, since neighbours may share one PV profile.
     """
     are_apart = (
         each.earlier.name.folder != each.later.name.folder
@@ -212,19 +218,19 @@ def _are_copies(between: list[Seam]) -> bool:
     return not _name_buildings(between) and all(are_apart)
 
 
-def _fit_together(between: list[Seam]) -> bool:
-    """True if the rows show files with different names to be one meter's.
+def _fit_together(between: list[Neighbours]) -> bool:
+    """Return whether the rows show files with different names to be one meter's.
 
-    They overlap with the same readings, or again and again one starts where another ends. Once is
-    enough where one name only adds words to the other.
+    That is so if they overlap with the same readings, or if several start where another ends. One
+    such meeting is enough where one name only adds words to the other.
     """
-    for seam in between:
-        (first, end), (next_first, next_end) = seam.earlier.span, seam.later.span
-        continues = seam.agrees and (seam.extends_name or (first < next_first and end < next_end))
-        if seam.differs or (seam.is_side_by_side and not continues):
+    for pair in between:
+        (first, end), (next_first, next_end) = pair.earlier.span, pair.later.span
+        continues = pair.agrees and (pair.extends_name or (first < next_first and end < next_end))
+        if pair.differs or (pair.is_side_by_side and not continues):
             return False
     tight = [each for each in between if each.agrees or 0 <= each.overlap <= each.later.step]
     if _name_buildings(between):
-        return len(tight) == len(between) >= _FEWEST_SEAMS_OF_NUMBERED
+        return len(tight) == len(between) >= _FEWEST_NUMBERED_PAIRS
     is_shown = sum(each.agrees or each.extends_name for each in tight) == len(between)
     return is_shown or (len(tight) >= 2 and 2 * len(tight) > len(between))

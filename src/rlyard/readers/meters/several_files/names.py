@@ -90,7 +90,7 @@ class FileName:
 
     @property
     def names_a_building(self) -> bool:
-        """True for a name such as `flat 2`, or `house_a`."""
+        """Return whether the name picks out a building, as `flat 2` and `house_a` do."""
         words = self.words
         return any(
             _BUILDING.fullmatch(word) and (after.isdigit() or len(after) == 1)
@@ -165,7 +165,7 @@ def without_phase(header: str) -> str:
 
 
 def names_day(path: Path, day: date) -> bool:
-    """True if the path gives this day or its month beyond doubt, as `2024-02-01` and `Feb` do."""
+    """Return whether the path clearly gives this day or its month, as `2024-02-01` and `Feb` do."""
     month = rf"(?<!\d)(?<!\d[.-]){day.year}[-_./ ]?{day.month:02}"
     ending = rf"(?:[-_./ ]?{day.day:02}(?!\d)|(?![-_./ ]?\d))"
     in_numbers = re.search(month + ending, "/".join(path.parts[-3:]))

@@ -40,7 +40,7 @@ def open_pieces(files: Sequence[Path], config: ReadingConfig, notes: list[str]) 
 def _open_family(
     files: Sequence[Path], config: ReadingConfig, notes: list[str]
 ) -> dict[Path, list[Channel]]:
-    """Open files whose names are alike. Those with no readings are left out, unless all are."""
+    """Open files whose names are alike, leaving out empty ones unless all are empty."""
     opened, doubts, empty = {}, dict[Path, UserError](), dict[Path, UserError]()
     for file in files:
         try:
@@ -81,7 +81,10 @@ def _days(channels: Sequence[Channel]) -> range:
 def _settle_dates(
     doubtful: dict[Path, ByOrder], certain: dict[Path, list[Channel]], config: ReadingConfig
 ) -> dict[Path, list[Channel]]:
-    """Choose each file's reading: by its name, by the others' spelling, or by the days left."""
+    """Choose the order of day and month for each doubtful file, and return its channels.
+
+    The file's name decides first, then the other files' order, and then the days that they lack.
+    """
     settled = {}
     for file, readings in doubtful.items():
         named = [

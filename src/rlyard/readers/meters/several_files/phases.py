@@ -15,7 +15,7 @@ from rlyard.readers.meters.roles import Use
 from rlyard.readers.meters.several_files.names import without_phase
 from rlyard.readers.meters.several_files.pieces import grouped
 from rlyard.readers.meters.several_files.sources import Source, path_for, shared_name
-from rlyard.readers.meters.timeline import Placed
+from rlyard.readers.meters.timeline import PlacedChannel
 from rlyard.readers.tables import natural_order, plain_name
 from rlyard.system.errors import UserError
 
@@ -28,8 +28,8 @@ class PhasedFlow(Flow):
     """A flow whose files each have one phase, so that none repeats another, whatever its size."""
 
     @cached_property
-    def parts(self) -> list[Placed]:
-        """The parts of each phase's own file, or those of the file with their total."""
+    def parts(self) -> list[PlacedChannel]:
+        """Return the parts of each phase's own file, or those of the file with their total."""
         by_phase = grouped(self.channels, lambda channel: channel.phase)
         whole = [own for own in by_phase if not own[0].phase]
         uses = (replace(self.uses[0], channels=tuple(own)) for own in whole or by_phase)

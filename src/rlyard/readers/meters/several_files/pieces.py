@@ -35,7 +35,7 @@ class Piece:
 
     @cached_property
     def span(self) -> tuple[float, float]:
-        """The first and the last time, on the file's clock."""
+        """Return the first and the last time, on the file's clock."""
         return span_of(self.channels)
 
     @cached_property
@@ -55,7 +55,7 @@ class Piece:
 
     @cached_property
     def energies(self) -> list[Channel]:
-        """The channels that may be one of the building's flows."""
+        """Return the channels that may be one of the building's flows."""
         return [
             each
             for each in self.channels
@@ -64,14 +64,14 @@ class Piece:
 
     @cached_property
     def phase(self) -> str:
-        """L1, L2 or L3 if the file's name, or else each of its headers, gives that phase."""
+        """Return L1, L2 or L3 if the file's name, or else each of its headers, gives that phase."""
         labels = (re.sub(r"\(([ABC])\)", r" phase \1 ", each.label) for each in self.energies)
         phases = set(map(phase_in, labels))
         return self.name.phase or (phases.pop() if len(phases) == 1 else "")
 
     @cached_property
     def side_flows(self) -> frozenset[str | None]:
-        """The roles of a file that has only PV or an export. Empty for any other file."""
+        """Return the roles of a file that has only PV or an export, and none for any other file."""
         roles = frozenset(each.role for each in self.energies)
         return roles if roles <= {"pv", "export"} else frozenset()
 

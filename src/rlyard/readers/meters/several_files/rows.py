@@ -46,7 +46,7 @@ class JoinedChannel(Channel):
 
 
 @dataclass
-class Stretch:
+class FileRows:
     """One file's rows of the series, oldest first."""
 
     channel: Channel
@@ -79,7 +79,7 @@ def join(channels: Sequence[Channel], path: Path, config: ReadingConfig) -> Join
         fault, values = error, [np.full(len(each.times.clock), np.nan) for each in channels]
     stretches = []
     for channel, times, own in zip(channels, on_one_clock(channels, config), values, strict=True):
-        stretches.append(stretch := Stretch(channel, times, own, np.arange(len(own))))
+        stretches.append(stretch := FileRows(channel, times, own, np.arange(len(own))))
         if times.clock[0] > times.clock[-1]:
             stretch.keep(stretch.rows[::-1])
     overlaps = Overlaps(config, is_power=bool(unit and ENERGY_UNITS[unit][1]))
@@ -134,8 +134,11 @@ class Overlaps:
                 "meter's files in a folder of its own."
             )
 
-    def trim_other_steps(self, stretches: Sequence[Stretch]) -> None:
-        """Where files of different steps overlap, keep one file's rows: the finer, if equal."""
+    def trim_other_steps(self, stretches: Sequence[FileRows]) -> None:
+        """Keep only one file's rows where files of different steps overlap.
+
+        If their amounts agree, the rows with the shorter step are kept.
+        """
         furthest = stretches[0]
         for later in stretches[1:]:
             if later.instants[0] <= furthest.instants[-1] + HOUR:
@@ -145,7 +148,7 @@ class Overlaps:
             ):
                 furthest = later
 
-    def _trim(self, earlier: Stretch, later: Stretch) -> None:
+    def _trim(self, earlier: FileRows, later: FileRows) -> None:
         fine, coarse = pair = sorted((earlier, later), key=lambda each: step_of(each.instants))
         short, long = steps = [step_of(each.instants) for each in pair]
         if short == long or any(_are_moments(each) for each in pair):
@@ -168,7 +171,7 @@ class Overlaps:
         fine.keep(np.flatnonzero(~is_shared | np.isin(within, starts[is_covered])))
         coarse.keep(np.flatnonzero(~is_covered))
 
-    def rows_to_keep(self, stretches: Sequence[Stretch]) -> np.ndarray:
+    def rows_to_keep(self, stretches: Sequence[FileRows]) -> np.ndarray:
         """Return the rows that count, as places among all stretches' rows, in the order of time."""
         own_instants = [each.instants for each in stretches]
         instants, values = np.concatenate(own_instants), np.hstack([e.values for e in stretches])
@@ -204,13 +207,13 @@ class Overlaps:
         return kept[np.lexsort((kept, reached[kept]))]
 
 
-def _are_moments(stretch: Stretch) -> bool:
-    """True for running totals and samples, whose rows of any distance can be mixed."""
+def _are_moments(stretch: FileRows) -> bool:
+    """Return whether the rows are running totals or samples, which mix at any distance apart."""
     changes = np.diff(stretch.values[~np.isnan(stretch.values)])
     return bool((changes >= 0).all() and changes.any()) or is_uneven(stretch.channel)
 
 
-def _turns(stretch: Stretch) -> np.ndarray:
+def _turns(stretch: FileRows) -> np.ndarray:
     """Return, for each row, the number of earlier rows with its time.
 
     A day's 25th hour gets a negative number, since it is not the next day's first.
@@ -238,9 +241,10 @@ def _with_split_hour(instants: np.ndarray, turns: np.ndarray, times: RowTimes) -
 
 
 def _is_unfinished(values: np.ndarray) -> np.ndarray:
-    """True from a file's last reading on: a download may end within it, and pad with zeros.
+    """Return a mask of the rows that another file may hold in a more complete form.
 
-    Also true for the first row of a running total that each file counts from zero.
+    Those are the rows from the last reading on, since a download may end within an interval and pad
+    with zeros, and the first row of a running total that each file counts from zero.
     """
     running = np.flatnonzero(np.nan_to_num(values))
     is_unfinished = np.arange(len(values)) >= (running[-1] if len(running) else 0)

@@ -20,7 +20,7 @@ from rlyard.system.errors import UserError
 class Source:
     pieces: list[Piece]
     channels: list[Channel]
-    name: str  # Of its building, unless its headers or params name others.
+    name: str  # Its building's name, unless its headers or params name others.
 
     @property
     def path(self) -> Path:
@@ -28,7 +28,7 @@ class Source:
 
     @property
     def listed(self) -> tuple[str, str] | None:
-        """The building and the role for which params name any of its files."""
+        """Return the building and the role for which params name any of the source's files."""
         return next((piece.listed for piece in self.pieces if piece.listed), None)
 
 

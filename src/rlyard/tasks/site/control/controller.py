@@ -45,10 +45,17 @@ def _warning_if_unsaved() -> Iterator[None]:
 
 
 class Controller:
-    """Anything wrong with a line gives self-consumption, and the reason."""
+    """Answers each line of readings with the inverter's setting.
+
+    If anything is wrong with a line, the answer is self-consumption, with the reason.
+    """
 
     def __init__(self, site: Site, policy: Policy, journal: Journal, live: bool = False) -> None:
-        """`site` has one home. With `live`, a reading's time must be this computer's."""
+        """Control a `site` of one home, starting from the state in `journal`.
+
+        With `live`, a reading is refused unless it is for the present step by this computer's
+        clock.
+        """
         self._site, self._policy, self._journal, self._live = site, policy, journal, live
         self._context = context_of(site)
         self._home, self._prices = self._context.equipment[0], PriceOutlook(site)
@@ -198,12 +205,12 @@ class Controller:
         except Exception as error:  # The user's own controller may raise anything.
             return self.fallback(f"The policy failed: {error}")
         (setting,) = settings_of(actions, self._home[[columns.CAPACITY]])
-        setting[-1] += self._own_use  # Its limit on the PV is one on the surplus.
+        setting[-1] += self._own_use  # The policy limits only the PV's surplus.
         times = {"time": moment.text(), "until": moment.text(self._site.step)}
         return {"mode": "control"} | times | self._bounds(setting)
 
     def _bounds(self, setting: np.ndarray) -> Answer:
-        """With the site's own limits in them. None is no limit."""
+        """Return a setting as an answer's fields, within the site's limits. None is no limit."""
         home = self._home
         floor = min(max(setting[0], home[columns.RESERVE]), home[columns.CAPACITY])
         ceiling = min(max(setting[1], floor), home[columns.CAPACITY])

@@ -21,12 +21,12 @@ _MOST_ENTRIES_A_STEP = 25  # A reading, and both prices sent alone every five mi
 
 
 class Journal:
-    """JSON lines: a header, and then an entry for each line that was taken."""
+    """The state file, in JSON lines: a header, and then an entry for each line that was taken."""
 
     def __init__(self, path: Path, home: str, length: int) -> None:
         self._path, self._header = path, {"format_version": FORMAT_VERSION, "home": home}
         self.entries: deque[dict[str, Any]] = deque()
-        self._readings = 0  # How many entries have one. At most `length` of those are kept.
+        self._readings = 0  # The number of entries with a reading. At most `length` are kept.
         self._length, self._lines, self._is_whole = length, 0, False
         if path.exists() and path.stat().st_size:
             self._read()
@@ -41,7 +41,7 @@ class Journal:
                 self._append(json.loads(line))
         except (json.JSONDecodeError, UnicodeDecodeError):
             raise UserError(
-                f"{self._path} is damaged, or no controller's state. Give another --state."
+                f"{self._path} is damaged, or not a controller's state. Give another --state."
             ) from None
         if stored.get("home") != self._header["home"]:
             raise UserError(f"{self._path} is the state of another home. Give another --state.")

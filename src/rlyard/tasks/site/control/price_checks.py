@@ -14,7 +14,7 @@ Fault = Literal["large", "small"]
 # Europe's dearest days of 2022 were about 20 times the mean of 2020, and cents are 100 times.
 _SPIKE_FACTOR = 25
 _LEAST_SPIKE = 1.0  # A day of less than this for a kWh may be true in any currency.
-_HIGHEST_SPIKE = 25  # Times the threshold of a spike. Australia's cap is about 20 for a kWh.
+_HIGHEST_SPIKE = 25  # As a multiple of `spike`. Australia's cap is about 20 for a kWh.
 _MOST_SPIKE_HOURS, _MOST_NEGATIVE_SPIKE_HOURS = 8, 1
 _SMALL_FACTOR, _LEAST_SMALL_HOURS = 200, 6
 _MEAN_LOAD_SHARE = 1 / 200  # A usual home's mean load, as a share of `Home.most_power`.
@@ -39,7 +39,7 @@ class PriceCheck:
 
     @property
     def spike(self) -> float:
-        """The size above which a price is either a spike or in a wrong unit."""
+        """Return the size above which a price is either a spike or in a wrong unit."""
         return max(_SPIKE_FACTOR * self.usual, _LEAST_SPIKE)
 
     def are_suspect(self, prices: np.ndarray, fault: Fault) -> np.ndarray:

@@ -23,7 +23,7 @@ _LIKE = {"large": "for a MWh or in cents", "small": "divided by 1,000 twice"}
 
 
 class PriceFeed(ABC):
-    """One tariff's prices, from the lines into `known`."""
+    """Checks the prices that are sent for one tariff, and adds the good ones to `known`."""
 
     def __init__(
         self, key: str, known: KnownPrices | RealTimePrices, check: PriceCheck, zone: str | None
@@ -73,7 +73,7 @@ class PriceFeed(ABC):
 
 
 class DayAheadFeed(PriceFeed):
-    """Takes whole days."""
+    """A feed of day-ahead prices, which takes only whole days."""
 
     _known: KnownPrices
 
@@ -99,7 +99,7 @@ class DayAheadFeed(PriceFeed):
 
 
 class RealTimeFeed(PriceFeed):
-    """Takes any number of prices, and judges them together with the 24 hours before."""
+    """A feed of real-time prices, which judges new ones together with the 24 hours before."""
 
     _known: RealTimePrices
 
@@ -132,7 +132,7 @@ class RealTimeFeed(PriceFeed):
         return self._check.fault_of(np.array([each for _, each in prices.values()]), seconds / HOUR)
 
     def _withdraw(self, recent: dict[int, tuple[datetime, float]], fault: Fault) -> None:
-        """Forget the recent prices that passed for a spike or a lull before the fault showed."""
+        """Forget the recent prices that looked possible until the wrong unit became clear."""
         for then, (time, price) in recent.items():
             if self._check.are_suspect(np.array(price), fault):
                 del self._taken[then // DAY][then]

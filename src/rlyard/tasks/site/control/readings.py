@@ -32,7 +32,7 @@ Price = Annotated[float, Field(strict=True, ge=-1e12, le=1e12)]
 
 
 class Readings(Settings):
-    """At a step's start. The powers are means over the step that has just ended."""
+    """The readings at a step's start. The powers are means over the step that has just ended."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -60,7 +60,7 @@ class Moment(NamedTuple):
     is_anchored: bool
 
     def text(self, later: int = 0) -> str:
-        """ISO 8601, with the offset if that is known."""
+        """Return the time, `later` seconds on, in ISO 8601, with the offset if that is known."""
         time = EPOCH + timedelta(seconds=self.clock + later)
         minutes = (self.clock - self.instant) // 60
         offset = f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
@@ -78,7 +78,11 @@ def local_clock(time: datetime, zone: str | None) -> int:
 
 
 def moment_of(time: datetime, zone: str | None, step: int, last: Moment | None) -> Moment:
-    """In the hour that repeats in autumn, a time with no offset is the one nearest to the next."""
+    """Return the start of the step that `time` lies in.
+
+    In the hour that repeats in autumn, a time with no offset has two meanings. The one that is
+    nearest to the step after `last` is taken.
+    """
     clock = local_clock(time, zone)
     start = (clock + _EARLY_SECONDS) // step * step
     if time.tzinfo:
@@ -103,7 +107,7 @@ def is_whole_day(clock: np.ndarray, zone: str | None) -> bool:
 
 
 def _is_skipped(clock: int, zone: str | None) -> bool:
-    """True for a time that the clocks jump over in spring."""
+    """Return whether the clocks jump over this local time in spring."""
     if not zone:
         return False
     time = (EPOCH + timedelta(seconds=clock)).replace(tzinfo=ZoneInfo(zone))

@@ -28,7 +28,10 @@ def one_home(site: Site, name: str | None) -> Site:
 
 
 def serve(controller: Controller, source: int, output: TextIO, patience: float) -> None:
-    """Answer each line of the file descriptor `source`, and each `patience` seconds without one."""
+    """Answer each line from the file descriptor `source`, until it closes.
+
+    After each `patience` seconds with no line, answer with the fallback.
+    """
     lines: queue.Queue[bytes | None] = queue.Queue(maxsize=100)
 
     def read() -> None:
@@ -50,7 +53,10 @@ def serve(controller: Controller, source: int, output: TextIO, patience: float) 
 
 
 def _lines_of(source: int) -> Iterator[bytes]:
-    """Unbuffered, since a thread that holds `sys.stdin` would abort Python at Ctrl-C."""
+    """Yield the lines from a file descriptor.
+
+    This avoids `sys.stdin`, since a thread that holds its buffer would abort Python at Ctrl-C.
+    """
     rest = b""
     while piece := os.read(source, 1 << 16):
         *lines, rest = (rest + piece).split(b"\n")

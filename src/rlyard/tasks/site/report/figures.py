@@ -36,8 +36,8 @@ class Month:
 
 
 @dataclass(frozen=True)
-class Return:
-    """What a battery of one size gives back under one controller."""
+class Benefit:
+    """The saving and the payback of a battery of one size, under one controller."""
 
     saving: float  # Over the span `for_sizing`.
     payback: float | None  # In years, and infinite if it saves nothing. None without a year.
@@ -48,8 +48,8 @@ class Size:
     capacity: float
     price: float
     # By controller, `unaided` or `chosen`: with the user's own battery, and with typical losses.
-    own: dict[str, Return]
-    typical: dict[str, Return]
+    own: dict[str, Benefit]
+    typical: dict[str, Benefit]
     curtailing: float  # The part of the controller's saving that needs no battery. It is left out.
 
 
@@ -149,10 +149,10 @@ class Figures:
         span = self.spans.for_sizing
         keys = ["unaided", "chosen"] if self.has_controller and span is self.span else ["unaided"]
 
-        def returns(price: float, daily: Mapping[str, float]) -> dict[str, Return]:
+        def returns(price: float, daily: Mapping[str, float]) -> dict[str, Benefit]:
             savings = {key: span.length * daily[key] for key in keys if key in daily}
             return {
-                key: Return(each, _payback(price, each) if span.is_a_year else None)
+                key: Benefit(each, _payback(price, each) if span.is_a_year else None)
                 for key, each in savings.items()
             }
 
