@@ -111,9 +111,7 @@ def is_quicker_and_scores_the_same(ours: Path, seconds: float, other: Path) -> b
         write_json(record, measure(root, str(other), "run"))
     share = seconds / read_json(record)["seconds"]
     is_same = read_json(ours / METRICS) == read_json(root / METRICS)
-    print(
-        f"It takes {share:.2f} of the other's time, for {'the same' if is_same else 'other'} scores."
-    )
+    print(f"It takes {share:.2f} of the other's time. The scores are the same: {is_same}.")
     return share <= LARGEST_SHARE_OF_OTHER and is_same
 
 

@@ -42,7 +42,9 @@ def run(server):
 
 
 def test_forks_share_the_imports_but_not_their_luck(server, tmp_path):
-    (lines, first), (_, second) = run(server), run(server)
+    _, first = run(server)
+    (tmp_path / "linked.py").hardlink_to(tmp_path / "slow.py")  # As uv does. It is no edit.
+    lines, second = run(server)
     assert lines == ["1", "False", "variable", "argument"] and first != second
     assert (tmp_path / "unclosed.txt").read_text() == "kept"
 

@@ -21,7 +21,7 @@ class ProgressLines:
 
 
 def split_progress(line: str) -> tuple[str, float | None]:
-    """The line without its report of progress, and the share of the work that is done, if any."""
+    """Return the line without its report of progress, and the share of work done, if it has one."""
     if match := re.search(rf"{PROGRESS} (\d\.\d+)\n", line):
         return line[: match.start()], float(match[1])
     return line, None

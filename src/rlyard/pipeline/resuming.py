@@ -12,7 +12,7 @@ _INVALID = "spoiled.txt"
 
 
 def resume_folder(stage: str, key: str) -> Path:
-    """`key` stands for the stage's params, data and code. Other keys' folders are deleted."""
+    """Return the folder for `key`, a hash of the stage's inputs, and delete other keys' folders."""
     if why_invalid(Path(), stage):
         forget(Path(), stage)
     for folder in (RESUME / stage).glob("*"):

@@ -250,7 +250,7 @@ class FileState(NamedTuple):
 def file_state(path: str | Path) -> FileState | None:
     """Return a file's state, or None if the file is missing."""
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116 - it is quicker, and stages poll with this
     except OSError:
         return None
     return FileState(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

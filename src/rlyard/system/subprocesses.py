@@ -36,7 +36,7 @@ def tied_to_input(command: Sequence[str]) -> list[str]:
 
 
 def dismissal() -> threading.Event:
-    """In the helper: an event that is set when the caller has left its block, or has died."""
+    """In the helper: return an event that is set once the caller leaves its block, or dies."""
     dismissed = threading.Event()
 
     def wait() -> None:

@@ -47,7 +47,7 @@ class NewEvents(NamedTuple):
 
 
 def read_start(folder: Path) -> Start | None:
-    """The journal's first event, or None if that is not yet written in full."""
+    """Return the journal's first event, or None if that is not yet written in full."""
     with (folder / EVENTS).open("rb") as file:
         line = file.readline()
     if not line.endswith(b"\n"):
@@ -64,7 +64,7 @@ def read_start(folder: Path) -> Start | None:
 
 
 def read_events(folder: Path, offset: int) -> NewEvents:
-    """The whole lines from byte `offset` on."""
+    """Return the whole lines from byte `offset` on."""
     events, damaged_lines = [], 0
     with (folder / EVENTS).open("rb") as file:
         file.seek(offset)

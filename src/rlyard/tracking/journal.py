@@ -57,15 +57,15 @@ class Journal:
         self._append("metrics", step=step, metrics=metrics)
 
     def add_facts(self, facts: Mapping[str, Any]) -> None:
-        """More params. `data_set` also becomes the run's data set."""
+        """Add params to the run. One named `data_set` also becomes the run's data set."""
         self._append("metrics", params=facts)
 
     def add_for_policy(self, policy_hash: str, metrics: Mapping[str, float]) -> None:
-        """Metrics for the runs whose param `policy_hash` is this."""
+        """Add metrics to the runs whose param `policy_hash` has this value."""
         self._append("policy", name=policy_hash, metrics=metrics)
 
     def add_artifact(self, path: Path, name: str) -> None:
-        """Copies the file or folder, since it may change before it is delivered."""
+        """Add a copy of the file or folder, since it may change before it is delivered."""
         copy = self._folder / ARTIFACTS / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         if path.is_dir():

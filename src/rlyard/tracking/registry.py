@@ -79,7 +79,7 @@ class Registry:
         return client.create_model_version(self.name, f"runs:/{run}/model", run, tags=dict(tags))
 
     def with_policy(self, version: ModelVersion, use: Callable[[Path], float]) -> float:
-        """Calls `use` on a copy of the policy's own folder. No stored code is run."""
+        """Call `use` on a copy of the policy's own folder. No stored code is run."""
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(
                 self._client.download_artifacts(str(version.run_id), "model/artifacts", scratch)

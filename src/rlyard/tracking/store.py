@@ -72,7 +72,7 @@ def move_default_experiment(root: Path) -> None:
 
 
 def follow_workspace(root: Path) -> None:
-    """MLflow stores absolute artifact paths. Point them at where the workspace is now."""
+    """Point MLflow's artifact paths, which are absolute, at where the workspace is now."""
     if own_store() or not database(root).exists():
         return
     new = artifact_location(root)

@@ -27,7 +27,7 @@ _GPU_READINGS: dict[str, Callable[[Any], float]] = {
 
 
 def _own_peak_bytes() -> int:
-    """This process's peak memory as the kernel records it, even between samples. Linux only."""
+    """Return this process's peak memory as Linux records it, even between samples."""
     with contextlib.suppress(OSError):
         if match := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
             return int(match[1]) * 1024
@@ -58,7 +58,7 @@ class Telemetry:
         self._last_cpu_times = psutil.cpu_times()
 
     def _machine_cpu(self) -> float:
-        """The machine's CPU percentage since the last sample. psutil's own is kept per thread."""
+        """Return the machine's CPU percentage since the last sample. psutil's own is per thread."""
         before, now = self._last_cpu_times, psutil.cpu_times()
         self._last_cpu_times = now
         total = sum(now) - sum(before)

@@ -60,7 +60,7 @@ class Usage:
 
 
 def read_usage(folder: Path, fingerprint: str) -> dict[str, Any] | None:
-    """The stored totals, if the stage last ran here with these params, data and code."""
+    """Return the stored totals, if the stage last ran here with these params, data and code."""
     with suppress(ValueError):
         stored: dict[str, Any] = read_json(folder / USAGE)
         return stored if stored["fingerprint"] == fingerprint else None

@@ -21,7 +21,7 @@ from rlyard.tasks.loading import load_task
 
 
 def register_best(root: Path) -> Iterator[str]:
-    """Yields a line for each task that `evaluate` has scored."""
+    """Register the best policy of each task that `evaluate` has scored, and yield a line on it."""
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
@@ -39,12 +39,12 @@ def register_best(root: Path) -> Iterator[str]:
 
 
 def _is_learned(folder: Path) -> bool:
-    """False for a variant of a rule or of a planner, though its stage runs for each seed."""
+    """Return False for a variant of a rule or of a planner, though its stage runs for each seed."""
     return find_algorithm(read_policy_config(folder)["algorithm"]).seeded
 
 
 def _register(root: Path, paths: TaskPaths, loss: float, agent: str, seed: int) -> str:
-    """`loss` is the validation score, with the sign that makes lower better."""
+    """Register a policy. `loss` is its validation score, with the sign that makes lower better."""
     from rlyard.tracking.registry import Registry
 
     task, folder = load_task(root / paths.prepared), root / policy_path(paths.task, agent, seed)

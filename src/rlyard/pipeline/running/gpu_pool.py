@@ -39,7 +39,7 @@ class GpuPool:
 
     @contextmanager
     def lend(self, is_stopping: Callable[[], bool] = lambda: False) -> Iterator[dict[str, str]]:
-        """Take a card for the block. Yields the environment variables that hide the others."""
+        """Take a card for the block. Yield the environment variables that hide the others."""
         while True:
             with self._lock:
                 if cards := [card for card in self._cards if is_stopping() or self._has_room(card)]:
@@ -57,7 +57,7 @@ class GpuPool:
         return {"CUDA_VISIBLE_DEVICES": ",".join(card.name for card in cards)} | self._order
 
     def _has_room(self, card: Card) -> bool:
-        """A new user is taken to need as much as the present ones do on average."""
+        """Return whether the card has as much free memory as its present users take on average."""
         starts, free = self._starts[card.name], card.free_bytes()
         if not starts or free == float("inf"):
             self._free_when_unused[card.name] = free
@@ -70,7 +70,7 @@ class GpuPool:
 
 
 def _without_unsupported(cards: list[Card]) -> list[Card]:
-    """The cards that torch has kernels for. If there is none, all: TensorFlow may use them."""
+    """Return the cards that torch has kernels for, or else all, which TensorFlow may use."""
     if len(cards) < 2:  # There is no choice to make, so spare the import of torch.
         return cards
     from rlyard.system.devices import missing_kernels

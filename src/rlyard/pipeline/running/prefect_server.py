@@ -28,7 +28,7 @@ _LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
 
 @contextmanager
 def prefect_server(root: Path, port: int | None = None) -> Iterator[Callable[[], None]]:
-    """Enter before importing Prefect. Yields a function that waits until the server answers.
+    """Start a server, and yield a function that waits for it. Enter before importing Prefect.
 
     Given a `port`, it also runs schedules and has a UI. The server asks for a password, which
     this process and its children get in their environment. With `PREFECT_API_URL` set, that server

@@ -24,6 +24,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
+from rlyard.system.installed import IMPORT_PATH
 from rlyard.system.subprocesses import quick_imports
 
 _CLOCK_ERROR_NS = 50_000_000  # The file system's clock runs a little behind.
@@ -125,13 +126,18 @@ def _keep_watch(control: socket.socket, child: int) -> NoReturn:
 
 
 def _has_outdated_module(started_ns: int) -> bool:
-    files = (getattr(module, "__dict__", {}).get("__file__") for module in sys.modules.values())
+    """Return whether an imported file was written, or a package installed, since that time."""
+    files = [getattr(module, "__dict__", {}).get("__file__") for module in sys.modules.values()]
+    files += [str(each) for folder in IMPORT_PATH for each in Path(folder).glob("*.dist-info")]
     try:
         # Some of torch's modules have a bare name for a file, and no file.
-        changes = [os.stat(f).st_ctime_ns for f in files if f and f[0] == os.sep]  # noqa: PTH116
+        states = [os.stat(file) for file in files if file and file[0] == os.sep]  # noqa: PTH116
     except OSError:
         return True
-    return any(started_ns <= each <= time.time_ns() for each in changes)
+    # A file's change time also moves when uv links it into another environment.
+    times = (each.st_mtime_ns if each.st_nlink > 1 else each.st_ctime_ns for each in states)
+    now = time.time_ns()  # A file from the future has a wrong time, and was not just written.
+    return any(started_ns <= each <= now for each in times)
 
 
 def _run_as_python(arguments: list[str], started_ns: int) -> None:

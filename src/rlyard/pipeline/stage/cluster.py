@@ -87,7 +87,7 @@ def user_code_paths(params: Params) -> list[Path]:
 def job_for(
     arguments: list[str], stage: str, params: Params, lineage: Lineage, resume_folder: Path
 ) -> NodeJob:
-    """A job with a snapshot of all that a stage needs from the workspace."""
+    """Return a job with a snapshot of all that a stage needs from the workspace."""
     root = Path()
     inputs = list(map(Path, lineage.hashes))
     inputs += user_code_paths(params)
@@ -128,7 +128,7 @@ def news_from_cluster(
 
 
 def _resources(params: Params, stage: str, nodes: Sequence[Mapping]) -> dict[str, float]:
-    """The CPUs and GPUs to request. Raises if no node has them, since Ray would wait for ever."""
+    """Return the CPUs and GPUs to request. Raise if no node has them, since Ray would just wait."""
     alive = [node["Resources"] for node in nodes if node["Alive"]]
     rllib, compute = processes_of(params, stage), params.compute
     has_gpu = any(node.get("GPU") for node in alive)

@@ -81,12 +81,12 @@ class InputWatch:
                 )
 
     def is_untouched(self) -> bool:
-        """True if nothing has been written at all, not even with the same content."""
+        """Return True if nothing has been written at all, not even with the same content."""
         states = self._states | self._params_states
         return all(file_state(file) == state for file, state in states.items())
 
     def imported_files(self) -> dict[str, FileState | None]:
-        """The watched files that Python has already read as code."""
+        """Return the watched files that Python has already read as code."""
         modules = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
         files = {os.path.normpath(each["__file__"]) for each in modules if each.get("__file__")}
         files.add(os.path.realpath(sys.argv[0]))
@@ -112,7 +112,7 @@ class InputWatch:
         return f"{path} {event}"
 
     def edited_files(self) -> list[str]:
-        """A description of each file that has been edited or removed since the start."""
+        """Return a description of each file that has been edited or removed since the start."""
         return [
             self._describe(file, "was edited" if Path(file).exists() else "was removed")
             for file in list(self._states)
@@ -124,7 +124,7 @@ class InputWatch:
         return [self._describe(file, "was added") for file in files]
 
     def edited_params(self) -> list[str]:
-        """A description of each of the stage's params whose value has changed since the start."""
+        """Return a description of each of the stage's params whose value has changed since the start."""
         from dvc.exceptions import DvcException
 
         if all(file_state(file) == state for file, state in self._params_states.items()):

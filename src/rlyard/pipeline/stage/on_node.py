@@ -51,7 +51,7 @@ class News:
 
 
 def library_hash() -> str:
-    """A hash of the installed rlyard, which is the same for a checkout and for its wheel."""
+    """Return a hash of the installed rlyard, which is the same for a checkout and for its wheel."""
     parts = (path for path in sorted(PACKAGE.iterdir()) if not path.name.startswith("_"))
     return "".join(folder_hash(path)[:8] for path in parts)
 

@@ -79,7 +79,7 @@ class Supervisor:
             )
 
     def mark_finished(self) -> None:
-        """In the worker: the stage's body has run to its end."""
+        """In the worker: tell the supervisor that the stage's body has run to its end."""
         self._progress[0] = _FINISHED
 
     def ask_for_restart(self) -> NoReturn:
@@ -88,13 +88,13 @@ class Supervisor:
         raise SystemExit(0)
 
     def changes(self) -> list[str]:
-        """A description of each input that has changed since the stage started."""
+        """Return a description of each input that has changed since the stage started."""
         if not self._watch:
             return self._invalidating_edits()
         return self._invalidating_edits() + self._watch.added_files() + self._watch.edited_params()
 
     def _invalidating_edits(self) -> list[str]:
-        """Edits that the worker may have used. They invalidate its checkpoints, even if undone."""
+        """Return the edits that the worker may have used. Even undone, they void its checkpoints."""
         edits = self._watch.edited_files() if self._watch else []
         edits = list(dict.fromkeys(edits + (self._loads.edits() if self._loads else [])))
         if edits:
@@ -129,7 +129,7 @@ class Supervisor:
         self._stopping = True
 
     def _wait_for(self, worker: psutil.Process) -> int | None:
-        """The worker's exit code, or None if it has to be ended."""
+        """Return the worker's exit code, or None if it has to be ended."""
         started, pause, warned = time.monotonic(), _POLL_SECONDS, False
         while self._limit is None or time.monotonic() - started < self._limit:
             with contextlib.suppress(psutil.TimeoutExpired):
@@ -149,7 +149,7 @@ class Supervisor:
         return None
 
     def _outcome(self, code: int | None) -> tuple[int, str]:
-        """The stage's exit code, and an error that the worker has not printed itself."""
+        """Return the stage's exit code, and an error that the worker has not printed itself."""
         if changes := self.changes() if code == 0 else self._invalidating_edits():
             return USER_ERROR_EXIT, (
                 f"{list_changes(changes)} while {self._stage} ran, so its result is not kept. "
