@@ -121,8 +121,8 @@ def test_going_without_a_kwh_never_pays_whatever_the_sizes(seed, home, car, pric
     missing = np.zeros((rows, 2))
     missing[rng.choice([prices[:, 0].argmax(), served.sum(axis=1).argmax()]), 0] = car
     served += missing
-    short = scorer.score_with_cars(served - missing, Shortfall(car, car, 0.0, 1))
-    assert short["score"] > scorer.score_with_cars(served, Shortfall(0, 0, 0, 0))["score"]
+    short = scorer.score_with_needs(served - missing, Shortfall(car, car, 0.0, 1))
+    assert short["score"] > scorer.score_with_needs(served, Shortfall(0, 0, 0, 0))["score"]
 
     reward = Reward.fitted(name, scorer)
     with_it, without = (

@@ -38,7 +38,7 @@ def heated(folder, action="heating_device"):
 
 @pytest.mark.system  # The first run builds a side environment with torch.
 @pytest.mark.parametrize("action", ["heating_device", "cooling_or_heating_device"])
-def test_heating_takes_its_power_and_moves_the_temperature(tmp_path, caplog, action):
+def test_heating_takes_its_power_and_moves_the_temperature(tmp_path, action):
     (tmp_path / "copy").mkdir()
     prepared = read_district(heated(tmp_path / "district", action)).write(tmp_path / "copy")
     with DistrictEnv(prepared, "citylearn-3", copies=2) as env:
@@ -47,7 +47,6 @@ def test_heating_takes_its_power_and_moves_the_temperature(tmp_path, caplog, act
         column = env.context.observation_names.index("indoor_dry_bulb_temperature")
         off, on = env.net_consumption()[20:-1, :, 0].T
     np.testing.assert_allclose(on - off, 0.5 * 4.1096, rtol=1e-3)
-    assert "counts energy and not comfort" in caplog.text
     assert np.ptp(steps[-2].observations[:, column]) > 0.5
 
 

@@ -64,6 +64,8 @@ def simulate(
     meaning = "Lower is better" if env.comfort_scorer else "Idle batteries score 1"
     if env.cars:
         meaning += ", with each car charged on arrival"
+    if env.rooms:
+        meaning += ", with the recorded heating and cooling. Discomfort adds to that"
     print(f"{size}, {env.rules.name} rules, {env.engine.name} engine. {meaning}.")
     for term, value in result.items():
         print(

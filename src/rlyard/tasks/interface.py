@@ -29,6 +29,10 @@ class BuildingInfo:
     action_names: tuple[str, ...] = ()
     cooling_power: float = 0.0  # kW of electricity that the cooling device takes at most
     hot_water_capacity: float = 0.0  # kWh of heat in the full tank
+    controls_temperature: bool = False  # True if it heats or cools by action under citylearn-3.
+    # Each step's action that meets the recorded demand for heating or cooling. It is given only
+    # to a building that observes too little to run a thermostat.
+    ideal_load: tuple[float, ...] = field(default=(), repr=False)
 
 
 class Part(NamedTuple):

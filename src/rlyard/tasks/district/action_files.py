@@ -12,7 +12,10 @@ from rlyard.tasks.district.env import DistrictEnv
 
 
 def _headers(env: DistrictEnv) -> dict[str, tuple[int, int]]:
-    """Each header's building and action. With several actions it is `building.action`."""
+    """Return the building and the action that each header of the file stands for.
+
+    With several actions, a header is `building.action`.
+    """
     layout = env.engine.actions
     return {
         building if len(layout.names) == 1 else f"{building}.{layout.names[column]}": (b, column)
@@ -22,7 +25,10 @@ def _headers(env: DistrictEnv) -> dict[str, tuple[int, int]]:
 
 
 def read_actions(path: Path, env: DistrictEnv) -> np.ndarray:
-    """Read actions as (steps, buildings, action). An extra row for the data's last is ignored."""
+    """Read a file of actions as (steps, buildings, action).
+
+    The file may have one more row, for the data's last. That row is ignored.
+    """
     headers = _headers(env)
     plain = {plain_name(header) for header in headers}
     expected = f"the buildings' names ({', '.join(list(headers)[:3])}, ...)"

@@ -23,7 +23,10 @@ def _one_copy(env: DistrictEnv) -> DistrictEnv:
 
 
 class DistrictVectorEnv(VectorEnv):
-    """A sub-environment for each building of each copy. The step after the last one resets all."""
+    """A Gymnasium vector environment with a sub-environment for each building of each copy.
+
+    The step after an episode's last one resets them all.
+    """
 
     def __init__(self, env: DistrictEnv) -> None:
         self.district_env = env
@@ -55,7 +58,10 @@ class DistrictVectorEnv(VectorEnv):
 
 
 class DistrictCentralEnv(gymnasium.Env):
-    """One agent for the whole district: all buildings' values concatenated, and the mean reward."""
+    """A Gymnasium environment in which one agent controls the whole district.
+
+    The buildings' observations and actions are concatenated, and the reward is their mean.
+    """
 
     def __init__(self, env: DistrictEnv) -> None:
         self.district_env = _one_copy(env)
@@ -84,7 +90,10 @@ class DistrictCentralEnv(gymnasium.Env):
 
 
 class DistrictParallelEnv(ParallelEnv):
-    """One agent for each building, with its own spaces. The last step's infos hold the score."""
+    """A PettingZoo environment with an agent for each building, each with its own spaces.
+
+    The last step's infos hold the score.
+    """
 
     def __init__(self, env: DistrictEnv) -> None:
         self.district_env = _one_copy(env)
@@ -103,7 +112,7 @@ class DistrictParallelEnv(ParallelEnv):
             )
 
     def as_team(self, share: bool) -> Team:
-        """The same agents as a `Team`, with names for their observations and actions."""
+        """Return the buildings as a `Team`, which has names for its observations and actions."""
         return self.district_env.as_team(share)
 
     def observation_space(self, agent: str) -> Box:

@@ -61,6 +61,9 @@ _HOURLY_PRICES = {
     for hours in (1, 2, 3)
 }
 SET_POINT = "indoor_dry_bulb_temperature_set_point"
+# Release 3 has two set points in place of the single one.
+COOLING_SET_POINT = "indoor_dry_bulb_temperature_cooling_set_point"
+HEATING_SET_POINT = "indoor_dry_bulb_temperature_heating_set_point"
 # Release 2.1b12 reads these after a building's other columns, in this order.
 HEADERS_OF_2023 = {
     "occupant_count": "Occupant Count [people]",
@@ -76,8 +79,8 @@ NEWER_COLUMNS = (
     "hvac_mode",
     "power_outage",
     "comfort_band",
-    "indoor_dry_bulb_temperature_cooling_set_point",
-    "indoor_dry_bulb_temperature_heating_set_point",
+    COOLING_SET_POINT,
+    HEATING_SET_POINT,
 )
 # Left empty in the 2022 data. They matter only if a schema observes them.
 MAY_BE_BLANK = (
@@ -101,7 +104,7 @@ def old_observation_name(name: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _normalised(header: str) -> str:
-    """A header without its unit or filler words, which differ between CityLearn's data sets."""
+    """Return a header without its unit or filler words, which differ between data sets."""
     from rlyard.readers.tables import plain_name
 
     name = new_observation_name(plain_name(re.sub(r"\[.*?\]|\(.*?\)", "", header)))

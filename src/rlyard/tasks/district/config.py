@@ -43,7 +43,7 @@ class Split(Settings):
 
 
 def set_name(split: str, number: int) -> str:
-    """The name of a split's first, second or later set, counted from 1."""
+    """Return the name of one of a split's sets, which are counted from 1."""
     return split if number == 1 else f"{split}-{number}"
 
 
@@ -68,7 +68,7 @@ class DistrictConfig(Settings):
 
     @property
     def sources(self) -> dict[str, tuple[str, ...]]:
-        """Each district's sources, by the key that sets them or the name of a further set."""
+        """Return each district's sources, under `data` or under the name of its set."""
         if self.data:
             return {"data": self.data}
         return {

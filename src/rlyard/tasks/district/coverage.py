@@ -35,12 +35,12 @@ _OBSERVATIONS = {CHARGE, NET}.union(*OLD_HEADERS.values())
 
 
 def beyond_release_1(district: District) -> list[str]:
-    """The schema's features that CityLearn 1.3.6 would silently ignore, and so simulate wrongly."""
+    """Return the schema's features that CityLearn 1.3.6 would silently ignore."""
     return list(keys_beyond_release_1(district))
 
 
 def keys_beyond_release_1(district: District) -> dict[str, str]:
-    """Return each of those features with the first key of the schema that uses it."""
+    """Return each feature that 1.3.6 would ignore, with the first key that uses it."""
     found = {
         key: key for key, value in district.schema.items() if value and key not in _SCHEMA_KEYS
     }
@@ -67,12 +67,15 @@ def needs_hourly_rows(district: District) -> Iterator[str]:
 
 
 def has_release_2_dynamics(district: District) -> bool:
-    """Whether a building has a temperature model for each HVAC mode. Release 3 takes just one."""
+    """Return whether a building has a temperature model for each HVAC mode.
+
+    That is the form of release 2.1. Release 3 takes just one model.
+    """
     return any(map(models_of, district.buildings.values()))
 
 
 def beyond_fast_engine(district: District) -> list[str]:
-    """What the simulator of batteries and PV doesn't cover. Empty for a district of those."""
+    """Return the district's features that the simulator of batteries and PV doesn't cover."""
     found = beyond_release_1(district)
     for name in district.buildings:
         found.extend(_building_gaps(district, name))

@@ -17,7 +17,7 @@ from rlyard.tasks.district.rules import CHALLENGE_2022, Rules
 
 
 class BatteryState(NamedTuple):
-    """All (..., buildings)."""
+    """The state of the batteries. Each field is (..., buildings)."""
 
     charge: Tensor  # kWh
     capacity: Tensor  # kWh, after wear
@@ -39,7 +39,10 @@ class Curves:
         self._intercept, self._slope, self._end = upload(lines, like.device).to(like.dtype)
 
     def __call__(self, x: Tensor, challenge: bool) -> Tensor:
-        """Past a curve's end 3.0.2 extends its last segment, and 1.3.6 its first."""
+        """Return each building's curve at `x`.
+
+        Past a curve's end, release 3.0.2 extends its last segment, and 1.3.6 its first.
+        """
         axis = -self._bends.ndim  # Before the buildings, so that the sum runs in vector units.
         hinges = ((x.unsqueeze(axis) - self._bends).relu_() * self._turns).sum(axis)
         if challenge:
@@ -77,14 +80,14 @@ class TorchBatteries:
         self._available = Curves([each.power_curve for each in equipment], like)
 
     def take(self, buildings: np.ndarray) -> Self:
-        """The batteries at these indices, which may have any shape."""
+        """Return the batteries at these indices, which may have any shape."""
         taken, order = _take(self, upload(buildings, self.size.device)), np.ravel(buildings)
         values, curves, initial, challenge, hours = self._compiled
         taken._compiled = Batteries(values[order], curves[order], initial[order], challenge, hours)
         return taken
 
     def new_state(self, charge: Tensor | None = None) -> BatteryState:
-        """The state of new batteries, holding `charge` or by default their initial charge."""
+        """Return the state of new batteries that hold `charge`, or else their initial charge."""
         charge = self._initial if charge is None else charge * self._present
         return BatteryState(charge, self.size.expand_as(charge), charge / self.size)
 
@@ -96,7 +99,10 @@ class TorchBatteries:
     def step_without_gradient(
         self, state: BatteryState, actions: Tensor
     ) -> tuple[BatteryState, Tensor]:
-        """As `step`. On the CPU it is the engine's own compiled model, which is much faster."""
+        """Simulate one row as `step` does, but without a gradient.
+
+        On the CPU this runs the engine's compiled model, which is much faster.
+        """
         if not actions.is_cpu:
             return self.step(state, actions)
         given = np.array([e.numpy() for e in (state.charge, state.capacity, actions)], np.float64)
@@ -151,5 +157,5 @@ def _drawn(change: Tensor, efficiency: Tensor) -> Tensor:
 
 
 def _as_stored(share: Tensor) -> Tensor:
-    """Release 3.0.2 keeps the state of charge as float32."""
+    """Round a state of charge to float32, in which release 3.0.2 keeps it."""
     return share.float().to(share.dtype)

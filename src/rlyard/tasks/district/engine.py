@@ -22,7 +22,10 @@ class Layout:
 
     @classmethod
     def of(cls, names_by_building: Sequence[Sequence[str]], order: Sequence[str]) -> Layout:
-        """Columns follow the schema's `order`; those that it doesn't list come last."""
+        """Return the layout for these buildings' names.
+
+        Columns follow the schema's `order`, and names that it doesn't list come last.
+        """
         used = dict.fromkeys(name for names in names_by_building for name in names)
         names = tuple(name for name in dict.fromkeys([*order, *used]) if name in used)
         return cls(names, tuple(tuple(map(names.index, own)) for own in names_by_building))
@@ -31,7 +34,7 @@ class Layout:
         return tuple(self.names[column] for column in self.columns[building])
 
     def spread(self, rows: Sequence[Sequence[float]]) -> np.ndarray:
-        """(buildings, columns) from each building's own values."""
+        """Return an array (buildings, columns) with each building's own values in their columns."""
         batch = np.zeros((len(self.columns), len(self.names)))
         for target, columns, row in zip(batch, self.columns, rows, strict=True):
             target[list(columns)] = row
@@ -39,7 +42,7 @@ class Layout:
 
 
 def layouts_of(district: District) -> tuple[Layout, Layout]:
-    """Of the schema's observations, and of its actions."""
+    """Return the layout of the schema's observations, and the layout of its actions."""
     observations, actions = (
         Layout.of([district.active(what, b) for b in district.buildings], district.schema[what])
         for what in ("observations", "actions")
@@ -60,9 +63,8 @@ class Engine(Protocol):
     action_low: np.ndarray  # (buildings, action)
     action_high: np.ndarray
     equipment: list[Equipment]
-    idle_net: (
-        np.ndarray
-    )  # (rows, buildings): net consumption with idle stores, and cooling as recorded
+    # The net consumption (rows, buildings) with idle stores, and heating and cooling as recorded.
+    idle_net: np.ndarray
 
     def reset(self) -> np.ndarray: ...
 

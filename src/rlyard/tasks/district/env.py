@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from contextlib import closing
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from rlyard.system.errors import UserError, suggestion
+from rlyard.system.errors import UserError
 from rlyard.tasks.district.cars import Cars
-from rlyard.tasks.district.coverage import BATTERY, beyond_fast_engine, has_release_2_dynamics
-from rlyard.tasks.district.engine import Engine
+from rlyard.tasks.district.coverage import has_release_2_dynamics
+from rlyard.tasks.district.engine_choice import open_engine
 from rlyard.tasks.district.fast_engine import FastEngine
-from rlyard.tasks.district.real_engine import RealEngine, check_real_engine_covers
+from rlyard.tasks.district.real_engine import RealEngine
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.rewarding import (
     AnyReward,
@@ -25,54 +24,27 @@ from rlyard.tasks.district.rewarding import (
     reward_for,
 )
 from rlyard.tasks.district.rewarding import reward_class as reward_class
+from rlyard.tasks.district.rooms import Rooms
 from rlyard.tasks.district.rules import (
     CHALLENGE_2022,
     CHALLENGE_2023,
-    EngineName,
-    Rules,
     rules_named,
 )
 from rlyard.tasks.district.schema import District, read_district
 from rlyard.tasks.district.score import Scorer
 from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.district.team import DistrictTeam
-from rlyard.tasks.district.thermal.coverage import beyond_any_fast_engine
 from rlyard.tasks.district.thermal.engine import ComfortEngine, TankEngine
 from rlyard.tasks.district.thermal.reward import ComfortReward
 from rlyard.tasks.district.thermal.score import Comfort, ComfortScorer
+from rlyard.tasks.district.thermostats import can_use_thermostat
 from rlyard.tasks.features.definition import Features
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.interface import BuildingInfo, Context, Step
 from rlyard.tasks.rollout import legal_actions
 from rlyard.tasks.teams import Team
 
-log = logging.getLogger(__name__)
-
 PERIODS = {"month": 12, "day_type": 7, "hour": 24}
-
-
-def _open_engine(district: District, rules: Rules, name: str, copies: int) -> Engine:
-    if name not in get_args(EngineName):
-        raise UserError(f"There is no engine {name}. {suggestion(name, get_args(EngineName))}")
-    if rules is CHALLENGE_2022:
-        for building, values in district.buildings.items():
-            attributes = (values[BATTERY] or {}).get("attributes") or {}
-            if attributes.get("depth_of_discharge") not in (None, 1):
-                log.warning("%s: %s rules ignore depth_of_discharge.", building, rules.name)
-    if name == "fast":
-        check_real_engine_covers(district, rules)
-        if not beyond_fast_engine(district):
-            return FastEngine(district, rules, copies)
-        if not (gaps := beyond_any_fast_engine(district, rules)):
-            return (ComfortEngine if rules is CHALLENGE_2023 else TankEngine)(district, copies)
-        log.warning(
-            "The fast engine doesn't cover %s%s, so CityLearn %s runs %s.",
-            ", ".join(gaps[:3]),
-            " and more" if len(gaps) > 3 else "",
-            rules.release,
-            district.path,
-        )
-    return RealEngine(district, rules, copies)
 
 
 class Briefing:
@@ -89,11 +61,12 @@ class Briefing:
 
 
 class DistrictEnv:
-    """`copies` independent copies of a district. Stream c * buildings + b is building b of copy c.
+    """An environment that steps several independent copies of a district at once.
 
-    `district` is a `District`, a schema's path, or the name of a CityLearn data set. If `rules` is
-    None, they are those of the challenge that suits it. `reward` is a `Reward`, or a value of
-    `district.reward`. After a step, `net` and `charge` hold that row's kWh, (copies, buildings).
+    Stream c * buildings + b is building b of copy c. `district` is a `District`, a schema's path,
+    or the name of a CityLearn data set. If `rules` is None, the rules are those of the challenge
+    that suits the district. `reward` is a `Reward`, or a value of `district.reward`. After a step,
+    `net` and `charge` hold that row's kWh, (copies, buildings).
     """
 
     def __init__(
@@ -113,7 +86,7 @@ class DistrictEnv:
         self.reward = reward_for(reward, district, self.rules)
         self._rewarder: Rewarder | None = None  # It is made for the first episode that needs it.
         self.district, self.copies = district, copies
-        self.engine = _open_engine(district, self.rules, engine, copies)
+        self.engine = open_engine(district, self.rules, engine, copies)
         self.scorer = Scorer(
             self.engine.idle_net,
             district.series("electricity_pricing"),
@@ -124,31 +97,46 @@ class DistrictEnv:
         self.steps = district.rows - 1
         stays = self.engine.stays if isinstance(self.engine, RealEngine) else []
         self.cars = Cars(stays, self.steps, len(district.buildings)) if stays else None
+        hvac = self.engine.hvac if isinstance(self.engine, RealEngine) else []
+        self.rooms = Rooms(district, hvac) if hvac else None
         self.context = self._describe()
         self._step = self.steps  # No episode is under way until the first reset.
         self._history: np.ndarray | None = None
 
     @property
     def formulas(self) -> Formulas:
-        """Return the reward as a formula. A model has to learn the cars' part, or the user's."""
-        if self.cars or type(self.reward) not in (Reward, ComfortReward):
+        """Return the reward as a formula. With cars, comfort or a user's class there is none."""
+        if self.cars or self.rooms or type(self.reward) not in (Reward, ComfortReward):
             return Formulas()
         assert isinstance(self.reward, Reward)
         return self.reward.formulas(self.context.observation_names, self.rules)
 
+    def _describe_building(self, number: int) -> BuildingInfo:
+        engine, equipment = self.engine, self.engine.equipment[number]
+        observations, actions = (
+            engine.observations.names_of(number),
+            engine.actions.names_of(number),
+        )
+        controlled = self.rooms.controlled if self.rooms else ()
+        hvac = next((each for each in controlled if each.building == number), None)
+        needs_load = not can_use_thermostat(observations, actions)
+        return BuildingInfo(
+            name=list(self.district.buildings)[number],
+            battery_capacity=equipment.capacity,
+            battery_power=equipment.power,
+            pv_power=equipment.pv_power,
+            action_energy=equipment.action_energy(self.rules, self.district.hours_per_row),
+            observation_names=observations,
+            action_names=actions,
+            cooling_power=equipment.cooling_power,
+            hot_water_capacity=equipment.hot_water_capacity,
+            controls_temperature=hvac is not None,
+            ideal_load=tuple(hvac.ideal_load) if hvac and needs_load else (),
+        )
+
     def _describe(self) -> Context:
         engine, hours = self.engine, self.district.hours_per_row
-        buildings = tuple(
-            BuildingInfo(
-                name,
-                *(e.capacity, e.power, e.pv_power, e.action_energy(self.rules, hours)),
-                *(engine.observations.names_of(b), engine.actions.names_of(b)),
-                *(e.cooling_power, e.hot_water_capacity),
-            )
-            for b, (name, e) in enumerate(
-                zip(self.district.buildings, engine.equipment, strict=True)
-            )
-        )
+        buildings = tuple(map(self._describe_building, range(len(engine.equipment))))
         names = engine.observations.names
         return Context(
             # No bounds: the data's extremes would leak future information to a controller.
@@ -178,13 +166,15 @@ class DistrictEnv:
         self._rewarder_in_use().reset()
         if self.cars:
             self.cars.reset(self.copies)
+        if self.rooms:
+            self.rooms.reset(self.copies)
         if self.comfort_scorer:
             self._comfort = np.empty((len(Comfort._fields), *self._history.shape))
             self._history[0] *= 1 - self._record_comfort(0).outage
         return observations.reshape(self.context.batch_size, -1)
 
     def _rewarder_in_use(self) -> Rewarder:
-        """Return the one for `reward`, which a caller may have replaced since the last episode."""
+        """Return the rewarder for `reward`, which a caller may replace between episodes."""
         if self._rewarder is None or self._rewarder.reward is not self.reward:
             if self._rewarder:
                 self._rewarder.close()
@@ -227,10 +217,8 @@ class DistrictEnv:
         actions = actions.reshape(self.copies, *self.engine.action_low.shape)
         observations, self.net, self.charge = self.engine.step(self._step, actions)
         self._history[row] = self.net
-        comfort, shortfall = self._record_comfort(row) if self.comfort_scorer else None, None
-        if self.cars and isinstance(self.engine, RealEngine):
-            shortfall = self.cars.step(row, self.engine.held_by_cars(row))
-        outcome = RowOutcome(row, self.net, self._history[row - 1], comfort, shortfall)
+        comfort = self._record_comfort(row) if self.comfort_scorer else None
+        outcome = RowOutcome(row, self.net, self._history[row - 1], comfort, self._shortfall(row))
         rewards = self._rewarder_in_use().step(
             self._step, actions, outcome, self.scorer, self.comfort_scorer
         )
@@ -241,22 +229,46 @@ class DistrictEnv:
             observations.reshape(size, -1), rewards.ravel(), np.zeros(size, bool), truncated
         )
 
+    def _shortfall(self, row: int) -> np.ndarray | None:
+        """Return the kWh that a row failed to draw for cars and comfort, (copies, buildings)."""
+        if not (isinstance(self.engine, RealEngine) and (self.cars or self.rooms)):
+            return None
+        kwh = np.zeros_like(self.net)
+        if self.cars:
+            kwh += self.cars.step(row, self.engine.held_by_cars(row))
+        if self.rooms:
+            kwh += self.rooms.step(row, self.engine.indoors(row))
+        return kwh
+
     def net_consumption(self) -> np.ndarray:
-        """(rows, copies, buildings): the finished episode's kWh, the uncontrolled row included."""
+        """Return the finished episode's net consumption in kWh, (rows, copies, buildings).
+
+        It includes the row that no action applies to.
+        """
         if self._history is None or self._step < self.steps:
             raise RuntimeError("The episode has not finished.")
         return self._history
 
     def comfort(self, copy: int = 0) -> Comfort:
-        """Under challenge-2023 rules, the finished episode's, with arrays of (rows, buildings)."""
+        """Return one copy's temperatures, outages and energies under challenge-2023 rules.
+
+        The episode must have finished. The arrays are (rows, buildings).
+        """
         self.net_consumption()
         return Comfort(*self._comfort[:, :, copy])
 
     def results(self) -> list[dict[str, float | None]]:
-        """Each copy's `score`, and its terms."""
+        """Return each copy's `score` for the finished episode, with its terms."""
         nets = self.net_consumption().swapaxes(0, 1)
-        if cars := self.cars:
-            return [self.scorer.score_with_cars(n, cars.shortfall(c)) for c, n in enumerate(nets)]
+        if self.cars or self.rooms:
+            return [
+                self.scorer.score_with_needs(
+                    net,
+                    self.cars.shortfall(copy) if self.cars else None,
+                    self.rooms.discomfort(copy) if self.rooms else None,
+                )
+                for copy, net in enumerate(nets)
+            ]
         if not self.comfort_scorer:
             return [self.scorer.score(net) for net in nets]
         if isinstance(self.engine, RealEngine):
@@ -264,7 +276,10 @@ class DistrictEnv:
         return [self.comfort_scorer.score(net, self.comfort(c)) for c, net in enumerate(nets)]
 
     def as_team(self, share: bool, features: Features | None = None) -> Team:
-        """One agent per building. With `share`, buildings with the same spaces share a role."""
+        """Return the district as a team with one agent for each building.
+
+        With `share`, buildings that have the same spaces share a role.
+        """
         return DistrictTeam(self, share, features)
 
     def close(self) -> None:

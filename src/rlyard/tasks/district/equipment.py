@@ -112,7 +112,7 @@ def equipment_of(district: District, name: str, rules: Rules) -> Equipment:
 
 
 def solar_of(district: District, equipment: Sequence[Equipment]) -> np.ndarray:
-    """(rows, buildings): the PV's kWh."""
+    """Return the kWh that the PV generates, (rows, buildings)."""
     pv_power = np.array([each.pv_power for each in equipment])
     return pv_power * district.series("solar_generation") / 1000
 
@@ -122,7 +122,10 @@ def _or_default(value: float | None, default: float) -> float:
 
 
 def _challenge_battery(given: BatteryAttributes, pv_power: float) -> Equipment:
-    """Release 1.3.6: fixed defaults. `efficiency` and `depth_of_discharge` have no effect."""
+    """Return the equipment as release 1.3.6 builds it, with fixed defaults.
+
+    That release ignores `efficiency` and `depth_of_discharge`.
+    """
     return Equipment(
         capacity=given.capacity,
         power=given.nominal_power,
@@ -139,7 +142,7 @@ def _challenge_battery(given: BatteryAttributes, pv_power: float) -> Equipment:
 
 
 def _release_2_battery(given: BatteryAttributes, pv_power: float) -> Equipment:
-    """Release 2.1b12: the defaults of 1.3.6, with a reserve."""
+    """Return the equipment as release 2.1b12 builds it: 1.3.6's defaults, with a reserve."""
     reserve = 1.0 - _or_default(given.depth_of_discharge, 1.0)
     return replace(
         _challenge_battery(given, pv_power),
@@ -151,7 +154,7 @@ def _release_2_battery(given: BatteryAttributes, pv_power: float) -> Equipment:
 
 
 def _battery_seed(name: str, building: dict[str, Any], schema_seed: int) -> int:
-    """Release 3's seed for a battery, from the MD5s of successive prefixes of its identity."""
+    """Return release 3's seed for a battery, made from MD5s of the prefixes of its identity."""
     identity = [
         name,
         building.get("type") or "citylearn.citylearn.Building",
@@ -164,7 +167,10 @@ def _battery_seed(name: str, building: dict[str, Any], schema_seed: int) -> int:
 
 
 def _release_3_battery(given: BatteryAttributes, pv_power: float, seed: int) -> Equipment:
-    """Release 3.0.2 reseeds before each draw, so one number places every default in its range."""
+    """Return the equipment as release 3.0.2 builds it, with defaults drawn from `seed`.
+
+    That release reseeds before each draw, so one random number places every default in its range.
+    """
     share = np.random.RandomState(seed).random_sample()
 
     def between(low: float, high: float) -> float:

@@ -56,7 +56,7 @@ class FastEngine:
         return EngineStep(observations if steps_left else self._last, net, charge)
 
     def close(self) -> None:
-        """Nothing to release."""
+        """Do nothing, since this engine holds no process or file."""
 
 
 def _as_release_3(name: str, column: np.ndarray) -> np.ndarray:

@@ -36,24 +36,27 @@ class _Building:
     name: str
     set_name: str
     district: District
-    is_the_challenge_s: bool  # True if its set is the 2023 challenge's own for its split.
+    is_challenge_set: bool  # True if its set is the 2023 challenge's own for its split.
 
     @property
     def table(self) -> dict[str, np.ndarray]:
-        """The columns of its own file, with any rows that are not simulated."""
+        """Return the columns of the building's file, including rows that are not simulated."""
         file = self.district.buildings[self.name]["energy_simulation"]
         return self.district.tables["energy_simulation", file]
 
     @property
     def hourly_load(self) -> np.ndarray:
-        """Its load in whole hours, so that a copy at another step is recognised."""
+        """Return the building's load by the hour, so that a copy at another step is recognised."""
         load, rows = self.district.column(self.name, LOAD), _rows_an_hour(self.district)
         load = load[-self.district.window.start % rows :]
         return load[: len(load) // rows * rows].reshape(-1, rows).sum(axis=1)
 
     @property
     def content(self) -> bytes:
-        """A hash of its simulated rows, which recognises even a load that repeats every day."""
+        """Return a hash of the building's simulated rows.
+
+        The hash recognises a copy even if its load repeats every day.
+        """
         columns = (self.table[name][self.district.window] for name in sorted(self.table))
         return hashlib.sha256(b"".join(each.tobytes() for each in columns)).digest()
 
@@ -67,7 +70,7 @@ class _Building:
 def check_splits(districts: Mapping[str, District], config: DistrictConfig) -> None:
     """Raise a `UserError` if two splits have any building's data in common."""
     if config.data and config.split.by == "time":
-        return  # Its periods are apart.
+        return  # The splits' periods don't overlap.
     buildings = {split: _buildings_of(districts, split) for split in SPLITS}
     for earlier, later in sorted(combinations(SPLITS, 2), key=lambda pair: pair[1] != "test"):
         if pairs := list(_same_buildings(buildings[earlier], buildings[later])):
@@ -108,10 +111,9 @@ def _buildings_of(districts: Mapping[str, District], split: str) -> list[_Buildi
     buildings = []
     for set_name, district in districts.items():
         if split_of(set_name) == split:
-            is_the_challenge_s = _CHALLENGE_2023.get(_hash_of_loads(district)) == split
+            is_challenge_set = _CHALLENGE_2023.get(_hash_of_loads(district)) == split
             buildings += [
-                _Building(name, set_name, district, is_the_challenge_s)
-                for name in district.buildings
+                _Building(name, set_name, district, is_challenge_set) for name in district.buildings
             ]
     return buildings
 
@@ -120,14 +122,14 @@ def _same_buildings(
     earlier: Sequence[_Building], later: Sequence[_Building]
 ) -> Iterator[tuple[_Building, _Building]]:
     """Yield the pairs that have data in common, unless that is allowed."""
-    if all(each.is_the_challenge_s for each in (*earlier, *later)):
+    if all(each.is_challenge_set for each in (*earlier, *later)):
         return
     found = overlaps([each.hourly_load for each in earlier], [each.hourly_load for each in later])
     pairs = [(earlier[each.first], later[each.second]) for each in found]
     by_content = {each.content: each for each in earlier}
     pairs += [(by_content[each.content], each) for each in later if each.content in by_content]
     for first, second in pairs:
-        is_by_design = first.is_the_challenge_s and second.is_the_challenge_s
+        is_by_design = first.is_challenge_set and second.is_challenge_set
         if not (is_by_design or first.is_other_time_of(second)):
             yield first, second
 

@@ -27,7 +27,10 @@ _ROUNDING = 1e-6  # Of a battery's capacity, in a row. Release 3 keeps its charg
 def lower_bound(
     task: DistrictTask, split: str, on_progress: Progress = no_progress
 ) -> float | None:
-    """None for a district with more to control than batteries."""
+    """Return a score that no controller can beat on this split.
+
+    Returns None for a district that has more than batteries and PV.
+    """
     with task.make_scoring_env(split) as env:
         if any(beyond_fast_engine(each.district) for each in parts_of(env)):
             return None
@@ -71,11 +74,17 @@ def bound_of(
 
 
 def _limits(plant: Plant) -> np.ndarray:
-    """(3, buildings, 1): the largest share of the power, and the worst and best efficiency."""
+    """Return each battery's largest share of its power, and its worst and best efficiency.
+
+    The result is (3, buildings, 1).
+    """
     values, curves, _, challenge, _ = plant.batteries
 
     def extremes(building: int, which: int, last: float) -> tuple[float, float]:
-        """Of a curve from 0 to `last`. It is straight between its points, and may jump."""
+        """Return a curve's least and greatest value from 0 to `last`.
+
+        A curve is straight between its points, and may jump at them.
+        """
         points = curves[building, which, :, 0]
         inputs = np.concatenate([[0, last], points, np.nextafter(points, np.inf)]).clip(0, last)
         found = [look_up(values, curves, building, which, each, challenge) for each in inputs]

@@ -12,7 +12,11 @@ from rlyard.tasks.district.schema import District
 
 
 class ObservationTable:
-    """`simulated` names the rows of the array that `observe` gets. `limit` may clip a column."""
+    """Builds a fast engine's observations from recorded columns and simulated values.
+
+    `simulated` names the values that `observe` is given, in order. `limit` may clip a recorded
+    column.
+    """
 
     def __init__(
         self,
@@ -24,7 +28,7 @@ class ObservationTable:
     ) -> None:
         columns = [np.zeros(district.rows)]
         places: dict[object, int] = {}
-        # Each observation's column, or else -1 less its simulated row.
+        # Each observation's recorded column, or -1 - i if it is the simulated value i.
         self._sources = np.zeros((len(district.buildings), len(layout.names)), np.int64)
         for b, building in enumerate(district.buildings):
             for index in layout.columns[b]:
@@ -42,7 +46,10 @@ class ObservationTable:
         self._recorded = np.stack(columns, axis=1, dtype=np.float32)
 
     def observe(self, row: int, simulated: np.ndarray) -> np.ndarray:
-        """(copies, buildings, observation), from the simulated values (..., copies, buildings)."""
+        """Return a row's observations, (copies, buildings, observation).
+
+        `simulated` has the simulated values, (value, copies, buildings).
+        """
         return _observe(self._recorded[row], self._sources, simulated)
 
 

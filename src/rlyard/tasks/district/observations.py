@@ -18,17 +18,17 @@ OPTIONAL = ("electricity_pricing", "carbon_intensity")  # Taken to be 1 if they 
 
 
 def battery_mask(context: Context) -> np.ndarray:
-    """(action,): 1 for the battery, and 0 for any other device."""
+    """Return a mask over the actions that is 1 for the battery, and 0 for any other device."""
     return np.array([name == BATTERY for name in context.action_names], dtype=float)
 
 
 def charger_mask(context: Context) -> np.ndarray:
-    """(action,): True for a car's charger, which the battery rules leave at full power."""
+    """Return a mask over the actions that is True for a car's charger."""
     return np.array([name.startswith("electric_vehicle_storage") for name in context.action_names])
 
 
 class Reading(NamedTuple):
-    """One row. All are (districts, buildings)."""
+    """The observations of one row. Each field is (districts, buildings)."""
 
     load: np.ndarray
     solar: np.ndarray
@@ -68,13 +68,13 @@ class Homes:
         return Reading(*(np.ones(self.shape) if c is None else table[..., c] for c in self.columns))
 
     def actions(self, drawn: np.ndarray) -> np.ndarray:
-        """The batch's actions that ask the batteries to draw these kWh, (districts, buildings)."""
+        """Return the actions that ask the batteries to draw these kWh, (districts, buildings)."""
         shares = drawn / np.where(self.action_energy > 0, self.action_energy, np.inf)
         return np.clip(shares, -1, 1).reshape(-1, 1) * self._battery
 
 
 def homes_of(env: DistrictEnv, controller: str) -> Homes:
-    """The environment's homes. Raises unless the district is hourly, with only batteries and PV."""
+    """Return the environment's homes, or raise unless it is hourly with only batteries and PV."""
     if env.district.hours_per_row != 1:
         raise UnsupportedSpaceError(f"{controller} needs hourly rows.")
     thermal = (env.district.series(f"{use}_demand") for use in ("cooling", "heating", "dhw"))

@@ -23,10 +23,12 @@ _STEPS = (0.4, 2.0)
 def solve(
     task: DistrictTask, split: str, on_progress: Progress = no_progress
 ) -> tuple[np.ndarray, float]:
-    """The split's actions (steps, buildings, action), and their score."""
+    """Return the oracle's actions for a split (steps, buildings, action), and their score."""
     with task.make_scoring_env(split) as env:
-        if any(each.cars for each in parts_of(env)):
-            raise UnsupportedSpaceError("The oracle plans batteries alone, and no car's charging.")
+        if any(each.cars or each.rooms for each in parts_of(env)):
+            raise UnsupportedSpaceError(
+                "The oracle plans batteries alone, and no car's charging, heating or cooling."
+            )
         plants = [Plant(each) for each in parts_of(env)]
     count = counter(on_progress, len(plants) * 2 * len(_STEPS) * _ITERATIONS)
     plans = [plan(plant, count) for plant in plants]
@@ -35,7 +37,7 @@ def solve(
 
 
 def plan(plant: Plant, on_iteration: Callable[[], None] = lambda: None) -> np.ndarray:
-    """Battery actions (steps, buildings) from a linear programme of the whole period.
+    """Return battery actions (steps, buildings) from a linear programme of the whole period.
 
     A linear battery may charge and discharge at once, burning energy to smooth a ramp, and has one
     efficiency. So after a draft, each row keeps its direction and gets the efficiency of its load.
@@ -55,7 +57,7 @@ def plan(plant: Plant, on_iteration: Callable[[], None] = lambda: None) -> np.nd
 
 
 def _efficiency(plant: Plant, drawn: np.ndarray) -> np.ndarray:
-    """(buildings, rows), for these kWh."""
+    """Return the one-way efficiency (buildings, rows) of batteries that draw these kWh."""
     rows = []
     for own, each in zip(drawn.T, plant.equipment, strict=True):
         load = np.abs(own) / max(each.power, 1e-9)
@@ -76,7 +78,7 @@ def _linearise_load_factor(programme: Programme) -> None:
 
 
 def _actions_for(plant: Plant, drawn: np.ndarray) -> np.ndarray:
-    """The actions that ask the true batteries, as they wear, for these kWh."""
+    """Return the actions that ask the true batteries, as they wear, for these kWh."""
     batteries, state = plant.batteries, plant.batteries.new_state()
     actions = []
     for day in np.split(drawn, range(24, len(drawn), 24)):

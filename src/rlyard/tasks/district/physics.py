@@ -59,16 +59,22 @@ class Batteries(NamedTuple):
         return np.broadcast_to(self.values[:, POWER], state[1].shape)
 
     def for_a_row(self, actions: Actions) -> Actions:
-        """Scale actions for the challenge's law, which takes a share of the capacity a row."""
+        """Return the actions scaled to a row's length, where the law needs that.
+
+        The challenge's law takes an action as the share of the capacity to move in one row.
+        """
         return actions * self.hours if self.challenge and self.hours != 1 else actions
 
     def new_state(self, copies: int = 1) -> np.ndarray:
-        """(2, copies, buildings): charge and capacity in kWh, with no wear."""
+        """Return the charge and capacity of new batteries in kWh, (2, copies, buildings)."""
         state = np.stack([self.initial_charge, self.values[:, CAPACITY]])
         return np.repeat(state[:, None], copies, axis=1)
 
     def step(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """Advance `state` a row. Returns (2, copies, buildings): energy drawn, charge seen."""
+        """Advance `state` by a row, in place.
+
+        Returns the kWh drawn and the observed state of charge, (2, copies, buildings).
+        """
         return _step(self.values, self.curves, self.challenge, state, self.for_a_row(actions))
 
     def run(self, state: np.ndarray, actions: np.ndarray) -> np.ndarray:
@@ -81,7 +87,10 @@ class Batteries(NamedTuple):
 def look_up(
     values: np.ndarray, curves: np.ndarray, b: int, which: int, x: float, challenge: bool
 ) -> float:
-    """Interpolate. Past a curve's end 3.0.2 extends its last segment, and 1.3.6 its first."""
+    """Return the value at `x` of one of building b's curves, by linear interpolation.
+
+    Past a curve's end, release 3.0.2 extends its last segment, and 1.3.6 its first.
+    """
     last = int(values[b, EFFICIENCY_POINTS + which]) - 1
     right = 1
     while right < last and x > curves[b, which, right, 0]:
@@ -117,7 +126,11 @@ def _challenge_law(
 def _release_3_law(
     values: np.ndarray, curves: np.ndarray, b: int, charge: float, capacity: float, action: float
 ) -> tuple[float, float, float, float]:
-    """Takes and returns the charge after standby loss. The release stores it as float32."""
+    """Step one battery through one row as release 3.0.2 does.
+
+    The charge, as given and as returned, is that after standby loss. The release stores it as
+    float32.
+    """
     size, power, minimum = values[b, CAPACITY], values[b, POWER], values[b, MINIMUM]
     kept = max(minimum, np.float64(np.float32(charge / size)) * size)
     limit = max(power * look_up(values, curves, b, POWER_CURVE, kept / size, False), 0.0)

@@ -11,10 +11,11 @@ from rlyard.tasks.district.physics import Batteries
 
 
 class Plant:
-    """The batteries on top of the idle net consumption, with no observations and no rewards.
+    """A model of a district's batteries on top of its idle net consumption.
 
-    Exact for batteries and PV. Any other equipment stays idle. The powers and standby losses in
-    `equipment` are those of a row.
+    It has no observations and no rewards, and is exact for batteries and PV. Any other equipment
+    runs as it does in the idle net consumption. The powers and standby losses in `equipment` are
+    those of a row.
     """
 
     def __init__(self, env: DistrictEnv) -> None:
@@ -34,7 +35,7 @@ class Plant:
         self.env_steps = 0  # Building-steps scored so far.
 
     def score(self, actions: np.ndarray) -> float:
-        """The score of the battery actions (steps, buildings)."""
+        """Return the score of these battery actions, (steps, buildings)."""
         self.env_steps += actions.size
         net = self.scorer.idle_net.copy()
         net[self.rows] += self.batteries.run(self.batteries.new_state(), actions * self.controlled)

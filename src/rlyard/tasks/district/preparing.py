@@ -23,16 +23,15 @@ def prepare(
 ) -> Sizes:
     """Fetch and check each split, and write the task to `folder`. Returns the splits' sizes."""
     (districts, notes), sizes = read_splits(config), {}
-    shapes: dict[str, tuple[list[str], int]] = {}
+    shapes: dict[str, tuple[list[str], int, float]] = {}
     if config.days:
         districts = {name: each.first_days(config.days) for name, each in districts.items()}
     for note in notes:
         log.warning("%s", note)
     with atomic_folder(folder, marker="task.json") as draft:
         for split, district in districts.items():
-            with DistrictEnv(
-                district, config.rules, reward="score"
-            ) as env:  # Checks the equipment.
+            # Opening the environment checks the equipment.
+            with DistrictEnv(district, config.rules, reward="score") as env:
                 names = (env.context.observation_names, env.context.action_names)
                 if split == "train":
                     train_names, reward = names, prepared_reward(config.reward, districts, env)
@@ -44,11 +43,11 @@ def prepare(
                     f"{district.path}: the {split} split must have the same observations and "
                     "actions as train, in the same order."
                 )
-            shape = list(district.buildings), district.rows
+            shape = list(district.buildings), district.rows, district.hours_per_row
             if shapes.setdefault(split_of(split), shape) != shape:
                 raise UserError(
                     f"{district.path}: the sets of district.{split_of(split)} must have buildings "
-                    "of the same names, and the same number of rows."
+                    "of the same names, and the same number of rows, of the same length."
                 )
             district.write(draft / split)
             sizes[split] = {"buildings": len(district.buildings), "rows": district.rows}

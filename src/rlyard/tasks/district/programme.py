@@ -14,10 +14,11 @@ from rlyard.tasks.district.plant import Plant
 
 
 class Programme:
-    """Arrays are (buildings, rows) or (rows,), and energies are in multiples of `unit` kWh.
+    """The linear programme of a district's score, and its present solution.
 
-    Every cost is a maximum over a multiplier: max(price * net, 0), for example, is the largest
-    multiplier * net for a multiplier from 0 to the price. Costs are `scale` times the score's.
+    Arrays are (buildings, rows) or (rows,), and energies are in multiples of `unit` kWh. Every cost
+    is a maximum over a multiplier: max(price * net, 0), for example, is the largest multiplier *
+    net for a multiplier from 0 to the price. Costs are `scale` times the score's.
     """
 
     def __init__(self, plant: Plant) -> None:
@@ -58,18 +59,21 @@ class Programme:
 
     @property
     def drawn(self) -> np.ndarray:
-        """The kWh that each battery draws, (rows, buildings)."""
+        """Return the kWh that each battery draws, (rows, buildings)."""
         return (self.charge - self.discharge).T.astype(np.float64) * self.unit
 
     def cost_of_rows(self) -> np.ndarray:
-        """What the ramping and the load factor charge for a unit in each row, at any building."""
+        """Return what ramping and the load factor charge for a unit of energy in each row."""
         cost = self.ramp - np.append(self.ramp[1:], np.float32(0)) + self.peak
         for block, mean_cost in zip(self.blocks, self.mean_costs.tolist(), strict=True):
             cost[block] += mean_cost / len(cost[block])
         return cost
 
     def iterate(self, iterations: int, step: float, on_iteration: Callable[[], None]) -> None:
-        """Go on from the present solution. `step` multiplies primal steps and divides dual ones."""
+        """Improve the present solution by this many iterations.
+
+        `step` multiplies the primal step sizes, and divides the dual ones.
+        """
         given = (
             *(self.idle, self.efficiency, self.kept, self.capacity, self.price_share),
             *(self.power * self.may_charge, self.power * self.may_discharge),
@@ -115,12 +119,12 @@ class Programme:
 
 
 def _clip(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
-    """In place, and several times as fast as `np.clip` with arrays for limits."""
+    """Clip `values` in place. With arrays for limits, this is much faster than `np.clip`."""
     return np.minimum(np.maximum(values, low, out=values), high, out=values)
 
 
 def _on_simplex(values: np.ndarray, total: float) -> np.ndarray:
-    """The nearest values that are not negative and add up to `total`."""
+    """Return the nearest values that are not negative and add up to `total`."""
     ordered = np.sort(values)[::-1]
     level = ((ordered.cumsum() - total) / np.arange(1, len(values) + 1, dtype=np.float32)).max()
     return np.maximum(values - level, 0)

@@ -21,6 +21,7 @@ from rlyard.tasks.district.releases import (
     in_form_of_release,
     side_environment_of,
 )
+from rlyard.tasks.district.rooms import Hvac
 from rlyard.tasks.district.rules import CITYLEARN_3, EngineName, Rules
 from rlyard.tasks.district.schema import District
 
@@ -45,6 +46,7 @@ class RealEngine:
             )
             self.idle_net = np.array(self.process.call("idle_net", plain=plain)).T
             self.stays = [Stay(**each) for each in self.process.call("stays")]
+            self.hvac = [Hvac(**each) for each in self.process.call("controlled_buildings")]
         except BaseException:
             self.close()
             raise
@@ -67,19 +69,23 @@ class RealEngine:
 
     @property
     def comfort(self) -> np.ndarray:
-        """Under challenge-2023 rules, the last row's `Comfort`, whose baseline is NaN."""
+        """Return the latest row's `Comfort` under challenge-2023 rules. Its baseline is NaN."""
         return np.transpose(self.process.call("comfort"), (2, 0, 1))
 
     def held_by_cars(self, row: int) -> np.ndarray:
         """Return the kWh in the car on each charger at the end of a row, (copies, chargers)."""
         return np.array(self.process.call("held_by_cars", row=row))
 
+    def indoors(self, row: int) -> np.ndarray:
+        """Return a row's temperature, cooling and heating set points, (3, copies, buildings)."""
+        return np.swapaxes(self.process.call("indoors", row=row), 0, 1)
+
     def scores_of_2023(self) -> list[dict[str, float | None]]:
-        """The release's own score of each copy's finished episode, and its terms."""
+        """Return the release's own score of each copy's finished episode, with its terms."""
         return self.process.call("scores_of_2023")
 
     def _own_actions(self, actions: np.ndarray) -> list[Any]:
-        """(..., buildings, action) as lists of each building's own."""
+        """Clip actions (..., buildings, action), and return lists of each building's own."""
         bounded = np.clip(actions, self.action_low, self.action_high).tolist()
         return [
             [[row[i] for i in own] for row, own in zip(rows, self.actions.columns, strict=True)]
@@ -87,7 +93,10 @@ class RealEngine:
         ]
 
     def replay(self, actions: Iterable[np.ndarray]) -> np.ndarray:
-        """The net consumption (steps, buildings) of one copy, with many steps to a message."""
+        """Play one copy through these actions, and return its net consumption (steps, buildings).
+
+        Many steps go in each message, which is faster than calling `step`.
+        """
         self.reset()
         remaining, nets = iter(actions), []
         while steps := list(islice(remaining, _STEPS_A_MESSAGE)):
@@ -100,7 +109,10 @@ class RealEngine:
         return EngineStep(self._batch(list(observations)), np.array(net), np.array(charge))
 
     def briefing(self) -> list[dict[str, Any]]:
-        """For each building, what the 2022 challenge told an agent. Only its rules have this."""
+        """Return what the 2022 challenge told an agent about each building.
+
+        Only the challenge-2022 rules have this.
+        """
         return [
             each | {"observations": list(map(new_observation_name, each["observations"]))}
             for each in self.process.call("briefing")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 sys.path.append(str(Path(__file__).with_name("beside_citylearn")))
 import charging_on_arrival
+import ideal_load
 import release_adjustments
 import reward_runner
 import schema_faults
@@ -35,6 +37,7 @@ USES = ("cooling", "heating", "dhw")
 class Worker:
     source = "the schema"
     _stays: tuple[dict[str, Any], ...] = ()
+    _controlled: list[dict[str, Any]]
     schema: dict[str, Any]
 
     def open(self, schema: str, copies: int, source: str) -> list[dict[str, Any]]:
@@ -56,7 +59,10 @@ class Worker:
         ]
 
     def briefing(self) -> list[dict[str, Any]]:
-        """Release 1 only. Its buildings' ids are random, so their names stand in for those."""
+        """Return what release 1 tells an agent about each building.
+
+        That release gives buildings random ids, so their names stand in for those.
+        """
         env = self.envs[0]
         names, known = {b.uid: b.name for b in env.buildings}, env.get_building_information()
         return [
@@ -76,9 +82,14 @@ class Worker:
         ]
 
     def idle_net(self, plain: bool) -> list[np.ndarray]:
-        """Each building's net consumption with zero actions, but with cars charged on arrival."""
+        """Return each building's net consumption in the episode that scores 1.
+
+        In it the stores are idle, cars are charged on arrival, and heating and cooling meet the
+        files' demand. `plain` says that the district has batteries and PV alone.
+        """
         env = self.envs[0]
         _reset(env)
+        self._controlled = ideal_load.controlled_buildings(env) if RELEASE_3 else []
         if RELEASE_2:
             return [_recorded_net(b) for b in env.buildings]
         if plain:
@@ -90,14 +101,15 @@ class Worker:
                 )
                 for b in env.buildings
             ]
-        idle = [[0.0] * len(b.active_actions) for b in env.buildings]
+        idle_actions = partial(ideal_load.idle_actions, env, self._controlled)
         if charging_on_arrival.chargers_of(env):
-            self._stays = tuple(charging_on_arrival.play(env))
+            self._stays = tuple(charging_on_arrival.play(env, idle_actions))
         else:
-            for _ in range(env.time_steps - 1):
-                env.step(idle)
+            for row in range(env.time_steps - 1):
+                env.step([list(own.values()) for own in idle_actions(row)])
         if not RELEASE_1:  # Release 3 stops short of the last row, which the score includes.
-            for b, actions in zip(env.buildings, env._parse_actions(idle), strict=True):
+            last = [list(own.values()) for own in idle_actions(env.time_steps - 1)]
+            for b, actions in zip(env.buildings, env._parse_actions(last), strict=True):
                 b.next_time_step()
                 b.apply_actions(**actions)
                 b.update_variables()
@@ -112,6 +124,13 @@ class Worker:
 
     def held_by_cars(self, row: int) -> list[list[float]]:
         return [charging_on_arrival.held_by_cars(env, row) for env in self.envs]
+
+    def controlled_buildings(self) -> list[dict[str, Any]]:
+        """Return the controlled heating and cooling, which `idle_net` has found."""
+        return self._controlled
+
+    def indoors(self, row: int) -> list[Any]:
+        return [ideal_load.indoors(env, row) for env in self.envs]
 
     def own_reward(self, request: str, **arguments: Any) -> dict[str, Any]:
         """Pass a request on to the user's reward classes."""
@@ -131,7 +150,7 @@ class Worker:
         return answers
 
     def nets_after(self, steps: list[Any]) -> list[Any]:
-        """The first copy's net consumption at each of several steps."""
+        """Take several steps, and return the first copy's net consumption at each."""
         return [self.step([actions])[0][1] for actions in steps]
 
     def comfort(self) -> list[Any]:
@@ -165,7 +184,7 @@ def _comfort(building: Any) -> list[float]:
 
 
 def _recorded_net(building: Any) -> np.ndarray:
-    """Release 2: with the recorded demand, no storage and no outage."""
+    """Return a building's net consumption in release 2, with no storage and no outage."""
     data, outdoor = building.energy_simulation, building.weather.outdoor_dry_bulb_temperature
     net = data.non_shiftable_load - building.pv.get_generation(data.solar_generation)
     for use in USES:

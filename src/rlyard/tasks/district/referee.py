@@ -25,7 +25,10 @@ class Disagreement(RuntimeError):
 def _replayed(
     real: DistrictEnv, actions: Iterable[np.ndarray]
 ) -> tuple[dict[str, Any], np.ndarray]:
-    """The score's terms, and the net consumption (rows, buildings)."""
+    """Replay the actions, and return the score's terms and the net consumption.
+
+    The net consumption is (rows, buildings).
+    """
     if real.comfort_scorer or not isinstance(real.engine, RealEngine):
         return play(real, Replay(actions)).results[0], real.net_consumption()[:, 0]
     net = real.scorer.idle_net.copy()

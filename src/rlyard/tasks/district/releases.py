@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import logging
 from dataclasses import replace
 from itertools import product
 
@@ -14,12 +13,11 @@ from rlyard.tasks.district.coverage import (
     keys_beyond_release_1,
     needs_hourly_rows,
 )
+from rlyard.tasks.district.rooms import check_comfort_columns
 from rlyard.tasks.district.row_length import with_pv_as_power
 from rlyard.tasks.district.rules import CHALLENGE_2022, CHALLENGE_2023, CITYLEARN_3, Rules
 from rlyard.tasks.district.schema import District, has_battery
 from rlyard.tasks.district.thermal.coverage import check_lstms, check_suits_2023
-
-log = logging.getLogger(__name__)
 
 # Release 3.0.2 with torch, which takes gigabytes and which only LSTMs need.
 LSTM_ENVIRONMENT = "citylearn-lstm"
@@ -29,7 +27,6 @@ _NEGLIGIBLE_BATTERY = {
     "attributes": {"capacity": 1e-12, "nominal_power": 1e-12, "capacity_loss_coefficient": 0.0},
 }
 _NEWER_ATTRIBUTES = ("depth_of_discharge", "random_seed")  # That release fails on them.
-_THERMOSTAT_ACTIONS = {"cooling_device", "heating_device", "cooling_or_heating_device"}
 
 
 def side_environment_of(district: District, rules: Rules) -> str:
@@ -52,6 +49,8 @@ def check_real_engine_covers(district: District, rules: Rules) -> None:
     elif rules is CHALLENGE_2022 and (reason := _beyond_2022(district)):
         raise UserError(f"{district.path} {reason}. Use the citylearn-3 rules.")
     check_lstms(district)
+    if rules is CITYLEARN_3:
+        check_comfort_columns(district)
 
 
 def _check_release_2_form(district: District, rules: Rules) -> None:
@@ -87,19 +86,14 @@ def in_form_of_release(district: District, rules: Rules) -> District:
         return _for_release_1(district)
     if rules is CHALLENGE_2023:
         return district
-    if any(_THERMOSTAT_ACTIONS & {*district.active("actions", b)} for b in district.buildings):
-        log.warning(
-            "%s: under citylearn-3 rules the score counts energy and not comfort, so heating or "
-            "cooling less always scores better.",
-            district.path,
-        )
     return with_pv_as_power(_without_inactive_observations(district))
 
 
 def _without_inactive_observations(district: District) -> District:
-    """Release 3.0.2 fails on an observation of an earlier release, even if it is inactive.
+    """Return the district without its inactive observations.
 
-    Those of the charging constraints stay, since that release switches them on unless told not to.
+    Release 3.0.2 fails on an observation of an earlier release, even if it is inactive. The
+    charging constraints' observations stay, since that release switches them on unless told not to.
     """
     switches = district.schema["observations"].items()
     kept = {name: each for name, each in switches if each["active"] or name.startswith("charging_")}

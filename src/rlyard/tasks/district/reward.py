@@ -17,12 +17,15 @@ _READS = ("non_shiftable_load", "solar_generation", "electricity_pricing", "carb
 
 
 class Reward(Settings):
-    """`citylearn` is -max(net, 0). `score` is the building's share of the district's saving.
+    """One of rlyard's two rewards for a building, chosen by `name`.
 
-    The saving is relative to idle batteries in the same row, in price, emission and ramping. Its
-    mean over buildings and rows is close to 1 - score. The weights are constants fitted to the
-    training data, because a district's own yearly totals would leak future information to a
-    controller. The defaults are those of the 2022 training buildings.
+    `citylearn` is -max(net, 0). `score` is the building's share of what the district saved over
+    idle batteries in the same row, in price, emission and ramping. Its mean over buildings and rows
+    is close to 1 - score.
+
+    The weights are constants fitted to the training data, because a district's own yearly totals
+    would leak future information to a controller. The defaults are those of the 2022 training
+    buildings.
     """
 
     name: RewardName = "score"
@@ -37,7 +40,10 @@ class Reward(Settings):
         return cls(name=name, price=price, emission=emission, ramping=ramping)
 
     def of_row(self, scorer: Scorer, row: int, net: np.ndarray, before: np.ndarray) -> np.ndarray:
-        """Rewards for `net` in `row`, given that of the row `before`; all (copies, buildings)."""
+        """Return the rewards for the net consumption `net` in `row`.
+
+        `before` is the previous row's net consumption. All three arrays are (copies, buildings).
+        """
         if self.name == "citylearn":
             return -np.maximum(net, 0.0)
         idle, idle_before = scorer.idle_net[row], scorer.idle_net[max(row - 1, 0)]
@@ -52,7 +58,7 @@ class Reward(Settings):
         )
 
     def cost_of_shortfall(self, scorer: Scorer) -> float:
-        """Return what a building loses for each kWh that it failed to draw for a car.
+        """Return what a building loses for each kWh that it failed to draw for a car or comfort.
 
         That is more than the kWh would have cost the district's rewards, in whichever row.
         """
@@ -62,10 +68,10 @@ class Reward(Settings):
         return PENALTY * (self.price * price + self.emission * carbon + 2 * self.ramping)
 
     def formulas(self, names: tuple[str, ...], rules: Rules) -> Formulas:
-        """A building's reward from its own observations: what it would get with no neighbours.
+        """Return a formula for the reward that a building would get with no neighbours.
 
-        Where the observations don't give the idle cost exactly, the error is independent of the
-        action.
+        The formula reads the building's own observations. Where they don't give the idle cost
+        exactly, the error is independent of the action.
         """
         reads = _READS if self.name == "score" else (NET,)
         if not set(reads) <= set(names):

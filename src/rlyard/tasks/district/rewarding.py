@@ -64,7 +64,8 @@ class RowOutcome(NamedTuple):
     net: np.ndarray
     before: np.ndarray  # The net consumption of the row before.
     comfort: Comfort | None  # Under challenge-2023 rules.
-    shortfall: np.ndarray | None  # The kWh by which cars fell short, where there are cars.
+    # The kWh that were not drawn for cars or for comfort, where the district has those needs.
+    shortfall: np.ndarray | None
 
 
 class Rewarder:

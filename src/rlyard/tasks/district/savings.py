@@ -33,13 +33,16 @@ class Watched:
         return self._policy.act(observations, rewards)
 
     def charge(self) -> np.ndarray:
-        """(rows,): kWh in all batteries at the end of each row of the finished episode."""
+        """Return the kWh in all batteries at the end of each row of the finished episode."""
         last, late = self._env.charge.sum(), 1 - self._env.rules.delay
         return np.array([*self._charges, last, *[last] * late])[late:]
 
 
 def amounts(env: DistrictEnv, net: np.ndarray) -> dict[str, Any]:
-    """Money, carbon and peak power for net consumption (rows, buildings). Only imports count."""
+    """Return the money, carbon and peak power of a net consumption (rows, buildings).
+
+    Only imports count.
+    """
     scorer, hours = env.scorer, env.district.hours_per_row
     carbon = cost_of_imports(scorer.carbon, net)
     return {
@@ -55,7 +58,10 @@ def amounts(env: DistrictEnv, net: np.ndarray) -> dict[str, Any]:
 
 
 def bills_of(env: DistrictEnv) -> dict[str, float]:
-    """The finished episode's bill and self-consumption's, for meter exports with a tariff."""
+    """Return the finished episode's bill, and the bill with self-consumption.
+
+    The result is empty unless the district comes from meter exports with a tariff.
+    """
     price = env.scorer.price
     if not (env.district.is_metered and price.any()):
         return {}
@@ -71,7 +77,7 @@ def _pv(env: DistrictEnv) -> np.ndarray:
 
 
 def two_weeks(env: DistrictEnv) -> list[tuple[str, int, slice]]:
-    """The season, month and rows of the weeks nearest to midsummer and midwinter.
+    """Return the season, month and rows of the weeks nearest to midsummer and midwinter.
 
     The weeks are chosen by the calendar alone. If the data lacks a season, its nearest week is
     used, with an empty season name.
@@ -98,9 +104,9 @@ def two_weeks(env: DistrictEnv) -> list[tuple[str, int, slice]]:
 
 
 def _seasons(months: np.ndarray, pv: np.ndarray) -> dict[int, str]:
-    """The season of each summer and winter month, with the hemisphere inferred from PV output.
+    """Return the season of each summer and winter month, taking the hemisphere from the PV.
 
-    Empty if the data has only one of the two seasons, or no PV.
+    The result is empty if the data has only one of the two seasons, or no PV.
     """
     north, south = (pv[np.isin(months, own)] for own in (_SUMMER, _WINTER))
     if not (len(north) and len(south)) or north.mean() == south.mean():
@@ -114,7 +120,7 @@ def _rounded(values: np.ndarray) -> list[float]:
 
 
 def setting_of(env: DistrictEnv) -> dict[str, Any]:
-    """The report's facts about the district that are the same for every controller."""
+    """Return the report's facts about the district that are the same for every controller."""
     idle, pv, hours = env.scorer.idle_net, _pv(env), env.district.hours_per_row
     price, is_metered = env.scorer.price, env.district.is_metered
     return {
@@ -127,6 +133,7 @@ def setting_of(env: DistrictEnv) -> dict[str, Any]:
         "has_data": {"money": bool(price.any()), "carbon": bool(env.scorer.carbon.any())},
         "has_negative_prices": bool((price < 0).any()),
         **({"car_stays": len(env.cars.stays)} if env.cars else {}),
+        **({"heated_or_cooled": len(env.rooms.controlled)} if env.rooms else {}),
         "tariffs": len(tariff_groups(price)),
         "idle": amounts(env, idle),
         "self_consumption": amounts(env, self_consumption_net(env)) if is_metered else None,
@@ -145,7 +152,7 @@ def setting_of(env: DistrictEnv) -> dict[str, Any]:
 
 
 def outcome_of(env: DistrictEnv, watched: Watched) -> dict[str, Any]:
-    """The money, carbon, peak and sample weeks of the episode that has just finished."""
+    """Return the money, carbon, peak and sample weeks of the episode that has just finished."""
     net, charge, hours = env.net_consumption()[:, 0], watched.charge(), env.district.hours_per_row
     weeks = [
         {"net": _rounded(net[rows].sum(axis=1) / hours), "charge": _rounded(charge[rows])}

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 import os
-import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,15 +13,11 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from rlyard.system.csv_writing import write_table
 from rlyard.system.errors import UserError
-from rlyard.system.files import read_json, write_json
+from rlyard.system.files import read_json
 from rlyard.tasks.district.columns import (
-    HEADERS_OF_2023,
     OLD_HEADERS,
-    SET_POINT,
     new_observation_name,
-    old_observation_name,
     read_columns,
 )
 from rlyard.tasks.district.row_length import PV_UNIT, check_row_length, settle_pv_unit
@@ -32,7 +26,6 @@ from rlyard.tasks.district.schema_checks import (
     check_blocks,
     check_other_files,
     check_spelling,
-    other_files,
 )
 from rlyard.tasks.district.schema_repairs import (
     repair_end,
@@ -40,6 +33,7 @@ from rlyard.tasks.district.schema_repairs import (
     repair_set_point,
     unused_columns,
 )
+from rlyard.tasks.district.schema_writing import rename_observations, strings_in, write_district
 from rlyard.tasks.district.thermal.lstm import (
     LSTM_TYPE,
     Weights,
@@ -103,7 +97,7 @@ class District:
 
     @property
     def window(self) -> slice:
-        """The rows of the files that are simulated."""
+        """Return the rows of the files that are simulated."""
         first, last = (self.schema[f"simulation_{end}_time_step"] for end in ("start", "end"))
         return slice(first, last + 1)
 
@@ -117,28 +111,31 @@ class District:
 
     @property
     def is_metered(self) -> bool:
-        """Whether the district was made from meter exports."""
+        """Return whether the district was made from meter exports."""
         return bool(self.schema.get("meter_exports"))
 
     def active(self, what: str, building: str) -> list[str]:
-        """A building's `observations` or `actions`, in the schema's order."""
+        """Return the names of a building's active `observations` or `actions`, in order."""
         inactive = self.buildings[building][f"inactive_{what}"] or ()
         switches = self.schema[what]
         return [name for name in switches if switches[name]["active"] and name not in inactive]
 
     def file_of(self, building: str, column: str) -> tuple[str, str] | None:
-        """The table that holds a building's column, if the building has such a file."""
+        """Return the key of the table that holds a building's column, or None if none does."""
         kind = next((k for k in OLD_HEADERS if column in OLD_HEADERS[k]), "energy_simulation")
         key = (kind, self.buildings[building][kind])
         return key if column in self.tables.get(key, ()) else None
 
     def column(self, building: str, name: str) -> np.ndarray:
-        """(rows,). As in CityLearn, a building without a tariff or carbon file has zeros."""
+        """Return a building's column over the simulated rows.
+
+        As in CityLearn, a column that the building lacks, such as a tariff, is all zeros.
+        """
         key = self.file_of(building, name)
         return self.tables[key][name][self.window] if key else np.zeros(self.rows)
 
     def series(self, name: str) -> np.ndarray:
-        """(rows, buildings)"""
+        """Return a column of every building, (rows, buildings)."""
         return np.stack([self.column(building, name) for building in self.buildings], axis=1)
 
     def weights_in(self, file: str) -> Weights:
@@ -167,64 +164,7 @@ class District:
 
     def write(self, folder: Path, old_spelling: bool = False) -> Path:
         """Write a clean, self-contained copy that the real CityLearn reads. Returns its schema."""
-        schema = copy.deepcopy(self.schema)
-        names: dict[tuple[str, str], str] = {}
-        for (kind, source), columns in self.tables.items():
-            name = Path(source).with_suffix(".csv").name
-            names[kind, source] = name if name not in names.values() else f"{len(names)}_{name}"
-            headers = self._headers(kind, columns, old_spelling)
-            absent = np.zeros(self.window.stop)
-            values = np.stack([columns.get(n, absent)[: self.window.stop] for n in headers], axis=1)
-            write_table(folder / names[kind, source], list(headers.values()), values.tolist())
-        for building in schema["buildings"].values():
-            for kind in OLD_HEADERS:
-                building[kind] = names.get((kind, building[kind]))
-        self._copy_other_files(schema, folder, skip=set(names.values()))
-        if old_spelling:
-            _rename_observations(schema, old_observation_name)
-        write_json(folder / "schema.json", schema | {"root_directory": None})
-        return folder / "schema.json"
-
-    def _headers(self, kind: str, columns: Collection[str], old_spelling: bool) -> dict[str, str]:
-        has_models = any(map(models_of, self.buildings.values()))
-        if not old_spelling:  # Release 3 would fail on that column.
-            return {name: name for name in columns if has_models or name != SET_POINT}
-        if has_models and kind == "energy_simulation":
-            return OLD_HEADERS[kind] | HEADERS_OF_2023
-        return OLD_HEADERS[kind] | ({"minutes": "Minutes"} if "minutes" in columns else {})
-
-    def _copy_other_files(self, schema: dict[str, Any], folder: Path, skip: set[str]) -> None:
-        """Copy the schema's other files, such as charger schedules and dynamics models."""
-        root = Path(self.schema["root_directory"])
-        for number, (_, block, name) in enumerate(other_files(schema)):
-            if not _is_inside(block[name]):
-                source, block[name] = root / block[name], f"other_{number}_{Path(block[name]).name}"
-                shutil.copyfile(source, folder / block[name])
-                skip = skip | {block[name]}
-        for text in set(_strings(schema)) - skip - set(self.buildings):
-            if _is_inside(text) and os.path.isfile(root / text):  # noqa: PTH113 - no error on overlong text
-                (folder / text).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(root / text, folder / text)
-
-
-def _is_inside(path: str) -> bool:
-    return not Path(path).is_absolute() and ".." not in Path(path).parts
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-
-
-def _rename_observations(schema: dict[str, Any], rename: Any) -> None:
-    schema["observations"] = {rename(name): v for name, v in schema["observations"].items()}
-    for building in schema["buildings"].values():
-        building["inactive_observations"] = list(
-            map(rename, building["inactive_observations"] or ())
-        )
+        return write_district(self, folder, old_spelling)
 
 
 def has_battery(building: dict[str, Any]) -> bool:
@@ -238,16 +178,16 @@ def _schema_file(path: str | os.PathLike[str]) -> Path:
 
 
 def schema_files(path: str | os.PathLike[str]) -> list[Path]:
-    """The schema's own file, and all that it names."""
+    """Return the schema's own file, and all the files that it names."""
     file = _schema_file(path)
     schema = checked_district(read_json(file), file).schema
     repair_paths(schema, file.parent)
-    named = (Path(schema["root_directory"], text) for text in sorted(set(_strings(schema))))
+    named = (Path(schema["root_directory"], text) for text in sorted(set(strings_in(schema))))
     return [file, *filter(os.path.isfile, named)]
 
 
 def checked_district(values: Any, file: Path) -> District:
-    """A schema with its defaults, and no tables yet."""
+    """Check a schema's values, and return a district with their defaults and no tables yet."""
     check_spelling(values, file)
     schema = _Schema.parse(values, str(file)).model_dump()
     if schema[PV_UNIT] is None:
@@ -258,7 +198,7 @@ def checked_district(values: Any, file: Path) -> District:
     if schema["simulation_end_time_step"] <= schema["simulation_start_time_step"]:
         raise UserError(f"{file}: simulation_end_time_step must be after the start.")
     check_blocks(schema, file)
-    _rename_observations(schema, new_observation_name)
+    rename_observations(schema, new_observation_name)
     root = file.parent / (schema["root_directory"] or "")
     schema |= {
         "root_directory": str(root),

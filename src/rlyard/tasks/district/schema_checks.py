@@ -31,7 +31,7 @@ _BUILDING_KEYS = (
 _BLOCK_KEYS = ("type", "attributes", "autosize", "autosize_attributes", "charger_simulation")
 _OUTAGE_KEYS = ("simulate_power_outage", "stochastic_power_outage", "stochastic_power_outage_model")
 _BATTERY_SIZES = ("capacity", "nominal_power")
-_FILE_KEYS = ("charger_simulation", "filename", "filepath")  # By their endings.
+_FILE_KEYS = ("charger_simulation", "filename", "filepath")  # The endings of keys that name files.
 _LIKENESS = 0.8
 
 
@@ -186,7 +186,7 @@ def other_files(schema: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any], s
 
 
 def check_other_files(schema: dict[str, Any], file: Path) -> None:
-    """Check that those files exist, and that a charger's has a row for every step."""
+    """Check that the schema's other files exist, and that a charger's has a row for each step."""
     needed = schema["simulation_end_time_step"] + 1
     for key, block, name in other_files(schema):
         path = Path(schema["root_directory"], block[name])

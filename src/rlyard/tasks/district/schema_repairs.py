@@ -10,11 +10,11 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from rlyard.tasks.district.columns import SET_POINT
+from rlyard.tasks.district.columns import COOLING_SET_POINT, HEATING_SET_POINT, SET_POINT
 from rlyard.tasks.district.thermal.lstm import inputs_of, models_of
 
 _OLD_WEATHER, _WEATHER = "weather_data.csv", "weather.csv"
-_SET_POINTS = [f"indoor_dry_bulb_temperature_{mode}_set_point" for mode in ("cooling", "heating")]
+_SET_POINTS = (COOLING_SET_POINT, HEATING_SET_POINT)
 _DEVICE_OF_COLUMN = {"heating_demand": "heating_device", "solar_generation": "pv"}
 
 
@@ -53,7 +53,7 @@ def repair_set_point(schema: dict[str, Any], tables: dict[Any, dict[str, Any]]) 
         for name in _SET_POINTS:
             columns.setdefault(name, set_point)
     newer = {
-        SET_POINT: _SET_POINTS[0],
+        SET_POINT: COOLING_SET_POINT,
         "indoor_dry_bulb_temperature_delta": "indoor_dry_bulb_temperature_cooling_delta",
         **{f"{use}_device_cop": f"{use}_device_efficiency" for use in ("cooling", "heating")},
     }
@@ -67,7 +67,7 @@ def repair_set_point(schema: dict[str, Any], tables: dict[Any, dict[str, Any]]) 
 
 
 def unused_columns(schema: dict[str, Any], file: str) -> set[str]:
-    """The columns of a building's file whose device no building with that file has."""
+    """Return the columns of a building's file whose device none of its buildings has."""
     users = [each for each in schema["buildings"].values() if each["energy_simulation"] == file]
     return {
         column

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rlyard.tasks.district.cars import PENALTY, Shortfall
+from rlyard.tasks.district.rooms import Discomfort
 
 BLOCK_HOURS = 730  # A twelfth of a year.
 
@@ -47,7 +48,10 @@ class Scorer:
         )
 
     def score(self, net: np.ndarray) -> dict[str, float | None]:
-        """Each term divided by its idle value. If that is zero, the term is None and left out."""
+        """Return the score and its terms, each of which is a cost divided by its idle value.
+
+        A term whose idle value is zero is None, and is left out of the score.
+        """
         price, emission, ramping, load_factor = (
             cost / idle if idle > 0 else None
             for cost, idle in zip(self.costs(net), self.idle, strict=True)
@@ -55,16 +59,22 @@ class Scorer:
         terms = {"price": price, "emission": emission, "grid": _mean(ramping, load_factor)}
         return terms | {"score": _mean(*terms.values())}
 
-    def score_with_cars(self, net: np.ndarray, shortfall: Shortfall) -> dict[str, float | None]:
-        """Return the score and its terms, with the term `cars` added for what the cars lacked.
+    def score_with_needs(
+        self, net: np.ndarray, cars: Shortfall | None, rooms: Discomfort | None = None
+    ) -> dict[str, float | None]:
+        """Return the score and its terms, with a term added for each need that went unmet.
 
-        That term is the share of their due energy that they lacked, plus more than drawing that
-        energy could have added to the other terms.
+        `cars` and `comfort` are each more than drawing the missing energy could have added to the
+        other terms. `cars` also has the share of the cars' due energy that they lacked.
         """
-        terms = self.score(net)
-        cars = shortfall.share + PENALTY * self._most_added_by(shortfall.grid_kwh, net)
-        counts = {"kwh_short": shortfall.kwh, "cars_short": shortfall.stays}
-        return terms | {"cars": cars, "score": (terms["score"] or 0) + cars} | counts
+        terms, added, counts = self.score(net), dict[str, float](), dict[str, float]()
+        if cars is not None:
+            added["cars"] = cars.share + PENALTY * self._most_added_by(cars.grid_kwh, net)
+            counts |= {"kwh_short": cars.kwh, "cars_short": cars.stays}
+        if rooms is not None:
+            added["comfort"] = PENALTY * self._most_added_by(rooms.grid_kwh, net)
+            counts |= {"degree_hours": rooms.degree_hours, "time_outside_band": rooms.share}
+        return terms | added | {"score": (terms["score"] or 0) + sum(added.values())} | counts
 
     def _most_added_by(self, kwh: float, net: np.ndarray) -> float:
         """Return a bound on the rise of the score if `kwh` more are drawn, in whichever rows."""
@@ -81,7 +91,7 @@ class Scorer:
         return float(self.price.max(initial=0)), float(self.carbon.max(initial=0))
 
     def weights(self) -> Costs:
-        """What one unit of each cost adds to the score."""
+        """Return what one unit of each cost adds to the score."""
         present = np.array(self.idle) > 0
         shares = present / np.array([1, 1, *[max(present[2:].sum(), 1)] * 2])
         shares /= max(shares.sum(), 1)

@@ -65,7 +65,10 @@ def _check_unchanged(reward: AnyReward) -> None:
 
 
 class DistrictScorer(Scorer):
-    """Where test has several sets, the report's details are those of the first."""
+    """Scores controllers on a district, and has the real CityLearn confirm the scores.
+
+    Where test has several sets, the report's details are those of the first.
+    """
 
     referee_name, referee_key = "CityLearn", CITYLEARN_SCORE
     task: DistrictTask

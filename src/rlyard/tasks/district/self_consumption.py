@@ -9,10 +9,10 @@ from rlyard.tasks.district.physics import Batteries
 
 
 def self_consumption_net(env: DistrictEnv) -> np.ndarray:
-    """(rows, buildings): net consumption if each battery offsets its own building in each row.
+    """Return the net consumption (rows, buildings) if each battery offsets its own building.
 
-    The batteries are the environment's, with their limits, losses and wear. An inverter follows
-    the meter as it runs, so the rules' delay does not apply, and this is not a `Policy`.
+    The batteries are the environment's, with their limits, losses and wear. An inverter follows the
+    meter as it runs, so the rules' delay does not apply, and this is not a `Policy`.
     """
     batteries = Batteries.of(env.engine.equipment, env.rules, env.district.hours_per_row)
     state, net = batteries.new_state(), env.scorer.idle_net.astype(np.float64)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
+from pathlib import Path
 from statistics import fmean
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -13,11 +16,15 @@ from gymnasium.spaces import Box
 from rlyard.tasks.district.columns import OLD_HEADERS
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.schema import District
+from rlyard.tasks.district.schema_checks import other_files
 from rlyard.tasks.interface import Step
 
 
 class DistrictSets:
-    """Each copy has every set's buildings in turn, and its results are the sets' means."""
+    """An environment that plays several sets side by side, and averages their results.
+
+    Each copy has the first set's buildings, then the second's, and so on.
+    """
 
     def __init__(self, parts: Sequence[DistrictEnv]) -> None:
         self.parts, first = parts, parts[0]
@@ -49,9 +56,11 @@ class DistrictSets:
         return Step(*map(self._joined, zip(*steps, strict=True)))
 
     def results(self) -> list[dict[str, float | None]]:
-        """A term is the mean over the sets that have it."""
-        by_copy = zip(*(each.results() for each in self.parts), strict=True)
-        return [{term: _mean([own[term] for own in sets]) for term in sets[0]} for sets in by_copy]
+        """Return each copy's results. A term is the mean over the sets that have it."""
+        return [
+            {term: _mean([own.get(term) for own in sets]) for term in chain(*sets)}
+            for sets in zip(*(each.results() for each in self.parts), strict=True)
+        ]
 
     def close(self) -> None:
         for each in self.parts:
@@ -69,7 +78,7 @@ def parts_of(env: DistrictEnv | DistrictSets) -> Sequence[DistrictEnv]:
 
 
 def as_one(districts: Sequence[District]) -> District:
-    """All the sets' buildings as one district, for learners that train on one."""
+    """Return all the sets' buildings as one district, for learners to train on."""
     if len(districts) == 1:
         return districts[0]
     buildings, tables = {}, {}
@@ -77,12 +86,21 @@ def as_one(districts: Sequence[District]) -> District:
         for (kind, file), columns in district.tables.items():
             own = {name: column[district.window] for name, column in columns.items()}
             tables[kind, f"{number}_{file}"] = own
-        for name, building in district.buildings.items():
+        own_buildings = district.buildings if number == 1 else _with_absolute_files(district)
+        for name, building in own_buildings.items():
             files = {kind: f"{number}_{building[kind]}" for kind in OLD_HEADERS if building[kind]}
             buildings[name if number == 1 else f"{name}_{number}"] = building | files
     first = districts[0]
     period = {"simulation_start_time_step": 0, "simulation_end_time_step": first.rows - 1}
     return replace(first, schema=first.schema | period | {"buildings": buildings}, tables=tables)
+
+
+def _with_absolute_files(district: District) -> dict[str, dict[str, Any]]:
+    """Return the buildings, with paths to their models that hold in another set's folder too."""
+    schema = copy.deepcopy(district.schema)
+    for _, block, name in other_files(schema):
+        block[name] = str(Path(schema["root_directory"], block[name]).absolute())
+    return schema["buildings"]
 
 
 def _mean(values: list[float | None]) -> float | None:

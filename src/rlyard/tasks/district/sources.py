@@ -40,7 +40,7 @@ def check_source(source: str) -> None:
 
 
 def meter_files(sources: Sequence[str]) -> list[Path]:
-    """The tables that these files, folders and globs give, or none if they are one schema."""
+    """Return the tables in these files, folders and globs, or none if they name a schema."""
     files = []
     for source in sources:
         path = Path(source)
@@ -58,7 +58,7 @@ def meter_files(sources: Sequence[str]) -> list[Path]:
 
 
 def find_schema(source: str) -> Path:
-    """The folder of one of `DATA_SETS`, fetched on first use, or else the user's own path."""
+    """Return the folder of a CityLearn data set, fetched on first use, or the user's own path."""
     check_source(source)
     if source not in DATA_SETS:
         return Path(source)

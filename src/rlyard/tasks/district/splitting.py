@@ -20,7 +20,7 @@ LEAST_DAYS = 2
 
 
 def read_splits(config: DistrictConfig) -> tuple[dict[str, District], list[str]]:
-    """The three splits, and notes for the user on how their files were read."""
+    """Return the splits' districts by name, and notes for the user on how they were read."""
     districts, notes, metered = {}, list[str](), list[str]()
     beside = {Path(file).resolve() for _, file in config.meters.files()}
     for key, sources in config.sources.items():
@@ -53,7 +53,11 @@ def _observes_outages(district: District) -> bool:
 
 
 def _observing_outages(district: District) -> District:
-    """A set with no outages, such as the 2023 challenge's first, observes that there is none."""
+    """Return the district with `power_outage` observed, if all its outages are switched off.
+
+    The 2023 challenge's first set is such a district, and would otherwise lack an observation that
+    the others have.
+    """
     outages = (building.get("power_outage") or {} for building in district.buildings.values())
     switches = district.schema["observations"]
     if not all(each and not each.get("simulate_power_outage") for each in outages):
@@ -63,7 +67,7 @@ def _observing_outages(district: District) -> District:
 
 
 def _has_new_months(districts: dict[str, District]) -> bool:
-    """True if the month is observed, and validation or test has a month that train lacks.
+    """Return whether the month is observed, and a later split has a month that train lacks.
 
     A learner's behaviour on such unseen values is unpredictable.
     """

@@ -74,7 +74,7 @@ class DistrictTask(Task):
 
     @property
     def is_fast(self) -> bool:
-        """Whether our own engine plays the training split, so that copies cost little."""
+        """Return whether our own engine plays the training split, so that copies cost little."""
         rules, sets = rules_named(self.rules), self.sets("train")
         if self.engine != "fast" or needs_real_engine(self.reward):
             return False
@@ -82,7 +82,10 @@ class DistrictTask(Task):
 
     @property
     def features(self) -> Features | None:
-        """None unless every building of every split has the observations that they come from."""
+        """Return the offered features, or None if a split can't give them.
+
+        They need hourly rows, and certain observations in every building.
+        """
         reads = {*self.offered_features.reads}
         for district in (each for split in SPLITS for each in self.sets(split)):
             observed = (district.active("observations", name) for name in district.buildings)
@@ -91,7 +94,7 @@ class DistrictTask(Task):
         return self.offered_features
 
     def make_env(self, split: str, copies: int = 1, engine: str | None = None) -> Any:
-        """A `DistrictEnv`, or `DistrictSets` where validation or test has several."""
+        """Return a `DistrictEnv`, or `DistrictSets` where validation or test has several sets."""
         sets = self.sets(split)
         return self._open([as_one(sets)] if split == "train" else sets, copies, engine)
 
@@ -106,7 +109,7 @@ class DistrictTask(Task):
         return parts[0] if len(parts) == 1 else DistrictSets(parts)
 
     def env_maker(self, split: str, copies: int = 1) -> Callable[[], DistrictEnv]:
-        """A factory that holds the data, so that it works on a machine without our files."""
+        """Return a factory of environments that holds the data, for a machine without our files."""
         district = as_one(self.sets(split))
         return partial(DistrictEnv, district, self.rules, self.engine, self.portable_reward, copies)
 
@@ -114,6 +117,6 @@ class DistrictTask(Task):
         return self.make_env("train")
 
     def make_preview_env(self, copies: int = 1) -> DistrictEnv:
-        """The first weeks of validation, for a quick look during training."""
+        """Return an environment of validation's first weeks, for a quick look during training."""
         district = self.sets("validation")[0].first_days(PREVIEW_DAYS)
         return DistrictEnv(district, self.rules, self.engine, self.reward, copies)

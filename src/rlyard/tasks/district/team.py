@@ -45,7 +45,7 @@ class DistrictTeam:
         self._observation_index, self._action_index = self._at(observed), self._at(engine.actions)
 
     def _at(self, layout: Layout) -> list[Any]:
-        """For each role, the index of its part of a (copies, buildings, columns) array."""
+        """Return, for each role, the index of its part of an array (copies, buildings, columns)."""
         return [(slice(None), *np.ix_(rows, layout.columns[rows[0]])) for rows in self._rows]
 
     def reset(self, seed: int | None = None) -> list[Seen]:

@@ -16,7 +16,7 @@ from rlyard.tasks.district.columns import FORECAST_HOURS, OLD_HEADERS, SET_POINT
 from rlyard.tasks.district.schema import District
 from rlyard.tasks.district.thermal.lstm import COOLING_DEMAND, TEMPERATURE, WAVES, models_of
 
-OUTAGES_A_DAY, OUTAGE_HOURS = 0.1, (2, 24)  # Their lengths are uniform.
+OUTAGES_A_DAY, OUTAGE_HOURS = 0.1, (2, 24)  # An outage's length is uniform in that range.
 _OF_OCCUPANTS = ("day_type", "non_shiftable_load", "dhw_demand", "occupant_count", SET_POINT)
 _OUTDOOR = "outdoor_dry_bulb_temperature"
 Columns = dict[str, np.ndarray]
@@ -29,16 +29,18 @@ def made_up(
     size: int | None = None,
     outages_a_day: float = OUTAGES_A_DAY,
 ) -> District:
-    """With a `size`, the buildings are taken in turn, and their equipment gets other sizes too."""
+    """Return a random variation of the district, with other weather, occupants and outages.
+
+    With a `size`, it has that many buildings, taken from the district's in turn, and their
+    equipment gets other sizes too.
+    """
     rows, names = rows or district.rows, list(district.buildings)
     period = max(district.rows // 24 * 24, 24)
     times = (rng.integers(period) + np.arange(rows)) % period % district.rows
-    # °C warmer: for the whole period, and by the day. It goes on for as long as forecasts look.
+    # The warming in °C is a shift of the whole period plus one a day, as far as forecasts look.
     by_day = rng.normal(0.5, 1.3) + rng.normal(0, 1.3, rows // 24 + 3)
-    warmer, sunnier = (
-        np.interp(np.arange(rows + 24) / 24, range(len(by_day)), by_day),
-        _factor(rng, 0.06),
-    )
+    warmer = np.interp(np.arange(rows + 24) / 24, range(len(by_day)), by_day)
+    sunnier = _factor(rng, 0.06)
     month, outages = rng.choice(_known_months(district)), _outages(rng, rows, outages_a_day)
 
     tables: dict[tuple[str, str], Columns] = {}
@@ -50,10 +52,8 @@ def made_up(
     buildings = {}
     for number in range(size or len(names)):
         source = names[number % len(names)]
-        name, building = (
-            f"Building_{number + 1}" if size else source,
-            copy.deepcopy(district.buildings[source]),
-        )
+        name = f"Building_{number + 1}" if size else source
+        building = copy.deepcopy(district.buildings[source])
         own = _rows_of(district, ("energy_simulation", building["energy_simulation"]), times)
         later = (times + 24 * rng.integers(period // 24)) % period % district.rows
         own |= _occupants(district, source, rng, later)
@@ -80,7 +80,7 @@ def _rows_of(district: District, key: tuple[str, str], times: np.ndarray) -> Col
 
 
 def _known_months(district: District) -> list[int]:
-    """The data's months, and any other within the ranges that every LSTM was fitted on."""
+    """Return the data's months, and any other within the ranges of every LSTM's inputs."""
     months, is_known = np.arange(1, 13), np.ones(12, bool)
     for building in district.buildings.values():
         for name, (low, high) in _ranges(building).items():
@@ -118,7 +118,10 @@ def _change_weather(weather: Columns, warmer: np.ndarray, sunnier: float) -> Non
 def _occupants(
     district: District, name: str, rng: np.random.Generator, times: np.ndarray
 ) -> Columns:
-    """The building's own on other days, or half the time any building's."""
+    """Return varied columns for a building's occupants, from the rows at `times`.
+
+    They come from the building's own file, or half the time from a random building's.
+    """
     source = name if rng.random() < 0.5 else str(rng.choice(list(district.buildings)))
     columns = {each: district.column(source, each)[times] for each in _OF_OCCUPANTS}
     most, usual = (district.column(each, "occupant_count").max() for each in (name, source))
@@ -131,7 +134,7 @@ def _occupants(
 
 
 def _change_response(building: dict[str, Any], rng: np.random.Generator) -> None:
-    """Stretching an LSTM's ranges makes a building that is warmer, or that cools more readily."""
+    """Stretch an LSTM's ranges, so that its building is warmer or cools more readily."""
     lstm, ranges = models_of(building)["cooling"]["attributes"], _ranges(building)
     if COOLING_DEMAND in ranges:
         ranges[COOLING_DEMAND] = (

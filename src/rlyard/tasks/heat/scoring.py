@@ -35,7 +35,10 @@ class HeatScorer(DistrictScorer):
         return played._replace(measures=played.measures | {"kind": "heat"})
 
     def details(self, parts: Sequence[DistrictEnv], watched: Watched) -> dict[str, Any]:
-        """Each building's sums over the sets, and a week of the first set with an outage."""
+        """Return each building's sums over the sets, a sample week, and each set's score.
+
+        The week comes from the first set that has an outage.
+        """
         sums = [_sums(each) for each in parts]
         buildings = {name: np.sum([own[name] for own in sums], 0).tolist() for name in sums[0]}
         shown = next((each for each in parts if each.comfort().outage.any()), parts[0])
@@ -61,7 +64,7 @@ def _sums(env: DistrictEnv) -> dict[str, np.ndarray]:
 
 
 def _week(env: DistrictEnv) -> dict[str, Any]:
-    """Whole days around the first outage, or else the first week."""
+    """Return the series for a chart of the week around the first outage, or else the first."""
     comfort, scorer, district = env.comfort(), env.comfort_scorer, env.district
     assert scorer
     outage_day = int(comfort.outage.any(axis=1).argmax()) // 24

@@ -21,7 +21,10 @@ from rlyard.tasks.heat.made_up import made_up
 
 
 class MadeUpEnv(DistrictEnv):
-    """Each episode is another district, made up from one of the sets. Its copies are alike."""
+    """An environment that makes up a new district for each episode, from one of the sets.
+
+    All its copies play the same district.
+    """
 
     def __init__(
         self, sets: Sequence[District], rules: str, engine: str, reward: AnyReward, copies: int = 1
@@ -53,7 +56,7 @@ class HeatTask(DistrictTask):
 
     @property
     def is_fast(self) -> bool:
-        """False, since episodes that are played as copies would all be one made-up district."""
+        """Return False, since episodes that are played as copies would all be in one district."""
         return False
 
     def make_env(self, split: str, copies: int = 1, engine: str | None = None) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ _PLUGGED_IN = 1  # A value of `electric_vehicle_charger_state`.
 _SURPLUS = 1.05  # A little more is asked for than a car lacks, so that one step is enough.
 
 
-def play(env: Any) -> list[dict[str, Any]]:
+def play(env: Any, idle_actions: Callable[[int], list[dict[str, float]]]) -> list[dict[str, Any]]:
     """Play an episode in which each car is charged from its arrival until it has what it needs.
 
-    Every other action is zero. Returns the cars' stays, with the fields of `cars.Stay`.
+    `idle_actions` gives the other actions of a row. Returns the cars' stays, with the fields of
+    `cars.Stay`.
     """
     chargers, steps = chargers_of(env), env.time_steps - 1
     stays = [
@@ -24,7 +25,7 @@ def play(env: Any) -> list[dict[str, Any]]:
     ]
     stay_at = {(s["charger"], row): s for s in stays for row in range(s["first"], s["last"] + 1)}
     for row in range(steps):
-        actions = [dict.fromkeys(building.active_actions, 0.0) for building in env.buildings]
+        actions = idle_actions(row)
         for number, (building, charger) in enumerate(chargers):
             if charger.connected_electric_vehicle is None:
                 continue

@@ -132,7 +132,10 @@ def _observed(update_temperature: Callable[[Any], None]) -> Callable[[Any], None
 
 
 def _fit_battery_to_rows(building: Any, hours: float) -> None:
-    """Release 1.3.6 applies a battery's power, standby loss and action in full to every row."""
+    """Scale a battery's power, standby loss and action to rows of this many hours.
+
+    Release 1.3.6 would apply an hour's amounts to every row.
+    """
     battery, charge = building.electrical_storage, building.update_electrical_storage
     battery.nominal_power *= hours
     battery.loss_coefficient *= hours
@@ -140,9 +143,10 @@ def _fit_battery_to_rows(building: Any, hours: float) -> None:
 
 
 def _fit_thermal_devices_to_rows(building: Any, described: dict[str, Any], hours: float) -> None:
-    """Release 3.0.2 takes a heat pump's or a heater's kW as its kWh in a row.
+    """Scale a building's heat pumps, heaters and tanks to rows of this many hours.
 
-    It also sizes them, and the tanks, by the demand of a row and not of an hour.
+    Release 3.0.2 would take a device's kW as its kWh in a row. It also sizes devices and tanks by
+    the demand of a row, and not of an hour.
     """
     for use in _USES:
         if (described.get(f"{use}_device") or {}).get("autosize"):

@@ -33,7 +33,7 @@ class _Recorder:
 
 
 class RewardRunner:
-    """Has an instance of each class for each copy of the district, since a class may keep state."""
+    """Runs the reward classes, with an instance for each copy, since a class may keep state."""
 
     def __init__(self, envs: list[Any]) -> None:
         self._envs, self._reference = envs, ""

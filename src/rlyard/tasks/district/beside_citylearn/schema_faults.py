@@ -1,4 +1,4 @@
-"""Finding the key of a schema that made CityLearn fail. The release's own classes are asked.
+"""Finding the key of a schema that made CityLearn fail, by trying the release's own classes.
 
 Every block with a `type` is checked against that class, and then built alone, with one attribute
 left out at a time. If no block is at fault, the key is the one without which the schema runs, or

@@ -28,7 +28,7 @@ Columns = dict[str, np.ndarray]
 
 
 def metered_district(files: Sequence[Path], config: MetersConfig) -> tuple[District, list[str]]:
-    """The hours that all meters cover, and notes on how the files were read."""
+    """Return a district of the hours that all meters cover, and notes on how they were read."""
     read = read_exports(files, config)
     series: dict[str, TimeSeries] = {}
     for key, name in config.files():

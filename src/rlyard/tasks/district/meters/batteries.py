@@ -20,7 +20,7 @@ _WORDS = {
 
 
 def batteries_of(names: Mapping[str, str], config: MetersConfig) -> dict[str, Battery]:
-    """Each building's battery, by plain name.
+    """Return each building's battery, by the building's plain name.
 
     A building's own entry takes priority, then the `batteries` table, then the default `battery`.
     """
@@ -81,7 +81,10 @@ def _read(path: Path) -> dict[str, Battery]:
 
 
 def as_device(battery: Battery) -> dict[str, Any]:
-    """CityLearn's schema entry. Defaults are explicit, so both rules simulate the same battery."""
+    """Return the battery as an entry of a CityLearn schema.
+
+    The defaults are spelt out, so that all rules simulate the same battery.
+    """
     return {
         "type": "citylearn.energy_model.Battery",
         "autosize": False,

@@ -21,7 +21,10 @@ def _is_number(value: Any) -> bool:
 
 
 def _day(value: Any) -> list[float]:
-    """A day's 24 hourly values, from one number, 24 numbers, or {hour: the value from then on}."""
+    """Return a day's 24 hourly values.
+
+    `value` is one number, 24 numbers, or {hour: the value from then on}.
+    """
     if _is_number(value):
         return [value] * 24
     if isinstance(value, list | tuple) and len(value) == 24 and all(map(_is_number, value)):
@@ -83,7 +86,7 @@ class MetersConfig(ReadingConfig):
     weather: str | None = None
 
     def files(self) -> Iterator[tuple[str, str]]:
-        """Each key that names a file, with that file."""
+        """Yield each key that names a file, with that file."""
         for key in ("tariff", "carbon", "weather", "batteries"):
             source = getattr(self, key)
             if isinstance(file := source.file if isinstance(source, SeriesFile) else source, str):
@@ -91,6 +94,6 @@ class MetersConfig(ReadingConfig):
 
     @property
     def most_mean_kw(self) -> float:
-        """A large battery says that its building is large."""
+        """Return the highest believable mean load, which is higher beside a large battery."""
         own = (self.battery, *(building.battery for building in self.buildings.values()))
         return max([MOST_MEAN_KW, *(5 * battery.capacity for battery in own if battery)])

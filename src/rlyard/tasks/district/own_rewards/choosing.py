@@ -136,7 +136,7 @@ def reward_of_schema(district: District) -> ClassReward | None:
 
 
 def _located(reward: ClassReward, district: District) -> ClassReward:
-    """Add where the reward's code is, its hash, and whose interface it has."""
+    """Return the reward with its code's folders, its code's hash, and its interface filled in."""
     data = Path(os.path.normpath(district.schema.get("root_directory") or district.path.parent))
     folders = stored_folders(reward.own_modules, [district.path.parent, data])
     reward = reward.model_copy(update={"folders": folders})

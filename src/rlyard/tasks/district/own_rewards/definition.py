@@ -26,7 +26,10 @@ class NamedClass(Settings):
 
 
 class ClassReward(Settings):
-    """One class for the whole district, under `DEFAULT`, or a class for each building's name."""
+    """A reward that comes from one class for the whole district, or one for each building.
+
+    `classes` has the former under `DEFAULT`, and the latter under the buildings' names.
+    """
 
     name: Literal["class"] = "class"
     classes: dict[str, NamedClass]

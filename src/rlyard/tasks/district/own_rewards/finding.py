@@ -39,7 +39,7 @@ def _on_import_path() -> list[Path]:
 
 
 def stored_folders(modules: Sequence[str], beside_schema: Sequence[Path]) -> tuple[str, ...]:
-    """Return those of a schema's folders that hold a module, relative to any workspace."""
+    """Return the schema's folders that hold one of the modules, relative to any workspace."""
     root = enclosing_workspace()
     homes = (home.absolute() for module in modules for home in _homes(module, beside_schema))
     paths = (h.relative_to(root) if root and h.is_relative_to(root) else h for h in homes)

@@ -18,7 +18,7 @@ from rlyard.tasks.district.engine import Engine
 from rlyard.tasks.district.own_rewards.definition import DEFAULT, ClassReward
 from rlyard.tasks.district.own_rewards.finding import code_folders, is_installed, sources_of
 from rlyard.tasks.district.real_engine import WORKER, RealEngine
-from rlyard.tasks.district.releases import side_environment_of
+from rlyard.tasks.district.releases import in_form_of_release, side_environment_of
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.rules import CITYLEARN_3, Rules
 from rlyard.tasks.district.schema import District
@@ -106,8 +106,10 @@ class RealRewards:
                 self._translator = SideProcess(CITYLEARN_3.side_environment, WORKER)
                 opened.callback(self._translator.close)
                 folder = opened.enter_context(tempfile.TemporaryDirectory(prefix="rlyard-"))
-                schema, source = str(district.write(Path(folder))), str(district.path)
-                self._translator.call("open", schema=schema, copies=1, source=source)
+                schema = in_form_of_release(district, CITYLEARN_3).write(Path(folder))
+                self._translator.call(
+                    "open", schema=str(schema), copies=1, source=str(district.path)
+                )
                 self._load(self._translator.call, CITYLEARN_3.side_environment)
             self.close = opened.pop_all().close
 

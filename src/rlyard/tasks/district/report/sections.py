@@ -22,6 +22,7 @@ class DistrictReport(TaskReport):
     measures: tuple[str, ...] = (
         *("bill", "self_consumption_bill"),  # Only on the test split of meter exports.
         *("cars", "kwh_short", "cars_short"),  # Only where there are cars.
+        *("comfort", "degree_hours", "time_outside_band"),  # Only with heating or cooling.
     )
     idle_score: float | None = 1.0
     shows_every_set = False
@@ -36,7 +37,7 @@ class DistrictReport(TaskReport):
         if absent := [term for term in ("price", "emission", "grid") if rows[0][term] is None]:
             terms = " and ".join(absent)
             notes.append(f"The score leaves out {terms}: no data, or no cost when idle.")
-        return notes + _notes_on_cars(rows)
+        return notes + _notes_on_cars(rows) + _notes_on_comfort(rows)
 
     def verdict(self, rows: Sequence[Row]) -> str:
         best = next((row for row in rows if row["legal"] and "bill" in row), None)
@@ -74,6 +75,18 @@ def _notes_on_cars(rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def _notes_on_comfort(rows: Sequence[Row]) -> list[str]:
+    tests = [row for row in rows if row["split"] == "test" and "degree_hours" in row]
+    if not tests:
+        return []
+    shares = ((row["agent"], row["time_outside_band"]) for row in tests)
+    outside = "; ".join(f"{agent} {share:.1%}" for agent, share in shares if share)
+    return [
+        "1 is the score of the recorded heating and cooling, and discomfort adds to it.",
+        f"Occupied time outside the comfort band on test: {outside or 'none'}.",
+    ]
+
+
 def _against_self_consumption(row: Row) -> str:
     bill, unaided = row["bill"], row["self_consumption_bill"]
     bills = f"{unaided:,.2f} with self-consumption, and {bill:,.2f} with {row['agent']}"
@@ -86,7 +99,7 @@ def _against_self_consumption(row: Row) -> str:
 
 
 def _weeks(amounts: Mapping[str, Any], rows: Sequence[Row], agent: str) -> list[dict[str, Any]]:
-    """Charts of the agent's seed that does best on validation."""
+    """Return the sample weeks with their charts, for the agent's best seed on validation."""
     from rlyard.tasks.district.report.week_chart import week_chart  # Printing a table needs none.
 
     (row,) = (row for row in rows if (row["agent"], row["split"]) == (agent, "validation"))

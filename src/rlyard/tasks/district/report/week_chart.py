@@ -14,7 +14,7 @@ from rlyard.system.charts import AMBER, BLUE, GREEN, GREY, RED, STYLE, as_svg
 
 @rc_context(STYLE)
 def week_chart(week: Mapping[str, Any], hours_per_row: float, capacity: float) -> str:
-    """`week` has the district's load, pv, price, net and charge in each row."""
+    """Draw a week of the district's load, PV, net consumption, charge and price as SVG."""
     figure = Figure(figsize=(9.6, 4.4))
     has_price = any(week["price"])
     power, *others = figure.subplots(

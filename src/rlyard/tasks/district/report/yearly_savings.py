@@ -26,7 +26,7 @@ class Saving:
 
     @property
     def share(self) -> float | None:
-        """The saving as a fraction of the earlier cost, or None if there was nothing to pay."""
+        """Return the saving as a share of the earlier cost, or None if that cost was nothing."""
         return self.amount / self.before if self.before >= SMALLEST_AMOUNT else None
 
 
@@ -50,7 +50,10 @@ class DistrictSavings:
 
 
 def savings_of(ranking: Ranking, amounts: dict[str, Any]) -> DistrictSavings:
-    """Savings averaged over seeds. Money and carbon are scaled to a year, and the peak is not."""
+    """Return the chosen controller's savings, averaged over seeds.
+
+    Money and carbon are scaled to a year, and the peak is not.
+    """
     years, idle = amounts["days"] / DAYS_A_YEAR, amounts["idle"]
     # Format version 1 has no `has_data`. Its amounts are never negative, so zero means no data.
     has_data = amounts.get("has_data") or {kind: idle[kind] > 0 for kind in ("money", "carbon")}

@@ -41,7 +41,7 @@ _LSTM_INPUTS = {*WAVES, *OLD_HEADERS["weather"], *_COMFORT_COLUMNS, COOLING_DEMA
 
 
 def check_suits_2023(district: District) -> None:
-    """The 2023 score needs a model of every building's temperature."""
+    """Refuse a district that lacks what the 2023 score needs, such as temperature models."""
     for name, building in district.buildings.items():
         if building.get("type") != LSTM_BUILDING or len(models_of(building)) < 2:
             key = "dynamics.cooling and .heating" if len(models_of(building)) < 2 else "type"
@@ -77,7 +77,7 @@ def check_lstms(district: District) -> None:
 
 
 def beyond_any_fast_engine(district: District, rules: Rules) -> list[str]:
-    """What only the real CityLearn simulates under these rules."""
+    """Return the district's features that only the real CityLearn simulates under these rules."""
     found = coverage.beyond_fast_engine(district)
     if rules is CITYLEARN_3 or district.hours_per_row != 1:
         return found

@@ -27,7 +27,7 @@ class Heater(Settings):
     efficiency: float | None = Field(None, gt=0)
 
     def cop(self, outdoor: np.ndarray, heats: bool) -> np.ndarray:
-        """kWh of heat for each kWh of electricity."""
+        """Return the kWh of heat for each kWh of electricity, in each row."""
         return np.full(len(outdoor), self.efficiency or 0.9)
 
 
@@ -36,7 +36,7 @@ class HeatPump(Heater):
     target_cooling_temperature: float | None = None
 
     def cop(self, outdoor: np.ndarray, heats: bool) -> np.ndarray:
-        """A share of Carnot's."""
+        """Return the kWh of heat or cold for each kWh of electricity, as a share of Carnot's."""
         given = self.target_heating_temperature if heats else self.target_cooling_temperature
         target = (45.0 if heats else 8.0) if given is None else given
         lift = target - outdoor if heats else outdoor - target
@@ -62,12 +62,12 @@ class Sizing(Settings):
 
 
 class ThermalDevices(NamedTuple):
-    """For each building and use, a source of heat or cold and its tank."""
+    """The source of heat or cold, and its tank, for each building and use."""
 
     values: np.ndarray  # (buildings, use, 7), indexed by the constants above
     demand: np.ndarray  # (rows, buildings, use), in kWh of heat
-    cop: np.ndarray  # The same shape. It gives the electricity for an output,
-    limiting_cop: np.ndarray  # and this the greatest output. They differ in release 1.3.6.
+    cop: np.ndarray  # (rows, buildings, use): gives the electricity that an output takes.
+    limiting_cop: np.ndarray  # Gives the greatest output. Only in 1.3.6 does it differ from `cop`.
 
     @classmethod
     def of(cls, district: District, rules: Rules) -> ThermalDevices:
@@ -78,20 +78,18 @@ class ThermalDevices(NamedTuple):
         return cls(np.array(values), *by_row)
 
     def action_limits(self) -> np.ndarray:
-        """(buildings, use): a tank's largest action, which is the peak demand."""
+        """Return each tank's largest action (buildings, use), which moves the peak demand."""
         capacity = np.maximum(self.values[..., CAPACITY], 1e-6)
         return np.minimum(self.demand.max(axis=0) / capacity, 1)
 
     def idle_electricity(self) -> np.ndarray:
-        """(rows, buildings): what meets the recorded demand, with no tank in use."""
+        """Return the kWh (rows, buildings) that meet the recorded demand with no tank in use."""
         return (self.demand / self.cop).sum(axis=-1)
 
 
 def _of_building(district: District, name: str, rules: Rules) -> tuple[list[Any], ...]:
-    outdoor, is_2022 = (
-        district.column(name, "outdoor_dry_bulb_temperature"),
-        rules is CHALLENGE_2022,
-    )
+    outdoor = district.column(name, "outdoor_dry_bulb_temperature")
+    is_2022 = rules is CHALLENGE_2022
     values, demands, cops, limiting, sources = [], [], [], [], []
     for use in USES:
         usual = HEATER if use == "dhw" else HEAT_PUMP
@@ -108,14 +106,14 @@ def _of_building(district: District, name: str, rules: Rules) -> tuple[list[Any]
         limiting.append(source.cop(outdoor, heats=False) if is_2022 else cop)
         sources.append(source)
     if not isinstance(sources[HEATING], HeatPump):
-        # Both releases take the water heater's efficiency for it, 2.1b12 only in the first row.
+        # A space heater gets the water heater's efficiency: in 2.1b12, only in the first row.
         rows = slice(None if is_2022 else 1)
         cops[HEATING][rows] = cops[HOT_WATER][rows]
     return values, demands, cops, limiting
 
 
 def _device(district: District, name: str, key: str, usual_type: str) -> tuple[Any, float | None]:
-    """Its attributes, and its safety factor if it is to be sized from the demand."""
+    """Return a device's attributes, and its safety factor if it is sized from the demand."""
     device, source = district.buildings[name].get(key) or {}, str(district.path)
     key, kind = f"buildings.{name}.{key}", ATTRIBUTES[device.get("type", usual_type)]
     given = kind.parse(device.get("attributes") or {}, source, f"{key}.attributes")

@@ -29,26 +29,29 @@ class BuildingState(NamedTuple):
     efficiency: Tensor  # The battery's, one way, in the last hour.
     tank: Tensor  # kWh
     cooling: Tensor  # (buildings, lookback), normalised as the LSTMs take it.
-    temperature: Tensor  # The same.
+    temperature: Tensor  # (buildings, lookback), normalised too.
     hidden: Tensor  # (layers, buildings, size)
     cell: Tensor
 
 
 class Hour(NamedTuple):
-    """Each is (buildings,)."""
+    """What happened in one hour. Each field is (buildings,)."""
 
     temperature: Tensor
     cooling: Tensor
     net: Tensor
     charge: Tensor  # As a share of the capacity.
-    tank: Tensor  # The same.
+    tank: Tensor  # As a share of the tank's capacity.
     outage: Tensor
     expected: Tensor
     served: Tensor
 
 
 class TorchBuildings:
-    """The buildings of some districts, in one row. Their first `models` LSTMs repeat in turn."""
+    """A differentiable simulator of several districts' buildings, as one batch.
+
+    The first `models` buildings have different LSTMs, and the later ones repeat those in turn.
+    """
 
     def __init__(self, districts: Sequence[District], models: int, device: torch.device) -> None:
         like = torch.zeros((), device=device)
@@ -98,16 +101,13 @@ class TorchBuildings:
         _, self._size, self._layers, self.lookback = lstms[0].attributes.shape
 
     def start(self) -> tuple[BuildingState, Hour]:
-        """After `lookback` idle rows, with the stores as they were at first."""
+        """Return the state and the hour after `lookback` idle rows, with the stores as at first."""
         rows, zeros = slice(1, self.lookback + 1), torch.zeros_like(self.capacity)
         cooling = (self._demand[rows, :, COOLING] - self._cooling_range[0]) / self._cooling_range[1]
-        temperature = (self._measured[rows] - self._temperature_range[0]) / self._temperature_range[
-            1
-        ]
-        hidden, tank = (
-            zeros.new_zeros(self._layers, len(zeros), self._size),
-            self._tank[devices.INITIAL],
-        )
+        low, width = self._temperature_range
+        temperature = (self._measured[rows] - low) / width
+        hidden = zeros.new_zeros(self._layers, len(zeros), self._size)
+        tank = self._tank[devices.INITIAL]
         state = BuildingState(
             self._initial, zeros + 0.95, tank, cooling.T, temperature.T, hidden, hidden
         )
@@ -116,19 +116,20 @@ class TorchBuildings:
         return state, hour
 
     def _shares(self, state: BuildingState) -> tuple[Tensor, Tensor]:
-        return state.charge / self.capacity.clamp(min=1e-6), state.tank / self.tank_capacity.clamp(
-            min=1e-6
-        )
+        charge = state.charge / self.capacity.clamp(min=1e-6)
+        return charge, state.tank / self.tank_capacity.clamp(min=1e-6)
 
     def step(
         self, state: BuildingState, row: int, energies: Tensor, outage: Tensor
     ) -> tuple[BuildingState, Hour]:
-        """`energies` (buildings, 3) are the kWh asked of the tank, the battery and the cooling."""
+        """Simulate one row, and return the new state and what happened in that hour.
+
+        `energies` (buildings, 3) are the kWh asked of the tank, the battery and the cooling.
+        """
         to_tank, to_battery, to_cooling = energies.unbind(-1)
         kept = state.charge * (1 - self._loss)
-        limit = self.power * self._available(kept / self.capacity.clamp(min=1e-6), True).clamp(
-            max=1
-        )
+        available = self._available(kept / self.capacity.clamp(min=1e-6), True)
+        limit = self.power * available.clamp(max=1)
         usable = (state.charge - self.minimum).relu() * state.efficiency
         given = (-to_battery).relu().minimum(limit).minimum(usable)
         supply = self.solar[row] + given + 1e3 * (1 - outage)
@@ -157,7 +158,7 @@ class TorchBuildings:
     def _hot_water(
         self, level: Tensor, row: int, asked: Tensor, supply: Tensor
     ) -> tuple[Tensor, ...]:
-        """The tank's new level, the electricity used, and the heat delivered."""
+        """Return the tank's new level, the electricity used, and the heat delivered."""
         demand, cop = self._demand[row, :, HOT_WATER], self._cop[row, :, HOT_WATER]
         efficiency = self._tank[devices.EFFICIENCY]
         kept = level * (1 - self._tank[devices.STANDBY_LOSS])

@@ -27,7 +27,7 @@ from rlyard.tasks.district.thermal.lstm import TEMPERATURE
 from rlyard.tasks.district.thermal.outages import outages_of
 from rlyard.tasks.district.thermal.temperature import IndoorTemperature
 
-# In the orders of `laws`.
+# These names are in the order in which `laws` takes its actions and gives its results.
 _ACTIONS = (*(f"{use}_storage" for use in USES), BATTERY, COOLING_DEVICE)
 _SIMULATED_2022 = (NET, CHARGE, *(f"{use}_storage_soc" for use in USES))
 _SIMULATED_2023 = (
@@ -39,7 +39,7 @@ _SIMULATED_2023 = (
 
 
 class _ThermalEngine:
-    """What both sets of rules share."""
+    """The base of the two engines for buildings with heat pumps, heaters and tanks."""
 
     name: EngineName = "fast"
     idle_net: np.ndarray
@@ -69,7 +69,7 @@ class _ThermalEngine:
         self.action_low = -self.action_high * (1 - self._places[:, laws.COOLING_ACTION])
 
     def _start(self, row: int) -> np.ndarray:
-        """Fill the stores as at the start, and give the results of a row with no control."""
+        """Fill the stores as at the start, and return the results of a row with no control."""
         tanks, self._state = self._devices.values, self._batteries.new_state(self._copies)
         self._levels = np.tile(tanks[..., INITIAL], (self._copies, 1, 1))
         results = self._new_results()
@@ -86,11 +86,11 @@ class _ThermalEngine:
         return np.minimum(np.maximum(actions, self.action_low), self.action_high) @ self._places
 
     def close(self) -> None:
-        """Nothing to release."""
+        """Do nothing, since this engine holds no process or file."""
 
 
 class TankEngine(_ThermalEngine):
-    """Heat pumps, heaters and tanks beside the batteries, under challenge-2022 rules."""
+    """Simulates heat pumps, heaters and tanks beside the batteries, by challenge-2022 rules."""
 
     def __init__(self, district: District, copies: int) -> None:
         super().__init__(district, CHALLENGE_2022, copies, _SIMULATED_2022)
@@ -100,7 +100,10 @@ class TankEngine(_ThermalEngine):
             self._play_idle()
 
     def _play_idle(self) -> None:
-        """A tank makes up for a source that is too small, even when it is told nothing."""
+        """Set `idle_net` by playing an episode of zero actions.
+
+        That is needed where a source is too small, since its tank then makes up for it unasked.
+        """
         self.reset()
         idle = np.zeros((self._copies, *self.action_low.shape))
         for step in range(len(self.idle_net) - 1):
@@ -121,7 +124,7 @@ class TankEngine(_ThermalEngine):
 
 
 class ComfortEngine(_ThermalEngine):
-    """Controlled cooling, indoor temperature and outages too, under challenge-2023 rules."""
+    """Simulates whole buildings with cooling, indoor temperature and outages, by 2023's rules."""
 
     def __init__(self, district: District, copies: int) -> None:
         super().__init__(district, CHALLENGE_2023, copies, _SIMULATED_2023)
@@ -145,12 +148,8 @@ class ComfortEngine(_ThermalEngine):
         return self._table.observe(step, results)
 
     def step(self, step: int, actions: np.ndarray) -> EngineStep:
-        row, devices, batteries, results = (
-            step + 1,
-            self._devices,
-            self._batteries,
-            self._new_results(),
-        )
+        row, results = step + 1, self._new_results()
+        devices, batteries = self._devices, self._batteries
         power = self._cooling_power[row] if self._temperature.is_simulated else self._as_recorded
         laws.buildings_2023(
             *(devices.values, devices.demand[row], devices.cop[row]),

@@ -30,7 +30,7 @@ _inlined = njit(error_model="numpy", forceinline=True)
 
 @_inlined
 def _store(kept: float, capacity: float, efficiency: float, energy: float) -> tuple[float, float]:
-    """The new level, and the energy that was taken in (negative if given out)."""
+    """Return a store's new level, and the energy that it took in (negative if it gave)."""
     if energy >= 0:
         level = min(kept + energy * efficiency, capacity)
     else:
@@ -49,7 +49,10 @@ def _tank(values: np.ndarray, b: int, use: int, level: float, energy: float) -> 
 def _battery(
     values: np.ndarray, curves: np.ndarray, state: np.ndarray, c: int, b: int, energy: float
 ) -> float:
-    """Release 2.1b12's. `state` has the charge, the worn capacity and the last efficiency."""
+    """Step one battery as release 2.1b12 does, and return the kWh that it drew.
+
+    `state` has the charge, the worn capacity and the last efficiency.
+    """
     size, power = values[b, physics.CAPACITY], values[b, physics.POWER]
     if size == 0.0:
         return 0.0
@@ -79,7 +82,10 @@ def tanks_2022(
     actions: np.ndarray,
     results: np.ndarray,
 ) -> None:
-    """Release 1.3.6: limited by the demand of the row before, and then added to this row's."""
+    """Step the tanks as release 1.3.6 does, and add their electricity to `results`.
+
+    A tank is limited by the demand of the row before, and its flow is added to this row's demand.
+    """
     for c in range(len(levels)):
         for b in range(levels.shape[1]):
             for use in range(3):
@@ -107,10 +113,10 @@ def buildings_2023(
     actions: np.ndarray,
     results: np.ndarray,
 ) -> None:
-    """Release 2.1b12, on one row's data. `cooling_power` is NaN where cooling is as recorded.
+    """Step whole buildings through one row as release 2.1b12 does, and fill `results`.
 
-    In an outage, what the PV and the battery supply goes to cooling, heating, hot water, the other
-    load and the battery, in that order.
+    `cooling_power` is NaN where cooling is as recorded. In an outage, what the PV and the battery
+    supply goes to cooling, heating, hot water, the other load and the battery, in that order.
     """
     for c in range(len(levels)):
         for b in range(levels.shape[1]):

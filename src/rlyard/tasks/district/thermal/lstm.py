@@ -14,7 +14,7 @@ from rlyard.system.settings import Settings
 
 LSTM_TYPE = "citylearn.dynamics.LSTMDynamics"
 TEMPERATURE, COOLING_DEMAND = "indoor_dry_bulb_temperature", "cooling_demand"
-# That release divides the day of the week by 8.
+# Release 2.1b12 divides the day of the week by 8.
 _PERIODS = {"hour": 24, "day_type": 8, "month": 12}
 WAVES = {
     f"{name}_{wave.__name__}": (name, period, wave)
@@ -63,7 +63,7 @@ class LSTMAttributes(Settings):
         return self.input_size, self.hidden_size, self.num_layers, self.lookback
 
     def range_of(self, name: str) -> tuple[float, float]:
-        """An input's minimum, and the width of its range."""
+        """Return an input's minimum, and the width of its range."""
         index = self.input_observation_names.index(name)
         low = self.input_normalization_minimum[index]
         return low, self.input_normalization_maximum[index] - low
@@ -79,7 +79,7 @@ class LSTMAttributes(Settings):
 
 
 def models_of(building: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """A building's models by HVAC mode, as its schema has them. Empty in release 3's form."""
+    """Return a building's temperature models by HVAC mode. In release 3's form there are none."""
     dynamics = building.get("dynamics")
     if not isinstance(dynamics, dict):
         return {}

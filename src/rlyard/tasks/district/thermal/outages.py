@@ -19,7 +19,10 @@ class Reliability(Settings):
     start_time_steps: list[int] | None = Field(None, min_length=1)  # The hours at which they start.
 
     def draw(self, rows: int) -> np.ndarray:
-        """The order of the draws is that release's, and it has none on the first day."""
+        """Return a signal (rows,) that is 1 in an outage, drawn as release 2.1b12 draws it.
+
+        That release has no outage on the first day.
+        """
         rng, signal = np.random.RandomState(self.random_seed), np.zeros(rows)
         days = np.flatnonzero(rng.binomial(1, self.saifi / 365, rows // 24))
         starts = rng.choice(self.start_time_steps or range(24), len(days))
@@ -46,7 +49,7 @@ def check_outages_repeat(district: District) -> None:
 
 
 def outages_of(district: District) -> np.ndarray:
-    """(rows, buildings): 1 in an outage."""
+    """Return an array (rows, buildings) that is 1 in an outage, and otherwise 0."""
     signals = np.zeros((district.rows, len(district.buildings)))
     for b, (name, building) in enumerate(district.buildings.items()):
         outage = building.get("power_outage") or {}

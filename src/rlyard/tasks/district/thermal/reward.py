@@ -18,19 +18,20 @@ from rlyard.tasks.formulas import Formulas
 
 _READS = (TEMPERATURE, SET_POINT, "occupant_count", "power_outage", "carbon_intensity", NET)
 _EDGE, _SLOPE = 0.3, 0.1  # The band's edge is a ramp of ± this many °C, with a slope beyond it.
-_WITH_NO_HOURLY_SHARE = 0.15  # Of the score: the load factor, and half of the peaks.
+_WITH_NO_HOURLY_SHARE = 0.15  # The score's weight of the load factor and half of the peaks.
 
 
 class ComfortReward(Reward):
-    """`score` is 1 less the building's own hourly share of the 2023 score's terms.
+    """The reward for a whole building, under challenge-2023 rules.
 
-    The weights are fitted to the training data. The defaults are those of the 2023 training set.
+    `score` is a constant less the building's own hourly share of the 2023 score's terms. The
+    weights are fitted to the training data. The defaults are those of the 2023 training set.
     """
 
     price: float = Field(0.0, ge=0)
     emission: float = Field(0.179, ge=0)
     ramping: float = Field(0.129, ge=0)
-    peak: float = Field(0.0269, ge=0)  # Of the imports squared.
+    peak: float = Field(0.0269, ge=0)  # The weight of the imports squared.
     outage: float = Field(3.0, ge=0)  # The outages' weights, if a twentieth of all hours have one.
 
     @classmethod
@@ -47,7 +48,10 @@ class ComfortReward(Reward):
     def of_comfort(
         self, scorer: ComfortScorer, row: int, net: np.ndarray, before: np.ndarray, comfort: Comfort
     ) -> np.ndarray:
-        """Rewards for `net` in `row`, given that of the row `before`; all (copies, buildings)."""
+        """Return the rewards for the net consumption `net` and the `comfort` in `row`.
+
+        `before` is the previous row's net consumption. All arrays are (copies, buildings).
+        """
         if self.name == "citylearn":
             return -np.maximum(net, 0.0)
         gap = (comfort.temperature - scorer.set_point[row]) * scorer.occupied[row]
@@ -64,7 +68,7 @@ class ComfortReward(Reward):
         return 1 - _WITH_NO_HOURLY_SHARE - cost - self.ramping * np.abs(net - before)
 
     def formulas(self, names: tuple[str, ...], rules: Rules) -> Formulas:
-        """The reward from a building's observations, which don't show its unserved energy."""
+        """Return a formula for the reward, without unserved energy, which no observation shows."""
         if self.name == "citylearn":
             return super().formulas(names, rules)
         if not set(_READS) <= set(names):

@@ -33,20 +33,21 @@ class Comfort(NamedTuple):
 
 
 class ComfortScorer:
-    """All arrays are (rows, buildings)."""
+    """Scores whole buildings as the 2023 challenge does. All arrays are (rows, buildings)."""
 
     def __init__(self, district: District) -> None:
-        self.set_point, self.occupied = (
-            district.series(SET_POINT),
-            district.series("occupant_count") > 0,
-        )
+        self.set_point = district.series(SET_POINT)
+        self.occupied = district.series("occupant_count") > 0
         self.carbon = district.series("carbon_intensity")
 
     def is_uncomfortable(self, temperature: np.ndarray) -> np.ndarray:
         return self.occupied & (np.abs(temperature - self.set_point) > COMFORT_BAND)
 
     def score(self, net: np.ndarray, comfort: Comfort) -> dict[str, float | None]:
-        """A term that has no data, such as an outage's without one, is None and adds nothing."""
+        """Return the score and its terms.
+
+        A term that has no data, such as an outage's where there is none, is None and adds nothing.
+        """
         uncomfortable, outage = self.is_uncomfortable(comfort.temperature), comfort.outage > 0
         ours, theirs = (np.maximum(self.carbon * each, 0) for each in (net, comfort.baseline))
         terms = {
@@ -62,7 +63,10 @@ class ComfortScorer:
 
 
 def grid_costs(district: np.ndarray) -> dict[str, float]:
-    """The costs of a district's net consumption, (rows,). Its days and years count from row 0."""
+    """Return the ramping, load factor and peaks of a district's net consumption, (rows,).
+
+    Days and years are counted from row 0.
+    """
     days, years = (np.arange(0, len(district), rows) for rows in (24, 8760))
     peaks = np.maximum.reduceat(district, days)
     means = np.add.reduceat(district, days) / np.diff(days, append=len(district))
@@ -76,6 +80,9 @@ def grid_costs(district: np.ndarray) -> dict[str, float]:
 
 
 def _mean_share(part: np.ndarray, whole: np.ndarray) -> float | None:
-    """The mean over the buildings that have any of the whole."""
+    """Return the mean over buildings of `part` divided by `whole`, both summed over rows.
+
+    A building whose `whole` is zero is left out. Returns None if every one is.
+    """
     parts, wholes = part.sum(axis=0), whole.sum(axis=0)
     return float(np.mean(parts[wholes > 0] / wholes[wholes > 0])) if wholes.any() else None

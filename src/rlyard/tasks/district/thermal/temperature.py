@@ -43,7 +43,11 @@ class TemperatureModel(NamedTuple):
         return cls(attributes, weights, recorded)
 
     def packed(self) -> tuple[np.ndarray, ...]:
-        """The weights as `_advance` takes them. A sigmoid is a tanh of half its argument."""
+        """Return the weights as `_advance` takes them.
+
+        The sigmoid gates' weights are halved, since a sigmoid is computed from the tanh of half its
+        argument.
+        """
         size, layers = self.attributes.hidden_size, range(self.attributes.num_layers)
         halved = np.repeat([0.5, 0.5, 1, 0.5], size)
 
@@ -58,10 +62,11 @@ class TemperatureModel(NamedTuple):
 
 
 class IndoorTemperature:
-    """Every hour an LSTM runs over its whole window, from the state in which it last ended.
+    """Simulates the buildings' indoor temperatures with their LSTMs.
 
-    An input has an hour's weather and cooling, and the temperature of the hour before. Until the
-    window is full, the temperature is as recorded.
+    Every hour an LSTM runs over its whole window, from the state in which it last ended. An input
+    has an hour's weather and cooling, and the temperature of the hour before. Until the window is
+    full, the temperature is as recorded.
     """
 
     def __init__(self, district: District, copies: int) -> None:
@@ -91,7 +96,7 @@ class IndoorTemperature:
         return self._latest
 
     def step(self, row: int, cooling: np.ndarray) -> np.ndarray:
-        """The temperature (copies, buildings) after an hour with these kWh of cooling."""
+        """Return the temperature (copies, buildings) after an hour with these kWh of cooling."""
         self._hours += 1
         known = self._recorded[row], self._ranges, self._places, cooling, self._latest
         slot = self._hours % self._lookback
@@ -102,7 +107,7 @@ class IndoorTemperature:
 
 
 def _tanh_fraction(terms: int) -> tuple[np.ndarray, np.ndarray]:
-    """Lambert's continued fraction for tanh(x) / x, as two polynomials in x squared."""
+    """Return Lambert's continued fraction for tanh(x) / x, as two polynomials in x squared."""
     square, top, bottom = Polynomial([0, 1]), Polynomial([0]), Polynomial([1])
     for odd in range(2 * terms - 1, 1, -2):
         top, bottom = square * bottom, odd * bottom + top
@@ -116,7 +121,7 @@ _SATURATED, _HALF = np.float32(7.5), np.float32(0.5)
 
 @njit(fastmath=True, error_model="numpy", forceinline=True)
 def _tanh(x: np.float32) -> np.float32:
-    """Within 1e-6. Unlike the C library's, it lets a loop use vector instructions."""
+    """Return tanh(x) within 1e-6. Unlike the C library's, this can use vector instructions."""
     x = min(max(x, -_SATURATED), _SATURATED)
     s, p, q = x * x, _TOP, _BOTTOM
     top = p[0] + s * (p[1] + s * (p[2] + s * (p[3] + s * (p[4] + s * (p[5] + s * p[6])))))
@@ -140,9 +145,10 @@ def _advance(
     state: np.ndarray,
     predict: bool,
 ) -> None:
-    """`window` keeps each input's share of the first layer's gates, so that is computed once.
+    """Add an hour's inputs to `window`, and with `predict` write the new `temperature`.
 
-    `state` has the hidden and the cell values of all layers, after one layer's worth of zeros.
+    `window` keeps each input's share of the first layer's gates, so that is computed once. `state`
+    has the hidden and the cell values of all layers, after one layer's worth of zeros.
     """
     layers, size, lookback = biases.shape[1], biases.shape[2] // 4, window.shape[2]
     gates, inputs = np.empty(4 * size, np.float32), np.empty(recorded.shape[1], np.float32)
@@ -173,7 +179,7 @@ def _advance(
 
 @njit(fastmath=True, error_model="numpy", forceinline=True)
 def _affine(result: np.ndarray, bias: np.ndarray, x: np.ndarray, w: np.ndarray) -> None:
-    """result = bias + x @ w, four rows at a time."""
+    """Set `result` to bias + x @ w, taking four rows of `w` at a time."""
     for j in range(len(result)):
         result[j] = bias[j]
     for block in range(len(x) // 4):
@@ -188,7 +194,10 @@ def _affine(result: np.ndarray, bias: np.ndarray, x: np.ndarray, w: np.ndarray) 
 
 @njit(fastmath=True, error_model="numpy", forceinline=True)
 def _cell(gates: np.ndarray, hidden: np.ndarray, cell: np.ndarray) -> None:
-    """The gates are in torch's order: input, forget, candidate and output."""
+    """Update an LSTM's hidden and cell values in place.
+
+    The gates are in torch's order: input, forget, candidate and output.
+    """
     for j in range(len(gates)):
         gates[j] = _tanh(gates[j])
     size = len(cell)

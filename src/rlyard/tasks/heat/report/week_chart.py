@@ -19,7 +19,7 @@ _OUTAGE: Any = {"color": RED, "alpha": 0.15, "linewidth": 0}
 
 @rc_context(STYLE)
 def week_chart(week: Mapping[str, Any], names: Sequence[str]) -> str:
-    """`week` has a list for each building that is shown."""
+    """Draw a week of indoor temperatures as SVG, with a panel for each building in `week`."""
     count = len(week["temperature"])
     figure = Figure(figsize=(9.6, 0.8 + 1.05 * count))
     grid = figure.subplots(count, sharex=True, squeeze=False)[:, 0]
