@@ -50,7 +50,7 @@ def _format_of(text: str) -> int:
     if re.search(rf"^format_version: *{FORMAT_VERSION}\b", text, re.MULTILINE):
         return FORMAT_VERSION
     values = parse_yaml(text, PARAMS, "safe")
-    version = values.get("format_version", 1) if isinstance(values, dict) else None
+    version = values.get("format_version", 1) if isinstance(values, dict) else FORMAT_VERSION
     return version if version in range(1, FORMAT_VERSION) else FORMAT_VERSION
 
 
