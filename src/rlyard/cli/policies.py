@@ -66,6 +66,8 @@ def simulate(
         meaning += ", with each car charged on arrival"
     if env.rooms:
         meaning += ", with the recorded heating and cooling. Discomfort adds to that"
+    if env.appliances:
+        meaning += ". A missed cycle of an appliance adds to the score"
     print(f"{size}, {env.rules.name} rules, {env.engine.name} engine. {meaning}.")
     for term, value in result.items():
         print(

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box, Discrete
 from rlyard.learning.algorithm import Rule
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
-from rlyard.tasks.district.observations import battery_mask, charger_mask
+from rlyard.tasks.district.observations import always_on_mask, battery_mask
 from rlyard.tasks.district.thermostats import Thermostats
 from rlyard.tasks.interface import Context, Policy
 
@@ -69,12 +69,12 @@ class GreedyRule:
         self._solar = observation_column(context, "solar_generation", "greedy_rule")
         energy = np.array([building.action_energy or np.inf for building in context.buildings])
         self._action_per_kwh = battery_mask(context) / energy[:, None]
-        self._chargers, self._thermostats = charger_mask(context), Thermostats(context)
+        self._always_on, self._thermostats = always_on_mask(context), Thermostats(context)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         surplus = observations[:, self._solar] - observations[:, self._load]
         actions = np.clip(surplus[:, None] * self._action_per_kwh, -1, 1)
-        return self._thermostats.added_to(np.where(self._chargers, 1, actions), observations)
+        return self._thermostats.added_to(np.where(self._always_on, 1, actions), observations)
 
 
 class Idle(Rule):

@@ -10,10 +10,10 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rlyard.system.errors import UserError
-from rlyard.tasks.district.cars import Cars
 from rlyard.tasks.district.coverage import has_release_2_dynamics
 from rlyard.tasks.district.engine_choice import open_engine
 from rlyard.tasks.district.fast_engine import FastEngine
+from rlyard.tasks.district.needs import Needs
 from rlyard.tasks.district.real_engine import RealEngine
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.rewarding import (
@@ -24,7 +24,6 @@ from rlyard.tasks.district.rewarding import (
     reward_for,
 )
 from rlyard.tasks.district.rewarding import reward_class as reward_class
-from rlyard.tasks.district.rooms import Rooms
 from rlyard.tasks.district.rules import (
     CHALLENGE_2022,
     CHALLENGE_2023,
@@ -95,18 +94,18 @@ class DistrictEnv:
         )
         self.comfort_scorer = ComfortScorer(district) if self.rules is CHALLENGE_2023 else None
         self.steps = district.rows - 1
-        stays = self.engine.stays if isinstance(self.engine, RealEngine) else []
-        self.cars = Cars(stays, self.steps, len(district.buildings)) if stays else None
-        hvac = self.engine.hvac if isinstance(self.engine, RealEngine) else []
-        self.rooms = Rooms(district, hvac) if hvac else None
+        self.needs = Needs.of(district, self.engine)
+        self.cars = self.needs.cars if self.needs else None
+        self.rooms = self.needs.rooms if self.needs else None
+        self.appliances = self.needs.appliances if self.needs else None
         self.context = self._describe()
         self._step = self.steps  # No episode is under way until the first reset.
         self._history: np.ndarray | None = None
 
     @property
     def formulas(self) -> Formulas:
-        """Return the reward as a formula. With cars, comfort or a user's class there is none."""
-        if self.cars or self.rooms or type(self.reward) not in (Reward, ComfortReward):
+        """Return the reward as a formula. With `needs` or a user's class there is none."""
+        if self.needs or type(self.reward) not in (Reward, ComfortReward):
             return Formulas()
         assert isinstance(self.reward, Reward)
         return self.reward.formulas(self.context.observation_names, self.rules)
@@ -164,10 +163,8 @@ class DistrictEnv:
         self._history[[0, -1]] = idle[[0, -1], None]
         observations = self.engine.reset()
         self._rewarder_in_use().reset()
-        if self.cars:
-            self.cars.reset(self.copies)
-        if self.rooms:
-            self.rooms.reset(self.copies)
+        if self.needs:
+            self.needs.reset(self.copies)
         if self.comfort_scorer:
             self._comfort = np.empty((len(Comfort._fields), *self._history.shape))
             self._history[0] *= 1 - self._record_comfort(0).outage
@@ -218,7 +215,8 @@ class DistrictEnv:
         observations, self.net, self.charge = self.engine.step(self._step, actions)
         self._history[row] = self.net
         comfort = self._record_comfort(row) if self.comfort_scorer else None
-        outcome = RowOutcome(row, self.net, self._history[row - 1], comfort, self._shortfall(row))
+        shortfall = self.needs.step(row) if self.needs else None
+        outcome = RowOutcome(row, self.net, self._history[row - 1], comfort, shortfall)
         rewards = self._rewarder_in_use().step(
             self._step, actions, outcome, self.scorer, self.comfort_scorer
         )
@@ -228,17 +226,6 @@ class DistrictEnv:
         return Step(
             observations.reshape(size, -1), rewards.ravel(), np.zeros(size, bool), truncated
         )
-
-    def _shortfall(self, row: int) -> np.ndarray | None:
-        """Return the kWh that a row failed to draw for cars and comfort, (copies, buildings)."""
-        if not (isinstance(self.engine, RealEngine) and (self.cars or self.rooms)):
-            return None
-        kwh = np.zeros_like(self.net)
-        if self.cars:
-            kwh += self.cars.step(row, self.engine.held_by_cars(row))
-        if self.rooms:
-            kwh += self.rooms.step(row, self.engine.indoors(row))
-        return kwh
 
     def net_consumption(self) -> np.ndarray:
         """Return the finished episode's net consumption in kWh, (rows, copies, buildings).
@@ -260,15 +247,8 @@ class DistrictEnv:
     def results(self) -> list[dict[str, float | None]]:
         """Return each copy's `score` for the finished episode, with its terms."""
         nets = self.net_consumption().swapaxes(0, 1)
-        if self.cars or self.rooms:
-            return [
-                self.scorer.score_with_needs(
-                    net,
-                    self.cars.shortfall(copy) if self.cars else None,
-                    self.rooms.discomfort(copy) if self.rooms else None,
-                )
-                for copy, net in enumerate(nets)
-            ]
+        if self.needs:
+            return [self.needs.score(self.scorer, net, copy) for copy, net in enumerate(nets)]
         if not self.comfort_scorer:
             return [self.scorer.score(net) for net in nets]
         if isinstance(self.engine, RealEngine):

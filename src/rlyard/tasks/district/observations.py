@@ -22,9 +22,10 @@ def battery_mask(context: Context) -> np.ndarray:
     return np.array([name == BATTERY for name in context.action_names], dtype=float)
 
 
-def charger_mask(context: Context) -> np.ndarray:
-    """Return a mask over the actions that is True for a car's charger."""
-    return np.array([name.startswith("electric_vehicle_storage") for name in context.action_names])
+def always_on_mask(context: Context) -> np.ndarray:
+    """Return a mask of the actions that the battery rules hold at 1: chargers and appliances."""
+    prefixes = ("electric_vehicle_storage", "deferrable_appliance_")
+    return np.array([name.startswith(prefixes) for name in context.action_names])
 
 
 class Reading(NamedTuple):

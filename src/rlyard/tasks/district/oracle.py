@@ -25,9 +25,9 @@ def solve(
 ) -> tuple[np.ndarray, float]:
     """Return the oracle's actions for a split (steps, buildings, action), and their score."""
     with task.make_scoring_env(split) as env:
-        if any(each.cars or each.rooms for each in parts_of(env)):
+        if any(each.needs for each in parts_of(env)):
             raise UnsupportedSpaceError(
-                "The oracle plans batteries alone, and no car's charging, heating or cooling."
+                "The oracle plans batteries alone, and no cars, heating, cooling or appliances."
             )
         plants = [Plant(each) for each in parts_of(env)]
     count = counter(on_progress, len(plants) * 2 * len(_STEPS) * _ITERATIONS)

@@ -35,7 +35,7 @@ def prepare(
                 names = (env.context.observation_names, env.context.action_names)
                 if split == "train":
                     train_names, reward = names, prepared_reward(config.reward, districts, env)
-                _check_cars(split, env, config)
+                _check_timetables(split, env, config)
                 if not any(env.scorer.idle):
                     raise UserError(f"{district.path}: the {split} split has nothing to score.")
             if names != train_names:
@@ -58,13 +58,13 @@ def prepare(
     return sizes
 
 
-def _check_cars(split: str, env: DistrictEnv, config: DistrictConfig) -> None:
-    """Refuse cars that can't be simulated, and mention those that can't be filled."""
+def _check_timetables(split: str, env: DistrictEnv, config: DistrictConfig) -> None:
+    """Refuse timetables in joined sets, and mention the cars that can't be filled."""
     stays = env.cars.stays if env.cars else ()
-    if stays and split_of(split) == "train" and len(config.sets("train")) > 1:
+    if (stays or env.appliances) and split_of(split) == "train" and len(config.sets("train")) > 1:
         raise UserError(
-            f"{env.district.path} has cars, which can't be joined with another set of "
-            "district.train. Put all the training buildings in one schema."
+            f"{env.district.path} has {'cars' if stays else 'appliances'}, which can't be joined "
+            "with another set of district.train. Put all the training buildings in one schema."
         )
     if count := sum(stay.is_out_of_reach for stay in stays):
         log.warning(

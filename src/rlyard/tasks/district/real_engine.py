@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.system.side_envs import SideProcess
+from rlyard.tasks.district.appliances import Cycle
 from rlyard.tasks.district.cars import Stay
 from rlyard.tasks.district.columns import new_observation_name
 from rlyard.tasks.district.coverage import beyond_fast_engine
@@ -47,6 +48,7 @@ class RealEngine:
             self.idle_net = np.array(self.process.call("idle_net", plain=plain)).T
             self.stays = [Stay(**each) for each in self.process.call("stays")]
             self.hvac = [Hvac(**each) for each in self.process.call("controlled_buildings")]
+            self.cycles = [Cycle(**each) for each in self.process.call("due_cycles")]
         except BaseException:
             self.close()
             raise
@@ -79,6 +81,11 @@ class RealEngine:
     def indoors(self, row: int) -> np.ndarray:
         """Return a row's temperature, cooling and heating set points, (3, copies, buildings)."""
         return np.swapaxes(self.process.call("indoors", row=row), 0, 1)
+
+    def has_started(self, cycle: Cycle) -> np.ndarray:
+        """Return, for each copy, whether an appliance has started this cycle."""
+        place = {"building": cycle.building, "appliance": cycle.appliance, "name": cycle.name}
+        return np.array(self.process.call("has_started", **place))
 
     def scores_of_2023(self) -> list[dict[str, float | None]]:
         """Return the release's own score of each copy's finished episode, with its terms."""

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 sys.path.append(str(Path(__file__).with_name("beside_citylearn")))
+import appliance_cycles
 import charging_on_arrival
 import ideal_load
 import release_adjustments
@@ -84,8 +85,9 @@ class Worker:
     def idle_net(self, plain: bool) -> list[np.ndarray]:
         """Return each building's net consumption in the episode that scores 1.
 
-        In it the stores are idle, cars are charged on arrival, and heating and cooling meet the
-        files' demand. `plain` says that the district has batteries and PV alone.
+        In it the stores are idle, cars are charged on arrival, appliances start as early as
+        allowed, and heating and cooling meet the files' demand. `plain` says that the district has
+        batteries and PV alone.
         """
         env = self.envs[0]
         _reset(env)
@@ -131,6 +133,13 @@ class Worker:
 
     def indoors(self, row: int) -> list[Any]:
         return [ideal_load.indoors(env, row) for env in self.envs]
+
+    def due_cycles(self) -> list[dict[str, Any]]:
+        """Return the appliances' due cycles, which the episode of `idle_net` has just shown."""
+        return appliance_cycles.due_cycles(self.envs[0]) if RELEASE_3 else []
+
+    def has_started(self, **cycle: Any) -> list[bool]:
+        return [appliance_cycles.has_started(env, **cycle) for env in self.envs]
 
     def own_reward(self, request: str, **arguments: Any) -> dict[str, Any]:
         """Pass a request on to the user's reward classes."""

@@ -58,7 +58,7 @@ class Reward(Settings):
         )
 
     def cost_of_shortfall(self, scorer: Scorer) -> float:
-        """Return what a building loses for each kWh that it failed to draw for a car or comfort.
+        """Return what a building loses for each kWh that it failed to draw for one of its needs.
 
         That is more than the kWh would have cost the district's rewards, in whichever row.
         """

@@ -64,7 +64,7 @@ class RowOutcome(NamedTuple):
     net: np.ndarray
     before: np.ndarray  # The net consumption of the row before.
     comfort: Comfort | None  # Under challenge-2023 rules.
-    # The kWh that were not drawn for cars or for comfort, where the district has those needs.
+    # The kWh that were not drawn for the district's needs, where it has any.
     shortfall: np.ndarray | None
 
 

@@ -134,6 +134,7 @@ def setting_of(env: DistrictEnv) -> dict[str, Any]:
         "has_negative_prices": bool((price < 0).any()),
         **({"car_stays": len(env.cars.stays)} if env.cars else {}),
         **({"heated_or_cooled": len(env.rooms.controlled)} if env.rooms else {}),
+        **({"cycles": len(env.appliances.cycles)} if env.appliances else {}),
         "tariffs": len(tariff_groups(price)),
         "idle": amounts(env, idle),
         "self_consumption": amounts(env, self_consumption_net(env)) if is_metered else None,

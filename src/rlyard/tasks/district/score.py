@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlyard.tasks.district.appliances import MissedCycles
 from rlyard.tasks.district.cars import PENALTY, Shortfall
 from rlyard.tasks.district.rooms import Discomfort
 
@@ -60,12 +61,16 @@ class Scorer:
         return terms | {"score": _mean(*terms.values())}
 
     def score_with_needs(
-        self, net: np.ndarray, cars: Shortfall | None, rooms: Discomfort | None = None
+        self,
+        net: np.ndarray,
+        cars: Shortfall | None,
+        rooms: Discomfort | None = None,
+        appliances: MissedCycles | None = None,
     ) -> dict[str, float | None]:
         """Return the score and its terms, with a term added for each need that went unmet.
 
-        `cars` and `comfort` are each more than drawing the missing energy could have added to the
-        other terms. `cars` also has the share of the cars' due energy that they lacked.
+        Each such term is more than drawing the missing energy could have added to the other terms.
+        `cars` and `appliances` also have the share of what was due that went missing.
         """
         terms, added, counts = self.score(net), dict[str, float](), dict[str, float]()
         if cars is not None:
@@ -74,6 +79,10 @@ class Scorer:
         if rooms is not None:
             added["comfort"] = PENALTY * self._most_added_by(rooms.grid_kwh, net)
             counts |= {"degree_hours": rooms.degree_hours, "time_outside_band": rooms.share}
+        if appliances is not None:
+            unbought = self._most_added_by(appliances.kwh, net)
+            added["appliances"] = appliances.share + PENALTY * unbought
+            counts["cycles_missed"] = appliances.cycles
         return terms | added | {"score": (terms["score"] or 0) + sum(added.values())} | counts
 
     def _most_added_by(self, kwh: float, net: np.ndarray) -> float:

@@ -14,7 +14,7 @@ from rlyard.learning.stored_policy import StoredPolicy
 from rlyard.learning.trainer import Metrics
 from rlyard.learning.validation import Judge
 from rlyard.system.errors import UserError
-from rlyard.tasks.district.observations import battery_mask, charger_mask
+from rlyard.tasks.district.observations import always_on_mask, battery_mask
 from rlyard.tasks.district.plant import Plant
 from rlyard.tasks.district.thermostats import Thermostats
 from rlyard.tasks.interface import Context
@@ -34,12 +34,12 @@ class HourlyRule(StoredPolicy):
 
     def reset(self, context: Context) -> None:
         self._hour = observation_column(context, "hour", "hourly_rule")
-        self._battery, self._chargers = battery_mask(context), charger_mask(context)
+        self._battery, self._always_on = battery_mask(context), always_on_mask(context)
         self._thermostats = Thermostats(context)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         actions = self.actions[observations[:, self._hour].astype(int) - 1, None] * self._battery
-        return self._thermostats.added_to(np.where(self._chargers, 1, actions), observations)
+        return self._thermostats.added_to(np.where(self._always_on, 1, actions), observations)
 
     def to_stored(self) -> dict[str, Any]:
         return {"actions": self.actions.tolist()}

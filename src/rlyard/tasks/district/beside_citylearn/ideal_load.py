@@ -40,8 +40,11 @@ def _share_of_power(building: Any, use: str) -> np.ndarray:
 
 
 def idle_actions(env: Any, controlled: list[dict[str, Any]], row: int) -> list[dict[str, float]]:
-    """Return each building's actions by name: the ideal load, and zero for everything else."""
-    actions = [dict.fromkeys(building.active_actions, 0.0) for building in env.buildings]
+    """Return each building's actions by name: the ideal load, 1 for appliances, and else zero."""
+    actions = [
+        {name: float(name.startswith("deferrable_appliance_")) for name in building.active_actions}
+        for building in env.buildings
+    ]
     for each in controlled:
         own = actions[each["building"]]
         for name in own.keys() & {"cooling_device", "heating_device", _BOTH}:

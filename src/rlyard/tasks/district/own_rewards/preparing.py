@@ -83,7 +83,8 @@ def _try_out(reward: ClassReward, env: DistrictEnv) -> None:
     env.reset()
     for _ in range(min(env.steps, round(24 * TRIAL_DAYS / env.district.hours_per_row))):
         env.step(rng.uniform(space.low, space.high, (env.context.batch_size, *space.shape)))
-    for need, failing in ((env.cars, "a car that leaves short"), (env.rooms, "discomfort")):
+    failings = "a car that leaves short", "discomfort", "an appliance's missed cycle"
+    for need, failing in zip((env.cars, env.rooms, env.appliances), failings, strict=True):
         if need and reward.form == "citylearn":
             log.warning(
                 "The score counts %s. Nothing is added to %s for it.", failing, reward.title

@@ -23,6 +23,7 @@ class DistrictReport(TaskReport):
         *("bill", "self_consumption_bill"),  # Only on the test split of meter exports.
         *("cars", "kwh_short", "cars_short"),  # Only where there are cars.
         *("comfort", "degree_hours", "time_outside_band"),  # Only with heating or cooling.
+        *("appliances", "cycles_missed"),  # Only with deferrable appliances.
     )
     idle_score: float | None = 1.0
     shows_every_set = False
@@ -37,7 +38,7 @@ class DistrictReport(TaskReport):
         if absent := [term for term in ("price", "emission", "grid") if rows[0][term] is None]:
             terms = " and ".join(absent)
             notes.append(f"The score leaves out {terms}: no data, or no cost when idle.")
-        return notes + _notes_on_cars(rows) + _notes_on_comfort(rows)
+        return notes + _notes_on_cars(rows) + _notes_on_comfort(rows) + _notes_on_cycles(rows)
 
     def verdict(self, rows: Sequence[Row]) -> str:
         best = next((row for row in rows if row["legal"] and "bill" in row), None)
@@ -84,6 +85,17 @@ def _notes_on_comfort(rows: Sequence[Row]) -> list[str]:
     return [
         "1 is the score of the recorded heating and cooling, and discomfort adds to it.",
         f"Occupied time outside the comfort band on test: {outside or 'none'}.",
+    ]
+
+
+def _notes_on_cycles(rows: Sequence[Row]) -> list[str]:
+    tests = [row for row in rows if row["split"] == "test" and "cycles_missed" in row]
+    if not tests:
+        return []
+    missed = [f"{row['agent']} {row['cycles_missed']:g}" for row in tests if row["cycles_missed"]]
+    return [
+        "1 is the score of starting each appliance at once, and a missed cycle adds to it.",
+        f"Cycles missed on test: {'; '.join(missed) or 'none'}.",
     ]
 
 
