@@ -7,7 +7,7 @@ from made_up import edit_json, in_parts, write_district
 from whole_buildings import with_comfort, with_tanks
 
 from rlyard.agents.mpc.district.config import MPCConfig
-from rlyard.agents.mpc.district.policy import Fitted, MPCPolicy
+from rlyard.agents.mpc.district.policy import FittedCosts, MPCPolicy
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.differentiable import TorchBatteries
@@ -109,7 +109,7 @@ def test_the_oracle_lies_between_the_bound_and_the_greedy_rule(tmp_path, rules):
 @both_rules
 def test_mpc_scores_about_the_same_on_quarter_hours(tmp_path, rules):
     hourly, quarters = (DistrictEnv(homes(tmp_path, each), rules) for each in (1, 4))
-    policy = MPCPolicy(MPCConfig(), Fitted.on(hourly))
+    policy = MPCPolicy(MPCConfig(), FittedCosts.on(hourly))
     scores = [play(env, policy).results[0]["score"] for env in (hourly, quarters)]
     assert scores[0] < 0.95
     assert scores[1] == pytest.approx(scores[0], abs=0.02)
