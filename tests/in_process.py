@@ -1,4 +1,4 @@
-"""Running a workspace's stages in the test's own process, with no server and no subprocess.
+"""Running commands and stages in the test's own process, with no server and no subprocess.
 
 The graph is read from the workspace's dvc.yaml, but nothing is hashed, cached or locked. So a stage
 that is asked for always runs.
@@ -6,14 +6,20 @@ that is asked for always runs.
 
 import contextlib
 import graphlib
+import io
 import os
 import shlex
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from unittest import mock
 
+import pytest
+
+from rlyard.cli import main
 from rlyard.pipeline.dvc.repository import open_repo
+from rlyard.pipeline.loaded.revisions import record_path
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_among
 from rlyard.pipeline.paths import SCORES, TaskPaths
@@ -42,6 +48,20 @@ class Log:
 
     def add_for_policy(self, policy_hash, metrics):
         self.metrics |= metrics
+
+
+def run_command(folder, *arguments, code=0):
+    """Run `rlyard` with these arguments, and return what it printed on both streams."""
+    with (
+        contextlib.chdir(folder),
+        mock.patch.object(sys, "argv", ["rlyard", *map(str, arguments)]),
+        contextlib.redirect_stdout(printed := io.StringIO()),
+        contextlib.redirect_stderr(printed),
+        pytest.raises(SystemExit) as end,
+    ):
+        main()
+    assert end.value.code == code, printed.getvalue()
+    return printed.getvalue()
 
 
 def run_stages(root, *targets, upstream=True):
@@ -99,4 +119,6 @@ def _run(stage, params):
         seed_stage(Path(script).stem, seed)
         with mock.patch.dict(os.environ, {NOTES: str(notes)}):
             run(context, settings_class.of(settings))
+    missing = [path for path in outputs if not path.exists() and path != record_path(outputs)]
+    assert not missing, f"{stage.name} did not write {missing}, which DVC would refuse."
     return log

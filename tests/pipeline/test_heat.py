@@ -4,35 +4,36 @@ import json
 
 import pytest
 from browser import opened
-from commands import call
+from in_process import run_command, run_stages
 from made_up import edit_json
 
 from rlyard.agents.loading import make_policy
+from rlyard.pipeline.running.launch import ready_params
 from rlyard.tasks.district.action_files import write_actions
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.rollout import play
 
-pytestmark = pytest.mark.system
+pytestmark = pytest.mark.xdist_group("heat")
 TEST = "citylearn_challenge_2023_phase_3_1"
 SMALL = {
     "district.days": 4,
-    "district.test": "[inputs/1, inputs/2]",
+    "district.test": ["inputs/1", "inputs/2"],
     "tune_rules.generations": 4,
     "train_apg.updates": 2,
     "train_apg.batch_size": 6,
-    "train_dt.enabled": "false",
-    "train_world_model.enabled": "false",
-    "train_mbmpo.enabled": "false",
-    "train_marl.tasks": "[]",
+    "train_dt.enabled": False,
+    "train_world_model.enabled": False,
+    "train_mbmpo.enabled": False,
+    "train_marl.tasks": [],
 }
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     parent = tmp_path_factory.mktemp("heat")
-    call(parent, "rlyard", "init", "study", "--preset", "heat")
+    run_command(parent, "init", "study", "--preset", "heat")
     for seed in (1, 2):
 
         def more_outages(schema, seed=seed):
@@ -43,8 +44,8 @@ def root(tmp_path_factory):
 
         folder = parent / "study/inputs" / str(seed)
         edit_json(read_district(find_schema(TEST)).write(folder), more_outages)
-    settings = (word for key, value in SMALL.items() for word in ("-S", f"{key}={value}"))
-    call(parent / "study", "rlyard", "run", *settings)
+    ready_params(parent / "study", SMALL).write()
+    run_stages(parent / "study")
     return parent / "study"
 
 
@@ -58,7 +59,7 @@ def test_the_test_score_is_the_refereed_mean_of_what_simulate_gives(root):
     assert {*rows} == {"thermostat", "hourly_rule", "apg"}
     assert rows["apg"]["citylearn_score"] == pytest.approx(rows["apg"]["score"], abs=1e-5)
     arguments = "--policy", "hourly_rule", "--json"
-    each = [json.loads(call(root, "rlyard", "simulate", f"inputs/{n}", *arguments)) for n in (1, 2)]
+    each = [json.loads(run_command(root, "simulate", f"inputs/{n}", *arguments)) for n in (1, 2)]
     assert each[0]["rules"] == "challenge-2023" and each[0]["score"] != each[1]["score"]
     for term in ("score", "discomfort", "unserved_energy"):
         assert rows["hourly_rule"][term] == pytest.approx((each[0][term] + each[1][term]) / 2)
@@ -69,7 +70,7 @@ def test_simulate_takes_a_column_for_each_building_s_action(root, tmp_path):
     outcome = play(env, make_policy("thermostat"))
     write_actions(file := tmp_path / "actions.csv", outcome.actions, env)
     assert "Building_3.cooling_device" in file.read_text().partition("\n")[0]
-    result = json.loads(call(root, "rlyard", "simulate", "inputs/1", "--actions", file, "--json"))
+    result = json.loads(run_command(root, "simulate", "inputs/1", "--actions", file, "--json"))
     assert result["score"] == pytest.approx(outcome.results[0]["score"])
 
 

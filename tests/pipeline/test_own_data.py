@@ -12,6 +12,7 @@ from commands import call
 from made_up import in_parts, write_csv, write_district
 from metered import export, readings
 from ruamel.yaml import YAML
+from without_servers import run_without_servers
 
 import rlyard
 from rlyard.agents.rules.simple import GreedyRule, NoControl
@@ -58,7 +59,7 @@ def root(tmp_path_factory):
     write_meter(root.with_name("home.csv"), ROWS)
     shutil.copy(Path(__file__).parents[2] / "examples/cross_entropy.py", root / "controllers")
     ParamsEdit(root, SETTINGS).write()
-    assert "The score leaves out emission" in call(root, "rlyard", "run")
+    assert "The score leaves out emission" in run_without_servers(root)
     return root
 
 

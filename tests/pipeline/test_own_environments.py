@@ -7,6 +7,7 @@ import shutil
 import pytest
 import team_toys
 from commands import call
+from without_servers import run_without_servers
 
 from rlyard.pipeline.dvc.graph import plan_run, stages_to_run
 from rlyard.pipeline.params.file import ParamsEdit
@@ -52,7 +53,7 @@ def run_workspace(root, settings):
     shutil.copy(team_toys.__file__, root / "inputs")
     ParamsEdit(root, SETTINGS).write()
     ParamsEdit(root, settings).write()
-    call(root, "rlyard", "run")
+    run_without_servers(root)
     return root
 
 

@@ -36,7 +36,8 @@ def study(tmp_path_factory):
     def rlyard(*arguments):
         return call(root, "env", f"PYTHONPATH={library.parent}", "rlyard", *arguments)
 
-    return root, rlyard, rlyard("run", *(f"-S{key}={value}" for key, value in SETTINGS.items()))
+    settings = (f"-S{key}={value}" for key, value in SETTINGS.items())
+    return root, rlyard, rlyard("run", "--jobs", "1", *settings)
 
 
 def test_two_settings_of_it_are_ranked_with_the_lowest_cost_first(study):

@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 from commands import call
+from in_process import run_command, run_stages
 from made_up_sites import write_home, write_prices
 
-pytestmark = pytest.mark.xdist_group("site_pipeline")
+from rlyard.pipeline.running.launch import ready_params
+
+pytestmark = pytest.mark.xdist_group("site_oracle")
 EXAMPLE = Path(__file__).parents[2] / "examples/replay_on_site.py"
 SITE = """
 site:
@@ -24,13 +27,14 @@ site:
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("site") / "study"
-    call(root.parent, "rlyard", "init", "study", "--preset", "site")
+    run_command(root.parent, "init", "study", "--preset", "site")
     write_home(root / "inputs/home.csv", minutes=30)
     write_prices(root / "inputs/prices.csv")
     before, _, after = (root / "params.yaml").read_text().partition("\nsite:")
     (root / "params.yaml").write_text(before + SITE + after[after.index("\n\n") :])
-    assert "Put it in quotes" in call(root, "rlyard", "status", code=2)
-    call(root, "rlyard", "run", "-S", "train_apg.updates=10", "-S", "train_apg.batch_size=16")
+    assert "Put it in quotes" in run_command(root, "status", code=2)
+    ready_params(root, {"train_apg.updates": 10, "train_apg.batch_size": 16}).write()
+    run_stages(root)
     return root
 
 
@@ -49,4 +53,4 @@ def test_every_controller_is_ranked_and_the_report_has_the_sizes(root):
 def test_replaying_the_test_through_control_gives_the_leaderboard_s_bill(root):
     printed = json.loads(call(root, sys.executable, str(EXAMPLE), "mpc"))
     assert printed["score"] == pytest.approx(scores(root)["mpc"], abs=1e-9)
-    assert "knows the future" in call(root, "rlyard", "control", "oracle", code=2)
+    assert "knows the future" in run_command(root, "control", "oracle", code=2)

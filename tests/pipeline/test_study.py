@@ -11,12 +11,13 @@ import pytest
 import toys
 from browser import opened
 from commands import call, mlflow_runs, started, wait_until
+from in_process import run_stages
 
 from rlyard.data.storage import load_dataset, save_dataset
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 
-pytestmark = pytest.mark.system
+pytestmark = pytest.mark.xdist_group("study")
 
 PPO = {"steps": 2048, "environments": 4, "rollout_steps": 32, "batch_size": 64, "width": 16}
 SETTINGS = {
@@ -40,12 +41,30 @@ SETTINGS = {
 }
 
 
-@pytest.fixture(scope="module")
-def root(tmp_path_factory):
-    create_workspace(root := tmp_path_factory.mktemp("study"), "tiny")
-    shutil.copy(toys.__file__, root / "inputs")
+def new_study(root):
+    create_workspace(root, "tiny")
     save_dataset(toys.match_data(episodes=60, skill=0.9), root / "inputs/logged")
     ParamsEdit(root, SETTINGS).write()
+    return root
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """The workspace, and what each stage logged."""
+    root = new_study(tmp_path_factory.mktemp("study"))
+    return root, run_stages(root)
+
+
+@pytest.fixture
+def root(finished):
+    return finished[0]
+
+
+@pytest.fixture(scope="module")
+def tracked(tmp_path_factory):
+    """The same study after `rlyard run`, and so with its runs in MLflow."""
+    root = new_study(tmp_path_factory.mktemp("tracked"))
+    shutil.copy(toys.__file__, root / "inputs")
     call(root, "rlyard", "run")
     return root
 
@@ -90,14 +109,20 @@ def test_the_curves_have_each_validation_and_the_kept_score_is_their_best(root):
     assert max(float(each["score"]) for each in points) == pytest.approx(kept)
 
 
-def test_a_learner_s_run_has_what_mlflow_groups_by_and_its_final_scores(root):
-    (run,) = (r for r in mlflow_runs(root)[1] if r.info.run_name == "train@bc-match-0")
+def test_a_learner_s_stage_names_the_data_set_that_it_learned_from(finished):
+    assert finished[1]["train@bc-match-0"].facts["data_set"] == "medium"
+
+
+@pytest.mark.system
+def test_a_learner_s_run_has_what_mlflow_groups_by_and_its_final_scores(tracked):
+    (run,) = (r for r in mlflow_runs(tracked)[1] if r.info.run_name == "train@bc-match-0")
     wanted = {"task": "match", "algorithm": "bc", "seed": "0", "data_set": "medium"}
     assert wanted.items() <= run.data.params.items()
-    assert run.data.metrics["final/test"] == on_test(root, "match")["bc"]["score"]
+    assert run.data.metrics["final/test"] == on_test(tracked, "match")["bc"]["score"]
 
 
-def test_the_address_that_ui_prints_opens_a_table_of_scores(root):
+@pytest.mark.system
+def test_the_address_that_ui_prints_opens_a_table_of_scores(tracked):
     from playwright.sync_api import sync_playwright
 
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -107,7 +132,8 @@ def test_the_address_that_ui_prints_opens_a_table_of_scores(root):
         with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
             return True
 
-    with started(root, "rlyard", "ui", "--port", str(port)) as server, sync_playwright() as driver:
+    command = "rlyard", "ui", "--port", str(port)
+    with started(tracked, *command) as server, sync_playwright() as driver:
         wait_until(is_up, server)
         (address,) = (word for word in server.printed().split() if "#/experiments" in word)
         local = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
