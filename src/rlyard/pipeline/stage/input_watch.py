@@ -124,7 +124,7 @@ class InputWatch:
         return [self._describe(file, "was added") for file in files]
 
     def edited_params(self) -> list[str]:
-        """Return a description of each of the stage's params whose value has changed since the start."""
+        """Return a description of each of its params whose value has changed since the start."""
         from dvc.exceptions import DvcException
 
         if all(file_state(file) == state for file, state in self._params_states.items()):

@@ -94,7 +94,7 @@ class Supervisor:
         return self._invalidating_edits() + self._watch.added_files() + self._watch.edited_params()
 
     def _invalidating_edits(self) -> list[str]:
-        """Return the edits that the worker may have used. Even undone, they void its checkpoints."""
+        """Return the edits that the worker may have used, which void its checkpoints for good."""
         edits = self._watch.edited_files() if self._watch else []
         edits = list(dict.fromkeys(edits + (self._loads.edits() if self._loads else [])))
         if edits:
