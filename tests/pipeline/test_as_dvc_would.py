@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from rlyard.pipeline.dvc.definitions import StageGraph
 from rlyard.pipeline.dvc.graph import plan_run, stages_to_run
 from rlyard.pipeline.dvc.hashes import PathHashes
-from rlyard.pipeline.dvc.lock_file import LockFile, parse_plain_entry
 from rlyard.pipeline.dvc.repository import open_repo
+from rlyard.pipeline.lock_file import LockFile, parse_plain_entry
 from rlyard.pipeline.running.runner import Runner
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError

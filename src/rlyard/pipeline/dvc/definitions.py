@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from rlyard.pipeline.dvc.lock_file import Entry
+from rlyard.pipeline.lock_file import Entry
 from rlyard.pipeline.paths import LOADED, SETTINGS
 from rlyard.system.files import file_state
 

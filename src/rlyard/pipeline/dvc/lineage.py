@@ -15,9 +15,9 @@ import psutil
 
 from rlyard.pipeline.dvc.changes import changed_params
 from rlyard.pipeline.dvc.definitions import StageGraph, read_definition
-from rlyard.pipeline.dvc.lock_file import LockFile, hashes_in
 from rlyard.pipeline.dvc.placeholders import has_only_placeholders
 from rlyard.pipeline.dvc.repository import open_repo
+from rlyard.pipeline.lock_file import LockFile, hashes_in
 from rlyard.pipeline.params.settings_file import flatten
 from rlyard.system.files import write_text
 from rlyard.tracking.relay import PIPELINE_RUN

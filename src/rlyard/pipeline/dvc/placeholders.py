@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rlyard.pipeline.dvc.definitions import StageDefinition
 from rlyard.pipeline.dvc.hashes import md5_of
-from rlyard.pipeline.dvc.lock_file import Entry, hashes_in
+from rlyard.pipeline.lock_file import Entry, hashes_in
 
 _NO_METRICS = b"{}\n"  # `dvc metrics show` takes an empty file for a damaged one.
 # What DVC's cache must hold for any placeholder, by its hash there.

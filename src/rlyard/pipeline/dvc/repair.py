@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from filelock import FileLock, Timeout
 
-from rlyard.pipeline.dvc.lock_file import LOCK, LockFile
+from rlyard.pipeline.lock_file import LOCK, LockFile
 from rlyard.pipeline.paths import STATE
 
 log = logging.getLogger(__name__)

@@ -22,10 +22,10 @@ from rlyard.pipeline.dvc.definitions import StageDefinition, StageGraph
 from rlyard.pipeline.dvc.forcing import drop_from_run_cache
 from rlyard.pipeline.dvc.hashes import PathHashes
 from rlyard.pipeline.dvc.lineage import Lineage
-from rlyard.pipeline.dvc.lock_file import LOCK, Entry, LockFile
 from rlyard.pipeline.dvc.placeholders import CACHED_OBJECTS, write_placeholders
 from rlyard.pipeline.dvc.repair import RUNNER_LOCK
 from rlyard.pipeline.dvc.repository import explaining_dvc_errors, open_repo
+from rlyard.pipeline.lock_file import LOCK, Entry, LockFile
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.paths import FORCED
 from rlyard.pipeline.resuming import forget

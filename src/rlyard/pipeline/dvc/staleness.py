@@ -10,9 +10,9 @@ from typing import Any
 from rlyard.pipeline.dvc.changes import changed_params
 from rlyard.pipeline.dvc.definitions import CONFIGURE, StageDefinition
 from rlyard.pipeline.dvc.hashes import PathHashes, md5_of
-from rlyard.pipeline.dvc.lock_file import Entry, LockFile, hashes_in
 from rlyard.pipeline.dvc.placeholders import has_only_placeholders
 from rlyard.pipeline.loaded.revisions import KnownResults
+from rlyard.pipeline.lock_file import Entry, LockFile, hashes_in
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.params.stage_settings import all_settings

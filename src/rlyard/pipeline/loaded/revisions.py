@@ -16,10 +16,10 @@ from pathlib import Path
 
 from ruamel.yaml import YAML, YAMLError
 
-from rlyard.pipeline.dvc.lock_file import Entry, LockFile, hashes_in, parse_plain_entry
 from rlyard.pipeline.dvc_options import dvc_was_given
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.loaded.record import Loaded
+from rlyard.pipeline.lock_file import Entry, LockFile, hashes_in, parse_plain_entry
 from rlyard.pipeline.paths import LOADED, SETTINGS
 from rlyard.system.errors import UserError
 
