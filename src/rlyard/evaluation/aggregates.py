@@ -22,7 +22,10 @@ def interquartile_mean(runs: Runs) -> np.ndarray:
 
 
 def probability_of_improvement(first: Runs, second: Runs) -> np.ndarray:
-    """That a run of `first` beats one of `second`, on a task drawn at random. A tie counts half."""
+    """Return the probability that a run of `first` beats one of `second` on a random task.
+
+    A tie counts as half a win.
+    """
     signs = (np.sign(a[..., None] - b[..., None, :]) for a, b in zip(first, second, strict=True))
     return np.asarray(np.mean([(1 + each.mean(axis=(-2, -1))) / 2 for each in signs], axis=0))
 
@@ -33,12 +36,13 @@ def resampled(runs: Runs, rng: np.random.Generator) -> Runs:
 
 
 def across_tasks(rows: Sequence[Row], baselines: Mapping[str, str]) -> dict[str, Any]:
-    """Aggregate the test rows of the tasks in `baselines`, which names each task's zero.
+    """Aggregate the test rows of the tasks in `baselines`, which names each task's baseline.
 
     A normalised score is 0 at that baseline and 1 at the task's best method in this study.
     """
     tests = [r for r in rows if r["split"] == "test" and r["legal"] and r["task"] in baselines]
-    tests = [row for row in tests if not row["estimated"]] or tests  # The two are never mixed.
+    # Estimated and measured scores are never mixed.
+    tests = [row for row in tests if not row["estimated"]] or tests
     normalised, references, left_out = {}, {}, {}
     for task in baselines:
         own = {row["agent"]: row for row in tests if row["task"] == task}

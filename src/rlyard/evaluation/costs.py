@@ -9,7 +9,7 @@ from rlyard.tasks.reporting import Row
 
 
 class Point(NamedTuple):
-    """A row of curves.csv."""
+    """A point of a learning curve is one row of curves.csv."""
 
     task: str
     agent: str
@@ -36,7 +36,7 @@ def teacher_steps(
 def curve_points(
     rows: Sequence[Row], cost_of: Callable[[str, int | None], Row | None]
 ) -> list[Point]:
-    """Return the learning curves' points. One that never validates has only its final score."""
+    """Return the learning curves' points. A learner that never validates has only its last one."""
     points = []
     for row in rows:
         if row["split"] != "validation" or not row["legal"] or not row["env_steps"]:

@@ -1,4 +1,4 @@
-"""From matches to tables with intervals, and to records for the leaderboard."""
+"""Turning matches into tables with intervals, and into records for the leaderboard."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From `evaluate`'s description of each controller to its scores."""
+"""Playing the controllers that `evaluate` describes, and collecting their scores."""
 
 from __future__ import annotations
 

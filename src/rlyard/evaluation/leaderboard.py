@@ -17,7 +17,8 @@ from rlyard.tasks.reporting import Row
 
 FORMAT_VERSION = 1
 _OF_ESTIMATES = ("estimate_low", "estimate_high", "outside_data")
-MOST_OUTSIDE_DATA = 0.2  # Of a policy's steps in a model, before its estimate gets a warning.
+# An estimate gets a warning if more than this share of the policy's steps leave the data.
+MOST_OUTSIDE_DATA = 0.2
 
 
 def rank(
@@ -127,7 +128,7 @@ def rounded_down(bound: float) -> str:
 
 
 def _mark(row: Row) -> str:
-    """Return the sign of a score that is only estimated, or that a referee has confirmed."""
+    """Return the symbol for a score that is only estimated, or that a referee has confirmed."""
     if row.get("estimated"):
         return "≈ "
     return "" if row.get(report_for(row["task"], [row]).referee_key) is None else "✓ "
@@ -183,8 +184,10 @@ def _table(rows: Sequence[Row]) -> Table:
         result.add_column(header, justify="right")
     for agent, own in agents.items():
         first = own[splits[0]]
+        illegal_mark = "" if first["legal"] else " *"
+        doubt_mark = " !" if leaves_the_data(own["test"]) else ""
         result.add_row(
-            Text(agent + ("" if first["legal"] else " *") + " !" * leaves_the_data(own["test"])),
+            Text(agent + illegal_mark + doubt_mark),
             *(_mark(own[split]) + f"{own[split]['score']:.{digits}f}" for split in splits),
             str(len(first["seeds"]) or ""),
             _short(first["env_steps"]) if first["env_steps"] else "",

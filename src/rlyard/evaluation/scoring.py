@@ -59,7 +59,7 @@ def score_entrants(
     scorer = scorer_for(task)
 
     def play(entrant: Entrant, split: str, env: BatchEnv) -> tuple[dict[str, Any], Played]:
-        # So that its luck is the same, whichever others are played with it.
+        # Seeding here makes an entrant's random draws independent of the other entrants.
         seed_global_generators(0, "evaluate", split)
         played = scorer.play(env, entrant.make_policy(split), split, entrant.agent)
         identity = {"agent": entrant.agent, "seed": entrant.seed, "split": split}

@@ -21,7 +21,7 @@ class Cell(NamedTuple):
 
 
 class ScoreTable(NamedTuple):
-    """The first row and the first column hold the names."""
+    """A score table has the names of methods and tasks in its first row and first column."""
 
     rows: list[list[Cell]]
     caption: str
@@ -45,7 +45,8 @@ def score_table(
             (min if is_lower else max)(scores),
         )
         cells = {a: Cell(_score(row, digits), row["score"] == best) for a, row in own.items()}
-        lines.append([Cell(task + " ↓" * is_lower), *(cells.get(a, Cell()) for a in agents)])
+        heading = f"{task} ↓" if is_lower else task
+        lines.append([Cell(heading), *(cells.get(a, Cell()) for a in agents)])
 
     seeds = max((len(row["seeds"]) for row in tests), default=0)
     notes = [
@@ -60,7 +61,7 @@ def score_table(
         notes.append("≈ Estimated in a model of the logs, and not measured.")
     if means:
         cells = {a: Cell(with_interval(each), a == agents[0]) for a, each in means.items()}
-        name = "Normalised IQM" + " ≈" * across["estimated"]
+        name = "Normalised IQM ≈" if across["estimated"] else "Normalised IQM"
         lines.append([Cell(name), *(cells.get(agent, Cell()) for agent in agents)])
         notes.append(
             f"IQM is the interquartile mean over {len(across['references'])} tasks, where the "

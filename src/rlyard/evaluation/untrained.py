@@ -11,7 +11,7 @@ from pathlib import Path
 from rlyard.agents.registry import algorithms
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
 
-# A planner has nothing to learn at random, so it is the only other kind that takes no seed.
+# Planners are the only algorithms, besides rules, that take no seed.
 UNTRAINED = tuple(name for name, each in algorithms().items() if each.is_rule or not each.seeded)
 
 

@@ -50,7 +50,7 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Step:
-    """One action on one file."""
+    """A step is one action of the upgrade on one file."""
 
     action: Action
     name: str  # It is empty for an edit that the user must make to dvc.yaml in place.
@@ -59,7 +59,10 @@ class Step:
 
 
 class UpgradePlan:
-    """The steps that bring a workspace's files up to date. Making the plan changes nothing."""
+    """A plan lists the steps that bring a workspace's files up to date.
+
+    Making it changes nothing.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root, self.new = root, template_files()
@@ -167,17 +170,19 @@ class UpgradePlan:
         return "\n".join(meaning(GRAPH, text) or [text])
 
     def _ask_to_correct_graph(self) -> list[Step]:
-        """Return a step for each thing that the user's part of dvc.yaml names, and that goes."""
-        cures = {r"train_own(?=[.\"])": "Write train in its place"}
+        """Return a step for each name in the user's part of dvc.yaml that the upgrade removes."""
+        remedies = {r"train_own(?=[.\"])": "Write train in its place"}
         for name in self._known.keys() - self.new.keys():
             if name.startswith("stages/"):
-                cures[re.escape(name)] = "Use `stages/train.py --learner NAME` in its place"
+                remedies[re.escape(name)] = "Use `stages/train.py --learner NAME` in its place"
         if (self._root / LIBRARY).is_symlink() or not (self._root / LIBRARY).is_dir():
-            cures[rf"(?<![\w/]){LIBRARY}\b[\w/.]*"] = "Remove it: rlyard now watches its own code"
+            remedies[rf"(?<![\w/]){LIBRARY}\b[\w/.]*"] = (
+                "Remove it: rlyard now watches its own code"
+            )
         steps = []
-        for pattern, cure in cures.items():
+        for pattern, remedy in remedies.items():
             if match := re.search(pattern, self._graph):
-                request = f"{GRAPH} names {match[0]}, which is gone after the upgrade. {cure}."
+                request = f"{GRAPH} names {match[0]}, which is gone after the upgrade. {remedy}."
                 steps.append(Step(Action.ASK, "", request, blocks=True))
         return steps
 

@@ -1,8 +1,8 @@
-"""Playing each controller only once: its scores are kept with a record of all that they came from.
+"""Playing each controller only once, by keeping its scores with a record of their inputs.
 
-DVC's graph is fixed before the controllers are known, so it has one `evaluate` for them all. This
-is to that stage what checkpoints are to a learner's. The runner fills it early, with
-`python -m rlyard.pipeline.kept_scores TASK NAME...`, and deleting it changes no result.
+DVC's graph is fixed before the controllers are known, so it has one `evaluate` for them all. The
+kept scores serve that stage as checkpoints serve a learner's. The runner computes them early, with
+`python -m rlyard.pipeline.kept_scores TASK NAME...`. Deleting them changes no result.
 """
 
 from __future__ import annotations
@@ -43,7 +43,10 @@ def name_of(agent: str, seed: int | None) -> str:
 
 
 class KeptScores:
-    """The kept scores of one task. For `play`, the workspace `root` must be the current folder."""
+    """This reads and stores one task's kept scores.
+
+    `play` needs `root` to be the current folder.
+    """
 
     def __init__(self, task: str, root: Path = Path()) -> None:
         self._root, self._paths = root, TaskPaths(task)
@@ -67,7 +70,7 @@ class KeptScores:
     def play(
         self, entrants: Sequence[Controller], on_progress: Progress = no_progress
     ) -> list[dict[str, Any]]:
-        """Return each one's `records` and `outcomes`. Only those that are not kept are played.
+        """Return each controller's `records` and `outcomes`, playing only those with none kept.
 
         Call it in a process whose files are being noted.
         """
@@ -90,7 +93,7 @@ class KeptScores:
     def _play(
         self, entrants: Sequence[Controller], recorder: Recorder, on_progress: Progress
     ) -> list[dict[str, Any]]:
-        """Play these, and keep their scores unless something has changed in the meantime."""
+        """Play these controllers, and keep their scores unless an input has changed meanwhile."""
         before, code = self._states(entrants), self._settings.code
         played = play_entrants(load_task(self._paths.prepared), entrants, on_progress)
         with unnoted():
@@ -102,7 +105,7 @@ class KeptScores:
         return played
 
     def _inputs(self, entrant: Controller) -> list[Path]:
-        """Return the folders that its scores come from, beside the files in its record."""
+        """Return the folders that a controller's scores depend on, besides its record's files."""
         folders = [self._paths.prepared, Path("envs/core"), Path(entrant.policy)]
         folders += [Path("models", self._paths.task)] if entrant.may_load_policies else []
         return [self._root / each for each in folders if (self._root / each).is_dir()]

@@ -1,4 +1,4 @@
-"""Score every controller on every split. One whose scores are kept is not played again."""
+"""Score every controller on every split. A controller with stored scores is not played again."""
 
 from __future__ import annotations
 

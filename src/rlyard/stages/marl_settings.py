@@ -32,7 +32,7 @@ class PrepareMarlSettings(TypedSettings):
 
 
 class TrainMarlSettings(TrainSettings):
-    """A team's settings are a learner's, and have an `algorithm`."""
+    """These add a game's players to a learner's settings. Only a team has an `algorithm`."""
 
     scripted_players: str | None = None  # For a game, as its kind of task names them.
 

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 
 class MultiAgentPPO(Algorithm):
-    """MAPPO or IPPO. The stage `train_marl` trains one, and `train.learners` may add more."""
+    """This is MAPPO or IPPO. The stage `train_marl` trains one, and
+    `train.learners` may add more.
+    """
 
     Config = TaskTeamConfig
     needs = frozenset({"simulator", "team"})

@@ -1,4 +1,4 @@
-"""Multi-agent PPO's settings. Imports nothing heavy, so that params are quick to check."""
+"""The settings of multi-agent PPO. This module imports quickly, so params are quick to check."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ NAMES = ("mappo", "ippo")
 
 
 class TeamConfig(Settings):
-    """The settings that both back ends share."""
+    """Both back ends share these settings."""
 
-    # mappo: like agents share a policy, and critics see all. ippo: each agent learns alone.
+    # In mappo, agents with the same spaces share a policy, and critics see all agents. In ippo,
+    # each agent learns alone.
     algorithm: Literal["mappo", "ippo"] = "mappo"
     iterations: int = Field(default=60, ge=1)
-    environments: int = Field(default=8, ge=1)  # Played side by side in each iteration,
-    steps: int = Field(default=128, ge=1)  # for this many steps each.
+    environments: int = Field(default=8, ge=1)  # How many are played side by side.
+    steps: int = Field(default=128, ge=1)  # The steps of each environment in an iteration.
     time_limit: int = Field(default=10_000, ge=1)  # Steps, for a ParallelEnv that never ends.
 
     width: int = Field(default=64, ge=1)
@@ -44,13 +45,15 @@ class TeamConfig(Settings):
 
 class RLlibConfig(TeamConfig):
     observations: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: all.
-    env_runners: int = Field(default=0, ge=0)  # Processes that share the environments. 0: ours.
-    learners: int = Field(default=0, ge=0)  # Processes that share each minibatch. 0: ours.
+    # How many processes share the environments. With 0, the training process plays them.
+    env_runners: int = Field(default=0, ge=0)
+    # How many processes share each minibatch. With 0, the training process learns.
+    learners: int = Field(default=0, ge=0)
     gpus_per_learner: float | None = Field(default=None, ge=0)  # None: 1 on CUDA, or else 0.
 
 
 class TaskTeamConfig(RLlibConfig):
-    """The settings for a task that provides a "team"."""
+    """These settings are for a task that provides a "team"."""
 
-    # Of the task in each environment. They share random events.
+    # How many copies of the task each environment holds. They share random events.
     copies: int = Field(default=1, ge=1)

@@ -1,4 +1,4 @@
-"""A user's ParallelEnv with its agents learned or random. It runs in a side environment too."""
+"""Playing a user's ParallelEnv with learned and random agents, in a side environment too."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.parallel import ParallelTeam, new_environment
 from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
 
-_MOST_ALONE = 6  # Agents that are also played alone among random ones.
+_MOST_ALONE = 6  # At most this many agents are also played alone among random ones.
 
 
 def _load_acts(folder: str, roles: Sequence[Role]) -> list[Act]:

@@ -10,7 +10,7 @@ from rlyard.agents.marl.rows import Rows
 
 
 class _Held(NamedTuple):
-    """The rows of one agent that has left an episode which is still going on."""
+    """These are the held-back rows of an agent that has left an episode which is still going on."""
 
     rows: Rows
     place: tuple[int, int]  # Its team and its agent.
@@ -18,7 +18,9 @@ class _Held(NamedTuple):
 
 
 class LateRewards:
-    """One role's late rewards. Arrays are (time, teams, agents), and `over` is (time, teams, 1).
+    """This credits one role's late rewards to the actions that earned them.
+
+    Arrays have shape (time, teams, agents), and `over` has (time, teams, 1).
 
     A late reward is added, discounted, to the reward of the agent's last action. It may come in a
     later sample than that action. So once a role has had one, the rows of its agents that leave are
@@ -32,7 +34,8 @@ class LateRewards:
 
     def credit(self, active: np.ndarray, rewards: np.ndarray, over: np.ndarray) -> np.ndarray:
         """Return a sample's rewards, with each late one added to that of the last action."""
-        self._owed = np.zeros_like(rewards[0])  # After the loop, to actions of earlier samples.
+        # What is left here after the loop belongs to actions of earlier samples.
+        self._owed = np.zeros_like(rewards[0])
         if not rewards[~active].any():
             return rewards
         self._is_paid_late, credited = True, rewards.copy()

@@ -22,7 +22,7 @@ def game_kinds() -> dict[str, TaskKind]:
 
 
 class MarlOwn(RLlibConfig):
-    """The block of a PettingZoo environment that the user brings."""
+    """This block configures a PettingZoo environment that the user brings."""
 
     environment: str
     backend: Literal["rllib", "tf-agents"] = "rllib"
@@ -46,7 +46,10 @@ class MarlOwn(RLlibConfig):
 
 
 class TrainMarl(Settings):
-    """`train_marl_block` adds a key for each game and team. Other keys are the user's tasks."""
+    """This is the `train_marl` block.
+
+    `train_marl_block` adds a key for each game and team. Any other key is one of the user's tasks.
+    """
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, MarlOwn] = Field(init=False)
@@ -55,12 +58,12 @@ class TrainMarl(Settings):
 
     @property
     def own(self) -> dict[str, MarlOwn]:
-        """The user's own environments that are trained."""
+        """Return the user's own environments that are trained, by name."""
         return {name: each for name, each in self.__pydantic_extra__.items() if name in self.tasks}
 
     @property
     def games(self) -> list[str]:
-        """The tasks that `cross_play` scores. `evaluate` scores the others."""
+        """Return the tasks that `cross_play` scores. `evaluate` scores the others."""
         return [task for task in self.tasks if task in game_kinds() or task in self.own]
 
     def config_of(self, task: str) -> Any:
@@ -92,7 +95,7 @@ class TrainMarl(Settings):
 
 class CrossPlay(Settings):
     episodes: int = Field(default=500, ge=2)  # For each cell of the game's table.
-    own_episodes: int = Field(default=30, ge=2)  # The same, in a user's own environment.
+    own_episodes: int = Field(default=30, ge=2)  # For each cell, in a user's environment.
 
 
 @functools.cache

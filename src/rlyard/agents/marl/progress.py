@@ -16,7 +16,9 @@ from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
 from rlyard.tasks.teams import Role
 
-FEATURE_LIMIT = 10.0  # Deviations. A column that has hardly varied so far can't swamp the others.
+# In standard deviations. The limit keeps a column that has hardly varied so far from swamping the
+# others.
+FEATURE_LIMIT = 10.0
 _RETURN_MEMORY = 0.8  # Returns grow as the policy learns, so older iterations count for less.
 _FREE_TO_CHANGE = {"checkpoint_every", "env_runners", "learners", "gpus_per_learner"}
 
@@ -35,7 +37,7 @@ class Progress(trainer.Progress):
         return done % config.checkpoint_every == 0 or done == config.iterations
 
     def digest(self, samples: Sequence[Sample]) -> tuple[dict[int, Rows], dict[str, float]]:
-        """Shuffled rows for each role that has some, with standardised targets; and metrics."""
+        """Return each role's shuffled rows with standardised targets, and the samples' metrics."""
         rng = stream(self.seed, "sampler", self.iterations)
         batch: dict[int, Rows] = {}
         metrics: dict[str, float] = {}
@@ -80,7 +82,7 @@ class Progress(trainer.Progress):
         return {"identity": self._identity(), "counts": counts, "moments": moments}
 
     def check(self, notes: dict[str, Any], source: object) -> None:
-        """Refuse the notes of another run."""
+        """Raise if the checkpoint's notes come from a run with other settings."""
         own = self._identity()
         for key, value in notes.get("identity", {"algorithm": None}).items():
             if own.get(key) != value:

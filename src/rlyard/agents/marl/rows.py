@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Rows(NamedTuple):
-    """One role's steps, a row each."""
+    """This holds one role's steps, with a row for each."""
 
     observations: np.ndarray
     features: np.ndarray

@@ -1,4 +1,4 @@
-"""Playing teams, and turning their steps into rows for PPO. NumPy alone: both back ends use it."""
+"""Playing teams, and turning their steps into rows for PPO. Both back ends use this NumPy code."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from rlyard.agents.marl.rows import Rows as Rows
 from rlyard.system.seeding import stream
 from rlyard.tasks.teams import Seen, Team, is_over
 
-FORBIDDEN = -1e4  # A logit with no probability left, whose entropy term is still finite.
+FORBIDDEN = -1e4  # A logit that gives no probability, but keeps the entropy term finite.
 
 
 class Networks(Protocol):
-    """One role's actor and critic. Arrays may have any leading axes."""
+    """The sampler calls these methods of a role's actor and critic, with any leading axes."""
 
     def features(self, observations: np.ndarray) -> np.ndarray: ...
 
@@ -35,7 +35,10 @@ class Sample(NamedTuple):
 def advantages(
     errors: np.ndarray, goes_on: np.ndarray, discount: float, gae_lambda: float
 ) -> np.ndarray:
-    """Generalised advantages from (time, ...) TD errors. None crosses an episode's end."""
+    """Return generalised advantage estimates from TD errors of shape (time, ...).
+
+    No advantage reaches across the end of an episode.
+    """
     result, later = np.zeros_like(errors), np.zeros_like(errors[0])
     for time in reversed(range(len(errors))):
         result[time] = later = errors[time] + discount * gae_lambda * goes_on[time] * later
@@ -64,7 +67,10 @@ def _joined(seen: Sequence[Sequence[Seen]], join: Callable = np.concatenate) -> 
 
 
 class Sampler:
-    """Samples from teams whose episodes span calls. They start at these `shares` of an episode."""
+    """This samples steps from teams, whose episodes continue from one call to the next.
+
+    Each team starts at its fraction, in `shares`, of the way through an episode, if it can.
+    """
 
     def __init__(
         self,
@@ -93,7 +99,7 @@ class Sampler:
         return mean + np.exp(log_deviation) * self._rng.standard_normal(mean.shape, np.float32)
 
     def _step(self, actions: list[np.ndarray], ended: list[list[float]]) -> list[Seen]:
-        """Step every team. Returns what the actions led to, before finished teams are reset."""
+        """Step every team, and return what the actions led to, before finished teams are reset."""
         after, copies = [], self.teams[0].copies
         for place, team in enumerate(self.teams):
             seen = team.step([each[place * copies : (place + 1) * copies] for each in actions])
@@ -132,7 +138,7 @@ class Sampler:
         after: list[Seen],
         drawn: list[list[np.ndarray]],
     ) -> list[Rows]:
-        """Return one role's steps as rows. The arrays are (time, teams * copies, agents, ...)."""
+        """Return each role's steps as rows. The arrays are (time, teams * copies, agents, ...)."""
         config, rows = self.config, []
         features, next_features = (
             [own.features(seen.observations) for own, seen in zip(networks, side, strict=True)]

@@ -50,7 +50,7 @@ def overlay(
     baseline: tuple[str, float] | None,
     title_of: Callable[[str], str],
 ) -> Figure:
-    """Draw one task's validation scores. `kept` has those of each learner's final policies."""
+    """Draw one task's validation curves. `kept` has the scores of each learner's final policies."""
     figure = Figure(figsize=(9, 3.5))
     panels = figure.subplots(1, 2, sharey=True)
     agents = list(dict.fromkeys(each.agent for each in points))

@@ -35,7 +35,7 @@ SELF_PLAY = "marl"  # The key of a game's learning curves.
 class TaskResults:
     name: str
     rows: Sequence[Row]  # Its part of the leaderboard. Empty if it has no simulator.
-    curves: Mapping[str, Sequence[charts.Curves]]  # By learner: those of each seed.
+    curves: Mapping[str, Sequence[charts.Curves]]  # By learner: the curves of each seed.
     amounts: Mapping[str, Any] = field(default_factory=dict)  # What the task's scorer stored.
     cross_play: Path | None = None  # The folder of that stage's results.
     own: Collection[str] = ()  # The user's controllers, which may have names like ours.
@@ -46,14 +46,14 @@ class TaskResults:
 
     @property
     def untrained(self) -> set[str]:
-        """The names of the rules, the planners and the user's controllers that no learner made."""
+        """Return the names of the rules, the planners and the user's untrained controllers."""
         variants = {name for name, algorithm in self.algorithm_of.items() if algorithm in UNTRAINED}
         return {*UNTRAINED, *variants, *self.own} - {*self.trained}
 
 
 @dataclass(frozen=True)
 class Study:
-    """What sets the methods side by side."""
+    """A study holds the table and charts that compare the methods."""
 
     across: Mapping[str, Any]  # From `across_tasks`.
     table: ScoreTable

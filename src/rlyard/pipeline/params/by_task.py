@@ -38,7 +38,7 @@ _FOR_EVERY_LEARNER = ("enabled", "learns_from", "task_features")
 
 @dataclass(frozen=True)
 class TaskLearner:
-    """An algorithm with its settings on one task."""
+    """This describes a learner on one task: an algorithm, with its settings there."""
 
     name: str  # Its row on the leaderboard.
     task: str
@@ -70,16 +70,16 @@ class TaskLearner:
 
     @property
     def script(self) -> str:
-        """The name of the entry point, and of the body, that trains it."""
+        """Return the name of the entry point, and of the body, that trains this learner."""
         return self.group if self.name in special_trainers() else "train"
 
     @property
     def folder(self) -> str:
-        """The name of its folder in models/TASK and results/TASK."""
+        """Return the name of the learner's folder in models/TASK and results/TASK."""
         return stage_kinds()[self.script].folder or self.name
 
     def stage(self, seed: int) -> str:
-        """Return the name that DVC gives its stage for this seed."""
+        """Return the name that DVC gives the learner's stage for this seed."""
         parts = [self.name] if self.is_listed else []
         parts += [self.task, str(seed)] if self.seeded else [self.task]
         return f"{self.group}@{'-'.join(parts)}"
@@ -117,11 +117,11 @@ def _check_names(params: Params) -> None:
     folders = {stage.folder or stage.name for stage in stage_kinds().values() if stage.block()}
     for name in params.train.names:
         if name in {*own_rows, *special_trainers(), *folders, "oracle", "learners"}:
-            cure = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
-            if cure and (stage := trainable()[name].stage):
-                cure += f", or take it off the list, since {stage} trains it"
+            remedy = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
+            if remedy and (stage := trainable()[name].stage):
+                remedy += f", or take it off the list, since {stage} trains it"
             raise UserError(
-                f"{PARAMS}: train.learners: {name} is a built-in name. Choose another{cure}."
+                f"{PARAMS}: train.learners: {name} is a built-in name. Choose another{remedy}."
             )
 
 
@@ -152,7 +152,7 @@ def _check_task(params: Params, task: str) -> None:
 
 
 def _layers(params: Params, task: str, *keys: str) -> tuple[dict[str, Any], str]:
-    """Return a block with the task's own values over it, and the key to blame for a fault."""
+    """Return a block merged with the task's own values, and the key that errors should name."""
     own = params.written("per_task", task).get(keys[0]) or {}
     own = own.get(keys[1]) or {} if keys[1:] else own
     blamed = ".".join(["per_task", task, *keys] if own else keys)
@@ -162,7 +162,7 @@ def _layers(params: Params, task: str, *keys: str) -> tuple[dict[str, Any], str]
 
 
 def task_values(params: Params, task: str, kind: TaskKind) -> dict[str, Any]:
-    """Return the block of the task's kind as it is written, with the task's own values over it."""
+    """Return the block of the task's kind as written, merged with the task's own values."""
     return _layers(params, task, kind.block)[0] if kind.Config else {}
 
 
@@ -311,9 +311,9 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
         try:
             base = _starting_values(params, task, find_algorithm(reference))
         except UserError as error:
-            cure = f" Or give {name} an algorithm: a built-in one, or your own module:Class."
-            cure = cure if reference == name else ""
-            raise UserError(f"{PARAMS}: {blamed}: {error}{cure}") from None
+            remedy = f" Or give {name} an algorithm: a built-in one, or your own module:Class."
+            remedy = remedy if reference == name else ""
+            raise UserError(f"{PARAMS}: {blamed}: {error}{remedy}") from None
         stage = ONLINE if name in params.train.online else "train"
         yield learner(name, reference, stage, f"train.{name}", merged(base, values), blamed)
 

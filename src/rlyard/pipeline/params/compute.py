@@ -1,4 +1,4 @@
-"""The `compute` block of params.yaml. It is apart from the schema, since every stage reads it."""
+"""The `compute` block of params.yaml. Every stage reads it, so it is not in the large schema."""
 
 from __future__ import annotations
 

@@ -136,7 +136,7 @@ def name_for_id(task: Any) -> Any:
 
 
 class ParamsEdit:
-    """A set of changes to params.yaml, which are checked at once and written by `write`.
+    """This holds changes to params.yaml, which are checked at once and written by `write`.
 
     The values are given by dotted key. The value `UNSET` removes its key.
     """

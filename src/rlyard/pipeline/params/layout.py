@@ -26,7 +26,8 @@ def blocks_in_use(params: Params) -> list[str]:
     kinds = {task: params.kind_of(task) for task in params.tasks}
     learners = {task: by_task.learners_of(params, task) for task in params.tasks}
     keys = ["format_version", "tasks", "seeds", *(kind.block for kind in kinds.values())]
-    keys += ["logs"] * bool(params.logs) + ["train"] * bool(params.train.names)
+    keys += ["logs"] if params.logs else []
+    keys += ["train"] if params.train.names else []
     trained = [each for own in learners.values() for each in own if each.is_trained]
     # A variant takes its settings from its algorithm's block, even if that one is switched off.
     stages = {each.algorithm.stage if each.is_listed else each.group for each in trained}
@@ -41,13 +42,14 @@ def blocks_in_use(params: Params) -> list[str]:
         entries = params.written(name).get(stage.list_key.partition(".")[2])
         if stage.block() and (entries if stage.list_key else has_added_tasks):
             keys += [name, *(kind.block for kind in stage.own_tasks(params).values() if kind)]
-    keys += ["per_task"] * bool(params.per_task) + ["evaluate", "compute"]
+    keys += ["per_task"] if params.per_task else []
+    keys += ["evaluate", "compute"]
     return list(dict.fromkeys(keys))
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The heading of the unused blocks in a params.yaml, and the keys that lie above it."""
+    """A layout holds the heading of a params.yaml's unused blocks, and the keys above it."""
 
     heading: str = ""
     above: tuple[str, ...] = ()

@@ -72,7 +72,7 @@ def folders_playing(names: Iterable[str], kind: TaskKind) -> list[str]:
 
 
 class LibraryCode:
-    """Gives the MD5 of each file that a stage runs. It reads each file only once.
+    """This gives the MD5 of each file that a stage runs, and reads each file only once.
 
     A file of the running package has its path under src/rlyard as its key. Other files are in the
     workspace, which must be the current folder.

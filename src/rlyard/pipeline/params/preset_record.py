@@ -20,7 +20,7 @@ _COMMENT = re.compile(rf"^\n?{re.escape(_HEADING)} *\n((?:#\|.*\n?)*)", re.MULTI
 
 
 class Change(NamedTuple):
-    """A key's value before and after a preset. `UNSET` stands for an absent key."""
+    """A change holds a key's value before and after a preset. `UNSET` stands for an absent key."""
 
     was: Any
     now: Any

@@ -143,7 +143,7 @@ def _learned_from(block: Any) -> Iterator[str]:
 
 
 class _Workspace:
-    """The params of a workspace while presets are taken back and applied."""
+    """This holds a workspace's params while presets are taken back and applied."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._first = root, _first_choices()

@@ -40,7 +40,8 @@ class SolveOracle(Settings):
 
 
 class Evaluate(Settings):
-    learners: tuple[str, ...] | None = None  # Of those with a stage of their own. None: all.
+    # Those to rank, among the learners with a stage of their own. None ranks all.
+    learners: tuple[str, ...] | None = None
     controllers: Mapping[str, str] = Field(default_factory=dict)
     referee: bool = True
 
@@ -54,7 +55,7 @@ class Evaluate(Settings):
 
 
 class LearnerBlock(Settings):
-    """The block of a learner in `train`. Any other key is a setting of its algorithm."""
+    """This block configures a learner in `train`. Any other key is a setting of its algorithm."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -65,7 +66,7 @@ class LearnerBlock(Settings):
 
 
 class Train(Settings):
-    """The learners that have no stage of their own. Any other key is one learner's block."""
+    """This lists the learners with no stage of their own. Any other key is one learner's block."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, LearnerBlock] = Field(init=False)
@@ -89,22 +90,24 @@ class Train(Settings):
 
 def _refuse_secrets(values: Any) -> None:
     for key, text in find_secrets(values):
-        cure = "Remove it, and let your code read it from an environment variable, with os.environ"
+        remedy = (
+            "Remove it, and let your code read it from an environment variable, with os.environ"
+        )
         if key.startswith("logs.") and (address := with_variables(text)) != text:
             parts = {"LOG_PASSWORD": "the password", "LOG_QUERY": "all that followed the ?"}
             exports = (f"export {n}='<{part}>'" for n, part in parts.items() if n in address)
-            cure = (
+            remedy = (
                 f"Write the address as '{address}', in single quotes on the command line, and "
                 f"type `{'; '.join(exports)}` before you run"
             )
         raise ValueError(
             f"{key} holds a password, token or signature, which would be copied into dvc.lock, "
-            f"MLflow and the report. {cure}"
+            f"MLflow and the report. {remedy}"
         )
 
 
 class Params(Settings):
-    """The blocks that are always there. `params_model` has the whole schema."""
+    """These are the blocks that params.yaml always has. `params_model` gives the whole schema."""
 
     format_version: Literal[1, 2, 3] = 1
     tasks: tuple[str, ...]
@@ -131,7 +134,7 @@ class Params(Settings):
 
     @property
     def all_tasks(self) -> list[str]:
-        """The entries of `tasks`, and then the tasks that only some stages play."""
+        """Return the entries of `tasks`, followed by the tasks that only some stages play."""
         added = (task for stage in stage_kinds().values() for task in stage.own_tasks(self))
         return [*self.tasks, *added]
 

@@ -54,7 +54,7 @@ def _yaml() -> Any:
 
 
 class StageSettings(Settings):
-    """What every settings file holds. Each stage's body gets a subclass with its own fields."""
+    """Every settings file holds these fields. Each stage's body gets a subclass with more."""
 
     model_config = ConfigDict(extra="allow")  # So that this class can read any stage's file.
     trains: ClassVar[bool] = False  # True if the stage may use a GPU, threads or a cluster.
@@ -62,8 +62,8 @@ class StageSettings(Settings):
     format_version: int = FORMAT_VERSION
     revision: int = 0  # It changes when something that the stage loaded has changed.
     skip: str = ""  # Why the stage has nothing to do.
-    learner: str = ""  # For a stage that trains one: its row on the leaderboard,
-    algorithm: str = ""  # and its algorithm's name or module:Class.
+    learner: str = ""  # The learner's row on the leaderboard, if the stage trains one.
+    algorithm: str = ""  # That learner's algorithm: a name or a module:Class.
     params: dict[str, Any] = Field(default_factory=dict)  # Blocks, by their dotted keys.
     code: dict[str, str] = Field(default_factory=dict)  # The MD5 of each file of ours that it runs.
 
@@ -104,7 +104,7 @@ class StageSettings(Settings):
 
     @property
     def md5(self) -> str:
-        """The hash that DVC gives the file."""
+        """Return the hash that DVC gives the settings file."""
         return hashlib.md5(self.as_text().encode(), usedforsecurity=False).hexdigest()
 
     def block(self, key: str, model: type[Block]) -> Block:
@@ -117,6 +117,6 @@ class StageSettings(Settings):
 
 
 class TypedSettings(StageSettings):
-    """The base of each stage's own settings, in which an unknown key is an error."""
+    """Each stage's own settings derive from this class, in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid")

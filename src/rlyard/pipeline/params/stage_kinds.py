@@ -27,7 +27,7 @@ _DECLARATIONS = "rlyard.stages.declarations"
 
 
 class Processes(NamedTuple):
-    """The numbers of processes that a stage starts on Ray, beside its own."""
+    """This counts the processes that a stage starts on Ray, besides its own."""
 
     env_runners: int = 0
     learners: int = 0
@@ -40,9 +40,9 @@ class Processes(NamedTuple):
 
 
 class StageKind:
-    """Declares a stage. Every command imports this, so it must import nothing heavy."""
+    """A subclass declares a stage. Every command imports it, so it must import quickly."""
 
-    name: str  # Of its entry point and its body. It is also its name in dvc.yaml.
+    name: str  # The name of its entry point, of its body, and of the stage in dvc.yaml.
     Settings: type[StageSettings] = StageSettings  # What its body is given.
     # The folders and files of the library that its body imports. NAME/* leaves out subfolders.
     uses: tuple[str, ...] = ()
@@ -63,37 +63,39 @@ class StageKind:
     folder = ""
 
     def block(self) -> type[Block] | None:
-        """Return the schema of the block that it adds to params.yaml, under its own name."""
+        """Return the schema of the block that the stage adds to params.yaml, under its own name."""
         return None
 
     def check(self, params: Params) -> None:
-        """Raise a ValueError if its block contradicts another block."""
+        """Raise a ValueError if the stage's block contradicts another block."""
 
     def check_inputs(self, params: Params) -> None:
-        """Raise a UserError that starts with a key, if code or a device that it needs is absent."""
+        """Raise a UserError that starts with a key, if the stage lacks code or a device."""
 
     def input_files(self, params: Params) -> Iterable[tuple[str, Path]]:
-        """Return the user's files that its block names, each with its dotted key."""
+        """Return the user's files that the stage's block names, each with its dotted key."""
         return ()
 
     def own_tasks(self, params: Params) -> Mapping[str, TaskKind | None]:
-        """Return the tasks that it adds to `tasks`, each with its kind, or None for the user's."""
+        """Return the tasks that the stage adds, each with its kind, or None for the user's own."""
         return {}
 
     def algorithm_on(self, params: Params, task: str) -> str | None:
-        """Return the one of its `algorithms` that it trains on this entry of `tasks`, if any."""
+        """Return which of `algorithms` the stage trains on this entry of `tasks`, if any."""
         return None
 
     def prepared(self, task: str) -> Path:
-        """Return the folder of the prepared task that it trains on."""
+        """Return the folder of the prepared task that the stage trains on."""
         return TaskPaths(task).prepared
 
     def processes(self, params: Params, task: str) -> Processes:
-        """Return the processes that it starts for one of its `own_tasks`."""
+        """Return the processes that the stage starts for one of its `own_tasks`."""
         return Processes()
 
     def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
-        """Yield the path and the content of each settings file that dvc.yaml names for it."""
+        """Yield the path and the content of each settings file that dvc.yaml names
+        for the stage.
+        """
         raise NotImplementedError
 
 

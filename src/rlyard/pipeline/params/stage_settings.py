@@ -17,7 +17,8 @@ from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.pipeline.params.typed_settings import TrainSettings
 
-# Its stage has an empty output among the teachers' levels, as `select_teachers` needs that folder.
+# This learner's stage has an empty output among the teachers' levels, since `select_teachers` needs
+# that folder to exist.
 _KEEPS_THE_FOLDER = "hourly_rule"
 
 

@@ -44,7 +44,8 @@ class SelectTeachersSettings(TypedSettings):
 
 class CollectSettings(TypedSettings):
     teachers: dict[str, Path] = Field(default_factory=dict)  # The folder of each one's policy.
-    levels: dict[str, Path] = Field(default_factory=dict)  # Those of their improving policies.
+    # The folders of their improving policies.
+    levels: dict[str, Path] = Field(default_factory=dict)
     baseline: str = "random"  # A level lies between its score and the teacher's best.
 
 

@@ -39,7 +39,8 @@ from rlyard.system.local_ray import CLUSTER, joined_ray
 from rlyard.tracking.relay import relay
 
 FORMAT_VERSION = 1
-# After this many failures with no success, the search stops: the values are not the cause.
+# After this many failures with no success, the search stops, since the searched values are unlikely
+# to be the cause.
 _FAILURES_AT_FIRST = 3
 _RANDOM_TRIALS = 6  # Random trials before TPE has enough data.
 
@@ -55,7 +56,7 @@ def tune(
     jobs: int | None = None,
     apply: bool = False,
 ) -> dict[str, Any]:
-    """Run trials until the study has `trials`. Returns the best one's values, by dotted key."""
+    """Run trials until the study has `trials`, and return the best one's values by dotted key."""
     with contextlib.chdir(root), exclusive(root):
         (edit := ready_params(root)).write()
         target = Target.of(edit.params, learner, task)

@@ -25,7 +25,7 @@ from rlyard.system.errors import UserError, suggestion
 
 @dataclass(frozen=True)
 class Target:
-    """A learner on a task, with the first seed."""
+    """A target is what is tuned: a learner on a task, with the first seed."""
 
     learner: str
     task: str

@@ -1,4 +1,4 @@
-"""Keeping scores from other packages, or from other files outside the workspace, out of a study."""
+"""Keeping a study's scores comparable: it is renewed if packages or outside files have changed."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ class IllegalValues(TrialFailed):
 
 
 class Trials:
-    """Runs trials, all from one snapshot of the workspace. `run` is thread-safe."""
+    """This runs trials, all from one snapshot of the workspace. `run` is thread-safe."""
 
     def __init__(self, target: Target, lineage: Lineage, study: str) -> None:
         with open_repo(Path.cwd()) as repo:

@@ -28,7 +28,7 @@ from rlyard.system.files import files_in
 
 
 class Train(StageKind):
-    """Several stages of dvc.yaml share this body, such as `train_dt` and `train_online`."""
+    """This declares the body that several stages share, such as `train_dt` and `train_online`."""
 
     name = "train"
     Settings = TrainSettings

@@ -23,7 +23,7 @@ _SIDES = {"red": "#c22a1c", "blue": "#0b69a3"}
 
 
 def _places(network: Network) -> np.ndarray:
-    """Host positions in pixels, (hosts, 2). Each depth's column is curved to keep links apart."""
+    """Return the hosts' pixel positions, (hosts, 2). Columns are curved to keep links apart."""
     places, deepest = np.empty((len(network.names), 2)), network.depths.max()
     for depth in range(deepest + 1):
         hosts = np.flatnonzero(network.depths == depth)

@@ -14,7 +14,7 @@ from rlyard.tasks.netdefence.game import MOVES, Games, View
 
 
 class NetDefenceEnv(ParallelEnv):
-    """Takes a config, or its keys as `settings`."""
+    """This plays one game as a `ParallelEnv`. It takes a config, or its keys as `settings`."""
 
     metadata: ClassVar = {"name": "netdefence_v0", "render_modes": ["rgb_array"], "render_fps": 2}
 

@@ -26,7 +26,7 @@ RESTORE_COST = 0.2  # Plus the host's value.
 
 
 class View(NamedTuple):
-    """What one side sees of each game."""
+    """A view is what one side sees of each game."""
 
     node_features: np.ndarray  # (games, hosts, 2)
     adjacency_matrix: np.ndarray  # (games, hosts, hosts), with the hosts' values on its diagonal
@@ -34,7 +34,7 @@ class View(NamedTuple):
 
 
 class Games:
-    """`count` games stepped together. The state's arrays are (games, hosts).
+    """This steps `count` games together. Its state arrays have shape (games, hosts).
 
     A step's random draws don't depend on the moves, so with the same seed any two players face the
     same random events.
@@ -93,7 +93,10 @@ class Games:
         return View(np.stack(features, axis=-1), matrix, self.masks[side].copy())
 
     def _decode(self, side: str, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return each action's move and host. One that the mask forbids is a pass, as move -1."""
+        """Return each action's move and host.
+
+        An action that the mask forbids is move -1, a pass.
+        """
         actions, size = np.asarray(actions), self.masks[side].shape[1]
         whole = actions.shape == (self.count,) and actions.dtype.kind in "iu"
         if not whole or actions.min() < 0 or actions.max() >= size:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlyard.tasks.netdefence.game import PATCHED, Games, View
 
-# Gives an action for each game, from its own side's view alone.
+# A player returns an action for each game, from its own side's view alone.
 Player = Callable[[View, np.random.Generator], np.ndarray]
 
 

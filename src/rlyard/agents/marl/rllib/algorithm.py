@@ -35,7 +35,7 @@ def module_id(role: int) -> str:
 
 
 class TeamPPO(PPO):
-    """PPO for teams. Set `progress`, call `train` for each iteration, and read `latest` metrics."""
+    """This is PPO for teams. Set `progress`, call `train` for each iteration, and read `latest`."""
 
     progress: Progress
 

@@ -27,7 +27,7 @@ def _columns(names: list[tuple[str, ...]], sizes: list[int]) -> tuple[list[str],
 
 
 class TeamStep(PolicyStep):
-    """One step of a team's actors, for ONNX.
+    """This computes one step of a team's actors, for export to ONNX.
 
     With several roles, the input `role` picks each row's actor. The code -1 - r picks the mean of
     all actors with the observations and actions of actor r.

@@ -21,7 +21,7 @@ STATE, MASK = "critic_state", "action_mask"
 
 
 class RoleModule(TorchRLModule, ValueFunctionAPI):
-    """One role's actor and critic.
+    """This holds one role's actor and critic.
 
     RLlib's learner gets features and standardised values. Our own sampler calls `features`,
     `distribution` and `values`.

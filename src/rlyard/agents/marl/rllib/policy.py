@@ -1,4 +1,4 @@
-"""The trained actors, one a role, and how they are matched with an environment's agents."""
+"""The trained actors, one for each role, and how they are matched with an environment's agents."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def perceptron(inputs: int, outputs: int, config: RLlibConfig, last_gain: float)
 
 
 class Actor(nn.Module):
-    """A Gaussian or a categorical policy, on one agent's own observation."""
+    """An actor is a Gaussian or a categorical policy on one agent's own observation."""
 
     def __init__(self, role: Role, config: RLlibConfig) -> None:
         super().__init__()
@@ -74,10 +74,10 @@ class Actor(nn.Module):
 
 
 class TeamPolicy(NetworkPolicy):
-    """A team's actors. A building gets the actor that was trained for it.
+    """This plays a team's actors. Each building gets the actor that was trained for it.
 
-    Any other gets the mean action of all actors with its observations and actions. So a shared
-    policy runs on a district of any size, and independent learners on new buildings.
+    Any other building gets the mean action of all actors with its observations and actions. So a
+    shared policy runs on a district of any size, and independent learners run on new buildings.
     """
 
     ignores_rewards = True

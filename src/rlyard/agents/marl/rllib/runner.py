@@ -1,4 +1,4 @@
-"""An EnvRunner that samples in arrays. RLlib's own builds an object for each agent's each step."""
+"""An EnvRunner that samples in arrays. RLlib's own builds an object for every agent and step."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from rlyard.tasks.teams import Team
 
 
 class TeamRunner(EnvRunner):
-    """Plays its share of the training environments, and returns the experience as arrays."""
+    """This plays its share of the training environments, and returns the experience as arrays."""
 
     def __init__(self, config: Any, **options: Any) -> None:
         super().__init__(config=config, **options)

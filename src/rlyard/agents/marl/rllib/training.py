@@ -37,7 +37,7 @@ MakeEnv = Callable[[], Any]  # Gives a PettingZoo ParallelEnv, or an environment
 
 
 class Result(NamedTuple):
-    """The result of `train`."""
+    """This holds the policy and the progress that `train` returns."""
 
     policy: TeamPolicy
     progress: Progress
@@ -51,7 +51,7 @@ def make_team(make_env: MakeEnv, config: RLlibConfig) -> Team:
 
 
 class RLlibTrainer(Trainer):
-    """RLlib's PPO as a trainer. Ray runs from `start` or `restore` until `close`."""
+    """This trains with RLlib's PPO. Ray runs from `start` or `restore` until `close`."""
 
     unit = "iteration"
     progress: Progress
@@ -129,7 +129,10 @@ def train(
     log: Log = no_log,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
-    """Train, resuming from the file `checkpoint`. The policy is `judge`'s best, or the last."""
+    """Train a team, and return the policy that `judge` scores best, or else the last one.
+
+    Training resumes from the file `checkpoint`, if that exists.
+    """
     with closing(RLlibTrainer(make_env, config or RLlibConfig(), seed, device)) as trainer:
         policy = fit(trainer, judge, log, Path(checkpoint) if checkpoint else None)
     return Result(policy, trainer.progress)

@@ -1,1 +1,1 @@
-"""What runs on TF-Agents, in its side environment. Only `config` imports without it."""
+"""The code that runs on TF-Agents, in its side environment. Only `config` imports without it."""

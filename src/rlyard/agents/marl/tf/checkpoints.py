@@ -1,4 +1,4 @@
-"""TensorFlow's checkpoints, with the one before the last kept in case that is cut off."""
+"""TensorFlow checkpoints. The previous one is kept too, in case the newest is incomplete."""
 
 from __future__ import annotations
 

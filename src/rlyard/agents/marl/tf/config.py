@@ -1,4 +1,4 @@
-"""The settings of self-play. Imports nothing heavy, so that they are quick to check."""
+"""The settings of self-play. This module imports quickly, so that they are quick to check."""
 
 from __future__ import annotations
 
@@ -24,10 +24,11 @@ class SelfPlayConfig(Settings):
     learning_rate: float = Field(default=0.003, gt=0)
     clip: float = Field(default=0.2, gt=0)
     entropy_bonus: float = Field(default=0.02, ge=0)
-    # Over these the learning rate and the entropy bonus fall to a tenth. None: they stay.
+    # Over this many rounds, the learning rate and the entropy bonus fall to a tenth. With None,
+    # they stay constant.
     annealing_rounds: int | None = Field(default=None, ge=1)
-    discovery_bonus: float = Field(default=2.0, ge=0)  # Red's, for its first scan of a host.
-    discovery_rounds: int = Field(default=30, ge=1)  # Over these the bonus fades to nothing.
+    discovery_bonus: float = Field(default=2.0, ge=0)  # Red's reward for first scanning a host.
+    discovery_rounds: int = Field(default=30, ge=1)  # The bonus fades out over this many rounds.
     discount: float = Field(default=0.95, ge=0, le=1)
     gae_lambda: float = Field(default=0.7, ge=0, le=1)
     reward_scale: float = Field(default=0.1, gt=0)

@@ -15,7 +15,10 @@ logger = logging.getLogger(__name__)
 
 
 def prepare_device(name: str = "auto") -> str:
-    """Call before TensorFlow first computes, or it takes all GPU memory. Describes the device."""
+    """Set up TensorFlow's device, and return its description.
+
+    Call this before TensorFlow first computes, or it takes all of the GPU's memory.
+    """
     if name not in ("auto", "cpu", "cuda"):
         raise UserError(f"device is {name}, but should be auto, cpu or cuda.")
     gpus = tf.config.list_physical_devices("GPU")

@@ -26,7 +26,7 @@ class _Agent(PPOClipAgent):
         share = tf.Variable(1.0, trainable=False)
         optimizer = keras.optimizers.legacy.Adam(lambda: learning_rate * share)
         super().__init__(*specs, optimizer=optimizer, **settings)
-        self.share = share  # Of the learning rate and the entropy bonus.
+        self.share = share  # This scales the learning rate and the entropy bonus.
 
     def entropy_regularization_loss(self, *arguments: Any, **options: Any) -> tf.Tensor:
         return self.share * super().entropy_regularization_loss(*arguments, **options)

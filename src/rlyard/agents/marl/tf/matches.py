@@ -54,7 +54,7 @@ def cross_play(
     episodes: int,
     scripted: Mapping[str, Player] = SCRIPTED,
 ) -> list[Match]:
-    """Play every pair on test, on both networks, and on other splits those with a scripted side."""
+    """Play every pair on test, on both networks, and pairs with a scripted side on other splits."""
     places = [("trained", split, game) for split in FIRST_SEEDS]
     places += [("unseen", "test", ring) for ring in filter(None, [unseen_network(game)])]
     matches = []

@@ -53,7 +53,7 @@ def _pooled(nodes: tf.Tensor) -> tf.Tensor:
 
 
 class GraphActor(_GraphNetwork):
-    """A logit for each move on each host."""
+    """This actor gives a logit for each move on each host."""
 
     def __init__(self, observation_spec: Any, config: SelfPlayConfig) -> None:
         super().__init__(observation_spec, config, "actor")

@@ -1,4 +1,4 @@
-"""Between the game's views and TF-Agents' policies, and those policies on disk."""
+"""Adapting TF-Agents' policies to the game's players, and saving and loading them."""
 
 from __future__ import annotations
 

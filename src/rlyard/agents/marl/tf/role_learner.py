@@ -70,7 +70,7 @@ class _Critic(_Perceptron):
 
 
 class RoleLearner:
-    """The sampler's `Networks`. Advantages come with the rows, so TF-Agents computes none."""
+    """This implements the sampler's `Networks`, and trains on rows that come with advantages."""
 
     def __init__(self, role: Role, state_size: int, config: TeamConfig) -> None:
         self.role, self.config = role, config
@@ -100,7 +100,7 @@ class RoleLearner:
             train_step_counter=tf.Variable(0, dtype=tf.int64),
         )
         self.agent.initialize()
-        # With any number of rows, which varies where agents come and go.
+        # The signature allows any number of rows, which varies where agents come and go.
         rows = tf.nest.map_structure(
             lambda spec: tf.TensorSpec([1, None, *spec.shape], spec.dtype),
             self.agent.training_data_spec,

@@ -54,7 +54,7 @@ def train(
     fixed: Mapping[str, Player] | None = None,
     scripted_players: Mapping[str, Player] = SCRIPTED,
 ) -> dict[str, Player]:
-    """Train both sides, going on from a checkpoint in `folder`. Saves them as red/ and blue/.
+    """Train both sides, resuming from any checkpoint in `folder`, and save them as red/ and blue/.
 
     A side in `fixed` doesn't learn, and is the other's only opponent: that gives a best response.
     """
@@ -70,7 +70,7 @@ def train(
     checkpoint = tf.train.Checkpoint(finished=finished, **state)
     checkpoints = manager(checkpoint, folder)
     if latest := newest_whole(checkpoints):
-        checkpoint.restore(latest).expect_partial()  # Adam's come later.
+        checkpoint.restore(latest).expect_partial()  # Adam's variables are restored later.
         logger.warning("Going on from round %d.", int(finished))
     if int(finished) > config.rounds:
         raise UserError(f"{folder} has had {int(finished)} rounds, so rounds can't be fewer.")
@@ -114,7 +114,7 @@ def train(
 
 
 def _claim(folder: Path, games: Games, config: SelfPlayConfig, seed: int, fixed: list[str]) -> None:
-    """Refuse to go on from a checkpoint with other settings. Only `rounds` may change."""
+    """Record the run's settings, and raise if a checkpoint has others. Only `rounds` may change."""
     file, model = folder / "self_play.json", config.model_dump(exclude={"rounds"})
     own = {
         "network": games.network.fingerprint(),

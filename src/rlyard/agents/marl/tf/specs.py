@@ -1,4 +1,4 @@
-"""Gymnasium's spaces as TF-Agents' specs, and values from one side to the other."""
+"""Converting Gymnasium's spaces to TF-Agents' specs, and values between the two."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ from rlyard.system.errors import UserError
 
 
 class PettingZooToTFAgentsWrapper(PyEnvironment):
-    """Observations, actions and rewards are dicts with an entry for each possible agent.
+    """This wraps a `ParallelEnv`. Observations, actions and rewards are dicts by possible agent.
 
     An agent that is not in play keeps its last observation, gets any reward that is paid to it,
     and has its action ignored. The episode ends when no agent is left. Its last discount is zero
