@@ -40,9 +40,7 @@ HOME = {
 
 
 def write_day_ahead_prices(path: Path) -> None:
-    """Write made-up prices with two daily peaks, a dip at noon on sunny days, and
-    spells of wind.
-    """
+    """Write made-up prices with two daily peaks, a dip on sunny noons, and spells of wind."""
     rng, hour = np.random.default_rng(0), np.arange(24)
     peaks = 40 * np.exp(-((hour - 8) ** 2) / 5) + 75 * np.exp(-((hour - 19) ** 2) / 6)
     sun = rng.uniform(0, 130, (366, 1)) * np.exp(-((hour - 13) ** 2) / 9)

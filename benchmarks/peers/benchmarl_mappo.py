@@ -24,9 +24,7 @@ def wrapped(seed=None):
 
 
 class Task(PettingZooClass):
-    """This loads the task from mpe2, where BenchMARL's own would load the removed
-    pettingzoo.mpe.
-    """
+    """This loads the task from mpe2. BenchMARL's own loads pettingzoo.mpe, which has moved."""
 
     def get_env_fun(self, num_envs, continuous_actions, seed, device):
         seeds = iter(range(1000 * seed, 1000 * seed + 1000))

@@ -29,8 +29,8 @@ def test_a_server_is_asked_and_its_password_is_not_shown(tmp_path, monkeypatch):
         monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{server.server_port}/wrong")
         found = findings()
         server.shutdown()
-    assert found["MLflow"].state.endswith(" answers") and not found["MLflow"].cure
-    assert "404" in found["Prefect"].state and "PREFECT_API_URL" in found["Prefect"].cure
+    assert found["MLflow"].state.endswith(" answers") and not found["MLflow"].remedy
+    assert "404" in found["Prefect"].state and "PREFECT_API_URL" in found["Prefect"].remedy
     printed = call(tmp_path, "rlyard", "doctor", code=1)
     assert "Start it, or unset MLFLOW_TRACKING_URI." in printed and "secret" not in printed
 
@@ -39,21 +39,21 @@ def test_little_room_and_missing_environments_are_named(tmp_path, monkeypatch):
     monkeypatch.setenv("RLYARD_CACHE", str(tmp_path / "not yet"))
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=64e6))
     found = findings()
-    assert "--shm-size" in found["shared memory"].cure and "RLYARD_CACHE" in found["cache"].cure
+    assert "--shm-size" in found["shared memory"].remedy and "RLYARD_CACHE" in found["cache"].remedy
     assert "rlyard python tf-agents" in found["env tf-agents"].state
 
 
 @pytest.mark.parametrize(
-    ("built_for", "works", "cure"),
+    ("built_for", "works", "remedy"),
     [("12.8", True, ""), ("13.0", False, "Upgrade the driver"), (None, False, "has no CUDA")],
 )
-def test_a_gpu_that_torch_can_t_use_gets_its_cure(monkeypatch, built_for, works, cure):
+def test_a_gpu_that_torch_can_t_use_gets_its_cure(monkeypatch, built_for, works, remedy):
     install_gpus(monkeypatch, AMPERE)
     monkeypatch.setattr("torch.version.cuda", built_for)
     monkeypatch.setattr("torch.cuda.is_available", lambda: works)
     driver = findings()["driver"]
     assert driver.state == "550.54, for CUDA 12.4"
-    assert cure in driver.cure and bool(driver.cure) != works
+    assert remedy in driver.remedy and bool(driver.remedy) != works
 
 
 @pytest.mark.parametrize("driver_suits_torch", [True, False])
@@ -62,7 +62,7 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_a_problem(monkeypatch, driver_su
     monkeypatch.setattr("torch.cuda.is_available", lambda: driver_suits_torch)
     (problem,) = [each for each in examine(None) if "kernels" in each.state]
     assert "GTX 1080" in problem.state and "sm_61" in problem.state and "sm_75" in problem.state
-    assert "install a build of torch" in problem.cure
+    assert "install a build of torch" in problem.remedy
 
     install_gpus(monkeypatch, AMPERE)
-    assert not [each for each in examine(None) if each.subject.startswith("GPU") and each.cure]
+    assert not [each for each in examine(None) if each.subject.startswith("GPU") and each.remedy]

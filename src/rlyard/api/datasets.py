@@ -31,7 +31,7 @@ _LOAD_DATASET = "rlyard.load_dataset"
 
 @dataclass(frozen=True, repr=False)
 class LoadedDataset(Dataset):
-    """A data set that remembers how it was read, so that it can be fitted to a task later."""
+    """This data set remembers how it was read, so that it can be fitted to a task later."""
 
     settings: LogsConfig = field(default_factory=lambda: LogsConfig(files=("data",)))
     is_from_rllib: bool = False

@@ -67,7 +67,7 @@ def make_env(env: EnvLike, split: str = "test", **settings: Any) -> gymnasium.En
 
 
 class SingleEnv(SplitEnv):
-    """A Gymnasium environment with its own spaces, played just as the pipeline plays it."""
+    """This plays a Gymnasium environment in its own spaces, just as the pipeline plays it."""
 
     def __init__(self, source: Source, task: GymnasiumTask, split: str) -> None:
         self.source, self.split, self._task = source, split, task
@@ -85,7 +85,7 @@ class SingleEnv(SplitEnv):
 
     @property
     def allowed_mask(self) -> Any:
-        """The latest action mask as the environment gave it, or None."""
+        """Return the latest action mask as the environment gave it, or None."""
         return adapter_of(self._env).unflattened[1].get("action_mask")
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -118,7 +118,7 @@ class SingleEnv(SplitEnv):
 
 
 class StreamsEnv(SplitEnv):
-    """A task whose streams play one episode together, as a district's buildings do."""
+    """This plays a task whose streams share one episode, as a district's buildings do."""
 
     def __init__(self, source: Source, split: str) -> None:
         assert source.task is not None
@@ -132,7 +132,7 @@ class StreamsEnv(SplitEnv):
 
     @property
     def context(self) -> Context:
-        """The names of the observations and actions, and the facts of each building."""
+        """Return the names of the observations and actions, and the facts of each building."""
         return self._env.context
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:

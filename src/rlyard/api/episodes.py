@@ -27,7 +27,7 @@ _NEEDS_REWARD = (
 
 
 class _MissingRewards(NDArrayOperatorsMixin):
-    """Stands in for rewards that were not given. Only a policy that uses them gets an error."""
+    """This replaces rewards that were not given. Only a policy that uses them gets an error."""
 
     def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
         raise UserError(_NEEDS_REWARD)
@@ -37,7 +37,7 @@ class _MissingRewards(NDArrayOperatorsMixin):
 
 
 class Episode:
-    """An episode in which a row of each observation and action belongs to each stream."""
+    """This plays an episode whose observations and actions have a row for each stream."""
 
     def __init__(self, controller: Policy, context: Context, seed: int) -> None:
         self._controller, self._is_first_step = controller, True
@@ -86,7 +86,7 @@ class Episode:
 
 
 class SingleEpisode(Episode):
-    """An episode of one stream, in the environment's own spaces.
+    """This plays an episode of one stream, in the environment's own spaces.
 
     `read_mask` gives the environment's present mask. With `expects_mask`, the policy learned under
     one. `base` is the context to start from, if the caller has one.

@@ -74,10 +74,10 @@ def _save_controller(controller: Any, folder: Path) -> None:
 
 @dataclass(frozen=True)
 class _Play:
-    """What `predict` knows between its calls."""
+    """This holds what `predict` remembers between its calls."""
 
     env: Any = None  # The environment that the latest `reset` was given, if any.
-    context: Context | None = None  # The same, for a context.
+    context: Context | None = None  # The context that it was given, if any.
     seed: int = 0
     player: Player | None = None  # None until an episode's first observation.
 

@@ -16,7 +16,7 @@ _BAR_WIDTH, _NOTEBOOK_WIDTH = 20, 120
 
 
 class ProgressLine:
-    """One line with a bar, the time and the latest metrics. It needs no notebook widgets.
+    """This draws one line with a bar, the time and the latest metrics, without notebook widgets.
 
     A terminal or a notebook redraws the line. Any other output gets a new one now and then.
     """
@@ -69,7 +69,7 @@ class ProgressLine:
 
 
 class _SharedOutput:
-    """Standard output beside a progress line. When quiet, it drops what rlyard itself prints."""
+    """This wraps standard output beside a progress line. When quiet, it drops rlyard's prints."""
 
     def __init__(self, output: TextIO, line: ProgressLine, is_quiet: bool) -> None:
         self._output, self._line, self._is_quiet = output, line, is_quiet

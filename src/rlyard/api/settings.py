@@ -28,7 +28,7 @@ _LENGTHS = ("updates", "generations", "iterations")
 
 
 class RunOptions(Settings):
-    """The keywords of `train` that every algorithm has."""
+    """These are the keywords of `train` that every algorithm has."""
 
     seed: Seed = 0
     device: str = Field(default="auto", pattern="^(auto|cpu|cuda)$")
@@ -39,13 +39,13 @@ class RunOptions(Settings):
 
 @dataclass(frozen=True)
 class Plan:
-    """An algorithm's variant for a task, with the settings that it is to train with."""
+    """A plan holds an algorithm's variant for a task, and the settings to train it with."""
 
     algorithm: Algorithm
     reference: str  # The algorithm's name, or its module:Class.
     kind: TaskKind
-    given: Mapping[str, Any]  # The caller's own settings,
-    shipped: Mapping[str, Any]  # which replace those of params.yaml.
+    given: Mapping[str, Any]  # The caller's own settings.
+    shipped: Mapping[str, Any]  # The settings of params.yaml, which `given` overrides.
     steps: int | None = None  # The environment steps to take in all, if the caller said.
 
     @property

@@ -35,7 +35,7 @@ _MAKE_ENV = "rlyard.make_env"
 
 
 class Scratch:
-    """A temporary folder that lasts as long as this object."""
+    """This makes a temporary folder that lasts as long as the object."""
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="rlyard-"))
@@ -44,7 +44,7 @@ class Scratch:
 
 @dataclass(frozen=True)
 class Source:
-    """A prepared task, as the pipeline's `prepare` would leave it."""
+    """A source is a prepared task, as the pipeline's `prepare` would leave it."""
 
     name: str
     kind: TaskKind
@@ -66,14 +66,14 @@ class Source:
 
 @dataclass(frozen=True)
 class TeamSource:
-    """A PettingZoo environment. Its splits differ in their seeds alone."""
+    """A team's source makes a PettingZoo environment, whose splits differ only in their seeds."""
 
     name: str
     make: Callable[..., Any]
 
 
 class SplitEnv(gymnasium.Env):
-    """An environment from `rlyard.make_env`: it plays one split, and knows its whole task."""
+    """`rlyard.make_env` returns this environment, which plays one split and knows its task."""
 
     source: Source
     split: str

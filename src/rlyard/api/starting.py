@@ -25,7 +25,7 @@ from rlyard.tasks.loading import task_kinds
 
 
 class Player(Protocol):
-    """Plays one episode."""
+    """A player plays one episode, an observation at a time."""
 
     def predict(self, observation: Any, reward: Any, mask: Any) -> Any: ...
 

@@ -14,7 +14,7 @@ from rlyard.tasks.interface import Context
 
 
 class StreamObservations(np.ndarray):
-    """A (streams, observation) array that knows which buildings its rows describe."""
+    """This (streams, observation) array knows which buildings its rows describe."""
 
     context: Context | None = None
 
@@ -36,7 +36,7 @@ class StreamObservations(np.ndarray):
 
 
 class TotalReward(float):
-    """The sum of the streams' rewards, which keeps each stream's own in `by_stream`."""
+    """This number is the sum of the streams' rewards, and keeps each one in `by_stream`."""
 
     by_stream: np.ndarray
 

@@ -92,7 +92,7 @@ def team_returns(
 
 
 class _Relay(ParallelEnv):
-    """Shows a team the observations that it is handed, and keeps the actions that come back."""
+    """This shows a team the observations that it is handed, and keeps the actions that return."""
 
     def __init__(self, spaces: Any) -> None:
         self._spaces, self.possible_agents = spaces, list(spaces.observation.spaces)
@@ -116,7 +116,7 @@ class _Relay(ParallelEnv):
 
 
 class TeamPlayer:
-    """Gives each agent's action, for a dict of the agents' observations."""
+    """This gives each agent's action, for a dict of the agents' observations."""
 
     def __init__(self, controller: Any, spaces: Spaces | None, env: Any) -> None:
         self._env = env if hasattr(env, "possible_agents") else None

@@ -22,8 +22,8 @@ app = typer.Typer(
 )
 app.command()(meters)
 Source = Annotated[str, Argument(metavar="DIR", help="A data set, or logs that `import` reads.")]
-Headers = Annotated[str, Option(metavar="A,B", help="These headers, in a CSV or Parquet file.")]
-Reward = Annotated[str | None, Option(metavar="A", help="The same, for the reward.")]
+Headers = Annotated[str, Option(metavar="A,B", help="Column names in a CSV or Parquet file.")]
+Reward = Annotated[str | None, Option(metavar="A", help="The name of the rewards' column.")]
 
 
 def _read(context: Context | None = None, **settings: Any) -> Dataset:
@@ -59,7 +59,9 @@ def import_(
     to: Annotated[Path, Option(metavar="DIR", help="The Minari data set to write.")],
     env: Annotated[
         str | None,
-        Option(metavar="ID", help="Theirs: a Gymnasium id, module:factory, schema or `district`."),
+        Option(
+            metavar="ID", help="The logs' environment: an id, module:factory, schema or `district`."
+        ),
     ] = None,
     actions_normalized: Annotated[
         bool | None, Option(help="Whether -1 to 1 stands for the bounds of its actions.")

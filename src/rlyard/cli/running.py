@@ -92,8 +92,8 @@ def tune(
             help="A key of its block, and 0.1..0.9, 1e-4..1e-2:log, [32,64], or one value to hold.",
         ),
     ] = None,
-    trials: Annotated[int, Option(min=1, help="In all, those of earlier calls included.")] = 20,
-    task: Annotated[str | None, Option(help="If the workspace has several.")] = None,
+    trials: Annotated[int, Option(min=1, help="Total trials, earlier calls included.")] = 20,
+    task: Annotated[str | None, Option(help="The task, if the workspace has several.")] = None,
     jobs: Annotated[
         int | None, Option(min=1, help="Trials at a time. By default, as many as the cores allow.")
     ] = None,
@@ -102,7 +102,7 @@ def tune(
     ] = False,
     ray: Ray = None,
 ) -> None:
-    """Search a learner's params on validation. The same command goes on where it stopped."""
+    """Search a learner's params on validation. The same command resumes an interrupted search."""
     from rlyard.pipeline.tuning import search
 
     root = _workspace()
@@ -112,9 +112,12 @@ def tune(
 
 
 def serve(
-    cron: Annotated[str | None, Option(help="In local time. By default '0 2 * * *'.")] = None,
+    cron: Annotated[
+        str | None, Option(help="The schedule, in local time. By default '0 2 * * *'.")
+    ] = None,
     every: Annotated[
-        float | None, Option(min=1, metavar="SECONDS", help="In place of --cron.")
+        float | None,
+        Option(min=1, metavar="SECONDS", help="Run at this interval, in place of --cron."),
     ] = None,
     port: Annotated[int, Option(min=0, max=65535, help="For Prefect's UI, on 127.0.0.1.")] = 4200,
 ) -> None:

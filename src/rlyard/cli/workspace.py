@@ -53,11 +53,11 @@ def doctor() -> None:
             findings.append(
                 Finding("workspace", "from an earlier release", "Type `rlyard upgrade`.")
             )
-    for subject, state, cure in findings:
-        print(f"{'✗' if cure else '✓'} {subject:<19}{state}")
-        if cure:
-            print(f"{'':21}{cure}")
-    raise typer.Exit(int(any(each.cure for each in findings)))
+    for subject, state, remedy in findings:
+        print(f"{'✗' if remedy else '✓'} {subject:<19}{state}")
+        if remedy:
+            print(f"{'':21}{remedy}")
+    raise typer.Exit(int(any(each.remedy for each in findings)))
 
 
 def ui(

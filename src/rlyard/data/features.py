@@ -50,9 +50,7 @@ def with_features(data: Dataset, features: Features, buildings: int) -> Dataset:
 
 
 def _side_by_side(episodes: list[Episode], hour: int, buildings: int) -> Iterator[Group]:
-    """Yield groups of up to `buildings` consecutive episodes that share a policy
-    and their hours.
-    """
+    """Yield groups of up to `buildings` consecutive episodes with the same policy and hours."""
     group: Group = []
     for place, episode in enumerate(episodes):
         first = episodes[group[0]] if group else episode

@@ -1,1 +1,1 @@
-"""A stage's life, and the workspace that it lives in."""
+"""Running stages, and the workspace that they run in."""

@@ -51,7 +51,7 @@ def hashes_in(entry: Entry, key: str) -> dict[str, str]:
 
 
 class LockFile:
-    """The dvc.lock in the folder `root`. Hold DVC's lock while using it.
+    """This reads and writes the dvc.lock in the folder `root`. Hold DVC's lock while using it.
 
     Reading a damaged file raises one of DVC's exceptions.
     """

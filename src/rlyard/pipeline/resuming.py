@@ -22,7 +22,7 @@ def resume_folder(stage: str, key: str) -> Path:
 
 
 def step_back(folder: Path, damaged: Path) -> str:
-    """Put the checkpoint before a damaged one in its place, or else start afresh. Says which."""
+    """Replace a damaged checkpoint with the one before it, or delete them all, and say which."""
     if earlier_version(damaged).exists():
         earlier_version(damaged).replace(damaged)
         return "Going back to the checkpoint before it."

@@ -49,9 +49,7 @@ def choose_device(name: str = "auto") -> torch.device:
 
 
 def unsupported_gpus() -> dict[int, str]:
-    """Return the visible GPUs that this build of torch can't use, by index, each
-    with the reason.
-    """
+    """Return the visible GPUs that this build of torch can't use, by index, with the reasons."""
     reasons = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Starting CUDA warns of the same GPUs, at length.

@@ -34,9 +34,7 @@ class DamagedFileError(UserError):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """Return a sentence that suggests the choice nearest to `word`, or lists all if
-    none is near.
-    """
+    """Return a sentence that suggests the choice nearest to `word`, or else lists them all."""
     options = list(choices)
     nearest = difflib.get_close_matches(word, options, n=1, cutoff=0.5)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(options)}."

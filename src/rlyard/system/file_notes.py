@@ -25,7 +25,8 @@ from rlyard.system.files import FileState, file_state
 
 NOTES = "RLYARD_FILE_NOTES"  # Names the file of notes, for the processes that a stage starts.
 _READ_AT_SET_UP = ("/etc/", *(os.path.expanduser(f"~/{name}/") for name in (".cache", ".config")))  # noqa: PTH111
-_MOST_NAMED = 10_000  # Files in a folder. Of a larger one, only those that Python opens are noted.
+# Of a folder with more files than this, only those that Python opens are noted.
+_MOST_NAMED = 10_000
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _NEVER_DATA = ("/proc/", "/sys/", "/dev/")
 _LIBRARY = Path(__file__).parents[1]
@@ -38,7 +39,7 @@ Kind = Literal["start", "read", "wrote", "listed", "named", "ran", "module", "pa
 
 
 class Note(NamedTuple):
-    """One use of a file, a folder, a module of the user's or an installed package.
+    """A note records one use of a file, a folder, a user's module or an installed package.
 
     A file is `named` if it was handed to code whose reading Python can't see, such as a C library.
     `ran` says that the user's code started another program.

@@ -45,7 +45,7 @@ def _listed_files(record: Path, state: FileState | None) -> dict[str, tuple[str,
 
 
 class Package:
-    """One installed distribution, as its `NAME-VERSION.dist-info` folder describes it."""
+    """A package is one installed distribution, as its `.dist-info` folder describes it."""
 
     def __init__(self, metadata: Path) -> None:
         name, _, self.version = metadata.stem.partition("-")
@@ -55,17 +55,17 @@ class Package:
 
     @cached_property
     def top_names(self) -> set[str]:
-        """The files and folders that it put directly into its site folder."""
+        """Return the files and folders that the package put directly into its site folder."""
         return _top_names(self._list, file_state(self._list))
 
     @cached_property
     def files(self) -> dict[str, tuple[str, str]]:
-        """The hash and size that each file was installed with, by its path in the site folder."""
+        """Return each file's hash and size at installation, by its path in the site folder."""
         return _listed_files(self._list, file_state(self._list))
 
     @cached_property
     def digest(self) -> str:
-        """A hash of its content, which changes with an edit or a reinstall of the same version.
+        """Return a hash of the package's content, which changes with any edit, even in one version.
 
         Only a file with another size, or one that is newer than the installation, is read.
         """
@@ -92,7 +92,7 @@ def _digest_as_listed(path: Path) -> str:
 
 
 class InstalledPackages:
-    """A view of the packages that reads each of them only once."""
+    """This looks up installed packages, and reads each of them only once."""
 
     @cached_property
     def _all(self) -> list[Package]:

@@ -133,9 +133,7 @@ class TaskKind:
         return task == self.name
 
     def lists(self, task: str, config: Any) -> bool:
-        """Return whether this kind's block defines a task of this name, which
-        overrides `claims`.
-        """
+        """Return whether this kind's block defines a task of this name. It overrides `claims`."""
         return False
 
     def recognises(self, stored: Mapping[str, Any]) -> bool:
@@ -169,9 +167,7 @@ class TaskKind:
         """Update the prepared task from its logs, once they are imported as a `Dataset`."""
 
     def preview_context(self, task: str, config: Any) -> Context | None:
-        """Return the task's context if it is quick to find, so that learners can be
-        checked early.
-        """
+        """Return the task's context if it is quick to find, so learners can be checked early."""
         return None
 
     def open_environment(self, name: str) -> BatchEnv | None:

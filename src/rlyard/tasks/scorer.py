@@ -27,9 +27,7 @@ class Scorer:
         self.task = task
 
     def describe(self) -> dict[str, Any]:
-        """Return facts about the test split for the report, which don't depend on
-        the controller.
-        """
+        """Return facts about the test split for the report, the same for every controller."""
         return {}
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:

@@ -23,9 +23,7 @@ _DAYS_BEYOND_CHANCE = 3
 
 @dataclass(frozen=True)
 class Overlap:
-    """An overlap names two series that hold the same recording, by their indices in
-    the two sets.
-    """
+    """An overlap names two series with the same recording, by their indices in the two sets."""
 
     first: int
     second: int

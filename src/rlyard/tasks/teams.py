@@ -14,9 +14,7 @@ from rlyard.system.settings import Settings
 
 
 class Role(Settings):
-    """A role groups agents with the same observation and action spaces, which can
-    share a policy.
-    """
+    """A role groups agents with the same observation and action spaces, to share a policy."""
 
     agents: tuple[str, ...] = ()
     observation_size: int = Field(ge=1)

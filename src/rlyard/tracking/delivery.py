@@ -42,7 +42,7 @@ _REJECTED, _NOT_FOUND = "INVALID_PARAMETER_VALUE", "RESOURCE_DOES_NOT_EXIST"  # 
 
 
 class _Receipt(BaseModel):
-    """How much of a journal has been delivered, and to which runs."""
+    """A receipt records how much of a journal has been delivered, and to which runs."""
 
     run: str
     parent: str
@@ -53,7 +53,7 @@ class _Receipt(BaseModel):
 
 
 def _legal(name: str) -> str:
-    """Return a user's name for something in the characters that MLflow takes."""
+    """Return a user's name with any character that MLflow refuses replaced."""
     parts = (re.sub(r"[^\w\-. :]|^\.+", "_", part) or "_" for part in name.split("/"))
     return "/".join(parts)[:250].rstrip("/")
 
@@ -103,7 +103,7 @@ def _open_client(root: Path) -> MlflowClient:
 
 
 class JournalUploader:
-    """Delivers a workspace's journals. Several may run at once, since a lock orders them."""
+    """This delivers a workspace's journals. Several may run at once, since a lock orders them."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._journals = root, journal.journals_folder(root)
@@ -132,7 +132,7 @@ class JournalUploader:
         return str(experiment.experiment_id)
 
     def deliver(self) -> None:
-        """Try every journal. If any must be tried again later, raises the first one's error."""
+        """Deliver every journal. If any must be tried again later, raise the first one's error."""
         failures = []
         with self._turn:
             folders = sorted(file.parent for file in self._journals.glob(f"*/{journal.EVENTS}"))
@@ -308,7 +308,7 @@ class JournalUploader:
         )
 
     def _outcome_of(self, parent: Run) -> str:
-        """Return the worst status of its stages. Only a stage's last attempt counts."""
+        """Return the worst status of a run's stages. Only a stage's last attempt counts."""
         statuses, unfinished = set(), self._children(parent, "attributes.status != 'FINISHED'")
         for name in {run.info.run_name for run in unfinished}:
             # MLflow's filters can't quote every name, so any other character matches anything.

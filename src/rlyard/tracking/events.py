@@ -21,7 +21,7 @@ class UndeliverableError(UserError):
 
 
 class Event(BaseModel):
-    """A line of a journal. Each kind sets only its own fields."""
+    """An event is one line of a journal. Each kind sets only its own fields."""
 
     kind: Literal["start", "metrics", "policy", "artifact", "end"]
     time: Annotated[_Long, Field(ge=0)]

@@ -16,7 +16,7 @@ Output = Callable[[int, Mapping[str, float]], None]
 
 
 class TerminalOutput:
-    """Prints at most one line every `seconds` for each set of names."""
+    """This prints at most one line every `seconds` for each set of metric names."""
 
     def __init__(self, seconds: float = 10.0) -> None:
         self._seconds = seconds

@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 
 
 class PolicyModel(PythonModel):
-    """`predict` takes one row of observations for each stream, and returns one action for each.
+    """This serves a policy: `predict` maps a row of observations to an action for each stream.
 
     The input may also be a dict with `observations`, the last `rewards`, and `reset` to start a new
     episode. At a reset, `batteries` gives each row's capacity and the energy that action 1 asks

@@ -32,7 +32,7 @@ def relay(root: Path) -> Iterator[tuple[int, ...]]:
 
 @contextmanager
 def shared_relay(root: Path) -> Iterator[None]:
-    """One relay, and one parent run, for all the stages that are started in the block."""
+    """Share one relay, and one parent run, among all the stages that start in the block."""
     with relay(root) as started:
         if started:
             os.environ[PIPELINE_RUN] = uuid.uuid4().hex

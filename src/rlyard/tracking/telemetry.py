@@ -35,7 +35,7 @@ def _own_peak_bytes() -> int:
 
 
 class Telemetry:
-    """Samples at the start, every `seconds`, and at the end, so that no stage is too short.
+    """This samples at the start, every `seconds`, and at the end, so no stage is too short.
 
     A sample's step is its number. The stage's own figures include its child processes, apart
     from those whose ids are in `ignore`. A forked process counts its CPU time from zero, so

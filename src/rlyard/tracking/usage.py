@@ -26,7 +26,7 @@ _MOST_POINTS, _MOST_CURVES = 200, 4
 
 
 class Usage:
-    """A `Telemetry` output that keeps totals. A resumed stage's times include earlier attempts.
+    """This `Telemetry` output keeps totals. A resumed stage's times include earlier attempts.
 
     `started` is when the stage began. The default is this process's start.
     """

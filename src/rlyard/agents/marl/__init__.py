@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 
 
 class MultiAgentPPO(Algorithm):
-    """This is MAPPO or IPPO. The stage `train_marl` trains one, and
-    `train.learners` may add more.
-    """
+    """This is MAPPO or IPPO. The stage `train_marl` trains one, and `train.learners` any more."""
 
     Config = TaskTeamConfig
     needs = frozenset({"simulator", "team"})

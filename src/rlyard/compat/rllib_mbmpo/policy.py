@@ -103,9 +103,7 @@ class MBMPOTorchPolicy:
     def compute_actions(
         self, obs_batch: Any, explore: bool | None = None
     ) -> tuple[np.ndarray, list[Any], dict[str, Any]]:
-        """Return actions in the environment's scale: the most likely ones, unless
-        `explore` is set.
-        """
+        """Return actions in the environment's scale: the most likely, unless `explore` is set."""
         actor = self.pi.actor
         features = actor.features(_flat(np.asarray(obs_batch), actor.device))[None]
         vectors = (actor.sample if explore else actor.centre)(actor.weights(), features)[0]

@@ -76,9 +76,7 @@ def _inferred(taken: np.ndarray, shape: tuple[int, ...]) -> Actions:
 
 
 def _choices(values: np.ndarray, shape: tuple[int, ...]) -> Actions:
-    """Return a `Discrete` for consecutive integers, and otherwise a `Box` with the
-    values listed.
-    """
+    """Return a `Discrete` for consecutive integers, or else a `Box` with the values listed."""
     values = np.unique(values, axis=0)
     low, high = values.min(axis=0), values.max(axis=0)
     if len(low) == 1 and not (values % 1).any() and high[0] - low[0] == len(values) - 1:

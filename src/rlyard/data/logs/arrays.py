@@ -252,9 +252,7 @@ def _without_unused_rows(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]
 
 
 def _from_grid(arrays: dict[str, np.ndarray], where: str) -> dict[str, np.ndarray]:
-    """Flatten arrays of (time, environment, ...) or (episode, time, ...) to one row
-    for each step.
-    """
+    """Flatten arrays of (time, environment, ...) or (episode, time, ...) to one row per step."""
     shape, seen = arrays["rewards"].shape[:2], arrays["observations"]
     for axis in (0, 1):
         longer = tuple(size + (own == axis) for own, size in enumerate(shape))

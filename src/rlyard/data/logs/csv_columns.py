@@ -122,8 +122,6 @@ def refuse_totals(table: Table, measured: Sequence[int], read: Collection[int]) 
 
 
 def _adds_up(columns: Iterable[np.ndarray], row: int) -> bool:
-    """Return whether this row holds the sums of the columns, in at least two and
-    with no mismatch.
-    """
+    """Return whether this row holds the sums of at least two columns, and no mismatch."""
     checks = sum_checks(columns, row)
     return list(itertools.islice(checks, 2)) == [True, True] and all(checks)

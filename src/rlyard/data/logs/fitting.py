@@ -122,9 +122,7 @@ def fit(data: Dataset, context: Context, normalized: bool, where: Path) -> Datas
 
 
 def _check_overlap(taken: np.ndarray, space: Box, where: Path) -> None:
-    """Reject actions that are in another unit, since clipping would turn them all
-    into one bound.
-    """
+    """Reject actions in another unit, since clipping would turn them all into one bound."""
     low, high = taken.min(axis=0), taken.max(axis=0)
     lower, upper = space.low.ravel(), space.high.ravel()
     is_apart = (lower < upper) & (low < high) & ((low >= upper) | (high <= lower))

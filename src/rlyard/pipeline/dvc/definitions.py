@@ -74,14 +74,14 @@ class StageDefinition:
 
     @property
     def script_arguments(self) -> list[str]:
-        """The script in stages/ and its arguments, if the command has nothing else."""
+        """Return the script in stages/ and its arguments, if the command has nothing else."""
         command = self.block.get("cmd")
         is_script = isinstance(command, str) and _SCRIPT_COMMAND.fullmatch(command)
         return str(command).split()[1:] if is_script and "wdir" not in self.block else []
 
     @property
     def can_be_skipped(self) -> bool:
-        """True if `skip` in its settings file is about this stage, and not about one it reads."""
+        """Return whether `skip` in the stage's settings file applies to this stage itself."""
         has_record = any(f"/{LOADED}/" in path for path in self.outs)
         is_ours = has_record and self.settings_file and self.script_arguments
         return bool(is_ours and self.is_plain and not self.is_frozen)
@@ -113,7 +113,7 @@ def read_definition(repo: Any, name: str) -> StageDefinition:
 
 
 class StageGraph:
-    """Every stage of an open repository, whose root must be the current folder."""
+    """This holds every stage of an open repository, whose root must be the current folder."""
 
     def __init__(self, repo: Any) -> None:
         self._sources = {f"{repo.root_dir}/{name}" for name in (GRAPH, "params.yaml")}

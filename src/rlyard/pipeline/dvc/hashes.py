@@ -29,7 +29,7 @@ class PathHash(NamedTuple):
 
 
 class PathHashes:
-    """A view of an open repository that hashes each path once. Make a new one after any change."""
+    """This hashes an open repository's paths, each only once. Make a new one after any change."""
 
     def __init__(self, repo: Any) -> None:
         self._repo, self._ignore, self._cache = repo, repo.dvcignore, repo.cache.local

@@ -83,7 +83,7 @@ def link_inputs(params: Params) -> None:
 
 
 def link_inputs_for_dvc(params: Params) -> None:
-    """In `configure`: do what `rlyard run` does first, if plain DVC is running the pipeline."""
+    """Link the inputs from `configure` under plain DVC. `rlyard run` has already linked them."""
     if USED_INPUTS not in os.environ:
         link_inputs(params)
 

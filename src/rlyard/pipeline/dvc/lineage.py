@@ -63,19 +63,19 @@ class Lineage:
         return cls(_by_dotted_key(entry.get("params", {}).values()), hashes_in(entry, "deps"))
 
     def changes_to(self, other: Lineage) -> list[str]:
-        """Return a description of each input that the other lineage has otherwise."""
+        """Return a description of each input that differs in the other lineage."""
         paths = [path for path, md5 in other.hashes.items() if self.hashes.get(path) != md5]
         return [f"{path} was edited" for path in paths] + changed_params(self.params, other.params)
 
     @property
     def key(self) -> str:
-        """A hash that changes with any of the stage's params, data or code."""
+        """Return a hash that changes with any of the stage's params, data or code."""
         text = json.dumps([list(self.params.items()), self.hashes], default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     @property
     def fingerprint(self) -> str:
-        """A hash like `key`, which is the same in whatever order dvc.lock has the inputs."""
+        """Return a hash like `key`, but independent of the order of the inputs in dvc.lock."""
         text = json.dumps([self.params, self.hashes], default=str, sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -88,7 +88,7 @@ class Lineage:
 
 
 def note_used_inputs(lineage: Lineage) -> None:
-    """In a stage: tell the runner, if there is one, which params and files the stage used."""
+    """Tell the runner, if there is one, which params and files this stage used."""
     if file := os.environ.get(USED_INPUTS):
         used = {"params": lineage.params, "hashes": lineage.hashes}
         write_text(Path(file), json.dumps(used, default=str))

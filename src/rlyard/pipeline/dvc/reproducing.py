@@ -36,7 +36,10 @@ Execute = Callable[[StageDefinition, Any], Lineage | None]
 
 
 class Reproducer:
-    """Within its block, `root` is the current folder. Its methods may be called from any thread."""
+    """This brings stages up to date one by one. Its methods may be called from any thread.
+
+    Within its block, `root` is the current folder.
+    """
 
     def __init__(self, root: Path, graph: StageGraph | None = None) -> None:
         self._root, self._graph = root.absolute(), graph
@@ -133,7 +136,7 @@ class Reproducer:
             mark.unlink()
 
     def _needs_its_command(self, stage: Any) -> bool:
-        """Bring a changed stage up to date without running it, if DVC can."""
+        """Return whether a changed stage must run. If not, DVC has brought it up to date here."""
         from dvc.stage.cache import RunCacheNotFoundError
 
         if stage.frozen or not stage.cmd:

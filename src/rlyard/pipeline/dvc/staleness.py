@@ -24,7 +24,7 @@ _NEW_COMMAND = "its command has changed"
 
 
 class Staleness:
-    """A view of an open repository. `runs_configure` says whether settings are about to change."""
+    """This says why stages are stale. With `runs_configure`, it uses their upcoming settings."""
 
     def __init__(self, repo: Any, lock: LockFile, runs_configure: bool) -> None:
         self._repo, self._entries, self._hashes = repo, lock.entries, PathHashes(repo)
@@ -89,7 +89,7 @@ class Staleness:
                 yield f"{path} is not in cache"
 
     def _compare_settings(self, file: str, recorded: str | None) -> list[str] | None:
-        """Describe the changes since the settings with the `recorded` hash. None: there is none."""
+        """Describe the changes since the settings with the `recorded` hash, or return None."""
         if not (recorded and (file in self._upcoming or Path(file).exists())):
             return None
         if recorded == (self._upcoming_md5s.get(file) or md5_of(Path(file).read_bytes())):

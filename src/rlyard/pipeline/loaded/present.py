@@ -33,7 +33,7 @@ def _hash_of(text: str) -> str:
 
 
 class Present:
-    """A view of the workspace at `root`, and of the packages. Make a new one for each check."""
+    """This describes the workspace and the packages as they are now. Make one for each check."""
 
     def __init__(self, root: Path) -> None:
         self.root, self.packages = root.absolute(), InstalledPackages()
@@ -41,7 +41,7 @@ class Present:
 
     @cached_property
     def repo(self) -> Any:
-        """DVC's view of the workspace. A node of a cluster has a bare copy, and so has none."""
+        """Return the workspace's DVC repository, or None on a cluster node's bare copy."""
         if not (self.root / ".dvc").is_dir():
             return None
         turn_off_analytics()
@@ -128,7 +128,7 @@ class Present:
         return [f"the package {own.name}" if own else self.key_of(place) for place, own in pairs]
 
     def changes(self, record: Loaded) -> Iterator[str]:
-        """Yield a phrase for each thing in the record that is now otherwise."""
+        """Yield a phrase for each thing in the record that has changed."""
         for name, mark in record.packages.items():
             if (now := self.package_mark(name)) is None:
                 yield f"the package {name} is no longer installed"

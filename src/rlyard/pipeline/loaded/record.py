@@ -20,7 +20,10 @@ class PackageMark(Settings):
 
 
 class Loaded(Settings):
-    """Paths are relative to the workspace where they lie within it. None stands for "missing"."""
+    """This records the packages, modules, files and folders that a result was made with.
+
+    Paths within the workspace are relative to it. A hash of None stands for a missing file.
+    """
 
     format_version: int = FORMAT_VERSION
     revision: int = 0  # The revision of the settings file that the stage ran with.
@@ -43,7 +46,7 @@ class Loaded(Settings):
         write_json(path, values | ordered)
 
     def joined_with(self, earlier: Loaded) -> Loaded:
-        """Return a record of all that either loaded. Where they differ, the earlier one counts."""
+        """Return a record of all that either loaded. Where they differ, the earlier one wins."""
         joined = {key: own | getattr(earlier, key) for key, own in self if isinstance(own, dict)}
         return self.model_copy(update=joined | {"place": earlier.place or self.place})
 

@@ -26,7 +26,7 @@ _OUR_CODE = (f"{LIBRARY}/", "stages/")
 
 
 class Recorder:
-    """Follows one file of notes. Files at or below the `covered` paths are left to DVC."""
+    """This builds a record from a file of notes. Files under `covered` paths are left to DVC."""
 
     def __init__(self, notes: Path, root: Path, covered: Collection[str] = ()) -> None:
         self._notes, self._position, self._started_ns = notes, 0, 0
@@ -137,7 +137,7 @@ class Recorder:
                 self._name_files(self._present.data_files(place))
 
     def _doubt_user_folders(self) -> None:
-        """Count every data file of the user's, as C code and other programs read without a note."""
+        """Count all of the user's data files as inputs, since C code reads without a note."""
         for folder in USER_FOLDERS:
             if folder not in self._covered and (key := folder + ALL_DATA) not in self._doubted:
                 self._hashes[key] = self._present.folder_hash(key)

@@ -40,7 +40,10 @@ def _read_run_cache_entry(file: Path) -> Entry:
 
 
 class KnownResults:
-    """The results that DVC could give without running a stage. Hold DVC's lock while using it."""
+    """This knows the results that DVC could restore without running a stage.
+
+    It needs DVC's lock.
+    """
 
     def __init__(self, root: Path, lock_file: LockFile | None = None) -> None:
         self.present, self._lock_file = Present(root), lock_file
@@ -50,7 +53,7 @@ class KnownResults:
 
     @cached_property
     def locked(self) -> dict[str, Entry]:
-        """The entries of dvc.lock, by stage."""
+        """Return the entries of dvc.lock, by stage."""
         from dvc.exceptions import DvcException
 
         try:
@@ -69,7 +72,10 @@ class KnownResults:
 
     @cached_property
     def _cached_by_md5(self) -> dict[str, list[Path]]:
-        """The run cache's files by each hash in them, since parsing them all would take minutes."""
+        """Return the run cache's files by each hash in them.
+
+        Parsing them all would take minutes.
+        """
         found, repo = dict[str, list[Path]](), self.present.repo
         for file in Path(repo.stage_cache.cache_dir).glob("*/*/*") if repo else ():
             with contextlib.suppress(OSError):

@@ -93,9 +93,7 @@ class StageKind:
         return Processes()
 
     def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
-        """Yield the path and the content of each settings file that dvc.yaml names
-        for the stage.
-        """
+        """Yield the path and content of each settings file that dvc.yaml names for the stage."""
         raise NotImplementedError
 
 

@@ -27,20 +27,22 @@ _SERVERS = {"MLflow": "MLFLOW_TRACKING_URI", "Prefect": "PREFECT_API_URL"}
 class Finding(NamedTuple):
     subject: str
     state: str
-    cure: str = ""  # How to fix the problem. Empty if there is none.
+    remedy: str = ""  # How to fix the problem. Empty if there is none.
 
 
 def examine(root: Path | None) -> Iterator[Finding]:
     yield from _gpus()
     memory = psutil.virtual_memory().total
-    cure = ""
+    remedy = ""
     if memory < _LEAST_MEMORY:
-        cure = "The default run may need 8 GB. Use `rlyard run --jobs 1`."
-    yield Finding("machine", f"{usable_cores()} cores, {memory / GIGABYTE:.0f} GB of memory", cure)
+        remedy = "The default run may need 8 GB. Use `rlyard run --jobs 1`."
+    yield Finding(
+        "machine", f"{usable_cores()} cores, {memory / GIGABYTE:.0f} GB of memory", remedy
+    )
     yield _free_space("disk", root or Path.cwd(), _LEAST_DISK, "Free some, with `dvc gc -w` say.")
     yield _free_space("cache", cache_folder(), _LEAST_DISK, "Free some, or set RLYARD_CACHE.")
-    cure = "Ray will use the slower disk. Give a container --shm-size 2g."
-    yield _free_space("shared memory", Path("/dev/shm"), _LEAST_SHARED, cure)
+    remedy = "Ray will use the slower disk. Give a container --shm-size 2g."
+    yield _free_space("shared memory", Path("/dev/shm"), _LEAST_SHARED, remedy)
     git = shutil.which("git")
     yield Finding("git", git or "not found", "" if git else "Install it: DVC needs it.")
     for lock in sorted((root or template_folder()).glob("envs/*/lock.txt")):
@@ -73,25 +75,27 @@ def _gpus() -> Iterator[Finding]:
         reasons = list(unsupported_gpus().values())
     else:  # Ask the driver, so that nobody upgrades it for a GPU that still wouldn't work.
         reasons = list(filter(None, map(missing_kernels, names, capabilities)))
-    cure = "torch won't use this GPU. To use it, install a build of torch that supports it."
+    remedy = "torch won't use this GPU. To use it, install a build of torch that supports it."
     for reason in dict.fromkeys(reasons):
-        yield Finding("GPU kernels", reason, cure)
-    cure, needed = "", torch.version.cuda
+        yield Finding("GPU kernels", reason, remedy)
+    remedy, needed = "", torch.version.cuda
     if names and not torch.cuda.is_available():
-        cure = "torch finds no GPU. Check CUDA_VISIBLE_DEVICES."
+        remedy = "torch finds no GPU. Check CUDA_VISIBLE_DEVICES."
         if not needed:
-            cure = "This torch has no CUDA. Install a build that has."
+            remedy = "This torch has no CUDA. Install a build that has."
         elif int(needed.partition(".")[0]) > cuda // 1000:
-            cure = f"torch needs CUDA {needed}. Upgrade the driver."
-    yield Finding("driver", f"{driver}, for CUDA {cuda // 1000}.{cuda % 1000 // 10}", cure)
+            remedy = f"torch needs CUDA {needed}. Upgrade the driver."
+    yield Finding("driver", f"{driver}, for CUDA {cuda // 1000}.{cuda % 1000 // 10}", remedy)
 
 
-def _free_space(subject: str, folder: Path, least: float, cure: str) -> Finding:
+def _free_space(subject: str, folder: Path, least: float, remedy: str) -> Finding:
     existing = next(each for each in (folder, *folder.parents) if each.exists())
     free, state = shutil.disk_usage(existing).free, f"in {folder}"
     if not os.access(existing, os.W_OK):
         return Finding(subject, f"can't write {state}", "Change its owner, or use another folder.")
-    return Finding(subject, f"{free / GIGABYTE:.1f} GB free {state}", cure if free < least else "")
+    return Finding(
+        subject, f"{free / GIGABYTE:.1f} GB free {state}", remedy if free < least else ""
+    )
 
 
 def _server(name: str, variable: str) -> Finding:
@@ -107,7 +111,7 @@ def _server(name: str, variable: str) -> Finding:
         with urllib.request.urlopen(f"{shown.rstrip('/')}/health", timeout=5):
             return Finding(name, f"{shown} answers")
     except urllib.error.HTTPError as error:
-        cure = "" if error.code in (401, 403) else f"Check the address in {variable}."
-        return Finding(name, f"{shown} answers {error.code}", cure)
+        remedy = "" if error.code in (401, 403) else f"Check the address in {variable}."
+        return Finding(name, f"{shown} answers {error.code}", remedy)
     except (OSError, ValueError):
         return Finding(name, f"{shown} does not answer", f"Start it, or unset {variable}.")

@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.5
 
 
 class GpuPool:
-    """Lends each caller the card with the fewest users among those with room. Thread-safe.
+    """This lends each caller the least used card among those with room. It is thread-safe.
 
     A card with no user always has room, so that every stage gets its turn.
     """

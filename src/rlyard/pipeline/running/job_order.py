@@ -26,14 +26,14 @@ Place = Literal["here", "cluster", "spread", "skipped"]
 
 
 class Scoring(NamedTuple):
-    """Some controllers that can be played before `evaluate` starts."""
+    """This names some controllers that can be played before `evaluate` starts."""
 
     task: str
     names: tuple[str, ...]
 
 
 class PlannedJob(NamedTuple):
-    """A stage, or an early play of controllers if it has `scoring`."""
+    """A job is a stage or, if it has `scoring`, an early play of controllers."""
 
     waits: list[str]
     seconds: float = 0
@@ -115,7 +115,7 @@ def _scorings(params: Params, task: str) -> Iterator[tuple[str, PlannedJob]]:
 
 
 class JobQueue:
-    """Hands out each job once all that it waits for have succeeded, with `cores` running here.
+    """This hands out each job once all that it waits for have succeeded, `cores` at a time here.
 
     Each of the `jobs` must come after all that it waits for. The queue is for one thread.
     """

@@ -69,14 +69,14 @@ def write_sign_in_file(root: Path, address: str, password: str) -> None:
 
 
 def server_variables(password: str) -> dict[str, str]:
-    """Return the variables that close a server. A list of origins that the user has set stays."""
+    """Return the variables that protect a server. Any origins that the user has set are kept."""
     variables = {_SERVER_PASSWORD: password, CLIENT_PASSWORD: password}
     origins = next(filter(None, map(os.environ.get, _ORIGINS)), "")
     return variables | dict.fromkeys(_ORIGINS, origins)
 
 
 def close_fallback_server() -> None:
-    """Close the server that Prefect starts for itself when Python code calls the flow directly."""
+    """Protect the server that Prefect starts itself when Python code calls the flow directly."""
     from prefect.context import refresh_global_settings_context
     from prefect.settings import get_current_settings
 

@@ -30,9 +30,9 @@ _LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
 def prefect_server(root: Path, port: int | None = None) -> Iterator[Callable[[], None]]:
     """Start a server, and yield a function that waits for it. Enter before importing Prefect.
 
-    Given a `port`, it also runs schedules and has a UI. The server asks for a password, which
-    this process and its children get in their environment. With `PREFECT_API_URL` set, that server
-    is used instead.
+    Enter this before importing Prefect. Given a `port`, the server also runs schedules and has a
+    UI. It asks for a password, which this process and its children get in their environment. If
+    `PREFECT_API_URL` is set, that server is used instead.
     """
     os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")  # The runner reports for itself.
     if os.environ.get("PREFECT_API_URL"):

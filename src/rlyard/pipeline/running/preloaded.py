@@ -17,9 +17,8 @@ for _name in (
 ):
     importlib.import_module(_name)
 if numba := sys.modules.get("numba"):
-    numba.njit(
-        lambda: 0
-    )()  # Its first call imports and sets up its compiler, even for cached code.
+    # The first call imports and sets up Numba's compiler, even for cached code.
+    numba.njit(lambda: 0)()
 params_model()
 import_dvc()
 InstalledPackages().read_ahead()

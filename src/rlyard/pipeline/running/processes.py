@@ -25,7 +25,7 @@ class RunStopped(Exception):
 
 
 class Processes:
-    """Starts processes in the current folder, with `variables` added to their environment."""
+    """This starts processes in the current folder, with `variables` added to their environment."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self._variables, self.stopping = dict(variables), False

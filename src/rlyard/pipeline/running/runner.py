@@ -51,9 +51,9 @@ class StageFailed(Exception):
 
 
 class Runner:
-    """`run` may be called from many threads. Leaving the block stops whatever still runs.
+    """This runs a run's jobs. Leaving its block stops whatever still runs.
 
-    Within the block, `root` is the current folder.
+    `run` may be called from many threads. Within the block, `root` is the current folder.
     """
 
     def __init__(
@@ -94,7 +94,7 @@ class Runner:
         self._screen.show_end(name, outcome, is_counted=True)
 
     def record_skipped(self, stages: Sequence[str]) -> None:
-        """Bring stages that have nothing to do up to date, with no process and no word."""
+        """Bring stages that have nothing to do up to date, silently and without a process."""
         with self._blaming(stages[0]):
             self._reproducer.record_skipped(stages)
 
@@ -205,7 +205,10 @@ class Runner:
 
 
 def _runs_our_own_script(stage: StageDefinition) -> bool:
-    """Return False for an edited script too, which may set things up before it imports them."""
+    """Return whether a stage runs one of our scripts unedited, and so can run in a warm fork.
+
+    An edited script may set things up before its imports.
+    """
     if not stage.script_arguments:
         return False
     script = Path(stage.script_arguments[0])

@@ -22,7 +22,7 @@ from rlyard.pipeline.progress import PROGRESS
 
 
 class Screen:
-    """Its methods may be called from any thread. `total` is the number of stages to count."""
+    """This shows a run of `total` stages on the terminal. It may be used from any thread."""
 
     def __init__(self, total: int) -> None:
         self._total, self._finished, self._lock = total, 0, threading.Lock()

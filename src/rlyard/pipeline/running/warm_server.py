@@ -31,7 +31,10 @@ _CLOCK_ERROR_NS = 50_000_000  # The file system's clock runs a little behind.
 
 
 class ForkedProcess:
-    """The part of `subprocess.Popen` that the runner uses. Closing it kills the process's group."""
+    """This gives a fork the methods of `subprocess.Popen` that the runner uses.
+
+    Closing it kills the process's group.
+    """
 
     def __init__(self, control: socket.socket, stdout: IO[str], request: dict[str, Any]) -> None:
         self._control, self._replies, self.stdout = control, control.makefile("r"), stdout
@@ -52,7 +55,7 @@ class ForkedProcess:
 
 
 class WarmServer:
-    """Starts a server that has imported `modules`. `start` may be called from any thread."""
+    """This starts a server that has imported `modules`. `start` may be called from any thread."""
 
     def __init__(self, modules: Sequence[str], variables: Mapping[str, str], log: Path) -> None:
         self._socket, theirs = socket.socketpair()

@@ -30,7 +30,7 @@ def _md5(path: str) -> str | None:
 
 
 class InputWatch:
-    """A snapshot of a stage's dependencies at its start. Create it while `repo` is open."""
+    """This snapshots a stage's dependencies at its start. Create it while `repo` is open."""
 
     def __init__(self, repo: Any, stage: Any) -> None:
         self._stage, self._ignore, self._fs = stage, repo.dvcignore, repo.fs

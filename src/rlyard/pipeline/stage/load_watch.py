@@ -27,9 +27,10 @@ def record_on_node(stage: str) -> Path:
 
 
 class LoadWatch:
-    """Create it before the stage forks. The worker takes notes, and the supervisor follows them.
+    """This keeps a stage's record: the worker takes notes, and the supervisor follows them.
 
-    Checkpoints that were made with files or packages that have changed since are deleted here.
+    Create it before the stage forks. It deletes any checkpoints that were made with files or
+    packages that have changed since.
     """
 
     def __init__(
@@ -60,23 +61,23 @@ class LoadWatch:
         return False
 
     def start_noting(self, modules: Mapping[str, Any]) -> None:
-        """In the worker: note these modules, and all that is opened from now on."""
+        """Note these modules, and all that is opened from now on. The worker calls this."""
         start_noting(self._notes, modules)
 
     def versions(self) -> dict[str, str]:
-        """In the worker: return the version of each package that has been loaded."""
+        """Return the version of each package that has been loaded. The worker calls this."""
         with unnoted():
             return self._recorder.versions()
 
     def edits(self) -> list[str]:
-        """In the supervisor: return a description of each file that was edited after its use."""
+        """Describe each file that was edited after its use. The supervisor calls this."""
         edits = self._recorder.edits()
         if self._recorder.has_news:
             self._record().write(self._so_far)
         return edits
 
     def store_record(self) -> None:
-        """In the supervisor: write the record of a stage that has succeeded."""
+        """Write the record of a stage that has succeeded. The supervisor calls this."""
         if self._target:
             self._record().write(self._target)
 

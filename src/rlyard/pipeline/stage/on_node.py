@@ -39,7 +39,7 @@ class NodeJob:
 
 @dataclass
 class News:
-    """An update from a running job: what has happened since the previous update."""
+    """This is an update from a running job, with what has happened since the previous one."""
 
     printed: bytes = b""
     # An artifact event also carries its `files`.

@@ -44,7 +44,7 @@ def _flush() -> None:
 
 
 class Supervisor:
-    """Supervises one stage's worker.
+    """This supervises one stage's worker.
 
     `watch` is None on a cluster node, whose inputs are a copy that nobody edits. `loads` is None
     for a stage that has no settings file.
@@ -83,7 +83,7 @@ class Supervisor:
         self._progress[0] = _FINISHED
 
     def ask_for_restart(self) -> NoReturn:
-        """In the worker: end, and have the script run again."""
+        """End the worker, and ask the supervisor to run the script again."""
         self._progress[0] = _WANTS_RESTART
         raise SystemExit(0)
 

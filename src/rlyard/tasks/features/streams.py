@@ -80,9 +80,7 @@ class FeatureEnv:
 
     @property
     def formulas(self) -> Formulas:
-        """Return the task's own formulas, which still apply since the original
-        columns don't move.
-        """
+        """Return the task's own formulas, which still apply since their columns don't move."""
         return getattr(self.env, "formulas", Formulas())
 
     def reset(self, seed: int | None = None) -> np.ndarray:

@@ -71,9 +71,7 @@ class Copies:
             return adapted(make_repeatably(self._recipe.make))
 
     def ask(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
-        """Reset each of these streams or step it with an action, and return the
-        answers by stream.
-        """
+        """Reset or step each of these streams, and return the answers by stream."""
         try:
             self._renew(requests)
             if not self._may_draw:

@@ -177,9 +177,7 @@ class FlatActions:
         return np.column_stack([*columns(self._boxes), *scores]).astype(np.float32)
 
     def by_choice(self, values: np.ndarray) -> list[np.ndarray]:
-        """Split an array with an entry for each value of each choice into an array
-        for each choice.
-        """
+        """Split an array with an entry for each value of each choice into one per choice."""
         return np.split(values, np.cumsum(self.counts, dtype=int))[:-1]
 
     def joint_mask(self, allowed: np.ndarray) -> np.ndarray:

@@ -44,9 +44,7 @@ class Streams:
         self._start_measuring()
 
     def ask(self, requests: Mapping[int, Reset | Any]) -> dict[int, Answer]:
-        """Reset each of these streams or step it with an action, and return the
-        answers by stream.
-        """
+        """Reset or step each of these streams, and return the answers by stream."""
         if self._is_undecided:
             return self._ask_and_measure(requests)
         if not self.workers:

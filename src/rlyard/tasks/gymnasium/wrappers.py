@@ -143,9 +143,7 @@ class ActionRepeat(gymnasium.Wrapper):
 
 
 def adapted(env: gymnasium.Env) -> FlatSpaces | ActionRepeat:
-    """Wrap the environment in `FlatSpaces`, keeping its action space, unless it is
-    wrapped already.
-    """
+    """Wrap the environment in `FlatSpaces`, with its own action space, unless it already is."""
     if isinstance(env, FlatSpaces | ActionRepeat):
         return env
     return FlatSpaces(env, flattens_actions=False)

@@ -99,9 +99,7 @@ class ModelEnv:
         return Step(self._observations(), rewards, self._terminated.copy(), truncated)
 
     def results(self) -> list[dict[str, float | None]]:
-        """Return each copy's mean return, its range over the members, and its share of unseen
-        steps.
-        """
+        """Return each copy's mean return, the members' range, and the share outside the data."""
         means = self._returns.reshape(self._copies, *self._shape).mean(axis=2)
         outside, steps = (
             each.reshape(self._copies, -1).sum(1) for each in (self._outside, self._steps)

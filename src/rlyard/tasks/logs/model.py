@@ -69,9 +69,7 @@ class Model:
         )
 
     def plausible(self, states: np.ndarray) -> np.ndarray:
-        """Clip states to near the logs' range, and snap integer and few-valued columns to valid
-        values.
-        """
+        """Clip states to near the logs' range, and round the integer and few-valued columns."""
         states, few, values = (
             states.clip(*self._range),
             self._arrays["few_valued"],

@@ -46,9 +46,7 @@ def train(
     device: str = "auto",
     log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
 ) -> Progress:
-    """Train, resuming from any checkpoint in `folder`, and save the last policies
-    in its policy/.
-    """
+    """Train, resuming from any checkpoint in `folder`, and save the policies in its policy/."""
     folder, config = Path(folder), config or TeamConfig()
     logger.warning("TensorFlow is using %s.", prepare_device(device))
     keras.utils.set_random_seed(stream_seed(seed, "model"))
