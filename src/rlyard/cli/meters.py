@@ -109,7 +109,7 @@ def _files(sources: list[str]) -> list[Path]:
 
 
 def _values(settings: list[str]) -> dict[str, Any]:
-    """The dotted keys as nested blocks. A header needs no quotes, whatever signs it has."""
+    """Return the dotted keys as nested blocks. A header needs no quotes, whatever it holds."""
     from rlyard.pipeline.params.file import parse_settings
     from rlyard.system.settings import merged
 

@@ -36,7 +36,7 @@ def tied_to_input(command: Sequence[str]) -> list[str]:
 
 
 def dismissal() -> threading.Event:
-    """In the helper: return an event that is set once the caller leaves its block, or dies."""
+    """Return an event that is set once this helper's caller leaves its block, or dies."""
     dismissed = threading.Event()
 
     def wait() -> None:
