@@ -28,7 +28,7 @@ _LENGTHS = ("updates", "generations", "iterations")
 
 
 class RunOptions(Settings):
-    """These are the keywords of `train` that every algorithm has."""
+    """This holds the keywords of `train` that every algorithm has."""
 
     seed: Seed = 0
     device: str = Field(default="auto", pattern="^(auto|cpu|cuda)$")

@@ -32,7 +32,7 @@ class PrepareMarlSettings(TypedSettings):
 
 
 class TrainMarlSettings(TrainSettings):
-    """These add a game's players to a learner's settings. Only a team has an `algorithm`."""
+    """This adds a game's players to a learner's settings. Only a team has an `algorithm`."""
 
     scripted_players: str | None = None  # For a game, as its kind of task names them.
 

@@ -53,7 +53,7 @@ class RLlibConfig(TeamConfig):
 
 
 class TaskTeamConfig(RLlibConfig):
-    """These settings are for a task that provides a "team"."""
+    """This block configures the training on a task that provides a "team"."""
 
     # How many copies of the task each environment holds. They share random events.
     copies: int = Field(default=1, ge=1)

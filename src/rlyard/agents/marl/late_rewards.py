@@ -10,7 +10,7 @@ from rlyard.agents.marl.rows import Rows
 
 
 class _Held(NamedTuple):
-    """These are the held-back rows of an agent that has left an episode which is still going on."""
+    """This holds back the rows of an agent that has left an episode which is still going on."""
 
     rows: Rows
     place: tuple[int, int]  # Its team and its agent.

@@ -107,7 +107,7 @@ def _refuse_secrets(values: Any) -> None:
 
 
 class Params(Settings):
-    """These are the blocks that params.yaml always has. `params_model` gives the whole schema."""
+    """This holds the blocks that params.yaml always has. `params_model` gives the whole schema."""
 
     format_version: Literal[1, 2, 3] = 1
     tasks: tuple[str, ...]

@@ -19,7 +19,7 @@ class Episodes(Settings):
 
 
 class SplitKwargs(Settings):
-    """These arguments apply to one split each, and override those in `kwargs`."""
+    """This block gives each split its own arguments, which override those in `kwargs`."""
 
     train: dict[str, Any] = Field(default_factory=dict)
     validation: dict[str, Any] = Field(default_factory=dict)
@@ -30,7 +30,7 @@ Wrapper = str | dict[str, dict[str, Any]]  # Its name, or {its name: its argumen
 
 
 class Options(Settings):
-    """These options say how an environment is made."""
+    """This block says how an environment is made."""
 
     kwargs: dict[str, Any] = Field(default_factory=dict)  # For `gymnasium.make`, or the factory.
     split_kwargs: SplitKwargs = SplitKwargs()

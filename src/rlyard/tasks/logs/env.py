@@ -14,7 +14,7 @@ from rlyard.tasks.logs.steps import as_vectors
 
 
 class Doubt(NamedTuple):
-    """These thresholds say how to treat a step on which the ensemble's members disagree."""
+    """This says how to treat a step on which the ensemble's members disagree."""
 
     outside: float  # Above this, the step counts as outside the data.
     lost: float  # Above this, the step gets a pessimistic outcome (Kidambi et al. 2020).
