@@ -81,7 +81,7 @@ class Job:
 
     @cached_property
     def data(self) -> Dataset:
-        """The collected and imported episodes."""
+        """Return the collected and imported episodes."""
         known = self._load_data().with_known_outcomes()
         # A termination is absorbing, so where its observation is missing, the last one stays.
         episodes = [

@@ -41,7 +41,7 @@ def likelihood_ratios(actor: Actor, weights: Weights, samples: Samples) -> Tenso
 
 
 def adapt(actor: Actor, before: Samples, second_order: bool = False) -> list[Tensor]:
-    """One step of plain policy gradient in each member: θ'ₖ = θ + α ∇Jₖ(θ)."""  # noqa: RUF002
+    """Take one plain policy-gradient step in each member: θ'ₖ = θ + α ∇Jₖ(θ)."""  # noqa: RUF002
     weights = actor.weights(len(before.actions))
     if not (rate := actor.config.inner_learning_rate):
         return weights

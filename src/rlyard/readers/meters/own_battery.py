@@ -113,7 +113,8 @@ class OwnBattery:
     ) -> UserError:
         key, source = self.config.key, next(iter(flows.values())).series.source
         is_import = set(flows) == {"load"} or set(flows) == {"load", "pv"}
-        grid = f", with the supplier's readings named in {key}.import and .export" * is_import
+        named = f", with the supplier's readings named in {key}.import and .export"
+        grid = named if is_import else ""
         lines = [
             f"{source}: the flows of {self.name} seem to include a battery's, since {cause}. "
             "So they don't show what the building would draw with no battery.",
@@ -174,7 +175,8 @@ class OwnBattery:
                 f"{_as_cause(found)}. Correct their unit, or keep only the rows in which the "
                 "battery was metered."
             )
-        way = f", whose positive values are {'charge' if sign > 0 else 'discharge'}" * is_signed
+        positive = "charge" if sign > 0 else "discharge"
+        way = f", whose positive values are {positive}" if is_signed else ""
         notes.append(
             f"{self.name}: its battery took in {charged.sum():,.1f} kWh and gave out "
             f"{discharged.sum():,.1f} kWh, by {names}{way}. Both are taken out of the import and "

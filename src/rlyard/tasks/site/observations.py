@@ -34,9 +34,8 @@ def observation_names(site: Site) -> tuple[str, ...]:
 def quantity_of(site: Site, name: str) -> Quantity:
     most_power = max(home.most_power for home in site.homes)
     is_forecast = any(name.startswith(key) and getattr(site, key).is_real_time for key in PRICES)
-    price = (
-        "currency for a kWh, with markup and tax" + is_forecast * ", as forecast from past prices"
-    )
+    price = "currency for a kWh, with markup and tax"
+    price += ", as forecast from past prices" if is_forecast else ""
     return {
         "hour": Quantity("hours since local midnight, at the step's start", 0, 24, checked=True),
         "weekday": Quantity("days since Monday", 0, 6),
