@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 .DELETE_ON_ERROR:
-.PHONY: run setup test test-system image lint lint-container lock
+.PHONY: run setup test test-system docs reference image lint lint-container lock
 
 run: setup  ## The whole pipeline. Pass options with ARGS="--preset tiny".
 	$(BIN)/rlyard run $(ARGS)
@@ -23,6 +23,12 @@ test: setup
 
 test-system: setup
 	$(BIN)/pytest -m system $(ARGS)
+
+docs: setup  ## The manual, as a site in dist/manual/. A broken link or anchor is an error.
+	$(BIN)/mkdocs build --strict
+
+reference: setup  ## The manual's pages that are generated from the code.
+	$(BIN)/python -m tools.manual
 
 image:  ## The container, for the user who types this.
 	docker build --file Dockerfile.gpu --tag rlyard:gpu \

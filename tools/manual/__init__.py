@@ -1,0 +1,1 @@
+"""The tools that generate the manual's reference pages and build its site."""
