@@ -9,8 +9,10 @@ from toy_pipeline import hooks, recorded, toy_workspace
 
 from rlyard.pipeline.dvc.graph import plan_run, stages_to_run
 from rlyard.pipeline.dvc.reproducing import Reproducer
+from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.running.runner import Runner, StageFailed
 from rlyard.pipeline.workspace import create_workspace
+from rlyard.system.files import file_md5, write_text
 from rlyard.system.locations import PACKAGE
 from rlyard.tracking.relay import PIPELINE_RUN
 
@@ -129,6 +131,19 @@ def test_a_temporary_experiment_is_watched_in_its_own_folder(root, monkeypatch):
         assert ("controllers/mine.py was edited" in printed) == refused
     assert recorded(root) == ["python stages/toy.py"]
     assert [run.info.status == "FINISHED" for run in mlflow_runs(root)[1][1::2]] == [True, False]
+
+
+@system
+def test_an_edit_to_the_installed_library_is_caught_with_no_link_to_it(tmp_path, monkeypatch):
+    root = toy_workspace(tmp_path / "study", deps=["data/_settings/toy.yaml"])
+    shutil.copytree(PACKAGE, tmp_path / "site/rlyard", ignore=shutil.ignore_patterns("__py*__"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    key, file = "src/rlyard/system/cores.py", tmp_path / "site/rlyard/system/cores.py"
+    settings = StageSettings(code={key: file_md5(file)})
+    write_text(root / "data/_settings/toy.yaml", settings.as_text())
+    hooks(root, during=f"edit('{file}', 'import os', 'import os  # Edited.')")
+    assert f"{key} was edited while toy ran" in repro(root, 255)
+    assert not recorded(root) and not (root / "src").exists()
 
 
 @system
