@@ -99,7 +99,7 @@ def test_a_workspace_runs_on_the_wheel_and_notices_a_change_to_it(tmp_path, vers
     call(tmp_path, "uv", "pip", "install", "--compile-bytecode", "--python", "venv", wheel)
     own = {"bin_folder": tmp_path / "venv/bin"}
     call(tmp_path, "rlyard", "init", "study", "--preset", "tiny", **own)
-    assert "[13/13]" in call(tmp_path / "study", "rlyard", "run", **own)
+    assert "[8/8]" in call(tmp_path / "study", "rlyard", "run", **own)
     assert "up to date" in call(tmp_path / "study", "rlyard", "run", **own)
 
     (model,) = tmp_path.glob("venv/lib/*/site-packages/rlyard/agents/dt/model.py")

@@ -26,9 +26,10 @@ from rlyard.system.privacy import OPT_OUTS
 
 pytestmark = pytest.mark.xdist_group("pipeline")
 
-STAGES = ["prepare", "tune_rules", "fit_mpc", "train_apg", "solve_oracle"]
-STAGES += ["select_teachers", "collect"]
-STAGES += ["train_world_model", "train_mbmpo", "train_dt", "evaluate", "report"]
+STAGES = ["prepare", "tune_rules", "solve_oracle", "collect", "train_dt", "evaluate", "report"]
+WITH_WORK = [f"{name}@district" for name in ("prepare", "tune_rules", "solve_oracle", "collect")]
+WITH_WORK += ["configure", "train_dt@district-0", "train_dt@district-1", "evaluate@district"]
+WITH_WORK += ["report"]
 CONTROLLER = """
 class Trickle:
     def reset(self, context):
@@ -77,7 +78,7 @@ def test_every_controller_is_ranked_on_every_split(finished):
     rows = {(row["agent"], row["split"]): row for row in leaderboard(root)}
     agents = {"no_control", "greedy_rule", "hourly_rule", "oracle", "dt", "trickle"}
     assert set(rows) == {(a, split) for a in agents for split in ("train", "validation", "test")}
-    assert all(agent in printed for agent in agents) and "[17/17]" in printed
+    assert all(agent in printed for agent in agents) and "[9/9]" in printed
     assert rows["no_control", "test"]["score"] == 1
     assert {agent for (agent, _), row in rows.items() if not row["legal"]} == {"oracle"}
     dt = rows["dt", "test"]
@@ -115,7 +116,7 @@ def test_mlflow_holds_each_stage_with_its_lineage_and_telemetry(finished):
     children = {run.info.run_name: run for run in runs if run is not parent}
     lock = YAML().load(root / "dvc.lock")["stages"]
     commit = call(root, "git", "rev-parse", "HEAD").strip()
-    assert set(children) == set(lock)
+    assert set(children) == set(WITH_WORK)
     for name, run in children.items():
         assert run.info.status == parent.info.status == "FINISHED"
         assert run.data.tags["mlflow.parentRunId"] == parent.info.run_id
@@ -161,9 +162,8 @@ def test_prefect_ran_one_task_a_stage(finished):
     with closing(sqlite3.connect(finished[0] / ".rlyard/prefect/prefect.db")) as database:
         assert database.execute("SELECT state_type FROM flow_run").fetchall() == [("COMPLETED",)]
         tasks = database.execute("SELECT name, state_type FROM task_run").fetchall()
-    lock = YAML().load(finished[0] / "dvc.lock")["stages"]
     plays = ["play_rules@district", "play@dt-district-0", "play@dt-district-1"]
-    assert sorted(tasks) == sorted((name, "COMPLETED") for name in [*lock, *plays])
+    assert sorted(tasks) == sorted((name, "COMPLETED") for name in [*WITH_WORK, *plays])
 
 
 def test_each_controller_is_played_once_and_a_new_one_costs_only_its_own_play(finished, copy):
@@ -215,7 +215,7 @@ def test_a_changed_param_reruns_its_stage_and_what_follows(copy, setting, first)
     ("file", "expected"),
     [
         ("agents/dt/model.py", ["train_dt", "evaluate", "report"]),
-        ("agents/dreamer/rssm.py", ["train_world_model", "evaluate", "report"]),
+        ("agents/dreamer/rssm.py", ["report"]),  # Dreamer is switched off.
         ("pipeline/running/doctor.py", []),
         ("evaluation/report/charts.py", ["report"]),
         ("tasks/district/physics.py", STAGES),
@@ -251,7 +251,7 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
         hashes = {out["path"]: out["md5"] for stage in stages for out in stage["outs"]}
         timed = ("training.json", "collect.json", "leaderboard.json", "report.html")
         timed += ("curves.csv", "reports/plots")
-        timed += ("_loaded/district/evaluate.json",)  # Only under plain DVC does it play them all.
+        hashes = {path: md5 for path, md5 in hashes.items() if "/_loaded/" not in path}
         timed += ("results/district/oracle", "results/district/hourly_rule")
         rows = [
             row | {"train_seconds": None, "cpu_seconds": None} for row in leaderboard(workspace)
@@ -260,5 +260,15 @@ def test_plain_dvc_repro_gives_the_same_outputs(finished, tmp_path):
 
     assert outputs(root) == outputs(finished[0])
     assert "models/district/dt/seed-1" in outputs(root)[0]
+    # A fork of the warm server may have a few more of our modules and of small packages.
+    for file in (file for file in root.glob("results/_loaded/**/*.json") if file.stat().st_size):
+        plain, ours = (
+            json.loads((r / file.relative_to(root)).read_text()) for r in (root, finished[0])
+        )
+        assert (
+            plain["files"].items() <= ours["files"].items() and plain["modules"] == ours["modules"]
+        )
+        for name in ("numpy", "numba", "torch"):
+            assert plain["packages"].get(name) == ours["packages"].get(name)
     parents = [run.data.tags.get("mlflow.parentRunId") for run in mlflow_runs(root)[1]]
-    assert len(parents) == 18 and len(set(parents) - {None}) == 1
+    assert len(parents) == 10 and len(set(parents) - {None}) == 1
