@@ -111,6 +111,7 @@ def run_page(tmp_path, monkeypatch, small_budgets):
     """Return a function that runs a page's files, and its blocks that have one of some marks."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["example.py"])
     modules = set(sys.modules)
 
     def run(page, *marks):
