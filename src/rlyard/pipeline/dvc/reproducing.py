@@ -49,9 +49,10 @@ class Reproducer:
     def __enter__(self) -> Self:
         self._repo = self._stack.enter_context(open_repo(self._root, locked=False))
         self._stack.enter_context(FileLock(self._root / RUNNER_LOCK))
-        logger = logging.getLogger("dvc")  # The runner reports for itself.
-        self._stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
+        # The runner reports for itself, and these would add tracebacks to a full disk's error.
+        for logger in map(logging.getLogger, ("dvc", "dvc_data", "dvc_objects")):
+            self._stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -152,6 +153,7 @@ class Reproducer:
         return False
 
     def _store_outputs(self, stage: Any, used: Lineage | None) -> None:
+        from dvc.exceptions import DvcException
         from dvc.stage.serialize import to_single_stage_lockfile
 
         stage.save(run_cache=False)
@@ -161,7 +163,10 @@ class Reproducer:
             raise UserError(
                 f"{list_changes(changes)} as it ended, so its result is not kept. Run it again."
             )
-        stage.commit()
+        try:
+            stage.commit()
+        except DvcException as error:  # It doesn't name the cause if the cache can't be written.
+            raise OSError(f"DVC could not store its outputs. Is the disk full? {error}") from error
         if all(out.use_cache or out.is_metric or out.is_plot for out in stage.outs):
             self._repo.stage_cache.save(stage)
 

@@ -41,7 +41,7 @@ def describe_plan(plan: Mapping[str, Planned], has_targets: bool = False) -> lis
         lines = _lines(_by_group(stale), _by_group(following), most_reasons)
         if len(lines) < _MOST_LINES:
             break
-    example = next((name for name in reversed(plan) if "@" in name), None)
+    example = next((name for name in reversed(list(plan)) if "@" in name), None)
     hint = [f"Name a stage to see its own reasons, as in `rlyard status {example}`."]
     return lines + (hint if example and not has_targets else [])
 
