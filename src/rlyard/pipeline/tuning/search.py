@@ -18,7 +18,7 @@ from optuna.distributions import BaseDistribution
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.dvc.graph import plan_run
 from rlyard.pipeline.dvc.lineage import Lineage
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.params.file import ParamsEdit
@@ -114,7 +114,8 @@ def _check(target: Target, space: Space) -> None:
 
 
 def _make_inputs(target: Target, jobs: int | None) -> None:
-    stale = [name for name in stages_to_run(Path(), [target.stage]) if name != target.stage]
+    # Skipped stages too: the learner's stage may depend on their empty outputs.
+    stale = [name for name in plan_run(Path(), [target.stage]).stages if name != target.stage]
     if stale and (failures := launch(Path.cwd(), stale, jobs=jobs)):
         raise UserError(str(failures[0]))
 
