@@ -23,6 +23,29 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# The groups that take longest, which start first so that both cores are busy until the end.
+LONGEST_GROUPS = ("smoke", "ray", "test_tf_agents", "pipeline", "own", "plugins", "own data")
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would start with the groups of most tests.
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Under xdist, keep a file's tests in one process, so that its fixtures are made only once."""
+    if not hasattr(config, "workerinput"):
+        return
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    places = {group: place for place, group in enumerate(LONGEST_GROUPS)}
+    items.sort(key=lambda item: places.get(_group_of(item), len(places)))
+
+
+def _group_of(item):
+    return item.get_closest_marker("xdist_group").args[0]
+
 
 @pytest.fixture
 def schema(tmp_path):
