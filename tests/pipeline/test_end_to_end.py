@@ -14,14 +14,16 @@ from urllib.request import urlopen
 import psutil
 import pytest
 from commands import call, mlflow_runs
+from in_process import run_command
 from ruamel.yaml import YAML
+from without_servers import run_without_servers
 
 from rlyard.pipeline.dvc.graph import plan_run, stages_to_run
 from rlyard.pipeline.kept_scores import KeptScores, name_of
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.trained_policies import best_policy
-from rlyard.system.locations import PACKAGE
+from rlyard.system.locations import PACKAGE, template_folder
 from rlyard.system.privacy import OPT_OUTS
 
 pytestmark = pytest.mark.xdist_group("pipeline")
@@ -47,7 +49,7 @@ SETTINGS = {
 
 
 def new_workspace(parent):
-    call(parent, "rlyard", "init", "my study", "--preset", "tiny")
+    run_command(parent, "init", "my study", "--preset", "tiny")
     root = parent / "my study"
     (root / "controllers/mine.py").write_text(CONTROLLER)
     ParamsEdit(root, SETTINGS).write()
@@ -105,7 +107,7 @@ def test_simulate_repeats_the_leaderboard_s_score(finished):
     root, _ = finished
     (row,) = (r for r in leaderboard(root) if (r["agent"], r["split"]) == ("dt", "validation"))
     split = "data/district/prepared/validation"
-    result = json.loads(call(root, "rlyard", "simulate", split, "--policy", "dt", "--json"))
+    result = json.loads(run_command(root, "simulate", split, "--policy", "dt", "--json"))
     assert result["score"] == row["scores"][0]
 
 
@@ -125,6 +127,9 @@ def test_mlflow_holds_each_stage_with_its_lineage_and_telemetry(finished):
         assert all(run.data.tags[f"dvc.hash.{d['path']}"] == d["md5"] for d in lock[name]["deps"])
     run = children["train_dt@district-1"]
     assert run.data.params["train_dt.updates"] == "20"
+    assert {"task": "district", "algorithm": "dt", "seed": "1"}.items() <= run.data.params.items()
+    (row,) = (r for r in leaderboard(root) if (r["agent"], r["split"]) == ("dt", "test"))
+    assert run.data.metrics["final/test"] == row["scores"][1]
     assert [m.step for m in client.get_metric_history(run.info.run_id, "loss")] == [10, 20]
     assert run.data.params["version.torch"] == metadata.version("torch")
     files = {each.path for each in client.list_artifacts(run.info.run_id, "policy")}
@@ -169,7 +174,8 @@ def test_prefect_ran_one_task_a_stage(finished):
 def test_each_controller_is_played_once_and_a_new_one_costs_only_its_own_play(finished, copy):
     assert "✓ play@dt-district-1" in finished[1] and "  Playing trickle\n" in finished[1]
     (copy / "controllers/other.py").write_text(CONTROLLER.replace("0.1", "-0.1"))
-    printed = call(copy, "rlyard", "run", "-S", "evaluate.controllers.drain=other:Trickle")
+    values = {"evaluate.controllers.drain": "other:Trickle"}
+    printed = run_without_servers(copy, values, scores_early=True)
     ran = {line[2:] for line in printed.splitlines() if line.startswith("• ")}
     assert ran == {"configure", "evaluate@district", "report"}
     assert "  Playing drain\n" in printed and "✓ play" not in printed
@@ -224,6 +230,7 @@ def test_a_changed_param_reruns_its_stage_and_what_follows(copy, setting, first)
 )
 def test_a_change_to_the_installed_library_is_seen(copy, file, expected, monkeypatch):
     installed = shutil.copytree(PACKAGE, copy.parent / "site-packages/rlyard")
+    (installed / "_template").symlink_to(template_folder())
     monkeypatch.setattr("rlyard.system.locations.PACKAGE", installed)
     (installed / file).parent.mkdir(exist_ok=True)
     with (installed / file).open("a") as source:
@@ -234,7 +241,7 @@ def test_a_change_to_the_installed_library_is_seen(copy, file, expected, monkeyp
 def test_status_says_what_would_run_and_why_and_changes_nothing(copy):
     ParamsEdit(copy, {"train_dt.updates": 21}).write()
     lock = (copy / "dvc.lock").read_text()
-    lines = [" ".join(line.split()) for line in call(copy, "rlyard", "status").splitlines()]
+    lines = [" ".join(line.split()) for line in run_command(copy, "status").splitlines()]
     assert "train_dt@district-1 train_dt.updates changed from 20 to 21" in lines
     assert "evaluate@district after train_dt" in lines
     assert not any("collect" in line for line in lines)

@@ -50,7 +50,7 @@ def test_two_settings_of_it_are_ranked_with_the_lowest_cost_first(study):
 
 def test_nothing_is_collected_or_trained_for_learners_that_are_off(study):
     root, _, printed = study
-    assert "collect" not in printed and "train_dt@" not in printed
+    assert "collect@" not in printed and "train_dt@" not in printed
     assert not [*(root / "data/heater/offline").iterdir(), *root.glob("models/heater/dt/*/*")]
 
 

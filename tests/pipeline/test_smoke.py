@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from browser import opened
 from commands import call, mlflow_runs
+from in_process import run_command
 from PIL import Image
 from ruamel.yaml import YAML
 
-from rlyard.export.onnx_graph import export_policy
 from rlyard.pipeline.dvc.graph import stages_to_run
+from rlyard.pipeline.dvc.placeholders import has_only_placeholders
 from rlyard.pipeline.params.file import ParamsEdit
-from rlyard.pipeline.trained_policies import best_policy
 from rlyard.tasks.district.env import DistrictEnv
 
 pytestmark = pytest.mark.xdist_group("smoke")
@@ -24,8 +24,8 @@ OFFLINE_STEPS = 15 * 5 * 671
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     parent = tmp_path_factory.mktemp("smoke")
-    call(parent, "rlyard", "init", "study", "--preset", "smoke")
-    printed = call(parent / "study", "rlyard", "run", "-S", "compute.device=cpu")
+    run_command(parent, "init", "study", "--preset", "smoke")
+    printed = call(parent / "study", "rlyard", "run", "--jobs", "1", "-S", "compute.device=cpu")
     assert "Skipped" not in printed
     assert "TensorFlow is using the CPU." in printed
     return parent / "study"
@@ -40,6 +40,10 @@ def stages_in(root):
     return YAML().load(root / "dvc.lock")["stages"]
 
 
+def stages_with_work(root):
+    return {name for name, entry in stages_in(root).items() if not has_only_placeholders(entry)}
+
+
 def curves_of(root, stage):
     client, runs = mlflow_runs(root)
     (run,) = (run.info.run_id for run in runs if run.info.run_name == stage)
@@ -49,6 +53,8 @@ def curves_of(root, stage):
 def test_every_stage_ran_and_the_quick_learners_beat_idle_batteries_on_the_real_citylearn(root):
     ran = {name.partition("@")[0] for name in stages_in(root)}
     assert ran | {"train", "train_online"} == set(YAML().load(root / "dvc.yaml")["stages"])
+    skipped = stages_in(root).keys() - stages_with_work(root)
+    assert skipped == {"select_teachers@district", "cross_play@district"}
     rows, steps = rows_of(root, "district", "test"), {"dt": 0, "dreamer": 4000, "mbmpo": 6000}
     steps = {agent: OFFLINE_STEPS + own for agent, own in steps.items()}
     for agent, expected in (steps | {"mappo": (10 + 1) * 6 * 6 * 96 * 5, "mpc": 0}).items():
@@ -81,7 +87,7 @@ def test_mlflow_gets_curves_against_real_steps_and_the_best_policy_is_kept(
 
 def test_simulate_knows_mappo_by_name(root):
     split = "data/district/prepared/test"
-    result = json.loads(call(root, "rlyard", "simulate", split, "--policy", "mappo", "--json"))
+    result = json.loads(run_command(root, "simulate", split, "--policy", "mappo", "--json"))
     assert result["score"] == rows_of(root, "district", "test")["mappo"]["score"]
 
 
@@ -137,10 +143,7 @@ def test_the_cross_play_table_gives_the_leaderboard_s_rows_and_the_best_response
 )
 def test_the_example_gets_the_leaderboard_s_score_from_onnx_without_torch(root, tmp_path, agent):
     file = tmp_path / "policy.onnx"
-    if agent == "mappo":
-        assert "observations" in call(root, "rlyard", "export", agent, "--to", file)
-    else:  # The same, without another import of torch.
-        export_policy(best_policy(root, agent), file)
+    assert "observations" in run_command(root, "export", agent, "--to", file)
     (tmp_path / "torch.py").write_text("raise ImportError")  # Beside the script, so it comes first.
     script = shutil.copy(Path(__file__).parents[2] / "examples/control_with_onnx.py", tmp_path)
     result = json.loads(call(root, "python", script, file, "data/district/prepared/test"))
@@ -160,7 +163,7 @@ def test_the_report_gives_the_leaderboard_s_answer_in_a_browser_and_in_mlflow(ro
         assert page.locator("img[alt^='The learning curve']").count() == 7
         assert page.locator(".week").count() == page.locator(".cross-play").count() == 2
         assert page.locator("img[src^='data:image/gif']").count() == 1
-        assert page.inner_text("#hardware").count(" MB") == len(stages_in(root)) - 1
+        assert page.inner_text("#hardware").count(" MB") == len(stages_with_work(root)) - 1
         origin = page.text_content("#reproduce")
     assert call(root, "git", "rev-parse", "HEAD").strip() in origin
     assert stages_in(root)["train_dt@district-0"]["outs"][0]["md5"] in origin

@@ -10,6 +10,7 @@ import pytest
 from commands import call, mlflow_runs, started, wait_until
 from hypothesis import given
 from hypothesis import strategies as st
+from in_process import run_stages
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
 from rlyard.pipeline.dvc.lineage import Lineage
@@ -97,7 +98,7 @@ class Sums:
 def test_failures_cost_their_own_trials_and_a_passing_fault_is_forgotten(tmp_path, monkeypatch):
     create_workspace(root := tmp_path / "study", "tiny")
     monkeypatch.setattr(tuning, "Trials", Sums)
-    monkeypatch.setattr(tuning, "_make_inputs", lambda *_: None)
+    monkeypatch.setattr(tuning, "_make_inputs", lambda *_: run_stages(root, "configure"))
     monkeypatch.setattr(tuning, "relay", lambda _: nullcontext())
     monkeypatch.setattr(tuning.signal, "signal", lambda *_: None)
     monkeypatch.setattr(Lineage, "of", lambda stage: Lineage({}, {}))
