@@ -1,7 +1,9 @@
 """The manual agrees with the code: its examples run, and its generated pages are current."""
 
+import functools
 import importlib
 import json
+import pkgutil
 import re
 import subprocess
 import sys
@@ -15,6 +17,7 @@ import pytest
 from api_toys import SHORT, write_log
 from commands import call
 from made_up_sites import write_home
+from ruamel.yaml import YAML
 
 import rlyard
 from rlyard.agents.registry import algorithms
@@ -83,24 +86,27 @@ READERS_FILES = {
 }
 
 
+@functools.cache
+def shortened(env):
+    """Return a named task with few days or short episodes, and any other environment as it is."""
+    if env in ("district", "heat"):
+        return rlyard.make_env(env, days=3)
+    if env in ("CartPole-v1", "Pendulum-v1"):
+        episodes = dict.fromkeys(("train", "validation", "test"), 2)
+        return rlyard.make_env(env, max_episode_steps=20, episodes=episodes)
+    return env
+
+
 @pytest.fixture
 def small_budgets(monkeypatch):
     """Make the real `train` and `evaluate` quick, with few steps, episodes and days."""
     train, evaluate = rlyard.train, rlyard.evaluate
 
-    def short(env):
-        if env in ("district", "heat"):
-            return rlyard.make_env(env, days=3)
-        if env in ("CartPole-v1", "Pendulum-v1"):
-            episodes = dict.fromkeys(("train", "validation", "test"), 2)
-            return rlyard.make_env(env, max_episode_steps=20, episodes=episodes)
-        return env
-
     def short_train(algorithm, env=None, **settings):
-        return train(algorithm, short(env), **(settings | SHORT.get(algorithm, {})))
+        return train(algorithm, shortened(env), **(settings | SHORT.get(algorithm, {})))
 
     def short_evaluate(policy, env, **settings):
-        return evaluate(policy, short(env), **settings)
+        return evaluate(policy, shortened(env), **settings)
 
     monkeypatch.setattr(rlyard, "train", short_train)
     monkeypatch.setattr(rlyard, "evaluate", short_evaluate)
@@ -186,6 +192,14 @@ def test_the_generated_pages_are_current():
     command = [sys.executable, "-m", "tools.manual", "--check"]
     ran = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
+
+
+def test_every_listed_meaning_belongs_to_a_key():
+    meanings = YAML(typ="safe").load(ROOT / "tools/manual/meanings.yaml")
+    for name in meanings.keys() - {"any"}:
+        model = pkgutil.resolve_name(f"rlyard.{name}")
+        takes_any_key = model.model_config.get("extra") == "allow"
+        assert takes_any_key or meanings[name].keys() <= model.model_fields.keys(), name
 
 
 def test_every_page_that_a_file_names_exists():

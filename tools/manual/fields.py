@@ -4,6 +4,7 @@ import ast
 import functools
 import inspect
 import json
+import sys
 import types
 import typing
 from collections.abc import Iterator, Mapping
@@ -42,11 +43,11 @@ def _comments(model: type) -> dict[str, str]:
     """Return the comment above or beside each field of a class."""
     if not model.__module__.startswith("rlyard."):
         return {}
-    source = inspect.getsource(inspect.getmodule(model))
+    source = inspect.getsource(sys.modules[model.__module__])
     lines, found = source.splitlines(), {}
     classes = (node for node in ast.parse(source).body if isinstance(node, ast.ClassDef))
     for node in next((each.body for each in classes if each.name == model.__name__), []):
-        if isinstance(node, ast.AnnAssign):
+        if isinstance(node, ast.AnnAssign) and node.end_lineno:
             first = last = node.lineno - 1
             while lines[first - 1].lstrip().startswith("#"):
                 first -= 1
