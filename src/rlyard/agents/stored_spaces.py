@@ -41,7 +41,7 @@ class Spaces:
     @classmethod
     def of_task(cls, task: Task) -> Spaces:
         with closing(task.make_training_env()) as env:
-            return cls.of_context(env.context, getattr(env, "own_spaces", None))
+            return cls.of_context(env.context, env.context.own_spaces)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Spaces:

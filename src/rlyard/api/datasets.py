@@ -10,8 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gymnasium.spaces import Box, Discrete, Space
-
 from rlyard.api.isolation import isolated
 from rlyard.api.sources import EnvLike, Scratch, Source, plain_values, source_of
 from rlyard.data.episodes import Dataset
@@ -20,7 +18,6 @@ from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.importing import Part, join_parts, read_parts
 from rlyard.data.logs.task_logs import check_reward_source, with_task_rewards
 from rlyard.system.errors import UserError
-from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations
 from rlyard.tasks.loading import has_simulator, load_task, task_kinds
 
 log = logging.getLogger(__name__)
@@ -126,34 +123,8 @@ def _fitted_parts(parts: list[Part], config: LogsConfig, source: Source) -> Data
     assert source.task is not None
     check_reward_source(source.name, source.kind, config, _LOAD_DATASET)
     with closing(source.task.make_training_env()) as env:
-        if own_spaces := getattr(env, "own_spaces", None):
-            parts = [each._replace(data=_flattened(each.data, *own_spaces)) for each in parts]
         data = join_parts(parts, config, env.context)
         return with_task_rewards(data, source.kind, source.task, env, config, _LOAD_DATASET)
-
-
-def _flattened(data: Dataset, seen: Space, done: Space) -> Dataset:
-    """Flatten logs that hold an environment's own choices, such as the cell of a grid world."""
-
-    def holds_own(found: Space, own: Space) -> bool:
-        return own.shape is not None and (found.shape or (1,)) == (own.shape or (1,))
-
-    if not isinstance(seen, Box) and holds_own(data.observation_space, seen):
-        flat = FlatObservations(seen)
-        rows = [e.observations.reshape(-1, *seen.shape or ()).astype(int) for e in data.episodes]
-        if bad := [row for own in rows for row in own if row.astype(seen.dtype) not in seen]:
-            raise UserError(f"The data's observation {bad[0]} is not in {seen}.")
-        pairs = zip(data.episodes, rows, strict=True)
-        episodes = [replace(each, observations=flat.flatten_steps(own)) for each, own in pairs]
-        data = replace(data, episodes=episodes, observation_space=flat.space, observation_names=())
-    if not isinstance(done, Box | Discrete) and holds_own(data.action_space, done):
-        joint = FlatActions(done)
-        taken = (row.astype(done.dtype) for each in data.episodes for row in each.actions)
-        if bad := [row for row in taken if row.reshape(done.shape or ()) not in done]:
-            raise UserError(f"The data's action {bad[0]} is not in {done}.")
-        episodes = [replace(e, actions=joint.flatten_steps(e.actions)) for e in data.episodes]
-        data = replace(data, episodes=episodes, action_space=joint.space, action_names=())
-    return data
 
 
 def source_of_logs(data: LoadedDataset) -> tuple[Source, Dataset]:

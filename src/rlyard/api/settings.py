@@ -127,8 +127,8 @@ def built_in_plan(
     if algorithm.settings_for_steps(config, 1, 1) is None:
         length = next((key for key in _LENGTHS if key in keys), None)
         raise UserError(
-            f"{TRAIN}: steps counts environment steps, and {algorithm.title} doesn't learn by "
-            "taking those. " + (f"Set its length with {length}." if length else "Leave steps out.")
+            f"{TRAIN}: steps counts environment steps, and {algorithm.title} has no setting for "
+            "those. " + (f"Set its length with {length}." if length else "Leave steps out.")
         )
     return replace(plan, steps=int(steps))
 

@@ -69,6 +69,8 @@ class Context:
     # form.
     briefing: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
     hours_per_step: float = 1.0  # The length of a step, on a task that has a clock.
+    # A Gymnasium environment's own observation space and action space, before they are flattened.
+    own_spaces: tuple[Space, Space] | None = field(default=None, compare=False, repr=False)
 
 
 class Quantity(NamedTuple):

@@ -76,7 +76,7 @@ def _places(header: Sequence[str], config: LogsConfig, path: Path) -> Places:
             option = ours.removesuffix("s") if ours == "rewards" else ours
             raise UserError(
                 f"{path} has no {ours} among its columns. Call them as in obs_0, action_0 and "
-                f"reward, or name yours with --{option} (in params.yaml, {option})."
+                f"reward, or name yours with --{option} (in params.yaml or Python, {option})."
             )
     seen, after = places["observations"], places["next_observations"]
     if config.observations:

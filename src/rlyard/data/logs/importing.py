@@ -13,6 +13,7 @@ from gymnasium import spaces
 from rlyard.data.episodes import Dataset
 from rlyard.data.logs import fitting, flat_files, hdf5, json_files, numpy_files, pickles
 from rlyard.data.logs.config import LogsConfig
+from rlyard.data.logs.own_spaces import flattened
 from rlyard.data.logs.steps import as_found, episodes_from
 from rlyard.data.remote import fetched
 from rlyard.data.rllib_json import read_as_found
@@ -75,6 +76,8 @@ def join_parts(parts: list[Part], config: LogsConfig, context: Context | None = 
         action_values = actions.values
     fitted = []
     for path, kind, data in parts:
+        if context and context.own_spaces:
+            data = flattened(data, *context.own_spaces, path)
         normalized = config.actions_normalized
         if context and config.action_space:
             data = fitting.numbered(data, config.action_space, context.action_space)

@@ -109,8 +109,8 @@ class GymBatch:
             *(first.observation_space, first.action_space, self._size),
             observation_parts=adapter.observations.parts if adapter.observations else (),
             action_mask=self._action_mask,
+            own_spaces=(adapter.env.observation_space, adapter.env.action_space),
         )
-        self.own_spaces = adapter.env.observation_space, adapter.env.action_space  # Not flattened.
         self._masks: np.ndarray | None = None
         if has_mask and isinstance(first.action_space, gymnasium.spaces.Discrete):
             self._masks = np.ones((self._size, int(first.action_space.n)), dtype=bool)

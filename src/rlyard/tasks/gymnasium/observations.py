@@ -44,6 +44,7 @@ def typed(space: Space, observation: Any) -> Any:
         if isinstance(space, _ARRAY_SPACES):
             return _typed_array(space, observation)
         if isinstance(space, spaces.Dict):
+            _check_keys(space, observation)
             return {key: typed(part, observation[key]) for key, part in space.spaces.items()}
         if isinstance(space, spaces.Tuple):
             return tuple(typed(*pair) for pair in zip(space.spaces, observation, strict=True))
@@ -52,6 +53,17 @@ def typed(space: Space, observation: Any) -> Any:
     except (LookupError, TypeError, ValueError) as error:
         raise _misfit(space, f"it is a {type(observation).__name__} ({error!r})") from None
     return observation
+
+
+def _check_keys(space: spaces.Dict, observation: Any) -> None:
+    if isinstance(observation, Mapping):
+        for key in space.spaces:
+            if key not in observation:
+                raise _misfit(space, f"it has no key {key!r}")
+    elif isinstance(observation, list | tuple) or (
+        isinstance(observation, np.ndarray) and not observation.dtype.names
+    ):
+        raise _misfit(space, f"its type is {type(observation).__name__}, not dict")
 
 
 def _typed_array(space: Any, observation: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Env, Space, Wrapper, spaces
 
-from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.tasks.interface import Part
 
 MOST_JOINT_CHOICES = 256
@@ -53,6 +53,16 @@ def _can_flatten(space: Space) -> bool:
         return False
 
 
+def _flat_entry(keys: Keys, leaf: Space, value: Any) -> Any:
+    """Flatten one entry. A choice outside its space would take another choice's one-hot code."""
+    if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
+        count = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
+        if np.count_nonzero((value < leaf.start) | (value - leaf.start >= count)):
+            name = f"observation {_name(keys)}" if keys else "observation"
+            raise UserError(f"The {name} is {value}, which is not in its space, {leaf}.")
+    return spaces.flatten(leaf, value)
+
+
 class FlatObservations:
     """This flattens nested observations, in the same order as Gymnasium's `FlattenObservation`."""
 
@@ -84,7 +94,8 @@ class FlatObservations:
 
     def flatten(self, observation: Any) -> np.ndarray:
         own: list[Any] = [
-            spaces.flatten(leaf, reduce(getitem, keys, observation)) for keys, leaf in self._leaves
+            _flat_entry(keys, leaf, reduce(getitem, keys, observation))
+            for keys, leaf in self._leaves
         ]
         return np.concatenate(own).astype(self.space.dtype)
 
