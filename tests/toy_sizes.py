@@ -15,6 +15,7 @@ class Toy:
     short: Mapping[str, Any] = field(default_factory=dict)  # Changes, for a few checkpoints only.
     baseline: str = "random"  # The rule that it must beat,
     margin: float = 2.0  # by this much. On `Match`, random actions earn 3 and the best earn 6.
+    discrete: bool = False  # True if `Match` should have discrete actions, and not a `Box`.
     uses_ray: bool = False
     resumes_exactly: bool = True
     skill: float | None = None  # How often the data's player is right. None: half the time.

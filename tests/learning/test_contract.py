@@ -68,7 +68,8 @@ class Learner:
         self.task = district
         if self.algorithm.needs <= task_kinds()["gymnasium"].provides | {"data"}:
             episodes = {"train": 10, "validation": 10, "test": 30}
-            self.task = GymnasiumTask("toys:Match", GymnasiumConfig(episodes=episodes))
+            config = GymnasiumConfig(episodes=episodes, kwargs={"discrete": self.toy.discrete})
+            self.task = GymnasiumTask("toys:Match", config)
         else:
             self.task = task_with(self.algorithm.needs, district, new_folder())
         self.test_env = self.task.make_env("test")
@@ -77,7 +78,7 @@ class Learner:
 
     def _data(self, short):
         if isinstance(self.task, GymnasiumTask):
-            return match_data(episodes=5 if short else 200, skill=self.toy.skill)
+            return match_data(self.toy.discrete, episodes=5 if short else 200, skill=self.toy.skill)
         context = (env := self.task.make_env("train", 4)).context
         spaces = context.observation_space, context.action_space
         episodes = record(env, make_policy("random"))
@@ -160,7 +161,10 @@ def test_one_seed_gives_one_result(learner):
     torch.rand(1), np.random.random()  # What the process drew before must not matter.
     assert_same(again := learner.train(), first)
     np.testing.assert_equal(again.logs, first.logs)
-    seed_matters = not np.array_equal(learner.train(seed=1).actions, first.actions)
+    other = learner.train(seed=1)
+    seed_matters = not np.array_equal(other.actions, first.actions)
+    if learner.toy.discrete:  # With two actions to choose from, two policies often agree.
+        seed_matters = other.logs != first.logs
     assert seed_matters == learner.algorithm.seeded
 
 
@@ -214,7 +218,8 @@ def test_an_exported_policy_acts_the_same_or_is_refused(learner, tmp_path):
     if buildings and "batteries" not in controller.shapes:  # It can't know who has none.
         compared = [each.battery_capacity > 0 for each in buildings]
     for each in transitions(env, policy):
-        actions = controller.act(each.observations[:, columns], rewards).clip(space.low, space.high)
+        actions = controller.act(each.observations[:, columns], rewards)
+        actions = actions.ravel() if learner.toy.discrete else actions.clip(space.low, space.high)
         np.testing.assert_allclose(actions[compared], each.actions[compared], atol=1e-3)
         rewards = each.step.rewards
     if buildings:
