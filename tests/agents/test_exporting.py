@@ -124,7 +124,7 @@ def test_independent_learners_keep_their_buildings_and_a_new_one_gets_the_mean(s
 
 def test_unlike_agents_and_their_masks(tmp_path):
     roles = ParallelTeam(Crew()).roles
-    shaken((policy := TeamPolicy(roles, RLlibConfig(width=4))).module)
+    shaken((policy := TeamPolicy(roles, RLlibConfig(width=4))).networks)
     controller = exported(policy, tmp_path, ["late", "late", "late", "dial"])
     seen, masks = np.float32([[0.3, 0.7, 0, 1]] * 4), np.eye(4, 3, dtype=bool)
     inputs = {"observations": seen, "role": controller.roles, "masks": masks}
