@@ -134,7 +134,7 @@ def test_a_released_workspace_is_upgraded_and_runs(tmp_path):
     call(root, "rlyard", "run", "--preset", "tiny", "-S", "evaluate.referee=false")
     rows = json.loads((root / "reports/leaderboard.json").read_text())
     assert {"dt", "hourly_rule", "oracle"} < {row["agent"] for row in rows}
-    assert "up to date" in call(root, "dvc", "status")
+    assert call(root, "dvc", "status").split() == ["configure:", "always", "changed"]
 
 
 @pytest.mark.system
