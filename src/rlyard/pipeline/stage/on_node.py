@@ -91,8 +91,8 @@ class _Watcher:
         for file in sorted(journal.journals_folder(self._root).glob(f"*/{journal.EVENTS}")):
             with file.open("rb") as stream:
                 stream.seek(self._events.get(file, 0))
-                lines = [line for line in stream if line.endswith(b"\n")]
-            self._events[file] = self._events.get(file, 0) + sum(map(len, lines))
+                *lines, _ = stream.read().split(b"\n")  # The last piece is still being written.
+            self._events[file] = self._events.get(file, 0) + sum(len(line) + 1 for line in lines)
             for event in map(json.loads, lines):
                 if event["kind"] == "artifact":
                     event["files"] = read_files(file.with_name(journal.ARTIFACTS), [event["name"]])
