@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sys
+from contextlib import nullcontext
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -160,7 +161,8 @@ class Worker:
 
     def nets_after(self, steps: list[Any]) -> list[Any]:
         """Take several steps, and return the first copy's net consumption at each."""
-        return [self.step([actions])[0][1] for actions in steps]
+        with release_adjustments.without_observations(self.envs[0]) if RELEASE_1 else nullcontext():
+            return [self.step([actions])[0][1] for actions in steps]
 
     def comfort(self) -> list[Any]:
         return [[_comfort(b) for b in env.buildings] for env in self.envs]

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial, wraps
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -43,6 +44,20 @@ def open_environment(schema_file: str, schema: dict[str, Any]) -> Any:
             else:
                 _fit_thermal_devices_to_rows(building, schema["buildings"][building.name], hours)
     return env
+
+
+@contextmanager
+def without_observations(env: Any) -> Iterator[None]:
+    """Spare release 1's steps their observations, which take a quarter of its time.
+
+    Nothing in that release's physics reads them.
+    """
+    kind = type(env)
+    observations, kind.observations = kind.observations, None
+    try:
+        yield
+    finally:
+        kind.observations = observations
 
 
 @cache
