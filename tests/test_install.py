@@ -27,8 +27,8 @@ turn_off_analytics()
 package = pathlib.Path(rlyard.__file__).parent
 for file in sorted(package.rglob("[a-z]*.py")):
     parts = file.relative_to(package).with_suffix("").parts
-    in_side_environment = {"tf", "tf_agents", "real_worker", "side_worker"} & set(parts)
-    if not in_side_environment and parts[0] != "_template":
+    in_side_environments = {"tf", "tf_agents", "real_worker", "beside_citylearn", "side_worker"}
+    if not in_side_environments & set(parts) and parts[0] != "_template":
         print(importlib.import_module(".".join(["rlyard", *parts])).__name__)
 """
 

@@ -57,7 +57,8 @@ def test_a_run_shows_them_in_no_terminal_log_tracker_or_report(finished):
     page = (root / "reports/report.html").read_text()
     assert not [name for name in skipped if name in printed + page]
     assert {log.stem for log in root.glob(".rlyard/logs/*@*.log")} < WORKING
-    assert {run.info.run_name for run in mlflow_runs(root)[1][1:]} == WORKING
+    children = [run for run in mlflow_runs(root)[1] if "mlflow.parentRunId" in run.data.tags]
+    assert {run.info.run_name for run in children} == WORKING
     with closing(sqlite3.connect(root / ".rlyard/prefect/prefect.db")) as database:
         tasks = database.execute("SELECT name, state_name FROM task_run").fetchall()
     assert set(tasks) == {(name, "Completed") for name in WORKING}
