@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -45,6 +46,16 @@ def pytest_collection_modifyitems(config, items):
 
 def _group_of(item):
     return item.get_closest_marker("xdist_group").args[0]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def forget_made_up_modules(tmp_path_factory):
+    """Unload what a file's tests wrote and imported, since other files use the same names."""
+    yield
+    made_here = str(tmp_path_factory.getbasetemp())
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(made_here):
+            del sys.modules[name]
 
 
 @pytest.fixture
