@@ -53,7 +53,8 @@ lint-container: setup
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 lock:  ## Recompile the locks after a change to pyproject.toml or an overrides file.
-	$(COMPILE) pyproject.toml --all-extras --group dev -o envs/core/lock.txt
+	$(COMPILE) pyproject.toml --extra box2d --extra dm-control --extra docker --extra mujoco \
+		--group dev --group servers -o envs/core/lock.txt
 	$(COMPILE) --group citylearn --overrides envs/citylearn/overrides.txt \
 		--excludes envs/citylearn/excludes.txt -o envs/citylearn/lock.txt
 	$(COMPILE) --group citylearn-lstm --overrides envs/citylearn-lstm/overrides.txt \
