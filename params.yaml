@@ -117,6 +117,14 @@ compute:
   threads: 1                    # The threads of each training stage. Another number gives other weights.
   stage_timeout: null           # The seconds that a stage may take. null is no limit, or 24 hours if scheduled.
 
+nightly:                        # What a scheduled run, or `rlyard run --register`, does beside training.
+  name: null                    # This workspace's name on a shared MLflow server. null makes one up once.
+  dvc_remote: null              # The DVC remote to pull new data from, and to push results to.
+  git_remote: null              # The git remote to fetch new data's hashes from, and to push each run's record to.
+  approval: false               # true: a challenger becomes the champion only when a person approves it.
+  notify: []                    # Prefect's notification blocks that get notices, such as [slack-webhook/team].
+  keep_days: null               # After each scheduled run, `rlyard gc` keeps this many days. null never cleans up.
+
 # ======================================== Not in use ========================================
 # The blocks below have no effect until you choose their task, fill them in or enable them.
 # `--preset` and `-S` move blocks across this heading. Delete it to keep an order of your own.

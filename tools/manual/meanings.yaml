@@ -27,6 +27,7 @@ pipeline.params.schema.Params:
   tasks: "The tasks to run. Each is `district`, `site`, a Gymnasium id, or a name from `gymnasium.environments` or `logs`."
   seeds: Each learner is trained once with each of these seeds.
   compute: The device, threads and time limit of a stage.
+  nightly: What an [unattended run](../guides/unattended.md) does beside training.
   logs: Your own [recorded steps](../guides/own-logs.md), by task.
   solve_oracle: The [oracle](../algorithms/oracle.md), which plans with the future known.
   collect: The [recorded data](../guides/collecting.md) from which offline learners train.
@@ -50,6 +51,13 @@ pipeline.params.compute.Compute:
   device: Where training runs. `auto` takes CUDA when it is present.
   threads: The CPU threads of each training stage. Another number gives other weights.
   stage_timeout: The seconds that a stage may take. null is no limit, or 24 hours in a scheduled run.
+pipeline.params.nightly.Nightly:
+  name: This workspace's name on a shared MLflow server. null makes one up once.
+  dvc_remote: The DVC remote to pull new data from, and to push results to.
+  git_remote: The git remote to fetch new data's hashes from, and to push each run's record to.
+  approval: Whether a challenger becomes the champion only when a person approves it.
+  notify: Prefect's notification blocks that get notices, each as `TYPE/NAME`.
+  keep_days: After each scheduled run, `rlyard gc` keeps this many days. null never cleans up.
 data.logs.config.LogsConfig:
   files: The files, folders, globs or URLs. `logs.NAME` may also be this value alone.
   actions_normalized: Whether logged actions from −1 to 1 stand for the action space's bounds. null decides by the format and the values.

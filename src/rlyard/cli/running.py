@@ -62,7 +62,7 @@ def run(
         print(*(f"error: {failure}" for failure in failures), sep="\n", file=sys.stderr)
         raise typer.Exit(USER_ERROR_EXIT if all(each.by_user for each in failures) else 1)
     if register:
-        from rlyard.pipeline.running.champions import register_best
+        from rlyard.pipeline.nightly.champions import register_best
 
         with exclusive(root, wait=True):
             print(*register_best(root), sep="\n")

@@ -3,39 +3,16 @@
 from __future__ import annotations
 
 import tempfile
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
-import mlflow
-from gymnasium.spaces import Discrete
 from mlflow.entities.model_registry import ModelVersion
 
-from rlyard.system.files import write_json
 from rlyard.tasks.interface import Context
 from rlyard.tracking.delivery import JournalUploader
+from rlyard.tracking.packaging import save_model
 
-CHAMPION, FORMAT_VERSION = "champion", 1
-
-
-def _describe(context: Context) -> dict[str, Any]:
-    space: Any = context.action_space
-    if isinstance(space, Discrete):
-        action: dict[str, Any] = {"n": int(space.n), "start": int(space.start)}
-    else:  # As text, since JSON has no infinity.
-        action = {bound: getattr(space, bound).astype(str).tolist() for bound in ("low", "high")}
-    batteries = {(b.battery_capacity, b.action_energy) for b in context.buildings}
-    return {
-        "battery": batteries.pop() if len(batteries) == 1 else None,  # If all had the same.
-        "format_version": FORMAT_VERSION,
-        "observation_shape": context.observation_space.shape,
-        "observation_names": context.observation_names,
-        "action_names": context.action_names,
-        "periods": dict(context.periods),
-        "has_buildings": bool(context.buildings),
-        "action": action,
-    }
+CHAMPION = "champion"
 
 
 class Registry:
@@ -63,17 +40,9 @@ class Registry:
         # Mark the run as failed until it succeeds: it has no journal that would reveal a kill.
         run = client.create_run(self._experiment, tags=dict(tags), run_name=self.name).info.run_id
         client.set_terminated(run, "FAILED")
-        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # MLflow would like type hints that it can check.
-            write_json(task := Path(scratch, "task.json"), _describe(context))
-            mlflow.pyfunc.save_model(
-                model := f"{scratch}/model",
-                python_model=str(Path(__file__).with_name("policy_model.py")),
-                artifacts={"policy": str(policy), "task": str(task)},
-                pip_requirements=["mlflow"],  # rlyard is not on any package index.
-                signature=False,
-            )
-            client.log_artifacts(run, model, "model")
+        with tempfile.TemporaryDirectory() as scratch:
+            save_model(policy, context, model := Path(scratch, "model"))
+            client.log_artifacts(run, str(model), "model")
         client.set_terminated(run, "FINISHED")
         # Refer to the model by run, not by path, so that it is found after the workspace moves.
         return client.create_model_version(self.name, f"runs:/{run}/model", run, tags=dict(tags))

@@ -22,6 +22,7 @@ from rlyard.data.logs.config import LogsConfig
 from rlyard.data.mix import Collect, Parts
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.params.compute import Compute
+from rlyard.pipeline.params.nightly import Nightly
 from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.system.errors import suggestion
 from rlyard.system.secret_values import find_secrets, with_variables
@@ -113,6 +114,7 @@ class Params(Settings):
     tasks: tuple[str, ...]
     seeds: tuple[Seed, ...] = Field(min_length=1)
     compute: Compute = Compute()
+    nightly: Nightly = Nightly()
     logs: dict[str, LogsConfig] = Field(default_factory=dict)  # By task.
     solve_oracle: SolveOracle = SolveOracle()
     collect: Collect = Collect()
