@@ -27,8 +27,8 @@ from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.observations import homes_of
 from rlyard.tasks.district.rules import CHALLENGE_2022
 from rlyard.tasks.rollout import mean_score, play
+from rlyard.tracking.packaging import _describe
 from rlyard.tracking.policy_model import PolicyModel
-from rlyard.tracking.registry import _describe
 
 SMALL = {"width": 16, "head_width": 16, "batch_size": 24, "days": 1}
 both_rules = pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
