@@ -64,6 +64,18 @@ def is_built(name: str) -> bool:
     return (_plan(name)[0] / "ready").exists()
 
 
+def adopt(name: str, installed: Path) -> None:
+    """Use an environment that an image's build has installed from the same lock.
+
+    One with extra packages is not adopted, since the build installs none: its first use does.
+    """
+    folder, _, extra = _plan(name)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if not extra:
+        (installed / "ready").touch()
+        folder.symlink_to(installed, target_is_directory=True)
+
+
 def side_python(name: str) -> Path:
     """Return the interpreter of a side environment, which is built from its lock on first use."""
     (folder, lock, extra), interpreter = _plan(name), Path(sys.executable).resolve()
