@@ -1,21 +1,29 @@
-# Deployments for a Prefect server of your own. `rlyard serve` needs none of this.
-# Deploy from the workspace's root, since $PWD is read then: see docs/guides/unattended.md.
+# Deployments for a Prefect server of your own, such as compose.yaml's. `rlyard serve` needs none.
+# `rlyard worker` deploys those that are missing. After an edit, type `prefect deploy --all` in the
+# workspace's root, which also sets the schedule back to the one below.
 # In a deployment's run a stage is ended after 24 hours, unless compute.stage_timeout gives a limit.
 name: rlyard
 
 definitions:
-  nightly: &nightly
-    entrypoint: flows/pipeline.py:pipeline
-    schedules:
-      - cron: "0 2 * * *"
-        timezone: UTC
-    concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
   process: &process
     pull:
       - prefect.deployments.steps.set_working_directory: {directory: "{{ $PWD }}"}
     work_pool:
       name: rlyard-process
   docker: &docker
+    build:
+      # Each run's container gets these from the worker. Only their names are kept on the server.
+      - rlyard.pipeline.work_pools.pass_variables:
+          pool: rlyard-docker
+          names:
+            - MLFLOW_TRACKING_URI
+            - MLFLOW_TRACKING_USERNAME
+            - MLFLOW_TRACKING_PASSWORD
+            - MLFLOW_TRACKING_TOKEN
+            - MLFLOW_EXPERIMENT_NAME
+            - AWS_ACCESS_KEY_ID
+            - AWS_SECRET_ACCESS_KEY
+            - AWS_SESSION_TOKEN
     pull:
       - prefect.deployments.steps.set_working_directory: {directory: /workspace}
     work_pool:
@@ -26,18 +34,20 @@ definitions:
         auto_remove: true
         volumes: ["{{ $PWD }}:/workspace"]
         container_create_kwargs:
-          device_requests: [{Count: -1, Capabilities: [[gpu]]}]
+          device_requests: [{Count: -1, Capabilities: [[gpu]]}]  # Delete this line for the CPU.
           shm_size: 2g
-          init: true
+  # Where runs take place: *process is the worker's own Python, and *docker a container for each.
+  place: &place
+    <<: *process
 
 deployments:
   - name: nightly
-    <<: [*nightly, *process]
+    <<: *place
+    entrypoint: flows/pipeline.py:pipeline
+    schedules:
+      - cron: "0 2 * * *"
+        timezone: UTC
+    concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}
   - name: on-demand
+    <<: *place
     entrypoint: flows/pipeline.py:pipeline
-    <<: *process
-  - name: nightly-docker
-    <<: [*nightly, *docker]
-  - name: on-demand-docker
-    entrypoint: flows/pipeline.py:pipeline
-    <<: *docker

@@ -11,7 +11,8 @@ from typer import Option
 from rlyard.cli import data
 from rlyard.cli.control import control
 from rlyard.cli.policies import export, simulate
-from rlyard.cli.running import run, serve, status, tune
+from rlyard.cli.running import run, status, tune
+from rlyard.cli.services import node, serve, worker
 from rlyard.cli.workspace import doctor, init, python, ui, upgrade
 from rlyard.system.errors import exit_on_user_error
 from rlyard.system.memory import make_full_collections_rarer
@@ -25,6 +26,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (init, run, status, tune, serve, upgrade, doctor, simulate, export, control, ui):
+    app.command()(command)
+for command in (worker, node):
     app.command()(command)
 # What follows the side environment's name is for Python.
 app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(

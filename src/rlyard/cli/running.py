@@ -1,4 +1,4 @@
-"""The commands that run the pipeline: run, status, tune and serve."""
+"""The commands that run the pipeline: run, status and tune."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def run(
 
     root = find_workspace()
     refuse_train_own([*(stages or ()), *(force or ())], settings or ())
-    _use_cluster(ray)
+    use_cluster(ray)
     if register and stages and "report" not in stages:
         raise UserError("--register goes by the leaderboard, so name report too, or no stage.")
     for line in upgrade_before_run(root):
@@ -78,7 +78,7 @@ def status(
     from rlyard.pipeline.running.status import describe_status
 
     refuse_train_own(stages or ())
-    print(*describe_status(_workspace(), stages or ()), sep="\n")
+    print(*describe_status(current_workspace(), stages or ()), sep="\n")
 
 
 def tune(
@@ -105,30 +105,13 @@ def tune(
     """Search a learner's params on validation. The same command resumes an interrupted search."""
     from rlyard.pipeline.tuning import search
 
-    root = _workspace()
-    _use_cluster(ray)
+    root = current_workspace()
+    use_cluster(ray)
     with exit_on_user_error():
         search.tune(root, learner, task, searches or (), trials, jobs, apply)
 
 
-def serve(
-    cron: Annotated[
-        str | None, Option(help="The schedule, in local time. By default '0 2 * * *'.")
-    ] = None,
-    every: Annotated[
-        float | None,
-        Option(min=1, metavar="SECONDS", help="Run at this interval, in place of --cron."),
-    ] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="For Prefect's UI, on 127.0.0.1.")] = 4200,
-) -> None:
-    """Run the pipeline on a schedule, until Ctrl-C."""
-    from rlyard.pipeline.running.serve import serve_deployments
-
-    with exit_on_user_error():
-        serve_deployments(_workspace(), cron, every, port)
-
-
-def _workspace() -> Path:
+def current_workspace() -> Path:
     """Return the workspace to run in, or stop if it needs an upgrade first."""
     from rlyard.migrations.workspace import refuse_old_workspace
     from rlyard.pipeline.workspace import find_workspace
@@ -138,7 +121,8 @@ def _workspace() -> Path:
     return root
 
 
-def _use_cluster(address: str | None) -> None:
+def use_cluster(address: str | None) -> None:
+    """Make the training stages of this process's runs use the cluster, if one is named."""
     from rlyard.system.local_ray import CLUSTER, check_address
 
     if address:

@@ -8,18 +8,22 @@ import secrets
 import signal
 import site
 import socket
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from rlyard.system.errors import UserError
 from rlyard.system.locations import cache_folder
+from rlyard.system.subprocesses import tied_to_input
 
 CLUSTER = "RLYARD_RAY"  # The cluster's address, set for the stages of a run on a cluster.
 _OBJECT_STORE_BYTES = 256 * 2**20  # By default Ray takes 30% of the machine's memory.
+_NODE_STORE_BYTES = 2**30  # A stage's inputs and outputs pass through it, or else through the disk.
+_STOP_SECONDS = 5
 _LONGEST_FOLDER = 30  # Ray's sockets lie deep inside it, and their paths may have 107 bytes.
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -75,17 +79,70 @@ def joined_ray(address: str) -> Iterator[None]:
         yield
 
 
-def check_address(address: str) -> None:
-    """Fail fast on a malformed or unreachable address. Ray itself would retry for minutes."""
+@contextmanager
+def ray_node(address: str, cpus: int, is_head: bool = False) -> Iterator[subprocess.Popen[bytes]]:
+    """Be a node of the cluster whose head is at `address`, for the block. Yield Ray's process.
+
+    A node that offers no CPUs offers no GPUs either. The process ends if it loses the head.
+    """
+    if not os.environ.get("RAY_AUTH_TOKEN"):
+        raise UserError(
+            "Anyone who reaches a Ray node can run code on it. "
+            "Set RAY_AUTH_TOKEN to one long random text on every machine of the cluster."
+        )
+    os.environ["RAY_AUTH_MODE"] = "token"  # For the runs that this process starts, too.
+    if is_head:
+        host, port = _split_address(address)
+        own_address = _own_address_named(host)
+        options = ["--head", f"--port={port}", "--include-dashboard=false"]
+    else:
+        own_address, options = check_address(address), [f"--address={address}"]
+    options += [f"--node-ip-address={own_address}", f"--num-cpus={cpus}"]
+    options += [] if cpus else ["--num-gpus=0"]
+    options += [f"--object-store-memory={_NODE_STORE_BYTES}", "--disable-usage-stats", "--block"]
+    with tempfile.TemporaryDirectory(prefix="r") as home:
+        variables = os.environ | node_variables(Path(home))
+        for name in _LOOPBACK:
+            del variables[name]
+        command = tied_to_input(
+            [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", *options]
+        )
+        with subprocess.Popen(
+            command, env=variables, stdin=subprocess.PIPE, start_new_session=True
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_STOP_SECONDS)
+
+
+def _split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
     if not (host and port.isdigit() and int(port) < 2**16) or "/" in host:
-        raise UserError(f"--ray {address}: give the head's HOST:PORT, on a node of the cluster.")
+        raise UserError(f"{address}: give the HOST:PORT of the Ray cluster's head.")
+    return host.strip("[]"), int(port)
+
+
+def _own_address_named(host: str) -> str:
     try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        with socket.create_server((host, 0)) as listener:
+            return str(listener.getsockname()[0])
+    except OSError:
+        raise UserError(f"{host} is not this machine, so this can't be the head.") from None
+
+
+def check_address(address: str) -> str:
+    """Return this machine's address as the head sees it.
+
+    Fail fast if the head's is malformed or unreachable. Ray itself would retry for minutes.
+    """
+    try:
+        with socket.create_connection(_split_address(address), timeout=10) as connection:
+            return str(connection.getsockname()[0])
     except OSError as error:
-        raise UserError(
-            f"--ray {address}: no cluster answers ({error.strerror or error})."
-        ) from None
+        raise UserError(f"{address}: no cluster answers ({error.strerror or error}).") from None
 
 
 def node_variables(home: Path) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""A private Prefect server on loopback, for the length of one run or of `rlyard serve`.
+"""A private Prefect server, for the length of one run or of `rlyard serve`.
 
 Prefect can start a temporary server itself, but only after importing the whole server in the
 client too, and it gives up after 20 seconds. This one starts while the client is still importing.
@@ -27,8 +27,10 @@ _LEASES_ON_DISK = "prefect.server.concurrency.lease_storage.filesystem"
 
 
 @contextmanager
-def prefect_server(root: Path, port: int | None = None) -> Iterator[Callable[[], None]]:
-    """Start a server, and yield a function that waits for it. Enter before importing Prefect.
+def prefect_server(
+    root: Path, port: int | None = None, host: str = "127.0.0.1"
+) -> Iterator[Callable[[], None]]:
+    """Start a server, and yield a function that waits for it.
 
     Enter this before importing Prefect. Given a `port`, the server also runs schedules and has a
     UI. It asks for a password, which this process and its children get in their environment. If
@@ -48,7 +50,7 @@ def prefect_server(root: Path, port: int | None = None) -> Iterator[Callable[[],
     os.environ["no_proxy"] = os.environ["NO_PROXY"]
     # Bound here and handed over, so that no other process can take the port in between.
     try:
-        listener = socket.create_server(("127.0.0.1", port or 0))
+        listener = socket.create_server((host, port or 0))
     except OSError as error:
         raise UserError(
             f"Port {port}: {os.strerror(error.errno or 0)}. Give another --port."

@@ -22,10 +22,14 @@ from rlyard.system.secret_values import hide_in_address
 NIGHTLY = "0 2 * * *"
 
 
-def serve_deployments(root: Path, cron: str | None, every: float | None, port: int) -> None:
+def serve_deployments(
+    root: Path, cron: str | None, every: float | None, port: int, host: str = "127.0.0.1"
+) -> None:
     """Serve until Ctrl-C. `cron` is in this machine's time zone, and `every` is in seconds."""
     if cron and every:
         raise UserError("Give one of --cron and --every.")
+    if host not in ("127.0.0.1", "0.0.0.0"):
+        raise UserError(f"--host {host}: give 127.0.0.1, or 0.0.0.0 for all addresses.")
     with contextlib.chdir(root), contextlib.ExitStack() as stack:
         with exclusive(root, wait=True):
             ready_params(root).write()
@@ -38,11 +42,13 @@ def serve_deployments(root: Path, cron: str | None, every: float | None, port: i
         has_stored_password = not (
             os.environ.get("PREFECT_API_URL") or prefect_access.own_password()
         )
-        wait_for_server = stack.enter_context(prefect_server(root, port))
+        wait_for_server = stack.enter_context(prefect_server(root, port, host))
         flow, schedule = load_flow(root), _schedule(cron or NIGHTLY, every)
         wait_for_server()
         import prefect
         from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+
+        from rlyard.pipeline.running.abandoned_runs import ending_abandoned_runs
 
         # A run that is due while the previous one is running is dropped: it would have no work.
         alone = ConcurrencyLimitConfig(
@@ -64,6 +70,9 @@ def serve_deployments(root: Path, cron: str | None, every: float | None, port: i
                 flush=True,
             )
         with announcing_bad_runs(flow.name, ["scheduled", "on-demand"]):
+            stack.enter_context(
+                ending_abandoned_runs(root, flow.name, [d.name for d in deployments])
+            )
             prefect.serve(*deployments, print_starting_message=False)
 
 
