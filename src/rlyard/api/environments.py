@@ -15,6 +15,7 @@ from rlyard.api.progress import showing_progress
 from rlyard.api.sources import EnvLike, Source, SplitEnv, TeamSource, check_split, source_of
 from rlyard.api.streams import StreamObservations, TotalReward
 from rlyard.system.errors import UserError
+from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.global_generators import CallerGenerators, OwnGenerators, make_repeatably
 from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.gymnasium.wrappers import adapter_of
@@ -111,7 +112,8 @@ class SingleEnv(SplitEnv):
         return observation, float(reward), terminated, truncated, info
 
     def render(self) -> Any:
-        return self._env.render()
+        with explaining_errors(self.source.name):
+            return self._env.render()
 
     def close(self) -> None:
         self._env.close()

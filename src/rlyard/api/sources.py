@@ -24,6 +24,7 @@ from rlyard.tasks.global_generators import make_repeatably
 from rlyard.tasks.gymnasium import KIND as GYMNASIUM
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
 from rlyard.tasks.gymnasium.env import env_maker
+from rlyard.tasks.gymnasium.rendering import mujoco_rendering
 from rlyard.tasks.gymnasium.spaces import layers
 from rlyard.tasks.gymnasium.task import GymnasiumTask, checked, count_and_warn
 from rlyard.tasks.loading import has_simulator, load_task, task_kinds
@@ -233,7 +234,7 @@ def _made_source(
 
 
 def _call_factory(name: str, make: Callable[[], Any]) -> Any:
-    with explaining_errors(name):
+    with explaining_errors(name), mujoco_rendering():
         env = make_repeatably(make)
     if not _is_environment(env):
         raise UserError(f"{name} must give one gymnasium.Env, not a {type(env).__name__}.")

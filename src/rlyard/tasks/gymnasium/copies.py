@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from rlyard.system.errors import UserError
-from rlyard.tasks.environment_errors import EXPLAINABLE, explaining_errors, explanation
+from rlyard.tasks.environment_errors import explaining_errors, explanation
 from rlyard.tasks.global_generators import CallerGenerators, OwnGenerators, make_repeatably
 from rlyard.tasks.gymnasium.masks import MASK
 from rlyard.tasks.gymnasium.spaces import layers
@@ -78,7 +78,7 @@ class Copies:
                 return self._answers(requests)
             with CallerGenerators():
                 return self._answers(requests) if self._generators else self._ask_shared(requests)
-        except EXPLAINABLE as error:
+        except Exception as error:
             if known := explanation(self.name, error):
                 raise known from None
             raise

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -17,6 +16,7 @@ from rlyard.system.plugins import import_factory, import_own, is_reference
 from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.formulas import Formulas
 from rlyard.tasks.gymnasium.copies import Recipe, Reset
+from rlyard.tasks.gymnasium.rendering import mujoco_rendering
 from rlyard.tasks.gymnasium.workers import Streams
 from rlyard.tasks.gymnasium.wrappers import adapter_of
 from rlyard.tasks.interface import BatchEnv, Context, Step, not_finite
@@ -34,8 +34,6 @@ _REGISTERED_BY = {
 def _register(name: str) -> None:
     for start, (module, package) in _REGISTERED_BY.items():
         if name.startswith(start) and name not in gymnasium.registry:
-            if module == "shimmy" and not os.environ.get("DISPLAY"):
-                os.environ.setdefault("MUJOCO_GL", "disable")  # Or its import looks for a screen.
             with contextlib.suppress(ImportError):
                 importlib.import_module(module)
             if not any(known.startswith(start) for known in gymnasium.registry):
@@ -44,6 +42,7 @@ def _register(name: str) -> None:
                 )
 
 
+@mujoco_rendering()
 def _make(name: str, **arguments: Any) -> gymnasium.Env:
     try:
         return gymnasium.make(name, **arguments)
@@ -58,6 +57,7 @@ def _make(name: str, **arguments: Any) -> gymnasium.Env:
         ) from None
 
 
+@mujoco_rendering()
 def env_maker(name: str) -> Callable[..., gymnasium.Env]:
     """Return a factory for the environment with this Gymnasium id or `module:factory`."""
     with explaining_errors(name):
@@ -66,7 +66,7 @@ def env_maker(name: str) -> Callable[..., gymnasium.Env]:
         if ":" in name:  # Gymnasium's own `module:Id-v0`, where the module registers the id.
             module, _, name = name.partition(":")
             import_own(module, f"{module}:{name}")
-    _register(name)
+        _register(name)
     try:
         gymnasium.spec(name)
     except gymnasium.error.Error as error:

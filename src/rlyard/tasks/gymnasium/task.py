@@ -27,6 +27,7 @@ from rlyard.tasks.gymnasium.env import GymBatch, env_maker
 from rlyard.tasks.gymnasium.masks import MASK
 from rlyard.tasks.gymnasium.normalisers import observation_normalisers
 from rlyard.tasks.gymnasium.probing import GymProbe
+from rlyard.tasks.gymnasium.rendering import mujoco_rendering
 from rlyard.tasks.gymnasium.wrappers import ActionRepeat, FlatSpaces, wrapper_named
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.repeatability import SeedCheck
@@ -139,7 +140,7 @@ class GymnasiumTask(Task):
 def _called(name: str, make: Callable[..., Any], /, **arguments: Any) -> Any:
     note_named_files(arguments)  # MuJoCo, for example, reads its model in compiled code.
     try:
-        with explaining_errors(name):
+        with explaining_errors(name), mujoco_rendering():
             return make(**arguments)
     except TypeError as error:
         if "argument" not in str(error):

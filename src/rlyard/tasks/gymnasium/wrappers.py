@@ -14,6 +14,7 @@ from rlyard.tasks.environment_errors import OLD_INTERFACE, explaining_errors
 from rlyard.tasks.gymnasium import normalisers
 from rlyard.tasks.gymnasium.masks import MASK, MASK_METHOD, allowed_choices, allows_an_action
 from rlyard.tasks.gymnasium.observations import type_inputs_of_wrappers, typed, with_mask_of
+from rlyard.tasks.gymnasium.rendering import mujoco_rendering
 from rlyard.tasks.gymnasium.rewards import as_flag, as_number
 from rlyard.tasks.gymnasium.spaces import FlatActions, FlatObservations, layers
 from rlyard.tasks.interface import Context
@@ -24,7 +25,7 @@ def wrapper_named(name: str) -> Any:
     if ":" not in name and name not in gymnasium.wrappers.__all__:
         hint = suggestion(name, gymnasium.wrappers.__all__)
         raise UserError(f"{name} is neither in gymnasium.wrappers nor a module:Class. {hint}")
-    with explaining_errors(name):
+    with explaining_errors(name), mujoco_rendering():
         return import_factory(name) if ":" in name else getattr(gymnasium.wrappers, name)
 
 
