@@ -25,8 +25,10 @@ test: setup
 test-system: setup
 	$(BIN)/pytest -m system $(ARGS)
 
+CONTAINER_TESTS ?= tests/containers
+
 test-containers: setup  ## Builds the images, and runs them. It needs a Docker engine.
-	$(BIN)/pytest tests/containers $(ARGS)
+	tests/containers/with-tools $(BIN)/pytest $(CONTAINER_TESTS) $(ARGS)
 
 docs: setup  ## The manual, as a site in dist/manual/. A broken link or anchor is an error.
 	$(BIN)/mkdocs build --strict
