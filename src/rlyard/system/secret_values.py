@@ -177,3 +177,33 @@ def fill_in(address: str) -> Login:
     rest, user, password = split_login(address)
     rest = _VARIABLE.sub(in_address, rest)
     return Login(rest, in_login(user), None if password is None else in_login(password))
+
+
+_SECRET_VARIABLE = re.compile(
+    r"(^|_)(\w*PASS(WORD|WD|PHRASE)|SECRET|TOKEN|AUTH_STRING|CONNECTION_STRING|WEBHOOK(_URL)?"
+    r"|(API|ACCESS|ACCOUNT|PRIVATE|SECRET)_?KEY)$",
+    re.IGNORECASE,
+)
+_SHORTEST_VALUE = 6  # Hiding a shorter one would garble ordinary words and numbers.
+
+
+class SecretFilter:
+    """This does what `hide_secrets` does, and also hides the values of secret variables.
+
+    A variable is secret if its name says so, or if `settings` names it, as in `$LOG_QUERY`.
+    """
+
+    def __init__(self, settings: str = "") -> None:
+        named, values = set(_VARIABLE.findall(settings)), set()
+        for name, value in os.environ.items():
+            if name in named or _SECRET_VARIABLE.search(name):
+                values |= {*value.splitlines(), value.partition(":")[2], quote(value, safe="")}
+            elif "://" in value:
+                values.add(split_login(value).password or "")
+        long_enough = {each.strip() for each in values if len(each.strip()) >= _SHORTEST_VALUE}
+        self._values = sorted(long_enough, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, HIDDEN)
+        return hide_secrets(text)

@@ -7,22 +7,59 @@ killed outright is recognised by a journal that has no end and no writer.
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import shutil
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from rlyard.tracking.links import PrefectTask
+
 FORMAT_VERSION = 2
 EVENTS, WRITER_LOCK, ARTIFACTS = "events.jsonl", "writer.lock", "artifacts"
+OUTPUT, PREFECT_TASK = "output.txt", "prefect.json"  # The runner adds these.
+HELD_FOLDER = "RLYARD_JOURNAL"  # The runner names the folder that it holds for a stage in this.
 
 
 def journals_folder(root: Path) -> Path:
     return root / "mlruns" / "journals"
+
+
+def _new_folder(root: Path, stage: str) -> Path:
+    folder = journals_folder(root) / f"{time.time_ns()}-{stage.partition('@')[0]}"
+    folder.mkdir(parents=True)
+    return folder
+
+
+@contextlib.contextmanager
+def held_folder(
+    root: Path, stage: str, task: PrefectTask | None
+) -> Iterator[tuple[Path, Callable[[str], None]]]:
+    """Yield a folder for a stage's journal, and a function that adds a line to its output.
+
+    The caller is the journal's writer during the block. So the journal is complete only with the
+    stage's last words, which come after its end, or after it was killed.
+    """
+    folder = _new_folder(root, stage)
+    with FileLock(folder / WRITER_LOCK), (folder / OUTPUT).open("ab", 0) as output:
+
+        def add_line(line: str) -> None:
+            with contextlib.suppress(OSError):  # On a full disk, let the stage say so.
+                output.write(f"{line}\n".encode())
+
+        try:
+            if task:
+                task.write(folder / PREFECT_TASK)
+            yield folder, add_line
+        finally:
+            if not (folder / EVENTS).exists():  # The command keeps no journal, and so has no run.
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 class Journal:
@@ -34,11 +71,15 @@ class Journal:
         params: Mapping[str, Any],
         tags: Mapping[str, str],
     ) -> None:
-        self._folder = journals_folder(root) / f"{time.time_ns()}-{stage.partition('@')[0]}"
-        self._folder.mkdir(parents=True)
+        held = os.environ.pop(HELD_FOLDER, "")  # Whatever the stage starts must not write there.
+        self._folder = Path(held) if held else _new_folder(root, stage)
         self._alive = FileLock(self._folder / WRITER_LOCK)
-        self._alive.acquire()
+        if not held:
+            self._alive.acquire()
         self._writing = threading.Lock()  # Telemetry writes from its own thread.
+        if (self._folder / EVENTS).exists():  # The stage has restarted, and goes on in its run.
+            self._append("end", status="KILLED")  # Unless it lives to say otherwise.
+            return
         self._append(
             "start",
             format_version=FORMAT_VERSION,

@@ -6,7 +6,7 @@ import os
 import sys
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rlyard.system.privacy import turn_off_analytics
@@ -15,6 +15,7 @@ from rlyard.system.subprocesses import companion, dismissal, quick_imports
 
 PIPELINE_RUN = "RLYARD_PIPELINE_RUN"  # Set for the stages of a run that shares one relay.
 _POLL_SECONDS = 10.0  # A delivery costs MLflow much the same time, however little it holds.
+_shared = ExitStack()  # It holds the relay of `shared_relay`.
 
 
 @contextmanager
@@ -32,15 +33,16 @@ def relay(root: Path) -> Iterator[tuple[int, ...]]:
 
 @contextmanager
 def shared_relay(root: Path) -> Iterator[None]:
-    """Share one relay, and one parent run, among all the stages that start in the block."""
-    with relay(root) as started:
-        if started:
+    """Share one relay, and one parent run, among all the stages that start in the block.
+
+    An enclosing block only starts the relay early. It ends with the innermost one, so that the
+    stages' runs are in MLflow for whatever follows them.
+    """
+    with _shared:
+        if _shared.enter_context(relay(root)):
             os.environ[PIPELINE_RUN] = uuid.uuid4().hex
-        try:
-            yield
-        finally:
-            if started:
-                del os.environ[PIPELINE_RUN]
+            _shared.callback(os.environ.pop, PIPELINE_RUN)
+        yield
 
 
 def main(root: Path) -> None:
@@ -50,13 +52,13 @@ def main(root: Path) -> None:
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")  # The loop below tries again.
     with quick_imports():
-        from rlyard.tracking.delivery import JournalUploader
+        from rlyard.tracking.linked_delivery import LinkingUploader
 
     uploader, last = None, False
     while not last:
         last, failure = dismissed.is_set(), None
         try:
-            uploader = uploader or JournalUploader(root)
+            uploader = uploader or LinkingUploader(root)
             uploader.deliver()
         except Exception as error:  # Whatever is wrong with tracking, training goes on.
             failure = error

@@ -123,7 +123,7 @@ def main(descriptor: int, full: bool = False) -> None:
         "PREFECT_SERVER_UI_API_URL": "/api",
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": os.environ["PREFECT_HOME"] + "/ui",
-        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
+        "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(full).lower(),  # For the UI to offer them.
         "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",  # `_migrate_database` does that.
     }
     if not full:  # Automations act only under `rlyard serve`, and looking for them costs time.

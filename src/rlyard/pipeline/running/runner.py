@@ -8,7 +8,7 @@ import json
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +17,7 @@ from rlyard.pipeline.dvc.definitions import STAGE_BLOCK, StageDefinition, StageG
 from rlyard.pipeline.dvc.lineage import USED_INPUTS, Lineage
 from rlyard.pipeline.dvc.reproducing import Reproducer
 from rlyard.pipeline.kept_scores import KeptScores
+from rlyard.pipeline.nightly.notices import secret_filter
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import LOGS
 from rlyard.pipeline.progress import split_progress
@@ -37,6 +38,11 @@ from rlyard.system.errors import USER_ERROR_EXIT, UserError, describe_signal
 from rlyard.system.files import read_json
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.locations import template_folder
+from rlyard.tracking.journal import HELD_FOLDER, held_folder
+from rlyard.tracking.links import PrefectTask
+from rlyard.tracking.stage_output import LINE_LENGTH, Excerpt, one_line
+
+_LONGEST_PIECE = 2**16  # Output with no line break is read in pieces of so many characters.
 
 
 @dataclass
@@ -45,9 +51,18 @@ class StageFailed(Exception):
     cause: str
     log: Path
     by_user: bool  # True for a mistake in the input, which another try won't cure.
+    page: str = ""  # Its task's page in Prefect.
 
     def __str__(self) -> str:
         return f"{self.stage} failed: {self.cause} (log: {self.log})"
+
+
+@dataclass(frozen=True)
+class TaskLog:
+    """This is the Prefect task that runs a job, if one does. `write` adds a line to its log."""
+
+    task: PrefectTask | None = None
+    write: Callable[[str], None] = lambda _: None
 
 
 class Runner:
@@ -67,6 +82,7 @@ class Runner:
         shown = [job for job in self._jobs.values() if job.place != "skipped" and not job.scoring]
         self._screen, self._stack = Screen(total=len(shown)), contextlib.ExitStack()
         variables = thread_limits(1) | self._gpus.all_usable | own_python_first()
+        self._hide = secret_filter(root)
         self._processes = Processes(variables | self._screen.variables())
 
     def __enter__(self) -> Self:
@@ -81,14 +97,17 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def run(self, name: str) -> None:
+    def run(self, name: str, log: TaskLog | None = None) -> None:
         """Run a stage, or a planned early play of controllers."""
+        log = log or TaskLog()
         if (job := self._jobs.get(name)) and job.scoring:
-            self._play(name, job.scoring)
+            self._play(name, job.scoring, log)
             return
         with self._gpu_for(name) as variables, self._screen.bar(name), self._blaming(name):
             started = time.monotonic()
-            ran = self._reproducer.reproduce(name, functools.partial(self._execute, variables))
+            execute = functools.partial(self._execute, variables, log)
+            if not (ran := self._reproducer.reproduce(name, execute)):
+                log.write("The stage did not run, since its result is unchanged or cached.")
             forget(self._root, name)
         outcome = f"{time.monotonic() - started:.0f} s" if ran else "unchanged or cached"
         self._screen.show_end(name, outcome, is_counted=True)
@@ -109,7 +128,7 @@ class Runner:
         except RunStopped:
             raise StageFailed(stage, "the run was stopped", log, by_user=True) from None
         except Exception as error:  # DVC has many kinds of its own, for a full disk too.
-            cause = str(error) or repr(error)
+            cause = self._hide(str(error) or repr(error))
             with contextlib.suppress(OSError), (self._root / log).open("a") as file:
                 print(f"error: {cause}", file=file)
             by_user = isinstance(error, UserError) or self._processes.stopping
@@ -139,7 +158,7 @@ class Runner:
     ) -> contextlib.AbstractContextManager[Process]:
         return self._processes.python(arguments, variables, self._preloads_of(name))
 
-    def _play(self, name: str, scoring: Scoring) -> None:
+    def _play(self, name: str, scoring: Scoring, log: TaskLog) -> None:
         """Play controllers early. If that fails, `evaluate` plays them and reports the fault."""
         with contextlib.suppress(UserError, OSError, RunStopped), self._screen.bar(name):
             kept, started = KeptScores(scoring.task, self._root), time.monotonic()
@@ -149,12 +168,14 @@ class Runner:
             limit = time_limit(read_params(self._root).compute)
             (LOGS / f"{name}.log").write_bytes(b"")
             with self._python(name, arguments, {}) as process, killed_after(process, limit):
-                for _ in self._lines(name, process):
+                for _ in self._lines(name, process, log.write):
                     pass
                 if not process.wait():
                     self._screen.show_end(name, f"{time.monotonic() - started:.0f} s")
 
-    def _execute(self, gpu: dict[str, str], stage: StageDefinition, built: Any) -> Lineage | None:
+    def _execute(
+        self, gpu: dict[str, str], log: TaskLog, stage: StageDefinition, built: Any
+    ) -> Lineage | None:
         """Run a stage's commands as DVC would, and return the inputs that it says it used."""
         from dvc.stage.run import _enforce_cmd_list, _make_cmd, get_executable
 
@@ -167,40 +188,60 @@ class Runner:
             if stage.is_plain:
                 variables[STAGE_BLOCK] = json.dumps({stage.name: stage.block}, default=str)
             if _runs_our_own_script(stage):
-                self._follow(
-                    stage.name, self._python(stage.name, stage.script_arguments, variables)
-                )
+                start = functools.partial(self._python, stage.name, stage.script_arguments)
+                self._follow(stage.name, start, variables, log)
             else:
                 for command in _enforce_cmd_list(built.cmd):
                     words = _make_cmd(get_executable(), command)
-                    self._follow(stage.name, self._processes.command(words, variables, built.wdir))
+                    start = functools.partial(self._processes.command, words, folder=built.wdir)
+                    self._follow(stage.name, start, variables, log)
             return Lineage(**read_json(used)) if used.exists() else None
 
-    def _follow(self, stage: str, running: contextlib.AbstractContextManager[Process]) -> None:
-        """Show what a stage's process prints, and raise if it fails."""
+    def _follow(
+        self,
+        stage: str,
+        start: Callable[[dict[str, str]], contextlib.AbstractContextManager[Process]],
+        variables: dict[str, str],
+        log: TaskLog,
+    ) -> None:
+        """Start a stage's process with these variables, show its output, and raise if it fails."""
         cause = ""
-        with running as process:
-            for line in filter(str.strip, self._lines(stage, process)):
+        with (
+            held_folder(Path(variables["DVC_ROOT"]), stage, log.task) as (folder, add_to_journal),
+            start(variables | {HELD_FOLDER: str(folder.absolute())}) as process,
+        ):
+            for line in filter(str.strip, self._lines(stage, process, log.write, add_to_journal)):
                 # A user's error may go on for a second line. Otherwise the last line tells.
-                cause = f"{cause} {line.strip()}" if cause.startswith("error: ") else line.strip()
+                goes_on = cause.startswith("error: ") and len(cause) < LINE_LENGTH
+                cause = f"{cause} {line.strip()}" if goes_on else line.strip()
                 self._screen.show_line(stage, line.rstrip())
             code = process.wait()
         if code:
             if not 0 < code < 128:
                 cause = f"it {describe_signal(abs(code) % 128)}"
             cause = cause.removeprefix("error: ") or f"its command exited with code {code}"
+            cause = one_line(cause, self._hide)
             by_user = code == USER_ERROR_EXIT or self._processes.stopping
             raise StageFailed(stage, cause, LOGS / f"{stage}.log", by_user)
 
-    def _lines(self, name: str, process: Process) -> Iterator[str]:
-        """Yield what a process prints. That also goes to its log, and moves its progress bar."""
-        with (self._root / LOGS / f"{name}.log").open("ab", 0) as file:
-            for printed in process.stdout or ():
+    def _lines(self, name: str, process: Process, *copies: Callable[[str], None]) -> Iterator[str]:
+        """Yield what a process prints. That also goes to its log, and moves its progress bar.
+
+        Each of `copies` gets the lines of an excerpt.
+        """
+        assert process.stdout
+        log = LOGS / f"{name}.log"
+        with (
+            (self._root / log).open("ab", 0) as file,
+            contextlib.closing(Excerpt(copies, self._hide, str(log))) as excerpt,
+        ):
+            for printed in iter(functools.partial(process.stdout.readline, _LONGEST_PIECE), ""):
                 line, share = split_progress(printed)
                 if share is not None:
                     self._screen.show_progress(name, share)
                 with contextlib.suppress(OSError):  # On a full disk, let the stage say so.
                     file.write(line.encode())
+                excerpt.add(line if share is None else f"{line}\n")
                 yield line
 
 

@@ -69,7 +69,7 @@ def serve_deployments(
                 f"or paste the password from {prefect_access.PASSWORD}.",
                 flush=True,
             )
-        with announcing_bad_runs(flow.name, ["scheduled", "on-demand"]):
+        with announcing_bad_runs(root, flow.name, ["scheduled", "on-demand"]):
             stack.enter_context(
                 ending_abandoned_runs(root, flow.name, [d.name for d in deployments])
             )
