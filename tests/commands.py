@@ -39,7 +39,7 @@ def call(folder, *command, code=0, bin_folder=BIN):
 def mlflow_runs(root):
     """The client, and the workspace's runs from the oldest."""
     client = MlflowClient(store.tracking_uri(root))
-    experiment = client.get_experiment_by_name("rlyard").experiment_id
+    experiment = client.get_experiment_by_name(store.experiment_name(root)).experiment_id
     return client, client.search_runs([experiment], order_by=["start_time ASC"])
 
 

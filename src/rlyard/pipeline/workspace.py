@@ -19,6 +19,7 @@ from rlyard.pipeline.params.presets import preset_values, read_preset
 from rlyard.pipeline.paths import STATE
 from rlyard.system.errors import UserError, check_writable
 from rlyard.system.locations import enclosing_workspace, template_folder
+from rlyard.tracking.workspace_name import make_up_name
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ def create_workspace(root: Path, preset: str | None = None) -> None:
         else:
             shutil.copyfile(template / name, root / name)
     ParamsEdit(root, preset_values(root, preset) if preset else {}).write()
+    make_up_name(root)
 
     def git(*arguments: str) -> bool:
         return not subprocess.run(["git", *arguments], cwd=root, capture_output=True).returncode

@@ -113,19 +113,22 @@ class JournalUploader:
         self._turn = FileLock(self._journals.with_name("delivery.lock"))
         with self._turn:
             self.client = _open_client(root)
+            self.workspace = store.workspace_name(root)
+            self._experiment_name = store.experiment_name(root)
             self.experiment = self._open_experiment()
             store.follow_workspace(root)
 
     def _open_experiment(self) -> str:
         """Return the experiment's id. A deleted one is restored, as it still holds the name."""
-        experiment = self.client.get_experiment_by_name(store.EXPERIMENT)
+        name = self._experiment_name
+        experiment = self.client.get_experiment_by_name(name)
         if experiment is None:
-            location = None if store.own_store() else store.artifact_location(self._root)
-            return self.client.create_experiment(store.EXPERIMENT, location, _EXPERIMENT_TAGS)
+            location = None if store.is_shared(self._root) else store.artifact_location(self._root)
+            return self.client.create_experiment(name, location, _EXPERIMENT_TAGS)
         if experiment.lifecycle_stage == "deleted":
             self.client.restore_experiment(experiment.experiment_id)
             print(
-                f"MLflow's experiment {store.EXPERIMENT} was deleted. "
+                f"MLflow's experiment {name} was deleted. "
                 "It has been restored with its runs, because new runs go there.",
                 file=sys.stderr,
             )
@@ -191,6 +194,7 @@ class JournalUploader:
         if start is None:
             return None
         tags = {_legal(name): _storable(value) for name, value in start.tags.items()}
+        tags[store.WORKSPACE_TAG] = self.workspace
         try:
             parent = self._open_parent(start, tags)
             run = self.client.create_run(
