@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import stat
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,11 @@ _LARGE_BYTES = 1 << 17  # A smaller file is quicker to read than to look up in D
 
 def md5_of(content: bytes) -> str:
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
+
+
+def folder_listing(files: Mapping[str, str]) -> bytes:
+    """Return the object that stands for a folder, given each file's MD5 by its relative path."""
+    return json.dumps([{"md5": files[name], "relpath": name} for name in sorted(files)]).encode()
 
 
 class PathHash(NamedTuple):
@@ -53,12 +59,9 @@ class PathHashes:
             files = self._below(full)
         except OSError:
             return None
-        listing = [{"md5": files[name].md5, "relpath": name} for name in sorted(files)]
-        return PathHash(
-            f"{md5_of(json.dumps(listing).encode())}.dir",
-            sum(each.size for each in files.values()),
-            {name: each.md5 for name, each in files.items()},
-        )
+        hashes = {name: each.md5 for name, each in files.items()}
+        size = sum(each.size for each in files.values())
+        return PathHash(f"{md5_of(folder_listing(hashes))}.dir", size, hashes)
 
     def _hash_files_below(self, folder: str) -> dict[str, PathHash]:
         with os.scandir(folder) as listing:

@@ -45,6 +45,11 @@ def _is_output(path: Path, params: Params) -> bool:
     return any(is_in_models(path, task) for task in params.tasks)
 
 
+def named_inputs(params: Params) -> Iterator[Path]:
+    """Yield each file of the data and the controllers that params.yaml names."""
+    return (file for path in (*_inputs(params), *_controllers(params)) for file in files_in(path))
+
+
 def _needed_links(params: Params) -> dict[Path, Path]:
     """Return the file that each link should point to, by the link's path."""
     links = {}

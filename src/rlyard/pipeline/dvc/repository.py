@@ -21,6 +21,12 @@ _DVC_MODULES = (
     *("dulwich.porcelain", "pygit2"),
 )
 _imported_for_dvc: set[str] = set()
+_without_autostage: set[Path] = set()
+
+
+def stop_autostage(root: Path) -> None:
+    """Keep this process from adding to a workspace's git index, whatever `core.autostage` says."""
+    _without_autostage.add(root.resolve())
 
 
 def import_dvc() -> None:
@@ -48,6 +54,8 @@ def open_repo(root: Path, locked: bool = True) -> Iterator[Any]:
     from dvc.repo import Repo, lock_repo
 
     with explaining_dvc_errors(), chdir(root), Repo(".", _wait_for_lock=True) as repo:
+        if Path.cwd() in _without_autostage:
+            repo.scm_context.autostage = False
         if locked:
             with lock_repo(repo):
                 yield repo

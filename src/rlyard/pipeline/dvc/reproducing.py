@@ -18,6 +18,7 @@ from typing import Any, Self
 from filelock import FileLock
 
 from rlyard.pipeline.dvc.changes import list_changes
+from rlyard.pipeline.dvc.data_files import is_pointer, refresh_pointer
 from rlyard.pipeline.dvc.definitions import StageDefinition, StageGraph
 from rlyard.pipeline.dvc.forcing import drop_from_run_cache
 from rlyard.pipeline.dvc.hashes import PathHashes
@@ -69,6 +70,9 @@ class Reproducer:
                 stage = definition.build(self._repo, lock_file.entries.get(name))
                 held.enter_context(self._path_locks(stage))
                 if not stage.changed():
+                    return False
+                if is_pointer(stage):
+                    refresh_pointer(stage)
                     return False
                 if not self._needs_its_command(stage):
                     self._record(definition, stage, lock_file)

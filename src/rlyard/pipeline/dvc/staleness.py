@@ -19,7 +19,7 @@ from rlyard.pipeline.params.stage_settings import all_settings
 from rlyard.pipeline.paths import FORCED
 
 _STATES = {"modified": "has changed", "deleted": "is missing", "new": "is new"}
-_NOT_RUN, _ALWAYS_CHANGED = "it has not run yet", "always changed"
+_NOT_RUN, ALWAYS_CHANGED = "it has not run yet", "always changed"
 _NEW_COMMAND = "its command has changed"
 
 
@@ -52,7 +52,7 @@ class Staleness:
         changes = list(self._changes(stage, entry))
         if stage.name == CONFIGURE and self._upcoming:
             # DVC always runs it, as it looks at what DVC can't. Here that has just been looked at.
-            changes = [each for each in changes if each != _ALWAYS_CHANGED]
+            changes = [each for each in changes if each != ALWAYS_CHANGED]
             if not changes and not all(map(self._is_written, self._upcoming)):
                 changes = ["rlyard's code or something that a stage loaded has changed"]
         elif (file := stage.settings_file) and not stage.is_frozen:
@@ -113,6 +113,6 @@ def _changes_by_dvc(stage: Any) -> Iterator[str]:
             else:
                 yield f"{path} {_STATES.get(state, f'is {state}')}"
     if stage.is_callback or stage.always_changed:
-        yield _ALWAYS_CHANGED
+        yield ALWAYS_CHANGED
     if stage.changed_stage():
         yield _NEW_COMMAND if stage.cmd else "its file has changed"
