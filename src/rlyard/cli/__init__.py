@@ -11,6 +11,7 @@ from typer import Option
 from rlyard.cli import data
 from rlyard.cli.control import control
 from rlyard.cli.policies import export, simulate
+from rlyard.cli.records import records, restore
 from rlyard.cli.running import run, status, tune
 from rlyard.cli.services import node, serve, worker
 from rlyard.cli.workspace import doctor, init, python, ui, upgrade
@@ -28,6 +29,8 @@ app = typer.Typer(
 for command in (init, run, status, tune, serve, upgrade, doctor, simulate, export, control, ui):
     app.command()(command)
 for command in (worker, node):
+    app.command()(command)
+for command in (records, restore):
     app.command()(command)
 # What follows the side environment's name is for Python.
 app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(

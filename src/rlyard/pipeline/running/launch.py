@@ -13,6 +13,7 @@ from typing import Any
 from rlyard.pipeline.dvc.graph import Plan, check_targets, plan_run
 from rlyard.pipeline.dvc.input_links import link_inputs
 from rlyard.pipeline.dvc.reproducing import Reproducer
+from rlyard.pipeline.nightly.loop import before_run, before_stages
 from rlyard.pipeline.params.file import ParamsEdit, missing_blocks, parse_settings, tidy
 from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values, read_preset
@@ -38,10 +39,12 @@ def launch(
     settings: Sequence[str] = (),
     jobs: int | None = None,
     force: Sequence[str] = (),
+    is_unattended: bool = False,
 ) -> list[StageFailed] | None:
     """Bring `targets` up to date. Return the failures, or None if there was nothing to do.
 
-    The stages and groups in `force` run even if they are up to date or cached.
+    The stages and groups in `force` run even if they are up to date or cached. A run that
+    `is_unattended` takes in new data first, and its caller goes on with `after_run`.
     """
     turn_off_analytics()
     with contextlib.chdir(root), exclusive(root):
@@ -50,11 +53,15 @@ def launch(
             read_preset(root, preset)  # A wrong name is refused before params.yaml is touched.
             _tidy_params(root)
             values = preset_values(root, preset, values)
+        if is_unattended:
+            _tidy_params(root)
+            before_run(root, ParamsEdit(root, missing_blocks(root) | values).params.nightly)
         edit = ready_params(root, values)
         if (targets or force) and edit.changed:
             check_targets(root, [*targets, *force])
         edit.write_and_report()
         plan = plan_run(root, targets, force)
+        before_stages(root)
         if not plan.with_work():
             _record_skipped(root, plan)
             if any(journals_folder(root).glob("*")):  # Left by a crash, or by a server's absence.
@@ -79,7 +86,9 @@ def plan_for_flow(root: Path, targets: Sequence[str]) -> Plan:
     if (plan := _plans.pop((root, *targets), None)) and plan.graph.is_current():
         return plan
     ready_params(root).write()
-    return plan_run(root, targets)
+    plan = plan_run(root, targets)
+    before_stages(root)
+    return plan
 
 
 def _record_skipped(root: Path, plan: Plan) -> None:

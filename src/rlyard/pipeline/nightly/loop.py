@@ -1,0 +1,122 @@
+"""The steps before and after an unattended run's stages. Call them with the workspace locked."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlyard.pipeline.dvc.repair import drop_dead_locks
+from rlyard.pipeline.dvc.repository import explaining_dvc_errors, open_repo, stop_autostage
+from rlyard.pipeline.nightly.git import is_in_repository
+from rlyard.pipeline.nightly.new_data import NewData
+from rlyard.pipeline.nightly.outcomes import Outcome
+from rlyard.pipeline.nightly.records import keep_inputs, name_version, record_run
+from rlyard.pipeline.nightly.remotes import check_remotes, push_data, push_records
+from rlyard.pipeline.params.file import read_params, tidy
+from rlyard.pipeline.params.nightly import Nightly
+from rlyard.pipeline.params.schema import PARAMS
+from rlyard.system.errors import UserError
+from rlyard.system.secret_values import hide_secrets
+from rlyard.tracking import store
+
+log = logging.getLogger(__name__)
+
+# The failed steps of each unattended run that has begun, by its workspace.
+_failures: dict[Path, list[str]] = {}
+
+
+class StepsFailed(UserError):
+    """A step before or after the stages has failed. The others were still done."""
+
+
+@contextlib.contextmanager
+def _step(failures: list[str], name: str) -> Iterator[None]:
+    """Note a step's failure, and let the run go on."""
+    try:
+        with explaining_dvc_errors():
+            yield
+    except Exception as error:  # MLflow and each kind of remote have errors of their own.
+        log.debug("Could not %s.", name, exc_info=True)
+        cause = str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+        failures.append(hide_secrets(f"Could not {name}: {cause}"))
+
+
+def before_run(root: Path, nightly: Nightly | None = None) -> None:
+    """Take in new data. If a remote fails, the run uses the data at hand, and fails at its end.
+
+    `nightly` takes the place of the block in params.yaml.
+    """
+    for change in tidy(root):
+        print(f"In {PARAMS}, wrote {change}")
+    nightly = nightly or read_params(root).nightly
+    failures = _failures[root] = []
+    stop_autostage(root)
+    with open_repo(root) as repo, repo.scm_context(quiet=True):
+        check_remotes(repo, nightly)
+        drop_dead_locks(Path(repo.root_dir))
+        data = NewData(repo, nightly.dvc_remote)
+        data.follow_pointers()
+        if nightly.git_remote:
+            with _step(failures, f"pull new data from {nightly.git_remote}"):
+                data.follow_branch(nightly.git_remote)
+        if nightly.dvc_remote:
+            with _step(failures, "update the imported data"):
+                data.update_imports()
+    for failure in failures:
+        log.warning("%s The run goes on with the data that is here.", failure)
+
+
+def before_stages(root: Path) -> None:
+    """Keep a copy of the inputs for the record, if this run began with `before_run`."""
+    if root in _failures and is_in_repository(root):
+        with _step([], "keep the inputs"):  # Without the copy, the record takes the files later.
+            keep_inputs(root)
+
+
+def after_run(root: Path) -> Iterator[Outcome]:
+    """Record the run, register its best policies, push, and clean up.
+
+    A failure is raised at the end, as `StepsFailed`. Each step does whatever earlier runs left.
+    """
+    nightly, failures = read_params(root).nightly, _failures.pop(root, [])
+    commit, has_git = None, is_in_repository(root)
+    if has_git:
+        with _step(failures, "record the run, so nothing was registered"):
+            record, is_new = record_run(root)
+            commit = record.commit
+            said = "Recorded the run as" if is_new else "Nothing is new since the record"
+            yield Outcome(f"{said} {commit[:12]}.")
+    else:
+        yield Outcome("The run is not recorded, since the workspace is in no git repository.")
+    if commit or not has_git:
+        with _step(failures, "register the best policies"):
+            yield from _register(root, commit)
+    for remote, push, what in (
+        (nightly.dvc_remote, push_data, "the data of {} to the DVC remote"),
+        (nightly.git_remote, push_records, "{} to the git remote"),
+    ):
+        with _step(failures, f"push {what.format('the records')} {remote}"):
+            if remote and (count := push(root, remote)):
+                records = "1 record" if count == 1 else f"{count} records"
+                yield Outcome(f"Pushed {what.format(records)} {remote}.")
+    if nightly.keep_days is not None and not failures:  # What is not yet pushed must stay.
+        with _step(failures, "clean up"):
+            from rlyard.pipeline.nightly.clean_up import clean_up
+
+            yield from map(Outcome, clean_up(root, nightly.keep_days))
+    if failures:
+        raise StepsFailed("\n".join(failures))
+
+
+def _register(root: Path, commit: str | None) -> Iterator[Outcome]:
+    from mlflow import MlflowClient
+
+    from rlyard.pipeline.nightly.champions import register_best
+
+    yield from register_best(root, commit)
+    if commit:
+        client = MlflowClient(store.tracking_uri(root))
+        for version in client.search_model_versions(f"tag.git_commit = '{commit}'"):
+            name_version(root, commit, version.name, version.version)
