@@ -62,9 +62,8 @@ def git(
                 process.wait(5)
             process.kill()
             if isinstance(error, subprocess.TimeoutExpired):
-                raise GitError(
-                    f"git {arguments[0]} did not end in {seconds:g} seconds. {TIMEOUT} sets that limit."
-                ) from None
+                limit = f"{seconds:g} seconds, the limit that {TIMEOUT} sets"
+                raise GitError(f"git {arguments[0]} did not end in {limit}.") from None
             raise
     if process.returncode:
         said = " ".join(errors.decode(errors="replace").split())

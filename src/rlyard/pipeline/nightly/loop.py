@@ -61,6 +61,7 @@ def before_run(root: Path, nightly: Nightly | None = None) -> None:
         if nightly.git_remote:
             with _step(failures, f"pull new data from {nightly.git_remote}"):
                 data.follow_branch(nightly.git_remote)
+        data.fill_in_missing()
         if nightly.dvc_remote:
             with _step(failures, "update the imported data"):
                 data.update_imports()

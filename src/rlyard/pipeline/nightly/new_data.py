@@ -7,7 +7,7 @@ The workspace must be the current folder.
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -37,36 +37,41 @@ class NewData:
         self._repo, self._remote, self._objects = repo, remote, Objects(repo)
 
     def follow_pointers(self) -> None:
-        """Make each .dvc file and its data agree, by updating the one that is behind.
-
-        The data is behind if it is missing, or if `git pull` has brought a later .dvc file.
-        """
+        """Make each .dvc file and its data agree, by updating the one that is behind."""
         for stage in filter(is_pointer, data_stages(self._repo)):
-            for out in stage.outs:
-                if out.use_cache and out.hash_info and out.hash_name == "md5":
-                    self._catch_up(stage.relpath, os.path.relpath(out.fs_path), out.hash_info.value)
-            if stage.changed_outs() or stage.changed_stage():
-                refresh_pointer(stage)
+            if all(out.exists for out in stage.outs):
+                for path, md5 in _cached_outputs(stage).items():
+                    if self._is_behind(path, md5, stage.relpath):
+                        self._check_out(path, md5)
+                if stage.changed_outs() or stage.changed_stage():
+                    refresh_pointer(stage)
 
-    def _catch_up(self, pointer: str, path: str, md5: str) -> None:
+    def fill_in_missing(self) -> None:
+        """Write the data of each .dvc file that has none, as in a new clone."""
+        for stage in filter(is_pointer, data_stages(self._repo)):
+            for path, md5 in _cached_outputs(stage).items():
+                if not Path(path).exists():
+                    self._check_out(path, md5)
+
+    def _is_behind(self, path: str, md5: str, pointer: str) -> bool:
+        """Return whether data is an earlier commit's, as after `git pull` with no `dvc pull`."""
         present = PathHashes(self._repo).of(path)
-        if present and present.md5 == md5:
-            return
-        local = self._local_files([path])
-        if present:
-            changed = max(Path(each).stat().st_ctime_ns for each in (path, *local))
-            if changed > Path(pointer).stat().st_ctime_ns:
-                return
-            if not git_or_none(
-                Path(), "log", "-1", "--format=%H", f"-S{present.md5}", "--", pointer
-            ):
-                if self._objects.has(md5) or not self._remote:
-                    return  # No commit has this version, so it is an edit.
-                raise UserError(
-                    f"{path} has been edited here, and {pointer} names another new version. Keep "
-                    f"yours with `dvc add {path}`, or move it away to take the other."
-                )
-        wanted = self._files_of({path: md5})
+        if not present or present.md5 == md5:
+            return False
+        changed = max(Path(each).stat().st_ctime_ns for each in (path, *self._local_files([path])))
+        if self._objects.has(md5) and changed > Path(pointer).stat().st_ctime_ns:
+            return False
+        if git_or_none(Path(), "log", "-1", "--format=%H", f"-S{present.md5}", "--", pointer):
+            return True
+        if self._remote and not self._objects.has(md5):
+            raise UserError(
+                f"{path} has been edited here, and {pointer} names a version that is not here. "
+                f"Keep yours with `dvc add {path}`, or move it away to take the other."
+            )
+        return False
+
+    def _check_out(self, path: str, md5: str) -> None:
+        local, wanted = self._local_files([path]), self._files_of({path: md5})
         self._replace(local, wanted, local.keys() | wanted.keys())
         if is_folder(md5):
             Path(path).mkdir(parents=True, exist_ok=True)
@@ -85,16 +90,16 @@ class NewData:
         before, after = (_pointers_in(commit, folders) for commit in (base, theirs))
         changed = [name for name in before | after if before.get(name) != after.get(name)]
         old, new = (_texts(blobs, changed) for blobs in (before, after))
-        moved_to_git = blobs_in(Path(), theirs).keys()
-        prefix = prefix_of(Path())
-        old_outputs = {k: v for k, v in _outputs(old).items() if prefix + k not in moved_to_git}
-        self._merge(old_outputs, _outputs(new))
+        self._merge(_outputs(old), _outputs(new))
         for name in changed:
             self._write_pointer(name, new.get(name))
         git(Path(), "update-ref", taken_ref, theirs)
 
     def _merge(self, old: Files, new: Files) -> None:
         """Apply the difference between two versions of some outputs, file by file."""
+        for path in (*old, *new):
+            _check_is_data(path)
+        old = {path: md5 for path, md5 in old.items() if Path(path).exists()}
         local, hashes = self._local_files(old.keys() | new.keys()), PathHashes(self._repo)
         for path, md5 in (*old.items(), *new.items()):
             if (found := hashes.of(path)) and found.md5 == md5 and found.files is not None:
@@ -124,7 +129,7 @@ class NewData:
         if not file.exists():
             return
         stage = load_file(self._repo, name).stage
-        if text is None and not self._local_files(map(os.path.relpath, _paths_of(stage))):
+        if text is None and not self._local_files(_cached_outputs(stage)):
             file.unlink()
         elif is_pointer(stage):
             refresh_pointer(stage, is_local_edit=False)
@@ -153,7 +158,7 @@ class NewData:
                 f"`dvc update {edited[0]}` to replace yours."
             )
 
-    def _local_files(self, paths: Collection[str] | Iterator[str]) -> Files:
+    def _local_files(self, paths: Collection[str]) -> Files:
         hashes, files = PathHashes(self._repo), Files()
         for path in paths:
             if (found := hashes.of(path)) and found.files is None:
@@ -183,9 +188,7 @@ class NewData:
         """Write or delete these files, once all have arrived. What they held stays in the cache."""
         paths = [path for path in paths if wanted.get(path) != local.get(path)]
         for path in paths:
-            parts = Path(os.path.normpath(path)).parts
-            if Path(path).is_absolute() or {"..", ".git", ".dvc"}.intersection(parts):
-                raise UserError(f"A .dvc file names {path}, which is not the workspace's data.")
+            _check_is_data(path)
         self._download({path: wanted[path] for path in paths if path in wanted})
         now = self._local_files(paths)  # A download can take long.
         if edited := [path for path in paths if now.get(path) != local.get(path)]:
@@ -199,8 +202,14 @@ class NewData:
                 Path(path).unlink()
 
 
-def _paths_of(stage: Any) -> list[str]:
-    return [out.fs_path for out in stage.outs]
+def _check_is_data(path: str) -> None:
+    if Path(path).is_absolute() or {"..", ".git", ".dvc"}.intersection(Path(path).parts):
+        raise UserError(f"A .dvc file names {path}, which is not the workspace's data.")
+
+
+def _cached_outputs(stage: Any) -> Files:
+    cached = (out for out in stage.outs if out.use_cache and out.hash_name == "md5")
+    return {os.path.relpath(out.fs_path): out.hash_info.value for out in cached if out.hash_info}
 
 
 def _fetch_branch(remote: str) -> str | None:
@@ -209,7 +218,8 @@ def _fetch_branch(remote: str) -> str | None:
     if branch := git_or_none(Path(), "symbolic-ref", "--quiet", "HEAD"):
         key = f"branch.{branch.removeprefix('refs/heads/')}"
         is_followed = git_or_none(Path(), "config", f"{key}.remote") == remote
-        names.insert(0, (is_followed and git_or_none(Path(), "config", f"{key}.merge")) or branch)
+        followed = git_or_none(Path(), "config", f"{key}.merge") if is_followed else None
+        names.insert(0, followed or branch)
     offered = git(Path(), "ls-remote", "--", remote, *names).split()[1::2]
     if not (name := next((each for each in names if each in offered), None)):
         return None

@@ -14,6 +14,8 @@ from rlyard.pipeline.dvc.objects import Objects
 from rlyard.pipeline.lock_file import LOCK
 from rlyard.pipeline.nightly.git import blobs_in, git, prefix_of
 from rlyard.pipeline.nightly.used_files import INPUTS, UsedFiles, is_below
+from rlyard.system.errors import UserError
+from rlyard.system.files import file_md5
 from rlyard.system.secret_values import hide_secrets
 
 # These two files exist in records only.
@@ -99,6 +101,8 @@ class RecordTree:
         return file
 
     def _content_for_git(self, path: str) -> Path:
+        if file_md5(self._file(path)) != self.files[path]:
+            raise UserError(f"{path} changed before it could be stored. Run it again.")
         if not (path == LOCK or _MAY_HOLD_A_LOGIN.fullmatch(path)):
             return self._file(path)
         text = self._file(path).read_bytes().decode(errors="surrogateescape")
