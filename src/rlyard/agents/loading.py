@@ -42,6 +42,8 @@ def policy_from(path: str | os.PathLike[str], config: dict[str, Any], device: st
         raise UserError(
             f"{path} is a TensorFlow SavedModel. See docs/guides/tf-agents.md to play it."
         )
+    if algorithm in BUILT_IN:  # A plain rule's folder only names it.
+        return BUILT_IN[algorithm]()
     if algorithm not in (OWN, *trainable()):
         hint = suggestion(algorithm, trainable())
         raise UserError(f"{Path(path) / CONFIG}: unknown algorithm {algorithm}. {hint}")

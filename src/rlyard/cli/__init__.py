@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from rlyard.cli import data
+from rlyard.cli import champions, data
 from rlyard.cli.control import control
 from rlyard.cli.policies import export, simulate
 from rlyard.cli.records import records, restore
@@ -37,6 +37,7 @@ app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_
     python
 )
 app.add_typer(data.app, name="data")
+app.add_typer(champions.app, name="champion")
 
 
 def _print_version(asked: bool) -> None:

@@ -15,7 +15,7 @@ from rlyard.system.seeding import seed_global_generators
 from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.loading import scorer_for
-from rlyard.tasks.scorer import Played
+from rlyard.tasks.scorer import Played, Sample
 
 _MOST_REFEREES = 8  # Each may start a process with a simulator of its own.
 
@@ -32,6 +32,13 @@ class Entrant:
 def validation_score(task: Task, policy: Policy) -> float:
     with closing(task.make_env("validation")) as env:
         return float(scorer_for(task).play(env, policy, "validation").measures["score"] or 0)
+
+
+def validation_sample(task: Task, policy: Policy) -> Sample:
+    """Play the validation split as `evaluate` does, and return the score in parts."""
+    with closing(task.make_scoring_env("validation")) as env:
+        seed_global_generators(0, "evaluate", "validation")
+        return scorer_for(task).sample(env, policy)
 
 
 def chosen_entrant(

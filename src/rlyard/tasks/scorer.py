@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import BatchEnv, Policy
@@ -17,6 +19,25 @@ class Played(NamedTuple):
     # The referee replays the episode on an independent simulator, in another thread, and returns
     # that score. It raises if the two disagree, and gives up once the event is set.
     referee: Callable[[threading.Event], float] | None = None
+
+
+class Sample(NamedTuple):
+    """A validation score in parts, whose spread shows how far two scores differ by chance."""
+
+    # (parts,), or (models, parts) on an estimated task. Their mean is the score.
+    parts: np.ndarray
+    unit: str  # What a part is. "days" are in order of time, and any other parts are independent.
+    labels: Sequence[int] = ()  # Each part's number, of the kind that `training_labels` gives.
+    doubt: str = ""  # Why no comparison on this task can be trusted.
+
+    @property
+    def score(self) -> float:
+        return float(self.parts.mean())
+
+    def only(self, mask: np.ndarray) -> Sample:
+        return self._replace(
+            parts=self.parts[..., mask], labels=np.array(self.labels)[mask].tolist()
+        )
 
 
 class Scorer:
@@ -32,6 +53,15 @@ class Scorer:
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
         return Played({"score": mean_score(env, policy)})
+
+    def sample(self, env: BatchEnv, policy: Policy) -> Sample:
+        """Play the validation split, and return the score of each of its episodes."""
+        self.play(env, policy, "validation")
+        return Sample(np.array([result["score"] or 0 for result in env.results()]), "episodes")
+
+    def training_labels(self) -> Sequence[int]:
+        """Return the rising numbers of train's parts, if new data may move some into validation."""
+        return ()
 
     def conclude(self, config: Any, make_chosen: Callable[[], Policy]) -> dict[str, Any]:
         """Return more facts for the report, from the task's block and the chosen controller."""

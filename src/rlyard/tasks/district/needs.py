@@ -20,6 +20,7 @@ class Needs:
 
     def __init__(self, district: District, engine: RealEngine) -> None:
         self._engine, self._buildings = engine, len(district.buildings)
+        self._rows = district.rows
         self.cars = Cars(engine.stays, district.rows - 1, self._buildings) if engine.stays else None
         self.rooms = Rooms(district, engine.hvac) if engine.hvac else None
         self.appliances = Appliances(engine.cycles, self._buildings) if engine.cycles else None
@@ -33,6 +34,7 @@ class Needs:
 
     def reset(self, copies: int) -> None:
         self._copies = copies
+        self.unmet_kwh = np.zeros((self._rows, copies))  # By row, for all buildings together.
         for need in (self.cars, self.rooms, self.appliances):
             if need:
                 need.reset(copies)
@@ -46,6 +48,7 @@ class Needs:
             kwh += self.rooms.step(row, self._engine.indoors(row))
         if self.appliances:
             kwh += self.appliances.step(row, self._engine.has_started)
+        self.unmet_kwh[row] = kwh.sum(axis=1)
         return kwh
 
     def score(self, scorer: Scorer, net: np.ndarray, copy: int) -> dict[str, float | None]:

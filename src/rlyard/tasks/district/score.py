@@ -36,17 +36,19 @@ class Scorer:
     def costs(self, net: np.ndarray) -> Costs:
         net = np.ascontiguousarray(net)  # The order of a sum, and so its rounding, follows layout.
         district = np.einsum("tb->t", net)
-        starts = np.arange(0, len(district), self.block_rows)
-        means = np.add.reduceat(district, starts) / np.diff(starts, append=len(district))
-        peaks = np.maximum.reduceat(district, starts)
-        # A block in which the district never imports has no load factor, and costs nothing.
-        load_factors = np.divide(means, peaks, out=np.ones_like(means), where=peaks > 0)
         return Costs(
             price=float(np.maximum(np.einsum("tb,tb->t", self.price, net), 0).sum()),
             emission=float(np.maximum(self.carbon * net, 0).sum()),
             ramping=float(np.abs(np.diff(district)).sum()),
-            load_factor=float(np.mean(1 - load_factors)),
+            load_factor=float(np.mean(1 - self._load_factors(district))),
         )
+
+    def _load_factors(self, district: np.ndarray) -> np.ndarray:
+        starts = np.arange(0, len(district), self.block_rows)
+        means = np.add.reduceat(district, starts) / np.diff(starts, append=len(district))
+        peaks = np.maximum.reduceat(district, starts)
+        # A block in which the district never imports has no load factor, and costs nothing.
+        return np.divide(means, peaks, out=np.ones_like(means), where=peaks > 0)
 
     def score(self, net: np.ndarray) -> dict[str, float | None]:
         """Return the score and its terms, each of which is a cost divided by its idle value.
@@ -59,6 +61,16 @@ class Scorer:
         )
         terms = {"price": price, "emission": emission, "grid": _mean(ramping, load_factor)}
         return terms | {"score": _mean(*terms.values())}
+
+    def by_row(self, net: np.ndarray) -> np.ndarray:
+        """Return what each row adds to the score. A block's load factor falls on its first row."""
+        weights, district = self.weights(), net.sum(axis=1)
+        parts = weights.price * np.maximum((self.price * net).sum(axis=1), 0)
+        parts += weights.emission * np.maximum(self.carbon * net, 0).sum(axis=1)
+        parts[1:] += weights.ramping * np.abs(np.diff(district))
+        losses = 1 - self._load_factors(district)
+        parts[:: self.block_rows] += weights.load_factor * losses / len(losses)
+        return parts
 
     def score_with_needs(
         self,

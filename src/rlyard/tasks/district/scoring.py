@@ -26,7 +26,7 @@ from rlyard.tasks.district.sets import DistrictSets, parts_of
 from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.interface import BatchEnv, Policy, ignores_rewards
 from rlyard.tasks.rollout import Outcome, play
-from rlyard.tasks.scorer import Played, Scorer
+from rlyard.tasks.scorer import Played, Sample, Scorer
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +64,20 @@ def _check_unchanged(reward: AnyReward) -> None:
         )
 
 
+def _daily_scores(env: DistrictEnv) -> np.ndarray:
+    """Return a value for each day of the finished episode. Their mean is its score."""
+    net = env.net_consumption()[:, 0]
+    comfort = env.comfort_scorer
+    rows = comfort.by_row(net, env.comfort()) if comfort else env.scorer.by_row(net)
+    # The terms for unmet needs fall on the rows in which they went unmet.
+    unmet = env.needs.unmet_kwh[:, 0] if env.needs else np.zeros(len(rows))
+    shares = unmet / unmet.sum() if unmet.sum() > 0 else np.full(len(rows), 1 / len(rows))
+    rows = rows + shares * ((env.results()[0]["score"] or 0) - rows.sum())
+    each_day = max(round(24 / env.district.hours_per_row), 1)
+    starts = each_day * np.arange(max(len(rows) // each_day, 1))
+    return np.add.reduceat(rows, starts) * len(starts)
+
+
 class DistrictScorer(Scorer):
     """Scores controllers on a district, and has the real CityLearn confirm the scores.
 
@@ -90,6 +104,12 @@ class DistrictScorer(Scorer):
         referee = partial(self._replay, agent, [*map(copy.copy, parts)], outcome.actions)
         bills = bills_of(parts[0]) if len(parts) == 1 else {}
         return Played(measures | bills, self.details(parts, watched), None if is_real else referee)
+
+    def sample(self, env: BatchEnv, policy: Policy) -> Sample:
+        """Return the score by day. Buildings and sets share their weather, so aren't parts."""
+        assert isinstance(env, DistrictEnv | DistrictSets)
+        play_as_trained(env, policy)
+        return Sample(np.mean([_daily_scores(each) for each in parts_of(env)], axis=0), "days")
 
     def details(self, parts: Sequence[DistrictEnv], watched: Watched) -> dict[str, Any]:
         return outcome_of(parts[0], watched)

@@ -7,7 +7,7 @@ from typing import Any
 from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.logs.task import LogsTask
 from rlyard.tasks.rollout import play
-from rlyard.tasks.scorer import Played, Scorer
+from rlyard.tasks.scorer import Played, Sample, Scorer
 
 WORST_ERROR = 0.5  # As a share of the spread of what is predicted.
 
@@ -32,3 +32,9 @@ class LogsScorer(Scorer):
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
         (result,) = play(env, policy).results
         return Played({name: float(value or 0) for name, value in result.items()})
+
+    def sample(self, env: BatchEnv, policy: Policy) -> Sample:
+        """Return each episode's return in each model. All the models start from the same states."""
+        returns = play(env, policy).returns.reshape(-1, self.task.facts["episodes"])
+        is_bad = bool(model_warning(self.task.facts))
+        return Sample(returns, "episodes", doubt="the model predicts the logs badly" * is_bad)

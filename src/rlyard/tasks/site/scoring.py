@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.rollout import play
-from rlyard.tasks.scorer import Played, Scorer
-from rlyard.tasks.site.bills import Amounts, daily_amounts, unaided_amounts
+from rlyard.tasks.scorer import Played, Sample, Scorer
+from rlyard.tasks.site.bills import Amounts, daily_amounts, daily_costs, unaided_amounts
+from rlyard.tasks.site.calendar import month_of
 from rlyard.tasks.site.config import SiteConfig
 from rlyard.tasks.site.description import CAPACITY, Site
 from rlyard.tasks.site.env import SiteEnv
@@ -21,6 +22,7 @@ from rlyard.tasks.site.splitting import YEAR
 from rlyard.tasks.site.task import SiteTask
 
 FORMAT_VERSION = 2
+_FEWEST_MONTHS = 4
 
 
 class SiteScorer(Scorer):
@@ -77,6 +79,30 @@ class SiteScorer(Scorer):
             },
         }
         return Played(result | {"bill": float(amounts["bill"].sum())}, details)
+
+    def sample(self, env: BatchEnv, policy: Policy) -> Sample:
+        """Return the cost of each day, on the site as it is, with its batteries.
+
+        A month's peak charge is one event. So months are the parts if there are enough of them,
+        and otherwise the whole charge falls on its month's first day.
+        """
+        assert isinstance(env, SiteEnv)
+        play(env, policy)
+        costs, days = (
+            daily_costs(env.site, env.period, env.flows, env.context.equipment),
+            env.period.days,
+        )
+        total, peaks = costs["cost"].sum(axis=1), costs["peak_charge"].sum(axis=1)
+        firsts = np.unique(month_of(days), return_index=True)[1]
+        if env.site.peak_price and len(firsts) >= _FEWEST_MONTHS:
+            months = np.add.reduceat(total, firsts) * len(firsts) / len(days)
+            return Sample(months, "months", days[firsts].tolist())
+        total -= peaks
+        total[firsts] += np.add.reduceat(peaks, firsts)
+        return Sample(total, "days", days.tolist())
+
+    def training_labels(self) -> Sequence[int]:
+        return self.task.days["train"].tolist()
 
     def conclude(self, config: SiteConfig, make_chosen: Callable[[], Policy]) -> dict[str, Any]:
         currency = config.currency or ("" if config.data else "$")

@@ -61,6 +61,42 @@ class ComfortScorer:
         terms["unserved_energy"] = _mean_share(unserved * outage, comfort.expected * outage)
         return terms | {"score": sum(WEIGHTS[name] * (terms[name] or 0) for name in WEIGHTS)}
 
+    def by_row(self, net: np.ndarray, comfort: Comfort) -> np.ndarray:
+        """Return what each row adds to the score. A period's term falls on its first row."""
+        uncomfortable, outage = self.is_uncomfortable(comfort.temperature), comfort.outage > 0
+        ours, theirs = (np.maximum(self.carbon * each, 0) for each in (net, comfort.baseline))
+        unserved = comfort.expected - comfort.served
+        terms = {
+            "discomfort": _shares(uncomfortable, self.occupied),
+            "emission": _shares(ours, theirs),
+            "outage_discomfort": _shares(uncomfortable & outage, self.occupied & outage),
+            "unserved_energy": _shares(unserved * outage, comfort.expected * outage),
+        }
+        costs, baseline = _grid_rows(net.sum(axis=1)), grid_costs(comfort.baseline.sum(axis=1))
+        terms |= {name: costs[name] / baseline[name] for name in costs if baseline[name]}
+        return np.sum([WEIGHTS[name] * rows for name, rows in terms.items()], axis=0)
+
+
+def _grid_rows(district: np.ndarray) -> dict[str, np.ndarray]:
+    """Return what each row adds to each of `grid_costs`."""
+    load_factor, daily_peak, peak = np.zeros((3, len(district)))
+    days = np.arange(0, len(district), 24)
+    peaks = np.maximum.reduceat(district, days)
+    means = np.add.reduceat(district, days) / np.diff(days, append=len(district))
+    counted = peaks != 0
+    load_factor[days[counted]] = (1 - means[counted] / peaks[counted]) / max(counted.sum(), 1)
+    daily_peak[days] = peaks / len(days)
+    years = np.arange(0, len(district), 8760)
+    peak[years] = np.maximum.reduceat(district, years) / len(years)
+    ramping = np.abs(np.diff(district, prepend=district[0]))
+    return {"ramping": ramping, "load_factor": load_factor, "daily_peak": daily_peak, "peak": peak}
+
+
+def _shares(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Return what each row adds to `_mean_share`."""
+    wholes = whole.sum(axis=0)
+    return (part[:, wholes > 0] / wholes[wholes > 0]).sum(axis=1) / max((wholes > 0).sum(), 1)
+
 
 def grid_costs(district: np.ndarray) -> dict[str, float]:
     """Return the ramping, load factor and peaks of a district's net consumption, (rows,).
