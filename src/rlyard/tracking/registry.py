@@ -22,7 +22,7 @@ from rlyard.system.errors import UserError
 from rlyard.tasks.interface import Context
 from rlyard.tracking import store
 from rlyard.tracking.aliases import CHAMPION, FORMAT_TAG, FORMAT_VERSION, Aliases
-from rlyard.tracking.delivery import JournalUploader
+from rlyard.tracking.linked_delivery import LinkingUploader
 
 # Tags of a version: the id of the logged model with its files, and of the run that trained it.
 LOGGED_MODEL, TRAINING_RUN = "logged_model", "training_run"
@@ -63,7 +63,7 @@ class Registry:
 
     def __init__(self, root: Path, task: str) -> None:
         # Creates the store, or updates its paths if the workspace has moved.
-        self.uploader = uploader = JournalUploader(root)
+        self.uploader = uploader = LinkingUploader(root)
         self.client, self._experiment = uploader.client, uploader.experiment
         self.root, self.task, self.name = root, task, store.model_name(root, task)
         self._owner = {store.WORKSPACE_TAG: uploader.workspace}
