@@ -13,7 +13,7 @@ from commands import call, mlflow_runs, started, wait_until
 from toy_pipeline import hooks, toy_workspace
 from webhook import saving_blocks, webhook
 
-from rlyard.pipeline.nightly.notices import named_blocks
+from rlyard.pipeline.nightly.notices import named_blocks, read_settings
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 
@@ -74,8 +74,10 @@ def test_the_blocks_are_found_in_broken_params_and_forgotten_only_on_purpose(roo
     for broken in (text.replace("notify:", "notfy:"), text.replace("notify:", "notify: ["), ""):
         file.write_text(broken or "\0")
         assert named_blocks(root) == team
-    file.unlink()
-    assert named_blocks(root) == team
+    file.write_text(text.replace("name: null", "name: north"))
+    assert read_settings(root).name == "north"
+    file.write_text("seeds: [0, 1\n")
+    assert (read_settings(root).name, named_blocks(root)) == ("north", team)
     file.write_text(re.sub(r"^nightly:.*?\n\n", "", text, flags=re.M | re.S))
     assert named_blocks(root) == []
 

@@ -181,7 +181,7 @@ def fill_in(address: str) -> Login:
 
 _SECRET_VARIABLE = re.compile(
     r"(^|_)(\w*PASS(WORD|WD|PHRASE)|SECRET|TOKEN|AUTH_STRING|CONNECTION_STRING|WEBHOOK(_URL)?"
-    r"|(API|ACCESS|ACCOUNT|PRIVATE|SECRET)_?KEY)$",
+    r"|(API)?KEY)$",
     re.IGNORECASE,
 )
 _SHORTEST_VALUE = 6  # Hiding a shorter one would garble ordinary words and numbers.

@@ -32,7 +32,8 @@ def journals_folder(root: Path) -> Path:
 
 
 def _new_folder(root: Path, stage: str) -> Path:
-    folder = journals_folder(root) / f"{time.time_ns()}-{stage.partition('@')[0]}"
+    name = stage.partition("@")[0].rpartition("/")[2]  # A subfolder's stage is sub/dvc.yaml:name.
+    folder = journals_folder(root) / f"{time.time_ns()}-{name}"
     folder.mkdir(parents=True)
     return folder
 

@@ -10,16 +10,19 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
 
 from rlyard.pipeline.params.document import parse_yaml
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.schema import PARAMS
 from rlyard.pipeline.paths import STATE
 from rlyard.system.errors import UserError
-from rlyard.system.files import read_json, read_text, write_json
+from rlyard.system.files import read_text, write_json
 from rlyard.system.secret_values import SecretFilter
 from rlyard.tracking.stage_output import one_line
+from rlyard.tracking.workspace_name import workspace_name
 
 NOTICES = STATE / "notices"
 PATIENCE_SECONDS = 30.0
@@ -54,19 +57,34 @@ def _describe(error: BaseException) -> str:
     return str(error) if is_ours else f"{type(error).__name__}: {error}"
 
 
-def named_blocks(root: Path) -> list[str]:
-    """Return the names in `nightly.notify`. If params.yaml hides them, return the last known."""
+class Settings(BaseModel):
+    """These are the blocks that get a workspace's notices, and its name in them."""
+
+    format_version: Literal[1] = 1
+    notify: list[str] = []
+    name: str = ""
+
+
+def read_settings(root: Path) -> Settings:
+    """Return the settings. What a broken params.yaml hides is taken from the last reading."""
     try:
-        remembered = list(map(str, read_json(root / _LAST_SETTINGS)["notify"]))
-    except (ValueError, OSError, LookupError, TypeError):
-        remembered = []
+        last = Settings.model_validate_json((root / _LAST_SETTINGS).read_bytes())
+    except (ValueError, OSError):
+        last = Settings()
     names = _names_in_params(root)
     if names is None:
-        names = [] if not remembered or _has_valid_params(root) else remembered
-    if names != remembered:
+        names = [] if not last.notify or _has_valid_params(root) else last.notify
+    settings = Settings(notify=names, name=last.name)
+    with contextlib.suppress(UserError, OSError):
+        settings.name = workspace_name(root) if names else ""
+    if settings != last:
         with contextlib.suppress(OSError):
-            write_json(root / _LAST_SETTINGS, {"format_version": 1, "notify": names})
-    return names
+            write_json(root / _LAST_SETTINGS, settings.model_dump())
+    return settings
+
+
+def named_blocks(root: Path) -> list[str]:
+    return read_settings(root).notify
 
 
 def _names_in_params(root: Path) -> list[str] | None:
@@ -130,9 +148,9 @@ def send(root: Path, notice: Notice) -> list[str]:
 
     No block is tried twice, since one that gave no answer may have delivered the notice.
     """
-    if not (names := named_blocks(root)):
+    if not (names := (settings := read_settings(root)).notify):
         return []
-    subject = f"rlyard, {_workspace_name(root)}: {notice.event}"
+    subject = f"rlyard, {settings.name or root.name}: {notice.event}"
     text = one_line(notice.text, secret_filter(root))
     body = "\n".join([text, f"Workspace: {root}", *filter(None, notice.links)])
     problems = dict.fromkeys(names, f"it gave no answer in {PATIENCE_SECONDS:g} s")
@@ -159,10 +177,6 @@ def send(root: Path, notice: Notice) -> list[str]:
 
 def _printable(name: str) -> str:
     return name if name.count("/") <= 1 else "an address"
-
-
-def _workspace_name(root: Path) -> str:
-    return root.name
 
 
 def _notify(block: Any, subject: str, body: str) -> None:

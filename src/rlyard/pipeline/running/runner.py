@@ -122,6 +122,7 @@ class Runner:
         """Turn any error into the stage's failure, and add it to the stage's log."""
         log = LOGS / f"{stage}.log"
         try:
+            (self._root / log).parent.mkdir(parents=True, exist_ok=True)  # A name may hold a path.
             yield
         except StageFailed:
             raise
@@ -193,8 +194,8 @@ class Runner:
             else:
                 for command in _enforce_cmd_list(built.cmd):
                     words = _make_cmd(get_executable(), command)
-                    start = functools.partial(self._processes.command, words, folder=built.wdir)
-                    self._follow(stage.name, start, variables, log)
+                    shell = functools.partial(self._processes.command, words, folder=built.wdir)
+                    self._follow(stage.name, shell, variables, log)
             return Lineage(**read_json(used)) if used.exists() else None
 
     def _follow(
