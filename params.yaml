@@ -115,6 +115,7 @@ evaluate:                       # Every controller is scored on every split.
 compute:
   device: auto                  # auto (CUDA when it is present), cpu or cuda.
   threads: 1                    # The threads of each training stage. Another number gives other weights.
+  deterministic: true           # On a GPU, use only kernels that repeat, so that one seed gives one result.
   stage_timeout: null           # The seconds that a stage may take. null is no limit, or 24 hours if scheduled.
 
 nightly:                        # What a scheduled run, or `rlyard run --register`, does beside training.

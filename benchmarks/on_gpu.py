@@ -5,7 +5,8 @@
 Run it from a checkout. It makes its own data, and needs torch, NumPy, Numba and SciPy, with these
 small wheels and what they require: charset-normalizer, gymnasium, nvidia-ml-py, pillow,
 platformdirs, psutil, pydantic, ruamel.yaml, safetensors and threadpoolctl. `--device cpu` tries the
-script itself, and gives the CPU's times.
+script itself, and gives the CPU's times. `--any-kernels` runs as `compute.deterministic: false`
+does, to show what deterministic kernels cost.
 
 The three APGs' gradients pass through the three differentiable simulators, and so check those.
 """
@@ -40,6 +41,7 @@ from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import restore_training, save_training
 from rlyard.system.cores import limit_threads
+from rlyard.system.determinism import deterministic_kernels
 from rlyard.system.devices import choose_device, describe_device
 from rlyard.system.settings import merged
 from rlyard.tasks.district import KIND as DISTRICT
@@ -47,7 +49,7 @@ from rlyard.tasks.features.definition import without_features
 from rlyard.tasks.rollout import context_for_policy, transitions
 from rlyard.tracking.telemetry import Telemetry
 
-MOST_STALLS, ACTION_TOLERANCE, TIMED_SECONDS = 2, 0.01, 3
+MOST_STALLS, ACTION_TOLERANCE, TIMED_SECONDS, REPEATED_UPDATES = 2, 0.01, 3, 5
 
 
 class Case(NamedTuple):
@@ -152,7 +154,18 @@ def action_gap(name: str, folder: Path, device: str) -> float:
     return float(np.max(gaps))
 
 
-def check(name: str, device: torch.device, scratch: Path) -> bool:
+def repeats(name: str, device: str, scratch: Path) -> bool:
+    """Return whether the same seed twice gives the same weights, to the last bit."""
+    weights = []
+    for _ in range(2):
+        update = first_update(trainer := trainer_for(name, {}, device, scratch))
+        for _ in range(REPEATED_UPDATES):
+            update()
+        weights.append([each.cpu() for each in trainer.networks.state_dict().values()])
+    return all(map(torch.equal, *weights))
+
+
+def check(name: str, device: torch.device, scratch: Path, must_repeat: bool) -> bool:
     changes, tolerance = {"dropout": 0.0} if name == "dt" else {}, CASES[name].tolerance
     first_update(on_cpu := trainer_for(name, changes, "cpu", scratch))
     update = first_update(trainer := trainer_for(name, changes, str(device), scratch))
@@ -165,9 +178,11 @@ def check(name: str, device: torch.device, scratch: Path) -> bool:
     trainer.current_policy().save(scratch / name)
     actions = action_gap(name, scratch / name, str(device))
     is_right = (tolerance is None or gap <= tolerance) and actions <= ACTION_TOLERANCE
-    is_right = is_right and stalls <= MOST_STALLS
+    is_same = repeats(name, str(device), scratch)
+    is_right = is_right and stalls <= MOST_STALLS and (is_same or not must_repeat)
     gradient = "Not comparable" if tolerance is None else f"{gap:.1e}"
-    print(f"| `{name}` | {gradient} | {actions:.1e} | {stalls} | {'yes' if is_right else 'NO'} |")
+    cells = f"{gradient} | {actions:.1e} | {stalls} | {'the same' if is_same else 'OTHERS'}"
+    print(f"| `{name}` | {cells} | {'yes' if is_right else 'NO'} |")
     return is_right
 
 
@@ -187,17 +202,24 @@ def main() -> None:
     parser.add_argument(
         "--sizes", nargs="*", default=["default", "paper"], choices=["default", "paper"]
     )
+    parser.add_argument("--any-kernels", action="store_true", help="as deterministic: false does")
     arguments = parser.parse_args()
     if unknown := set(arguments.learners) - set(CASES):
         parser.error(f"there is no learner {unknown.pop()}")
     names, device = arguments.learners or list(CASES), choose_device(arguments.device)
+    must_repeat = not arguments.any_kernels
     limit_threads(1)
     torch.backends.cudnn.allow_tf32 = False  # So that the LSTMs can be compared.
     print(f"{describe_device(device)}, torch {torch.__version__}\n")
     samples: list[Mapping[str, float]] = []
-    with tempfile.TemporaryDirectory() as folder, Telemetry(lambda _, own: samples.append(own)):
-        print("| Learner | Gradient's gap | Actions' gap | Stalls | Right |\n|---|---|---|---|---|")
-        failed = [name for name in names if not check(name, device, Path(folder))]
+    with (
+        deterministic_kernels(device.type, must_repeat),
+        tempfile.TemporaryDirectory() as folder,
+        Telemetry(lambda _, own: samples.append(own)),
+    ):
+        print("| Learner | Gradient's gap | Actions' gap | Stalls | A seed's weights | Right |")
+        print("|---" * 6 + "|")
+        failed = [name for name in names if not check(name, device, Path(folder), must_repeat)]
         print(
             f"\n| Learner | Size | An update on one core | On {device} | Times |\n"
             + "|---" * 5

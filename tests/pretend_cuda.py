@@ -8,6 +8,9 @@ a real GPU, it is an error to compute with tensors of both devices, to give one 
 or to draw with the other device's generator. Kernels, mixed precision and CUDA's own random state
 are not imitated: both devices draw from the CPU's, so a run gives the numbers that it gives there.
 
+In torch's deterministic mode, it raises for the operations that `use_deterministic_algorithms`
+documents as having no deterministic kernel on CUDA.
+
 `with pretend_cuda() as stalls` gives a list that grows by a line for each call that would wait for
 the GPU: reading a value, a shape that depends on values, or a copy that is not `non_blocking`.
 """
@@ -209,6 +212,55 @@ def _index_stalls(index):
     return index.dtype == torch.bool or _names_gpu(index) == (index.ndim == 0)
 
 
+def _argument(args, kwargs, place, name):
+    return args[place] if len(args) > place else kwargs.get(name)
+
+
+def _always(args, kwargs):
+    return True
+
+
+def _one_of(place, name, *values):
+    return lambda args, kwargs: _argument(args, kwargs, place, name) in values
+
+
+# By the start of a function's name: whether a call has no deterministic kernel.
+_UNREPEATABLE = {
+    **dict.fromkeys(("nll_loss", "max_unpool", "put", "histc"), _always),
+    # With classes as its targets, and not probabilities, it is `nll_loss`.
+    "cross_entropy": lambda args, kwargs: args[0].shape != args[1].shape,
+    "bincount": lambda args, kwargs: _argument(args, kwargs, 1, "weights") is not None,
+    "scatter_reduce": _one_of(4, "reduce", "prod", "amax", "amin"),
+}
+_UNREPEATABLE_GRADIENT = {
+    **dict.fromkeys(("avg_pool3d", "adaptive_avg_pool", "adaptive_max_pool"), _always),
+    **dict.fromkeys(("fractional_max_pool", "grid_sample"), _always),
+    "interpolate": _one_of(3, "mode", "linear", "bicubic", "trilinear"),
+    "pad": _one_of(2, "mode", "reflect"),
+    "embedding_bag": _one_of(6, "mode", "max"),
+}
+
+
+def _refuse_if_unrepeatable(name, args, kwargs, result):
+    def is_listed(rules):
+        return any(name.startswith(start) and rule(args, kwargs) for start, rule in rules.items())
+
+    def refuse(operation):
+        if torch.get_deterministic_debug_mode() == 2:  # That is on, and not just warning.
+            raise RuntimeError(
+                f"{operation} does not have a deterministic implementation, but you set "
+                "'torch.use_deterministic_algorithms(True)'."
+            )
+
+    if not name.startswith((*_UNREPEATABLE, *_UNREPEATABLE_GRADIENT)):
+        return
+    output = next(_tensors_in(result))
+    if _names_gpu(output) and is_listed(_UNREPEATABLE):
+        refuse(f"{name}_cuda")
+    if _names_gpu(output) and output.requires_grad and is_listed(_UNREPEATABLE_GRADIENT):
+        output.register_hook(lambda _: refuse(f"{name}_backward_cuda"))
+
+
 class _TwoDevices(TorchFunctionMode):
     def __init__(self):
         super().__init__()
@@ -217,6 +269,7 @@ class _TwoDevices(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = function.__name__, kwargs or {}
         result = _RULES.get(name, _compute)(function, *args, **kwargs)
+        _refuse_if_unrepeatable(name, args, kwargs, result)
         if _stalls(name, args, kwargs, result):
             caller = traceback.extract_stack(limit=2)[0]
             # Clipping asks C++ for the gradients' device, and is told the real one.

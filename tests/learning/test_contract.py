@@ -25,6 +25,7 @@ from rlyard.export.onnx_graph import export_policy
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
+from rlyard.system.determinism import deterministic_kernels
 from rlyard.system.errors import UserError
 from rlyard.system.local_ray import local_ray
 from rlyard.system.settings import merged
@@ -249,7 +250,10 @@ def assert_bad_inputs_are_caught(controller, observations, rewards):
 
 
 def test_its_tensors_stay_on_their_device(learner, tmp_path):
-    """Through training, a checkpoint, resuming, saving, loading and acting, with few stalls."""
+    """Through training, a checkpoint, resuming, saving, loading and acting, with few stalls.
+
+    It also uses no operation that lacks a deterministic kernel there.
+    """
     on_cpu, by_update = learner.uninterrupted(), []
 
     def count_stalls(trainer):
@@ -262,7 +266,7 @@ def test_its_tensors_stay_on_their_device(learner, tmp_path):
 
         setattr(trainer, learner.toy.update, counted)
 
-    with pretend_cuda() as stalls:
+    with pretend_cuda() as stalls, deterministic_kernels("cuda"):
         options = {
             "stop_at_log": len(on_cpu.logs) - 1,
             "watch": learner.toy.update and count_stalls,

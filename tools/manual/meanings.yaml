@@ -50,6 +50,7 @@ pipeline.params.schema.Train:
 pipeline.params.compute.Compute:
   device: Where training runs. `auto` takes CUDA when it is present.
   threads: The CPU threads of each training stage. Another number gives other weights.
+  deterministic: Whether training on a GPU uses only [kernels that repeat](../guides/gpu.md#repeating-a-seed). It changes nothing on the CPU.
   stage_timeout: The seconds that a stage may take. null is no limit, or 24 hours in a scheduled run.
 pipeline.params.nightly.Nightly:
   name: This workspace's name on a shared MLflow server. null makes one up once.

@@ -19,6 +19,7 @@ from rlyard.learning.job import NoSimulator, TrainingJob
 from rlyard.learning.levels import LevelKeeper
 from rlyard.learning.metrics import Log
 from rlyard.learning.trainer import Trainer
+from rlyard.system.determinism import deterministic_kernels
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.files import folder_hash
 from rlyard.tasks.contract import Task, read_task
@@ -49,6 +50,7 @@ class LearnerRun:
     recorded: Sequence[str] | None = None  # With `logs` among those: the parts that are not logs.
     levels: Path | None = None  # Where to keep its improving policies, for `collect`.
     task_features: Choice = None
+    deterministic: bool = True  # Whether a GPU must use only kernels that repeat.
 
 
 class Recorder(Protocol):
@@ -141,10 +143,18 @@ def trained(
     share = _DataShare(run, task, features, read_data or partial(_read_folder, run.offline))
     has_data = run.learns_from is None or bool(run.learns_from)
     job = TrainingJob(
-        run.seed, run.device, task, share.load, run.checkpoints, run.results, log, has_data
+        run.seed,
+        run.device,
+        task,
+        share.load,
+        run.checkpoints,
+        run.results,
+        log,
+        has_data,
+        run.deterministic,
     )
     levels = LevelKeeper(run.checkpoints / "levels", conditions) if run.levels else None
-    with closing(job):
+    with deterministic_kernels(run.device, run.deterministic), closing(job):
         if task and type(algorithm).check_spaces is not Algorithm.check_spaces:
             algorithm.check_spaces(job.training_env.context)
         config = algorithm.Config.parse(_settings_for_task(run, algorithm, job), "The settings")

@@ -31,6 +31,8 @@ def _keep_cuda_state(torch: Any, stack: ExitStack) -> None:
         stack.callback(torch.cuda.manual_seed_all, torch.initial_seed())
     for flag in ("deterministic", "benchmark"):  # Stable-Baselines3 sets these when it seeds.
         stack.callback(setattr, torch.backends.cudnn, flag, getattr(torch.backends.cudnn, flag))
+    # RLlib sets this when it seeds a build of torch that has no CUDA.
+    stack.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
 
 
 @contextmanager

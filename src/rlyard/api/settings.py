@@ -33,6 +33,7 @@ class RunOptions(Settings):
     seed: Seed = 0
     device: str = Field(default="auto", pattern="^(auto|cpu|cuda)$")
     threads: int = Field(default=1, ge=1, le=1024)
+    deterministic: bool = True
     task_features: Choice = None
     progress: bool = True
 

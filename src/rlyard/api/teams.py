@@ -17,6 +17,7 @@ from rlyard.api.progress import showing_progress
 from rlyard.api.settings import TRAIN, RunOptions, built_in_plan
 from rlyard.api.sources import TeamSource, plain_values
 from rlyard.learning.fit import fit
+from rlyard.system.determinism import deterministic_kernels
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.seeding import seed_stage
 from rlyard.tasks.contract import TaskKind
@@ -61,10 +62,12 @@ def train_team(
     config: Any = plan.with_steps(lambda: len(agents)).config
     with closing(new_environment(source.make, source.name)) as env:
         spaces = _spaces_of(env)
+    device, deterministic = options.device, options.deterministic
     seed_stage("train_marl", options.seed)
     with (
         showing_progress(algorithm.title, options.progress, algorithm.headlines) as line,
-        closing(RLlibTrainer(source.make, config, options.seed, options.device)) as trainer,
+        deterministic_kernels(device, deterministic),
+        closing(RLlibTrainer(source.make, config, options.seed, device, deterministic)) as trainer,
     ):
         policy = fit(trainer, log=line.log, on_progress=line.advance)
     policy.save(folder)

@@ -41,6 +41,7 @@ def train(
     seed: int = 0,
     device: str = "auto",
     threads: int = 1,
+    deterministic: bool = True,
     progress: bool = True,
     collect: Mapping[str, Any] | None = None,
     **settings: Any,
@@ -64,6 +65,8 @@ def train(
         seed: The seed of all that is random in training.
         device: `auto`, `cpu` or `cuda`. The returned policy acts on the CPU.
         threads: The CPU threads to use. Weights repeat only at the same count.
+        deterministic: Whether a GPU uses only kernels that repeat, so that one seed gives one
+            result. torch's settings are restored afterwards. It changes nothing on the CPU.
         progress: Whether to show a progress line and notes. Warnings are shown either way.
         collect: Changes to the `collect` block of params.yaml, such as `{"episodes": 50}`. With
             this, even as `{}`, data is recorded beside any `data`, and for `dreamer` and `mbmpo`.
@@ -79,7 +82,7 @@ def train(
         >>> policy = rlyard.train("dt", "Pendulum-v1", data="logs.npz", width=128)
     """
     shared = {"seed": seed, "device": device, "threads": threads, "progress": progress}
-    shared["task_features"] = settings.pop("task_features", None)
+    shared |= {"deterministic": deterministic, "task_features": settings.pop("task_features", None)}
     options, reference = RunOptions.parse(plain_values(shared), TRAIN), reference_of(algorithm)
     settings |= {} if steps is None else {"steps": steps}
     _check_inputs(reference, env, data, collect)
@@ -140,7 +143,7 @@ def _data_reader(
     config = collect_config(source, {} if changes is None else changes)
 
     def train_teacher(name: str, policy: Path) -> None:
-        own = RunOptions(device=options.device, threads=options.threads, progress=options.progress)
+        own = RunOptions(**options.model_dump(exclude={"seed", "task_features"}))
         _train_into(policy, plan_for(name, source.kind, source.name, {}, own), source, own, None)
 
     recording = source, config, logs, folder / "collect", train_teacher, options.progress
@@ -168,6 +171,7 @@ def _train_into(
         settings=values,
         seed=options.seed,
         device=options.device,
+        deterministic=options.deterministic,
         prepared=source.prepared,
         offline=work / "offline",
         checkpoints=work / "checkpoints",

@@ -36,6 +36,7 @@ class TrainingJob:
     results: Path  # A folder for tables and plots.
     log: Log = no_log  # Takes numbers, and videos as (time, height, width, 3) bytes.
     has_data: bool = True  # False if its `learns_from` is none.
+    deterministic: bool = True  # Whether other processes that learn on a GPU must repeat too.
     _open: ExitStack = field(default_factory=ExitStack)
 
     @cached_property

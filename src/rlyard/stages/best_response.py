@@ -24,6 +24,7 @@ def run(stage: Stage, settings: BestResponseSettings) -> None:
         rounds=rounds,
         seed=stage.seed + 2**31,  # This is no training seed, so it starts from other weights.
         device=stage.device,
+        deterministic=stage.deterministic,
     )
     returns = call_in_side(
         "tf-agents",

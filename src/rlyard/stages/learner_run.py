@@ -17,6 +17,7 @@ def learner_run(stage: Stage, settings: TrainSettings, prepared: Path) -> Learne
         settings=settings.params[settings.block_key],
         seed=stage.seed,
         device=stage.device,
+        deterministic=settings.seeded and stage.deterministic,  # A rule is fitted on the CPU.
         prepared=prepared,
         offline=paths.offline,
         checkpoints=stage.resume_folder,

@@ -61,6 +61,7 @@ def _train_on_rllib(stage: Stage, own: MarlOwn) -> tuple[int, float]:
         own,
         seed=stage.seed,
         device=stage.device,
+        deterministic=stage.deterministic,
         log=stage.logger(MultiAgentPPO.headlines, own.checkpoint_every, own.iterations),
         checkpoint=stage.resume_folder / "checkpoint.safetensors",
     )
@@ -83,4 +84,5 @@ def _train_on_tf_agents(stage: Stage, own: MarlOwn) -> tuple[int, float]:
 
 def _call_tf_agents(stage: Stage, function: str, log: Log, **arguments: Any) -> Any:
     options = {"folder": str(stage.resume_folder), "seed": stage.seed, "device": stage.device}
+    options["deterministic"] = stage.deterministic
     return call_in_side("tf-agents", function, log, **options, **arguments)

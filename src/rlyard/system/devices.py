@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from rlyard.system.errors import UserError
+from rlyard.system.gpus import prohibited_uuids
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,23 @@ _ARCHITECTURE = re.compile(r"(sm|compute)_(\d+)(\d)([af]?)")
 def choose_device(name: str = "auto") -> torch.device:
     """Return the torch device for a name. `auto` gives the first usable GPU, or else the CPU.
 
-    A GPU is usable if torch has kernels for it. Asking for `cuda` without one is an error.
+    A GPU is usable if torch has kernels for it, and its compute mode is not prohibited. Asking for
+    `cuda` without one is an error.
+    """
+    device = find_device(name)
+    if device.type == "cuda" and device.index is None:
+        unusable = _unusable_gpus()
+        if reason := unusable.get(torch.cuda.current_device()):
+            _warn_once(f"One GPU is not used, because {reason}. Hide it with CUDA_VISIBLE_DEVICES.")
+            torch.cuda.set_device(min(set(_visible_gpus()) - unusable.keys()))
+    return device
+
+
+def find_device(name: str) -> torch.device:
+    """Return what `choose_device` would, or raise its error, without making any GPU current.
+
+    A process that only checks must call this one. Making a GPU current opens a CUDA context on it,
+    which would shut every stage out of a card in exclusive mode.
     """
     try:
         device = torch.device("cuda" if name == "auto" else name)
@@ -31,21 +48,27 @@ def choose_device(name: str = "auto") -> torch.device:
     if device.type != "cuda":
         return device
 
-    unsupported = unsupported_gpus()
+    unusable = _unusable_gpus()
     candidates = [index for index in _visible_gpus() if device.index in (None, index)]
-    usable = [index for index in candidates if index not in unsupported]
-    if not usable:
-        reason = unsupported[candidates[0]] if candidates else "torch finds no GPU"
+    if all(index in unusable for index in candidates):
+        reason = unusable[candidates[0]] if candidates else "torch finds no GPU"
         if name != "auto":
             raise UserError(f"device is {name}, but {reason}. Set device to auto or cpu.")
         if candidates:
             _warn_once(f"The CPU is used, because {reason}.")
         return torch.device("cpu")
-    if device.index is None and torch.cuda.current_device() in unsupported:
-        reason = unsupported[torch.cuda.current_device()]
-        _warn_once(f"One GPU is not used, because {reason}. Hide it with CUDA_VISIBLE_DEVICES.")
-        torch.cuda.set_device(usable[0])
     return device
+
+
+def _unusable_gpus() -> dict[int, str]:
+    """Return the visible GPUs that are unsupported or prohibited, by index, with the reasons."""
+    reasons = unsupported_gpus()
+    if _visible_gpus() and (prohibited := prohibited_uuids()):
+        for index in _visible_gpus():
+            if str(torch.cuda.get_device_properties(index).uuid) in prohibited:
+                name = torch.cuda.get_device_name(index)
+                reasons[index] = f"the compute mode of the {name} is prohibited"
+    return reasons
 
 
 def unsupported_gpus() -> dict[int, str]:
@@ -61,8 +84,8 @@ def unsupported_gpus() -> dict[int, str]:
 
 
 def count_first_usable_gpus() -> int:
-    """Return how many GPUs precede the first unsupported one. RLlib takes its GPUs in order."""
-    return min(unsupported_gpus(), default=len(_visible_gpus()))
+    """Return how many GPUs precede the first unusable one. RLlib takes its GPUs in order."""
+    return min(_unusable_gpus(), default=len(_visible_gpus()))
 
 
 def missing_kernels(name: str, capability: tuple[int, int]) -> str | None:

@@ -21,6 +21,25 @@ class Card(NamedTuple):
             return float(pynvml.nvmlDeviceGetMemoryInfo(self.handle).free)
         return float("inf")
 
+    def is_exclusive(self) -> bool:
+        """Return whether the card's compute mode admits only one process at a time."""
+        return self._compute_mode() == pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS
+
+    def is_prohibited(self) -> bool:
+        """Return whether the card's compute mode admits no process at all."""
+        return self._compute_mode() == pynvml.NVML_COMPUTEMODE_PROHIBITED
+
+    def has_processes(self) -> bool:
+        """Return whether the driver knows of any process that computes on the card."""
+        with contextlib.suppress(pynvml.NVMLError):
+            return bool(pynvml.nvmlDeviceGetComputeRunningProcesses(self.handle))
+        return False
+
+    def _compute_mode(self) -> int | None:
+        with contextlib.suppress(pynvml.NVMLError):
+            return pynvml.nvmlDeviceGetComputeMode(self.handle)
+        return None
+
 
 def visible_cards() -> list[Card]:
     """Return the cards that CUDA_VISIBLE_DEVICES names, in its order, or else all cards.
@@ -37,6 +56,12 @@ def visible_cards() -> list[Card]:
         return [card for whole in wholes for card in list(_slices(whole)) or [whole]]
     except pynvml.NVMLError:
         return [Card(name, None, None) for name in names]
+
+
+def prohibited_uuids() -> set[str]:
+    """Return the UUIDs, without `GPU-`, of the visible cards that admit no process."""
+    cards = filter(Card.is_prohibited, visible_cards())
+    return {pynvml.nvmlDeviceGetUUID(card.handle).removeprefix("GPU-") for card in cards}
 
 
 def _named(names: list[str], wholes: list[Card]) -> list[Card]:

@@ -43,7 +43,7 @@ class MultiAgentPPO(Algorithm):
         from rlyard.agents.marl.rllib.training import RLlibTrainer
 
         make_env = job.simulator.env_maker("train", config.copies)
-        return RLlibTrainer(make_env, config, job.seed, job.device)
+        return RLlibTrainer(make_env, config, job.seed, job.device, job.deterministic)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
         from rlyard.agents.marl.rllib.policy import TeamPolicy

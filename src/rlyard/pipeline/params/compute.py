@@ -12,4 +12,5 @@ from rlyard.system.settings import Settings
 class Compute(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: int = Field(default=1, ge=1, le=1024)
+    deterministic: bool = True
     stage_timeout: float | None = Field(default=None, gt=0)  # Seconds.

@@ -41,7 +41,7 @@ def _revised(path: Path, settings: StageSettings, known: KnownResults) -> StageS
 
 def compute_block(params: Params) -> dict[str, Any]:
     """Return the part of `compute` that can change a training stage's result."""
-    return {"compute": params.compute.model_dump(include={"device", "threads"})}
+    return {"compute": params.compute.model_dump(include={"device", "threads", "deterministic"})}
 
 
 def learner_path(learner: TaskLearner) -> Path:

@@ -48,6 +48,11 @@ class Stage:
     def device(self) -> str:
         return self.settings.block("compute", Compute).device
 
+    @property
+    def deterministic(self) -> bool:
+        """Return whether training on a GPU must use only kernels that repeat."""
+        return self.settings.block("compute", Compute).deterministic
+
     def log(self, step: int, metrics: Mapping[str, float | None], quiet: bool = False) -> None:
         """Send metrics to MLflow, JSONL, TensorBoard and, unless `quiet`, the terminal."""
         numbers = {name: float(value) for name, value in metrics.items() if value is not None}

@@ -229,6 +229,7 @@ def _equipment(building: Any) -> dict[str, Any]:
 
 
 def main() -> None:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # A context here would take up an exclusive card.
     # CityLearn prints; keep the real standard output for answers alone.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)

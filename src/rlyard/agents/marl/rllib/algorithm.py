@@ -77,7 +77,11 @@ class TeamPPO(PPO):
                 for group in learner.get_optimizer(module_id(role)).param_groups:
                     group["lr"] = rate
 
-        for result in self.learner_group.foreach_learner(prepare):
+        self.on_each_learner(prepare)
+
+    def on_each_learner(self, function: Callable[[Any], None]) -> None:
+        """Call a function with each learner, in that learner's process, and raise any error."""
+        for result in self.learner_group.foreach_learner(function):
             if not result.ok:
                 raise result.get()
 

@@ -22,6 +22,7 @@ from rlyard.learning.metrics import Log, no_log
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
+from rlyard.system.determinism import deterministic_kernels, switch_on_deterministic_kernels
 from rlyard.system.devices import choose_device, count_first_usable_gpus, describe_device
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.local_ray import CLUSTER, local_ray
@@ -56,7 +57,14 @@ class RLlibTrainer(Trainer):
     unit = "iteration"
     progress: Progress
 
-    def __init__(self, make_env: MakeEnv, config: RLlibConfig, seed: int, device: str) -> None:
+    def __init__(
+        self,
+        make_env: MakeEnv,
+        config: RLlibConfig,
+        seed: int,
+        device: str,
+        deterministic: bool = True,
+    ) -> None:
         with closing(make_team(make_env, config)) as team:
             self._roles = roles = team.roles
         _check(roles, config)
@@ -65,7 +73,7 @@ class RLlibTrainer(Trainer):
         self.total = config.iterations
         self.intervals = Intervals(log=1, validate=config.checkpoint_every)
         self.networks = torch.nn.Module()  # RLlib's learners hold the weights: see `state`.
-        self._running = ExitStack()
+        self._deterministic, self._running = deterministic, ExitStack()
 
     @property
     def log_step(self) -> int:
@@ -87,6 +95,8 @@ class RLlibTrainer(Trainer):
         self._ppo = build(teams, self._roles, config, self.progress.seed, gpus)
         self._running.callback(self._ppo.stop)
         self._ppo.progress = self.progress
+        if gpus and self._deterministic:  # The learners may be other processes, or on other nodes.
+            self._ppo.on_each_learner(lambda _: switch_on_deterministic_kernels())
 
     def step(self) -> Metrics:
         self._ppo.train()
@@ -126,6 +136,7 @@ def train(
     judge: Judge | None = None,
     seed: int = 0,
     device: str = "auto",
+    deterministic: bool = True,
     log: Log = no_log,
     checkpoint: str | os.PathLike[str] | None = None,
 ) -> Result:
@@ -133,7 +144,8 @@ def train(
 
     Training resumes from the file `checkpoint`, if that exists.
     """
-    with closing(RLlibTrainer(make_env, config or RLlibConfig(), seed, device)) as trainer:
+    trainer = RLlibTrainer(make_env, config or RLlibConfig(), seed, device, deterministic)
+    with deterministic_kernels(device, deterministic), closing(trainer):
         policy = fit(trainer, judge, log, Path(checkpoint) if checkpoint else None)
     return Result(policy, trainer.progress)
 

@@ -14,10 +14,11 @@ from rlyard.system.errors import UserError
 logger = logging.getLogger(__name__)
 
 
-def prepare_device(name: str = "auto") -> str:
+def prepare_device(name: str = "auto", deterministic: bool = False) -> str:
     """Set up TensorFlow's device, and return its description.
 
-    Call this before TensorFlow first computes, or it takes all of the GPU's memory.
+    Call this before TensorFlow first computes, or it takes all of the GPU's memory. With
+    `deterministic`, a GPU uses only kernels that repeat from now on, and a seed must then be set.
     """
     if name not in ("auto", "cpu", "cuda"):
         raise UserError(f"device is {name}, but should be auto, cpu or cuda.")
@@ -33,6 +34,8 @@ def prepare_device(name: str = "auto") -> str:
         logger.warning("TensorFlow has already started, so its devices stay as they are.")
     if not (gpus and tf.config.get_visible_devices("GPU")):
         return "the CPU"
+    if deterministic:
+        tf.config.experimental.enable_op_determinism()
     return tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name)
 
 

@@ -50,6 +50,7 @@ def train(
     *,
     seed: int = 0,
     device: str = "auto",
+    deterministic: bool = True,
     log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
     fixed: Mapping[str, Player] | None = None,
     scripted_players: Mapping[str, Player] = SCRIPTED,
@@ -61,7 +62,7 @@ def train(
     started, fixed = time.perf_counter(), fixed or {}
     folder, config = Path(folder), config or SelfPlayConfig()
     games = Games(game, config.games)
-    logger.warning("TensorFlow is using %s.", prepare_device(device))
+    logger.warning("TensorFlow is using %s.", prepare_device(device, deterministic))
     _claim(folder, games, config, seed, sorted(fixed))
     keras.utils.set_random_seed(seed)
     learners = {side: SideLearner(side, games, config) for side in MOVES if side not in fixed}

@@ -44,11 +44,12 @@ def train(
     *,
     seed: int = 0,
     device: str = "auto",
+    deterministic: bool = True,
     log: Callable[[int, dict[str, float]], None] = lambda env_steps, metrics: None,
 ) -> Progress:
     """Train, resuming from any checkpoint in `folder`, and save the policies in its policy/."""
     folder, config = Path(folder), config or TeamConfig()
-    logger.warning("TensorFlow is using %s.", prepare_device(device))
+    logger.warning("TensorFlow is using %s.", prepare_device(device, deterministic))
     keras.utils.set_random_seed(stream_seed(seed, "model"))
     with ExitStack() as stack:
         envs = (new_environment(make_env) for _ in range(config.environments))
