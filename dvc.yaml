@@ -149,9 +149,8 @@ stages:
         - envs/core
       outs:
         - data/${item}/offline
-        - results/_loaded/${item}/collect.json
-      metrics:
         - results/${item}/collect.json
+        - results/_loaded/${item}/collect.json
 
   train_dt:
     vars: [learner: dt]

@@ -89,7 +89,9 @@ def test_every_controller_is_ranked_on_every_split(finished):
     assert dt["env_steps"] == 8 * 5 * 71 and dt["train_seconds"] > 0
     metrics = json.loads(call(root, "dvc", "metrics", "show", "--json"))[""]["data"]
     assert metrics["reports/metrics.json"]["data"]["district"]["dt"]["test"] == dt["score"]
-    assert metrics["results/district/collect.json"]["data"]["policies"]["mine"]["episodes"] == 3
+    assert list(metrics) == ["reports/metrics.json"]  # Timings are no metrics.
+    collected = json.loads((root / "results/district/collect.json").read_text())
+    assert collected["policies"]["mine"]["episodes"] == 3
     assert subprocess.check_output(["git", "status", "-s", "--", "data", "mlruns"], cwd=root) == b""
 
 
