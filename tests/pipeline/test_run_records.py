@@ -162,7 +162,7 @@ def test_failed_steps_stop_no_other_and_the_next_night_catches_up(root, tmp_path
     (tmp_path / "away").rename(tmp_path / "team.git")
     (tmp_path / "shelf").unlink()
     append(root / "inputs/a.csv", "a2\n")
-    with pytest.raises(StepsFailed, match="^Could not register.*MLflow is down$"):
+    with pytest.raises(StepsFailed, match=r"^Could not register.*MLflow is down$"):
         night(root, register=dead_tracker)
     assert not unpushed_records(root, read_params(root).nightly)
     night(root, register=register)

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 from rlyard.system.errors import USER_ERROR_EXIT, UserError, exit_on_user_error
+
+if TYPE_CHECKING:
+    from rlyard.pipeline.running.telling import Teller
 
 Preset = Annotated[str | None, Option(help="Write presets/NAME.yaml into params.yaml first.")]
 Ray = Annotated[
@@ -31,7 +35,12 @@ def run(
         int | None, Option(min=1, help="Stages at a time. By default, as many as the cores allow.")
     ] = None,
     register: Annotated[
-        bool, Option("--register", help="Then put the best policies in MLflow's model registry.")
+        bool,
+        Option(
+            "--register",
+            help="Do as a scheduled run does: pull new data, record the run in git, register the "
+            "best policies in MLflow, and push.",
+        ),
     ] = False,
     ray: Ray = None,
     force: Annotated[
@@ -42,6 +51,7 @@ def run(
     """Run the stages that are out of date."""
     from rlyard.migrations.train_own import refuse_train_own
     from rlyard.migrations.workspace import upgrade_before_run
+    from rlyard.pipeline.nightly.loop import after_run
     from rlyard.pipeline.running.launch import launch
     from rlyard.pipeline.workspace import exclusive, find_workspace
 
@@ -52,20 +62,30 @@ def run(
         raise UserError("--register goes by the leaderboard, so name report too, or no stage.")
     for line in upgrade_before_run(root):
         print(line)
-    with exit_on_user_error():  # Typer would end on Ctrl-C without a word.
-        failures = launch(root, stages or (), preset, settings or (), jobs, force or ())
-    if failures is None:
-        print("Everything is up to date.")
-        if not stages:
-            _print_leaderboard(root)
-    elif failures:
-        print(*(f"error: {failure}" for failure in failures), sep="\n", file=sys.stderr)
-        raise typer.Exit(USER_ERROR_EXIT if all(each.by_user for each in failures) else 1)
-    if register:
-        from rlyard.pipeline.nightly.champions import register_best
+    # Without the first, Typer would end on Ctrl-C without a word.
+    with exit_on_user_error(), exclusive(root), _telling(root, register) as teller:
+        failures = launch(root, stages or (), preset, settings or (), jobs, force or (), register)
+        if failures is None:
+            print("Everything is up to date.")
+            if not stages:
+                _print_leaderboard(root)
+        elif failures:
+            print(*(f"error: {failure}" for failure in failures), sep="\n", file=sys.stderr)
+            if teller:
+                teller.failed(*failures)
+            raise typer.Exit(USER_ERROR_EXIT if all(each.by_user for each in failures) else 1)
+        if teller:
+            for outcome in after_run(root):
+                teller.report(outcome)
 
-        with exclusive(root, wait=True):
-            print(*register_best(root), sep="\n")
+
+def _telling(root: Path, register: bool) -> AbstractContextManager[Teller | None]:
+    """Return the context in which `--register` reports its outcomes and sends its notices."""
+    if not register:
+        return nullcontext()
+    from rlyard.pipeline.running.telling import telling
+
+    return telling(root)
 
 
 def status(

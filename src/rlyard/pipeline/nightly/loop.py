@@ -20,6 +20,7 @@ from rlyard.pipeline.params.schema import PARAMS
 from rlyard.system.errors import UserError
 from rlyard.system.secret_values import hide_secrets
 from rlyard.tracking import store
+from rlyard.tracking.connection import failing_quickly
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +119,7 @@ def _register(root: Path, commit: str | None) -> Iterator[Outcome]:
 
     yield from register_best(root, commit)
     if commit:
-        client = MlflowClient(store.tracking_uri(root))
-        for version in client.search_model_versions(f"tag.git_commit = '{commit}'"):
-            name_version(root, commit, version.name, version.version)
+        with failing_quickly():
+            client = MlflowClient(store.tracking_uri(root))
+            for version in client.search_model_versions(f"tag.git_commit = '{commit}'"):
+                name_version(root, commit, version.name, version.version)

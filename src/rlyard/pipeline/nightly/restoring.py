@@ -25,6 +25,7 @@ from rlyard.system.errors import UserError
 from rlyard.system.files import atomic_folder, read_text, write_text
 from rlyard.system.secret_values import hide_in_address, hide_secrets, split_login
 from rlyard.tracking import store
+from rlyard.tracking.connection import TrackerError, failing_quickly
 
 _VERSION = re.compile(r"(?:models:/)?(?P<model>[\w.-]+)(?:/(?P<number>\d+)|@(?P<alias>[\w-]+))")
 _COMMIT = re.compile(r"[0-9a-f]{6,64}")
@@ -132,19 +133,18 @@ def _commit_in_registry(version: re.Match[str], original: Path | None) -> str:
             )
         return ""
     from mlflow import MlflowClient
-    from mlflow.exceptions import MlflowException
 
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-    client = MlflowClient(store.tracking_uri(original or Path()))
     try:
+        with failing_quickly():
+            client = MlflowClient(store.tracking_uri(original or Path()))
+            if version["alias"]:
+                found = client.get_model_version_by_alias(version["model"], version["alias"])
+            else:
+                found = client.get_model_version(version["model"], version["number"])
+    except TrackerError:
         if version["alias"]:
-            found = client.get_model_version_by_alias(version["model"], version["alias"])
-        else:
-            found = client.get_model_version(version["model"], version["number"])
-    except MlflowException as error:
-        if not version["alias"]:
-            return ""
-        raise UserError(f"MLflow did not find {version[0]}: {hide_secrets(str(error))}") from None
+            raise
+        return ""
     if not (commit := found.tags.get("git_commit")):
         raise UserError(f"{version[0]} was registered without a record, so it can't be restored.")
     return str(commit)
