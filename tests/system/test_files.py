@@ -2,7 +2,13 @@ import pytest
 
 from rlyard.agents.rules.district.hourly import HourlyRule
 from rlyard.system.errors import UserError
-from rlyard.system.files import atomic_folder, read_versioned, write_json, write_text
+from rlyard.system.files import (
+    atomic_folder,
+    read_versioned,
+    read_whole_lines,
+    write_json,
+    write_text,
+)
 
 
 def test_a_failed_write_leaves_the_old_folder(tmp_path):
@@ -39,3 +45,12 @@ def test_an_unknown_format_is_refused(tmp_path, stored, message):
     write_json(tmp_path / "config.json", stored)
     with pytest.raises(UserError, match=message):
         read_versioned(tmp_path / "config.json", newest=1)
+
+
+def test_a_half_written_last_line_is_read_only_once_it_is_whole(tmp_path):
+    (file := tmp_path / "growing").write_bytes(b"one\nwith\ra return\nhal")
+    assert (lines := read_whole_lines(file)) == [b"one\n", b"with\ra return\n"]
+    assert read_whole_lines(file, offset := sum(map(len, lines))) == []
+    with file.open("ab") as stream:
+        stream.write(b"f\nnext")
+    assert read_whole_lines(file, offset) == [b"half\n"]

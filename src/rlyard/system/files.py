@@ -6,6 +6,7 @@ import codecs
 import errno
 import hashlib
 import io
+import itertools
 import json
 import math
 import os
@@ -196,6 +197,17 @@ def lines_of(text: str) -> Iterator[str]:
         stop = line_end.end() if line_end else len(text)
         yield from io.StringIO(text[start:stop], newline=None)
         start = stop
+
+
+def read_whole_lines(path: Path, offset: int = 0) -> list[bytes]:
+    """Return a growing file's lines from byte `offset` on, without one that is being written.
+
+    Each line keeps its end, so their lengths add up to the distance to the next offset.
+    """
+    with path.open("rb") as file:
+        file.seek(offset)
+        # Stop at a line with no end: its rest may arrive meanwhile, and would read as another.
+        return list(itertools.takewhile(lambda line: line.endswith(b"\n"), file))
 
 
 def read_text(path: Path) -> str:

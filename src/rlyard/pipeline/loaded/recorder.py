@@ -19,7 +19,7 @@ from rlyard.pipeline.loaded.relevance import (
 )
 from rlyard.pipeline.paths import LIBRARY, file_of
 from rlyard.system.file_notes import Kind, Note, add_note
-from rlyard.system.files import FileState, file_state
+from rlyard.system.files import FileState, file_state, read_whole_lines
 
 USER_FOLDERS = ("inputs", "controllers")
 _OUR_CODE = (f"{LIBRARY}/", "stages/")
@@ -43,22 +43,15 @@ class Recorder:
 
     def versions(self) -> dict[str, str]:
         """Return the version of each package that has been loaded, without hashing anything."""
-        notes = [Note.of_line(line) for line in self._whole_lines(0)]
+        notes = [Note.of_line(line) for line in read_whole_lines(self._notes)]
         packages = self._present.packages
         found = {packages.owner_of(each.name) for each in notes if each.kind == "read"}
         found |= {packages.named(each.name) for each in notes if each.kind == "package"}
         versions = {each.name: each.version for each in found if each and each.name != "rlyard"}
         return dict(sorted(versions.items()))
 
-    def _whole_lines(self, position: int) -> list[bytes]:
-        """Return the notes' lines from this position on, without one that is being written."""
-        with self._notes.open("rb") as file:
-            file.seek(position)
-            text = file.read()  # Read line by line, such a line could come as two.
-        return text[: text.rfind(b"\n") + 1].splitlines(keepends=True)
-
     def _take_new_notes(self) -> None:
-        lines = self._whole_lines(self._position)
+        lines = read_whole_lines(self._notes, self._position)
         self._position += sum(map(len, lines))
         for note in map(Note.of_line, lines):
             self._take(note)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.system.errors import USER_ERROR_EXIT
-from rlyard.system.files import atomic_file, files_in, folder_hash
+from rlyard.system.files import atomic_file, files_in, folder_hash, read_whole_lines
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.locations import PACKAGE
 from rlyard.system.subprocesses import tied_to_input
@@ -89,10 +89,8 @@ class _Watcher:
                 news.written, news.removed = changed, [p for p in self._sent if p not in found]
                 self._sent = found
         for file in sorted(journal.journals_folder(self._root).glob(f"*/{journal.EVENTS}")):
-            with file.open("rb") as stream:
-                stream.seek(self._events.get(file, 0))
-                *lines, _ = stream.read().split(b"\n")  # The last piece is still being written.
-            self._events[file] = self._events.get(file, 0) + sum(len(line) + 1 for line in lines)
+            lines = read_whole_lines(file, offset := self._events.get(file, 0))
+            self._events[file] = offset + sum(map(len, lines))
             for event in map(json.loads, lines):
                 if event["kind"] == "artifact":
                     event["files"] = read_files(file.with_name(journal.ARTIFACTS), [event["name"]])
