@@ -157,6 +157,27 @@ def test_a_test_of_one_season_gives_a_payback_for_self_consumption_alone(tmp_pat
     assert "its test doesn't cover a year" in page_of(rows, details, tmp_path).read_text()
 
 
+@pytest.mark.parametrize(
+    ("days", "losses", "plays"),
+    [
+        (16, {}, 4),  # Two sizes, with and without losses. One is the home's own battery.
+        (16, {"standby": 10, "wear": 0.01}, 2),
+        (400, {}, 1),  # The test is no year, so only the home's own battery is played.
+    ],
+)
+def test_sizing_plays_the_controller_only_for_figures_that_are_shown(tmp_path, days, losses, plays):
+    split = {"split": {"validation": "2022-11-01", "test": "2023-01-01"}} if days > 365 else {}
+    task, made = task_of(steady_home(tmp_path, days), battery=LOSSLESS | losses, **split), []
+
+    def make_chosen():
+        made.append(schedule())
+        return made[-1]
+
+    sizing = SIZING | {"capacities": [2, LOSSLESS["capacity"]]}
+    scorer_for(task).conclude(SiteConfig(sizing=sizing), make_chosen)
+    assert len(made) == plays
+
+
 def test_the_payback_is_not_credited_with_curtailment(tmp_path):
     """Each noon has 25 spare kWh at -0.10. The battery takes 5, which saves 0.30 on each."""
     pv = np.where(np.arange(365 * 24) % 24 == 12, 26.0, 0)

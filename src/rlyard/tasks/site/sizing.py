@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -43,6 +43,9 @@ class BatteryComparison:
     task: SiteTask
     spans: Spans
     make_chosen: Callable[[], Policy]
+    _gains: list[tuple[Site, Gain]] = field(
+        default_factory=list, init=False
+    )  # Each site's, so far.
 
     @cached_property
     def typical_wear(self) -> float:
@@ -93,9 +96,15 @@ class BatteryComparison:
         return rows
 
     def _savings(self, site: Site, *amounts: str) -> dict[str, float]:
-        """Return a day's saving in the sum of these amounts that is owed to the battery."""
+        """Return a day's saving in the sum of these amounts that is owed to the battery.
+
+        The controller is played only if its test stands for the days that sizes are compared on.
+        """
         saved = self._saving_unaided(site, self.spans.for_sizing)
-        unaided, gain = sum(saved[key] for key in amounts), self._gain(site)
+        unaided = sum(saved[key] for key in amounts)
+        if not self.spans.is_sizing_tested:
+            return {"unaided": unaided}
+        gain = self._gain(site)
         chosen = unaided + sum(gain.means[key] for key in amounts) - gain.without_battery
         return {"unaided": unaided, "chosen": chosen, "curtailing": gain.without_battery}
 
@@ -119,6 +128,13 @@ class BatteryComparison:
         return _mean_differences(without, unaided, np.isin(recent.days, span.days))
 
     def _gain(self, site: Site) -> Gain:
+        """Return the controller's gain on a site. An equal site is not played again."""
+        gain = next((gain for played, gain in self._gains if played == site), None)
+        if gain is None:
+            self._gains.append((site, gain := self._play(site)))
+        return gain
+
+    def _play(self, site: Site) -> Gain:
         play(env := SiteEnv(site, self.task.period, self.task.rows("test")), self.make_chosen())
         unaided, own = unaided_amounts(site, env.period), daily_amounts(site, env.period, env.flows)
         # At the site's own export limit, PV is curtailed under any controller.

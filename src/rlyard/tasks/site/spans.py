@@ -55,4 +55,9 @@ class Spans:
     @property
     def for_sizing(self) -> Span:
         """Return a year if there is one, since self-consumption's saving needs no test days."""
-        return self.recent if self.recent.is_a_year and not self.tested.is_a_year else self.tested
+        return self.tested if self.is_sizing_tested else self.recent
+
+    @property
+    def is_sizing_tested(self) -> bool:
+        """Return whether the test stands for the days on which battery sizes are compared."""
+        return self.tested.is_a_year or not self.recent.is_a_year

@@ -147,7 +147,8 @@ class Figures:
     def sizes(self) -> list[Size]:
         """Return each size's savings. The controller has one only if the test spans their days."""
         span = self.spans.for_sizing
-        keys = ["unaided", "chosen"] if self.has_controller and span is self.span else ["unaided"]
+        is_tested = self.has_controller and self.spans.is_sizing_tested
+        keys = ["unaided", "chosen"] if is_tested else ["unaided"]
 
         def returns(price: float, daily: Mapping[str, float]) -> dict[str, Benefit]:
             savings = {key: span.length * daily[key] for key in keys if key in daily}
