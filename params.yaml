@@ -125,6 +125,7 @@ nightly:                        # What a scheduled run, or `rlyard run --registe
   approval: false               # true: a challenger becomes the champion only when a person approves it.
   notify: []                    # Prefect's notification blocks that get notices, such as [slack-webhook/team].
   keep_days: null               # After each scheduled run, `rlyard gc` keeps this many days. null never cleans up.
+  keep_challengers: null        # Of the older versions that never were champion, it keeps this many. null keeps all.
 
 # ======================================== Not in use ========================================
 # The blocks below have no effect until you choose their task, fill them in or enable them.

@@ -59,6 +59,7 @@ pipeline.params.nightly.Nightly:
   approval: Whether a challenger becomes the champion only when a person approves it.
   notify: Prefect's notification blocks that get notices, each as `TYPE/NAME`.
   keep_days: After each scheduled run, `rlyard gc` keeps this many days. null never cleans up.
+  keep_challengers: Of the versions older than `keep_days` that have no alias and never were champion, `rlyard gc` keeps this many for each task. null keeps all.
 data.logs.config.LogsConfig:
   files: The files, folders, globs or URLs. `logs.NAME` may also be this value alone.
   actions_normalized: Whether logged actions from −1 to 1 stand for the action space's bounds. null decides by the format and the values.

@@ -9,6 +9,7 @@ import typer
 from typer import Option
 
 from rlyard.cli import champions, data
+from rlyard.cli.clean_up import gc
 from rlyard.cli.control import control
 from rlyard.cli.policies import export, simulate
 from rlyard.cli.records import records, restore
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, run, status, tune, serve, upgrade, doctor, simulate, export, control, ui):
+for command in (init, run, status, tune, serve, gc, upgrade, doctor, simulate, export, control, ui):
     app.command()(command)
 for command in (worker, node):
     app.command()(command)

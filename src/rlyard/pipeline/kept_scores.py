@@ -64,6 +64,10 @@ class KeptScores:
             if not was_skipped(self._root / each.policy)
         ]
 
+    def files(self) -> list[Path]:
+        """Return the files that hold, or would hold, the present controllers' scores."""
+        return [self._file(each) for each in self.entrants()]
+
     def unplayed(self, entrants: Sequence[Controller]) -> list[Controller]:
         return [each for each in entrants if self._read(each) is None]
 

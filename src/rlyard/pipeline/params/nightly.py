@@ -17,3 +17,4 @@ class Nightly(Settings):
     approval: bool = False
     notify: tuple[str, ...] = ()
     keep_days: float | None = Field(default=None, ge=0, allow_inf_nan=False)
+    keep_challengers: int | None = Field(default=None, ge=0)

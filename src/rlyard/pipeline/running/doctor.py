@@ -39,7 +39,8 @@ def examine(root: Path | None) -> Iterator[Finding]:
     yield Finding(
         "machine", f"{usable_cores()} cores, {memory / GIGABYTE:.0f} GB of memory", remedy
     )
-    yield _free_space("disk", root or Path.cwd(), _LEAST_DISK, "Free some, with `dvc gc -w` say.")
+    remedy = "Free some. `rlyard gc` shows what a workspace no longer needs."
+    yield _free_space("disk", root or Path.cwd(), _LEAST_DISK, remedy)
     yield _free_space("cache", cache_folder(), _LEAST_DISK, "Free some, or set RLYARD_CACHE.")
     remedy = "Ray will use the slower disk. Give a container --shm-size 2g."
     yield _free_space("shared memory", Path("/dev/shm"), _LEAST_SHARED, remedy)
