@@ -18,7 +18,7 @@ from prefect.states import Failed, State
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from rlyard.pipeline.dvc.graph import Plan
-from rlyard.pipeline.nightly import notices
+from rlyard.pipeline.nightly import loop, notices
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import LEADERBOARD
 from rlyard.pipeline.running.dropped_runs import sending_notices, tell_of_bad_run
@@ -88,19 +88,20 @@ def pipeline(
     teller = Teller(
         root, flow_run_page(ui, run), lambda text, level: send_log(text, run, None, level)
     )
-    try:
-        with contextlib.ExitStack() as stack:
+    # A failure is told under the lock too, since a worker takes a run without it for dead.
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(exclusive(root, wait=True))
             if is_deployed:  # Runs are dropped because of this one, and no worker may be watching.
                 stack.enter_context(sending_notices(root, "rlyard", [str(deployment.name)]))
-            stack.enter_context(exclusive(root, wait=True))
             _bring_up_to_date(root, stages or [], jobs, ui, teller if champions else None)
-    except Exception as error:
-        if (champions or is_deployed) and notices.claim(root, run) is not False:
-            teller.failed(error)
-        if not isinstance(error, UserError | ExceptionGroup):
-            get_run_logger().error(notices.secret_filter(root)(traceback.format_exc()))
-        # The caller gets the error raised. Raising it here would bury the cause in the message.
-        return Failed(message=notices.cause_of(root, error), data=error)
+        except Exception as error:
+            if (champions or is_deployed) and notices.claim(root, run) is not False:
+                teller.failed(error)
+            if not isinstance(error, UserError | ExceptionGroup):
+                get_run_logger().error(notices.secret_filter(root)(traceback.format_exc()))
+            # The caller gets the error raised. Raising it here would bury the cause in the message.
+            return Failed(message=notices.cause_of(root, error), data=error)
     return None
 
 
@@ -109,8 +110,6 @@ def _bring_up_to_date(
 ) -> None:
     """Run the stale stages. Given a `teller`, do the rest of an unattended run's work too."""
     if teller:
-        from rlyard.pipeline.nightly import loop
-
         teller.warn_of_wrong_blocks()
         loop.before_run(root)
     _run_plan(root, plan_for_flow(root, stages), jobs, ui)
