@@ -123,13 +123,17 @@ def test_each_side_environment_loads_with_its_libraries(image, tmp_path):
     run(image, tmp_path, "rlyard", "python", "tf-agents", "-c", opens)
 
 
-def test_mujoco_draws_with_no_screen(image, tmp_path):
-    draws = (
-        "import rlyard\n"
-        "env = rlyard.make_env('InvertedPendulum-v5', pixels=True)\n"
-        "print('colours', len(set(env.reset()[0].ravel())))\n"
-    )
-    assert int(re.search(r"colours (\d+)", run(image, tmp_path, "python", "-c", draws))[1]) > 10
+def test_dreamer_learns_from_mujoco_s_pixels_with_no_screen(image, tmp_path):
+    pixels = {
+        "tasks": ["InvertedPendulum-v5"],
+        "gymnasium.kwargs": {"render_mode": "rgb_array", "width": 16, "height": 16},
+        "gymnasium.wrappers": ["AddRenderObservation"],
+        "gymnasium.episodes": {"train": 2, "validation": 2, "test": 2},
+        "train_world_model.enabled": True,
+        "train_dt.enabled": False,
+    }
+    run(image, root := workspace(tmp_path / "study", pixels))
+    assert "dreamer" in ranked(root)
 
 
 def test_a_stop_in_the_middle_of_training_loses_nothing(image, tmp_path):
