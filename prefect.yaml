@@ -21,6 +21,7 @@ definitions:
             - MLFLOW_TRACKING_PASSWORD
             - MLFLOW_TRACKING_TOKEN
             - MLFLOW_EXPERIMENT_NAME
+            - RLYARD_MLFLOW_UI
             - AWS_ACCESS_KEY_ID
             - AWS_SECRET_ACCESS_KEY
             - AWS_SESSION_TOKEN

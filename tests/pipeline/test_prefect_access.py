@@ -12,14 +12,12 @@ import psutil
 import pytest
 from commands import call, started, wait_until
 from playwright.sync_api import expect, sync_playwright
-from ruamel.yaml import YAML
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from rlyard.pipeline.running import prefect_access
 from rlyard.pipeline.running.prefect_server import prefect_server
 from rlyard.pipeline.workspace import create_workspace
-from rlyard.system.locations import template_folder
 
 ELSEWHERE = {"Origin": "https://elsewhere.example", "Access-Control-Request-Method": "POST"}
 CALL_THE_FLOW_DIRECTLY = """
@@ -68,13 +66,6 @@ def test_the_stored_password_is_kept_until_others_could_read_it(tmp_path):
     file.chmod(0o644)
     assert prefect_access.stored_password(tmp_path) != first
     assert mode_of(file) == mode_of(database) == 0o600
-
-
-def test_compose_gives_the_server_and_its_worker_one_password():
-    services = YAML(typ="safe").load(template_folder() / "compose.yaml")["services"]
-    server, worker = (services[name]["environment"] for name in ("prefect", "worker"))
-    assert server["PREFECT_SERVER_API_AUTH_STRING"] == worker["PREFECT_API_AUTH_STRING"]
-    assert server["PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS"] == "http://127.0.0.1:4200"
 
 
 @pytest.mark.system

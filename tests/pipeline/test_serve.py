@@ -154,19 +154,13 @@ def test_a_worker_runs_prefect_yaml_s_deployment_and_a_cancel_leaves_nothing(roo
     with mlflow_on_postgresql(root) as uri, started(root, *server) as process:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
         wait_until(lambda: ask(port, "work_pools/filter") is not None, process)
-        ask(port, "work_pools/", name="rlyard-docker", type="docker")
         make_pool = ["--pool", "rlyard-process", "--type", "process", "--run-once"]
         call(root, "prefect", "worker", "start", *make_pool)
         call(root, "prefect", "--no-prompt", "deploy", "--all")
         found = {each["name"]: each for each in ask(port, "deployments/filter")}
-        for name in ("nightly", "nightly-docker"):
-            assert found[name]["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
-            assert found[name]["global_concurrency_limit"]["limit"] == 1
-        for name in ("nightly-docker", "on-demand-docker"):
-            variables = found[name]["job_variables"]
-            assert variables["volumes"] == [f"{root}:/workspace"]
-            gpus = variables["container_create_kwargs"]["device_requests"]
-            assert gpus == [{"Count": -1, "Capabilities": [["gpu"]]}]
+        assert sorted(found) == ["nightly", "on-demand"]
+        assert found["nightly"]["schedules"][0]["schedule"]["cron"] == "0 2 * * *"
+        assert found["nightly"]["global_concurrency_limit"]["limit"] == 1
 
         def trigger():
             return ask(port, f"deployments/{found['on-demand']['id']}/create_flow_run")["id"]

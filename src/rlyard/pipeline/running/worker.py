@@ -46,7 +46,7 @@ def work(root: Path, health_check: bool = False) -> int:
         make_pool(deployments.pool, deployments.in_docker)
         for name in deployments.deploy_missing(_FLOW):
             print(f"Deployed {name} in the pool {deployments.pool}.", flush=True)
-        stack.enter_context(announcing_bad_runs(_FLOW, deployments.names))
+        stack.enter_context(announcing_bad_runs(root, _FLOW, deployments.names))
         stack.enter_context(ending_abandoned_runs(root, _FLOW, deployments.names))
         processes = []
         if address := os.environ.get(
