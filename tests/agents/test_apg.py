@@ -1,11 +1,10 @@
 """Analytic policy gradients: the simulation that it learns in is the one that it is judged in."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 from made_up import BATTERIES, edit_json, write_district
+from served import player_of
 from untrained import restless_network
 
 from rlyard.agents.apg.config import APGConfig
@@ -21,14 +20,11 @@ from rlyard.agents.rules.simple import GreedyRule
 from rlyard.learning.muon import orthogonal
 from rlyard.learning.validation import Judge
 from rlyard.system.errors import UnsupportedSpaceError, UserError
-from rlyard.system.files import write_json
 from rlyard.tasks.district.differentiable import TorchBatteries
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.observations import homes_of
 from rlyard.tasks.district.rules import CHALLENGE_2022
 from rlyard.tasks.rollout import mean_score, play
-from rlyard.tracking.packaging import _describe
-from rlyard.tracking.policy_model import PolicyModel
 
 SMALL = {"width": 16, "head_width": 16, "batch_size": 24, "days": 1}
 both_rules = pytest.mark.parametrize("rules", ["challenge-2022", "citylearn-3"])
@@ -209,16 +205,12 @@ def test_made_up_districts_differ_and_plain_ones_are_the_data(tmp_path):
 def test_as_an_mlflow_model_it_is_told_its_batteries(schema, tmp_path):
     env, policy = DistrictEnv(schema), APGPolicy(restless_network())
     policy.save(tmp_path / "policy")
-    write_json(tmp_path / "task.json", _describe(env.context))
-    model = PolicyModel()
-    model.load_context(
-        SimpleNamespace(artifacts={"policy": tmp_path / "policy", "task": tmp_path / "task.json"})
-    )
+    model = player_of(tmp_path / "policy", env.context, tmp_path)
     with pytest.raises(UserError, match="size of each of the batteries"):
-        model.predict(None, env.reset())
+        model.predict(env.reset())
     sizes = [(each.battery_capacity, each.action_energy) for each in env.context.buildings]
     given = {"observations": env.reset(), "batteries": sizes, "reset": True}
-    np.testing.assert_array_equal(model.predict(None, given), play(env, policy).actions[0])
+    np.testing.assert_array_equal(model.predict(given), play(env, policy).actions[0])
 
 
 def test_muon_s_step_is_nearly_orthogonal():

@@ -44,6 +44,8 @@ class Learner(ABC):
     The constructor takes the settings: the keys of its block in params.yaml, or the keywords of
     `rlyard.train`.
     One instance trains. New instances load the weights and act.
+    If `act` keeps anything for later steps, name those attributes in the class attribute
+    `remembers`, so that the policy can be served over HTTP.
     """
 
     conditions: dict[str, Any]  # The task, rules and reward of training. Set when it is loaded.

@@ -54,13 +54,16 @@ class Spaces:
             stored["are_by_agent"],
         )
 
+    def to_json(self) -> dict[str, Any]:
+        own = {"observation": _as_json(self.observation), "action": _as_json(self.action)}
+        return vars(self) | own | {"periods": dict(self.periods)}
+
     def add_to_policy(self, folder: Path) -> None:
         """Add the spaces to a policy's config.json. A kind of space of the user's own can't be."""
         try:
-            own = {"observation": _as_json(self.observation), "action": _as_json(self.action)}
+            stored = self.to_json()
         except UnsupportedSpaceError:
             return
-        stored = vars(self) | own | {"periods": dict(self.periods)}
         write_json(folder / CONFIG, read_policy_config(folder) | {SPACES: stored})
 
 

@@ -26,11 +26,14 @@ _NEEDS_REWARD = (
 )
 
 
-class _MissingRewards(NDArrayOperatorsMixin):
+class MissingRewards(NDArrayOperatorsMixin):
     """This replaces rewards that were not given. Only a policy that uses them gets an error."""
 
+    def __init__(self, message: str = _NEEDS_REWARD) -> None:
+        self._message = message
+
     def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
-        raise UserError(_NEEDS_REWARD)
+        raise UserError(self._message)
 
     __array__ = __array_ufunc__ = __array_function__ = __getattr__ = _refuse
     __getitem__ = __iter__ = __len__ = __float__ = __bool__ = _refuse
@@ -68,7 +71,7 @@ class Episode:
         if reward is None:
             if needs_rewards:
                 raise UserError(_NEEDS_REWARD)
-            return _MissingRewards()
+            return MissingRewards()
         try:
             rewards = np.array(reward.by_stream if type(reward) is TotalReward else reward, float)
         except (TypeError, ValueError):
@@ -78,7 +81,7 @@ class Episode:
         if rewards.size == streams:
             return rewards.ravel()
         if rewards.size == 1 and not needs_rewards:
-            return _MissingRewards()
+            return MissingRewards()
         raise UserError(
             f"The policy needs a reward for each of the {streams} rows, not {rewards.size}. Give "
             'the reward just as step returned it, or info["rewards"].'

@@ -10,10 +10,9 @@ from torch import Tensor, nn
 
 from rlyard.learning.policy_step import PolicyStep
 from rlyard.tasks.interface import Quantity
-from rlyard.tasks.loading import task_kinds
+from rlyard.tasks.loading import quantities_of
 
 Columns = dict[str, dict[str, Quantity]]  # By input, and then by the name of each column.
-_MARGIN = 0.25  # A value this many widths outside its range is taken to be in another unit.
 _WHOLE_INPUTS = {
     "state": Quantity("zeros at the start, and then the last next_state"),
     "rewards": Quantity("the last actions' rewards, as in training"),
@@ -25,11 +24,10 @@ _WHOLE_INPUTS = {
 
 def columns_of(step: PolicyStep, conditions: Mapping[str, Any]) -> Columns:
     """Return the unit and range of each input's columns. The task supplies the observations'."""
-    kind = task_kinds().get(conditions.get("task", ""))
-    names = step.facts().get("observation_names") or ()
+    observations = quantities_of(step.facts().get("observation_names") or (), conditions)
     columns = step.quantities()
-    if kind and names and "observations" in step.inputs(1):
-        columns["observations"] = {name: kind.quantity(name, conditions) for name in names}
+    if observations and "observations" in step.inputs(1):
+        columns["observations"] = observations
     return columns
 
 
@@ -75,7 +73,7 @@ class CheckedStep(nn.Module):
         lookup fails.
         """
         return {
-            f"in_range_{number}": f"{name} must be from {each.low:g} to {each.high:g} ({each.unit})"
+            f"in_range_{number}": each.range_message(name)
             for number, (_, name, each) in enumerate(self._checked)
         }
 
@@ -96,9 +94,7 @@ class CheckedStep(nn.Module):
             state = [torch.where(is_whole, state[0], given["state"])]
         actions = torch.where(is_whole, actions, 0)
         for number, (column, _, each) in enumerate(self._checked):
-            assert each.low is not None and each.high is not None
-            distance = (cleaned["observations"][:, column] - (each.low + each.high) / 2).abs()
-            is_outside = distance > (0.5 + _MARGIN) * (each.high - each.low)
+            is_outside = each.is_far_outside(cleaned["observations"][:, column])
             table = self.get_buffer(f"in_range_{number}")
             actions = actions + table.index_select(0, is_outside.long() * len(table))[:, None]
         return actions, *state

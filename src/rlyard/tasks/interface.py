@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -13,6 +13,8 @@ from rlyard.system.errors import UserError
 
 # Training draws its seeds from below 2**31, so no episode of one split is also in another.
 FIRST_SEEDS = {"train": 0, "validation": 2**31, "test": 2**31 + 2**30}
+NAMELESS = "new building"  # With its row, the name of a served building that was given none.
+_MARGIN = 0.25  # A value this many widths outside its range is taken to be in another unit.
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class BuildingInfo:
     # Each step's action that meets the recorded demand for heating or cooling. It is given only
     # to a building that observes too little to run a thermostat.
     ideal_load: tuple[float, ...] = field(default=(), repr=False)
+
+    @property
+    def is_nameless(self) -> bool:
+        return self.name.startswith(NAMELESS)
 
 
 class Part(NamedTuple):
@@ -72,6 +78,28 @@ class Context:
     # A Gymnasium environment's own observation space and action space, before they are flattened.
     own_spaces: tuple[Space, Space] | None = field(default=None, compare=False, repr=False)
 
+    def own_facts(self) -> dict[str, Any]:
+        """Return what a subclass adds to the context, as JSON data for `with_own_facts`."""
+        return {}
+
+    @classmethod
+    def with_own_facts(
+        cls, plain: Context, facts: Mapping[str, Any], batteries: np.ndarray | None
+    ) -> Context:
+        """Return the context of a served episode, from its plain part and from `own_facts`.
+
+        `batteries` has two numbers for each row, in the same form as for an exported policy.
+        """
+        if batteries is None:
+            return plain
+        buildings = []
+        for each, (capacity, energy) in zip(plain.buildings, batteries.tolist(), strict=True):
+            is_same = np.allclose((capacity, energy), (each.battery_capacity, each.action_energy))
+            power = each.battery_power if is_same else np.nan
+            sizes = {"battery_capacity": capacity, "battery_power": power, "action_energy": energy}
+            buildings.append(replace(each, **sizes))
+        return replace(plain, buildings=tuple(buildings))
+
 
 class Quantity(NamedTuple):
     """A quantity gives an observation's unit and range, which an exported policy states."""
@@ -80,6 +108,14 @@ class Quantity(NamedTuple):
     low: float | None = None
     high: float | None = None
     checked: bool = False  # True if a value well outside the range can only be in the wrong unit.
+
+    def is_far_outside(self, values: Any) -> Any:
+        """Return which values of an array or tensor are so far out that their unit is wrong."""
+        assert self.low is not None and self.high is not None
+        return abs(values - (self.low + self.high) / 2) > (0.5 + _MARGIN) * (self.high - self.low)
+
+    def range_message(self, name: str) -> str:
+        return f"{name} must be from {self.low:g} to {self.high:g} ({self.unit})"
 
 
 class Step(NamedTuple):
@@ -127,6 +163,14 @@ def not_finite(name: str, what: str, value: object, step: int, seed: int | None)
 
 
 class Policy(Protocol):
+    """A policy acts on a batch of streams.
+
+    To be served, it names in the class attribute `remembers` each attribute that `act` changes and
+    reads again at a later step. `reset` must set them all. Each is a number, an array, a tensor, a
+    random generator, a tuple of those, or an object with a `remembers` of its own. An array keeps
+    the shape that it has after `reset`, but an axis of length 0 may grow.
+    """
+
     def reset(self, context: Context) -> None:
         """Forget the last episode, and get ready for `context.batch_size` streams."""
 

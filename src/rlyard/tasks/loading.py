@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import subpackages
 from rlyard.tasks.contract import Task, TaskKind, read_task
+from rlyard.tasks.interface import Quantity
 
 if TYPE_CHECKING:
     from rlyard.tasks.reporting import TaskReport
@@ -22,6 +23,12 @@ def task_kinds() -> dict[str, TaskKind]:
     """Return the `KIND` of each folder of tasks/ by its name, the highest precedence first."""
     kinds = [each.KIND for each in subpackages("rlyard.tasks") if hasattr(each, "KIND")]
     return {kind.name: kind for kind in sorted(kinds, key=lambda kind: -kind.precedence)}
+
+
+def quantities_of(names: Sequence[str], conditions: Mapping[str, Any]) -> dict[str, Quantity]:
+    """Return each observation's unit and range, if a policy's `conditions` name a kind of task."""
+    kind = task_kinds().get(conditions.get("task", ""))
+    return {name: kind.quantity(name, conditions) for name in names} if kind else {}
 
 
 def has_simulator(prepared: Path) -> bool:

@@ -61,6 +61,7 @@ class FeedForwardPolicy(NetworkPolicy):
 
     networks: FeedForward
     ignores_rewards = True
+    remembers = ()
 
     def __init__(
         self, algorithm: str, networks: FeedForward, conditions: dict[str, Any] | None = None

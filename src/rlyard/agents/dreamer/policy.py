@@ -74,6 +74,7 @@ class DreamerPolicy(NetworkPolicy):
 
     algorithm = "dreamer"
     ignores_rewards = True
+    remembers = ("_generator", "_memory", "_step")
 
     def __init__(
         self, model: WorldModel, actor: Actor, conditions: dict[str, Any] | None = None
@@ -90,15 +91,18 @@ class DreamerPolicy(NetworkPolicy):
                 f"The policy was trained on other observations than {context.observation_space}."
             )
         self._generator = torch.Generator(model.device).manual_seed(context.seed)
-        self._memory: tuple[State, Tensor] | None = None
+        size = context.batch_size
+        no_action = torch.zeros(size, model.action_scale.size, device=model.device)
+        self._memory = model.rssm.initial(size, model.device), no_action
         self._step, self._action_mask = 0, context.action_mask
 
     @torch.inference_mode()
     def act(self, observations: Any, rewards: np.ndarray | None = None) -> np.ndarray:
         model, config = self.model, self.model.config
-        if self._memory is None or self._step % config.action_repeat == 0:
+        if self._step % config.action_repeat == 0:
+            memory = self._memory if self._step else None
             prepared = model.observations.prepare(observations)
-            state = perceive(model, self._memory, prepared, config.eval_state_mean, self._generator)
+            state = perceive(model, memory, prepared, config.eval_state_mean, self._generator)
             best = self.actor(state.features, mask := self._action_mask()).mode()
             action = with_noise(best, config.eval_noise, self.actor.discrete, self._generator, mask)
             self._memory = state, action

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,8 @@ class DecisionTransformerPolicy(NetworkPolicy):
 
     algorithm = "dt"
     needs_rewards = True
+    # The keys and values are left out: they are far larger, and follow from the recent steps.
+    remembers = ("_step", "_return_to_go", "_recent")
     _window: Window  # The last `context` steps.
 
     def __init__(
@@ -42,6 +45,16 @@ class DecisionTransformerPolicy(NetworkPolicy):
         self.model.interface.check(context)
         self.model.eval()
         self._step, self._action_mask = 0, context.action_mask
+        self._start_horizon(context.batch_size)
+        self._has_keys = False  # Stays false if `_recent` is restored in the middle of a horizon.
+
+    def _start_horizon(self, size: int) -> None:
+        model, self._return_to_go = self.model, np.zeros(size)
+        # The returns to go, observations and actions of the window, each (time, batch, ...).
+        # A step's place is its timestep modulo their length.
+        length, seen = min(model.config.context, model.horizon), model.interface.observation_shape
+        shapes = (size,), (size, math.prod(seen)), blank_actions(model, size).shape
+        self._recent = tuple(np.zeros((length, *shape), np.float32) for shape in shapes)
 
     @torch.inference_mode()
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
@@ -49,14 +62,20 @@ class DecisionTransformerPolicy(NetworkPolicy):
         timestep = self._step % model.horizon
         self._step += 1
         if timestep == 0:
-            self._return_to_go = np.broadcast_to(self.target_return, size)
+            self._start_horizon(size)
+            self._return_to_go, self._has_keys = np.broadcast_to(self.target_return, size), True
             self._actions = self._tensor(blank_actions(model, size))
             never_slides = model.horizon <= model.config.context
             self._cpu = CPUSteps(model, size) if never_slides and self._actions.is_cpu else None
         else:
             self._return_to_go = self._return_to_go - rewards
         seen = self._tensor(observations).reshape(size, -1)
-        if self._cpu:
+        returns, states, actions = self._recent
+        place = timestep % len(returns)
+        returns[place], states[place] = self._return_to_go, np.reshape(observations, (size, -1))
+        if not self._has_keys:
+            vectors = self._predict_from_recent(timestep)
+        elif self._cpu:
             features = model.observation_features(seen).numpy()
             taken = model.action_scale.to_vector(self._actions).numpy()
             to_go = self._return_to_go.astype(np.float32)
@@ -64,7 +83,17 @@ class DecisionTransformerPolicy(NetworkPolicy):
         else:
             vectors = self._predict_from_window(timestep, seen)
         self._actions = model.action_scale.to_action(masked(vectors, self._action_mask()))
-        return self._actions.cpu().numpy().reshape(size, *model.interface.action_shape).copy()
+        actions[place] = chosen = self._actions.cpu().numpy().reshape(size, -1)
+        return chosen.reshape(size, *model.interface.action_shape).copy()
+
+    def _predict_from_recent(self, timestep: int) -> torch.Tensor:
+        length, size = self._recent[0].shape
+        self._recent[-1][timestep % length] = blank_actions(self.model, size)
+        timesteps = np.arange(max(timestep + 1 - length, 0), timestep + 1)
+        parts = (self._tensor(each[timesteps % length].swapaxes(0, 1)) for each in self._recent)
+        returns, states, actions = parts
+        window = Window(returns, states, actions, self._tensor(timesteps).long().expand(size, -1))
+        return self.model(window)[:, -1]
 
     def _predict_from_window(self, timestep: int, observations: torch.Tensor) -> torch.Tensor:
         model, size = self.model, len(observations)

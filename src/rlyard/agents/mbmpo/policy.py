@@ -108,6 +108,7 @@ class MBMPOPolicy(NetworkPolicy):
 
     algorithm = "mbmpo"
     ignores_rewards = True
+    remembers = ()
 
     def __init__(self, actor: Actor, conditions: dict[str, Any] | None = None) -> None:
         super().__init__(conditions)

@@ -23,6 +23,7 @@ class NoControl:
     """A policy whose every action is zero."""
 
     ignores_rewards = True
+    remembers = ()
 
     def reset(self, context: Context) -> None:
         self._shape = (context.batch_size, *(context.action_space.shape or ()))
@@ -35,6 +36,7 @@ class RandomActions:
     """Samples the allowed actions uniformly, and an unbounded `Box` as Gymnasium does."""
 
     ignores_rewards = True
+    remembers = ("_rng",)
 
     def reset(self, context: Context) -> None:
         self._context, self._rng = context, stream(context.seed, "random actions")
@@ -63,6 +65,7 @@ class GreedyRule:
     """Offsets the net load that it has just seen: stores spare PV, and covers any shortfall."""
 
     ignores_rewards = True
+    remembers = ("_thermostats",)
 
     def reset(self, context: Context) -> None:
         self._load = observation_column(context, "non_shiftable_load", "greedy_rule")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -19,6 +18,8 @@ class HourlyPace:
     of the rules that the controller was made for.
     """
 
+    remembers = ("_this_hour", "_rows_this_hour", "_hour", "_nets", "_rows", "_actions")
+
     def __init__(self, context: Context, delay: int, decide: Callable[[Reading], np.ndarray]):
         self._rows_an_hour = round(1 / context.hours_per_step)
         if not np.isclose(self._rows_an_hour * context.hours_per_step, 1):
@@ -26,20 +27,25 @@ class HourlyPace:
         # With a delay, the next hour's first row is controlled from this hour's last.
         self._deciding_row = self._rows_an_hour if delay else 1
         self._decide = decide
-        self._this_hour: list[Reading] = []
-        self._nets: deque[np.ndarray] = deque(maxlen=self._rows_an_hour)
-        self._actions = np.zeros((context.batch_size, len(context.action_names)))
+        streams = context.batch_size
+        self._this_hour = np.zeros((self._deciding_row, len(Reading._fields), streams))
+        self._rows_this_hour, self._hour = 0, np.zeros(streams)
+        self._rows, self._nets = 0, np.zeros((self._rows_an_hour, streams))  # Oldest first.
+        self._actions = np.zeros((streams, len(context.action_names)))
 
     def act(self, row: Reading) -> np.ndarray:
         if self._rows_an_hour == 1:
             return self._decide(row)
-        if self._this_hour and (row.hour != self._this_hour[-1].hour).any():
-            self._this_hour = []
-        self._this_hour.append(row)
-        self._nets.append(row.net)
-        if len(self._this_hour) == self._deciding_row:
-            mean, rows = Reading(*np.mean(self._this_hour, axis=0)), self._rows_an_hour
-            net = rows * np.mean(self._nets, axis=0)
+        if (row.hour.ravel() != self._hour).any():
+            self._rows_this_hour, self._hour = 0, row.hour.flatten()
+        if self._rows_this_hour < self._deciding_row:
+            self._this_hour[self._rows_this_hour] = np.reshape(row, (len(row), -1))
+        self._nets = np.vstack([self._nets[1:], row.net.ravel()])
+        self._rows, self._rows_this_hour = self._rows + 1, self._rows_this_hour + 1
+        if self._rows_this_hour == self._deciding_row:
+            shape, rows = row.net.shape, self._rows_an_hour
+            mean = Reading(*self._this_hour.mean(axis=0).reshape(-1, *shape))
+            net = rows * self._nets[-self._rows :].mean(axis=0).reshape(shape)
             energies = {"load": rows * mean.load, "solar": rows * mean.solar, "net": net}
             self._actions = self._decide(mean._replace(charge=row.charge, **energies))
         return self._actions

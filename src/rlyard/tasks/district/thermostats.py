@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from rlyard.system.errors import UserError
 from rlyard.tasks.district.columns import COOLING_SET_POINT, HEATING_SET_POINT
 from rlyard.tasks.district.rooms import HEATING_SIGNS
 from rlyard.tasks.district.thermal.lstm import TEMPERATURE
@@ -38,6 +39,8 @@ class Thermostats:
     A building that observes too little for that follows its `ideal_load`.
     """
 
+    remembers = ("_integrals", "_step", "_errors", "_gains")
+
     def __init__(self, context: Context) -> None:
         names, self._hours = context.observation_names, context.hours_per_step
         # The weights that give each loop's error from the observations: (side, batch, observation).
@@ -53,6 +56,8 @@ class Thermostats:
             if building.ideal_load:
                 self._ideal_loads[stream] = building.ideal_load
                 continue
+            if not can_use_thermostat(observed, actions):
+                raise UserError(f"{building.name} observes too little to run a thermostat.")
             for side, (set_point, delta, action) in enumerate(_SIDES):
                 if action in actions or _BOTH in actions:
                     terms = {delta: 1} if delta in observed else {TEMPERATURE: 1, set_point: -1}

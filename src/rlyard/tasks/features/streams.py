@@ -45,6 +45,8 @@ def extended(context: Context, features: Features) -> Context:
 class FeatureStream:
     """This computes an episode's features step by step, for a `shape` of (districts, buildings)."""
 
+    remembers = ("_memory",)
+
     def __init__(self, features: Features, names: Sequence[str], shape: tuple[int, int]) -> None:
         from rlyard.tasks.features import compiled  # Here, since Numba is slow to import.
 
@@ -115,6 +117,7 @@ class FeaturePolicy:
 
     policy: Any
     features: Features
+    remembers = ("policy", "_stream")
 
     def __init__(self, policy: Policy, features: Features) -> None:
         vars(self).update(policy=policy, features=features)

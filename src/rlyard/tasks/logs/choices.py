@@ -62,9 +62,12 @@ class NumberedTask:
 class ValuedPolicy:
     """This wraps a policy that picks indices, and returns the action values that they stand for."""
 
+    remembers = ("policy",)
+
     def __init__(self, policy: Policy, choices: Choices) -> None:
         self.policy, self.choices = policy, choices
         self.conditions = getattr(policy, "conditions", {})
+        self.needs_rewards = getattr(policy, "needs_rewards", False)
 
     def reset(self, context: Context) -> None:
         self._space = context.action_space

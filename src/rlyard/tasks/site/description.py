@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -106,6 +106,37 @@ class Site(Settings):
 class SiteContext(Context):
     site: Site
     equipment: np.ndarray  # (batch, columns). Copies of the site follow each other.
+
+    def own_facts(self) -> dict[str, Any]:
+        return self.site.model_dump(mode="json")
+
+    @classmethod
+    def with_own_facts(
+        cls, plain: Context, facts: Mapping[str, Any], batteries: np.ndarray | None
+    ) -> Context:
+        """Return the context of the named homes, or else of all of the site's homes in order.
+
+        `batteries` has each row's capacity in kWh and its power in kW.
+        """
+        site, rows = Site.parse(facts, "The stored site"), plain.batch_size
+        by_name = {home.name: home for home in site.homes}
+        if all(each.name in by_name for each in plain.buildings):
+            homes = tuple(by_name[each.name] for each in plain.buildings)
+        elif rows % len(site.homes) == 0 and all(each.is_nameless for each in plain.buildings):
+            homes = site.homes * (rows // len(site.homes))
+        else:
+            return plain  # Only a policy that needs nothing of the site can play other homes.
+        own = site.model_copy(update={"homes": homes})
+        told = [(each.battery_capacity, each.battery_power) for each in plain.buildings]
+        is_other = np.abs(own.equipment()[:, [CAPACITY, POWER]] - told) > 1e-6  # False for NaN.
+        if is_other.any():
+            raise UserError("On the site, give other sizes as `batteries`.")
+        if batteries is not None:
+            pairs = zip(homes, batteries, strict=True)
+            own = own.with_batteries([h.battery.resized(*sizes / h.meters) for h, sizes in pairs])
+        names = zip(plain.buildings, homes, strict=True)
+        buildings = tuple(replace(each, name=home.name) for each, home in names)
+        return cls(**vars(replace(plain, buildings=buildings)), site=own, equipment=own.equipment())
 
 
 def site_context(context: Context, controller: str) -> SiteContext:

@@ -41,6 +41,7 @@ class APGPolicy(NetworkPolicy):
 
     algorithm = "apg"
     ignores_rewards = True
+    remembers = ("_pace", "_past", "_seen")
 
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
         super().__init__(conditions)

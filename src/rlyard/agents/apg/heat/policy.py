@@ -146,6 +146,7 @@ class HeatAPGPolicy(NetworkPolicy):
     algorithm = "heat_apg"
     networks: Network
     ignores_rewards = True
+    remembers = ("_state",)
 
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
         super().__init__(conditions)

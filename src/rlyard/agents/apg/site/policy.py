@@ -103,6 +103,7 @@ class SiteAPGPolicy(NetworkPolicy):
 
     algorithm = "site_apg"
     networks: Network
+    remembers = ("_state",)
 
     def __init__(self, network: Network, conditions: dict[str, Any] | None = None) -> None:
         super().__init__(conditions)

@@ -81,6 +81,7 @@ class TeamPolicy(NetworkPolicy):
     """
 
     ignores_rewards = True
+    remembers = ()
 
     def __init__(self, roles: Sequence[Role], config: RLlibConfig) -> None:
         super().__init__()

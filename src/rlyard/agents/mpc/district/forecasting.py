@@ -17,6 +17,11 @@ class Forecaster:
     series is now, was an hour ago, was over the last day, and was a day and a week before the lead.
     """
 
+    remembers = (
+        *("_seen", "_week", "_usual", "_surprises"),
+        *("_inputs", "_wanted", "_gram", "_moment", "_weights"),
+    )
+
     def __init__(self, follows_sun: np.ndarray) -> None:
         count = len(follows_sun)
         self._follows_sun, self._seen = follows_sun[:, None], 0

@@ -11,6 +11,7 @@ from rlyard.agents.mpc.district.forecasting import LEADS, Forecaster
 from rlyard.agents.mpc.district.planning import Problem, improve
 from rlyard.learning.stored_policy import StoredPolicy
 from rlyard.learning.trainer import Metrics, OneStepTrainer
+from rlyard.system.errors import UserError
 from rlyard.system.settings import Settings
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.hourly_pace import HourlyPace
@@ -59,6 +60,10 @@ class MPCPolicy(StoredPolicy):
 
     algorithm = "mpc"
     ignores_rewards = True
+    remembers = (
+        *("_pace", "_forecaster", "_step", "_plans", "_idle_day"),
+        *("_forecasts", "_errors", "_tariffs", "_nets"),
+    )
 
     def __init__(
         self, config: MPCConfig, fitted: FittedCosts, conditions: dict[str, Any] | None = None
@@ -68,6 +73,8 @@ class MPCPolicy(StoredPolicy):
 
     def reset(self, context: Context) -> None:
         self._homes = Homes(context, "mpc")
+        if np.isnan(self._homes.power).any():
+            raise UserError("mpc must be told the power of each of the batteries.")
         self._pace = HourlyPace(context, self.fitted.delay, self._act_on_hour)
         streams, days = context.batch_size, self.config.scenarios
         self._forecaster, self._step = Forecaster(np.repeat([False, True], streams)), 0

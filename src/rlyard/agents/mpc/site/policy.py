@@ -27,6 +27,11 @@ class MPCPolicy(StoredPolicy):
     """Plans each home's battery over scenarios of the next day, and sets its inverter."""
 
     algorithm = "site_mpc"
+    # The plans are left out, since they follow from the last four.
+    remembers = (
+        *("_scenarios", "_targets", "_planned", "_first"),
+        *("_second", "_prices", "_paths", "_most_import"),
+    )
 
     def __init__(
         self, config: SiteMPCConfig, names: list[str], arrays: dict[str, np.ndarray]
@@ -50,6 +55,10 @@ class MPCPolicy(StoredPolicy):
         real_time = [each for key, each in intervals if getattr(self._site, key).is_real_time]
         self._plan_seconds = min([HOUR, *real_time])
         self._planned, self._first = (-1, -1), 0
+        steps = len(range(0, self.config.horizon * HOUR, self._site.step))
+        self._second, self._prices, self._most_import = 0, np.zeros((2, steps)), np.zeros(len(own))
+        self._paths = np.zeros((0, len(own), 2, steps))  # (scenarios, batch, load and PV, steps)
+        self._plans: list[Plan] = []
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
         site, now = self._site, observations.astype(float)
@@ -61,25 +70,29 @@ class MPCPolicy(StoredPolicy):
         most_import = np.maximum(self._targets, now[:, seen.MONTH_PEAK])
         if (date, second // self._plan_seconds) != self._planned or place <= self._first:
             self._planned, self._first = (date, second // self._plan_seconds), place
-            self._plans = self._plan(second, now[0, seen.FIRST_PRICE :], most_import)
+            self._look_ahead(second, now[0, seen.FIRST_PRICE :], most_import)
+        self._plans = self._plans or [self._plan(stream) for stream in range(len(self._homes))]
         capacity = self._homes[:, CAPACITY]
         charges = zip(self._plans, now[:, seen.CHARGE] * capacity, strict=True)
         settings = np.array([plan.setting(place - self._first, charge) for plan, charge in charges])
         settings[:, MOST_IMPORT] = most_import
         return actions_of(settings, capacity)
 
-    def _plan(self, second: int, prices: np.ndarray, most_import: np.ndarray) -> list[Plan]:
-        site, prices = self._site, prices.reshape(2, -1)
-        ahead = np.arange(0, self.config.horizon * HOUR, site.step) + second % site.price_step
-        prices = prices.take(ahead // site.price_step, axis=1, mode="clip")
-        kept = (self._plan_seconds - second % self._plan_seconds) // site.step
+    def _look_ahead(self, second: int, prices: np.ndarray, most_import: np.ndarray) -> None:
+        """Note all that the next plans are made from, and drop the last ones."""
+        site, steps = self._site, self._prices.shape[1]
+        ahead = np.arange(steps) * site.step + second % site.price_step
+        self._prices = prices.reshape(2, -1).take(ahead // site.price_step, axis=1, mode="clip")
+        paths = [self._scenarios.ahead(stream, steps) for stream in range(len(self._homes))]
+        self._paths = np.moveaxis(np.array(paths), 2, 0)
+        self._second, self._most_import, self._plans = second, most_import, []
+
+    def _plan(self, stream: int) -> Plan:
+        site, (load, pv) = self._site, self._paths[:, stream].swapaxes(0, 1).copy()
+        kept = (self._plan_seconds - self._second % self._plan_seconds) // site.step
         penalty = site.peak_price * site.hours  # As if a peak lasted an hour.
-        plans = []
-        for stream, home in enumerate(self._homes):
-            load, pv = self._scenarios.ahead(stream, len(ahead))
-            peak = float(most_import[stream]), penalty
-            plans.append(Plan(home, load, pv, prices, peak, site.hours, kept))
-        return plans
+        peak = float(self._most_import[stream]), penalty
+        return Plan(self._homes[stream], load, pv, self._prices, peak, site.hours, kept)
 
     def to_stored(self) -> dict[str, Any]:
         return {"settings": self.config.model_dump(), "homes": self.names}

@@ -15,10 +15,12 @@ _LOAD_HOURS, _PV_HOURS = 1.5, 4.0
 class Scenarios:
     """Makes scenarios from the training days, and from the last whole days that it has observed."""
 
+    remembers = ("_seen_dates", "_seen_days", "_today", "_date", "_place", "_pool")
+
     def __init__(self, dates: np.ndarray, days: np.ndarray) -> None:
         """Take `days` as (days, batch, load and PV, steps a day), with their days of the year."""
         self._dates, self._days, self._steps_a_day = dates, days, days.shape[-1]
-        self._observed: list[tuple[int, np.ndarray]] = []
+        self._seen_dates, self._seen_days = np.zeros(0, int), days[:0]  # Newest first.
         self._today = np.full(days.shape[1:], np.nan)
         self._date, self._place, self._pool = -1, 0, days[:0]
 
@@ -36,20 +38,21 @@ class Scenarios:
         missing = np.isnan(self._today)
         if missing.mean() < 0.1:
             whole = np.where(missing, self._pool.mean(axis=0), self._today)
-            self._observed = [(self._date, whole), *self._observed][:REMEMBERED_DAYS]
+            self._seen_dates = np.append(self._date, self._seen_dates)[:REMEMBERED_DAYS]
+            self._seen_days = np.concatenate([whole[None], self._seen_days])[:REMEMBERED_DAYS]
         self._date, self._today = date, np.full_like(self._today, np.nan)
-        seen = [each for each, _ in self._observed]
+        seen = self._seen_dates.tolist()
         # The coming dates are left out, since with a split in blocks they would be the real future.
         until = (self._dates - date) % _YEAR
         usable = np.flatnonzero(~np.isin(self._dates, seen) & (until > _UNUSED_DAYS))
         usable = usable if len(usable) or seen else np.argsort(until)[-1:]
-        days = [day for _, day in self._observed] + [self._days[i] for i in usable]
+        days = [*self._seen_days, *(self._days[i] for i in usable)]
         apart = (np.array([*seen, *self._dates[usable]]) - date) % _YEAR
         nearest = np.argsort(np.minimum(apart, _YEAR - apart), kind="stable")[:count]
         self._pool = np.stack([days[i] for i in nearest])
         # Scale them part of the way to the level of the last days, since weather and habits last.
-        recent = [day for then, day in self._observed if (date - then) % _YEAR <= _RECENT_DAYS]
-        if recent:
+        recent = self._seen_days[(date - self._seen_dates) % _YEAR <= _RECENT_DAYS]
+        if len(recent):
             weights = _DECAY ** np.arange(len(recent))[:, None, None]
             level = (weights * np.mean(recent, axis=-1)).sum(axis=0)
             usual = self._pool.mean(axis=(0, -1)) + 1e-9

@@ -25,6 +25,7 @@ class HourlyRule(StoredPolicy):
 
     algorithm = "hourly_rule"
     ignores_rewards = True
+    remembers = ("_thermostats",)
 
     def __init__(self, actions: np.ndarray, conditions: dict[str, Any] | None = None) -> None:
         super().__init__(conditions)

@@ -41,6 +41,7 @@ class Thermostat(StoredPolicy):
 
     algorithm = "tuned_thermostat"
     ignores_rewards = True
+    remembers = ("_integral",)
 
     def __init__(
         self, values: np.ndarray = PLAIN, conditions: dict[str, Any] | None = None

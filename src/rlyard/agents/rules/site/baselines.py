@@ -11,6 +11,8 @@ from rlyard.tasks.site.description import site_context
 class SelfConsumption:
     """Sets no bound, so the battery stores spare PV and covers the load."""
 
+    remembers = ()
+
     def reset(self, context: Context) -> None:
         site_context(context, "baseline")
         self._actions = np.zeros((context.batch_size, len(context.action_names)))
@@ -23,6 +25,7 @@ class NoBattery:
     """Holds the charge where it is. It is scored on the site with its batteries taken out."""
 
     uses_battery = False
+    remembers = ()
 
     def reset(self, context: Context) -> None:
         names = site_context(context, "baseline").observation_names

@@ -40,6 +40,7 @@ class TargetRule(StoredPolicy):
     """Sets each home's floor and ceiling on the charge from a table, by the time of day."""
 
     algorithm = "site_rule"
+    remembers = ()
 
     def __init__(
         self, settings: Mapping[str, Any], conditions: dict[str, Any] | None = None

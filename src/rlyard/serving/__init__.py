@@ -1,0 +1,1 @@
+"""Playing a registered policy for callers who may be anywhere. Each model carries this code."""
