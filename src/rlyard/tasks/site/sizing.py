@@ -45,7 +45,7 @@ class BatteryComparison:
     make_chosen: Callable[[], Policy]
     _gains: list[tuple[Site, Gain]] = field(
         default_factory=list, init=False
-    )  # Each site's, so far.
+    )  # Those played.
 
     @cached_property
     def typical_wear(self) -> float:
