@@ -83,21 +83,21 @@ def publish(root, *paths, with_data=True):
     git(root, "push")
 
 
-def train(root):
+def train(root, after_planning=lambda: None):
     def execute(stage, _):
         subprocess.run(stage.block["cmd"], shell=True, check=True)
 
     plan = plan_run(root)
-    loop.before_stages(root)
+    after_planning()
     with Reproducer(root, plan.graph) as reproducer:
         for name in plan.stages:
             reproducer.reproduce(name, execute)
 
 
-def night(root, meanwhile=lambda: None, register=lambda root, commit: ()):
+def night(root, meanwhile=lambda: None, register=lambda *_: (), after_planning=lambda: None):
     """Run one night, and return the commit of the latest record."""
     loop.before_run(root)
-    train(root)
+    train(root, after_planning)
     meanwhile()
     with mock.patch.object(loop, "_register", register):
         list(loop.after_run(root))

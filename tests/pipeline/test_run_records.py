@@ -124,13 +124,18 @@ def test_the_record_has_the_rows_that_the_run_used_though_more_arrived_meanwhile
     git(root, "add", "inputs/c.csv")
     git(root, "commit", "-m", "Data")
 
-    def more_rows():
-        for name in "abcd":
-            append(root / f"inputs/{name}.csv", "late\n")
+    def add_rows(names, row):
+        for name in names:
+            append(root / f"inputs/{name}.csv", row)
 
-    clone = restored(night(root, meanwhile=more_rows), root, tmp_path / "new")
+    record = night(
+        root,
+        after_planning=lambda: add_rows("abc", "early\n"),
+        meanwhile=lambda: add_rows("abcd", "late\n"),
+    )
+    clone = restored(record, root, tmp_path / "new")
     assert [file.read_text() for file in sorted(clone.glob("inputs/*.csv"))] == [
-        f"{name}1\n" for name in "abc"
+        f"{name}1\nearly\n" for name in "abc"
     ]
     night(root)
     assert result(root).count("late") == 4

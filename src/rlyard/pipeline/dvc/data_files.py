@@ -7,6 +7,7 @@ from typing import Any
 from rlyard.pipeline.dvc.definitions import StageGraph
 from rlyard.system.errors import UserError
 
+INPUTS = "inputs"
 _EDITED = "edited_to"  # In an import's `meta`, this holds the hashes that a local edit gave it.
 
 

@@ -46,8 +46,13 @@ def _is_output(path: Path, params: Params) -> bool:
 
 
 def named_inputs(params: Params) -> Iterator[Path]:
-    """Yield each file of the data and the controllers that params.yaml names."""
-    return (file for path in (*_inputs(params), *_controllers(params)) for file in files_in(path))
+    """Yield each file of the data that params.yaml names."""
+    return (file for path in _inputs(params) for file in files_in(path))
+
+
+def named_controllers(params: Params) -> Iterator[Path]:
+    """Yield each file of the user's controllers and learners that params.yaml names."""
+    return (file for path in _controllers(params) for file in files_in(path))
 
 
 def _needed_links(params: Params) -> dict[Path, Path]:

@@ -9,6 +9,7 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
+from rlyard.pipeline.dvc.unattended import is_unattended
 from rlyard.system.errors import UserError
 from rlyard.system.privacy import turn_off_analytics
 from rlyard.system.subprocesses import quick_imports
@@ -21,12 +22,6 @@ _DVC_MODULES = (
     *("dulwich.porcelain", "pygit2"),
 )
 _imported_for_dvc: set[str] = set()
-_without_autostage: set[Path] = set()
-
-
-def stop_autostage(root: Path) -> None:
-    """Keep this process from adding to a workspace's git index, whatever `core.autostage` says."""
-    _without_autostage.add(root.resolve())
 
 
 def import_dvc() -> None:
@@ -54,7 +49,7 @@ def open_repo(root: Path, locked: bool = True) -> Iterator[Any]:
     from dvc.repo import Repo, lock_repo
 
     with explaining_dvc_errors(), chdir(root), Repo(".", _wait_for_lock=True) as repo:
-        if Path.cwd() in _without_autostage:
+        if is_unattended(repo):  # The index is the user's.
             repo.scm_context.autostage = False
         if locked:
             with lock_repo(repo):

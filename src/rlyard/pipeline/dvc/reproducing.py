@@ -18,7 +18,7 @@ from typing import Any, Self
 from filelock import FileLock
 
 from rlyard.pipeline.dvc.changes import list_changes
-from rlyard.pipeline.dvc.data_files import is_pointer, refresh_pointer
+from rlyard.pipeline.dvc.data_files import INPUTS, is_pointer, refresh_pointer
 from rlyard.pipeline.dvc.definitions import StageDefinition, StageGraph
 from rlyard.pipeline.dvc.forcing import drop_from_run_cache
 from rlyard.pipeline.dvc.hashes import PathHashes
@@ -26,6 +26,7 @@ from rlyard.pipeline.dvc.lineage import Lineage
 from rlyard.pipeline.dvc.placeholders import CACHED_OBJECTS, write_placeholders
 from rlyard.pipeline.dvc.repair import RUNNER_LOCK
 from rlyard.pipeline.dvc.repository import explaining_dvc_errors, open_repo
+from rlyard.pipeline.dvc.unattended import before_reading_inputs
 from rlyard.pipeline.lock_file import LOCK, Entry, LockFile
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.paths import FORCED
@@ -67,6 +68,8 @@ class Reproducer:
             with self._locked() as (graph, lock_file):
                 definition = _definition_of(graph, name)
                 self._drop_if_forced(definition, lock_file)
+                if INPUTS in definition.deps:
+                    before_reading_inputs(self._repo)
                 stage = definition.build(self._repo, lock_file.entries.get(name))
                 held.enter_context(self._path_locks(stage))
                 if not stage.changed():

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
+from rlyard.pipeline.dvc.data_files import INPUTS
+from rlyard.pipeline.dvc.hashes import PathHashes
 from rlyard.pipeline.dvc.repair import drop_dead_locks
-from rlyard.pipeline.dvc.repository import explaining_dvc_errors, open_repo, stop_autostage
+from rlyard.pipeline.dvc.repository import explaining_dvc_errors, open_repo
+from rlyard.pipeline.dvc.unattended import begin_unattended
 from rlyard.pipeline.nightly.git import is_in_repository
 from rlyard.pipeline.nightly.new_data import NewData
 from rlyard.pipeline.nightly.outcomes import Outcome
-from rlyard.pipeline.nightly.records import keep_inputs, name_version, record_run
+from rlyard.pipeline.nightly.records import name_version, record_run
 from rlyard.pipeline.nightly.remotes import check_remotes, push_data, push_records
+from rlyard.pipeline.nightly.used_files import UsedFiles
 from rlyard.pipeline.params.file import read_params, tidy
 from rlyard.pipeline.params.nightly import Nightly
 from rlyard.pipeline.params.schema import PARAMS
@@ -53,7 +59,7 @@ def before_run(root: Path, nightly: Nightly | None = None) -> None:
         print(f"In {PARAMS}, wrote {change}")
     nightly = nightly or read_params(root).nightly
     failures = _failures[root] = []
-    stop_autostage(root)
+    begin_unattended(root, functools.partial(_keep_inputs, set()))
     with open_repo(root) as repo, repo.scm_context(quiet=True):
         check_remotes(repo, nightly)
         drop_dead_locks(Path(repo.root_dir))
@@ -70,11 +76,13 @@ def before_run(root: Path, nightly: Nightly | None = None) -> None:
         log.warning("%s The run goes on with the data that is here.", failure)
 
 
-def before_stages(root: Path) -> None:
-    """Keep a copy of the inputs for the record, if this run began with `before_run`."""
-    if root in _failures and is_in_repository(root):
-        with _step([], "keep the inputs"):  # Without the copy, the record takes the files later.
-            keep_inputs(root)
+def _keep_inputs(kept: set[str], repo: Any) -> None:
+    """Store inputs/ as a stage is about to read it. It may have grown when the run is recorded."""
+    if (found := PathHashes(repo).of(INPUTS)) and found.md5 not in kept:
+        kept.add(found.md5)
+        NewData(repo, remote=None).refresh_pointers()
+        with _step([], "keep the inputs"):  # Without a copy, the record takes the files themselves.
+            UsedFiles(repo).keep_inputs()
 
 
 def after_run(root: Path) -> Iterator[Outcome]:

@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 from rlyard.pipeline.dvc.changes import list_changes
 from rlyard.pipeline.dvc.data_files import (
+    INPUTS,
     data_stages,
     is_edited_import,
     is_pointer,
@@ -23,7 +24,7 @@ from rlyard.pipeline.dvc.data_files import (
 from rlyard.pipeline.dvc.hashes import PathHashes
 from rlyard.pipeline.dvc.objects import Objects, is_folder
 from rlyard.pipeline.nightly.git import blobs_in, commit_of, git, git_or_none, prefix_of, refs_of
-from rlyard.pipeline.nightly.used_files import INPUTS, is_below
+from rlyard.pipeline.nightly.used_files import is_below
 from rlyard.system.errors import UserError
 from rlyard.system.files import rewrite_bytes
 
@@ -43,8 +44,14 @@ class NewData:
                 for path, md5 in _cached_outputs(stage).items():
                     if self._is_behind(path, md5, stage.relpath):
                         self._check_out(path, md5)
-                if stage.changed_outs() or stage.changed_stage():
-                    refresh_pointer(stage)
+        self.refresh_pointers()
+
+    def refresh_pointers(self) -> None:
+        """Store each edit of the data that a .dvc file points to."""
+        for stage in filter(is_pointer, data_stages(self._repo)):
+            is_there = all(out.exists for out in stage.outs)
+            if is_there and (stage.changed_outs() or stage.changed_stage()):
+                refresh_pointer(stage)
 
     def fill_in_missing(self) -> None:
         """Write the data of each .dvc file that has none, as in a new clone."""

@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rlyard.pipeline.dvc.data_files import INPUTS
 from rlyard.pipeline.dvc.hashes import folder_listing, md5_of
 from rlyard.pipeline.dvc.objects import Objects
 from rlyard.pipeline.lock_file import LOCK
 from rlyard.pipeline.nightly.git import blobs_in, git, prefix_of
-from rlyard.pipeline.nightly.used_files import INPUTS, UsedFiles, is_below
+from rlyard.pipeline.nightly.used_files import UsedFiles, is_below
 from rlyard.system.errors import UserError
 from rlyard.system.files import file_md5
 from rlyard.system.secret_values import hide_secrets

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlyard.pipeline.dvc.changes import list_changes
+from rlyard.pipeline.dvc.data_files import INPUTS
 from rlyard.pipeline.dvc.definitions import StageGraph
 from rlyard.pipeline.dvc.graph import plan_run
 from rlyard.pipeline.dvc.repository import open_repo
@@ -30,7 +31,7 @@ from rlyard.pipeline.nightly.git import (
 from rlyard.pipeline.nightly.installation import installed
 from rlyard.pipeline.nightly.record_tree import MANIFEST, RecordTree
 from rlyard.pipeline.nightly.store_trailer import store_trailer
-from rlyard.pipeline.nightly.used_files import INPUTS, UsedFiles
+from rlyard.pipeline.nightly.used_files import UsedFiles
 from rlyard.system.errors import UserError
 from rlyard.system.files import check_version
 
@@ -122,12 +123,6 @@ def read_manifest(root: Path, commit: str) -> dict[str, Any]:
     manifest: dict[str, Any] = json.loads(git(root, "cat-file", "blob", name))
     check_version(manifest, FORMAT_VERSION, Path(f"The record {commit[:12]}"))
     return manifest
-
-
-def keep_inputs(root: Path) -> None:
-    """Store the inputs that a run is about to use, which may have grown by the time it ends."""
-    with open_repo(root) as repo:
-        UsedFiles(repo).keep_inputs()
 
 
 def record_run(root: Path) -> Recorded:

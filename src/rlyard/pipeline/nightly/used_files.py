@@ -12,9 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from rlyard.pipeline.dvc.data_files import INPUTS
 from rlyard.pipeline.dvc.definitions import CONFIGURE, StageGraph
 from rlyard.pipeline.dvc.hashes import PathHashes
-from rlyard.pipeline.dvc.input_links import LINKED, named_inputs
+from rlyard.pipeline.dvc.input_links import LINKED, named_controllers, named_inputs
 from rlyard.pipeline.dvc.objects import Objects
 from rlyard.pipeline.loaded.revisions import KnownResults
 from rlyard.pipeline.lock_file import LOCK, LockFile, hashes_in
@@ -25,13 +26,12 @@ from rlyard.pipeline.workspace import TEMPLATE
 from rlyard.system.errors import UserError
 from rlyard.system.locations import PACKAGE
 
-INPUTS = "inputs"
 _DATA_FOLDERS = (INPUTS, "controllers", "data")
-_SECRET_NAME = re.compile(
+_SECRET_FILE = re.compile(
     r"\.env([.-].*)?|.*\.(env|pem|key|p12|pfx)|id_(rsa|ecdsa|ed25519).*|config\.local"
-    r"|\.(envrc|netrc|pgpass|pypirc)|(.*[._-]|\.)?(secret|credential|password|token)s?([._-].*)?",
-    re.IGNORECASE,
+    r"|\.(envrc|netrc|pgpass|pypirc)"
 )
+_SUSPECT_NAME = re.compile(r"(.*[._-])?(secret|credential|password|token)s?([._-].*)?")
 
 
 def is_below(path: str, others: Collection[str]) -> bool:
@@ -81,8 +81,10 @@ class UsedFiles:
     def sources(self) -> dict[str, str]:
         """Return the hash of each file that the run used, apart from those of `outputs`."""
         found: dict[str, str] = {}
+        # These have the hashes of dvc.lock, whatever has become of them since.
+        locked = {INPUTS, *self._data, *self.outputs}
         for path in {*self._declared, *self._named, *self._loaded, *self._definitions()}:
-            if not (is_below(path, {INPUTS, *self.outputs}) and self._is_hashed_by_dvc(path)):
+            if not (is_below(path, locked) and self._is_hashed_by_dvc(path)):
                 found |= self._files_at(path)
         found |= self._inputs_as_used()
         return {
@@ -96,14 +98,15 @@ class UsedFiles:
 
         Data is often ignored too, so an ignored file is stored if it is known to be an input.
         """
-        if path in self._named:
-            return True
-        is_code = path.endswith((".py", ".dvc"))
-        if _SECRET_NAME.fullmatch(Path(path).name) and not is_code:
+        name = Path(path).name.lower()
+        is_meant = path in self._data or path in self._tracked or name.endswith(".dvc")
+        if _SECRET_FILE.fullmatch(name) or (_SUSPECT_NAME.fullmatch(name) and not is_meant):
             return False
-        if not self.is_ignored(path) or path in self._declared:
+        if not self.is_ignored(path):
             return True
-        return path in self._loaded and is_below(path, _DATA_FOLDERS)
+        is_read_as_data = path in self._loaded and is_below(path, _DATA_FOLDERS)
+        is_input = is_read_as_data or path in self._named or path in self._declared
+        return is_input and not name.endswith(".py")
 
     def is_ignored(self, path: str) -> bool:
         return not is_below(path, self._seen_by_git)
@@ -122,14 +125,22 @@ class UsedFiles:
 
     @cached_property
     def _declared(self) -> set[str]:
-        return {path for stage in self._stages.values() if stage.block for path in stage.deps} | {
-            path for name, stage in self._stages.items() if ":" in name for path in stage.deps
-        }
+        stages = (stage for name, stage in self._stages.items() if not name.endswith(".dvc"))
+        return {path for stage in stages for path in stage.deps}
+
+    @cached_property
+    def _data(self) -> set[str]:
+        files = named_inputs(read_params(Path())) if CONFIGURE in self._stages else ()
+        return set(map(os.path.relpath, files))
 
     @cached_property
     def _named(self) -> set[str]:
-        files = named_inputs(read_params(Path())) if CONFIGURE in self._stages else ()
-        return {os.path.relpath(file) for file in files}
+        files = named_controllers(read_params(Path())) if CONFIGURE in self._stages else ()
+        return {*self._data, *map(os.path.relpath, files)}
+
+    @cached_property
+    def _tracked(self) -> set[str]:
+        return {*git(Path(), "ls-files", "-z").split("\0")[:-1], *self._package}
 
     @cached_property
     def _loaded(self) -> set[str]:
@@ -159,8 +170,7 @@ class UsedFiles:
 
     def _definitions(self) -> Iterable[str]:
         """Return the files that define the pipeline, and any code that git tracks."""
-        tracked = git(Path(), "ls-files", "-z").split("\0")
-        code = (path for path in tracked if path.endswith(".py"))
+        code = (path for path in self._tracked if path.endswith(".py"))
         names = ("dvc.yaml", LOCK, ".gitignore", ".dvcignore")
         own = (p for p in self._seen_by_git if Path(p).name in names or p.endswith(".dvc"))
         # prefect.yaml changes no result, and people write their jobs' passwords into it.
@@ -181,8 +191,7 @@ class UsedFiles:
 
     def _used_md5(self, path: str) -> str | None:
         """Return the hash that dvc.lock has for a dependency, or else its present one."""
-        entries = (self._lock.entries.get(name, {}) for name in self._stages)
-        used = {hashes_in(entry, "deps").get(path) for entry in entries} - {None}
+        used = self._versions_of(path)
         present = found.md5 if (found := self._hashes.of(path)) else None
         return used.pop() if len(used) == 1 else present
 
@@ -196,25 +205,30 @@ class UsedFiles:
     def _inputs(self, md5: str) -> dict[str, str]:
         """Return the files of a version of inputs/, with each link's file in place of the link."""
         found = {}
-        named = {Path(path).resolve(): path for path in self._named}
+        named = {Path(path).resolve(): path for path in self._data}
         for name, own in (self._listing(INPUTS, md5) or {}).items():
             if not _is_link(path := f"{INPUTS}/{name}"):
                 found[path] = own
-            elif target := named.get(Path(path).resolve()):
-                found[target] = own
+            elif Path(path).is_symlink():
+                target = Path(path).resolve()
+                found[named.get(target) or os.path.relpath(target)] = own
         return found
 
     def _inputs_as_used(self) -> dict[str, str]:
         files = self._inputs(md5) if (md5 := self._used_md5(INPUTS)) else {}
-        for path, output in self.outputs.items():
-            if is_below(path, {INPUTS}):
-                pointed_to = self._objects.files_of(path, output["md5"])
-                if any(files.get(name, own) != own for name, own in pointed_to.items()):
-                    raise UserError(f"{path} changed as the run began. The next run takes that in.")
+        outputs = {path: own for path, own in self.outputs.items() if is_below(path, {INPUTS})}
+        pointed_to: dict[str, str] = {}
+        for path, output in outputs.items():
+            pointed_to |= self._objects.files_of(path, output["md5"])
+        if pointed_to != {path: md5 for path, md5 in files.items() if is_below(path, outputs)}:
+            raise UserError(f"{INPUTS} and its .dvc files differ. The next run takes that in.")
         return files
 
     @property
     def has_one_version_of_inputs(self) -> bool:
         """Return whether every stage that depends on inputs/ used the same version of it."""
+        return len(self._versions_of(INPUTS)) < 2
+
+    def _versions_of(self, path: str) -> set[str]:
         entries = (self._lock.entries.get(name, {}) for name in self._stages)
-        return len({hashes_in(entry, "deps").get(INPUTS) for entry in entries} - {None}) < 2
+        return {md5 for entry in entries if (md5 := hashes_in(entry, "deps").get(path))}

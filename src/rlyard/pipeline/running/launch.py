@@ -13,7 +13,7 @@ from typing import Any
 from rlyard.pipeline.dvc.graph import Plan, check_targets, plan_run
 from rlyard.pipeline.dvc.input_links import link_inputs
 from rlyard.pipeline.dvc.reproducing import Reproducer
-from rlyard.pipeline.nightly.loop import before_run, before_stages
+from rlyard.pipeline.nightly.loop import before_run
 from rlyard.pipeline.params.file import ParamsEdit, missing_blocks, parse_settings, tidy
 from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values, read_preset
@@ -61,7 +61,6 @@ def launch(
             check_targets(root, [*targets, *force])
         edit.write_and_report()
         plan = plan_run(root, targets, force)
-        before_stages(root)
         if not plan.with_work():
             _record_skipped(root, plan)
             if any(journals_folder(root).glob("*")):  # Left by a crash, or by a server's absence.
@@ -86,9 +85,7 @@ def plan_for_flow(root: Path, targets: Sequence[str]) -> Plan:
     if (plan := _plans.pop((root, *targets), None)) and plan.graph.is_current():
         return plan
     ready_params(root).write()
-    plan = plan_run(root, targets)
-    before_stages(root)
-    return plan
+    return plan_run(root, targets)
 
 
 def _record_skipped(root: Path, plan: Plan) -> None:
