@@ -43,9 +43,7 @@ class BatteryComparison:
     task: SiteTask
     spans: Spans
     make_chosen: Callable[[], Policy]
-    _gains: list[tuple[Site, Gain]] = field(
-        default_factory=list, init=False
-    )  # Those played.
+    _gains: list[tuple[Site, Gain]] = field(default_factory=list, init=False)  # Those played.
 
     @cached_property
     def typical_wear(self) -> float:
