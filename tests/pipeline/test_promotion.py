@@ -195,7 +195,9 @@ def test_a_move_during_a_run_is_not_undone(root, night):
 
 def test_approval_is_needed_if_asked_for_or_if_the_champion_cannot_play(root, night):
     ParamsEdit(root, {"nightly.approval": True}).write()
-    assert "waits for" in night(0.8) and aliases(root) == {"challenger": 1}
+    for is_news in (True, False):
+        (outcome,) = register_best(root)
+        assert outcome.needs_approval == is_news and aliases(root) == {"challenger": 1}
     assert "not 2" in run_command(root, "champion", "approve", 2, code=2)
     run_command(root, "champion", "approve")
     night(0.1)
@@ -213,7 +215,7 @@ class Killed(BaseException):
 
 @contextlib.contextmanager
 def killed_at_write(number):
-    """Stop just before that one of the calls that change the registry, and say if it was reached."""
+    """Stop after this many of the calls that change the registry. Yields the calls so far."""
     calls = []
 
     def counted(method):
@@ -380,7 +382,7 @@ def test_new_and_earlier_versions_outlive_their_runs_on_a_server(
     run_command(root, "champion", "rollback")
     # A version as an earlier release registered it.
     old = unpack_workspace(tmp_path / "old")
-    ParamsEdit(old, {"nightly.name": "rlyard"}).write()
+    (old / "params.yaml").write_text("nightly: {name: rlyard}")
     client, stored = client_of(old), next(old.glob("mlruns/artifacts/*/artifacts/model"))
     run = client.create_run(client.create_experiment("rlyard")).info.run_id
     client.log_artifacts(run, str(stored), "model")

@@ -84,12 +84,17 @@ def validation_score(root):
     return json.loads((root / "reports/metrics.json").read_text())["district"]["dt"]["validation"]
 
 
+def baseline_score(root):
+    scores = json.loads((root / "reports/metrics.json").read_text())["district"]
+    return min(scores[rule]["validation"] for rule in ("no_control", "greedy_rule", "hourly_rule"))
+
+
 def champion_s_scores(root, uri):
     printed = call(root, "env", f"MLFLOW_TRACKING_URI={uri}", "python", "-c", PLAY_THE_CHAMPION)
     return [float(score) for score in re.findall(r"^score (.*)", printed, re.MULTILINE)]
 
 
-def test_serve_fires_retrains_only_what_changed_and_keeps_the_better_champion(root):
+def test_serve_fires_retrains_only_what_changed_and_keeps_a_rollback(root):
     port = free_port()
     with started(root, "rlyard", "serve", "--every", "20", "--port", str(port)) as serve:
         wait_until(lambda: len(flow_runs(port, "COMPLETED")) >= 2, serve)
@@ -112,16 +117,15 @@ def test_serve_fires_retrains_only_what_changed_and_keeps_the_better_champion(ro
 
     first, root = validation_score(root), root.rename(root.with_name("moved"))
     longer = ["-S", "train_dt.updates=200", "-S", "train_dt.evaluate_every=200"]
-    assert "version 2 (dt" in (printed := call(root, "rlyard", "run", "--register", *longer))
-    assert "is the new champion" in printed and (best := validation_score(root)) < first
+    printed = call(root, "rlyard", "run", "--register", *longer)
+    # Three days can't show that any policy beats the baseline, which was the first champion.
+    assert "is still the champion" in printed and "version 3 (dt" in printed
+    assert (best := validation_score(root)) < first
     uri = f"sqlite:///{root}/mlruns/mlflow.db"
+    assert champion_s_scores(root, uri) == [pytest.approx(baseline_score(root))] * 2
+    call(root, "rlyard", "champion", "rollback", "3")
+    assert "champion release" in call(root, "rlyard", "run", "--register")
     assert champion_s_scores(root, uri) == [best, best]
-    # On other data, the champion plays again. An untrained policy must not take its place.
-    worse = ["-S", "district.days=4", "-S", "train_dt.updates=1"]
-    printed = call(root, "rlyard", "run", "--register", *worse)
-    rescored, _ = champion_s_scores(root, uri)
-    assert f"is no better than the champion, version 2 ({rescored:.3f})" in printed
-    assert rescored != best
 
 
 @contextmanager
@@ -170,7 +174,7 @@ def test_a_worker_runs_prefect_yaml_s_deployment_and_a_cancel_leaves_nothing(roo
         ) as worker:
             trigger()
             wait_until(lambda: flow_runs(port, "COMPLETED") + flow_runs(port, "FAILED"), worker)
-            assert champion_s_scores(root, uri) == [validation_score(root)] * 2
+            assert champion_s_scores(root, uri) == [pytest.approx(baseline_score(root))] * 2
 
             (root / "controllers/mine.py").write_text(STALLS)
             ParamsEdit(root, {"collect.mix": {"mine": {"policy": "mine:Stalls"}}}).write()

@@ -40,22 +40,34 @@ def _all_pages(search: Callable[..., Any], query: str) -> list[Any]:
     return found
 
 
-def versions(root: Path) -> list[ModelVersion]:
-    """Return all of this workspace's versions, also those of tasks that it no longer has."""
-    if not store.is_shared(root) and not store.database(root).exists():
+def registered_tasks(root: Path) -> list[str]:
+    """Return the tasks for which this workspace has a model, also those that it no longer runs."""
+    is_shared = store.is_shared(root)
+    if not is_shared and not store.database(root).exists():
         return []
     client, workspace = MlflowClient(store.tracking_uri(root)), store.workspace_name(root)
-    prefix, found = store.model_name(root, ""), []
-    for model in _all_pages(client.search_registered_models, ""):
-        owner = model.tags.get(store.WORKSPACE_TAG)
-        is_unclaimed = owner is None or not store.is_shared(root)
-        if owner == workspace or (is_unclaimed and model.name.startswith(prefix)):
-            found += _all_pages(client.search_model_versions, _named(model.name))
+    tasks = []
+    for prefix in dict.fromkeys([store.model_name(root, ""), f"{workspace}-"]):
+        for model in _all_pages(client.search_registered_models, f"name LIKE '{prefix}%'"):
+            task, owner = model.name.removeprefix(prefix), model.tags.get(store.WORKSPACE_TAG)
+            # An earlier release named no owner.
+            is_ours = owner == workspace if owner else (root / "data" / task).exists()
+            if (is_ours or not is_shared) and store.model_name(root, task) == model.name:
+                tasks.append(task)
+    return tasks
+
+
+def versions(root: Path) -> list[ModelVersion]:
+    """Return all of this workspace's versions."""
+    found: list[ModelVersion] = []
+    for task in registered_tasks(root):
+        search = MlflowClient(store.tracking_uri(root)).search_model_versions
+        found += _all_pages(search, _named(store.model_name(root, task)))
     return found
 
 
 def _named(model: str) -> str:
-    return f'name = "{model}"' if "'" in model else f"name = '{model}'"
+    return f"name = '{model}'"
 
 
 class Registry:
@@ -68,9 +80,6 @@ class Registry:
         self.root, self.task, self.name = root, task, store.model_name(root, task)
         self._owner = {store.WORKSPACE_TAG: uploader.workspace}
         self.aliases = Aliases(self.client, self.name)
-
-    def exists(self) -> bool:
-        return store.find_model(self.client, self.name) is not None
 
     def claim(self) -> None:
         """Create the model if it is new, and mark it as this workspace's."""

@@ -87,9 +87,11 @@ class _Promotion:
             reasons += self._set_challenger(self._versions[challenger])
         if winner and not is_waiting:
             is_waiting = not self._aliases.move(CHAMPION, alias, self._versions[winner])
-        self._aliases.propose(self._versions[winner] if winner and is_waiting else None)
-        self._report(winner, learned, is_waiting, reasons)
-        return self._outcomes
+        proposal = self._versions[winner] if winner and is_waiting else None
+        is_news = proposal not in (None, self._aliases.proposed()) and not alias.is_held
+        self._aliases.propose(proposal)
+        text = self._report(winner, learned, is_waiting, reasons)
+        return [*self._outcomes, Outcome(text, bool(winner and not is_waiting), is_news)]
 
     def _catch_up(self) -> None:
         """Finish what a dead tracker, a kill or an earlier release has left undone."""
@@ -209,7 +211,7 @@ class _Promotion:
         learned: Candidate | None,
         is_waiting: bool,
         reasons: list[str],
-    ) -> None:
+    ) -> str:
         alias = self._aliases.get(CHAMPION)
         if winner and not is_waiting:
             lines = [f"{self._entry(winner)} is the new champion."]
@@ -224,7 +226,7 @@ class _Promotion:
         lines += [each.replace("the ", "The ", each.startswith("the ")) for each in reasons]
         if alias.is_held:
             lines.append(_held_notice(alias))
-        self._outcomes.append(Outcome(" ".join(lines), bool(winner and not is_waiting)))
+        return " ".join(lines)
 
 
 def _held_notice(alias: Alias) -> str:

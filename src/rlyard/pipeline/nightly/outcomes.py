@@ -8,3 +8,4 @@ from typing import NamedTuple
 class Outcome(NamedTuple):
     text: str
     is_new_champion: bool = False
+    needs_approval: bool = False  # True on the first run on which a version waits for a person.

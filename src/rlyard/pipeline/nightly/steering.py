@@ -10,28 +10,24 @@ from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
-from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import LEADERBOARD
-from rlyard.system.errors import UserError
+from rlyard.system.errors import UserError, suggestion
 from rlyard.system.files import read_json
-from rlyard.tracking import store
 from rlyard.tracking.aliases import CHALLENGER, CHAMPION, PROMOTED_AT
 from rlyard.tracking.connection import failing_quickly
 from rlyard.tracking.earlier_versions import lasting, take_over
-from rlyard.tracking.registry import COMMIT, POLICY_HASH, TRAINING_RUN, Registry
+from rlyard.tracking.registry import COMMIT, POLICY_HASH, TRAINING_RUN, Registry, registered_tasks
 
 _VERSIONS_SHOWN = 10
 
 
 def _registries(root: Path, task: str | None) -> list[Registry]:
-    """Return the registered models of this task, or of all the workspace's tasks."""
-    tasks = read_params(root).tasks
-    if task and task not in tasks:
-        raise UserError(f"This workspace has no task {task}. It has {', '.join(tasks)}.")
-    has_store = store.is_shared(root) or store.database(root).exists()
-    wanted = (Registry(root, each) for each in tasks if has_store and task in (None, each))
-    if not (found := [each for each in wanted if each.exists()]):
+    """Return one task's registered model, or all. The params need not pass their checks."""
+    if not (tasks := registered_tasks(root)):
         raise UserError("No model is registered yet. Type `rlyard run --register` first.")
+    if task and task not in tasks:
+        raise UserError(f"No model is registered for {task}. {suggestion(task, tasks)}")
+    found = [Registry(root, each) for each in ([task] if task else tasks)]
     rows = read_json(root / LEADERBOARD) if (root / LEADERBOARD).exists() else []
     directions = {row["task"]: row["lower_is_better"] for row in rows}
     for registry in found:
