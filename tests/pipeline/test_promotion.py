@@ -22,7 +22,6 @@ from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import folder_hash
 from rlyard.tracking import registry, store
-from rlyard.tracking.aliases import Aliases
 from rlyard.tracking.connection import TrackerError
 from rlyard.tracking.earlier_versions import protect_champion, take_over, was_left_by_rlyard
 from rlyard.tracking.journal import Journal
@@ -151,19 +150,27 @@ def delete_all_runs(root, database):
 def test_the_baseline_is_the_champion_until_a_learned_policy_clearly_beats_it(root, night):
     assert "version 2 (random" in night(0.1)
     assert aliases(root) == {"champion": 2, "challenger": 1} and 0 <= served_action(root) <= 1
-    assert "too little validation data" in night(0.9, episodes=3)
-    assert aliases(root) == {"champion": 2, "challenger": 3}
     assert "is the new champion" in night(0.8)
     assert "is still the champion" in night(0.8)
     assert "no better than the baseline" in night(0.1)
-    assert aliases(root) == {"champion": 4, "challenger": 1}
-    assert served_action(root) == pytest.approx(0.8) and len(registry.versions(root)) == 4
+    assert aliases(root) == {"champion": 3, "challenger": 1}
+    assert served_action(root) == pytest.approx(0.8) and len(registry.versions(root)) == 3
 
+    assert "version 2 is the champion" in run_command(root, "champion", "rollback")
+    assert "champion release" in night(0.8) and aliases(root)["champion"] == 2
     run_command(root, "champion", "rollback", 1)
     run_command(root, "champion", "release")
     assert "version 2 (random" in night(0.1) and aliases(root)["champion"] == 2
 
 
+@pytest.mark.system
+def test_with_too_little_data_the_baseline_stays(root, night):
+    assert "too little validation data" in night(0.9, episodes=3)
+    assert "is still the champion" in night(0.9, episodes=3)
+    assert aliases(root) == {"champion": 2, "challenger": 1}
+
+
+@pytest.mark.system
 def test_a_person_s_move_stays_until_it_is_released(root, night):
     night(0.8), night(0.9)
     assert "version 1 is the champion" in run_command(root, "champion", "rollback")
@@ -180,6 +187,7 @@ def test_a_person_s_move_stays_until_it_is_released(root, night):
     assert "deleted the alias" in night(0.9) and aliases(root) == {"challenger": 1}
 
 
+@pytest.mark.system
 def test_a_move_during_a_run_is_not_undone(root, night):
     night(0.1), night(0.8)
     set_challenger = MlflowClient.set_registered_model_alias
@@ -193,6 +201,7 @@ def test_a_move_during_a_run_is_not_undone(root, night):
     assert "champion release" in night(0.9) and aliases(root)["champion"] == 2
 
 
+@pytest.mark.system
 def test_approval_is_needed_if_asked_for_or_if_the_champion_cannot_play(root, night):
     ParamsEdit(root, {"nightly.approval": True}).write()
     for is_news in (True, False):
@@ -255,17 +264,24 @@ def test_a_kill_between_any_two_calls_is_made_good(root, night, tmp_path, is_fir
     assert 8 < number < 19
 
 
-def test_a_move_that_is_cut_off_is_not_taken_for_a_person_s(root, night):
-    night(0.8), night(0.9)
-    marks = Aliases(client_of(root), "rlyard-dial")
+def test_a_move_that_is_cut_off_is_not_taken_for_a_person_s(tmp_path):
+    (model := registry.Registry(tmp_path, "dial")).claim()
+    for _ in range(2):
+        model.client.create_model_version(model.name, str(tmp_path))
+    marks = model.aliases
+    assert marks.move("champion", marks.get("champion"), "1")
     for number in range(5):
         before = marks.get("champion")
         with killed_at_write(number):
             marks.move("champion", before, other := str(3 - int(before.version)))
         assert marks.settle("champion") == (marks.get("champion").version == other) == (number > 1)
         assert not marks.get("champion").is_held
+    before = marks.get("champion")
+    model.client.delete_registered_model_alias(model.name, "champion")
+    assert not marks.move("champion", before, "1") and marks.get("champion") == (None, True)
 
 
+@pytest.mark.system
 def test_a_version_leads_to_its_run_and_outlives_all_runs_and_a_move(root, night):
     facts = {"policy_hash": folder_hash(root / "models/dial/constant/seed-0"), "level": 0.8}
     Journal(root, "train", "night", facts, {}).end("FINISHED")  # Left by a dead tracker.
