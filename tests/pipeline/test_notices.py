@@ -103,6 +103,7 @@ def test_a_failed_stage_is_seen_in_prefect_in_mlflow_and_in_one_notice(root, mon
     task, tags = run.data.tags["prefect.task_run"], run.data.tags
     assert f"(http://127.0.0.1:4321/runs/task-run/{task})" in tags["mlflow.note.content"]
     page = f"http://127.0.0.1:5432/#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}"
+    page += "?workflowType=machine_learning"
     logged = [text for owner, text in found["logs"] if owner == task]
     logged.remove(f"This stage in MLflow: {page}")
     assert logged == lines and found["links"] == [[task, f"[{page}]({page})"]]

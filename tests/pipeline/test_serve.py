@@ -105,7 +105,8 @@ def test_serve_fires_retrains_only_what_changed_and_keeps_a_rollback(root):
         )
         runs = sorted(flow_runs(port, "COMPLETED"), key=lambda run: run["start_time"])
         assert runs[0]["end_time"] < runs[1]["start_time"]
-        tables = {each["flow_run_id"]: each["data"] for each in ask(port, "artifacts/filter")}
+        found = ask(port, "artifacts/filter", artifacts={"type": {"any_": ["table"]}})
+        tables = {each["flow_run_id"]: each["data"] for each in found}
         assert all(repr(validation_score(root)) in tables[run["id"]] for run in runs[:2])
         assert {task["flow_run_id"] for task in ask(port, "task_runs/filter")} == {runs[0]["id"]}
         family = psutil.Process(serve.pid).children(recursive=True)

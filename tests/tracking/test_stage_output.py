@@ -87,6 +87,7 @@ def test_a_run_gets_what_its_stage_prints_after_a_restart_and_after_its_end(tmp_
     assert TASK.task_page in run.data.tags["mlflow.note.content"]
     assert TASK.flow_page in parent.data.tags["mlflow.note.content"]
     page = f"http://127.0.0.1:5000/#/experiments/{run.info.experiment_id}/runs/{run.info.run_id}"
+    page += "?workflowType=machine_learning"
     assert list(take_links(tmp_path)) == [(TASK, page)]
     assert not list(take_links(tmp_path)) and not list(journals_folder(tmp_path).iterdir())
 

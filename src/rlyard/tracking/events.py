@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from rlyard.system.errors import UserError
+from rlyard.system.files import read_whole_lines
 from rlyard.tracking.journal import EVENTS, FORMAT_VERSION
 
 _EVENT_START = b'{"kind": "'
@@ -66,20 +67,16 @@ def read_start(folder: Path) -> Start | None:
 def read_events(folder: Path, offset: int) -> NewEvents:
     """Return the whole lines from byte `offset` on."""
     events, damaged_lines = [], 0
-    with (folder / EVENTS).open("rb") as file:
-        file.seek(offset)
-        for line in file:
-            if not line.endswith(b"\n"):
-                break
-            offset += len(line)
-            # A full disk may have cut a line off. The next event then starts within it.
-            start = max(line.rfind(_EVENT_START), 0)
-            event = _parse(line)
-            if event is None:
-                damaged_lines += 1
-                event = _parse(line[start:])
-            if event is not None:
-                events.append(event)
+    for line in read_whole_lines(folder / EVENTS, offset):
+        offset += len(line)
+        # A full disk may have cut a line off. The next event then starts within it.
+        start = max(line.rfind(_EVENT_START), 0)
+        event = _parse(line)
+        if event is None:
+            damaged_lines += 1
+            event = _parse(line[start:])
+        if event is not None:
+            events.append(event)
     return NewEvents(events, damaged_lines, offset)
 
 

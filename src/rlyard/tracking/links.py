@@ -18,6 +18,7 @@ from rlyard.system.secret_values import split_login
 MLFLOW_UI = "RLYARD_MLFLOW_UI"
 _FORMAT_VERSION = 1
 _LOCAL_MLFLOW_UI = "http://127.0.0.1:5000"  # Where `rlyard ui` shows the workspace's own store.
+_VIEW = "?workflowType=machine_learning"  # Otherwise MLflow shows the menus for GenAI.
 
 
 class PrefectTask(NamedTuple):
@@ -53,11 +54,11 @@ def mlflow_ui() -> str:
 
 
 def run_page(experiment: str, run: str) -> str:
-    return f"{mlflow_ui()}/#/experiments/{experiment}/runs/{run}"
+    return f"{mlflow_ui()}/#/experiments/{experiment}/runs/{run}{_VIEW}"
 
 
 def version_page(model: str, version: str) -> str:
-    return f"{mlflow_ui()}/#/models/{model}/versions/{version}"
+    return f"{mlflow_ui()}/#/models/{model}/versions/{version}{_VIEW}"
 
 
 def _links_folder(root: Path) -> Path:

@@ -139,8 +139,10 @@ class Runner:
         """Lend a training stage one GPU. A stage with several learners gets all of them."""
         if len(self._gpus) and is_training(stage) and CLUSTER not in os.environ:
             params = read_params(self._root)
-            if params.compute.device != "cpu" and processes_of(params, stage).learners < 2:
-                return self._gpus.lend(lambda: self._processes.stopping)
+            if params.compute.device != "cpu":
+                takes_one = processes_of(params, stage).learners < 2
+                lend = self._gpus.lend if takes_one else self._gpus.lend_all
+                return lend(lambda: self._processes.stopping)
         return contextlib.nullcontext({})
 
     def warm_up(self) -> None:
