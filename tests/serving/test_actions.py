@@ -61,7 +61,17 @@ def assert_served_alike(folder, context, env, scratch, steps=30):
     return expected
 
 
-@pytest.mark.parametrize("folder", POLICIES, ids=lambda each: f"{each.parts[-3]}-{each.name}")
+def each_policy():
+    """CI plays every algorithm on the district, and on other tasks those that differ there."""
+    for folder in POLICIES:
+        task, name = folder.parts[-3], folder.name
+        is_quick = task == "district" or name in ("apg", "dt", "hourly_rule", "mpc", "ppo")
+        yield pytest.param(
+            folder, id=f"{task}-{name}", marks=[] if is_quick else pytest.mark.system
+        )
+
+
+@pytest.mark.parametrize("folder", list(each_policy()))
 def test_each_algorithm_on_each_task(folder, tmp_path):
     task = stored_task(folder.parts[-3])
     with closing(task.make_env("validation")) as env:

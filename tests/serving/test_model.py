@@ -105,6 +105,7 @@ def test_mlflow_s_server_gives_no_request_a_memory(rule, monkeypatch):
     assert ask({"observations": first, "state": state})["state"] != state
 
 
+@pytest.mark.system
 def test_two_versions_of_a_user_s_learner_each_run_their_own_code(tmp_path, monkeypatch):
     (code := tmp_path / "code").mkdir()
     monkeypatch.chdir(code)

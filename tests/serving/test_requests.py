@@ -9,14 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from gymnasium.spaces import Box
 from released_2 import TASKS
 from served import as_json, player_of, stored_task, training_context
 
 from rlyard.agents import own
 from rlyard.agents.loading import load_policy
+from rlyard.learning.policy_folders import policy_folder
 from rlyard.serving import states
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.env import DistrictEnv
+from rlyard.tasks.interface import BuildingInfo, Context
 from rlyard.tasks.site.observations import context_of
 
 DT = TASKS / "district/policies/dt"
@@ -221,3 +224,35 @@ def test_a_learner_of_one_s_own_must_declare_any_memory(tmp_path):
     with pytest.raises(UserError, match=r"Counter\.act changes count"):
         second_action(undeclared := player_for(Counter))
     assert [undeclared.predict(given).item() for _ in range(2)] == pytest.approx([0.1, 0.2])
+
+
+def test_a_policy_that_goes_by_each_building_s_devices_must_be_told_which_it_has(tmp_path):
+    env = stored_task("heat").make_env("train")
+    first = env.context.buildings[0]
+    fewer = replace(first, name="fewer", action_names=first.action_names[:1])
+    context = replace(env.context, buildings=(first, fewer))
+    player = player_of(TASKS / "heat/policies/mappo", context, tmp_path)
+    with pytest.raises(
+        UserError, match=r"trained on no building.*give `batteries`, or `buildings`"
+    ):
+        player.predict(env.reset())
+    assert player.predict({"observations": env.reset()[:1], "buildings": [first.name]}).any()
+
+
+def test_a_rule_s_thermostats_travel_and_never_replay_a_recorded_demand(tmp_path):
+    names = ("non_shiftable_load", "solar_generation", "indoor_dry_bulb_temperature_cooling_delta")
+    home = BuildingInfo("home", 1, 1, 1, 1, names, ("cooling_device",), controls_temperature=True)
+    spaces = Box(-np.inf, np.inf, (3,)), Box(0, 1, (1,))
+    context = Context(*spaces, 1, 0, names, home.action_names, buildings=(home,))
+    with policy_folder(folder := tmp_path / "rule", "greedy_rule", {"conditions": {}}):
+        pass
+    player, request, actions = player_of(folder, context, tmp_path), {"reset": True}, []
+    for _ in range(3):
+        answer = player.predict(request | {"observations": [[0, 0, 2]]}, True)
+        request = {"state": answer["state"]}
+        actions.append(answer["actions"].item())
+    assert actions == pytest.approx([0.3, 0.4, 0.5])  # 0.1 a degree, and 0.05 a degree hour.
+
+    blind = replace(home, observation_names=names[:2], ideal_load=(0.5,))
+    with pytest.raises(UserError, match="observes too little to run a thermostat"):
+        player_of(folder, replace(context, buildings=(blind,)), tmp_path).warm_up()
