@@ -86,7 +86,9 @@ class Objects:
                 folders = {md5 for md5 in missing if is_folder(md5)}
                 self._copy(store, self._cache, missing - folders, verify=True)
                 for md5 in store.oids_exist(folders) if folders else ():
-                    self._cache.add_bytes(md5, store.fs.cat_file(store.oid_to_path(md5)))
+                    listing = store.fs.cat_file(store.oid_to_path(md5))
+                    if md5 == f"{md5_of(listing)}.dir":
+                        self._cache.add_bytes(md5, listing)
 
     def push(self, store: Any, hashes: Iterable[str]) -> set[str]:
         """Copy objects to another store. Return the hashes that neither store has."""

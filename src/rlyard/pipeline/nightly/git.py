@@ -22,14 +22,14 @@ _SETTINGS = (
 )
 _VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
     "GCM_INTERACTIVE": "never",
     "SSH_ASKPASS_REQUIRE": "never",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_LITERAL_PATHSPECS": "1",
     "LC_ALL": "C",
 }
-# A hook that starts a run has the first three set. The last names a program that opens a dialog.
-_UNSET = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "SSH_ASKPASS")
+_UNSET = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # A hook that starts a run has these set.
 
 
 class GitError(UserError):

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 from rlyard.pipeline.dvc.changes import list_changes
 from rlyard.pipeline.dvc.data_files import INPUTS
-from rlyard.pipeline.dvc.definitions import StageGraph
 from rlyard.pipeline.dvc.graph import plan_run
 from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.dvc.staleness import ALWAYS_CHANGED
@@ -137,7 +136,7 @@ def record_run(root: Path) -> Recorded:
             return Recorded(latest, is_new=False)
         described = {"fingerprint": fingerprint, "rlyard": rlyard._asdict()}
         written = tree.write({"format_version": FORMAT_VERSION} | described)
-        targets = ["report"] if "report" in StageGraph(repo).stages else []
+        targets = ["report"] if "report" in used.stages else []
         has_exact_inputs = used.has_one_version_of_inputs
     _refuse_later_edits(root, targets, has_exact_inputs)
     return Recorded(_commit(root, written, head, latest), is_new=True)

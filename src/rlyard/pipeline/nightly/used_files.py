@@ -48,7 +48,7 @@ class UsedFiles:
 
     def __init__(self, repo: Any) -> None:
         self._repo, self._hashes, self._objects = repo, PathHashes(repo), Objects(repo)
-        self._lock, self._stages = LockFile(Path()), StageGraph(repo).stages
+        self._lock, self.stages = LockFile(Path()), StageGraph(repo).stages
         self._top = git(Path(), "rev-parse", "--show-toplevel")
 
     def keep_inputs(self) -> None:
@@ -63,7 +63,7 @@ class UsedFiles:
     def outputs(self) -> dict[str, dict[str, Any]]:
         """Return the hash of each output in DVC's cache, with what DVC says of its remote."""
         found = {}
-        for name, stage in self._stages.items():
+        for name, stage in self.stages.items():
             entry = self._lock.entries.get(name)
             if stage.is_plain:
                 hashes = hashes_in(entry or {}, "outs")
@@ -125,17 +125,17 @@ class UsedFiles:
 
     @cached_property
     def _declared(self) -> set[str]:
-        stages = (stage for name, stage in self._stages.items() if not name.endswith(".dvc"))
+        stages = (stage for name, stage in self.stages.items() if not name.endswith(".dvc"))
         return {path for stage in stages for path in stage.deps}
 
     @cached_property
     def _data(self) -> set[str]:
-        files = named_inputs(read_params(Path())) if CONFIGURE in self._stages else ()
+        files = named_inputs(read_params(Path())) if CONFIGURE in self.stages else ()
         return set(map(os.path.relpath, files))
 
     @cached_property
     def _named(self) -> set[str]:
-        files = named_controllers(read_params(Path())) if CONFIGURE in self._stages else ()
+        files = named_controllers(read_params(Path())) if CONFIGURE in self.stages else ()
         return {*self._data, *map(os.path.relpath, files)}
 
     @cached_property
@@ -146,7 +146,7 @@ class UsedFiles:
     def _loaded(self) -> set[str]:
         """Return the workspace's files that the stages opened, or whose names they listed."""
         known, found = KnownResults(Path(), self._lock), set[str]()
-        entries = (self._lock.entries.get(name, {}) for name in self._stages)
+        entries = (self._lock.entries.get(name, {}) for name in self.stages)
         for record in filter(None, map(known.record_of, entries)):
             found.update(key for key, md5 in (record.files | record.named_files).items() if md5)
             listed = (str(file) for key in record.folders for file in Path(key).glob("*"))
@@ -230,5 +230,5 @@ class UsedFiles:
         return len(self._versions_of(INPUTS)) < 2
 
     def _versions_of(self, path: str) -> set[str]:
-        entries = (self._lock.entries.get(name, {}) for name in self._stages)
+        entries = (self._lock.entries.get(name, {}) for name in self.stages)
         return {md5 for entry in entries if (md5 := hashes_in(entry, "deps").get(path))}

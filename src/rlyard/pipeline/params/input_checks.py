@@ -104,9 +104,9 @@ def _check_teachers(params: Params, task: str) -> None:
 
 def _check_device(params: Params) -> None:
     if params.compute.device == "cuda" and CLUSTER not in os.environ:
-        from rlyard.system.devices import choose_device
+        from rlyard.system.devices import find_device
 
-        choose_device("cuda")
+        find_device("cuda")
 
 
 def _check_controller(params: Params, task: str, stage: str, name: str) -> None:
