@@ -20,6 +20,7 @@ from rlyard.system.privacy import turn_off_analytics
 from rlyard.tracking.links import version_page
 
 FAILED = "a run failed"
+_NEW_CHAMPION, _WAITING = "there is a new champion", "a version waits for approval"
 
 
 class Teller:
@@ -45,12 +46,13 @@ class Teller:
             raise UserError(" ".join(map(str, errors)))
 
     def report(self, outcome: Outcome) -> None:
-        """Print an outcome. If it is a new champion, send its notice."""
+        """Print an outcome. If it is a new champion, or waits to become one, send its notice."""
         self._say(notices.secret_filter(self._root)(outcome.text), logging.INFO)
-        if outcome.is_new_champion:
+        if outcome.is_new_champion or outcome.needs_approval:
+            event = _NEW_CHAMPION if outcome.is_new_champion else _WAITING
             found = re.search(r"([\w.-]+) version (\d+)", outcome.text)
             links = [version_page(found[1], found[2]) if found else "", self._page]
-            self._send(notices.Notice("there is a new champion", outcome.text, links))
+            self._send(notices.Notice(event, outcome.text, links))
 
     def failed(self, *errors: BaseException) -> None:
         """Send the one notice of the run's failure."""
