@@ -144,7 +144,8 @@ def delete_all_runs(root, database):
     with as_a_consumer(root):
         from mlflow.cli import gc
 
-        gc.main(["--backend-store-uri", database], standalone_mode=False)
+        stores = ["--backend-store-uri", database, "--tracking-uri", store.tracking_uri(root)]
+        gc.main(stores, standalone_mode=False)
 
 
 def test_the_baseline_is_the_champion_until_a_learned_policy_clearly_beats_it(root, night):
