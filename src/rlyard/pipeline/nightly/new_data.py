@@ -257,7 +257,7 @@ def _parsed(text: str) -> dict[str, Any]:
 
 def _outputs(pointers: dict[str, str]) -> Files:
     """Return the hash of each output that these .dvc files name, given their texts."""
-    found = {}
+    found: Files = {}
     for name, text in pointers.items():
         try:
             stage = _parsed(text)

@@ -80,7 +80,7 @@ class RecordTree:
 
     def _choose_for_git(self) -> set[str]:
         """Return small code, small files that git tracks, and large ones that it already has."""
-        chosen, large = set(), {}
+        chosen, large = set[str](), dict[str, Path]()
         filters = _filters_of([path for path in self.files if self._used.is_in_repository(path)])
         self._filtered = {path for path, name in filters.items() if name}
         for path in (path for path, name in filters.items() if name != "lfs"):

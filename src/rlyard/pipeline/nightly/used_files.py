@@ -62,7 +62,7 @@ class UsedFiles:
     @cached_property
     def outputs(self) -> dict[str, dict[str, Any]]:
         """Return the hash of each output in DVC's cache, with what DVC says of its remote."""
-        found = {}
+        found: dict[str, dict[str, Any]] = {}
         for name, stage in self.stages.items():
             entry = self._lock.entries.get(name)
             if stage.is_plain:
