@@ -60,7 +60,10 @@ def night(root, number, is_registered=False):
     run, commit = log_run(root, number).info.run_id, record_run(root).record.commit
     if is_registered:
         tags = {"git_commit": commit, store.WORKSPACE_TAG: store.workspace_name(root)}
-        client(root).create_model_version("m", f"runs:/{run}/weights", run, tags=tags)
+        own = client(root)
+        model = own.create_logged_model(own.get_run(run).info.experiment_id, "m", run, tags)
+        own.log_model_artifacts(model.model_id, str(root / "models/m"))
+        own.create_model_version("m", model.artifact_location, run, tags, model_id=model.model_id)
 
 
 def client(root):
@@ -126,7 +129,7 @@ def test_only_what_versions_and_the_workspace_need_stays(root, original):
     assert gc(root, "--yes").count("Removed") == shown.count("Would remove")
     assert cached(root, "rows") == cached(root, "weights") == [1, 2, 4]
     assert recorded(root) == tracked(root) == [1, 2, 4]
-    assert len(list(root.glob("mlruns/artifacts/*"))) == 3
+    assert len(list(root.glob("mlruns/artifacts/*/artifacts/weights"))) == 3
     assert len(list(root.glob(".dvc/cache/runs/*/*"))) == 3
     with contextlib.closing(sqlite3.connect(store.database(root))) as database:
         assert database.execute("SELECT count(*) FROM runs").fetchone() == (6,)
@@ -191,6 +194,8 @@ def test_old_challengers_go_only_when_asked(root):
     assert "Removed 2 old challengers (m 2, 4)" in gc(root, "--yes")
     assert sorted(int(each.version) for each in client(root).search_model_versions()) == [1, 3, 5]
     assert cached(root, "weights") == recorded(root) == tracked(root) == [1, 5, 7]
+    served = sorted(file.read_text() for file in root.glob("mlruns/artifacts/models/*/*/weights"))
+    assert served == ["weights 1", "weights 5", "weights 7"]
 
 
 @pytest.mark.parametrize("fault", ["dead", "missing", "damaged"])
@@ -208,10 +213,18 @@ def test_nothing_goes_while_the_registry_cannot_be_read(root, monkeypatch, fault
     assert files(root) == before
 
 
+def test_a_lock_file_that_is_cut_off_is_refused(root):
+    (root / "dvc.lock").write_text((root / "dvc.lock").read_text().partition("uts:")[0])
+    before = files(root)
+    assert "dvc.lock" in gc(root, "--yes", code=2)
+    assert files(root) == before
+
+
 def test_records_stay_if_their_store_is_not_the_one_in_this_shell(root, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", "http://name:secret@127.0.0.1:1/")
-        patch.setenv("MLFLOW_TRACKING_USERNAME", ""), patch.setenv("MLFLOW_TRACKING_PASSWORD", "")
+        for name in ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"):
+            patch.setenv(name, "")  # rlyard moves the login there.
         for number in (5, 6):
             train(root, number)
             record_run(root)
@@ -304,8 +317,12 @@ def test_on_a_server_only_this_workspaces_runs_and_their_artifacts_go(root, tmp_
             night(root, number, is_registered=number == 6)
         assert "Removed 2 MLflow runs (9 bytes)" in gc(root, "--yes")
         assert tracked(root) == [6, 7, 19]
-        assert len(list(tmp_path.glob("files/**/weights"))) == 3
+        assert len(list(tmp_path.glob("files/**/weights"))) == 4  # One is the version's.
         assert cached(root, "weights") == [1, 2, 6, 7]  # The store in mlruns/ still counts.
+        client(root).delete_model_version("m", "1")  # As a person can in MLflow's UI.
+        assert "Removed 1 logged model (9 bytes)" in gc(root, "--yes")
+        assert tracked(root) == [7, 19] and cached(root, "weights") == [1, 2, 7]
+        assert len(list(tmp_path.glob("files/**/weights"))) == 2
         assert "nothing to remove" in gc(root, "--yes")
 
 

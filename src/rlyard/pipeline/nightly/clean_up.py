@@ -16,6 +16,7 @@ from rich.filesize import decimal
 
 from rlyard.pipeline.dvc.definitions import StageGraph
 from rlyard.pipeline.dvc.repository import open_repo
+from rlyard.pipeline.lock_file import LockFile
 from rlyard.pipeline.nightly import clean_up_git
 from rlyard.pipeline.nightly.clean_up_dvc import cache_removals, why_shared
 from rlyard.pipeline.nightly.clean_up_runs import Runs
@@ -61,6 +62,7 @@ def clean_up(
         unpushed=unpushed_records(root, nightly),
     )
     with open_repo(root) as repo:
+        LockFile(root)  # It raises if dvc.lock is cut off, and so names less than is needed.
         try:
             with failing_quickly():
                 steps = list(_history_steps(root, repo, limits))
