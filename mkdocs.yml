@@ -48,9 +48,16 @@ nav:
   - Deployment:
       - guides/export.md
       - guides/control.md
-      - guides/unattended.md
       - guides/container.md
       - guides/gpu.md
+  - Nightly runs:
+      - guides/nightly.md
+      - guides/unattended.md
+      - guides/records.md
+      - guides/champions.md
+      - guides/serving.md
+      - guides/notices.md
+      - guides/clean-up.md
   - Tasks:
       - tasks/district.md
       - tasks/heat.md

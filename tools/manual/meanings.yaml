@@ -27,7 +27,7 @@ pipeline.params.schema.Params:
   tasks: "The tasks to run. Each is `district`, `site`, a Gymnasium id, or a name from `gymnasium.environments` or `logs`."
   seeds: Each learner is trained once with each of these seeds.
   compute: The device, threads and time limit of a stage.
-  nightly: What an [unattended run](../guides/unattended.md) does beside training.
+  nightly: What an [unattended run](../guides/nightly.md) does beside training.
   logs: Your own [recorded steps](../guides/own-logs.md), by task.
   solve_oracle: The [oracle](../algorithms/oracle.md), which plans with the future known.
   collect: The [recorded data](../guides/collecting.md) from which offline learners train.
