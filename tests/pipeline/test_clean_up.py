@@ -185,6 +185,14 @@ def test_the_users_refs_keep_their_results_and_every_commit_keeps_its_data(root)
     assert cached(root, "weights") == [1, 2, 4, 6, 7, 8, 10, 11, 12, 13, 15]
 
 
+def test_the_results_from_before_an_upgrade_stay(root):
+    (folder := root / ".rlyard/earlier-files").mkdir(parents=True)
+    first = list_records(root)[0].commit
+    (folder / "dvc.lock.2de54b85").write_text(git(root, "show", f"{first}:dvc.lock"))
+    gc(root, "--yes")
+    assert cached(root, "weights") == [0, 1, 2, 4]
+
+
 def test_old_challengers_go_only_when_asked(root):
     for number in (5, 6, 7):
         night(root, number, is_registered=True)

@@ -14,13 +14,12 @@ from rlyard.migrations.plan import GRAPH, Action, UpgradePlan, fingerprint
 from rlyard.migrations.train_own import fold_in_preset, old_presets, own_learners
 from rlyard.pipeline.params.file import tidy
 from rlyard.pipeline.params.schema import PARAMS
-from rlyard.pipeline.paths import LIBRARY, STATE
+from rlyard.pipeline.paths import EARLIER_FILES, LIBRARY
 from rlyard.pipeline.workspace import exclusive
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_text, rewrite_bytes, rewrite_text, write_private
 
 UPDATE_IS_OFFERED = "Some of this workspace's files are out of date. Type `rlyard upgrade` to see."
-_EARLIER_FILES = STATE / "earlier-files"
 
 
 def is_due(root: Path) -> bool:
@@ -114,7 +113,7 @@ def _remove_library_link(root: Path) -> Iterator[str]:
 
 def _keep_copy(root: Path, name: str) -> Path:
     """Copy a file to the folder of earlier files, and return the copy's path in the workspace."""
-    copy = _EARLIER_FILES / f"{name}.{fingerprint(root / name)}"
+    copy = EARLIER_FILES / f"{name}.{fingerprint(root / name)}"
     write_private(root / copy, (root / name).read_bytes())
     return copy
 
@@ -136,7 +135,7 @@ def _change_files(root: Path, plan: UpgradePlan) -> Iterator[str]:
         if names and action is not Action.ASK:
             yield f"{action.value} {', '.join(names)}"
         if names and action is Action.MERGE:
-            yield f"  Your earlier versions are kept in {_EARLIER_FILES}."
+            yield f"  Your earlier versions are kept in {EARLIER_FILES}."
 
 
 def _fold_presets(root: Path) -> Iterator[str]:

@@ -11,6 +11,7 @@ SETTINGS = Path("data/_settings")  # No task's name starts with an underscore.
 STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
 FORCED, EARLIER_PARAMS = STATE / "forced", STATE / "earlier-params"
+EARLIER_FILES = STATE / "earlier-files"  # What an upgrade has replaced.
 STUDIES, SCORES = STATE / "studies.db", STATE / "scores"
 LOADED = "_loaded"  # Stages list their records among their outputs, in folders of this name.
 REPORTS = Path("reports")

@@ -18,7 +18,7 @@ from rlyard.pipeline.lock_file import LOCK
 from rlyard.pipeline.nightly.git import git, git_or_none, prefix_of
 from rlyard.pipeline.nightly.record_tree import MANIFEST
 from rlyard.pipeline.nightly.store_trailer import KEY
-from rlyard.pipeline.paths import LOADED, SETTINGS
+from rlyard.pipeline.paths import EARLIER_FILES, LOADED, SETTINGS
 from rlyard.system.errors import UserError
 
 _MD5 = re.compile(rb"\b[0-9a-f]{32}\b(?:\.dir)?")
@@ -49,6 +49,7 @@ def hashes_in_use(root: Path, records: Collection[str]) -> set[str]:
     listed = _git(root, "ls-files", "-z", "-co", "--exclude-standard", "*.dvc", f"*{LOCK}")
     files = [root / name for name in listed.split("\0") if name]
     files += [root / LOCK, *root.glob(f".dvc/tmp/exps/*/*/{LOCK}")]  # Of running experiments too.
+    files += (root / EARLIER_FILES).glob(f"{LOCK}.*")  # An upgrade promises that its results stay.
     texts = [file.read_bytes() for file in files if file.is_file()]
     staged = _lines(root, "ls-files", "--stage", _DVC_FILES, _LOCK_FILES)
     texts += _read_blobs(root, [line.split()[1] for line in staged if line.startswith(_FILE_MODE)])
