@@ -27,6 +27,7 @@ _STOP_SECONDS = 5
 _LONGEST_FOLDER = 30  # Ray's sockets lie deep inside it, and their paths may have 107 bytes.
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",  # Otherwise `ray start` reports that statistics are off.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run` it would upload the working folder.
 }
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # On Linux too, it keeps Ray on 127.0.0.1.
