@@ -49,6 +49,14 @@ x-servers-addresses: &servers-addresses
   PREFECT_UI_URL: http://127.0.0.1:${PREFECT_PORT:-4200}
   RLYARD_MLFLOW_UI: http://127.0.0.1:${MLFLOW_PORT:-5000}
 
+# The worker gets these from .env or your shell, if they are set there.
+x-optional: &optional
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
+  AWS_DEFAULT_REGION:
+  AWS_ENDPOINT_URL:
+  MLFLOW_EXPERIMENT_NAME:
+
 x-patience: &patience
   interval: 10s
   timeout: 10s
@@ -124,14 +132,14 @@ services:
     <<: [*trains, *worker]
     profiles: [""]  # Compose starts this service only when no profile is named.
     environment:
-      <<: [*quiet, *servers-addresses]
+      <<: [*quiet, *servers-addresses, *optional]
 
   # With `--profile cluster`, these three take the place of `worker`. Only the nodes train.
   cluster-worker:
     <<: *worker
     profiles: [cluster]
     environment:
-      <<: [*quiet, *servers-addresses, *ray-token]
+      <<: [*quiet, *servers-addresses, *optional, *ray-token]
       RLYARD_RAY: head:6379
     networks: [default, cluster]
     depends_on:

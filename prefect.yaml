@@ -25,6 +25,8 @@ definitions:
             - AWS_ACCESS_KEY_ID
             - AWS_SECRET_ACCESS_KEY
             - AWS_SESSION_TOKEN
+            - AWS_DEFAULT_REGION
+            - AWS_ENDPOINT_URL
     pull:
       - prefect.deployments.steps.set_working_directory: {directory: /workspace}
     work_pool:

@@ -1,5 +1,7 @@
 """These tests need a Docker engine. `make test-containers` runs them, and nothing else does."""
 
+import os
+import re
 import sys
 from pathlib import Path
 
@@ -8,8 +10,14 @@ import pytest
 sys.path.append(str(Path(__file__).parent))
 
 import images
-from engine import copy_checkout
+from engine import CHECKOUT, copy_checkout
 from stack import Stack, removed_afterwards
+
+# The shell's variables come before those of .env, and may name the user's own stack or workspace.
+_COMPOSE_READS = re.findall(r"\$\{(\w+)", (CHECKOUT / "compose.yaml").read_text())
+for name in list(os.environ):
+    if name in _COMPOSE_READS or name.startswith(("COMPOSE_", "MLFLOW_", "AWS_")):
+        del os.environ[name]
 
 
 def pytest_addoption(parser):

@@ -15,7 +15,7 @@ from rlyard.pipeline.params.file import ParamsEdit
 CHECKOUT = Path(__file__).parents[2]
 OWNER = (os.getuid() or 1000, os.getgid() or 1000)  # Never root, which no permission would stop.
 STAGE = "train_dt@district-0"
-UPDATES = 4000
+UPDATES = 3000
 # Training lasts long enough to be interrupted. Nothing else takes long.
 LONG_TRAINING = {
     "evaluate.referee": False,
@@ -36,7 +36,7 @@ def inspect(name):
 def copy_checkout(folder):
     """Copy the checkout's files as they are now into a new repository."""
     for name in call(CHECKOUT, "git", "ls-files", "-co", "--exclude-standard").splitlines():
-        if (CHECKOUT / name).is_file() and not name.startswith("tests/"):
+        if (CHECKOUT / name).is_file() and not name.startswith(("tests/", "compose.override")):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(CHECKOUT / name, folder / name)
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]

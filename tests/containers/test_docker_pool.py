@@ -33,6 +33,8 @@ def test_the_schedule_moves_to_the_docker_pool_whose_runs_reach_mlflow(stack, ro
     with started(root, "rlyard", "worker") as worker:
         wait_until(lambda: "started!" in worker.printed(), worker)
         assert "Another `rlyard worker`" in call(root, "rlyard", "worker", code=2)
+    create_workspace(second := root.with_name("second"))
+    assert "runs another folder" in call(second, "rlyard", "worker", code=2)
     nightly = stack.deployment("nightly")
     path = f"deployments/{nightly['id']}/schedules/{nightly['schedules'][0]['id']}"
     stack.ask(path, "PATCH", schedule={"cron": "7 3 * * 1", "timezone": "UTC"}, active=False)

@@ -28,7 +28,7 @@ from playwright.sync_api import sync_playwright
 from rlyard.pipeline.params.presets import preset_values
 
 # Another interval between logs makes the stage run again, and must give the same weights.
-LOG_INTERVALS = itertools.cycle([200, 250, 400, 500, 125, 160, 80, 50])
+LOG_INTERVALS = itertools.cycle([200, 250, 300, 500, 125, 150, 75, 50])
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +77,7 @@ def test_both_uis_show_the_scheduled_run(stack, first_night, tmp_path):
             f"{stack.mlflow_address}/#/experiments/{training.experiment_id}/runs/{training.run_id}"
         )
         page.get_by_text(STAGE).first.wait_for()
+        page.get_by_text("Finished").first.wait_for()
         page.get_by_text("loss", exact=True).first.wait_for()
         page.screenshot(path=tmp_path / "mlflow.png")
 

@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import httpx
 from prefect import get_client
 from prefect.client.schemas.filters import (
     DeploymentFilter,
@@ -48,11 +47,11 @@ def ending_abandoned_runs(root: Path, flow: str, deployments: Sequence[str]) -> 
     def watch() -> None:
         suspects: set[Any] = set()
         while not stop.wait(_POLL_SECONDS):
-            with contextlib.suppress(httpx.HTTPError):  # Prefect itself reports a server's absence.
-                earlier, suspects = suspects, without_process("RUNNING")
+            with contextlib.suppress(Exception):  # Prefect itself reports a server's absence.
+                earlier, suspects = suspects, without_process("RUNNING", "CANCELLING")
                 _mark_crashed(earlier & suspects)
 
-    _mark_crashed(without_process("PENDING", "RUNNING"))
+    _mark_crashed(without_process("PENDING", "RUNNING", "CANCELLING"))
     threading.Thread(target=watch, daemon=True).start()
     try:
         yield

@@ -67,12 +67,30 @@ class Deployments:
                 except ObjectNotFound:
                     missing.append(entry)
                     continue
-                if present.work_pool_name != self.pool:
+                if present.work_pool_name == self.pool:
+                    self._refuse_another_folder(entry, present)
+                else:
                     schedules = [_as_written(each) for each in present.schedules]
                     missing.append(entry | {"schedules": schedules, "paused": present.paused})
         if missing:
             self._deploy(missing)
         return [each["name"] for each in missing]
+
+    def _refuse_another_folder(self, entry: dict[str, Any], present: Any) -> None:
+        """Raise if the server's deployment was made from `$PWD` in another workspace."""
+        folders = [
+            arguments.get("directory", "")
+            for step in present.pull_steps or ()
+            for arguments in step.values()
+        ]
+        folders += [each.rpartition(":")[0] for each in present.job_variables.get("volumes", ())]
+        is_ours = any(Path(folder).resolve() == self.root.resolve() for folder in folders if folder)
+        if "$PWD" in str(entry) and not is_ours:
+            raise UserError(
+                f"The server's deployment {entry['name']} runs another folder than {self.root}. "
+                "If this workspace takes its place, type `prefect deploy --all` here. Otherwise "
+                f"give the deployments and the pool other names in {FILE}."
+            )
 
     def _deploy(self, entries: list[dict[str, Any]]) -> None:
         with tempfile.TemporaryDirectory() as folder:

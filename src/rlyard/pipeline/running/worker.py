@@ -21,6 +21,7 @@ from rlyard.pipeline.running.prefect_access import check_password
 from rlyard.pipeline.work_pools import make_pool
 from rlyard.system.errors import UserError, check_writable
 from rlyard.system.local_ray import CLUSTER, ray_node
+from rlyard.system.subprocesses import tied_to_input
 
 _FLOW = "rlyard"
 _GRACE_SECONDS = 45  # compose.yaml gives a container a minute to stop.
@@ -78,8 +79,9 @@ def _prefect_worker(options: Sequence[str]) -> Iterator[subprocess.Popen[bytes]]
     """Run Prefect's worker. Leaving the block stops it, and the run that it has started."""
     command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "worker", "start", *options]
     variables = {"PREFECT_WORKER_ENABLE_CANCELLATION": "true"} | os.environ
+    command = tied_to_input([*command, "--install-policy", "never"])
     process = subprocess.Popen(
-        [*command, "--install-policy", "never"], env=variables, start_new_session=True
+        command, env=variables, stdin=subprocess.PIPE, start_new_session=True
     )
     try:
         yield process

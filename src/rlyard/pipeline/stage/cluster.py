@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -35,6 +36,7 @@ from rlyard.tracking.outputs import Output
 from rlyard.tracking.relay import PIPELINE_RUN
 
 _TRIES, _POLL_SECONDS = 3, 5
+_JOINING_SECONDS = 180  # For a cluster's first node to start, or its only one to come back.
 _ALWAYS_SENT = ("params.yaml", "dvc.yaml", "envs")
 
 
@@ -111,6 +113,12 @@ def news_from_cluster(
 
     task, errors = ray.remote(run_job), ray.exceptions
     for _ in range(_TRIES):
+        deadline = time.monotonic() + _JOINING_SECONDS
+        while not ray.cluster_resources().get("CPU"):
+            if time.monotonic() > deadline:
+                raise RuntimeError("The cluster has no node that offers a CPU.")
+            time.sleep(_POLL_SECONDS)
+            yield News()
         needs = _resources(params, stage, ray.nodes())
         stream, news = task.options(max_retries=0, **needs).remote(make_job()), News()
         try:
