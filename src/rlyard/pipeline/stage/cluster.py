@@ -121,9 +121,16 @@ def news_from_cluster(
             yield News()
         needs = _resources(params, stage, ray.nodes())
         stream, news = task.options(max_retries=0, **needs).remote(make_job()), News()
+        node = None
         try:
             while news.exit_code is None:
                 has_news = ray.wait([stream], timeout=_POLL_SECONDS)[0]
+                # Ray knows within a minute that a node is cut off, but fails its task much later.
+                node = news.node or node
+                if not has_news and any(
+                    n["NodeID"] == node and not n["Alive"] for n in ray.nodes()
+                ):
+                    raise errors.NodeDiedError("The node no longer answers.")
                 yield (news := ray.get(next(stream)) if has_news else News())
             return
         except GeneratorExit:

@@ -48,6 +48,7 @@ class News:
     removed: list[Path] = field(default_factory=list)
     folders: list[Path] = field(default_factory=list)  # Outputs that may be empty.
     exit_code: int | None = None
+    node: str | None = None  # Ray's id of the node, in a job's first update.
 
 
 def library_hash() -> str:
@@ -105,6 +106,7 @@ def run_job(job: NodeJob, on_ray: bool = True) -> Iterator[News]:
         import ray
 
         variables[CLUSTER] = ray.get_runtime_context().gcs_address
+        yield News(node=ray.get_runtime_context().get_node_id())
     if job.library != library_hash():
         message = b"error: A node of the cluster has another rlyard. Install the same on each.\n"
         yield News(printed=message, exit_code=USER_ERROR_EXIT)
