@@ -148,27 +148,27 @@ def delete_all_runs(root, database):
         gc.main(stores, standalone_mode=False)
 
 
-def test_the_baseline_is_the_champion_until_a_learned_policy_clearly_beats_it(root, night):
-    assert "version 2 (random" in night(0.1)
-    assert aliases(root) == {"champion": 2, "challenger": 1} and 0 <= served_action(root) <= 1
+def test_there_is_no_champion_until_a_policy_clearly_beats_random(root, night):
+    text = night(0.1)
+    assert "has no champion" in text and "no better than the baseline random" in text
+    assert "rollback 1" in text and aliases(root) == {"challenger": 1}
     assert "is the new champion" in night(0.8)
     assert "is still the champion" in night(0.8)
     assert "no better than the baseline" in night(0.1)
-    assert aliases(root) == {"champion": 3, "challenger": 1}
-    assert served_action(root) == pytest.approx(0.8) and len(registry.versions(root)) == 3
+    assert aliases(root) == {"champion": 2, "challenger": 1}
+    assert served_action(root) == pytest.approx(0.8) and len(registry.versions(root)) == 2
 
-    assert "version 2 is the champion" in run_command(root, "champion", "rollback")
-    assert "champion release" in night(0.8) and aliases(root)["champion"] == 2
-    run_command(root, "champion", "rollback", 1)
+    assert "version 1 is the champion" in run_command(root, "champion", "rollback", 1)
+    assert "champion release" in night(0.8) and aliases(root)["champion"] == 1
     run_command(root, "champion", "release")
-    assert "version 2 (random" in night(0.1) and aliases(root)["champion"] == 2
+    assert "is still the champion" in night(0.1) and len(registry.versions(root)) == 2
+    assert "is the new champion" in night(0.8) and aliases(root)["champion"] == 2
 
 
 @pytest.mark.system
-def test_with_too_little_data_the_baseline_stays(root, night):
+def test_with_too_little_data_nothing_is_promoted(root, night):
     assert "too little validation data" in night(0.9, episodes=3)
-    assert "is still the champion" in night(0.9, episodes=3)
-    assert aliases(root) == {"champion": 2, "challenger": 1}
+    assert aliases(root) == {"challenger": 1}
 
 
 @pytest.mark.system
@@ -195,11 +195,11 @@ def test_a_move_during_a_run_is_not_undone(root, night):
 
     def and_roll_back(client, name, alias, version):
         set_challenger(client, name, alias, version)
-        set_challenger(client, name, "champion", 2)
+        set_challenger(client, name, "champion", 1)
 
     with mock.patch.object(MlflowClient, "set_registered_model_alias", and_roll_back):
         assert "new champion" not in night(0.9)
-    assert "champion release" in night(0.9) and aliases(root)["champion"] == 2
+    assert "champion release" in night(0.9) and aliases(root)["champion"] == 1
 
 
 @pytest.mark.system

@@ -99,6 +99,7 @@ class Rule(Algorithm):
     """A controller with nothing to train and nothing to store."""
 
     is_rule = True
+    can_be_champion = True  # False for a rule that is only a yardstick, and must never be served.
 
     def policy_class(self) -> type[Policy]:
         raise NotImplementedError

@@ -106,6 +106,7 @@ class Random(Rule):
     """Declares `RandomActions`."""
 
     name, title = "random", "Random actions"
+    can_be_champion = False
 
     def policy_class(self) -> type[Policy]:
         return RandomActions

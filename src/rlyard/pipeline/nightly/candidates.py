@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rlyard.agents.loading import BUILT_IN, make_policy
+from rlyard.agents.loading import make_policy
+from rlyard.agents.registry import algorithms
 from rlyard.evaluation.leaderboard import by_agent, leaves_the_data
 from rlyard.evaluation.untrained import is_trained
+from rlyard.learning.algorithm import Rule
 from rlyard.learning.policy_folders import policy_folder
 from rlyard.pipeline.kept_scores import KeptScores
 from rlyard.pipeline.nightly.contest import Contestant
@@ -25,7 +27,7 @@ class Candidate(Contestant):
     seed: int | None
     is_learned: bool
     is_fitted: bool  # True if it was made from the training split, as a tuned rule is too.
-    folder: Path | None  # None for the user's own code, which can't be registered.
+    folder: Path | None  # None if it can't be registered: the user's code, or random actions.
     scores: dict[str, float]  # By split.
 
 
@@ -43,6 +45,17 @@ def candidates_of(
     return sorted(found, key=lambda each: round(sign * each.scores["validation"], 9))
 
 
+def _folder_of(policy: str, rule_config: dict[str, Any], scratch: Path) -> Path | None:
+    """Return the folder from which a controller can be registered, if it can be."""
+    if not isinstance(rule := algorithms().get(policy), Rule):
+        return Path(policy) if Path(policy).is_dir() else None
+    if not rule.can_be_champion:
+        return None
+    with policy_folder(scratch / policy, policy, rule_config):
+        pass
+    return scratch / policy
+
+
 def _candidates(
     rows: Sequence[Row], rule_config: dict[str, Any], scratch: Path
 ) -> Iterator[Candidate]:
@@ -53,23 +66,20 @@ def _candidates(
             entrant = entrants.get((agent, seed))
             if entrant is None or entrant.is_replay or not row["legal"]:
                 continue
-            is_learned, folder = is_trained(entrant.policy), Path(entrant.policy)
+            is_learned = is_trained(entrant.policy)
             if is_learned and not entrant.algorithm:
                 continue  # It was trained elsewhere, perhaps on today's validation data.
-            if entrant.policy in BUILT_IN:
-                folder = scratch / entrant.policy
-                with policy_folder(folder, entrant.policy, rule_config):
-                    pass
+            folder = _folder_of(entrant.policy, rule_config, scratch)
             yield Candidate(
                 title=agent if is_learned else f"the baseline {agent}",
                 make_policy=partial(make_policy, entrant.policy),
-                policy_hash=folder_hash(folder) if folder.is_dir() else "",
+                policy_hash=folder_hash(folder) if folder else "",
                 score=row["scores"][place],
                 doubt="it leaves the data, so the model is guessing" * leaves_the_data(row),
                 agent=agent,
                 seed=seed,
                 is_learned=is_learned,
                 is_fitted=bool(entrant.algorithm),
-                folder=folder if folder.is_dir() else None,
+                folder=folder,
                 scores={split: own["scores"][place] for split, own in splits.items()},
             )

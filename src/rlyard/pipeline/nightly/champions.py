@@ -120,7 +120,7 @@ class _Promotion:
             winner, reasons = self._contest.decide(learned, baselines, fallback, champion)
             if not (fallback and winner is fallback) or self._register(fallback):
                 break
-        if best and best is not fallback:
+        if best and fallback and best is not fallback:
             reasons.append(f"{best.title} can't be registered, as it is not a policy to serve.")
         return winner, reasons
 
@@ -226,6 +226,9 @@ class _Promotion:
         lines += [each.replace("the ", "The ", each.startswith("the ")) for each in reasons]
         if alias.is_held:
             lines.append(_held_notice(alias))
+        elif learned and not (winner or alias.version):
+            command = f"rlyard champion rollback {self._versions[learned]}"
+            lines.append(f"Nothing is served until a policy wins, or you type `{command}`.")
         return " ".join(lines)
 
 
