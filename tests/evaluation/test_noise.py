@@ -10,7 +10,7 @@ from whole_buildings import heat_task
 from rlyard.agents.loading import make_policy
 from rlyard.evaluation.noise import lead_of
 from rlyard.evaluation.scoring import validation_sample, validation_score
-from rlyard.pipeline.nightly.contest import Contest, Contestant
+from rlyard.pipeline.nightly.contest import Contest, Contestant, equipment_of
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.scoring import DistrictScorer
 from rlyard.tasks.rollout import play
@@ -105,6 +105,13 @@ def test_a_home_s_parts_make_up_its_score(home, peak_price, unit):
     sample = validation_sample(task, make_policy("self_consumption"))
     assert sample.unit == unit and set(sample.labels) <= set(task.days["validation"])
     assert sample.score == pytest.approx(validation_score(task, make_policy("self_consumption")))
+
+
+def test_a_home_s_equipment_changes_with_its_battery_and_not_with_its_data(home, tmp_path):
+    usual = equipment_of(task_of(home))
+    assert usual == equipment_of(task_of(write_home(tmp_path / "home.csv", days=60)))
+    assert usual != equipment_of(task_of(home, battery={"capacity": 9, "power": 3}))
+    assert usual != equipment_of(task_of(home, import_limit=4))
 
 
 def test_a_district_s_rows_and_days_make_up_its_score(tmp_path):

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from unittest import mock
 
 import httpx
@@ -15,15 +16,18 @@ import pytest
 from commands import started, wait_until
 from in_process import run_command, run_stages
 from mlflow import MlflowClient
-from released_2 import unpack_workspace
+from released_2 import STORED, unpack_workspace
 
 from rlyard.pipeline.nightly.champions import register_best
+from rlyard.pipeline.nightly.contest import context_of
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
-from rlyard.system.files import folder_hash
+from rlyard.system.files import folder_hash, write_json
+from rlyard.tasks.loading import load_task
+from rlyard.tasks.scorer import Scorer
 from rlyard.tracking import registry, store
 from rlyard.tracking.connection import TrackerError
-from rlyard.tracking.earlier_versions import protect_champion, take_over, was_left_by_rlyard
+from rlyard.tracking.earlier_versions import fits, protect_champion, take_over, was_left_by_rlyard
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.workspace_name import FILE
 
@@ -300,6 +304,53 @@ def test_a_version_leads_to_its_run_and_outlives_all_runs_and_a_move(root, night
 def earlier_champion_loads(root, name="rlyard-district@champion"):
     with as_a_consumer(root):
         return bool(mlflow.pyfunc.load_model(f"models:/{name}").metadata.flavors)
+
+
+@pytest.mark.system
+def test_an_earlier_release_s_champion_is_packed_again_unless_it_is_held(root, night, trained):
+    night(0.1)
+    stored = next(STORED.glob("workspace/mlruns/artifacts/*/artifacts/model"))
+    model = shutil.copytree(stored, root.parent / "model")
+    policy = trained(0.8) / "models/dial/constant/seed-0"
+    shutil.rmtree(model / "artifacts/seed-0")
+    shutil.copytree(policy, model / "artifacts/seed-0")
+    task = {"format_version": 1, "observation_shape": [1], "observation_names": []}
+    write_json(model / "artifacts/task.json", task | {"action_names": []})
+    client = client_of(root)
+    client.delete_registered_model(name := "rlyard-dial")
+    run = client.create_run("1").info.run_id
+    client.log_artifacts(run, str(model), "model")
+    client.create_registered_model(name)
+    tags = {"agent": "constant", "policy_hash": folder_hash(policy), "validation_score": "0.8"}
+    client.create_model_version(name, f"runs:/{run}/model", run, tags)
+    client.set_registered_model_alias(name, "champion", "1")
+
+    run_command(root, "champion", "rollback", 1)
+    assert "packed" not in night(0.1) and aliases(root)["champion"] == 1
+    run_command(root, "champion", "release")
+    assert "Version 3 is version 1 packed to be served safely" in night(0.1)
+    assert "is still the champion" in night(0.8) and len(registry.versions(root)) == 3
+    with as_a_consumer(root), pytest.raises(ValueError, match="must be a finite number"):
+        mlflow.pyfunc.load_model(f"models:/{name}@champion").predict(np.full((1, 1), np.nan))
+    assert served_action(root) == pytest.approx(0.8)
+
+
+def test_an_earlier_model_fits_only_the_columns_that_it_was_made_for():
+    model = next(STORED.glob("workspace/mlruns/artifacts/*/artifacts/model"))
+    context = context_of(load_task(STORED / "workspace/data/district/prepared"))
+    other = replace(context, observation_names=context.observation_names[::-1])
+    assert fits(model, context) and not fits(model, other)
+
+
+@pytest.mark.system
+def test_a_champion_is_packed_again_when_the_equipment_changes(root, night):
+    night(0.8)
+    with mock.patch.object(Scorer, "equipment_facts", return_value=["a larger battery"]):
+        ParamsEdit(root, {"nightly.approval": True}).write()
+        assert "packed for today's equipment" in night(0.1) and aliases(root)["champion"] == 1
+        run_command(root, "champion", "approve", 3)
+        assert "is still the champion" in night(0.8) and len(registry.versions(root)) == 3
+    assert served_action(root) == pytest.approx(0.8)
 
 
 def test_an_earlier_release_s_versions_outlive_their_runs(tmp_path):

@@ -63,6 +63,13 @@ class Scorer:
         """Return the rising numbers of train's parts, if new data may move some into validation."""
         return ()
 
+    def equipment_facts(self) -> list[Any]:
+        """Return what a served policy is told of the equipment, if its requests don't tell it.
+
+        A champion is packed again when these change, so more data must leave them alone.
+        """
+        return []
+
     def conclude(self, config: Any, make_chosen: Callable[[], Policy]) -> dict[str, Any]:
         """Return more facts for the report, from the task's block and the chosen controller."""
         return {}

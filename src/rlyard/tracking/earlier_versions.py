@@ -7,11 +7,14 @@ artifacts of runs, and would be lost with them.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
+from rlyard.system.files import read_json
+from rlyard.tasks.interface import Context
 from rlyard.tracking import store
 from rlyard.tracking.aliases import CHAMPION
 from rlyard.tracking.registry import LOGGED_MODEL, POLICY_HASH, TRAINING_RUN, Registry
@@ -54,6 +57,14 @@ def was_left_by_rlyard(
         else int(each.version) < int(champion.version)
         for each in versions
     )
+
+
+def fits(model: Path, context: Context) -> bool:
+    """Return whether the model in a folder takes and returns the columns of today's task."""
+    stored = read_json(model / "artifacts" / "task.json")
+    keys = ("observation_shape", "observation_names", "action_names")
+    today = context.observation_space.shape or (), context.observation_names, context.action_names
+    return [stored.get(key) for key in keys] == list(map(list, today))
 
 
 def _lives_in_a_run(version: ModelVersion) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,7 +14,13 @@ import numpy as np
 
 from rlyard.agents.loading import load_policy
 from rlyard.pipeline.nightly.candidates import Candidate, candidates_of
-from rlyard.pipeline.nightly.contest import Contest, Contestant, context_of, interface_of
+from rlyard.pipeline.nightly.contest import (
+    Contest,
+    Contestant,
+    context_of,
+    equipment_of,
+    interface_of,
+)
 from rlyard.pipeline.nightly.outcomes import Outcome
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.paths import LEADERBOARD, TaskPaths
@@ -22,15 +29,20 @@ from rlyard.system.files import folder_hash, read_json
 from rlyard.system.secret_values import hide_secrets
 from rlyard.tasks.loading import load_task, scorer_for
 from rlyard.tasks.reporting import Row
-from rlyard.tracking.aliases import CHALLENGER, CHAMPION, Alias
+from rlyard.tracking.aliases import CHALLENGER, CHAMPION, PROMOTED_AT, WAS_CHAMPION, Alias
 from rlyard.tracking.connection import failing_quickly
-from rlyard.tracking.earlier_versions import lasting, protect_champion, take_over
+from rlyard.tracking.earlier_versions import COPY_OF, fits, protect_champion, take_over
 from rlyard.tracking.registry import COMMIT, POLICY_HASH, CannotServeError, Registry
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import ModelVersion
 
 _MOST_TAG_LENGTH = 5000
+# Tags of a version, on what it was packed for. An earlier release's versions have neither.
+_INTERFACE, _EQUIPMENT = "interface", "equipment"
+_TAGS_OF_ONE_VERSION = (WAS_CHAMPION, PROMOTED_AT, COPY_OF)
+_POLICY_CONFIG = "artifacts/*/config.json"  # Within a model's folder.
+_CHANGED_INTERFACE = "the observations or actions have changed"
 
 
 def register_best(root: Path, commit: str | None = None) -> Iterator[Outcome]:
@@ -67,6 +79,7 @@ class _Promotion:
         self._task = task = load_task(self._prepared)
         self._context = context_of(task)
         self._interface = interface_of(self._context)
+        self._packing = {_INTERFACE: self._interface, _EQUIPMENT: equipment_of(task)}
         self._candidates = candidates_of(task, rows, self._interface, scratch)
         self._contest = Contest(task, sum(each.is_learned for each in self._candidates))
         self._versions: dict[Contestant, str] = {}
@@ -79,6 +92,8 @@ class _Promotion:
         with contextlib.ExitStack() as files:
             champion, obstacle = self._open_champion(alias.version, files)
             winner, reasons = self._decide(learned, champion)
+        if champion and not (winner or alias.is_held):
+            winner = self._repacked(champion, self._registry.get(str(alias.version)), reasons)
         if obstacle and winner:
             reasons.append(f"The champion can't play today's task: {obstacle}.")
         is_waiting = needs_approval or alias.is_held or bool(obstacle)
@@ -128,8 +143,7 @@ class _Promotion:
         """Find or add the candidate's version. Return False if it turns out not to be servable."""
         registry = self._registry
         assert candidate.folder
-        if found := registry.find(POLICY_HASH, candidate.policy_hash):
-            version = lasting(registry, found)
+        if version := self._find(candidate.policy_hash):
             if self._commit and COMMIT not in version.tags:
                 registry.tag(version, COMMIT, self._commit)
         else:
@@ -145,6 +159,37 @@ class _Promotion:
         self._versions[candidate] = str(version.version)
         return True
 
+    def _is_packed_for_today(self, version: ModelVersion) -> bool:
+        return all(version.tags.get(name, "") == value for name, value in self._packing.items())
+
+    def _find(self, policy_hash: str) -> ModelVersion | None:
+        found = self._registry.find(POLICY_HASH, policy_hash)
+        return found if found and self._is_packed_for_today(found) else None
+
+    def _repacked(
+        self, champion: Contestant, old: ModelVersion, reasons: list[str]
+    ) -> Contestant | None:
+        """Give the champion a new version and return it, if `old` would not act as it was scored.
+
+        An earlier release's model checks no input, and any model assumes the equipment of its day.
+        """
+        if self._is_packed_for_today(old) or POLICY_HASH not in old.tags:
+            return None
+        if (version := self._find(old.tags[POLICY_HASH])) is None:
+            tags = old.tags | self._packing
+            tags = {n: v for n, v in tags.items() if v and n not in _TAGS_OF_ONE_VERSION}
+            try:
+                with self._registry.files_of(old) as model:
+                    policy = next(model.glob(_POLICY_CONFIG)).parent
+                    version = self._registry.add(policy, self._context, tags, {})
+            except CannotServeError as error:
+                reasons.append(f"The champion can't be packed again: {error}")
+                return None
+        self._versions[champion] = str(version.version)
+        purpose = "for today's equipment" if _INTERFACE in old.tags else "to be served safely"
+        reasons.append(f"Version {version.version} is version {old.version} packed {purpose}.")
+        return champion
+
     def _tags(self, candidate: Candidate) -> dict[str, str]:
         labels = scorer_for(self._task).training_labels() if candidate.is_fitted else ()
         tags = {f"{split}_score": repr(score) for split, score in candidate.scores.items()} | {
@@ -154,7 +199,7 @@ class _Promotion:
             "estimated": "true" if self._task.is_estimated else "",
             POLICY_HASH: candidate.policy_hash,
             "task_hash": folder_hash(self._prepared),
-            "interface": self._interface,
+            **self._packing,
             "trained_on": _as_ranges(labels),
             COMMIT: self._commit or "",
         }
@@ -168,16 +213,18 @@ class _Promotion:
             return None, ""
         version = self._registry.get(number)
         title, tags = f"the champion, version {number}", version.tags
-        if tags.get("interface") not in (None, self._interface):
-            return None, "the observations or actions have changed"
+        if tags.get(_INTERFACE) not in (None, self._interface):
+            return None, _CHANGED_INTERFACE
         if self._registry.has_lost_files(version):
             return None, "its files were deleted with their run"
         for each in self._candidates:
             if each.policy_hash == tags.get(POLICY_HASH):
                 return Contestant(title, each.make_policy, each.policy_hash, each.score), ""
         model = files.enter_context(self._registry.files_of(version))
-        if (config := next(model.glob("artifacts/*/config.json"), None)) is None:
+        if (config := next(model.glob(_POLICY_CONFIG), None)) is None:
             return None, "it holds no policy of rlyard's"
+        if POLICY_HASH in tags and _INTERFACE not in tags and not fits(model, self._context):
+            return None, _CHANGED_INTERFACE
         trained_on = _from_ranges(tags.get("trained_on", "[]"))
         champion = Contestant(title, lambda: load_policy(config.parent), trained_on=trained_on)
         try:
@@ -221,9 +268,9 @@ class _Promotion:
             lines = [f"{self._describe(self._registry.get(alias.version))} is still the champion."]
         else:
             lines = [f"{self._registry.name} has no champion."]
-        if learned and learned is not winner and self._versions[learned] != alias.version:
+        if learned and self._versions[learned] not in (alias.version, self._aliases.proposed()):
             lines.append(f"The best learned policy is {self._entry(learned)}.")
-        lines += [each.replace("the ", "The ", each.startswith("the ")) for each in reasons]
+        lines += [re.sub("^the ", "The ", each) for each in reasons]
         if alias.is_held:
             lines.append(_held_notice(alias))
         elif learned and not (winner or alias.version):

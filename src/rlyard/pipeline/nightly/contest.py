@@ -14,6 +14,7 @@ from rlyard.evaluation.noise import RISK, Lead, lead_of
 from rlyard.evaluation.scoring import validation_sample
 from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import Context, Policy
+from rlyard.tasks.loading import scorer_for
 from rlyard.tasks.scorer import Sample
 
 # The best of many equal policies leads by luck more often than one does. They share this risk.
@@ -126,4 +127,13 @@ def interface_of(context: Context) -> str:
     shapes = context.observation_space.shape, context.action_space.shape
     choices = int(getattr(context.action_space, "n", 0))
     facts = shapes, choices, list(context.observation_names), list(context.action_names)
+    return _hash_of(facts)
+
+
+def equipment_of(task: Task) -> str:
+    """Return a hash of the equipment that a model is packed for, or "" if requests describe it."""
+    return _hash_of(facts) if (facts := scorer_for(task).equipment_facts()) else ""
+
+
+def _hash_of(facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -104,6 +104,10 @@ class SiteScorer(Scorer):
     def training_labels(self) -> Sequence[int]:
         return self.task.days["train"].tolist()
 
+    def equipment_facts(self) -> list[Any]:
+        site = self.task.site
+        return [[home.name for home in site.homes], site.equipment().tolist(), site.peak_price]
+
     def conclude(self, config: SiteConfig, make_chosen: Callable[[], Policy]) -> dict[str, Any]:
         currency = config.currency or ("" if config.data else "$")
         comparison = BatteryComparison(self.task, self._spans, make_chosen)
