@@ -4,7 +4,9 @@ import json
 import re
 import signal
 import socket
+import time
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import psutil
@@ -13,6 +15,7 @@ from commands import call, mlflow_runs, started, wait_until
 from toy_pipeline import hooks, toy_workspace
 from webhook import saving_blocks, webhook
 
+from rlyard.pipeline.nightly import notices
 from rlyard.pipeline.nightly.notices import named_blocks, read_settings
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
@@ -82,6 +85,57 @@ def test_the_blocks_are_found_in_broken_params_and_forgotten_only_on_purpose(roo
     assert named_blocks(root) == []
 
 
+def test_a_notice_that_is_not_taken_goes_out_later_and_only_once(root, monkeypatch):
+    blocks = {name: mock.MagicMock() for name in ("up", "down", "removed")}
+    monkeypatch.setattr(notices, "_load_block", lambda name: blocks[name.partition("/")[2]])
+    for name in ("down", "removed"):
+        blocks[name].notify.side_effect = ConnectionError
+
+    def tries_after(seconds):
+        with mock.patch.object(time, "time", return_value=time.time() + seconds):
+            notices.send_waiting(root)
+        return [each.notify.call_count for each in blocks.values()]
+
+    notify(root, *blocks)
+    for text in ("First.", "Second."):
+        assert len(notices.send(root, notices.Notice("a run failed", text))) == 2
+    notify(root, "up", "down")
+    assert tries_after(0) == [2, 2, 2] and tries_after(600) == tries_after(700) == [2, 3, 2]
+    blocks["down"].notify.side_effect = None
+    assert tries_after(2000) == tries_after(9000) == [2, 5, 2]
+    late = [each.kwargs["body"] for each in blocks["down"].notify.call_args_list[3:]]
+    assert [each.split()[0] for each in late] == ["First.", "Second."]
+    assert late[0].count("This notice is late.") == 1
+
+    blocks["down"].notify.side_effect = ConnectionError
+    notices.send(root, notices.Notice("a run failed", "Third."))
+    assert tries_after(8 * 86400) == [3, 6, 2] and not any(root.glob(".rlyard/notices/waiting/*"))
+
+
+@pytest.mark.system
+def test_a_failure_while_prefect_s_server_is_down_is_told_by_the_next_run(root):
+    notify(root, "team")
+    fails = """
+import pathlib
+from rlyard.pipeline.nightly import notices
+from rlyard.pipeline.running.telling import Teller
+
+notices.RETRY_SECONDS, notices.PATIENCE_SECONDS = 0, 8
+Teller(pathlib.Path.cwd()).failed(OSError("The disk is full."))
+"""
+    begins = (
+        "from rlyard.pipeline.running.telling import Teller\nTeller(pathlib.Path.cwd()).begin()"
+    )
+    with webhook() as (address, received), socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        api = f"PREFECT_API_URL=http://127.0.0.1:{closed.getsockname()[1]}/api"
+        assert "It will be sent again." in call(root, "env", api, "python", "-c", fails)
+        on_a_server(root, saving_blocks(address, "team") + begins)
+    (notice,) = received
+    assert "The disk is full." in notice["body"] and "is late" in notice["body"]
+
+
+@pytest.mark.system
 def test_a_failed_stage_is_seen_in_prefect_in_mlflow_and_in_one_notice(root, monkeypatch):
     monkeypatch.setenv("PREFECT_LOGGING_LEVEL", "CRITICAL")
     monkeypatch.setenv("PREFECT_UI_URL", "http://127.0.0.1:4321")

@@ -8,16 +8,18 @@ import inspect
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from filelock import FileLock
 from pydantic import BaseModel
 
 from rlyard.pipeline.params.document import parse_yaml
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.params.schema import PARAMS
 from rlyard.pipeline.paths import STATE
+from rlyard.system.durations import DAY
 from rlyard.system.errors import UserError
 from rlyard.system.files import read_text, write_json
 from rlyard.system.secret_values import SecretFilter
@@ -26,7 +28,10 @@ from rlyard.tracking.workspace_name import workspace_name
 
 NOTICES = STATE / "notices"
 PATIENCE_SECONDS = 30.0
+RETRY_SECONDS = 60.0  # It is longer than the patience, so no notice is sent twice at once.
 _LAST_SETTINGS = NOTICES / "settings.json"
+_WAITING, _NOTICE_FILES = NOTICES / "waiting", "[0-9]*.json"
+_LONGEST_WAIT, _MOST_WAITING = 7 * DAY, 100
 _NIGHTLY_BLOCK = re.compile(r"^nightly:.*?(?=^[^\s#]|\Z)", re.MULTILINE | re.DOTALL)
 _CAUSE_LENGTH = 1000  # Chat services refuse long messages.
 
@@ -143,36 +148,101 @@ def wrong_blocks(root: Path) -> list[UserError]:
     return errors
 
 
+class _Waiting(BaseModel):
+    """This is a notice that one block has not taken yet. It is stored before the first try."""
+
+    format_version: Literal[1] = 1
+    block: str
+    subject: str
+    body: str
+    made: float  # This and `due`, the time of the next try, are in seconds since 1970.
+    due: float = 0
+
+    def store(self, file: Path) -> None:
+        """Keep the notice for a later try. The waits grow with its age."""
+        self.due = time.time() + max(RETRY_SECONDS, (time.time() - self.made) / 2)
+        with contextlib.suppress(OSError):  # A full disk is worth a notice, even with one try.
+            write_json(file, self.model_dump())
+
+
 def send(root: Path, notice: Notice) -> list[str]:
     """Send a notice through every named block, and return a line for each that didn't take it.
 
-    No block is tried twice, since one that gave no answer may have delivered the notice.
+    `send_waiting` tries those blocks again.
     """
-    if not (names := (settings := read_settings(root)).notify):
+    if not (settings := read_settings(root)).notify:
         return []
     subject = f"rlyard, {settings.name or root.name}: {notice.event}"
     text = one_line(notice.text, secret_filter(root))
     body = "\n".join([text, f"Workspace: {root}", *filter(None, notice.links)])
-    problems = dict.fromkeys(names, f"it gave no answer in {PATIENCE_SECONDS:g} s")
+    copies = {}
+    for place, name in enumerate(settings.notify):
+        file = root / _WAITING / f"{time.time_ns()}-{place}.json"
+        copies[file] = _Waiting(block=name, subject=subject, body=body, made=time.time())
+        copies[file].store(file)
+    return [
+        f"The notice that {notice.event} did not go through {_printable(name)}: {problem}. "
+        "It will be sent again."
+        for name, problem in _deliver(copies).items()
+    ]
 
-    def send_through(name: str) -> None:
+
+def send_waiting(root: Path) -> None:
+    """Try again with the notices that are due, the oldest first, unless another process does."""
+    if not any((root / _WAITING).glob(_NOTICE_FILES)):
+        return
+    with contextlib.suppress(OSError), FileLock(root / NOTICES / "waiting.lock", blocking=False):
+        failing: set[str] = set()
+        for file, notice in _due_notices(root):
+            notice.store(file)
+            if notice.block not in failing:
+                made = time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(notice.made))
+                notice.body += f"\nThis notice is late. It is from {made}."
+                failing.update(_deliver({file: notice}))
+
+
+def _due_notices(root: Path) -> Iterator[tuple[Path, _Waiting]]:
+    """Yield the notices that are due. Delete those that are too old, or that nobody wants."""
+    files = sorted((root / _WAITING).glob(_NOTICE_FILES))
+    for file in files:
         try:
-            _notify(_load_block(name), subject, body)
-            problems[name] = ""
-        except Exception as error:
-            problems[name] = _without_address(error)
+            notice = _Waiting.model_validate_json(file.read_bytes())
+        except (ValueError, FileNotFoundError):  # It is a newer release's, or has just gone out.
+            continue
+        if notice.due > time.time():
+            continue
+        is_old = notice.made < time.time() - _LONGEST_WAIT or file in files[:-_MOST_WAITING]
+        if is_old or notice.block not in named_blocks(root):
+            file.unlink(missing_ok=True)
+        else:
+            yield file, notice
 
-    threads = [threading.Thread(target=send_through, args=[name], daemon=True) for name in names]
+
+def _deliver(copies: Mapping[Path, _Waiting]) -> dict[str, str]:
+    """Send notices side by side, and delete the file of each that goes out.
+
+    Returns the problem of each block that didn't take its notice.
+    """
+    silence = f"it gave no answer in {PATIENCE_SECONDS:g} s"
+    problems = {each.block: silence for each in copies.values()}
+
+    def send_one(file: Path, notice: _Waiting) -> None:
+        try:
+            _notify(_load_block(notice.block), notice.subject, notice.body)
+        except Exception as error:
+            problems[notice.block] = _without_address(error)
+            return
+        problems[notice.block] = ""
+        with contextlib.suppress(OSError):
+            file.unlink()
+
+    threads = [threading.Thread(target=send_one, args=each, daemon=True) for each in copies.items()]
     for thread in threads:
         thread.start()
     deadline = time.monotonic() + PATIENCE_SECONDS
     for thread in threads:
         thread.join(max(deadline - time.monotonic(), 0))
-    return [
-        f"The notice that {notice.event} did not go through {_printable(name)}: {problem}."
-        for name, problem in problems.items()
-        if problem
-    ]
+    return {name: problem for name, problem in problems.items() if problem}
 
 
 def _printable(name: str) -> str:

@@ -59,7 +59,7 @@ def _watching(watcher: _Watcher) -> Iterator[None]:
         yield
     finally:
         stop.set()
-        thread.join(notices.PATIENCE_SECONDS)  # A notice that is claimed must go out.
+        thread.join(notices.PATIENCE_SECONDS)  # Let a notice that is on its way arrive.
 
 
 class _Watcher:
@@ -79,6 +79,7 @@ class _Watcher:
                     print(_describe(run), flush=True)
                 tell_of_bad_run(self._root, run)
         self._seen &= {run.id for run in runs}
+        notices.send_waiting(self._root)
 
 
 def _first_watched(root: Path) -> datetime:

@@ -110,7 +110,7 @@ def _bring_up_to_date(
 ) -> None:
     """Run the stale stages. Given a `teller`, do the rest of an unattended run's work too."""
     if teller:
-        teller.warn_of_wrong_blocks()
+        teller.begin()
         loop.before_run(root)
     _run_plan(root, plan_for_flow(root, stages), jobs, ui)
     has_report = not stages or "report" in stages

@@ -36,9 +36,11 @@ class Teller:
         """Return the mistakes in `nightly.notify`."""
         return notices.wrong_blocks(self._root)
 
-    def warn_of_wrong_blocks(self) -> None:
+    def begin(self) -> None:
+        """Warn of wrong blocks, and send the notices that earlier runs could not."""
         for error in self.check_blocks():
             self._say(f"error: {error} Training goes on.", logging.ERROR)
+        notices.send_waiting(self._root)
 
     def refuse_wrong_blocks(self) -> None:
         """Fail a run that has done its work, since its notices would otherwise be lost unseen."""
@@ -100,7 +102,7 @@ class _TellerOutsideFlow(Teller):
             self._stack.callback(EventsWorker.drain_all)
             wait_for_server()
         except (UserError, OSError, RuntimeError) as error:
-            self._say(f"warning: No notice can be sent. {error}", logging.WARNING)
+            self._say(f"warning: No notice can be sent now. {error}", logging.WARNING)
 
 
 @contextlib.contextmanager
@@ -108,7 +110,7 @@ def telling(root: Path) -> Iterator[Teller]:
     """Surround `rlyard run --register`. An error that leaves the block is sent as a notice."""
     with contextlib.ExitStack() as stack:
         teller = _TellerOutsideFlow(root, stack)
-        teller.warn_of_wrong_blocks()
+        teller.begin()
         try:
             yield teller
             teller.refuse_wrong_blocks()
