@@ -9,6 +9,8 @@ from toys import Drift
 from rlyard.agents.loading import make_policy
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
+from rlyard.evaluation.noise import lead_of
+from rlyard.evaluation.scoring import validation_sample
 from rlyard.tasks.gymnasium.env import GymBatch, env_maker
 from rlyard.tasks.loading import has_simulator, load_task, scorer_for
 from rlyard.tasks.logs import prepare
@@ -135,3 +137,17 @@ def test_a_time_limit_marked_as_done_and_a_missing_last_observation_are_not_lear
 def test_too_few_steps_leave_the_task_unscored(tmp_path, caplog):
     assert modelled(logs_of(Drift, make_policy("random"), 5), tmp_path / "task") is None
     assert "it needs 200 steps, and the logs have 40" in caplog.text
+
+
+def test_the_validation_score_comes_in_parts_for_each_member_and_episode(drift):
+    good, bad = (validation_sample(drift, homing(gain)) for gain in (1, 0))
+    env = drift.make_scoring_env("validation")
+    found = scorer_for(drift).play(env, homing(1), "validation").measures
+    members = good.parts.mean(axis=1)
+    assert good.parts.shape == (env.model.members, drift.facts["episodes"])
+    assert [good.score, members.min(), members.max()] == pytest.approx(
+        [found["score"], found["estimate_low"], found["estimate_high"]]
+    )
+    better, worse = sorted((good, bad), key=lambda each: -each.score)
+    assert lead_of(better, worse, lower_is_better=False).is_clear
+    assert not lead_of(good, good, lower_is_better=False).is_clear
