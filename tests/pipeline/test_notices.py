@@ -123,9 +123,11 @@ from rlyard.pipeline.running.telling import Teller
 notices.RETRY_SECONDS, notices.PATIENCE_SECONDS = 0, 8
 Teller(pathlib.Path.cwd()).failed(OSError("The disk is full."))
 """
-    begins = (
-        "from rlyard.pipeline.running.telling import Teller\nTeller(pathlib.Path.cwd()).begin()"
-    )
+    begins = """
+from rlyard.pipeline.running.telling import Teller
+
+Teller(pathlib.Path.cwd()).begin()
+"""
     with webhook() as (address, received), socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         api = f"PREFECT_API_URL=http://127.0.0.1:{closed.getsockname()[1]}/api"

@@ -18,6 +18,7 @@ from in_process import run_command, run_stages
 from mlflow import MlflowClient
 from released_2 import STORED, unpack_workspace
 
+from rlyard.evaluation import noise
 from rlyard.pipeline.nightly.champions import register_best
 from rlyard.pipeline.nightly.contest import context_of
 from rlyard.pipeline.params.file import ParamsEdit
@@ -25,7 +26,7 @@ from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import folder_hash, write_json
 from rlyard.tasks.loading import load_task
 from rlyard.tasks.scorer import Scorer
-from rlyard.tracking import registry, store
+from rlyard.tracking import packaging, registry, store
 from rlyard.tracking.connection import TrackerError
 from rlyard.tracking.earlier_versions import fits, protect_champion, take_over, was_left_by_rlyard
 from rlyard.tracking.journal import Journal
@@ -97,6 +98,21 @@ def trained(tmp_path_factory):
     return results
 
 
+@pytest.fixture(scope="module", autouse=True)
+def packing_once(tmp_path_factory):
+    """Packing takes seconds, so a policy's model is copied after the first time."""
+    save_model, packed = packaging.save_model, {}
+
+    def save_once(policy, context, folder):
+        if (key := folder_hash(policy)) not in packed:
+            save_model(policy, context, first := tmp_path_factory.mktemp("packed") / "model")
+            packed[key] = first
+        shutil.copytree(packed[key], folder)
+
+    with mock.patch.object(packaging, "save_model", save_once):
+        yield
+
+
 @pytest.fixture
 def root(tmp_path, trained):
     return shutil.copytree(trained(0.8), tmp_path / "workspace")
@@ -152,6 +168,15 @@ def delete_all_runs(root, database):
         gc.main(stores, standalone_mode=False)
 
 
+def test_only_a_clear_win_makes_a_champion_and_a_person_can_hold_it(root, night):
+    with mock.patch.object(noise, "FEWEST_OTHER_PARTS", 31):
+        assert "has no champion" in night(0.8) and aliases(root) == {"challenger": 1}
+    assert "is the new champion" in night(0.8) and served_action(root) == pytest.approx(0.8)
+    client_of(root).delete_registered_model_alias("rlyard-dial", "champion")
+    assert "champion release" in night(0.8) and aliases(root) == {"challenger": 1}
+
+
+@pytest.mark.system
 def test_there_is_no_champion_until_a_policy_clearly_beats_random(root, night):
     text = night(0.1)
     assert "has no champion" in text and "no better than the baseline random" in text
