@@ -78,7 +78,8 @@ def test_a_night_in_the_middle_of_a_merge_changes_nothing_of_git_s_and_runs_no_h
     assert git_state(root) == before and not (tmp_path / "hooked").exists()
     assert (root / "inputs/b.csv").stat().st_ino == inode
     assert "<<<<" in (root / "notes.txt").read_text()
-    assert git(root, "rev-parse", f"{record}^") == git(root, "rev-parse", "HEAD")
+    assert git(root, "rev-list", record) == record
+    assert f"Head: {git(root, 'rev-parse', 'HEAD')}" in git(root, "show", "-s", record)
     assert result(restored(record, root, tmp_path / "new")) == "uncommitted\na1\nb1\nb2\n"
 
 
@@ -108,6 +109,7 @@ def test_secrets_and_large_data_stay_out_of_git_and_secrets_off_the_dvc_remote(r
     append(root / ".gitignore", "private.txt\n")
     append(root / ".dvc/config", "['remote \"web\"']\nurl = https://example.org\npassword = hush\n")
     secrets = (".env", "inputs/.env", "inputs/private.txt", "stages/api_token.txt", "nohup.out")
+    secrets += ("inputs/api_keys.json",)
     write(root, dict.fromkeys(secrets, "hush") | {".dvc/config.local": "# hush\n"})
     write(root, {"inputs/a.csv": "a1\r\n"})
     record = night(root)
@@ -116,6 +118,33 @@ def test_secrets_and_large_data_stay_out_of_git_and_secrets_off_the_dvc_remote(r
     assert stored and not any(b"hush" in content for content in stored)
     assert result(restored(record, tmp_path / "team.git", tmp_path / "new")) == result(root)
     assert (tmp_path / "new/inputs/a.csv").read_bytes() == b"a1\r\n"
+
+
+@pytest.mark.parametrize("is_branch_pushed", [True, False])
+def test_a_record_publishes_no_commit_and_no_unused_file_of_the_user_s(
+    root, tmp_path, is_branch_pushed
+):
+    write(root, {"README.md": "Known\n"})
+    add_remotes(root, tmp_path)
+    team, published = tmp_path / "team.git", git(root, "rev-parse", "HEAD")
+    if not is_branch_pushed:
+        git(team, "update-ref", "-d", "refs/heads/main")
+        git(root, "update-ref", "-d", "refs/remotes/origin/main")
+    for files in ({"stages/head.txt": "hush"}, {"stages/head.txt": "new\n", "draft.txt": "hush"}):
+        write(root, files)
+        commit(root)
+    record = night(root)
+    assert git(team, "rev-parse", f"{record}^@") == (published if is_branch_pushed else "")
+    assert "hush" not in git(team, "log", "--all", "--patch")
+    assert result(clone := restored(record, team, tmp_path / "new")) == "new\na1\n"
+    assert (clone / "README.md").exists() == is_branch_pushed
+
+
+def test_with_no_remote_a_record_has_the_committed_files_but_for_keys(root):
+    write(root, {"notes.txt": "Notes", "deploy/server.key": "hush"})
+    commit(root)
+    names = git(root, "ls-tree", "-r", "--name-only", night(root)).split()
+    assert "notes.txt" in names and "deploy/server.key" not in names
 
 
 def test_the_record_has_the_rows_that_the_run_used_though_more_arrived_meanwhile(root, tmp_path):

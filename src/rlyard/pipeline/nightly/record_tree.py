@@ -14,7 +14,7 @@ from rlyard.pipeline.dvc.hashes import folder_listing, md5_of
 from rlyard.pipeline.dvc.objects import Objects
 from rlyard.pipeline.lock_file import LOCK
 from rlyard.pipeline.nightly.git import blobs_in, git, prefix_of
-from rlyard.pipeline.nightly.used_files import UsedFiles, is_below
+from rlyard.pipeline.nightly.used_files import UsedFiles, is_below, is_secret_file
 from rlyard.system.errors import UserError
 from rlyard.system.files import file_md5
 from rlyard.system.secret_values import hide_secrets
@@ -32,11 +32,17 @@ _SECRET_OPTION = re.compile(
 
 
 class RecordTree:
-    """This stores the files of a record. The workspace must be the current folder."""
+    """This stores the files of a record. The workspace must be the current folder.
 
-    def __init__(self, repo: Any, used: UsedFiles, head: str | None, scratch: Path) -> None:
+    A file of `head` that the run didn't use stays only if the commit `published` has it too.
+    """
+
+    def __init__(
+        self, repo: Any, used: UsedFiles, head: str | None, published: str | None, scratch: Path
+    ) -> None:
         self._used, self._objects, self._scratch, self._head = used, Objects(repo), scratch, head
         self._prefix, self._committed = prefix_of(Path()), blobs_in(Path(), head) if head else {}
+        self._published = blobs_in(Path(), published) if published else {}
         sources = {k: v for k, v in used.sources.items() if k not in (MANIFEST, POINTERS)}
         # The hash of each source that is stored, whether in git or in the cache.
         self.files = {path: md5 for path, md5 in sources.items() if used.may_be_stored(path)}
@@ -132,16 +138,20 @@ class RecordTree:
         return git(top, "write-tree", variables=index)
 
     def _to_remove(self) -> list[str]:
-        """Return the files of HEAD that are gone, left out, or replaced by what is in the cache."""
+        """Return the files of HEAD that are gone, left out, private, or replaced from the cache."""
         cached = {self._from_top(path) for path in (*self._cached, *self._used.outputs)}
         above = {str(folder) for path in cached for folder in Path(path).parents}
         absent = {self._from_top(path) for path in (*self._left_out, POINTERS)}
         removed = []
-        for path in self._committed:
+        for path, blob in self._committed.items():
             own = os.path.relpath(path, self._prefix or ".")
             is_gone = not own.startswith("..") and not os.path.lexists(own)
             is_late = is_below(own, {INPUTS}) and own not in self.files
-            if is_gone or is_late or path in absent or path in above or is_below(path, cached):
+            is_private = own not in self.files and (
+                self._published.get(path) != blob or is_secret_file(path)
+            )
+            is_replaced = path in above or is_below(path, cached)
+            if is_gone or is_late or is_private or is_replaced or path in absent:
                 removed.append(path)
         return removed
 

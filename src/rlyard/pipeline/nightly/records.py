@@ -1,7 +1,8 @@
 """A run's record: a git commit on no branch, with the code, params and hashes behind its results.
 
-The commit's parent is the user's HEAD, and its tree is HEAD's with the files that the run used.
-It is built in an index of its own, so nothing of the user's changes.
+Its tree is that of the user's HEAD, with the files that the run used. It is built in an index of
+its own, so nothing of the user's changes. Pushing a commit publishes all that led to it, so its
+parent is the user's last commit that the remote already has, and without one it has no parent.
 """
 
 from __future__ import annotations
@@ -31,6 +32,7 @@ from rlyard.pipeline.nightly.installation import installed
 from rlyard.pipeline.nightly.record_tree import MANIFEST, RecordTree
 from rlyard.pipeline.nightly.store_trailer import store_trailer
 from rlyard.pipeline.nightly.used_files import UsedFiles
+from rlyard.pipeline.params.file import read_params
 from rlyard.system.errors import UserError
 from rlyard.system.files import check_version
 
@@ -127,9 +129,11 @@ def read_manifest(root: Path, commit: str) -> dict[str, Any]:
 def record_run(root: Path) -> Recorded:
     """Record the workspace's results, unless its latest record has the same ones."""
     head, latest, rlyard = commit_of(root, "HEAD"), latest_record(root), installed()
+    remote = read_params(root).nightly.git_remote
+    parent = _last_published(root, remote) if remote else None
     with open_repo(root) as repo, tempfile.TemporaryDirectory() as scratch:
         used = UsedFiles(repo)
-        tree = RecordTree(repo, used, head, Path(scratch))
+        tree = RecordTree(repo, used, head, parent if remote else head, Path(scratch))
         content = json.dumps([tree.files, used.outputs, rlyard.digest], sort_keys=True)
         fingerprint = hashlib.sha256(content.encode()).hexdigest()[:16]
         if latest and read_manifest(root, latest.commit)["fingerprint"] == fingerprint:
@@ -139,7 +143,14 @@ def record_run(root: Path) -> Recorded:
         targets = ["report"] if "report" in used.stages else []
         has_exact_inputs = used.has_one_version_of_inputs
     _refuse_later_edits(root, targets, has_exact_inputs)
-    return Recorded(_commit(root, written, head, latest), is_new=True)
+    return Recorded(_commit(root, written, parent, latest), is_new=True)
+
+
+def _last_published(root: Path, remote: str) -> str | None:
+    """Return the newest commit on the way to HEAD that a git remote is known to have."""
+    refs = (f"refs/remotes/{remote}/", f"{refs_of(root, 'data')}/fetched")
+    theirs = git(root, "for-each-ref", "--format=%(objectname)", *refs).split()
+    return git_or_none(root, "merge-base", "HEAD", *theirs) if theirs else None
 
 
 def _refuse_later_edits(root: Path, targets: list[str], has_exact_inputs: bool) -> None:
@@ -159,16 +170,18 @@ def _refuse_later_edits(root: Path, targets: list[str], has_exact_inputs: bool) 
         )
 
 
-def _commit(root: Path, tree: str, head: str | None, latest: Record | None) -> Record:
+def _commit(root: Path, tree: str, parent: str | None, latest: Record | None) -> Record:
     now = datetime.now(UTC)
     if latest:  # The names give the records' order, even after the clock is put back.
         before = datetime.strptime(latest.ref.rpartition("/")[2], _REF_TIME).replace(tzinfo=UTC)
         now = max(now, before + timedelta(microseconds=1))
     trailers = f"{_WORKSPACE_KEY}: {json.dumps(prefix_of(root))}\n{store_trailer()}"
+    if head := commit_of(root, "HEAD"):
+        trailers += f"\nHead: {head}"
     is_known = all(git_or_none(root, "var", f"GIT_{r}_IDENT") for r in ("AUTHOR", "COMMITTER"))
     commit = git(
         root,
-        *("commit-tree", "--no-gpg-sign", tree, *(("-p", head) if head else ())),
+        *("commit-tree", "--no-gpg-sign", tree, *(("-p", parent) if parent else ())),
         stdin=f"Record the run of {now:%Y-%m-%d %H:%M:%S} UTC\n\n{trailers}\n",
         variables=None if is_known else _IDENTITY,
     )

@@ -31,12 +31,18 @@ _SECRET_FILE = re.compile(
     r"\.env([.-].*)?|.*\.(env|pem|key|p12|pfx)|id_(rsa|ecdsa|ed25519).*|config\.local"
     r"|\.(envrc|netrc|pgpass|pypirc)"
 )
-_SUSPECT_NAME = re.compile(r"(.*[._-])?(secret|credential|password|token)s?([._-].*)?")
+_SUSPECT_NAME = re.compile(
+    r"(.*[._-])?(secret|credential|passw(or)?d|token|api[_-]?key|service[_-]?account)s?([._-].*)?"
+)
 
 
 def is_below(path: str, others: Collection[str]) -> bool:
     """Return whether a path is one of the others, or lies in one of them."""
     return path in others or any(str(folder) in others for folder in Path(path).parents)
+
+
+def is_secret_file(path: str) -> bool:
+    return bool(_SECRET_FILE.fullmatch(Path(path).name.lower()))
 
 
 def _is_link(path: str) -> bool:
@@ -100,7 +106,7 @@ class UsedFiles:
         """
         name = Path(path).name.lower()
         is_meant = path in self._data or path in self._tracked or name.endswith(".dvc")
-        if _SECRET_FILE.fullmatch(name) or (_SUSPECT_NAME.fullmatch(name) and not is_meant):
+        if is_secret_file(path) or (_SUSPECT_NAME.fullmatch(name) and not is_meant):
             return False
         if not self.is_ignored(path):
             return True
