@@ -1,10 +1,12 @@
 """Records of unattended runs: what they hold, what they leave alone, and restoring them."""
 
+import json
 import shutil
 
 import pytest
 from in_process import run_command
 from recorded_runs import (
+    JOIN,
     add_remotes,
     append,
     commit,
@@ -17,6 +19,7 @@ from recorded_runs import (
 )
 
 from rlyard.pipeline.dvc.graph import plan_run
+from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.nightly import records, restoring
 from rlyard.pipeline.nightly.git import GitError
 from rlyard.pipeline.nightly.git import git as unattended_git
@@ -145,6 +148,25 @@ def test_with_no_remote_a_record_has_the_committed_files_but_for_keys(root):
     commit(root)
     names = git(root, "ls-tree", "-r", "--name-only", night(root)).split()
     assert "notes.txt" in names and "deploy/server.key" not in names
+
+
+@pytest.mark.parametrize("is_committed", [True, False])
+def test_a_record_has_the_metrics_and_variables_that_dvc_leaves_to_git(
+    root, tmp_path, is_committed
+):
+    metrics = [{"score.json": {"cache": False}}]
+    score = {"cmd": "echo '{\"a\": ${gain}}' >score.json", "deps": ["out"], "metrics": metrics}
+    graph = {"vars": ["own.yaml:gain"], "stages": {"join": JOIN, "score": score}}
+    write(root, {"dvc.yaml": json.dumps(graph), "own.yaml": "gain: 1\n"})
+    first = night(root)
+    if is_committed:
+        git(root, "add", "score.json", "own.yaml")
+        git(root, "commit", "-m", "Scores")
+    write(root, {"own.yaml": "gain: 2\n"})
+    second = night(root)
+    assert (restored(second, root, tmp_path / "new") / "score.json").read_text() == '{"a": 2}\n'
+    with open_repo(root) as repo:
+        assert repo.metrics.diff(first, second)["diff"]["score.json"]["a"]["diff"] == 1
 
 
 def test_the_record_has_the_rows_that_the_run_used_though_more_arrived_meanwhile(root, tmp_path):

@@ -121,6 +121,8 @@ class StageGraph:
         file = _graph_file(repo)
         # A group that fans out over an empty list has no stage.
         self.groups: set[str] = set(file.contents.get("stages", {}))
+        listed = (each for each in file.contents.get("vars", ()) if isinstance(each, str))
+        self.variable_files = [os.path.normpath(each.partition(":")[0]) for each in listed]
         self.stages = {
             name: StageDefinition.of_block(repo, name, file.resolver.resolve_one(name)[name])
             for name in file.resolver.get_keys()

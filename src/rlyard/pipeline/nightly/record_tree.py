@@ -70,7 +70,7 @@ class RecordTree:
         pointers = [
             {"path": path, "hash": "md5", "md5": md5}
             for path, md5 in inside.items()
-            if not path.startswith("..")
+            if not (path.startswith("..") or is_below(path, self._used.uncached_outputs))
         ]
         if pointers:  # With these, DVC's own commands work on the record too.
             contents[POINTERS] = self._scratch_file(json.dumps({"outs": pointers}, indent=1))
@@ -93,11 +93,11 @@ class RecordTree:
             is_tracked = self._from_top(path) in self._committed
             if self._used.is_ignored(path):
                 continue
-            if _DEFINITION.fullmatch(path):
+            if _DEFINITION.fullmatch(path) or path in self._used.variable_files:
                 chosen.add(path)
             elif self._file(path).stat().st_size > _MOST_BYTES_IN_GIT:
                 large |= {path: self._file(path)} if is_tracked else {}
-            elif is_tracked or _CODE.fullmatch(path):
+            elif is_tracked or _CODE.fullmatch(path) or is_below(path, self._used.uncached_outputs):
                 chosen.add(path)
         blobs = _hash_objects(large)
         return chosen | {p for p in large if blobs[p] == self._committed[self._from_top(p)]}

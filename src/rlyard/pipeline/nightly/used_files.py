@@ -54,7 +54,8 @@ class UsedFiles:
 
     def __init__(self, repo: Any) -> None:
         self._repo, self._hashes, self._objects = repo, PathHashes(repo), Objects(repo)
-        self._lock, self.stages = LockFile(Path()), StageGraph(repo).stages
+        self._lock, graph = LockFile(Path()), StageGraph(repo)
+        self.stages, self.variable_files = graph.stages, graph.variable_files
         self._top = git(Path(), "rev-parse", "--show-toplevel")
 
     def keep_inputs(self) -> None:
@@ -84,6 +85,12 @@ class UsedFiles:
         return found
 
     @cached_property
+    def uncached_outputs(self) -> set[str]:
+        """Return the outputs that DVC leaves to git, such as metrics with `cache: false`."""
+        stages = (stage for stage in self.stages.values() if not stage.is_plain)
+        return {path for stage in stages for path in stage.outs} - self.outputs.keys()
+
+    @cached_property
     def sources(self) -> dict[str, str]:
         """Return the hash of each file that the run used, apart from those of `outputs`."""
         found: dict[str, str] = {}
@@ -92,6 +99,8 @@ class UsedFiles:
         for path in {*self._declared, *self._named, *self._loaded, *self._definitions()}:
             if not (is_below(path, locked) and self._is_hashed_by_dvc(path)):
                 found |= self._files_at(path)
+        for path in self.uncached_outputs:
+            found |= {} if is_below(path, locked) else self._files_at(path)
         found |= self._inputs_as_used()
         return {
             path: md5
@@ -181,7 +190,8 @@ class UsedFiles:
         own = (p for p in self._seen_by_git if Path(p).name in names or p.endswith(".dvc"))
         # prefect.yaml changes no result, and people write their jobs' passwords into it.
         template = (path for path in (*TEMPLATE, "workspace.json") if path != "prefect.yaml")
-        return (*template, *code, *(p for p in own if not p.startswith("..")), *self._package)
+        inside = (path for path in own if not path.startswith(".."))
+        return (*template, *self.variable_files, *code, *inside, *self._package)
 
     def _is_hashed_by_dvc(self, path: str) -> bool:
         """Return False for a file that a folder's hash leaves out, as one behind a link is."""
