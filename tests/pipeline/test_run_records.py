@@ -233,6 +233,19 @@ def test_failed_steps_stop_no_other_and_the_next_night_catches_up(root, tmp_path
     assert (tmp_path / "second/inputs/a.csv").read_text() == "a1\na2\n"
 
 
+def test_a_version_s_number_from_two_stores_restores_neither_by_guess(root, tmp_path):
+    def register(root, commit):
+        name_version(root, commit, "rlyard-site", "1")
+        return ()
+
+    add_remotes(root, tmp_path)
+    git(tmp_path, "clone", "team.git", "mate")
+    commits = sorted(night(each, register=register)[:12] for each in (root, tmp_path / "mate"))
+    with pytest.raises(UserError, match=f"several records.*{commits[0]}, {commits[1]}"):
+        restore("rlyard-site/1", tmp_path / "new", tmp_path / "team.git")
+    assert result(restored("rlyard-site/1", root, tmp_path / "new")) == "a1\n"
+
+
 def test_restore_names_the_rlyard_to_install_and_leaves_nothing_after_a_failure(
     root, tmp_path, monkeypatch
 ):

@@ -37,7 +37,9 @@ from rlyard.system.errors import UserError
 from rlyard.system.files import check_version
 
 FORMAT_VERSION = 1
-VERSION_REFS = "refs/rlyard/versions"  # MODEL/NUMBER below it names that version's record.
+# MODEL/NUMBER/COMMIT below it names that version's record. Each MLflow store counts from 1, and the
+# records of several may meet in one repository.
+VERSION_REFS = "refs/rlyard/versions"
 _WORKSPACE_KEY = "Workspace"  # This trailer has the workspace's path in the repository.
 _REF_TIME = "%Y%m%dT%H%M%S.%fZ"
 _IDENTITY = {
@@ -95,13 +97,13 @@ def versions_by_commit(root: Path) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     rows = git(root, "for-each-ref", "--format=%(objectname) %(refname)", VERSION_REFS).splitlines()
     for commit, ref in map(str.split, rows):
-        found.setdefault(commit, []).append(ref.removeprefix(f"{VERSION_REFS}/"))
+        found.setdefault(commit, []).append(ref.removeprefix(f"{VERSION_REFS}/").rpartition("/")[0])
     return found
 
 
 def name_version(root: Path, commit: str, model: str, number: str) -> None:
     """Note a version's record in git, so that it can be restored without the tracking server."""
-    git(root, "update-ref", f"{VERSION_REFS}/{model}/{number}", commit)
+    git(root, "update-ref", f"{VERSION_REFS}/{model}/{number}/{commit[:12]}", commit)
 
 
 def remove_record(root: Path, record: Record) -> None:

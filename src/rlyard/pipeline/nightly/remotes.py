@@ -63,8 +63,7 @@ def push_records(root: Path, remote: str) -> int:
     for record in list_records(root, since=pushed[0]):
         if (refs := [record.ref, *version_refs(root, record.commit)]) != pushed:
             options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", "--no-signed")
-            # A new tracking store uses a version's number again. Its old record keeps its own ref.
-            git(root, "push", *options, "--", remote, refs[0], *(f"+{ref}" for ref in refs[1:]))
+            git(root, "push", *options, "--", remote, *refs)
             _note_pushed(root, key, refs)
             count += 1
     return count

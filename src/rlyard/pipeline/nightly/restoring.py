@@ -105,16 +105,17 @@ def _fetch_record(draft: Path, name: str, original: Path | None, repositories: l
             f"{name} is neither a version, such as rlyard-site/3 or rlyard-site@champion, nor a "
             "record's commit. `rlyard records` lists those."
         )
-    own_ref = f"{VERSION_REFS}/{version['model']}/{version['number']}" if version else None
+    own_refs = f"{VERSION_REFS}/{version['model']}/{version['number']}/" if version else ""
     for repository in repositories:
         rows = git(draft, "ls-remote", "--", repository, "refs/rlyard/*").splitlines()
         found = {
             whole: ref
             for whole, ref in map(str.split, rows)
-            if (whole.startswith(commit) if commit else ref == own_ref)
+            if (whole.startswith(commit) if commit else ref.startswith(own_refs))
         }
         if len(found) > 1:
-            raise UserError(f"Several records start with {name}. Give more of the commit.")
+            commits = ", ".join(sorted(whole[:12] for whole in found))
+            raise UserError(f"{name} fits several records. Give one of their commits: {commits}.")
         for whole, ref in found.items():
             options = ("--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules")
             git(draft, "fetch", *options, "--", repository, ref)
