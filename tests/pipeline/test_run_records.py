@@ -20,6 +20,7 @@ from recorded_runs import (
 
 from rlyard.pipeline.dvc.graph import plan_run
 from rlyard.pipeline.dvc.repository import open_repo
+from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.nightly import records, restoring
 from rlyard.pipeline.nightly.git import GitError
 from rlyard.pipeline.nightly.git import git as unattended_git
@@ -29,6 +30,7 @@ from rlyard.pipeline.nightly.remotes import unpushed_records
 from rlyard.pipeline.nightly.restoring import restore
 from rlyard.pipeline.params.file import read_params
 from rlyard.system.errors import UserError
+from rlyard.system.files import file_md5
 
 
 @pytest.fixture(autouse=True)
@@ -268,6 +270,25 @@ def test_restore_names_the_rlyard_to_install_and_leaves_nothing_after_a_failure(
     monkeypatch.setattr(records, "FORMAT_VERSION", 0)
     with pytest.raises(UserError, match="Upgrade rlyard"):
         restore(record, tmp_path / "new", root)
+
+
+def test_restore_says_what_lay_behind_a_link_or_outside_the_workspace(tmp_path):
+    root = small_workspace(tmp_path / "top/site", tmp_path / "top")
+    module, table = tmp_path / "top/shared.py", tmp_path / "disk/prices.csv"
+    module.write_text("GAIN = 1\n")
+    commit(root)
+    write(tmp_path, {"top/shared.py": "GAIN = 2\n", "disk/prices.csv": "p1\n"})
+    (root / "inputs/disk").symlink_to(table.parent)
+    # A stage of rlyard's writes such a record of all that it opened.
+    Loaded(files={str(file): file_md5(file) for file in (module, table)}).write(root / "opened")
+    loaded = "results/_loaded/join.json"
+    command = f"mkdir -p results/_loaded && cp opened {loaded}"
+    stage = JOIN | {"cmd": command, "outs": [loaded]}
+    write(root, {"dvc.yaml": json.dumps({"stages": {"join": stage}})})
+    link, outside = restore(night(root), tmp_path / "new", root).warnings
+    assert link.startswith("inputs/disk was a link")
+    assert str(module) in outside and outside.endswith(f"The record lacks {table}.")
+    assert (tmp_path / "new/shared.py").read_text() == "GAIN = 2\n"
 
 
 def test_plain_dvc_reads_a_record_s_untracked_inputs(root):

@@ -65,6 +65,9 @@ class RecordTree:
                 if path not in inside
             },
             "left_out": sorted(self._left_out),
+            "linked_folders": self._used.linked_folders(),
+            # Whether the record has each file.
+            "read_outside": {p: os.path.relpath(p) in self.files for p in self._used.read_outside},
         }
         contents[MANIFEST] = self._scratch_file(json.dumps(manifest, indent=1, sort_keys=True))
         pointers = [

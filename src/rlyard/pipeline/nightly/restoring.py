@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlyard.pipeline.dvc.changes import list_changes
 from rlyard.pipeline.dvc.hashes import PathHashes
 from rlyard.pipeline.dvc.objects import Objects, is_folder
 from rlyard.pipeline.dvc.repository import open_repo
@@ -29,6 +28,7 @@ from rlyard.tracking.connection import TrackerError, failing_quickly
 
 _VERSION = re.compile(r"(?:models:/)?(?P<model>[\w.-]+)(?:/(?P<number>\d+)|@(?P<alias>[\w-]+))")
 _COMMIT = re.compile(r"[0-9a-f]{6,64}")
+_MOST_NAMED = 5
 _OUTSIDE = STATE / "outside"  # Inputs that lay outside the repository are restored below this.
 
 
@@ -64,9 +64,29 @@ def restore(name: str, folder: str | Path, source: str | Path = ".") -> Restored
             f"The run used {recorded}, and this is {present}. To find nothing stale, "
             f"{_how_to_install(recorded, folder)}."
         )
+    return Restored(folder / prefix, commit, [*warnings, *_gaps_in(manifest)])
+
+
+def _gaps_in(manifest: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a warning on each thing that the run had, and that no record can give back."""
     if left_out := manifest["left_out"]:
-        warnings.append(f"The record left out {list_changes(left_out)}, which may be secret.")
-    return Restored(folder / prefix, commit, warnings)
+        yield f"The record left out {_some_of(left_out)}, which git ignores or which may be secret."
+    for path in manifest["linked_folders"]:
+        yield (
+            f"{path} was a link to a folder. The clone has copies of only those of its files that "
+            "the run was seen to use, and the stages that read them may be stale."
+        )
+    if outside := manifest["read_outside"]:
+        lacking = [path for path, is_stored in outside.items() if not is_stored]
+        yield (
+            f"Your code read {_some_of(list(outside))} outside the workspace, so its stages are "
+            f"stale in the clone.{f' The record lacks {_some_of(lacking)}.' if lacking else ''}"
+        )
+
+
+def _some_of(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _MOST_NAMED} more" if len(paths) > _MOST_NAMED else ""
+    return ", ".join(paths[:_MOST_NAMED]) + more
 
 
 def _named_remote(root: Path, key: str) -> str | None:

@@ -17,6 +17,7 @@ from rlyard.pipeline.dvc.definitions import CONFIGURE, StageGraph
 from rlyard.pipeline.dvc.hashes import PathHashes
 from rlyard.pipeline.dvc.input_links import LINKED, named_controllers, named_inputs
 from rlyard.pipeline.dvc.objects import Objects
+from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.loaded.revisions import KnownResults
 from rlyard.pipeline.lock_file import LOCK, LockFile, hashes_in
 from rlyard.pipeline.nightly.git import git
@@ -158,15 +159,38 @@ class UsedFiles:
         return {*git(Path(), "ls-files", "-z").split("\0")[:-1], *self._package}
 
     @cached_property
-    def _loaded(self) -> set[str]:
-        """Return the workspace's files that the stages opened, or whose names they listed."""
-        known, found = KnownResults(Path(), self._lock), set[str]()
+    def _records(self) -> list[Loaded]:
         entries = (self._lock.entries.get(name, {}) for name in self.stages)
-        for record in filter(None, map(known.record_of, entries)):
-            found.update(key for key, md5 in (record.files | record.named_files).items() if md5)
-            listed = (str(file) for key in record.folders for file in Path(key).glob("*"))
-            found.update(path for path in listed if path in self._seen_by_git)
-        return {path for path in found if not Path(path).is_absolute()}
+        return list(filter(None, map(KnownResults(Path(), self._lock).record_of, entries)))
+
+    @cached_property
+    def _opened(self) -> set[str]:
+        """Return the files that the stages opened. One outside the workspace has its whole path."""
+        files = (record.files | record.named_files for record in self._records)
+        return {key for own in files for key, md5 in own.items() if md5}
+
+    @cached_property
+    def read_outside(self) -> list[str]:
+        """Return the whole path of each file outside the workspace that the user's code read."""
+        return sorted(path for path in self._opened if Path(path).is_absolute())
+
+    @cached_property
+    def _read_beside(self) -> set[str]:
+        """Return those of `read_outside` that are in the repository, such as a shared module."""
+        return set(map(os.path.relpath, filter(self.is_in_repository, self.read_outside)))
+
+    @cached_property
+    def _loaded(self) -> set[str]:
+        """Return the repository's files that the stages opened, or whose names they listed."""
+        folders = {key for record in self._records for key in record.folders}
+        listed = {str(file) for key in folders for file in Path(key).glob("*")} & self._seen_by_git
+        return (self._opened - set(self.read_outside)) | self._read_beside | listed
+
+    def linked_folders(self) -> list[str]:
+        """Return the links to folders that lie in a dependency. DVC's hashes don't follow them."""
+        tops = (Path(path) for path in self._declared if not is_below(path, self.outputs))
+        inside = {path for top in tops if top.is_dir() for path in top.rglob("*")}
+        return sorted(str(path) for path in inside if path.is_symlink() and path.is_dir())
 
     @cached_property
     def _package(self) -> list[str]:
@@ -178,7 +202,8 @@ class UsedFiles:
     @cached_property
     def _seen_by_git(self) -> set[str]:
         """Return the files that git tracks or would add. Another repository is a single entry."""
-        beside = (p for p in (*self._package, *self._named, *self._declared) if p.startswith(".."))
+        used = (*self._package, *self._named, *self._declared, *self._read_beside)
+        beside = (path for path in used if path.startswith(".."))
         folders = {".", *(str(Path(p).parent) for p in beside if self.is_in_repository(p))}
         listed = git(Path(), "ls-files", "-z", "-co", "--exclude-standard", "--", *folders)
         return {path.rstrip("/") for path in listed.split("\0") if path}
