@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -23,12 +24,18 @@ from rlyard.pipeline.lock_file import Entry, LockFile, hashes_in, parse_plain_en
 from rlyard.pipeline.paths import LOADED, SETTINGS
 from rlyard.system.errors import UserError
 
-_MD5 = re.compile(rb"\b[0-9a-f]{32}\b")
+# This finds a result's settings file and its records, each with its hash.
+_OWN_FILE = re.compile(rf"(/(?:{SETTINGS.name}|{LOADED})/.*?)md5: ([0-9a-f]{{32}})".encode(), re.S)
 
 
 def record_path(outputs: Iterable[Path]) -> Path | None:
     """Return the output that holds a stage's record. A stage of the user's own may have none."""
     return next((path for path in outputs if LOADED in path.parts), None)
+
+
+def _run_cache_files(top: str) -> Iterator[str]:
+    """Yield the run cache's files. There may be thousands, for which pathlib is too slow."""
+    return (f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names)
 
 
 def _read_run_cache_entry(file: Path) -> Entry:
@@ -72,15 +79,19 @@ class KnownResults:
 
     @cached_property
     def _cached_by_md5(self) -> dict[str, list[Path]]:
-        """Return the run cache's files by each hash in them.
+        """Return the run cache's files by the hash of their settings file.
 
-        Parsing them all would take minutes.
+        Parsing them all would take minutes. Those that have the same settings and record, as one
+        stage's have on each night's data, hold or fail together, so one stands for them all.
         """
-        found, repo = dict[str, list[Path]](), self.present.repo
-        for file in Path(repo.stage_cache.cache_dir).glob("*/*/*") if repo else ():
-            with contextlib.suppress(OSError):
-                for md5 in set(_MD5.findall(file.read_bytes())):
-                    found.setdefault(md5.decode(), []).append(file)
+        distinct, repo = dict[tuple[tuple[bytes, bytes], ...], str](), self.present.repo
+        for file in _run_cache_files(repo.stage_cache.cache_dir) if repo else ():
+            with contextlib.suppress(OSError), open(file, "rb", 0) as opened:  # noqa: PTH123
+                distinct[tuple(_OWN_FILE.findall(opened.read()))] = file
+        found: dict[str, list[Path]] = {}
+        for own_files, file in distinct.items():
+            for _, md5 in own_files:
+                found.setdefault(md5.decode(), []).append(Path(file))
         return found
 
     def record_of(self, entry: Entry) -> Loaded | None:
