@@ -4,6 +4,7 @@ import pytest
 from recorded_runs import (
     add_remotes,
     append,
+    dvc_add,
     git,
     night,
     publish,
@@ -13,8 +14,10 @@ from recorded_runs import (
     write,
 )
 
+from rlyard.pipeline.dvc.graph import plan_run
 from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.nightly.loop import StepsFailed
+from rlyard.pipeline.running.runner import Runner
 from rlyard.system.errors import UserError
 
 
@@ -123,6 +126,21 @@ def test_an_import_follows_its_source_unless_it_was_edited_here(root, tmp_path):
     with pytest.raises(StepsFailed, match="update the imported data"):
         night(root)
     assert result(root).endswith("e2\ne3\n")
+
+
+def test_the_runner_stores_new_rows_whatever_the_path_in_their_stage_s_name(root, tmp_path):
+    write(root, {"inputs/sub folder/deep/f.csv": "f1\n", "../export.csv": "e1\n"})
+    dvc_add(root, "inputs/sub folder/deep/f.csv")
+    with open_repo(root) as repo:
+        repo.imp_url(str(tmp_path / "export.csv"), "inputs/e.csv")
+    for name in ("a.csv", "days/1.csv", "e.csv", "sub folder/deep/f.csv"):
+        append(root / "inputs" / name, "new\n")
+    plan = plan_run(root)
+    assert sum(name.endswith(".dvc") for name in plan.stages) == 4
+    with Runner(root, graph=plan.graph) as runner:
+        for name in plan.stages:
+            runner.run(name)
+    assert result(root).count("new") == 4 and not plan_run(root).stages
 
 
 @pytest.mark.parametrize("key", ["dvc_remote", "git_remote"])
