@@ -287,6 +287,9 @@ def test_a_clean_up_that_stops_anywhere_leaves_all_that_is_named(root, monkeypat
 
 def test_state_goes_only_for_stages_that_are_gone(root):
     kept = ["logs/train.log", "logs/train/usage.json", "resume/train/key/checkpoint", "studies.db"]
+    kept += ["logs/own/dvc.yaml:fit.log", "resume/own/dvc.yaml:fit/key/checkpoint"]
+    (root / "own").mkdir()
+    (root / "own/dvc.yaml").write_text(json.dumps({"stages": {"fit": {"cmd": "true"}}}))
     gone = [
         "logs/old@1.log",
         "logs/old@1/usage.json",

@@ -34,6 +34,7 @@ def state_removals(root: Path, cutoff: float, stages: Collection[str]) -> Iterat
     scores = set((root / SCORES).glob("*/*")) - _present_scores(root)
     yield removal_of_paths("kept score", old(scores))
     # A stage's next run replaces its log and its checkpoints, and the report reads its usage.
+    stages = {name.partition("/")[0] for name in stages}  # A name may hold a path.
     in_use = {*stages, *_SERVERS_LOGS}
     logs = (
         path for path in (root / LOGS).glob("*") if path.name.removesuffix(".log") not in in_use
