@@ -193,6 +193,16 @@ def test_the_results_from_before_an_upgrade_stay(root):
     assert cached(root, "weights") == [0, 1, 2, 4]
 
 
+def test_a_worktree_that_uses_this_cache_keeps_its_uncommitted_results(root, tmp_path):
+    for name in ("other", "gone"):
+        git(root, "worktree", "add", "--detach", str(tmp_path / name))
+    shutil.rmtree(tmp_path / "gone")
+    (tmp_path / "other/.dvc/config.local").write_text(f"[cache]\ndir = {root / '.dvc/cache'}\n")
+    train(tmp_path / "other", 5)
+    gc(root, "--yes")
+    assert cached(root, "rows") == cached(root, "weights") == [1, 2, 4, 5]
+
+
 def test_old_challengers_go_only_when_asked(root):
     for number in (5, 6, 7):
         night(root, number, is_registered=True)

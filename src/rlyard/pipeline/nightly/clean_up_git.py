@@ -45,9 +45,10 @@ def stores_of(root: Path, commits: Collection[str]) -> dict[str, str]:
 
 
 def hashes_in_use(root: Path, records: Collection[str]) -> set[str]:
-    """Return what the working tree, the index, the stashes and the refs name, but not `records`."""
-    listed = _git(root, "ls-files", "-z", "-co", "--exclude-standard", "*.dvc", f"*{LOCK}")
-    files = [root / name for name in listed.split("\0") if name]
+    """Return what working trees, the index, the stashes and the refs name, but not `records`."""
+    # Another worktree, or another workspace of this repository, may have been given this cache.
+    files = [file for top in _of_worktrees(root, "worktree") for file in _dvc_files_in(Path(top))]
+    files += _dvc_files_in(root)  # git names no working tree for a submodule.
     files += [root / LOCK, *root.glob(f".dvc/tmp/exps/*/*/{LOCK}")]  # Of running experiments too.
     files += (root / EARLIER_FILES).glob(f"{LOCK}.*")  # An upgrade promises that its results stay.
     texts = [file.read_bytes() for file in files if file.is_file()]
@@ -106,6 +107,14 @@ def pack(root: Path) -> None:
     settings += [f"{key}=never" for key in _EXPIRING]
     options = [word for setting in settings for word in ("-c", f"gc.{setting}")]
     git_or_none(root, *options, "gc", "--auto", "--quiet")
+
+
+def _dvc_files_in(folder: Path) -> list[Path]:
+    """Return the .dvc files and the lock files below a folder, if it is in a working tree."""
+    if not folder.is_dir() or git_or_none(folder, "rev-parse", "--is-inside-work-tree") != "true":
+        return []
+    listed = _git(folder, "ls-files", "-z", "-co", "--exclude-standard", "*.dvc", f"*{LOCK}")
+    return [folder / name for name in listed.split("\0") if name]
 
 
 def _hashes_in(texts: Iterable[bytes]) -> set[str]:
