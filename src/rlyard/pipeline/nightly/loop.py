@@ -124,10 +124,11 @@ def _register(root: Path, commit: str | None) -> Iterator[Outcome]:
     from mlflow import MlflowClient
 
     from rlyard.pipeline.nightly.champions import register_best
+    from rlyard.tracking.registry import COMMIT
 
     yield from register_best(root, commit)
     if commit:
         with failing_quickly():
             client = MlflowClient(store.tracking_uri(root))
-            for version in client.search_model_versions(f"tag.git_commit = '{commit}'"):
+            for version in client.search_model_versions(f"tag.{COMMIT} = '{commit}'"):
                 name_version(root, commit, version.name, version.version)

@@ -155,6 +155,8 @@ def _commit_in_registry(version: re.Match[str], original: Path | None) -> str:
         return ""
     from mlflow import MlflowClient
 
+    from rlyard.tracking.registry import COMMIT
+
     try:
         with failing_quickly():
             client = MlflowClient(store.tracking_uri(original or Path()))
@@ -166,7 +168,7 @@ def _commit_in_registry(version: re.Match[str], original: Path | None) -> str:
         if version["alias"]:
             raise
         return ""
-    if not (commit := found.tags.get("git_commit")):
+    if not (commit := found.tags.get(COMMIT)):
         raise UserError(f"{version[0]} was registered without a record, so it can't be restored.")
     return str(commit)
 
