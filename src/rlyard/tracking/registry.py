@@ -7,10 +7,9 @@ A version's files are a logged model of MLflow's, and belong to no run. So delet
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
@@ -33,13 +32,6 @@ class CannotServeError(UserError):
     """A policy can't be packed as a model that serves it."""
 
 
-def _all_pages(search: Callable[..., Any], query: str) -> list[Any]:
-    found = list(page := search(query))
-    while page.token:
-        found += (page := search(query, page_token=page.token))
-    return found
-
-
 def registered_tasks(root: Path) -> list[str]:
     """Return the tasks for which this workspace has a model, also those that it no longer runs."""
     is_shared = store.is_shared(root)
@@ -48,7 +40,7 @@ def registered_tasks(root: Path) -> list[str]:
     client, workspace = MlflowClient(store.tracking_uri(root)), store.workspace_name(root)
     tasks = []
     for prefix in dict.fromkeys([store.model_name(root, ""), f"{workspace}-"]):
-        for model in _all_pages(client.search_registered_models, f"name LIKE '{prefix}%'"):
+        for model in store.all_pages(client.search_registered_models, f"name LIKE '{prefix}%'"):
             task, owner = model.name.removeprefix(prefix), model.tags.get(store.WORKSPACE_TAG)
             # An earlier release named no owner.
             is_ours = owner == workspace if owner else (root / "data" / task).exists()
@@ -62,7 +54,7 @@ def versions(root: Path) -> list[ModelVersion]:
     found: list[ModelVersion] = []
     for task in registered_tasks(root):
         search = MlflowClient(store.tracking_uri(root)).search_model_versions
-        found += _all_pages(search, _named(store.model_name(root, task)))
+        found += store.all_pages(search, _named(store.model_name(root, task)))
     return found
 
 
@@ -104,7 +96,7 @@ class Registry:
 
     def all(self) -> list[ModelVersion]:
         """Return every version, the oldest first."""
-        found = _all_pages(self.client.search_model_versions, _named(self.name))
+        found = store.all_pages(self.client.search_model_versions, _named(self.name))
         return sorted(found, key=lambda version: int(version.version))
 
     def find(self, tag: str, value: str) -> ModelVersion | None:

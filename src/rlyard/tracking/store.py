@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from rlyard.system.secret_values import split_login
@@ -58,6 +59,13 @@ def _client(root: Path) -> MlflowClient:
     from mlflow import MlflowClient
 
     return MlflowClient(tracking_uri(root))
+
+
+def all_pages(search: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
+    """Yield the results of one of MLflow's searches, holding only a page at a time."""
+    yield from (page := search(*arguments))
+    while page.token:
+        yield from (page := search(*arguments, page_token=page.token))
 
 
 def experiment_name(root: Path) -> str:
@@ -116,14 +124,9 @@ def _used_plain_name(root: Path) -> bool:
 def _has_run_of(root: Path, client: MlflowClient, experiment: str) -> bool:
     from mlflow.entities import ViewType
 
-    pipelines, token = "tags.`rlyard.pipeline_run` != ''", None
-    while True:
-        page = client.search_runs([experiment], pipelines, ViewType.ALL, page_token=token)
-        commits = {run.data.tags.get("mlflow.source.git.commit", "") for run in page}
-        if has_any_commit(root, commits):
-            return True
-        if not (token := page.token):
-            return False
+    pipelines = "tags.`rlyard.pipeline_run` != ''"
+    runs = all_pages(client.search_runs, [experiment], pipelines, ViewType.ALL)
+    return has_any_commit(root, (run.data.tags.get("mlflow.source.git.commit", "") for run in runs))
 
 
 def artifact_location(root: Path) -> str:

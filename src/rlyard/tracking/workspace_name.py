@@ -9,7 +9,7 @@ import hashlib
 import re
 import secrets
 import subprocess
-from collections.abc import Collection
+from collections.abc import Iterable
 from pathlib import Path
 
 from ruamel.yaml import YAML, YAMLError
@@ -56,7 +56,7 @@ def make_up_name(root: Path) -> None:
     write_json(root / FILE, {"format_version": FORMAT_VERSION, "name": name})
 
 
-def has_any_commit(root: Path, commits: Collection[str]) -> bool:
+def has_any_commit(root: Path, commits: Iterable[str]) -> bool:
     """Return whether any of these commits is in the workspace's history."""
     return not set(_git(root, "rev-list", "--all", "--reflog").split()).isdisjoint(commits)
 

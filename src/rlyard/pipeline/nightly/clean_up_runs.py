@@ -14,12 +14,12 @@ from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from rlyard.pipeline.nightly.clean_up_steps import Removal, shrink_database
-from rlyard.pipeline.nightly.clean_up_versions import all_pages
 from rlyard.pipeline.nightly.store_trailer import present_store
 from rlyard.system.files import folder_bytes
 from rlyard.tracking import store
 from rlyard.tracking.connection import TrackerError
 from rlyard.tracking.delivery import PARENT_TAG, PIPELINE_RUN_TAG
+from rlyard.tracking.store import all_pages
 
 _INPUT_TAG = "dvc.hash."
 

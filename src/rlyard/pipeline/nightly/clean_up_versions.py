@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
@@ -18,6 +17,7 @@ from rlyard.tracking import store
 from rlyard.tracking.aliases import WAS_CHAMPION, Aliases
 from rlyard.tracking.connection import TrackerError
 from rlyard.tracking.registry import COMMIT
+from rlyard.tracking.store import all_pages
 
 _ID, _COMMIT = re.compile(r"\b[0-9a-f]{32}\b"), re.compile(r"[0-9a-f]{40,64}")
 
@@ -92,13 +92,6 @@ class Versions:
                 f"Kept {counted(count, 'old version')} that never became champion. "
                 "To let such versions go, set nightly.keep_challengers."
             )
-
-
-def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
-    """Yield the results of one of MLflow's searches, holding only a page at a time."""
-    yield from (page := search())
-    while page.token:
-        yield from (page := search(page_token=page.token))
 
 
 def _key(version: ModelVersion) -> tuple[str, str]:
