@@ -63,6 +63,21 @@ def test_an_edit_that_is_used_and_undone_at_once_is_not_recorded(root):
     assert not recorded(root)
 
 
+def test_a_file_behind_a_linked_folder_is_read_and_recorded_though_dvc_skips_it(root, tmp_path):
+    write_text(tmp_path / "disk/gain.txt", "1")
+    (root / "controllers/disk").symlink_to(tmp_path / "disk")
+    read_and_record = """
+        from rlyard.pipeline.loaded.recorder import Recorder
+        from rlyard.system import file_notes
+        file_notes.start_noting(notes := file_notes.begin_notes(Path(".rlyard/notes")), {})
+        Path("controllers/disk/gain.txt").read_text(), Path("controllers/mine.py").read_text()
+        with file_notes.unnoted():
+            print("recorded:", list(Recorder(notes, Path(), ["controllers"]).record().files))
+    """
+    hooks(root, during=read_and_record)
+    assert "recorded: ['controllers/disk/gain.txt']" in repro(root)
+
+
 @system
 @pytest.mark.parametrize(
     ("when", "code", "message"),

@@ -283,6 +283,11 @@ def files_in(path: Path) -> list[Path]:
     ]
 
 
+def is_behind_link(path: Path, top: Path) -> bool:
+    """Return whether a link to a folder lies between a folder and a path in it."""
+    return any(each.is_symlink() for each in path.parents if top in each.parents)
+
+
 def file_md5(path: Path) -> str:
     """Return the hash that DVC gives a file, without holding all of it in memory."""
     with path.open("rb") as file:

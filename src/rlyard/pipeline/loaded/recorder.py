@@ -19,7 +19,7 @@ from rlyard.pipeline.loaded.relevance import (
 )
 from rlyard.pipeline.paths import LIBRARY, file_of
 from rlyard.system.file_notes import Kind, Note, add_note
-from rlyard.system.files import FileState, file_state, read_whole_lines
+from rlyard.system.files import FileState, file_state, is_behind_link, read_whole_lines
 
 USER_FOLDERS = ("inputs", "controllers")
 _OUR_CODE = (f"{LIBRARY}/", "stages/")
@@ -159,7 +159,10 @@ class Recorder:
                 self._take_source(Path(note.name))
 
     def _is_covered(self, key: str) -> bool:
-        return not self._covered.isdisjoint(map(str, [key, *Path(key).parents]))
+        """Return whether DVC hashes a file. It follows no link to a folder."""
+        root, tops = self._present.root, map(str, [key, *Path(key).parents])
+        covering = self._covered.intersection(tops)
+        return any(not is_behind_link(root / key, root / top) for top in covering)
 
     def _hash_now(self, key: str) -> str | None:
         is_folder = self._first[key].kind == "listed"

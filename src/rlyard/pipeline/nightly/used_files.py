@@ -25,6 +25,7 @@ from rlyard.pipeline.nightly.installation import is_checkout, package_files
 from rlyard.pipeline.params.file import read_params
 from rlyard.pipeline.workspace import TEMPLATE
 from rlyard.system.errors import UserError
+from rlyard.system.files import is_behind_link
 from rlyard.system.locations import PACKAGE
 
 _DATA_FOLDERS = (INPUTS, "controllers", "data")
@@ -220,7 +221,7 @@ class UsedFiles:
 
     def _is_hashed_by_dvc(self, path: str) -> bool:
         """Return False for a file that a folder's hash leaves out, as one behind a link is."""
-        linked = any(folder.is_symlink() for folder in Path(path).parents[:-2])
+        linked = is_behind_link(Path(path), Path(*Path(path).parts[:1]))
         return not (linked or self._repo.dvcignore.is_ignored_file(str(Path(path).absolute())))
 
     def _files_at(self, path: str) -> dict[str, str]:

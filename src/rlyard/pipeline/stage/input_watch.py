@@ -18,7 +18,7 @@ from rlyard.pipeline.dvc.lineage import Lineage, current_params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_among
 from rlyard.pipeline.paths import LIBRARY, file_of
 from rlyard.system.errors import UserError
-from rlyard.system.files import FileState, file_md5, file_state
+from rlyard.system.files import FileState, file_md5, file_state, is_behind_link
 from rlyard.system.locations import PACKAGE
 
 
@@ -64,6 +64,11 @@ class InputWatch:
         for path in dict.fromkeys(self._paths):
             files = self._ignore.find(self._fs, path) if Path(path).is_dir() else [path]
             yield from (file for file in files if Path(file).is_file())
+
+    def _is_listed(self, file: str) -> bool:
+        """Return whether DVC hashes a file of a watched folder. It follows no link to a folder."""
+        is_hidden = any(is_behind_link(Path(file), Path(top)) for top in self._paths)
+        return not (is_hidden or self._ignore.is_ignored_file(file))
 
     def _refuse_other_library(self, code: Mapping[str, str]) -> None:
         """Stop if the workspace is a checkout of rlyard whose code is not the code that runs.
@@ -150,7 +155,7 @@ class InputWatch:
             elif file.startswith(folders) and file not in created:
                 if not Path(file).is_file():
                     created.add(file)
-                elif not self._ignore.is_ignored_file(file):
+                elif self._is_listed(file):
                     report(self._describe(file, "was added"))
 
         def on_event(event: str, arguments: tuple[Any, ...]) -> None:
