@@ -242,6 +242,7 @@ def test_a_version_s_number_from_two_stores_restores_neither_by_guess(root, tmp_
 
     add_remotes(root, tmp_path)
     git(tmp_path, "clone", "team.git", "mate")
+    append(tmp_path / "mate/inputs/a.csv", "a2\n")
     commits = sorted(night(each, register=register)[:12] for each in (root, tmp_path / "mate"))
     with pytest.raises(UserError, match=f"several records.*{commits[0]}, {commits[1]}"):
         restore("rlyard-site/1", tmp_path / "new", tmp_path / "team.git")
