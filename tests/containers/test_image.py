@@ -78,41 +78,25 @@ def test_a_checkout_runs_its_own_code(image, tmp_path):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="Giving a folder to another user needs root.")
 def test_another_user_runs_heat_with_its_referee(image, tmp_path):
-    heat = {"district.rules": "challenge-2023", "district.days": 2}
-    for split in ("train", "validation", "test"):
-        heat[f"district.{split}"] = {
-            "train": "citylearn_challenge_2023_phase_1",
-            "validation": "citylearn_challenge_2023_phase_2_online_evaluation_1",
-            "test": "citylearn_challenge_2023_phase_3_1",
-        }[split]
+    heat = {
+        "district.rules": "challenge-2023",
+        "district.days": 2,
+        "district.train": "citylearn_challenge_2023_phase_1",
+        "district.validation": "citylearn_challenge_2023_phase_2_online_evaluation_1",
+        "district.test": "citylearn_challenge_2023_phase_3_1",
+    }
     root = workspace(tmp_path / "study", heat, owner=(4321, 4321))
     assert "Run the container as 4321:4321" in run(image, root, code=2)
-    run(image, root, options=("--user", "4321:4321"))
-    assert "dt" in ranked(root)
-    assert "referee" in (root / "results/district/evaluation.json").read_text()
+    assert "confirmed by CityLearn" in run(image, root, options=("--user", "4321:4321"))
     assert {file.lstat().st_uid for file in root.rglob("*")} == {4321}
 
 
-def test_each_side_environment_loads_with_its_libraries(image, tmp_path):
-    for name in ("citylearn", "citylearn-2022", "citylearn-2023", "citylearn-lstm"):
-        run(
-            image,
-            tmp_path,
-            "rlyard",
-            "python",
-            name,
-            "-c",
-            "import importlib.metadata as m; m.version('citylearn')",
-        )
-    run(
-        image,
-        tmp_path,
-        "rlyard",
-        "python",
-        "citylearn-lstm",
-        "-c",
-        "import torch, citylearn.dynamics",
-    )
+def test_the_side_environments_that_no_run_here_uses_load_their_libraries(image):
+    def python(environment, code):
+        docker("run", "--rm", *OFFLINE, image, "rlyard", "python", environment, "-c", code)
+
+    python("citylearn-2022", "import citylearn.citylearn")
+    python("citylearn-lstm", "import torch, citylearn.dynamics")
     # With no GPU, this is as far as CUDA can be tried: every library that TensorFlow opens loads.
     opens = (
         "import ctypes, glob, nvidia\n"
@@ -120,7 +104,7 @@ def test_each_side_environment_loads_with_its_libraries(image, tmp_path):
         "    (file,) = glob.glob(f'{nvidia.__path__[0]}/*/lib/lib{name}.so.*')\n"
         "    ctypes.CDLL(file)\n"
     )
-    run(image, tmp_path, "rlyard", "python", "tf-agents", "-c", opens)
+    python("tf-agents", opens)
 
 
 def test_dreamer_learns_from_mujoco_s_pixels_with_no_screen(image, tmp_path):
@@ -169,9 +153,9 @@ def test_serve_is_reached_through_a_published_port(image, tmp_path):
         assert inspect(name)["State"]["ExitCode"] != 137
 
 
-def test_the_image_leaves_out_what_nothing_loads(image, tmp_path):
+def test_the_image_leaves_out_what_nothing_loads(image):
     assert inspect(image)["Size"] < 14.5e9
-    installed = run(image, tmp_path, "python", "-m", "pip", "list", "--format=freeze")
+    installed = docker("run", "--rm", *OFFLINE, image, "pip", "list", "--format=freeze")
     assert "dvc-s3" in installed
     assert not re.findall(r"^(?:triton|playwright|mypy|pytest|moto)=", installed, re.MULTILINE)
 
