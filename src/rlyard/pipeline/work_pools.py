@@ -11,6 +11,8 @@ from prefect.exceptions import ObjectNotFound
 
 from rlyard.system.errors import UserError
 
+_UNUSED = "Leave this empty. The worker takes the value from its own environment."
+
 
 def make_pool(name: str, in_docker: bool) -> None:
     """Make a work pool, unless it exists. Prefect's own command would ask GitHub for its types."""
@@ -49,6 +51,8 @@ def pass_variables(pool: str, names: Sequence[str]) -> dict[str, Any]:
         present = job["env"] if isinstance(job.get("env"), dict) else {}
         fixed = {name: value for name, value in present.items() if value != _placeholder(name)}
         job["env"] = {name: _placeholder(name) for name in names} | fixed
+        declared = template["variables"]["properties"]  # The server refuses any other placeholder.
+        declared |= {f"${name}": {"type": "string", "description": _UNUSED} for name in names}
         client.update_work_pool(pool, WorkPoolUpdate(base_job_template=template))
     return {}
 
