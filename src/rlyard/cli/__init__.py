@@ -27,11 +27,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (init, run, status, tune, serve, gc, upgrade, doctor, simulate, export, control, ui):
-    app.command()(command)
-for command in (worker, node):
-    app.command()(command)
-for command in (records, restore):
+for command in (
+    *(init, run, status, tune, upgrade, doctor, simulate, export, control, ui),
+    *(serve, worker, node, records, restore, gc),
+):
     app.command()(command)
 # What follows the side environment's name is for Python.
 app.command(context_settings={"allow_interspersed_args": False, "ignore_unknown_options": True})(

@@ -17,7 +17,13 @@ from rlyard.system.files import read_json
 from rlyard.tasks.interface import Context
 from rlyard.tracking import store
 from rlyard.tracking.aliases import CHAMPION
-from rlyard.tracking.registry import LOGGED_MODEL, POLICY_HASH, TRAINING_RUN, Registry
+from rlyard.tracking.registry import (
+    LOGGED_MODEL,
+    POLICY_HASH,
+    TRAINING_RUN,
+    Registry,
+    lives_in_a_run,
+)
 
 COPY_OF = "copy_of"  # A version's tag: the number of the version whose files it has.
 
@@ -27,7 +33,7 @@ def take_over(registry: Registry, lower_is_better: bool | None) -> None:
     if registry.aliases.has_marks():
         return
     versions = registry.all()
-    for version in filter(_lives_in_a_run, versions):
+    for version in filter(lives_in_a_run, versions):
         _copy_out(registry, version)
     if champion := registry.champion():
         is_held = not was_left_by_rlyard(champion, versions, lower_is_better)
@@ -67,11 +73,6 @@ def fits(model: Path, context: Context) -> bool:
     return [stored.get(key) for key in keys] == list(map(list, today))
 
 
-def _lives_in_a_run(version: ModelVersion) -> bool:
-    """Return whether an earlier release registered the version, as an artifact of a run."""
-    return version.source.startswith("runs:/") and POLICY_HASH in version.tags
-
-
 def _own_run(registry: Registry, version: ModelVersion) -> Run | None:
     try:
         return registry.client.get_run(str(version.run_id))
@@ -104,7 +105,7 @@ def lasting(registry: Registry, version: ModelVersion) -> ModelVersion:
 
     A server can't be told that a version's files have moved. So the twin has a new number.
     """
-    if not (_lives_in_a_run(version) and LOGGED_MODEL in version.tags):
+    if not (lives_in_a_run(version) and LOGGED_MODEL in version.tags):
         return version
     if twin := registry.find(COPY_OF, str(version.version)):
         return twin

@@ -58,6 +58,11 @@ def versions(root: Path) -> list[ModelVersion]:
     return found
 
 
+def lives_in_a_run(version: ModelVersion) -> bool:
+    """Return whether an earlier release registered the version, as an artifact of a run."""
+    return str(version.source).startswith("runs:/") and POLICY_HASH in version.tags
+
+
 def _named(model: str) -> str:
     return f"name = '{model}'"
 
@@ -138,7 +143,12 @@ class Registry:
             self.client.set_tag(run_id, COMMIT, tags[COMMIT])
         # A source of `models:/ID` would be looked up in the process's default store.
         return self.client.create_model_version(
-            self.name, model.artifact_location, run_id, tags, model_id=model.model_id
+            self.name,
+            model.artifact_location,
+            run_id,
+            tags,
+            await_creation_for=0,  # It is ready at once, and waiting only prints a line.
+            model_id=model.model_id,
         )
 
     def training_run(self, policy_hash: str) -> Run | None:
@@ -162,14 +172,13 @@ class Registry:
 
     def has_lost_files(self, version: ModelVersion) -> bool:
         """Return whether an earlier release's version lost its run before it could be copied."""
-        is_ours = POLICY_HASH in version.tags
-        return is_ours and version.source.startswith("runs:/") and LOGGED_MODEL not in version.tags
+        return lives_in_a_run(version) and LOGGED_MODEL not in version.tags
 
     @contextmanager
     def files_of(self, version: ModelVersion) -> Iterator[Path]:
         """Yield a copy of a version's model folder."""
         source = version.source
-        if source.startswith("runs:/") and LOGGED_MODEL in version.tags:
+        if lives_in_a_run(version) and LOGGED_MODEL in version.tags:
             source = self.client.get_logged_model(version.tags[LOGGED_MODEL]).artifact_location
         with tempfile.TemporaryDirectory() as scratch:
             uri = store.tracking_uri(self.root)
