@@ -15,8 +15,8 @@ from mlflow import MlflowClient
 from rlyard.pipeline.dvc.hashes import md5_of
 from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.lock_file import LockFile, hashes_in
-from rlyard.pipeline.nightly import clean_up_steps
-from rlyard.pipeline.nightly.clean_up import clean_up
+from rlyard.pipeline.nightly.cleaning import steps
+from rlyard.pipeline.nightly.cleaning.plan import clean_up
 from rlyard.pipeline.nightly.records import list_records, record_run
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace, exclusive
@@ -286,10 +286,10 @@ def test_a_clean_up_that_stops_anywhere_leaves_all_that_is_named(root, monkeypat
             assert all(item["md5"] in objects for item in json.loads(listing.read_text()))
         checks.append(True)
 
-    is_folder = clean_up_steps._is_folder
+    is_folder = steps._is_folder
     lines = clean_up(root, 0)
     next(lines)  # All has been decided by now.
-    monkeypatch.setattr(clean_up_steps, "_is_folder", lambda path: check() or is_folder(path))
+    monkeypatch.setattr(steps, "_is_folder", lambda path: check() or is_folder(path))
     for _ in lines:
         check()
     assert len(checks) > 8

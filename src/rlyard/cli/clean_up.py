@@ -42,7 +42,7 @@ def gc(
 ) -> None:
     """Show, or remove, the old runs and data that no model version and no commit needs."""
     from rlyard.migrations.workspace import refuse_old_workspace
-    from rlyard.pipeline.nightly.clean_up import clean_up
+    from rlyard.pipeline.nightly.cleaning.plan import clean_up
     from rlyard.pipeline.params.file import read_params
     from rlyard.pipeline.workspace import exclusive, find_workspace
 

@@ -113,7 +113,7 @@ def after_run(root: Path) -> Iterator[Outcome]:
                 yield Outcome(f"Pushed {what.format(records)} {remote}.")
     if nightly.keep_days is not None and not failures:  # What is not yet pushed must stay.
         with _step(failures, "clean up"):
-            from rlyard.pipeline.nightly.clean_up import clean_up
+            from rlyard.pipeline.nightly.cleaning.plan import clean_up
 
             yield from map(Outcome, clean_up(root, nightly.keep_days))
     if failures:

@@ -9,8 +9,8 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
-from rlyard.pipeline.nightly.clean_up_git import other_worktrees
-from rlyard.pipeline.nightly.clean_up_steps import Removal, counted
+from rlyard.pipeline.nightly.cleaning.git_history import other_worktrees
+from rlyard.pipeline.nightly.cleaning.steps import Removal, counted
 from rlyard.pipeline.nightly.store_trailer import LOCAL, present_store
 from rlyard.system.errors import UserError
 from rlyard.tracking import store

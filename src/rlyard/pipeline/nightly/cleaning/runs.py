@@ -13,7 +13,7 @@ from mlflow.entities import Run, ViewType
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from rlyard.pipeline.nightly.clean_up_steps import Removal, shrink_database
+from rlyard.pipeline.nightly.cleaning.steps import Removal, shrink_database
 from rlyard.pipeline.nightly.store_trailer import present_store
 from rlyard.system.files import folder_bytes
 from rlyard.tracking import store
@@ -70,9 +70,8 @@ class Runs:
         self._runs = [_RunFacts.of(run) for run in runs if self._is_ours(run.data.tags)]
 
     def _is_ours(self, tags: dict[str, str]) -> bool:
-        if (
-            self._is_local
-        ):  # Earlier releases named no workspace. A user's own run has none of these.
+        if self._is_local:
+            # Earlier releases named no workspace. A user's own run has none of these tags.
             marks = (store.WORKSPACE_TAG, PIPELINE_RUN_TAG, _INPUT_TAG)
             return any(key.startswith(marks) for key in tags)
         return tags.get(store.WORKSPACE_TAG) == self._workspace

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from rlyard.pipeline.kept_scores import KeptScores
-from rlyard.pipeline.nightly.clean_up_steps import Removal, removal_of_paths, shrink_database
+from rlyard.pipeline.nightly.cleaning.steps import Removal, removal_of_paths, shrink_database
 from rlyard.pipeline.paths import LOGS, RESUME, SCORES, STATE
 from rlyard.system.errors import UserError
 

@@ -10,8 +10,8 @@ from typing import Any
 import psutil
 
 from rlyard.pipeline.dvc.placeholders import CACHED_OBJECTS
-from rlyard.pipeline.nightly.clean_up_git import hashes_in_text
-from rlyard.pipeline.nightly.clean_up_steps import Removal, removal_of_paths, size_of
+from rlyard.pipeline.nightly.cleaning.git_history import hashes_in_text
+from rlyard.pipeline.nightly.cleaning.steps import Removal, removal_of_paths, size_of
 
 _OBJECTS = "[0-9a-f]" * 2 + "/" + "[0-9a-f]" * 30 + "*"
 

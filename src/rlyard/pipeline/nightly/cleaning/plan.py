@@ -17,12 +17,12 @@ from rich.filesize import decimal
 from rlyard.pipeline.dvc.definitions import StageGraph
 from rlyard.pipeline.dvc.repository import open_repo
 from rlyard.pipeline.lock_file import LockFile
-from rlyard.pipeline.nightly import clean_up_git
-from rlyard.pipeline.nightly.clean_up_dvc import cache_removals, why_shared
-from rlyard.pipeline.nightly.clean_up_runs import Runs
-from rlyard.pipeline.nightly.clean_up_state import state_removals
-from rlyard.pipeline.nightly.clean_up_steps import Removal, counted
-from rlyard.pipeline.nightly.clean_up_versions import Versions
+from rlyard.pipeline.nightly.cleaning import git_history
+from rlyard.pipeline.nightly.cleaning.dvc_cache import cache_removals, why_shared
+from rlyard.pipeline.nightly.cleaning.runs import Runs
+from rlyard.pipeline.nightly.cleaning.state import state_removals
+from rlyard.pipeline.nightly.cleaning.steps import Removal, counted
+from rlyard.pipeline.nightly.cleaning.versions import Versions
 from rlyard.pipeline.nightly.git import is_in_repository
 from rlyard.pipeline.nightly.records import Record, list_records, remove_record
 from rlyard.pipeline.nightly.remotes import unpushed_records
@@ -90,21 +90,21 @@ def _history_steps(root: Path, repo: Any, limits: _Limits) -> Iterator[Removal |
     versions = Versions(root, limits.cutoff, limits.keep_challengers)
     runs = Runs(root, versions.client, limits.cutoff, versions.ids)
     records = list_records(root)
-    stores = clean_up_git.stores_of(root, [record.commit for record in records])
+    stores = git_history.stores_of(root, [record.commit for record in records])
     known = versions.stores | limits.former_stores
     needed = versions.commits | _of_unknown_stores(records, stores, known)
     needed |= {record.commit for record in (*records[-1:], *limits.unpushed)}
     needed |= {record.commit for record in records if record.time.timestamp() >= limits.cutoff}
     old = [record for record in records if record.commit not in needed]
 
-    in_use = clean_up_git.hashes_in_use(root, {record.commit for record in records})
-    named = in_use | runs.inputs_of_versions() | clean_up_git.hashes_in_commits(root, needed)
-    named |= clean_up_git.hashes_in_history(root, {record.commit for record in old}, limits.cutoff)
+    in_use = git_history.hashes_in_use(root, {record.commit for record in records})
+    named = in_use | runs.inputs_of_versions() | git_history.hashes_in_commits(root, needed)
+    named |= git_history.hashes_in_history(root, {record.commit for record in old}, limits.cutoff)
 
     def remove_records() -> None:
         for record in old:
             remove_record(root, record)
-        clean_up_git.pack(root)
+        git_history.pack(root)
 
     yield versions.removal()
     yield Removal("old record", len(old), 0, remove_records)
