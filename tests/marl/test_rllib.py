@@ -180,3 +180,10 @@ def test_training_tries_no_address_but_loopback_and_leaves_the_home_alone(tmp_pa
     call(tmp_path, "env", *variables, "unshare", "--net", "sh", "-c", traced)
     assert addresses_in(tmp_path / "trace") <= LOOPBACK
     assert not list((tmp_path / "home").glob("*ray*"))
+
+
+@pytest.mark.parametrize("module", ["agents.marl.rllib.algorithm", "compat.rllib_mbmpo"])
+@pytest.mark.system
+def test_an_optimiser_can_be_made_after_rllib_has_loaded_a_renderer(module, tmp_path):
+    code = f"import rlyard.{module}, torch; torch.optim.Adam([torch.ones(1)]); print('made')"
+    assert "made" in call(tmp_path, "env", "MUJOCO_GL=osmesa", "python", "-c", code)

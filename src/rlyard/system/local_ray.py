@@ -37,6 +37,9 @@ _TORCH_ON_LOOPBACK = {
     "NCCL_SOCKET_IFNAME": "lo",
     "RES_OPTIONS": "attempts:0",
 }
+_FOR_RLLIB: dict[str, Any] = {
+    "runtime_env": {"worker_process_setup_hook": "rlyard.system.triton_first.load_triton_first"}
+}
 _TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}  # Ray reads it once.
 
 
@@ -47,7 +50,7 @@ def local_ray(cpus: int = 1, torch_group: bool = False, gpus: int | None = None)
     Ray may use the machine's first `gpus` GPUs. The default is all of them.
     """
     if address := os.environ.get(CLUSTER):
-        with joined_ray(address):
+        with joined_ray(address, **_FOR_RLLIB):
             yield
         return
     short = None if len(tempfile.gettempdir()) < _LONGEST_FOLDER else "/tmp"
@@ -63,16 +66,17 @@ def local_ray(cpus: int = 1, torch_group: bool = False, gpus: int | None = None)
             include_dashboard=False,
             _node_ip_address="127.0.0.1",
             _temp_dir=folder,
+            **_FOR_RLLIB,
         ),
     ):
         yield
 
 
 @contextmanager
-def joined_ray(address: str) -> Iterator[None]:
+def joined_ray(address: str, **options: Any) -> Iterator[None]:
     """Connect to the user's cluster for the block. This machine must be one of its nodes."""
     on_loopback = address.startswith(("127.", "localhost:"))
-    with _connected(_QUIET | (_LOOPBACK if on_loopback else {}), {}, address=address):
+    with _connected(_QUIET | (_LOOPBACK if on_loopback else {}), {}, address=address, **options):
         import ray
 
         if on_loopback and not all(n["NodeManagerAddress"].startswith("127.") for n in ray.nodes()):

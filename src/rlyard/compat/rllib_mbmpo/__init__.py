@@ -1,5 +1,10 @@
 """RLlib's MB-MPO interface (Ray 2.7), on rlyard's implementation. It starts no Ray."""
 
+from rlyard.system.triton_first import load_triton_first
+
+load_triton_first()
+
+# ruff: noqa: E402
 from ray.rllib.utils.error import UnsupportedSpaceException
 
 from rlyard.compat.notices import UnusedOptionWarning

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import importlib
 import os
 import sys
 import weakref
@@ -13,6 +12,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
+
+from rlyard.system.triton_first import load_triton_first
 
 _SIMULATORS = ("mujoco", "dm_control")
 _VIEWERS = "gymnasium.envs.mujoco.mujoco_rendering"
@@ -49,10 +50,7 @@ class _BeforeImport:
 
 @functools.cache
 def _prepare_renderer() -> None:
-    # Mesa's renderers make the symbols of their LLVM global. Triton, which torch's optimisers
-    # import, has an LLVM of its own, and crashes the process if it is loaded after that.
-    with suppress(ImportError):
-        importlib.import_module("triton")
+    load_triton_first()
     has_screen = sys.platform != "linux" or os.environ.get("DISPLAY")
     if not (has_screen or os.environ.get("MUJOCO_GL")):
         os.environ["MUJOCO_GL"] = os.environ.get("PYOPENGL_PLATFORM") or _screenless_renderer()
