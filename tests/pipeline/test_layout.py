@@ -10,7 +10,7 @@ from rlyard.pipeline.params.layout import blocks_in_use
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.workspace import create_workspace
 
-FIRST, LAST = ["format_version", "tasks", "seeds"], ["evaluate", "compute"]
+FIRST, LAST = ["format_version", "tasks", "seeds"], ["evaluate", "compute", "nightly"]
 SITE = [*FIRST, "site", "fit_mpc", "train_apg", "tune_rules", "solve_oracle", *LAST]
 CONTROL = [*FIRST, "gymnasium", "train", "train_dt", "train_mbmpo", "train_world_model", "collect"]
 

@@ -48,7 +48,7 @@ def pipeline(
             rows = [{key: row[key] for key in COLUMNS} for row in read_json(root / LEADERBOARD)]
             create_table_artifact(rows, key="leaderboard")
             if champions:
-                from rlyard.pipeline.nightly.champions import register_best
+                from rlyard.pipeline.running.champions import register_best
 
                 for line in register_best(root):
                     print(line)
