@@ -161,9 +161,13 @@ def test_the_image_leaves_out_what_nothing_loads(image):
 
 
 def test_a_change_of_code_installs_nothing_but_rlyard_again(image, build):
-    before = inspect(image)["RootFS"]["Layers"]
-    file = build.source / "src/rlyard/system/side_envs.py"
-    file.write_text(f"{file.read_text()}\n# {uuid.uuid4()}\n")
-    build("image")
-    after = inspect(image)["RootFS"]["Layers"]
-    assert after[:-1] == before[:-1] and after[-1] != before[-1]
+    before, file = inspect(image), build.source / "src/rlyard/system/side_envs.py"
+    code = file.read_text()
+    try:
+        file.write_text(f"{code}\n# {uuid.uuid4()}\n")
+        build("image")
+        old, new = before["RootFS"]["Layers"], inspect(image)["RootFS"]["Layers"]
+    finally:  # A cluster's nodes must have the checkout's own code.
+        file.write_text(code)
+        docker("tag", before["Id"], image)
+    assert new[:-1] == old[:-1] and new[-1] != old[-1]
