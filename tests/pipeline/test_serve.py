@@ -155,6 +155,7 @@ def test_a_worker_runs_prefect_yaml_s_deployment_and_a_cancel_leaves_nothing(roo
     monkeypatch.setenv("PREFECT_WORKER_ENABLE_CANCELLATION", "true")
     monkeypatch.setenv("PREFECT_SERVER_API_AUTH_STRING", ":".join(LOGIN))
     monkeypatch.setenv("PWD", str(root))
+    ParamsEdit(root, {"nightly.name": "rlyard"}).write()  # On a server, it names the model.
     server = ["prefect", "server", "start", "--no-ui", "--port", str(port)]
     with mlflow_on_postgresql(root) as uri, started(root, *server) as process:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)

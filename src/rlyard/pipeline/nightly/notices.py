@@ -63,7 +63,7 @@ def _describe(error: BaseException) -> str:
 
 
 class Settings(BaseModel):
-    """The recipients are the blocks that get a workspace's notices, with its name in them."""
+    """The settings give the blocks that get a workspace's notices, and its name in them."""
 
     format_version: Literal[1] = 1
     notify: list[str] = []
