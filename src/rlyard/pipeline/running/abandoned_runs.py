@@ -14,13 +14,12 @@ from typing import Any
 
 from prefect import get_client
 from prefect.client.schemas.filters import (
-    DeploymentFilter,
-    FlowFilter,
     FlowRunFilter,
     TaskRunFilter,
 )
 from prefect.states import Crashed
 
+from rlyard.pipeline.running.deployed_runs import runs_in_states
 from rlyard.pipeline.workspace import WorkspaceInUse, exclusive
 
 _POLL_SECONDS = 30
@@ -36,12 +35,7 @@ def ending_abandoned_runs(root: Path, flow: str, deployments: Sequence[str]) -> 
     stop = threading.Event()
 
     def without_process(*states: str) -> set[Any]:
-        with get_client(sync_client=True) as client:
-            runs = client.read_flow_runs(
-                flow_filter=FlowFilter.model_validate({"name": {"any_": [flow]}}),
-                deployment_filter=DeploymentFilter.model_validate({"name": {"any_": deployments}}),
-                flow_run_filter=FlowRunFilter.model_validate({"state": {"type": {"any_": states}}}),
-            )
+        runs = runs_in_states(flow, deployments, states)
         return {run.id for run in runs} if runs and _is_idle(root) else set()
 
     def watch() -> None:

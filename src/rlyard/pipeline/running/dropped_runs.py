@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.pipeline.nightly import notices
+from rlyard.pipeline.running.deployed_runs import runs_in_states
 from rlyard.pipeline.running.telling import FAILED
 
 _POLL_SECONDS = 3
@@ -113,21 +114,8 @@ def tell_of_bad_run(root: Path, run: Any) -> None:
 
 def _bad_runs(flow: str, deployments: Sequence[str]) -> list[Any]:
     """Return the newest. Each kind is asked for apart, so that many drops can't hide a crash."""
-    from prefect import get_client
-    from prefect.client.schemas.filters import DeploymentFilter, FlowFilter, FlowRunFilter
-    from prefect.client.schemas.sorting import FlowRunSort
-
-    runs = []
-    with get_client(sync_client=True) as client:
-        for states in (["FAILED", "CRASHED"], ["CANCELLED"]):
-            runs += client.read_flow_runs(
-                flow_filter=FlowFilter.model_validate({"name": {"any_": [flow]}}),
-                deployment_filter=DeploymentFilter.model_validate({"name": {"any_": deployments}}),
-                flow_run_filter=FlowRunFilter.model_validate({"state": {"type": {"any_": states}}}),
-                sort=FlowRunSort.EXPECTED_START_TIME_DESC,
-                limit=_NEWEST,
-            )
-    return runs
+    failed = runs_in_states(flow, deployments, ["FAILED", "CRASHED"], _NEWEST)
+    return failed + runs_in_states(flow, deployments, ["CANCELLED"], _NEWEST)
 
 
 def _was_dropped(run: Any) -> bool:

@@ -50,9 +50,8 @@ def work(root: Path, health_check: bool = False) -> int:
         stack.enter_context(announcing_bad_runs(root, _FLOW, deployments.names))
         stack.enter_context(ending_abandoned_runs(root, _FLOW, deployments.names))
         processes = []
-        if address := os.environ.get(
-            CLUSTER
-        ):  # A run can use a cluster only from one of its nodes.
+        # A run can use a cluster only from one of its nodes.
+        if address := os.environ.get(CLUSTER):
             processes.append(stack.enter_context(ray_node(address, cpus=0)))
         options = ["--pool", deployments.pool, *(["--with-healthcheck"] if health_check else [])]
         processes.append(stack.enter_context(_prefect_worker(options)))
