@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import sys
 import tempfile
 import time
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from rlyard.learning.acting import for_acting
 from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.validation import SCORE
@@ -46,31 +48,34 @@ def once(file: Path, work: Callable[[], Result]) -> Result:
 
 
 def from_scratch(
-    environment: Mapping[str, Any], name: str, values: Mapping[str, Any], seed: int
+    environment: Mapping[str, Any],
+    name: str,
+    values: Mapping[str, Any],
+    seed: int,
+    split: str = "test",
+    device: str = "cpu",
 ) -> Result:
     """Train a learner without offline data, and return its scores, time and learning curve.
 
     `environment` is an entry of `gymnasium.environments`, and `values` are as for `-S`. In the
-    result, `last` is the test return of the last weights, and `kept` is that of the checkpoint that
-    validation chose.
+    result, `last` is the return of the last weights on `split`, and `kept` is that of the
+    checkpoint that validation chose.
     """
     limit_threads(1)
     keep_freed_memory()
     own = {"tasks": ["task"], "gymnasium.environments.task": dict(environment)}
-    params = ParamsEdit(ROOT, own | {"train_marl.tasks": []} | dict(values)).params
+    params = ParamsEdit(ROOT, dict(values) | own | {"train_marl.tasks": []}).params
     kind, learner = params.kind_of("task"), learner_named(params, "task", name)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         kind.prepare("task", task_config(params, "task", kind), folder / "prepared")
         task, started = load_task(folder / "prepared"), time.process_time()
-        job = TrainingJob(seed, "cpu", task, _no_data, folder, folder, _Printer(), has_data=False)
+        job = TrainingJob(seed, device, task, _no_data, folder, folder, _Printer(), has_data=False)
         trainer = learner.algorithm.trainer(learner.config, job)
         kept = fit(trainer, job.judge, job.log)
-        seconds, test = time.process_time() - started, task.make_env("test")
-        scores = {
-            "kept": mean_score(test, kept),
-            "last": mean_score(test, trainer.current_policy()),
-        }
+        seconds, env = time.process_time() - started, task.make_env(split)
+        policies = {"kept": kept, "last": trainer.current_policy()}
+        scores = {key: mean_score(env, for_acting(each)) for key, each in policies.items()}
         job.close()
     validations = [each for each in trainer.progress.validations if each[0] == SCORE]
     curve = [(steps * task.action_repeat, score) for _, steps, _, score in validations]
@@ -107,8 +112,10 @@ def plot_curves(
     """Plot a panel for each task, with each method's mean and seeds, and any published figure."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(max(3.4 * len(panels), 5), 3), layout="constrained")
-    grid = figure.subplots(1, len(panels), squeeze=False)[0]
+    columns = min(len(panels), 4)
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(max(3.4 * columns, 5), 3 * rows), layout="constrained")
+    grid = [figure.add_subplot(rows, columns, place + 1) for place in range(len(panels))]
     for axes, (title, methods) in zip(grid, panels.items(), strict=True):
         for number, (method, results) in enumerate(methods.items()):
             curves = [np.array(result["curve"]).T for result in results]
