@@ -131,6 +131,9 @@ nightly:                        # What a scheduled run, or `rlyard run --registe
 # The blocks below have no effect until you choose their task, fill them in or enable them.
 # `--preset` and `-S` move blocks across this heading. Delete it to keep an order of your own.
 
+budget:                         # The same experience for every online learner.
+  steps: null                   # Its environment steps, unless its own block sets them. null leaves each its default.
+
 train:                          # More learners: ppo, sac, bc, iql, variants of any learner, and your own.
   learners: []                  # Each may have a block here, such as dt_wide: {algorithm: dt, width: 128}.
   online: []                    # `rlyard run` moves the learners that need no data here. collect can record them.

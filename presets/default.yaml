@@ -1,6 +1,7 @@
 # The sizes of a new workspace, which are large enough for a meaningful ranking.
 # This preset also takes back the other presets, except a problem's that you have built on.
 seeds: [0]
+budget.steps: null
 gymnasium.episodes.validation: 30
 tune_rules.generations: 60
 tune_rules.population: 40

@@ -12,7 +12,8 @@ from rlyard.pipeline.workspace import create_workspace
 
 FIRST, LAST = ["format_version", "tasks", "seeds"], ["evaluate", "compute", "nightly"]
 SITE = [*FIRST, "site", "fit_mpc", "train_apg", "tune_rules", "solve_oracle", *LAST]
-CONTROL = [*FIRST, "gymnasium", "train", "train_dt", "train_mbmpo", "train_world_model", "collect"]
+CONTROL = [*FIRST, "budget", "gymnasium", "train", "train_dt", "train_mbmpo", "train_world_model"]
+CONTROL += ["collect"]
 
 
 @pytest.fixture

@@ -26,6 +26,7 @@ pipeline.params.schema.Params:
   format_version: The version of the file's [format](formats.md). Leave it as it is.
   tasks: "The tasks to run. Each is `district`, `site`, a Gymnasium id, or a name from `gymnasium.environments` or `logs`."
   seeds: Each learner is trained once with each of these seeds.
+  budget: "[One number of environment steps](../guides/settings.md#a-budget-of-steps) for every online learner."
   compute: The device, threads and time limit of a stage.
   nightly: What an [unattended run](../guides/nightly.md) does beside training.
   logs: Your own [recorded steps](../guides/own-logs.md), by task.
@@ -47,6 +48,8 @@ pipeline.params.schema.LearnerBlock:
 pipeline.params.schema.Train:
   learners: The names of the learners to train. Each may have a block of that name here.
   online: The learners that need no data, which `collect` can record. `rlyard run` moves them here.
+pipeline.params.budget.Budget:
+  steps: The environment steps of each online learner whose own block doesn't set them. Every step of a repeated action counts. null leaves each learner its default.
 pipeline.params.compute.Compute:
   device: Where training runs. `auto` takes CUDA when it is present.
   threads: The CPU threads of each training stage. Another number gives other weights.

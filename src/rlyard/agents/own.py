@@ -246,6 +246,17 @@ class OwnAlgorithm(Algorithm):
     def __init__(self, reference: str = "") -> None:
         self.reference = reference
 
+    def settings_for_steps(
+        self, config: OwnConfig, steps: int, streams: int
+    ) -> dict[str, Any] | None:
+        """Give the steps to a learner whose constructor has a parameter named `steps`."""
+        try:
+            kind = _class_named(self.reference)
+        except UserError:  # `new_learner` reports this, before any training.
+            return None
+        takes_steps = inspect.isclass(kind) and "steps" in inspect.signature(kind).parameters
+        return {"steps": steps} if takes_steps else None
+
     def trainer(self, config: OwnConfig, job: shared.TrainingJob) -> _OwnTrainer:
         return _OwnTrainer(self.reference, dict(config.model_extra or {}), job)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,6 +37,17 @@ def config_on_task(
     except ValueError as error:
         raise UserError(": ".join(filter(None, [source, block, f"{error}."]))) from None
     return config
+
+
+def settings_for_budget(
+    algorithm: Algorithm, config: Settings, steps: int, streams: int, action_repeat: int
+) -> dict[str, Any]:
+    """Return the settings with which the environment itself takes `steps` steps in training.
+
+    They are empty for an algorithm that has no setting for environment steps.
+    """
+    decisions = math.ceil(steps / action_repeat)
+    return algorithm.settings_for_steps(config, decisions, streams) or {}
 
 
 def lacking_needs(algorithm: Algorithm, kind: TaskKind) -> tuple[str, ...]:

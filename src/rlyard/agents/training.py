@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from rlyard.agents.registry import find_algorithm
 from rlyard.agents.stored_spaces import Spaces
+from rlyard.agents.task_settings import settings_for_budget
 from rlyard.data.episodes import Dataset
 from rlyard.data.features import with_features
 from rlyard.learning.algorithm import Algorithm
@@ -22,6 +23,7 @@ from rlyard.learning.trainer import Trainer
 from rlyard.system.determinism import deterministic_kernels
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.files import folder_hash
+from rlyard.system.settings import Settings, merged
 from rlyard.tasks.contract import Task, read_task
 from rlyard.tasks.features.definition import OWN, SHARED, Choice, Features
 from rlyard.tasks.features.task import FeatureTask
@@ -51,6 +53,8 @@ class LearnerRun:
     levels: Path | None = None  # Where to keep its improving policies, for `collect`.
     task_features: Choice = None
     deterministic: bool = True  # Whether a GPU must use only kernels that repeat.
+    # The environment steps to take, if `settings` can't say that before the streams are counted.
+    budget_steps: int | None = None
 
 
 class Recorder(Protocol):
@@ -158,6 +162,8 @@ def trained(
         if task and type(algorithm).check_spaces is not Algorithm.check_spaces:
             algorithm.check_spaces(job.training_env.context)
         config = algorithm.Config.parse(_settings_for_task(run, algorithm, job), "The settings")
+        if task and run.budget_steps:
+            config = _within_budget(algorithm, config, run.budget_steps, task)
         with closing(algorithm.trainer(config, job)) as trainer:
             _announce(algorithm, trainer.networks)
             on_best = levels.add if levels else None
@@ -172,6 +178,16 @@ def trained(
             scores = "is estimated to score" if task and task.is_estimated else "scores"
             print(f"Kept the policy that {scores} {best_score:.3f} on validation")
         yield Trained(policy, trainer, job, share.parts)
+
+
+def _within_budget(algorithm: Algorithm, config: Settings, steps: int, task: Task) -> Settings:
+    """Return the settings, changed so that training on this task takes `steps` steps."""
+    with closing(task.make_training_env()) as env:
+        streams = env.context.batch_size
+    changes = settings_for_budget(algorithm, config, steps, streams, task.action_repeat)
+    shown = ", ".join(f"{key} to {value}" for key, value in changes.items())
+    print(f"The budget of {steps:,} steps sets {shown}")
+    return algorithm.Config.parse(merged(config.model_dump(), changes), "budget.steps")
 
 
 def _read_folder(folder: Path) -> Dataset:

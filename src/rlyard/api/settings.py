@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import json
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -58,8 +57,9 @@ class Plan:
         """Return the plan with the settings that make it take its `steps`."""
         if self.steps is None:
             return self
-        decisions = math.ceil(self.steps / action_repeat)
-        changes = self.algorithm.settings_for_steps(self.config, decisions, count_streams()) or {}
+        changes = task_settings.settings_for_budget(
+            self.algorithm, self.config, self.steps, count_streams(), action_repeat
+        )
         if both := changes.keys() & self.given.keys():
             other = _PER_ITERATION if "steps" in both else min(both)
             raise UserError(f"{TRAIN}: steps decides {other}, so give only one of the two.")

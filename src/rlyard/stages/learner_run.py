@@ -29,4 +29,5 @@ def learner_run(stage: Stage, settings: TrainSettings, prepared: Path) -> Learne
         recorded=settings.recorded,
         levels=paths.levels(folder, seed) if settings.has_levels and settings.seeded else None,
         task_features=settings.task_features,
+        budget_steps=settings.budget_steps,
     )

@@ -121,6 +121,8 @@ class TaskKind:
     # Measures that every row of the stored leaderboard has. They are null on other kinds of task.
     stored_measures: tuple[str, ...] = ()
     is_estimated = False  # True if its simulator is one that `fit_to_logs` learns.
+    # The streams of its training environment. None means that its data decides.
+    streams: int | None = None
     precedence = 0  # If several kinds claim a task's name, the highest precedence wins.
 
     @property
@@ -153,6 +155,10 @@ class TaskKind:
 
     def check(self, task: str, config: Any) -> None:
         """Quickly reject settings that can't work. The message starts with the offending key."""
+
+    def action_repeat(self, task: str, config: Any) -> int:
+        """Return the `action_repeat` that the task will have once it is prepared."""
+        return 1
 
     def input_files(self, task: str, config: Any) -> Iterable[tuple[str, Path]]:
         """Return the user's files that `prepare` reads, each with the key that names it."""

@@ -1,13 +1,13 @@
 """Each task's settings.
 
 A value in `per_task` overrides the block's, which overrides the task's default, which overrides the
-algorithm's.
+algorithm's. The budget's steps lie between the block's and the task's.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from rlyard.agents import task_settings
 from rlyard.agents.registry import algorithms, find_algorithm, trainable
 from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
+from rlyard.pipeline.params.budget import Allowance, Budget, allowance_of
 from rlyard.pipeline.params.schema import (
     ONLINE,
     PARAMS,
@@ -51,6 +52,7 @@ class TaskLearner:
     lacking: tuple[str, ...]  # The needs that the task doesn't provide.
     learns_from: tuple[str, ...] | None = None  # Its parts of the offline data. None: all.
     task_features: Choice = None
+    allowance: Allowance = field(default_factory=Allowance)  # `config` has its settings already.
 
     @property
     def is_trained(self) -> bool:
@@ -92,7 +94,7 @@ def parse_params(values: Any) -> Params:
     """Check params.yaml's values, and the settings that they give each task."""
     params = params_model().parse(values, PARAMS)
     _check_names(params)
-    allowed = [*with_own_stage(), "train", "solve_oracle", "collect", "evaluate"]
+    allowed = [*with_own_stage(), "budget", "train", "solve_oracle", "collect", "evaluate"]
     for task in dict.fromkeys([*params.tasks, *params.per_task]):
         kind = params.kind_of(task)
         keys = [*allowed, kind.block] if kind.Config else allowed
@@ -186,6 +188,11 @@ def evaluate_config(params: Params, task: str) -> Evaluate:
     return params.once("evaluate", task, lambda: Evaluate.parse(values, PARAMS, blamed))
 
 
+def budget_config(params: Params, task: str) -> Budget:
+    values, blamed = _layers(params, task, "budget")
+    return Budget.parse(values, PARAMS, blamed)
+
+
 def oracle_config(params: Params, task: str) -> SolveOracle:
     values, blamed = _layers(params, task, "solve_oracle")
     return SolveOracle.parse(values, PARAMS, blamed)
@@ -258,7 +265,7 @@ def learner_named(params: Params, task: str, name: str) -> TaskLearner:
 
 
 def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
-    kind = params.kind_of(task)
+    kind, budget = params.kind_of(task), budget_config(params, task)
 
     def learner(
         name: str, reference: str, group: str, block: str, values: dict[str, Any], blamed: str
@@ -282,6 +289,20 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
         ):
             raise UserError(f"{PARAMS}: {blamed}.learns_from: {reference} can't do without data.")
         config = task_settings.config_on_task(algorithm, kind, values, PARAMS, blamed)
+        lacking, allowance = task_settings.lacking_needs(algorithm, kind), Allowance()
+        if budget.steps and own.enabled and not lacking:
+            allowance = allowance_of(
+                algorithm,
+                config,
+                kind,
+                steps=budget.steps,
+                action_repeat=kind.action_repeat(task, task_config(params, task, kind)),
+                written=values.keys(),
+                chosen=_chosen_keys(params, task, name, algorithm),
+            )
+        if allowance.settings:  # The algorithm's other defaults may follow from these.
+            values, source = merged(values, allowance.settings), f"{PARAMS}, with budget.steps"
+            config = task_settings.config_on_task(algorithm, kind, values, source, blamed)
         return TaskLearner(
             name=name,
             task=task,
@@ -291,9 +312,10 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
             block=block,
             config=config,
             enabled=own.enabled,
-            lacking=task_settings.lacking_needs(algorithm, kind),
+            lacking=lacking,
             learns_from=own.learns_from,
             task_features=own.task_features,
+            allowance=allowance,
         )
 
     for stage, algorithm in with_own_stage().items():
@@ -316,6 +338,12 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
             raise UserError(f"{PARAMS}: {blamed}: {error}{remedy}") from None
         stage = ONLINE if name in params.train.online else "train"
         yield learner(name, reference, stage, f"train.{name}", merged(base, values), blamed)
+
+
+def _chosen_keys(params: Params, task: str, name: str, algorithm: Algorithm) -> set[str]:
+    """Return the keys that a learner gets from `train` or `per_task`."""
+    keys = set(_layers(params, task, "train", name)[0]) if name in params.train.names else set()
+    return keys | set(params.written("per_task", task, algorithm.stage) if algorithm.stage else ())
 
 
 def _starting_values(params: Params, task: str, algorithm: Algorithm) -> dict[str, Any]:

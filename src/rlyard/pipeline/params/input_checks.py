@@ -65,6 +65,21 @@ def warn_of_unused(params: Params) -> None:
             log.warning("%s.%s is not used, since tasks doesn't name %s.", block, task, task)
 
 
+def warn_of_own_steps(params: Params) -> None:
+    """Say which online learners don't follow the budget, and why."""
+    reasons = [
+        f"{each.name} keeps its own steps, since its settings have {each.allowance.overridden_by}"
+        for task in params.tasks
+        for each in by_task.learners_of(params, task)
+        if each.allowance.overridden_by
+    ]
+    if params.budget.steps:
+        games = params.all_tasks[len(params.tasks) :]
+        reasons += [f"the players of {game} keep their own steps" for game in games]
+    for reason in dict.fromkeys(reasons):
+        log.warning("In spite of budget.steps, %s.", reason)
+
+
 def warn_of_unsuited(params: Params) -> None:
     """Say now which learners can't take a task's spaces. Their stages will be skipped."""
     for task in params.tasks:

@@ -25,7 +25,9 @@ def blocks_in_use(params: Params) -> list[str]:
     """Return the top-level keys that the workspace's tasks use, in the order of a new file."""
     kinds = {task: params.kind_of(task) for task in params.tasks}
     learners = {task: by_task.learners_of(params, task) for task in params.tasks}
-    keys = ["format_version", "tasks", "seeds", *(kind.block for kind in kinds.values())]
+    keys = ["format_version", "tasks", "seeds"]
+    keys += ["budget"] if params.budget.steps else []
+    keys += (kind.block for kind in kinds.values())
     keys += ["logs"] if params.logs else []
     keys += ["train"] if params.train.names else []
     trained = [each for own in learners.values() for each in own if each.is_trained]

@@ -21,6 +21,7 @@ from rlyard.agents.registry import trainable
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.mix import Collect, Parts
 from rlyard.learning.algorithm import Algorithm
+from rlyard.pipeline.params.budget import Budget
 from rlyard.pipeline.params.compute import Compute
 from rlyard.pipeline.params.nightly import Nightly
 from rlyard.pipeline.params.stage_kinds import stage_kinds
@@ -113,6 +114,7 @@ class Params(Settings):
     format_version: Literal[1, 2, 3] = 1
     tasks: tuple[str, ...]
     seeds: tuple[Seed, ...] = Field(min_length=1)
+    budget: Budget = Budget()
     compute: Compute = Compute()
     nightly: Nightly = Nightly()
     logs: dict[str, LogsConfig] = Field(default_factory=dict)  # By task.

@@ -36,6 +36,8 @@ class TrainSettings(TypedSettings):
     optional_observations: tuple[str, ...] = ()
     # Settings that list another task's observations. They become null if the data lacks any.
     borrowed_lists: tuple[str, ...] = ()
+    # The environment steps to take, if the stage must count the task's streams to set them.
+    budget_steps: int | None = None
 
 
 class SelectTeachersSettings(TypedSettings):

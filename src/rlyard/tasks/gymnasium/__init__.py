@@ -19,6 +19,7 @@ class Gymnasium(TaskKind):
     Config = GymnasiumConfig
     task = "rlyard.tasks.gymnasium.task:GymnasiumTask"
     scorer = "rlyard.tasks.gymnasium.scoring:GymnasiumScorer"
+    streams = 1
     precedence = -1
 
     def claims(self, task: str, config: GymnasiumConfig, has_logs: bool) -> bool:
@@ -41,6 +42,9 @@ class Gymnasium(TaskKind):
                 wrapper_named(name)
         except UserError as error:
             raise UserError(f"tasks: {error}") from None
+
+    def action_repeat(self, task: str, config: GymnasiumConfig) -> int:
+        return config.environment(task).action_repeat
 
     def input_files(self, task: str, config: GymnasiumConfig) -> Iterable[tuple[str, Path]]:
         environment = config.environment(task)
