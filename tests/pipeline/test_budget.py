@@ -1,6 +1,7 @@
 """`budget.steps` sets the environment steps of every online learner that doesn't set its own."""
 
 import shutil
+import sys
 
 import pytest
 
@@ -113,14 +114,17 @@ def test_an_algorithm_s_other_defaults_can_follow_from_it(root, monkeypatch):
 
 
 def test_a_user_s_learner_gets_it_if_its_constructor_takes_steps(root, monkeypatch):
-    (root / "controllers").mkdir()
+    for folder in ("controllers", "stages"):
+        (root / folder).mkdir()
     (root / "controllers/budgeted.py").write_text(OWN)
     monkeypatch.chdir(root)
-    monkeypatch.syspath_prepend(root / "controllers")
+    monkeypatch.setattr(sys, "path", list(sys.path))
     values = {"tasks": [TASK], "budget.steps": 500, "train.learners": ["plain", "stepping"]}
     values["train.plain"] = {"algorithm": "budgeted:Plain"}
     values["train.stepping"] = {"algorithm": "budgeted:Stepping"}
-    check_inputs(params := ParamsEdit(root, values).params)
+    params = ParamsEdit(root, values).params
+    assert "budgeted" not in sys.modules  # Every stage reads the params, and few need this code.
+    check_inputs(params)
     assert learner_named(params, TASK, "plain").config.model_extra == {}
     assert learner_named(params, TASK, "stepping").config.model_extra == {"steps": 500}
     with pytest.raises(UserError, match=r"train\.plain: .*absent"):

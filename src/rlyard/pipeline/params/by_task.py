@@ -7,7 +7,8 @@ algorithm's. The budget's steps lie between the block's and the task's.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from rlyard.agents import task_settings
 from rlyard.agents.registry import algorithms, find_algorithm, trainable
 from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
-from rlyard.pipeline.params.budget import Allowance, Budget, allowance_of
+from rlyard.pipeline.params.budget import Allowance, Budget, Budgeted
 from rlyard.pipeline.params.schema import (
     ONLINE,
     PARAMS,
@@ -47,12 +48,26 @@ class TaskLearner:
     reference: str  # The algorithm's name, or its module:Class.
     group: str  # Its stage in dvc.yaml.
     block: str  # The dotted key of its settings.
-    config: Settings
+    unbudgeted_config: Settings
     enabled: bool
     lacking: tuple[str, ...]  # The needs that the task doesn't provide.
     learns_from: tuple[str, ...] | None = None  # Its parts of the offline data. None: all.
     task_features: Choice = None
-    allowance: Allowance = field(default_factory=Allowance)  # `config` has its settings already.
+    allowance: Allowance | None = None
+
+    @cached_property
+    def budgeted(self) -> Budgeted:
+        """Return its settings under the budget.
+
+        This may import a user's learner, so it is not done while every stage reads the params.
+        """
+        if self.allowance is None:
+            return Budgeted(self.unbudgeted_config)
+        return self.allowance.applied(self.algorithm, self.unbudgeted_config)
+
+    @property
+    def config(self) -> Settings:
+        return self.budgeted.config
 
     @property
     def is_trained(self) -> bool:
@@ -289,20 +304,16 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
         ):
             raise UserError(f"{PARAMS}: {blamed}.learns_from: {reference} can't do without data.")
         config = task_settings.config_on_task(algorithm, kind, values, PARAMS, blamed)
-        lacking, allowance = task_settings.lacking_needs(algorithm, kind), Allowance()
+        lacking, allowance = task_settings.lacking_needs(algorithm, kind), None
         if budget.steps and own.enabled and not lacking:
-            allowance = allowance_of(
-                algorithm,
-                config,
-                kind,
+            allowance = Allowance(
                 steps=budget.steps,
                 action_repeat=kind.action_repeat(task, task_config(params, task, kind)),
-                written=values.keys(),
+                kind=kind,
+                written=values,
                 chosen=_chosen_keys(params, task, name, algorithm),
+                block=blamed,
             )
-        if allowance.settings:  # The algorithm's other defaults may follow from these.
-            values, source = merged(values, allowance.settings), f"{PARAMS}, with budget.steps"
-            config = task_settings.config_on_task(algorithm, kind, values, source, blamed)
         return TaskLearner(
             name=name,
             task=task,
@@ -310,7 +321,7 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
             reference=reference,
             group=group,
             block=block,
-            config=config,
+            unbudgeted_config=config,
             enabled=own.enabled,
             lacking=lacking,
             learns_from=own.learns_from,

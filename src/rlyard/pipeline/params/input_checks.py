@@ -46,11 +46,12 @@ def check_inputs(params: Params) -> None:
                 _check_logs(params.logs[task].files)
         _check_teachers(params, task)
         for learner in by_task.learners_of(params, task):
+            config = learner.config  # This checks the settings that the budget gives.
             if learner.enabled and learner.algorithm.name == OWN:
                 from rlyard.agents.own import new_learner
 
                 with _blaming(learner.block):
-                    new_learner(learner.reference, learner.config.model_extra or {})
+                    new_learner(learner.reference, config.model_extra or {})
     for stage in stage_kinds().values():
         with _blaming():
             stage.check_inputs(params)
@@ -68,10 +69,10 @@ def warn_of_unused(params: Params) -> None:
 def warn_of_own_steps(params: Params) -> None:
     """Say which online learners don't follow the budget, and why."""
     reasons = [
-        f"{each.name} keeps its own steps, since its settings have {each.allowance.overridden_by}"
+        f"{each.name} keeps its own steps, since its settings have {each.budgeted.overridden_by}"
         for task in params.tasks
         for each in by_task.learners_of(params, task)
-        if each.allowance.overridden_by
+        if each.budgeted.overridden_by
     ]
     if params.budget.steps:
         games = params.all_tasks[len(params.tasks) :]

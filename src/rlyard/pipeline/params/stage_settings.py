@@ -77,5 +77,5 @@ def learner_settings(
         task_features=learner.task_features,
         optional_observations=kind.main_observations if lists else (),
         borrowed_lists=tuple(borrowed_lists(learner.algorithm, kind, values)),
-        budget_steps=learner.allowance.pending_steps,
+        budget_steps=learner.budgeted.pending_steps,
     )
