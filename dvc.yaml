@@ -276,6 +276,9 @@ stages:
       - reports/curves.csv
       - reports/table.md
       - reports/table.tex
+      - reports/equal_steps.csv
+      - reports/equal_steps.md
+      - reports/equal_steps.tex
       - reports/across_tasks.json
       - reports/_loaded/report.json
     metrics:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from statistics import stdev
+from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from rlyard.tasks.reporting import Row
@@ -39,12 +39,11 @@ def score_table(
         own = {row["agent"]: row for row in tests if row["task"] == task}
         scores = [row["score"] for row in own.values()]
         is_lower = next(iter(own.values()))["lower_is_better"]
-        largest = max(map(abs, scores))
-        digits, best = (
-            1 if largest >= 100 else 2 if largest >= 10 else 3,
-            (min if is_lower else max)(scores),
-        )
-        cells = {a: Cell(_score(row, digits), row["score"] == best) for a, row in own.items()}
+        digits, best = digits_for(scores), (min if is_lower else max)(scores)
+        cells = {
+            a: Cell(with_deviation(row["scores"], digits, row["estimated"]), row["score"] == best)
+            for a, row in own.items()
+        }
         heading = f"{task} ↓" if is_lower else task
         lines.append([Cell(heading), *(cells.get(a, Cell()) for a in agents)])
 
@@ -80,10 +79,17 @@ def with_interval(estimate: Mapping[str, Any]) -> str:
     )
 
 
-def _score(row: Row, digits: int) -> str:
-    spread = f" ± {stdev(row['scores']):.{digits}f}" if len(row["scores"]) > 1 else ""
-    mark = "≈ " if row["estimated"] else ""
-    return f"{mark}{row['score']:z.{digits}f}{spread}"
+def digits_for(scores: Sequence[float]) -> int:
+    """Return the decimals to show of scores that stand side by side."""
+    largest = max(map(abs, scores))
+    return 1 if largest >= 100 else 2 if largest >= 10 else 3
+
+
+def with_deviation(scores: Sequence[float], digits: int, is_estimated: bool) -> str:
+    """Return the mean of the seeds' scores, with their standard deviation if there are several."""
+    spread = f" ± {stdev(scores):.{digits}f}" if len(scores) > 1 else ""
+    mark = "≈ " if is_estimated else ""
+    return f"{mark}{fmean(scores):z.{digits}f}{spread}"
 
 
 def as_markdown(table: ScoreTable) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlyard.evaluation.leaderboard import by_agent, print_tables
 from rlyard.evaluation.plots import plot_leaderboard
+from rlyard.evaluation.report.equal_steps import warning_of
 from rlyard.evaluation.report.page import Origin, StageRecord, TaskResults, render
 from rlyard.evaluation.report.study import write_study
 from rlyard.pipeline.dvc.lineage import Lineage, recorded_stages
@@ -41,6 +42,8 @@ def run(stage: Stage, settings: ReportSettings) -> None:
     for each in results:
         if warning := each.amounts.get("warning"):
             print(f"{each.name}: {warning}")
+    if unequal := warning_of([each.equal_steps for each in results]):
+        print(unequal)
     print(f"The report is in {PAGE}")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rlyard.agents.registry import OWN
 from rlyard.evaluation.costs import curve_points, teacher_steps
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import TaskResults
@@ -61,6 +62,12 @@ def task_results(name: str, task: ReportedTask, seeds: Sequence[int]) -> TaskRes
         agent: curves_of(paths, each.folder, seeds if each.seeded else [None])
         for agent, each in ranked.items()
     }
+    with_data = {row["agent"] for row in ranking if row["learned_from"]}
+    online = {
+        agent
+        for agent, each in ranked.items()
+        if each.is_online or (each.algorithm == OWN and agent not in with_data)
+    }
     caveat = report_for(kind.name).caveat(config_of(task), task.has_logs)
     return TaskResults(
         name,
@@ -72,4 +79,5 @@ def task_results(name: str, task: ReportedTask, seeds: Sequence[int]) -> TaskRes
         algorithm_of={agent: each.algorithm for agent, each in ranked.items()},
         points=curve_points(ranking, cost_of),
         trained={record["agent"] for record in records if record.get("trained")},
+        online=online,
     )

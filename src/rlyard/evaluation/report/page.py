@@ -22,6 +22,7 @@ from rlyard.evaluation.leaderboard import (
     sources_of,
 )
 from rlyard.evaluation.report import charts
+from rlyard.evaluation.report.equal_steps import EqualSteps, at_equal_steps
 from rlyard.evaluation.report.ranking import ranking_of
 from rlyard.evaluation.tables import ScoreTable
 from rlyard.evaluation.untrained import UNTRAINED
@@ -43,6 +44,11 @@ class TaskResults:
     algorithm_of: Mapping[str, str] = field(default_factory=dict)  # For learners with other names.
     points: Sequence[Point] = ()  # Its learners' validation scores along the way.
     trained: Collection[str] = ()  # The rows that are a learner's policies, the user's included.
+    online: Collection[str] = ()  # The learners that play the task to learn it.
+
+    @property
+    def equal_steps(self) -> EqualSteps:
+        return at_equal_steps(self.name, self.rows, self.points, self.online)
 
     @property
     def untrained(self) -> set[str]:
@@ -162,6 +168,7 @@ def _section(task: TaskResults) -> dict[str, Any]:
     section: dict[str, Any] = dict.fromkeys(("template", "table", "episode", "meaning"))
     section |= {"name": task.name, "rankings": {}, "caveat": task.caveat} | _curves(task)
     section["digits"], section["model"] = report.digits, task.amounts.get("model")
+    section["equal_steps"] = task.equal_steps
     section["outside"] = [
         r["agent"] for r in task.rows if r["split"] == "test" and leaves_the_data(r)
     ]

@@ -24,6 +24,12 @@ def resampled_means(scores: Sequence[float]) -> np.ndarray:
     return np.asarray(result.bootstrap_distribution)
 
 
+def interval_of(means: np.ndarray) -> tuple[float, float]:
+    """Return the 95% interval of a bootstrap distribution."""
+    low, high = np.quantile(means, [0.025, 0.975]).tolist()
+    return low, high
+
+
 def ranking_of(rows: Sequence[Row], untrained: Collection[str] = UNTRAINED) -> Ranking:
     """Compare each controller with the best of the `untrained`.
 
@@ -42,8 +48,7 @@ def ranking_of(rows: Sequence[Row], untrained: Collection[str] = UNTRAINED) -> R
         test, interval, wins, chance = own["test"], None, None, None
         means = resampled_means(test["scores"]) if len(test["scores"]) > 1 else None
         if means is not None:
-            low, high = np.quantile(means, [0.025, 0.975]).tolist()
-            interval = low, high
+            interval = interval_of(means)
         if rule and agent != rule and test["legal"]:
             bar = sign * agents[rule]["test"]["score"]
             wins = sum(sign * score < bar for score in test["scores"])

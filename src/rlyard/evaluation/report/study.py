@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from rlyard.evaluation.aggregates import across_tasks
 from rlyard.evaluation.costs import Point
-from rlyard.evaluation.report import comparisons
+from rlyard.evaluation.report import comparisons, equal_steps
 from rlyard.evaluation.report.page import Study, TaskResults, titles_for
 from rlyard.evaluation.tables import as_latex, as_markdown, score_table
 from rlyard.readers.tables import write_table
@@ -24,10 +24,17 @@ def write_study(tasks: Sequence[TaskResults], baselines: Mapping[str, str], fold
     points, title_of = [point for task in tasks for point in task.points], titles_for(tasks)
     across = across_tasks(rows, baselines)
     table = score_table(rows, across, title_of)
+    compared = [task.equal_steps for task in tasks]
+    table = table._replace(caption=f"{table.caption} {equal_steps.warning_of(compared)}".strip())
     write_table(folder / "curves.csv", Point._fields, points)
     write_json(folder / "across_tasks.json", across)
-    write_text(folder / "table.md", as_markdown(table))
-    write_text(folder / "table.tex", as_latex(table))
+    write_table(
+        folder / "equal_steps.csv", equal_steps.Line._fields, equal_steps.lines_of(compared)
+    )
+    tables = {"table": table, "equal_steps": equal_steps.equal_steps_table(compared, title_of)}
+    for stem, each in tables.items():
+        write_text(folder / f"{stem}.md", as_markdown(each))
+        write_text(folder / f"{stem}.tex", as_latex(each))
 
     looks, overlays, means = comparisons.looks_of(sorted({each.agent for each in points})), {}, None
     for task in tasks:

@@ -63,6 +63,7 @@ class ReportedLearner(Settings):
     folder: str
     seeded: bool
     is_ranked: bool
+    is_online: bool = False  # True if it is built in, and has a setting for environment steps.
 
 
 class ReportedTask(Settings):

@@ -126,6 +126,8 @@ def _reported(params: Params, task: str) -> ReportedTask:
             folder=each.folder,
             seeded=each.seeded,
             is_ranked=by_task.is_ranked(params, each),
+            is_online=each.algorithm.name != OWN
+            and each.algorithm.settings_for_steps(each.config, 1, 1) is not None,
         )
         for each in by_task.learners_of(params, task)
         if each.is_trained
