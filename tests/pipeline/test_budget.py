@@ -138,8 +138,16 @@ def test_after_the_preset_control_only_ppo_keeps_its_steps_and_the_run_says_so(r
     assert (steps_of(params, "dreamer"), steps_of(params, "ppo")) == (48_000, 300_000)
     warn_of_own_steps(params)
     assert caplog.messages == [
-        "In spite of budget.steps, ppo keeps its own steps, since its settings have steps."
+        "In spite of budget.steps, ppo keeps its own steps, since train.ppo.steps is set."
     ]
+
+
+def test_the_warning_names_the_key_that_a_variant_has_inherited(root, caplog):
+    own = {"train_marl.district.iterations": 3, f"per_task.{TASK}.train_world_model.steps": 700}
+    warn_of_own_steps(ParamsEdit(root, BUDGET | own).params)
+    assert "solo keeps its own steps, since train_marl.district.iterations is set" in caplog.text
+    assert f"alone keeps its own steps, since per_task.{TASK}.train_world_model.st" in caplog.text
+    assert "the players of netdefence keep their own steps" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -279,6 +279,21 @@ def learner_named(params: Params, task: str, name: str) -> TaskLearner:
     return next(each for each in learners_of(params, task) if each.name == name)
 
 
+def dotted_key(params: Params, learner: TaskLearner, key: str) -> str:
+    """Return the place in params.yaml from which a learner has this setting."""
+    blocks = [learner.block]
+    if learner.algorithm.stage:
+        blocks.append(learner.algorithm.stage)
+    elif trainer := special_trainers().get(learner.algorithm.name):
+        blocks.append(f"{trainer.name}.{learner.task}")
+    for block in blocks:
+        if key in params.written("per_task", learner.task, *block.split(".")):
+            return f"per_task.{learner.task}.{block}.{key}"
+        if key in params.written(*block.split(".")):
+            return f"{block}.{key}"
+    return key
+
+
 def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
     kind, budget = params.kind_of(task), budget_config(params, task)
 

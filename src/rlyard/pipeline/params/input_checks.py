@@ -69,10 +69,10 @@ def warn_of_unused(params: Params) -> None:
 def warn_of_own_steps(params: Params) -> None:
     """Say which online learners don't follow the budget, and why."""
     reasons = [
-        f"{each.name} keeps its own steps, since its settings have {each.budgeted.overridden_by}"
+        f"{each.name} keeps its own steps, since {by_task.dotted_key(params, each, key)} is set"
         for task in params.tasks
         for each in by_task.learners_of(params, task)
-        if each.budgeted.overridden_by
+        if (key := each.budgeted.overridden_by)
     ]
     if params.budget.steps:
         games = params.all_tasks[len(params.tasks) :]
