@@ -11,12 +11,14 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,6 +68,18 @@ class Peers(NamedTuple):
             (home / "ready").touch()
         return home / "bin" / "python"
 
+    def source(self, package: str) -> Path:
+        """Return the unpacked source of a package whose own build fails."""
+        home = self.folder / "source" / package
+        home.mkdir(parents=True, exist_ok=True)
+        if not any(home.glob("pip-download-*/*/setup.py")):
+            options = ["--no-deps", "--no-clean", "--no-build-isolation", package]
+            command = [sys.executable, "-m", "pip", "download", *options]
+            subprocess.run(command, env=os.environ | {"TMPDIR": str(home)}, capture_output=True)
+        for found in home.glob("pip-download-*/*/setup.py"):
+            return found.parent
+        sys.exit(f"pip could not download {package}.")
+
     def timer(self, python: Path, script: str, **arguments: Any) -> Timer:
         def run() -> dict[str, float]:
             with tempfile.TemporaryDirectory() as work:
@@ -81,13 +95,15 @@ class Peers(NamedTuple):
         return run
 
 
-def rate_of(step: Callable[[], object], count: int) -> float:
+def rate_of(
+    step: Callable[[], object], count: int, clock: Callable[[], float] = time.perf_counter
+) -> float:
     for _ in range(3):
         step()
-    started = time.perf_counter()
+    started = clock()
     for _ in range(count):
         step()
-    return count / (time.perf_counter() - started)
+    return count / (clock() - started)
 
 
 def recorded_days(file: Path) -> Dataset:
@@ -138,30 +154,66 @@ def dt_timers(peers: Peers, work: str) -> tuple[Timer, Timer]:
     return ours, peers.timer(python, "d3rlpy_dt.py", work=work, **arguments)
 
 
-def dreamer_timers(peers: Peers) -> tuple[Timer, Timer]:
-    """Return our timer and sheeprl's for DreamerV2, on Pendulum's spaces.
-
-    sheeprl imagines from every state, so ours is set to do that too.
-    """
+def our_dreamer(config: Any) -> Timer:
+    """Return a timer of Dreamer's update on Pendulum's spaces, by the CPU's clock."""
     import gymnasium
     import torch
 
-    from rlyard.agents.dreamer.agent import Agent
-    from rlyard.agents.dreamer.config import DreamerConfig
+    from rlyard.agents.dreamer.agent import Agent, Learners
     from rlyard.tasks.interface import Context
 
-    config = DreamerConfig(setting="small", imag_starts=0, imag_horizon=8, pred_discount=False)
     env = gymnasium.make("Pendulum-v1")
     agent = Agent(config, Context(env.observation_space, env.action_space), torch.device("cpu"))
     shape, rng = (config.dataset.length, config.dataset.batch), np.random.default_rng(0)
     sizes = {next(iter(agent.model.features_of)): (3,), "action": (1,), "reward": ()}
     batch = {k: rng.uniform(-1, 1, shape + size).astype(np.float32) for k, size in sizes.items()}
     batch |= dict.fromkeys(("is_first", "is_terminal"), np.zeros(shape, bool))
+    trained = (*agent.model.parameters(), *agent.behaviour.parameters())
+    weights = sum(each.numel() for each in trained if each.requires_grad)
+    update = partial(agent.learn, batch, 1, Learners(explorer=False))
+    return lambda: {"rate": rate_of(update, 40, time.process_time), "weights": weights}
 
-    def ours() -> dict[str, float]:
-        weights = sum(each.numel() for each in agent.parameters() if each.requires_grad)
-        return {"rate": rate_of(lambda: agent.update(batch, 1), 40), "weights": weights}
 
+def authors_dreamer_timers(peers: Peers, like_theirs: bool) -> tuple[Timer, Timer]:
+    """Return our timer and that of the authors' DreamerV3, with the same batch and imagination.
+
+    Ours has the defaults of a Gymnasium task. With `like_theirs`, it has their categorical latents,
+    critic with bins, REINFORCE and Adam instead.
+    """
+    from rlyard.agents.dreamer import Dreamer
+
+    adam = {f"{name}_opt": {"opt": "adam"} for name in ("model", "actor", "critic")}
+    alike = {"setting": "small", "actor_grad": "reinforce", "loss_scales": {"replay_critic": 0.3}}
+    values = adam | alike if like_theirs else Dreamer().defaults_given({"version": 3})
+    config = Dreamer.Config.parse({**values, "version": 3}, "the benchmark")
+    theirs = config.model_dump()
+    if not config.rssm.discrete:  # They have no Gaussian latents, so theirs get as many logits.
+        theirs["rssm"] |= {"stoch": config.rssm.stoch // 2, "discrete": 4}
+    packages = [
+        "jax==0.4.33",
+        "numpy<2",
+        "chex",
+        "einops",
+        "elements",
+        "ninjax",
+        "optax",
+        "portal",
+        "scope",
+    ]
+    python = peers.python("dreamerv3", *packages)
+    source = str(peers.source("dreamer==3.3.1"))
+    timer = peers.timer(python, "dreamerv3_jax.py", source=source, ours=theirs, count=100)
+    return our_dreamer(config), timer
+
+
+def dreamer_timers(peers: Peers) -> tuple[Timer, Timer]:
+    """Return our timer and sheeprl's for DreamerV2.
+
+    sheeprl imagines from every state, so ours is set to do that too.
+    """
+    from rlyard.agents.dreamer.config import DreamerConfig
+
+    config = DreamerConfig(setting="small", imag_starts=0, imag_horizon=8, pred_discount=False)
     rssm, model = config.rssm, "algo.world_model"
     overrides = {
         "algo.per_rank_batch_size": config.dataset.batch,
@@ -180,7 +232,8 @@ def dreamer_timers(peers: Peers) -> tuple[Timer, Timer]:
         if part != "recurrent":
             overrides[f"{model}.{part}_model.hidden_size"] = rssm.hidden
     python = peers.python("sheeprl", "sheeprl==0.8.4")
-    return ours, peers.timer(python, "sheeprl_dreamer.py", overrides=overrides, count=40)
+    theirs = peers.timer(python, "sheeprl_dreamer.py", overrides=overrides, count=40)
+    return our_dreamer(config), theirs
 
 
 def ppo_timers(peers: Peers) -> tuple[Timer, Timer]:
@@ -246,6 +299,14 @@ WORKS: dict[str, tuple[str, str, float, Callable[[Peers], tuple[Timer, Timer]]]]
     "dt-updates": ("DT updates/s", "d3rlpy 2.8.1", 2.5, lambda p: dt_timers(p, "updates")),
     "dt-actions": ("DT actions/s", "d3rlpy 2.8.1", 10, lambda p: dt_timers(p, "actions")),
     "dreamer": ("Dreamer updates/s", "sheeprl 0.8.4", 2.5, dreamer_timers),
+    "dreamer-3": (
+        *("DreamerV3 updates/s, ours at its defaults", "The authors' dreamer 3.3.1", 1.0),
+        partial(authors_dreamer_timers, like_theirs=False),
+    ),
+    "dreamer-3-alike": (
+        *("DreamerV3 updates/s, ours set up as theirs", "The authors' dreamer 3.3.1", 1.0),
+        partial(authors_dreamer_timers, like_theirs=True),
+    ),
     "ppo": ("District PPO agent-steps/s", "RLlib on CityLearn 3.0.2", 2.5, ppo_timers),
     "collect": ("District-years collected/s", "A loop over CityLearn 1.3.6", 50, collect_timers),
 }

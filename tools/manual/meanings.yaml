@@ -390,6 +390,7 @@ agents.dreamer.config.DreamerConfig:
   setting: The [named set of sizes and rates](../algorithms/dreamer.md#settings) from which the other defaults come. This table shows those of `small`.
   steps: The online steps in all, the random ones included. A step is one decision in one environment or building.
   prefill: The agent plays at random until the replay has this many steps, offline ones included.
+  environments: The copies of a Gymnasium task that are played side by side.
   pretrain: The updates before the first learned action.
   train_every: The steps between bursts of updates. For each key that ends in `_every`, 0 is never.
   train_steps: The updates in each burst.
@@ -406,6 +407,7 @@ agents.dreamer.config.DreamerConfig:
   log_keys_max: The same, for their maximum.
   precision: On CUDA, 16 uses mixed precision, with bfloat16 where the GPU has it. The CPU always uses 32.
   render_size: The size to which images are resized.
+  shrink_images: Whether images of up to 64 pixels a side (in version 2, up to 32) get 16 by 16 instead. With `small`, it is true unless you set `render_size`.
   observations: The names of the observations and features that the model gets. null gives it all observations.
   predicted: The observations that actions change. Imagination replays the others from the data, so sequences grow to at least `imag_horizon` + 4. null predicts all.
   standardise: Whether to scale vector observations and continuous actions by the replay, as it is when learning starts.
@@ -432,6 +434,9 @@ agents.dreamer.config.DreamerConfig:
   actor_grad_mix: The share of the dynamics gradient in `both`.
   actor_returns: The λ-returns that the dynamics gradient raises. `first` takes only the first imagined state's.
   actor_ent: The weight of the actor's entropy bonus.
+  actor_ent_start: The multiple of `actor_ent` at which the bonus starts. It falls geometrically over the first half of training.
+  actor_warmup: The updates over which the actor's learning rate rises from zero, while the critic finds the size of the returns.
+  value_norm: Whether the critic predicts one standardised number, and not bins. Small rewards are then enlarged too.
   slow_target: Whether the critic has a slowly updated copy.
   slow_target_update: The updates between changes of that copy.
   slow_target_fraction: The share by which the copy moves at each change.
@@ -441,6 +446,7 @@ agents.dreamer.config.DreamerConfig:
   eval_noise: The noise on actions in evaluation.
   expl_behavior: The policy that explores.
   expl_until: The step at which that exploration ends. With 0 it never ends.
+  expl_until_found: That exploration ends once the replay holds this many [findings](../algorithms/dreamer.md#exploration). With 0, only `expl_until` ends it.
   expl_noise: The noise on actions in training.
   expl_intr_scale: The weight of novelty in the explorer's reward.
   expl_extr_scale: The weight of the task's reward in the explorer's.
@@ -464,6 +470,7 @@ agents.dreamer.config.RSSMConfig:
   discrete: The classes of each latent variable. 0 makes the latents Gaussian.
   std_act: The function that gives a Gaussian latent's deviation.
   min_std: The least deviation of a Gaussian latent.
+  absolute: Whether the posterior reads the observation alone, and not the deterministic state.
 agents.dreamer.config.EncoderConfig:
   mlp_keys: A regular expression for the vector observations to use.
   cnn_keys: A regular expression for the images to use.
@@ -474,6 +481,8 @@ agents.dreamer.config.Head:
   units: The units in each hidden layer.
 agents.dreamer.config.RegressionHead:
   dist: The loss of version 2. Version 3 uses two-hot targets.
+agents.dreamer.config.RewardHead:
+  reads: The head's input. `deterministic` predicts a reward from the last state and action, before the next latent is drawn.
 agents.dreamer.config.BinaryHead:
   dist: The output's distribution.
 agents.dreamer.config.ActorConfig:
@@ -485,6 +494,8 @@ agents.dreamer.config.LossScales:
   reward: The weight of the reward's error.
   discount: The weight of the error in where episodes end.
   proprio: The weight of the observation named `proprio`.
+  vector: The weight of each observation that is not an image.
+  replay_critic: The weight of the critic's loss on real sequences, which trains the world model too.
 agents.dreamer.config.KLConfig:
   free: The nats in each step that carry no loss.
   forward: Whether the divergence is taken from the prior to the posterior.
@@ -509,7 +520,8 @@ agents.dreamer.config.ReplayConfig:
   prioritize_ends: Whether the ends of episodes are drawn more often.
   piece: A long episode is stored in pieces of this many steps, so that it is learned from before it ends.
   online_share: The least share of each batch that comes from the agent's own episodes, however much offline data there is.
-  by_length: Whether each step is drawn equally often, and not each episode.
+  by_length: Whether each step is drawn equally often, and not each episode. A sequence then runs on into another episode, and `minlen`, `maxlen` and `prioritize_ends` have no effect.
+  recent_share: With `by_length`, the share of the sequences that is drawn from the newest tenth of the replay.
 agents.dreamer.config.BatchShape:
   batch: The sequences in a batch.
   length: The steps in a sequence.

@@ -33,11 +33,17 @@ class Muon(torch.optim.Optimizer):
         for matrix in group["params"]:
             if matrix.grad is None:
                 continue
-            momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
+            if not (state := self.state[matrix]):
+                state["momentum"] = torch.zeros_like(matrix)
+            momentum = state["momentum"]
             direction = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
             size = 0.2 * max(matrix.shape) ** 0.5  # Of the same root mean square as Adam's step.
-            matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            matrix.sub_(orthogonal(direction), alpha=group["lr"] * size)
+            if group["weight_decay"]:
+                matrix.mul_(1 - group["lr"] * group["weight_decay"])
+            if isinstance(group["lr"], Tensor):  # As a CUDA graph needs it.
+                matrix.addcmul_(orthogonal(direction), group["lr"], value=-size)
+            else:
+                matrix.sub_(orthogonal(direction), alpha=group["lr"] * size)
 
 
 def orthogonal(matrix: Tensor) -> Tensor:

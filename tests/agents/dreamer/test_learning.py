@@ -82,7 +82,7 @@ def test_plan2explore_is_curious_about_actions_that_it_has_not_seen():
     batch = {key: torch.tensor(each) for key, each in sequences(np.full((6, 8, 1), -1.0)).items()}
     features = agent.model.loss(batch)[1].states.features
     seen, unseen = (
-        agent.explorer.novelty(Dream(features, torch.full((5, 8, 1), action), None)).mean()
+        agent.explorer.novelty(Dream(features, torch.full((5, 8, 1), action))).mean()
         for action in (-1.0, 1.0)
     )
     assert unseen > 2 * seen

@@ -26,9 +26,13 @@ def with_chances(chances, rest=0.0):
     return TwoHot(probabilities.log().requires_grad_())
 
 
+def plain_mean(predicted):
+    return (predicted.logits.softmax(-1) * predicted.bins).sum().item()
+
+
 def test_the_mean_averages_the_bins_real_values():
     # 0.9 * 6.389 - 0.1 * 147.413. In symlog units the average would be +1.3, which is +2.67.
-    assert with_chances({2: 0.9, -5: 0.1}).mean().item() == pytest.approx(-8.991, abs=1e-3)
+    assert with_chances({2: 0.9, -5: 0.1}).prediction().item() == pytest.approx(-8.991, abs=1e-3)
 
 
 def test_a_target_is_shared_between_its_two_bins_by_its_real_distance():
@@ -46,19 +50,19 @@ def test_the_distribution_with_the_least_loss_has_the_targets_mean(targets, bins
     best = 1 / bins - logits.grad  # The gradient is the softmax less the target distribution.
     best = torch.where(best > 1e-7, best, 0)
     tolerance = 1e-5 * (1 + max(map(abs, targets)))
-    assert TwoHot(best.log()).mean().item() == pytest.approx(np.mean(targets), abs=tolerance)
+    assert TwoHot(best.log()).prediction().item() == pytest.approx(np.mean(targets), abs=tolerance)
 
 
 @pytest.mark.parametrize("bins", [3, 127, 128, 255])
 def test_a_new_head_predicts_exactly_zero(bins):
     with torch.autocast("cpu", torch.bfloat16):
         predicted = TwoHot(torch.zeros(4, bins))
-        assert predicted.mean().tolist() == predicted.prediction().tolist() == [0] * 4
+        assert predicted.prediction().tolist() == [0] * 4
 
 
 def test_what_is_left_on_unused_bins_moves_neither_the_prediction_nor_its_gradient():
     predicted = with_chances({1: 0.6, -3: 0.2, 20: 1.001e-3}, rest=1e-3)
-    assert predicted.mean().item() > 500
+    assert plain_mean(predicted) > 500
     # (0.6 * 1.718 - 0.2 * 19.086) / 0.801, since the middle bin always counts.
     prediction = predicted.prediction()
     assert prediction.item() == pytest.approx(-3.4783, abs=1e-3)

@@ -9,10 +9,10 @@ from gymnasium.spaces import Box, Discrete
 from toys import tiny_dreamer
 
 from rlyard.agents.dreamer.agent import Agent
-from rlyard.agents.dreamer.behaviour import ReturnScale
 from rlyard.agents.dreamer.config import BatchShape, DreamerConfig, ReplayConfig
 from rlyard.agents.dreamer.distributions import Categoricals, ClippedNormal, symexp, symlog
 from rlyard.agents.dreamer.replay import Replay
+from rlyard.agents.dreamer.scales import ReturnScale
 from rlyard.system.errors import UserError
 from rlyard.tasks.interface import Context
 
@@ -116,10 +116,10 @@ def test_imagination_follows_the_recorded_values_of_what_is_not_predicted():
     dreams, dream = [], agent.behaviour.dream
     agent.behaviour.dream = lambda *given: dreams.append(dream(*given)) or dreams[-1]
     agent.update(batch, 1)
-    price, sun = dreams[0].features[..., 8:10].detach().unbind(-1)  # After the recurrent state.
+    price, sun = dreams[0][0].features[..., 8:10].detach().unbind(-1)  # After the recurrent state.
     assert (price.diff(dim=0) == 1).all() and (sun == sun[0]).all()
     assert sorted(price[0][sun[0] == 0].tolist()) == [0, 4]  # None runs into another episode.
-    assert agent.model.decode(dreams[0].features)["vector"].shape[-1] == 1
+    assert agent.model.decode(dreams[0][0].features)["vector"].shape[-1] == 1
 
 
 def test_sequences_are_lengthened_for_the_horizon_and_a_wrong_name_is_refused():

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.dreamer.config import DreamerConfig
+from rlyard.agents.dreamer.ordinary import for_ordinary_tasks
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.spaces import check_bounded
 
@@ -43,9 +44,14 @@ class Dreamer(Algorithm):
     headlines = ("score", "return", "model_loss", "critic_loss", "fps")
 
     def defaults_given(self, values: Mapping[str, Any]) -> Mapping[str, Any]:
-        if values.get("version") == 3:  # It needs no tuning to a task's rewards.
-            return {key: self.defaults[key] for key in ("setting", "steps", "eval_every")}
-        return self.defaults
+        is_small = values.get("setting", "small") == "small"
+        images = {"shrink_images": is_small and "render_size" not in values}
+        if values.get("version") != 3:
+            return {**self.defaults, **images}
+        if is_small and not values.get("predicted"):
+            return for_ordinary_tasks(values) | images
+        # Version 3 needs no tuning to a task's rewards.
+        return {key: self.defaults[key] for key in ("setting", "steps", "eval_every")} | images
 
     def check(self, config: DreamerConfig) -> None:
         if config.action_repeat > 1:
@@ -57,11 +63,15 @@ class Dreamer(Algorithm):
         check_bounded(context, "Dreamer")
 
     def trainer(self, config: DreamerConfig, job: TrainingJob) -> Trainer:
-        from rlyard.agents.dreamer.spaces import for_small_images
+        from rlyard.agents.dreamer.image_size import for_images
         from rlyard.agents.dreamer.training import DreamerTrainer
 
-        env, folder = job.training_env, job.checkpoints
-        config = for_small_images(config, env.context)
+        task, folder = job.simulator, job.checkpoints
+        if config.environments > 1 and task.has_training_batch:
+            env = job.keep_open(task.make_training_batch(config.environments))
+        else:
+            env = job.training_env
+        config = for_images(config, env.context)
         return DreamerTrainer(env, config, folder, job.any_data, job.seed, job.device, job.log)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,12 +16,23 @@ from rlyard.agents.dreamer.exploration import Explorer
 from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.spaces import Observations, describe_actions
-from rlyard.agents.dreamer.world_model import WorldModel
+from rlyard.agents.dreamer.world_model import Batch, WorldModel
+from rlyard.learning.graphs import GraphedUpdate
 from rlyard.learning.metrics import as_numbers
-from rlyard.system.devices import has_fast_bfloat16, upload
+from rlyard.system.devices import has_fast_bfloat16
 from rlyard.tasks.interface import Context
 
 Arrays = Mapping[str, np.ndarray]
+
+
+class Learners(NamedTuple):
+    """Which behaviours an update trains, beside the world model."""
+
+    task: bool = True
+    explorer: bool = True
+
+
+BOTH = Learners()
 
 
 @contextmanager
@@ -37,6 +48,8 @@ def _without_denormals() -> Iterator[None]:
 class Agent(nn.Module):
     """Holds the world model and the behaviours that are learned in it, and updates them."""
 
+    reward_unit: Tensor
+
     def __init__(self, config: DreamerConfig, context: Context, device: torch.device) -> None:
         super().__init__()
         self.config = config
@@ -50,6 +63,14 @@ class Agent(nn.Module):
         self.mixed_precision = config.precision == 16 and has_fast_bfloat16(device)
         held = (value for module in self.modules() for value in vars(module).values())
         self._optimizers = [each for each in held if isinstance(each, Optimizer)]
+        # The size of a task's rewards, if they are small. All that is learned is in this unit.
+        unit = torch.ones((), device=device)
+        self.register_buffer("reward_unit", unit, persistent=config.value_norm)
+        # The CPU chooses among several priors, and counts the steps of some optimisers. A CUDA
+        # graph would repeat neither.
+        parts = self.optimizers().values()
+        may_record = config.rssm.ensemble == 1 and all(each.is_fused for each in self._optimizers)
+        self._graphed = GraphedUpdate(self._learn, parts, device, may_record)
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
         """Return the optimisers by name and type, so a new type ignores a checkpoint's state."""
@@ -61,11 +82,18 @@ class Agent(nn.Module):
             for part in value.parts
         }
 
-    def set_progress(self, done: float) -> None:
-        """Set the learning rates for this share of training."""
-        share = 1 - (1 - self.config.final_lr_share) * min(max(2 * done - 1, 0), 1)
+    def set_progress(self, done: float, task_updates: int = 0) -> None:
+        """Set the learning rates and the entropy bonus for this share of training.
+
+        The task's actor has had `task_updates`. It starts slowly, while its critic is still wrong.
+        """
+        config, actor = self.config, self.behaviour.actor_optimizer
+        share = 1 - (1 - config.final_lr_share) * min(max(2 * done - 1, 0), 1)
+        warmth = min((task_updates + 1) / max(config.actor_warmup, 1), 1) ** 2
         for optimizer in self._optimizers:
-            optimizer.scale_rate(share)
+            optimizer.scale_rate(share * warmth if optimizer is actor else share)
+        boost = config.actor_ent_start ** max(1 - 2 * done, 0)
+        self.behaviour.entropy_bonus.fill_(boost * config.actor_ent)
 
     def fit_scales(self, episodes: Sequence[Arrays]) -> None:
         """Standardise vector observations and continuous actions by these episodes."""
@@ -81,51 +109,66 @@ class Agent(nn.Module):
         if not self.model.action_scale.choices:
             self.model.standardise_action.fit(all_of("action", 1))
 
-    def update(self, sequences: Arrays, number: int, exploring: bool = True) -> dict[str, float]:
+    def fit_reward_unit(self, episodes: Sequence[Arrays]) -> None:
+        """Take the mean size of the rewards that are not zero as their unit, if it is below 1."""
+        sizes = np.abs(np.concatenate([each["reward"] for each in episodes]))
+        if sizes.any():
+            self.reward_unit.fill_(min(float(sizes[sizes > 0].mean()), 1.0))
+
+    def update(self, sequences: Arrays, number: int) -> dict[str, float]:
         """Call `learn`, and return its metrics as numbers."""
-        return as_numbers([self.learn(sequences, number, exploring)])[0]
+        return as_numbers([self.learn(sequences, number)])[0]
 
-    def learn(
-        self, sequences: Mapping[str, Any], number: int, exploring: bool = True
-    ) -> dict[str, Tensor]:
-        """Update the world model, and then the behaviours inside it. `number` counts updates.
+    def learn(self, sequences: Arrays, number: int, learners: Learners = BOTH) -> dict[str, Tensor]:
+        """Update the world model, and then the behaviours inside it. `number` counts updates."""
+        metrics = self._graphed({**sequences, "starts": self._starts(sequences)}, learners)
+        self.behaviour.follow_critic(number)
+        if self.explorer and learners.explorer:
+            self.explorer.behaviour.follow_critic(number)
+        return metrics
 
-        `is_first` is an array. The other sequences may be tensors on the device.
-        """
-        model = self.model
-        batch = {key: upload(each, model.device) for key, each in sequences.items()}
+    def _learn(self, batch: Batch, learners: Learners) -> dict[str, Tensor]:
+        model, config = self.model, self.config
+        batch = {**batch, "reward": batch["reward"] / self.reward_unit}
 
         def reward_of(dream: Dream) -> Tensor:
             return model.reward(dream.features[1:])
 
-        precision = torch.autocast(model.device.type, torch.bfloat16, self.mixed_precision)
+        # Cached copies of the weights would outlive an optimiser's step.
+        precision = torch.autocast(
+            model.device.type, torch.bfloat16, self.mixed_precision, cache_enabled=False
+        )
         with precision, _without_denormals():
             loss, observed, metrics = model.loss(batch)
+            if learners.task and (weight := config.loss_scales.replay_critic):
+                on_replay = self.behaviour.replay_loss(model, observed.features, batch)
+                loss, metrics["replay_critic_loss"] = loss + weight * on_replay, on_replay
             metrics |= self.model_optimizer.descend(loss)
-            chosen, replayed = self._starts(sequences["is_first"], model.replayed(batch))
+            chosen, replayed = batch["starts"], model.replayed(batch)
             start = State(*(part.flatten(0, 1)[chosen] for part in observed.states))
             is_terminal = batch["is_terminal"].flatten()[chosen]
-            metrics |= self.behaviour.update(model, start, is_terminal, reward_of, number, replayed)
-            if self.explorer and exploring:
-                starts = start, is_terminal, number, replayed
-                metrics |= self.explorer.update(model, observed, batch, *starts)
+            if replayed is not None:  # The observations that really followed each start.
+                ahead = torch.arange(1, config.imag_horizon + 1, device=chosen.device)[:, None]
+                replayed = replayed.flatten(0, 1)[chosen + replayed.shape[1] * ahead]
+            if learners.task:
+                metrics |= self.behaviour.update(model, start, is_terminal, reward_of, replayed)
+                for name in ("reward_mean", "critic", "critic_target"):
+                    metrics[name] = metrics[name] * self.reward_unit
+            if self.explorer and learners.explorer:
+                metrics |= self.explorer.update(
+                    model, observed, batch, start, is_terminal, replayed
+                )
         return metrics
 
-    def _starts(
-        self, is_first: np.ndarray, replayed: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
-        """Choose the rows of a flattened batch to imagine from.
-
-        Return them, and the replayed observations that follow each.
-        """
-        most, horizon = self.config.imag_starts or None, self.config.imag_horizon
-        device = self.model.device
-        if replayed is None:
-            return upload(torch.randperm(is_first.size)[:most], device), None
-        episodes = is_first.cumsum(0)
-        is_unbroken = (episodes[horizon:] == episodes[:-horizon]).ravel()
-        # If all episodes are shorter than the horizon, the next one has to stand in.
-        places = torch.from_numpy(np.flatnonzero(is_unbroken | ~is_unbroken.any()))
-        chosen = places[torch.randperm(len(places))[:most]]
-        later = chosen + is_first.shape[1] * torch.arange(1, horizon + 1)[:, None]
-        return upload(chosen, device), replayed.flatten(0, 1)[upload(later, device)]
+    def _starts(self, sequences: Arrays) -> Tensor:
+        """Choose the rows of a flattened batch to imagine from. Their number never varies."""
+        is_first, horizon = sequences["is_first"], self.config.imag_horizon
+        allowed = np.ones(is_first.size, bool)
+        if self.model.replayed_features is not None:  # The horizon must stay within the episode.
+            episodes = is_first.cumsum(0)
+            is_unbroken = (episodes[horizon:] == episodes[:-horizon]).ravel()
+            # If all episodes are shorter than the horizon, the next one has to stand in.
+            allowed = is_unbroken | ~is_unbroken.any()
+        places = torch.from_numpy(np.flatnonzero(allowed))
+        count = min(self.config.imag_starts or len(allowed), len(allowed))
+        return places[torch.randperm(len(places))[torch.arange(count) % len(places)]]

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.dreamer.config import RewardNorm
 from rlyard.agents.dreamer.distributions import Categoricals, ClippedNormal, TruncatedNormal, scalar
 from rlyard.agents.dreamer.losses import lambda_returns
 from rlyard.agents.dreamer.networks import head, scalar_head
 from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
-from rlyard.agents.dreamer.world_model import WorldModel
+from rlyard.agents.dreamer.scales import ReturnScale, RewardScale, ValueScale
+from rlyard.agents.dreamer.world_model import Batch, WorldModel
 from rlyard.learning.scaling import masked
 
 ActionDistribution = Categoricals | TruncatedNormal | ClippedNormal
@@ -49,42 +49,11 @@ class Actor(nn.Module):
         return TruncatedNormal(centre.tanh(), deviation)
 
 
-class RewardScale(nn.Module):
-    """Divides rewards by a running mean of their size."""
-
-    size: Tensor
-
-    def __init__(self, config: RewardNorm) -> None:
-        super().__init__()
-        self.config = config
-        self.register_buffer("size", torch.ones(()))
-
-    def forward(self, rewards: Tensor) -> Tensor:
-        self.size.lerp_(rewards.detach().abs().mean(), 1 - self.config.momentum)
-        return rewards * (self.config.scale / (self.size + self.config.eps))
-
-
-class ReturnScale(nn.Module):
-    """DreamerV3's equation 12: the returns' range from the 5th to the 95th percentile, or 1."""
-
-    spread: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("spread", torch.zeros(()))
-
-    def forward(self, returns: Tensor) -> Tensor:
-        ordered, last = returns.detach().flatten().sort().values, returns.numel() - 1
-        self.spread.lerp_(ordered[round(0.95 * last)] - ordered[round(0.05 * last)], 0.01)
-        return self.spread.clamp(min=1)
-
-
 class Dream(NamedTuple):
     """A batch of imagined trajectories."""
 
     features: Tensor  # (horizon + 1, batch, feature)
     actions: Tensor  # (horizon, batch, action): action t is taken in state t
-    policy: ActionDistribution  # The distributions that the actions were drawn from.
 
 
 @contextmanager
@@ -103,15 +72,20 @@ def frozen(module: nn.Module) -> Iterator[None]:
 class Behaviour(nn.Module):
     """An actor and its critic, which learn from trajectories imagined in the world model."""
 
+    entropy_bonus: Tensor  # A tensor, so that a CUDA graph sees it change.
+
     def __init__(self, model: WorldModel) -> None:
         super().__init__()
         config = self.config = model.config
         self.actor = Actor(model)
-        self.critic = scalar_head(model.rssm.feature_size, config.critic, config)
+        size, has_bins = model.rssm.feature_size, not config.value_norm
+        self.critic = scalar_head(size, config.critic, config, has_bins)
         nn.init.zeros_(self.critic[-1].weight)  # type: ignore[arg-type]
         self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.reward_scale = RewardScale(config.reward_norm)
         self.return_scale = ReturnScale() if config.version == 3 else None
+        self.value_scale = ValueScale() if config.value_norm else None
+        self.register_buffer("entropy_bonus", torch.tensor(config.actor_ent), persistent=False)
         self.to(model.device)
         self.actor_optimizer = Optimizer("actor", self.actor, config.actor_opt)
         self.critic_optimizer = Optimizer("critic", self.critic, config.critic_opt)
@@ -121,22 +95,56 @@ class Behaviour(nn.Module):
         # The paper's 1 - rho.
         self.dynamics_share = {"reinforce": 0.0, "dynamics": 1.0}.get(kind, config.actor_grad_mix)
 
-    def dream(self, model: WorldModel, state: State, replayed: Tensor | None = None) -> Dream:
+    def dream(
+        self, model: WorldModel, state: State, replayed: Tensor | None = None
+    ) -> tuple[Dream, ActionDistribution]:
         """Imagine `imag_horizon` steps of the actor from each state.
 
         `replayed` is (horizon, batch, ...): the observations that really came after each state.
+        The distributions that the actions were drawn from are returned too.
         """
         features, actions, policies = [state.features], [], []
         for t in range(self.config.imag_horizon):
             policies.append(self.actor(features[-1].detach()))
-            action = policies[-1].sample()
-            actions.append(action if self.dynamics_share else action.detach())
+            actions.append(policies[-1].sample())
             state = model.imagine(
                 state, actions[-1], None, None if replayed is None else replayed[t]
             )
             features.append(state.features)
         policy = type(policies[0])(*map(torch.stack, zip(*policies, strict=True)))
-        return Dream(torch.stack(features), torch.stack(actions), policy)
+        return Dream(torch.stack(features), torch.stack(actions)), policy
+
+    def _values(self, outputs: Tensor) -> Tensor:
+        """Return the values that a critic's outputs stand for."""
+        values = scalar(outputs).prediction()
+        return self.value_scale(values) if self.value_scale else values
+
+    def _critic_loss(self, outputs: Tensor, features: Tensor, returns: Tensor) -> Tensor:
+        """Return the loss of equation 5 in each state. Version 3 adds a pull to the slow critic."""
+        targets = [returns.detach()]
+        if self.config.version == 3 and self.config.slow_target:
+            targets.append(self._values(self.slow_critic(features.detach())))
+        stacked = torch.stack(targets, -1)
+        if self.value_scale:
+            stacked = self.value_scale.standardised(stacked)
+        return scalar(outputs).loss(stacked)
+
+    def replay_loss(self, model: WorldModel, features: Tensor, batch: Batch) -> Tensor:
+        """Return the critic's loss on real sequences, whose (time, batch) states have `features`.
+
+        Its gradient reaches the world model too, which so learns what matters to the return.
+        """
+        config, outputs = self.config, self.critic(features)
+        with torch.no_grad():
+            has_next = (~batch["is_first"][1:]).float()
+            onward = torch.cat([has_next[1:], torch.zeros_like(has_next[:1])])
+            returns = lambda_returns(
+                self.reward_scale.scaled(model.clipped(batch["reward"][1:])),
+                config.discount * ~batch["is_terminal"][1:],
+                self._values(outputs)[1:],
+                config.discount_lambda * onward,
+            )
+        return (has_next * self._critic_loss(outputs[:-1], features[:-1], returns)).mean()
 
     def update(
         self,
@@ -144,54 +152,52 @@ class Behaviour(nn.Module):
         start: State,
         is_terminal: Tensor,
         reward_of: Callable[[Dream], Tensor],
-        number: int,
         replayed: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """Update the actor and the critic on trajectories imagined from the (batch,) states.
 
-        `reward_of` gives a reward for each imagined action, and `number` counts the updates.
+        `reward_of` gives a reward for each imagined action. Any gradient that the critic holds
+        from `replay_loss` counts too.
         """
-        config = self.config
-        with frozen(model):
-            dream = self.dream(model, start, replayed)
+        config, through_the_model = self.config, self.dynamics_share > 0
+        with torch.set_grad_enabled(through_the_model), frozen(model):
+            dream, policy = self.dream(model, start, replayed)
             rewards = reward_of(dream)
             discounts = config.discount * model.goes_on(dream.features[1:])
-        # Version 2 bootstraps from the slow critic. Version 3 only keeps the critic near it.
-        with frozen(self.critic):
-            critic = self.slow_critic if config.version == 2 else self.critic
-            values = scalar(critic(dream.features)).prediction()
-        returns = lambda_returns(
-            self.reward_scale(rewards), discounts, values[1:], config.discount_lambda
-        )
+        visited, outputs = dream.features[:-1].detach(), self.critic(dream.features)
+        with torch.set_grad_enabled(through_the_model):
+            # Version 2 bootstraps from the slow critic. Version 3 only keeps the critic near it.
+            is_slow = config.version == 2
+            values = self._values(self.slow_critic(dream.features) if is_slow else outputs)
+            returns = lambda_returns(
+                self.reward_scale(rewards), discounts, values[1:], config.discount_lambda
+            )
+        estimates = (self._values(outputs) if is_slow else values)[:-1].detach()
         # A step counts as much as the episode is likely to have lasted until it.
         weights = torch.cat([(~is_terminal)[None].float(), discounts[:-1].detach()]).cumprod(0)
+        critic_loss = (weights * self._critic_loss(outputs[:-1], visited, returns)).mean()
 
-        visited, targets = dream.features[:-1].detach(), returns.detach()
-        predicted = scalar(self.critic(visited))
-        if config.version == 2:
-            estimates = predicted.prediction().detach()
-        else:
-            estimates = values[:-1].detach()
-            targets = torch.stack([targets, scalar(self.slow_critic(visited)).prediction()], -1)
-        critic_loss = (weights * predicted.loss(targets)).mean()  # Equation 5
-
-        entropy = dream.policy.entropy()
+        if not through_the_model:
+            policy = self.actor(visited)  # One pass over all steps is quicker than one for each.
+        entropy = policy.entropy()
         # A later state's return credits the actions before it with their gains but not their
         # costs, which teaches a battery to hoard. The first state's return has both.
         counted = returns if config.actor_returns == "all" else returns[:1]
         scale = self.return_scale(returns) if self.return_scale else 1.0
-        objective = self.dynamics_share * counted / scale + config.actor_ent * entropy  # Equation 6
+        objective = self.dynamics_share * counted / scale + self.entropy_bonus * entropy  # Eq. 6
         if self.dynamics_share < 1:
             advantages = (returns - (values[:-1] if config.slow_baseline else estimates)).detach()
-            reinforce = dream.policy.log_prob(dream.actions.detach()) * advantages / scale
+            reinforce = policy.log_prob(dream.actions.detach()) * advantages / scale
             objective = objective + (1 - self.dynamics_share) * reinforce
+        actor_loss = -(weights * objective).mean()
 
-        metrics = self.actor_optimizer.descend(-(weights * objective).mean())
-        metrics |= self.critic_optimizer.descend(critic_loss)
-        if not config.slow_target:
-            self._follow_critic(1.0)
-        elif number % config.slow_target_update == 0:
-            self._follow_critic(config.slow_target_fraction)
+        self.actor_optimizer.clear()
+        self.actor_optimizer.add_gradient(actor_loss, keep_graph=through_the_model)
+        self.critic_optimizer.add_gradient(critic_loss)
+        metrics = self.actor_optimizer.step(actor_loss) | self.critic_optimizer.step(critic_loss)
+        self.critic_optimizer.clear()
+        if self.value_scale:
+            self.value_scale.follow(returns, self.critic[-1], self.slow_critic[-1])
         return metrics | {
             "actor_ent": entropy.mean(),
             "reward_mean": rewards.mean(),
@@ -200,6 +206,10 @@ class Behaviour(nn.Module):
         }
 
     @torch.no_grad()
-    def _follow_critic(self, share: float) -> None:
-        for slow, own in zip(self.slow_critic.parameters(), self.critic.parameters(), strict=True):
-            slow.lerp_(own, share)
+    def follow_critic(self, number: int) -> None:
+        """Move the slow critic towards the critic, if that is due after this many updates."""
+        config = self.config
+        if config.slow_target and number % config.slow_target_update:
+            return
+        slow, own = (list(each.parameters()) for each in (self.slow_critic, self.critic))
+        torch._foreach_lerp_(slow, own, config.slow_target_fraction if config.slow_target else 1.0)

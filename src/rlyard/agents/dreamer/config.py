@@ -38,6 +38,7 @@ class RSSMConfig(Layers):
     discrete: int = Field(default=32, ge=0)  # Classes of each latent variable. 0: Gaussian latents.
     std_act: Literal["softplus", "sigmoid", "sigmoid2"] = "sigmoid2"
     min_std: float = Field(default=0.1, gt=0)
+    absolute: bool = False  # True: the posterior reads the observation alone, and not the past.
 
 
 class EncoderConfig(Layers):
@@ -61,6 +62,11 @@ class RegressionHead(Head):
     dist: Literal["mse"] = "mse"
 
 
+class RewardHead(RegressionHead):
+    # `deterministic` predicts a reward from the last state and action, before the latent is drawn.
+    reads: Literal["state", "deterministic"] = "state"
+
+
 class BinaryHead(Head):
     dist: Literal["binary"] = "binary"
 
@@ -76,6 +82,8 @@ class LossScales(Settings):
     reward: float = Field(default=1.0, ge=0)
     discount: float = Field(default=1.0, ge=0)
     proprio: float = Field(default=1.0, ge=0)  # For the observation of that name.
+    vector: float = Field(default=1.0, ge=0)  # For every observation that is not an image.
+    replay_critic: float = Field(default=0.0, ge=0)  # For the critic's loss on real sequences.
 
 
 class KLConfig(Settings):
@@ -109,6 +117,8 @@ class ReplayConfig(Settings):
     piece: int = Field(default=1000, ge=1)  # Longer episodes are stored in pieces of this length.
     online_share: float = Field(default=0.0, ge=0, le=1)  # Minimum share of online episodes.
     by_length: bool = False  # Draw each step equally often, and not each episode.
+    # With `by_length`, this share of the sequences is drawn from the newest tenth of the steps.
+    recent_share: float = Field(default=0.0, ge=0, le=1)
 
 
 class BatchShape(Settings):
@@ -133,6 +143,7 @@ class DreamerConfig(Settings):
     # The loop. A step is one decision in one stream.
     steps: int = Field(default=100_000_000, ge=0)  # Online, the random ones included.
     prefill: int = Field(default=10_000, ge=0)
+    environments: int = Field(default=1, ge=1)  # Copies that are played side by side.
     pretrain: int = Field(default=1, ge=0)
     train_every: int = Field(default=5, ge=0)  # For each `…_every`, 0 is never.
     train_steps: int = Field(default=1, ge=0)
@@ -153,6 +164,7 @@ class DreamerConfig(Settings):
 
     # What the networks are given.
     render_size: tuple[Count, Count] = (64, 64)
+    shrink_images: bool = False  # True: small images get 16 by 16, and not `render_size`.
     observations: tuple[str, ...] | None = Field(default=None, min_length=1)  # None: all.
     # The observations that actions change. Imagination replays the others. None: all.
     predicted: tuple[str, ...] | None = Field(default=None, min_length=1)
@@ -163,7 +175,7 @@ class DreamerConfig(Settings):
     rssm: RSSMConfig = RSSMConfig()
     encoder: EncoderConfig = EncoderConfig()
     decoder: DecoderConfig = DecoderConfig()
-    reward_head: RegressionHead = RegressionHead()
+    reward_head: RewardHead = RewardHead()
     discount_head: BinaryHead = BinaryHead()
     bins: int = Field(default=255, ge=3)  # Of version 3's rewards and values.
     pred_discount: bool = True
@@ -187,6 +199,10 @@ class DreamerConfig(Settings):
     actor_grad_mix: float = Field(default=0.1, ge=0, le=1)  # The dynamics' share in `both`.
     actor_returns: Literal["all", "first"] = "all"  # The returns that the actor maximises.
     actor_ent: float = Field(default=2e-3, ge=0)
+    # The entropy bonus starts at this multiple of `actor_ent`, and is down to it by half-way.
+    actor_ent_start: float = Field(default=1.0, ge=1)
+    actor_warmup: int = Field(default=0, ge=0)  # Updates until the actor learns at its full rate.
+    value_norm: bool = False  # True: the critic predicts one standardised number, and not bins.
     slow_target: bool = True
     slow_target_update: int = Field(default=100, ge=1)
     slow_target_fraction: float = Field(default=1.0, gt=0, le=1)
@@ -198,6 +214,8 @@ class DreamerConfig(Settings):
     # Exploration.
     expl_behavior: Literal["greedy", "random", "Random", "Plan2Explore", "ModelLoss"] = "greedy"
     expl_until: int = Field(default=0, ge=0)  # 0: for ever.
+    # Explore only until the replay holds this many steps that show what to do. 0: `expl_until`.
+    expl_until_found: int = Field(default=0, ge=0)
     expl_noise: float = Field(default=0.0, ge=0)
     expl_intr_scale: float = 1.0
     expl_extr_scale: float = 0.0

@@ -16,6 +16,7 @@ _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 UNIFORM_SHARE = 0.01  # DreamerV3's unimix.
 _LAST_BIN = 20.0  # In symlog units, on either side of zero.
 _LEAST_LOGIT_LEAD = 0.05  # Far above what rounding puts between bins that were never a target.
+_NO_CHANCE = 1e9  # A logit that is this much lower has a probability of exactly zero.
 
 
 def symlog(values: Tensor) -> Tensor:
@@ -170,7 +171,9 @@ class UnitNormal(NamedTuple):
         return self.outputs[..., 0]
 
     def loss(self, targets: Tensor) -> Tensor:
-        return 0.5 * (self.prediction() - targets).square()
+        """Return half the squared error. Targets may have one axis more, which is summed over."""
+        errors = self.outputs - targets.reshape(*self.outputs.shape[:-1], -1)
+        return 0.5 * errors.square().sum(-1)
 
 
 class TwoHot(NamedTuple):
@@ -189,16 +192,6 @@ class TwoHot(NamedTuple):
         places = torch.arange(last + 1, device=self.logits.device) - last / 2
         return symexp(places * (2 * _LAST_BIN / last))
 
-    def mean(self) -> Tensor:
-        """Return the expected value.
-
-        Each negative bin is set against its positive twin before the sum. The outer bins are worth
-        485 million, so a plain sum's rounding error would be larger than most rewards.
-        """
-        chances, half = self.logits.softmax(-1), self.logits.shape[-1] // 2
-        balance = chances[..., -half:] - chances[..., :half].flip(-1)
-        return (balance * self.bins[-half:]).sum(-1)
-
     def prediction(self) -> Tensor:
         """Return the mean over the bins that the network has learned to expect.
 
@@ -208,10 +201,11 @@ class TwoHot(NamedTuple):
         outermost. The middle always counts, so that a new network predicts zero.
         """
         logits, count = self.logits, self.logits.shape[-1]
-        with torch.no_grad():
-            unused = logits < torch.minimum(logits[..., :1], logits[..., -1:]) + _LEAST_LOGIT_LEAD
-            unused[..., (count - 1) // 2 : count // 2 + 1] = False
-        return TwoHot(logits.masked_fill(unused, -math.inf)).mean()
+        with torch.no_grad():  # In floats, since a CPU compares and masks slowly.
+            floor = torch.minimum(logits[..., :1], logits[..., -1:]) + _LEAST_LOGIT_LEAD
+            unused = logits.clone().lt_(floor)
+            unused[..., (count - 1) // 2 : count // 2 + 1].zero_()
+        return (logits.sub(unused, alpha=_NO_CHANCE).softmax(-1) * self.bins).sum(-1)
 
     def loss(self, targets: Tensor) -> Tensor:
         """Return the cross-entropy to the two bins around each target, weighted to average to it.
@@ -223,7 +217,8 @@ class TwoHot(NamedTuple):
         above = torch.bucketize(targets, bins).clamp(1, len(bins) - 1)
         below = above - 1
         share_above = ((targets - bins[below]) / (bins[above] - bins[below])).clamp(0, 1)
-        return -logs.gather(-1, below).lerp(logs.gather(-1, above), share_above).sum(-1)
+        shares = torch.cat([1 - share_above, share_above], -1)
+        return -(logs.gather(-1, torch.cat([below, above], -1)) * shares).sum(-1)
 
 
 def scalar(outputs: Tensor) -> UnitNormal | TwoHot:

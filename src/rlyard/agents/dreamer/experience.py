@@ -113,6 +113,7 @@ class Recorder(Collector):
 
     def _record(self, streams: np.ndarray, actions: np.ndarray, step: Step) -> None:
         raw: Any = step.observations
+        self.last_actions = actions
         self.observations = self._model.observations.prepare(raw)
         row = self.observations | {
             "action": actions,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.dreamer.behaviour import Behaviour, Dream, RewardScale, frozen
+from rlyard.agents.dreamer.behaviour import Behaviour, Dream, frozen
 from rlyard.agents.dreamer.networks import head
 from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
+from rlyard.agents.dreamer.scales import RewardScale
 from rlyard.agents.dreamer.world_model import Batch, Observed, WorldModel
 
 
@@ -90,7 +91,6 @@ class Explorer(nn.Module):
         batch: Batch,
         start: State,
         is_terminal: Tensor,
-        number: int,
         replayed: Tensor | None = None,
     ) -> dict[str, Tensor]:
         config = self.config
@@ -104,5 +104,5 @@ class Explorer(nn.Module):
             return rewards
 
         metrics = self.optimizer.descend(self.novelty.loss(observed, batch))
-        metrics |= self.behaviour.update(model, start, is_terminal, reward_of, number, replayed)
+        metrics |= self.behaviour.update(model, start, is_terminal, reward_of, replayed)
         return {f"expl_{name}": value for name, value in metrics.items()}

@@ -13,7 +13,9 @@ from rlyard.agents.dreamer.distributions import Categoricals, Gaussians
 Latent = TypeVar("Latent", Categoricals, Gaussians)
 
 
-def lambda_returns(rewards: Tensor, discounts: Tensor, values: Tensor, mix: float) -> Tensor:
+def lambda_returns(
+    rewards: Tensor, discounts: Tensor, values: Tensor, mix: float | Tensor
+) -> Tensor:
     """Return the λ-returns of equation 4, with `mix` as λ. All tensors are (time, ...).
 
     Entry t of each input belongs to the state that action t leads to, and entry t of the result

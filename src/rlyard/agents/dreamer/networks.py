@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig, Head, Layers
 from rlyard.learning import networks
@@ -61,9 +62,11 @@ def head(inputs: int, config: Head, outputs: int) -> nn.Sequential:
     return mlp(inputs, [config.units] * config.layers, config, outputs)
 
 
-def scalar_head(inputs: int, config: Head, agent: DreamerConfig) -> nn.Sequential:
+def scalar_head(
+    inputs: int, config: Head, agent: DreamerConfig, has_bins: bool = True
+) -> nn.Sequential:
     """Build the head for a reward or a value. Version 3's has bins, and first predicts zero."""
-    layers = head(inputs, config, agent.bins if agent.version == 3 else 1)
+    layers = head(inputs, config, agent.bins if agent.version == 3 and has_bins else 1)
     if agent.version == 3:
         nn.init.zeros_(layers[-1].weight)  # type: ignore[arg-type]
     return layers
@@ -77,8 +80,27 @@ class GRUCell(nn.Module):
         self.gates = nn.Sequential(dense(inputs + size, 3 * size), nn.LayerNorm(3 * size))
 
     def forward(self, inputs: Tensor, state: Tensor) -> Tensor:
-        reset, candidate, update = self.gates(torch.cat([inputs, state], -1)).float().chunk(3, -1)
-        return torch.lerp(state, torch.tanh(reset.sigmoid() * candidate), (update - 1).sigmoid())
+        return _gated(self.gates(torch.cat([inputs, state], -1)), state)
+
+    def run(self, inputs: Tensor, goes_on: Tensor) -> Tensor:
+        """Return the states along (time, batch, ...) inputs, which are all known in advance.
+
+        The state starts at zero, and returns to zero wherever `goes_on` is 0.
+        """
+        linear, norm = self.gates
+        for_inputs, for_state = torch.tensor_split(linear.weight, [inputs.shape[-1]], 1)  # type: ignore[arg-type]
+        first, *later = functional.linear(inputs, for_inputs, linear.bias)  # type: ignore[arg-type]
+        states = [_gated(norm(first), first.new_zeros((), dtype=torch.float32))]
+        for_state = for_state.T
+        for known, kept in zip(later, goes_on[1:], strict=True):
+            state = states[-1] * kept
+            states.append(_gated(norm(torch.addmm(known, state, for_state)), state))
+        return torch.stack(states)
+
+
+def _gated(gates: Tensor, state: Tensor) -> Tensor:
+    reset, candidate, update = gates.float().chunk(3, -1)
+    return torch.lerp(state, torch.tanh(reset.sigmoid() * candidate), (update - 1).sigmoid())
 
 
 class _ChannelNorm(nn.LayerNorm):
@@ -133,7 +155,7 @@ class ConvDecoder(nn.Module):
             self.layers.extend(_after_convolution(before, config))
             self.layers.append(nn.ConvTranspose2d(before, after, kernel, stride=2))
             side = 2 * (side - 1) + kernel
-        if (side, side) != shape[:2]:
+        if side != max(shape[:2]):
             raise UserError(
                 f"decoder.cnn_kernels {list(config.cnn_kernels)} draw images of {side} by {side}, "
                 f"but render_size is {shape[0]} by {shape[1]}. Change one of them."
@@ -141,4 +163,5 @@ class ConvDecoder(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         images = self.layers(features.reshape(-1, features.shape[-1]))
+        images = images[..., : self.shape[0], : self.shape[1]]  # A square was drawn.
         return images.movedim(1, -1).reshape(*features.shape[:-1], *self.shape)

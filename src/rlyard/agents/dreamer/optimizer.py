@@ -22,8 +22,8 @@ class Optimizer:
             "adam": partial(optim.Adam, eps=config.eps, fused=True),
             "nadam": partial(optim.NAdam, eps=config.eps),
             "adamax": partial(optim.Adamax, eps=config.eps),
-            "sgd": optim.SGD,
-            "momentum": partial(optim.SGD, momentum=0.9),
+            "sgd": partial(optim.SGD, fused=True),
+            "momentum": partial(optim.SGD, momentum=0.9, fused=True),
         }
         if config.opt == "muon":
             wide, thin = split_for_muon(self._parameters)
@@ -31,17 +31,30 @@ class Optimizer:
         else:
             self.parts = [kinds[config.opt](self._parameters, lr=config.lr)]
         self.torch = self.parts[0]
+        self.is_fused = bool(self.torch.defaults.get("fused"))
         self.scale_rate(1)
 
     def scale_rate(self, share: float) -> None:
         for part in self.parts:
             part.param_groups[0]["lr"] = share * self._config.lr
 
-    def descend(self, loss: Tensor) -> dict[str, Tensor]:
+    def clear(self) -> None:
         for parameter in self._parameters:
             parameter.grad = None
+
+    def descend(self, loss: Tensor) -> dict[str, Tensor]:
+        self.clear()
         with torch.autocast(loss.device.type, enabled=False):
             loss.backward()
+        return self.step(loss)
+
+    def add_gradient(self, loss: Tensor, keep_graph: bool = False) -> None:
+        """Add the loss's gradient to this network's, and leave every other network's alone."""
+        with torch.autocast(loss.device.type, enabled=False):
+            loss.backward(inputs=self._parameters, retain_graph=keep_graph)
+
+    def step(self, loss: Tensor) -> dict[str, Tensor]:
+        """Follow the gradient that the weights hold, and return it and the loss as metrics."""
         limit = self._config.clip or math.inf
         norm = nn.utils.clip_grad_norm_(self._parameters, limit, foreach=True)
         with torch.no_grad():
@@ -49,6 +62,4 @@ class Optimizer:
                 parameter.mul_(1 - self._config.wd)
         for part in self.parts:
             part.step()
-        # Mixed precision keeps its own copies of the weights, which are now out of date.
-        torch.clear_autocast_cache()
         return {f"{self.name}_loss": loss, f"{self.name}_grad_norm": norm}

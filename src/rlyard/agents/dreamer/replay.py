@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from rlyard.agents.dreamer.config import BatchShape, ReplayConfig
-from rlyard.system.devices import upload
 from rlyard.system.errors import DamagedFileError, UserError
 from rlyard.system.files import atomic_file, read_versioned, write_json
 
 FORMAT_VERSION = 1
+_NOT_RECENT = 0.9  # The share of the replay's steps that come before the recent ones.
 _STAMP, _FILE = "replay.json", re.compile(r"episode-(\d+)\.npz")
 
 # Each array has a row for the first observation, and then one a step. A row holds the action and
@@ -52,8 +50,7 @@ class Replay:
         self.episodes = [self._read(number) for number in range(self._first, end)]
         self.steps = sum(map(steps_in, self.episodes))
         self._has_unseen_ends = any(map(_ends_unseen, self.episodes))
-        self._most_steps: int | None = None  # Of any episode. Worked out when it is needed.
-        self._on_device: dict[int, dict[str, Tensor]] = {}  # By each episode's `id`.
+        self._rows = np.array([len(each["reward"]) for each in self.episodes], int)
 
     @classmethod
     def reopen(cls, folder: Path, config: ReplayConfig) -> Replay:
@@ -94,10 +91,9 @@ class Replay:
         self.steps += steps_in(episode)
         self._has_unseen_ends |= _ends_unseen(episode)
         while 0 < self._config.capacity < self.steps and len(self.episodes) > 1:
-            self._on_device.pop(id(self.episodes[0]), None)
             self.steps -= steps_in(self.episodes.pop(0))
             self._first += 1
-        self._most_steps = None
+        self._rows = np.append(self._rows, len(episode["reward"]))[-len(self.episodes) :]
 
     def delete_unused_files(self) -> None:
         """Delete the files of episodes that the replay doesn't hold."""
@@ -118,43 +114,12 @@ class Replay:
         Each part starts with `is_first`, so no state, reward or action leaks from one to the next.
         The episodes numbered `offline` and later get at least `online_share` of the draws.
         """
-        parts = list(self._parts(shape, rng, ongoing, offline))
-        batch = {}
+        draw = self._even_parts if self._config.by_length else self._parts
+        parts, batch = list(draw(shape, rng, ongoing, offline)), {}
         for key in parts[0][0]:
             joined = np.concatenate([episode[key][rows] for episode, rows in parts])
             batch[key] = _by_time(joined, shape).copy()
         return self._marked(batch) | {"is_first": _is_first(parts, shape)}
-
-    def sample_on(
-        self,
-        device: torch.device,
-        shape: BatchShape,
-        rng: np.random.Generator,
-        ongoing: Sequence[Arrays] = (),
-        offline: int = 0,
-    ) -> dict[str, Any]:
-        """Draw as `sample` does, with all but `is_first` on the device.
-
-        A finished episode is copied to a GPU once. Images may not fit there, so only the drawn
-        ones are copied.
-        """
-        if device.type == "cpu":
-            return self.sample(shape, rng, ongoing, offline)
-        parts, unfinished = list(self._parts(shape, rng, ongoing, offline)), {*map(id, ongoing)}
-
-        def on_device(episode: Arrays, key: str, rows: slice) -> Tensor:
-            if id(episode) in unfinished or episode[key].ndim > 2:
-                return upload(episode[key][rows], device)
-            copies = self._on_device.setdefault(id(episode), {})
-            if key not in copies:
-                copies[key] = upload(episode[key], device)
-            return copies[key][rows]
-
-        batch: dict[str, Any] = {"is_first": _is_first(parts, shape)}
-        for key in parts[0][0].keys() - batch.keys():
-            joined = torch.cat([on_device(episode, key, rows) for episode, rows in parts])
-            batch[key] = _by_time(joined, shape).contiguous()
-        return self._marked(batch)
 
     def _marked(self, batch: dict[str, Any]) -> dict[str, Any]:
         """Add `is_unseen` for the rows that have no observation, if the replay has any."""
@@ -171,9 +136,6 @@ class Replay:
         old, new = episodes[:held], episodes[held:]
         favours_new = 0 < len(new) < config.online_share * len(episodes)
         longest = min(config.maxlen or shape.length, shape.length)
-        if self._most_steps is None:
-            self._most_steps = max(map(steps_in, self.episodes), default=0)
-        most_steps = max(self._most_steps, *map(steps_in, ongoing), 0) if config.by_length else 0
         for _ in range(shape.batch):
             row = 0
             while row < shape.length:
@@ -181,9 +143,6 @@ class Replay:
                 if favours_new:
                     pool = new if rng.random() < config.online_share else old
                 episode = pool[rng.integers(len(pool))]
-                # A part is as long as a short episode, which then counts as that many steps.
-                while most_steps and rng.random() * most_steps > max(steps_in(episode), longest):
-                    episode = pool[rng.integers(len(pool))]
                 rows = len(episode["reward"])
                 wanted = int(rng.integers(min(config.minlen, longest), longest + 1))
                 length = min(wanted, rows, shape.length - row)
@@ -192,6 +151,36 @@ class Replay:
                 start = min(int(rng.integers(starts)), rows - length)
                 yield episode, slice(start, start + length)
                 row += length
+
+    def _even_parts(
+        self, shape: BatchShape, rng: np.random.Generator, ongoing: Sequence[Arrays], offline: int
+    ) -> Iterator[tuple[Arrays, slice]]:
+        """Yield parts in which every row is equally likely, at the ends of episodes too.
+
+        A sequence starts at any row. If its episode ends, it goes on from the start of another.
+        """
+        episodes, config = [*self.episodes, *ongoing], self._config
+        rows = np.append(self._rows, [len(each["reward"]) for each in ongoing]).astype(int)
+        ends, held = rows.cumsum(), max(offline - self._first, 0)
+        first_new = ends[held - 1] if held else 0
+        favours_new = 0 < ends[-1] - first_new < config.online_share * ends[-1]
+        pools = np.tile([0, len(episodes)], (shape.batch, 1))  # The episodes for each sequence.
+        if favours_new:
+            is_new = rng.random(shape.batch) < config.online_share
+            pools[is_new, 0] = pools[~is_new, 1] = held
+        if config.recent_share:
+            first_recent = max(ends.searchsorted(_NOT_RECENT * ends[-1]), held * (held < len(rows)))
+            pools[rng.random(shape.batch) < config.recent_share] = first_recent, len(episodes)
+        places = rng.integers(*np.append(0, ends)[pools].T)
+        numbers = ends.searchsorted(places, "right")
+        starts = places - (ends - rows)[numbers]
+        for number, start, pool in zip(numbers.tolist(), starts.tolist(), pools, strict=True):
+            missing = shape.length
+            while missing:
+                length = min(int(rows[number]) - start, missing)
+                yield episodes[number], slice(start, start + length)
+                if missing := missing - length:
+                    number, start = int(rng.integers(*pool)), 0
 
 
 def _by_time(joined: Any, shape: BatchShape) -> Any:

@@ -54,7 +54,8 @@ class RSSM(nn.Module):
         self.priors = nn.ModuleList(
             mlp(deterministic_size, hidden, config, outputs) for _ in range(config.ensemble)
         )
-        self.representation = mlp(deterministic_size + embedding_size, hidden, config, outputs)
+        read = embedding_size if config.absolute else deterministic_size + embedding_size
+        self.representation = mlp(read, hidden, config, outputs)
 
     def initial(self, batch: int, device: torch.device) -> State:
         sizes = (self.deterministic_size, self.stochastic_size)
@@ -82,7 +83,8 @@ class RSSM(nn.Module):
 
     def posterior(self, deterministic: Tensor, embedding: Tensor) -> Any:
         """Return the latent's distribution after the observation: the representation model."""
-        return self._latent(self.representation(torch.cat([deterministic, embedding], -1)))
+        read = embedding if self.config.absolute else torch.cat([deterministic, embedding], -1)
+        return self._latent(self.representation(read))
 
     def _latent(self, outputs: Tensor) -> Categoricals | Gaussians:
         config = self.config
@@ -107,8 +109,10 @@ class RSSM(nn.Module):
 
         Action t is the one that led to observation t. At a first step the past is forgotten.
         """
-        state = self.initial(embeddings.shape[1], embeddings.device)
         goes_on = (~is_first)[..., None].float()
+        if self.config.absolute and replayed is None:
+            return self._observe_at_once(embeddings, actions, goes_on, generator)
+        state = self.initial(embeddings.shape[1], embeddings.device)
         # Skipping the steps with no restart saves a CPU some work, but would make a GPU wait.
         restarts = is_first.any(1).tolist() if is_first.is_cpu else [True] * len(is_first)
         states, posteriors = [], []
@@ -119,6 +123,16 @@ class RSSM(nn.Module):
             posteriors.append(self.posterior(deterministic, embedding))
             states.append(state := State(deterministic, posteriors[-1].sample(generator)))
         return stack(states), type(posteriors[0])(*map(torch.stack, zip(*posteriors, strict=True)))
+
+    def _observe_at_once(
+        self, embeddings: Tensor, actions: Tensor, goes_on: Tensor, generator: Generator | None
+    ) -> tuple[State, Any]:
+        """Observe with posteriors that ignore the past, so that only the cell goes step by step."""
+        posteriors = self._latent(self.representation(embeddings))
+        stochastic = posteriors.sample(generator)
+        before = torch.cat([torch.zeros_like(stochastic[:1]), stochastic[:-1]])
+        inputs = self.before_cell(torch.cat([before, actions], -1) * goes_on)
+        return State(self.cell.run(inputs, goes_on), stochastic), posteriors
 
     def imagine(
         self,

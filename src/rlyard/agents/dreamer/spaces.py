@@ -14,16 +14,14 @@ from PIL import Image
 from pydantic import Field
 
 from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig
-from rlyard.agents.dreamer.named_settings import NAMED_SETTINGS
 from rlyard.learning.scaling import Actions, Columns
 from rlyard.learning.spaces import check_bounded
 from rlyard.system.errors import UnsupportedSpaceError, UserError, suggestion
-from rlyard.system.settings import Settings, merged
+from rlyard.system.settings import Settings
 from rlyard.tasks.interface import Context, Part
 
 # What the replay holds beside the observations.
 STEP_KEYS = ("action", "reward", "is_first", "is_last", "is_terminal", "is_unseen")
-_SMALL_SIDE = 32
 
 
 def _is_image(space: Space) -> bool:
@@ -68,22 +66,9 @@ def _key_of(part: Part) -> str:
     return f"observed_{name}" if name in STEP_KEYS else name
 
 
-def for_small_images(config: DreamerConfig, context: Context) -> DreamerConfig:
-    """Return settings with a smaller `render_size` if the images are small, to save time.
-
-    That is for images of up to 32 pixels a side in version 2, and of up to 64 in version 3.
-    """
-    shapes = [part.shape for part in context.observation_parts if part.is_image]
-    if config.version == 3 and _is_image(context.observation_space):
-        shapes = [context.observation_space.shape or ()]
-    largest = _SMALL_SIDE if config.version == 2 else 2 * _SMALL_SIDE
-    is_unchanged = config.setting == "small" and config.render_size == DreamerConfig().render_size
-    if not (shapes and max(max(shape[:2]) for shape in shapes) <= largest and is_unchanged):
-        return config
-    small = {key: NAMED_SETTINGS["small_pixels"][key] for key in ("encoder", "decoder")}
-    kernels = {key: {"cnn_kernels": own["cnn_kernels"]} for key, own in small.items()}
-    changes = kernels | {"render_size": NAMED_SETTINGS["small_pixels"]["render_size"]}
-    return DreamerConfig.parse(merged(config.model_dump(), changes), "Dreamer's settings")
+def image_shapes(context: Context) -> list[tuple[int, ...]]:
+    """Return the shape of each image that an environment gives."""
+    return [space.shape or () for space in _by_key(_space_of(context)).values() if _is_image(space)]
 
 
 def _wants(network: EncoderConfig, key: str, image: bool) -> bool:

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from rlyard.agents.dreamer import open_loop
-from rlyard.agents.dreamer.agent import Agent
+from rlyard.agents.dreamer.agent import Agent, Learners
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.episode_log import EpisodeLog
 from rlyard.agents.dreamer.experience import Recorder, Tally, fits, from_recording
@@ -22,6 +22,7 @@ from rlyard.agents.dreamer.policy import DreamerPolicy, perceive, play_at_most, 
 from rlyard.agents.dreamer.replay import Arrays, Replay
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.schedule import Schedule
+from rlyard.agents.dreamer.search import Search
 from rlyard.agents.dreamer.world_model import WorldModel
 from rlyard.data.episodes import Dataset
 from rlyard.learning import trainer
@@ -73,6 +74,7 @@ class Progress(trainer.Progress):
     learning: bool = False
     longest_episode: int = 0
     film_next: bool = True
+    task_updates: int = 0  # The updates that have trained the task's actor and critic.
 
 
 class DreamerTrainer(Trainer):
@@ -120,6 +122,7 @@ class DreamerTrainer(Trainer):
         model = cast(WorldModel, self._acting[0])
         self.recorder = Recorder(env, model, seed, self._store, self._log_episode)
         self.progress, self.schedule = Progress(), Schedule()
+        self.search = Search() if config.expl_until_found else None
         pretraining = config.pretrain * config.train_every / max(config.train_steps, 1)
         self._total_work = config.steps + pretraining
         self.total = int(self._total_work)
@@ -132,7 +135,19 @@ class DreamerTrainer(Trainer):
 
     @property
     def exploring(self) -> bool:
+        """Return whether `expl_behavior` plays the episode under way."""
+        searches = not self.search or self.search.explorer_plays(self.recorder.tally.resets)
+        return searches and self._may_explore
+
+    @property
+    def _may_explore(self) -> bool:
         return not self.config.expl_until or self.steps < self.config.expl_until
+
+    @property
+    def _learners(self) -> Learners:
+        if self.search and self._may_explore:
+            return self.search.learners
+        return Learners(explorer=self._may_explore)
 
     @property
     def finished(self) -> bool:
@@ -173,11 +188,11 @@ class DreamerTrainer(Trainer):
         if may_learn and (self.replay.episodes or self.recorder.ongoing()):
             self._start_learning()
         elif progress.learning and schedule.wants_update(config):
-            if config.final_lr_share < 1:
-                self.agent.set_progress(schedule.work / max(self._total_work, 1))
+            self.agent.set_progress(schedule.work / max(self._total_work, 1), progress.task_updates)
             schedule.count_update(config)
-            sequences = self.replay.sample_on(self.agent.model.device, *self._sampling(self.rng))
-            metrics = self.agent.learn(sequences, schedule.updates, self.exploring)
+            progress.task_updates += self._learners.task
+            sequences = self.replay.sample(*self._sampling(self.rng))
+            metrics = self.agent.learn(sequences, schedule.updates, self._learners)
             self._acting_is_stale = True
         else:
             earning, before = filled and progress.learning, self.steps
@@ -185,11 +200,19 @@ class DreamerTrainer(Trainer):
             self._act(randomly=explores_randomly or not earning)
             schedule.count_steps(self.steps - before, earning, config)
             self._count_env_steps()
+            if self.search and self.search.is_due(self.steps):
+                self._look_for_findings()
         if not schedule.owed:  # The position waits for owed updates, so checkpoints follow them.
             self.position = int(schedule.work)
             if self._evaluates_itself and self.recorder.between_episodes:
                 self._evaluate_if_due()
         return metrics
+
+    def _look_for_findings(self) -> None:
+        if self.search:
+            self.search.look(
+                [*self.replay.episodes, *self.recorder.ongoing()], self.steps, self.config
+            )
 
     def _adopt_episodes(self) -> None:
         """Start new networks on the replay of an earlier run, whose checkpoint is gone."""
@@ -220,6 +243,9 @@ class DreamerTrainer(Trainer):
         self.recorder.cut()
         if self.config.standardise:
             self.agent.fit_scales(self.replay.episodes)
+        if self.config.value_norm:
+            self.agent.fit_reward_unit(self.replay.episodes)
+        self._look_for_findings()
         ends = any(episode["is_terminal"][-1] for episode in self.replay.episodes)
         if ends and not self.config.pred_discount:
             logger.warning("Episodes end here, but with pred_discount false the agent can't know.")
@@ -233,12 +259,8 @@ class DreamerTrainer(Trainer):
             self._memory, self.progress.film_next = None, False
         actor, mask = actors[-1 if self.exploring else 0], self.env.context.action_mask()
         if randomly:
-            shape = (self.env.context.batch_size, model.action_scale.size)
-            draws = stream(self._seed, "random actions", self.steps).uniform(-1, 1, shape)
-            draws = draws if mask is None else np.where(mask, draws, -2)
-            actions = draws == draws.max(1, keepdims=True) if actor.discrete else draws
             self._memory = None
-            recorder.step(actions.astype(np.float32))
+            recorder.step(self._random_actions(actor.discrete, mask))
             return
         if self._acting_is_stale:
             refresh(self._acting, self._learning)
@@ -252,6 +274,15 @@ class DreamerTrainer(Trainer):
         if not np.isfinite(actions := action.cpu().numpy()).all():
             raise diverged(self.describe_position())
         recorder.step(actions)
+
+    def _random_actions(self, discrete: bool, mask: np.ndarray | None) -> np.ndarray:
+        rng, last = stream(self._seed, "random actions", self.steps), self.recorder.last_actions
+        draws = rng.uniform(-1, 1, last.shape)
+        if self.search:
+            holds = self.search.holds(len(last), not self.recorder.length, rng)[:, None]
+            draws = np.where(holds, draws + 2 * last if discrete else last, draws)
+        draws = draws if mask is None else np.where(mask, draws, -2)
+        return (draws == draws.max(1, keepdims=True) if discrete else draws).astype(np.float32)
 
     def _sampling(self, rng: np.random.Generator) -> tuple[Any, ...]:
         """Return the arguments for the replay's `sample`."""
@@ -307,6 +338,7 @@ class DreamerTrainer(Trainer):
         notes = {
             "progress": asdict(self.progress),
             "schedule": asdict(self.schedule),
+            "search": asdict(self.search or Search()),
             "recorder": recorder,
             "replay": self.replay.span,
             "sampler": self.rng.bit_generator.state,
@@ -316,6 +348,7 @@ class DreamerTrainer(Trainer):
     def restore(self, state: trainer.State) -> None:
         (notes, tensors), device = state, self._acting[0].device
         self.progress, self.schedule = Progress(**notes["progress"]), Schedule(**notes["schedule"])
+        self.search = self.search and Search(**notes.get("search", {}))
         self.rng.bit_generator.state, self.position = notes["sampler"], int(self.schedule.work)
         self.replay = Replay(self.folder / EPISODES, self.config.replay, notes["replay"])
         self.recorder.restore(notes["recorder"], tensors["actions"].numpy())

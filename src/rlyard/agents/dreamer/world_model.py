@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rlyard.agents.dreamer.config import DreamerConfig
-from rlyard.agents.dreamer.distributions import scalar, symlog
+from rlyard.agents.dreamer.distributions import TwoHot, UnitNormal, scalar, symlog
 from rlyard.agents.dreamer.losses import balanced_kl
 from rlyard.agents.dreamer.networks import ConvDecoder, ConvEncoder, head, mlp, scalar_head
 from rlyard.agents.dreamer.rssm import RSSM, State
@@ -30,6 +30,7 @@ class Observed(NamedTuple):
     states: State  # (time, batch, ...)
     embeddings: Tensor
     kl: Tensor
+    features: Tensor  # The states' features. Only these pass gradients back to the model.
 
 
 class WorldModel(nn.Module):
@@ -73,7 +74,9 @@ class WorldModel(nn.Module):
             self.decoders.append(mlp(size, decoder.mlp_layers, decoder, vector_size))
         if channels:
             self.decoders.append(ConvDecoder(size, (*config.render_size, channels), decoder))
-        self.reward_head = scalar_head(size, config.reward_head, config)
+        reads_all = config.reward_head.reads == "state"
+        self._reward_inputs = size if reads_all else self.rssm.deterministic_size
+        self.reward_head = scalar_head(self._reward_inputs, config.reward_head, config)
         self.discount_head = head(size, config.discount_head, 1) if config.pred_discount else None
 
     @property
@@ -109,7 +112,15 @@ class WorldModel(nn.Module):
         return decoded
 
     def reward(self, features: Tensor) -> Tensor:
-        return scalar(self.reward_head(features)).prediction()
+        return self._rewards(features).prediction()
+
+    def _rewards(self, features: Tensor) -> UnitNormal | TwoHot:
+        if self._reward_inputs < features.shape[-1]:
+            features = features[..., : self._reward_inputs].contiguous()
+        return scalar(self.reward_head(features))
+
+    def clipped(self, rewards: Tensor) -> Tensor:
+        return _CLIPS[self.config.clip_rewards](rewards)
 
     def goes_on(self, features: Tensor) -> Tensor:
         """Return the probability that the episode has not ended in this state."""
@@ -137,7 +148,8 @@ class WorldModel(nn.Module):
     def loss(self, batch: Batch) -> tuple[Tensor, Observed, dict[str, Tensor]]:
         """Return the loss of equation 2, the inferred states, and metrics.
 
-        Gaussian predictors have unit variance, and constants are left out.
+        Version 2's predictors are Gaussians of unit variance, whose loss is half the squared
+        error. Version 3 takes the whole of it.
         """
         config, scaled = self.config, self.scaled(batch)
         states, posterior, embeddings = self.observe(batch, scaled)
@@ -157,12 +169,12 @@ class WorldModel(nn.Module):
         def input_of(name: str) -> Tensor:
             return features if name in config.grad_heads else features.detach()
 
+        share = 0.5 if config.version == 2 else 1.0
         losses = {
-            key: 0.5 * seen_only((mean - scaled[key]).square().flatten(2).sum(-1)).mean()
+            key: share * seen_only((mean - scaled[key]).square().flatten(2).sum(-1)).mean()
             for key, mean in self.decode(input_of("decoder")).items()
         }
-        rewards = _CLIPS[config.clip_rewards](batch["reward"])
-        errors = scalar(self.reward_head(input_of("reward"))).loss(rewards)
+        errors = self._rewards(input_of("reward")).loss(self.clipped(batch["reward"]))
         # The model has not seen what led to a first step, so it can't know that step's reward.
         own = {"reward": (errors * ~batch["is_first"]).mean()}
         if self.discount_head is not None:
@@ -171,7 +183,7 @@ class WorldModel(nn.Module):
             own["discount"] = functional.binary_cross_entropy_with_logits(logits, goes_on)
         own["kl"], kl = balanced_kl(posterior, prior, config.kl)
         scales = config.loss_scales
-        terms = [loss * (scales.proprio if key == "proprio" else 1) for key, loss in losses.items()]
+        terms = [loss * self._weight_of(key) for key, loss in losses.items()]
         total = torch.stack(terms + [getattr(scales, name) * own[name] for name in own]).sum()
 
         metrics = {f"{name}_loss": loss for name, loss in (losses | own).items()}
@@ -180,7 +192,13 @@ class WorldModel(nn.Module):
             metrics["prior_ent"] = prior.entropy().mean()
             metrics["post_ent"] = posterior.entropy().mean()
         detached = State(*(part.detach() for part in states))
-        return total, Observed(detached, embeddings.detach(), kl), metrics
+        return total, Observed(detached, embeddings.detach(), kl, features), metrics
+
+    def _weight_of(self, key: str) -> float:
+        """Return the weight of an observation's reconstruction in the loss."""
+        scales = self.config.loss_scales
+        own = scales.proprio if key == "proprio" else 1.0
+        return own * scales.vector if key in self.observations.vectors else own
 
 
 def _choose(where: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:

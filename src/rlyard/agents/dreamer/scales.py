@@ -1,0 +1,79 @@
+"""Running scales, which free the actor and the critic from the size of a task's rewards."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from rlyard.agents.dreamer.config import RewardNorm
+
+_RATE = 0.01
+_LEAST_DEVIATION = 0.1
+
+
+class RewardScale(nn.Module):
+    """Divides rewards by a running mean of their size."""
+
+    size: Tensor
+
+    def __init__(self, config: RewardNorm) -> None:
+        super().__init__()
+        self.config = config
+        self.register_buffer("size", torch.ones(()))
+
+    def forward(self, rewards: Tensor) -> Tensor:
+        self.size.lerp_(rewards.detach().abs().mean(), 1 - self.config.momentum)
+        return self.scaled(rewards)
+
+    def scaled(self, rewards: Tensor) -> Tensor:
+        """Scale the rewards, and leave the running mean as it is."""
+        return rewards * (self.config.scale / (self.size + self.config.eps))
+
+
+class ReturnScale(nn.Module):
+    """DreamerV3's equation 12: the returns' range from the 5th to the 95th percentile, or 1."""
+
+    spread: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("spread", torch.zeros(()))
+
+    def forward(self, returns: Tensor) -> Tensor:
+        ordered, last = returns.detach().flatten().sort().values, returns.numel() - 1
+        self.spread.lerp_(ordered[round(0.95 * last)] - ordered[round(0.05 * last)], _RATE)
+        return self.spread.clamp(min=1)
+
+
+class ValueScale(nn.Module):
+    """The running mean and deviation of the returns, which are the units of a critic's output.
+
+    When they move, the critics' last layers move back, so no value changes. That is PopArt (van
+    Hasselt et al. 2016).
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(()))
+        self.register_buffer("deviation", torch.ones(()))
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return torch.addcmul(self.mean, outputs, self.deviation)
+
+    def standardised(self, returns: Tensor) -> Tensor:
+        return (returns - self.mean) / self.deviation
+
+    @torch.no_grad()
+    def follow(self, returns: Tensor, *last_layers: nn.Module) -> None:
+        mean = self.mean.lerp(returns.mean(), _RATE)
+        variance = self.deviation.square().lerp((returns - mean).square().mean(), _RATE)
+        deviation = variance.sqrt().clamp(min=_LEAST_DEVIATION)
+        stretch, shift = self.deviation / deviation, (self.mean - mean) / deviation
+        for weight, bias in (layer.parameters() for layer in last_layers):
+            weight.mul_(stretch)
+            bias.mul_(stretch).add_(shift)
+        self.mean.copy_(mean)
+        self.deviation.copy_(deviation)
