@@ -6,6 +6,10 @@ Both sides have the settings of the preset `control`, and play 30 test episodes 
 weights, and the Decision Transformers with the data's best return as their target. `kept` is what
 the pipeline would rank: our checkpoint or target that validation chose. Finished runs in DIR are
 not repeated.
+
+bc and iql learn from PPO at the level `medium`. That teacher may only stand still, with the same
+return in every episode, which leaves a Decision Transformer nothing to choose between. So dt learns
+from a checkpoint that hops and falls, as the teacher of D4RL's hopper-medium does.
 """
 
 from __future__ import annotations
@@ -23,15 +27,41 @@ from against_peers import Peers
 from taught import EPISODES, Teacher
 
 from rlyard.agents.baselines.iql.training import default_reward_scale
+from rlyard.agents.loading import load_policy
+from rlyard.agents.rules.noise import Perturbed
+from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
+from rlyard.data.storage import load_dataset, save_dataset
 from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
 from rlyard.system.cores import limit_threads
 from rlyard.system.memory import keep_freed_memory
-from rlyard.tasks.interface import FIRST_SEEDS
+from rlyard.tasks.interface import FIRST_SEEDS, Policy
 from rlyard.tasks.rollout import mean_score
 
-SEEDS = (0, 1, 2)
+SEEDS = {"bc": 3, "iql": 3, "dt": 5}
+NOISE, RECORDED_EPISODES = 0.1, 120
+
+
+def falling_checkpoint(teacher: Teacher) -> Policy:
+    """Return the checkpoint that earns nearest to half the best return, of those that mostly fall.
+
+    On a task that never ends early, all checkpoints count.
+    """
+    policies, env = list(map(load_policy, teacher.checkpoints)), teacher.task.make_training_batch(5)
+    played = [record(env, Perturbed(each, NOISE)) for each in policies]
+    returns = np.array([fmean(each.rewards.sum() for each in own) for own in played])
+    lasts = [fmean(each.terminated for each in own) < 0.5 for own in played]
+    return policies[np.lexsort((abs(returns - returns.max() / 2), lasts))[0]]
+
+
+def data_for(teacher: Teacher, name: str) -> Dataset:
+    """Return a learner's training data, which is recorded once."""
+    path = teacher.folder / ("falling" if name == "dt" else "medium")
+    if not path.exists():
+        policy = falling_checkpoint(teacher) if name == "dt" else teacher.at_level(1 / 3)
+        save_dataset(teacher.data([(policy, NOISE, RECORDED_EPISODES)]), path)
+    return load_dataset(path)
 
 
 def ours(teacher: Teacher, name: str, config: Any, data: Dataset, seed: int) -> dict[str, float]:
@@ -71,19 +101,19 @@ def theirs(teacher: Teacher, name: str, config: Any, data: Dataset, seed: int) -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("learners", nargs="*", default=["bc", "iql", "dt"])
+    parser.add_argument("learners", nargs="*", default=list(SEEDS))
     parser.add_argument("--task", default="Hopper-v5")
     arguments = parser.parse_args()
     limit_threads(1)
     keep_freed_memory()
     teacher = Teacher(arguments.task, arguments.folder.resolve() / arguments.task)
-    data = teacher.data([(teacher.at_level(1 / 3), 0.1, 120)])
-    returns = [float(each.rewards.sum()) for each in data.episodes]
-    print(f"{data.steps:,} steps, with a mean return of {fmean(returns):.0f}", flush=True)
     missed = []
     for name in arguments.learners:
+        data = data_for(teacher, name)
+        returns = [float(each.rewards.sum()) for each in data.episodes]
+        print(f"{data.steps:,} steps, with a mean return of {fmean(returns):.0f}", flush=True)
         config, scores = teacher.learner(name).config, dict[str, list[float]]()
-        for side, seed in ((side, seed) for side in (ours, theirs) for seed in SEEDS):
+        for side, seed in ((side, seed) for side in (ours, theirs) for seed in range(SEEDS[name])):
             if not (file := teacher.folder / f"{name}-{side.__name__}-{seed}.json").exists():
                 file.write_text(json.dumps(side(teacher, name, config, data, seed)))
             for key, score in json.loads(file.read_text()).items():

@@ -1,4 +1,4 @@
-"""What two benchmarks share: a PPO teacher and its data, as the preset `control` makes them."""
+"""What the offline benchmarks share: the PPO teacher of the preset `control`, and its data."""
 
 from __future__ import annotations
 
@@ -9,13 +9,15 @@ from typing import Any
 
 from rlyard.agents.loading import load_policy, make_policy
 from rlyard.agents.rules.noise import Perturbed
-from rlyard.data.collection import record
+from rlyard.agents.teaching import Teachers
+from rlyard.data.collection import collect, record
 from rlyard.data.episodes import Dataset
+from rlyard.data.storage import load_dataset
 from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.levels import LevelKeeper, level_at
 from rlyard.learning.validation import Judge
-from rlyard.pipeline.params.by_task import TaskLearner, learner_named
+from rlyard.pipeline.params.by_task import TaskLearner, collect_config, learner_named
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
@@ -25,14 +27,17 @@ from rlyard.tasks.rollout import mean_score
 
 ROOT = Path(__file__).resolve().parents[1]
 EPISODES = {"train": 20, "validation": 10, "test": 30}
+SMALL_TASKS = {"shop": "small_tasks:Shop", "gamble": "small_tasks:Gamble"}
 
 
 class Teacher:
     """This trains PPO once for each `folder`, and keeps its policy at each validation."""
 
     def __init__(self, name: str, folder: Path) -> None:
-        self.task = GymnasiumTask(name, GymnasiumConfig.parse({"episodes": EPISODES}, name))
-        self._params = ParamsEdit(ROOT, preset_values(ROOT, "control") | {"tasks": [name]}).params
+        config = {"episodes": EPISODES, "environments": SMALL_TASKS}
+        self.task = GymnasiumTask(name, GymnasiumConfig.parse(config, name))
+        own = {"tasks": [name], "gymnasium.environments": SMALL_TASKS}
+        self._params = ParamsEdit(ROOT, preset_values(ROOT, "control") | own).params
         self.folder = folder
         if not (folder / "done").exists():
             self._train()
@@ -59,6 +64,17 @@ class Teacher:
         levels, env = self.folder / "levels", self.task.make_env("validation")
         level = level_at(levels, share, lambda: mean_score(env, make_policy("random")))
         return load_policy(level.folder(levels))
+
+    def presets_data(self) -> Dataset:
+        """Record the preset's mix once, as the stage `collect` does, and return it."""
+        config, path = collect_config(self._params, self.task.name), self.folder / "offline"
+        if not path.exists():
+            levels = {"ppo": self.folder / "levels"}
+            with closing(self.task.make_training_env()) as env:
+                teachers = Teachers(self.task, levels, levels)
+                behaviours = teachers.behaviours(config, env.context, has_logs=False)
+                collect(env, behaviours, path, self.folder / "blocks", config.sequence_length)
+        return load_dataset(path)
 
     def data(self, mix: Sequence[tuple[Policy, float, int]]) -> Dataset:
         """Record a mix. Each part is a policy, its noise, and its episodes: a multiple of 20."""

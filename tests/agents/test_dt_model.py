@@ -11,7 +11,7 @@ from rlyard.agents.dt.dropout import Dropout
 from rlyard.agents.dt.model import Window, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import SteppedTrainer, learning_rate
-from rlyard.agents.dt.windows import WindowSampler, returns_to_go
+from rlyard.agents.dt.windows import WindowSampler, rank_weights, returns_to_go
 from rlyard.data.episodes import Dataset, Episode
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.tasks.interface import Context
@@ -103,6 +103,24 @@ def test_windows_stay_in_their_episode_and_reach_every_step():
     # The huge rewards of the second episode leave the first alone, which is cut after 5 steps.
     first = {(0, t, t, 5 - t) for t in range(5)} | {(0, 5, 0, 2), (0, 6, 1, 1)}
     assert seen == first | {(1, 0, 0, 2e6), (1, 1, 1, 1e6)}
+
+
+def test_an_episode_s_weight_grows_with_its_rank_and_ties_share_theirs():
+    assert rank_weights(np.array([5.0, -1e6, 7.0]), 9).tolist() == [3, 1, 9]
+    assert rank_weights(np.array([2.0, 1.0, 2.0]), 16).tolist() == [8, 1, 8]
+    assert rank_weights(np.array([4.0]), 16).tolist() == [1]
+
+
+def test_each_step_is_drawn_in_proportion_to_its_episode_s_weight():
+    def episode(number, length, reward):
+        seen = np.full((length + 1, 1), number)
+        return Episode(seen, np.zeros((length, 1)), np.full(length, reward))
+
+    episodes = [episode(0, 6, 0.0), episode(1, 2, 1.0)]
+    sampler = WindowSampler(episodes, context=1, horizon=6, best_weight=3)
+    drawn = sampler.sample(6000, np.random.default_rng(0))
+    steps = 6 * drawn.observations[:, 0, 0].long() + drawn.timesteps[:, 0]
+    assert (steps.bincount() / 500).tolist() == pytest.approx([1] * 6 + [3] * 2, rel=0.15)
 
 
 @pytest.mark.parametrize(

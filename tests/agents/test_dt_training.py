@@ -35,6 +35,22 @@ def test_it_learns_to_earn_what_it_is_asked_for_with_discrete_actions(tmp_path):
         play(GymBatch(Count), policy)
 
 
+def test_on_mostly_poor_data_it_follows_its_target_and_beats_cloning():
+    poor, middling, good = (
+        match_data(episodes=n, skill=s) for n, s in [(60, 0.1), (40, 0.5), (10, 1)]
+    )
+    data = replace(poor, episodes=poor.episodes + middling.episodes + good.episodes)
+    shared = {"data": data, "device": "cpu", "progress": False}
+    cloned = rlyard.train("bc", Match, updates=100, validations=1, width=16, **shared)
+    policy = rlyard.train("dt", Match, updates=250, **SMALL, **shared)
+    assert policy.target_return == STEPS
+    assert rlyard.evaluate(cloned, Match, episodes=20).mean() < 2.5
+    for target in (0, 3, STEPS):
+        policy.target_return = target
+        earned = rlyard.evaluate(policy, Match, episodes=20).mean()
+        assert earned == pytest.approx(target, abs=0.75)
+
+
 def test_divergence_fails_and_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):
     data, loss = match_data(episodes=5), training.action_loss
     factors = iter([1] * 6 + [math.nan] * 2)

@@ -86,7 +86,7 @@ def test_a_study_keeps_its_tasks_and_teachers(root, has_record):
     study = apply(root, "control", own | {"evaluate.controllers.mine": "mine:make"})
     if not has_record:
         forget_record(root)
-    for name, seeds, episodes, steps in [("smoke", 1, 15, 20000), ("full", 3, 120, 10**6)]:
+    for name, seeds, episodes, steps in [("smoke", 1, 15, 20000), ("full", 3, 150, 10**6)]:
         params = apply(root, name)
         assert (params.tasks, params.train.names) == (study.tasks, study.train.names)
         assert (params.collect.mix, params.evaluate) == (study.collect.mix, study.evaluate)

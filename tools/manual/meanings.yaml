@@ -337,6 +337,7 @@ agents.dt.config.DecisionTransformerConfig:
   heads: The attention heads in each block.
   dropout: The dropout rate.
   batch_size: The windows of `context` steps in an update.
+  best_episode_weight: How many times as often a window of the best episode is drawn as one of the worst. 1 draws all alike.
   warmup_updates: The updates over which the learning rate rises from zero.
   final_learning_rate_share: After the warm-up, the learning rate follows a cosine down to this share of itself.
   betas: The optimiser's two decay rates.

@@ -22,6 +22,7 @@ class DecisionTransformerConfig(Settings):
 
     updates: int = Field(100_000, ge=1)
     batch_size: int = Field(64, ge=1)
+    best_episode_weight: float = Field(1.0, ge=1, le=1e6)  # The worst episode's weight is 1.
     learning_rate: float = Field(1e-4, gt=0, le=1)
     warmup_updates: int = Field(10_000, ge=0)
     final_learning_rate_share: float = Field(1.0, ge=0, le=1)

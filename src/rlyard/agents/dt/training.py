@@ -113,7 +113,7 @@ class DecisionTransformerTrainer(Trainer):
         """Train on `data` from now on. A model that has begun to learn keeps its normalisation."""
         data.check_whole_episodes("The Decision Transformer", "set train_dt.enabled to false")
         windows = self._windows = WindowSampler(
-            data.episodes, self.config.context, self.model.horizon
+            data.episodes, self.config.context, self.model.horizon, self.config.best_episode_weight
         )
         if not self.position:
             self.model.cpu().fit_scales(

@@ -16,10 +16,25 @@ def returns_to_go(rewards: np.ndarray) -> np.ndarray:
     return np.cumsum(rewards[::-1], dtype=np.float64)[::-1]
 
 
-class WindowSampler:
-    """Draws training windows from episodes. One that is longer than `horizon` counts as several."""
+def rank_weights(returns: np.ndarray, best: float) -> np.ndarray:
+    """Return weights that grow geometrically with a return's rank, from 1 to `best`.
 
-    def __init__(self, episodes: list[Episode], context: int, horizon: int) -> None:
+    Equal returns share the mean of their ranks.
+    """
+    ordered = np.sort(returns)
+    ranks = (ordered.searchsorted(returns) + ordered.searchsorted(returns, side="right") - 1) / 2
+    return best ** (ranks / max(len(returns) - 1, 1))
+
+
+class WindowSampler:
+    """Draws training windows from episodes. One that is longer than `horizon` counts as several.
+
+    A window of the best episode is drawn `best_weight` times as often as one of the worst.
+    """
+
+    def __init__(
+        self, episodes: list[Episode], context: int, horizon: int, best_weight: float = 1.0
+    ) -> None:
         pieces = [piece for episode in episodes for piece in episode.pieces(horizon)]
         self._context = context
         self._lengths = np.array([len(piece) for piece in pieces])
@@ -37,6 +52,11 @@ class WindowSampler:
         self.actions = joined([piece.actions for piece in pieces], "actions")
         self.returns_to_go = joined([returns_to_go(p.rewards) for p in pieces], "rewards")[:, 0]
         self.episode_returns = self.returns_to_go[self._firsts].numpy()
+        self._shares = None  # Each episode's share of the windows, unless all weigh the same.
+        if best_weight > 1:
+            weights = rank_weights(self.episode_returns, best_weight)
+            weights *= self._lengths + context - 1
+            self._shares = weights / weights.sum()
 
     def move_to(self, device: torch.device) -> None:
         self.observations, self.actions = self.observations.to(device), self.actions.to(device)
@@ -44,7 +64,7 @@ class WindowSampler:
 
     def sample(self, count: int, rng: np.random.Generator) -> Window:
         """Draw windows that never leave their episode. A short episode's is padded in front."""
-        slots = rng.integers(self._slots[-1], size=count)
+        slots = self._draw_slots(count, rng)
         episodes = np.searchsorted(self._slots, slots, side="right")
         lengths = self._lengths[episodes]
         # Windows that hang over either end are slid back inside. The first and last steps are
@@ -59,3 +79,10 @@ class WindowSampler:
             self.actions[rows],
             upload(timesteps, device),
         )
+
+    def _draw_slots(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw the places where windows end, among those of all episodes."""
+        if self._shares is None:
+            return rng.integers(self._slots[-1], size=count)
+        episodes = rng.choice(len(self._shares), count, p=self._shares)
+        return self._slots[episodes] - rng.integers(1, self._lengths[episodes] + self._context)
