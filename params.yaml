@@ -51,7 +51,7 @@ train_dt:                       # The learner dt: a Decision Transformer.
   learning_rate: 0.002
   target_return: null           # null chooses it on the validation split.
 
-train_mbmpo:                    # The learner mbmpo. `steps` an iteration is 10,000 on the district, and 1,000 elsewhere.
+train_mbmpo:                    # The learner mbmpo. `steps` an iteration is 10,000 on the district, and 12,500 on Gymnasium.
   enabled: true
   iterations: 8                 # An iteration collects steps, fits the models, meta-learns and validates.
 

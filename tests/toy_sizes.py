@@ -96,6 +96,19 @@ TOYS = {
         {"iterations": 3, "meta_steps": 1, "ensemble": {"max_updates": 5}},
         update="meta_update",
     ),
+    "probabilistic_mbmpo": Toy(
+        {
+            "ensemble": {"probabilistic": True, "members": 3, "width": 16, "max_updates": 30},
+            **{"iterations": 2, "steps": 36, "round_steps": 18, "width": 16, "meta_steps": 3},
+            **{"horizon": 3, "discount": 0.5, "meta_learning_rate": 0.01, "warm_up": 2},
+            **{"rescale": True, "focused_starts": True, "novelty_share": 0.4, "first_order": True},
+            **{"entropy_bonus": 0.015, "meta_epochs": 2, "minibatches": 2},
+        },
+        {"meta_steps": 1, "ensemble": {"max_updates": 3}},
+        discrete=True,
+        variant_of="mbmpo",
+        update="meta_update",
+    ),
     "mpc": Toy({}, baseline="no_control", margin=0.1, update=None),
     "ppo": Toy(
         {"steps": 2048, "environments": 4, "rollout_steps": 64, "batch_size": 64, "width": 16}

@@ -10,7 +10,7 @@ from toys import Drift, tiny_mbmpo
 from rlyard.agents.mbmpo.config import EnsembleConfig
 from rlyard.agents.mbmpo.ensemble import Ensemble, Split
 from rlyard.agents.mbmpo.experience import Transitions
-from rlyard.agents.mbmpo.meta import Samples, adapt, advantages, meta_loss
+from rlyard.agents.mbmpo.meta import Samples, adapt, advantages, meta_losses
 from rlyard.agents.mbmpo.model import Rollouts
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.agents.mbmpo.training import MBMPO
@@ -39,14 +39,19 @@ def meta_problem(space, **changes):
         features, gains = torch.randn(MEMBERS, 20, 2).double(), torch.randn(MEMBERS, 20).double()
         with torch.no_grad():
             actions = actor.sample(weights, features)
-            taken = actor.log_probability(weights, features, actions)
+            taken = actor.assess(weights, features, actions)[0]
         return Samples(features, actions, taken, gains)
 
-    shake(0.3)
+    shake(0.5)
     before = samples(actor.weights(MEMBERS))
     after = samples(adapt(actor, before))
     shake(0.1)
     return actor, before, after
+
+
+def meta_loss(actor, before, after):
+    (only,) = meta_losses(actor, before, after)
+    return only
 
 
 def meta_gradient(actor, before, after):

@@ -348,15 +348,20 @@ agents.dt.config.DecisionTransformerConfig:
   target_return: The return that the policy is asked for. null chooses it on validation.
   target_quantiles: The quantiles of the data's returns among which the target is chosen.
 agents.mbmpo.config.MBMPOConfig:
-  iterations: The number of iterations. Each takes real steps, fits the models, meta-learns and validates.
+  iterations: The number of iterations. Each has one or more rounds, and then validates.
   steps: The new real steps in each iteration. 0 is purely offline. In `rlyard.train` this is `steps_per_iteration`.
+  round_steps: The most real steps in a round, which takes them, fits the models and meta-learns. A state of n > 50 values multiplies it by √(n / 50). null makes an iteration one round.
   observations: The names of the observations and features that the learner gets. null gives it all observations.
   predicted: The observations that the models predict. The others are replayed from the data. null predicts all.
   ensemble: The dynamics models.
   width: The units in each hidden layer of the policy, and of its baseline.
   initial_deviation: The first standard deviation of continuous actions, in half-widths of the action space.
-  meta_steps: The meta-steps in each iteration.
+  rescale: Whether the scales of the observations and of the baseline follow the data. Otherwise the first round fixes them.
+  entropy_bonus: The weight of the policy's entropy, beside advantages of deviation 1. It falls with the learning rate.
+  novelty_share: The share of training in which the policy may seek new states, until a real step shows a reward to aim at. 0 turns that off.
+  meta_steps: The meta-steps in each round.
   starts: The real states from which each member rolls out.
+  focused_starts: Whether starts favour recent steps, rare states, first states and the steps before a rare reward.
   repeats: The roll-outs from each start.
   horizon: The steps in a roll-out.
   warm_up: The batches of roll-outs that teach the baseline before the first meta-step.
@@ -364,15 +369,17 @@ agents.mbmpo.config.MBMPOConfig:
   first_order: Whether to leave the second-order term out of the meta-gradient.
   meta_learning_rate: Adam's learning rate in the meta-step.
   final_learning_rate_share: That rate falls linearly to this share of itself.
-  meta_epochs: Adam's steps on each batch of roll-outs.
+  meta_epochs: The passes over each batch of roll-outs.
+  minibatches: Adam's steps in each such pass.
 agents.mbmpo.config.EnsembleConfig:
   members: The number of models.
+  probabilistic: Whether a member predicts a distribution. It then always makes `max_updates`, and has no use for `check_every` and `patience`.
   batch_size: The real steps in an update.
   validation_share: The share of the real steps that a member never trains on.
   online_share: The least share of the learner's own steps in a member's resample, and in the starts of roll-outs.
   check_every: The updates between checks on those held-out steps.
   patience: A member stops after this many checks without a new best.
-  max_updates: The most updates in one iteration.
+  max_updates: The most updates in one round.
 agents.mpc.district.config.MPCConfig:
   horizon: The hours in a plan.
   scenarios: The number of scenarios. Each is the forecast plus the errors of one recent day.

@@ -27,9 +27,13 @@ class Transitions(NamedTuple):
     # observation after it, whose next state is a filler.
     remaining: Tensor
     held_out: Tensor  # (rows, members). It never changes, as members go on from their weights.
+    # The action masks, (rows, choices), where the learner keeps them. A row without one is False.
+    allowed: Tensor
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode], actor: Actor) -> Transitions:
+    def of(
+        cls, episodes: Sequence[Episode], actor: Actor, allowed: Tensor | None = None
+    ) -> Transitions:
         def joined(arrays: Any) -> Tensor:
             return torch.from_numpy(np.concatenate(list(arrays)))
 
@@ -46,6 +50,7 @@ class Transitions(NamedTuple):
             joined(each.terminals for each in episodes),
             joined(_remaining(each) for each in episodes),
             torch.stack([torch.randperm(rows) < held for _ in range(config.members)], dim=1),
+            torch.zeros(rows, 0, dtype=torch.bool) if allowed is None else allowed,
         )
         for name, values in result._asdict().items():
             if not values.isfinite().all():

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from rlyard.agents.mbmpo.baseline import Baseline
 from rlyard.agents.mbmpo.model import Rollouts
 from rlyard.agents.mbmpo.policy import Actor, Weights
-from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 
 class Samples(NamedTuple):
@@ -19,6 +20,11 @@ class Samples(NamedTuple):
     actions: Tensor
     log_probabilities: Tensor  # Under the policy that acted.
     advantages: Tensor  # Weighted by the chance that the episode is still under way.
+    penalties: Tensor | None = None  # On the logits of forbidden actions.
+
+    def part(self, rows: Tensor) -> Samples:
+        chosen: list[Any] = [each if each is None else each.index_select(1, rows) for each in self]
+        return Samples(*chosen)
 
 
 def advantages(
@@ -35,50 +41,60 @@ def advantages(
     return result
 
 
-def likelihood_ratios(actor: Actor, weights: Weights, samples: Samples) -> Tensor:
-    now = actor.log_probability(weights, samples.features, samples.actions)
-    return (now - samples.log_probabilities).exp()
+def likelihood_ratios(actor: Actor, weights: Weights, samples: Samples) -> tuple[Tensor, Tensor]:
+    """Return how much likelier each action has become, and the policy's entropies."""
+    now, entropies = actor.assess(weights, samples.features, samples.actions, samples.penalties)
+    return (now - samples.log_probabilities).exp(), entropies
 
 
-def adapt(actor: Actor, before: Samples, second_order: bool = False) -> list[Tensor]:
-    """Take one plain policy-gradient step in each member: θ'ₖ = θ + α ∇Jₖ(θ)."""  # noqa: RUF002
-    weights = actor.weights(len(before.actions))
+def inner_steps(actor: Actor, weights: Weights, before: Samples, second_order: bool) -> Weights:
+    """Return one plain policy-gradient step for each member, α ∇Jₖ(θ)."""  # noqa: RUF002
     if not (rate := actor.config.inner_learning_rate):
-        return weights
-    returns = (likelihood_ratios(actor, weights, before) * before.advantages).mean(1)
+        return [torch.zeros_like(each) for each in weights]
+    returns = (likelihood_ratios(actor, weights, before)[0] * before.advantages).mean(1)
     # Member k's return involves only its own row of the weights, so one pass gives every gradient.
     gradients = torch.autograd.grad(
         returns.sum(), weights, create_graph=second_order, materialize_grads=True
     )
-    return [weight + rate * gradient for weight, gradient in zip(weights, gradients, strict=True)]
+    return [rate * gradient for gradient in gradients]
 
 
-def meta_loss(actor: Actor, before: Samples, after: Samples) -> tuple[Tensor, Tensor]:
-    """Return PPO's clipped loss of the adapted policies as a function of θ, and their ratios."""
-    config = actor.config
-    ratios = likelihood_ratios(actor, adapt(actor, before, not config.first_order), after)
-    clipped = ratios.clamp(1 - config.clip, 1 + config.clip)
-    return -torch.minimum(ratios * after.advantages, clipped * after.advantages).mean(), ratios
+def adapt(actor: Actor, before: Samples, second_order: bool = False) -> list[Tensor]:
+    """Return each member's adapted weights: θ'ₖ = θ + α ∇Jₖ(θ)."""  # noqa: RUF002
+    weights = actor.weights(len(before.actions))
+    return _moved(weights, inner_steps(actor, weights, before, second_order))
 
 
-class Baseline(nn.Module):
-    """A value function that all members share."""
+def _moved(weights: Weights, steps: Weights) -> list[Tensor]:
+    return [weight + step for weight, step in zip(weights, steps, strict=True)]
 
-    unit: Tensor  # The size of a typical return, so that the network's outputs stay near 1.
 
-    def __init__(self, actor: Actor) -> None:
-        super().__init__()
-        config = actor.config
-        self.layers = ensemble_layers(
-            1, [actor.features.size, *[config.width] * config.layers, 1], 0.1
-        )
-        self.register_buffer("unit", torch.ones(()))
+def meta_losses(
+    actor: Actor, before: Samples, after: Samples, entropy_bonus: float = 0.0
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield, for each minibatch of an epoch, the loss as a function of θ, and the ratios.
 
-    def forward(self, features: Tensor) -> Tensor:
-        flat = run_ensemble(
-            tuple(self.layers), features.reshape(1, -1, features.shape[-1]), torch.relu
-        )
-        return self.unit * flat.view(features.shape[:-1])
+    The loss is PPO's clipped one, of the adapted policies. The caller may change θ in between.
+    """
+    config, members = actor.config, len(before.actions)
+    if config.first_order:  # The steps then count as constants, so they serve for a whole epoch.
+        steps = inner_steps(actor, actor.weights(members), before, second_order=False)
+    for batch in _minibatches(after, config.minibatches):
+        if config.first_order:
+            adapted = _moved(actor.weights(members), steps)
+        else:
+            adapted = adapt(actor, before, second_order=True)
+        ratios, entropies = likelihood_ratios(actor, adapted, batch)
+        clipped = ratios.clamp(1 - config.clip, 1 + config.clip)
+        gain = torch.minimum(ratios * batch.advantages, clipped * batch.advantages).mean()
+        yield -(gain + entropy_bonus * entropies.mean() if entropy_bonus else gain), ratios
+
+
+def _minibatches(samples: Samples, count: int) -> list[Samples]:
+    if count == 1:
+        return [samples]
+    order = torch.randperm(samples.actions.shape[1], device=samples.actions.device)
+    return [samples.part(rows) for rows in order.chunk(count)]
 
 
 @torch.no_grad()
@@ -100,5 +116,7 @@ def to_samples(
     gains = gains - (shares * gains).sum(1, keepdim=True)
     gains = gains / ((shares * gains.square()).sum(1, keepdim=True).sqrt() + 1e-8)
     features, actions = rollouts.features[:, :-1].flatten(1, 2), rollouts.actions.flatten(1, 2)
-    taken = actor.log_probability(weights, features, actions)
-    return Samples(features, actions, taken, gains * shares * shares.shape[1]), targets.flatten(1)
+    penalties = None if rollouts.penalties is None else rollouts.penalties.flatten(1, 2)
+    taken, _ = actor.assess(weights, features, actions, penalties)
+    samples = Samples(features, actions, taken, gains * shares * shares.shape[1], penalties)
+    return samples, targets.flatten(1)

@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.mbmpo.ensemble import Ensemble, Split, resample
+from rlyard.agents.mbmpo.ensemble import resample
 from rlyard.agents.mbmpo.experience import Transitions
+from rlyard.agents.mbmpo.masks import MaskModel
 from rlyard.agents.mbmpo.policy import Actor, Weights
+from rlyard.agents.mbmpo.sampling import draw_rows, focused_starts, row_shares
 from rlyard.system.devices import upload
 from rlyard.system.errors import UserError, suggestion
 from rlyard.tasks.formulas import NAMES, Formula, Formulas
 
 logger = logging.getLogger(__name__)
 
-_START_ROWS = 100_000
-_SAMPLE_ROWS = 2048  # For the disagreement, and for checking the task's formulas.
+_START_ROWS, _FOCUSED_START_ROWS = 100_000, 20_000
+SAMPLE_ROWS = 2048  # For the disagreement, and for checking the task's formulas.
 
 
 class Rollouts(NamedTuple):
@@ -30,6 +33,7 @@ class Rollouts(NamedTuple):
     actions: Tensor
     rewards: Tensor
     continues: Tensor  # The probability that the episode goes on after this step.
+    penalties: Tensor | None = None  # On the logits of forbidden actions.
 
     @property
     def alive(self) -> Tensor:
@@ -41,8 +45,21 @@ class Rollouts(NamedTuple):
         return (self.alive * self.rewards).sum(1).mean().item()
 
 
-class Model(nn.Module):
-    """Predicts the state's change, and the reward and the end where the task has no formula.
+class Imagined(NamedTuple):
+    """Imagined steps that still lack their rewards. Tensors are (members, time, batch, ...)."""
+
+    states: Tensor  # These and their features have one more time step.
+    features: Tensor
+    actions: Tensor  # Within their bounds.
+    extras: list[Any]  # What the `Stepper` returned beside each state.
+
+
+# It maps the members' inputs and a state's predicted columns to those of the next, and an extra.
+Stepper = Callable[[Tensor, Tensor], tuple[Tensor, Any]]
+
+
+class Model(nn.Module, ABC):
+    """Predicts the next state, and the reward and the end where the task has no formula.
 
     With `predicted` in the config, the state's other columns follow the recorded data. The members
     are told those columns' next values; the policy is not.
@@ -50,67 +67,46 @@ class Model(nn.Module):
 
     lowest: Tensor
     highest: Tensor
+    optimizers: dict[str, torch.optim.Optimizer]
 
     def __init__(self, actor: Actor, formulas: Formulas) -> None:
         super().__init__()
         self.config, self.formulas = actor.config, _usable(formulas, actor)
         self.predicted = _predicted_columns(actor)
         self.replayed = [i for i in range(len(actor.columns)) if i not in self.predicted]
-        known, config = actor.features.size + actor.scale.size, actor.config.ensemble
-        self.dynamics = Ensemble(known + len(self.replayed), len(self.predicted), config)
-        self.reward = Ensemble(known + len(actor.columns), 1, config)
-        self.termination = Ensemble(known + len(actor.columns), 1, config, classifies=True)
-        self.optimizers = {
-            name: torch.optim.Adam(ensemble.parameters(), config.learning_rate, fused=True)
-            for name, ensemble in self.named_children()
-        }
         for name in ("lowest", "highest"):
             self.register_buffer(name, torch.zeros(len(self.predicted)))
 
+    @abstractmethod
     def fit(self, actor: Actor, data: Transitions, offline: int) -> dict[str, float]:
-        """Fit the ensembles. The first `offline` rows were made by other policies."""
-        split = Split.draw(data.held_out, offline, self.config.ensemble)
-        states, actions, after, rewards, ends = (each.to(actor.device) for each in data[:5])
-        reached = torch.cat([states[:, self.predicted], after[:, self.predicted]])
-        self.lowest, self.highest = reached.amin(0), reached.amax(0)
-        known = torch.cat([actor.features(states), actions], dim=-1)
-        inputs = torch.cat([known, after[:, self.replayed]], dim=-1)
-        changes = (after - states)[:, self.predicted]
-        is_whole, moves = data.remaining > 0, split
-        if not is_whole.all():
-            moves = Split.draw(data.held_out, offline, self.config.ensemble, among=is_whole)
-        errors, updates = self.dynamics.fit(inputs, changes, moves, self.optimizers["dynamics"])
-        if not is_whole.all():
-            after = self._completed(after, inputs, (~is_whole).nonzero()[:, 0].to(actor.device))
-        metrics = {f"model/error_{i}": error for i, error in enumerate(errors.tolist())}
-        sample = inputs[torch.randint(len(inputs), (_SAMPLE_ROWS,))]
-        metrics |= {"model/disagreement": self.dynamics.disagreement(sample)}
-        metrics |= {"model/updates": updates}
-        for name, targets in (("reward", rewards), ("termination", ends.float())):
-            if not getattr(self.formulas, name) and (name == "reward" or ends.any()):
-                inputs = torch.cat([known, after], dim=-1)
-                errors, _ = getattr(self, name).fit(
-                    inputs, targets[:, None], split, self.optimizers[name]
-                )
-                metrics[f"model/{name}_error"] = errors.mean().item()
-        return metrics
+        """Go on fitting the members. The first `offline` rows were made by other policies."""
 
-    @torch.no_grad()
-    def _completed(self, after: Tensor, inputs: Tensor, rows: Tensor) -> Tensor:
-        """Put the predicted next states into these rows, whose filler is the state before.
+    @abstractmethod
+    def stepper(self) -> Stepper:
+        """Return the function that takes one imagined step with the present weights."""
 
-        The reward and the end are then learned from inputs like those that imagination gives them.
-        """
-        changes = self.dynamics(inputs[rows].expand(self.config.ensemble.members, -1, -1))
-        completed = after.clone()
-        completed[rows[:, None], torch.tensor(self.predicted, device=rows.device)] += changes.mean(
-            0
-        )
-        return completed
+    @abstractmethod
+    def outcomes(self, actor: Actor, steps: Imagined, ends: bool) -> tuple[Tensor, Tensor]:
+        """Return the rewards and the chances of going on, both (members, time, batch)."""
+
+    def notice(self, data: Transitions) -> None:
+        """Take from the data what needs no training. A resumed run calls this too."""
+
+    def moves(self, data: Transitions) -> tuple[Tensor, Tensor]:
+        """Return the predicted columns before and after every real step."""
+        if self.replayed:
+            return data.states[:, self.predicted], data.next_states[:, self.predicted]
+        return data.states, data.next_states
+
+    def by_formula(self, name: str, actor: Actor, steps: Imagined) -> Tensor:
+        """Return the task's own `reward` or `termination` for imagined steps."""
+        parts = steps.states[:, :-1], steps.actions, steps.states[:, 1:]
+        rows = (each.flatten(0, 2) for each in parts)
+        return _apply(name, getattr(self.formulas, name), actor, *rows).view(parts[1].shape[:3])
 
     def check_formulas(self, actor: Actor, data: Transitions) -> None:
         """Try the task's formulas on real steps, before any training rests on them."""
-        rows = data.remaining.nonzero()[:_SAMPLE_ROWS, 0]
+        rows = data.remaining.nonzero()[:SAMPLE_ROWS, 0]
         states, actions, after, *truths = (each[rows].to(actor.device) for each in data[:5])
         for name, truth in zip(NAMES, truths, strict=True):
             if formula := getattr(self.formulas, name):
@@ -129,7 +125,12 @@ class Model(nn.Module):
         """
         config, device = self.config, self.lowest.device
         span = min(config.horizon, int(data.remaining.max())) if self.replayed else 1
-        rows = resample(data.remaining >= span, _START_ROWS, offline, config.ensemble.online_share)
+        allowed, online_share = data.remaining >= span, config.ensemble.online_share
+        if config.focused_starts:
+            shares = focused_starts(data, row_shares(data.states, offline, online_share))
+            rows = draw_rows(shares * allowed, _FOCUSED_START_ROWS)
+        else:
+            rows = resample(allowed, _START_ROWS, offline, online_share)
         offsets = torch.arange(span) if self.replayed else torch.zeros(config.horizon).long()
 
         states, next_states, offsets = (
@@ -145,34 +146,38 @@ class Model(nn.Module):
         return draw
 
     @torch.no_grad()
-    def imagine(self, actor: Actor, weights: Weights, paths: Tensor, ends: bool) -> Rollouts:
+    def imagine(
+        self,
+        actor: Actor,
+        weights: Weights,
+        paths: Tensor,
+        ends: bool,
+        masks: MaskModel | None = None,
+    ) -> Rollouts:
         """Roll each member's policy out in that member. `ends` says if real episodes terminate."""
         predicted, replayed = (
             upload(np.array(each, int), paths.device) for each in (self.predicted, self.replayed)
         )
-        states, outside = paths.clone(), paths[..., replayed]
-        seen, drawn = [actor.features(states[:, 0])], []
+        step, states, outside = self.stepper(), paths.clone(), paths[..., replayed]
+        state = states[:, 0, :, predicted]
+        seen, drawn, extras, penalties = [actor.features(states[:, 0])], [], [], []
         for t in range(states.shape[1] - 1):
-            drawn.append(actor.sample(weights, seen[-1]))
+            penalties += [masks(seen[-1])] if masks else []
+            drawn.append(actor.sample(weights, seen[-1], *penalties[-1:]))
             inputs = torch.cat([seen[-1], actor.within_bounds(drawn[-1]), outside[:, t + 1]], -1)
-            after = states[:, t, :, predicted] + self.dynamics(inputs)
-            # Beyond the range of the data a member knows nothing, and a policy would exploit that.
-            states[:, t + 1, :, predicted] = after.clamp(self.lowest, self.highest)
+            state, extra = step(inputs, state)
+            # Far beyond the data a member knows nothing, and a policy would exploit that.
+            state = state.clamp(self.lowest, self.highest)
+            if self.replayed:
+                states[:, t + 1, :, predicted] = state
+            else:
+                states[:, t + 1] = state
             seen.append(actor.features(states[:, t + 1]))
+            extras.append(extra)
         features, actions = torch.stack(seen, 1), torch.stack(drawn, 1)
-        taken = actor.within_bounds(actions)
-
-        def outcome(name: str) -> Tensor:
-            if formula := getattr(self.formulas, name):
-                steps = (each.flatten(0, 2) for each in (states[:, :-1], taken, states[:, 1:]))
-                return _apply(name, formula, actor, *steps).view(actions.shape[:3])
-            inputs = torch.cat([features[:, :-1], taken, states[:, 1:]], dim=-1).flatten(1, 2)
-            return getattr(self, name)(inputs).view(actions.shape[:3])
-
-        rewards = outcome("reward")
-        may_end = ends or self.formulas.termination
-        continues = 1 - outcome("termination") if may_end else torch.ones_like(rewards)
-        return Rollouts(features, actions, rewards, continues)
+        steps = Imagined(states, features, actor.within_bounds(actions), extras)
+        forbidden = torch.stack(penalties, 1) if masks else None
+        return Rollouts(features, actions, *self.outcomes(actor, steps, ends), forbidden)
 
 
 def _usable(formulas: Formulas, actor: Actor) -> Formulas:

@@ -18,6 +18,14 @@ from rlyard.system.ensembles import ensemble_layers, run_ensemble
 from rlyard.tasks.interface import Context
 
 Weights = Sequence[Tensor]  # The layers and then the log deviation, each with a members axis.
+_BARRIER = 0.25  # Its weight beside the entropy.
+_FORBIDDEN = -20.0  # Only a mask takes a log probability below this.
+
+
+def draw_choices(logits: Tensor, dim: int) -> Tensor:
+    """Draw one-hot vectors along this axis, by Gumbel's trick."""
+    noise = torch.rand_like(logits).clamp_(min=1e-20).log_().neg_().log_()
+    return torch.zeros_like(logits).scatter_(dim, (logits - noise).max(dim, True).indices, 1.0)
 
 
 class Actor(nn.Module):
@@ -74,23 +82,29 @@ class Actor(nn.Module):
         values.reshape(len(states), -1)[:, self.columns] = states.cpu().numpy()
         return values
 
-    def centre(self, weights: Weights, features: Tensor) -> Tensor:
-        """Return the mean of the actions, or their logits."""
-        return run_ensemble(weights[:-1], features, torch.relu)
+    def centre(self, weights: Weights, features: Tensor, penalties: Tensor | None = None) -> Tensor:
+        """Return the mean of the actions, or their logits plus any `penalties` from a mask."""
+        centre = run_ensemble(weights[:-1], features, torch.relu)
+        return centre if penalties is None else centre + penalties
 
-    def sample(self, weights: Weights, features: Tensor, mask: np.ndarray | None = None) -> Tensor:
-        centre = masked(self.centre(weights, features), mask)
-        if self.discrete:  # By Gumbel's trick.
-            choice = (centre - torch.empty_like(centre).exponential_().log()).argmax(-1)
-            return nn.functional.one_hot(choice, self.scale.size).to(centre.dtype)
+    def sample(self, weights: Weights, features: Tensor, penalties: Tensor | None = None) -> Tensor:
+        centre = self.centre(weights, features, penalties)
+        if self.discrete:
+            return draw_choices(centre, dim=-1)
         return centre + weights[-1].exp() * torch.randn_like(centre)
 
-    def log_probability(self, weights: Weights, features: Tensor, actions: Tensor) -> Tensor:
-        """Return the log probability up to a constant, which cancels in a ratio."""
-        centre = self.centre(weights, features)
+    def assess(
+        self, weights: Weights, features: Tensor, actions: Tensor, penalties: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Return the actions' log probabilities and the policy's entropies, up to constants."""
+        centre = self.centre(weights, features, penalties)
         if self.discrete:
-            return (centre.log_softmax(-1) * actions).sum(-1)
-        return -(0.5 * ((actions - centre) / weights[-1].exp()).square() + weights[-1]).sum(-1)
+            logs = centre.mT.log_softmax(1)  # Over a short last axis it would be far slower.
+            # Entropy alone has no gradient left once a choice is certain. A log barrier has.
+            barrier = _BARRIER * logs.clamp(min=_FORBIDDEN).mean(1)
+            return (logs * actions.mT).sum(1), barrier - (logs * logs.exp()).sum(1)
+        errors = (actions - centre) / weights[-1].exp()
+        return -(0.5 * errors.square() + weights[-1]).sum(-1), weights[-1].sum(-1)
 
     def within_bounds(self, actions: Tensor) -> Tensor:
         return actions.clamp(self.lowest, self.highest)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -15,19 +15,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlyard.agents.mbmpo.baseline import LEARNING_RATE, Baseline
 from rlyard.agents.mbmpo.config import MBMPOConfig
+from rlyard.agents.mbmpo.deterministic import DeterministicModel
 from rlyard.agents.mbmpo.experience import Transitions
-from rlyard.agents.mbmpo.meta import Baseline, Samples, adapt, meta_loss, to_samples
+from rlyard.agents.mbmpo.masks import MaskModel
+from rlyard.agents.mbmpo.meta import Samples, adapt, meta_losses, to_samples
 from rlyard.agents.mbmpo.model import Model, Rollouts
+from rlyard.agents.mbmpo.novelty import LANDMARKS, has_finding, novelty
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy, Weights
+from rlyard.agents.mbmpo.probabilistic import ProbabilisticModel
 from rlyard.agents.mbmpo.spaces import check_spaces as check_spaces
+from rlyard.agents.mbmpo.support import fit_scale
 from rlyard.data.episodes import Dataset, Episode
 from rlyard.learning.acting import for_acting
 from rlyard.learning.collector import Collector
 from rlyard.learning.fit import Loop
 from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.resuming import BEST, move_weights
-from rlyard.learning.scaling import Interface
+from rlyard.learning.scaling import Interface, masked
 from rlyard.learning.trainer import Intervals, Metrics, Progress, State, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device
@@ -38,7 +44,6 @@ from rlyard.tasks.gymnasium.env import as_batch
 from rlyard.tasks.interface import BatchEnv
 
 _FEWEST_STEPS = 10
-_BASELINE_UPDATES, _BASELINE_BATCH, _BASELINE_RATE = 8, 1024, 0.003  # For each meta-step.
 _LARGEST_GRADIENT = 1.0
 
 
@@ -67,18 +72,31 @@ class MBMPOTrainer(Trainer):
         torch.manual_seed(stream_seed(seed, "weights"))
         self.actor = actor = Actor(config, interface)
         actor.limit_to(context.action_space)
-        self.model = Model(actor, getattr(self.env, "formulas", Formulas()))
+        kind = ProbabilisticModel if config.ensemble.probabilistic else DeterministicModel
+        self.model: Model = kind(actor, getattr(self.env, "formulas", Formulas()))
         self.baseline = Baseline(actor)
         self._conditions = data.conditions if data else {}
-        parts = {"actor": actor, "model": self.model, "baseline": self.baseline}
+        parts: dict[str, nn.Module] = {
+            "actor": actor,
+            "model": self.model,
+            "baseline": self.baseline,
+        }
+        self.masks: MaskModel | None = None
+        has_mask = actor.discrete and context.batch_size == 1 and context.action_mask() is not None
+        if has_mask and config.ensemble.probabilistic:
+            self.masks = parts["masks"] = MaskModel(actor)
         self.networks = nn.ModuleDict(parts).to(choose_device(device))
         self.optimizers = {
             "meta": torch.optim.Adam(actor.parameters(), config.meta_learning_rate, fused=True),
-            "baseline": torch.optim.Adam(self.baseline.parameters(), _BASELINE_RATE, fused=True),
+            "baseline": torch.optim.Adam(self.baseline.parameters(), LEARNING_RATE, fused=True),
             **self.model.optimizers,
+            **({"masks": self.masks.optimizer} if self.masks else {}),
         }
         self._collector, self._offline_steps = Collector(self.env), 0
         self._data: Transitions | None = None
+        self._rounds = config.rounds(len(actor.columns))
+        self._round = 0  # Counted over all iterations.
+        self._seeks_novelty, self._entropy_bonus = config.novelty_share > 0, config.entropy_bonus
         # The returns and lengths of the real episodes that ended in the last iteration.
         self.last_episodes: tuple[list[float], list[int]] = [], []
         if data and data.steps:
@@ -99,35 +117,76 @@ class MBMPOTrainer(Trainer):
         return MBMPOPolicy(self.actor, self._conditions)
 
     def step(self) -> Metrics:
-        metrics = self._collect()
-        if not self.position:  # This scale then stays, so that the policy keeps its meaning.
-            self.actor.features.fit(self.data.states.to(self.actor.device))
+        rounds, returns, ended = [], [], len(self._collector.lengths)
+        steps, count = self.config.steps, self._rounds
+        for number in range(count):
+            self._round = count * self.position + number
+            rewards, earned = self._collect(steps * (number + 1) // count - steps * number // count)
+            rounds.append(rewards | self._learn())
+            returns += earned
+        self.last_episodes = returns, self._collector.lengths[ended:]
+        self.position += 1
+        metrics = {
+            name: fmean(each[name] for each in rounds if name in each) for name in rounds[-1]
+        }
+        return metrics | {"real/return": fmean(returns)} if returns else metrics
+
+    def _learn(self) -> dict[str, float]:
+        """Fit the members to the real steps, and meta-learn inside them."""
+        config, actor, sought_novelty = self.config, self.actor, self._seeks_novelty
+        states = self.data.states.to(actor.device)
+        if config.rescale:
+            fit_scale(actor.features.standardise, states[:, : len(actor.features.plain)])
+        elif not self._round:  # This scale then stays, so that the policy keeps its meaning.
+            actor.features.fit(states)
+        self._choose_reward()
         self._use_stream("model")
-        metrics |= self.model.fit(self.actor, self.data, self._offline_steps)
+        metrics = self.model.fit(actor, self.data, self._offline_steps)
+        if self.masks:
+            self.masks.fit(actor, self.data)
         self._use_stream("imagination")
-        draw = self.model.draw_starts(self.data, self._offline_steps)
-        if not self.position:
+        draw = self._draw_starts()
+        if not self._round or sought_novelty != self._seeks_novelty:
             self._warm_up_baseline(draw)
         steps = []
-        for number in range(self.config.meta_steps):
-            self._set_learning_rate(self.position + number / self.config.meta_steps)
+        for number in range(config.meta_steps):
+            self._set_rates((self._round + number / config.meta_steps) / self._rounds)
             steps.append(self.meta_update(draw))
         steps = as_numbers(steps)
         metrics |= {name: fmean(step[name] for step in steps) for name in steps[0]}
-        metrics |= self.measure_adaptation(draw)
-        if not self.actor.discrete:
-            metrics["policy/deviation"] = self.actor.log_deviation.exp().mean().item()
-        self.position += 1
+        if (self._round + 1) % self._rounds == 0:
+            metrics |= self.measure_adaptation(draw)
+        if config.novelty_share:
+            metrics["policy/seeks_novelty"] = float(self._seeks_novelty)
+        if not actor.discrete:
+            metrics["policy/deviation"] = actor.log_deviation.exp().mean().item()
         return metrics
 
-    def _set_learning_rate(self, iterations: float) -> None:
+    def _choose_reward(self) -> None:
+        """Stop seeking novelty at the first finding, or after `novelty_share` of the training.
+
+        While all rewards are the same there is nothing else to seek, so the search then goes on.
+        """
+        if self._seeks_novelty:
+            is_early = self._round < self.config.novelty_share * self._rounds * self.total
+            is_blank = bool((self.data.rewards == self.data.rewards[0]).all())
+            self._seeks_novelty = (is_early or is_blank) and not has_finding(self.data)
+
+    def _draw_starts(self) -> Callable[[], Tensor]:
+        """Prepare for roll-outs, and return a function that draws their starts."""
+        if self._seeks_novelty:
+            self._visited = self.actor.features(self.data.states.to(self.actor.device))
+        return self.model.draw_starts(self.data, self._offline_steps)
+
+    def _set_rates(self, iterations: float) -> None:
         config = self.config
         fallen = (1 - config.final_learning_rate_share) * min(iterations / config.iterations, 1)
         self.optimizers["meta"].param_groups[0]["lr"] = config.meta_learning_rate * (1 - fallen)
+        self._entropy_bonus = config.entropy_bonus * (1 - fallen)
 
     def _use_stream(self, name: str) -> None:
-        """Seed torch for one part of this iteration, independently of the other parts."""
-        torch.manual_seed(stream_seed(self._seed, name, self.position))
+        """Seed torch for one part of this round, independently of the other parts."""
+        torch.manual_seed(stream_seed(self._seed, name, self._round))
 
     def meta_step(self, draw: Callable[[], Tensor]) -> dict[str, float]:
         """Make one update of the meta-policy, and return its metrics as numbers."""
@@ -140,14 +199,15 @@ class MBMPOTrainer(Trainer):
         rollouts = self._imagine(adapted, draw())
         after, targets = to_samples(actor, adapted, rollouts, self.baseline)
         for _ in range(self.config.meta_epochs):
-            loss, ratios = meta_loss(actor, before, after)
-            optimizer.zero_grad()
-            loss.backward()
-            norm = nn.utils.clip_grad_norm_(actor.parameters(), _LARGEST_GRADIENT)
-            optimizer.step()
+            for loss, ratios in meta_losses(actor, before, after, self._entropy_bonus):
+                optimizer.zero_grad()
+                loss.backward()
+                norm = nn.utils.clip_grad_norm_(actor.parameters(), _LARGEST_GRADIENT)
+                optimizer.step()
+                is_clipped = (ratios.detach() - 1).abs() > self.config.clip
         return {
             "meta/gradient_norm": norm,
-            "meta/clipped_share": ((ratios - 1).abs() > self.config.clip).float().mean(),
+            "meta/clipped_share": is_clipped.float().mean(),
             "meta/baseline_error": self._fit_baseline(after, targets, rollouts.alive),
         }
 
@@ -161,7 +221,11 @@ class MBMPOTrainer(Trainer):
         return {"imagined/return_before": before, "imagined/return_after": after}
 
     def _imagine(self, weights: Weights, paths: Tensor) -> Rollouts:
-        return self.model.imagine(self.actor, weights, paths, self._episodes_end)
+        rollouts = self.model.imagine(self.actor, weights, paths, self._episodes_end, self.masks)
+        if not self._seeks_novelty:
+            return rollouts
+        rows = torch.randint(len(self._visited), (LANDMARKS,), device=paths.device)
+        return rollouts._replace(rewards=novelty(rollouts.features[:, 1:], self._visited[rows]))
 
     def _adapt(self, draw: Callable[[], Tensor]) -> tuple[Samples, Weights]:
         weights = self.actor.weights(self.config.ensemble.members)
@@ -171,62 +235,62 @@ class MBMPOTrainer(Trainer):
     def _warm_up_baseline(self, draw: Callable[[], Tensor]) -> None:
         """Pretrain the baseline, or the first meta-steps see no value beyond the horizon."""
         weights = self.actor.weights(self.config.ensemble.members)
-        for round_ in range(self.config.warm_up):
+        for number in range(self.config.warm_up):
             rollouts = self._imagine(weights, draw())
-            if not round_:
+            if not number and not self._round:
                 returns = (rollouts.alive * rollouts.rewards).sum(1)
                 self.baseline.unit.fill_(returns.square().mean().sqrt().item() or 1.0)
             samples, targets = to_samples(self.actor, weights, rollouts, self.baseline)
             self._fit_baseline(samples, targets, rollouts.alive)
 
     def _fit_baseline(self, samples: Samples, targets: Tensor, alive: Tensor) -> Tensor:
-        features, targets, alive = samples.features.flatten(0, 1), targets.ravel(), alive.ravel()
-        shape = (_BASELINE_UPDATES, _BASELINE_BATCH)
-        for rows in torch.randint(len(targets), shape, device=targets.device):
-            errors = (self.baseline(features[rows]) - targets[rows]) / self.baseline.unit
-            loss = (alive[rows] * errors.square()).mean()
-            self.optimizers["baseline"].zero_grad()
-            loss.backward()
-            self.optimizers["baseline"].step()
-        return loss.detach()
+        return self.baseline.fit(samples.features, targets, alive, self.optimizers["baseline"])
 
-    def _collect(self) -> dict[str, float]:
-        """Collect real steps, in which each member's adapted policy takes an equal turn."""
-        steps, members = self.config.steps, self.config.ensemble.members
+    def _collect(self, steps: int) -> tuple[dict[str, float], list[float]]:
+        """Collect real steps, in which each member's adapted policy takes an equal turn.
+
+        Returns a metric, and the returns of the episodes that ended.
+        """
         if not steps:
-            return {}
+            return {}, []
+        members = self.config.ensemble.members
         adapted: Weights = self.actor.weights(members)  # At first there is nothing to adapt to.
-        if self.position:
+        if self._round:
             self._use_stream("adaptation")
-            _, adapted = self._adapt(self.model.draw_starts(self.data, self._offline_steps))
+            _, adapted = self._adapt(self._draw_starts())
         episodes: list[Episode] = []
         returns: list[float] = []
-        episode_seeds = stream(self._seed, "environment", self.position)
+        masks: list[np.ndarray] = []
+        episode_seeds = stream(self._seed, "environment", self._round)
         self._use_stream("noise")
         actor = for_acting(self.actor)
         adapted = [each.to(actor.device) for each in adapted]
         for k in range(members):
-            act = partial(self._explore, actor, [each[k : k + 1] for each in adapted])
+            act = partial(self._explore, actor, [each[k : k + 1] for each in adapted], masks)
             turn = steps * (k + 1) // members - sum(map(len, episodes))
             played, earned = self._collector.collect(act, turn, episode_seeds)
             episodes, returns = episodes + played, returns + earned
-        self._add(episodes)
-        self.last_episodes = (
-            returns,
-            self._collector.lengths[len(self._collector.lengths) - len(returns) :],
-        )
-        metrics = {"real/reward": fmean(np.concatenate([each.rewards for each in episodes]))}
-        return metrics | {"real/return": fmean(returns)} if returns else metrics
+        self._add(episodes, masks)
+        return {"real/reward": fmean(np.concatenate([each.rewards for each in episodes]))}, returns
 
-    @torch.no_grad()
-    def _explore(self, actor: Actor, weights: Weights, observations: np.ndarray) -> np.ndarray:
-        features = actor.features(actor.states(observations).to(actor.device))
-        mask = self.env.context.action_mask()
-        return actor.for_environment(actor.sample(weights, features[None], mask)[0])
+    @torch.inference_mode()
+    def _explore(
+        self, actor: Actor, weights: Weights, masks: list[np.ndarray], observations: np.ndarray
+    ) -> np.ndarray:
+        """Draw real actions, and add any action mask to `masks`."""
+        features, penalties = actor.features(actor.states(observations).to(actor.device)), None
+        if (mask := self.env.context.action_mask()) is not None:
+            penalties = masked(features.new_zeros(mask.shape), mask)
+            masks.append(mask[0])
+        return actor.for_environment(actor.sample(weights, features[None], penalties)[0])
 
-    def _add(self, episodes: list[Episode]) -> None:
+    def _add(self, episodes: Sequence[Episode], masks: Sequence[np.ndarray] = ()) -> None:
         torch.manual_seed(stream_seed(self._seed, "held out", self.env_steps))
-        new = Transitions.of(episodes, self.actor)
+        allowed = None
+        if self.masks:
+            unknown = np.zeros((sum(map(len, episodes)), self.actor.scale.size), bool)
+            allowed = torch.from_numpy(np.array(masks) if masks else unknown)
+        new = Transitions.of(episodes, self.actor, allowed)
         if self._data is None:
             self.model.check_formulas(self.actor, new)
         self._use(new if self._data is None else self._data.plus(new))
@@ -254,6 +318,7 @@ class MBMPOTrainer(Trainer):
             "episode_seed": self._collector.seed,
             "conditions": self._conditions,
             "layout": self._layout(),
+            "seeks_novelty": self._seeks_novelty,
         }
         return State(notes, tensors)
 
@@ -273,7 +338,11 @@ class MBMPOTrainer(Trainer):
         if len(actions := tensors.pop("episode_actions").numpy()):
             self._collector.catch_up(notes["episode_seed"], actions)
         if tensors:
+            # An earlier release kept no masks.
+            tensors.setdefault("allowed", torch.zeros(len(tensors["rewards"]), 0, dtype=torch.bool))
             self._use(Transitions(**tensors))
+            self.model.notice(self.data)
+        self._seeks_novelty = notes.get("seeks_novelty", False)
 
     def upgrade_checkpoint(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
         move_weights(tensors, "best.", BEST)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.agents.mbmpo import training
+from rlyard.agents.mbmpo.deterministic import DeterministicModel
 from rlyard.compat.notices import UnusedOptionWarning
 from rlyard.compat.rllib_dt import results
 from rlyard.compat.rllib_mbmpo.options import MBMPOOptions
@@ -51,6 +52,7 @@ class MBMPO:
         self._trainer = training.MBMPO(
             GymBatch(self._make), settings, seed=seed, device=config.device
         )
+        assert isinstance(self._trainer.model, DeterministicModel)  # As in RLlib.
         self._policy.use(self._trainer.actor, self._trainer.model)
 
     @property

@@ -11,7 +11,7 @@ from gymnasium import Space
 from ray.rllib.utils.error import UnsupportedSpaceException
 from torch import Tensor, nn
 
-from rlyard.agents.mbmpo.model import Model
+from rlyard.agents.mbmpo.deterministic import DeterministicModel
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.agents.mbmpo.spaces import check_spaces
 from rlyard.compat.rllib_mbmpo.distributions import (
@@ -60,7 +60,7 @@ class PolicyModel(nn.Module):
 
 
 class DynamicsModel(nn.Module):
-    def __init__(self, model: Model, actor: Actor) -> None:
+    def __init__(self, model: DeterministicModel, actor: Actor) -> None:
         super().__init__()
         self.model, self.features, self.scale = model, actor.features, actor.scale
         self.num_models = actor.config.ensemble.members
@@ -92,10 +92,10 @@ class MBMPOTorchPolicy:
         """Make a new `pi` and a new `dynamics_model`, as RLlib does."""
         actor = Actor(self._settings, self._interface)
         actor.limit_to(self.action_space)
-        self.use(actor.to(self.device), Model(actor, Formulas()).to(self.device))
+        self.use(actor.to(self.device), DeterministicModel(actor, Formulas()).to(self.device))
         return self.pi, TorchCategorical if actor.discrete else TorchDiagGaussian
 
-    def use(self, actor: Actor, model: Model) -> None:
+    def use(self, actor: Actor, model: DeterministicModel) -> None:
         self.model = self.pi = PolicyModel(actor)
         self.dynamics_model = DynamicsModel(model, actor)
 
