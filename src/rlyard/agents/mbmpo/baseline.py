@@ -12,6 +12,7 @@ LEARNING_RATE = 0.003
 _BATCH = 1024
 _UPDATES_A_MINIBATCH, _LEAST_UPDATES = 4, 8  # For each batch of roll-outs.
 _UNIT_RATE = 0.2  # How far the unit moves towards the spread of a batch's returns.
+_LARGEST_NORM = 3.0  # Of the last layer's weights, when the unit shrinks.
 
 
 class Baseline(nn.Module):
@@ -52,14 +53,21 @@ class Baseline(nn.Module):
 
     @torch.no_grad()
     def _follow(self, features: Tensor, targets: Tensor, alive: Tensor) -> None:
-        """Move the unit towards the targets' spread without changing a value, then match the mean.
+        """Move the unit towards the targets' spread, keeping the values, and then match the mean.
 
         Gradient steps are left to learn how states differ, however large the returns become.
         """
         shares = alive / alive.sum().clamp(min=1e-8)
-        mean, gap = shares @ targets, shares @ (targets - self(features))
+        mean, (weights, bias) = shares @ targets, tuple(self.layers)[-2:]
         spread = (shares @ (targets - mean).square()).sqrt() + 1e-3 * mean.abs() + 1e-6
         unit = self.unit.lerp(spread, _UNIT_RATE)
-        self.layers[-2].mul_(self.unit / unit)
-        self.layers[-1].mul_(self.unit / unit).add_(gap / unit)
+        # Large weights would turn each step of the hidden layers into noise, so there is a limit.
+        weights.mul_((self.unit / unit).minimum((_LARGEST_NORM / weights.norm()).clamp(min=1)))
         self.unit.copy_(unit)
+        bias.add_(shares @ (targets - self(features)) / unit)
+
+    @torch.no_grad()
+    def forget(self) -> None:
+        """Make every value 0, for a new reward."""
+        for each in tuple(self.layers)[-2:]:
+            each.zero_()

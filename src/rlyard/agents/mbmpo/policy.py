@@ -18,7 +18,7 @@ from rlyard.system.ensembles import ensemble_layers, run_ensemble
 from rlyard.tasks.interface import Context
 
 Weights = Sequence[Tensor]  # The layers and then the log deviation, each with a members axis.
-_BARRIER = 0.25  # Its weight beside the entropy.
+_BARRIER = 0.08  # Its weight beside the entropy.
 _FORBIDDEN = -20.0  # Only a mask takes a log probability below this.
 
 

@@ -147,6 +147,8 @@ class MBMPOTrainer(Trainer):
         self._use_stream("imagination")
         draw = self._draw_starts()
         if not self._round or sought_novelty != self._seeks_novelty:
+            if self._round:
+                self.baseline.forget()
             self._warm_up_baseline(draw)
         steps = []
         for number in range(config.meta_steps):
@@ -237,7 +239,7 @@ class MBMPOTrainer(Trainer):
         weights = self.actor.weights(self.config.ensemble.members)
         for number in range(self.config.warm_up):
             rollouts = self._imagine(weights, draw())
-            if not number and not self._round:
+            if not number:
                 returns = (rollouts.alive * rollouts.rewards).sum(1)
                 self.baseline.unit.fill_(returns.square().mean().sqrt().item() or 1.0)
             samples, targets = to_samples(self.actor, weights, rollouts, self.baseline)
