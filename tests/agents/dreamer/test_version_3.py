@@ -51,7 +51,7 @@ def test_version_3_has_its_paper_s_settings_and_2_is_the_default():
     config = DreamerConfig(version=3)
     prior, posterior = config.kl.balance, 1 - config.kl.balance
     assert [config.loss_scales.kl * each for each in (prior, posterior)] == pytest.approx(
-        [0.5, 0.1]
+        [1.0, 0.1]
     )
     assert (config.kl.free, config.bins, config.actor_ent) == (1, 255, 3e-4)
     assert DreamerConfig(setting="small").version == 2

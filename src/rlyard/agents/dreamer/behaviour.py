@@ -211,5 +211,6 @@ class Behaviour(nn.Module):
         config = self.config
         if config.slow_target and number % config.slow_target_update:
             return
-        slow, own = (list(each.parameters()) for each in (self.slow_critic, self.critic))
-        torch._foreach_lerp_(slow, own, config.slow_target_fraction if config.slow_target else 1.0)
+        share = config.slow_target_fraction if config.slow_target else 1.0
+        for slow, own in zip(self.slow_critic.parameters(), self.critic.parameters(), strict=True):
+            slow.lerp_(own, share)

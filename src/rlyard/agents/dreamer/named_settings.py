@@ -79,7 +79,13 @@ _VERSION_3: dict[str, Any] = {
     "slow_target_fraction": 0.02,
     "slow_baseline": False,
 }
-_RATES_3 = {"model_opt": {"lr": 1e-4}, "actor_opt": {"lr": 3e-5}, "critic_opt": {"lr": 3e-5}}
+# What the authors have changed since, in their package dreamer 3.3.1. The prior's KL term weighs 1.
+_LARGE_3 = {
+    **{f"{network}_opt": {"lr": 4e-5} for network in ("model", "actor", "critic")},
+    "loss_scales": {"kl": 1.1, "replay_critic": 0.3},
+    "kl": {"balance": 10 / 11},
+    "actor_grad": "reinforce",
+}
 _SMALL_3 = {
     "bins": 127,
     "discount": 0.99,
@@ -99,4 +105,4 @@ def starting_values(setting: str, is_version_3: bool) -> dict[str, Any]:
     named = NAMED_SETTINGS.get(setting, {})
     if not is_version_3:
         return named
-    return merged(merged(named, _VERSION_3), _SMALL_3 if "small" in setting else _RATES_3)
+    return merged(merged(named, _VERSION_3), _SMALL_3 if "small" in setting else _LARGE_3)

@@ -8,28 +8,28 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-_STEPS, _UPDATES, _VALIDATIONS = 100_000, 6250, 12
-_FEWEST_STEPS_AN_UPDATE, _MOST_STEPS_AN_UPDATE = 3, 16
+_STEPS, _UPDATES, _VALIDATIONS = 100_000, 5000, 12
+_FEWEST_STEPS_AN_UPDATE, _MOST_STEPS_AN_UPDATE = 3, 20
 
 _SETTINGS: dict[str, Any] = {
     "setting": "small",
     "steps": _STEPS,
     "environments": 4,
-    "rssm": {"discrete": 0, "stoch": 24, "deter": 64, "min_std": 0.01, "absolute": True},
+    "rssm": {"discrete": 0, "stoch": 24, "hidden": 128, "min_std": 0.01, "absolute": True},
     "precision": 32,
     "dataset": {"batch": 48, "length": 10},
     "reward_head": {"reads": "deterministic"},
     "replay": {"recent_share": 0.3},
     "bins": 63,
-    "loss_scales": {"vector": 30.0},
+    "loss_scales": {"vector": 20.0},
     "eval_state_mean": True,
     "value_norm": True,
     "slow_target": False,
-    **{"imag_horizon": 16, "imag_starts": 96, "discount_lambda": 0.95},
+    **{"imag_horizon": 10, "imag_starts": 144, "discount_lambda": 0.9},
     "actor_opt": {"lr": 5e-4},
     "actor_warmup": 300,
-    "actor_ent": 2e-4,
-    "actor_ent_start": 15.0,
+    "actor_ent": 7e-4,
+    "actor_ent_start": 5.0,
     "expl_behavior": "Plan2Explore",
     "expl_until_found": 10,
     "expl_reward_norm": {"momentum": 0.95},
