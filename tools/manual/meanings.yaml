@@ -438,6 +438,7 @@ agents.dreamer.config.DreamerConfig:
   discount_lambda: The λ of the λ-returns.
   imag_horizon: The steps that are imagined from each state.
   imag_starts: The number of a batch's states to imagine from. 0 takes all.
+  imag_stretch: If a step moves the median observation by under half of its deviation, `imag_horizon` is multiplied by this, and `imag_starts` and 1 − λ are divided by it.
   actor_grad: The actor's gradient. `auto` is `reinforce` for discrete actions, and `dynamics` for continuous ones.
   actor_grad_mix: The share of the dynamics gradient in `both`.
   actor_returns: The λ-returns that the dynamics gradient raises. `first` takes only the first imagined state's.

@@ -1,5 +1,7 @@
 """The parts of version 3's defaults for ordinary tasks."""
 
+from functools import partial
+
 import gymnasium
 import numpy as np
 import pytest
@@ -18,7 +20,7 @@ from rlyard.agents.dreamer.replay import Replay
 from rlyard.agents.dreamer.rssm import RSSM, State
 from rlyard.agents.dreamer.scales import ValueScale
 from rlyard.agents.dreamer.search import Search
-from rlyard.agents.dreamer.training import train
+from rlyard.agents.dreamer.training import StandaloneTrainer, train
 from rlyard.learning.discovery import findings
 from rlyard.system.settings import merged
 from rlyard.tasks.gymnasium.env import GymBatch
@@ -209,7 +211,7 @@ class Corridor(gymnasium.Env):
 
 
 def test_it_finds_and_keeps_a_tiny_reward_that_plain_random_play_would_miss():
-    env = lambda: Corridor(1e-4)  # noqa: E731
+    env = partial(Corridor, 1e-4)
     settings = QUICK | {"train_every": 5, "eval_every": 0}
     policy = rlyard.train("dreamer", env, steps=1500, progress=False, **settings)
     assert rlyard.evaluate(policy, env, episodes=2) == pytest.approx([1e-4] * 2)
@@ -258,3 +260,15 @@ def test_the_model_draws_images_of_any_size_that_is_asked_for(height, width):
     assert model.encode({"image": torch.zeros(1, height, width, 3)}).shape[-1] > 0
     drawn = model.decode(torch.zeros(1, model.rssm.feature_size))["image"]
     assert drawn.shape == (1, height, width, 3)
+
+
+@pytest.mark.parametrize(("name", "expected"), [("MountainCar-v0", 16), ("Blackjack-v1", 8)])
+def test_it_imagines_further_where_observations_change_slowly(tmp_path, name, expected):
+    config = as_the_stage_has_it(steps=400, prefill=400, pretrain=1)
+    for _ in ("a new run", "a resumed run"):
+        env = GymBatch(partial(gymnasium.make, name))
+        trainer = StandaloneTrainer(env, config, tmp_path, None, None, 0, "cpu", lambda *_: None)
+        trainer.finish()
+        used = trainer.agent.behaviour.config
+        assert (used.imag_horizon, used.imag_horizon * used.imag_starts) == (expected, 8 * 192)
+    assert as_the_stage_has_it(imag_horizon=8).imag_stretch == 1

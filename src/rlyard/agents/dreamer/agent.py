@@ -115,6 +115,22 @@ class Agent(nn.Module):
         if sizes.any():
             self.reward_unit.fill_(min(float(sizes[sizes > 0].mean()), 1.0))
 
+    def changes_slowly(self, episodes: Sequence[Arrays]) -> bool:
+        """Return whether a step moves the median observation by under half of its deviation."""
+        shares: list[float] = []
+        for key in self.model.features_of:
+            variances = np.concatenate([each[key] for each in episodes]).var(0)
+            changes = np.concatenate([np.diff(each[key], axis=0) for each in episodes])
+            varies = variances > 0
+            shares += (np.square(changes).mean(0)[varies] / variances[varies]).tolist()
+        return bool(shares) and bool(np.median(shares) < 0.5**2)
+
+    def stretch_imagination(self) -> None:
+        """Apply `imag_stretch` from now on."""
+        self.config = self.behaviour.config = self.config.stretched()
+        if self.explorer:
+            self.explorer.behaviour.config = self.config
+
     def update(self, sequences: Arrays, number: int) -> dict[str, float]:
         """Call `learn`, and return its metrics as numbers."""
         return as_numbers([self.learn(sequences, number)])[0]

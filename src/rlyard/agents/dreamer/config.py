@@ -195,6 +195,8 @@ class DreamerConfig(Settings):
     discount_lambda: float = Field(default=0.95, ge=0, le=1)
     imag_horizon: int = Field(default=15, ge=1)
     imag_starts: int = Field(default=0, ge=0)  # A batch's states to imagine from. 0: all.
+    # Where observations change slowly, imagine this many times as far, from as many times fewer.
+    imag_stretch: int = Field(default=1, ge=1)
     actor_grad: Literal["auto", "reinforce", "dynamics", "both"] = "auto"
     actor_grad_mix: float = Field(default=0.1, ge=0, le=1)  # The dynamics' share in `both`.
     actor_returns: Literal["all", "first"] = "all"  # The returns that the actor maximises.
@@ -245,6 +247,16 @@ class DreamerConfig(Settings):
         if 0 < self.replay.maxlen < self.replay.minlen:
             raise ValueError("replay.minlen must not be above replay.maxlen")
         return self
+
+    def stretched(self) -> DreamerConfig:
+        """Return these settings with `imag_stretch` applied. An update imagines as many steps."""
+        times, starts = self.imag_stretch, self.dataset.batch * self.dataset.length
+        changes = {
+            "imag_horizon": self.imag_horizon * times,
+            "imag_starts": max((self.imag_starts or starts) // times, 1),
+            "discount_lambda": 1 - (1 - self.discount_lambda) / times,
+        }
+        return self.model_copy(update=changes | {"imag_stretch": 1})
 
     def with_room_to_replay(self) -> DreamerConfig:
         """Return these settings with sequences that are long enough for `predicted`.

@@ -74,6 +74,7 @@ class Progress(trainer.Progress):
     learning: bool = False
     longest_episode: int = 0
     film_next: bool = True
+    is_stretched: bool = False  # Whether `imag_stretch` applies.
     task_updates: int = 0  # The updates that have trained the task's actor and critic.
 
 
@@ -246,6 +247,10 @@ class DreamerTrainer(Trainer):
         if self.config.value_norm:
             self.agent.fit_reward_unit(self.replay.episodes)
         self._look_for_findings()
+        may_stretch = self.config.imag_stretch > 1 and not self.config.predicted
+        if may_stretch and self.agent.changes_slowly(self.replay.episodes):
+            self.progress.is_stretched = True
+            self.agent.stretch_imagination()
         ends = any(episode["is_terminal"][-1] for episode in self.replay.episodes)
         if ends and not self.config.pred_discount:
             logger.warning("Episodes end here, but with pred_discount false the agent can't know.")
@@ -348,6 +353,8 @@ class DreamerTrainer(Trainer):
     def restore(self, state: trainer.State) -> None:
         (notes, tensors), device = state, self._acting[0].device
         self.progress, self.schedule = Progress(**notes["progress"]), Schedule(**notes["schedule"])
+        if self.progress.is_stretched:
+            self.agent.stretch_imagination()
         self.search = self.search and Search(**notes.get("search", {}))
         self.rng.bit_generator.state, self.position = notes["sampler"], int(self.schedule.work)
         self.replay = Replay(self.folder / EPISODES, self.config.replay, notes["replay"])
