@@ -16,7 +16,7 @@ from rlyard.agents.dreamer.losses import lambda_returns
 from rlyard.agents.dreamer.networks import head, scalar_head
 from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
-from rlyard.agents.dreamer.scales import ReturnScale, RewardScale, ValueScale
+from rlyard.agents.dreamer.scales import LEAST_SPREAD, ReturnScale, RewardScale, ValueScale
 from rlyard.agents.dreamer.world_model import Batch, WorldModel
 from rlyard.learning.scaling import masked
 
@@ -83,7 +83,8 @@ class Behaviour(nn.Module):
         nn.init.zeros_(self.critic[-1].weight)  # type: ignore[arg-type]
         self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.reward_scale = RewardScale(config.reward_norm)
-        self.return_scale = ReturnScale() if config.version == 3 else None
+        least = LEAST_SPREAD if config.value_norm else 1.0
+        self.return_scale = ReturnScale(least) if config.version == 3 else None
         self.value_scale = ValueScale() if config.value_norm else None
         self.register_buffer("entropy_bonus", torch.tensor(config.actor_ent), persistent=False)
         self.to(model.device)

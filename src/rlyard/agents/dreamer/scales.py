@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from rlyard.agents.dreamer.config import RewardNorm
 
 _RATE = 0.01
-_LEAST_DEVIATION = 0.1
+LEAST_SPREAD = 0.05  # Of the returns under `value_norm`, where rewards are about 1 or larger.
 
 
 class RewardScale(nn.Module):
@@ -31,18 +31,19 @@ class RewardScale(nn.Module):
 
 
 class ReturnScale(nn.Module):
-    """DreamerV3's equation 12: the returns' range from the 5th to the 95th percentile, or 1."""
+    """DreamerV3's equation 12: the returns' range from the 5th to the 95th percentile."""
 
     spread: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, least: float = 1.0) -> None:
         super().__init__()
+        self._least = least
         self.register_buffer("spread", torch.zeros(()))
 
     def forward(self, returns: Tensor) -> Tensor:
         ordered, last = returns.detach().flatten().sort().values, returns.numel() - 1
         self.spread.lerp_(ordered[round(0.95 * last)] - ordered[round(0.05 * last)], _RATE)
-        return self.spread.clamp(min=1)
+        return self.spread.clamp(min=self._least)
 
 
 class ValueScale(nn.Module):
@@ -70,7 +71,7 @@ class ValueScale(nn.Module):
     def follow(self, returns: Tensor, *last_layers: nn.Module) -> None:
         mean = self.mean.lerp(returns.mean(), _RATE)
         variance = self.deviation.square().lerp((returns - mean).square().mean(), _RATE)
-        deviation = variance.sqrt().clamp(min=_LEAST_DEVIATION)
+        deviation = variance.sqrt().clamp(min=LEAST_SPREAD)
         stretch, shift = self.deviation / deviation, (self.mean - mean) / deviation
         for weight, bias in (layer.parameters() for layer in last_layers):
             weight.mul_(stretch)
