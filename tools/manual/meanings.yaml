@@ -421,6 +421,7 @@ agents.dreamer.config.DreamerConfig:
   standardise: Whether to scale vector observations and continuous actions by the replay, as it is when learning starts.
   clip_rewards: The function that is applied to rewards. With any but `identity`, the agent maximises squashed rewards.
   rssm: The recurrent state-space model.
+  tabular_latent: Whether a task with at most 128 distinct observations gets one categorical latent and no free nats.
   encoder: The encoder of observations.
   decoder: The decoder of observations.
   reward_head: The network that predicts the reward.
@@ -479,6 +480,7 @@ agents.dreamer.config.RSSMConfig:
   discrete: The classes of each latent variable. 0 makes the latents Gaussian.
   std_act: The function that gives a Gaussian latent's deviation.
   min_std: The least deviation of a Gaussian latent.
+  unimix: In version 3, the share of each categorical latent that is uniform.
   absolute: Whether the posterior reads the observation alone, and not the deterministic state.
 agents.dreamer.config.EncoderConfig:
   mlp_keys: A regular expression for the vector observations to use.

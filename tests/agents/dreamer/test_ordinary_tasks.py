@@ -16,6 +16,7 @@ from rlyard.agents.dreamer import Dreamer
 from rlyard.agents.dreamer.agent import Agent
 from rlyard.agents.dreamer.config import BatchShape, DreamerConfig, ReplayConfig, RSSMConfig
 from rlyard.agents.dreamer.image_size import for_images
+from rlyard.agents.dreamer.ordinary import for_few_observations
 from rlyard.agents.dreamer.replay import Replay
 from rlyard.agents.dreamer.rssm import RSSM, State
 from rlyard.agents.dreamer.scales import ValueScale
@@ -272,3 +273,14 @@ def test_it_imagines_further_where_observations_change_slowly(tmp_path, name, ex
         used = trainer.agent.behaviour.config
         assert (used.imag_horizon, used.imag_horizon * used.imag_starts) == (expected, 8 * 192)
     assert as_the_stage_has_it(imag_horizon=8).imag_stretch == 1
+
+
+def test_few_distinct_observations_get_one_categorical_latent_unless_others_are_asked_for():
+    def latent(name, **values):
+        context = GymBatch(partial(gymnasium.make, name)).context
+        rssm = for_few_observations(as_the_stage_has_it(**values), context).rssm
+        return rssm.stoch, rssm.discrete
+
+    assert latent("FrozenLake-v1") == (1, 64)
+    assert latent("FrozenLake-v1", rssm={"stoch": 5}) == (5, 0)
+    assert latent("Blackjack-v1") == latent("CartPole-v1") == (24, 0)

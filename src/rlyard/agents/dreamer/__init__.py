@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.dreamer.config import DreamerConfig
-from rlyard.agents.dreamer.ordinary import for_ordinary_tasks
+from rlyard.agents.dreamer.ordinary import for_few_observations, for_ordinary_tasks
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.spaces import check_bounded
 
@@ -71,7 +71,7 @@ class Dreamer(Algorithm):
             env = job.keep_open(task.make_training_batch(config.environments))
         else:
             env = job.training_env
-        config = for_images(config, env.context)
+        config = for_few_observations(for_images(config, env.context), env.context)
         return DreamerTrainer(env, config, folder, job.any_data, job.seed, job.device, job.log)
 
     def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:

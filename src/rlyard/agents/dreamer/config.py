@@ -38,6 +38,7 @@ class RSSMConfig(Layers):
     discrete: int = Field(default=32, ge=0)  # Classes of each latent variable. 0: Gaussian latents.
     std_act: Literal["softplus", "sigmoid", "sigmoid2"] = "sigmoid2"
     min_std: float = Field(default=0.1, gt=0)
+    unimix: float = Field(default=0.01, gt=0, lt=1)  # Version 3's uniform share in each variable.
     absolute: bool = False  # True: the posterior reads the observation alone, and not the past.
 
 
@@ -173,6 +174,8 @@ class DreamerConfig(Settings):
 
     # The world model.
     rssm: RSSMConfig = RSSMConfig()
+    # True: a task with few distinct observations gets one categorical latent, whatever `rssm` says.
+    tabular_latent: bool = False
     encoder: EncoderConfig = EncoderConfig()
     decoder: DecoderConfig = DecoderConfig()
     reward_head: RewardHead = RewardHead()

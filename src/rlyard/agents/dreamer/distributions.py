@@ -38,10 +38,10 @@ class Categoricals(NamedTuple):
     # (..., classes, variables). With the variables last, sums over classes run in vector units.
     logits: Tensor
 
-    def with_unimix(self) -> Categoricals:
+    def with_unimix(self, share: float = UNIFORM_SHARE) -> Categoricals:
         """Mix in a uniform distribution, so that no class becomes impossible."""
-        floor = UNIFORM_SHARE / self.logits.shape[-2]
-        return Categoricals((self.logits.softmax(-2) * (1 - UNIFORM_SHARE) + floor).log())
+        floor = share / self.logits.shape[-2]
+        return Categoricals((self.logits.softmax(-2) * (1 - share) + floor).log())
 
     def sample(self, generator: Generator | None = None) -> Tensor:
         """Draw a value that has the gradient of the probabilities, as in Algorithm 1."""

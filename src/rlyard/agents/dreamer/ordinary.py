@@ -9,9 +9,16 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from gymnasium import Space, spaces
+
+from rlyard.agents.dreamer.config import DreamerConfig
+from rlyard.system.settings import merged
+from rlyard.tasks.interface import Context
+
 _STEPS, _UPDATES, _VALIDATIONS = 100_000, 5000, 8
 _PRETRAINING_UPDATES = 100
 _FEWEST_STEPS_AN_UPDATE, _MOST_STEPS_AN_UPDATE = 3, 20
+_MOST_TABULAR_OBSERVATIONS = 128
 
 _SETTINGS: dict[str, Any] = {
     "setting": "small",
@@ -45,7 +52,39 @@ def for_ordinary_tasks(values: Mapping[str, Any]) -> dict[str, Any]:
     work = steps + _PRETRAINING_UPDATES * train_every  # `eval_every` counts pretraining too.
     return _SETTINGS | {
         "train_every": train_every,
+        "tabular_latent": not values.keys() & _for_classes(1).keys(),
         "imag_stretch": 1 if "imag_horizon" in values else 2,
         "prefill": min(max(steps // 25, 1000), 4000),
         "eval_every": max(math.ceil(work / _VALIDATIONS), 1000),
     }
+
+
+def for_few_observations(config: DreamerConfig, context: Context) -> DreamerConfig:
+    """Return the settings with `tabular_latent` applied.
+
+    A Gaussian prior would blend the few states that may come next into one that doesn't exist.
+    """
+    count = _distinct_values((context.own_spaces or [context.observation_space])[0])
+    if not config.tabular_latent or count > _MOST_TABULAR_OBSERVATIONS:
+        return config
+    changes = _for_classes(int(min(max(4 * count, 32), 256)))  # With fewer, states share a class.
+    return DreamerConfig.parse(merged(config.model_dump(), changes), "Dreamer's settings")
+
+
+def _for_classes(classes: int) -> dict[str, Any]:
+    return {
+        "rssm": {"stoch": 1, "discrete": classes, "unimix": 1e-4},
+        "kl": {"free": 0.0},  # The prior must learn from likely steps too, to get the odds right.
+        "eval_state_mean": False,
+    }
+
+
+def _distinct_values(space: Space) -> float:
+    if isinstance(space, spaces.Discrete):
+        return int(space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        return math.prod(space.nvec.ravel().tolist())
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        parts = space.values() if isinstance(space, spaces.Dict) else space
+        return math.prod(map(_distinct_values, parts))
+    return math.inf

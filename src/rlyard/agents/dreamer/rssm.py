@@ -90,7 +90,7 @@ class RSSM(nn.Module):
         config = self.config
         if config.discrete:
             latent = Categoricals(outputs.float().unflatten(-1, (config.discrete, config.stoch)))
-            return latent.with_unimix() if self._unimix else latent
+            return latent.with_unimix(config.unimix) if self._unimix else latent
         centre, raw = outputs.float().chunk(2, -1)
         if config.std_act == "softplus":
             return Gaussians(centre, nn.functional.softplus(raw) + config.min_std)
