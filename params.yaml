@@ -55,7 +55,7 @@ train_mbmpo:                    # The learner mbmpo. `steps` an iteration is 10,
   enabled: true
   iterations: 8                 # An iteration collects steps, fits the models, meta-learns and validates.
 
-train_world_model:              # The learner dreamer. `steps` is 50,000 on the district, and 12,000 elsewhere.
+train_world_model:              # The learner dreamer. `steps` is 50,000 on the district, and 100,000 on Gymnasium.
   enabled: true
   setting: small                # Its sizes and rates: small, small_pixels, paper or defaults.
 

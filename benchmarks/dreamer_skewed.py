@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -42,7 +42,6 @@ class Bets(gymnasium.Env):
     action_space: gymnasium.Space = Discrete(2)
     best: float  # The highest expected return.
     goal: float  # The score that counts as having learned the task.
-    changes: ClassVar[dict[str, Any]] = {}  # Changes to the stage's settings.
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         """Return the usual reward, the rare one, and the probability of the rare one."""
@@ -95,8 +94,6 @@ class Stake(Bets):
 
     action_space = Box(0, 1, (1,), np.float32)
     best, goal = 11.9, 6
-    # The default settings miss this goal: see docs/algorithms/dreamer.md.
-    changes: ClassVar[dict[str, Any]] = {"actor_grad": "reinforce", "kl": {"free_prior": False}}
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         load = float(action[0])
@@ -108,7 +105,7 @@ TASKS = {"crash": Crash, "lottery": Lottery, "fair_bet": FairBet, "stake": Stake
 
 def score_of(task: type[Bets], seed: int) -> float:
     """Train, keep the policy that is best on validation, and score it on other episodes."""
-    config = DreamerConfig(**{**Dreamer().defaults_given(SETTINGS), **SETTINGS}, **task.changes)
+    config = DreamerConfig(**{**Dreamer().defaults_given(SETTINGS), **SETTINGS})
     validation = GymBatch(task, 200)
     judge = Judge(lambda policy: mean_score(validation, policy), lower_is_better=False)
     with tempfile.TemporaryDirectory() as folder:

@@ -41,13 +41,18 @@ DEEPMIND = {
     name: Task({"id": f"dm_control/{name}-v0", "action_repeat": 4})
     for name in ("cartpole-swingup", "ball_in_cup-catch", "walker-walk")
 }
-TASKS = TUNED_ON | DEEPMIND
+PIXELS = ["minigrid.wrappers:RGBImgPartialObsWrapper", "minigrid.wrappers:ImgObsWrapper"]
+ON_REQUEST = {
+    "cues": Task({"id": "cues:Cues"}, {"dreamer": 9.0}),
+    "minigrid": Task({"id": "MiniGrid-Empty-5x5-v0", "wrappers": PIXELS}, {"dreamer": 0.9}),
+}
+TASKS = TUNED_ON | DEEPMIND | ON_REQUEST
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("tasks", nargs="*", default=[*TUNED_ON, *DEEPMIND])
     parser.add_argument("--learners", nargs="+", default=["dreamer", "mbmpo"])
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--device", default="cpu")
