@@ -2,9 +2,9 @@
 
     uv pip install stable-baselines3 && python benchmarks/mbmpo_against_ppo.py
 
-MB-MPO has its default settings, and its ten random episodes count as steps. PPO has those
-that RL Baselines3 Zoo publishes for this task. Both are scored after each of their iterations, on
-the same validation episodes, with their most likely actions.
+MB-MPO has its default settings for a budget of 8,000 steps, and its ten random episodes count as
+further steps. PPO has those that RL Baselines3 Zoo publishes for this task. Both are scored after
+each of their iterations, on the same validation episodes, with their most likely actions.
 """
 
 from __future__ import annotations
@@ -78,7 +78,8 @@ def main() -> None:
     seeds = parser.parse_args().seeds
     limit_threads(1)
     root = template_folder()
-    params = ParamsEdit(root, preset_values(root, "default") | {"collect.episodes": 10}).params
+    changes = {"collect.episodes": 10, "train_mbmpo.steps": 1000}
+    params = ParamsEdit(root, preset_values(root, "default") | changes).params
     task, needed = GymnasiumTask(TASK, params.gymnasium), {}
     for learner in (mbmpo, ppo):
         counts = []

@@ -2,9 +2,9 @@
 
     python benchmarks/mbmpo_cheetah.py DIR [--seeds 0 1 2]
 
-With an inner learning rate of 0, no policy adapts to a member, and what is left is PPO in an
-ensemble of models. A score is the mean return of the last weights, over 30 test episodes.
-Finished runs in DIR are not repeated.
+The settings are the defaults of all Gymnasium tasks. With an inner learning rate of 0, no policy
+adapts to a member, and what is left is PPO in an ensemble of models. A score is the mean return of
+the last weights, over 30 test episodes. Finished runs in DIR are not repeated.
 """
 
 from __future__ import annotations
@@ -18,13 +18,7 @@ from statistics import fmean
 from runs import SEEDS, from_scratch, once, plot_curves, summary
 
 TARGET, RLLIB = 550, 520
-SETTINGS = {
-    **{"iterations": 20, "steps": 5000, "meta_steps": 22, "starts": 32, "horizon": 32},
-    **{"width": 64, "meta_learning_rate": 0.004, "discount": 0.98, "gae_lambda": 0.9},
-    **{"ensemble.width": 128, "ensemble.max_updates": 600, "ensemble.batch_size": 256},
-    **{"final_learning_rate_share": 0.2, "first_order": True},
-}
-INNER_RATES = {"MB-MPO": 0.001, "No adaptation": 0.0}
+METHODS = {"MB-MPO": {}, "No adaptation": {"train_mbmpo.inner_learning_rate": 0.0}}
 EPISODES = {"gymnasium.episodes.validation": 5, "gymnasium.episodes.test": 30}
 
 
@@ -33,12 +27,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     arguments, results = parser.parse_args(), {}
-    for name, rate in INNER_RATES.items():
-        own = SETTINGS | {"inner_learning_rate": rate}
-        values = EPISODES | {f"train_mbmpo.{key}": value for key, value in own.items()}
-        work = partial(from_scratch, {"id": "cheetah:Cheetah"}, "mbmpo", values)
+    for name, changes in METHODS.items():
+        work = partial(from_scratch, {"id": "cheetah:Cheetah"}, "mbmpo", EPISODES | changes)
+        stem = name.lower().replace(" ", "-")
         results[name] = [
-            once(arguments.folder / f"mbmpo-{rate}-{seed}.json", partial(work, seed))
+            once(arguments.folder / f"{stem}-{seed}.json", partial(work, seed))
             for seed in arguments.seeds
         ]
         print(f"| {name} | {summary(results[name])} |", flush=True)
