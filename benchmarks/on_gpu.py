@@ -24,7 +24,6 @@ from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
-from unittest import mock
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "src"))
@@ -38,7 +37,6 @@ from rlyard.agents.loading import load_policy
 from rlyard.agents.registry import find_algorithm
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.episodes import Dataset, Episode
-from rlyard.learning import graphs
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import as_numbers
 from rlyard.learning.resuming import restore_training, save_training
@@ -51,8 +49,7 @@ from rlyard.tasks.features.definition import without_features
 from rlyard.tasks.rollout import context_for_policy, transitions
 from rlyard.tracking.telemetry import Telemetry
 
-MOST_STALLS, ACTION_TOLERANCE, TIMED_SECONDS, REPEATED_UPDATES = 2, 0.01, 1.5, 12
-GRAPH_TOLERANCE = 1e-4  # For the mean gap between weights that were trained with and without.
+MOST_STALLS, ACTION_TOLERANCE, TIMED_SECONDS, REPEATED_UPDATES = 2, 0.01, 3, 5
 
 
 class Case(NamedTuple):
@@ -157,20 +154,15 @@ def action_gap(name: str, folder: Path, device: str) -> float:
     return float(np.max(gaps))
 
 
-def without_graphs() -> Any:
-    """Return a context in which new trainers launch each kernel singly."""
-    return mock.patch.object(graphs, "records_graphs", return_value=False)
-
-
-def weights_after(name: str, device: str, scratch: Path, resumes: bool = False) -> torch.Tensor:
-    """Return all weights after a few updates. With `resumes`, a checkpoint interrupts them."""
-    update = first_update(trainer := trainer_for(name, {}, device, scratch))
-    for number in range(REPEATED_UPDATES):
-        update()
-        if resumes and number == REPEATED_UPDATES // 2:
-            save_training(checkpoint := scratch / f"{name}-half.safetensors", trainer)
-            restore_training(checkpoint, trainer)
-    return torch.cat([each.flatten().cpu() for each in trainer.networks.state_dict().values()])
+def repeats(name: str, device: str, scratch: Path) -> bool:
+    """Return whether the same seed twice gives the same weights, to the last bit."""
+    weights = []
+    for _ in range(2):
+        update = first_update(trainer := trainer_for(name, {}, device, scratch))
+        for _ in range(REPEATED_UPDATES):
+            update()
+        weights.append([each.cpu() for each in trainer.networks.state_dict().values()])
+    return all(map(torch.equal, *weights))
 
 
 def check(name: str, device: torch.device, scratch: Path, must_repeat: bool) -> bool:
@@ -179,8 +171,6 @@ def check(name: str, device: torch.device, scratch: Path, must_repeat: bool) -> 
     update = first_update(trainer := trainer_for(name, changes, str(device), scratch))
     expected = gradient_of(on_cpu)
     gap = float((gradient_of(trainer) - expected).norm() / expected.norm())
-    for _ in range(graphs.PLAIN_UPDATES):  # Recording a graph waits, but only once.
-        update()
     stalls = stalls_in(update, device)
     save_training(checkpoint := scratch / f"{name}.safetensors", trainer)
     restore_training(checkpoint, trainer)
@@ -188,22 +178,16 @@ def check(name: str, device: torch.device, scratch: Path, must_repeat: bool) -> 
     trainer.current_policy().save(scratch / name)
     actions = action_gap(name, scratch / name, str(device))
     is_right = (tolerance is None or gap <= tolerance) and actions <= ACTION_TOLERANCE
-    weights = partial(weights_after, name, str(device), scratch)
-    is_same = torch.equal(first := weights(), weights(resumes=True))
-    with without_graphs():
-        graph_gap = float((weights() - first).abs().mean())
-    is_right = is_right and graph_gap <= GRAPH_TOLERANCE
+    is_same = repeats(name, str(device), scratch)
     is_right = is_right and stalls <= MOST_STALLS and (is_same or not must_repeat)
     gradient = "Not comparable" if tolerance is None else f"{gap:.1e}"
-    cells = f"{gradient} | {actions:.1e} | {graph_gap:.1e} | {stalls}"
-    cells += f" | {'the same' if is_same else 'OTHERS'}"
+    cells = f"{gradient} | {actions:.1e} | {stalls} | {'the same' if is_same else 'OTHERS'}"
     print(f"| `{name}` | {cells} | {'yes' if is_right else 'NO'} |")
     return is_right
 
 
 def milliseconds(name: str, changes: Mapping[str, Any], device: str, scratch: Path) -> float:
     update = first_update(trainer_for(name, changes, device, scratch))
-    as_numbers([update() for _ in range(graphs.PLAIN_UPDATES * (device != "cpu"))])
     started, metrics = time.perf_counter(), []
     while time.perf_counter() - started < TIMED_SECONDS:
         metrics.append(update())
@@ -233,22 +217,20 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         Telemetry(lambda _, own: samples.append(own)),
     ):
-        gaps = "Gradient's gap | Actions' gap | Graph's gap"
-        print(f"| Learner | {gaps} | Stalls | A seed's weights | Right |\n" + "|---" * 7 + "|")
+        print("| Learner | Gradient's gap | Actions' gap | Stalls | A seed's weights | Right |")
+        print("|---" * 6 + "|")
         failed = [name for name in names if not check(name, device, Path(folder), must_repeat)]
-        times = f"An update on one core | On {device}, without graphs | On {device}"
-        print(f"\n| Learner | Size | {times} | Times |\n" + "|---" * 6 + "|")
+        print(
+            f"\n| Learner | Size | An update on one core | On {device} | Times |\n"
+            + "|---" * 5
+            + "|"
+        )
         for name in names:
             for size in arguments.sizes:
                 timed = partial(milliseconds, name, CASES[name].paper if size == "paper" else {})
                 on_cpu = timed("cpu", Path(folder))
-                there = plain = on_cpu
-                if device.type != "cpu":
-                    there = timed(str(device), Path(folder))
-                    with without_graphs():
-                        plain = timed(str(device), Path(folder))
-                cells = " | ".join(f"{each:,.2f} ms" for each in (on_cpu, plain, there))
-                cells += f" | {on_cpu / there:.1f}"
+                there = timed(str(device), Path(folder)) if device.type != "cpu" else on_cpu
+                cells = f"{on_cpu:,.1f} ms | {there:,.1f} ms | {on_cpu / there:.1f}"
                 print(f"| `{name}` | {size} | {cells} |", flush=True)
     readings = [key for key in samples[-1] if key.startswith("system/gpu_0")]
     for key in readings:

@@ -57,8 +57,7 @@ def pretend_cuda():
     no_streams = mock.patch.object(torch.accelerator, "current_accelerator", return_value=None)
     generators = mock.patch.object(torch, "Generator", _AnyGenerator)
     no_cudnn = mock.patch.object(torch.backends.cudnn, "is_acceptable", return_value=False)
-    no_graphs = mock.patch("rlyard.learning.graphs.records_graphs", return_value=False)
-    with cuda, no_streams, generators, no_cudnn, no_graphs, _TwoDevices() as mode:
+    with cuda, no_streams, generators, no_cudnn, _TwoDevices() as mode:
         yield mode.stalls
 
 

@@ -40,10 +40,7 @@ class Muon(torch.optim.Optimizer):
             size = 0.2 * max(matrix.shape) ** 0.5  # Of the same root mean square as Adam's step.
             if group["weight_decay"]:
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            if isinstance(group["lr"], Tensor):  # As a CUDA graph needs it.
-                matrix.addcmul_(orthogonal(direction), group["lr"], value=-size)
-            else:
-                matrix.sub_(orthogonal(direction), alpha=group["lr"] * size)
+            matrix.sub_(orthogonal(direction), alpha=group["lr"] * size)
 
 
 def orthogonal(matrix: Tensor) -> Tensor:

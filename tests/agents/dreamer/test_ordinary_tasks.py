@@ -102,7 +102,7 @@ def test_the_actor_starts_slowly_and_with_a_larger_entropy_bonus():
     for done, updates in ((0, 9), (0.25, 49), (0.5, 200)):
         agent.set_progress(done, updates)
         rate = agent.behaviour.actor_optimizer.torch.param_groups[0]["lr"]
-        found.append((rate / config.actor_opt.lr, agent.behaviour.entropy_bonus.item()))
+        found.append((rate / config.actor_opt.lr, agent.behaviour.entropy_bonus))
     np.testing.assert_allclose(found, [(0.01, 0.016), (0.25, 0.004), (1, 0.001)], rtol=1e-5)
 
 

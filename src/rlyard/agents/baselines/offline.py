@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +14,9 @@ from torch import Tensor
 from rlyard.agents.baselines.config import OfflineConfig
 from rlyard.agents.baselines.feedforward import Architecture, FeedForward, FeedForwardPolicy
 from rlyard.data.episodes import Dataset
-from rlyard.learning.graphs import GraphedUpdate
 from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
-from rlyard.system.devices import choose_device
+from rlyard.system.devices import choose_device, upload
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream, stream_seed
 
@@ -83,16 +81,7 @@ class OfflineTrainer(Trainer):
 
     def step(self) -> Metrics:
         rows = self._usable[self._rng.integers(len(self._usable), size=self._config.batch_size)]
-        losses = self._graphed({"rows": rows})
-        self.position += 1
-        return losses
-
-    @cached_property
-    def _graphed(self) -> GraphedUpdate:
-        return GraphedUpdate(self._update_on, self.optimizers.values(), self.device)
-
-    def _update_on(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        drawn = inputs["rows"]
+        drawn = upload(rows, self.device)
         batch = Batch(
             self._inputs[self._places[drawn]],
             self._actions[drawn],
@@ -100,7 +89,9 @@ class OfflineTrainer(Trainer):
             self._inputs[self._next_places[drawn]],
             self._terminals[drawn],
         )
-        return self.update(batch)
+        losses = self.update(batch)
+        self.position += 1
+        return losses
 
     def current_policy(self) -> FeedForwardPolicy:
         return FeedForwardPolicy(self._algorithm, self.actor, self._data.conditions)

@@ -17,9 +17,8 @@ from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.spaces import Observations, describe_actions
 from rlyard.agents.dreamer.world_model import Batch, WorldModel
-from rlyard.learning.graphs import GraphedUpdate
 from rlyard.learning.metrics import as_numbers
-from rlyard.system.devices import has_fast_bfloat16
+from rlyard.system.devices import has_fast_bfloat16, upload
 from rlyard.tasks.interface import Context
 
 Arrays = Mapping[str, np.ndarray]
@@ -66,11 +65,6 @@ class Agent(nn.Module):
         # The size of a task's rewards, if they are small. All that is learned is in this unit.
         unit = torch.ones((), device=device)
         self.register_buffer("reward_unit", unit, persistent=config.value_norm)
-        # The CPU chooses among several priors, and counts the steps of some optimisers. A CUDA
-        # graph would repeat neither.
-        parts = self.optimizers().values()
-        may_record = config.rssm.ensemble == 1 and all(each.is_fused for each in self._optimizers)
-        self._graphed = GraphedUpdate(self._learn, parts, device, may_record)
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
         """Return the optimisers by name and type, so a new type ignores a checkpoint's state."""
@@ -93,7 +87,7 @@ class Agent(nn.Module):
         for optimizer in self._optimizers:
             optimizer.scale_rate(share * warmth if optimizer is actor else share)
         boost = config.actor_ent_start ** max(1 - 2 * done, 0)
-        self.behaviour.entropy_bonus.fill_(boost * config.actor_ent)
+        self.behaviour.entropy_bonus = boost * config.actor_ent
 
     def fit_scales(self, episodes: Sequence[Arrays]) -> None:
         """Standardise vector observations and continuous actions by these episodes."""
@@ -137,13 +131,15 @@ class Agent(nn.Module):
 
     def learn(self, sequences: Arrays, number: int, learners: Learners = BOTH) -> dict[str, Tensor]:
         """Update the world model, and then the behaviours inside it. `number` counts updates."""
-        metrics = self._graphed({**sequences, "starts": self._starts(sequences)}, learners)
+        device = self.model.device
+        batch = {key: upload(each, device) for key, each in sequences.items()}
+        metrics = self._learn(batch, upload(self._starts(sequences), device), learners)
         self.behaviour.follow_critic(number)
         if self.explorer and learners.explorer:
             self.explorer.behaviour.follow_critic(number)
         return metrics
 
-    def _learn(self, batch: Batch, learners: Learners) -> dict[str, Tensor]:
+    def _learn(self, batch: Batch, chosen: Tensor, learners: Learners) -> dict[str, Tensor]:
         model, config = self.model, self.config
         batch = {**batch, "reward": batch["reward"] / self.reward_unit}
 
@@ -160,7 +156,7 @@ class Agent(nn.Module):
                 on_replay = self.behaviour.replay_loss(model, observed.features, batch)
                 loss, metrics["replay_critic_loss"] = loss + weight * on_replay, on_replay
             metrics |= self.model_optimizer.descend(loss)
-            chosen, replayed = batch["starts"], model.replayed(batch)
+            replayed = model.replayed(batch)
             start = State(*(part.flatten(0, 1)[chosen] for part in observed.states))
             is_terminal = batch["is_terminal"].flatten()[chosen]
             if replayed is not None:  # The observations that really followed each start.

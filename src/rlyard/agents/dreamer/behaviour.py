@@ -72,8 +72,6 @@ def frozen(module: nn.Module) -> Iterator[None]:
 class Behaviour(nn.Module):
     """An actor and its critic, which learn from trajectories imagined in the world model."""
 
-    entropy_bonus: Tensor  # A tensor, so that a CUDA graph sees it change.
-
     def __init__(self, model: WorldModel) -> None:
         super().__init__()
         config = self.config = model.config
@@ -86,7 +84,7 @@ class Behaviour(nn.Module):
         least = LEAST_SPREAD if config.value_norm else 1.0
         self.return_scale = ReturnScale(least) if config.version == 3 else None
         self.value_scale = ValueScale() if config.value_norm else None
-        self.register_buffer("entropy_bonus", torch.tensor(config.actor_ent), persistent=False)
+        self.entropy_bonus = config.actor_ent
         self.to(model.device)
         self.actor_optimizer = Optimizer("actor", self.actor, config.actor_opt)
         self.critic_optimizer = Optimizer("critic", self.critic, config.critic_opt)

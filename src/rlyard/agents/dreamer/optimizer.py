@@ -22,8 +22,8 @@ class Optimizer:
             "adam": partial(optim.Adam, eps=config.eps, fused=True),
             "nadam": partial(optim.NAdam, eps=config.eps),
             "adamax": partial(optim.Adamax, eps=config.eps),
-            "sgd": partial(optim.SGD, fused=True),
-            "momentum": partial(optim.SGD, momentum=0.9, fused=True),
+            "sgd": optim.SGD,
+            "momentum": partial(optim.SGD, momentum=0.9),
         }
         if config.opt == "muon":
             wide, thin = split_for_muon(self._parameters)
@@ -31,7 +31,6 @@ class Optimizer:
         else:
             self.parts = [kinds[config.opt](self._parameters, lr=config.lr)]
         self.torch = self.parts[0]
-        self.is_fused = bool(self.torch.defaults.get("fused"))
         self.scale_rate(1)
 
     def scale_rate(self, share: float) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,13 +13,12 @@ import numpy as np
 import torch
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
-from rlyard.agents.dt.model import DecisionTransformer, Window, action_loss
+from rlyard.agents.dt.model import DecisionTransformer, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.windows import WindowSampler
 from rlyard.data.episodes import Dataset
 from rlyard.learning.acting import for_acting
 from rlyard.learning.fit import fit
-from rlyard.learning.graphs import GraphedUpdate
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.resuming import restore_training, save_training
@@ -100,7 +99,6 @@ class DecisionTransformerTrainer(Trainer):
             fused=True,
         )
         self.networks, self.optimizers = self.model, {"optimizer": self.optimizer}
-        self._graphed = GraphedUpdate(self._update, [self.optimizer], self.device)
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         self._validation, self._conditions = validation, data.conditions
         self.target_return, self.keeps_best = config.target_return, config.keep_best
@@ -136,13 +134,8 @@ class DecisionTransformerTrainer(Trainer):
         return self._windows
 
     def step(self) -> Metrics:
-        window = self.windows.sample(self.config.batch_size, self._rng)
-        self.position += 1
-        rate = self.optimizer.param_groups[0]["lr"] = learning_rate(self.config, self.position)
-        return self._graphed(window._asdict()) | {"learning_rate": rate}
-
-    def _update(self, inputs: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
-        model, config, window = self.model.train(), self.config, Window(**inputs)
+        model, config = self.model.train(), self.config
+        window = self.windows.sample(config.batch_size, self._rng)
         loss = action_loss(
             model(window),
             model.action_scale.to_vector(window.actions),
@@ -152,8 +145,10 @@ class DecisionTransformerTrainer(Trainer):
         self.optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), config.gradient_clip or math.inf)
+        self.position += 1
+        rate = self.optimizer.param_groups[0]["lr"] = learning_rate(config, self.position)
         self.optimizer.step()
-        return {"loss": loss, "gradient_norm": norm}
+        return {"loss": loss, "gradient_norm": norm, "learning_rate": rate}
 
     def current_policy(self) -> DecisionTransformerPolicy:
         assert self.target_return is not None

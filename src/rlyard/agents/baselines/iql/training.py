@@ -13,7 +13,6 @@ from rlyard.agents.baselines.iql.config import IQLConfig
 from rlyard.agents.baselines.offline import Batch, OfflineTrainer
 from rlyard.data.episodes import Dataset
 from rlyard.learning.networks import mlp
-from rlyard.learning.trainer import Metrics
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 _LOG_DEVIATIONS = (-5.0, 2.0)
@@ -79,11 +78,6 @@ class IQLTrainer(OfflineTrainer):
         self._optimizer = torch.optim.Adam(groups, config.learning_rate, fused=True)
         self.optimizers = {"optimizer": self._optimizer}
 
-    def step(self) -> Metrics:
-        decay = (1 + math.cos(math.pi * self.position / self.config.updates)) / 2
-        self._optimizer.param_groups[0]["lr"] = self.config.learning_rate * decay
-        return super().step()
-
     def update(self, batch: Batch) -> dict[str, Tensor]:
         """Take one gradient step. The three losses share no weights, so one pass serves all."""
         config = self.config
@@ -102,6 +96,8 @@ class IQLTrainer(OfflineTrainer):
         }
         self._optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
+        decay = (1 + math.cos(math.pi * self.position / config.updates)) / 2
+        self._optimizer.param_groups[0]["lr"] = config.learning_rate * decay
         self._optimizer.step()
         with torch.no_grad():
             for slow, fast in zip(self.target.parameters(), self.q.parameters(), strict=True):
