@@ -22,6 +22,7 @@ from rlyard.system.devices import has_fast_bfloat16, upload
 from rlyard.tasks.interface import Context
 
 Arrays = Mapping[str, np.ndarray]
+_LEAST_REWARD_UNIT = 1e-6  # So that a later reward of 100 still fits the bins.
 
 
 class Learners(NamedTuple):
@@ -106,8 +107,8 @@ class Agent(nn.Module):
     def fit_reward_unit(self, episodes: Sequence[Arrays]) -> None:
         """Take the mean size of the rewards that are not zero as their unit, if it is below 1."""
         sizes = np.abs(np.concatenate([each["reward"] for each in episodes]))
-        if sizes.any():
-            self.reward_unit.fill_(min(float(sizes[sizes > 0].mean()), 1.0))
+        if sizes.any() and self.config.value_norm and self.config.clip_rewards == "identity":
+            self.reward_unit.fill_(float(sizes[sizes > 0].mean().clip(_LEAST_REWARD_UNIT, 1)))
 
     def changes_slowly(self, episodes: Sequence[Arrays]) -> bool:
         """Return whether a step moves the median observation by under half of its deviation."""
@@ -173,7 +174,7 @@ class Agent(nn.Module):
         return metrics
 
     def _starts(self, sequences: Arrays) -> Tensor:
-        """Choose the rows of a flattened batch to imagine from. Their number never varies."""
+        """Choose the rows of a flattened batch to imagine from."""
         is_first, horizon = sequences["is_first"], self.config.imag_horizon
         allowed = np.ones(is_first.size, bool)
         if self.model.replayed_features is not None:  # The horizon must stay within the episode.
@@ -182,5 +183,4 @@ class Agent(nn.Module):
             # If all episodes are shorter than the horizon, the next one has to stand in.
             allowed = is_unbroken | ~is_unbroken.any()
         places = torch.from_numpy(np.flatnonzero(allowed))
-        count = min(self.config.imag_starts or len(allowed), len(allowed))
-        return places[torch.randperm(len(places))[torch.arange(count) % len(places)]]
+        return places[torch.randperm(len(places))[: self.config.imag_starts or None]]

@@ -202,18 +202,19 @@ class DreamerTrainer(Trainer):
             schedule.count_steps(self.steps - before, earning, config)
             self._count_env_steps()
             if self.search and self.search.is_due(self.steps):
-                self._look_for_findings()
+                self._look_at_rewards()
         if not schedule.owed:  # The position waits for owed updates, so checkpoints follow them.
             self.position = int(schedule.work)
             if self._evaluates_itself and self.recorder.between_episodes:
                 self._evaluate_if_due()
         return metrics
 
-    def _look_for_findings(self) -> None:
+    def _look_at_rewards(self) -> None:
+        episodes = [*self.replay.episodes, *self.recorder.ongoing()]
+        if not self.progress.task_updates:  # After that, the critic has learned in this unit.
+            self.agent.fit_reward_unit(episodes)
         if self.search:
-            self.search.look(
-                [*self.replay.episodes, *self.recorder.ongoing()], self.steps, self.config
-            )
+            self.search.look(episodes, self.steps, self.config)
 
     def _adopt_episodes(self) -> None:
         """Start new networks on the replay of an earlier run, whose checkpoint is gone."""
@@ -244,9 +245,7 @@ class DreamerTrainer(Trainer):
         self.recorder.cut()
         if self.config.standardise:
             self.agent.fit_scales(self.replay.episodes)
-        if self.config.value_norm:
-            self.agent.fit_reward_unit(self.replay.episodes)
-        self._look_for_findings()
+        self._look_at_rewards()
         may_stretch = self.config.imag_stretch > 1 and not self.config.predicted
         if may_stretch and self.agent.changes_slowly(self.replay.episodes):
             self.progress.is_stretched = True
