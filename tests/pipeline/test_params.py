@@ -130,7 +130,7 @@ def test_a_gymnasium_task_gets_none_of_the_district_s_settings(root, preset):
     collect = by_task.collect_config(params, "Pendulum-v1")
     assert collect.sequence_length is None
     played = {each.policy for each in collect.or_random().mix.values() if each.weight}
-    assert played == {"ppo" if preset == "control" else "random"}
+    assert played == ({"ppo", "random"} if preset == "control" else {"random"})
     assert by_task.collect_config(params, "district").sequence_length == 720
     own = learners(params, "Pendulum-v1")
     assert own["dt"].config.observations is own["mbmpo"].config.predicted is None
