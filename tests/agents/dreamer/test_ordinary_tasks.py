@@ -97,7 +97,9 @@ def test_the_critic_reaches_a_large_return_within_a_few_hundred_updates():
 
 
 def test_the_actor_starts_slowly_and_with_a_larger_entropy_bonus():
-    config = tiny_dreamer(actor_warmup=100, actor_ent=0.001, actor_ent_start=16)
+    config = tiny_dreamer(
+        actor_warmup=100, actor_ent=0.002, actor_ent_start=8, actor_ent_discrete=0.5
+    )
     agent, found = Agent(config, VECTORS, CPU), []
     for done, updates in ((0, 9), (0.25, 49), (0.5, 200)):
         agent.set_progress(done, updates)

@@ -87,8 +87,9 @@ class Agent(nn.Module):
         warmth = min((task_updates + 1) / max(config.actor_warmup, 1), 1) ** 2
         for optimizer in self._optimizers:
             optimizer.scale_rate(share * warmth if optimizer is actor else share)
-        boost = config.actor_ent_start ** max(1 - 2 * done, 0)
-        self.behaviour.entropy_bonus = boost * config.actor_ent
+        last = config.actor_ent_discrete if self.behaviour.actor.discrete else 1.0
+        multiple = last * (config.actor_ent_start / last) ** max(1 - 2 * done, 0)
+        self.behaviour.entropy_bonus = multiple * config.actor_ent
 
     def fit_scales(self, episodes: Sequence[Arrays]) -> None:
         """Standardise vector observations and continuous actions by these episodes."""

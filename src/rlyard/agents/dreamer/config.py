@@ -206,6 +206,7 @@ class DreamerConfig(Settings):
     actor_ent: float = Field(default=2e-3, ge=0)
     # The entropy bonus starts at this multiple of `actor_ent`, and is down to it by half-way.
     actor_ent_start: float = Field(default=1.0, ge=1)
+    actor_ent_discrete: float = Field(default=1.0, gt=0)  # The last multiple, for such actions.
     actor_warmup: int = Field(default=0, ge=0)  # Updates until the actor learns at its full rate.
     value_norm: bool = False  # True: the critic predicts one standardised number, and not bins.
     slow_target: bool = True

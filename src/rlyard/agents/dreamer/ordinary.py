@@ -39,6 +39,7 @@ _SETTINGS: dict[str, Any] = {
     "actor_warmup": 300,
     "actor_ent": 7e-4,
     "actor_ent_start": 5.0,
+    "actor_ent_discrete": 0.1,
     "expl_behavior": "Plan2Explore",
     "expl_until_found": 10,
     "expl_reward_norm": {"momentum": 0.95},
