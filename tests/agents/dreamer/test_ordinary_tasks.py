@@ -286,3 +286,8 @@ def test_few_distinct_observations_get_one_categorical_latent_unless_others_are_
     assert latent("FrozenLake-v1") == (1, 64)
     assert latent("FrozenLake-v1", rssm={"stoch": 5}) == (5, 0)
     assert latent("Blackjack-v1") == latent("CartPole-v1") == (24, 0)
+
+
+def test_a_finding_does_not_end_the_exploration_that_the_user_asked_for():
+    asked = as_the_stage_has_it(expl_behavior="Plan2Explore", expl_until=20_000)
+    assert (asked.expl_until_found, as_the_stage_has_it().expl_until_found) == (0, 10)

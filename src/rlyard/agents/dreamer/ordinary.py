@@ -41,7 +41,6 @@ _SETTINGS: dict[str, Any] = {
     "actor_ent_start": 5.0,
     "actor_ent_discrete": 0.1,
     "expl_behavior": "Plan2Explore",
-    "expl_until_found": 10,
     "expl_reward_norm": {"momentum": 0.95},
 }
 
@@ -53,6 +52,8 @@ def for_ordinary_tasks(values: Mapping[str, Any]) -> dict[str, Any]:
     work = steps + _PRETRAINING_UPDATES * train_every  # `eval_every` counts pretraining too.
     return _SETTINGS | {
         "train_every": train_every,
+        # A behaviour that the user chose explores until their own `expl_until`.
+        "expl_until_found": 0 if "expl_behavior" in values else 10,
         "tabular_latent": not values.keys() & _for_classes(1).keys(),
         "imag_stretch": 1 if "imag_horizon" in values else 2,
         "prefill": min(max(steps // 25, 1000), 4000),
