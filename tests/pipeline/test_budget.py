@@ -1,6 +1,5 @@
 """`budget.steps` sets the environment steps of every online learner that doesn't set its own."""
 
-import shutil
 import sys
 
 import pytest
@@ -13,7 +12,6 @@ from rlyard.pipeline.params.input_checks import check_inputs, warn_of_own_steps
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.params.stage_settings import learner_settings
 from rlyard.system.errors import UserError
-from rlyard.system.locations import template_folder
 
 TASK = "Pendulum-v1"
 STUDY = {
@@ -30,14 +28,6 @@ class Plain(Learner):
 class Stepping(Plain):
     def __init__(self, steps): ...
 """
-
-
-@pytest.fixture
-def root(tmp_path):
-    shutil.copytree(template_folder() / "presets", tmp_path / "presets")
-    for name in ("params.yaml", "dvc.yaml"):
-        shutil.copy(template_folder() / name, tmp_path)
-    return tmp_path
 
 
 def steps_of(params, name, task=TASK):

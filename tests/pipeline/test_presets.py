@@ -1,25 +1,14 @@
 """Presets in any order, over what the user has set."""
 
-import shutil
-
 import pytest
 
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.presets import preset_values, read_preset
 from rlyard.system.errors import UserError
-from rlyard.system.locations import template_folder
 
 HOME = {"site.data": "inputs/home.csv", "site.import_price": 0.3, "site.currency": "EUR"}
 HOME["site.battery"] = {"capacity": 10, "power": 5}
-
-
-@pytest.fixture
-def root(tmp_path):
-    shutil.copytree(template_folder() / "presets", tmp_path / "presets")
-    for name in ("params.yaml", "dvc.yaml"):
-        shutil.copy(template_folder() / name, tmp_path)
-    return tmp_path
 
 
 def apply(root, *steps):
