@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Self
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 from rlyard.system.settings import Settings
 from rlyard.tasks.features.definition import Features
-from rlyard.tasks.interface import BatchEnv, Context, Quantity, RestartableEnv
+from rlyard.tasks.interface import BatchEnv, BulkEnv, Context, Quantity, RestartableEnv
 
 FORMAT_VERSION = 2
 SPLITS = ("train", "validation", "test")
@@ -57,6 +57,15 @@ class Task(ABC):
 
     def make_training_batch(self, streams: int) -> RestartableEnv:
         """Return an environment with this many independent training episodes, side by side."""
+        raise NotImplementedError
+
+    @property
+    def is_batched(self) -> bool:
+        """Return whether the task has `make_bulk_env`, whose streams step as whole arrays."""
+        return False
+
+    def make_bulk_env(self, streams: int) -> BulkEnv:
+        """Return a training environment with about this many streams, which restart in bulk."""
         raise NotImplementedError
 
     def make_scoring_env(self, split: str) -> BatchEnv:

@@ -152,6 +152,33 @@ class RestartableEnv(BatchEnv, Protocol):
         """Start a new episode in one stream, and return its observation."""
 
 
+class BulkEnv(BatchEnv, Protocol):
+    """A bulk environment restarts all of its ended streams in one call, for fast training."""
+
+    def restart_ended(self, seed: int) -> np.ndarray:
+        """Start a new episode in each stream that has ended, and return all the observations.
+
+        The new episodes may follow from this seed, or from that of the last `reset`.
+        """
+
+
+@runtime_checkable
+class RestartsLate(Protocol):
+    """Such a bulk environment uses up a step to restart a stream. That step is no experience."""
+
+    @property
+    def waiting(self) -> np.ndarray:
+        """Return which streams will ignore their next action, and then start an episode."""
+
+
+@runtime_checkable
+class ShowsTrueState(Protocol):
+    """Such an environment shows a critic, in training, what its observations hide."""
+
+    def true_state(self) -> np.ndarray:
+        """Return the state behind the latest observations, as (batch, size) numbers."""
+
+
 def not_finite(name: str, what: str, value: object, step: int, seed: int | None) -> UserError:
     """Return the error for an environment that gave NaN or infinity. Step 0 is the reset."""
     when = f"at step {step}" if step else "at the reset"
