@@ -123,7 +123,6 @@ def test_a_time_limit_ends_an_episode():
     ("method", "replacement", "message"),
     [
         ("action_space", lambda *_: Text(2), "early: An action is a Text"),
-        ("action_space", lambda *_: Box(0, 3, (1,), int), "a Box of floats"),
         ("observe", lambda _: ({}, {}), "no observation for"),
         ("observation_space", lambda *_: Box(0, 1, (3,)), "doesn't fit its space"),
         ("reset", lambda *_, **__: {}, "return two dicts"),

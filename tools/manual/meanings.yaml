@@ -98,7 +98,7 @@ agents.marl.params.TrainMarl:
   district: The training of one agent for each building. The district must also be in the top-level `tasks`.
   netdefence: The [self-play](../algorithms/self-play.md) of red and blue.
 agents.marl.params.MarlOwn:
-  environment: "The `module:factory` that returns the environment."
+  environment: "The `module:factory` that returns the environment, or a Gymnasium team's id."
   backend: The library that trains it.
   seedable: false declares that no seed makes the environment's episodes repeat.
 agents.marl.params.CrossPlay:

@@ -89,7 +89,7 @@ def source_of(
     """Check and prepare the user's `env`.
 
     With `is_brief` it is only to be played, so the checks are shorter. With `for_team`, each entry
-    of a Gymnasium environment's `Tuple` or `Dict` of actions is an agent's.
+    or row of a Gymnasium environment's actions is an agent's.
     """
     settings = dict(settings or {})
     if isinstance(env, SplitEnv):
@@ -223,14 +223,20 @@ def _made_source(
     second.close()
     if isinstance(first, SplitEnv):
         return source_of(first, is_brief=is_brief)
-    has_parts = isinstance(first.action_space, gymnasium.spaces.Tuple | gymnasium.spaces.Dict)
-    if not isinstance(first, gymnasium.Env) or (for_team and has_parts):
+    if not isinstance(first, gymnasium.Env) or (for_team and _has_agents(first)):
         if others := own.keys() - {"kwargs", "workers"}:
             raise UserError(f"{name} has several agents, so {_MAKE_ENV} can't set {min(others)}.")
         return TeamSource(_name_of(first), with_arguments)
     _check_instance(first, {})
     task = GymnasiumTask(name, config) if is_named else GymnasiumTask(_name_of(first), config)
     return _gymnasium_source(replace(task, factory=None if is_named else make), is_brief)
+
+
+def _has_agents(env: gymnasium.Env) -> bool:
+    from rlyard.tasks.gymnasium.agents import spaces_by_agent  # Here, since it imports PettingZoo.
+
+    has_parts = isinstance(env.action_space, gymnasium.spaces.Tuple | gymnasium.spaces.Dict)
+    return has_parts or spaces_by_agent(env) is not None
 
 
 def _call_factory(name: str, make: Callable[[], Any]) -> Any:

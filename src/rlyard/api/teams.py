@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.spaces import Dict, Space
 from pettingzoo import ParallelEnv
 
@@ -126,14 +127,18 @@ class TeamPlayer:
         self._relay = _Relay(spaces if env is None else _spaces_of(env))
         self._team = _team_for(controller, self._relay)
         self._acts = controller.acts(self._team.roles)
+        shapes = {self._relay.action_space(agent).shape for agent in self._relay.possible_agents}
+        self._takes_arrays = len(shapes) == 1 and None not in shapes
 
     def predict(self, observation: Any, reward: Any, mask: Any) -> Any:
         agents = self._relay.possible_agents
-        if isinstance(observation, tuple | list) and len(observation) == len(agents):
-            # A Gymnasium environment whose Tuple spaces have an entry for each agent.
+        if isinstance(observation, tuple | list | np.ndarray) and len(observation) == len(agents):
+            # A Gymnasium environment whose spaces have an entry, or a row, for each agent.
             masks = None if mask is None else dict(zip(agents, mask, strict=True))
             actions = self.predict(dict(zip(agents, observation, strict=True)), reward, masks)
-            return tuple(actions[agent] for agent in agents)
+            own = tuple(actions[agent] for agent in agents)
+            is_array = isinstance(observation, np.ndarray) and self._takes_arrays
+            return np.array(own) if is_array else own
         if not (isinstance(observation, Mapping) and observation.keys() & agents):
             raise UserError(f"Give a dict with an observation for each agent in play, of {agents}.")
         # An agent that has just left still has a last observation, but must not act.

@@ -19,6 +19,7 @@ from rlyard.system.plugins import portable_factory
 from rlyard.system.side_envs import call_in_side
 from rlyard.tasks.contract import read_task
 from rlyard.tasks.loading import task_kinds
+from rlyard.tasks.parallel import environment_factory
 
 
 def run(stage: Stage, settings: TrainMarlSettings) -> None:
@@ -57,7 +58,7 @@ def _train_on_rllib(stage: Stage, own: MarlOwn) -> tuple[int, float]:
     from rlyard.agents.marl.rllib.training import train  # RLlib is slow to import.
 
     policy, progress = train(
-        portable_factory(own.environment),
+        portable_factory(own.environment, environment_factory),
         own,
         seed=stage.seed,
         device=stage.device,

@@ -142,18 +142,23 @@ def import_factory(reference: str) -> Callable[..., Any]:
     return factory
 
 
-def portable_factory(reference: str) -> Callable[[], Any]:
-    """Return a factory that carries the user's local code, so it works on another machine."""
-    source = local_source(reference)
+def portable_factory(
+    reference: str, find: Callable[[str], Callable[[], Any]] = import_factory
+) -> Callable[[], Any]:
+    """Return a factory that carries the user's local code, so it works on another machine.
+
+    There, `find` turns the reference into the factory that is called.
+    """
+    source = local_source(reference) if ":" in reference else None
     if source is None:
-        return partial(_open_with, reference, {})
+        return partial(_open_with, reference, {}, find)
     files = [*source.parent.glob("*.py"), *(source.rglob("*.py") if source.is_dir() else ())]
     with unnoted():  # Only those that are then imported are inputs.
         code = {file.relative_to(source.parent): file.read_bytes() for file in files}
-    return partial(_open_with, reference, code)
+    return partial(_open_with, reference, code, find)
 
 
-def _open_with(reference: str, code: dict[Path, bytes]) -> Any:
+def _open_with(reference: str, code: dict[Path, bytes], find: Callable[[str], Any]) -> Any:
     if code and not local_source(reference) and reference.partition(":")[0] not in sys.modules:
         folder = tempfile.TemporaryDirectory(prefix="rlyard-")
         atexit.register(folder.cleanup)
@@ -161,7 +166,7 @@ def _open_with(reference: str, code: dict[Path, bytes]) -> Any:
             (Path(folder.name) / path).parent.mkdir(parents=True, exist_ok=True)
             (Path(folder.name) / path).write_bytes(content)
         sys.path.append(folder.name)
-    return import_factory(reference)()
+    return find(reference)()
 
 
 def source_hash(reference: str) -> str | None:

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from rlyard.system.errors import UserError
-from rlyard.system.plugins import import_factory
 from rlyard.system.seeding import stream
 from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.episode_counts import caveat, count_episodes
 from rlyard.tasks.interface import FIRST_SEEDS
-from rlyard.tasks.parallel import ParallelTeam, new_environment
+from rlyard.tasks.parallel import ParallelTeam, environment_factory, new_environment
 from rlyard.tasks.repeatability import SeedCheck
 from rlyard.tasks.teams import is_over, random_actions
 
@@ -27,7 +26,7 @@ class _TeamProbe:
 
     def __init__(self, environment: str, make: Callable[[], Any] | None = None) -> None:
         with explaining_errors(environment):
-            env = new_environment(make or import_factory(environment), environment)
+            env = new_environment(make or environment_factory(environment), environment)
         self.team = ParallelTeam(env, time_limit=_MOST_STEPS)
 
     def play(self, seed: int, variant: int = 0) -> Iterator[np.ndarray]:
@@ -53,7 +52,7 @@ def try_environment(
     key: str = "seedable",
     make: Callable[[], Any] | None = None,
 ) -> list[str]:
-    """Play a `module:factory` at random, check that it follows its seed, and return its agents.
+    """Play an environment at random, check that it follows its seed, and return its agents.
 
     `key` is the setting by which the user declares that it can't be seeded. With `make`, that is
     the factory, and `environment` is only its name.

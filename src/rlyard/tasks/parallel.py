@@ -13,6 +13,7 @@ from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.plugins import import_factory, is_reference
 from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.global_generators import CallerGenerators, OwnGenerators, make_repeatably
 from rlyard.tasks.gymnasium.agents import GymnasiumAgents
@@ -25,11 +26,7 @@ from rlyard.tasks.turns import Turns, as_parallel
 
 
 def _flat_actions(agent: Any, space: spaces.Space) -> FlatActions | None:
-    """Return the flat form of compound actions, or None for a `Discrete` or a `Box` of floats."""
-    if isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating):
-        raise UnsupportedSpaceError(
-            f"{agent}: actions must be discrete or a Box of floats, not {space}."
-        )
+    """Return the flat form of compound actions, or None for a `Discrete` or a `Box`."""
     try:
         return None if isinstance(space, spaces.Box | spaces.Discrete) else FlatActions(space)
     except UnsupportedSpaceError as error:
@@ -43,7 +40,19 @@ def _role_of(agent: Any, seen: spaces.Space, done: Any) -> Role:
     if isinstance(done, spaces.Discrete):
         return Role(choices=int(done.n), **own)
     bounds = np.stack([done.low.ravel(), done.high.ravel()], axis=1).astype(float)
-    return Role(action_bounds=np.where(np.isfinite(bounds), bounds, None).tolist(), **own)  # type: ignore[call-overload]
+    # A Box of integers stores a missing bound as its type's extreme.
+    is_bound = np.stack([done.bounded_below.ravel(), done.bounded_above.ravel()], axis=1)
+    return Role(action_bounds=np.where(is_bound, bounds, None).tolist(), **own)  # type: ignore[call-overload]
+
+
+def environment_factory(environment: str) -> Callable[..., Any]:
+    """Return the factory of a team's environment, from its `module:factory` or Gymnasium id."""
+    if is_reference(environment):
+        return import_factory(environment)
+    from rlyard.tasks.gymnasium.env import env_maker  # Here, since few teams need its imports.
+
+    # Gymnasium's checker is for one agent, and would warn of a list of rewards.
+    return partial(env_maker(environment), disable_env_checker=True)
 
 
 def new_environment(make: Callable[[], Any], name: str = "The environment") -> Any:
@@ -161,7 +170,8 @@ class ParallelTeam:
             return compound.nested(action, self._allowed.get(agent))
         if isinstance(space, spaces.Discrete):
             return int(space.start) + int(action)
-        return action.astype(space.dtype).reshape(space.shape)
+        values = action if space.dtype.kind == "f" else action.round()
+        return values.astype(space.dtype).reshape(space.shape)
 
     def _seen(
         self,

@@ -37,7 +37,8 @@ class MultiAgentPPO(Algorithm):
 
     def settings_for_steps(self, config: Any, steps: int, streams: int) -> dict[str, Any]:
         in_an_iteration = config.environments * config.copies * streams * config.steps
-        return {"iterations": math.ceil(steps / in_an_iteration)}
+        samples = math.ceil(steps / in_an_iteration)  # The first only fits the normalisation.
+        return {"iterations": max(samples - 1, 1)}
 
     def trainer(self, config: TaskTeamConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.marl.rllib.training import RLlibTrainer

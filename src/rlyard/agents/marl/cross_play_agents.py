@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from rlyard.learning.policy_folders import read_policy_config
-from rlyard.system.plugins import import_factory
 from rlyard.system.seeding import stream
 from rlyard.tasks.interface import FIRST_SEEDS
-from rlyard.tasks.parallel import ParallelTeam, new_environment
+from rlyard.tasks.parallel import ParallelTeam, environment_factory, new_environment
 from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
 
 _MOST_ALONE = 6  # At most this many agents are also played alone among random ones.
@@ -49,7 +48,7 @@ def line_ups(
     model, matches = read_policy_config(folders[0][1])["model"], []
 
     def open_team() -> closing[ParallelTeam]:
-        env = new_environment(import_factory(environment), environment)
+        env = new_environment(environment_factory(environment), environment)
         return closing(ParallelTeam(env, model["algorithm"] == "mappo", model["time_limit"]))
 
     with open_team() as team:

@@ -2,6 +2,7 @@
 
 # Annotations are not postponed here: pydantic 2.11 would look for MarlOwn in a subclass's module.
 import functools
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, create_model, field_validator, model_validator
@@ -15,6 +16,10 @@ from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
+_GYMNASIUM_ID = re.compile(
+    r"([A-Za-z_][\w.]*:)?[\w./-]+-v\d+"
+)  # Perhaps after its module.
+
 
 def game_kinds() -> dict[str, TaskKind]:
     """Return the kinds of task whose sides learn by self-play, by name."""
@@ -22,7 +27,7 @@ def game_kinds() -> dict[str, TaskKind]:
 
 
 class MarlOwn(RLlibConfig):
-    """This block configures a PettingZoo environment that the user brings."""
+    """This block configures a multi-agent environment that the user brings."""
 
     environment: str
     backend: Literal["rllib", "tf-agents"] = "rllib"
@@ -31,8 +36,11 @@ class MarlOwn(RLlibConfig):
     @field_validator("environment")
     @classmethod
     def _names_a_factory(cls, environment: str) -> str:
-        if not is_reference(environment):
-            raise ValueError("should be a module:factory that gives a PettingZoo ParallelEnv")
+        if not (is_reference(environment) or _GYMNASIUM_ID.fullmatch(environment)):
+            raise ValueError(
+                "should be a module:factory that gives a PettingZoo environment, or the id of a "
+                "Gymnasium team, such as rware:rware-tiny-2ag-v2"
+            )
         return environment
 
     @model_validator(mode="after")

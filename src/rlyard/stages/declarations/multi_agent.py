@@ -29,7 +29,7 @@ from rlyard.stages.marl_settings import (
 )
 from rlyard.system.errors import UserError
 from rlyard.system.local_ray import CLUSTER
-from rlyard.system.plugins import import_factory, local_source
+from rlyard.system.plugins import local_source
 from rlyard.system.settings import Settings as Block
 from rlyard.system.side_envs import call_in_side
 from rlyard.tasks.contract import TaskKind
@@ -105,9 +105,11 @@ class TrainMarl(StageKind):
 
     def check_inputs(self, params: Params) -> None:
         for task, own in _training(params).own.items():
+            from rlyard.tasks.parallel import environment_factory  # It imports PettingZoo.
+
             try:
                 if own.backend == "rllib":  # The other's packages may be in its side environment.
-                    import_factory(own.environment)
+                    environment_factory(own.environment)
             except UserError as error:
                 raise UserError(f"train_marl.{task}.environment: {error}") from None
         on_tf_agents = any(_side_environments(params, task) for task in _training(params).games)
@@ -120,7 +122,7 @@ class TrainMarl(StageKind):
 
     def input_files(self, params: Params) -> Iterator[tuple[str, Path]]:
         for task, own in _training(params).own.items():
-            if source := local_source(own.environment):
+            if ":" in own.environment and (source := local_source(own.environment)):
                 yield f"train_marl.{task}.environment", source
 
     def own_tasks(self, params: Params) -> Mapping[str, TaskKind | None]:

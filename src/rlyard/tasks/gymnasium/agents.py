@@ -21,24 +21,56 @@ def _parts(space: Any) -> dict[Any, gymnasium.Space]:
     return dict(space.spaces) if isinstance(space, spaces.Dict) else {}
 
 
+def _rows(space: Any) -> dict[Any, gymnasium.Space]:
+    """Return the space of each row of an array, or nothing for any other space."""
+    if not getattr(space, "shape", None):
+        return {}
+    if isinstance(space, spaces.Box):
+        pairs = zip(space.low, space.high, strict=True)
+        return {
+            row: spaces.Box(np.array(low), np.array(high), dtype=space.dtype.type)
+            for row, (low, high) in enumerate(pairs)
+        }
+    if isinstance(space, spaces.MultiBinary):
+        space = spaces.MultiDiscrete(np.full(space.shape, 2))
+    if not isinstance(space, spaces.MultiDiscrete):
+        return {}
+    return {row: space[row] for row in range(space.shape[0])}  # type: ignore[index]
+
+
+def spaces_by_agent(env: gymnasium.Env) -> tuple[dict[Any, Any], dict[Any, Any]] | None:
+    """Return each agent's observation and action spaces, or None if they are not a team's."""
+    seen, done = _parts(env.observation_space), _parts(env.action_space)
+    if not (seen or done) and len(env.observation_space.shape or ()) > 1:
+        seen, done = _rows(env.observation_space), _rows(env.action_space)
+    return (seen, done) if done and seen.keys() == done.keys() else None
+
+
 class GymnasiumAgents(ParallelEnv):
     """This is a `ParallelEnv` with one agent for each entry of the `Tuple` or `Dict` spaces.
 
     The environment may give its rewards and end flags for each agent, or once for all of them.
+    Its observations and actions may also be arrays with a row for each agent. A single agent's can
+    look the same, so it must then give a reward for each agent.
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
         self._env, self._name = env, type(env.unwrapped).__name__
-        self._seen, self._done = _parts(env.observation_space), _parts(env.action_space)
-        if not self._done or self._seen.keys() != self._done.keys():
-            raise UserError(
-                f"{self._name} is a Gymnasium environment with one agent, so list it in tasks. "
-                "For a team, each space must be a Tuple or a Dict with an entry for each agent."
-            )
-        self._is_tuple = isinstance(env.action_space, spaces.Tuple)
-        self._keys = {f"agent_{key}" if self._is_tuple else key: key for key in self._done}
+        if not (by_agent := spaces_by_agent(env)):
+            raise self._not_a_team()
+        self._seen, self._done = by_agent
+        self._is_dict = isinstance(env.action_space, spaces.Dict)
+        self._is_array = not _parts(env.action_space)
+        self._keys = {key if self._is_dict else f"agent_{key}": key for key in self._done}
         self.possible_agents = list(self._keys)
         self._last_actions: dict[Any, Any] = {}
+
+    def _not_a_team(self) -> UserError:
+        return UserError(
+            f"{self._name} is a Gymnasium environment with one agent, so list it in tasks. For a "
+            "team, both spaces must be a Tuple or a Dict with an entry for each agent. Or both "
+            "must be arrays with a row for each agent, and the reward a list."
+        )
 
     @property
     def unwrapped(self) -> Any:
@@ -59,8 +91,13 @@ class GymnasiumAgents(ParallelEnv):
 
     def step(self, actions: dict) -> tuple[dict, dict, dict, dict, dict]:
         self._last_actions |= actions  # A tuple needs an entry for an agent that has left, too.
-        own = tuple(map(self._last_actions.get, self._keys)) if self._is_tuple else actions
+        own: Any = actions if self._is_dict else tuple(map(self._last_actions.get, self._keys))
+        if self._is_array:
+            own = np.array(own, self._env.action_space.dtype)
         observations, rewards, terminated, truncated, info = self._env.step(own)
+        if self._is_array and not np.ndim(rewards):
+            raise self._not_a_team()
+        info = info or {}
         ends = [self._end_by_agent(each) for each in (terminated, truncated)]
         self.agents = [agent for agent in self.agents if not any(each.get(agent) for each in ends)]
         seen, paid = self._by_agent(observations, "observations"), self._shared(rewards, "rewards")

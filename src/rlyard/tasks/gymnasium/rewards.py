@@ -27,13 +27,14 @@ def as_number(reward: Any, env: gymnasium.Env) -> float:
     if isinstance(env.action_space, spaces.Tuple | spaces.Dict):
         raise UserError(
             f"{name} gives a reward for each of several agents. Train it as a team: take it out of "
-            "tasks, list a NAME in train_marl.tasks, and set train_marl.NAME.environment to a "
-            "module:factory that makes it. See docs/guides/multi-agent.md."
+            "tasks, list a NAME in train_marl.tasks, and set train_marl.NAME.environment to its "
+            "id or module:factory. From Python, train mappo or ippo. See "
+            "docs/guides/multi-agent.md."
         )
     raise UserError(
         f"{name} gives a list of {values.size} rewards. If they are one agent's objectives, "
-        "combine them into one number with a wrapper. If they are several agents', give it Tuple "
-        "spaces and train it with train_marl. See docs/guides/multi-agent.md."
+        "combine them into one number with a wrapper. If they are several agents', train it with "
+        "train_marl, mappo or ippo. See docs/guides/multi-agent.md."
     )
 
 

@@ -11,8 +11,8 @@ from rlyard.agents.marl.tf import self_play, teams
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 from rlyard.agents.marl.tf.players import load_player
 from rlyard.learning.policy_folders import read_policy_config
-from rlyard.system.plugins import import_factory
 from rlyard.tasks.netdefence.config import NetDefenceConfig
+from rlyard.tasks.parallel import environment_factory
 
 
 def train_game(
@@ -35,5 +35,6 @@ def train_environment(
     folder: str, environment: str, config: dict[str, Any], **options: Any
 ) -> list[float]:
     """Train the user's environment, and return the environment steps and seconds that it took."""
-    progress = teams.train(import_factory(environment), folder, TeamConfig(**config), **options)
+    make_env = environment_factory(environment)
+    progress = teams.train(make_env, folder, TeamConfig(**config), **options)
     return [progress.env_steps, progress.seconds]
