@@ -45,8 +45,9 @@ pipeline.params.schema.LearnerBlock:
   algorithm: "A built-in algorithm, or your own `module:Class`. null is the block's name. Only a block of `train` takes this key."
   enabled: false switches the learner off.
   learns_from: "The data that it reads: `all`, `none`, or a list of names from `collect.mix`, where `logs` stands for your logs. null is all."
+  sweep: "The values to try for some of its keys, such as `{context: [1, 4, 12]}`. Each combination is [a row of its own](../guides/settings.md#sweeps). Only a block of `train` takes this key."
 pipeline.params.schema.Train:
-  learners: The names of the learners to train. Each may have a block of that name here.
+  learners: The names of the learners to train. Each may have a block of that name here. `rlyard run` adds the rows of each sweep.
   online: The learners that need no data, which `collect` can record. `rlyard run` moves them here.
 pipeline.params.budget.Budget:
   steps: The environment steps of each online learner whose own block doesn't set them. Every step of a repeated action counts. null leaves each learner its default.

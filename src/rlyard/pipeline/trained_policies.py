@@ -37,6 +37,8 @@ def best_policy(root: Path | None, agent: str, task: str | None = None) -> Path:
     if not (root and owners):
         names = dict.fromkeys(name for own in policies.values() for name in own)
         hint = suggestion(agent, names) if names else "Type `rlyard run` in a workspace first."
+        if rows := sorted(name for name in names if name.startswith(f"{agent}-")):
+            hint = f"Name one of that sweep's rows: {', '.join(rows)}."
         where = f" for {task}" if task else ""
         raise UserError(f"{agent} is no folder, and no policy that was trained here{where}. {hint}")
     if len(owners) > 1:

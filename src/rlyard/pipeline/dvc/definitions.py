@@ -113,12 +113,17 @@ def read_definition(repo: Any, name: str) -> StageDefinition:
 
 
 class StageGraph:
-    """This holds every stage of an open repository, whose root must be the current folder."""
+    """This holds every stage of an open repository, whose root must be the current folder.
 
-    def __init__(self, repo: Any) -> None:
+    `upcoming` has blocks of params.yaml with values that are yet to be written there.
+    """
+
+    def __init__(self, repo: Any, upcoming: Mapping[str, Any] | None = None) -> None:
         self._sources = {f"{repo.root_dir}/{name}" for name in (GRAPH, "params.yaml")}
         self._states = {file: file_state(file) for file in self._sources}
         file = _graph_file(repo)
+        if upcoming:
+            file.resolver.context.merge_update(upcoming, overwrite=True)
         # A group that fans out over an empty list has no stage.
         self.groups: set[str] = set(file.contents.get("stages", {}))
         listed = (each for each in file.contents.get("vars", ()) if isinstance(each, str))

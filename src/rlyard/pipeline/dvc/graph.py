@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rlyard.pipeline.dvc.definitions import CONFIGURE, StageGraph
 from rlyard.pipeline.dvc.forcing import mark_as_forced
@@ -41,15 +41,20 @@ def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str
     return {name: each.waits for name, each in plan_run(root, targets).with_work().items()}
 
 
-def plan_run(root: Path, targets: Sequence[str] = (), forced: Sequence[str] = ()) -> Plan:
+def plan_run(
+    root: Path,
+    targets: Sequence[str] = (),
+    forced: Sequence[str] = (),
+    upcoming: Mapping[str, Any] | None = None,
+) -> Plan:
     """Plan the stale stages that `targets` need, and all that follow from those.
 
     A target is a stage (`collect@TASK`) or a group (`collect`), and no target means every stage.
-    The `forced` stages and groups are first marked as stale.
+    The `forced` stages and groups are first marked as stale. `upcoming` is as in `StageGraph`.
     """
     with open_repo(root) as repo:
         drop_dead_locks(Path(repo.root_dir))
-        lock, graph = read_or_repair_lock_file(Path(repo.root_dir)), StageGraph(repo)
+        lock, graph = read_or_repair_lock_file(Path(repo.root_dir)), StageGraph(repo, upcoming)
         named = _stages_named(graph, [*targets, *forced])
         mark_as_forced(Path(), [graph.stages[name] for name in _stages_named(graph, forced)])
         wanted = _with_upstream(graph.needs, named) if targets else graph.stages.keys()

@@ -1,12 +1,11 @@
 """Each task's settings.
 
 A value in `per_task` overrides the block's, which overrides the task's default, which overrides the
-algorithm's. The budget's steps lie between the block's and the task's.
+algorithm's. The budget's steps lie between the block's and the task's. A swept value overrides all.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +27,7 @@ from rlyard.pipeline.params.schema import (
     with_own_stage,
 )
 from rlyard.pipeline.params.stage_kinds import special_trainers, stage_kinds
+from rlyard.pipeline.params.sweeps import SweepRow
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.settings import Settings, merged
@@ -54,6 +54,7 @@ class TaskLearner:
     learns_from: tuple[str, ...] | None = None  # Its parts of the offline data. None: all.
     task_features: Choice = None
     allowance: Allowance | None = None
+    row: SweepRow | None = None  # Its place in a sweep, if it has one.
 
     @cached_property
     def budgeted(self) -> Budgeted:
@@ -122,6 +123,7 @@ def parse_params(values: Any) -> Params:
                 f"{PARAMS}: per_task.{task}.train.{unknown[0]}: train has no such learner. "
                 f"To leave a learner out on this task, give it `enabled: false` here."
             )
+        _check_sweeps_are_shared(params, task)
         task_config(params, task, kind)
         _check_task(params, task)
     return params
@@ -132,13 +134,28 @@ def _check_names(params: Params) -> None:
     own_rows |= {name for task in params.tasks for name in params.kind_of(task).baselines}
     # A learner's results go in results/TASK/NAME, beside those of the oracle and of added stages.
     folders = {stage.folder or stage.name for stage in stage_kinds().values() if stage.block()}
-    for name in params.train.names:
+    # `rlyard run` takes a sweep such as dt off the list.
+    swept = params.train.sweeps.keys() & {each.name for each in with_own_stage().values()}
+    for name in (name for name in params.train.listed if name not in swept):
         if name in {*own_rows, *special_trainers(), *folders, "oracle", "learners"}:
             remedy = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
             if remedy and (stage := trainable()[name].stage):
                 remedy += f", or take it off the list, since {stage} trains it"
             raise UserError(
                 f"{PARAMS}: train.learners: {name} is a built-in name. Choose another{remedy}."
+            )
+
+
+def _check_sweeps_are_shared(params: Params, task: str) -> None:
+    """Refuse values for one task that would make a sweep's rows differ from their labels."""
+    for name, block in params.written("per_task", task, "train").items():
+        key = f"{PARAMS}: per_task.{task}.train.{name}"
+        if row := params.train.rows.get(name):
+            raise UserError(f"{key}: this is a sweep's row. Give the block of {row.sweep} instead.")
+        if isinstance(block, dict) and "sweep" in block:
+            raise UserError(
+                f"{key}.sweep: a sweep is the same on every task. Move it to train.{name}, and "
+                "give it `enabled: false` on the tasks that it should leave out."
             )
 
 
@@ -159,8 +176,9 @@ def _check_task(params: Params, task: str) -> None:
     parts = [*_layers(params, task, "collect")[0].get("mix", ()), "random", LOGS]
     for learner in learners:
         if unknown := [part for part in learner.learns_from or () if part not in parts]:
+            swept = ".sweep" if learner.row and "learns_from" in learner.row.values else ""
             raise UserError(
-                f"{PARAMS}: {learner.block}.learns_from: collect.mix has no {unknown[0]}. "
+                f"{PARAMS}: {learner.block}{swept}.learns_from: collect.mix has no {unknown[0]}. "
                 + suggestion(unknown[0], [*parts, "all", "none"])
             )
     has_data = collect.episodes or task in params.logs
@@ -226,7 +244,7 @@ def _written_collect(params: Params, task: str) -> Collect:
 
 def unlisted_teachers(params: Params, task: str) -> list[str]:
     """Return the algorithms that the mix names as teachers, and that no list trains."""
-    listed = {*params.train.names, *special_trainers()}
+    listed = {*params.train.names, *params.train.sweeps, *special_trainers()}
     able = {n for n, each in trainable().items() if "data" not in each.needs and not _teaches(each)}
     named = (each.policy for each in _written_collect(params, task).mix.values() if each.weight)
     return [name for name in named if name in able - listed and not Path(name).is_dir()]
@@ -281,6 +299,8 @@ def learner_named(params: Params, task: str, name: str) -> TaskLearner:
 
 def dotted_key(params: Params, learner: TaskLearner, key: str) -> str:
     """Return the place in params.yaml from which a learner has this setting."""
+    if learner.row and key in learner.row.values:
+        return f"{learner.block}.sweep.{key}"
     blocks = [learner.block]
     if learner.algorithm.stage:
         blocks.append(learner.algorithm.stage)
@@ -294,8 +314,8 @@ def dotted_key(params: Params, learner: TaskLearner, key: str) -> str:
     return key
 
 
-def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
-    kind, budget = params.kind_of(task), budget_config(params, task)
+def _learners(params: Params, task: str) -> list[TaskLearner]:
+    kind, budget, rows = params.kind_of(task), budget_config(params, task), params.train.rows
 
     def learner(
         name: str, reference: str, group: str, block: str, values: dict[str, Any], blamed: str
@@ -326,7 +346,7 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
                 action_repeat=kind.action_repeat(task, task_config(params, task, kind)),
                 kind=kind,
                 written=values,
-                chosen=_chosen_keys(params, task, name, algorithm),
+                chosen=_chosen_keys(params, task, name, group, algorithm),
                 block=blamed,
             )
         return TaskLearner(
@@ -342,33 +362,59 @@ def _learners(params: Params, task: str) -> Iterator[TaskLearner]:
             learns_from=own.learns_from,
             task_features=own.task_features,
             allowance=allowance,
+            row=rows.get(name),
         )
 
+    def listed(name: str) -> TaskLearner:
+        values, blamed = _listed_values(params, task, name)
+        owner = rows[name].sweep if name in rows else name
+        reference = str(values.pop("algorithm", None) or owner)
+        try:
+            base = _starting_values(params, task, find_algorithm(reference))
+        except UserError as error:
+            remedy = f" Or give {owner} an algorithm: a built-in one, or your own module:Class."
+            remedy = remedy if reference == owner else ""
+            raise UserError(f"{PARAMS}: {blamed}: {error}{remedy}") from None
+        stage = ONLINE if name in params.train.online else "train"
+        try:
+            return learner(name, reference, stage, f"train.{owner}", merged(base, values), blamed)
+        except UserError as error:
+            if name not in rows:
+                raise
+            raise UserError(rows[name].blamed_in(str(error), blamed)) from None
+
+    learners = []
     for stage, algorithm in with_own_stage().items():
         values, blamed = _layers(params, task, stage)
         if stage not in params.written() and blamed == stage:
             values["enabled"] = False
-        yield learner(algorithm.name, algorithm.name, stage, stage, values, blamed)
+        learners.append(learner(algorithm.name, algorithm.name, stage, stage, values, blamed))
     for stage, declared in stage_kinds().items():
         if name := declared.algorithm_on(params, task):
             block = f"{stage}.{task}"
-            yield learner(name, name, stage, block, params.written(stage, task), block)
-    for name in params.train.names:
-        values, blamed = _layers(params, task, "train", name)
-        reference = str(values.pop("algorithm", None) or name)
-        try:
-            base = _starting_values(params, task, find_algorithm(reference))
-        except UserError as error:
-            remedy = f" Or give {name} an algorithm: a built-in one, or your own module:Class."
-            remedy = remedy if reference == name else ""
-            raise UserError(f"{PARAMS}: {blamed}: {error}{remedy}") from None
-        stage = ONLINE if name in params.train.online else "train"
-        yield learner(name, reference, stage, f"train.{name}", merged(base, values), blamed)
+            learners.append(learner(name, name, stage, block, params.written(stage, task), block))
+    learners += map(listed, params.train.names)
+    if params.train.sweeps and params.has_simulator(task) and needs_data(learners):
+        # So that a sweep of a teacher's settings leaves the data, and its pupils, as they were.
+        named = {e.policy for e in _written_collect(params, task).mix.values() if e.weight}
+        named -= {name for name, each in algorithms().items() if each.is_rule or each.stage}
+        learners += (listed(name) for name in params.train.sweeps if name in named)
+    return learners
 
 
-def _chosen_keys(params: Params, task: str, name: str, algorithm: Algorithm) -> set[str]:
+def _listed_values(params: Params, task: str, name: str) -> tuple[dict[str, Any], str]:
+    """Return the values that `train` gives a learner, and the key that errors should name."""
+    row = params.train.rows.get(name)
+    values, blamed = _layers(params, task, "train", row.sweep if row else name)
+    values.pop("sweep", None)
+    return row.laid_over(values) if row else values, blamed
+
+
+def _chosen_keys(
+    params: Params, task: str, name: str, group: str, algorithm: Algorithm
+) -> set[str]:
     """Return the keys that a learner gets from `train` or `per_task`."""
-    keys = set(_layers(params, task, "train", name)[0]) if name in params.train.names else set()
+    keys = set(_listed_values(params, task, name)[0]) if group in ("train", ONLINE) else set()
     return keys | set(params.written("per_task", task, algorithm.stage) if algorithm.stage else ())
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rlyard.pipeline.params.by_task import learners_of, needs_data, parse_params, unlisted_teachers
+from rlyard.pipeline.params.by_task import parse_params
 from rlyard.pipeline.params.document import (
     UNSET,
     dump_yaml,
@@ -20,6 +20,7 @@ from rlyard.pipeline.params.document import (
     value_at,
 )
 from rlyard.pipeline.params.layout import HEADING, Layout, blocks_in_use
+from rlyard.pipeline.params.learner_lists import sorted_lists
 from rlyard.pipeline.params.preset_record import RECORD, split_record, with_own_values, with_record
 from rlyard.pipeline.params.schema import PARAMS, Params, params_model, with_own_stage
 from rlyard.pipeline.params.spelling import quote_dates, respell
@@ -182,18 +183,10 @@ class ParamsEdit:
                     self._set(key, [])
 
     def _sort_learners(self) -> None:
-        """List the learners that need no data in `train.online`, which runs before `collect`."""
-        params, train = self.params, self.params.train
-        by_task = {task: learners_of(params, task) for task in params.tasks}
-        with_data = {each.name for own in by_task.values() for each in own if each.needs_data}
-        collected = (t for t, own in by_task.items() if params.has_simulator(t) and needs_data(own))
-        teachers = (name for task in collected for name in unlisted_teachers(params, task))
-        names = dict.fromkeys([*train.names, *teachers])
-        lists = {
-            "train.online": [name for name in names if name not in with_data],
-            "train.learners": [name for name in names if name in with_data],
-        }
-        if by_task and list(lists.values()) != [list(train.online), list(train.learners)]:
+        """List each sweep's rows, and move the learners that need no data to `train.online`."""
+        train = self.params.train
+        lists = {f"train.{key}": own for key, own in sorted_lists(self.params).items()}
+        if list(lists.values()) != [list(train.online), list(train.learners)]:
             for key, own in lists.items():
                 self._set(key, own)
             self._body = dump_yaml(self._document)
@@ -235,9 +228,11 @@ class ParamsEdit:
         for stage, algorithm in with_own_stage().items():
             name, own = algorithm.name, block.get(algorithm.name) or {}
             is_plain = isinstance(own, dict) and own.get("algorithm", name) == name
+            is_plain = is_plain and not own.get("sweep")
             is_plain &= isinstance(self._document.get(stage) or {}, dict)
             if name in block["learners"] and is_plain:
-                values = {"enabled": True} | {k: v for k, v in own.items() if k != "algorithm"}
+                values = {"enabled": True} | own
+                values = {k: v for k, v in values.items() if k not in ("algorithm", "sweep")}
                 whole = merged(self._document.get(stage) or {}, values)
                 for key in values:
                     self._set(f"{stage}.{key}", whole[key])

@@ -52,6 +52,7 @@ def check_inputs(params: Params) -> None:
 
                 with _blaming(learner.block):
                     new_learner(learner.reference, config.model_extra or {})
+    _check_rows_differ(params)
     for stage in stage_kinds().values():
         with _blaming():
             stage.check_inputs(params)
@@ -64,6 +65,23 @@ def warn_of_unused(params: Params) -> None:
     for block in ("logs", "per_task"):
         for task in getattr(params, block).keys() - set(params.tasks):
             log.warning("%s.%s is not used, since tasks doesn't name %s.", block, task, task)
+    for name, block in (params.train.model_extra or {}).items():
+        if block.algorithm and not block.sweep and name not in params.train.listed:
+            log.warning("train.%s is not used, since train.learners doesn't name it.", name)
+
+
+def warn_of_swept_teachers(params: Params) -> None:
+    """Say which sweeps are also trained without their swept values, since they teach."""
+    learners = [each for task in params.tasks for each in by_task.learners_of(params, task)]
+    for name in params.train.sweeps:
+        if any(each.name == name and each.is_listed for each in learners):
+            row = next(row for row, each in params.train.rows.items() if each.sweep == name)
+            log.warning(
+                "collect.mix names %s, so it is also trained without its sweep, to teach. To "
+                "record a row of the sweep instead, name that row, such as %s.",
+                name,
+                row,
+            )
 
 
 def warn_of_own_steps(params: Params) -> None:
@@ -72,7 +90,7 @@ def warn_of_own_steps(params: Params) -> None:
         f"{each.name} keeps its own steps, since {by_task.dotted_key(params, each, key)} is set"
         for task in params.tasks
         for each in by_task.learners_of(params, task)
-        if (key := each.budgeted.overridden_by)
+        if (key := each.budgeted.overridden_by) and not (each.row and key in each.row.values)
     ]
     if params.budget.steps:
         games = params.all_tasks[len(params.tasks) :]
@@ -116,6 +134,24 @@ def _check_teachers(params: Params, task: str) -> None:
             raise UserError(f"{key}.policy: {each.policy} {problem}, so it comes after collect.")
         if each.level != 1 and not is_online:
             raise UserError(f"{key}.level: only a learner of train.online has levels.")
+
+
+def _check_rows_differ(params: Params) -> None:
+    """Refuse a sweep of which two rows would be trained in the same way on every task."""
+    settings: dict[str, list[object]] = {}
+    for task in params.tasks:
+        for each in by_task.learners_of(params, task):
+            if each.row and each.is_trained:
+                parts = each.learns_from and sorted(each.learns_from)
+                own = each.reference, each.config.model_dump(), parts, each.task_features
+                settings.setdefault(each.name, []).append((each.block, task, own))
+    first_with: dict[str, str] = {}
+    for name, each_task in settings.items():
+        if (first := first_with.setdefault(repr(each_task), name)) != name:
+            raise UserError(
+                f"{PARAMS}: train.{params.train.rows[name].sweep}.sweep: {first} and {name} come "
+                "to the same settings on every task. Remove one of their values."
+            )
 
 
 def _check_device(params: Params) -> None:

@@ -107,7 +107,7 @@ def _is_size(key: str) -> bool:
     return not (
         _is_switch(key)
         or parts[0] in ("tasks", "logs", "per_task", "evaluate", *task_kinds())
-        or {"mix", "algorithm", "environment", "learns_from"} & set(parts)
+        or {"mix", "algorithm", "environment", "learns_from", "sweep"} & set(parts)
         or (parts[0] == "train" and len(parts) < 3)
     )
 
@@ -137,7 +137,8 @@ def _learned_from(block: Any) -> Iterator[str]:
     """Yield each entry of the mix that a `learns_from` in this block names."""
     for key, value in block.items() if isinstance(block, dict) else ():
         if key == "learns_from":
-            yield from map(str, value if isinstance(value, list) else [value])
+            for parts in value if isinstance(value, list) else [value]:  # A sweep lists lists.
+                yield from map(str, parts if isinstance(parts, list) else [parts])
         else:
             yield from _learned_from(value)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import re
 from collections.abc import Callable, Mapping
@@ -25,6 +26,7 @@ from rlyard.pipeline.params.budget import Budget
 from rlyard.pipeline.params.compute import Compute
 from rlyard.pipeline.params.nightly import Nightly
 from rlyard.pipeline.params.stage_kinds import stage_kinds
+from rlyard.pipeline.params.sweeps import Sweep, SweepRow, checked_sweep, is_row_name, rows_of
 from rlyard.system.errors import suggestion
 from rlyard.system.secret_values import find_secrets, with_variables
 from rlyard.system.settings import Seed, Settings, merged
@@ -35,6 +37,7 @@ from rlyard.tasks.loading import task_kinds
 Value = TypeVar("Value")
 PARAMS, FORMAT_VERSION = "params.yaml", 3
 ONLINE = "train_online"  # The stage of `train.online`, which comes before `collect`.
+_LEARNER_NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
 
 
 class SolveOracle(Settings):
@@ -65,6 +68,15 @@ class LearnerBlock(Settings):
     enabled: bool = True
     learns_from: Parts = None
     task_features: Choice = None
+    sweep: Annotated[Sweep | None, BeforeValidator(checked_sweep)] = None
+
+    @model_validator(mode="after")
+    def _sweep_is_spelt_right(self) -> Self:
+        """Refuse a misspelt `sweep`, since a block that is neither listed nor swept is not read."""
+        blocks = [key for key, value in (self.model_extra or {}).items() if isinstance(value, dict)]
+        if near := difflib.get_close_matches("sweep", blocks, n=1, cutoff=0.8):
+            raise ValueError(f"it has the key {near[0]}, which should be sweep")
+        return self
 
 
 class Train(Settings):
@@ -78,16 +90,42 @@ class Train(Settings):
     online: tuple[str, ...] = ()
 
     @property
-    def names(self) -> tuple[str, ...]:
+    def listed(self) -> tuple[str, ...]:
+        """Return the names in both lists, for each of which DVC makes a stage."""
         return tuple(dict.fromkeys([*self.online, *self.learners]))
+
+    @property
+    def sweeps(self) -> dict[str, Sweep]:
+        return {name: each.sweep for name, each in self.__pydantic_extra__.items() if each.sweep}
+
+    @functools.cached_property
+    def rows(self) -> dict[str, SweepRow]:
+        """Return the rows of every sweep by name, whether the lists have them yet or not."""
+        return {row.name: row for pair in self.sweeps.items() for row in rows_of(*pair)}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Return the learners: those that are listed, with every sweep's rows in its place."""
+        sweeps = self.sweeps
+        return (*(n for n in self.listed if n not in sweeps and not is_row_name(n)), *self.rows)
 
     @field_validator("learners", "online")
     @classmethod
     def _are_names(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        is_legal = all(re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) for name in names)
+        is_legal = all(_LEARNER_NAME.fullmatch(name) or is_row_name(name) for name in names)
         if not is_legal or len(set(names)) < len(names):
             raise ValueError("should be different names of letters, digits and _")
         return names
+
+    @model_validator(mode="after")
+    def _blocks_have_names(self) -> Self:
+        for name, block in self.__pydantic_extra__.items():
+            if name in self.rows:
+                sweep = self.rows[name].sweep
+                raise ValueError(f"{name} is a sweep's row. Its settings are in train.{sweep}")
+            if (block.sweep or name in self.listed) and not _LEARNER_NAME.fullmatch(name):
+                raise ValueError(f"{name} should be a name of letters, digits and _")
+        return self
 
 
 def _refuse_secrets(values: Any) -> None:
@@ -210,6 +248,11 @@ def with_own_stage() -> dict[str, Algorithm]:
 
 def _block_of(algorithm: Algorithm) -> Any:
     def with_defaults(values: Any) -> Any:
+        if isinstance(values, dict) and "sweep" in values:
+            raise ValueError(
+                f"a sweep belongs in train. Move it to train.{algorithm.name}.sweep, whose rows "
+                "take their other settings from here"
+            )
         return merged(algorithm.defaults, values) if isinstance(values, dict) else values
 
     shared: dict[str, Any] = {"enabled": (bool, True), "learns_from": (Parts, None)}

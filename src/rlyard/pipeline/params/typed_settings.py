@@ -64,6 +64,8 @@ class ReportedLearner(Settings):
     seeded: bool
     is_ranked: bool
     is_online: bool = False  # True if it is built in, and has a setting for environment steps.
+    sweep: str = ""  # The name of the sweep whose row it is.
+    changes: dict[str, str] = Field(default_factory=dict)  # The settings that set it apart.
 
 
 class ReportedTask(Settings):

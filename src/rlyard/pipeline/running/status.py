@@ -10,8 +10,9 @@ from pathlib import Path
 from rlyard.pipeline.dvc.definitions import CONFIGURE
 from rlyard.pipeline.dvc.graph import Planned, plan_run
 from rlyard.pipeline.dvc.input_links import link_inputs
-from rlyard.pipeline.params.file import read_params
+from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.input_checks import check_inputs
+from rlyard.pipeline.params.learner_lists import sorted_lists, sweep_changes
 from rlyard.pipeline.workspace import WorkspaceInUse, exclusive
 
 _MOST_REASONS, _MOST_LINES = 3, 36
@@ -19,12 +20,16 @@ _MOST_REASONS, _MOST_LINES = 3, 36
 
 def describe_status(root: Path, targets: Sequence[str] = ()) -> Iterator[str]:
     with contextlib.chdir(root), contextlib.ExitStack() as stack:
-        check_inputs(params := read_params(root))
+        upcoming = None
+        if sweep_changes(params := read_params(root)):  # A run would first list the rows.
+            params = ParamsEdit(root, {}).params
+            upcoming = {"train": sorted_lists(params)}
+        check_inputs(params)
         if stack.enter_context(is_idle(root)):  # A run has made the links, and is watching them.
             link_inputs(params)
         else:
             yield "A run is in progress. This is what is left of it, or has changed since."
-        plan = plan_run(root, targets).with_work()
+        plan = plan_run(root, targets, upcoming=upcoming).with_work()
     yield from describe_plan(plan, has_targets=bool(targets))
 
 

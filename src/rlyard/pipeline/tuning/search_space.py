@@ -37,6 +37,9 @@ class Target:
     def of(cls, params: Params, learner: str, task: str | None) -> Target:
         everyone = [each for name in params.tasks for each in learners_of(params, name)]
         own = [each for each in everyone if each.name == learner]
+        if not own and learner in params.train.sweeps:
+            rows = (name for name, row in params.train.rows.items() if row.sweep == learner)
+            raise UserError(f"{learner} is a sweep. Name one of its rows: {', '.join(rows)}.")
         if not own and (trainer := special_trainers().get(learner)):
             raise UserError(f"To tune {learner}, {trainer.name} must train it on one of tasks.")
         if not own:
@@ -73,10 +76,17 @@ class Target:
 
     def space(self, searches: Sequence[str]) -> dict[str, BaseDistribution]:
         """Return the values to search, by their key within the learner's block."""
-        if not (searches := searches or self.present.algorithm.search_space):
+        swept = self.present.row.values if self.present.row else {}
+        usual = [e for e in self.present.algorithm.search_space if parse_search(e)[0] not in swept]
+        if not (searches := searches or usual):
             raise UserError(f"Say what to search for {self.learner}: --search key=0.1..1.0")
         pairs = map(parse_search, searches)
-        return {key.removeprefix(f"{self.present.block}."): values for key, values in pairs}
+        space = {key.removeprefix(f"{self.present.block}."): values for key, values in pairs}
+        if fixed := [key for key in space if key in swept]:
+            raise UserError(
+                f"--search {fixed[0]}: {self.present.block}.sweep sets that key for {self.learner}."
+            )
+        return space
 
 
 def parse_search(text: str) -> tuple[str, BaseDistribution]:

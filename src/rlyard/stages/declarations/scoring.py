@@ -29,6 +29,7 @@ from rlyard.pipeline.params.typed_settings import (
     ReportedTask,
     ReportSettings,
 )
+from rlyard.pipeline.params.variants import changes_of
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.plugins import is_reference
 
@@ -128,6 +129,8 @@ def _reported(params: Params, task: str) -> ReportedTask:
             is_ranked=by_task.is_ranked(params, each),
             is_online=each.algorithm.name != OWN
             and each.algorithm.settings_for_steps(each.config, 1, 1) is not None,
+            sweep=each.row.sweep if each.row else "",
+            changes=changes_of(params, each),
         )
         for each in by_task.learners_of(params, task)
         if each.is_trained

@@ -36,9 +36,14 @@ class Train(StageKind):
 
     def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
         for task in params.tasks:
-            for learner in by_task.learners_of(params, task):
+            for learner in (learners := by_task.learners_of(params, task)):
                 if learner.script == self.name:
                     yield learner_path(learner), learner_settings(params, learner, code)
+            trained = {each.name for each in learners}
+            for name in params.train.sweeps:
+                if name in params.train.listed and name not in trained:
+                    skipped = StageSettings(skip="each row of its sweep has a stage of its own")
+                    yield settings_path(self.name, task, name), skipped
 
 
 class SelectTeachers(StageKind):
