@@ -274,6 +274,7 @@ stages:
       - reports/leaderboard.json
       - reports/report.html
       - reports/curves.csv
+      - reports/episodes.csv
       - reports/table.md
       - reports/table.tex
       - reports/equal_steps.csv

@@ -140,6 +140,8 @@ train:                          # More learners: ppo, sac, bc, iql, variants of 
 
 logs: {}                        # Your own recorded steps for each task, such as {district: inputs/log.pkl}.
 
+reference_scores: {}            # Published or optimal scores, such as {Hopper-v5: {random: -20.3, expert: 3234.3}}.
+
 per_task: {}                    # Settings for one task alone, such as {Pendulum-v1: {train_dt: {updates: 500}}}.
 
 site:                           # The task site: a real home's battery, scored by its bill.

@@ -34,6 +34,7 @@ pipeline.params.schema.Params:
   collect: The [recorded data](../guides/collecting.md) from which offline learners train.
   train: "More [learners](../guides/settings.md#learners-and-variants): the baselines, variants and your own."
   evaluate: The scoring of every controller on every split.
+  reference_scores: "[Published or optimal scores](../guides/report.md#reference-scores), by task and then by name."
   per_task: "[Settings for one task alone](../guides/settings.md#settings-for-each-task), by the task's name."
 pipeline.params.schema.SolveOracle:
   enabled: false leaves the oracle and the lower bound out.

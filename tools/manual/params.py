@@ -68,7 +68,8 @@ class _Writer:
                 owner = with_own_stage()[name].name
                 rows.append((f"`{name}`", f"The settings of [`{owner}`](#{owner})."))
             elif model := next(models_in(field.annotation), None):
-                blocks.append((name, model, "NAME." if is_by_name(field.annotation) else ""))
+                prefix = "NAME." if is_by_name(field.annotation) else ""
+                blocks.append((name, model, "TASK.NAME." if name == "reference_scores" else prefix))
                 rows.append((f"[`{name}`](#{name})", meaning(root, name)))
             else:
                 rows.append((f"`{name}`", meaning(root, name)))

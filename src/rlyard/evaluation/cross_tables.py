@@ -15,7 +15,9 @@ from rich.table import Table
 from rich.text import Text
 from scipy.special import stdtrit
 
+from rlyard.evaluation.episodes import stored_sample
 from rlyard.readers.tables import write_table
+from rlyard.tasks.scorer import Sample
 
 Row = dict[str, Any]
 
@@ -72,7 +74,7 @@ def game_records(matches: Sequence[Row]) -> list[Row]:
     """Return each player's own mean return against the scripted opponent."""
     return [
         {"agent": f"{side}_{match[side]}", "seed": match["seed"], "split": match["split"]}
-        | {"score": sign * fmean(match["returns"])}
+        | _scored(sign * np.array(match["returns"], dtype=float))
         for side, other, sign in (("red", "blue", 1), ("blue", "red", -1))
         for match in matches
         if match["network"] == "trained" and match[other] == "scripted"
@@ -81,11 +83,15 @@ def game_records(matches: Sequence[Row]) -> list[Row]:
 
 def team_records(matches: Sequence[Row], algorithm: str) -> list[Row]:
     """Return the mean return of all agents, when all are learned and when all are random."""
-    means: dict[tuple[str, int | None, str], list[float]] = defaultdict(list)
+    returns: dict[tuple[str, int | None, str], list[list[float]]] = defaultdict(list)
     for match in matches:
         if agent := {"all": algorithm, "none": "random"}.get(match["learned"]):
-            means[agent, match["seed"], match["split"]].append(fmean(match["returns"]))
+            returns[agent, match["seed"], match["split"]].append(match["returns"])
     return [
-        {"agent": agent, "seed": seed, "split": split, "score": fmean(own)}
-        for (agent, seed, split), own in means.items()
+        {"agent": agent, "seed": seed, "split": split} | _scored(np.mean(own, axis=0))
+        for (agent, seed, split), own in returns.items()
     ]
+
+
+def _scored(returns: np.ndarray) -> Row:
+    return {"score": fmean(returns)} | stored_sample(Sample(returns, "episodes"))

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from rlyard.evaluation.claims import by_side
 from rlyard.tasks.loading import report_for, task_kinds
 from rlyard.tasks.reporting import Row
 
@@ -71,7 +72,18 @@ def rank(
         agent = row["agent"]  # Scores that differ only by rounding are a tie.
         return round(sign * validation[agent], 9), agent != baseline, agent
 
-    return sorted(rows, key=place)
+    rows.sort(key=place)
+    _add_intervals(task, rows, records)
+    return rows
+
+
+def _add_intervals(task: str, rows: Sequence[Row], records: Sequence[Row]) -> None:
+    from rlyard.evaluation.episodes import runs_of
+    from rlyard.evaluation.ties import add_intervals  # Printing a table needs no SciPy.
+
+    runs = runs_of(records)
+    for own in by_side(rows, report_for(task, records).sides):
+        add_intervals(own, runs)
 
 
 def title_of(row: Row) -> str:

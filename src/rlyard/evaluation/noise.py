@@ -56,12 +56,17 @@ def margin_of_draws(values: np.ndarray, risk: float) -> float:
 
 
 def margin_of_series(values: np.ndarray, risk: float) -> float:
-    """Return the margin for the mean of values that may resemble their neighbours in time.
+    """Return the margin for the mean of values that may resemble their neighbours in time."""
+    variance, swings = variance_of_series(values)
+    return float(stdtrit(swings, 1 - risk) * np.sqrt(variance))
+
+
+def variance_of_series(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Return the variance of the mean over time, the last axis, and its degrees of freedom.
 
     The variance comes from the series' slowest swings alone. This is the equal-weighted cosine
     estimator, with the number of swings that Lazarus, Lewis, Stock and Watson (2018) advise.
     """
-    count = len(values)
+    count = values.shape[-1]
     swings = int(0.4 * count ** (2 / 3))
-    variance = np.mean(dct(values, norm="ortho")[1 : swings + 1] ** 2)
-    return float(stdtrit(swings, 1 - risk) * np.sqrt(variance / count))
+    return np.mean(dct(values, norm="ortho")[..., 1 : swings + 1] ** 2, axis=-1) / count, swings

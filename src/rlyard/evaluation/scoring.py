@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
+from rlyard.evaluation.episodes import stored_sample
 from rlyard.evaluation.leaderboard import rank
 from rlyard.system.cores import usable_cores
 from rlyard.system.seeding import seed_global_generators
@@ -73,7 +74,7 @@ def score_entrants(
         if played.details and outcomes is not None:
             outcomes.append(identity | played.details)
         on_played()
-        return identity | played.measures, played
+        return identity | played.measures | stored_sample(played.sample), played
 
     stop, referees = threading.Event(), ThreadPoolExecutor(min(usable_cores(), _MOST_REFEREES))
     try:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlyard.evaluation.costs import curve_points
+from rlyard.evaluation.episodes import runs_of
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import SELF_PLAY, TaskResults
 from rlyard.pipeline.paths import TaskPaths
@@ -21,7 +22,8 @@ def cross_play_results(task: str, seeds: Sequence[int]) -> TaskResults:
     def cost_of(agent: str, seed: int | None) -> dict[str, Any]:
         return NO_COST if seed is None else read_json(paths.training(MARL_FOLDER, seed))
 
-    ranking = rank(task, read_json(folder / "evaluation.json"), cost_of, lower_is_better=False)
+    records = read_json(folder / "evaluation.json")
+    ranking = rank(task, records, cost_of, lower_is_better=False)
     return TaskResults(
         task,
         ranking,
@@ -29,4 +31,5 @@ def cross_play_results(task: str, seeds: Sequence[int]) -> TaskResults:
         cross_play=folder,
         caveat=read_text(file) if (file := folder / "caveat.txt").exists() else "",
         points=curve_points(ranking, cost_of),
+        runs=runs_of(records),
     )

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import pkgutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from rlyard.evaluation.leaderboard import by_agent, print_tables
 from rlyard.evaluation.plots import plot_leaderboard
+from rlyard.evaluation.references import add_references, combined
 from rlyard.evaluation.report.equal_steps import warning_of
 from rlyard.evaluation.report.page import Origin, StageRecord, TaskResults, render
 from rlyard.evaluation.report.study import write_study
@@ -29,6 +31,7 @@ def run(stage: Stage, settings: ReportSettings) -> None:
     results = [task_results(name, task, seeds) for name, task in settings.tasks.items()]
     for name, reader in settings.other_tasks.items():
         results.append(pkgutil.resolve_name(reader)(name, seeds))
+    results = [_with_references(each, settings) for each in results]
     rows = [row for each in results for row in each.rows]
     write_json(LEADERBOARD, rows)
     _write_page(results, settings.tasks)
@@ -42,17 +45,35 @@ def run(stage: Stage, settings: ReportSettings) -> None:
     for each in results:
         if warning := each.amounts.get("warning"):
             print(f"{each.name}: {warning}")
+        if each.why_unscaled:
+            print(f"{each.name}: {each.why_unscaled}")
+    names = [each.name for each in results]
+    for name in (name for name in settings.reference_scores if name not in names):
+        print(f"reference_scores.{name} is not used, since the tasks are {', '.join(names)}.")
     if unequal := warning_of([each.equal_steps for each in results]):
         print(unequal)
     print(f"The report is in {PAGE}")
 
 
+def _baseline_of(task: ReportedTask) -> str:
+    """Return the controller whose score is normalised to 0."""
+    return report_for(task.kind).baseline or task_kinds()[task.kind].baselines[0]
+
+
+def _with_references(results: TaskResults, settings: ReportSettings) -> TaskResults:
+    """Return a task's results with the reference scores of the user and of its kind."""
+    task = settings.tasks.get(results.name)  # None for a task that `cross_play` scores.
+    of_kind = report_for(task.kind).reference_scores(config_of(task)) if task else {}
+    references = combined(of_kind, settings.reference_scores.get(results.name, {}))
+    unit = next((each.unit for each in results.runs.values()), "")
+    baseline = _baseline_of(task) if task else "random"
+    why_unscaled = add_references(results.rows, references, baseline, unit)
+    return replace(results, references=references, why_unscaled=why_unscaled)
+
+
 def _write_page(results: list[TaskResults], tasks: Mapping[str, ReportedTask]) -> None:
     currencies = (report_for(task.kind).currency(config_of(task)) for task in tasks.values())
-    baselines = {
-        name: report_for(task.kind).baseline or task_kinds()[task.kind].baselines[0]
-        for name, task in tasks.items()
-    }
+    baselines = {name: _baseline_of(task) for name, task in tasks.items()}
     study = write_study(results, baselines, REPORTS)
     write_text(PAGE, render(results, _origin(), next(filter(None, currencies), ""), study))
 

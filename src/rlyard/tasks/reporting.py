@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+from rlyard.tasks.reference_scores import ReferenceScore
 
 Row = dict[str, Any]  # A row of the leaderboard, for one task, agent and split.
+
+
+class Interval(NamedTuple):
+    """This is a 95% confidence interval."""
+
+    low: float
+    high: float
+    covers: tuple[str, ...]  # The luck that it allows for, such as ("episodes", "seeds").
 
 
 @dataclass(frozen=True)
@@ -60,6 +70,10 @@ class TaskReport:
 
     def titles(self) -> dict[str, str]:
         """Return titles for the rows that are not an algorithm's."""
+        return {}
+
+    def reference_scores(self, config: Any) -> dict[str, ReferenceScore]:
+        """Return the published or optimal scores that hold for this block of params, by name."""
         return {}
 
     def rules(self, side: str) -> Sequence[str] | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from rlyard.tasks.contract import Task
 from rlyard.tasks.interface import BatchEnv, Policy
-from rlyard.tasks.rollout import mean_score
+from rlyard.tasks.rollout import play
 
 
 class Played(NamedTuple):
@@ -19,10 +19,13 @@ class Played(NamedTuple):
     # The referee replays the episode on an independent simulator, in another thread, and returns
     # that score. It raises if the two disagree, and gives up once the event is set.
     referee: Callable[[threading.Event], float] | None = None
+    # The score in parts, which are the same episodes or days for every controller. Without them,
+    # intervals cover only the training seeds.
+    sample: Sample | None = None
 
 
 class Sample(NamedTuple):
-    """A validation score in parts, whose spread shows how far two scores differ by chance."""
+    """A score in parts, whose spread shows how far two scores differ by chance."""
 
     # (parts,), or (models, parts) on an estimated task. Their mean is the score.
     parts: np.ndarray
@@ -40,6 +43,10 @@ class Sample(NamedTuple):
         )
 
 
+def _by_episode(results: Sequence[dict[str, float | None]]) -> Sample:
+    return Sample(np.array([result["score"] or 0 for result in results], dtype=float), "episodes")
+
+
 class Scorer:
     referee_name = ""  # The independent simulator that confirms scores, if the task has one.
     referee_key = "referee_score"  # The key, in a record, of the score that it gave.
@@ -52,12 +59,12 @@ class Scorer:
         return {}
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
-        return Played({"score": mean_score(env, policy)})
+        sample = _by_episode(play(env, policy).results)
+        return Played({"score": sample.score}, sample=sample)
 
     def sample(self, env: BatchEnv, policy: Policy) -> Sample:
-        """Play the validation split, and return the score of each of its episodes."""
-        self.play(env, policy, "validation")
-        return Sample(np.array([result["score"] or 0 for result in env.results()]), "episodes")
+        """Play the validation split, and return its score in parts."""
+        return self.play(env, policy, "validation").sample or _by_episode(env.results())
 
     def training_labels(self) -> Sequence[int]:
         """Return the rising numbers of train's parts, if new data may move some into validation."""

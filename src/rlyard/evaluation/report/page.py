@@ -14,6 +14,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from rlyard.agents.registry import algorithms
 from rlyard.evaluation.costs import Point
+from rlyard.evaluation.episodes import RunsByRow
 from rlyard.evaluation.leaderboard import (
     Row,
     leaves_the_data,
@@ -28,6 +29,7 @@ from rlyard.evaluation.tables import ScoreTable
 from rlyard.evaluation.untrained import UNTRAINED
 from rlyard.system.charts import as_address
 from rlyard.tasks.loading import report_for
+from rlyard.tasks.reference_scores import ReferenceScore
 
 SELF_PLAY = "marl"  # The key of a game's learning curves.
 
@@ -45,6 +47,9 @@ class TaskResults:
     points: Sequence[Point] = ()  # Its learners' validation scores along the way.
     trained: Collection[str] = ()  # The rows that are a learner's policies, the user's included.
     online: Collection[str] = ()  # The learners that play the task to learn it.
+    runs: RunsByRow = field(default_factory=dict)  # The episodes behind its rows.
+    references: Mapping[str, ReferenceScore] = field(default_factory=dict)
+    why_unscaled: str = ""  # Why its reference scores don't normalise its scores.
 
     @property
     def equal_steps(self) -> EqualSteps:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from rlyard.evaluation.aggregates import across_tasks
 from rlyard.evaluation.costs import Point
+from rlyard.evaluation.episodes import COLUMNS, episode_lines
 from rlyard.evaluation.report import comparisons, equal_steps
 from rlyard.evaluation.report.page import Study, TaskResults, titles_for
 from rlyard.evaluation.tables import as_latex, as_markdown, score_table
@@ -27,6 +28,8 @@ def write_study(tasks: Sequence[TaskResults], baselines: Mapping[str, str], fold
     compared = [task.equal_steps for task in tasks]
     table = table._replace(caption=f"{table.caption} {equal_steps.warning_of(compared)}".strip())
     write_table(folder / "curves.csv", Point._fields, points)
+    episodes = (line for task in tasks for line in episode_lines(task.name, task.runs))
+    write_table(folder / "episodes.csv", COLUMNS, episodes)
     write_json(folder / "across_tasks.json", across)
     write_table(
         folder / "equal_steps.csv", equal_steps.Line._fields, equal_steps.lines_of(compared)

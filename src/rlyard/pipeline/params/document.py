@@ -68,8 +68,9 @@ def in_one_line(value: Any) -> Any:
 def split_key(key: str, document: Any) -> list[str]:
     """Return the parts of a dotted key. A task's name may itself have dots."""
     tasks = document.get("tasks") if isinstance(document, dict) else None
+    by_task = "per_task|logs|reference_scores"
     for task in tasks if isinstance(tasks, list) else ():
-        if match := re.fullmatch(rf"(per_task|logs)\.({re.escape(str(task))})(\..+)?", key):
+        if match := re.fullmatch(rf"({by_task})\.({re.escape(str(task))})(\..+)?", key):
             return [match[1], match[2], *(match[3] or "").split(".")[1:]]
     return key.split(".")
 

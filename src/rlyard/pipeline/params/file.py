@@ -208,7 +208,7 @@ class ParamsEdit:
                 known = self._document.get("gymnasium", {}).get("environments") or {}
                 self._set("gymnasium.environments", {**known, name: str(task)})
         self._set("tasks", names)
-        for key in ("per_task", "logs"):
+        for key in ("per_task", "logs", "reference_scores"):
             block = self._document.get(key)
             if isinstance(block, dict) and list(block) != list(map(name_for_id, block)):
                 renamed: dict[str, Any] = {}

@@ -45,6 +45,7 @@ def blocks_in_use(params: Params) -> list[str]:
         if stage.block() and (entries if stage.list_key else has_added_tasks):
             keys += [name, *(kind.block for kind in stage.own_tasks(params).values() if kind)]
     keys += ["per_task"] if params.per_task else []
+    keys += ["reference_scores"] if params.reference_scores else []
     keys += ["evaluate", "compute", "nightly"]
     return list(dict.fromkeys(keys))
 

@@ -107,6 +107,7 @@ def _is_size(key: str) -> bool:
     return not (
         _is_switch(key)
         or parts[0] in ("tasks", "logs", "per_task", "evaluate", *task_kinds())
+        or parts[0] == "reference_scores"
         or {"mix", "algorithm", "environment", "learns_from", "sweep"} & set(parts)
         or (parts[0] == "train" and len(parts) < 3)
     )

@@ -33,6 +33,7 @@ from rlyard.system.settings import Seed, Settings, merged
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
+from rlyard.tasks.reference_scores import ReferenceScores
 
 Value = TypeVar("Value")
 PARAMS, FORMAT_VERSION = "params.yaml", 3
@@ -160,6 +161,7 @@ class Params(Settings):
     collect: Collect = Collect()
     train: Train = Train()
     evaluate: Evaluate = Evaluate()
+    reference_scores: dict[str, ReferenceScores] = Field(default_factory=dict)  # By task.
     per_task: dict[str, dict[str, dict[str, Any]]] = Field(default_factory=dict)
     _values: dict[str, Any] = PrivateAttr(default_factory=dict)
 

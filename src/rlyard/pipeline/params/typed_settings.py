@@ -11,6 +11,7 @@ from rlyard.evaluation.controllers import Controller
 from rlyard.pipeline.params.settings_file import TypedSettings
 from rlyard.system.settings import Settings
 from rlyard.tasks.features.definition import Choice
+from rlyard.tasks.reference_scores import ReferenceScores
 
 
 class PrepareSettings(TypedSettings):
@@ -80,3 +81,4 @@ class ReportSettings(TypedSettings):
     tasks: dict[str, ReportedTask] = Field(default_factory=dict)
     # Tasks that `evaluate` doesn't score, each with the `module:function` that reads its results.
     other_tasks: dict[str, str] = Field(default_factory=dict)
+    reference_scores: dict[str, ReferenceScores] = Field(default_factory=dict)  # The user's.

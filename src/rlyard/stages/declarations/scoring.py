@@ -115,6 +115,7 @@ class Report(StageKind):
             code=code.of_stage(self.name, [path for each in adding for path in each.results_use]),
             tasks={task: _reported(params, task) for task in params.tasks},
             other_tasks={task: each.results for each in adding for task in each.own_tasks(params)},
+            reference_scores=params.reference_scores,
         )
         yield settings_path(self.name), settings
 

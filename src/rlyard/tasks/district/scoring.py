@@ -78,6 +78,11 @@ def _daily_scores(env: DistrictEnv) -> np.ndarray:
     return np.add.reduceat(rows, starts) * len(starts)
 
 
+def _by_day(env: DistrictEnv | DistrictSets) -> Sample:
+    """Return the score by day. Buildings and sets share their weather, so aren't parts."""
+    return Sample(np.mean([_daily_scores(each) for each in parts_of(env)], axis=0), "days")
+
+
 class DistrictScorer(Scorer):
     """Scores controllers on a district, and has the real CityLearn confirm the scores.
 
@@ -98,18 +103,19 @@ class DistrictScorer(Scorer):
         (result,), is_real = outcome.results, all(e.engine.name == "citylearn" for e in parts)
         confirmed = result["score"] if is_real else None
         measures = result | {CITYLEARN_SCORE: confirmed, "rules": self.task.rules}
+        days = _by_day(env)
         if split != "test":
-            return Played(measures)
+            return Played(measures, sample=days)
         # A reset gives an environment a new history, so the copies keep this one.
         referee = partial(self._replay, agent, [*map(copy.copy, parts)], outcome.actions)
         bills = bills_of(parts[0]) if len(parts) == 1 else {}
-        return Played(measures | bills, self.details(parts, watched), None if is_real else referee)
+        details = self.details(parts, watched)
+        return Played(measures | bills, details, None if is_real else referee, days)
 
     def sample(self, env: BatchEnv, policy: Policy) -> Sample:
-        """Return the score by day. Buildings and sets share their weather, so aren't parts."""
         assert isinstance(env, DistrictEnv | DistrictSets)
         play_as_trained(env, policy)
-        return Sample(np.mean([_daily_scores(each) for each in parts_of(env)], axis=0), "days")
+        return _by_day(env)
 
     def details(self, parts: Sequence[DistrictEnv], watched: Watched) -> dict[str, Any]:
         return outcome_of(parts[0], watched)

@@ -30,11 +30,10 @@ class LogsScorer(Scorer):
         return {"model": self.task.facts, "warning": model_warning(self.task.facts)}
 
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
-        (result,) = play(env, policy).results
-        return Played({name: float(value or 0) for name, value in result.items()})
-
-    def sample(self, env: BatchEnv, policy: Policy) -> Sample:
-        """Return each episode's return in each model. All the models start from the same states."""
-        returns = play(env, policy).returns.reshape(-1, self.task.facts["episodes"])
-        is_bad = bool(model_warning(self.task.facts))
-        return Sample(returns, "episodes", doubt="the model predicts the logs badly" * is_bad)
+        """Play every episode in each model. All the models start from the same states."""
+        outcome = play(env, policy)
+        (result,) = outcome.results
+        returns = outcome.returns.reshape(-1, self.task.facts["episodes"])
+        doubt = "the model predicts the logs badly" if model_warning(self.task.facts) else ""
+        measures = {name: float(value or 0) for name, value in result.items()}
+        return Played(measures, sample=Sample(returns, "episodes", doubt=doubt))

@@ -68,7 +68,7 @@ class SiteScorer(Scorer):
             env = SiteEnv(env.site.without_batteries(), self.task.period, self.task.rows(split))
         (result,) = play(env, policy).results
         if split != "test":
-            return Played(result)
+            return Played(result, sample=_costs_in_parts(env))
         amounts, week = daily_amounts(env.site, env.period, env.flows), env.flows[self._week]
         details = {
             "days": _lists(amounts),
@@ -78,28 +78,14 @@ class SiteScorer(Scorer):
                 "charge": _rounded(week[..., CHARGE].sum(1)),
             },
         }
-        return Played(result | {"bill": float(amounts["bill"].sum())}, details)
+        measures = result | {"bill": float(amounts["bill"].sum())}
+        return Played(measures, details, sample=_costs_in_parts(env))
 
     def sample(self, env: BatchEnv, policy: Policy) -> Sample:
-        """Return the cost of each day, on the site as it is, with its batteries.
-
-        A month's peak charge is one event. So months are the parts if there are enough of them,
-        and otherwise the whole charge falls on its month's first day.
-        """
+        """Return the validation cost in parts, on the site as it is, with its batteries."""
         assert isinstance(env, SiteEnv)
         play(env, policy)
-        costs, days = (
-            daily_costs(env.site, env.period, env.flows, env.context.equipment),
-            env.period.days,
-        )
-        total, peaks = costs["cost"].sum(axis=1), costs["peak_charge"].sum(axis=1)
-        firsts = np.unique(month_of(days), return_index=True)[1]
-        if env.site.peak_price and len(firsts) >= _FEWEST_MONTHS:
-            months = np.add.reduceat(total, firsts) * len(firsts) / len(days)
-            return Sample(months, "months", days[firsts].tolist())
-        total -= peaks
-        total[firsts] += np.add.reduceat(peaks, firsts)
-        return Sample(total, "days", days.tolist())
+        return _costs_in_parts(env)
 
     def training_labels(self) -> Sequence[int]:
         return self.task.days["train"].tolist()
@@ -113,6 +99,24 @@ class SiteScorer(Scorer):
         comparison = BatteryComparison(self.task, self._spans, make_chosen)
         sizes = comparison.sizes(config.sizing) if config.sizing else []
         return {"currency": currency, "sizes": sizes, "typical": comparison.typical()}
+
+
+def _costs_in_parts(env: SiteEnv) -> Sample:
+    """Return the cost of each day of the finished episode.
+
+    A month's peak charge is one event. So months are the parts if there are enough of them,
+    and otherwise the whole charge falls on its month's first day.
+    """
+    costs = daily_costs(env.site, env.period, env.flows, env.context.equipment)
+    total, peaks = costs["cost"].sum(axis=1), costs["peak_charge"].sum(axis=1)
+    days = env.period.days
+    firsts = np.unique(month_of(days), return_index=True)[1]
+    if env.site.peak_price and len(firsts) >= _FEWEST_MONTHS:
+        months = np.add.reduceat(total, firsts) * len(firsts) / len(days)
+        return Sample(months, "months", days[firsts].tolist())
+    total -= peaks
+    total[firsts] += np.add.reduceat(peaks, firsts)
+    return Sample(total, "days", days.tolist())
 
 
 def _lists(amounts: Amounts) -> dict[str, list[float]]:
