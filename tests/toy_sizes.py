@@ -117,6 +117,14 @@ TOYS = {
         resumes_exactly=False,  # Its environments start new episodes.
         update=None,
     ),
+    "recurrent_ppo": Toy(
+        {"steps": 2048, "environments": 4, "rollout_steps": 64, "batch_size": 128, "width": 16}
+        | {"learning_rate": 0.01, "discount": 0.5, "validations": 2, "epochs": 4}
+        | {"recurrent": True, "sequence_length": 4},
+        {"steps": 112, "rollout_steps": 7, "epochs": 1, "validations": 4},
+        variant_of="ppo",
+        update=None,
+    ),
     "sac": Toy(
         {"steps": 300, "random_steps": 50, "batch_size": 32, "width": 16, "validations": 2}
         | {"learning_rate": 0.01, "discount": 0.5, "initial_temperature": 0.05},

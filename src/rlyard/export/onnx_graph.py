@@ -72,7 +72,7 @@ def export_policy(folder: str | os.PathLike[str], file: str | os.PathLike[str]) 
     lines = _check(step, content)
     with atomic_file(Path(file)) as draft:
         draft.write_bytes(content)
-    if config.get("conditions", {}).get("action_mask"):
+    if config.get("conditions", {}).get("action_mask") and "masks" not in inputs:
         lines.append(
             "The graph doesn't know the task's action_mask, so check each action against it."
         )

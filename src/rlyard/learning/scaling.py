@@ -107,7 +107,7 @@ class Interface(Actions, Columns):
         self.check_actions(context)
 
 
-def masked(scores: Tensor, mask: np.ndarray | None) -> Tensor:
+def masked(scores: Tensor, mask: np.ndarray | Tensor | None) -> Tensor:
     """Return the (batch, choices) logits, with no chance left for actions that `mask` forbids."""
     if mask is None:
         return scores

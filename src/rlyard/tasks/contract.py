@@ -61,8 +61,13 @@ class Task(ABC):
 
     @property
     def is_batched(self) -> bool:
-        """Return whether the task has `make_bulk_env`, whose streams step as whole arrays."""
+        """Return whether the streams of `make_bulk_env` step as whole arrays, and so are cheap."""
         return False
+
+    @property
+    def has_bulk_env(self) -> bool:
+        """Return whether the task has `make_bulk_env`."""
+        return self.is_batched
 
     def make_bulk_env(self, streams: int) -> BulkEnv:
         """Return a training environment with about this many streams, which restart in bulk."""

@@ -64,6 +64,10 @@ def allowed_actions(actions: np.ndarray, context: Context) -> np.ndarray:
         return actions
     assert isinstance(context.action_space, Discrete)
     choices = int(context.action_space.start) + np.arange(mask.shape[1])
+    places = actions.reshape(-1) - choices[0]
+    are_choices = 0 <= places.min() <= places.max() < len(choices)
+    if are_choices and mask[np.arange(len(mask)), places].all():  # The usual case, and quick.
+        return actions.flatten()
     distances = np.where(mask, np.abs(choices - actions.reshape(-1, 1)), np.inf)  # (batch, choices)
     if distances.min(axis=1).any():
         _say_that_actions_are_replaced()

@@ -29,14 +29,19 @@ class Architecture(Settings):
 class FeedForward(nn.Module):
     """An MLP from observations to logits, or to actions on the scale of `ActionScale`."""
 
-    def __init__(self, interface: Interface, architecture: Architecture) -> None:
+    def __init__(
+        self, interface: Interface, architecture: Architecture, more_inputs: int = 0
+    ) -> None:
         super().__init__()
         self.interface, self.architecture = interface, architecture
         self.features, self.scale = ObservationFeatures(interface), ActionScale(interface)
         self.standardise = Standardiser(self.features.size)
         activation = nn.ReLU if architecture.activation == "relu" else nn.Tanh
         self.layers = mlp(
-            self.features.size, architecture.widths, self.scale.size, activation=activation
+            self.features.size + more_inputs,
+            architecture.widths,
+            self.scale.size,
+            activation=activation,
         )
         self.discrete = interface.action_choices is not None
 
@@ -61,7 +66,8 @@ class FeedForwardPolicy(NetworkPolicy):
 
     networks: FeedForward
     ignores_rewards = True
-    remembers = ()
+    remembers: tuple[str, ...] = ()
+    network_class = FeedForward
 
     def __init__(
         self, algorithm: str, networks: FeedForward, conditions: dict[str, Any] | None = None
@@ -89,7 +95,7 @@ class FeedForwardPolicy(NetworkPolicy):
     def from_stored(cls, stored: dict[str, Any], source: str) -> Self:
         interface = Interface.parse(stored["interface"], source)
         architecture = Architecture.parse(stored["model"], source)
-        return cls(stored["algorithm"], FeedForward(interface, architecture))
+        return cls(stored["algorithm"], cls.network_class(interface, architecture))
 
 
 class FeedForwardStep(PolicyStep):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -16,12 +16,15 @@ from torch import nn
 
 from rlyard.agents.baselines.config import OnlineConfig
 from rlyard.agents.baselines.feedforward import CLIP, Architecture, FeedForward, FeedForwardPolicy
-from rlyard.agents.baselines.sb3_env import TaskVecEnv, training_envs
+from rlyard.agents.baselines.joined import training_envs
+from rlyard.agents.baselines.sb3_env import TaskVecEnv
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device
 from rlyard.system.seeding import stream_seed
+
+_MOMENTS = ("mean", "var", "count")
 
 
 class SB3Trainer(Trainer):
@@ -56,8 +59,7 @@ class SB3Trainer(Trainer):
         # The arguments that every algorithm of the library takes.
         self.arguments: dict[str, Any] = {"gamma": config.discount, "device": self.device}
         self.arguments["seed"] = stream_seed(job.seed, "model")
-        between = math.ceil(config.steps / config.validations)
-        self.intervals = Intervals(min(config.log_every, between), between)
+        self.intervals = intervals_for(config)
         self._normalisers = {"observations": self.env.obs_rms, "returns": self.env.ret_rms}
 
     @abstractmethod
@@ -71,11 +73,10 @@ class SB3Trainer(Trainer):
         steps = min(self.steps_at_once, self.total - self.position)
         self.model.learn(steps, log_interval=None, reset_num_timesteps=False)
         self.position = self.env_steps = int(self.model.num_timesteps)
-        logged = self.model.logger.name_to_value.items()
-        metrics = {name.removeprefix("train/"): float(value) for name, value in logged}
+        metrics = logged_metrics(self.model)
         if returns := self.task_env.returns:
             metrics["episode_return"], self.task_env.returns = fmean(returns), []
-        return {name: value for name, value in metrics.items() if math.isfinite(value)}
+        return metrics
 
     @torch.no_grad()
     def current_policy(self) -> FeedForwardPolicy:
@@ -93,11 +94,7 @@ class SB3Trainer(Trainer):
         return FeedForwardPolicy(self._algorithm, networks)
 
     def state(self) -> State:
-        tensors = {
-            f"{name}/{part}": torch.tensor(getattr(moments, part), dtype=torch.float64)
-            for name, moments in self._normalisers.items()
-            for part in ("mean", "var", "count")
-        }
+        tensors = moments_as_tensors(self._normalisers)
         return State({"steps": self.position, "episodes": self.task_env.episodes}, tensors)
 
     def restore(self, state: State, /) -> None:
@@ -105,6 +102,30 @@ class SB3Trainer(Trainer):
         self.position = self.env_steps = self.model.num_timesteps = state.notes["steps"]
         self.task_env.episodes = state.notes["episodes"]
         self.model.set_random_seed(stream_seed(self._seed, "model", self.position))
-        for name, moments in self._normalisers.items():
-            for part in ("mean", "var", "count"):
-                setattr(moments, part, state.tensors[f"{name}/{part}"].numpy()[()])
+        restore_moments(self._normalisers, state.tensors)
+
+
+def intervals_for(config: OnlineConfig) -> Intervals:
+    between = math.ceil(config.steps / config.validations)
+    return Intervals(min(config.log_every, between), between)
+
+
+def logged_metrics(model: Any) -> Metrics:
+    """Return the finite metrics that an algorithm of the library has logged."""
+    logged = model.logger.name_to_value.items()
+    return {key.removeprefix("train/"): float(each) for key, each in logged if math.isfinite(each)}
+
+
+def moments_as_tensors(normalisers: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    """Return the state of the library's `RunningMeanStd`s, for a checkpoint."""
+    return {
+        f"{name}/{part}": torch.tensor(getattr(moments, part), dtype=torch.float64)
+        for name, moments in normalisers.items()
+        for part in _MOMENTS
+    }
+
+
+def restore_moments(normalisers: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> None:
+    for name, moments in normalisers.items():
+        for part in _MOMENTS:
+            setattr(moments, part, tensors[f"{name}/{part}"].numpy()[()])

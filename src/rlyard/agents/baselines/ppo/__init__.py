@@ -1,29 +1,28 @@
-"""Proximal policy optimisation (Schulman et al. 2017), as Stable-Baselines3 implements it."""
+"""Proximal policy optimisation (Schulman et al. 2017), with Stable-Baselines3's update."""
 
 from __future__ import annotations
 
+from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
-from rlyard.agents.baselines.ppo.config import PPOConfig
+from rlyard.agents.baselines.ppo.config import PPOSettings
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob
+    from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
+    from rlyard.tasks.interface import Policy
 
 
 class ProximalPolicyOptimisation(FeedForwardAlgorithm):
     """Declares PPO."""
 
-    name, title, Config = "ppo", "PPO", PPOConfig
+    name, title, Config = "ppo", "PPO", PPOSettings
     # For minutes on one core. Chosen on LunarLander, Hopper and Pendulum.
     defaults = MappingProxyType(
         {
-            "steps": 300_000,
-            "environments": 16,
-            "rollout_steps": 256,
-            "batch_size": 256,
             "learning_rate": 1e-3,
             "final_learning_rate_share": 0.1,
             "discount": 0.995,
@@ -36,7 +35,22 @@ class ProximalPolicyOptimisation(FeedForwardAlgorithm):
     headlines = ("score", "episode_return")
     curve_unit = "environment steps"
 
-    def trainer(self, config: PPOConfig, job: TrainingJob) -> Trainer:
+    def trainer(self, config: PPOSettings, job: TrainingJob) -> Trainer:
+        from rlyard.agents.baselines.ppo.batched import BatchedPPOTrainer
         from rlyard.agents.baselines.ppo.training import PPOTrainer
 
-        return PPOTrainer(config, job)
+        if job.simulator.has_bulk_env or config.is_extended:
+            return BatchedPPOTrainer(config, job)
+        return PPOTrainer(config.sized(is_batched=False), job)
+
+    def load(self, folder: Path, stored: dict[str, Any], device: str) -> Policy:
+        from rlyard.agents.baselines.ppo.recurrent import RECURRENT, RecurrentPolicy
+
+        load = RecurrentPolicy.load if stored.get(RECURRENT) else super().load
+        return load(folder, stored, device)
+
+    def export(self, policy: Any) -> PolicyStep:
+        from rlyard.agents.baselines.ppo.recurrent import RecurrentPolicy, RecurrentStep
+
+        is_recurrent = isinstance(policy, RecurrentPolicy)
+        return RecurrentStep(policy) if is_recurrent else super().export(policy)
