@@ -261,6 +261,7 @@ stages:
       outs:
         - results/${item}/evaluation.json
         - results/${item}/amounts.json
+        - results/${item}/film
         - results/_loaded/${item}/evaluate.json
 
   report:

@@ -163,7 +163,7 @@ def test_no_fixed_move_comes_near_the_scripts():
 def test_an_episode_is_drawn_a_frame_a_step(tmp_path):
     animate(tmp_path / "game.gif", scripted_red, scripted_blue, NetDefenceConfig(time_limit=4))
     with Image.open(tmp_path / "game.gif") as animation:
-        assert animation.n_frames == 4
+        assert animation.n_frames == 5  # The start, and each turn.
     env = NetDefenceEnv(render_mode="rgb_array")
     env.reset(seed=0)
     clean = env.render()

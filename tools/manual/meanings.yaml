@@ -42,6 +42,7 @@ pipeline.params.schema.Evaluate:
   learners: The learners to score, among those that have a stage of their own. null scores all.
   controllers: "More controllers to score, by name. Each is a `module:factory` or a policy's folder."
   referee: Whether the real CityLearn replays each learner's test actions on the district.
+  film: Whether the chosen controller is [filmed](../guides/films.md), on a task that renders.
 pipeline.params.schema.LearnerBlock:
   algorithm: "A built-in algorithm, or your own `module:Class`. null is the block's name. Only a block of `train` takes this key."
   enabled: false switches the learner off.

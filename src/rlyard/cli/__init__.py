@@ -11,7 +11,7 @@ from typer import Option
 from rlyard.cli import champions, data
 from rlyard.cli.clean_up import gc
 from rlyard.cli.control import control
-from rlyard.cli.policies import export, simulate
+from rlyard.cli.policies import export, simulate, watch
 from rlyard.cli.records import records, restore
 from rlyard.cli.running import run, status, tune
 from rlyard.cli.services import node, serve, worker
@@ -28,7 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(init, run, status, tune, upgrade, doctor, simulate, export, control, ui),
+    *(init, run, status, tune, upgrade, doctor, simulate, watch, export, control, ui),
     *(serve, worker, node, records, restore, gc),
 ):
     app.command()(command)

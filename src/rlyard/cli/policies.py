@@ -1,4 +1,4 @@
-"""The commands that use a trained policy: simulate and export."""
+"""The commands that use a trained policy: simulate, watch and export."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -74,6 +75,47 @@ def simulate(
             term.ljust(1 + max(map(len, result))),
             "no data, so left out" if value is None else f"{value:.4f}",
         )
+
+
+def watch(
+    name: Annotated[
+        str | None,
+        Argument(
+            metavar="[NAME]",
+            help="A name on the leaderboard, a policy's folder, a module:factory, champion, or "
+            "models:/MODEL@ALIAS. By default, the best on validation.",
+        ),
+    ] = None,
+    to: Annotated[
+        Path, Option(metavar="FILE", help="The .gif to write, or with ffmpeg an .mp4.")
+    ] = Path("episode.gif"),
+    task: Annotated[
+        str | None,
+        Option(help="A task, a Gymnasium id or a module:factory. By default, the policy's own."),
+    ] = None,
+    seed: Annotated[
+        int | None, Option(min=0, help="A learner's seed. By default, the best on validation.")
+    ] = None,
+    split: Annotated[str, Option(help="train, validation or test.")] = "test",
+    episode: Annotated[int, Option(min=0, max=10**9, help="Its number within the split.")] = 0,
+    against: Annotated[
+        str | None, Option(metavar="NAME", help="In a game, the opponent. By default, the script.")
+    ] = None,
+) -> None:
+    """Film one episode of a controller, with no screen."""
+    from rlyard.evaluation.films.job import make_film
+    from rlyard.pipeline.watching import Request, film_job
+    from rlyard.system.films.encoding import check_film_file
+    from rlyard.system.locations import enclosing_workspace
+    from rlyard.tasks.contract import SPLITS
+
+    check_film_file(to)
+    if split not in SPLITS:
+        raise UserError(f"--split is {split}, but should be train, validation or test.")
+    with tempfile.TemporaryDirectory(prefix="rlyard-") as scratch:
+        request = Request(name, task, seed, against, enclosing_workspace(), Path(scratch))
+        job, folder = film_job(request, file=to.absolute(), split=split, episode=episode)
+        print(f"Wrote {to}: {make_film(job, folder)}")
 
 
 def export(

@@ -28,6 +28,11 @@ def policy_folder(
         yield folder
 
 
+def is_registered(name: str) -> bool:
+    """Return whether a policy's name means a version in MLflow's registry, and not a folder."""
+    return name.startswith("models:/") or name in ("champion", "challenger")
+
+
 def read_policy_config(path: str | os.PathLike[str]) -> dict[str, Any]:
     if not (Path(path) / CONFIG).is_file():
         raise UserError(f"{path} is not a policy's folder: it has no {CONFIG}.")

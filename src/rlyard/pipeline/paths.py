@@ -52,6 +52,11 @@ class TaskPaths:
     def evaluation(self) -> Path:
         return Path("results", self.task, "evaluation.json")
 
+    @property
+    def film(self) -> Path:
+        """Return the folder of the chosen controller's film. It is empty if there is none."""
+        return Path("results", self.task, "film")
+
     def policy(self, folder: str, seed: int | None = None) -> Path:
         return self._of("models", folder, seed)
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from rlyard.agents.marl.cross_play_agents import line_ups
 from rlyard.agents.marl.params import CrossPlay, MarlOwn
 from rlyard.evaluation import cross_tables
+from rlyard.evaluation.films.job import FILM, IN_A_RUN, FilmJob, TeamPlay, film_if_possible
+from rlyard.evaluation.leaderboard import rank
 from rlyard.pipeline.stage.context import Stage
 from rlyard.stages.marl_settings import (
     MARL_FOLDER,
@@ -18,7 +20,8 @@ from rlyard.stages.marl_settings import (
 from rlyard.system.files import atomic_folder, write_json, write_text
 from rlyard.system.side_envs import call_in_side
 from rlyard.tasks.contract import read_task
-from rlyard.tasks.multi_agent import caveat_of
+from rlyard.tasks.multi_agent import caveat_of, has_renderer
+from rlyard.tasks.reporting import Row
 
 Folders = Sequence[tuple[int, str]]  # Each seed, with the folder of its players.
 _NETWORKS = {"trained": "On the network of training", "unseen": "On a ring that none has seen"}
@@ -47,7 +50,7 @@ def _play_game(
         folders=folders,
         scripted_players=scripted_players,
         episodes=episodes,
-        animation=str(draft / "episode.gif"),
+        animation=str(draft / FILM),
     )
     cells = cross_tables.cells(matches, ("network", "red", "blue"))
     cross_tables.write_cells(draft / "table.csv", cells)
@@ -75,9 +78,25 @@ def _play_own_environment(own: MarlOwn, folders: Folders, episodes: int, draft: 
         )
     cells = cross_tables.cells(matches, ("learned", "agent"))
     cross_tables.write_cells(draft / "table.csv", cells)
-    write_json(draft / "evaluation.json", cross_tables.team_records(matches, own.algorithm))
+    records = cross_tables.team_records(matches, own.algorithm)
+    write_json(draft / "evaluation.json", records)
     title = "Mean returns. The agents that are not learned play at random"
     cross_tables.print_cells(cells, "learned", "agent", title)
     if caveat:
         write_text(draft / "caveat.txt", caveat)
         print(caveat)
+    if own.backend != "rllib" or has_renderer(own.environment):
+        _film_chosen(own, dict(folders), records, draft / FILM)
+
+
+def _film_chosen(own: MarlOwn, folders: dict[int, str], records: list[Row], file: Path) -> None:
+    """Film the team that is best on validation, in the first episode of test."""
+    best = rank("", records, lambda agent, seed: None, lower_is_better=False)[0]["agent"]
+    runs = [each for each in records if (each["agent"], each["split"]) == (best, "validation")]
+    seed = max(runs, key=lambda run: run["score"])["seed"]
+    policy, title = (best, best) if seed is None else (folders[seed], f"{best} (seed {seed})")
+    team = TeamPlay(environment=own.environment, policy=policy, time_limit=own.time_limit)
+    side = None if own.backend == "rllib" else "tf-agents"
+    film_if_possible(
+        FilmJob(subject=team, title=title, file=file, limits=IN_A_RUN, side_environment=side)
+    )

@@ -7,14 +7,15 @@ from typing import Any
 
 from rlyard.evaluation.controllers import Controller
 from rlyard.evaluation.entrants import entrant_of
+from rlyard.evaluation.films.job import FILM, IN_A_RUN, FilmJob, Solo, film_if_possible
 from rlyard.evaluation.scoring import chosen_entrant
 from rlyard.evaluation.untrained import is_trained
 from rlyard.learning.job import NO_SIMULATOR
 from rlyard.pipeline.kept_scores import KeptScores
 from rlyard.pipeline.params.typed_settings import EvaluateSettings
 from rlyard.pipeline.stage.context import Stage
-from rlyard.system.files import write_json
-from rlyard.tasks.contract import SPLITS
+from rlyard.system.files import atomic_folder, write_json
+from rlyard.tasks.contract import SPLITS, Task
 from rlyard.tasks.loading import has_simulator, load_task, scorer_for, task_kinds
 from rlyard.tasks.scorer import Scorer
 
@@ -30,6 +31,22 @@ def run(stage: Stage, settings: EvaluateSettings) -> None:
     write_json(stage.paths.amounts, details)
     write_json(stage.paths.evaluation, records)
     stage.artifact(stage.paths.evaluation)
+    with atomic_folder(stage.paths.film) as draft:
+        if settings.films and records and (task := load_task(stage.paths.prepared)).has_renderer:
+            _film_chosen(stage, settings, task, records, draft / FILM)
+
+
+def _film_chosen(
+    stage: Stage, settings: EvaluateSettings, task: Task, records: list[Record], file: Path
+) -> None:
+    """Film the controller that is best on validation, in the first episode of test."""
+    entrants = [*map(entrant_of, settings.controllers)]
+    chosen = chosen_entrant(stage.paths.task, entrants, records, task.lower_is_better)
+    policy = settings.controllers[entrants.index(chosen)].policy
+    title = chosen.agent if chosen.seed is None else f"{chosen.agent} (seed {chosen.seed})"
+    subject = Solo(prepared=stage.paths.prepared, policy=policy)
+    if film_if_possible(FilmJob(subject=subject, title=title, file=file, limits=IN_A_RUN)):
+        stage.artifact(file)
 
 
 def _evaluate(stage: Stage, settings: EvaluateSettings) -> tuple[list[Record], dict[str, Any]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from rlyard.evaluation.costs import curve_points
 from rlyard.evaluation.episodes import runs_of
+from rlyard.evaluation.films.job import FILM
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import SELF_PLAY, TaskResults
 from rlyard.pipeline.paths import TaskPaths
@@ -29,6 +30,7 @@ def cross_play_results(task: str, seeds: Sequence[int]) -> TaskResults:
         ranking,
         {SELF_PLAY: curves_of(paths, MARL_FOLDER, seeds)},
         cross_play=folder,
+        film=folder / FILM,
         caveat=read_text(file) if (file := folder / "caveat.txt").exists() else "",
         points=curve_points(ranking, cost_of),
         runs=runs_of(records),

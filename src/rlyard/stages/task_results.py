@@ -9,6 +9,7 @@ from typing import Any
 from rlyard.agents.registry import OWN
 from rlyard.evaluation.costs import curve_points, teacher_steps
 from rlyard.evaluation.episodes import runs_of
+from rlyard.evaluation.films.job import FILM
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import TaskResults
 from rlyard.pipeline.params.typed_settings import ReportedTask
@@ -82,4 +83,5 @@ def task_results(name: str, task: ReportedTask, seeds: Sequence[int]) -> TaskRes
         trained={record["agent"] for record in records if record.get("trained")},
         online=online,
         runs=runs_of(records),
+        film=paths.film / FILM,
     )

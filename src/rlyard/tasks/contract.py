@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 from rlyard.system.files import atomic_folder, read_versioned, write_json
 from rlyard.system.settings import Settings
 from rlyard.tasks.features.definition import Features
+from rlyard.tasks.filming import Scene
 from rlyard.tasks.interface import BatchEnv, BulkEnv, Context, Quantity, RestartableEnv
 
 FORMAT_VERSION = 2
@@ -92,6 +93,15 @@ class Task(ABC):
         return self.make_env("validation", copies)
 
     @property
+    def has_renderer(self) -> bool:
+        """Return False if this task draws nothing, although its kind `can_be_filmed`."""
+        return True
+
+    def make_scene(self, split: str) -> Scene:
+        """Return one stream of a split, which draws itself. The kind must set `can_be_filmed`."""
+        raise NotImplementedError
+
+    @property
     def is_fast(self) -> bool:
         """Return whether copies of the training split are cheap, with episodes of equal length."""
         return False
@@ -132,6 +142,10 @@ class TaskKind:
     # players by side. Its settings for self-play are under `self_play` in its defaults.yaml.
     sides: tuple[str, ...] = ()
     scripted_players = ""
+    can_be_filmed = False  # True if its task has `make_scene`.
+    # For a game: a `module:function` of (settings, players by side, seed) that yields a match's
+    # `Moment`s, with the first side's rewards. A player that is None plays at random.
+    match_film = ""
     # Measures that every row of the stored leaderboard has. They are null on other kinds of task.
     stored_measures: tuple[str, ...] = ()
     is_estimated = False  # True if its simulator is one that `fit_to_logs` learns.

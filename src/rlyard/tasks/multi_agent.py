@@ -11,6 +11,7 @@ import numpy as np
 
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import stream
+from rlyard.tasks.camera import renderer_of
 from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.episode_counts import caveat, count_episodes
 from rlyard.tasks.interface import FIRST_SEEDS
@@ -78,3 +79,9 @@ def caveat_of(environment: str, episodes: int, seedable: bool) -> str:
     seeds = dict.fromkeys(FIRST_SEEDS, episodes)
     counts = count_episodes(lambda split: _TeamProbe(environment), seeds)
     return caveat(counts, seedable)
+
+
+def has_renderer(environment: str) -> bool:
+    """Return whether a team's environment has a `render` of its own."""
+    with closing(new_environment(environment_factory(environment), environment)) as env:
+        return renderer_of(env) is not None

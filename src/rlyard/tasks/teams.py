@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -120,13 +120,18 @@ def random_actions(role: Role, rng: np.random.Generator) -> Act:
     return act
 
 
-def episode_returns(team: Team, acts: Sequence[Act], seed: int) -> dict[str, float]:
-    """Play one episode, and return each agent's return, averaged over the copies."""
+def team_steps(team: Team, acts: Sequence[Act], seed: int) -> Iterator[list[Seen]]:
+    """Play one episode, and yield what each role sees after each step."""
     seen = team.reset(seed)
-    totals = [np.zeros(each.active.shape) for each in seen]
     while not is_over(seen):
         pairs = zip(acts, seen, strict=True)
-        seen = team.step([act(each.observations, each.masks) for act, each in pairs])
+        yield (seen := team.step([act(each.observations, each.masks) for act, each in pairs]))
+
+
+def episode_returns(team: Team, acts: Sequence[Act], seed: int) -> dict[str, float]:
+    """Play one episode, and return each agent's return, averaged over the copies."""
+    totals = [np.zeros((team.copies, len(role.agents))) for role in team.roles]
+    for seen in team_steps(team, acts, seed):
         totals = [total + each.rewards for total, each in zip(totals, seen, strict=True)]
     return {
         agent: float(value)

@@ -177,9 +177,13 @@ class Registry:
     @contextmanager
     def files_of(self, version: ModelVersion) -> Iterator[Path]:
         """Yield a copy of a version's model folder."""
-        source = version.source
-        if lives_in_a_run(version) and LOGGED_MODEL in version.tags:
-            source = self.client.get_logged_model(version.tags[LOGGED_MODEL]).artifact_location
         with tempfile.TemporaryDirectory() as scratch:
-            uri = store.tracking_uri(self.root)
-            yield Path(download_artifacts(source, dst_path=scratch, tracking_uri=uri))
+            yield files_of(self.client, version, Path(scratch))
+
+
+def files_of(client: MlflowClient, version: ModelVersion, folder: Path) -> Path:
+    """Download a version's model into `folder`, and return where it is."""
+    source = version.source
+    if lives_in_a_run(version) and LOGGED_MODEL in version.tags:
+        source = client.get_logged_model(version.tags[LOGGED_MODEL]).artifact_location
+    return Path(download_artifacts(source, dst_path=str(folder), tracking_uri=client.tracking_uri))

@@ -18,12 +18,13 @@ from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
 _MOST_ALONE = 6  # At most this many agents are also played alone among random ones.
 
 
-def _load_acts(folder: str, roles: Sequence[Role]) -> list[Act]:
+def load_acts(folder: str, roles: Sequence[Role]) -> list[Act]:
+    """Return each role's `act`, from the folder of a team that either back end has trained."""
     config = read_policy_config(folder)
     if config["algorithm"] == "tf_agents_ppo":
-        from rlyard.agents.marl.tf.teams import load_acts
+        from rlyard.agents.marl.tf.teams import load_acts as load_saved_models
 
-        return load_acts(folder, roles, "cpu")
+        return load_saved_models(folder, roles, "cpu")
     from rlyard.agents.marl.rllib.policy import TeamPolicy
 
     return TeamPolicy.load(Path(folder), config, "cpu").acts(roles)
@@ -53,7 +54,7 @@ def line_ups(
 
     with open_team() as team:
         roles = team.roles
-    acts = {seed: _load_acts(folder, roles) for seed, folder in folders}
+    acts = {seed: load_acts(folder, roles) for seed, folder in folders}
     agents = [agent for role in roles for agent in role.agents]
     games: list[tuple[str, str, int | None, Sequence[str]]] = []
     for split in FIRST_SEEDS:

@@ -24,6 +24,7 @@ from rlyard.evaluation.leaderboard import (
 )
 from rlyard.evaluation.report import charts
 from rlyard.evaluation.report.equal_steps import EqualSteps, at_equal_steps
+from rlyard.evaluation.report.films import shown_films
 from rlyard.evaluation.report.ranking import ranking_of
 from rlyard.evaluation.tables import ScoreTable
 from rlyard.evaluation.untrained import UNTRAINED
@@ -50,6 +51,7 @@ class TaskResults:
     runs: RunsByRow = field(default_factory=dict)  # The episodes behind its rows.
     references: Mapping[str, ReferenceScore] = field(default_factory=dict)
     why_unscaled: str = ""  # Why its reference scores don't normalise its scores.
+    film: Path | None = None  # Where the film of its chosen controller is, if there is one.
 
     @property
     def equal_steps(self) -> EqualSteps:
@@ -133,7 +135,9 @@ def render(
     # Tasks with sections of their own lead the page.
     sections = sorted(map(_section, tasks), key=lambda section: section["template"] is None)
     hashes = sorted(pair for stage in origin.stages for pair in stage.hashes.items())
+    films = shown_films({task.name: task.film for task in tasks})
     for section in sections:
+        section["film"] = films.get(section["name"])
         overlay = study.overlays.get(section["name"]) if study else None
         section["overlay"] = overlay and as_address(overlay, "svg+xml")
     overview, count = None, sum(bool(task.rows) and not task.cross_play for task in tasks)
@@ -170,7 +174,7 @@ def _duration(seconds: float) -> str:
 
 def _section(task: TaskResults) -> dict[str, Any]:
     report = report_for(task.name, task.rows)
-    section: dict[str, Any] = dict.fromkeys(("template", "table", "episode", "meaning"))
+    section: dict[str, Any] = dict.fromkeys(("template", "table", "meaning"))
     section |= {"name": task.name, "rankings": {}, "caveat": task.caveat} | _curves(task)
     section["digits"], section["model"] = report.digits, task.amounts.get("model")
     section["equal_steps"] = task.equal_steps
@@ -188,8 +192,6 @@ def _section(task: TaskResults) -> dict[str, Any]:
         section |= report.sections(section["rankings"][""], task.rows, task.amounts)
     if task.cross_play:
         section["table"] = _cross_tables(task.cross_play / "table.csv")
-        if (file := task.cross_play / "episode.gif").exists():
-            section["episode"] = as_address(file.read_bytes(), "gif")
     return section
 
 

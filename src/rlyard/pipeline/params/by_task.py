@@ -137,7 +137,7 @@ def _check_names(params: Params) -> None:
     # `rlyard run` takes a sweep such as dt off the list.
     swept = params.train.sweeps.keys() & {each.name for each in with_own_stage().values()}
     for name in (name for name in params.train.listed if name not in swept):
-        if name in {*own_rows, *special_trainers(), *folders, "oracle", "learners"}:
+        if name in {*own_rows, *special_trainers(), *folders, "oracle", "learners", "film"}:
             remedy = f", as in my_{name}: {{algorithm: {name}}}" if name in trainable() else ""
             if remedy and (stage := trainable()[name].stage):
                 remedy += f", or take it off the list, since {stage} trains it"

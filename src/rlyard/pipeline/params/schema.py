@@ -50,6 +50,7 @@ class Evaluate(Settings):
     learners: tuple[str, ...] | None = None
     controllers: Mapping[str, str] = Field(default_factory=dict)
     referee: bool = True
+    film: bool = True
 
     @field_validator("learners")
     @classmethod

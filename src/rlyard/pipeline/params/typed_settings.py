@@ -57,6 +57,7 @@ class EvaluateSettings(TypedSettings):
     unranked: tuple[str, ...] = ()  # Learners that are trained, but not in evaluate.learners.
     # The kind of task, if its scorer studies the chosen controller with the kind's block.
     concluding_kind: str | None = None
+    films: bool = False  # True if the chosen controller is to be filmed.
 
 
 class ReportedLearner(Settings):

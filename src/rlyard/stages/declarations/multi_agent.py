@@ -159,7 +159,7 @@ class TrainMarl(StageKind):
 class CrossPlay(StageKind):
     name = "cross_play"
     Settings = CrossPlaySettings
-    uses = (*_LEARNING, "evaluation/*")
+    uses = (*_LEARNING, "evaluation/*", "evaluation/films/job.py")
     usual_seconds = 15
 
     def block(self) -> type[Block]:

@@ -37,7 +37,7 @@ from rlyard.system.plugins import is_reference
 class Evaluate(StageKind):
     name = "evaluate"
     Settings = EvaluateSettings
-    uses = (*LEARNING, "evaluation/*")
+    uses = (*LEARNING, "evaluation/*", "evaluation/films/job.py")
 
     def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
         for task in params.tasks:
@@ -61,6 +61,7 @@ class Evaluate(StageKind):
             controllers=tuple(self._controllers(params, task, ranked, code)),
             unranked=tuple(each.name for each in trained if not by_task.is_ranked(params, each)),
             concluding_kind=kind.name if kind.scoring_keys else None,
+            films=config.film and kind.can_be_filmed,
         )
 
     def _controllers(

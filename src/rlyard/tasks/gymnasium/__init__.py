@@ -19,6 +19,7 @@ class Gymnasium(TaskKind):
     Config = GymnasiumConfig
     task = "rlyard.tasks.gymnasium.task:GymnasiumTask"
     scorer = "rlyard.tasks.gymnasium.scoring:GymnasiumScorer"
+    can_be_filmed = True
     streams = 1
     precedence = -1
 

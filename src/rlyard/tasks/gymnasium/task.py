@@ -18,12 +18,15 @@ from gymnasium.wrappers import TimeLimit
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.file_notes import note_named_files
 from rlyard.system.plugins import source_hash
+from rlyard.tasks.camera import renderer_of
 from rlyard.tasks.contract import SPLITS, Sizes, Task, read_task, write_task
 from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.episode_counts import Count, caveat, count_episodes
+from rlyard.tasks.filming import Scene
 from rlyard.tasks.gymnasium import checking
 from rlyard.tasks.gymnasium.config import Environment, GymnasiumConfig
 from rlyard.tasks.gymnasium.env import GymBatch, env_maker
+from rlyard.tasks.gymnasium.filming import scene_of
 from rlyard.tasks.gymnasium.masks import MASK
 from rlyard.tasks.gymnasium.normalisers import observation_normalisers
 from rlyard.tasks.gymnasium.probing import GymProbe
@@ -126,6 +129,18 @@ class GymnasiumTask(Task):
 
     def make_training_batch(self, streams: int) -> GymBatch:
         return self._batch("train", streams)
+
+    @property
+    def has_renderer(self) -> bool:
+        with closing(self.make_copy("test")) as env:
+            return renderer_of(env) is not None
+
+    def make_scene(self, split: str) -> Scene:
+        def make(**arguments: Any) -> Any:
+            return self.with_kwargs(arguments).make_copy(split)
+
+        options = {"first_seed": FIRST_SEEDS[split], "has_mask": self.has_mask}
+        return scene_of(make, self.environment, self.action_repeat, **options)
 
     def open_probe(self, split: str) -> GymProbe:
         """Return a new copy of a split's environment, for `prepare` to check."""

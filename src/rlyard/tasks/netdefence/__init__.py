@@ -18,6 +18,7 @@ class NetDefence(TaskKind):
     provides = frozenset({"self-play"})
     sides = ("red", "blue")
     scripted_players = "rlyard.tasks.netdefence.players:SCRIPTED"
+    match_film = "rlyard.tasks.netdefence.drawing:match_moments"
     side_environments = ("tf-agents",)
 
     def claims(self, task: str, config: Any, has_logs: bool) -> bool:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from rlyard.system.files import atomic_file
-from rlyard.system.videos import encode_gif
+from rlyard.system.films.encoding import write_film
+from rlyard.system.films.reel import Reel, short
+from rlyard.tasks.filming import Moment
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 from rlyard.tasks.netdefence.game import MOVES, Games
 from rlyard.tasks.netdefence.network import Network
-from rlyard.tasks.netdefence.players import Player, turns
+from rlyard.tasks.netdefence.players import Player, random_player, turns
 
 WIDTH, HEIGHT = 720, 440
+_TURNS_A_SECOND, _MOST_FRAMES = 2.0, 400
 _FINER = 2  # Drawn this much larger and then shrunk, which smooths the edges.
 _INK, _LINK, _ALERT = "#1f2933", "#b8c2cc", "#f0a202"
 _ACCESS = {"no access": "#e8eef4", "user": "#f6b0a6", "root": "#e0493a"}
@@ -34,7 +39,7 @@ def _places(network: Network) -> np.ndarray:
     return places * (WIDTH - 40, HEIGHT - 110) + (30, 60)
 
 
-def draw(games: Games, actions: dict[str, int] | None = None, note: str = "") -> np.ndarray:
+def draw(games: Games, actions: dict[str, int] | None = None) -> np.ndarray:
     """Draw the first game as (height, width, 3) bytes, after these `actions` of each side."""
     image = Image.new("RGB", (WIDTH * _FINER, HEIGHT * _FINER), "white")
     pen, network, places = ImageDraw.Draw(image), games.network, _places(games.network)
@@ -60,7 +65,7 @@ def draw(games: Games, actions: dict[str, int] | None = None, note: str = "") ->
         name = network.names[host]
         if radius >= 8:
             write(x, y + (radius + 10) * (len(name) > 3), name[:14], anchor="mm")
-    write(16, 20, f"Step {games.time} of {games.config.time_limit}. {note}")
+    write(16, 20, f"Step {games.time} of {games.config.time_limit}")
     for ring, (side, action) in enumerate((actions or {}).items(), start=1):
         move, host = divmod(action, games.hosts)
         x, y = places[host]
@@ -75,18 +80,30 @@ def draw(games: Games, actions: dict[str, int] | None = None, note: str = "") ->
     return np.asarray(image.reduce(_FINER))
 
 
+def match_moments(
+    game: Mapping[str, Any], players: Mapping[str, Player | None], seed: int
+) -> Iterator[Moment]:
+    """Play one game, and yield its start and each turn. A player that is None plays at random."""
+    games = Games(NetDefenceConfig(**game))
+    games.reset(seed)
+    yield Moment(partial(draw, games), 0.0, False, _TURNS_A_SECOND)
+    for turn in turns(games, *(players[side] or random_player for side in MOVES), seed):
+        picture = partial(draw, games, {"red": int(turn.red[0]), "blue": int(turn.blue[0])})
+        yield Moment(picture, float(turn.red_rewards[0]), games.over, _TURNS_A_SECOND)
+
+
 def animate(
     path: str | os.PathLike[str],
     red: Player,
     blue: Player,
     config: NetDefenceConfig | None = None,
     seed: int = 0,
+    title: str = "A game",
 ) -> None:
-    """Play one game, and save it as a GIF."""
-    games, frames, damage = Games(config), [], 0.0
-    for turn in turns(games, red, blue, seed):
-        damage += turn.red_rewards[0]
-        actions = {"red": int(turn.red[0]), "blue": int(turn.blue[0])}
-        frames.append(draw(games, actions, f"Red's return: {damage:.1f}"))
-    with atomic_file(Path(path)) as draft:
-        draft.write_bytes(encode_gif(np.stack(frames), fps=2))
+    """Play one game, and save it as a GIF. `title` opens its caption."""
+    config, total = config or NetDefenceConfig(), 0.0
+    reel = Reel(_MOST_FRAMES, config.time_limit)
+    for step, moment in enumerate(match_moments(dict(config), {"red": red, "blue": blue}, seed)):
+        total += moment.reward
+        reel.add(moment.draw, step, total, moment.is_last)
+    write_film(reel, Path(path), _TURNS_A_SECOND, f"{title}: red has a return of {short(total)}.")

@@ -89,7 +89,8 @@ def cross_play_saved(
         for seed, folder in folders
     }
     first = learned[folders[0][0]]
-    animate(animation, first["red"], first["blue"], config, FIRST_SEEDS["test"])
+    title = f"The learned players (seed {folders[0][0]}), in episode 0 of the test split"
+    animate(animation, first["red"], first["blue"], config, FIRST_SEEDS["test"], title)
     return cross_play(config, learned, episodes, pkgutil.resolve_name(scripted_players))
 
 

@@ -1,0 +1,1 @@
+"""Filming an episode, for `rlyard watch` and for the report."""

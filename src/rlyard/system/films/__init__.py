@@ -1,0 +1,1 @@
+"""Making a film of bounded size from whatever an environment draws."""
