@@ -16,9 +16,7 @@ from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
-_GYMNASIUM_ID = re.compile(
-    r"([A-Za-z_][\w.]*:)?[\w./-]+-v\d+"
-)  # Perhaps after its module.
+_GYMNASIUM_ID = re.compile(r"([A-Za-z_][\w.]*:)?[\w./-]+-v\d+")  # Perhaps after its module.
 
 
 def game_kinds() -> dict[str, TaskKind]:
