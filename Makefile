@@ -72,6 +72,8 @@ lock:  ## Recompile the locks after a change to pyproject.toml or an overrides f
 		-o envs/citylearn-2022/lock.txt
 	$(COMPILE) --group citylearn-2023 --overrides envs/citylearn-2023/overrides.txt \
 		--excludes envs/citylearn-2023/excludes.txt -o envs/citylearn-2023/lock.txt
+	$(COMPILE) --group cyborg --excludes envs/cyborg/excludes.txt -c envs/core/lock.txt \
+		-o envs/cyborg/lock.txt
 	$(COMPILE) --group tf-agents --overrides envs/tf-agents/overrides.txt \
 		--excludes envs/tf-agents/excludes.txt -o envs/tf-agents/lock.txt
 	$(COMPILE) --group tf-agents-cuda --overrides envs/tf-agents/overrides.txt \

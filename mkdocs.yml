@@ -66,6 +66,7 @@ nav:
       - tasks/gymnasium.md
       - tasks/logs.md
       - tasks/netdefence.md
+      - tasks/cage2.md
   - Algorithms:
       - algorithms/ppo.md
       - algorithms/sac.md

@@ -3,7 +3,7 @@
 # data/_settings/TASK/learners/ shows all the values that a run used.
 format_version: 3
 
-# A task is district, site, a Gymnasium id, or a name from gymnasium.environments or from logs.
+# A task is district, site, cage2, a Gymnasium id, or a name from gymnasium.environments or from logs.
 tasks: [district]
 seeds: [0]                      # Each learner is trained once with each seed.
 
@@ -110,7 +110,7 @@ cross_play:                     # Learned, scripted and random players meet each
 
 evaluate:                       # Every controller is scored on every split.
   controllers: {}               # More controllers to score, such as {mine: "my_module:make"} or a policy's folder.
-  referee: true                 # On the district, replay each learner's test actions on the real CityLearn.
+  referee: true                 # Replay each learner's test actions on the real CityLearn, or on CybORG for cage2.
 
 compute:
   device: auto                  # auto (CUDA when it is present), cpu or cuda.
@@ -153,6 +153,11 @@ site:                           # The task site: a real home's battery, scored b
   export_price: 0
   currency: null                # The report's sign for money.
   sizing: null                  # Batteries to compare, such as {capacities: [5, 10, 15], cost_per_kwh: 400, fixed_cost: 1000}.
+
+cage2:                          # The task cage2: CAGE Challenge 2, the defence of a simulated network.
+  episodes: {train: 50, validation: 300, test: 1000} # For each of the score's nine cases.
+  memory: true                  # Add a memory of sightings and decoys to the challenge's 52 bits.
+  all_actions: false            # true offers the challenge's 145 actions, and not 42 of them.
 
 gymnasium:                      # The settings of every Gymnasium task.
   environments: {}              # Your own environments, such as {maze: "my_module:make"}, with the module in inputs/.

@@ -96,6 +96,7 @@ def test_the_side_environments_that_no_run_here_uses_load_their_libraries(image)
         docker("run", "--rm", *OFFLINE, image, "rlyard", "python", environment, "-c", code)
 
     python("citylearn-2022", "import citylearn.citylearn")
+    python("cyborg", "import csle_cyborg, gymnasium, prettytable")
     python("citylearn-lstm", "import torch, citylearn.dynamics")
     # With no GPU, this is as far as CUDA can be tried: every library that TensorFlow opens loads.
     opens = (

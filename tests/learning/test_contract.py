@@ -29,6 +29,8 @@ from rlyard.system.determinism import deterministic_kernels
 from rlyard.system.errors import UserError
 from rlyard.system.local_ray import local_ray
 from rlyard.system.settings import merged
+from rlyard.tasks.cage2.config import Cage2Config
+from rlyard.tasks.cage2.task import Cage2Task
 from rlyard.tasks.district.reward import Reward
 from rlyard.tasks.district.task import DistrictTask
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
@@ -52,6 +54,8 @@ class Run(NamedTuple):
 def task_with(needs, district, folder):
     if needs <= task_kinds()["district"].provides | {"data"}:
         return district
+    if needs <= task_kinds()["cage2"].provides:
+        return Cage2Task(Cage2Config(episodes={"validation": 2}))
     return heat_task(folder) if "cooling" in needs else task_of(write_home(folder / "home.csv"))
 
 

@@ -27,6 +27,8 @@ from rlyard.agents.registry import algorithms, trainable
 from rlyard.learning.scaling import Interface
 from rlyard.serving.memory import read_memory, restore_memory, undeclared_policies
 from rlyard.system.errors import UserError
+from rlyard.tasks.cage2.config import Cage2Config
+from rlyard.tasks.cage2.task import Cage2Task
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
 from rlyard.tasks.gymnasium.task import GymnasiumTask
@@ -110,7 +112,8 @@ def test_each_plain_rule(name):
     suited = (
         k for k in ("district", "site", "heat") if algorithms()[name].needs <= kinds[k].provides
     )
-    env, make = stored_task(next(suited)).make_env("test"), BUILT_IN[name]
+    task = next(map(stored_task, suited), Cage2Task(Cage2Config(episodes={"test": 2})))
+    env, make = task.make_env("test"), BUILT_IN[name]
     assert hasattr(make, "remembers")
     np.testing.assert_array_equal(actions_of(env, Forgetful(make), 30), actions_of(env, make(), 30))
 

@@ -18,13 +18,14 @@ any:  # These keys are declared in several models, or added to them when the sch
   best_response: The training of a new opponent against the game's final players.
   district: The task [district](../tasks/district.md), and its form [heat](../tasks/heat.md).
   netdefence: The game [netdefence](../tasks/netdefence.md).
+  cage2: The task [cage2](../tasks/cage2.md).
   site: The task [site](../tasks/site.md).
   gymnasium: Every [Gymnasium task](../tasks/gymnasium.md).
   against: "The players to attack: red, blue, both or neither."
   rounds: The rounds of training. In each, the learner plays and then learns.
 pipeline.params.schema.Params:
   format_version: The version of the file's [format](formats.md). Leave it as it is.
-  tasks: "The tasks to run. Each is `district`, `site`, a Gymnasium id, or a name from `gymnasium.environments` or `logs`."
+  tasks: "The tasks to run. Each is `district`, `site`, `cage2`, a Gymnasium id, or a name from `gymnasium.environments` or `logs`."
   seeds: Each learner is trained once with each of these seeds.
   budget: "[One number of environment steps](../guides/settings.md#a-budget-of-steps) for every online learner."
   compute: The device, threads and time limit of a stage.
@@ -41,7 +42,7 @@ pipeline.params.schema.SolveOracle:
 pipeline.params.schema.Evaluate:
   learners: The learners to score, among those that have a stage of their own. null scores all.
   controllers: "More controllers to score, by name. Each is a `module:factory` or a policy's folder."
-  referee: Whether the real CityLearn replays each learner's test actions on the district.
+  referee: Whether each learner's test actions are replayed by the real CityLearn on the district, and by CybORG on `cage2`.
   film: Whether the chosen controller is [filmed](../guides/films.md), on a task that renders.
 pipeline.params.schema.LearnerBlock:
   algorithm: "A built-in algorithm, or your own `module:Class`. null is the block's name. Only a block of `train` takes this key."
@@ -205,6 +206,14 @@ readers.meters.config.SeriesFile:
   timezone: This file's time zone.
   date_order: The order of day, month and year in this file.
   time_column: The header of this file's timestamps.
+tasks.cage2.config.Cage2Config:
+  episodes: The episodes that each split plays of each of the score's nine cases.
+  memory: Whether a memory of sightings and decoys is added to the challenge's 52 bits.
+  all_actions: true offers the challenge's 145 actions, and not 42 of them under a mask.
+tasks.cage2.config.Episodes:
+  train: The episodes of each case in the score on train. Training draws new ones without end.
+  validation: The episodes of each case on which policies are chosen.
+  test: The episodes of each case in the reported score. The challenge played 1,000.
 tasks.netdefence.config.NetDefenceConfig:
   subnets: The hosts in each subnet. All hosts of a subnet are linked, and hosts are numbered from 0.
   topology: How the subnets are joined. A star is around the first.

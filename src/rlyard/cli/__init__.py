@@ -13,6 +13,7 @@ from rlyard.cli.clean_up import gc
 from rlyard.cli.control import control
 from rlyard.cli.policies import export, simulate, watch
 from rlyard.cli.records import records, restore
+from rlyard.cli.referee import referee
 from rlyard.cli.running import run, status, tune
 from rlyard.cli.services import node, serve, worker
 from rlyard.cli.workspace import doctor, init, python, ui, upgrade
@@ -28,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(init, run, status, tune, upgrade, doctor, simulate, watch, export, control, ui),
+    *(init, run, status, tune, upgrade, doctor, simulate, referee, watch, export, control, ui),
     *(serve, worker, node, records, restore, gc),
 ):
     app.command()(command)

@@ -77,6 +77,8 @@ class Context:
     hours_per_step: float = 1.0  # The length of a step, on a task that has a clock.
     # A Gymnasium environment's own observation space and action space, before they are flattened.
     own_spaces: tuple[Space, Space] | None = field(default=None, compare=False, repr=False)
+    # True if a reward would reveal what the observations hide. A policy is then fed zeros instead.
+    hides_rewards: bool = False
 
     def own_facts(self) -> dict[str, Any]:
         """Return what a subclass adds to the context, as JSON data for `with_own_facts`."""

@@ -105,7 +105,8 @@ def transitions(env: BatchEnv, policy: Policy, seed: int = 0) -> Iterator[Transi
         actions = legal_actions(answer, context)
         step = env.step(actions)
         yield Transition(observations, actions, step, running, seconds)
-        observations, rewards = step.observations, step.rewards
+        observations = step.observations
+        rewards = rewards if context.hides_rewards else step.rewards
         running = running & ~(step.terminated | step.truncated)
 
 

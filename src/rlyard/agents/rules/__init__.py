@@ -3,6 +3,7 @@
 Each task has its own tuned rule, in a subfolder.
 """
 
+from rlyard.agents.rules.cage2 import Restore, Sleep
 from rlyard.agents.rules.district import Hourly
 from rlyard.agents.rules.heat import PlainThermostat, TunedThermostat
 from rlyard.agents.rules.simple import Greedy, Idle, Random
@@ -16,4 +17,6 @@ ALGORITHMS = (
     NoBattery(),
     SelfConsumption(),
     PlainThermostat(),
+    Sleep(),
+    Restore(),
 )

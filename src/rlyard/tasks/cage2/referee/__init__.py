@@ -1,0 +1,1 @@
+"""The referee: CybORG, the challenge's own simulator, in a side environment."""
