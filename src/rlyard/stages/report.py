@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlyard.evaluation.leaderboard import by_agent, print_tables
-from rlyard.evaluation.plots import plot_leaderboard
 from rlyard.evaluation.references import add_references, combined
 from rlyard.evaluation.report.equal_steps import warning_of
 from rlyard.evaluation.report.page import Origin, StageRecord, TaskResults, render
@@ -100,8 +99,6 @@ def _write_for_dvc(results: list[TaskResults], rows: list[Row]) -> None:
     (REPORTS / "plots").mkdir(parents=True, exist_ok=True)
     metrics = {}
     for each in results:
-        if each.rows:  # A task with no simulator has none.
-            plot_leaderboard(each.rows, REPORTS / "plots" / f"{each.name}.png")
         metrics[each.name] = {
             agent: {_score_name(row): row["score"] for row in own.values()}
             for agent, own in by_agent(each.rows).items()

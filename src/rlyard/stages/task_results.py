@@ -12,6 +12,7 @@ from rlyard.evaluation.episodes import runs_of
 from rlyard.evaluation.films.job import FILM
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import TaskResults
+from rlyard.evaluation.report.variants import Variant
 from rlyard.pipeline.params.typed_settings import ReportedTask
 from rlyard.pipeline.paths import TaskPaths, was_skipped
 from rlyard.system.files import read_json
@@ -82,6 +83,7 @@ def task_results(name: str, task: ReportedTask, seeds: Sequence[int]) -> TaskRes
         points=curve_points(ranking, cost_of),
         trained={record["agent"] for record in records if record.get("trained")},
         online=online,
+        variants={agent: Variant(each.changes, each.sweep) for agent, each in ranked.items()},
         runs=runs_of(records),
         film=paths.film / FILM,
     )

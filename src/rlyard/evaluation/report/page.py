@@ -26,6 +26,7 @@ from rlyard.evaluation.report import charts
 from rlyard.evaluation.report.equal_steps import EqualSteps, at_equal_steps
 from rlyard.evaluation.report.films import shown_films
 from rlyard.evaluation.report.ranking import ranking_of
+from rlyard.evaluation.report.variants import SweepFigure, Variant, labels_of
 from rlyard.evaluation.tables import ScoreTable
 from rlyard.evaluation.untrained import UNTRAINED
 from rlyard.system.charts import as_address
@@ -48,6 +49,7 @@ class TaskResults:
     points: Sequence[Point] = ()  # Its learners' validation scores along the way.
     trained: Collection[str] = ()  # The rows that are a learner's policies, the user's included.
     online: Collection[str] = ()  # The learners that play the task to learn it.
+    variants: Mapping[str, Variant] = field(default_factory=dict)  # By learner, in params' order.
     runs: RunsByRow = field(default_factory=dict)  # The episodes behind its rows.
     references: Mapping[str, ReferenceScore] = field(default_factory=dict)
     why_unscaled: str = ""  # Why its reference scores don't normalise its scores.
@@ -72,6 +74,7 @@ class Study:
     table: ScoreTable
     overlays: Mapping[str, bytes]  # By task, in SVG.
     means: bytes | None  # The chart of the interquartile means.
+    sweeps: Mapping[str, Sequence[SweepFigure]] = field(default_factory=dict)  # By task.
 
 
 @dataclass(frozen=True)
@@ -102,9 +105,12 @@ def titles_for(tasks: Sequence[TaskResults]) -> Callable[[str], str]:
     for task in tasks:
         titles |= report_for(task.name, task.rows).titles()
         for agent, name in task.algorithm_of.items():
-            if agent not in (name, known[name].variant_of if name in known else None):
-                own.add(agent)
-    return lambda agent: agent if agent in own else titles.get(agent, agent)
+            block = (task.variants[agent].sweep if agent in task.variants else "") or agent
+            if block not in (name, known[name].variant_of if name in known else None):
+                own.add(block)
+    titles = {name: title for name, title in titles.items() if name not in own}
+    titles |= labels_of([task.variants for task in tasks], titles)
+    return lambda agent: titles.get(agent, agent)
 
 
 def render(
@@ -140,6 +146,7 @@ def render(
         section["film"] = films.get(section["name"])
         overlay = study.overlays.get(section["name"]) if study else None
         section["overlay"] = overlay and as_address(overlay, "svg+xml")
+        section["sweeps"] = study.sweeps.get(section["name"], ()) if study else ()
     overview, count = None, sum(bool(task.rows) and not task.cross_play for task in tasks)
     if study and count > 1:
         chart = study.means and as_address(study.means, "svg+xml")

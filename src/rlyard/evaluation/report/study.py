@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-
 from rlyard.evaluation.aggregates import across_tasks
 from rlyard.evaluation.costs import Point
 from rlyard.evaluation.episodes import COLUMNS, episode_lines
 from rlyard.evaluation.report import comparisons, equal_steps
+from rlyard.evaluation.report.figures import draw_task, save_svg
 from rlyard.evaluation.report.page import Study, TaskResults, titles_for
 from rlyard.evaluation.tables import as_latex, as_markdown, score_table
 from rlyard.readers.tables import write_table
-from rlyard.system.charts import STYLE, svg_of
-from rlyard.system.files import atomic_file, write_json, write_text
+from rlyard.system.files import write_json, write_text
 
 
 def write_study(tasks: Sequence[TaskResults], baselines: Mapping[str, str], folder: Path) -> Study:
@@ -39,22 +36,11 @@ def write_study(tasks: Sequence[TaskResults], baselines: Mapping[str, str], fold
         write_text(folder / f"{stem}.md", as_markdown(each))
         write_text(folder / f"{stem}.tex", as_latex(each))
 
-    looks, overlays, means = comparisons.looks_of(sorted({each.agent for each in points})), {}, None
-    for task in tasks:
-        if task.points and not task.cross_play:
-            kept = {r["agent"]: r["scores"] for r in task.rows if r["split"] == "validation"}
-            name = baselines[task.name]
-            baseline = (name, kept[name][0]) if name in kept else None
-            figure = comparisons.overlay(task.points, kept, looks, baseline, title_of)
-            overlays[task.name] = _save(figure, folder / "plots" / f"{task.name}-curves.svg")
+    looks, plots = comparisons.looks_of(sorted({each.agent for each in points})), folder / "plots"
+    drawn = {t.name: draw_task(t, baselines.get(t.name), looks, title_of, plots) for t in tasks}
+    overlays, means = {name: own.overlay for name, own in drawn.items() if own.overlay}, None
     if len(across["references"]) > 1 and across["interquartile_mean"]:
-        figure = comparisons.interquartile_means(across, looks, title_of)
-        means = _save(figure, folder / "plots" / "across-tasks.svg")
-    return Study(across, table, overlays, means)
-
-
-@rc_context(STYLE)
-def _save(figure: Figure, path: Path) -> bytes:
-    with atomic_file(path) as draft:
-        draft.write_bytes(svg := svg_of(figure))
-    return svg
+        seeds = max(len(row["seeds"]) for row in rows)
+        figure = comparisons.interquartile_means(across, looks, title_of, seeds)
+        means = save_svg(figure, plots / "across-tasks.svg")
+    return Study(across, table, overlays, means, {name: own.sweeps for name, own in drawn.items()})
