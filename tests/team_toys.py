@@ -1,9 +1,12 @@
-"""Small teams whose best returns are known. They need only PettingZoo and its dependencies."""
+"""Small teams whose best returns are known. TF-Agents' side environment can import them too."""
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
+
+from rlyard.tasks.parallel import ParallelTeam
+from rlyard.tasks.teams import episode_returns
 
 
 class Crew(ParallelEnv):
@@ -95,4 +98,100 @@ def _numbers(action):
 
 gymnasium.register("Menagerie-v0", Menagerie)
 MENAGERIE = {"iterations": 6, "environments": 2, "steps": 32, "width": 8, "learning_rate": 0.03}
-MENAGERIE |= {"epochs": 2, "minibatches": 1}
+MENAGERIE |= {"epochs": 4, "minibatches": 1, "initial_deviation": 1.0}
+
+
+def assert_the_menagerie_has_learned(logged, acts_for):
+    """Each agent must earn more than at first, though half of them want the opposite."""
+    team = ParallelTeam(Menagerie())
+    returns = episode_returns(team, acts_for(team.roles), 2**31)
+    for r, name in enumerate(ACTION_SPACES):
+        assert returns[f"agent_{r}"] > logged[0][f"policy_{r}/reward"], name
+
+
+class Recall(ParallelEnv):
+    """Each agent sees a sign at its first step alone, and earns 1 for naming it at its last.
+
+    `early` plays the steps 0 to 2, and is paid only after the episode's last step. `late` plays
+    the steps 2 to 6. A mask forbids the third action. Without a memory each earns 0.5.
+    """
+
+    metadata = {"name": "recall"}  # noqa: RUF012
+    possible_agents = ["early", "late"]  # noqa: RUF012
+    spans = {"early": range(3), "late": range(2, 7)}  # noqa: RUF012
+
+    def observation_space(self, agent):
+        return Box(-1, 1, (2,))
+
+    def action_space(self, agent):
+        return Discrete(3)
+
+    def action_masks(self, agent):
+        return [1, 1, 0]
+
+    def reset(self, seed=None, options=None):
+        signs = np.random.default_rng(seed).integers(2, size=2)
+        self.signs, self.time, self.earned = dict(zip(self.spans, signs, strict=True)), 0, {}
+        return self.observe(), {}
+
+    def observe(self):
+        self.agents = [agent for agent, span in self.spans.items() if self.time in span]
+        return {
+            agent: np.float32(
+                [(2 * self.signs[agent] - 1) * (self.time == span[0]), self.time == span[-1]]
+            )
+            for agent, span in self.spans.items()
+        }
+
+    def step(self, actions):
+        assert set(actions) == set(self.agents) and 2 not in actions.values()
+        self.earned |= {agent: float(own == self.signs[agent]) for agent, own in actions.items()}
+        ended = {agent: self.time == self.spans[agent][-1] for agent in actions}
+        self.time += 1
+        return self.observe(), self.earned if self.time == 7 else {}, ended, {}, {}
+
+
+RECALL = {"iterations": 14, "environments": 4, "steps": 45, "width": 16, "learning_rate": 0.01}
+RECALL |= {"recurrent": True, "memory_size": 8, "sequence_length": 8, "minibatches": 2}
+RECALL |= {"checkpoint_every": 4}
+
+
+class Auction(AECEnv):
+    """Two bidders move twice each. A move costs its mover 1, and in the end the first gets 5."""
+
+    possible_agents, metadata, render_mode = ("a", "b"), {}, None
+
+    def __init__(self, style):
+        self.style = style
+
+    def observation_space(self, agent):
+        return Box(0, 9, (1,))
+
+    def action_space(self, agent):
+        return Discrete(2)
+
+    def observe(self, agent):
+        return np.float32([self.moves])
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.agent_selection, self.moves = ["a", "b"], "a", 0
+        self.rewards, self._cumulative_rewards = {"a": 0, "b": 0}, {"a": 0, "b": 0}
+        self.terminations, self.truncations = ({"a": False, "b": False} for _ in "12")
+        self.infos = {"a": {}, "b": {}}
+
+    def step(self, action):
+        mover = self.agent_selection
+        if self.terminations[mover]:
+            return self._was_dead_step(action)
+        self.moves += 1
+        paid = {"a": 5 * (self.moves == 4), "b": 0}
+        paid[mover] -= 1
+        if self.style != "never cleared":
+            self._cumulative_rewards[mover] = 0
+        if self.style != "tally alone":
+            self.rewards = paid
+        if self.style != "rewards alone":
+            for agent, reward in paid.items():
+                self._cumulative_rewards[agent] += reward
+        self.terminations = dict.fromkeys(self.agents, self.moves == 4)
+        self.agent_selection = "ab"[self.moves % 2]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
-from team_toys import Crew
+from team_toys import Crew, Recall
 from toys import Match, match_data, tiny_mbmpo
 from untrained import dreamer, shaken
 
@@ -110,11 +110,13 @@ def test_mbmpo_s_choices(tmp_path):
     )
 
 
-def test_independent_learners_keep_their_buildings_and_a_new_one_gets_the_mean(schema, tmp_path):
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_independent_learners_keep_their_buildings_and_a_new_one_gets_the_mean(
+    schema, tmp_path, recurrent
+):
     env = DistrictEnv(schema)
-    policy = TeamPolicy(
-        DistrictTeam(env, share=False).roles, RLlibConfig(algorithm="ippo", width=4)
-    )
+    config = RLlibConfig(algorithm="ippo", width=4, recurrent=recurrent, memory_size=3)
+    policy = TeamPolicy(DistrictTeam(env, share=False).roles, config)
     shaken(policy.networks)
     new = replace(env.context.buildings[0], name="New")
     assert_acts_alike(
@@ -133,14 +135,30 @@ def test_unlike_agents_and_their_masks(tmp_path):
     assert actions[:, 0].tolist() == pytest.approx([0, 1, 2, dial], abs=1e-5)
 
 
-@pytest.mark.parametrize("name", ["dreamer", "mappo"])
+def test_recurrent_agents_and_their_masks(tmp_path):
+    roles = ParallelTeam(Recall()).roles
+    shaken((policy := TeamPolicy(roles, RLlibConfig(recurrent=True, memory_size=6))).networks)
+    session, rng = exported(policy, tmp_path, ["early", "late"]).session, np.random.default_rng(0)
+    state = memory = np.zeros((9, 6), np.float32)
+    for _ in range(6):
+        seen, masks = (
+            rng.standard_normal((9, 4), np.float32),
+            ~np.eye(3, dtype=bool)[rng.choice(3, 9)],
+        )
+        actions, state = session.run(None, {"observations": seen, "masks": masks, "state": state})
+        expected, memory = policy.actors[0].step(seen, masks, memory)
+        assert actions.tolist() == expected.tolist() and state == pytest.approx(memory, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["dreamer", "mappo", "recurrent mappo"])
 def test_features_are_inside_the_graph_and_a_gap_stays_out_of_them(schema, tmp_path, name):
     env = DistrictEnv(schema)
     if name == "dreamer":
         context = FeatureEnv(env, FEATURES).context
         policy = dreamer(context, version=3, predicted=["electrical_storage_soc"])
     else:
-        policy = TeamPolicy(env.as_team(True, FEATURES).roles, RLlibConfig(width=8))
+        config = RLlibConfig(width=8, recurrent=name != "mappo")
+        policy = TeamPolicy(env.as_team(True, FEATURES).roles, config)
         policy.actors[0].body[-1].weight.data *= 10
     policy.conditions = {"task": "district", "features": FEATURES.model_dump()}
     controller = exported(policy, tmp_path, list(env.district.buildings))

@@ -10,10 +10,11 @@ import psutil
 import pytest
 from commands import LOOPBACK, addresses_in, call
 from made_up import BATTERIES, edit_json, write_district
-from team_toys import CREW, Crew
+from team_toys import CREW, MENAGERIE, RECALL, Crew, Recall, assert_the_menagerie_has_learned
 
 import rlyard
 from rlyard.agents.marl.config import RLlibConfig
+from rlyard.agents.marl.cross_play_agents import line_ups
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.marl.rllib.training import train
 from rlyard.learning.validation import Judge
@@ -24,7 +25,7 @@ from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.schema import read_district
 from rlyard.tasks.district.sources import find_schema
 from rlyard.tasks.district.team import DistrictTeam
-from rlyard.tasks.parallel import ParallelTeam
+from rlyard.tasks.parallel import ParallelTeam, environment_factory
 from rlyard.tasks.rollout import mean_score, play
 from rlyard.tasks.teams import episode_returns
 
@@ -69,12 +70,51 @@ def test_a_stopped_run_goes_on_and_one_seed_gives_one_result(ray, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         train(Crew, config, log=stop, checkpoint=file)
     policy, _ = train(Crew, config, log=lambda _, each: again.append(each), checkpoint=file)
-    assert len(again) == 12 - 8 and again[0]["policy_0/reward"] > 0.9
+    assert len(again) == 12 - 8 and again[0] == logged[8]
     assert_the_crew_has_learned(policy)
     with pytest.raises(UserError, match="another seed"):
         train(Crew, config, seed=1, checkpoint=file)
     train(Crew, config.model_copy(update={"iterations": 1}), log=lambda _, each: again.append(each))
     assert again[-1] == logged[0]
+
+
+def test_agents_of_every_action_space_learn_from_their_own_rewards(ray):
+    make, logged = environment_factory("team_toys:Menagerie-v0"), []
+    policy, _ = train(make, RLlibConfig(**MENAGERIE), log=lambda _, each: logged.append(each))
+    assert_the_menagerie_has_learned(logged, policy.acts)
+
+
+def assert_a_killed_run_ends_as_an_unbroken_one(config, file):
+    def stop(env_steps, metrics):
+        if len(stopped) == 6:
+            raise KeyboardInterrupt
+        stopped.append(metrics)
+
+    unbroken, stopped, resumed = [], [], []
+    first, _ = train(Recall, config, log=lambda _, each: unbroken.append(each))
+    with pytest.raises(KeyboardInterrupt):
+        train(Recall, config, log=stop, checkpoint=file)
+    second, _ = train(Recall, config, log=lambda _, each: resumed.append(each), checkpoint=file)
+    assert stopped[:4] + resumed == unbroken
+    np.testing.assert_equal(
+        *([w.numpy() for w in p.networks.state_dict().values()] for p in (first, second))
+    )
+    return second
+
+
+def test_a_memory_is_learned_across_a_kill_and_used_in_cross_play(ray, tmp_path):
+    config = RLlibConfig(**RECALL)
+    assert_a_killed_run_ends_as_an_unbroken_one(config, tmp_path / "run").save(tmp_path / "policy")
+    matches = line_ups("team_toys:Recall", [(0, str(tmp_path / "policy"))], 20)
+    means = {(m["learned"], m["agent"]): np.mean(m["returns"]) for m in matches}
+    assert means["all", "early"] == means["all", "late"] == means["only late", "late"] == 1
+    assert means["only late", "early"] < 0.8
+
+
+@pytest.mark.system
+def test_remote_runners_and_learners_resume_their_memories_too(ray, tmp_path):
+    config = RLlibConfig(env_runners=2, learners=2, **RECALL | {"iterations": 7})
+    assert_a_killed_run_ends_as_an_unbroken_one(config, tmp_path / "run")
 
 
 def test_a_shared_policy_beats_idle_batteries_on_a_district_of_another_size(ray, tmp_path):

@@ -4,8 +4,9 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiDiscrete, Tuple
-from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo import ParallelEnv
 from pettingzoo.utils import turn_based_aec_to_parallel
+from team_toys import Auction
 
 from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.sampling import Sampler
@@ -82,47 +83,6 @@ def test_a_late_reward_is_learned_from_even_if_it_comes_in_a_later_sample(steps)
     assert len(returns) == 12 and last[1:].tolist() == [16 * 0.5**3] * 5
     if steps % 5 == 0:
         assert returns.tolist() == [2 * 0.5 * 0.5, 2] * 6
-
-
-class Auction(AECEnv):
-    """Two bidders move twice each. A move costs its mover 1, and in the end the first gets 5."""
-
-    possible_agents, metadata, render_mode = ("a", "b"), {}, None
-
-    def __init__(self, style):
-        self.style = style
-
-    def observation_space(self, agent):
-        return CLOCK
-
-    def action_space(self, agent):
-        return Discrete(2)
-
-    def observe(self, agent):
-        return np.float32([self.moves])
-
-    def reset(self, seed=None, options=None):
-        self.agents, self.agent_selection, self.moves = ["a", "b"], "a", 0
-        self.rewards, self._cumulative_rewards = {"a": 0, "b": 0}, {"a": 0, "b": 0}
-        self.terminations, self.truncations = ({"a": False, "b": False} for _ in "12")
-        self.infos = {"a": {}, "b": {}}
-
-    def step(self, action):
-        mover = self.agent_selection
-        if self.terminations[mover]:
-            return self._was_dead_step(action)
-        self.moves += 1
-        paid = {"a": 5 * (self.moves == 4), "b": 0}
-        paid[mover] -= 1
-        if self.style != "never cleared":
-            self._cumulative_rewards[mover] = 0
-        if self.style != "tally alone":
-            self.rewards = paid
-        if self.style != "rewards alone":
-            for agent, reward in paid.items():
-                self._cumulative_rewards[agent] += reward
-        self.terminations = dict.fromkeys(self.agents, self.moves == 4)
-        self.agent_selection = "ab"[self.moves % 2]
 
 
 @pytest.mark.parametrize("style", ["by the rules", "tally alone", "rewards alone", "never cleared"])

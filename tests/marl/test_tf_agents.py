@@ -1,12 +1,14 @@
 from pathlib import Path
 
+import pytest
 from commands import call
 
 
-def test_the_tests_in_the_side_environment_pass():
+@pytest.mark.parametrize("marks", ["not system", pytest.param("system", marks=pytest.mark.system)])
+def test_the_tests_in_the_side_environment_pass(marks):
     folder = Path(__file__).with_name("in_tf_agents")
-    pytest = ["-m", "pytest", "-q", "--noconftest", "-p", "no:cacheprovider", folder]
-    assert " passed" in call(folder, "rlyard", "python", "tf-agents", *pytest)
+    options = ["-q", "--noconftest", "-p", "no:cacheprovider", "-m", marks, folder]
+    assert " passed" in call(folder, "rlyard", "python", "tf-agents", "-m", "pytest", *options)
 
 
 def test_an_unknown_side_environment_is_named(tmp_path):

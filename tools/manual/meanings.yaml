@@ -124,6 +124,9 @@ agents.marl.config.RLlibConfig:
   env_runners: The Ray processes that share the environments, on RLlib. With 0, the stage samples by itself.
   learners: The Ray processes that share each minibatch, on RLlib. With 0, the stage updates by itself.
   gpus_per_learner: The GPUs of each of those learners. null is 1 if `compute.device` finds one for each, and otherwise 0.
+  recurrent: true gives each actor and each critic a memory, on RLlib.
+  memory_size: The units of that memory.
+  sequence_length: The steps through which a gradient goes back in that memory.
 agents.marl.config.TaskTeamConfig:
   copies: The copies of the task in each environment. They meet the same loads and weather.
 agents.marl.tf.config.SelfPlayConfig:

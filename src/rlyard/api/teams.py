@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Dict, Space
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 from rlyard.agents.registry import find_algorithm
 from rlyard.agents.stored_spaces import Spaces
@@ -27,7 +27,7 @@ from rlyard.tasks.gymnasium.masks import MASK
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.multi_agent import try_environment
 from rlyard.tasks.parallel import ParallelTeam, new_environment
-from rlyard.tasks.teams import episode_returns
+from rlyard.tasks.teams import episode_returns, start_playing
 
 _USUAL_EPISODES = 100
 
@@ -126,7 +126,7 @@ class TeamPlayer:
         self._env = env if hasattr(env, "possible_agents") else None
         self._relay = _Relay(spaces if env is None else _spaces_of(env))
         self._team = _team_for(controller, self._relay)
-        self._acts = controller.acts(self._team.roles)
+        self._players = [*map(start_playing, controller.acts(self._team.roles))]
         shapes = {self._relay.action_space(agent).shape for agent in self._relay.possible_agents}
         self._takes_arrays = len(shapes) == 1 and None not in shapes
 
@@ -145,6 +145,12 @@ class TeamPlayer:
         playing = self._env.agents if self._env else agents
         self._relay.observations = {a: observation[a] for a in playing if a in observation}
         self._relay.infos = {agent: {MASK: own} for agent, own in (mask or {}).items()}
-        pairs = zip(self._acts, self._team.reset(), strict=True)
-        self._team.step([act(seen.observations, seen.masks) for act, seen in pairs])
+        seen = self._team.reset()
+        if isinstance(self._env, AECEnv):  # As in training, only the mover remembers the step.
+            mover = str(self._env.agent_selection)
+            seen = [
+                own._replace(moves=own.moves & np.isin(role.agents, mover))
+                for role, own in zip(self._team.roles, seen, strict=True)
+            ]
+        self._team.step([play(own) for play, own in zip(self._players, seen, strict=True)])
         return self._relay.actions

@@ -186,6 +186,7 @@ class ParallelTeam:
             raise UserError(f"The environment gave no observation for {agent}, which is in play.")
         for agent in self._playing | (set(acted) & set(observations)):
             self._last[agent] = self._read(agent, observations[agent], infos.get(agent))
+        movers = self._playing & {self._turns.agent_selection} if self._turns else self._playing
         return [
             Seen(
                 np.hstack([[self._last[agent][0] for agent in agents], names])[None],
@@ -193,6 +194,7 @@ class ParallelTeam:
                 np.array([[agent in self._playing for agent in agents]]),
                 np.array([[rewards.get(agent, 0.0) for agent in agents]], np.float32),
                 np.array([[bool(terminated.get(agent)) for agent in agents]]),
+                np.array([[agent in movers for agent in agents]]),
             )
             for agents, names in zip(self._agents, self._names, strict=True)
         ]

@@ -75,6 +75,7 @@ class Seen(NamedTuple):
     active: np.ndarray  # True for agents that act next. If no role has one, the episode is over.
     rewards: np.ndarray
     terminated: np.ndarray  # True for a termination, and not for a time limit.
+    moves: np.ndarray  # True for active agents, but for those that wait for their turn.
 
 
 class Team(Protocol):
@@ -102,6 +103,19 @@ class Team(Protocol):
 
 # Maps one role's observations and masks to its actions.
 Act = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Play = Callable[[Seen], np.ndarray]  # Gives one role's actions at each step of one episode.
+
+
+class Remembering(NamedTuple):
+    """This takes the place of an `Act` for a role whose agents have a memory."""
+
+    start: Callable[[], Play]  # Begins an episode, with nothing remembered.
+
+
+def start_playing(act: Act | Remembering) -> Play:
+    if isinstance(act, Remembering):
+        return act.start()
+    return lambda seen: act(seen.observations, seen.masks)
 
 
 def is_over(seen: Sequence[Seen]) -> bool:
@@ -120,15 +134,14 @@ def random_actions(role: Role, rng: np.random.Generator) -> Act:
     return act
 
 
-def team_steps(team: Team, acts: Sequence[Act], seed: int) -> Iterator[list[Seen]]:
+def team_steps(team: Team, acts: Sequence[Act | Remembering], seed: int) -> Iterator[list[Seen]]:
     """Play one episode, and yield what each role sees after each step."""
-    seen = team.reset(seed)
+    seen, players = team.reset(seed), [*map(start_playing, acts)]
     while not is_over(seen):
-        pairs = zip(acts, seen, strict=True)
-        yield (seen := team.step([act(each.observations, each.masks) for act, each in pairs]))
+        yield (seen := team.step([play(own) for play, own in zip(players, seen, strict=True)]))
 
 
-def episode_returns(team: Team, acts: Sequence[Act], seed: int) -> dict[str, float]:
+def episode_returns(team: Team, acts: Sequence[Act | Remembering], seed: int) -> dict[str, float]:
     """Play one episode, and return each agent's return, averaged over the copies."""
     totals = [np.zeros((team.copies, len(role.agents))) for role in team.roles]
     for seen in team_steps(team, acts, seed):

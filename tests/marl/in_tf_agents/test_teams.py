@@ -1,7 +1,8 @@
 import pytest
-from team_toys import CREW, Crew
+from team_toys import CREW, MENAGERIE, Crew, assert_the_menagerie_has_learned
 
 from rlyard.agents.marl.config import TeamConfig
+from rlyard.agents.marl.tf.jobs import train_environment
 from rlyard.agents.marl.tf.teams import load_acts, train
 from rlyard.system.errors import UserError
 from rlyard.tasks.parallel import ParallelTeam
@@ -25,3 +26,10 @@ def test_unlike_agents_learn_across_a_stop_and_their_saved_models_play(tmp_path)
     assert (returns["early"], returns["late"]) == (4, 8) and returns["dial"] > -3
     with pytest.raises(UserError, match="other agents"):
         load_acts(tmp_path / "policy", ParallelTeam(Crew(), share=False).roles)
+
+
+@pytest.mark.system
+def test_agents_of_every_action_space_learn_from_their_own_rewards(tmp_path):
+    logged, name = [], "team_toys:Menagerie-v0"
+    train_environment(str(tmp_path), name, MENAGERIE, log=lambda _, each: logged.append(each))
+    assert_the_menagerie_has_learned(logged, lambda roles: load_acts(tmp_path / "policy", roles))

@@ -39,6 +39,11 @@ class TeamConfig(Settings):
     def shared(self) -> bool:
         return self.algorithm == "mappo"
 
+    @property
+    def remembered(self) -> int:
+        """Return how many numbers a network remembers for an agent."""
+        return 0
+
     def learning_rate_after(self, iterations: int) -> float:
         return self.learning_rate * (1 - 0.9 * iterations / self.iterations)
 
@@ -50,6 +55,14 @@ class RLlibConfig(TeamConfig):
     # How many processes share each minibatch. With 0, the training process learns.
     learners: int = Field(default=0, ge=0)
     gpus_per_learner: float | None = Field(default=None, ge=0)  # None: 1 on CUDA, or else 0.
+
+    recurrent: bool = False  # True gives each actor and each critic a GRU.
+    memory_size: int = Field(default=64, ge=1)
+    sequence_length: int = Field(default=32, ge=1)  # The steps that a gradient goes back.
+
+    @property
+    def remembered(self) -> int:
+        return self.memory_size if self.recurrent else 0
 
 
 class TaskTeamConfig(RLlibConfig):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,21 @@ from rlyard.learning.policy_folders import read_policy_config
 from rlyard.system.seeding import stream
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.parallel import ParallelTeam, environment_factory, new_environment
-from rlyard.tasks.teams import Act, Role, episode_returns, random_actions
+from rlyard.tasks.teams import (
+    Act,
+    Play,
+    Remembering,
+    Role,
+    Seen,
+    episode_returns,
+    random_actions,
+    start_playing,
+)
 
 _MOST_ALONE = 6  # At most this many agents are also played alone among random ones.
 
 
-def load_acts(folder: str, roles: Sequence[Role]) -> list[Act]:
+def load_acts(folder: str, roles: Sequence[Role]) -> Sequence[Act | Remembering]:
     """Return each role's `act`, from the folder of a team that either back end has trained."""
     config = read_policy_config(folder)
     if config["algorithm"] == "tf_agents_ppo":
@@ -30,16 +40,18 @@ def load_acts(folder: str, roles: Sequence[Role]) -> list[Act]:
     return TeamPolicy.load(Path(folder), config, "cpu").acts(roles)
 
 
-def _mixed(role: Role, act: Act, learned: Collection[str], rng: np.random.Generator) -> Act:
+def _mixed(
+    role: Role, act: Act | Remembering, learned: Collection[str], rng: np.random.Generator
+) -> Remembering:
     at_random, own = random_actions(role, rng), np.isin(role.agents, list(learned))
 
-    def mixed(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        actions = at_random(observations, masks)
+    def mixed(play: Play, seen: Seen) -> np.ndarray:
+        actions = at_random(seen.observations, seen.masks)
         if own.any():
-            actions[:, own] = act(observations, masks)[:, own]
+            actions[:, own] = play(seen)[:, own]
         return actions
 
-    return mixed
+    return Remembering(lambda: partial(mixed, start_playing(act)))
 
 
 def line_ups(

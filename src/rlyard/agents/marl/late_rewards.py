@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rlyard.agents.marl.episodes import Arrays, under, with_prefix
 from rlyard.agents.marl.rows import Rows
 
 
@@ -31,6 +32,20 @@ class LateRewards:
         self._discount, self._gae_lambda = discount, gae_lambda
         self._is_paid_late = False
         self._held: list[_Held] = []
+
+    def state(self) -> Arrays:
+        arrays = {"is_paid_late": np.array(self._is_paid_late), "held": np.array(len(self._held))}
+        for number, (rows, place, weights) in enumerate(self._held):
+            own = rows._asdict() | {"place": np.array(place), "weights": weights}
+            arrays |= with_prefix(str(number), own)
+        return arrays
+
+    def restore(self, state: Arrays) -> None:
+        self._is_paid_late = bool(state["is_paid_late"])
+        for number in range(int(state["held"])):
+            own = under(str(number), state)
+            (team, agent), weights = own.pop("place").tolist(), own.pop("weights")
+            self._held.append(_Held(Rows(**own), (team, agent), weights))
 
     def credit(self, active: np.ndarray, rewards: np.ndarray, over: np.ndarray) -> np.ndarray:
         """Return a sample's rewards, with each late one added to that of the last action."""

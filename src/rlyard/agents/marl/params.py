@@ -45,8 +45,9 @@ class MarlOwn(RLlibConfig):
     def _suits_the_back_end(self) -> Self:
         if self.observations:
             raise ValueError("a ParallelEnv's observations have no names to choose from")
-        for key in set(RLlibConfig.model_fields) - set(TeamConfig.model_fields):
-            if self.backend != "rllib" and getattr(self, key):
+        for key in sorted(RLlibConfig.model_fields.keys() - TeamConfig.model_fields):
+            is_set = getattr(self, key) not in (0, RLlibConfig.model_fields[key].default)
+            if self.backend != "rllib" and is_set:
                 raise ValueError(f"{key} is for the rllib back end")
         return self
 

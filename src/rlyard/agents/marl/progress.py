@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rlyard.agents.marl.config import TeamConfig
+from rlyard.agents.marl.memories import RUNNER_SHIFT
 from rlyard.agents.marl.sampling import Rows, Sample
 from rlyard.learning import trainer
 from rlyard.learning.moments import Moments as Moments
@@ -42,8 +43,11 @@ class Progress(trainer.Progress):
         batch: dict[int, Rows] = {}
         metrics: dict[str, float] = {}
         for r in range(len(self.roles)):
-            parts = zip(*(sample.rows[r] for sample in samples), strict=True)
-            rows = Rows(*map(np.concatenate, parts))
+            parts = (
+                rows._replace(numbers=rows.numbers + (runner << RUNNER_SHIFT))
+                for runner, rows in enumerate(sample.rows[r] for sample in samples)
+            )
+            rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
             if not len(rows.rewards):
                 continue
             self.env_steps += len(rows.rewards)
@@ -84,7 +88,10 @@ class Progress(trainer.Progress):
     def check(self, notes: dict[str, Any], source: object) -> None:
         """Raise if the checkpoint's notes come from a run with other settings."""
         own = self._identity()
-        for key, value in notes.get("identity", {"algorithm": None}).items():
+        stored = notes.get("identity", {"algorithm": None})
+        if "recurrent" in own:  # A checkpoint that lacks the key is of a plain policy.
+            stored = stored | {"recurrent": stored.get("recurrent", False)}
+        for key, value in stored.items():
             if own.get(key) != value:
                 raise UserError(f"{source} holds a run with another {key}. Use a new path.")
 

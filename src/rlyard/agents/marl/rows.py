@@ -19,3 +19,6 @@ class Rows(NamedTuple):
     rewards: np.ndarray
     advantages: np.ndarray
     returns: np.ndarray
+    memories: np.ndarray  # The actor's and then the critic's, before the step.
+    moves: np.ndarray  # False while the agent waits for its turn.
+    numbers: np.ndarray  # Consecutive for an agent's successive steps.

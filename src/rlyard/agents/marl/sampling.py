@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rlyard.agents.marl.config import TeamConfig
+from rlyard.agents.marl.episodes import Arrays, Episode, under, with_prefix
 from rlyard.agents.marl.late_rewards import LateRewards
+from rlyard.agents.marl.memories import Memories, step_numbers
 from rlyard.agents.marl.rows import Rows as Rows
 from rlyard.system.seeding import stream
 from rlyard.tasks.teams import Seen, Team, is_over
@@ -17,7 +20,11 @@ FORBIDDEN = -1e4  # A logit that gives no probability, but keeps the entropy ter
 
 
 class Networks(Protocol):
-    """The sampler calls these methods of a role's actor and critic, with any leading axes."""
+    """The sampler calls these methods of a role's actor and critic, with any leading axes.
+
+    Recurrent ones also have `remember` and `remember_state`, which give the actor's and the
+    critic's next memory. `distribution` and `values` then get that after their other inputs.
+    """
 
     def features(self, observations: np.ndarray) -> np.ndarray: ...
 
@@ -66,6 +73,11 @@ def _joined(seen: Sequence[Sequence[Seen]], join: Callable = np.concatenate) -> 
     return [Seen(*map(join, zip(*own, strict=True))) for own in zip(*seen, strict=True)]
 
 
+def _over(seen: Sequence[Seen]) -> np.ndarray:
+    """Return whether each team's episode is over, with an axis of length 1 for the agents."""
+    return ~np.any([each.active.any(-1, keepdims=True) for each in seen], axis=0)
+
+
 class Sampler:
     """This samples steps from teams, whose episodes continue from one call to the next.
 
@@ -83,14 +95,47 @@ class Sampler:
         self._rng = stream(seed[0], "policy", *seed[1:])
         self._episode_seeds = stream(seed[0], "environment", *seed[1:])
         within = [team.reset_within(share) for team, share in zip(teams, shares, strict=True)]
-        self._seen = [seen or self._reset(t) for t, seen in zip(teams, within, strict=True)]
-        # NaN for an episode that was joined halfway, whose return means nothing.
-        self._returns = np.array([[np.nan if s else 0.0] * len(self.roles) for s in within])
+        self._episodes = [
+            Episode(team, None, seen) if seen else self._new_episode(team)
+            for team, seen in zip(teams, within, strict=True)
+        ]
         self._late = [LateRewards(config.discount, config.gae_lambda) for _ in self.roles]
+        shapes = [(len(teams) * teams[0].copies, len(role.agents)) for role in self.roles]
+        self._actors, self._critics = (
+            [Memories(shape, config.remembered) for shape in shapes] for _ in range(2)
+        )
+        self._samples = 0
 
-    def _reset(self, team: Team) -> list[Seen]:
+    def _new_episode(self, team: Team) -> Episode:
         # Below 2**31, where the seeds for evaluation begin.
-        return team.reset(int(self._episode_seeds.integers(2**31)))
+        return Episode(team, int(self._episode_seeds.integers(2**31)))
+
+    def state(self) -> Arrays:
+        """Return all that a new sampler needs, to go on as this one would."""
+        generators = [each.bit_generator.state for each in (self._rng, self._episode_seeds)]
+        arrays = {"generators": np.frombuffer(json.dumps(generators).encode(), np.uint8)}
+        arrays["samples"] = np.array(self._samples)
+        for place, episode in enumerate(self._episodes):
+            arrays |= with_prefix(f"episodes/{place}", episode.state())
+        for r, late in enumerate(self._late):
+            arrays |= with_prefix(f"late/{r}", late.state())
+        memories = enumerate([*self._actors, *self._critics])
+        return arrays | {f"memories/{number}": each.values for number, each in memories}
+
+    def restore(self, state: Arrays) -> bool:
+        """Go on from `state`. If an environment doesn't repeat its episode, return False.
+
+        The sampler must be new, and is of no use after a failure.
+        """
+        generators = json.loads(state["generators"].tobytes())
+        self._rng.bit_generator.state, self._episode_seeds.bit_generator.state = generators
+        self._samples = int(state["samples"])
+        for r, late in enumerate(self._late):
+            late.restore(under(f"late/{r}", state))
+        for number, memories in enumerate([*self._actors, *self._critics]):
+            memories.values = state[f"memories/{number}"]
+        episodes = enumerate(self._episodes)
+        return all(each.replay(under(f"episodes/{place}", state)) for place, each in episodes)
 
     def _draw(self, distribution: np.ndarray, discrete: bool) -> np.ndarray:
         if discrete:
@@ -98,66 +143,75 @@ class Sampler:
         mean, log_deviation = np.split(distribution, 2, axis=-1)
         return mean + np.exp(log_deviation) * self._rng.standard_normal(mean.shape, np.float32)
 
-    def _step(self, actions: list[np.ndarray], ended: list[list[float]]) -> list[Seen]:
+    def _step(self, drawn: list[np.ndarray], ended: list[list[float]]) -> list[Seen]:
         """Step every team, and return what the actions led to, before finished teams are reset."""
         after, copies = [], self.teams[0].copies
-        for place, team in enumerate(self.teams):
-            seen = team.step([each[place * copies : (place + 1) * copies] for each in actions])
-            after.append(seen)
-            self._returns[place] += [each.rewards.sum() / each.rewards.size for each in seen]
-            if is_over(seen):
-                for own, value in zip(ended, self._returns[place], strict=True):
-                    own += [] if np.isnan(value) else [float(value)]
-                self._returns[place], seen = 0, self._reset(team)
-            self._seen[place] = seen
+        for place, episode in enumerate(self._episodes):
+            after.append(episode.step([own[place * copies :][:copies] for own in drawn]))
+            if is_over(episode.seen):
+                for own, value in zip(ended, episode.returns or (), strict=False):
+                    own.append(value)
+                self._episodes[place] = self._new_episode(self.teams[place])
         return _joined(after)
+
+    def _choose(self, r: int, networks: Any, seen: Seen) -> tuple[np.ndarray, ...]:
+        """Return a role's distributions, the actions drawn from them, and its memory before."""
+        inputs, memory = networks.features(seen.observations), self._actors[r].values
+        if self.config.remembered:
+            inputs = self._actors[r].read(networks.remember, inputs, seen.moves)
+        distribution = networks.distribution(inputs, seen.masks)
+        return distribution, self._draw(distribution, bool(self.roles[r].choices)), memory
 
     def sample(self, networks: Sequence[Networks]) -> Sample:
         before, after, choices = [], [], []
         ended: list[list[float]] = [[] for _ in self.roles]
         for _ in range(self.config.steps):
-            before.append(_joined(self._seen))
-            actions, chosen = [], []
-            for role, own, seen in zip(self.roles, networks, before[-1], strict=True):
-                distribution = own.distribution(own.features(seen.observations), seen.masks)
-                drawn = self._draw(distribution, bool(role.choices))
-                chosen.append((distribution, drawn))
-                actions.append(role.to_action(drawn))
-            choices.append(chosen)
-            after.append(self._step(actions, ended))
-        drawn_by_role = [
+            before.append(_joined([each.seen for each in self._episodes]))
+            pairs = enumerate(zip(networks, before[-1], strict=True))
+            choices.append([self._choose(r, own, seen) for r, (own, seen) in pairs])
+            after.append(self._step([drawn for _, drawn, _ in choices[-1]], ended))
+            for memories in self._actors if self.config.remembered else ():
+                memories.forget(_over(after[-1]))
+        chosen_by_role = [
             [*map(np.stack, zip(*own, strict=True))] for own in zip(*choices, strict=True)
         ]
         timelines = _joined(before, np.stack), _joined(after, np.stack)
-        return Sample(self._rows(networks, *timelines, drawn_by_role), ended)
+        rows = self._rows(networks, *timelines, chosen_by_role)
+        self._samples += 1
+        return Sample(rows, ended)
 
     def _rows(
         self,
-        networks: Sequence[Networks],
+        networks: Sequence[Any],
         before: list[Seen],
         after: list[Seen],
-        drawn: list[list[np.ndarray]],
+        chosen: list[list[np.ndarray]],
     ) -> list[Rows]:
         """Return each role's steps as rows. The arrays are (time, teams * copies, agents, ...)."""
-        config, rows = self.config, []
+        config, rows, over = self.config, [], _over(after)
         features, next_features = (
             [own.features(seen.observations) for own, seen in zip(networks, side, strict=True)]
             for side in (before, after)
         )
         states, next_states = features, next_features
-        over = ~np.any([each.active.any(-1, keepdims=True) for each in after], axis=0)
         if config.shared:
             # At a time limit, the state to bootstrap from is that of those who were just playing.
             left = [np.where(over, a.active, b.active) for a, b in zip(before, after, strict=True)]
             states = critic_states(features, [each.active for each in before])
             next_states = critic_states(next_features, left)
         for r, (own, now, then) in enumerate(zip(networks, before, after, strict=True)):
-            values, ahead = own.values(states[r]), own.values(next_states[r]) * ~then.terminated
+            (distributions, drawn, memories), known, ahead = chosen[r], states[r], next_states[r]
+            if config.remembered:
+                read_all = self._critics[r].read_all
+                known, ahead, kept = read_all(own.remember_state, (known, ahead), now.moves, over)
+                memories = np.concatenate([memories, kept], axis=-1)
+            values, later = own.values(known), own.values(ahead) * ~then.terminated
             rewards = self._late[r].credit(now.active, then.rewards, over)
-            errors = (rewards + config.discount * ahead - values).astype(np.float32)
+            errors = (rewards + config.discount * later - values).astype(np.float32)
             gains = advantages(errors, then.active, config.discount, config.gae_lambda)
-            columns = now.observations, features[r], states[r], now.masks, *drawn[r], rewards
-            columns += self._against_copies(gains), gains + values
+            columns = [now.observations, features[r], states[r], now.masks, distributions, drawn]
+            columns += [rewards, self._against_copies(gains), gains + values, memories, now.moves]
+            columns.append(step_numbers(now.active, over, self._samples))
             played = Rows(*(each[now.active] for each in columns))
             rows.append(self._late[r].settle(played, now.active, then.active, over))
         return rows

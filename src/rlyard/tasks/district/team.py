@@ -84,6 +84,7 @@ class DistrictTeam:
                 np.full((self.copies, len(rows)), not over),
                 rewards[:, rows],
                 np.zeros((self.copies, len(rows)), bool),
+                np.full((self.copies, len(rows)), not over),
             )
             for rows, place in zip(self._rows, self._observation_index, strict=True)
         ]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from ray.rllib.algorithms.ppo import PPO, PPOConfig
+from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core import COMPONENT_LEARNER, COMPONENT_RL_MODULE
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
@@ -34,6 +35,14 @@ def module_id(role: int) -> str:
     return f"policy_{role}"
 
 
+class SequenceLearner(PPOTorchLearner):
+    """This is RLlib's learner, with a row for each step of the sequences that it is given."""
+
+    def compute_loss_for_module(self, *, batch: dict[str, Any], **others: Any) -> Any:
+        steps = {name: column.flatten(0, 1) for name, column in batch.items()}
+        return super().compute_loss_for_module(batch=steps, **others)
+
+
 class TeamPPO(PPO):
     """This is PPO for teams. Set `progress`, call `train` for each iteration, and read `latest`."""
 
@@ -53,10 +62,7 @@ class TeamPPO(PPO):
             runner.set_state(state)
             return runner.sample(iteration=iteration)
 
-        runners = self.env_runner_group
-        samples = runners.foreach_env_runner(
-            sample, local_env_runner=not runners.num_healthy_remote_workers()
-        )
+        samples = self.on_each_runner(sample)
         failures = [each for each in samples if isinstance(each, Exception)]
         if failures:
             raise failures[0]
@@ -79,11 +85,26 @@ class TeamPPO(PPO):
 
         self.on_each_learner(prepare)
 
-    def on_each_learner(self, function: Callable[[Any], None]) -> None:
+    def on_each_learner(self, function: Callable[[Any], Any]) -> list[Any]:
         """Call a function with each learner, in that learner's process, and raise any error."""
-        for result in self.learner_group.foreach_learner(function):
+        results = list(self.learner_group.foreach_learner(function))
+        for result in results:
             if not result.ok:
                 raise result.get()
+        return [result.get() for result in results]
+
+    def on_each_runner(self, function: Callable[[TeamRunner], Any]) -> list[Any]:
+        runners = self.env_runner_group
+        is_local = not runners.num_healthy_remote_workers()
+        return runners.foreach_env_runner(function, local_env_runner=is_local)
+
+    def _columns(self, role: int, rows: Rows) -> dict[str, np.ndarray]:
+        module, config = self.env_runner.module[module_id(role)], self.progress.config
+        if not config.remembered:
+            return module.columns(rows)
+        # From few rows the sequences are shorter, so that each minibatch of each learner has one.
+        most = len(rows.rewards) // (config.minibatches * max(self.config.num_learners, 1))
+        return module.sequence_columns(rows, max(min(module.sequence_length, most), 1))
 
     def training_step(self) -> None:
         progress, config = self.progress, self.progress.config
@@ -91,8 +112,7 @@ class TeamPPO(PPO):
             self._sample()
             self.prepare_learners()
         rows = self._sample()
-        modules = self.env_runner.module
-        batch = {module_id(r): SampleBatch(modules[module_id(r)].columns(rows[r])) for r in rows}
+        batch = {module_id(r): SampleBatch(self._columns(r, own)) for r, own in rows.items()}
         longest, learners = max(map(len, batch.values())), max(self.config.num_learners, 1)
         results, *_ = self.learner_group.update(
             batch=MultiAgentBatch(batch, env_steps=longest),
@@ -150,4 +170,4 @@ def build(
         )
         .debugging(seed=stream_seed(seed, "model"), log_level="ERROR", log_sys_usage=False)
     )
-    return TeamPPO(config)
+    return TeamPPO(config.learners(learner_class=SequenceLearner) if own.recurrent else config)

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from rlyard.agents.marl.rllib.policy import Actor, TeamPolicy
+from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.agents.marl.sampling import FORBIDDEN
 from rlyard.learning.policy_step import PolicyStep
+from rlyard.tasks.teams import Role
 
 
 def _columns(names: list[tuple[str, ...]], sizes: list[int]) -> tuple[list[str], list[list[int]]]:
@@ -30,7 +31,8 @@ class TeamStep(PolicyStep):
     """This computes one step of a team's actors, for export to ONNX.
 
     With several roles, the input `role` picks each row's actor. The code -1 - r picks the mean of
-    all actors with the observations and actions of actor r.
+    all actors with the observations and actions of actor r. The `state` of recurrent actors holds
+    the memory of each, in their order.
     """
 
     def __init__(self, policy: TeamPolicy) -> None:
@@ -51,7 +53,9 @@ class TeamStep(PolicyStep):
         self.shares = torch.cat(
             [(alike / alike.sum(1, keepdim=True)).flip(0), torch.eye(len(kinds))]
         )
+        self.remembered = policy.config.remembered
         self.choices = max(role.choices for role in self.roles)
+        self._names = list(self.inputs(1))
 
     def inputs(self, rows: int) -> dict[str, Tensor]:
         inputs = {"observations": torch.zeros(rows, 1 + max(map(max, self.seen)))}
@@ -59,6 +63,8 @@ class TeamStep(PolicyStep):
             inputs["role"] = torch.zeros(rows, dtype=torch.long)
         if self.choices:
             inputs["masks"] = torch.ones(rows, self.choices, dtype=torch.bool)
+        if self.remembered:
+            inputs["state"] = torch.zeros(rows, len(self.actors) * self.remembered)
         return inputs
 
     def facts(self) -> dict[str, Any]:
@@ -67,23 +73,32 @@ class TeamStep(PolicyStep):
         return names | ({"roles": roles} if len(self.roles) > 1 else {})
 
     def forward(self, observations: Tensor, *others: Tensor) -> tuple[Tensor, ...]:
-        width, each = 1 + max(map(max, self.done)), []
-        for actor, seen, done in zip(self.actors, self.seen, self.done, strict=True):
-            own = _act(actor, observations[:, seen], others[-1] if self.choices else None)
+        given = dict(zip(self._names, (observations, *others), strict=True))
+        width, each, memories = 1 + max(map(max, self.done)), [], []
+        state, size = given.get("state", observations), self.remembered
+        for r, (actor, seen, done) in enumerate(
+            zip(self.actors, self.seen, self.done, strict=True)
+        ):
+            centre, memory = actor.centre(
+                observations[:, seen], state[:, r * size : (r + 1) * size]
+            )
+            own = _act(actor.role, centre, given.get("masks"))
+            memories.append(memory)
             places = [
                 done.index(column) if column in done else len(done) for column in range(width)
             ]
             each.append(pad(own, (0, 1))[:, places])
         actions = each[0]
         if len(each) > 1:
-            shares = self.shares[others[0] + len(each)]
+            shares = self.shares[given["role"] + len(each)]
             actions = (torch.stack(each, 1) * shares[..., None]).sum(1)
-        return (actions[:, 0].long() if all(role.choices for role in self.roles) else actions,)
+        if all(role.choices for role in self.roles):
+            actions = actions[:, 0].long()
+        return (actions, torch.cat(memories, 1)) if size else (actions,)
 
 
-def _act(actor: Actor, observations: Tensor, masks: Tensor | None) -> Tensor:
-    """Return the most likely actions as `Actor.act` does, but in torch throughout."""
-    role, centre = actor.role, actor.body(actor.features(observations))
+def _act(role: Role, centre: Tensor, masks: Tensor | None) -> Tensor:
+    """Return the most likely actions as `Actor.step` does, but in torch throughout."""
     if role.choices and masks is not None:
         logits = centre.masked_fill(~masks[:, : role.choices], FORBIDDEN)
         return logits.argmax(-1, keepdim=True).float()

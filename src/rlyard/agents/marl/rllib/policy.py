@@ -14,13 +14,14 @@ from torch import Tensor, nn
 
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import FEATURE_LIMIT
+from rlyard.agents.marl.rllib.memory import AgentMemory
 from rlyard.agents.marl.sampling import FORBIDDEN
 from rlyard.learning.networks import mlp
 from rlyard.learning.scaling import Columns, ObservationFeatures
 from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.system.errors import UserError
 from rlyard.tasks.interface import Context
-from rlyard.tasks.teams import Act, Role, check_roles
+from rlyard.tasks.teams import Act, Play, Remembering, Role, Seen, check_roles
 
 
 def _orthogonal(gain: float, inputs: int, outputs: int) -> nn.Linear:
@@ -36,8 +37,17 @@ def perceptron(inputs: int, outputs: int, config: RLlibConfig, last_gain: float)
     return mlp(inputs, [config.width] * config.layers, outputs, hidden=hidden, last=last)
 
 
+def memory_for(inputs: int, config: RLlibConfig) -> AgentMemory | None:
+    if not config.recurrent:
+        return None
+    return AgentMemory(inputs, config.memory_size, config.sequence_length)
+
+
 class Actor(nn.Module):
-    """An actor is a Gaussian or a categorical policy on one agent's own observation."""
+    """An actor is a Gaussian or a categorical policy on one agent's own observations.
+
+    The `body` of a recurrent one gets the features, and then the memory that includes them.
+    """
 
     def __init__(self, role: Role, config: RLlibConfig) -> None:
         super().__init__()
@@ -48,7 +58,9 @@ class Actor(nn.Module):
         columns = Columns.choose((role.observation_size,), names, role.periods, use)
         self.encode = ObservationFeatures(columns)
         size = len(role.action_bounds)
-        self.body = perceptron(self.encode.size, role.choices or size, config, last_gain=0.01)
+        inputs = self.encode.size + config.remembered
+        self.body = perceptron(inputs, role.choices or size, config, last_gain=0.01)
+        self.memory = memory_for(self.encode.size, config)
         if not role.choices:
             start = math.log(config.initial_deviation)
             self.log_deviation = nn.Parameter(torch.full((size,), start))
@@ -63,14 +75,43 @@ class Actor(nn.Module):
             return centre.masked_fill(~masks, FORBIDDEN)
         return torch.cat([centre, self.log_deviation.expand_as(centre)], dim=-1)
 
+    def centre(self, observations: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits or the means, and the next memory. A plain actor's has no columns."""
+        features = self.features(observations)
+        if self.memory is None:
+            return self.body(features), memory
+        memory = self.memory(features, memory)
+        return self.body(torch.cat([features, memory], dim=-1)), memory
+
     @torch.inference_mode()
+    def step(
+        self, observations: np.ndarray, masks: np.ndarray | None, memory: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the most likely action, and the next memory. None starts an episode."""
+        if memory is None:
+            memory = np.zeros((*observations.shape[:-1], self.memory.size if self.memory else 0))
+        given = (torch.from_numpy(each.astype(np.float32)) for each in (observations, memory))
+        found = self.centre(*(each.to(self.encode.plain.device) for each in given))
+        centre, following = (each.cpu().numpy() for each in found)
+        if not self.role.choices:
+            return self.role.to_action(centre), following
+        return (centre if masks is None else np.where(masks, centre, -np.inf)).argmax(-1), following
+
     def act(self, observations: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
-        """Return the most likely action."""
-        given = torch.from_numpy(observations.astype(np.float32)).to(self.encode.plain.device)
-        centre = self.body(self.features(given)).cpu().numpy()
-        if self.role.choices:
-            return (centre if masks is None else np.where(masks, centre, -np.inf)).argmax(axis=-1)
-        return self.role.to_action(centre)
+        """Return the most likely action, with nothing remembered."""
+        return self.step(observations, masks, None)[0]
+
+    def start(self) -> Play:
+        """Return a player for one episode, in which an agent remembers the steps that it moved."""
+        kept: np.ndarray | None = None
+
+        def play(seen: Seen) -> np.ndarray:
+            nonlocal kept
+            actions, following = self.step(seen.observations, seen.masks, kept)
+            kept = np.where(seen.moves[..., None], following, 0 if kept is None else kept)
+            return actions
+
+        return play
 
 
 class TeamPolicy(NetworkPolicy):
@@ -81,18 +122,20 @@ class TeamPolicy(NetworkPolicy):
     """
 
     ignores_rewards = True
-    remembers = ()
+    remembers: tuple[str, ...] = ()
 
     def __init__(self, roles: Sequence[Role], config: RLlibConfig) -> None:
         super().__init__()
         self.algorithm, self.config, self.roles = config.algorithm, config, list(roles)
         self.actors = [Actor(role, config) for role in roles]
         self.networks = nn.ModuleList(self.actors)
+        if config.recurrent:
+            self.remembers = ("_memory",)
 
-    def acts(self, roles: Sequence[Role]) -> list[Act]:
+    def acts(self, roles: Sequence[Role]) -> list[Act | Remembering]:
         """Return each role's `act` function, for a `Team` of the training environment."""
         check_roles(self.roles, roles)
-        return [actor.act for actor in self.actors]
+        return [Remembering(actor.start) if actor.memory else actor.act for actor in self.actors]
 
     def reset(self, context: Context) -> None:
         streams: dict[int, list[int]] = {}  # By actor.
@@ -111,7 +154,9 @@ class TeamPolicy(NetworkPolicy):
             if context.buildings:
                 seen = [*map(context.observation_names.index, role.observation_names)]
                 done = [*map(context.action_names.index, role.action_names)]
-            self._places.append((self.actors[actor], np.ix_(rows, seen), np.ix_(rows, done)))
+            self._places.append((actor, rows, np.ix_(rows, seen), np.ix_(rows, done)))
+        sizes = context.batch_size, len(self.actors), self.config.remembered
+        self._memory = np.zeros(sizes, np.float32)
         self._shape = (context.batch_size, *(space.shape or ()))
 
     def _suited(self, context: Context, stream: int) -> list[int]:
@@ -142,8 +187,11 @@ class TeamPolicy(NetworkPolicy):
     def act(self, observations: np.ndarray, rewards: np.ndarray | None = None) -> np.ndarray:
         flat, actions = observations.reshape(len(observations), -1), np.zeros(self._shape)
         total = actions.reshape(len(actions), self._width)
-        for actor, seen, done in self._places:
-            total[done] += actor.act(flat[seen]).reshape(len(seen[0]), -1)
+        for r, rows, seen, done in self._places:
+            own, self._memory[rows, r] = self.actors[r].step(
+                flat[seen], None, self._memory[rows, r]
+            )
+            total[done] += own.reshape(len(rows), -1)
         total /= self._shares
         return actions + self._first
 

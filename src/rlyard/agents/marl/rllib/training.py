@@ -1,8 +1,7 @@
-"""RLlib's PPO as a trainer: starting Ray, an iteration, and the learners' state."""
+"""RLlib's PPO as a trainer: starting Ray, and an iteration."""
 
 from __future__ import annotations
 
-import copy
 import logging
 import os
 import warnings
@@ -16,6 +15,7 @@ import torch
 
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import Progress
+from rlyard.agents.marl.rllib.checkpoints import read_state, restore_state
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.learning.fit import fit
 from rlyard.learning.metrics import Log, no_log
@@ -111,7 +111,7 @@ class RLlibTrainer(Trainer):
         return self._policy
 
     def state(self) -> State:
-        return State(self.progress.notes(), _learner_state(self._ppo))
+        return State(self.progress.notes(), read_state(self._ppo))
 
     def check_notes(self, notes: dict[str, Any], path: Path) -> None:
         self.progress.check(notes, path)
@@ -120,7 +120,7 @@ class RLlibTrainer(Trainer):
         self.progress.restore(state.notes)
         self._read_counters()
         self.start()
-        _restore(self._ppo, state.tensors)
+        restore_state(self._ppo, state.tensors)
 
     def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
         move_weights(tensors, "", BEST)
@@ -202,30 +202,3 @@ def _take_actors(policy: TeamPolicy, ppo: TeamPPO) -> None:
         actor.load_state_dict(
             {key: torch.tensor(own[f"actor.{key}"]) for key in actor.state_dict()}
         )
-
-
-def _learner_state(ppo: TeamPPO) -> dict[str, torch.Tensor]:
-    """Return the weights and Adam's moments as tensors. RLlib's own checkpoints are pickles."""
-    state = ppo.learner_group.get_state()["learner"]
-    flat = {
-        f"weights/{module}/{key}": value
-        for module, weights in state["rl_module"].items()
-        for key, value in weights.items()
-    }
-    for name, optimizer in state["optimizer"].items():
-        for index, moments in optimizer["state"]["state"].items():
-            flat |= {f"adam/{name}/{index}/{key}": value for key, value in moments.items()}
-    return {key: torch.tensor(value) for key, value in flat.items()}
-
-
-def _restore(ppo: TeamPPO, flat: dict[str, torch.Tensor]) -> None:
-    state: dict[str, Any] = copy.deepcopy(ppo.learner_group.get_state()["learner"])
-    for path, tensor in flat.items():
-        kind, name, *rest = path.split("/")
-        if kind == "weights":
-            state["rl_module"][name][rest[0]] = tensor.numpy()
-        else:
-            moments = state["optimizer"][name]["state"]["state"]
-            moments.setdefault(int(rest[0]), {})[rest[1]] = tensor.numpy()
-    ppo.learner_group.set_state({"learner": {k: state[k] for k in ("rl_module", "optimizer")}})
-    ppo.prepare_learners()
