@@ -97,7 +97,7 @@ def _numbers(action):
 
 
 gymnasium.register("Menagerie-v0", Menagerie)
-MENAGERIE = {"iterations": 6, "environments": 2, "steps": 32, "width": 8, "learning_rate": 0.03}
+MENAGERIE = {"iterations": 5, "environments": 1, "steps": 128, "width": 8, "learning_rate": 0.03}
 MENAGERIE |= {"epochs": 4, "minibatches": 1, "initial_deviation": 1.0}
 
 
@@ -106,7 +106,8 @@ def assert_the_menagerie_has_learned(logged, acts_for):
     team = ParallelTeam(Menagerie())
     returns = episode_returns(team, acts_for(team.roles), 2**31)
     for r, name in enumerate(ACTION_SPACES):
-        assert returns[f"agent_{r}"] > logged[0][f"policy_{r}/reward"], name
+        assert logged[-1][f"policy_{r}/reward"] > logged[0][f"policy_{r}/reward"], name
+    assert (returns["agent_0"], returns["agent_1"]) == (1, -3)  # The best that these two can do.
 
 
 class Recall(ParallelEnv):
