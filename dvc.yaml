@@ -273,6 +273,7 @@ stages:
       - envs/core
     outs:
       - reports/leaderboard.json
+      - reports/diagnosis.json
       - reports/report.html
       - reports/curves.csv
       - reports/episodes.csv

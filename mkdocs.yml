@@ -29,6 +29,7 @@ nav:
       - guides/python.md
       - guides/staleness.md
       - guides/report.md
+      - guides/diagnosis.md
       - guides/films.md
       - guides/upgrading.md
   - Research:

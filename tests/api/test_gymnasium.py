@@ -43,7 +43,8 @@ def test_the_public_names_are_these_and_importing_them_is_put_off():
     assert rlyard.__all__ == ["evaluate", "load_dataset", "load_policy", "make_env", "train"]
     assert [name for name in dir(rlyard) if name[0] != "_"] == rlyard.__all__
     policy = rlyard.load_policy.__globals__["Policy"]
-    assert {name for name in vars(policy) if name[0] != "_"} == {"reset", "predict", "act", "save"}
+    public = {name for name in vars(policy) if name[0] != "_"}
+    assert public == {"reset", "predict", "act", "save", "findings"}
     light = ["rlyard.migrations", "rlyard.migrations.old_scripts"]
     code = (
         "import sys, rlyard; print([m for m in sys.modules if m.startswith(('rlyard.', 'numpy'))])"

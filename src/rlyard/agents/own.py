@@ -80,6 +80,8 @@ class Job:
     _make_env: Callable[[str, int], BatchEnv] | None
     env_steps: int = 0  # Taken so far in `make_env`'s environments, and those of `data` once used.
     _open: ExitStack = field(default_factory=ExitStack)
+    # It gets the rewards of every training step, and whether each stream terminated.
+    _on_rewards: Callable[[np.ndarray, np.ndarray], None] = lambda rewards, terminated: None
 
     @cached_property
     def data(self) -> Dataset:
@@ -121,18 +123,19 @@ class _Counted:
     """An environment that adds its steps to the job's count."""
 
     def __init__(self, env: BatchEnv, job: Job) -> None:
-        self._env, self._job, self._running = env, job, env.context.batch_size
+        self._env, self._job, self._running = env, job, np.ones(env.context.batch_size, bool)
         self.context, self.results, self.close = env.context, env.results, env.close
 
     def reset(self, seed: int | None = None) -> np.ndarray:
-        self._running = self.context.batch_size
+        self._running = np.ones_like(self._running)
         # A learner may well use one seed for its own draws and for the episode.
         return self._env.reset(None if seed is None else stream_seed(seed, "environment"))
 
     def step(self, actions: np.ndarray) -> Step:
         step = self._env.step(actions)
-        self._job.env_steps += self._running
-        self._running = int(np.count_nonzero(~(step.terminated | step.truncated)))
+        self._job.env_steps += int(np.count_nonzero(self._running))
+        self._job._on_rewards(step.rewards[self._running], step.terminated[self._running])
+        self._running = ~(step.terminated | step.truncated)
         return step
 
 
@@ -240,6 +243,7 @@ class OwnAlgorithm(Algorithm):
     # A learner may use the data. One that asks for a missing simulator is skipped at that point.
     needs = frozenset({"data"})
     can_do_without_data = True
+    checks = "rlyard.agents.own_diagnosis:CHECKS"
     headlines = ("",)
     curve_unit = "step"
 
@@ -272,6 +276,7 @@ class _OwnTrainer(OneStepTrainer):
         self._reference, self._settings, task = reference, settings, job.task
         self._shared_log, self._started = job.log, time.process_time()
         job.checkpoints.mkdir(parents=True, exist_ok=True)
+        self._may_have_resumed = any(job.checkpoints.iterdir())
         self._job = Job(
             job.seed,
             job.device,
@@ -280,6 +285,7 @@ class _OwnTrainer(OneStepTrainer):
             job.checkpoints,
             job.load_data,
             task.make_env if task else None,
+            _on_rewards=self.progress.note_rewards,
         )
 
     def _log(self, step: int, metrics: Mapping[str, float]) -> None:
@@ -292,6 +298,11 @@ class _OwnTrainer(OneStepTrainer):
         weights = new_learner(self._reference, self._settings).train(self._job)
         self.env_steps = self._job.env_steps
         return _OwnPolicy(self._reference, self._settings, weights), {}
+
+    def measure(self, job: shared.TrainingJob) -> dict[str, float]:
+        """Return the rewards that it has met, unless it may have met others too."""
+        has_met_others = self._may_have_resumed or "data" in vars(self._job)
+        return {} if has_met_others else super().measure(job)
 
     def close(self) -> None:
         self._job.close()

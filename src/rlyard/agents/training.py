@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from rlyard.data.episodes import Dataset
 from rlyard.data.features import with_features
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import fit
+from rlyard.learning.history import finite_numbers
 from rlyard.learning.job import NoSimulator, TrainingJob
 from rlyard.learning.levels import LevelKeeper
 from rlyard.learning.metrics import Log
@@ -29,6 +31,8 @@ from rlyard.tasks.features.definition import OWN, SHARED, Choice, Features
 from rlyard.tasks.features.task import FeatureTask
 from rlyard.tasks.loading import has_simulator, load_task
 from rlyard.tasks.logs.choices import ACTION_VALUES, Choices, NumberedTask
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,32 @@ class Trained(NamedTuple):
     trainer: Trainer
     job: TrainingJob
     learned_from: list[str]  # The sources of the episodes that it read.
+    config: Settings
+
+    def evidence(self) -> dict[str, Any]:
+        """Return what the learner's checks read beside its metrics, as training.json has it."""
+        repeat, progress = (
+            self.job.task.action_repeat if self.job.task else 1,
+            self.trainer.progress,
+        )
+        validations = [
+            {
+                "split": metric.partition("/")[0],
+                "env_steps": repeat * steps,
+                "cpu_seconds": cpu,
+                "score": score,
+            }
+            for metric, steps, cpu, score in progress.validations
+        ]
+        measures = {f"validation/{name}": each for name, each in progress.validation_noise.items()}
+        try:
+            measures |= self.trainer.measure(self.job)
+        except Exception as error:  # A finished policy is worth more than its diagnosis.
+            logger.warning("Some checks are left out, since measuring the run raised %r.", error)
+        own = getattr(self.trainer, "config", None)  # It may have filled in what was left open.
+        config = own if isinstance(own, Settings) else self.config
+        settings, measures = finite_numbers(config.model_dump()), finite_numbers(measures)
+        return {"validations": validations, "settings": settings, "measures": measures}
 
 
 def train_learner(run: LearnerRun, recorder: Recorder) -> None:
@@ -109,15 +139,7 @@ def train_learner(run: LearnerRun, recorder: Recorder) -> None:
         recorder.record_cost(
             *(run.results / "training.json", repeat * done.trainer.env_steps, progress.seconds),
             learned_from=done.learned_from,
-            validations=[
-                {
-                    "split": metric.partition("/")[0],
-                    "env_steps": repeat * steps,
-                    "cpu_seconds": cpu,
-                    "score": score,
-                }
-                for metric, steps, cpu, score in progress.validations
-            ],
+            **done.evidence(),
         )
         done.trainer.write_results(done.policy, done.job)
     for file in sorted(run.results.iterdir()):
@@ -164,6 +186,7 @@ def trained(
         config = algorithm.Config.parse(_settings_for_task(run, algorithm, job), "The settings")
         if task and run.budget_steps:
             config = _within_budget(algorithm, config, run.budget_steps, task)
+        job.on_validation = lambda scores: trainer.progress.note_validation(scores)
         with closing(algorithm.trainer(config, job)) as trainer:
             _announce(algorithm, trainer.networks)
             on_best = levels.add if levels else None
@@ -177,7 +200,7 @@ def trained(
         if best_score is not None:
             scores = "is estimated to score" if task and task.is_estimated else "scores"
             print(f"Kept the policy that {scores} {best_score:.3f} on validation")
-        yield Trained(policy, trainer, job, share.parts)
+        yield Trained(policy, trainer, job, share.parts, config)
 
 
 def _within_budget(algorithm: Algorithm, config: Settings, steps: int, task: Task) -> Settings:

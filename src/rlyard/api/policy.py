@@ -24,6 +24,7 @@ from rlyard.tasks.logs.choices import ValuedPolicy
 if TYPE_CHECKING:
     from rlyard.agents.own import Learner
     from rlyard.api.starting import Player
+    from rlyard.learning.diagnosis.findings import Finding
 
 
 def load_policy(
@@ -114,6 +115,14 @@ class Policy:
     ) -> None:
         vars(self).update(_controller=controller, _config=config, _spaces=spaces, _write=write)
         self._play = _Play()
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Return what went wrong in the `rlyard.train` that made it. A loaded policy has none.
+
+        Each has the name of its `check`, the `problem` in words, and the `settings` to try.
+        """
+        return vars(self).get("_findings", ())
 
     def reset(self, context: Any = None, *, seed: int = 0) -> None:
         """Forget the last episode. Call this whenever the environment is reset.

@@ -22,7 +22,7 @@ from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 
 TRAIN = "rlyard.train"
-_PER_ITERATION = "steps_per_iteration"  # Stands for the setting `steps` where that is no total.
+PER_ITERATION = "steps_per_iteration"  # Stands for the setting `steps` where that is no total.
 _LENGTHS = ("updates", "generations", "iterations")
 
 
@@ -61,7 +61,7 @@ class Plan:
             self.algorithm, self.config, self.steps, count_streams(), action_repeat
         )
         if both := changes.keys() & self.given.keys():
-            other = _PER_ITERATION if "steps" in both else min(both)
+            other = PER_ITERATION if "steps" in both else min(both)
             raise UserError(f"{TRAIN}: steps decides {other}, so give only one of the two.")
         return replace(self, given={**self.given, **changes}, steps=None)
 
@@ -111,12 +111,12 @@ def built_in_plan(
     keys, steps = algorithm.Config.model_fields.keys(), given.pop("steps", None)
     names = [*keys, *RunOptions.model_fields, "data", "collect"]
     if {"steps", "iterations"} <= keys:
-        names.append(_PER_ITERATION)
+        names.append(PER_ITERATION)
     if unknown := [key for key in given if key not in names]:
         hint = suggestion(unknown[0], names)
         raise UserError(f"{TRAIN}: {algorithm.title} has no setting {unknown[0]}. {hint}")
-    if _PER_ITERATION in given:
-        given["steps"] = given.pop(_PER_ITERATION)
+    if PER_ITERATION in given:
+        given["steps"] = given.pop(PER_ITERATION)
     if "seed" in keys:  # A search whose stage runs once has its seed among its settings.
         given["seed"] = seed
     plan = Plan(algorithm, algorithm.name, kind, given, shipped)

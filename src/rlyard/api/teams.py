@@ -14,10 +14,13 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from rlyard.agents.registry import find_algorithm
 from rlyard.agents.stored_spaces import Spaces
+from rlyard.api.diagnosis import Diagnosis
 from rlyard.api.progress import showing_progress
 from rlyard.api.settings import TRAIN, RunOptions, built_in_plan
 from rlyard.api.sources import TeamSource, plain_values
+from rlyard.learning.diagnosis.findings import Finding
 from rlyard.learning.fit import fit
+from rlyard.learning.history import finite_numbers
 from rlyard.system.determinism import deterministic_kernels
 from rlyard.system.errors import UserError, suggestion
 from rlyard.system.seeding import seed_stage
@@ -47,8 +50,8 @@ def train_team(
     settings: Mapping[str, Any],
     options: RunOptions,
     folder: Path,
-) -> None:
-    """Train as the stage `train_marl` does, and save the last policy to `folder`."""
+) -> list[Finding]:
+    """Train as `train_marl` does, save the last policy to `folder`, and return what went wrong."""
     from rlyard.agents.marl.rllib.training import RLlibTrainer  # Here, since it imports torch.
 
     algorithm = find_algorithm(reference)
@@ -70,9 +73,11 @@ def train_team(
         deterministic_kernels(device, deterministic),
         closing(RLlibTrainer(source.make, config, options.seed, device, deterministic)) as trainer,
     ):
-        policy = fit(trainer, log=line.log, on_progress=line.advance)
+        diagnosis = Diagnosis(plan, options.seed, line.log)
+        policy = fit(trainer, log=diagnosis.log, on_progress=line.advance)
     policy.save(folder)
     spaces.add_to_policy(folder)
+    return diagnosis.of_team(finite_numbers(config.model_dump()), trainer.progress.measures())
 
 
 def _team_for(controller: Any, env: Any) -> ParallelTeam:

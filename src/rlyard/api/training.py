@@ -17,12 +17,14 @@ from rlyard.agents.registry import OWN, find_algorithm
 from rlyard.agents.training import UNSUITED, LearnerRun, trained
 from rlyard.api.collecting import collect_config, record
 from rlyard.api.datasets import Files, as_loaded, fitted_to, source_of_logs
+from rlyard.api.diagnosis import Diagnosis, with_findings
 from rlyard.api.isolation import isolated
 from rlyard.api.policy import Policy, load_policy
 from rlyard.api.progress import showing_progress
 from rlyard.api.settings import TRAIN, Plan, RunOptions, plan_for, reference_of
 from rlyard.api.sources import EnvLike, Source, TeamSource, plain_values, source_of
 from rlyard.data.episodes import Dataset
+from rlyard.learning.diagnosis.findings import Finding
 from rlyard.learning.job import NoSimulator
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
@@ -49,7 +51,8 @@ def train(
     """Train an algorithm on the task's train split, and return the policy that validation chose.
 
     The code and the defaults are those of the pipeline's stage, so the same settings, data and seed
-    give the same weights. It needs no workspace, and leaves no files.
+    give the same weights. It needs no workspace, and leaves no files. If training went wrong, it
+    logs a warning with the setting to try, and the policy lists that among its `findings`.
 
     Args:
         algorithm: `ppo`, `sac`, `dreamer`, `mbmpo`, `dt`, `bc`, `iql`, `apg`, `mpc`, `hourly_rule`,
@@ -100,8 +103,8 @@ def train(
         if isinstance(source, TeamSource):
             from rlyard.api.teams import train_team  # Here, since it imports PettingZoo.
 
-            train_team(reference, source, settings, options, folder / "policy")
-            return load_policy(folder / "policy")
+            findings = train_team(reference, source, settings, options, folder / "policy")
+            return with_findings(load_policy(folder / "policy"), findings, reference)
         if source:
             plan = plan_for(reference, source.kind, source.name, settings, options)
             fitted = fitted_to(source, logs) if logs else None
@@ -111,8 +114,8 @@ def train(
             plan = plan_for(reference, kind, "data alone", settings, options)
             source, fitted = source_of_logs(logs)
         read_data = _data_reader(plan, source, fitted, collect, options, folder)
-        _train_into(folder / "policy", plan, source, options, read_data)
-        return load_policy(folder / "policy")
+        findings = _train_into(folder / "policy", plan, source, options, read_data)
+        return with_findings(load_policy(folder / "policy"), findings, reference)
 
 
 def _check_inputs(reference: str, env: Any, data: Any, collect: Any) -> None:
@@ -152,8 +155,8 @@ def _data_reader(
 
 def _train_into(
     policy: Path, plan: Plan, source: Source, options: RunOptions, read_data: ReadData | None
-) -> None:
-    """Train as the stage does, and save the policy to the folder `policy`."""
+) -> list[Finding]:
+    """Train as the stage does, save the policy to the folder `policy`, and say what went wrong."""
     algorithm, task = plan.algorithm, source.task
 
     def count_streams() -> int:
@@ -189,8 +192,9 @@ def _train_into(
     ):
         seed_stage("train", options.seed)
         try:
-            with trained(run, task, line.log, line.advance, read_data):
-                pass
+            diagnosis = Diagnosis(plan, options.seed, line.log)
+            with trained(run, task, diagnosis.log, line.advance, read_data) as done:
+                return diagnosis.of_learner(done)
         except NoSimulator:
             raise UserError(
                 f"{label} needs an environment, and no model of one was learned from the data."

@@ -151,11 +151,14 @@ def use_cluster(address: str | None) -> None:
 
 
 def _print_leaderboard(root: Path) -> None:
+    from rlyard.evaluation.diagnosis import print_findings, read_findings
     from rlyard.evaluation.leaderboard import print_tables
-    from rlyard.pipeline.paths import LEADERBOARD, PAGE
+    from rlyard.pipeline.paths import DIAGNOSIS, LEADERBOARD, PAGE
     from rlyard.system.files import read_json
 
     if (root / LEADERBOARD).exists():
         print_tables(read_json(root / LEADERBOARD))
+    if (root / DIAGNOSIS).exists():
+        print_findings(read_findings(root / DIAGNOSIS))
     if (root / PAGE).exists():
         print(f"The report is in {PAGE}")

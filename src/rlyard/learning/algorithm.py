@@ -48,6 +48,9 @@ class Algorithm:
     headlines: tuple[str, ...] = ("score", "loss")  # Suffixes of the metrics that are printed.
     curve_unit = "updates"  # The learning curve's x axis.
     curve_note = ""  # A caveat for the report's learning curve.
+    # The `module:name` of its tuple of checks, which say what went wrong in a run. They belong in
+    # its folder's diagnosis.py, since an edit to a file of that name retrains nothing.
+    checks = ""
 
     def with_variants(self, *variants: Algorithm) -> Self:
         """Give this algorithm its versions for other kinds of task, and return it."""

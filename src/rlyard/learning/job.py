@@ -9,13 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlyard.data.episodes import Dataset
 from rlyard.learning.metrics import Log, no_log
 from rlyard.learning.validation import Judge
 from rlyard.system.errors import UserError
 from rlyard.tasks.contract import Task
-from rlyard.tasks.interface import BatchEnv
-from rlyard.tasks.rollout import mean_score
+from rlyard.tasks.interface import BatchEnv, Policy
+from rlyard.tasks.rollout import play
 
 NO_SIMULATOR = "the task has no simulator"
 
@@ -37,6 +39,8 @@ class TrainingJob:
     log: Log = no_log  # Takes numbers, and videos as (time, height, width, 3) bytes.
     has_data: bool = True  # False if its `learns_from` is none.
     deterministic: bool = True  # Whether other processes that learn on a GPU must repeat too.
+    # It gets the scores of each validation's episodes.
+    on_validation: Callable[[np.ndarray], None] = lambda scores: None
     _open: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
@@ -66,12 +70,22 @@ class TrainingJob:
         return self.keep_open(self.simulator.make_env("validation"))
 
     @property
+    def real_validation_env(self) -> BatchEnv | None:
+        """Return the validation environment, unless there is none or it is a model of logs."""
+        return self.validation_env if self.task and not self.task.is_estimated else None
+
+    @property
     def judge(self) -> Judge | None:
         if self.task is None:
             return None
-        return Judge(
-            lambda policy: mean_score(self.validation_env, policy), self.task.lower_is_better
+        return Judge(self._validate, self.task.lower_is_better)
+
+    def _validate(self, policy: Policy) -> float:
+        scores = np.array(
+            [each["score"] or 0 for each in play(self.validation_env, policy).results]
         )
+        self.on_validation(scores)
+        return float(scores.mean())
 
     @property
     def checkpoint(self) -> Path:

@@ -11,10 +11,13 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from rlyard.learning.acting import for_acting
-from rlyard.learning.validation import SCORE, Judge
+from rlyard.learning.rewards_seen import with_rewards
+from rlyard.learning.validation import SCORE, Judge, with_validation
 from rlyard.tasks.interface import Policy
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike
     from torch import Tensor, nn
     from torch.optim import Optimizer
 
@@ -54,6 +57,16 @@ class Progress:
     cpu_seconds: float = 0.0  # This process's CPU time, in training steps alone.
     # For each validation: its metric's name, the environment steps, `cpu_seconds` and the score.
     validations: list[tuple[str, int, float, float]] = field(default_factory=list)
+    rewards_seen: dict[str, float] = field(default_factory=dict)
+    validation_noise: dict[str, Any] = field(default_factory=dict)
+
+    def note_rewards(self, rewards: ArrayLike, terminated: ArrayLike) -> None:
+        """Note real training steps, so that a check can tell if no reward was ever found."""
+        self.rewards_seen = with_rewards(self.rewards_seen, rewards, terminated)
+
+    def note_validation(self, scores: np.ndarray) -> None:
+        """Note the scores of a validation's episodes, so that a check can allow for their noise."""
+        self.validation_noise = with_validation(self.validation_noise, scores)
 
 
 class State(NamedTuple):
@@ -133,6 +146,13 @@ class Trainer(ABC):
 
     def upgrade_checkpoint(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
         """Change a checkpoint of format 1 in place, to the layout of `learning.resuming`."""
+
+    def measure(self, job: TrainingJob) -> dict[str, float]:
+        """Return numbers about the finished run for the algorithm's `checks`.
+
+        It is called once the policy is saved, so it may play or draw random numbers.
+        """
+        return dict(self.progress.rewards_seen)
 
     def write_results(self, policy: Any, job: TrainingJob) -> None:
         """Write tables and plots about the kept policy to `job.results`."""

@@ -16,6 +16,7 @@ STUDIES, SCORES = STATE / "studies.db", STATE / "scores"
 LOADED = "_loaded"  # Stages list their records among their outputs, in folders of this name.
 REPORTS = Path("reports")
 LEADERBOARD = REPORTS / "leaderboard.json"
+DIAGNOSIS = REPORTS / "diagnosis.json"
 PAGE = REPORTS / "report.html"
 LIBRARY = Path("src/rlyard")
 

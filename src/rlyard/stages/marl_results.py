@@ -5,11 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from rlyard.agents.marl import MultiAgentPPO
 from rlyard.evaluation.costs import curve_points
+from rlyard.evaluation.diagnosis import StudyFinding
 from rlyard.evaluation.episodes import runs_of
 from rlyard.evaluation.films.job import FILM
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import SELF_PLAY, TaskResults
+from rlyard.learning.diagnosis.advice import Place
+from rlyard.learning.diagnosis.findings import diagnose
+from rlyard.learning.diagnosis.run import Run
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.stages.marl_settings import MARL_FOLDER, cross_play_folder
 from rlyard.stages.task_results import NO_COST, curves_of
@@ -25,6 +30,9 @@ def cross_play_results(task: str, seeds: Sequence[int]) -> TaskResults:
 
     records = read_json(folder / "evaluation.json")
     ranking = rank(task, records, cost_of, lower_is_better=False)
+    # Self-play stores no settings. It is not checked, since its returns move with the opponent.
+    runs = {seed: run for seed in seeds if (run := Run(cost_of("", seed))).settings}
+    findings = diagnose(MultiAgentPPO.checks, runs, Place(f"train_marl.{task}"))
     return TaskResults(
         task,
         ranking,
@@ -34,4 +42,5 @@ def cross_play_results(task: str, seeds: Sequence[int]) -> TaskResults:
         caveat=read_text(file) if (file := folder / "caveat.txt").exists() else "",
         points=curve_points(ranking, cost_of),
         runs=runs_of(records),
+        findings=[StudyFinding(task, MARL_FOLDER, each) for each in findings],
     )

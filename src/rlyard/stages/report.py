@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from rlyard.evaluation.diagnosis import print_findings, write_findings
 from rlyard.evaluation.leaderboard import by_agent, print_tables
 from rlyard.evaluation.references import add_references, combined
 from rlyard.evaluation.report.equal_steps import warning_of
@@ -15,8 +16,9 @@ from rlyard.evaluation.report.study import write_study
 from rlyard.pipeline.dvc.lineage import Lineage, recorded_stages
 from rlyard.pipeline.loaded.revisions import versions_by_package
 from rlyard.pipeline.params.typed_settings import ReportedTask, ReportSettings
-from rlyard.pipeline.paths import LEADERBOARD, LOGS, PAGE, REPORTS
+from rlyard.pipeline.paths import DIAGNOSIS, LEADERBOARD, LOGS, PAGE, REPORTS
 from rlyard.pipeline.stage.context import Stage
+from rlyard.stages.diagnosis import findings_on
 from rlyard.stages.task_results import config_of, task_results
 from rlyard.system.csv_writing import write_table
 from rlyard.system.files import read_text, write_json, write_text
@@ -31,14 +33,16 @@ def run(stage: Stage, settings: ReportSettings) -> None:
     for name, reader in settings.other_tasks.items():
         results.append(pkgutil.resolve_name(reader)(name, seeds))
     results = [_with_references(each, settings) for each in results]
+    results = [_with_findings(each, settings) for each in results]
     rows = [row for each in results for row in each.rows]
     write_json(LEADERBOARD, rows)
+    write_findings(DIAGNOSIS, findings := [found for each in results for found in each.findings])
     _write_page(results, settings.tasks)
     _write_for_dvc(results, rows)
 
     scores = {f"{row['task']}/{row['agent']}/{_score_name(row)}": row["score"] for row in rows}
     stage.log(0, scores, quiet=True)
-    for path in (LEADERBOARD, REPORTS / "plots", PAGE):
+    for path in (LEADERBOARD, DIAGNOSIS, REPORTS / "plots", PAGE):
         stage.artifact(path)
     print_tables(rows)
     for each in results:
@@ -51,6 +55,7 @@ def run(stage: Stage, settings: ReportSettings) -> None:
         print(f"reference_scores.{name} is not used, since the tasks are {', '.join(names)}.")
     if unequal := warning_of([each.equal_steps for each in results]):
         print(unequal)
+    print_findings(findings)
     print(f"The report is in {PAGE}")
 
 
@@ -68,6 +73,14 @@ def _with_references(results: TaskResults, settings: ReportSettings) -> TaskResu
     baseline = _baseline_of(task) if task else "random"
     why_unscaled = add_references(results.rows, references, baseline, unit)
     return replace(results, references=references, why_unscaled=why_unscaled)
+
+
+def _with_findings(results: TaskResults, settings: ReportSettings) -> TaskResults:
+    """Return a task's results with what its learners' checks find. Those of a team have that."""
+    if (task := settings.tasks.get(results.name)) is None:
+        return results
+    found = findings_on(results.name, task, settings.params["seeds"], results.rows)
+    return replace(results, findings=list(found))
 
 
 def _write_page(results: list[TaskResults], tasks: Mapping[str, ReportedTask]) -> None:

@@ -10,6 +10,7 @@ from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.params import MarlOwn
 from rlyard.agents.marl.tf.config import SelfPlayConfig
 from rlyard.agents.training import train_learner
+from rlyard.learning.history import finite_numbers
 from rlyard.learning.metrics import Log
 from rlyard.pipeline.stage.context import Stage
 from rlyard.stages.learner_run import learner_run
@@ -26,14 +27,18 @@ def run(stage: Stage, settings: TrainMarlSettings) -> None:
     if settings.algorithm:
         train_learner(learner_run(stage, settings, prepared_folder(stage.paths.task)), stage)
         return
+    evidence: dict[str, Any] = {}  # For the checks of a team.
     if settings.scripted_players:
         config = settings.block(settings.block_key, SelfPlayConfig)
         env_steps, seconds = _train_game(stage, config, settings.scripted_players)
-    elif (own := settings.block(settings.block_key, MarlOwn)).backend == "rllib":
-        env_steps, seconds = _train_on_rllib(stage, own)
     else:
-        env_steps, seconds = _train_on_tf_agents(stage, own)
-    stage.record_cost(stage.paths.training(MARL_FOLDER, stage.seed), env_steps, seconds)
+        own = settings.block(settings.block_key, MarlOwn)
+        evidence["settings"] = finite_numbers(own.model_dump())
+        if own.backend == "rllib":
+            env_steps, seconds, evidence["measures"] = _train_on_rllib(stage, own)
+        else:
+            env_steps, seconds = _train_on_tf_agents(stage, own)
+    stage.record_cost(stage.paths.training(MARL_FOLDER, stage.seed), env_steps, seconds, **evidence)
     stage.artifact(stage.paths.policy(MARL_FOLDER, stage.seed), "policy")
 
 
@@ -54,7 +59,7 @@ def _train_game(stage: Stage, config: SelfPlayConfig, scripted_players: str) -> 
     return spent["env_steps"], spent["seconds"]
 
 
-def _train_on_rllib(stage: Stage, own: MarlOwn) -> tuple[int, float]:
+def _train_on_rllib(stage: Stage, own: MarlOwn) -> tuple[int, float, dict[str, float]]:
     from rlyard.agents.marl.rllib.training import train  # RLlib is slow to import.
 
     policy, progress = train(
@@ -67,7 +72,7 @@ def _train_on_rllib(stage: Stage, own: MarlOwn) -> tuple[int, float]:
         checkpoint=stage.resume_folder / "checkpoint.safetensors",
     )
     policy.save(stage.paths.policy(MARL_FOLDER, stage.seed))
-    return progress.env_steps, progress.seconds
+    return progress.env_steps, progress.seconds, progress.measures()
 
 
 def _train_on_tf_agents(stage: Stage, own: MarlOwn) -> tuple[int, float]:

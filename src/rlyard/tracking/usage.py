@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from rlyard.learning.history import History
 from rlyard.system.files import read_json, write_json
 
 USAGE = "usage.json"
@@ -67,15 +68,28 @@ def read_usage(folder: Path, fingerprint: str) -> dict[str, Any] | None:
     return None
 
 
-def learning_curves(metrics_file: Path) -> dict[str, list[tuple[int, float]]]:
-    series: dict[str, dict[int, float]] = {}
+def _logged(metrics_file: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each step and its metrics, from every attempt at a stage that was resumed."""
     for line in metrics_file.read_text().splitlines() if metrics_file.exists() else ():
         with suppress(ValueError):  # A line that a kill cut off.
             values = json.loads(line)
-            step = values.pop("step")
-            for name, value in values.items():
-                if value is not None:  # After a resume, the later of two values is kept.
-                    series.setdefault(name, {})[step] = value
+            yield values.pop("step"), values
+
+
+def metric_history(metrics_file: Path) -> dict[str, Any]:
+    """Return how each metric moved, for the learner's checks."""
+    history = History()
+    for step, values in _logged(metrics_file):
+        history.add(step, values)
+    return history.to_json()
+
+
+def learning_curves(metrics_file: Path) -> dict[str, list[tuple[int, float]]]:
+    series: dict[str, dict[int, float]] = {}
+    for step, values in _logged(metrics_file):
+        for name, value in values.items():
+            if value is not None:  # After a resume, the later of two values is kept.
+                series.setdefault(name, {})[step] = value
     for least, end in [*product((3, 2), _CURVES), (2, "")]:
         if names := [n for n, own in series.items() if n.endswith(end) and len(own) >= least]:
             points = {name: sorted(series[name].items()) for name in names[:_MOST_CURVES]}

@@ -52,6 +52,7 @@ class SB3Trainer(Trainer):
         envs, self._seed = training_envs(job, config.environments), job.seed
         self._interface = Interface.in_context(envs[0].context, config.observations)
         self.task_env = TaskVecEnv(envs, self._interface, job.seed)
+        self.task_env.on_rewards = self.progress.note_rewards
         self.env = VecNormalize(
             self.task_env, norm_reward=scales_rewards, clip_obs=CLIP, gamma=config.discount
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,8 @@ class TaskVecEnv(VecEnv):
         self._size = envs[0].context.batch_size
         self.episodes = 0  # Started so far. Each one's seed comes from its number.
         self.returns: list[float] = []  # Of finished episodes. The trainer empties this.
+        # It gets the rewards of every step, and whether each stream terminated.
+        self.on_rewards: Callable[[np.ndarray, np.ndarray], None] = lambda rewards, ends: None
         bound = 1 if scale.bounded else _NO_BOUND
         actions = Discrete(scale.size) if scale.choices else Box(-bound, bound, (scale.size,))
         super().__init__(
@@ -68,6 +70,7 @@ class TaskVecEnv(VecEnv):
     def step_wait(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         step = self._env.step(self._actions.reshape(self.num_envs, *self._interface.action_shape))
         rewards, dones = step.rewards.astype(float), step.terminated | step.truncated
+        self.on_rewards(rewards, step.terminated)
         observations, infos = self._env.restart_ended(), self._infos(step, dones)
         self._earned += rewards
         self.returns += self._earned[dones].tolist()

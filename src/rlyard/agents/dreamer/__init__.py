@@ -41,6 +41,7 @@ class Dreamer(Algorithm):
     observation_keys = ("observations", "predicted")
     stage = "train_world_model"
     usual_seconds = 200
+    checks = "rlyard.agents.dreamer.diagnosis:CHECKS"
     headlines = ("score", "return", "model_loss", "critic_loss", "fps")
 
     def defaults_given(self, values: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -113,6 +113,10 @@ class Behaviour(nn.Module):
         policy = type(policies[0])(*map(torch.stack, zip(*policies, strict=True)))
         return Dream(torch.stack(features), torch.stack(actions)), policy
 
+    def value(self, features: Tensor) -> Tensor:
+        """Return the critic's value of these states."""
+        return self._values(self.critic(features))
+
     def _values(self, outputs: Tensor) -> Tensor:
         """Return the values that a critic's outputs stand for."""
         values = scalar(outputs).prediction()

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.dreamer import open_loop
+from rlyard.agents.dreamer import measures, open_loop
 from rlyard.agents.dreamer.agent import Agent, Learners
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.episode_log import EpisodeLog
@@ -370,6 +370,10 @@ class DreamerTrainer(Trainer):
     def upgrade_checkpoint(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
         move_weights(tensors, "best.", BEST)
         notes["schedule"].pop("logged_at", None)
+
+    def measure(self, job: TrainingJob) -> dict[str, float]:
+        episodes = [*self.replay.episodes, *self.recorder.ongoing()]
+        return measures.measure(self.agent, episodes, job.real_validation_env)
 
     def write_results(self, policy: DreamerPolicy, job: TrainingJob) -> None:
         from rlyard.agents.dreamer.held_out import write_predictions  # It imports matplotlib.

@@ -42,6 +42,7 @@ class DecisionTransformer(Algorithm):
     observation_keys = ("observations",)
     stage = "train_dt"
     usual_seconds = 100
+    checks = "rlyard.agents.dt.diagnosis:CHECKS"
     headlines = ("loss", "score", "target_return")
 
     def trainer(self, config: DecisionTransformerConfig, job: TrainingJob) -> Trainer:

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
+from rlyard.agents.dt.measures import response_to_targets
 from rlyard.agents.dt.model import DecisionTransformer, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.windows import WindowSampler
@@ -22,6 +23,7 @@ from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.resuming import restore_training, save_training
+from rlyard.learning.rewards_seen import rewards_in
 from rlyard.learning.scaling import Interface
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
@@ -55,6 +57,8 @@ class Validation:
     make_env: Callable[[int], BatchEnv]
     lower_is_better: bool
     make_preview_env: Callable[[int], BatchEnv] | None = None
+    # It gets each episode's score with the best target, after each full validation.
+    on_best_scores: Callable[[np.ndarray], None] | None = None
 
     def scores(self, model: DecisionTransformer, targets: np.ndarray, final: bool) -> np.ndarray:
         """Return the mean score with each target return, all played in one batch."""
@@ -65,7 +69,11 @@ class Validation:
             results = play(env, DecisionTransformerPolicy(model, per_stream)).results
         finally:
             env.close()
-        return np.reshape([result["score"] for result in results], (len(targets), -1)).mean(axis=1)
+        scores = np.reshape([result["score"] for result in results], (len(targets), -1))
+        means = scores.mean(axis=1)
+        if final and self.on_best_scores:
+            self.on_best_scores(scores[means.argmin() if self.lower_is_better else means.argmax()])
+        return means
 
 
 class DecisionTransformerTrainer(Trainer):
@@ -187,6 +195,14 @@ class DecisionTransformerTrainer(Trainer):
     def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
         notes["loop"] = {"seconds": notes.get("seconds", 0.0)}
 
+    def measure(self, job: TrainingJob) -> dict[str, float]:
+        found = rewards_in(job.data.episodes)
+        found["data/is_random_play"] = {each.source for each in job.data.episodes} == {"random"}
+        if job.task is None or job.task.is_estimated or self.target_return is None:
+            return found
+        model, returns = for_acting(self.model), self.windows.episode_returns
+        return found | response_to_targets(model, returns, self.target_return, job.task)
+
     def write_results(self, policy: DecisionTransformerPolicy, job: TrainingJob) -> None:
         scores = self.score_by_target.items()
         write_table(job.results / "targets.csv", ["target_return", "score"], scores)
@@ -199,7 +215,9 @@ def trainer_for(config: DecisionTransformerConfig, job: TrainingJob) -> Decision
     task, validation = job.task, None
     if task:
         make_env = partial(task.make_env, "validation")
-        validation = Validation(make_env, task.lower_is_better, task.make_preview_env)
+        validation = Validation(
+            make_env, task.lower_is_better, task.make_preview_env, job.on_validation
+        )
     elif config.target_return is None:
         config = config.model_copy(update={"target_return": highest_target(job.data, config)})
         print(f"With no simulator to choose on, the target return is {config.target_return:.4g}.")

@@ -28,6 +28,7 @@ class MultiAgentPPO(Algorithm):
         "initial_deviation=0.03..0.3:log",
     )
     observation_keys = ("observations",)
+    checks = "rlyard.agents.marl.diagnosis:CHECKS"
     headlines = ("validation/score", "/episode_return", "/return_against_scripted")
     curve_unit = "environment steps"
 

@@ -51,6 +51,7 @@ class Progress(trainer.Progress):
             if not len(rows.rewards):
                 continue
             self.env_steps += len(rows.rewards)
+            self.note_rewards(rows.rewards, False)  # Early ends show in the episodes' returns.
             self.observations[r].add(rows.observations)
             (scale := self.returns[r]).add(rows.returns[:, None], _RETURN_MEMORY)
             gains = rows.advantages - rows.advantages.mean()
@@ -70,6 +71,14 @@ class Progress(trainer.Progress):
         if not np.isfinite(list(metrics.values())).all():
             raise FloatingPointError(f"{self.roles[role].name} diverged. Lower the learning rate.")
         return {f"policy_{role}/{name}": value for name, value in metrics.items()}
+
+    def measures(self) -> dict[str, float]:
+        """Return what the checks need: the rewards so far, and each role's kind of action."""
+        found = dict(self.rewards_seen)
+        for number, role in enumerate(self.roles):
+            own = {"choices": role.choices, "action_size": len(role.action_bounds)}
+            found |= {f"policy_{number}/{name}": value for name, value in own.items()}
+        return found
 
     def _identity(self) -> dict[str, Any]:
         roles = [role.model_dump(mode="json") for role in self.roles]

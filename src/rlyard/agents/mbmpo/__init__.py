@@ -28,6 +28,7 @@ class ModelBasedMetaPolicyOptimisation(Algorithm):
     observation_keys = ("observations", "predicted")
     stage = "train_mbmpo"
     usual_seconds = 130
+    checks = "rlyard.agents.mbmpo.diagnosis:CHECKS"
     headlines = ("validation/score", "real/return", "model/disagreement")
     curve_unit = "environment steps"
 

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlyard.agents.mbmpo import measures
 from rlyard.agents.mbmpo.baseline import LEARNING_RATE, Baseline
 from rlyard.agents.mbmpo.config import MBMPOConfig
 from rlyard.agents.mbmpo.deterministic import DeterministicModel
@@ -31,6 +32,7 @@ from rlyard.data.episodes import Dataset, Episode
 from rlyard.learning.acting import for_acting
 from rlyard.learning.collector import Collector
 from rlyard.learning.fit import Loop
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.scaling import Interface, masked
@@ -160,7 +162,9 @@ class MBMPOTrainer(Trainer):
             metrics |= self.measure_adaptation(draw)
         if config.novelty_share:
             metrics["policy/seeks_novelty"] = float(self._seeks_novelty)
-        if not actor.discrete:
+        if actor.discrete:
+            metrics["policy/entropy"] = measures.choice_entropy(actor, states, self.masks)
+        else:
             metrics["policy/deviation"] = actor.log_deviation.exp().mean().item()
         return metrics
 
@@ -300,6 +304,10 @@ class MBMPOTrainer(Trainer):
 
     def _use(self, data: Transitions) -> None:
         self._data, self._episodes_end = data, bool(data.terminals.any())
+
+    def measure(self, job: TrainingJob) -> dict[str, float]:
+        env = job.real_validation_env
+        return measures.measure(self.actor, self.model, self.masks, self.data, env)
 
     def _layout(self) -> dict[str, object]:
         """Return what the stored columns mean, so that another task's checkpoint is refused."""

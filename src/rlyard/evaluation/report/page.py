@@ -14,6 +14,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from rlyard.agents.registry import algorithms
 from rlyard.evaluation.costs import Point
+from rlyard.evaluation.diagnosis import StudyFinding
 from rlyard.evaluation.episodes import RunsByRow
 from rlyard.evaluation.leaderboard import (
     Row,
@@ -54,6 +55,7 @@ class TaskResults:
     references: Mapping[str, ReferenceScore] = field(default_factory=dict)
     why_unscaled: str = ""  # Why its reference scores don't normalise its scores.
     film: Path | None = None  # Where the film of its chosen controller is, if there is one.
+    findings: Sequence[StudyFinding] = ()  # What its learners' checks have found.
 
     @property
     def equal_steps(self) -> EqualSteps:
@@ -184,7 +186,7 @@ def _section(task: TaskResults) -> dict[str, Any]:
     section: dict[str, Any] = dict.fromkeys(("template", "table", "meaning"))
     section |= {"name": task.name, "rankings": {}, "caveat": task.caveat} | _curves(task)
     section["digits"], section["model"] = report.digits, task.amounts.get("model")
-    section["equal_steps"] = task.equal_steps
+    section["equal_steps"], section["findings"] = task.equal_steps, task.findings
     section["outside"] = [
         r["agent"] for r in task.rows if r["split"] == "test" and leaves_the_data(r)
     ]

@@ -38,6 +38,8 @@ ALL_BUT_STAGES = (
     "tasks",
 )
 _EDITOR_FILE = re.compile(r"/\.|(~|\.pyc)$")  # Hidden files, backups and compiled code.
+# A report's code and the learners' checks read results, and so only the report depends on them.
+_ONLY_FOR_THE_REPORT = re.compile(r"/report/|diagnosis(/|\.py$)")
 
 
 def folder_of(declared: Algorithm | TaskKind) -> str:
@@ -114,7 +116,9 @@ class LibraryCode:
             pending |= self._uses.get(folder, set()) - found
         hashes = {file: md5 for folder in found for file, md5 in self._in_folder(folder).items()}
         if name != "report":
-            hashes = {file: md5 for file, md5 in hashes.items() if "/report/" not in file}
+            hashes = {
+                file: md5 for file, md5 in hashes.items() if not _ONLY_FOR_THE_REPORT.search(file)
+            }
         return dict(sorted(hashes.items()))
 
 

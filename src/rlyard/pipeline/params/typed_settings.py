@@ -68,6 +68,8 @@ class ReportedLearner(Settings):
     is_online: bool = False  # True if it is built in, and has a setting for environment steps.
     sweep: str = ""  # The name of the sweep whose row it is.
     changes: dict[str, str] = Field(default_factory=dict)  # The settings that set it apart.
+    block: str = ""  # The dotted key under which a setting reaches it on this task alone.
+    budget: tuple[str, int] | None = None  # The key and the steps of a budget that it follows.
 
 
 class ReportedTask(Settings):

@@ -21,7 +21,7 @@ from rlyard.system.side_envs import Log
 from rlyard.system.videos import encode_gif
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
-from rlyard.tracking.usage import learning_curves
+from rlyard.tracking.usage import learning_curves, metric_history
 
 if TYPE_CHECKING:
     from rlyard.pipeline.params.schema import Params
@@ -117,5 +117,7 @@ class Stage:
         cost = {"env_steps": env_steps, "train_seconds": round(seconds, 1)}
         cost["cpu_seconds"] = round(self._cpu_seconds(), 1)
         files = [each.path for each in self._outputs if isinstance(each, JSONLOutput)]
-        write_json(path, cost | more | {"curves": learning_curves(files[0]) if files else {}})
+        more["curves"] = learning_curves(files[0]) if files else {}
+        more["history"] = metric_history(files[0]) if files else {}
+        write_json(path, cost | more)
         self.log(0, cost, quiet=True)

@@ -107,7 +107,7 @@ class Evaluate(StageKind):
 class Report(StageKind):
     name = "report"
     Settings = ReportSettings
-    uses = (*ALL_BUT_STAGES, "stages/task_results.py")
+    uses = (*ALL_BUT_STAGES, "stages/task_results.py", "stages/diagnosis.py")
 
     def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
         adding = [stage for stage in stage_kinds().values() if stage.own_tasks(params)]
@@ -133,6 +133,8 @@ def _reported(params: Params, task: str) -> ReportedTask:
             and each.algorithm.settings_for_steps(each.config, 1, 1) is not None,
             sweep=each.row.sweep if each.row else "",
             changes=changes_of(params, each),
+            block=_block_to_change(params, each),
+            budget=_budget_of(params, each),
         )
         for each in by_task.learners_of(params, task)
         if each.is_trained
@@ -144,6 +146,24 @@ def _reported(params: Params, task: str) -> ReportedTask:
         learners=learners,
         config=by_task.task_values(params, task, kind),
     )
+
+
+def _block_to_change(params: Params, learner: TaskLearner) -> str:
+    """Return the block in which a new setting takes effect, and retrains no other task."""
+    is_overridden = params.written("per_task", learner.task, *learner.block.split("."))
+    if learner.script == "train" and (is_overridden or len(params.tasks) > 1):
+        return f"per_task.{learner.task}.{learner.block}"
+    return learner.block
+
+
+def _budget_of(params: Params, learner: TaskLearner) -> tuple[str, int] | None:
+    """Return the key and the steps of the budget, if that decides how long the learner trains."""
+    if learner.allowance is None or learner.budgeted.overridden_by:
+        return None
+    if learner.algorithm.settings_for_steps(learner.config, 1, 1) is None:
+        return None
+    is_own = params.written("per_task", learner.task, "budget") or len(params.tasks) > 1
+    return f"{f'per_task.{learner.task}.' if is_own else ''}budget.steps", learner.allowance.steps
 
 
 STAGES = (Evaluate(), Report())

@@ -23,6 +23,7 @@ class DistrictAPG(Algorithm):
     defaults = MappingProxyType({"updates": 500, "evaluate_every": 5000})
     needs = frozenset({"simulator", "batteries", "charge actions"})
     uses = ("agents/apg/config.py", "agents/apg/descent.py", "tasks/district")
+    checks = "rlyard.agents.apg.diagnosis:CHECKS"
     search_space = ("learning_rate=3e-3..5e-2:log", "peak_weight=0.0..1.5")
     stage = "train_apg"
     curve_note = "Unless it says validation, APG's score is its loss on made-up districts."

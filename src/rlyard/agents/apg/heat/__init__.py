@@ -21,6 +21,7 @@ class HeatAPG(Algorithm):
     name, title, Config = "heat_apg", "APG", HeatAPGConfig
     needs = frozenset({"simulator", "cooling"})
     uses = ("agents/apg/descent.py", "tasks/heat")
+    checks = "rlyard.agents.apg.diagnosis:CHECKS"
     search_space = ("learning_rate=1e-3..2e-2:log", "weight_decay=0.0..0.5")
 
     def trainer(self, config: HeatAPGConfig, job: TrainingJob) -> Trainer:

@@ -21,6 +21,7 @@ class SiteAPG(Algorithm):
     name, title, Config = "site_apg", "APG", SiteAPGConfig
     needs = frozenset({"simulator", "batteries", "inverters"})
     uses = ("agents/apg/descent.py", "tasks/site")
+    checks = "rlyard.agents.apg.diagnosis:CHECKS"
     search_space = ("learning_rate=1e-3..2e-2:log", "weight_decay=0.0..0.5")
 
     def trainer(self, config: SiteAPGConfig, job: TrainingJob) -> Trainer:

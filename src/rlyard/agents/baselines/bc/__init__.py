@@ -19,6 +19,7 @@ class BehaviourCloning(FeedForwardAlgorithm):
     name, title, Config = "bc", "Behaviour cloning", BCConfig
     defaults = MappingProxyType({"width": 128, "updates": 15_000})
     needs = frozenset({"data"})
+    checks = "rlyard.agents.baselines.bc.diagnosis:CHECKS"
     search_space = ("learning_rate=1e-4..3e-3:log", "width=[64,128,256]")
 
     def trainer(self, config: BCConfig, job: TrainingJob) -> Trainer:

@@ -19,6 +19,7 @@ class ImplicitQLearning(FeedForwardAlgorithm):
     name, title, Config = "iql", "IQL", IQLConfig
     defaults = MappingProxyType({"width": 128, "updates": 15_000, "learning_rate": 1e-3})
     needs = frozenset({"data"})
+    checks = "rlyard.agents.baselines.iql.diagnosis:CHECKS"
     search_space = ("expectile=0.6..0.9", "inverse_temperature=0.3..10.0:log")
 
     def trainer(self, config: IQLConfig, job: TrainingJob) -> Trainer:

@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from rlyard.agents.baselines.iql.config import IQLConfig
 from rlyard.agents.baselines.offline import Batch, OfflineTrainer
 from rlyard.data.episodes import Dataset
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.networks import mlp
+from rlyard.learning.rewards_seen import rewards_in
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 _LOG_DEVIATIONS = (-5.0, 2.0)
@@ -102,7 +104,11 @@ class IQLTrainer(OfflineTrainer):
         with torch.no_grad():
             for slow, fast in zip(self.target.parameters(), self.q.parameters(), strict=True):
                 slow.lerp_(fast, config.target_rate)
-        return losses
+        return losses | {"critic": target.mean() / self.reward_scale}
+
+    def measure(self, job: TrainingJob) -> dict[str, float]:
+        returns = [episode.rewards.sum(dtype=np.float64) for episode in self._data.episodes]
+        return rewards_in(self._data.episodes) | {"data/mean_return": float(np.mean(returns))}
 
     def _log_probability(self, batch: Batch) -> Tensor:
         """Return the log probability of the recorded actions, up to a constant."""

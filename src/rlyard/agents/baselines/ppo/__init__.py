@@ -32,6 +32,7 @@ class ProximalPolicyOptimisation(FeedForwardAlgorithm):
     )
     needs = frozenset({"simulator"})
     search_space = ("learning_rate=1e-4..3e-3:log", "entropy_bonus=1e-4..3e-2:log")
+    checks = "rlyard.agents.baselines.ppo.diagnosis:CHECKS"
     headlines = ("score", "episode_return")
     curve_unit = "environment steps"
 

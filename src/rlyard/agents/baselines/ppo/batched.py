@@ -111,6 +111,9 @@ class BatchedPPOTrainer(Trainer):
     def step(self) -> Metrics:
         config, networks, before = self.config, self.networks, self.position
         rollout, result = self.sampler.play()
+        self.progress.note_rewards(
+            result.rewards[result.is_real], result.terminated[result.is_real]
+        )
         self.position = self.env_steps = before + int(result.is_real.sum())
         done = min(self.position / self.total, 1)
         share = 1 - done * (1 - config.final_bonus_share)

@@ -34,6 +34,7 @@ class SoftActorCritic(FeedForwardAlgorithm):
     )
     needs = frozenset({"simulator"})
     search_space = ("learning_rate=1e-4..3e-3:log", "discount=0.95..0.999")
+    checks = "rlyard.agents.baselines.sac.diagnosis:CHECKS"
     headlines = ("score", "episode_return")
     curve_unit = "environment steps"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -12,10 +13,11 @@ from rlyard.agents.baselines.feedforward import Architecture
 from rlyard.agents.baselines.sac.config import SACConfig
 from rlyard.agents.baselines.sb3 import SB3Trainer
 from rlyard.learning.job import TrainingJob
-from rlyard.learning.trainer import State
+from rlyard.learning.trainer import Metrics, State
 
 _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 _MOST_STEPS_AT_ONCE = 100
+_WATCHED_STEPS = 256
 
 
 class SACTrainer(SB3Trainer):
@@ -45,6 +47,15 @@ class SACTrainer(SB3Trainer):
 
     def acting_layers(self) -> Sequence[nn.Module]:
         return self.model.actor.latent_pi, self.model.actor.mu
+
+    @torch.no_grad()
+    def summary(self, means: Metrics) -> Metrics:
+        """Add the critics' mean value of the buffer's first steps, which settles as they learn."""
+        buffer = self.model.replay_buffer
+        rows = slice(min(buffer.size(), math.ceil(_WATCHED_STEPS / buffer.n_envs)))
+        parts = self.env.normalize_obs(buffer.observations[rows]), buffer.actions[rows]
+        seen, taken = (torch.tensor(each, device=self.device).flatten(0, 1) for each in parts)
+        return means | {"critic": torch.cat(self.model.critic(seen, taken.float())).mean().item()}
 
     def state(self) -> State:
         (notes, tensors), buffer = super().state(), self.model.replay_buffer

@@ -18,6 +18,7 @@ from rlyard.agents.marl.progress import Progress
 from rlyard.agents.marl.rllib.checkpoints import read_state, restore_state
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.learning.fit import fit
+from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import Log, no_log
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
@@ -124,6 +125,9 @@ class RLlibTrainer(Trainer):
 
     def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
         move_weights(tensors, "", BEST)
+
+    def measure(self, job: TrainingJob) -> dict[str, float]:
+        return self.progress.measures()
 
     def close(self) -> None:
         self._running.close()
