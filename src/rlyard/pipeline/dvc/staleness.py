@@ -56,10 +56,12 @@ class Staleness:
             if not changes and not all(map(self._is_written, self._upcoming)):
                 changes = ["rlyard's code or something that a stage loaded has changed"]
         elif (file := stage.settings_file) and not stage.is_frozen:
-            said = self._settings_changes(file, hashes_in(entry, "deps").get(file))
+            said = self._settings_changes(file, recorded := hashes_in(entry, "deps").get(file))
             if said is not None:
                 loaded = [] if self.is_skipped(stage) else self._known.changes_since(stage.name)
                 reasons += dict.fromkeys([*said, *loaded]) or ["its settings have changed"]
+            # DVC deletes the settings before `configure` starts, so they are gone if that failed.
+            if said is not None or (recorded and recorded == self._upcoming_md5s.get(file)):
                 changes = [each for each in changes if not each.startswith(f"{file} ")]
         return reasons + changes
 
