@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.utils import EzPickle
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from rlyard.system.errors import UserError
 from rlyard.tasks.gymnasium.spaces import layers
@@ -33,10 +34,16 @@ def factory_of(env: Any) -> Callable[[], Any]:
 
 def _copy_of(env: Any) -> Any:
     twins: dict[int, Any] = {}  # Each object's copy, by the original's id.
-    if isinstance(base := env.unwrapped, EzPickle):
+    if isinstance(base := env.unwrapped, SyncVectorEnv):
+        twins[id(base.env_fns)] = ()  # They are used up, and may be a generator.
+        twins[id(base.envs)] = [_copy_of(each) for each in base.envs]
+    elif isinstance(base, AsyncVectorEnv):  # Its processes are started again when it is played.
+        twins[id(base)] = unstarted = copy.copy(base)
+        unstarted.closed = True
+    elif isinstance(base, EzPickle):
         twins[id(base)] = _rebuilt(base)
     twin = copy.deepcopy(env, twins)
-    for layer in layers(twin) if isinstance(twin, gymnasium.Env) else ():
+    for layer in layers(twin) if isinstance(twin, gymnasium.Env | VectorEnv) else ():
         for name, value in vars(layer).items():
             if isinstance(value, types.FunctionType):
                 setattr(layer, name, _rebound(value, twins))
@@ -58,7 +65,7 @@ def _rebound(function: types.FunctionType, twins: dict[int, Any]) -> types.Funct
     """Return a wrapper's function, made to read the copy wherever it reads the original."""
 
     def twin_of(value: Any) -> Any:
-        return twins.get(id(value)) if isinstance(value, gymnasium.Env) else None
+        return twins.get(id(value)) if isinstance(value, gymnasium.Env | VectorEnv) else None
 
     names = {
         n: t for n in function.__code__.co_names if (t := twin_of(function.__globals__.get(n)))

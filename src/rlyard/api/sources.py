@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+from gymnasium.vector import VectorEnv
 
 from rlyard.api.copying import factory_of
 from rlyard.api.shipped import shipped_block
@@ -23,7 +24,7 @@ from rlyard.tasks.environment_errors import explaining_errors
 from rlyard.tasks.global_generators import make_repeatably
 from rlyard.tasks.gymnasium import KIND as GYMNASIUM
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
-from rlyard.tasks.gymnasium.env import env_maker
+from rlyard.tasks.gymnasium.env import SIZE, env_maker, takes_size
 from rlyard.tasks.gymnasium.rendering import mujoco_rendering
 from rlyard.tasks.gymnasium.spaces import layers
 from rlyard.tasks.gymnasium.task import GymnasiumTask, checked, count_and_warn
@@ -112,13 +113,13 @@ def source_of(
         )
     raise UserError(
         f"env must be a Gymnasium id, a task's name ({', '.join(_named_kinds())}), one "
-        f"gymnasium.Env or a function that makes one, not a {type(env).__name__}."
+        f"gymnasium.Env or VectorEnv, or a function that makes one, not a {type(env).__name__}."
     )
 
 
 def _is_environment(candidate: Any) -> bool:
     has_agents = hasattr(candidate, "possible_agents") and not isinstance(candidate, type)
-    return has_agents or isinstance(candidate, gymnasium.Env)
+    return has_agents or isinstance(candidate, gymnasium.Env | VectorEnv)
 
 
 def _name_of(env: Any) -> str:
@@ -215,7 +216,9 @@ def _made_source(
         return _gymnasium_source(GymnasiumTask(name, config), is_brief)
 
     with_arguments = functools.partial(make, **config.kwargs_for("train"))
-    first, second = (_call_factory(name, with_arguments) for _ in range(2))
+    is_sized = takes_size(make, with_arguments.keywords) and not for_team
+    trial = functools.partial(with_arguments, **{SIZE: 1}) if is_sized else with_arguments
+    first, second = (_call_factory(name, trial) for _ in range(2))
     if first.unwrapped is second.unwrapped:  # Such as `lambda: env`.
         options = {key: value for key, value in own.items() if key != "kwargs"}
         return source_of(first, options, is_brief, for_team)
@@ -223,7 +226,8 @@ def _made_source(
     second.close()
     if isinstance(first, SplitEnv):
         return source_of(first, is_brief=is_brief)
-    if not isinstance(first, gymnasium.Env) or (for_team and _has_agents(first)):
+    is_team = not isinstance(first, gymnasium.Env) or (for_team and _has_agents(first))
+    if is_team and not isinstance(first, VectorEnv):
         if others := own.keys() - {"kwargs", "workers"}:
             raise UserError(f"{name} has several agents, so {_MAKE_ENV} can't set {min(others)}.")
         return TeamSource(_name_of(first), with_arguments)
@@ -243,7 +247,9 @@ def _call_factory(name: str, make: Callable[[], Any]) -> Any:
     with explaining_errors(name), mujoco_rendering():
         env = make_repeatably(make)
     if not _is_environment(env):
-        raise UserError(f"{name} must give one gymnasium.Env, not a {type(env).__name__}.")
+        raise UserError(
+            f"{name} must give one gymnasium.Env or VectorEnv, not a {type(env).__name__}."
+        )
     return env
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -189,6 +189,21 @@ def not_finite(name: str, what: str, value: object, step: int, seed: int | None)
         f"The environment {name} gave {value} as its {what}, {when} of {episode}. "
         "Rewards and observations must be finite numbers."
     )
+
+
+def check_finite(
+    name: str,
+    what: str,
+    values: np.ndarray,
+    steps: np.ndarray,
+    seeds: Sequence[int | None] | None = None,
+) -> None:
+    """Raise on a stream's NaN or infinity, so the error names the environment, not a policy."""
+    if values.dtype.kind != "f" or np.isfinite(values).all():
+        return
+    stream, *index = np.argwhere(~np.isfinite(values))[0].tolist()
+    what, seed = f"{what}{index}" if index else what, seeds[stream] if seeds else None
+    raise not_finite(name, what, values[stream, *index], steps[stream], seed)
 
 
 class Policy(Protocol):

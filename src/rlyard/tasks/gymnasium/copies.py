@@ -58,7 +58,7 @@ class Copies:
                 f"{self.name} gives the same object each time, but episodes are played side by "
                 "side. Build a new environment in each call."
             )
-        self._may_draw = not _is_all_gymnasium(first)
+        self._may_draw = not is_all_gymnasium(first)
         self._generators: dict[int, OwnGenerators] = {}
         self._episodes: dict[int, list[Any]] = {}  # Each stream's requests, while they share a set.
         with CallerGenerators():
@@ -138,10 +138,11 @@ class Copies:
             env.close()
 
 
-def _is_all_gymnasium(env: gymnasium.Env) -> bool:
+def is_all_gymnasium(env: gymnasium.Env) -> bool:
     """Return whether only Gymnasium's code runs, which never draws from the global generators."""
     return all(
         type(layer).__module__.startswith(("gymnasium.", "rlyard.tasks.gymnasium."))
         and not hasattr(layer, "func")  # The user's function, in a Transform wrapper.
+        and not hasattr(layer, "runs_other_code")
         for layer in layers(env)
     )

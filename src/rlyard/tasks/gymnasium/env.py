@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -19,9 +20,10 @@ from rlyard.tasks.gymnasium.copies import Recipe, Reset
 from rlyard.tasks.gymnasium.rendering import mujoco_rendering
 from rlyard.tasks.gymnasium.workers import Streams
 from rlyard.tasks.gymnasium.wrappers import adapter_of
-from rlyard.tasks.interface import BatchEnv, Context, Step, not_finite
+from rlyard.tasks.interface import BatchEnv, Context, Step, check_finite
 from rlyard.tasks.rollout import allowed_actions
 
+SIZE = "num_envs"  # The argument that gives a `VectorEnv` its number of sub-environments.
 # For each prefix of an id: the module that registers it, and the package to install.
 _REGISTERED_BY = {
     "dm_control/": ("shimmy", "rlyard's extra dm-control"),
@@ -42,9 +44,27 @@ def _register(name: str) -> None:
                 )
 
 
-@mujoco_rendering()
-def _make(name: str, **arguments: Any) -> gymnasium.Env:
+def _is_vector_id(name: str, arguments: Mapping[str, Any]) -> bool:
+    """Return whether an id means its vector entry point: it has no other, or is given a size."""
+    spec = gymnasium.spec(name)
+    return bool(spec.vector_entry_point) and (SIZE in arguments or not spec.entry_point)
+
+
+def takes_size(make: Callable[..., Any], arguments: Mapping[str, Any]) -> bool:
+    """Return whether a factory can be told how many sub-environments to make."""
+    if isinstance(make, partial) and make.func is _make:
+        return _is_vector_id(make.args[0], arguments)
     try:
+        return SIZE in arguments or SIZE in inspect.signature(make).parameters
+    except ValueError:  # Compiled code may have no signature.
+        return False
+
+
+@mujoco_rendering()
+def _make(name: str, **arguments: Any) -> Any:
+    try:
+        if _is_vector_id(name, arguments):
+            return gymnasium.make_vec(name, **arguments)
         return gymnasium.make(name, **arguments)
     except (gymnasium.error.DependencyNotInstalled, ModuleNotFoundError):
         family = str(gymnasium.spec(name).entry_point)
@@ -171,13 +191,7 @@ class GymBatch:
         )
 
     def _check_finite(self, what: str, values: np.ndarray) -> None:
-        """Raise on NaN or infinity now, so that the error names the environment, not a policy."""
-        if values.dtype.kind != "f" or np.isfinite(values).all():
-            return
-        stream, *index = np.argwhere(~np.isfinite(values))[0].tolist()
-        what = f"{what}{index}" if index else what
-        value = values[stream, *index]
-        raise not_finite(self._name, what, value, self._steps[stream], self._seeds[stream])
+        check_finite(self._name, what, values, self._steps, self._seeds)
 
     def results(self) -> list[dict[str, float | None]]:
         return [{"score": float(total)} for total in self._returns]

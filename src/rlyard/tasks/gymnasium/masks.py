@@ -14,13 +14,20 @@ from rlyard.tasks.gymnasium.spaces import FlatActions
 
 MASK = "action_mask"  # The key in an observation or an info.
 MASK_METHOD = "action_masks"  # The name that sb3-contrib gives the method.
+NO_ACTION = (
+    "The action mask allows no action, but the episode goes on. End the episode there, or allow an "
+    "action that does nothing."
+)
 
 
-def allowed_choices(mask: Any, space: Space, actions: FlatActions | None) -> np.ndarray:
+def allowed_choices(
+    mask: Any, space: Space, actions: FlatActions | None, has_rows: bool = False
+) -> np.ndarray:
     """Return a mask as one flat array of booleans, or raise if it can't be obeyed.
 
     For a `Discrete`, or compound `actions` that are joint, there is an entry for each flat action.
-    For other compound actions there is an entry for each value of each discrete choice.
+    For other compound actions there is an entry for each value of each discrete choice. With
+    `has_rows`, the mask and the result have a flat row for each of several environments.
     """
     counts = actions.counts if actions else [int(space.n)] if hasattr(space, "n") else []
     if not counts:
@@ -29,15 +36,15 @@ def allowed_choices(mask: Any, space: Space, actions: FlatActions | None) -> np.
             f"actions {space}. Remove the mask, or make the actions discrete."
         )
     try:
-        values = np.concatenate(list(_parts(mask, space)))
+        values = mask if has_rows else np.concatenate(list(_parts(mask, space)))
     except (LookupError, TypeError, ValueError):
         values = np.zeros(0)
-    is_joint = actions is None or actions.is_joint
-    is_per_choice = len(values) == sum(counts)
-    if not (is_per_choice or (is_joint and len(values) == math.prod(counts))):
+    is_joint, entries = actions is None or actions.is_joint, values.shape[-1]
+    is_per_choice = entries == sum(counts)
+    if not (is_per_choice or (is_joint and entries == math.prod(counts))):
         pairs = ", so two for each switch" if isinstance(space, spaces.MultiBinary) else ""
         raise UserError(
-            f"The action mask must have {sum(counts)} entries, not {len(values)}: one for each "
+            f"The action mask must have {sum(counts)} entries, not {entries}: one for each "
             f"value of each choice in {space}{pairs}."
         )
     allowed = values.astype(bool)
@@ -50,10 +57,10 @@ def allowed_choices(mask: Any, space: Space, actions: FlatActions | None) -> np.
 
 
 def allows_an_action(allowed: np.ndarray, actions: FlatActions | None) -> bool:
-    """Return whether a result of `allowed_choices` leaves any action to take."""
+    """Return whether a result of `allowed_choices` leaves an action to take, in every row."""
     if actions is None or actions.is_joint:
-        return bool(allowed.any())
-    return all(each.any() for each in actions.by_choice(allowed))
+        return bool(allowed.any(-1).all())
+    return all(each.any(-1).all() for each in actions.by_choice(allowed))
 
 
 def _parts(mask: Any, space: Space) -> Iterator[np.ndarray]:

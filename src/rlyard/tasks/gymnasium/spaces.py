@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import Env, Space, Wrapper, spaces
+from gymnasium.vector import VectorEnv, VectorWrapper
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.tasks.interface import Part
@@ -18,9 +19,9 @@ MOST_JOINT_CHOICES = 256
 Keys = tuple[str | int, ...]
 
 
-def layers(env: Env) -> list[Any]:
+def layers(env: Env | VectorEnv) -> list[Any]:
     """Return an environment's wrappers, outermost first, followed by the bare environment."""
-    return [env, *layers(env.env)] if isinstance(env, Wrapper) else [env]
+    return [env, *layers(env.env)] if isinstance(env, Wrapper | VectorWrapper) else [env]
 
 
 def leaves(space: Space, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
@@ -99,15 +100,26 @@ class FlatObservations:
         ]
         return np.concatenate(own).astype(self.space.dtype)
 
-    def flatten_steps(self, observations: Any) -> np.ndarray:
+    def flatten_steps(self, observations: Any, dtype: Any = np.float32) -> np.ndarray:
         """Flatten observations that have an array of all steps for each entry, to (steps, size)."""
         columns = []
         for keys, leaf in self._leaves:
             values = np.asarray(reduce(getitem, keys, observations))
             if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-                values = np.array([spaces.flatten(leaf, row) for row in values])
+                values = _one_hot(keys, leaf, values)
             columns.append(values.reshape(len(values), -1))
-        return np.hstack(columns).astype(np.float32)
+        return np.hstack(columns).astype(dtype)
+
+
+def _one_hot(keys: Keys, leaf: Space, values: np.ndarray) -> np.ndarray:
+    """Return each row's choices as Gymnasium's `flatten` codes them, with no loop over the rows."""
+    firsts, counts = _choices(leaf)
+    places = values.reshape(len(values), -1).astype(int) - firsts
+    for row in np.flatnonzero(((places < 0) | (places >= counts)).any(1)):
+        _flat_entry(keys, leaf, values[row])  # This raises.
+    codes = np.zeros((len(values), counts.sum()), bool)
+    np.put_along_axis(codes, places + np.cumsum(counts) - counts, True, axis=1)
+    return codes
 
 
 def _choices(leaf: Space) -> tuple[np.ndarray, np.ndarray]:
@@ -150,27 +162,26 @@ class FlatActions:
         return spaces.Box(low.astype(np.float32), high.astype(np.float32))
 
     def nested(self, action: Any, allowed: np.ndarray | None = None) -> Any:
-        """Return one flat action as the environment takes it.
+        """Return one flat action, or a row for each of several, as the environment takes it.
 
         Where actions are scores, `allowed` has an entry for each, and the best allowed one wins.
         """
-        values, used = {}, 0
+        values, used, action = {}, 0, np.asarray(action)
+        rows = action.shape if self.is_joint else action.shape[:-1]
         for keys, leaf in self._boxes:
-            own = action[used : (used := used + math.prod(leaf.shape))]
-            values[keys] = (
-                (own if leaf.low.dtype.kind == "f" else own.round())
-                .reshape(leaf.shape)
-                .astype(leaf.dtype)
-            )
+            own = action[..., used : (used := used + math.prod(leaf.shape))]
+            own = own if leaf.low.dtype.kind == "f" else own.round()
+            values[keys] = own.reshape(rows + leaf.shape).astype(leaf.dtype)
         if self.is_joint:
-            chosen = np.array(np.unravel_index(int(action), self.counts))
+            chosen = np.array(np.unravel_index(action.astype(int), self.counts))
         else:
-            scores = action[used:] if allowed is None else np.where(allowed, action[used:], -np.inf)
-            chosen = np.array([each.argmax() for each in self.by_choice(scores)], int)
-        chosen, used = chosen + self._firsts, 0
+            scores = action[..., used:]
+            scores = scores if allowed is None else np.where(allowed, scores, -np.inf)
+            chosen = np.array([each.argmax(-1) for each in self.by_choice(scores)], int)
+        chosen, used = chosen.T + self._firsts, 0
         for keys, leaf in self._discrete:
-            own = chosen[used : (used := used + math.prod(leaf.shape))]
-            values[keys] = own.reshape(leaf.shape).astype(leaf.dtype)[()]
+            own = chosen[..., used : (used := used + math.prod(leaf.shape))]
+            values[keys] = own.reshape(rows + leaf.shape).astype(leaf.dtype)[()]
         return _assemble(self._nested, values.__getitem__)
 
     def flatten_steps(self, actions: Any) -> np.ndarray:
@@ -189,11 +200,14 @@ class FlatActions:
 
     def by_choice(self, values: np.ndarray) -> list[np.ndarray]:
         """Split an array with an entry for each value of each choice into one per choice."""
-        return np.split(values, np.cumsum(self.counts, dtype=int))[:-1]
+        return np.split(values, np.cumsum(self.counts, dtype=int), axis=-1)[:-1]
 
     def joint_mask(self, allowed: np.ndarray) -> np.ndarray:
         """Return the allowed combinations, given an entry for each value of each choice."""
-        return reduce(np.logical_and.outer, self.by_choice(allowed)).ravel()
+        joint, *others = self.by_choice(allowed)
+        for each in others:
+            joint = (joint[..., None] & each[..., None, :]).reshape(*allowed.shape[:-1], -1)
+        return joint
 
 
 def _assemble(space: Space, value_at: Callable[[Keys], Any], keys: Keys = ()) -> Any:

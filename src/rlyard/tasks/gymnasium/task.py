@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 import gymnasium
 from gymnasium.utils.passive_env_checker import check_action_space, check_observation_space
+from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import TimeLimit
 
 from rlyard.system.errors import UnsupportedSpaceError, UserError
@@ -25,12 +26,17 @@ from rlyard.tasks.episode_counts import Count, caveat, count_episodes
 from rlyard.tasks.filming import Scene
 from rlyard.tasks.gymnasium import checking
 from rlyard.tasks.gymnasium.config import Environment, GymnasiumConfig
-from rlyard.tasks.gymnasium.env import GymBatch, env_maker
+from rlyard.tasks.gymnasium.env import SIZE, GymBatch, env_maker, takes_size
 from rlyard.tasks.gymnasium.filming import scene_of
 from rlyard.tasks.gymnasium.masks import MASK
 from rlyard.tasks.gymnasium.normalisers import observation_normalisers
 from rlyard.tasks.gymnasium.probing import GymProbe
 from rlyard.tasks.gymnasium.rendering import mujoco_rendering
+from rlyard.tasks.gymnasium.vector.adapting import first_plain_env, holds_plain_envs
+from rlyard.tasks.gymnasium.vector.batch import EndlessVectors, FirstEpisodes
+from rlyard.tasks.gymnasium.vector.checking import later_episodes_repeat
+from rlyard.tasks.gymnasium.vector.single import OneSlot
+from rlyard.tasks.gymnasium.vector.slots import Slots
 from rlyard.tasks.gymnasium.wrappers import ActionRepeat, FlatSpaces, wrapper_named
 from rlyard.tasks.interface import FIRST_SEEDS
 from rlyard.tasks.repeatability import SeedCheck
@@ -38,7 +44,9 @@ from rlyard.tasks.repeatability import SeedCheck
 log = logging.getLogger(__name__)
 
 _PREVIEW_EPISODES = 5
-_FINDINGS = ("has_normaliser", "keeps_state", "caveat")  # What `prepare` stores of its checks.
+_FINDINGS = ("has_normaliser", "keeps_state", "caveat", "vector")  # From `prepare`'s checks.
+_ARRAYS, _PLAIN_ENVS = "arrays", "plain environments"
+_TRIAL_STREAMS = 4
 _OWN_DATA = " With split_kwargs, each split can have data of its own."
 
 
@@ -50,6 +58,7 @@ class GymnasiumTask(Task):
     has_normaliser: bool = False  # True if a NormalizeObservation is switched off.
     keeps_state: bool = False  # True if play leaves state behind that a reset doesn't clear.
     caveat: str = ""  # What a reader of the test score must know of its episodes.
+    vector: str = ""  # What its slots are, if it is a `VectorEnv`: `_ARRAYS` or `_PLAIN_ENVS`.
     factory: Callable[..., Any] | None = None  # Makes an environment that has no importable name.
     seedable_setting: str = ""  # How the user declares it unseedable, if not in params.yaml.
     lower_is_better: ClassVar[bool] = False
@@ -87,12 +96,28 @@ class GymnasiumTask(Task):
         own = self.config.model_copy(update={"environments": {self.name: entry}})
         return replace(self, config=own)
 
+    @property
+    def _maker(self) -> Callable[..., Any]:
+        return self.factory or env_maker(self.environment)
+
+    def make_own(self, split: str, slots: int = 1) -> Any:
+        """Return what the user's factory makes, with this many slots if it takes a size."""
+        make, arguments = self._maker, self._options.kwargs_for(split)
+        if takes_size(make, arguments):
+            env = _called(self.environment, make, **arguments | {SIZE: slots})
+            if isinstance(env, VectorEnv):
+                return env
+            env.close()  # That argument means something else to it.
+        return _called(self.environment, make, **self._options.kwargs_for(split))
+
     def make_copy(self, split: str) -> FlatSpaces | ActionRepeat:
         """Return one new copy of a split's environment, within all its wrappers."""
-        options, make = self._options, self.factory or env_maker(self.environment)
-        env = _called(self.environment, make, **options.kwargs_for(split))
+        options, env = self._options, self.make_own(split)
+        if isinstance(env, VectorEnv):
+            env = OneSlot(Slots(env, self.environment))
         _check_kind(self.environment, env)
-        if not (env.spec and env.spec.max_episode_steps):
+        has_limit = env.spec and env.spec.max_episode_steps
+        if not (env.slots.has_time_limit if isinstance(env, OneSlot) else has_limit):
             env = TimeLimit(env, self.config.time_limit)
         for name, arguments in options.each_wrapper():
             env = _called(name, partial(wrapper_named(name), env), **arguments)
@@ -117,12 +142,50 @@ class GymnasiumTask(Task):
             repeats=self._options.seedable,
         )
 
-    def make_env(self, split: str, copies: int = 1) -> GymBatch:
+    @property
+    def has_bulk_env(self) -> bool:
+        """Return whether it is a `VectorEnv` that needs nothing done to each episode alone."""
+        is_altered = self._options.wrappers or self.action_repeat > 1 or self.keeps_state
+        return bool(self.vector) and not is_altered
+
+    @property
+    def is_batched(self) -> bool:
+        return self.has_bulk_env and self.vector == _ARRAYS
+
+    @property
+    def _has_fixed_size(self) -> bool:
+        return not takes_size(self._maker, self._options.kwargs)
+
+    def _slots(self, split: str, count: int, may_use_processes: bool = False) -> Slots:
+        return Slots(self.make_own(split, count), self.environment, may_use_processes)
+
+    def make_bulk_env(self, streams: int) -> EndlessVectors:
+        size = self._options.kwargs_for("train").get(SIZE, streams)
+        make = partial(self._slots, "train", size, self.config.workers)
+        return EndlessVectors(make, streams, self.config.time_limit, self.has_mask)
+
+    def _first_episodes(self, split: str, count: int) -> FirstEpisodes:
+        return FirstEpisodes(
+            make=partial(self._slots, split, count),
+            episodes=count,
+            first_seed=FIRST_SEEDS[split],
+            is_fixed=self._has_fixed_size,
+            time_limit=self.config.time_limit,
+            has_mask=self.has_mask,
+        )
+
+    def make_env(self, split: str, copies: int = 1) -> GymBatch | FirstEpisodes:
         count = getattr(self.config.episodes, split)
+        if self.has_bulk_env and split == "validation" and copies == 1:
+            return self._first_episodes(split, count)  # It is played often, so it must be quick.
         return self._batch(split, count, copies, scores=split != "train")
 
-    def make_scoring_env(self, split: str) -> GymBatch:
-        return self._batch(split, getattr(self.config.episodes, split), scores=True)
+    def make_scoring_env(self, split: str) -> GymBatch | FirstEpisodes:
+        """Return a batch in which no episode's luck depends on how another one is played."""
+        count = getattr(self.config.episodes, split)
+        if self.has_bulk_env and self.vector == _PLAIN_ENVS and self._has_fixed_size:
+            return self._first_episodes(split, count)  # The same episodes, with fewer copies.
+        return self._batch(split, count, scores=True)
 
     def make_training_env(self) -> GymBatch:
         return self._batch("train", 1)
@@ -170,7 +233,7 @@ def _check_kind(name: str, env: Any) -> None:
             f"train_marl.tasks, and set train_marl.NAME.environment to {name}."
         )
     if not isinstance(env, gymnasium.Env):
-        raise UserError(f"{name} must give one gymnasium.Env, not {type(env)}.")
+        raise UserError(f"{name} must give one gymnasium.Env or VectorEnv, not {type(env)}.")
     try:
         with warnings.catch_warnings(action="ignore"):  # Their advice is on matters of style.
             check_observation_space(env.observation_space)
@@ -195,13 +258,17 @@ def _try_splits(task: GymnasiumTask, is_brief: bool) -> tuple[bool, bool]:
     return trained.has_mask, bool(observation_normalisers(trained.env))
 
 
-def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
-    """Refuse episodes that don't follow their seed. Return whether play leaves state behind."""
+def _seedable_setting(task: GymnasiumTask) -> str:
     key, entry = f"gymnasium.environments.{task.name}", task.config.environments.get(task.name)
     setting = f"{key}.seedable to false"
     if not isinstance(entry, Environment):
         setting = f'{key} to {{id: "{task.environment}", seedable: false}}'
-    setting = task.seedable_setting or setting
+    return task.seedable_setting or setting
+
+
+def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
+    """Refuse episodes that don't follow their seed. Return whether play leaves state behind."""
+    setting = _seedable_setting(task)
     splits = [split for split in SPLITS if split == "train" or getattr(options.split_kwargs, split)]
     keeps_state = False
     for split in splits:
@@ -211,6 +278,41 @@ def _check_seeding(task: GymnasiumTask, options: Environment) -> bool:
         checking.check_that_wrappers_keep_no_state(partial(task.open_probe, "train"))
         log.warning("%s keeps state across resets, so each episode gets a new copy.", task.name)
     return keeps_state
+
+
+def _kind_of_slots(task: GymnasiumTask) -> str:
+    """Return the task's `vector`, and check the wrappers of any plain environments within it."""
+    with closing(task.open_probe("train")) as probe:
+        base = probe.env.unwrapped
+    if not isinstance(base, OneSlot):
+        return ""
+    if not holds_plain_envs(base.slots.env):
+        return _ARRAYS
+
+    def make_plain() -> FlatSpaces:
+        return FlatSpaces(first_plain_env(task.make_own("train")))
+
+    checking.check_wrappers(partial(GymProbe, make_plain, task.environment))
+    return _PLAIN_ENVS
+
+
+def _check_whole_vector(task: GymnasiumTask, options: Environment) -> None:
+    if not task.has_bulk_env:
+        log.warning(
+            "%s is played one sub-environment at a time, which is slow, since it has wrappers or "
+            "an action_repeat in its settings, or keeps state across resets.",
+            task.name,
+        )
+    elif (
+        not later_episodes_repeat(partial(task.make_bulk_env, _TRIAL_STREAMS)) and options.seedable
+    ):
+        check = SeedCheck(
+            partial(task.open_probe, "train"), task.environment, _seedable_setting(task)
+        )
+        raise check.refusal(
+            "Two copies play different episodes after the first. Draw from generators that reset "
+            "seeds, and keep them when a reset has no seed"
+        )
 
 
 def checked(task: GymnasiumTask, is_brief: bool = False) -> GymnasiumTask:
@@ -223,7 +325,11 @@ def checked(task: GymnasiumTask, is_brief: bool = False) -> GymnasiumTask:
     checking.check_wrappers(partial(task.open_probe, "train"))
     has_mask, has_normaliser = _try_splits(task, is_brief)
     keeps_state = options.seedable and _check_seeding(task, options)
-    return replace(task, has_mask=has_mask, has_normaliser=has_normaliser, keeps_state=keeps_state)
+    task = replace(task, has_mask=has_mask, has_normaliser=has_normaliser, keeps_state=keeps_state)
+    task = replace(task, vector=_kind_of_slots(task))
+    if task.vector and not is_brief:
+        _check_whole_vector(task, options)
+    return task
 
 
 def count_and_warn(task: GymnasiumTask) -> tuple[dict[str, Count], str]:
@@ -253,6 +359,7 @@ def prepare(name: str, config: GymnasiumConfig, folder: Path) -> Sizes:
         "caveat": note,
         "episodes": {split: count._asdict() for split, count in counts.items()},
     }
+    stored |= {"vector": task.vector} if task.vector else {}
     write_task(folder, name, config=task.config.model_dump(mode="json"), **stored)
     sizes: Sizes = {split: {"episodes": count.distinct} for split, count in counts.items()}
     for split in ("validation", "test"):

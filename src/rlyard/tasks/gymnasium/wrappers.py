@@ -12,7 +12,13 @@ from rlyard.system.errors import UserError, suggestion
 from rlyard.system.plugins import import_factory
 from rlyard.tasks.environment_errors import OLD_INTERFACE, explaining_errors
 from rlyard.tasks.gymnasium import normalisers
-from rlyard.tasks.gymnasium.masks import MASK, MASK_METHOD, allowed_choices, allows_an_action
+from rlyard.tasks.gymnasium.masks import (
+    MASK,
+    MASK_METHOD,
+    NO_ACTION,
+    allowed_choices,
+    allows_an_action,
+)
 from rlyard.tasks.gymnasium.observations import type_inputs_of_wrappers, typed, with_mask_of
 from rlyard.tasks.gymnasium.rendering import mujoco_rendering
 from rlyard.tasks.gymnasium.rewards import as_flag, as_number
@@ -79,6 +85,10 @@ class FlatSpaces(gymnasium.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         own = self.actions.nested(action, self.allowed) if self.actions else action
+        return self.step_unflattened(own)
+
+    def step_unflattened(self, own: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take a step with an action that is in the wrapped environment's own space."""
         if self._own_rewards:
             self._own_rewards.total = 0.0
         observation, reward, terminated, truncated, info = self.env.step(own)
@@ -106,10 +116,7 @@ class FlatSpaces(gymnasium.Wrapper):
     def _read_mask(self, mask: Any) -> np.ndarray:
         allowed = allowed_choices(mask, self._own_actions, self.actions)
         if not allows_an_action(allowed, self.actions):
-            raise UserError(
-                "The action mask allows no action, but the episode goes on. End the episode there, "
-                "or allow an action that does nothing."
-            )
+            raise UserError(NO_ACTION)
         return allowed
 
 

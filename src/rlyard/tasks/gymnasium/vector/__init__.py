@@ -1,0 +1,1 @@
+"""A `gymnasium.vector.VectorEnv` as a task. Each of its sub-environments is called a slot."""
