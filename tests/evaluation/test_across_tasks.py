@@ -7,6 +7,9 @@ from scipy.stats import mannwhitneyu, trim_mean
 
 from rlyard.evaluation.aggregates import (
     across_tasks,
+    estimate_improvement,
+    estimate_mean,
+    estimate_profile,
     interquartile_mean,
     probability_of_improvement,
 )
@@ -58,8 +61,33 @@ def test_scores_are_normalised_between_the_baseline_and_the_best_legal_method():
     assert list(means) == ["a", "b", "random"] and across["methods_left_out"] == ["lone"]
     assert means["a"]["value"] == pytest.approx(0.95) and means["random"]["interval"] is None
     # Seeds are drawn within each task, so two of b's four runs always score 1.
-    assert means["b"]["interval"] == pytest.approx([0.65, 0.75])
+    assert means["b"]["bootstrap_interval"] == pytest.approx([0.65, 0.75])
+    low, high = means["b"]["interval"]
+    assert low < 0.5 and high > 0.9  # Only the two seeds of one task vary.
     assert across["probability_of_improvement"]["a"]["b"]["value"] == pytest.approx((1 + 0.25) / 2)
+
+
+def test_a_profile_has_the_share_of_runs_above_each_score_with_every_task_weighing_the_same():
+    runs = [np.array([0.1, 0.5, 0.5, 0.9]), np.array([0.7])]
+    profile = estimate_profile(runs, np.array([0, 0.5, 0.8, 1]))
+    assert profile["shares"] == [1, (1 / 4 + 1) / 2, 1 / 8, 0]
+    assert np.less(*profile["band"]).all()
+    assert estimate_profile(runs[1:], np.zeros(1))["band"] is None
+
+
+@pytest.mark.parametrize(("tasks", "seeds"), [(2, 2), (3, 3), (6, 5)])
+def test_intervals_across_tasks_cover_the_truth_with_few_seeds(tasks, seeds):
+    rng, trials, misses = np.random.default_rng(0), 1000, np.zeros(3)
+    levels = np.linspace(-1, 1, tasks)[:, None]  # By symmetry, the IQM is 0 and half are above it.
+    for _ in range(trials):
+        first, second = map(list, levels + rng.standard_normal((2, tasks, seeds)))
+        found = [
+            (estimate_mean(first, rng)["interval"], 0),
+            (estimate_improvement(first, second)["interval"], 0.5),
+            (np.ravel(estimate_profile(first, np.zeros(1))["band"]), 0.5),
+        ]
+        misses += [not low <= truth <= high for (low, high), truth in found]
+    assert misses.max() <= 0.07 * trials
 
 
 def test_estimates_are_never_mixed_with_measured_scores():
@@ -69,14 +97,14 @@ def test_estimates_are_never_mixed_with_measured_scores():
     assert across_tasks(guessed, {"plant": "random"})["estimated"]
 
 
-def test_the_tables_have_means_and_deviations_and_keep_names_as_text():
+def test_the_tables_have_means_and_intervals_and_keep_names_as_text():
     rows = [*RETURNS, *rows_of("b_1", {"random": [-1.0], r"x|\input{y}_&": [-0.4, -0.2]})]
     table = score_table(rows, across_tasks(rows, {"walk": "random"}))
     markdown, latex = as_markdown(table), as_latex(table)
-    assert "| a | **110.0 ± 14.1** |  |" in markdown and r"x\|\\input{y}\_\&" in markdown
-    assert (
-        r"x\textbar{}\textbackslash{}input\{y\}\_\& &  & \textbf{$-$0.300 $\pm$ 0.141} \\" in latex
-    )
+    assert "| a | **110.0 (-17.1, 237.1)ˢ** |  |" in markdown
+    assert r"x\|\\input{y}\_\&" in markdown
+    name = r"x\textbar{}\textbackslash{}input\{y\}\_\&"
+    assert name + r" &  & \textbf{$-$0.300 ($-$1.571, 0.971)$^{s}$} \\" in latex
     assert r"b\_1" in latex and latex.isascii()
 
 
@@ -100,4 +128,4 @@ def test_a_page_of_many_tasks_and_variants_fits_its_window(tmp_path, width):
     assert len((tmp_path / "curves.csv").read_text().splitlines()) == 1 + 3 * 11 * 2 * 3
     with opened(tmp_path / "page.html", width) as page:
         assert page.inner_text("h1") == "3 tasks compared" and not page.locator("i").count()
-        assert page.locator("img").count() == 4
+        assert page.locator("img").count() == 5

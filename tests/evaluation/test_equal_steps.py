@@ -80,11 +80,12 @@ def test_the_page_and_the_tables_show_the_steps_that_were_used(tmp_path):
     study = write_study([task := results()], {"maze": "random"}, tmp_path)
     with (tmp_path / "equal_steps.csv").open() as file:
         lines = [",".join(line) for line in csv.reader(file)]
-    assert "maze,dreamer,1000,490,1000,2,25.0,20.0,30.0,False" in lines and len(lines) == 6
-    assert "| maze | 1,000 | 2.00 ± 1.41 (at 600) |" in (tmp_path / "equal_steps.md").read_text()
+    start = "maze,dreamer,1000,490,1000,2,25.0,-38.53"  # 25 less 12.706 standard errors of 5.
+    assert any(line.startswith(start) for line in lines) and len(lines) == 6
+    assert "| 1,000 | 2.00 (-10.71, 14.71)ˢ (at 600) |" in (tmp_path / "equal_steps.md").read_text()
     assert "unequal steps on maze" in (tmp_path / "table.tex").read_text()
     (tmp_path / "page.html").write_text(render([task], Origin(None, False, "", []), study=study))
     with opened(tmp_path / "page.html", 400) as page:
         ppo = page.locator(".equal-steps tbody tr").first.locator("td").all_inner_texts()
-        assert ppo == ["not validated yet", "2.000 (1.000 to 3.000)\nat 600"]
+        assert ppo == ["not validated yet", "2.000 (\N{MINUS SIGN}10.7 to 14.7)\nat 600"]
         assert "PPO had 3,000; MB-MPO had 100 with offline data" in page.inner_text(".unequal")

@@ -37,14 +37,15 @@ ROWS = rows_of(
 )
 
 
-def test_validation_chooses_and_the_bootstrap_gives_the_interval_and_the_chance():
+def test_validation_chooses_and_scores_alone_give_an_interval_over_seeds():
     ranking = ranking_of(ROWS)
     dt, lucky = ranking.standings[1:3]
     assert (ranking.chosen.agent, ranking.rule.agent) == ("dt", "hourly_rule")
-    # A resample's mean is 0.8, 0.88 or 0.96, with the chances 1/4, 1/2 and 1/4.
-    assert dt.interval == pytest.approx((0.8, 0.96)) and dt.wins == 1
-    assert dt.chance == pytest.approx(0.75, abs=0.02) and dt.oracle_share == pytest.approx(0.3)
-    assert (lucky.interval, lucky.chance, lucky.wins) == (None, None, 1)
+    # The mean is 0.88, its standard error 0.08, and Student's t for two seeds 12.706.
+    assert dt.interval[:2] == pytest.approx((-0.1365, 1.8965), abs=1e-4)
+    assert (dt.interval.covers, dt.wins, dt.outcome) == (("seeds",), 1, "tied")
+    assert dt.oracle_share == pytest.approx(0.3)
+    assert (lucky.interval, lucky.outcome, lucky.wins) == (None, None, 1)
 
 
 def test_savings_are_means_over_seeds_for_a_year_and_leave_out_what_has_no_data():

@@ -180,4 +180,4 @@ def test_logs_alone_train_dt_and_other_logs_join_what_is_collected(tmp_path):
     scores = YAML().load(root / "reports/metrics.json")["plant"]
     assert scores["dt"]["estimated_test"] > 2.5 > scores["random"]["estimated_test"]
     with opened(root / "reports/report.html") as page:
-        assert "Best for plant, by estimate" in page.inner_text("#task-plant h2")
+        assert "for plant, by estimate" in page.inner_text("#task-plant h2")

@@ -111,7 +111,7 @@ def test_a_run_on_a_log_with_a_password_writes_it_nowhere(tmp_path, monkeypatch)
         printed = call(root, *run, literal, code=2)
         address = printed.split("'")[1]  # The message gives the address to write.
         printed += call(root, *run, f"logs.plant.files={address}")
-        assert "Best for plant" in (root / "reports/report.html").read_text()
+        assert "for plant" in (root / "reports/report.html").read_text()
         assert address in (root / "dvc.lock").read_text()
         printed += call(root, "dvc", "repro")
         printed += call(root, "rlyard", "data", "import", literal.split("=", 1)[1], "--to", "set")

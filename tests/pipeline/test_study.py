@@ -16,6 +16,8 @@ from in_process import run_stages
 from rlyard.data.storage import load_dataset, save_dataset
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.workspace import create_workspace
+from rlyard.tasks.reference_scores import ReferenceScore
+from rlyard.tasks.reporting import TaskReport
 
 pytestmark = pytest.mark.xdist_group("study")
 
@@ -93,9 +95,9 @@ def test_scores_from_logs_alone_are_marked_as_estimates_in_every_file(root):
     assert "logged: bc (estimated)" in (root / "reports/validation.csv").read_text()
     assert f"≈ {bc['score']:.3f}" in (root / "reports/table.md").read_text()
     with opened(root / "reports/report.html") as page:
-        assert (
-            page.inner_text("#task-logged h2") == "Best for logged, by estimate: Behaviour cloning"
-        )
+        # The observations are random, so the model predicts them badly.
+        headline = "Behaviour cloning leads for logged, by estimate, but the test can't confirm it"
+        assert page.inner_text("#task-logged h2") == headline
         assert "estimate" not in page.inner_text("#task-match")
 
 
@@ -143,3 +145,31 @@ def test_the_address_that_ui_prints_opens_a_table_of_scores(tracked):
         page.get_by_text("train@bc-match-0").wait_for(timeout=120_000)
         page.get_by_text("final/test").first.wait_for()
         assert not page.get_by_text("evaluate@match").count()
+
+
+def test_the_episodes_make_up_each_score(root):
+    with (root / "reports/episodes.csv").open() as file:
+        lines = [line for line in csv.DictReader(file) if line["split"] == "test"]
+    for task, count in (("match", 10), ("logged", 4 * 10)):  # The logs have four test models.
+        for agent, row in on_test(root, task).items():
+            own = [float(e["score"]) for e in lines if (e["task"], e["agent"]) == (task, agent)]
+            assert len(own) == count and sum(own) / count == pytest.approx(row["score"])
+    assert on_test(root, "match")["bc"]["interval"]["covers"] == ["episodes"]
+
+
+def test_reference_scores_change_only_the_report(root, tmp_path, monkeypatch, capsys):
+    def settings():
+        files = (root / "data/_settings").rglob("*.yaml")
+        return {file: file.read_text() for file in files}
+
+    root = shutil.copytree(root, tmp_path / "study")
+    run_stages(root, "configure")
+    before, of_kind = settings(), {"record": ReferenceScore(score=5.0)}
+    monkeypatch.setattr(TaskReport, "reference_scores", lambda self, config: of_kind)
+    ParamsEdit(root, {"reference_scores.match.optimal": 6, "reference_scores.mach.best": 1}).write()
+    run_stages(root, "report", upstream=False)
+    assert [f.name for f, text in settings().items() if text != before[f]] == ["report.yaml"]
+    ppo, zero = on_test(root, "match")["ppo"], on_test(root, "match")["random"]["score"]
+    assert ppo["reference_scores"] == {"optimal": 6, "record": 5}
+    assert ppo["normalised_score"] == pytest.approx((ppo["score"] - zero) / (6 - zero))
+    assert "reference_scores.mach is not used" in capsys.readouterr().out

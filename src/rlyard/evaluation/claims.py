@@ -13,6 +13,7 @@ from rlyard.tasks.reporting import Interval, Row
 # The mark that a table puts on an interval, for each kind of luck that it covers.
 MARKS = {"episodes": "ᵉ", "days": "ᵈ", "months": "ᵗ", "models": "ᵐ", "seeds": "ˢ"}
 _OTHER_MARK = "ᵖ"  # For the parts of a kind of task that has another unit.
+SUPERSCRIPTS = dict(zip("ᵉᵈᵗᵐˢᵖ", "edtmsp", strict=True))  # The letter of each mark.
 _LONG_NAMES = {"seeds": "training seeds", "models": "models of the logs"}
 
 
@@ -54,7 +55,7 @@ def key_to_marks(intervals: Iterable[Interval | None]) -> str:
         f"{MARKS.get(name, _OTHER_MARK)} {_LONG_NAMES.get(name, name)}"
         for name in sorted(covered, key="seeds".__eq__)
     ]
-    return f"Marks say whose luck an interval covers: {', '.join(names)}." if names else ""
+    return f"Marks show the luck that an interval covers: {', '.join(names)}." if names else ""
 
 
 class Verdict(NamedTuple):

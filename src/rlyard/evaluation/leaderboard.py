@@ -12,7 +12,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from rlyard.evaluation.claims import by_side
+from rlyard.evaluation.claims import (
+    by_side,
+    headline_of,
+    interval_of,
+    key_to_marks,
+    marks_of,
+    references_of,
+    verdict_of,
+)
 from rlyard.tasks.loading import report_for, task_kinds
 from rlyard.tasks.reporting import Row
 
@@ -125,8 +133,11 @@ def print_tables(rows: Sequence[Row]) -> None:
     for task in dict.fromkeys(row["task"] for row in rows):
         own = [row for row in rows if row["task"] == task]
         Console().print(_table(own))
-        if verdict := report_for(task, own).verdict(own):
-            print(verdict)
+        report = report_for(task, own)
+        is_compared = any("among_best" in row for row in own)  # An earlier release's rows aren't.
+        headlines = (headline_of(verdict_of(side)) for side in by_side(own, report.sides))
+        for text in filter(None, [*(headlines if is_compared else ()), report.verdict(own)]):
+            print(text)
 
 
 def _short(count: int) -> str:
@@ -170,6 +181,26 @@ def _data_notes(rows: Sequence[Row]) -> list[str]:
     ]
 
 
+def _interval_notes(rows: Sequence[Row], digits: int) -> list[str]:
+    tests = [row for row in rows if row["split"] == "test"]
+    notes = []
+    if seeds := max(len(row["seeds"]) for row in tests):
+        notes.append(f"Each learner had {'one seed' if seeds == 1 else f'{seeds} seeds'}.")
+    if key := key_to_marks(map(interval_of, tests)):
+        notes.append(f"± is the longer side of the test score's 95% interval. {key}")
+    if references := references_of(rows, "test"):
+        scores = "; ".join(f"{name} {score:.{digits}f}" for name, score in references.items())
+        notes.append(f"Reference scores on test: {scores}.")
+    return notes
+
+
+def _margin(row: Row, digits: int) -> str:
+    if not (interval := interval_of(row)):
+        return ""
+    margin = max(row["score"] - interval.low, interval.high - row["score"])
+    return f"{margin:.{digits}f}{marks_of(interval)}"
+
+
 def _table(rows: Sequence[Row]) -> Table:
     agents = by_agent(rows)
     notes = [f"{meaning_of_score(rows[0])} Ranked on validation."]
@@ -180,6 +211,7 @@ def _table(rows: Sequence[Row]) -> Table:
         f"{rounded_down(r['lower_bound'])} on {r['split']}" for r in rows if "lower_bound" in r
     ]:
         notes.append(f"No controller can score below {', '.join(bounds)}.")
+    notes += _interval_notes(rows, digits)
     notes += _estimate_notes(rows, digits) + _data_notes(rows)
     notes += report_for(rows[0]["task"], rows).table_notes(rows)
     result = Table(
@@ -192,7 +224,9 @@ def _table(rows: Sequence[Row]) -> Table:
     )
     result.add_column("controller", overflow="fold")
     splits = list(next(iter(agents.values())))
-    for header in (*splits, "seeds", "env steps", "training"):
+    margins = {agent: _margin(own["test"], digits) for agent, own in agents.items()}
+    has_margins = any(margins.values())
+    for header in (*splits, *["±"] * has_margins, "steps", "training"):
         result.add_column(header, justify="right")
     for agent, own in agents.items():
         first = own[splits[0]]
@@ -201,7 +235,7 @@ def _table(rows: Sequence[Row]) -> Table:
         result.add_row(
             Text(agent + illegal_mark + doubt_mark),
             *(_mark(own[split]) + f"{own[split]['score']:.{digits}f}" for split in splits),
-            str(len(first["seeds"]) or ""),
+            *[margins[agent]] * has_margins,
             _short(first["env_steps"]) if first["env_steps"] else "",
             f"{first['train_seconds']:.0f} s" if first["train_seconds"] else "",
             style=None if first["legal"] else "dim",

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from rlyard.tasks.reporting import Row
+from rlyard.evaluation.claims import (
+    SUPERSCRIPTS,
+    interval_of,
+    key_to_marks,
+    marks_of,
+    references_of,
+)
+from rlyard.evaluation.references import scale_of
+from rlyard.tasks.reporting import Interval, Row
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
 _LATEX |= {each: "\\" + each for each in "&%$#_{}"}
-_SIGNS = {"±": r"$\pm$", "≈": r"$\approx$", "↓": r"$\downarrow$"}
+_SIGNS = {"≈": r"$\approx$", "↓": r"$\downarrow$"}
+_SIGNS |= {mark: f"$^{{{letter}}}$" for mark, letter in SUPERSCRIPTS.items()}
 
 
 class Cell(NamedTuple):
@@ -32,64 +40,98 @@ def score_table(
 ) -> ScoreTable:
     """Return a table of methods against tasks, with the longer of the two lists running down."""
     tests = [row for row in rows if row["split"] == "test" and row["legal"]]
+    tasks = dict.fromkeys(row["task"] for row in tests)
+    by_task = {task: [row for row in tests if row["task"] == task] for task in tasks}
     means = across["interquartile_mean"] if len(across["references"]) > 1 else {}
     agents = list(dict.fromkeys([*means, *(row["agent"] for row in tests)]))
+    given = list(dict.fromkeys(n for own in by_task.values() for n in references_of(own, "test")))
     lines = [[Cell(), *(Cell(title_of(agent)) for agent in agents)]]
-    for task in dict.fromkeys(row["task"] for row in tests):
-        own = {row["agent"]: row for row in tests if row["task"] == task}
-        scores = [row["score"] for row in own.values()]
-        is_lower = next(iter(own.values()))["lower_is_better"]
-        digits, best = digits_for(scores), (min if is_lower else max)(scores)
-        cells = {
-            a: Cell(with_deviation(row["scores"], digits, row["estimated"]), row["score"] == best)
-            for a, row in own.items()
-        }
-        heading = f"{task} ↓" if is_lower else task
-        lines.append([Cell(heading), *(cells.get(a, Cell()) for a in agents)])
+    lines[0] += [Cell(f"{name} (reference)") for name in given]
+    intervals, notes = [interval_of(row) for row in tests], []
 
+    def add_line(heading: str, cells: Mapping[str, Cell], references: Mapping[str, str]) -> None:
+        lines.append([Cell(heading), *(cells.get(agent, Cell()) for agent in agents)])
+        lines[-1] += [Cell(references.get(name, "")) for name in given]
+
+    for task, own in by_task.items():
+        digits, cells = digits_for([row["score"] for row in own]), {}
+        for row in own:
+            text = with_interval(row["score"], interval_of(row), digits, row["estimated"])
+            cells[row["agent"]] = Cell(text, row.get("among_best", False))
+        references = {n: f"{s:z.{digits}f}" for n, s in references_of(own, "test").items()}
+        add_line(f"{task} ↓" if own[0]["lower_is_better"] else task, cells, references)
+    if len(by_task) == 1:  # There is room for more of the one task.
+        if differences := _differences(tests):
+            add_line(f"Difference from {title_of(tests[0]['agent'])}", differences, {})
+            intervals += [interval_of(row, "difference_interval") for row in tests]
+            notes.append("Differences are paired, and their intervals allow for the many rivals.")
+        if scale := scale_of(tests[0]):
+            cells = {row["agent"]: Cell(f"{row['normalised_score']:z.2f}") for row in tests}
+            scores = references_of(tests, "test").items()
+            add_line("Normalised", cells, {n: f"{scale.normalised(s):z.2f}" for n, s in scores})
+            notes.append(f"Normalised, {scale.zero_name} scores 0 and {scale.one_name} 1.")
+    if means:
+        cells = {}
+        for agent, each in means.items():
+            interval = Interval(*each["interval"], covers=("seeds",)) if each["interval"] else None
+            cells[agent] = Cell(with_interval(each["value"], interval, 2))
+        add_line("Normalised IQM ≈" if across["estimated"] else "Normalised IQM", cells, {})
+        count = len(across["references"])
+        notes.append(f"IQM is the interquartile mean over {count} tasks. {scales_of(across)}")
+    if len(lines[0]) > len(lines):
+        lines = list(map(list, zip(*lines, strict=True)))
+    return ScoreTable(lines, " ".join(filter(None, [*_notes_on_scores(tests, intervals), *notes])))
+
+
+def _differences(tests: Sequence[Row]) -> dict[str, Cell]:
+    """Return each controller's difference from the chosen one, where that has an interval."""
+    digits = digits_for([row["score"] for row in tests])
+    return {
+        row["agent"]: Cell(with_interval(row["difference"], interval, digits, row["estimated"]))
+        for row in tests
+        if (interval := interval_of(row, "difference_interval"))
+    }
+
+
+def _notes_on_scores(tests: Sequence[Row], intervals: Sequence[Interval | None]) -> list[str]:
     seeds = max((len(row["seeds"]) for row in tests), default=0)
-    notes = [
-        f"Test scores: the mean ± standard deviation over {seeds} seeds."
-        if seeds > 1
-        else "Test scores, of one seed."
-    ]
-    notes.append("The best for each task is in bold.")
+    start = "Test scores" + {0: "", 1: ", of one seed"}.get(seeds, f", as means of {seeds} seeds")
+    notes = [f"{start}, with 95% intervals." if any(intervals) else f"{start}."]
+    notes.append(key_to_marks(intervals))
+    notes.append("In bold are the best on validation, and all that are not clearly worse on test.")
     if any(row["lower_is_better"] for row in tests):
         notes.append("↓ Lower is better.")
     if any(row["estimated"] for row in tests):
         notes.append("≈ Estimated in a model of the logs, and not measured.")
-    if means:
-        cells = {a: Cell(with_interval(each), a == agents[0]) for a, each in means.items()}
-        name = "Normalised IQM ≈" if across["estimated"] else "Normalised IQM"
-        lines.append([Cell(name), *(cells.get(agent, Cell()) for agent in agents)])
-        notes.append(
-            f"IQM is the interquartile mean over {len(across['references'])} tasks, where the "
-            "baseline scores 0 and the best method 1"
-            + (", with a 95% stratified bootstrap interval." if seeds > 1 else ".")
-        )
-    if len(lines[0]) > len(lines):
-        lines = list(map(list, zip(*lines, strict=True)))
-    return ScoreTable(lines, " ".join(notes))
+    return notes
 
 
-def with_interval(estimate: Mapping[str, Any]) -> str:
-    interval = estimate["interval"]
-    return f"{estimate['value']:z.2f}" + (
-        " ({:z.2f}, {:z.2f})".format(*interval) if interval else ""
-    )
+def scales_of(across: Mapping[str, Any]) -> str:
+    """Return a sentence on how the tasks were normalised."""
+    scales = across["references"]
+    loose = [task for task, scale in scales.items() if not scale["from_reference_scores"]]
+    if not loose:
+        return "Each task is normalised by its reference scores."
+    rule = "baseline scores 0 and this study's best method 1"
+    if len(loose) == len(scales):
+        return f"On each, the {rule}, so other studies can't be compared."
+    return f"Reference scores normalise them, except on {', '.join(loose)}, where the {rule}."
+
+
+def with_interval(
+    value: float, interval: Interval | None, digits: int, is_estimated: bool = False
+) -> str:
+    """Return a value, and any interval in brackets with the marks of what it covers."""
+    text = f"{'≈ ' if is_estimated else ''}{value:z.{digits}f}"
+    if interval is None:
+        return text
+    return f"{text} ({interval.low:z.{digits}f}, {interval.high:z.{digits}f}){marks_of(interval)}"
 
 
 def digits_for(scores: Sequence[float]) -> int:
     """Return the decimals to show of scores that stand side by side."""
     largest = max(map(abs, scores))
     return 1 if largest >= 100 else 2 if largest >= 10 else 3
-
-
-def with_deviation(scores: Sequence[float], digits: int, is_estimated: bool) -> str:
-    """Return the mean of the seeds' scores, with their standard deviation if there are several."""
-    spread = f" ± {stdev(scores):.{digits}f}" if len(scores) > 1 else ""
-    mark = "≈ " if is_estimated else ""
-    return f"{mark}{fmean(scores):z.{digits}f}{spread}"
 
 
 def as_markdown(table: ScoreTable) -> str:
@@ -107,6 +149,7 @@ def as_latex(table: ScoreTable) -> str:
 
     def escaped(text: str) -> str:
         text = " ".join(text.split()).translate(str.maketrans(_LATEX | _SIGNS))
+        text = text.replace("}$$^{", "")  # Marks that follow each other are one superscript.
         return re.sub(r"(?<![^ (])-(?=\d)", "$-$", text)
 
     def written(cell: Cell) -> str:

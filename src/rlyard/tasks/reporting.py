@@ -24,12 +24,11 @@ class Standing:
     agent: str
     validation: float
     test: Row
-    # The 95% interval of the mean over seeds, if there are several.
-    interval: tuple[float, float] | None = None
+    interval: Interval | None = None  # That of its test score.
     # How many runs beat the yardstick. None for the yardstick and the oracle.
     wins: int | None = None
-    # The probability that the mean beats the yardstick. None with one seed.
-    chance: float | None = None
+    # Whether it is "ahead" of the yardstick, "behind" or "tied". None if no interval tells.
+    outcome: str | None = None
     oracle_share: float | None = None
 
     @property

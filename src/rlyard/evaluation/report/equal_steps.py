@@ -7,9 +7,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rlyard.evaluation.costs import Point
-from rlyard.evaluation.report.ranking import interval_of, resampled_means
-from rlyard.evaluation.tables import Cell, ScoreTable, digits_for, with_deviation
-from rlyard.tasks.reporting import Row
+from rlyard.evaluation.episodes import Runs
+from rlyard.evaluation.intervals import score_interval
+from rlyard.evaluation.tables import Cell, ScoreTable, digits_for, with_interval
+from rlyard.tasks.reporting import Interval, Row
 
 _DIVISORS = (4, 2, 1)  # Each limit is the steps that all learners reached, divided by one of these.
 _MOST_EXCESS = 1.1  # Steps within this ratio count as equal, since a rollout is always finished.
@@ -31,8 +32,8 @@ class Reading(NamedTuple):
         return fmean(self.scores)
 
     @property
-    def interval(self) -> tuple[float, float] | None:
-        return interval_of(resampled_means(self.scores)) if len(self.points) > 1 else None
+    def interval(self) -> Interval | None:
+        return score_interval(Runs.of_scores(self.scores))
 
     @property
     def steps(self) -> tuple[int, int]:
@@ -122,7 +123,7 @@ def lines_of(tasks: Sequence[EqualSteps]) -> list[Line]:
     lines = []
     for task in tasks:
         for each in task.readings:
-            (fewest, most), (low, high) = each.steps, each.interval or (None, None)
+            (fewest, most), (low, high, _) = each.steps, each.interval or (None, None, None)
             line = Line(
                 task=task.task,
                 agent=each.agent,
@@ -148,7 +149,7 @@ def equal_steps_table(tasks: Sequence[EqualSteps], title_of: Callable[[str], str
         last = [each for each in task.readings if each.limit == task.limits[-1]]
         digits, cells = digits_for([each.score for each in last]), {}
         for each in last:
-            score = with_deviation(each.scores, digits, each.points[0].estimated)
+            score = with_interval(each.score, each.interval, digits, each.points[0].estimated)
             cells[each.agent] = Cell(f"{score} (at {each.steps_in_words})")
         heading = f"{task.task} ↓" if task.lower_is_better else task.task
         rows.append(
@@ -157,10 +158,11 @@ def equal_steps_table(tasks: Sequence[EqualSteps], title_of: Callable[[str], str
     if not compared:
         return ScoreTable(rows, "No task has two online learners to compare at equal steps.")
     notes = [
-        "Validation scores of the learners that had no offline data, with the standard deviation "
-        "over any seeds. Each is the last within the row's environment steps, and was taken at the "
-        "steps in brackets."
+        "Validation scores of the learners that had no offline data. Each is the last within the "
+        "row's environment steps, and was taken at the steps in the last brackets."
     ]
+    if any(each.interval for task in compared for each in task.readings):
+        notes.append("ˢ A 95% interval, which covers the training seeds alone.")
     if any(task.lower_is_better for task in compared):
         notes.append("↓ Lower is better.")
     if any(task.readings[0].points[0].estimated for task in compared):

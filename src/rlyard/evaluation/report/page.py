@@ -13,6 +13,14 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from rlyard.agents.registry import algorithms
+from rlyard.evaluation.claims import (
+    covered_by,
+    interval_of,
+    key_to_marks,
+    listed,
+    marks_of,
+    verdict_of,
+)
 from rlyard.evaluation.costs import Point
 from rlyard.evaluation.diagnosis import StudyFinding
 from rlyard.evaluation.episodes import RunsByRow
@@ -23,12 +31,13 @@ from rlyard.evaluation.leaderboard import (
     rounded_down,
     sources_of,
 )
+from rlyard.evaluation.references import scale_of
 from rlyard.evaluation.report import charts
 from rlyard.evaluation.report.equal_steps import EqualSteps, at_equal_steps
 from rlyard.evaluation.report.films import shown_films
 from rlyard.evaluation.report.ranking import ranking_of
 from rlyard.evaluation.report.variants import SweepFigure, Variant, labels_of
-from rlyard.evaluation.tables import ScoreTable
+from rlyard.evaluation.tables import ScoreTable, digits_for
 from rlyard.evaluation.untrained import UNTRAINED
 from rlyard.system.charts import as_address
 from rlyard.tasks.loading import report_for
@@ -77,6 +86,7 @@ class Study:
     overlays: Mapping[str, bytes]  # By task, in SVG.
     means: bytes | None  # The chart of the interquartile means.
     sweeps: Mapping[str, Sequence[SweepFigure]] = field(default_factory=dict)  # By task.
+    profiles: bytes | None = None  # The chart of the performance profiles.
 
 
 @dataclass(frozen=True)
@@ -129,6 +139,11 @@ def render(
     environment.filters |= {
         "title_of": titles_for(tasks),
         "sources": sources_of,
+        "interval": interval_of,
+        "covered_by": covered_by,
+        "marks": marks_of,
+        "listed": listed,
+        "signed": lambda value, digits: _minus(f"{value:+z,.{digits}f}"),
         "rounded_down": rounded_down,
         "minus": _minus,
         "figure": _figure,
@@ -156,6 +171,7 @@ def render(
             "across": study.across,
             "table": study.table,
             "chart": chart,
+            "profiles": study.profiles and as_address(study.profiles, "svg+xml"),
             "task_count": count,
         }
     return environment.get_template("page.html").render(
@@ -184,7 +200,8 @@ def _duration(seconds: float) -> str:
 def _section(task: TaskResults) -> dict[str, Any]:
     report = report_for(task.name, task.rows)
     section: dict[str, Any] = dict.fromkeys(("template", "table", "meaning"))
-    section |= {"name": task.name, "rankings": {}, "caveat": task.caveat} | _curves(task)
+    section |= {"name": task.name, "rankings": {}, "verdicts": {}, "caveat": task.caveat}
+    section |= _curves(task)
     section["digits"], section["model"] = report.digits, task.amounts.get("model")
     section["equal_steps"], section["findings"] = task.equal_steps, task.findings
     section["outside"] = [
@@ -195,13 +212,30 @@ def _section(task: TaskResults) -> dict[str, Any]:
         section["meaning"] = meaning_of_score(task.rows[0])
         for side in report.sides if task.cross_play else ("",):
             rows = [row for row in task.rows if row["agent"].startswith(side)]
-            section["rankings"][side] = ranking_of(rows, report.rules(side) or task.untrained)
+            untrained = report.rules(side) or task.untrained
+            section["rankings"][side] = ranking_of(rows, untrained, task.runs)
+            section["verdicts"][side] = verdict_of(rows)
+        section |= _statistics(task, report.digits)
     if task.amounts and report.template:
         section["template"] = report.template
         section |= report.sections(section["rankings"][""], task.rows, task.amounts)
     if task.cross_play:
         section["table"] = _cross_tables(task.cross_play / "table.csv")
     return section
+
+
+def _statistics(task: TaskResults, digits: int | None) -> dict[str, Any]:
+    """Return what the page says of a task's intervals and reference scores."""
+    tests = [row for row in task.rows if row["split"] == "test"]
+    keys = ("interval", "difference_interval")
+    return {
+        "key_to_marks": key_to_marks(interval_of(row, key) for row in tests for key in keys),
+        "difference_digits": digits or digits_for([next(r["score"] for r in tests if r["legal"])]),
+        "doubt": next((each.doubt for each in task.runs.values()), ""),
+        "references": task.references,
+        "scale": scale_of(tests[0]),
+        "why_unscaled": task.why_unscaled,
+    }
 
 
 def _curves(task: TaskResults) -> dict[str, Any]:

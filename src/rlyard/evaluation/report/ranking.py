@@ -1,36 +1,24 @@
-"""One task's controllers on the test split, with bootstrap statistics over their seeds."""
+"""One task's controllers on the test split, each compared with the best untrained one."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
-
+from rlyard.evaluation.claims import interval_of
+from rlyard.evaluation.episodes import Runs, RunsByRow
+from rlyard.evaluation.intervals import difference_interval
 from rlyard.evaluation.leaderboard import by_agent
+from rlyard.evaluation.ties import negligible_difference, outcome_of
 from rlyard.evaluation.untrained import UNTRAINED
 from rlyard.tasks.loading import report_for
 from rlyard.tasks.reporting import Ranking, Row, Standing
 
-RESAMPLES = 9_999
+_OPPOSITE = {"ahead": "behind", "behind": "ahead", "tied": "tied"}
 
 
-def resampled_means(scores: Sequence[float]) -> np.ndarray:
-    """Return the bootstrap distribution of the mean."""
-    from scipy.stats import bootstrap  # Slow to import, and one seed has no need of it.
-
-    result = bootstrap(
-        (scores,), np.mean, n_resamples=RESAMPLES, method="percentile", rng=np.random.default_rng(0)
-    )
-    return np.asarray(result.bootstrap_distribution)
-
-
-def interval_of(means: np.ndarray) -> tuple[float, float]:
-    """Return the 95% interval of a bootstrap distribution."""
-    low, high = np.quantile(means, [0.025, 0.975]).tolist()
-    return low, high
-
-
-def ranking_of(rows: Sequence[Row], untrained: Collection[str] = UNTRAINED) -> Ranking:
+def ranking_of(
+    rows: Sequence[Row], untrained: Collection[str] = UNTRAINED, runs: RunsByRow | None = None
+) -> Ranking:
     """Compare each controller with the best of the `untrained`.
 
     `rows` are in the leaderboard's order, so validation picks both the winner and that yardstick.
@@ -43,20 +31,34 @@ def ranking_of(rows: Sequence[Row], untrained: Collection[str] = UNTRAINED) -> R
         agents[report.baseline]["test"]["score"] if report.baseline in agents else report.idle_score
     )
     oracle = agents["oracle"]["test"]["score"] if "oracle" in agents else None
+    legal = {agent: own["test"] for agent, own in agents.items() if own["test"]["legal"]}
     standings = {}
     for agent, own in agents.items():
-        test, interval, wins, chance = own["test"], None, None, None
-        means = resampled_means(test["scores"]) if len(test["scores"]) > 1 else None
-        if means is not None:
-            interval = interval_of(means)
+        test, wins, outcome = own["test"], None, None
         if rule and agent != rule and test["legal"]:
-            bar = sign * agents[rule]["test"]["score"]
-            wins = sum(sign * score < bar for score in test["scores"])
-            chance = None if means is None else float(np.mean(sign * means < bar))
+            wins = sum(sign * score < sign * legal[rule]["score"] for score in test["scores"])
+            outcome = _outcome(agent, rule, legal, runs or {})
         share = None
         if idle is not None and oracle is not None and sign * oracle < sign * idle:
             share = (idle - test["score"]) / (idle - oracle)
-        validation = own["validation"]["score"]
-        standings[agent] = Standing(agent, validation, test, interval, wins, chance, share)
-    chosen = next(each for each in standings.values() if each.test["legal"])
-    return Ranking(list(standings.values()), chosen, standings[rule] if rule else None)
+        validation, interval = own["validation"]["score"], interval_of(test)
+        standings[agent] = Standing(agent, validation, test, interval, wins, outcome, share)
+    return Ranking(
+        list(standings.values()), standings[next(iter(legal))], standings[rule] if rule else None
+    )
+
+
+def _outcome(agent: str, rule: str, tests: Mapping[str, Row], runs: RunsByRow) -> str | None:
+    """Return whether a controller is `ahead` of the rule, `behind` or `tied`. None is unknown."""
+    chosen = next(iter(tests))
+    if chosen in (agent, rule):  # The headline has made this comparison, and they must agree.
+        other = tests[rule if chosen == agent else agent]
+        if not other.get("difference_interval"):
+            return None
+        return _OPPOSITE[other["against_chosen"]] if chosen == agent else other["against_chosen"]
+    pair = (runs.get((a, "test")) or Runs.of_scores(tests[a]["scores"]) for a in (agent, rule))
+    if not (interval := difference_interval(*pair)):
+        return None
+    difference = tests[agent]["score"] - tests[rule]["score"]
+    negligible = negligible_difference(tests[chosen], list(tests.values()))
+    return outcome_of(difference, interval, tests[agent]["lower_is_better"], negligible)

@@ -11,6 +11,7 @@ from rlyard.evaluation.episodes import COLUMNS, episode_lines
 from rlyard.evaluation.report import comparisons, equal_steps
 from rlyard.evaluation.report.figures import draw_task, save_svg
 from rlyard.evaluation.report.page import Study, TaskResults, titles_for
+from rlyard.evaluation.report.profiles import profiles_chart
 from rlyard.evaluation.tables import as_latex, as_markdown, score_table
 from rlyard.readers.tables import write_table
 from rlyard.system.files import write_json, write_text
@@ -38,9 +39,11 @@ def write_study(tasks: Sequence[TaskResults], baselines: Mapping[str, str], fold
 
     looks, plots = comparisons.looks_of(sorted({each.agent for each in points})), folder / "plots"
     drawn = {t.name: draw_task(t, baselines.get(t.name), looks, title_of, plots) for t in tasks}
-    overlays, means = {name: own.overlay for name, own in drawn.items() if own.overlay}, None
+    overlays = {name: own.overlay for name, own in drawn.items() if own.overlay}
+    sweeps, means, profiles = {name: own.sweeps for name, own in drawn.items()}, None, None
     if len(across["references"]) > 1 and across["interquartile_mean"]:
         seeds = max(len(row["seeds"]) for row in rows)
         figure = comparisons.interquartile_means(across, looks, title_of, seeds)
         means = save_svg(figure, plots / "across-tasks.svg")
-    return Study(across, table, overlays, means, {name: own.sweeps for name, own in drawn.items()})
+        profiles = save_svg(profiles_chart(across, looks, title_of), plots / "profiles.svg")
+    return Study(across, table, overlays, means, sweeps, profiles)

@@ -11,17 +11,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from rlyard.tasks.site.calendar import date_of, month_of
 from rlyard.tasks.site.spans import Span, Spans
 
 NONE, UNAIDED = "no_battery", "self_consumption"
-FEWEST_WEEKS, RESAMPLES = 4, 9_999
+FEWEST_WEEKS = 4
 
 
 @dataclass(frozen=True)
 class Certainty:
-    """How sure the saving over self-consumption is, by resampling the test's weeks."""
+    """How sure the saving over self-consumption is, from how the test's weeks differ."""
 
     weeks: int
     weeks_ahead: int
@@ -115,12 +116,10 @@ class Figures:
         ahead = int(np.sum(sums > 1e-7))
         if count < FEWEST_WEEKS:
             return Certainty(count, ahead)
-        drawn = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
-        means = sums[drawn].sum(axis=1) / days[drawn].sum(axis=1)
+        errors = (sums - days * savings.mean()) / days.mean()
+        margin = stdtrit(count - 1, 0.975) * errors.std(ddof=1) / np.sqrt(count) * self.span.length
         # A baseline that is chosen has its own figure, so the interval is put around that.
-        spread = np.quantile(means, [0.025, 0.975]) - savings.mean()
-        low, high = self.saving + self.span.length * spread
-        return Certainty(count, ahead, (float(low), float(high)))
+        return Certainty(count, ahead, (float(self.saving - margin), float(self.saving + margin)))
 
     def months(self) -> list[Month]:
         days, months = self.spans.recent_days, []
