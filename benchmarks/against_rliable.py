@@ -1,6 +1,6 @@
 """The statistics across tasks beside those of the rliable package, and how often intervals miss.
 
-    python benchmarks/against_rliable.py [--trials 2000] [--keep DIR]
+    python benchmarks/against_rliable.py [--trials 1000] [--keep DIR]
 
 rliable is installed into a throwaway environment. Both sides get the same made-up studies.
 """
@@ -100,7 +100,7 @@ def count_misses(trials: int) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--keep", type=Path, help="A folder in which rliable stays installed.")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -72,6 +72,16 @@ class Verdict(NamedTuple):
         return [row["agent"] for row in (self.chosen, *self.ahead, *self.tied)]
 
     @property
+    def doubt_of_seeds(self) -> str:
+        """Return a warning if a clear lead rests on too few seeds.
+
+        Two seeds of a method that either succeeds or fails often agree, and so seem steady.
+        """
+        seeds = max(len(row["seeds"]) for row in (self.chosen, *self.behind))
+        count = {1: "one seed", 2: "only two seeds"}.get(seeds)
+        return f"With {count}, that may be the luck of training." if count else ""
+
+    @property
     def is_untested(self) -> bool:
         """Return whether the test split gave no interval for any comparison."""
         rivals = (*self.tied, *self.ahead, *self.behind)
@@ -111,9 +121,8 @@ def headline_of(verdict: Verdict) -> str:
         return " ".join(sentences)
     if not verdict.behind:
         return ""
-    is_one_seed = any(len(row["seeds"]) == 1 for row in (verdict.chosen, *verdict.behind))
-    doubt = " With one seed, that may be the luck of training." if is_one_seed else ""
-    return f"Best: {chosen}. Validation chose it, and on test it is clearly ahead.{doubt}"
+    best = f"Best: {chosen}. Validation chose it, and on test it is clearly ahead."
+    return f"{best} {verdict.doubt_of_seeds}".strip()
 
 
 def _names(rows: Sequence[Row], conjunction: str = "and") -> str:

@@ -74,7 +74,7 @@ def score_table(
         cells = {}
         for agent, each in means.items():
             interval = Interval(*each["interval"], covers=("seeds",)) if each["interval"] else None
-            cells[agent] = Cell(with_interval(each["value"], interval, 2))
+            cells[agent] = Cell(with_interval(each["value"], interval, 3))
         add_line("Normalised IQM ≈" if across["estimated"] else "Normalised IQM", cells, {})
         count = len(across["references"])
         notes.append(f"IQM is the interquartile mean over {count} tasks. {scales_of(across)}")
