@@ -10,8 +10,8 @@ from rlyard.agents.loading import make_policy
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.tasks.cage2.action_set import FEWER_MOVES
 from rlyard.tasks.cage2.config import Cage2Config
-from rlyard.tasks.cage2.env import CASE_NAMES, Duel, ScoringEnv, TrainingEnv
-from rlyard.tasks.cage2.scenario import CASES, RED_MOVES
+from rlyard.tasks.cage2.env import Duel, ScoringEnv, TrainingEnv
+from rlyard.tasks.cage2.scenario import CASE_NAMES, CASES, RED_MOVES
 from rlyard.tasks.cage2.scoring import Cage2Scorer
 from rlyard.tasks.cage2.state import OUTSIDER
 from rlyard.tasks.cage2.task import Cage2Task

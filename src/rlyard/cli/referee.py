@@ -113,7 +113,7 @@ def _identity(name: str) -> Any:
 def _print_result(returns: np.ndarray, as_json: bool) -> None:
     from scipy import stats
 
-    from rlyard.tasks.cage2.env import CASE_NAMES
+    from rlyard.tasks.cage2.scenario import CASE_NAMES
 
     scores = returns.sum(axis=1)
     margin = float(stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores))

@@ -13,11 +13,12 @@ class Cage2(TaskKind):
     name, Config = "cage2", Cage2Config
     task = "rlyard.tasks.cage2.task:Cage2Task"
     scorer = "rlyard.tasks.cage2.scoring:Cage2Scorer"
+    report = "rlyard.tasks.cage2.report.sections:Cage2Report"
 
     provides = frozenset({"simulator", "flagged hosts"})
     baselines = ("sleep", "random", "restore_rule")
     side_environments = ("cyborg",)
-    streams = 1
+    streams, can_be_filmed = 1, True
 
     def prepare(self, task: str, config: Cage2Config, folder: Path) -> Sizes:
         super().prepare(task, config, folder)

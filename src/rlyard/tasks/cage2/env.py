@@ -9,13 +9,12 @@ import numpy as np
 from rlyard.tasks.cage2.config import Cage2Config
 from rlyard.tasks.cage2.critic_state import true_state
 from rlyard.tasks.cage2.engine import Engine, Simulator, roll_before_start
-from rlyard.tasks.cage2.scenario import CASES, LENGTHS, REDS
+from rlyard.tasks.cage2.scenario import CASE_NAMES, CASES, LENGTHS, REDS
 from rlyard.tasks.cage2.state import HOST_TABLE
 from rlyard.tasks.cage2.view import DefenderView
 from rlyard.tasks.interface import FIRST_SEEDS, Context, Step
 
 Games = tuple[np.ndarray, np.ndarray, np.ndarray]  # The key, red and length of each game.
-CASE_NAMES = tuple(f"{red}_{length}" for red, length in CASES)
 _CASE_REDS = np.array([REDS.index(red) for red, _ in CASES])
 _CASE_LENGTHS = np.array([length for _, length in CASES])
 # The share of each of `REDS` in training. The one that sleeps has little to teach.

@@ -95,3 +95,4 @@ RED_MOVES = (
 REDS = ("b_line", "meander", "sleep")
 LENGTHS = (30, 50, 100)
 CASES = tuple((red, length) for red in REDS for length in LENGTHS)
+CASE_NAMES = tuple(f"{red}_{length}" for red, length in CASES)

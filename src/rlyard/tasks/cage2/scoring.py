@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from rlyard.tasks.cage2.engine import Engine
-from rlyard.tasks.cage2.env import CASE_NAMES, ScoringEnv
+from rlyard.tasks.cage2.env import ScoringEnv
 from rlyard.tasks.cage2.referee.simulator import Checked, Disagreement, Referee
-from rlyard.tasks.cage2.scenario import CASES, LENGTHS, REDS
+from rlyard.tasks.cage2.scenario import CASE_NAMES, CASES, LENGTHS, REDS
 from rlyard.tasks.cage2.task import Cage2Task
 from rlyard.tasks.interface import BatchEnv, Policy
 from rlyard.tasks.rollout import play
-from rlyard.tasks.scorer import Played, Scorer
+from rlyard.tasks.scorer import Played, Sample, Scorer
 
 FORMAT_VERSION = 1
 _REPLAYED_ROUNDS = 4
@@ -34,13 +34,14 @@ class Cage2Scorer(Scorer):
     def play(self, env: BatchEnv, policy: Policy, split: str, agent: str = "") -> Played:
         assert isinstance(env, ScoringEnv)
         actions = play(env, policy).actions  # (time, streams)
-        means = env.returns_by_case().mean(axis=0).tolist()
-        measures = {"score": sum(means), **dict(zip(CASE_NAMES, means, strict=True))}
+        returns = env.returns_by_case()
+        sample, means = Sample(returns.sum(axis=1), "episodes"), returns.mean(axis=0).tolist()
+        measures = {"score": sample.score, **dict(zip(CASE_NAMES, means, strict=True))}
         if split != "test":
-            return Played(measures)
-        sample = np.s_[: _REPLAYED_ROUNDS * len(CASES)]
-        replay = functools.partial(self._replay, actions[:, sample].copy(), env.returns[sample])
-        return Played(measures, _habits(env, actions), replay)
+            return Played(measures, sample=sample)
+        first = np.s_[: _REPLAYED_ROUNDS * len(CASES)]
+        replay = functools.partial(self._replay, actions[:, first].copy(), env.returns[first])
+        return Played(measures, _habits(env, actions), replay, sample)
 
     def _replay(self, actions: np.ndarray, returns: np.ndarray, stop: threading.Event) -> float:
         """Have the referee repeat the first test episodes with their dice. Return their number."""

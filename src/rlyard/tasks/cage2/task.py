@@ -9,6 +9,7 @@ from typing import Any, Self
 from rlyard.tasks.cage2.config import Cage2Config
 from rlyard.tasks.cage2.env import ScoringEnv, TrainingEnv
 from rlyard.tasks.contract import Task, read_task
+from rlyard.tasks.filming import Scene
 
 _PREVIEW_EPISODES = 20
 
@@ -47,3 +48,8 @@ class Cage2Task(Task):
 
     def make_bulk_env(self, streams: int) -> TrainingEnv:
         return self.make_training_batch(streams)
+
+    def make_scene(self, split: str) -> Scene:
+        from rlyard.tasks.cage2.drawing import scene_of
+
+        return scene_of(self.config, split)
