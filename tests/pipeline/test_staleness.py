@@ -165,7 +165,7 @@ def test_an_edit_to_shared_code_spares_those_that_do_not_share_it(before, file, 
         ({"compute.stage_timeout": 100}, set()),
         ({"per_task.district.train_dt.updates": 1500}, set()),  # As the block has it.
         ({"train_dt.width": 32}, on_both("dt")),
-        ({"train.wide.width": 32}, on_both("wide")),
+        ({"train.wide.width": 32}, on_both("wide") | {"report"}),  # Its label has the width.
         (
             {"per_task.Pendulum-v1.train_dt.updates": 9},
             {"Pendulum-v1/learners/dt", "Pendulum-v1/learners/wide"},

@@ -164,11 +164,12 @@ def test_a_swept_teacher_still_teaches_as_it_did_and_a_row_can_teach(root, caplo
 
 
 def test_a_sweep_outlasts_presets_and_new_lists_and_can_be_switched_off(root):
-    written(root, CONTEXTS)
-    ParamsEdit(root, preset_values(root, "smoke")).write()
+    written(root, CONTEXTS, "train.sac.sweep.width=[8]")
+    ParamsEdit(root, preset_values(root, "tiny")).write()
+    assert rows_in(read_params(root))["sac-width-8"].config.steps == 400
     assert "memory-context-4" in written(root, "train.learners=[ppo]").train.learners
     rows = rows_in(written(root, "train.memory.enabled=false")).values()
-    assert [each.is_trained for each in rows] == [False] * 3
+    assert [each.is_trained for each in rows if each.row.sweep == "memory"] == [False] * 3
 
 
 def test_plain_dvc_is_told_what_to_list_after_an_edit_of_the_values_only(root):
@@ -202,6 +203,7 @@ TEN = json.dumps(list(range(1, 11)))
         (f"train.dt.sweep={{context: {TEN}, layers: {TEN}, updates: {TEN}}}", "1,000 combinations"),
         ("train.dt.sweeps.context=[1, 2]", "sweeps, which should be sweep"),
         ("train_dt.sweep.context=[1, 2]", r"Move it to train\.dt\.sweep"),
+        ("train.sweep.context=[1, 2]", "belongs in a learner's block"),
         ("train.x.sweep.context=[1, 2]", "give x an algorithm"),
         ("train.my-dt={algorithm: dt, sweep: {context: [1]}}", "letters, digits and _"),
         ("train.bc.sweep.learns_from=[all, exprt]", "sweep.learns_from: .* Did you mean expert"),

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -27,8 +28,10 @@ from rlyard.tasks.reporting import Interval, Row
 Estimates = Mapping[str, tuple[float, Interval | None]]  # A score and its interval, by row.
 _MOST_NAMED = 5  # Rows in one sentence.
 _SMALLEST_GAP = 0.05  # Between two values on a scale, as a share of its length.
-_MOST_TICKS, _LETTERS_ACROSS = 12, 29  # In one panel.
-_RING = {"marker": "o", "markersize": 13, "fillstyle": "none", "color": INK, "linestyle": ""}
+_MOST_TICKS, _LETTERS_ACROSS = 30, 87  # What fits across the figure.
+_MOST_MARKERS = 16  # Panels with more than this each get the whole width of the figure.
+_TILTED: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+_RING: Look = {"marker": "o", "markersize": 13, "fillstyle": "none", "color": INK, "linestyle": ""}
 
 
 @dataclass(frozen=True)
@@ -132,15 +135,16 @@ class ValueAxis:
     def gap(self) -> float:
         return float(np.diff(list(self.places.values())).min(initial=1))
 
-    def apply(self, axes: Axes, key: str) -> None:
-        step = math.ceil(len(self.places) / _MOST_TICKS) if self.scale else 1
+    def apply(self, axes: Axes, key: str, panels: int) -> None:
+        """Label the values on one of this many panels that stand side by side."""
+        step = math.ceil(len(self.places) * panels / _MOST_TICKS) if self.scale else 1
         shown = dict(list(self.places.items())[::step])
         margin = max(0.1, min(self.gap, 0.7) / 2)
-        room = int(_LETTERS_ACROSS * self.gap * step / (1 + 2 * margin))
+        room = int(_LETTERS_ACROSS / panels * self.gap * step / (1 + 2 * margin))
         labels = [_with_commas(text) for text in shown]
         is_crowded = any(max(map(len, e.split())) > room or len(e) > 3 * room for e in labels)
         labels = [score_axis.wrapped(each, 22 if is_crowded else room) for each in labels]
-        tilt = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+        tilt = _TILTED if is_crowded else {}
         axes.set_xticks(list(shown.values()), labels, **tilt)
         is_unscaled = self.scale == "even" and len(self.places) > 2
         remark = " (log scale)" if self.scale == "log" else " (not to scale)" if is_unscaled else ""
@@ -169,9 +173,10 @@ def sweep_chart(result: SweepResult, title: str, levels: Mapping[str, Sequence[L
         columns["Test, minus the chosen"] = differences
         axes_of["Test, minus the chosen"] = _difference_axis(result, differences)
 
-    height = max(1.3 + 2.3 * len(groups), 1.6 + 0.2 * len(looks))
-    figure = Figure(figsize=(10, height))
-    grid = figure.subplots(len(groups), len(columns), squeeze=False)
+    across = 1 if len(result.values[along]) * len(looks) > _MOST_MARKERS else len(columns)
+    down = len(groups) * len(columns) // across
+    figure = Figure(figsize=(10, max(1.3 + 2.3 * down, 1.6 + 0.2 * len(looks))))
+    grid = figure.subplots(down, across, squeeze=False).reshape(len(groups), len(columns))
     values, chosen = ValueAxis.of(result.values[along]), result.verdict.chosen
     handles = {line: Line2D([], [], **look) for line, look in looks.items() if line}
     handles["chosen on validation"] = Line2D([], [], **_RING)
@@ -183,10 +188,11 @@ def sweep_chart(result: SweepResult, title: str, levels: Mapping[str, Sequence[L
             drawn = score_axis.draw_levels(axes, "y", levels.get(column.lower(), ()))
             handles |= drawn if column == "Test" else {}
             axes_of[column].apply(axes, "y")
-            values.apply(axes, along)
+            values.apply(axes, along, across)
             axes.set_title(column, loc="left", fontsize=9)
         measure = "estimated score" if chosen["estimated"] else "score"
-        panels[0].set_ylabel(f"{score_axis.wrapped(panel)}\n{measure}".strip())
+        for axes in panels[::across]:
+            axes.set_ylabel(f"{score_axis.wrapped(panel)}\n{measure}".strip())
     figure.suptitle(score_axis.wrapped(title, 110), x=0.01, ha="left", weight="bold", fontsize=10)
     labels = [score_axis.wrapped(label, 26) for label in handles]
     figure.legend(handles.values(), labels, loc="outside right center", labelspacing=0.7)

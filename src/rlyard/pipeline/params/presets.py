@@ -254,7 +254,8 @@ class _Workspace:
         group, learner, *_ = [*key.split("."), ""]
         if group == "train":
             algorithm = self._get(f"{group}.{learner}.algorithm")
-            return learner in self._get(_LEARNERS) and algorithm in (UNSET, learner)
+            is_swept = isinstance(self._get(f"{group}.{learner}.sweep"), dict)
+            return (is_swept or learner in self._get(_LEARNERS)) and algorithm in (UNSET, learner)
         # Asking for more than the default doesn't lower what the problem's preset has raised.
         are_numbers = all(map(_is_number, (first, value, present)))
         return not (is_from_preset and are_numbers and first < value < present)

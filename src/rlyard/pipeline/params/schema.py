@@ -125,6 +125,8 @@ class Train(Settings):
             if name in self.rows:
                 sweep = self.rows[name].sweep
                 raise ValueError(f"{name} is a sweep's row. Its settings are in train.{sweep}")
+            if name == "sweep" and not (block.algorithm or block.sweep):
+                raise ValueError("sweep belongs in a learner's block, as in train.dt.sweep")
             if (block.sweep or name in self.listed) and not _LEARNER_NAME.fullmatch(name):
                 raise ValueError(f"{name} should be a name of letters, digits and _")
         return self
