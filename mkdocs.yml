@@ -35,6 +35,7 @@ nav:
   - Research:
       - guides/study.md
       - guides/tuning.md
+      - guides/fine-tuning.md
       - guides/collecting.md
       - guides/features.md
       - guides/multi-agent.md

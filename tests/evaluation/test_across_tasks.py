@@ -114,8 +114,11 @@ def test_each_teacher_counts_once_with_its_most_steps():
         "high": {"teacher": "ppo", "env_steps": 30},
     }
     taught["exact"] = {"teacher": "apg"}
-    assert teacher_steps(["low", "random"], taught, {}.get) == 10
-    assert teacher_steps(["low", "high", "exact"], taught, {"apg": 500}.get) == 530
+    costs = {"ppo": {"env_steps": 99}, "apg": {"env_steps": 500}}
+    assert teacher_steps(["low", "random"], taught, costs.get) == 10
+    assert teacher_steps(["low", "high", "exact"], taught, costs.get) == 530
+    costs["ppo"]["start"] = {"env_steps": 7}
+    assert teacher_steps(["low"], taught, costs.get) == 17
 
 
 @pytest.mark.parametrize("width", [1100, 400])

@@ -4,7 +4,7 @@ import csv
 
 from browser import opened
 
-from rlyard.evaluation.costs import curve_points
+from rlyard.evaluation.costs import counting_start, curve_points
 from rlyard.evaluation.leaderboard import rank
 from rlyard.evaluation.report.page import Origin, TaskResults, render
 from rlyard.evaluation.report.study import write_study
@@ -20,7 +20,7 @@ CURVES = {
 WITH_DATA = ("mbmpo", "bc")
 
 
-def results(curves=CURVES, has_validations=True):
+def results(curves=CURVES, has_validations=True, starts=None):
     def cost_of(agent, seed):
         if agent == "random":
             return {"env_steps": 0, "train_seconds": 0}
@@ -31,7 +31,9 @@ def results(curves=CURVES, has_validations=True):
         ]
         cost = {"env_steps": max(own), "train_seconds": 1}
         cost |= {"learned_from": ["expert"]} if agent in WITH_DATA else {}
-        return cost | ({"validations": validations} if has_validations else {})
+        cost |= {"validations": validations} if has_validations else {}
+        cost |= {"start": starts[agent]} if agent in (starts or ()) else {}
+        return counting_start(cost, "old")
 
     runs = [(a, n, max(own.values())) for a in curves for n, own in enumerate(curves[a])]
     records = [
@@ -89,3 +91,19 @@ def test_the_page_and_the_tables_show_the_steps_that_were_used(tmp_path):
         ppo = page.locator(".equal-steps tbody tr").first.locator("td").all_inner_texts()
         assert ppo == ["not validated yet", "2.000 (\N{MINUS SIGN}10.7 to 14.7)\nat 600"]
         assert "PPO had 3,000; MB-MPO had 100 with offline data" in page.inner_text(".unequal")
+
+
+def test_a_start_s_steps_count_and_one_with_data_or_no_count_is_left_out():
+    curves = {name: [{500: 1, 1000: 2}] for name in ("fresh", "warm", "taught", "unknown")}
+    start = {"env_steps": 500, "used_data": False, "is_complete": True}
+    starts = {"warm": start, "taught": start | {"used_data": True}}
+    task = results(curves, starts=starts | {"unknown": start | {"is_complete": False}})
+    equal = task.equal_steps
+    assert equal.totals == {"fresh": 1000, "warm": 1500, "taught": 1500, "unknown": 1500}
+    assert [(e.agent, e.limit, e.scores) for e in equal.readings] == [
+        ("fresh", 1000, [2]),
+        ("warm", 1000, [1]),
+    ]
+    page = render([task], Origin(None, False, "", []))
+    assert "taught, warm started from old, whose 500 steps are counted too." in page
+    assert "unknown had more than 1,500" in page and "steps are not known: unknown." in page

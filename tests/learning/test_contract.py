@@ -19,12 +19,14 @@ from whole_buildings import heat_task
 import rlyard
 from rlyard.agents.loading import make_policy
 from rlyard.agents.registry import algorithms, find_algorithm, trainable
+from rlyard.agents.starting import StartingPoint, check_can_start, settings_with_start
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
 from rlyard.export.onnx_graph import export_policy
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
+from rlyard.learning.networks import Standardiser
 from rlyard.system.determinism import deterministic_kernels
 from rlyard.system.errors import UserError
 from rlyard.system.local_ray import local_ray
@@ -89,7 +91,16 @@ class Learner:
         episodes = record(env, make_policy("random"))
         return Dataset(episodes, *spaces, context.observation_names, dict(context.periods))
 
-    def train(self, short=True, seed=0, device="cpu", folder=None, stop_at_log=None, watch=None):
+    def train(
+        self,
+        short=True,
+        seed=0,
+        device="cpu",
+        folder=None,
+        stop_at_log=None,
+        watch=None,
+        start=None,
+    ):
         """As a stage does. It goes on from any checkpoint in `folder`."""
         algorithm, folder, logs = self.algorithm, folder or self._new_folder(), []
 
@@ -102,10 +113,15 @@ class Learner:
         settings = merged(algorithm.defaults_given(settings), settings)
         algorithm.check(config := algorithm.Config.parse(settings, "TOYS"))
         job = TrainingJob(seed, device, self.task, lambda: self._data(short), folder, folder, log)
+        if start:
+            config, job.start = (
+                settings_with_start(algorithm, config, {}, start.folder),
+                start.load(),
+            )
         with closing(job), closing(algorithm.trainer(config, job)) as trainer:
             if watch:
                 watch(trainer)
-            policy = fit(trainer, job.judge, log, job.checkpoint)
+            policy = fit(trainer, job.judge, log, job.checkpoint, start=job.start)
             devices = None
             if trainer.networks is not None:
                 devices = {each.device.type for each in trainer.networks.state_dict().values()}
@@ -171,6 +187,42 @@ def test_one_seed_gives_one_result(learner):
     if learner.toy.discrete:  # With two actions to choose from, two policies often agree.
         seed_matters = other.logs != first.logs
     assert seed_matters == learner.algorithm.seeded
+
+
+def scales_of(policy):
+    scales = (each for each in policy.networks.modules() if isinstance(each, Standardiser))
+    return [buffer.tolist() for each in scales for buffer in each.buffers()]
+
+
+def test_it_goes_on_from_a_trained_policy_or_refuses_to(learner, tmp_path):
+    if not learner.algorithm.starts_from:
+        with pytest.raises(UserError, match="These can: apg, bc"):
+            check_can_start(learner.algorithm)
+        return
+    (source := learner.trained()).policy.save(folder := tmp_path / "source")
+    copied = learner.train(seed=1, start=StartingPoint(folder, trains=False))
+    np.testing.assert_array_equal(copied.actions, source.actions)
+    assert copied.env_steps == 0 and copied.best_score is not None
+
+    last, start = [], StartingPoint(folder)
+
+    def keep_last_policy(trainer):
+        close = trainer.close
+        trainer.close = lambda: (last.append(trainer.current_policy()), close())
+
+    tuned = learner.train(seed=1, start=start, watch=keep_last_policy)
+    sign = -1 if learner.task.lower_is_better else 1
+    assert sign * tuned.best_score >= sign * copied.best_score
+    assert scales_of(last[0]) == scales_of(source.policy)
+    weights = (each.networks.state_dict().values() for each in (last[0], source.policy))
+    assert not all(map(torch.equal, *weights)), "Fine-tuning changed nothing."
+    baseline = mean_score(learner.test_env, make_policy(learner.toy.baseline))
+    assert sign * (mean_score(learner.test_env, last[0]) - baseline) > learner.toy.margin / 2
+    if learner.toy.resumes_exactly:
+        resuming = {"seed": 1, "start": start, "folder": tmp_path}
+        with pytest.raises(KeyboardInterrupt):
+            learner.train(stop_at_log=len(tuned.logs) - 1, **resuming)
+        assert_same(learner.train(**resuming), tuned)
 
 
 def test_an_interrupted_run_ends_as_an_uninterrupted_one(learner, tmp_path):

@@ -3,6 +3,7 @@
 any:  # These keys are declared in several models, or added to them when the schema is built.
   observations: The names of the observations and features that the learner gets. null gives it all observations.
   task_features: "The task's [features](../guides/features.md) that the learner gets: `all`, `own` or `none`. null gives it those that `observations` names."
+  starts_from: "The trained policy to [fine-tune](../guides/fine-tuning.md): its folder, `champion`, or a registered version. null starts from nothing."
   learning_rate: The optimiser's learning rate.
   weight_decay: The optimiser's weight decay.
   discount: The discount of future rewards.

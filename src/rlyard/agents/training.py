@@ -11,6 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
 
 from rlyard.agents.registry import find_algorithm
+from rlyard.agents.starting import (
+    STARTS_FROM,
+    StartingPoint,
+    add_experience,
+    check_start_on_task,
+    cost_of_start,
+)
 from rlyard.agents.stored_spaces import Spaces
 from rlyard.agents.task_settings import settings_for_budget
 from rlyard.data.episodes import Dataset
@@ -23,12 +30,13 @@ from rlyard.learning.levels import LevelKeeper
 from rlyard.learning.metrics import Log
 from rlyard.learning.trainer import Trainer
 from rlyard.system.determinism import deterministic_kernels
-from rlyard.system.errors import UnsupportedSpaceError, UserError
+from rlyard.system.errors import UnsupportedSpaceError, UserError, blaming
 from rlyard.system.files import folder_hash
 from rlyard.system.settings import Settings, merged
 from rlyard.tasks.contract import Task, read_task
 from rlyard.tasks.features.definition import OWN, SHARED, Choice, Features
 from rlyard.tasks.features.task import FeatureTask
+from rlyard.tasks.interface import Context
 from rlyard.tasks.loading import has_simulator, load_task
 from rlyard.tasks.logs.choices import ACTION_VALUES, Choices, NumberedTask
 
@@ -59,6 +67,7 @@ class LearnerRun:
     deterministic: bool = True  # Whether a GPU must use only kernels that repeat.
     # The environment steps to take, if `settings` can't say that before the streams are counted.
     budget_steps: int | None = None
+    start: StartingPoint | None = None  # `settings` must already have its sizes.
 
 
 class Recorder(Protocol):
@@ -112,7 +121,8 @@ class Trained(NamedTuple):
         ]
         measures = {f"validation/{name}": each for name, each in progress.validation_noise.items()}
         try:
-            measures |= self.trainer.measure(self.job)
+            if not self.job.start or self.job.start.trains:
+                measures |= self.trainer.measure(self.job)
         except Exception as error:  # A finished policy is worth more than its diagnosis.
             logger.warning("Some checks are left out, since measuring the run raised %r.", error)
         own = getattr(self.trainer, "config", None)  # It may have filled in what was left open.
@@ -140,6 +150,7 @@ def train_learner(run: LearnerRun, recorder: Recorder) -> None:
             *(run.results / "training.json", repeat * done.trainer.env_steps, progress.seconds),
             learned_from=done.learned_from,
             **done.evidence(),
+            **cost_of_start(run.start),
         )
         done.trainer.write_results(done.policy, done.job)
     for file in sorted(run.results.iterdir()):
@@ -160,6 +171,9 @@ def trained(
     """
     algorithm, stored, task = find_algorithm(run.algorithm), read_task(run.prepared), plain_task
     features = _features_for(run, algorithm, task) if task else None
+    if run.start:
+        with blaming(STARTS_FROM):
+            check_start_on_task(run.start, task, stored.get(ACTION_VALUES))
     if task and features:
         task = cast(Task, FeatureTask(task, features))
     conditions = task.conditions if task else {"task": stored["task"]}
@@ -178,11 +192,15 @@ def trained(
         log,
         has_data,
         run.deterministic,
+        run.start.load() if run.start else None,
     )
     levels = LevelKeeper(run.checkpoints / "levels", conditions) if run.levels else None
     with deterministic_kernels(run.device, run.deterministic), closing(job):
         if task and type(algorithm).check_spaces is not Algorithm.check_spaces:
             algorithm.check_spaces(job.training_env.context)
+        if job.start and not task:
+            with blaming(STARTS_FROM):
+                job.start.policy.reset(_context_of(job.data))
         config = algorithm.Config.parse(_settings_for_task(run, algorithm, job), "The settings")
         if task and run.budget_steps:
             config = _within_budget(algorithm, config, run.budget_steps, task)
@@ -190,17 +208,30 @@ def trained(
         with closing(algorithm.trainer(config, job)) as trainer:
             _announce(algorithm, trainer.networks)
             on_best = levels.add if levels else None
-            policy = fit(trainer, job.judge, log, job.checkpoint, on_progress, on_best)
+            policy = fit(trainer, job.judge, log, job.checkpoint, on_progress, on_best, job.start)
         policy.conditions, best_score = conditions, trainer.progress.best_score
         policy.save(run.policy)
         if spaces := Spaces.of_task(plain_task) if plain_task else share.spaces:
             spaces.add_to_policy(run.policy)
+        if algorithm.starts_from:
+            steps = (task.action_repeat if task else 1) * trainer.env_steps
+            add_experience(run.policy, run.start, steps, used_data=bool(share.parts))
         if levels and run.levels:
             levels.publish(run.levels, policy, trainer.env_steps, best_score)
         if best_score is not None:
             scores = "is estimated to score" if task and task.is_estimated else "scores"
             print(f"Kept the policy that {scores} {best_score:.3f} on validation")
+            if run.start:
+                print(f"The policy that it started from {scores} {_start_score(trainer):.3f}")
         yield Trained(policy, trainer, job, share.parts, config)
+
+
+def _start_score(trainer: Trainer) -> float:
+    return trainer.progress.validations[0][-1]
+
+
+def _context_of(data: Dataset) -> Context:
+    return Context(data.observation_space, data.action_space, 1, 0, data.observation_names)
 
 
 def _within_budget(algorithm: Algorithm, config: Settings, steps: int, task: Task) -> Settings:
@@ -270,6 +301,8 @@ class _DataShare:
 
 def _features_for(run: LearnerRun, algorithm: Algorithm, task: Task) -> Features | None:
     """Return the task's features that the learner asks for, if any."""
+    if run.start:
+        return Features.of_conditions(run.start.stored.get("conditions") or {})
     listed = run.settings.get("observations") if algorithm.observation_keys else None
     if not (run.task_features or set(listed or ()) & {*OWN, *SHARED}):
         return None

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.api.isolation import isolated
-from rlyard.api.sources import EnvLike, Scratch, Source, plain_values, source_of
+from rlyard.api.sources import EnvLike, Source, plain_values, source_of
 from rlyard.data.episodes import Dataset
 from rlyard.data.logs import action_spaces
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.logs.importing import Part, join_parts, read_parts
 from rlyard.data.logs.task_logs import check_reward_source, with_task_rewards
 from rlyard.system.errors import UserError
+from rlyard.system.files import Scratch
 from rlyard.tasks.loading import has_simulator, load_task, task_kinds
 
 log = logging.getLogger(__name__)

@@ -16,6 +16,7 @@ from rlyard.agents.registry import OWN
 from rlyard.agents.stored_spaces import SPACES, Spaces
 from rlyard.api.isolation import keeping_random_state
 from rlyard.learning.policy_folders import CONFIG, read_policy_config
+from rlyard.learning.starting import EXPERIENCE, Experience
 from rlyard.system.errors import DamagedFileError, UserError
 from rlyard.tasks import interface
 from rlyard.tasks.interface import Context
@@ -190,6 +191,8 @@ class Policy:
         self._write(Path(path))
         if self._spaces:
             self._spaces.add_to_policy(Path(path))
+        if EXPERIENCE in self._config:
+            Experience.of(self._config).add_to_policy(Path(path))
 
     def __getattr__(self, name: str) -> Any:
         if "_controller" not in vars(self):  # A copy that is still being built.

@@ -6,16 +6,23 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, cast
 
 from pydantic import Field
 
 from rlyard.agents import own, task_settings
 from rlyard.agents.registry import OWN, algorithms, find_algorithm, trainable
+from rlyard.agents.starting import (
+    STARTS_FROM,
+    StartingPoint,
+    settings_with_start,
+    without_zero_length,
+)
 from rlyard.api.shipped import shipped_settings
 from rlyard.api.sources import plain_values
 from rlyard.learning.algorithm import Algorithm, Rule
-from rlyard.system.errors import UserError, suggestion
+from rlyard.system.errors import UserError, blaming, suggestion
 from rlyard.system.plugins import is_reference
 from rlyard.system.settings import Seed, Settings, merged
 from rlyard.tasks.contract import TaskKind
@@ -47,11 +54,21 @@ class Plan:
     given: Mapping[str, Any]  # The caller's own settings.
     shipped: Mapping[str, Any]  # The settings of params.yaml, which `given` overrides.
     steps: int | None = None  # The environment steps to take in all, if the caller said.
+    start: StartingPoint | None = None
 
     @property
     def config(self) -> Settings:
         values = merged(self.shipped, self.given)
-        return task_settings.config_on_task(self.algorithm, self.kind, values, TRAIN)
+        config = task_settings.config_on_task(self.algorithm, self.kind, values, TRAIN)
+        if not self.start:
+            return config
+        with blaming(STARTS_FROM):
+            return settings_with_start(self.algorithm, config, self.given, self.start.folder)
+
+    def starting_from(self, start: StartingPoint | None) -> Plan:
+        """Return the plan with this start, once it is checked against the settings."""
+        _ = (plan := replace(self, start=start)).config
+        return plan
 
     def with_steps(self, count_streams: Callable[[], int], action_repeat: int = 1) -> Plan:
         """Return the plan with the settings that make it take its `steps`."""
@@ -64,6 +81,14 @@ class Plan:
             other = PER_ITERATION if "steps" in both else min(both)
             raise UserError(f"{TRAIN}: steps decides {other}, so give only one of the two.")
         return replace(self, given={**self.given, **changes}, steps=None)
+
+
+def start_and_settings(
+    folder: Path, algorithm: Algorithm, settings: Mapping[str, Any], has_data: bool
+) -> tuple[StartingPoint, dict[str, Any]]:
+    """Return the start in this folder, and the caller's settings without a length of 0."""
+    settings, trains = without_zero_length(algorithm, settings, has_data)
+    return StartingPoint(folder, trains), settings
 
 
 def reference_of(algorithm: Any) -> str:
@@ -109,7 +134,7 @@ def built_in_plan(
 ) -> Plan:
     """Check the settings of a built-in algorithm, among which `steps` is a total."""
     keys, steps = algorithm.Config.model_fields.keys(), given.pop("steps", None)
-    names = [*keys, *RunOptions.model_fields, "data", "collect"]
+    names = [*keys, *RunOptions.model_fields, "data", "collect", STARTS_FROM]
     if {"steps", "iterations"} <= keys:
         names.append(PER_ITERATION)
     if unknown := [key for key in given if key not in names]:

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,6 +15,7 @@ from gymnasium.vector import VectorEnv
 from rlyard.api.copying import factory_of
 from rlyard.api.shipped import shipped_block
 from rlyard.system.errors import UserError
+from rlyard.system.files import Scratch
 from rlyard.system.settings import merged
 from rlyard.tasks.contract import SPLITS, Task, TaskKind, read_task, write_task
 from rlyard.tasks.environment_errors import explaining_errors
@@ -34,14 +32,6 @@ from rlyard.tasks.loading import has_simulator, load_task, task_kinds
 EnvLike = str | os.PathLike[str] | gymnasium.Env | Callable[..., Any] | Any
 _UNSEEDABLE = "seedable=False in rlyard.make_env(env, seedable=False)"
 _MAKE_ENV = "rlyard.make_env"
-
-
-class Scratch:
-    """This makes a temporary folder that lasts as long as the object."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="rlyard-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 @dataclass(frozen=True)

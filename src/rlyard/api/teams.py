@@ -13,6 +13,7 @@ from gymnasium.spaces import Dict, Space
 from pettingzoo import AECEnv, ParallelEnv
 
 from rlyard.agents.registry import find_algorithm
+from rlyard.agents.starting import StartingPoint, add_experience
 from rlyard.agents.stored_spaces import Spaces
 from rlyard.api.diagnosis import Diagnosis
 from rlyard.api.progress import showing_progress
@@ -50,6 +51,7 @@ def train_team(
     settings: Mapping[str, Any],
     options: RunOptions,
     folder: Path,
+    start: StartingPoint | None = None,
 ) -> list[Finding]:
     """Train as `train_marl` does, save the last policy to `folder`, and return what went wrong."""
     from rlyard.agents.marl.rllib.training import RLlibTrainer  # Here, since it imports torch.
@@ -61,7 +63,7 @@ def train_team(
         raise UserError(f"{TRAIN}: copies is for rlyard's own tasks. Set environments instead.")
     given = plain_values(settings)
     seedable = given.pop("seedable", True)
-    plan = built_in_plan(algorithm, TaskKind(), given, {}, options.seed)
+    plan = built_in_plan(algorithm, TaskKind(), given, {}, options.seed).starting_from(start)
     agents = try_environment(source.name, seedable, f"{TRAIN}'s seedable", source.make)
     config: Any = plan.with_steps(lambda: len(agents)).config
     with closing(new_environment(source.make, source.name)) as env:
@@ -74,9 +76,15 @@ def train_team(
         closing(RLlibTrainer(source.make, config, options.seed, device, deterministic)) as trainer,
     ):
         diagnosis = Diagnosis(plan, options.seed, line.log)
-        policy = fit(trainer, log=diagnosis.log, on_progress=line.advance)
+        policy = fit(
+            trainer,
+            log=diagnosis.log,
+            on_progress=line.advance,
+            start=start.load() if start else None,
+        )
     policy.save(folder)
     spaces.add_to_policy(folder)
+    add_experience(folder, start, trainer.env_steps)
     return diagnosis.of_team(finite_numbers(config.model_dump()), trainer.progress.measures())
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -21,7 +22,8 @@ from rlyard.api.diagnosis import Diagnosis, with_findings
 from rlyard.api.isolation import isolated
 from rlyard.api.policy import Policy, load_policy
 from rlyard.api.progress import showing_progress
-from rlyard.api.settings import TRAIN, Plan, RunOptions, plan_for, reference_of
+from rlyard.api.settings import TRAIN, Plan, RunOptions, plan_for, reference_of, start_and_settings
+from rlyard.api.source_policies import source_folder, with_actions_of
 from rlyard.api.sources import EnvLike, Source, TeamSource, plain_values, source_of
 from rlyard.data.episodes import Dataset
 from rlyard.learning.diagnosis.findings import Finding
@@ -39,6 +41,7 @@ def train(
     env: EnvLike | None = None,
     *,
     data: Dataset | Files | None = None,
+    starts_from: Policy | str | os.PathLike[str] | None = None,
     steps: int | None = None,
     seed: int = 0,
     device: str = "auto",
@@ -62,6 +65,8 @@ def train(
             environment. Without one, models that are learned from `data` stand in for it.
         data: What `load_dataset` returns, or the files for it. Without data, `dt`, `bc` and `iql`
             record their own as the pipeline does, and `dreamer` and `mbmpo` start from nothing.
+        starts_from: A trained policy to fine-tune, its folder, or a registered version such as
+            `models:/rlyard-site@champion`. Its sizes and scales come along, and it is not changed.
         steps: The environment steps to take in all, for `ppo`, `sac`, `dreamer`, `mbmpo`, `mappo`
             and `ippo`. They are rounded up to a whole batch, and each building's step counts.
             The other algorithms have `updates` or `generations`.
@@ -98,21 +103,27 @@ def train(
         tempfile.TemporaryDirectory(prefix="rlyard-") as scratch,
     ):
         logs, folder = None if data is None else as_loaded(data), Path(scratch)
-        for_team = "team" in find_algorithm(reference).needs
+        start, asked = None, find_algorithm(reference)
+        if starts_from is not None:
+            copy, has_data = folder / "start", logs is not None or collect is not None
+            start, settings = start_and_settings(
+                source_folder(starts_from, asked, copy), asked, settings, has_data
+            )
+        for_team = "team" in asked.needs
         source = None if env is None else source_of(env, for_team=for_team)
         if isinstance(source, TeamSource):
             from rlyard.api.teams import train_team  # Here, since it imports PettingZoo.
 
-            findings = train_team(reference, source, settings, options, folder / "policy")
+            findings = train_team(reference, source, settings, options, folder / "policy", start)
             return with_findings(load_policy(folder / "policy"), findings, reference)
         if source:
             plan = plan_for(reference, source.kind, source.name, settings, options)
-            fitted = fitted_to(source, logs) if logs else None
+            plan, fitted = plan.starting_from(start), fitted_to(source, logs) if logs else None
         else:
             assert logs is not None
             kind = next(each for each in task_kinds().values() if each.is_estimated)
-            plan = plan_for(reference, kind, "data alone", settings, options)
-            source, fitted = source_of_logs(logs)
+            plan = plan_for(reference, kind, "data alone", settings, options).starting_from(start)
+            source, fitted = source_of_logs(with_actions_of(start.folder, logs) if start else logs)
         read_data = _data_reader(plan, source, fitted, collect, options, folder)
         findings = _train_into(folder / "policy", plan, source, options, read_data)
         return with_findings(load_policy(folder / "policy"), findings, reference)
@@ -184,6 +195,7 @@ def _train_into(
         borrowed_lists=task_settings.borrowed_lists(algorithm, source.kind, values),
         learns_from=None if read_data else (),
         task_features=options.task_features,
+        start=plan.start,
     )
     label = plan.reference.rpartition(":")[2] if algorithm.name == OWN else algorithm.title
     with (

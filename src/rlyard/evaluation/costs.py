@@ -22,13 +22,27 @@ class Point(NamedTuple):
     estimated: bool
 
 
+def counting_start(cost: Row, name: str | None = None) -> Row:
+    """Return a training.json whose steps include those of the policy that the run started from."""
+    if not (start := cost.get("start")):
+        return cost
+
+    def later(entry: Row) -> Row:
+        return entry | {"env_steps": entry["env_steps"] + start["env_steps"]}
+
+    validations = [later(each) for each in cost.get("validations", ())]
+    return later(cost) | {"validations": validations, "start": start | {"name": name}}
+
+
 def teacher_steps(
-    parts: Sequence[str], taught: Mapping[str, Mapping[str, Any]], steps_of: Callable[[str], int]
+    parts: Sequence[str], taught: Mapping[str, Mapping[str, Any]], cost_of: Callable[[str], Row]
 ) -> int:
     """Return the steps that the teachers of these parts of the mix took, counting each once."""
     steps: dict[str, int] = {}
     for each in (taught[part] for part in parts if part in taught):
-        own = each["env_steps"] if "env_steps" in each else steps_of(each["teacher"])
+        own = (cost := cost_of(each["teacher"]))["env_steps"]
+        if "env_steps" in each:  # It was recorded at a level, after these steps of its own.
+            own = each["env_steps"] + cost.get("start", {}).get("env_steps", 0)
         steps[each["teacher"]] = max(steps.get(each["teacher"], 0), own)
     return sum(steps.values())
 

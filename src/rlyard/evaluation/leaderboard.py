@@ -39,7 +39,7 @@ def rank(
     """Return rows in order of validation score, best first. Test scores don't affect the order.
 
     `cost_of(agent, seed)` gives `env_steps`, `train_seconds` and `cpu_seconds`, or None if unknown.
-    It may add `learned_from`, `teacher_steps`, and `lower_bounds` by split.
+    It may add `learned_from`, `teacher_steps`, `start`, and `lower_bounds` by split.
     """
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for record in records:
@@ -56,6 +56,7 @@ def rank(
             | {name: _mean([run.get(name) for run in runs]) for name in always}
             | {name: _mean([run[name] for run in runs]) for name in more if name in runs[0]}
             | {name: runs[0][name] for name in ("kind",) if name in runs[0]}
+            | {name: costs[0][name] for name in ("start",) if name in costs[0]}
             | ({} if bound is None else {"lower_bound": bound})
             | {
                 "seeds": [run["seed"] for run in runs if run["seed"] is not None],
@@ -114,6 +115,20 @@ def sources_of(row: Row) -> str:
     return (
         ", ".join(names) if len(names) <= 4 else f"{', '.join(names[:3])} and {len(names) - 3} more"
     )
+
+
+def start_notes(rows: Sequence[Row]) -> list[str]:
+    """Return a sentence for each policy that learners started from, on how its steps count."""
+    learners: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for row in (row for row in rows if row["split"] == "test" and "start" in row):
+        start = row["start"]
+        steps = f"whose {start['env_steps']:,} steps are counted too"
+        if not start["is_complete"]:
+            steps = "not all of whose steps are known, so more were taken than are shown"
+        learners[start.get("name") or "a trained policy", steps].append(row["agent"])
+    return [
+        f"{', '.join(own)} started from {name}, {how}." for (name, how), own in learners.items()
+    ]
 
 
 def _mean(values: list[float | None]) -> float | None:
@@ -212,7 +227,7 @@ def _table(rows: Sequence[Row]) -> Table:
     ]:
         notes.append(f"No controller can score below {', '.join(bounds)}.")
     notes += _interval_notes(rows, digits)
-    notes += _estimate_notes(rows, digits) + _data_notes(rows)
+    notes += _estimate_notes(rows, digits) + _data_notes(rows) + start_notes(rows)
     notes += report_for(rows[0]["task"], rows).table_notes(rows)
     result = Table(
         title=title_of(rows[0]),

@@ -35,6 +35,9 @@ class Algorithm:
     search_space: tuple[str, ...] = ()
     observation_keys: tuple[str, ...] = ()  # The settings that list observations by name.
 
+    # The algorithms whose policies it can fine-tune. Its trainer then needs `start_from`.
+    starts_from: tuple[str, ...] = ()
+
     # The name of its stage in dvc.yaml and block in params.yaml. None: `train.learners` trains it.
     stage: str | None = None
     # `with_variants` sets these two: its versions for other tasks, and in each of those, its name.
@@ -81,6 +84,24 @@ class Algorithm:
         One copy of the task has `streams` streams. None means that it takes no such steps.
         """
         return {"steps": steps} if "steps" in self.Config.model_fields else None
+
+    def settings_of_start(self, stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
+        """Return the settings, such as sizes, that the policy with this config.json decides.
+
+        Raise a `UserError` if training with `config` can't start from it.
+        """
+        return {}
+
+    def settings_for_fine_tuning(self, config: Any) -> dict[str, Any]:
+        """Return the changes that suit a trained policy. A value that the user has set stays."""
+        return {}
+
+    def trains_nothing(self, values: Mapping[str, Any], has_data: bool) -> bool:
+        """Return whether these values ask for no training, which is legal only with a start."""
+        keys = ["updates", "iterations"]
+        keys += [] if has_data and self.can_do_without_data else ["steps"]
+        has_length = self.Config.model_fields.keys() & keys
+        return any(values.get(key) == 0 and values[key] is not False for key in has_length)
 
     def check_spaces(self, context: Context) -> None:
         """Raise `UnsupportedSpaceError` if the task's spaces don't suit. Import nothing heavy."""

@@ -9,9 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from rlyard.learning.acting import for_acting
 from rlyard.learning.metrics import Log, RecentMetrics, no_log
+from rlyard.learning.starting import Start
 from rlyard.learning.trainer import Metrics, Trainer
-from rlyard.learning.validation import PREVIEW, SCORE, Judge
+from rlyard.learning.validation import PREVIEW, SCORE, START, Judge
 
 logger = logging.getLogger(__name__)
 
@@ -26,13 +28,21 @@ def fit(
     checkpoint: Path | None = None,
     on_progress: Callable[[float, float], None] | None = None,
     on_best: OnBest | None = None,
+    start: Start | None = None,
 ) -> Any:
     """Train to the end, resuming from the file `checkpoint` if it exists.
 
-    Returns the policy that `judge` scored best, or else the last.
+    Returns the policy that `judge` scored best, or else the last. Any `start` is a candidate too.
     """
-    loop = Loop(trainer, judge, on_best)
+    loop, is_new = Loop(trainer, judge, on_best), not (checkpoint and checkpoint.exists())
+    if start:
+        trainer.start_from(start.policy)
     loop.begin(checkpoint)
+    if start and is_new:
+        loop.score_start(log)
+    if start and not start.trains:
+        trainer.env_steps = 0  # It has learned nothing from any data that it has read.
+        return loop.policy
     return loop.run(log, checkpoint, on_progress)
 
 
@@ -58,6 +68,14 @@ class Loop:
             logger.warning("Going on from %s.", self.trainer.describe_position())
         else:
             self.trainer.start()
+
+    def score_start(self, log: Log = no_log) -> None:
+        """Validate the policy that training starts from, so that no worse one is kept."""
+        if self.judge:
+            score = float(self.judge.score(for_acting(self.trainer.current_policy())))
+            self.trainer.progress.validations.append((START, 0, 0.0, score))
+            log(0, {SCORE: score})
+            self._keep_if_best(score, env_steps=0)
 
     def run(
         self,
@@ -103,15 +121,17 @@ class Loop:
         for name in metrics.keys() & {SCORE, PREVIEW}:
             spent = trainer.env_steps, round(trainer.progress.cpu_seconds, 2)
             trainer.progress.validations.append((name, *spent, float(metrics[name])))
-        score = metrics.get(SCORE)
-        if score is None or not (self.judge and trainer.keeps_best):
-            return metrics
-        if self.judge.prefers(score, trainer.progress.best_score):
+        if (score := metrics.get(SCORE)) is not None:
+            self._keep_if_best(score, trainer.env_steps)
+        return metrics
+
+    def _keep_if_best(self, score: float, env_steps: int) -> None:
+        trainer, judge = self.trainer, self.judge
+        if judge and trainer.keeps_best and judge.prefers(score, trainer.progress.best_score):
             trainer.progress.best_score = score
             self._best = copy.deepcopy(trainer.current_policy())
             if self._on_best:
-                self._on_best(self._best, trainer.env_steps, score)
-        return metrics
+                self._on_best(self._best, env_steps, score)
 
     def save(self, path: Path) -> None:
         from rlyard.learning.resuming import save_training  # Here, since a rule needs no torch.

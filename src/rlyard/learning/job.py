@@ -13,6 +13,7 @@ import numpy as np
 
 from rlyard.data.episodes import Dataset
 from rlyard.learning.metrics import Log, no_log
+from rlyard.learning.starting import Start
 from rlyard.learning.validation import Judge
 from rlyard.system.errors import UserError
 from rlyard.tasks.contract import Task
@@ -39,6 +40,7 @@ class TrainingJob:
     log: Log = no_log  # Takes numbers, and videos as (time, height, width, 3) bytes.
     has_data: bool = True  # False if its `learns_from` is none.
     deterministic: bool = True  # Whether other processes that learn on a GPU must repeat too.
+    start: Start | None = None  # The trained policy to start from, if any.
     # It gets the scores of each validation's episodes.
     on_validation: Callable[[np.ndarray], None] = lambda scores: None
     _open: ExitStack = field(default_factory=ExitStack)

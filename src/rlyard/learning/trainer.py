@@ -119,6 +119,13 @@ class Trainer(ABC):
     def describe_position(self) -> str:
         return f"{self.unit} {self.position}"
 
+    def start_from(self, policy: Any) -> None:
+        """Take over a trained policy, so that `current_policy` acts as it does.
+
+        It is called before `start` or `restore`. From then on the policy's scales must stay.
+        """
+        raise NotImplementedError
+
     def start(self) -> None:
         """Prepare a new run. A resumed run calls `restore` instead."""
 

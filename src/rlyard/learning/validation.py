@@ -13,6 +13,7 @@ from rlyard.tasks.interface import Policy
 
 SCORE, PREVIEW = "validation/score", "preview/score"
 _MOST_KEPT_EPISODES = 100
+START = "start/score"  # Among a run's validations, that of the policy that it starts from.
 
 
 @dataclass(frozen=True)

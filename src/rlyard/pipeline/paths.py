@@ -8,6 +8,7 @@ from pathlib import Path
 from rlyard.system import locations
 
 SETTINGS = Path("data/_settings")  # No task's name starts with an underscore.
+STARTS = SETTINGS / "_starts"  # A copy of each policy that a learner starts from, by its hash.
 STATE = Path(".rlyard")
 LOGS, RESUME = STATE / "logs", STATE / "resume"
 FORCED, EARLIER_PARAMS = STATE / "forced", STATE / "earlier-params"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -121,13 +122,19 @@ def _task_of(request: Request, folder: Path | None, stored: dict[str, Any]) -> s
     if folder and (trained_on := conditions.get("environment") or conditions.get("task")):
         if ":" in trained_on:  # A folder may come from anyone, so it can't have code imported.
             raise UserError(f"To run the code that {name} was trained on, add --task {trained_on}.")
-        return str(trained_on)
+        if trained_on in task_kinds() or _is_an_id(trained_on):
+            return str(trained_on)
     for task, kind in game_kinds().items():
         is_of_a_side = str(name).partition("_")[0] in kind.sides
         if "game" in stored or (is_of_a_side and not request.own_tasks):
             return task
     known = [task for task in request.own_tasks if name in _names_on(request, task)]
     return _only_task(request, known or request.own_tasks)
+
+
+def _is_an_id(name: str) -> bool:
+    """Return False for the bare name of a class, which a policy from Python may have instead."""
+    return re.search(r"-v\d+$", name) is not None
 
 
 def _only_task(request: Request, tasks: list[str]) -> str:

@@ -16,6 +16,7 @@ from rlyard.pipeline.params.input_checks import (
 from rlyard.pipeline.params.learner_lists import check_lists
 from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.params.stage_settings import all_settings
+from rlyard.pipeline.params.starts import keep_copies
 from rlyard.pipeline.stage.context import Stage
 from rlyard.system.files import write_text
 
@@ -30,5 +31,6 @@ def run(stage: Stage, settings: StageSettings) -> None:
     warn_of_unsuited(stage.params)
     with open_repo(Path.cwd()):  # This holds DVC's lock.
         files = all_settings(stage.params)
+    keep_copies(stage.params)
     for path, content in files.items():
         write_text(path, content.as_text())

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from rlyard.agents.starting import STARTS_FROM, StartingPoint
 from rlyard.agents.training import LearnerRun
-from rlyard.pipeline.params.typed_settings import TrainSettings
+from rlyard.pipeline.params.typed_settings import StartSettings, TrainSettings
+from rlyard.pipeline.paths import STARTS
 from rlyard.pipeline.stage.context import Stage
+from rlyard.system.errors import UserError
 
 
 def learner_run(stage: Stage, settings: TrainSettings, prepared: Path) -> LearnerRun:
@@ -30,4 +33,16 @@ def learner_run(stage: Stage, settings: TrainSettings, prepared: Path) -> Learne
         levels=paths.levels(folder, seed) if settings.has_levels and settings.seeded else None,
         task_features=settings.task_features,
         budget_steps=settings.budget_steps,
+        start=starting_point(settings.start),
     )
+
+
+def starting_point(start: StartSettings | None) -> StartingPoint | None:
+    """Return the copy that `configure` has made of the policy to start from, if there is one."""
+    if start is None:
+        return None
+    if start.refusal:
+        raise UserError(f"{STARTS_FROM}: {start.refusal}")
+    if not (folder := STARTS / start.policy_hash).is_dir():
+        raise UserError(f"{STARTS_FROM} has changed since configure ran. Type `rlyard run`.")
+    return StartingPoint(folder, start.trains)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlyard.agents.marl import MultiAgentPPO
-from rlyard.evaluation.costs import curve_points
+from rlyard.evaluation.costs import counting_start, curve_points
 from rlyard.evaluation.diagnosis import StudyFinding
 from rlyard.evaluation.episodes import runs_of
 from rlyard.evaluation.films.job import FILM
@@ -26,7 +26,9 @@ def cross_play_results(task: str, seeds: Sequence[int]) -> TaskResults:
     paths, folder = TaskPaths(task), cross_play_folder(task)
 
     def cost_of(agent: str, seed: int | None) -> dict[str, Any]:
-        return NO_COST if seed is None else read_json(paths.training(MARL_FOLDER, seed))
+        if seed is None:
+            return NO_COST
+        return counting_start(read_json(paths.training(MARL_FOLDER, seed)))
 
     records = read_json(folder / "evaluation.json")
     ranking = rank(task, records, cost_of, lower_is_better=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.agents.registry import OWN
-from rlyard.evaluation.costs import curve_points, teacher_steps
+from rlyard.evaluation.costs import counting_start, curve_points, teacher_steps
 from rlyard.evaluation.episodes import runs_of
 from rlyard.evaluation.films.job import FILM
 from rlyard.evaluation.leaderboard import rank
@@ -42,11 +42,12 @@ def task_results(name: str, task: ReportedTask, seeds: Sequence[int]) -> TaskRes
     paths, kind = TaskPaths(name), task_kinds()[task.kind]
 
     def read_cost(agent: str, seed: int | None) -> dict[str, Any]:
-        folder = task.learners[agent].folder if agent in task.learners else agent
-        return read_json(paths.training(folder, seed))
+        if (learner := task.learners.get(agent)) is None:
+            return read_json(paths.training(agent, seed))
+        return counting_start(read_json(paths.training(learner.folder, seed)), learner.starts_from)
 
-    def steps_of(teacher: str) -> int:
-        return read_cost(teacher, seeds[0] if task.learners[teacher].seeded else None)["env_steps"]
+    def cost_of_teacher(teacher: str) -> dict[str, Any]:
+        return read_cost(teacher, seeds[0] if task.learners[teacher].seeded else None)
 
     def cost_of(agent: str, seed: int | None) -> dict[str, Any] | None:
         if agent in task.own_controllers:
@@ -54,7 +55,7 @@ def task_results(name: str, task: ReportedTask, seeds: Sequence[int]) -> TaskRes
         cost = NO_COST if agent in kind.baselines else read_cost(agent, seed)
         if parts := cost.get("learned_from"):
             taught = _read_unless_skipped(paths.collection, {}).get("teachers", {})
-            return cost | {"teacher_steps": teacher_steps(parts, taught, steps_of)}
+            return cost | {"teacher_steps": teacher_steps(parts, taught, cost_of_teacher)}
         return cost
 
     records = _read_unless_skipped(paths.evaluation, [])

@@ -9,11 +9,12 @@ from rlyard.agents.marl import MultiAgentPPO
 from rlyard.agents.marl.config import TeamConfig
 from rlyard.agents.marl.params import MarlOwn
 from rlyard.agents.marl.tf.config import SelfPlayConfig
+from rlyard.agents.starting import StartingPoint, add_experience, cost_of_start
 from rlyard.agents.training import train_learner
 from rlyard.learning.history import finite_numbers
 from rlyard.learning.metrics import Log
 from rlyard.pipeline.stage.context import Stage
-from rlyard.stages.learner_run import learner_run
+from rlyard.stages.learner_run import learner_run, starting_point
 from rlyard.stages.marl_settings import MARL_FOLDER, TrainMarlSettings, prepared_folder
 from rlyard.system.files import atomic_folder, read_json
 from rlyard.system.plugins import portable_factory
@@ -27,7 +28,8 @@ def run(stage: Stage, settings: TrainMarlSettings) -> None:
     if settings.algorithm:
         train_learner(learner_run(stage, settings, prepared_folder(stage.paths.task)), stage)
         return
-    evidence: dict[str, Any] = {}  # For the checks of a team.
+    start = starting_point(settings.start)
+    evidence = cost_of_start(start)  # And what the checks of a team read.
     if settings.scripted_players:
         config = settings.block(settings.block_key, SelfPlayConfig)
         env_steps, seconds = _train_game(stage, config, settings.scripted_players)
@@ -35,7 +37,7 @@ def run(stage: Stage, settings: TrainMarlSettings) -> None:
         own = settings.block(settings.block_key, MarlOwn)
         evidence["settings"] = finite_numbers(own.model_dump())
         if own.backend == "rllib":
-            env_steps, seconds, evidence["measures"] = _train_on_rllib(stage, own)
+            env_steps, seconds, evidence["measures"] = _train_on_rllib(stage, own, start)
         else:
             env_steps, seconds = _train_on_tf_agents(stage, own)
     stage.record_cost(stage.paths.training(MARL_FOLDER, stage.seed), env_steps, seconds, **evidence)
@@ -59,7 +61,9 @@ def _train_game(stage: Stage, config: SelfPlayConfig, scripted_players: str) -> 
     return spent["env_steps"], spent["seconds"]
 
 
-def _train_on_rllib(stage: Stage, own: MarlOwn) -> tuple[int, float, dict[str, float]]:
+def _train_on_rllib(
+    stage: Stage, own: MarlOwn, start: StartingPoint | None
+) -> tuple[int, float, dict[str, float]]:
     from rlyard.agents.marl.rllib.training import train  # RLlib is slow to import.
 
     policy, progress = train(
@@ -70,8 +74,10 @@ def _train_on_rllib(stage: Stage, own: MarlOwn) -> tuple[int, float, dict[str, f
         deterministic=stage.deterministic,
         log=stage.logger(MultiAgentPPO.headlines, own.checkpoint_every, own.iterations),
         checkpoint=stage.resume_folder / "checkpoint.safetensors",
+        start=start.load() if start else None,
     )
-    policy.save(stage.paths.policy(MARL_FOLDER, stage.seed))
+    policy.save(folder := stage.paths.policy(MARL_FOLDER, stage.seed))
+    add_experience(folder, start, progress.env_steps)
     return progress.env_steps, progress.seconds, progress.measures()
 
 

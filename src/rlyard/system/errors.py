@@ -40,6 +40,15 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(options)}."
 
 
+@contextmanager
+def blaming(key: str) -> Iterator[None]:
+    """Put the key of the setting at fault before the message of any `UserError`."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from None
+
+
 def describe_signal(number: int) -> str:
     """Return the end of a sentence about a process that this signal ended."""
     if number == signal.SIGKILL:

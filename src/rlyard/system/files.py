@@ -13,6 +13,8 @@ import os
 import re
 import shutil
 import stat
+import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -62,6 +64,14 @@ def atomic_file(path: Path, keep_others: bool = False) -> Iterator[Path]:
             draft.replace(path)
     finally:
         _remove(draft)
+
+
+class Scratch:
+    """This makes a temporary folder that lasts as long as the object."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="rlyard-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 def check_replaceable(folder: Path, marker: str) -> None:

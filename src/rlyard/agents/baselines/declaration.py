@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rlyard.agents.baselines.starting import BASELINES, check_has_no_memory, sizes_of
 from rlyard.learning.algorithm import Algorithm
 from rlyard.learning.spaces import check_no_large_images
+from rlyard.learning.starting import GENTLER
 
 if TYPE_CHECKING:
     from rlyard.learning.policy_step import PolicyStep
@@ -18,6 +21,14 @@ class FeedForwardAlgorithm(Algorithm):
 
     uses = ("agents/baselines/*",)
     observation_keys = ("observations",)
+    starts_from = BASELINES
+
+    def settings_of_start(self, stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
+        check_has_no_memory(stored)
+        return sizes_of(stored)
+
+    def settings_for_fine_tuning(self, config: Any) -> dict[str, Any]:
+        return {"learning_rate": GENTLER * config.learning_rate}
 
     def check_spaces(self, context: Context) -> None:
         check_no_large_images(context, self.title)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from rlyard.learning.networks import Standardiser, mlp
 from rlyard.learning.policy_step import PolicyStep
 from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures, masked
+from rlyard.learning.starting import Start
 from rlyard.learning.stored_policy import NetworkPolicy
 from rlyard.system.settings import Settings
 from rlyard.tasks.interface import Context
@@ -24,6 +25,11 @@ class Architecture(Settings):
     widths: tuple[int, ...]
     activation: Literal["relu", "tanh"] = "relu"
     squash: bool = True  # Whether tanh brings actions within their bounds. Otherwise they are cut.
+
+
+def architecture_of(start: Start | None) -> Architecture | None:
+    """Return the architecture that a run takes over from its start, if it has one."""
+    return start.policy.networks.architecture if start else None
 
 
 class FeedForward(nn.Module):

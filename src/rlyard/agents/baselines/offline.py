@@ -15,6 +15,7 @@ from rlyard.agents.baselines.config import OfflineConfig
 from rlyard.agents.baselines.feedforward import Architecture, FeedForward, FeedForwardPolicy
 from rlyard.data.episodes import Dataset
 from rlyard.learning.scaling import Interface
+from rlyard.learning.starting import take_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device, upload
 from rlyard.system.errors import UserError
@@ -38,7 +39,13 @@ class OfflineTrainer(Trainer):
     needs_next_observations = True
 
     def __init__(
-        self, algorithm: str, data: Dataset, config: OfflineConfig, seed: int, device: str
+        self,
+        algorithm: str,
+        data: Dataset,
+        config: OfflineConfig,
+        seed: int,
+        device: str,
+        architecture: Architecture | None = None,
     ) -> None:
         super().__init__()
         if not data.steps:
@@ -50,7 +57,9 @@ class OfflineTrainer(Trainer):
         self.intervals = Intervals(config.log_every, between, config.log_every)
         torch.manual_seed(stream_seed(seed, "model"))
         interface = Interface.of(data, config.observations)
-        self.actor = actor = FeedForward(interface, Architecture(widths=config.widths))
+        self.actor = actor = FeedForward(
+            interface, architecture or Architecture(widths=config.widths)
+        )
 
         episodes = [episode for episode in data.episodes if len(episode)]
         observations = _joined(episode.observations for episode in episodes)
@@ -74,6 +83,15 @@ class OfflineTrainer(Trainer):
         self._rewards = _joined(episode.rewards for episode in episodes)[:, 0].to(self.device)
         self._terminals = _joined(episode.terminals for episode in episodes)[:, 0].to(self.device)
         actor.to(self.device)
+
+    def start_from(self, policy: FeedForwardPolicy) -> None:
+        take_weights(self.actor, policy.networks)
+        observations = _joined(each.observations for each in self._data.episodes if len(each))
+        self._inputs = policy.networks.inputs(observations).to(self.device)
+
+    def predict(self, inputs: Tensor) -> Tensor:
+        """Return the actor's outputs. PPO's are not cut at the bounds, to keep their gradient."""
+        return self.actor(inputs) if self.actor.architecture.squash else self.actor.layers(inputs)
 
     @abstractmethod
     def update(self, batch: Batch) -> dict[str, Tensor]:

@@ -20,11 +20,13 @@ from rlyard.agents.baselines.joined import training_envs
 from rlyard.agents.baselines.sb3_env import TaskVecEnv
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.scaling import Interface
+from rlyard.learning.starting import take_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device
 from rlyard.system.seeding import stream_seed
 
 _MOMENTS = ("mean", "var", "count")
+_ENDLESS_COUNT = 1e18  # No new observation moves a mean of this many.
 
 
 class SB3Trainer(Trainer):
@@ -66,6 +68,17 @@ class SB3Trainer(Trainer):
     @abstractmethod
     def acting_layers(self) -> Sequence[nn.Module]:
         """Return the modules that lead from an observation to the most likely action, in order."""
+
+    @torch.no_grad()
+    def start_from(self, policy: FeedForwardPolicy) -> None:
+        take_weights(source := self.current_policy().networks, policy.networks)
+        ours = [weight for layer in self.acting_layers() for weight in layer.parameters()]
+        for weight, theirs in zip(ours, source.layers.parameters(), strict=True):
+            weight.copy_(theirs)
+        moments: Any = self.env.obs_rms
+        mean, deviation = (each.cpu().double().numpy() for each in source.standardise.buffers())
+        moments.mean, moments.var = mean, deviation**2 - self.env.epsilon
+        moments.count = _ENDLESS_COUNT
 
     def start(self) -> None:
         self.model.set_logger(Logger(None, []))  # Its own would make a folder at each call.

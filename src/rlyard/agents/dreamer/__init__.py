@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from rlyard.agents.dreamer import starting
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.ordinary import for_few_observations, for_ordinary_tasks
 from rlyard.learning.algorithm import Algorithm
@@ -39,6 +40,7 @@ class Dreamer(Algorithm):
     can_do_without_data = True
     search_space = ("actor_ent=1e-4..1e-2:log", "imag_horizon=4..16")
     observation_keys = ("observations", "predicted")
+    starts_from = ("dreamer",)
     stage = "train_world_model"
     usual_seconds = 200
     checks = "rlyard.agents.dreamer.diagnosis:CHECKS"
@@ -59,6 +61,15 @@ class Dreamer(Algorithm):
             raise ValueError("action_repeat must be 1, since collect records every step")
         if not (config.steps or config.pretrain):
             raise ValueError("with no online steps, pretrain must be above 0")
+
+    def settings_of_start(self, stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
+        return starting.settings_of_start(stored, config)
+
+    def settings_for_fine_tuning(self, config: DreamerConfig) -> dict[str, Any]:
+        return starting.settings_for_fine_tuning(config)
+
+    def trains_nothing(self, values: Mapping[str, Any], has_data: bool) -> bool:
+        return super().trains_nothing(values, has_data and values.get("pretrain") != 0)
 
     def check_spaces(self, context: Context) -> None:
         check_bounded(context, "Dreamer")

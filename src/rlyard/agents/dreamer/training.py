@@ -23,6 +23,7 @@ from rlyard.agents.dreamer.replay import Arrays, Replay
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.schedule import Schedule
 from rlyard.agents.dreamer.search import Search
+from rlyard.agents.dreamer.starting import critic_updates
 from rlyard.agents.dreamer.world_model import WorldModel
 from rlyard.data.episodes import Dataset
 from rlyard.learning import trainer
@@ -31,6 +32,7 @@ from rlyard.learning.fit import Loop
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import diverged
 from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.starting import hold_still, take_weights
 from rlyard.learning.trainer import Intervals, Metrics, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device
@@ -85,6 +87,7 @@ class DreamerTrainer(Trainer):
     """
 
     progress: Progress
+    _has_start = False  # True if it fine-tunes a policy, which then plays in place of chance.
 
     def __init__(
         self,
@@ -165,6 +168,12 @@ class DreamerTrainer(Trainer):
     def current_policy(self) -> DreamerPolicy:
         return DreamerPolicy(self.agent.model, self.agent.behaviour.actor, self._conditions)
 
+    def start_from(self, policy: DreamerPolicy) -> None:
+        take_weights(self.current_policy().networks, policy.networks)
+        self._has_start, behaviour, least = True, self.agent.behaviour, critic_updates(self.config)
+        optimizers, weights = behaviour.actor_optimizer.parts, behaviour.actor.parameters()
+        hold_still(optimizers, weights, lambda: self.progress.task_updates <= least)
+
     def start(self) -> None:
         if self._data:
             self.replay = Replay(self.folder / EPISODES, self.config.replay)
@@ -198,7 +207,7 @@ class DreamerTrainer(Trainer):
         else:
             earning, before = filled and progress.learning, self.steps
             explores_randomly = config.expl_behavior.lower() == "random" and self.exploring
-            self._act(randomly=explores_randomly or not earning)
+            self._act(randomly=explores_randomly or not (earning or self._has_start))
             schedule.count_steps(self.steps - before, earning, config)
             self._count_env_steps()
             if self.search and self.search.is_due(self.steps):
@@ -243,7 +252,7 @@ class DreamerTrainer(Trainer):
 
     def _start_learning(self) -> None:
         self.recorder.cut()
-        if self.config.standardise:
+        if self.config.standardise and not self._has_start:
             self.agent.fit_scales(self.replay.episodes)
         self._look_at_rewards()
         may_stretch = self.config.imag_stretch > 1 and not self.config.predicted

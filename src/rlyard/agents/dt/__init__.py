@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.learning.algorithm import Algorithm
+from rlyard.learning.starting import GENTLER
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob
@@ -40,10 +42,18 @@ class DecisionTransformer(Algorithm):
     needs = frozenset({"data"})
     search_space = ("learning_rate=3e-4..1e-2:log", "dropout=0.0..0.2", "width=[32,64,96]")
     observation_keys = ("observations",)
+    starts_from = ("dt",)
     stage = "train_dt"
     usual_seconds = 100
     checks = "rlyard.agents.dt.diagnosis:CHECKS"
     headlines = ("loss", "score", "target_return")
+
+    def settings_of_start(self, stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
+        sizes = ("context", "horizon", "observations", "width", "layers", "heads")
+        return {key: stored["model"][key] for key in sizes}
+
+    def settings_for_fine_tuning(self, config: DecisionTransformerConfig) -> dict[str, Any]:
+        return {"learning_rate": GENTLER * config.learning_rate, "keep_best": True}
 
     def trainer(self, config: DecisionTransformerConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.dt.training import trainer_for

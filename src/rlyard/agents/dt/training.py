@@ -25,6 +25,7 @@ from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.resuming import restore_training, save_training
 from rlyard.learning.rewards_seen import rewards_in
 from rlyard.learning.scaling import Interface
+from rlyard.learning.starting import take_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.checkpoints import load_notes
@@ -128,6 +129,11 @@ class DecisionTransformerTrainer(Trainer):
             self.model.to(self.device)
         windows.move_to(self.device)
 
+    def start_from(self, policy: DecisionTransformerPolicy) -> None:
+        take_weights(self.model, policy.model)
+        if self.target_return is None:
+            self.target_return = float(policy.target_return)
+
     def forget_data(self) -> None:
         self._windows = None
 
@@ -218,7 +224,7 @@ def trainer_for(config: DecisionTransformerConfig, job: TrainingJob) -> Decision
         validation = Validation(
             make_env, task.lower_is_better, task.make_preview_env, job.on_validation
         )
-    elif config.target_return is None:
+    elif config.target_return is None and (not job.start or job.start.trains):
         config = config.model_copy(update={"target_return": highest_target(job.data, config)})
         print(f"With no simulator to choose on, the target return is {config.target_return:.4g}.")
     return DecisionTransformerTrainer(job.data, config, job.seed, job.device, validation)

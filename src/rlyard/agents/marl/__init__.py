@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlyard.agents.marl.config import NAMES, TaskTeamConfig
+from rlyard.agents.marl.config import NAMES, RLlibConfig, TaskTeamConfig
 from rlyard.learning.algorithm import Algorithm
+from rlyard.learning.starting import GENTLER
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob
@@ -35,6 +37,15 @@ class MultiAgentPPO(Algorithm):
     def __init__(self, name: str) -> None:
         self.name, self.title = name, name.upper()
         self.defaults = {"algorithm": name}
+        self.starts_from = (name,)
+
+    def settings_of_start(self, stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
+        sizes = {"width", "layers", "observations", "recurrent", "memory_size"}
+        source = RLlibConfig.parse(stored["model"], "The policy's settings")
+        return source.model_dump(mode="json", include=sizes)
+
+    def settings_for_fine_tuning(self, config: Any) -> dict[str, Any]:
+        return {"learning_rate": GENTLER * config.learning_rate}
 
     def settings_for_steps(self, config: Any, steps: int, streams: int) -> dict[str, Any]:
         in_an_iteration = config.environments * config.copies * streams * config.steps

@@ -17,6 +17,8 @@ from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
 _GYMNASIUM_ID = re.compile(r"([A-Za-z_][\w.]*:)?[\w./-]+-v\d+")  # Perhaps after its module.
+# With `starts_from`, there may be no training at all.
+_ANY_ITERATIONS: Any = Field(default=TeamConfig().iterations, ge=0)
 
 
 def game_kinds() -> dict[str, TaskKind]:
@@ -30,6 +32,8 @@ class MarlOwn(RLlibConfig):
     environment: str
     backend: Literal["rllib", "tf-agents"] = "rllib"
     seedable: bool = True  # False declares that no seed makes its episodes repeat.
+    starts_from: str | None = Field(default=None, min_length=1)
+    iterations: int = _ANY_ITERATIONS
 
     @field_validator("environment")
     @classmethod
@@ -45,6 +49,10 @@ class MarlOwn(RLlibConfig):
     def _suits_the_back_end(self) -> Self:
         if self.observations:
             raise ValueError("a ParallelEnv's observations have no names to choose from")
+        if not (self.iterations or self.starts_from):
+            raise ValueError("iterations should be at least 1, unless there is a starts_from")
+        if self.starts_from and self.backend != "rllib":
+            raise ValueError("starts_from is for the rllib back end")
         for key in sorted(RLlibConfig.model_fields.keys() - TeamConfig.model_fields):
             is_set = getattr(self, key) not in (0, RLlibConfig.model_fields[key].default)
             if self.backend != "rllib" and is_set:
@@ -81,6 +89,8 @@ class TrainMarl(Settings):
     @classmethod
     def _others_are_environments(cls, values: Any) -> Any:
         for key, block in values.items() if isinstance(values, dict) else ():
+            if key in game_kinds() and isinstance(block, dict) and "starts_from" in block:
+                raise ValueError(f"{key}.starts_from: self-play can't start from a policy")
             if key not in cls.model_fields and not (
                 isinstance(block, dict) and "environment" in block
             ):
@@ -108,7 +118,13 @@ class CrossPlay(Settings):
 @functools.cache
 def train_marl_block() -> type[TrainMarl]:
     """Return the schema of `train_marl`, with a key for each kind of task that it can train."""
-    team = create_model("TaskTeamConfig", __base__=TaskTeamConfig, task_features=(Choice, None))
+    team = create_model(
+        "TaskTeamConfig",
+        __base__=TaskTeamConfig,
+        iterations=(int, _ANY_ITERATIONS),
+        task_features=(Choice, None),
+        starts_from=(str | None, None),
+    )
     models: dict[str, type[Settings]] = {n: _self_play_block(k) for n, k in game_kinds().items()}
     for name, kind in task_kinds().items():
         if "team" in kind.provides and not kind.variant_of:

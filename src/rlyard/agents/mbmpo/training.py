@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -36,6 +37,7 @@ from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import Log, as_numbers, no_log
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.scaling import Interface, masked
+from rlyard.learning.starting import CRITIC_SHARE, hold_still, take_weights
 from rlyard.learning.trainer import Intervals, Metrics, Progress, State, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.devices import choose_device
@@ -54,6 +56,7 @@ class MBMPOTrainer(Trainer):
 
     unit = "iteration"
     intervals = Intervals(log=1, validate=1)
+    _fits_scale = True  # False if it fine-tunes a policy, whose scale must stay.
 
     def __init__(
         self, env: BatchEnv, config: MBMPOConfig, data: Dataset | None, seed: int, device: str
@@ -118,6 +121,13 @@ class MBMPOTrainer(Trainer):
     def current_policy(self) -> MBMPOPolicy:
         return MBMPOPolicy(self.actor, self._conditions)
 
+    def start_from(self, policy: MBMPOPolicy) -> None:
+        """Take over the actor. It waits for the first rounds, since no model is stored with it."""
+        take_weights(self.actor, policy.actor)
+        self._fits_scale, rounds = False, self._rounds * self.total
+        first = min(math.ceil(CRITIC_SHARE * rounds), rounds - 1)
+        hold_still([self.optimizers["meta"]], self.actor.parameters(), lambda: self._round < first)
+
     def step(self) -> Metrics:
         rounds, returns, ended = [], [], len(self._collector.lengths)
         steps, count = self.config.steps, self._rounds
@@ -137,9 +147,9 @@ class MBMPOTrainer(Trainer):
         """Fit the members to the real steps, and meta-learn inside them."""
         config, actor, sought_novelty = self.config, self.actor, self._seeks_novelty
         states = self.data.states.to(actor.device)
-        if config.rescale:
+        if config.rescale and self._fits_scale:
             fit_scale(actor.features.standardise, states[:, : len(actor.features.plain)])
-        elif not self._round:  # This scale then stays, so that the policy keeps its meaning.
+        elif self._fits_scale and not self._round:  # It then stays, to keep the policy's meaning.
             actor.features.fit(states)
         self._choose_reward()
         self._use_stream("model")

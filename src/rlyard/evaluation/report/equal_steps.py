@@ -54,6 +54,7 @@ class EqualSteps(NamedTuple):
     with_data: list[str]  # These also had offline data, so they have no readings.
     readings: list[Reading]
     lower_is_better: bool = False
+    uncounted: Sequence[str] = ()  # These started from a policy of unknown steps, so have none.
 
     @property
     def limits(self) -> list[int]:
@@ -61,12 +62,14 @@ class EqualSteps(NamedTuple):
 
     @property
     def agents(self) -> list[str]:
-        return [agent for agent in self.totals if agent not in self.with_data]
+        return [agent for agent in self.totals if agent not in (*self.with_data, *self.uncounted)]
 
     @property
     def totals_differ(self) -> bool:
         totals = self.totals.values()
-        return bool(totals) and max(totals) > _MOST_EXCESS * min(totals)
+        return len(totals) > 1 and (
+            bool(self.uncounted) or max(totals) > _MOST_EXCESS * min(totals)
+        )
 
     def reading(self, agent: str, limit: int) -> Reading | None:
         return next((e for e in self.readings if (e.agent, e.limit) == (agent, limit)), None)
@@ -80,19 +83,24 @@ def at_equal_steps(
         r for r in rows if r["split"] == "validation" and r["agent"] in online and r["env_steps"]
     ]
     totals = {row["agent"]: row["env_steps"] for row in own}
-    with_data = [row["agent"] for row in own if row["learned_from"]]
+    starts = {row["agent"]: row.get("start", {}) for row in own}
+    with_data = [
+        r["agent"] for r in own if r["learned_from"] or starts[r["agent"]].get("used_data")
+    ]
+    uncounted = [agent for agent, start in starts.items() if start and not start["is_complete"]]
     curves: dict[str, list[list[Point]]] = {}  # By learner: the validations of each seed.
     for row in own:
         validations = [e for e in points if (e.agent, e.split) == (row["agent"], "validation")]
         seeds = [[e for e in validations if e.seed == seed] for seed in row["seeds"] or [None]]
-        if row["agent"] not in with_data and all(seeds):
+        if row["agent"] not in (*with_data, *uncounted) and all(seeds):
             curves[row["agent"]] = seeds
     reached = min((seed[-1].env_steps for seeds in curves.values() for seed in seeds), default=0)
     readings = []
     for limit in sorted({reached // divisor for divisor in _DIVISORS} - {0}):
         found = [each for a, seeds in curves.items() if (each := _reading(a, seeds, limit))]
         readings += found if len(found) > 1 else []
-    return EqualSteps(task, totals, with_data, readings, any(r["lower_is_better"] for r in own))
+    lower_is_better = any(row["lower_is_better"] for row in own)
+    return EqualSteps(task, totals, with_data, readings, lower_is_better, uncounted)
 
 
 def _reading(agent: str, seeds: Sequence[Sequence[Point]], limit: int) -> Reading | None:

@@ -30,6 +30,7 @@ from rlyard.evaluation.leaderboard import (
     meaning_of_score,
     rounded_down,
     sources_of,
+    start_notes,
 )
 from rlyard.evaluation.references import scale_of
 from rlyard.evaluation.report import charts
@@ -204,6 +205,7 @@ def _section(task: TaskResults) -> dict[str, Any]:
     section |= _curves(task)
     section["digits"], section["model"] = report.digits, task.amounts.get("model")
     section["equal_steps"], section["findings"] = task.equal_steps, task.findings
+    section["start_notes"] = start_notes(task.rows)
     section["outside"] = [
         r["agent"] for r in task.rows if r["split"] == "test" and leaves_the_data(r)
     ]

@@ -35,6 +35,22 @@ class Plan:
             if name not in self.skipped
         }
 
+    def without(self, names: Collection[str]) -> Plan:
+        """Return the plan without these stages. Those that would wait for them go ahead."""
+        stages = {
+            name: planned._replace(waits=[each for each in planned.waits if each not in names])
+            for name, planned in self.stages.items()
+            if name not in names
+        }
+        return Plan(self.graph, stages, self.skipped - set(names))
+
+
+def stages_for(graph: StageGraph, targets: Sequence[str]) -> set[str]:
+    """Return the stages that the targets name, and all that they need. No target means all."""
+    return _with_upstream(
+        graph.needs, _stages_named(graph, targets) if targets else [*graph.stages]
+    )
+
 
 def stages_to_run(root: Path, targets: Sequence[str] = ()) -> dict[str, list[str]]:
     """Return the planned stages that have work to do, each with those that it waits for."""

@@ -6,13 +6,15 @@ algorithm's. The budget's steps lie between the block's and the task's. A swept 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rlyard.agents import task_settings
 from rlyard.agents.registry import algorithms, find_algorithm, trainable
+from rlyard.agents.starting import STARTS_FROM, check_can_start, without_zero_length
 from rlyard.data.mix import LOGS, Collect
 from rlyard.learning.algorithm import Algorithm
 from rlyard.pipeline.params.budget import Allowance, Budget, Budgeted
@@ -29,13 +31,13 @@ from rlyard.pipeline.params.schema import (
 from rlyard.pipeline.params.stage_kinds import special_trainers, stage_kinds
 from rlyard.pipeline.params.sweeps import SweepRow
 from rlyard.pipeline.paths import TaskPaths
-from rlyard.system.errors import UserError, suggestion
+from rlyard.system.errors import UserError, blaming, suggestion
 from rlyard.system.settings import Settings, merged
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
 
-_FOR_EVERY_LEARNER = ("enabled", "learns_from", "task_features")
+_FOR_EVERY_LEARNER = ("enabled", "learns_from", "task_features", STARTS_FROM)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class TaskLearner:
     task_features: Choice = None
     allowance: Allowance | None = None
     row: SweepRow | None = None  # Its place in a sweep, if it has one.
+    starts_from: str | None = None
+    trains: bool = True  # False if it has a start, and is asked to take no step.
+    written: Mapping[str, Any] = field(default_factory=dict)  # Its settings in params.yaml.
 
     @cached_property
     def budgeted(self) -> Budgeted:
@@ -338,6 +343,11 @@ def _learners(params: Params, task: str) -> list[TaskLearner]:
             and not algorithm.can_do_without_data
         ):
             raise UserError(f"{PARAMS}: {blamed}.learns_from: {reference} can't do without data.")
+        trains = True
+        if own.starts_from:
+            with blaming(f"{PARAMS}: {blamed}.{STARTS_FROM}"):
+                check_can_start(algorithm)
+            values, trains = without_zero_length(algorithm, values, own.learns_from != ())
         config = task_settings.config_on_task(algorithm, kind, values, PARAMS, blamed)
         lacking, allowance = task_settings.lacking_needs(algorithm, kind), None
         if budget.steps and own.enabled and not lacking:
@@ -346,7 +356,7 @@ def _learners(params: Params, task: str) -> list[TaskLearner]:
                 action_repeat=kind.action_repeat(task, task_config(params, task, kind)),
                 kind=kind,
                 written=values,
-                chosen=_chosen_keys(params, task, name, group, algorithm),
+                chosen=chosen_keys(params, task, name, group, algorithm),
                 block=blamed,
             )
         return TaskLearner(
@@ -363,6 +373,9 @@ def _learners(params: Params, task: str) -> list[TaskLearner]:
             task_features=own.task_features,
             allowance=allowance,
             row=rows.get(name),
+            starts_from=own.starts_from,
+            trains=trains,
+            written=values,
         )
 
     def listed(name: str) -> TaskLearner:
@@ -410,9 +423,7 @@ def _listed_values(params: Params, task: str, name: str) -> tuple[dict[str, Any]
     return row.laid_over(values) if row else values, blamed
 
 
-def _chosen_keys(
-    params: Params, task: str, name: str, group: str, algorithm: Algorithm
-) -> set[str]:
+def chosen_keys(params: Params, task: str, name: str, group: str, algorithm: Algorithm) -> set[str]:
     """Return the keys that a learner gets from `train` or `per_task`."""
     keys = set(_listed_values(params, task, name)[0]) if group in ("train", ONLINE) else set()
     return keys | set(params.written("per_task", task, algorithm.stage) if algorithm.stage else ())

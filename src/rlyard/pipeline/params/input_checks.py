@@ -15,6 +15,7 @@ from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.named_files import controllers_named, task_inputs, tasks_with_kinds
 from rlyard.pipeline.params.schema import ONLINE, PARAMS, Params
 from rlyard.pipeline.params.stage_kinds import stage_kinds
+from rlyard.pipeline.params.starts import check_starts
 from rlyard.system.errors import UnsupportedSpaceError, UserError
 from rlyard.system.local_ray import CLUSTER
 
@@ -53,6 +54,7 @@ def check_inputs(params: Params) -> None:
                 with _blaming(learner.block):
                     new_learner(learner.reference, config.model_extra or {})
     _check_rows_differ(params)
+    check_starts(params)
     for stage in stage_kinds().values():
         with _blaming():
             stage.check_inputs(params)

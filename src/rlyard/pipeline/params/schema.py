@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from rlyard.agents.registry import trainable
+from rlyard.agents.starting import STARTS_FROM, without_zero_length
 from rlyard.data.logs.config import LogsConfig
 from rlyard.data.mix import Collect, Parts
 from rlyard.learning.algorithm import Algorithm
@@ -38,6 +39,7 @@ from rlyard.tasks.reference_scores import ReferenceScores
 Value = TypeVar("Value")
 PARAMS, FORMAT_VERSION = "params.yaml", 3
 ONLINE = "train_online"  # The stage of `train.online`, which comes before `collect`.
+Source = Annotated[str | None, Field(min_length=1)]  # A folder, or a registered version.
 _LEARNER_NAME = re.compile(r"[A-Za-z]\w*", re.ASCII)
 
 
@@ -70,6 +72,7 @@ class LearnerBlock(Settings):
     enabled: bool = True
     learns_from: Parts = None
     task_features: Choice = None
+    starts_from: Source = None
     sweep: Annotated[Sweep | None, BeforeValidator(checked_sweep)] = None
 
     @model_validator(mode="after")
@@ -258,10 +261,13 @@ def _block_of(algorithm: Algorithm) -> Any:
                 f"a sweep belongs in train. Move it to train.{algorithm.name}.sweep, whose rows "
                 "take their other settings from here"
             )
+        if isinstance(values, dict) and values.get(STARTS_FROM):
+            values = without_zero_length(algorithm, values, has_data=False)[0]
         return merged(algorithm.defaults, values) if isinstance(values, dict) else values
 
     shared: dict[str, Any] = {"enabled": (bool, True), "learns_from": (Parts, None)}
     shared["task_features"] = (Choice, None)
+    shared[STARTS_FROM] = (Source, None)
     model = create_model(algorithm.Config.__name__, __base__=algorithm.Config, **shared)
     return Annotated[model, BeforeValidator(with_defaults)]
 

@@ -80,6 +80,10 @@ class StageKind:
         """Return the tasks that the stage adds, each with its kind, or None for the user's own."""
         return {}
 
+    def own_starts(self, params: Params) -> Iterable[tuple[str, str, str]]:
+        """Return the algorithm, the task and the `starts_from` of each of `own_tasks` with one."""
+        return ()
+
     def algorithm_on(self, params: Params, task: str) -> str | None:
         """Return which of `algorithms` the stage trains on this entry of `tasks`, if any."""
         return None

@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from rlyard.agents.registry import OWN
+from rlyard.agents.starting import STARTS_FROM
 from rlyard.agents.task_settings import borrowed_lists
 from rlyard.data.mix import LOGS
 from rlyard.pipeline.loaded.revisions import KnownResults
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, starts
 from rlyard.pipeline.params.by_task import TaskLearner
 from rlyard.pipeline.params.library_code import LibraryCode, folder_of
 from rlyard.pipeline.params.schema import ONLINE, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.params.stage_kinds import stage_kinds
-from rlyard.pipeline.params.typed_settings import TrainSettings
+from rlyard.pipeline.params.typed_settings import StartSettings, TrainSettings
+from rlyard.system.errors import UserError
 
 # This learner's stage has an empty output among the teachers' levels, since `select_teachers` needs
 # that folder to exist.
@@ -58,7 +60,18 @@ def learner_settings(
         reason = f"the task has no {learner.lacking[0]}" if learner.enabled else "enabled is false"
         return StageSettings(skip=reason)
     kind, is_own = params.kind_of(learner.task), learner.algorithm.name == OWN
-    values = learner.config.model_dump(mode="python" if is_own else "json")
+    config, start, name = learner.config, None, learner.starts_from
+    if name and (source := starts.source_policy(params, learner.task, name)):
+        start = StartSettings(policy_hash=source.hash, trains=learner.trains)
+        try:
+            config = starts.config_with_start(learner, params, source)
+        except UserError as error:  # Its source may yet be trained again, earlier in this run.
+            start = start.model_copy(update={"refusal": str(error)})
+    elif starts.made_by(params, name) or not learner.trains:
+        return StageSettings(skip=f"it starts from {name}, which is not there yet")
+    values = config.model_dump(mode="python" if is_own else "json")
+    # The hash is among the params too, so that `rlyard status` and MLflow show it.
+    shown = {f"{learner.block}.{STARTS_FROM}": start.policy_hash} if start else {}
     recorded = None
     if LOGS in (learner.learns_from or ()):
         recorded = tuple(by_task.collect_config(params, learner.task).or_random().mix)
@@ -66,7 +79,7 @@ def learner_settings(
     return TrainSettings(
         learner=learner.name,
         algorithm=learner.reference,
-        params={learner.block: values} | (compute_block(params) if learner.seeded else {}),
+        params={learner.block: values} | shown | (compute_block(params) if learner.seeded else {}),
         code=code.on_task(learner.script, kind, [folder_of(learner.algorithm)]) if code else {},
         block_key=learner.block,
         folder=learner.folder,
@@ -78,4 +91,5 @@ def learner_settings(
         optional_observations=kind.main_observations if lists else (),
         borrowed_lists=tuple(borrowed_lists(learner.algorithm, kind, values)),
         budget_steps=learner.budgeted.pending_steps,
+        start=start,
     )

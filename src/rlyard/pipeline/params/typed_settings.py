@@ -23,6 +23,14 @@ class OracleSettings(TypedSettings):
     lower_bound: str | None = None
 
 
+class StartSettings(Settings):
+    """This says what a stage starts from."""
+
+    policy_hash: str  # The name of the source's copy.
+    trains: bool = True  # False if it is asked to take no step.
+    refusal: str = ""  # Why it can't start from what another stage has made.
+
+
 class TrainSettings(TypedSettings):
     trains: ClassVar[bool] = True
 
@@ -39,6 +47,7 @@ class TrainSettings(TypedSettings):
     borrowed_lists: tuple[str, ...] = ()
     # The environment steps to take, if the stage must count the task's streams to set them.
     budget_steps: int | None = None
+    start: StartSettings | None = None
 
 
 class SelectTeachersSettings(TypedSettings):
@@ -66,6 +75,7 @@ class ReportedLearner(Settings):
     seeded: bool
     is_ranked: bool
     is_online: bool = False  # True if it is built in, and has a setting for environment steps.
+    starts_from: str | None = None  # As params.yaml names it.
     sweep: str = ""  # The name of the sweep whose row it is.
     changes: dict[str, str] = Field(default_factory=dict)  # The settings that set it apart.
     block: str = ""  # The dotted key under which a setting reaches it on this task alone.

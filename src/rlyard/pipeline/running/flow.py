@@ -33,6 +33,7 @@ from rlyard.pipeline.running.prefect_logs import (
     send_log,
 )
 from rlyard.pipeline.running.runner import Runner, StageFailed, TaskLog
+from rlyard.pipeline.running.sources_first import plans_in_turn
 from rlyard.pipeline.running.telling import Teller
 from rlyard.pipeline.workspace import exclusive, find_workspace
 from rlyard.system.cores import usable_cores
@@ -112,7 +113,8 @@ def _bring_up_to_date(
     if teller:
         teller.begin()
         loop.before_run(root)
-    _run_plan(root, plan_for_flow(root, stages), jobs, ui)
+    for plan in plans_in_turn(root, plan_for_flow(root, stages), stages):
+        _run_plan(root, plan, jobs, ui)
     has_report = not stages or "report" in stages
     if has_report and (root / LEADERBOARD).exists():
         rows = [{key: row[key] for key in _COLUMNS} for row in read_json(root / LEADERBOARD)]

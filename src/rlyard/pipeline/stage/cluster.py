@@ -16,6 +16,7 @@ from rlyard.pipeline.loaded.recorder import note_all_in
 from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.named_files import task_inputs
 from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.paths import STARTS
 from rlyard.pipeline.progress import PROGRESS
 from rlyard.pipeline.resources import processes_of
 from rlyard.pipeline.stage.load_watch import record_on_node
@@ -93,6 +94,7 @@ def job_for(
     root = Path()
     inputs = list(map(Path, lineage.hashes))
     inputs += user_code_paths(params)
+    inputs += [STARTS] if STARTS.is_dir() else []
     inputs += [Path("inputs")] if params.train.names else []  # An installed task may read these.
     variables = {"DVC_STAGE": stage, ON_NODE: lineage.key, PIPELINE_RUN: "node"}
     variables |= thread_limits(params.compute.threads)

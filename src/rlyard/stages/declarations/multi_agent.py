@@ -13,12 +13,16 @@ from typing import Any
 
 from rlyard.agents.marl import params as blocks
 from rlyard.agents.marl.config import NAMES
+from rlyard.agents.registry import find_algorithm
+from rlyard.agents.starting import STARTS_FROM, settings_with_start
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.library_code import LEARNING, PLAYING, LibraryCode
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.params.stage_kinds import Processes, SettingsFiles, StageKind
 from rlyard.pipeline.params.stage_settings import compute_block, learner_settings
+from rlyard.pipeline.params.starts import source_policy
+from rlyard.pipeline.params.typed_settings import StartSettings
 from rlyard.stages.marl_settings import (
     MARL_FOLDER,
     BestResponseSettings,
@@ -27,7 +31,7 @@ from rlyard.stages.marl_settings import (
     TrainMarlSettings,
     prepared_folder,
 )
-from rlyard.system.errors import UserError
+from rlyard.system.errors import UserError, blaming
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.plugins import local_source
 from rlyard.system.settings import Settings as Block
@@ -50,7 +54,23 @@ def _side_environments(params: Params, task: str) -> tuple[str, ...]:
 
 def _training_block(params: Params, task: str) -> dict[str, Any]:
     """Return the settings that a game, or the user's environment, is trained with, by their key."""
-    return {f"train_marl.{task}": _training(params).config_of(task).model_dump(mode="json")}
+    config, start = _config_and_start(params, task)
+    shown = {f"train_marl.{task}.{STARTS_FROM}": start.policy_hash} if start else {}
+    return {f"train_marl.{task}": config.model_dump(mode="json", exclude={STARTS_FROM})} | shown
+
+
+def _config_and_start(params: Params, task: str) -> tuple[Block, StartSettings | None]:
+    """Return the settings of a game or the user's team, with the sizes of any source."""
+    config, own = _training(params).config_of(task), _training(params).own.get(task)
+    if not (own and own.starts_from):
+        return config, None
+    with blaming(f"train_marl.{task}.{STARTS_FROM}"):
+        if (source := source_policy(params, task, own.starts_from)) is None:
+            raise UserError(f"there is no {own.starts_from}. Give the folder of a team's policy.")
+        config = own.model_copy(update={"iterations": own.iterations or 1})
+        chosen = params.written("train_marl", task)
+        config = settings_with_start(find_algorithm(own.algorithm), config, chosen, source.folder)
+    return config, StartSettings(policy_hash=source.hash, trains=bool(own.iterations))
 
 
 def _scripted_players(task: str) -> str | None:
@@ -105,6 +125,7 @@ class TrainMarl(StageKind):
 
     def check_inputs(self, params: Params) -> None:
         for task, own in _training(params).own.items():
+            _config_and_start(params, task)
             from rlyard.tasks.parallel import environment_factory  # It imports PettingZoo.
 
             try:
@@ -128,6 +149,11 @@ class TrainMarl(StageKind):
     def own_tasks(self, params: Params) -> Mapping[str, TaskKind | None]:
         return {task: blocks.game_kinds().get(task) for task in _training(params).games}
 
+    def own_starts(self, params: Params) -> Iterator[tuple[str, str, str]]:
+        for task, own in _training(params).own.items():
+            if own.starts_from:
+                yield own.algorithm, task, own.starts_from
+
     def algorithm_on(self, params: Params, task: str) -> str | None:
         is_trained = task in _training(params).tasks and "team" in params.kind_of(task).provides
         return _training(params).config_of(task).algorithm if is_trained else None
@@ -149,6 +175,7 @@ class TrainMarl(StageKind):
                 code=code.of_stage(self.name, (), _side_environments(params, task)),
                 block_key=f"train_marl.{task}",
                 folder=self.folder,
+                start=_config_and_start(params, task)[1],
                 scripted_players=_scripted_players(task),
             )
         if task in params.tasks and (algorithm := self.algorithm_on(params, task)):

@@ -129,6 +129,7 @@ def _reported(params: Params, task: str) -> ReportedTask:
             folder=each.folder,
             seeded=each.seeded,
             is_ranked=by_task.is_ranked(params, each),
+            starts_from=each.starts_from,
             is_online=each.algorithm.name != OWN
             and each.algorithm.settings_for_steps(each.config, 1, 1) is not None,
             sweep=each.row.sweep if each.row else "",

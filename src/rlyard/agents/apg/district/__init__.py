@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.apg.config import APGConfig
-from rlyard.learning.algorithm import Algorithm
+from rlyard.agents.apg.declaration import AnalyticPolicyGradients
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob
@@ -16,13 +16,19 @@ if TYPE_CHECKING:
     from rlyard.tasks.interface import Policy
 
 
-class DistrictAPG(Algorithm):
+class DistrictAPG(AnalyticPolicyGradients):
     """Declares APG for the district."""
 
     name, title, Config = "apg", "APG", APGConfig
     defaults = MappingProxyType({"updates": 500, "evaluate_every": 5000})
     needs = frozenset({"simulator", "batteries", "charge actions"})
-    uses = ("agents/apg/config.py", "agents/apg/descent.py", "tasks/district")
+    uses = (
+        "agents/apg/config.py",
+        "agents/apg/declaration.py",
+        "agents/apg/descent.py",
+        "tasks/district",
+    )
+    starts_from = ("apg",)
     checks = "rlyard.agents.apg.diagnosis:CHECKS"
     search_space = ("learning_rate=3e-3..5e-2:log", "peak_weight=0.0..1.5")
     stage = "train_apg"

@@ -18,6 +18,7 @@ from rlyard.agents.apg.district.policy import APGPolicy
 from rlyard.agents.apg.district.simulation import BoundaryStates, simulate
 from rlyard.learning.muon import Muon, split_for_muon
 from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.starting import CRITIC_SHARE, hold_still, take_weights
 from rlyard.learning.trainer import Intervals, Metrics, Trainer
 from rlyard.system.devices import choose_device, upload
 from rlyard.tasks.district.differentiable import TorchBatteries
@@ -65,6 +66,12 @@ class APGTrainer(Trainer):
             max_gradient_norm=0.3,
             rate_shares={"adam": _ADAM_SHARE},
         )
+
+    def start_from(self, policy: APGPolicy) -> None:
+        """Take over the network. It waits until the states at a stretch's ends are its own."""
+        take_weights(self.network, policy.network)
+        optimizers, first = self.optimizers.values(), int(CRITIC_SHARE * self.total)
+        hold_still(optimizers, self.network.parameters(), lambda: self.position < first)
 
     def step(self) -> Metrics:
         config, rng = self.config, np.random.default_rng([self._seed, self.position + 1])

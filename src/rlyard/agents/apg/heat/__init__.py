@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rlyard.agents.apg.declaration import AnalyticPolicyGradients
 from rlyard.agents.apg.heat.config import HeatAPGConfig
-from rlyard.learning.algorithm import Algorithm
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob
@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from rlyard.tasks.interface import Policy
 
 
-class HeatAPG(Algorithm):
+class HeatAPG(AnalyticPolicyGradients):
     """Declares APG for whole buildings with cooling."""
 
     name, title, Config = "heat_apg", "APG", HeatAPGConfig
     needs = frozenset({"simulator", "cooling"})
-    uses = ("agents/apg/descent.py", "tasks/heat")
+    uses = ("agents/apg/declaration.py", "agents/apg/descent.py", "tasks/heat")
+    starts_from = ("heat_apg",)
     checks = "rlyard.agents.apg.diagnosis:CHECKS"
     search_space = ("learning_rate=1e-3..2e-2:log", "weight_decay=0.0..0.5")
 

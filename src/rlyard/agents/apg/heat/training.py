@@ -17,6 +17,7 @@ from rlyard.agents.apg.heat.objective import chance_of_lasting, discomfort, grid
 from rlyard.agents.apg.heat.policy import SIMULATED, HeatAPGPolicy, Network, check_context
 from rlyard.agents.apg.heat.season import Season
 from rlyard.learning.muon import Muon, split_for_muon
+from rlyard.learning.starting import take_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UnsupportedSpaceError
@@ -60,6 +61,9 @@ class HeatAPGTrainer(Trainer):
             decay_share=0.7,
             max_gradient_norm=0.5,
         )
+
+    def start_from(self, policy: HeatAPGPolicy) -> None:
+        take_weights(self.network, policy.networks)
 
     def _begin_season(self) -> None:
         rng = stream(self._seed, "sampler", self.position // _SEASON_UPDATES)

@@ -14,6 +14,7 @@ from rlyard.agents.apg.site.config import SiteAPGConfig
 from rlyard.agents.apg.site.features import energy_features, price_features
 from rlyard.agents.apg.site.policy import Network, SiteAPGPolicy, import_limit_of
 from rlyard.agents.apg.site.simulation import Controls, simulate
+from rlyard.learning.starting import take_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device, upload
 from rlyard.system.durations import DAY
@@ -49,6 +50,8 @@ class SiteAPGTrainer(Trainer):
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         torch.manual_seed(stream_seed(seed, "model"))
         self.networks = self.network = Network(config, env.site)
+        self._env = env
+        self._fit_scales(env)
         self._read(env)
         self.network.standardise.fit(self._sample(stream(seed, "scales")).features.flatten(0, 1))
         adam = torch.optim.AdamW(
@@ -65,15 +68,24 @@ class SiteAPGTrainer(Trainer):
             max_gradient_norm=1.0,
         )
 
+    def start_from(self, policy: SiteAPGPolicy) -> None:
+        take_weights(self.network.cpu(), policy.networks)
+        self._read(self._env)  # The features depend on the source's scales.
+
     @torch.no_grad()
-    def _read(self, env: SiteEnv) -> None:
-        """Play the training days once, for the features that no action changes."""
+    def _fit_scales(self, env: SiteEnv) -> None:
+        """Take the usual day and the unit of prices from the training days."""
         site, period, network = env.site, env.period, self.network
         times = period.clock % DAY // site.step
         counts = np.maximum(np.bincount(times, minlength=site.steps_a_day), 1)
         usual = [np.bincount(times, x.mean(axis=1), len(counts)) for x in (period.load, period.pv)]
         network.memory.usual.copy_(torch.tensor(np.array(usual) / counts))
         network.price_unit.fill_(np.abs(period.import_price).mean() or 1.0)
+
+    @torch.no_grad()
+    def _read(self, env: SiteEnv) -> None:
+        """Play the training days once, for the features that no action changes."""
+        site, period, network = env.site, env.period, self.network
         observations, firsts, outlooks = env.reset(), [], []
         state = torch.zeros(len(observations), network.memory.size)
         for _ in range(len(period)):

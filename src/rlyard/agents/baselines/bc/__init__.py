@@ -24,5 +24,6 @@ class BehaviourCloning(FeedForwardAlgorithm):
 
     def trainer(self, config: BCConfig, job: TrainingJob) -> Trainer:
         from rlyard.agents.baselines.bc.training import BCTrainer
+        from rlyard.agents.baselines.feedforward import architecture_of
 
-        return BCTrainer(job.data, config, job.seed, job.device)
+        return BCTrainer(job.data, config, job.seed, job.device, architecture_of(job.start))

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rlyard.agents.baselines.bc.config import BCConfig
+from rlyard.agents.baselines.feedforward import Architecture
 from rlyard.agents.baselines.offline import Batch, OfflineTrainer
 from rlyard.data.episodes import Dataset
 
@@ -17,9 +18,14 @@ class BCTrainer(OfflineTrainer):
     needs_next_observations = False
 
     def __init__(
-        self, data: Dataset, config: BCConfig, seed: int = 0, device: str = "auto"
+        self,
+        data: Dataset,
+        config: BCConfig,
+        seed: int = 0,
+        device: str = "auto",
+        architecture: Architecture | None = None,
     ) -> None:
-        super().__init__("bc", data, config, seed, device)
+        super().__init__("bc", data, config, seed, device, architecture)
         self._optimizer = torch.optim.Adam(
             self.actor.parameters(), config.learning_rate, fused=True
         )
@@ -27,7 +33,7 @@ class BCTrainer(OfflineTrainer):
 
     def update(self, batch: Batch) -> dict[str, Tensor]:
         error = functional.cross_entropy if self.actor.discrete else functional.mse_loss
-        loss = error(self.actor(batch.inputs), batch.actions)
+        loss = error(self.predict(batch.inputs), batch.actions)
         self._optimizer.zero_grad()
         loss.backward()
         self._optimizer.step()

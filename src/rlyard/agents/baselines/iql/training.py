@@ -9,15 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rlyard.agents.baselines.feedforward import Architecture, FeedForwardPolicy
 from rlyard.agents.baselines.iql.config import IQLConfig
 from rlyard.agents.baselines.offline import Batch, OfflineTrainer
 from rlyard.data.episodes import Dataset
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.networks import mlp
 from rlyard.learning.rewards_seen import rewards_in
+from rlyard.learning.starting import hold_still
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 _LOG_DEVIATIONS = (-5.0, 2.0)
+_CRITIC_SHARE = 0.25  # Of fine-tuning, in which only the new critics learn.
 
 
 def expectile_loss(errors: Tensor, expectile: float) -> Tensor:
@@ -63,9 +66,14 @@ class IQLTrainer(OfflineTrainer):
     """Trains a value function, two Q functions and a policy on recorded transitions."""
 
     def __init__(
-        self, data: Dataset, config: IQLConfig, seed: int = 0, device: str = "auto"
+        self,
+        data: Dataset,
+        config: IQLConfig,
+        seed: int = 0,
+        device: str = "auto",
+        architecture: Architecture | None = None,
     ) -> None:
-        super().__init__("iql", data, config, seed, device)
+        super().__init__("iql", data, config, seed, device, architecture)
         self.config, actor = config, self.actor
         self.reward_scale = config.reward_scale or default_reward_scale(data)
         self.q = TwinQ(actor.features.size, actor.scale.size, config.widths, actor.discrete)
@@ -79,6 +87,11 @@ class IQLTrainer(OfflineTrainer):
         groups = [{"params": policy}, {"params": critics}]
         self._optimizer = torch.optim.Adam(groups, config.learning_rate, fused=True)
         self.optimizers = {"optimizer": self._optimizer}
+
+    def start_from(self, policy: FeedForwardPolicy) -> None:
+        super().start_from(policy)
+        first = int(_CRITIC_SHARE * self.total)
+        hold_still([self._optimizer], self.actor.parameters(), lambda: self.position < first)
 
     def update(self, batch: Batch) -> dict[str, Tensor]:
         """Take one gradient step. The three losses share no weights, so one pass serves all."""
@@ -112,7 +125,7 @@ class IQLTrainer(OfflineTrainer):
 
     def _log_probability(self, batch: Batch) -> Tensor:
         """Return the log probability of the recorded actions, up to a constant."""
-        outputs = self.actor(batch.inputs)
+        outputs = self.predict(batch.inputs)
         if self.actor.discrete:
             return (outputs.log_softmax(-1) * batch.actions).sum(-1)
         log_deviations = self.spread[0].clamp(*_LOG_DEVIATIONS)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
 from rlyard.agents.baselines.ppo.config import PPOSettings
+from rlyard.agents.baselines.starting import sizes_of
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob
     from rlyard.learning.policy_step import PolicyStep
     from rlyard.learning.trainer import Trainer
     from rlyard.tasks.interface import Policy
+
+_FINE_DEVIATION = 0.3  # A policy is stored without the noise that it had come down to.
 
 
 class ProximalPolicyOptimisation(FeedForwardAlgorithm):
@@ -36,11 +40,19 @@ class ProximalPolicyOptimisation(FeedForwardAlgorithm):
     headlines = ("score", "episode_return")
     curve_unit = "environment steps"
 
+    def settings_of_start(self, stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
+        kind = {"recurrent": bool(stored.get("recurrent"))}
+        return sizes_of(stored) | kind | {"activation": stored["model"]["activation"]}
+
+    def settings_for_fine_tuning(self, config: PPOSettings) -> dict[str, Any]:
+        less_noise = {"initial_deviation": min(config.initial_deviation, _FINE_DEVIATION)}
+        return super().settings_for_fine_tuning(config) | less_noise
+
     def trainer(self, config: PPOSettings, job: TrainingJob) -> Trainer:
         from rlyard.agents.baselines.ppo.batched import BatchedPPOTrainer
         from rlyard.agents.baselines.ppo.training import PPOTrainer
 
-        if job.simulator.has_bulk_env or config.is_extended:
+        if job.simulator.has_bulk_env or config.is_extended or job.start:
             return BatchedPPOTrainer(config, job)
         return PPOTrainer(config.sized(is_batched=False), job)
 

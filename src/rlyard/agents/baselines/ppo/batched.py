@@ -1,6 +1,6 @@
 """PPO on arrays: Stable-Baselines3's update, with roll-outs and networks of our own.
 
-This trains on tasks whose streams restart in bulk, and with any of the `Extensions`.
+This trains on tasks whose streams restart in bulk, with any of the `Extensions`, and from a start.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import FloatSchedule
 
-from rlyard.agents.baselines.feedforward import Architecture, FeedForwardPolicy
+from rlyard.agents.baselines.feedforward import Architecture, FeedForwardPolicy, architecture_of
 from rlyard.agents.baselines.joined import training_envs
 from rlyard.agents.baselines.ppo.config import PPOConfig, PPOSettings
 from rlyard.agents.baselines.ppo.networks import ActorCritic
@@ -31,6 +31,7 @@ from rlyard.agents.baselines.sb3 import (
 )
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.scaling import Interface
+from rlyard.learning.starting import CRITIC_SHARE, hold_still, take_weights
 from rlyard.learning.trainer import Metrics, State, Trainer
 from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
@@ -88,6 +89,7 @@ class BatchedPPOTrainer(Trainer):
         )
         torch.manual_seed(stream_seed(job.seed, "model"))
         shape = Architecture(widths=config.widths, activation=config.activation, squash=False)
+        shape = architecture_of(job.start) or shape
         self.networks = ActorCritic(interface, shape, config, self.streams.seen.shape[1]).to(device)
         self.networks.optimizer = torch.optim.Adam(
             self.networks.parameters(), eps=1e-5, fused=device.type == "cpu"
@@ -99,6 +101,15 @@ class BatchedPPOTrainer(Trainer):
             "observations": self.sampler.observations,
             "returns": self.sampler.returns,
         }
+
+    def start_from(self, policy: FeedForwardPolicy) -> None:
+        networks, scale = self.networks, policy.networks.standardise
+        take_weights(networks.actor, policy.networks)
+        self.sampler.fixed_scale = scale.mean.numpy(), scale.deviation.numpy()
+        rollout = self.config.rollout_steps * self.streams.count
+        first = max(CRITIC_SHARE * self.total, rollout) if self.total > rollout else 0
+        held = (each for name, each in networks.named_parameters() if not name.startswith("critic"))
+        hold_still([networks.optimizer], held, lambda: self.position <= first)
 
     def start(self) -> None:
         config = self.config
@@ -135,7 +146,7 @@ class BatchedPPOTrainer(Trainer):
     def current_policy(self) -> FeedForwardPolicy:
         actor = copy.deepcopy(self.networks.actor)
         own = slice(actor.features.size)  # Any further inputs are the critic's.
-        actor.standardise.mean.copy_(torch.from_numpy(self.sampler.observations.mean[own]))
+        actor.standardise.mean.copy_(torch.from_numpy(self.sampler.mean[own]))
         actor.standardise.deviation.copy_(torch.from_numpy(self.sampler.deviation[own]))
         return (RecurrentPolicy if self.config.recurrent else FeedForwardPolicy)("ppo", actor)
 

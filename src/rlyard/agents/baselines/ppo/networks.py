@@ -67,7 +67,8 @@ class ActorCritic(nn.Module):
         outputs = self.actor.layers(_joined(seen[:, : self.actor.features.size], state))
         if self.actor.discrete:
             return masked(outputs, masks).log_softmax(-1)
-        return outputs.tanh() if self.actor.architecture.squash else outputs
+        is_squashed = self.actor.architecture.squash and self.actor.scale.bounded
+        return outputs.tanh() if is_squashed else outputs
 
     def _gaussian(self, means: Tensor) -> Normal:
         return Normal(means, self.log_std.exp(), validate_args=False)

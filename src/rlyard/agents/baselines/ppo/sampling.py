@@ -29,15 +29,24 @@ class Sampler:
         self.returns = RunningMeanStd()
         self.state = torch.zeros(streams.count, networks.memory_size, device=device)
         self.discounted = np.zeros(streams.count)  # Each episode's rewards so far.
+        # The mean and deviation of the first inputs, where a policy to start from has fixed them.
+        self.fixed_scale = np.zeros(0), np.zeros(0)
+
+    @property
+    def mean(self) -> np.ndarray:
+        """Return what is taken off each input."""
+        fixed = self.fixed_scale[0]
+        return np.concatenate([fixed, self.observations.mean[len(fixed) :]])
 
     @property
     def deviation(self) -> np.ndarray:
         """Return what each input is divided by."""
-        own = np.sqrt(self.observations.var + _LEAST_VARIANCE)
-        return np.maximum(own, self._config.least_observation_scale)
+        fixed = self.fixed_scale[1]
+        own = np.sqrt(self.observations.var[len(fixed) :] + _LEAST_VARIANCE)
+        return np.concatenate([fixed, np.maximum(own, self._config.least_observation_scale)])
 
     def _scaled(self, seen: np.ndarray) -> Tensor:
-        scaled = seen - self.observations.mean.astype(np.float32)
+        scaled = seen - self.mean.astype(np.float32)
         scaled /= self.deviation.astype(np.float32)
         return upload(scaled, self._device).clamp_(-CLIP, CLIP)
 

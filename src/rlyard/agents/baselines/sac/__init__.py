@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gymnasium.spaces import Box
 
 from rlyard.agents.baselines.declaration import FeedForwardAlgorithm
 from rlyard.agents.baselines.sac.config import SACConfig
 from rlyard.learning.spaces import check_bounded
-from rlyard.system.errors import UnsupportedSpaceError
+from rlyard.system.errors import UnsupportedSpaceError, UserError
 
 if TYPE_CHECKING:
     from rlyard.learning.job import TrainingJob
@@ -37,6 +38,17 @@ class SoftActorCritic(FeedForwardAlgorithm):
     checks = "rlyard.agents.baselines.sac.diagnosis:CHECKS"
     headlines = ("score", "episode_return")
     curve_unit = "environment steps"
+
+    def settings_of_start(self, stored: Mapping[str, Any], config: Any) -> dict[str, Any]:
+        if not stored["model"]["squash"]:
+            raise UserError(
+                "the policy's actions are cut at their bounds, as PPO's are, but SAC squashes "
+                "them. Fine-tune it with ppo."
+            )
+        return super().settings_of_start(stored, config)
+
+    def settings_for_fine_tuning(self, config: SACConfig) -> dict[str, Any]:
+        return {"initial_temperature": 0.1 * config.initial_temperature}
 
     def check_spaces(self, context: Context) -> None:
         super().check_spaces(context)

@@ -9,15 +9,18 @@ import torch
 from stable_baselines3 import SAC
 from torch import nn
 
-from rlyard.agents.baselines.feedforward import Architecture
+from rlyard.agents.baselines.feedforward import Architecture, FeedForwardPolicy
 from rlyard.agents.baselines.sac.config import SACConfig
 from rlyard.agents.baselines.sb3 import SB3Trainer
 from rlyard.learning.job import TrainingJob
+from rlyard.learning.starting import GENTLER, hold_still
 from rlyard.learning.trainer import Metrics, State
 
 _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 _MOST_STEPS_AT_ONCE = 100
 _WATCHED_STEPS = 256
+# For fine-tuning: the noise on the first actions, and the share in which only the critics learn.
+_START_DEVIATION, _CRITIC_SHARE = 0.3, 0.25
 
 
 class SACTrainer(SB3Trainer):
@@ -27,6 +30,7 @@ class SACTrainer(SB3Trainer):
         super().__init__(
             "sac", config, job, Architecture(widths=config.widths), scales_rewards=False
         )
+        self.config, self._has_start = config, False
         self.steps_at_once = min(_MOST_STEPS_AT_ONCE * self.env.num_envs, self.intervals.log)
         self.model = model = SAC(
             "MlpPolicy",
@@ -44,6 +48,29 @@ class SACTrainer(SB3Trainer):
         assert model.ent_coef_optimizer is not None
         self.optimizers = {"actor": model.actor.optimizer, "critic": model.critic.optimizer}
         self.optimizers["temperature"] = model.ent_coef_optimizer
+
+    @torch.no_grad()
+    def start_from(self, policy: FeedForwardPolicy) -> None:
+        """Take over the actor's means. It also plays the `random_steps`, in place of chance."""
+        super().start_from(policy)
+        actor, config = self.model.actor, self.config
+        actor.log_std.weight.zero_()
+        actor.log_std.bias.fill_(math.log(_START_DEVIATION))
+        self._has_start, self.model.learning_starts = True, 0
+        first = config.random_steps + _CRITIC_SHARE * (config.steps - config.random_steps)
+        held = [*actor.parameters(), self.model.log_ent_coef]
+        optimizers = self.optimizers["actor"], self.optimizers["temperature"]
+        hold_still(optimizers, held, lambda: self.position < first)
+
+        def slow_down(*_: object) -> None:  # The library gives all networks one rate.
+            actor.optimizer.param_groups[0]["lr"] = GENTLER * config.learning_rate
+
+        actor.optimizer.register_step_pre_hook(slow_down)
+
+    def step(self) -> Metrics:
+        if self._has_start:
+            self.model.gradient_steps = int(self.position >= self.config.random_steps)
+        return super().step()
 
     def acting_layers(self) -> Sequence[nn.Module]:
         return self.model.actor.latent_pi, self.model.actor.mu

@@ -15,12 +15,14 @@ import torch
 
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.progress import Progress
+from rlyard.agents.marl.rllib import starting
 from rlyard.agents.marl.rllib.checkpoints import read_state, restore_state
 from rlyard.agents.marl.rllib.policy import TeamPolicy
 from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import Log, no_log
 from rlyard.learning.resuming import BEST, move_weights
+from rlyard.learning.starting import Start
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.learning.validation import Judge
 from rlyard.system.determinism import deterministic_kernels, switch_on_deterministic_kernels
@@ -57,6 +59,7 @@ class RLlibTrainer(Trainer):
 
     unit = "iteration"
     progress: Progress
+    _source: TeamPolicy | None = None  # The team that it starts from.
 
     def __init__(
         self,
@@ -80,6 +83,11 @@ class RLlibTrainer(Trainer):
     def log_step(self) -> int:
         return self.env_steps
 
+    def start_from(self, policy: TeamPolicy) -> None:
+        starting.check_same_roles(policy.roles, self._roles)
+        starting.fix_scales(self.progress, policy)
+        self._source = policy
+
     def start(self) -> None:
         config, gpus = self.config, self._gpus
         where = f"{config.learners} learners with {gpus:g} GPUs each"
@@ -96,10 +104,14 @@ class RLlibTrainer(Trainer):
         self._ppo = build(teams, self._roles, config, self.progress.seed, gpus)
         self._running.callback(self._ppo.stop)
         self._ppo.progress = self.progress
+        if self._source:
+            starting.load_actors(self._ppo, self._source)
         if gpus and self._deterministic:  # The learners may be other processes, or on other nodes.
             self._ppo.on_each_learner(lambda _: switch_on_deterministic_kernels())
 
     def step(self) -> Metrics:
+        if self._source:
+            starting.hold_actors(self._ppo)
         self._ppo.train()
         self._read_counters()
         return self._ppo.latest
@@ -143,6 +155,7 @@ def train(
     deterministic: bool = True,
     log: Log = no_log,
     checkpoint: str | os.PathLike[str] | None = None,
+    start: Start | None = None,
 ) -> Result:
     """Train a team, and return the policy that `judge` scores best, or else the last one.
 
@@ -150,7 +163,7 @@ def train(
     """
     trainer = RLlibTrainer(make_env, config or RLlibConfig(), seed, device, deterministic)
     with deterministic_kernels(device, deterministic), closing(trainer):
-        policy = fit(trainer, judge, log, Path(checkpoint) if checkpoint else None)
+        policy = fit(trainer, judge, log, Path(checkpoint) if checkpoint else None, start=start)
     return Result(policy, trainer.progress)
 
 
