@@ -67,6 +67,7 @@ def test_a_clear_lead_is_crowned_with_what_its_interval_covers(capsys):
     assert "luck of training" not in text and "$^{es}$" in as_latex(table_of(task))
     print_tables(results(SHOP | {"a": SHOP["a"] + 30}).rows)
     printed = capsys.readouterr().out
+    assert "b, differs by -30.5 (95% interval -31.4 to -29.6, over episodes)" in printed
     assert "Best: a." in printed and "may be the luck of training" in printed
 
 

@@ -72,6 +72,11 @@ class Verdict(NamedTuple):
         return [row["agent"] for row in (self.chosen, *self.ahead, *self.tied)]
 
     @property
+    def nearest(self) -> Row:
+        """Return the best on test of those that did clearly worse."""
+        return min(self.behind, key=lambda row: abs(row["difference"]))
+
+    @property
     def doubt_of_seeds(self) -> str:
         """Return a warning if a clear lead rests on too few seeds.
 
@@ -107,7 +112,7 @@ def by_side(rows: Sequence[Row], sides: Sequence[str]) -> list[list[Row]]:
     return list(groups.values())
 
 
-def headline_of(verdict: Verdict) -> str:
+def headline_of(verdict: Verdict, digits: int) -> str:
     """Return the verdict in a few sentences for the terminal."""
     chosen = verdict.chosen["agent"]
     if verdict.is_untested:
@@ -118,11 +123,18 @@ def headline_of(verdict: Verdict) -> str:
             sentences += [f"On test, {_names(verdict.ahead)} did clearly better."]
         if verdict.tied:
             sentences += [f"On test, it can't be told apart from {_names(verdict.tied, 'or')}."]
-        return " ".join(sentences)
+        return "\n".join(sentences)
     if not verdict.behind:
         return ""
-    best = f"Best: {chosen}. Validation chose it, and on test it is clearly ahead."
-    return f"{best} {verdict.doubt_of_seeds}".strip()
+    nearest = verdict.nearest
+    sentences = [f"Best: {chosen}. Validation chose it, and on test it is clearly ahead."]
+    if interval := interval_of(nearest, "difference_interval"):
+        sentences += [
+            f"The nearest, {nearest['agent']}, differs by {nearest['difference']:+z.{digits}f} "
+            f"(95% interval {interval.low:+z.{digits}f} to {interval.high:+z.{digits}f}, "
+            f"over {covered_by(interval)})."
+        ]
+    return "\n".join(filter(None, [*sentences, verdict.doubt_of_seeds]))
 
 
 def _names(rows: Sequence[Row], conjunction: str = "and") -> str:

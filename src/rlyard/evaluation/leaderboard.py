@@ -150,9 +150,14 @@ def print_tables(rows: Sequence[Row]) -> None:
         Console().print(_table(own))
         report = report_for(task, own)
         is_compared = any("among_best" in row for row in own)  # An earlier release's rows aren't.
-        headlines = (headline_of(verdict_of(side)) for side in by_side(own, report.sides))
-        for text in filter(None, [*(headlines if is_compared else ()), report.verdict(own)]):
+        verdicts = map(verdict_of, by_side(own, report.sides) if is_compared else ())
+        headlines = (headline_of(each, _digits([each.chosen])) for each in verdicts)
+        for text in filter(None, [*headlines, report.verdict(own)]):
             print(text)
+
+
+def _digits(rows: Sequence[Row]) -> int:
+    return 1 if max(abs(row["score"]) for row in rows) >= 100 else 3
 
 
 def _short(count: int) -> str:
@@ -219,7 +224,7 @@ def _margin(row: Row, digits: int) -> str:
 def _table(rows: Sequence[Row]) -> Table:
     agents = by_agent(rows)
     notes = [f"{meaning_of_score(rows[0])} Ranked on validation."]
-    digits = 1 if max(abs(row["score"]) for row in rows) >= 100 else 3
+    digits = _digits(rows)
     if not all(row["legal"] for row in rows):
         notes.append("* Knows the future, so it is not a legal controller.")
     if bounds := [

@@ -56,8 +56,8 @@ def _outcome(agent: str, rule: str, tests: Mapping[str, Row], runs: RunsByRow) -
         if not other.get("difference_interval"):
             return None
         return _OPPOSITE[other["against_chosen"]] if chosen == agent else other["against_chosen"]
-    pair = (runs.get((a, "test")) or Runs.of_scores(tests[a]["scores"]) for a in (agent, rule))
-    if not (interval := difference_interval(*pair)):
+    own, its = (runs.get((a, "test")) or Runs.of_scores(tests[a]["scores"]) for a in (agent, rule))
+    if not (interval := difference_interval(own, its)):
         return None
     difference = tests[agent]["score"] - tests[rule]["score"]
     negligible = negligible_difference(tests[chosen], list(tests.values()))
