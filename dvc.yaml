@@ -264,6 +264,22 @@ stages:
         - results/${item}/film
         - results/_loaded/${item}/evaluate.json
 
+  train_red:
+    foreach: ${tasks}
+    do:
+      cmd: python stages/train_red.py --task ${item}
+      deps:
+        - stages/train_red.py
+        - data/_settings/${item}/train_red.yaml
+        - data/${item}/prepared
+        - results/${item}/evaluation.json
+        - models/${item}
+        - controllers
+        - envs/core
+      outs:
+        - results/${item}/red
+        - results/_loaded/${item}/train_red.json
+
   report:
     cmd: python stages/report.py
     deps:

@@ -159,6 +159,10 @@ cage2:                          # The task cage2: CAGE Challenge 2, the defence 
   memory: true                  # Add a memory of sightings and decoys to the challenge's 52 bits.
   all_actions: false            # true offers the challenge's 145 actions, and not 42 of them.
 
+train_red:                      # On cage2, a red learns to attack the chosen defender. TF-Agents trains it.
+  enabled: true
+  rounds: 100                   # In a round, it plays 128 games and then learns.
+
 gymnasium:                      # The settings of every Gymnasium task.
   environments: {}              # Your own environments, such as {maze: "my_module:make"}, with the module in inputs/.
   episodes: {train: 20, validation: 30, test: 100} # A split's score is the mean return of this many episodes.

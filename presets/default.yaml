@@ -21,3 +21,4 @@ train_marl.netdefence.annealing_rounds: 40
 train_marl.netdefence.layers: 3
 cross_play.episodes: 500
 best_response.rounds: 150
+train_red.rounds: 100

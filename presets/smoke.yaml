@@ -33,3 +33,4 @@ train_marl.netdefence.layers: 1
 cross_play.episodes: 100
 best_response.against: [blue]
 best_response.rounds: 2
+train_red.rounds: 10

@@ -37,3 +37,4 @@ train_marl.netdefence.annealing_rounds: 1
 train_marl.netdefence.layers: 1
 cross_play.episodes: 10
 best_response.rounds: 1
+train_red.rounds: 1

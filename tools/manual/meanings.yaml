@@ -17,6 +17,7 @@ any:  # These keys are declared in several models, or added to them when the sch
   train_marl: "[Multi-agent training](../guides/multi-agent.md)."
   cross_play: The matches between learned, scripted and random players.
   best_response: The training of a new opponent against the game's final players.
+  train_red: The training of [a red](../tasks/cage2.md#a-learned-red) against the chosen defender of `cage2`.
   district: The task [district](../tasks/district.md), and its form [heat](../tasks/heat.md).
   netdefence: The game [netdefence](../tasks/netdefence.md).
   cage2: The task [cage2](../tasks/cage2.md).
@@ -130,6 +131,16 @@ agents.marl.config.RLlibConfig:
   sequence_length: The steps through which a gradient goes back in that memory.
 agents.marl.config.TaskTeamConfig:
   copies: The copies of the task in each environment. They meet the same loads and weather.
+agents.marl.red.config.RedConfig:
+  enabled: false leaves the red out.
+  rounds: The number of rounds. In each, red plays and then learns.
+  games: The games in a round.
+  validate_every: The rounds between validations, and between checkpoints.
+  validation_games: The games of each validation.
+  test_games: The test games against each red.
+  epochs: The passes over each round's steps.
+  minibatches: The updates in each pass.
+  learning_rate: The first learning rate. It falls linearly to a tenth.
 agents.marl.tf.config.SelfPlayConfig:
   rounds: The number of rounds. In each, both sides play and then learn.
   games: The games of each side in a round.

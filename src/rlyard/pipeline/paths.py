@@ -59,6 +59,11 @@ class TaskPaths:
         """Return the folder of the chosen controller's film. It is empty if there is none."""
         return Path("results", self.task, "film")
 
+    @property
+    def red(self) -> Path:
+        """Return the folder of the red that was trained against the chosen controller."""
+        return Path("results", self.task, "red")
+
     def policy(self, folder: str, seed: int | None = None) -> Path:
         return self._of("models", folder, seed)
 

@@ -11,6 +11,7 @@ from rlyard.evaluation.costs import counting_start, curve_points, teacher_steps
 from rlyard.evaluation.episodes import runs_of
 from rlyard.evaluation.films.job import FILM
 from rlyard.evaluation.leaderboard import rank
+from rlyard.evaluation.learned_red import read_learned_red
 from rlyard.evaluation.report.page import TaskResults
 from rlyard.evaluation.report.variants import Variant
 from rlyard.pipeline.params.typed_settings import ReportedTask
@@ -87,4 +88,5 @@ def task_results(name: str, task: ReportedTask, seeds: Sequence[int]) -> TaskRes
         variants={agent: Variant(each.changes, each.sweep) for agent, each in ranked.items()},
         runs=runs_of(records),
         film=paths.film / FILM,
+        red=read_learned_red(paths.red),
     )

@@ -125,6 +125,7 @@ class TaskKind:
     # score. The lower bound returns a score that no controller can beat, or None.
     oracle: str | None = None
     lower_bound: str | None = None
+    attack: str | None = None  # Its `Attack` class, if `train_red` can attack its controllers.
 
     # An algorithm is skipped unless its `needs` are among these. `collect` always provides "data".
     provides: frozenset[str] = frozenset({"simulator"})

@@ -66,6 +66,7 @@ class TaskResults:
     why_unscaled: str = ""  # Why its reference scores don't normalise its scores.
     film: Path | None = None  # Where the film of its chosen controller is, if there is one.
     findings: Sequence[StudyFinding] = ()  # What its learners' checks have found.
+    red: Mapping[str, Any] | None = None  # The results of a red that learned to attack that one.
 
     @property
     def equal_steps(self) -> EqualSteps:
@@ -206,6 +207,7 @@ def _section(task: TaskResults) -> dict[str, Any]:
     section["digits"], section["model"] = report.digits, task.amounts.get("model")
     section["equal_steps"], section["findings"] = task.equal_steps, task.findings
     section["start_notes"] = start_notes(task.rows)
+    section["red"] = task.red
     section["outside"] = [
         r["agent"] for r in task.rows if r["split"] == "test" and leaves_the_data(r)
     ]

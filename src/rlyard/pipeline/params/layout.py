@@ -39,10 +39,8 @@ def blocks_in_use(params: Params) -> list[str]:
         keys.append("collect")
     if any(each.oracle and by_task.oracle_config(params, t).enabled for t, each in kinds.items()):
         keys.append("solve_oracle")
-    has_added_tasks = len(params.all_tasks) > len(params.tasks)
     for name, stage in stage_kinds().items():
-        entries = params.written(name).get(stage.list_key.partition(".")[2])
-        if stage.block() and (entries if stage.list_key else has_added_tasks):
+        if stage.block() and stage.is_in_use(params):
             keys += [name, *(kind.block for kind in stage.own_tasks(params).values() if kind)]
     keys += ["per_task"] if params.per_task else []
     keys += ["reference_scores"] if params.reference_scores else []

@@ -66,6 +66,12 @@ class StageKind:
         """Return the schema of the block that the stage adds to params.yaml, under its own name."""
         return None
 
+    def is_in_use(self, params: Params) -> bool:
+        """Return whether the stage's block belongs at the top of params.yaml."""
+        if self.list_key:
+            return bool(params.written(self.name).get(self.list_key.partition(".")[2]))
+        return len(params.all_tasks) > len(params.tasks)
+
     def check(self, params: Params) -> None:
         """Raise a ValueError if the stage's block contradicts another block."""
 

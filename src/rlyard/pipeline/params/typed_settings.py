@@ -69,6 +69,14 @@ class EvaluateSettings(TypedSettings):
     films: bool = False  # True if the chosen controller is to be filmed.
 
 
+class TrainRedSettings(TypedSettings):
+    trains: ClassVar[bool] = True
+
+    attack: str  # A `module:Class`, as `TaskKind.attack` names it.
+    controllers: tuple[Controller, ...]  # Those that `evaluate` chose among.
+    is_refereed: bool
+
+
 class ReportedLearner(Settings):
     algorithm: str
     folder: str

@@ -41,9 +41,9 @@ class Evaluate(StageKind):
 
     def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
         for task in params.tasks:
-            yield settings_path(self.name, task), self._settings(params, task, code)
+            yield settings_path(self.name, task), self.settings_for(params, task, code)
 
-    def _settings(self, params: Params, task: str, code: LibraryCode) -> StageSettings:
+    def settings_for(self, params: Params, task: str, code: LibraryCode) -> StageSettings:
         kind, config = params.kind_of(task), by_task.evaluate_config(params, task)
         if "simulator" not in kind.provides:
             return StageSettings(skip=NO_SIMULATOR)

@@ -14,6 +14,7 @@ class Cage2(TaskKind):
     task = "rlyard.tasks.cage2.task:Cage2Task"
     scorer = "rlyard.tasks.cage2.scoring:Cage2Scorer"
     report = "rlyard.tasks.cage2.report.sections:Cage2Report"
+    attack = "rlyard.tasks.cage2.attack:Cage2Attack"
 
     provides = frozenset({"simulator", "flagged hosts"})
     baselines = ("sleep", "random", "restore_rule")

@@ -10,12 +10,13 @@ from rlyard.tasks.cage2.state import B_LINE, HOST_COUNT, OUTSIDER
 
 _FOR_EACH_HOST = 7
 _FIRST_OF_HOSTS = 2 + (OUTSIDER + 1) + STAGES
+STATE_SIZE = _FIRST_OF_HOSTS + _FOR_EACH_HOST * HOST_COUNT
 
 
 @njit(cache=True)
 def true_state(games: np.ndarray, hosts: np.ndarray) -> np.ndarray:
     """Return (games, size) numbers from 0 to 1: who red is, and its plan, access and chances."""
-    states = np.zeros((len(games), _FIRST_OF_HOSTS + _FOR_EACH_HOST * HOST_COUNT), np.float32)
+    states = np.zeros((len(games), STATE_SIZE), np.float32)
     for row in range(len(games)):
         game, state = games[row], states[row]
         state[0], state[1], state[2 + game.red] = game.is_stopped, game.was_restored, 1

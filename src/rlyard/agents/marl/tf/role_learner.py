@@ -33,6 +33,10 @@ class _Perceptron(Network):
         self._stack = [keras.layers.Dense(config.width, "relu") for _ in range(config.layers)]
         self._head = keras.layers.Dense(outputs, kernel_initializer="zeros")
 
+    @property
+    def dense_layers(self) -> list[Any]:
+        return [*self._stack, self._head]
+
     def outputs_for(self, values: tf.Tensor) -> tf.Tensor:
         for layer in self._stack:
             values = layer(values)
