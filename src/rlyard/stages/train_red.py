@@ -43,6 +43,7 @@ def run(stage: Stage, settings: TrainRedSettings) -> None:
     results = _tested(attack, red, config.test_games)
     results["defender"] = {"agent": defender.agent, "seed": defender.seed}
     results["env_steps"] = config.rounds * config.games * max(attack.lengths)
+    results["referee"] = None
     if settings.is_refereed:
         attack.play(_for_test(red), "test", 0, _REFEREED_GAMES, is_refereed=True)
         results["referee"] = {"name": scorer_for(task).referee_name, "games": _REFEREED_GAMES}
