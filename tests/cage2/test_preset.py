@@ -25,6 +25,7 @@ SMALL = {
     "train_mbmpo.meta_steps": 1,
     "train_mbmpo.warm_up": 1,
     "train_mbmpo.ensemble.max_updates": 10,
+    "train_red": {"rounds": 1, "games": 4, "validation_games": 4, "test_games": 4},
 }
 
 
