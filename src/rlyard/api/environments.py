@@ -38,7 +38,7 @@ def make_env(env: EnvLike, split: str = "test", **settings: Any) -> gymnasium.En
     info has the leaderboard's `score`.
 
     Args:
-        env: A Gymnasium id, a `module:factory`, a task's name (`district`, `site` or `heat`), an
+        env: A Gymnasium id, a `module:factory`, a task's name (such as `site` or `cage2`), an
             environment, a function that makes one, or a workspace's `data/TASK/prepared`. An
             environment is copied, and stays as it is.
         split: `train`, `validation` or `test`.
