@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rlyard.agents.marl.tf import matches
-from rlyard.evaluation.cross_tables import cells, game_records, interval
+from rlyard.evaluation.cross_tables import cells, game_records, interval, team_records
 from rlyard.tasks.netdefence.config import NetDefenceConfig
 from rlyard.tasks.netdefence.network import Network
 from rlyard.tasks.netdefence.players import SCRIPTED, random_player
@@ -41,3 +41,9 @@ def test_a_large_network_is_played_in_parts(monkeypatch):
     monkeypatch.setattr(matches, "_MOST_LINKS", 4 * 16)
     returns = matches.returns_of(GAME, random_player, random_player, 10, "test")
     assert len(returns) == 10 and returns[:4] != returns[4:8]
+
+
+def test_a_team_s_episode_is_the_mean_of_its_agents_returns():
+    match = {"learned": "all", "seed": 0, "split": "test"}
+    (record,) = team_records([match | {"returns": own} for own in ([1, 2], [3, 6])], "mappo")
+    assert (record["score"], record["sample"]["parts"]) == (3, [2, 4])

@@ -73,7 +73,8 @@ def score_table(
     if means:
         cells = {}
         for agent, each in means.items():
-            interval = Interval(*each["interval"], covers=("seeds",)) if each["interval"] else None
+            ends = each["interval"]
+            interval = Interval(ends[0], ends[1], ("seeds",)) if ends else None
             cells[agent] = Cell(with_interval(each["value"], interval, 3))
         add_line("Normalised IQM ≈" if across["estimated"] else "Normalised IQM", cells, {})
         count = len(across["references"])
