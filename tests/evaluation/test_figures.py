@@ -70,7 +70,10 @@ def test_far_off_scores_stay_on_the_axis_and_leave_most_of_it_to_the_leaders(sig
     assert abs(places[3] - places[2]) > 0.5 and "compressed" in axis.note()
 
 
-@pytest.mark.parametrize("scores", [[0, 3, 5, 9], [500, 500, 500], [0], [20, 500, 500], [1, 9]])
+@pytest.mark.parametrize(
+    "scores",
+    [[0, 3, 5, 9], [500, 500, 500], [0], [20, 500, 500], [1, 9], [840, 839, 750, 640, 470, 100]],
+)
 def test_scores_with_nothing_to_gain_from_it_have_no_compressed_band(scores):
     axis = ScoreAxis.around([Span(score, score, score) for score in scores])
     assert not axis.bands and axis.limits[0] < min(scores) <= max(scores) < axis.limits[1]
@@ -134,6 +137,13 @@ def test_equal_scores_leave_every_marker_visible():
     assert len(sweep.axes) == 2 * 3
     for axes, count in ((sweep.axes[1], 4), (curves.axes[0], 8), (curves.axes[1], 8)):
         assert len(markers := markers_of(axes)) == count and least_distance(markers) > 7
+
+
+def test_a_learner_with_only_previews_has_a_marker_at_its_final_score():
+    task = results_of(MEANS, CONTEXTS)
+    previews = [each._replace(split="preview", score=0) for each in task.points]
+    axes = overlay(previews, task.rows, looks_of(list(CONTEXTS)), [], str).axes[0]
+    assert len(markers_of(axes)) == 3 and axes.get_ylim()[1] < -600
 
 
 def test_a_variant_s_label_has_the_changes_that_hold_on_every_task():

@@ -100,6 +100,15 @@ def test_a_row_s_name_shows_its_value(root, block, expected):
         check_inputs(params)  # The rows' settings differ.
 
 
+def test_rows_may_differ_in_their_start_alone(root):
+    start = f"models/{TASK}/bc/seed-0"
+    params = written(root, f"train.x={{algorithm: ppo, sweep: {{starts_from: [null, {start}]}}}}")
+    with contextlib.chdir(root):
+        check_inputs(params)
+    labels = [changes_of(params, each) for each in rows_in(params).values()]
+    assert labels == [{"starts_from": "null"}, {"starts_from": start}]
+
+
 def test_any_values_give_different_names_that_fit_a_command_and_a_path():
     rng = random.Random(0)
     texts = ["", " ", "a b", "../up", "$(ls)", "é", "日本", "1", "true", "m:Class", "x" * 300, "a."]

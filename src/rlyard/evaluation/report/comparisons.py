@@ -52,13 +52,12 @@ def overlay(
     note: str = "",
 ) -> Figure:
     """Draw one task's validation curves, with a marker for each learner's final policies."""
-    validations: dict[str, dict[int | None, list[Point]]] = {}  # By agent and seed.
-    for each in (each for each in points if each.split == "validation"):
-        validations.setdefault(each.agent, {}).setdefault(each.seed, []).append(each)
-    kept = {r["agent"]: r for r in rows if r["split"] == "validation"}
-    kept = {agent: kept[agent] for agent in dict.fromkeys(each.agent for each in points)}
+    seeds: dict[str, dict[int | None, list[Point]]] = {}  # By agent and seed.
+    for each in points:
+        seeds.setdefault(each.agent, {}).setdefault(each.seed, []).append(each)
+    kept = {r["agent"]: r for r in rows if r["split"] == "validation" and r["agent"] in seeds}
     curves = {
-        cost: {a: _curve([*validations[a].values()], cost) for a in kept if a in validations}
+        cost: {a: _curve([*seeds[a].values()], cost, row["score"]) for a, row in kept.items()}
         for cost in _COSTS
     }
     axis = _axis_for_curves(kept, curves["cpu_seconds"], levels)
@@ -87,7 +86,13 @@ def overlay(
     return figure
 
 
-def _curve(seeds: Sequence[Sequence[Point]], cost: str) -> _Curve:
+def _curve(seeds: Sequence[Sequence[Point]], cost: str, final_score: float) -> _Curve:
+    """Return a learner's curve. A seed that has only previews gives one point, at its end."""
+    seeds = [
+        [each for each in own if each.split == "validation"]
+        or [own[-1]._replace(score=final_score)]
+        for own in seeds
+    ]
     costs = [np.maximum([getattr(each, cost) for each in own], 0.1) for own in seeds]
     scores = [[each.score for each in own] for own in seeds]
     if all(own[0] == own[-1] for own in costs):  # It learns from fixed data, or has one score.
@@ -105,7 +110,7 @@ def _axis_for_curves(
     """Return an axis on which the final scores, and the later half of each curve, are legible."""
     spans = []
     for agent, span in zip(kept, score_axis.spans_of([*kept.values()]), strict=True):
-        means = curves[agent].scores.mean(axis=0) if agent in curves else np.array([span.score])
+        means = curves[agent].scores.mean(axis=0)
         later = means[len(means) // 2 :]
         spans.append(Span(span.score, min(span.low, *later), max(span.high, *later)))
     scores = [score for each in curves.values() for score in each.scores.flat]

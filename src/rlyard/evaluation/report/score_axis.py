@@ -252,7 +252,8 @@ def wrapped(label: str, width: int = 36) -> str:
 def _range_of_leaders(spans: Sequence[Span], lower_is_better: bool) -> Range | None:
     """Return the range of the methods, without any worse ones that would flatten the others.
 
-    Those lie beyond a wide gap. A second gap is used only if half of the methods are before it.
+    Those lie beyond a wide gap. For only two methods, or fewer than half of them, to have the
+    ordinary scale, that gap must be most of the axis.
     """
     ranked = sorted(spans, key=lambda each: each.score, reverse=not lower_is_better)
     found, is_cut = None, False
@@ -262,10 +263,11 @@ def _range_of_leaders(spans: Sequence[Span], lower_is_better: bool) -> Range | N
             break
         if found is None:
             found = low, high
-        elif count > 1 and (2 * count >= len(ranked) or not is_cut):
-            gap = max(low - ranked[count].score, ranked[count].score - high)
+        elif count > 1:
+            gap, length = max(low - ranked[count].score, ranked[count].score - high), np.ptp(found)
             ratio = _FLATTENING_OF_MOST if count >= max(3, 2 * len(ranked) / 3) else _FLATTENING
-            if gap > _FAR * (high - low) and found[1] - found[0] > ratio * (high - low):
+            are_enough = count >= max(3, len(ranked) / 2) or (gap > length / 2 and not is_cut)
+            if are_enough and gap > _FAR * (high - low) and length > ratio * (high - low):
                 found, is_cut = (low, high), True
     return found
 

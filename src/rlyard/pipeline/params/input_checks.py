@@ -146,7 +146,8 @@ def _check_rows_differ(params: Params) -> None:
             if each.row and each.is_trained:
                 parts = each.learns_from and sorted(each.learns_from)
                 own = each.reference, each.config.model_dump(), parts, each.task_features
-                settings.setdefault(each.name, []).append((each.block, task, own))
+                start = each.starts_from, each.trains
+                settings.setdefault(each.name, []).append((each.block, task, own, start))
     first_with: dict[str, str] = {}
     for name, each_task in settings.items():
         if (first := first_with.setdefault(repr(each_task), name)) != name:

@@ -46,6 +46,7 @@ def _values(learner: TaskLearner) -> dict[str, str]:
     values = learner.config.model_dump() | {
         "learns_from": "all" if parts is None else parts[0] if len(parts) == 1 else parts or "none",
         "task_features": learner.task_features,
+        "starts_from": learner.starts_from,
     }
     return {key: as_text(value) for key, value in _by_dotted_key(values).items()}
 
