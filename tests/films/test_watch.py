@@ -14,10 +14,11 @@ from in_process import run_command, run_stages
 from PIL import Image, ImageSequence
 
 import rlyard
+from rlyard.cli.watching.jobs import film_job
+from rlyard.cli.watching.request import Request
 from rlyard.evaluation.films import job, shooting
 from rlyard.evaluation.films.job import FilmJob, Limits, make_film
 from rlyard.pipeline.params.file import ParamsEdit
-from rlyard.pipeline.watching import Request, film_job
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 from rlyard.system.films.encoding import caption_of

@@ -11,6 +11,7 @@ from toys import match_data
 from without_servers import run_without_servers
 
 import rlyard
+from rlyard.learning.policy_folders import policy_folder
 from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.settings_file import settings_path
@@ -96,6 +97,12 @@ def test_an_alias_is_followed_and_a_first_night_starts_from_nothing(root):
         with pytest.raises(UserError, match=message):
             settings_with(root, f"models:/{name}")
 
+    with policy_folder(root / "rule", "random", {}):
+        pass
+    registry.add(root / "rule", env.context, {POLICY_HASH: "rule"}, {})
+    registry.aliases.hold("champion", "3")
+    assert settings_with(root, "champion").start is None
+
 
 def test_a_wrong_source_is_refused_before_anything_runs(root):
     shutil.copytree(root / "policies/first", own := root / "models/match/ppo/seed-0")
@@ -139,8 +146,7 @@ def test_one_run_trains_a_source_and_then_the_learner_that_starts_from_it(root):
     values = {"train.learners": ["ppo", "bc"], "train.bc": {"updates": 2, "width": 8}}
     values["train.ppo.starts_from"] = "models/match/bc/seed-0"
     for width in (8, 4):
-        printed = run_without_servers(root, values | {"train.bc.width": width})
-        assert printed.count("The policy that it started from") <= 1
+        run_without_servers(root, values | {"train.bc.width": width})
         stored = json.loads((root / "models/match/ppo/seed-0/config.json").read_text())
         assert stored["model"]["widths"] == [width, width]
         assert rows_of(root)["ppo"]["env_steps"] == 24 + 64

@@ -302,7 +302,13 @@ class _DataShare:
 def _features_for(run: LearnerRun, algorithm: Algorithm, task: Task) -> Features | None:
     """Return the task's features that the learner asks for, if any."""
     if run.start:
-        return Features.of_conditions(run.start.stored.get("conditions") or {})
+        own = Features.of_conditions(run.start.stored.get("conditions") or {})
+        if run.task_features and task.features and (run.task_features == "none") == bool(own):
+            raise UserError(
+                f"{STARTS_FROM}: task_features is {run.task_features}, but the policy has "
+                f"{'some' if own else 'none'}. Its inputs come along, so set that to null."
+            )
+        return own
     listed = run.settings.get("observations") if algorithm.observation_keys else None
     if not (run.task_features or set(listed or ()) & {*OWN, *SHARED}):
         return None

@@ -103,8 +103,9 @@ def watch(
     ] = None,
 ) -> None:
     """Film one episode of a controller, with no screen."""
+    from rlyard.cli.watching.jobs import film_job
+    from rlyard.cli.watching.request import Request
     from rlyard.evaluation.films.job import make_film
-    from rlyard.pipeline.watching import Request, film_job
     from rlyard.system.films.encoding import check_film_file
     from rlyard.system.locations import enclosing_workspace
     from rlyard.tasks.contract import SPLITS

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rlyard.agents.starting import STARTS_FROM, check_can_start, check_fits, settings_with_start
+from rlyard.evaluation.untrained import is_trained
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, is_registered, read_policy_config
 from rlyard.pipeline.params import by_task
 from rlyard.pipeline.params.by_task import TaskLearner
@@ -79,7 +80,7 @@ def made_by(params: Params, name: str | None) -> MadeBy | None:
 def source_policy(params: Params, task: str, name: str) -> SourcePolicy | None:
     """Return the policy that `name` means for a task.
 
-    None means that it doesn't exist yet: a first champion, or the output of another stage.
+    None means that it doesn't exist yet: a first learned champion, or the output of another stage.
     """
 
     def copy() -> SourcePolicy | None:
@@ -91,7 +92,9 @@ def source_policy(params: Params, task: str, name: str) -> SourcePolicy | None:
                 version = registry.copy_registered_policy(name, Path.cwd(), task, source.folder)
             except registry.NoSuchAlias:
                 return None
-            return source._replace(name=version)
+            # A rule or a planner is the champion only until a learned policy has won.
+            is_usable = name.startswith("models:") or is_trained(str(source.folder))
+            return source._replace(name=version) if is_usable else None
         if made_by(params, name):
             if not Path(name, CONFIG).is_file():
                 return None
@@ -201,6 +204,6 @@ def keep_copies(params: Params) -> None:
             with atomic_folder(STARTS / source.hash) as draft:
                 shutil.copytree(source.folder, draft, dirs_exist_ok=True)
         elif is_registered(name):
-            log.warning("%s has no %s yet, so %s starts from nothing.", task, name, learner)
+            log.warning("%s has no learned %s yet, so %s starts from nothing.", task, name, learner)
         else:
             print(f"On {task}, {learner} waits until {name} has been trained")

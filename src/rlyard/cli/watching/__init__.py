@@ -1,0 +1,1 @@
+"""`rlyard watch`: working out which player and which task the user means."""
