@@ -85,9 +85,9 @@ def test_a_rise_is_found_at_any_scale_and_only_towards_better(scale, lower_is_be
 
 
 def test_a_rise_counts_only_if_it_is_a_good_part_of_the_way_from_the_baseline():
-    scores = [0.83, 0.825, 0.82, 0.815, 0.81, 0.805]  # As on the district.
+    scores = [0.84, 0.82, 0.812, 0.808, 0.805, 0.803]  # Made up, in the district's units.
     assert not names("mappo", run(scores, baseline=1.0, lower_is_better=True))
-    assert names("mappo", run(scores, baseline=0.85, lower_is_better=True)) == ["still_rising"]
+    assert names("mappo", run(scores, baseline=0.83, lower_is_better=True)) == ["still_rising"]
 
 
 def test_a_run_that_has_just_reached_the_ceiling_is_not_told_to_go_on():
@@ -179,7 +179,16 @@ def test_a_failed_run_is_not_blamed_on_numbers_that_are_in_order(algorithm, metr
 
 def test_a_rival_s_lead_that_is_within_the_noise_shows_no_failure():
     metrics, rivals = {"entropy_loss": [0] * 9}, [Rival("other", 16)]
-    assert not names("ppo", run(FLAT, metrics, {"validation/error": 3}, rivals=rivals))
+    assert not names("ppo", run(FLAT, metrics, {"validation/error": 3}, -9, rivals=rivals))
+
+
+def test_training_returns_can_show_a_gain_that_a_noisy_validation_hides():
+    def with_(returns):
+        metrics = {"entropy_loss": [0] * 8, "episode_return": returns}
+        return names("ppo", run([-0.1] * 6, metrics, {"validation/error": 0.17}, baseline=-0.4))
+
+    assert not with_([-0.4, -0.1, -0.05, -0.06, -0.04, -0.05, -0.06, -0.05])  # As on Blackjack.
+    assert with_([-0.4, -0.38, -0.41, -0.39, -0.42, -0.38, -0.4, -0.41]) == ["entropy_collapsed"]
 
 
 def test_seeds_are_merged_and_one_rising_seed_of_three_is_put_down_to_chance():

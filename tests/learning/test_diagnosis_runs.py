@@ -65,7 +65,7 @@ CASES = [
     case("ppo", None, steps=30_000, learning_rate=0.01, slow=True, name="cartpole", **CARTPOLE),
     case("sac", "no_reward", Needle, steps=60),
     case("sac", "critic_not_converged", "Pendulum-v1", steps=400, slow=True),
-    case("sac", "still_rising", Follow, steps=200, discount=0.5, slow=True),
+    case("sac", "still_rising", Follow, steps=300, discount=0.5, slow=True),
     case("sac", None, Follow, steps=500, discount=0.5, learning_rate=0.01, slow=True),
     case("iql", "no_reward", Needle, anywhere, updates=5),
     case("iql", "still_rising", Follow, of_mixed_quality, updates=110, learning_rate=0.005),
@@ -100,7 +100,7 @@ CASES = [
         meta_learning_rate=1e-3,
         slow=True,
     ),
-    case("mbmpo", None, Sort, iterations=5, steps=1500, meta_steps=8, slow=True, name="discrete"),
+    case("mbmpo", None, Sort, iterations=6, steps=1800, meta_steps=8, slow=True, name="discrete"),
     case("dreamer", "no_reward", Needle, steps=240),
     case("dreamer", "imagined_above_real", Cliff, far_from_the_cliff, **OFFLINE_DREAMER),
     case(
@@ -115,15 +115,13 @@ CASES = [
     case(
         "dreamer",
         "critic_not_converged",
-        Follow,
+        "Pendulum-v1",
         steps=500,
         discount=0.99,
-        critic_opt={"lr": 1e-7},
-        actor_opt={"lr": 1.0},
         slow=True,
     ),
     case("dreamer", "still_rising", Follow, steps=900, actor_opt={"lr": 3e-4}, slow=True),
-    case("dreamer", None, Sort, steps=1600, slow=True),
+    case("dreamer", None, Sort, steps=2400, actor_opt={"lr": 2e-3}, actor_ent=0.03, slow=True),
 ]
 
 
@@ -149,13 +147,19 @@ def test_a_run_is_told_of_its_fault_and_of_no_other(
 
 
 @pytest.mark.system
-def test_the_first_advice_cures_a_collapse():
-    settings = {"steps": 8192, "learning_rate": 1.0, "entropy_bonus": 0}
-    sick = trained("ppo", Sort, **settings)
-    cured = trained("ppo", Sort, **settings | sick.findings[0].settings)
-    assert checks_of(sick) == ["entropy_collapsed"] and "entropy_collapsed" not in checks_of(cured)
-    before, after = (np.mean(rlyard.evaluate(each, Sort, episodes=30)) for each in (sick, cured))
-    assert after > before + 1
+@pytest.mark.parametrize(
+    ("algorithm", "env", "player", "settings"),
+    [
+        ("mbmpo", Cliff, far_from_the_cliff, OFFLINE_MBMPO),
+        ("dt", Follow, of_mixed_quality, {"updates": 5}),
+    ],
+)
+def test_the_first_advice_cures_the_fault(algorithm, env, player, settings):
+    sick = trained(algorithm, env, player, **settings)
+    key, value = next(iter(sick.findings[0].settings.items()))
+    cured = trained(algorithm, env, player, **settings | {key: value})
+    before, after = (np.mean(rlyard.evaluate(each, env, episodes=30)) for each in (sick, cured))
+    assert not cured.findings and after > before + 3
 
 
 @pytest.fixture(scope="module")
@@ -183,7 +187,7 @@ def test_a_team_is_told_of_its_fault(ray, check, task, settings):
 @pytest.mark.parametrize(
     ("check", "settings"),
     [
-        ("still_rising", {"updates": 20, "learning_rate": 1e-3, "evaluate_every": 4}),
+        ("still_rising", {"updates": 48, "learning_rate": 0.005, "log_every": 6}),
         (None, {"updates": 160}),
     ],
 )

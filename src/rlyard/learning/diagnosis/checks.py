@@ -144,7 +144,7 @@ class Symptom(Check):
 
     # What counts as a failure: see `Run.shortfall`.
     least_shortfall: ClassVar[float] = 0.25
-    must_lead: ClassVar[bool] = False
+    tie_counts: ClassVar[bool] = False
 
     @abstractmethod
     def symptom(self, run: Run) -> str | None:
@@ -153,7 +153,7 @@ class Symptom(Check):
     def problem(self, run: Run) -> str | None:
         symptom = self.symptom(run)
         failure = symptom and run.shortfall(
-            self.least_shortfall, self.must_lead, self.return_metric
+            self.least_shortfall, self.tie_counts, self.return_metric
         )
         return f"{symptom}. {failure}." if failure else None
 
@@ -162,7 +162,7 @@ class Symptom(Check):
 class EntropyCollapsed(Symptom):
     """Finds a policy that stopped trying other actions early, and then stopped learning."""
 
-    name, least_shortfall, must_lead = "entropy_collapsed", 0.08, True
+    name, least_shortfall, tie_counts = "entropy_collapsed", 0.08, True
     without_settings = "a larger bonus for entropy, or a lower learning rate"
     entropy_metric: str = ""  # In nats, of discrete actions.
     deviation_metric: str = ""  # Of continuous actions, in half-widths of their space.

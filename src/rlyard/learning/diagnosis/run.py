@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CLEARLY = 3.0  # A difference of this many standard errors is not put down to chance.
+STARTS_TRAINED = "starts_trained"  # A measure: 1 if the run began with a trained policy.
 _FEWEST_VALIDATIONS = 3  # With fewer, the training episodes say more about the run's course.
 
 
@@ -130,30 +131,32 @@ class Run:
             return self.validations
         return self.returns(return_metric)
 
-    def shortfall(self, share: float, must_lead: bool, return_metric: str) -> str | None:
+    def shortfall(self, share: float, tie_counts: bool, return_metric: str) -> str | None:
         """Return a clause that shows that the run has failed, or None if nothing shows that.
 
-        It has failed if it is worse than the baseline, or with `must_lead` hardly better. It also
-        has if a rival is ahead by `share` of the way from the baseline, or if it has lost most of
-        what it had gained.
+        It has failed if it is hardly better than the baseline, if a rival is ahead by `share` of
+        the way from the baseline, or if it has lost most of what it had gained. An exact tie with
+        the baseline may mean that no action matters, and is a failure only if `tie_counts`.
         """
         if self.score is None or self.baseline is None:
-            return self._got_worse(return_metric)
-        scores, lead = (
-            f"On validation it scores {figure(self.score)}",
-            self.sign * self.lead_over(self.baseline),
-        )
-        if lead <= 2 * self.error if must_lead else lead < -2 * self.error:
+            return self._stagnation(return_metric)
+        scores = f"On validation it scores {figure(self.score)}"
+        lead, margin = self.sign * self.lead_over(self.baseline), CLEARLY * self.error
+        # Validation has few episodes, so the many of training may still show that it has learned.
+        is_no_better = lead <= margin and not _has_gained(self.returns(return_metric))
+        if (lead or tie_counts) and (lead < -margin or is_no_better):
             return f"{scores}, where {self.baseline.name} scores {figure(self.baseline.score)}"
         if best := max(self.rivals, key=lambda rival: self.sign * rival.score, default=None):
             gap = -self.sign * self.lead_over(best)
-            if gap > max(share * (gap + lead), 1e-6 * abs(best.score), CLEARLY * self.error):
+            if gap > max(share * (gap + lead), margin):
                 return f"{scores}, where {best.name} scores {figure(best.score)}"
-        if self.validations and len(self.validations.values) >= _FEWEST_VALIDATIONS:
+        if (
+            lead > margin
+            and self.validations
+            and len(self.validations.values) >= _FEWEST_VALIDATIONS
+        ):
             lost = self.sign * self.score - self.validations.gains[-2:].max()
-            if lead > 0 and lost > max(
-                0.75 * lead, CLEARLY * self.measures.get("validation/largest_error", 0)
-            ):
+            if lost > max(0.75 * lead, CLEARLY * self.measures.get("validation/largest_error", 0)):
                 last = figure(self.validations.values[-1])
                 return f"Its validation score went from {figure(self.score)} back to {last}"
         return None
@@ -161,11 +164,25 @@ class Run:
     def lead_over(self, rival: Rival) -> float:
         """Return its score less the rival's. Scores that differ only by rounding are a tie."""
         assert self.score is not None
-        return 0.0 if math.isclose(self.score, rival.score) else self.score - rival.score
+        is_tie = math.isclose(self.score, rival.score, rel_tol=1e-6)
+        return 0.0 if is_tie else self.score - rival.score
 
-    def _got_worse(self, return_metric: str) -> str | None:
+    def _stagnation(self, return_metric: str) -> str | None:
+        """Judge a run with no validation by its training episodes, of which the first is random."""
         if (returns := self.returns(return_metric)) is None or len(late := returns.after(0.5)) < 3:
             return None
-        if returns.first - late.mean() <= max(CLEARLY * late.std(ddof=1), 0.1 * abs(returns.first)):
+        if _has_gained(returns) or self.measures.get(STARTS_TRAINED):
             return None
-        return f"Its return in training fell from {figure(returns.first)} to {figure(late.mean())}"
+        if self.baseline and not self.lower_is_better and late.min() > self.baseline.score:
+            return None  # It had learned before it first logged a return.
+        first, last = figure(returns.first), figure(late.mean())
+        return f"Its return in training was {first} at first, and {last} in the second half"
+
+
+def _has_gained(returns: Curve | None) -> bool:
+    """Return whether the second half of training earned clearly more than its start."""
+    if returns is None or len(late := returns.after(0.5)) < 3:
+        return False
+    # From successive differences, so that a rise is not taken for noise.
+    noise = np.diff(late).std(ddof=1) / np.sqrt(2)
+    return bool(late.mean() - returns.values[0] > CLEARLY * noise)

@@ -27,7 +27,9 @@ def last_rise(values: np.ndarray, error: float = 0.0, floor: float = math.inf) -
     count = len(values)
     if count < 3:
         return 0
-    gain, steps = values[-1] - min(values.min(), floor), max(round(count / 3), 2)
+    # A first value that is far below the floor would dwarf all later gains.
+    start = min(values[1:].min() if count >= 5 else values.min(), floor)
+    gain, steps = values[-1] - start, max(round(count / 3), 2)
     if not gain > 1e-6 * np.abs(values).max():
         return 0
     if count < 5:  # So few points show nothing, unless each of the last two steps is large.
@@ -35,11 +37,19 @@ def last_rise(values: np.ndarray, error: float = 0.0, floor: float = math.inf) -
         is_rising = error and np.diff(values[-3:]).min() > least and values.argmax() == count - 1
         return 2 if is_rising else 0
     rise = steps * np.polyfit(np.arange(steps + 1), values[-steps - 1 :], 1)[0]
-    if min(rise, values[-1] - values[-steps - 1]) < max(_LEAST_SHARE * gain, 3 * error):
+    keeps_its_pace = rise > 0.25 * np.ptp(values)
+    least = max(_LEAST_SHARE * gain / (2 if keeps_its_pace else 1), 3 * error)
+    if min(rise, values[-1] - values[-steps - 1]) < least:
         return 0
-    has_levelled = np.ptp(values[-max(steps // 2, 1) - 1 :]) < 0.1 * rise
+    has_levelled = np.ptp(values[-math.ceil(steps / 2) - 1 :]) < 0.1 * rise
     half = values[-max(count // 2, 5) :]
-    is_beyond_noise = _sets_records(values) or _jumps(half) or _has_slope(half)
+    is_straight = keeps_its_pace and _t_of_slope(values) > 6 and _t_of_slope(half) > 2.5
+    is_beyond_noise = (
+        is_straight
+        or _sets_records(values)
+        or _jumps(half)
+        or _t_of_slope(half) > _LEAST_T[len(half)]
+    )
     return steps if is_beyond_noise and not has_levelled else 0
 
 
@@ -57,9 +67,9 @@ def _jumps(values: np.ndarray) -> bool:
     )
 
 
-def _has_slope(values: np.ndarray) -> bool:
-    """Return whether a straight line through the values rises by more than their scatter allows."""
+def _t_of_slope(values: np.ndarray) -> float:
+    """Return the slope of a straight line through the values, in its own standard errors."""
     if not np.ptp(values):
-        return False
-    correlation, least = np.corrcoef(np.arange(len(values)), values)[0, 1], _LEAST_T[len(values)]
-    return bool(correlation > least / math.sqrt(least**2 + len(values) - 2))
+        return 0.0
+    correlation = np.corrcoef(np.arange(len(values)), values)[0, 1]
+    return float(correlation * math.sqrt((len(values) - 2) / max(1 - correlation**2, 1e-12)))
