@@ -54,6 +54,18 @@ class Sort(Clocked):
         return action == int(2 * self.cue + 2)
 
 
+class Forbidding(Clocked):
+    """Pays 1 for the action 1. That is allowed only while the cue is above 0.5."""
+
+    action_space = Discrete(2)
+
+    def action_masks(self):
+        return np.array([True, self.cue > 0.5])
+
+    def pay(self, action):
+        return action
+
+
 class Cliff(Clocked):
     """Pays more for a larger action, up to a cliff at 0.5."""
 

@@ -122,6 +122,8 @@ class Learner:
             if watch:
                 watch(trainer)
             policy = fit(trainer, job.judge, log, job.checkpoint, start=job.start)
+            if device == "cuda" and not job.start:
+                assert np.isfinite([*trainer.measure(job).values()]).all()
             devices = None
             if trainer.networks is not None:
                 devices = {each.device.type for each in trainer.networks.state_dict().values()}

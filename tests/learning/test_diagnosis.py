@@ -90,6 +90,14 @@ def test_a_rise_counts_only_if_it_is_a_good_part_of_the_way_from_the_baseline():
     assert names("mappo", run(scores, baseline=0.83, lower_is_better=True)) == ["still_rising"]
 
 
+def test_a_curve_that_has_nearly_levelled_is_not_rising():
+    assert not names("dreamer", run([24, 215, 408, 358, 641, 886, 921, 936], baseline=40))
+
+
+def test_a_first_score_far_below_the_baseline_does_not_hide_a_later_rise():
+    assert names("dreamer", run([-6500, -90, -40, 10, 60, 110], baseline=-160)) == ["still_rising"]
+
+
 def test_a_run_that_has_just_reached_the_ceiling_is_not_told_to_go_on():
     scores, noise = [20, 90, 200, 350, 500], {"validation/largest_error": 9}
     assert not names("ppo", run(scores, measures=noise | {"validation/error": 0}))

@@ -8,6 +8,7 @@ import pytest
 from faulty_tasks import (
     Cliff,
     Follow,
+    Forbidding,
     Needle,
     Pair,
     Sort,
@@ -75,7 +76,16 @@ CASES = [
     case("bc", None, Follow, of_one_quality, updates=200, learning_rate=0.01),
     case("dt", "no_reward", Needle, anywhere, updates=2),
     case("dt", "ignores_target", Follow, of_mixed_quality, updates=5),
-    case("dt", "still_rising", Follow, of_one_quality, updates=15, evaluate_every=3, slow=True),
+    case(
+        "dt",
+        "still_rising",
+        Follow,
+        of_one_quality,
+        updates=15,
+        evaluate_every=3,
+        final_learning_rate_share=1,
+        slow=True,
+    ),
     case("dt", None, Follow, of_mixed_quality, updates=250, learning_rate=0.01),
     case("dt", None, Follow, of_one_quality, updates=60, learning_rate=0.01, name="one quality"),
     case("mbmpo", "no_reward", Needle, iterations=1, steps=50),
@@ -101,6 +111,7 @@ CASES = [
         slow=True,
     ),
     case("mbmpo", None, Sort, iterations=6, steps=1800, meta_steps=8, slow=True, name="discrete"),
+    case("mbmpo", None, Forbidding, iterations=2, steps=600, name="mask"),
     case("dreamer", "no_reward", Needle, steps=240),
     case("dreamer", "imagined_above_real", Cliff, far_from_the_cliff, **OFFLINE_DREAMER),
     case(
@@ -173,7 +184,11 @@ def ray():
     ("check", "task", "settings"),
     [
         ("no_reward", Needle, {"iterations": 2}),
-        ("still_rising", Sort, {"iterations": 16, "learning_rate": 0.01}),
+        (
+            "still_rising",
+            Sort,
+            {"iterations": 8, "steps_per_iteration": 120, "learning_rate": 0.015},
+        ),
         ("entropy_collapsed", Sort, {"iterations": 12, "learning_rate": 3.0, "entropy_bonus": 0}),
         (None, Sort, {"iterations": 30, "learning_rate": 0.1}),
     ],

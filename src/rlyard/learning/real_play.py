@@ -24,6 +24,12 @@ class Play(NamedTuple):
     terminated: np.ndarray
 
 
+def has_mask(env: BatchEnv) -> bool:
+    """Return whether the environment forbids some actions. That shows only in an episode."""
+    env.reset(0)
+    return env.context.action_mask() is not None
+
+
 def play_briefly(env: BatchEnv, policy: Policy, on_action: Callable[[np.ndarray], None]) -> Play:
     """Play the start of each episode. `on_action` gets the observations that were just acted on."""
     rows = []

@@ -12,7 +12,7 @@ from rlyard.agents.dreamer.agent import Agent
 from rlyard.agents.dreamer.policy import DreamerPolicy
 from rlyard.agents.dreamer.replay import Arrays
 from rlyard.agents.dreamer.rssm import State, stack
-from rlyard.learning.real_play import MOST_STREAMS, Play, Stretches, play_briefly
+from rlyard.learning.real_play import MOST_STREAMS, Play, Stretches, has_mask, play_briefly
 from rlyard.learning.rewards_seen import with_rewards
 from rlyard.system.devices import upload
 from rlyard.tasks.interface import BatchEnv
@@ -33,7 +33,9 @@ def measure(agent: Agent, episodes: Sequence[Arrays], env: BatchEnv | None) -> d
         found = with_rewards(found, each["reward"][1:], each["is_terminal"][1:])
     found["has_discrete_actions"] = agent.behaviour.actor.discrete
     found["has_explorer"] = agent.explorer is not None
-    return found | _beside_real_play(agent, episodes, env) if env else found
+    if env is None or has_mask(env):  # Imagination knows no masks, so it plays another policy.
+        return found
+    return found | _beside_real_play(agent, episodes, env)
 
 
 @torch.inference_mode()

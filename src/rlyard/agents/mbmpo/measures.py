@@ -10,7 +10,7 @@ from rlyard.agents.mbmpo.experience import Transitions
 from rlyard.agents.mbmpo.masks import MaskModel
 from rlyard.agents.mbmpo.model import SAMPLE_ROWS, Model
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy, Weights
-from rlyard.learning.real_play import Stretches, play_briefly
+from rlyard.learning.real_play import Stretches, has_mask, play_briefly
 from rlyard.learning.rewards_seen import with_rewards
 from rlyard.system.devices import upload
 from rlyard.tasks.interface import BatchEnv
@@ -32,7 +32,7 @@ def measure(
 ) -> dict[str, float]:
     """Return the measures of an actor and a model that learned from `data`. It plays in `env`."""
     found = with_rewards({}, data.rewards.numpy(), data.terminals.numpy())
-    if env is None:
+    if env is None or (not masks and has_mask(env)):  # It would imagine forbidden actions.
         return found
     states: list[Tensor] = []
     play = play_briefly(env, MBMPOPolicy(actor), lambda seen: states.append(actor.states(seen)))
@@ -42,7 +42,8 @@ def measure(
     with torch.random.fork_rng([paths.device] if paths.is_cuda else []):
         torch.manual_seed(0)
         weights, ends = _without_noise(actor, members), bool(data.terminals.any())
-        rollouts = model.imagine(actor, weights, paths, ends, masks)
+        penalties = (lambda features: _SHARPNESS * masks(features)) if masks else None
+        rollouts = model.imagine(actor, weights, paths, ends, penalties)
     imagined = (rollouts.alive * rollouts.rewards).mean(0).cpu().numpy()
     firsts = np.flatnonzero(np.diff(data.remaining.numpy()) != -1) + 1
     return found | real.compared_with(imagined, np.split(data.rewards.numpy(), firsts))

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 
 from rlyard.agents.mbmpo.ensemble import resample
 from rlyard.agents.mbmpo.experience import Transitions
-from rlyard.agents.mbmpo.masks import MaskModel
 from rlyard.agents.mbmpo.policy import Actor, Weights
 from rlyard.agents.mbmpo.sampling import draw_rows, focused_starts, row_shares
 from rlyard.system.devices import upload
@@ -152,7 +151,7 @@ class Model(nn.Module, ABC):
         weights: Weights,
         paths: Tensor,
         ends: bool,
-        masks: MaskModel | None = None,
+        masks: Callable[[Tensor], Tensor] | None = None,  # Such as a `MaskModel`.
     ) -> Rollouts:
         """Roll each member's policy out in that member. `ends` says if real episodes terminate."""
         predicted, replayed = (
