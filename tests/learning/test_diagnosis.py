@@ -199,6 +199,13 @@ def test_training_returns_can_show_a_gain_that_a_noisy_validation_hides():
     assert with_([-0.4, -0.38, -0.41, -0.39, -0.42, -0.38, -0.4, -0.41]) == ["entropy_collapsed"]
 
 
+def test_a_team_that_gains_nothing_has_failed_unless_it_started_from_a_trained_policy():
+    metrics = {"policy_0/entropy": [0] * 8, "policy_0/episode_return": [5, 6, 5, 4, 5, 6, 4, 5]}
+    team = run((), metrics, {"policy_0/choices": 4}, baseline=None)
+    assert names("mappo", team) == ["entropy_collapsed"]
+    assert not names("mappo", Run({**team.stored, "start": {}}))
+
+
 def test_seeds_are_merged_and_one_rising_seed_of_three_is_put_down_to_chance():
     blank = run([0] * 5, {"explained_variance": [-9] * 9}, with_rewards({}, [0], False))
     (finding,) = found("ppo", run(FLAT), blank, blank)

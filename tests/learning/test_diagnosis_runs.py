@@ -152,7 +152,7 @@ def test_a_run_is_told_of_its_fault_and_of_no_other(
 ):
     policy = trained(algorithm, env, player, **settings)
     assert checks_of(policy) == ([check] if check else [])
-    warned = [each.getMessage() for each in caplog.records if each.name == "rlyard.api.diagnosis"]
+    warned = [each.getMessage() for each in caplog.records if each.name == "rlyard.api.training"]
     assert warned == [f"{algorithm}: {each}" for each in policy.findings]
     assert "checks are left out" not in caplog.text
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlyard.agents.loading import make_policy
 from rlyard.agents.registry import OWN
-from rlyard.api.policy import Policy
+from rlyard.agents.starting import cost_of_start
 from rlyard.api.settings import PER_ITERATION, Plan
 from rlyard.learning.diagnosis.advice import Place
 from rlyard.learning.diagnosis.findings import Finding, diagnose
@@ -57,7 +57,8 @@ class Diagnosis:
         self, settings: Mapping[str, float], measures: Mapping[str, float]
     ) -> list[Finding]:
         """Return the findings of a team, which has no validation."""
-        return self._findings(Run(self._with_history({"settings": settings, "measures": measures})))
+        evidence = {"settings": settings, "measures": measures} | cost_of_start(self._plan.start)
+        return self._findings(Run(self._with_history(evidence)))
 
     def _with_history(self, evidence: Mapping[str, Any]) -> dict[str, Any]:
         return {**evidence, "history": self._history.to_json()}
@@ -74,11 +75,3 @@ class Diagnosis:
         except Exception as error:  # A finished policy is worth more than its diagnosis.
             logger.warning("The run was not checked, since that raised %r.", error)
             return []
-
-
-def with_findings(policy: Policy, findings: list[Finding], learner: str) -> Policy:
-    """Warn of each finding, and return the policy with them as its `findings`."""
-    for finding in findings:
-        logger.warning("%s: %s", learner, finding)
-    vars(policy)["_findings"] = tuple(findings)
-    return policy

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
 import tempfile
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ from rlyard.agents.registry import OWN, find_algorithm
 from rlyard.agents.training import UNSUITED, LearnerRun, trained
 from rlyard.api.collecting import collect_config, record
 from rlyard.api.datasets import Files, as_loaded, fitted_to, source_of_logs
-from rlyard.api.diagnosis import Diagnosis, with_findings
+from rlyard.api.diagnosis import Diagnosis
 from rlyard.api.isolation import isolated
 from rlyard.api.policy import Policy, load_policy
 from rlyard.api.progress import showing_progress
@@ -32,6 +33,8 @@ from rlyard.system.devices import choose_device
 from rlyard.system.errors import UserError
 from rlyard.system.seeding import seed_stage
 from rlyard.tasks.loading import task_kinds
+
+logger = logging.getLogger(__name__)
 
 ReadData = Callable[[], Dataset]
 
@@ -115,7 +118,7 @@ def train(
             from rlyard.api.teams import train_team  # Here, since it imports PettingZoo.
 
             findings = train_team(reference, source, settings, options, folder / "policy", start)
-            return with_findings(load_policy(folder / "policy"), findings, reference)
+            return _with_findings(load_policy(folder / "policy"), findings, reference)
         if source:
             plan = plan_for(reference, source.kind, source.name, settings, options)
             plan, fitted = plan.starting_from(start), fitted_to(source, logs) if logs else None
@@ -126,7 +129,15 @@ def train(
             source, fitted = source_of_logs(with_actions_of(start.folder, logs) if start else logs)
         read_data = _data_reader(plan, source, fitted, collect, options, folder)
         findings = _train_into(folder / "policy", plan, source, options, read_data)
-        return with_findings(load_policy(folder / "policy"), findings, reference)
+        return _with_findings(load_policy(folder / "policy"), findings, reference)
+
+
+def _with_findings(policy: Policy, findings: list[Finding], learner: str) -> Policy:
+    """Warn of each finding, and return the policy with them as its `findings`."""
+    for finding in findings:
+        logger.warning("%s: %s", learner, finding)
+    vars(policy)["_findings"] = tuple(findings)
+    return policy
 
 
 def _check_inputs(reference: str, env: Any, data: Any, collect: Any) -> None:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CLEARLY = 3.0  # A difference of this many standard errors is not put down to chance.
-STARTS_TRAINED = "starts_trained"  # A measure: 1 if the run began with a trained policy.
 _FEWEST_VALIDATIONS = 3  # With fewer, the training episodes say more about the run's course.
 
 
@@ -171,7 +170,7 @@ class Run:
         """Judge a run with no validation by its training episodes, of which the first is random."""
         if (returns := self.returns(return_metric)) is None or len(late := returns.after(0.5)) < 3:
             return None
-        if _has_gained(returns) or self.measures.get(STARTS_TRAINED):
+        if _has_gained(returns) or "start" in self.stored:  # It may have started from the best.
             return None
         if self.baseline and not self.lower_is_better and late.min() > self.baseline.score:
             return None  # It had learned before it first logged a return.
