@@ -90,6 +90,13 @@ def test_a_rise_counts_only_if_it_is_a_good_part_of_the_way_from_the_baseline():
     assert names("mappo", run(scores, baseline=0.83, lower_is_better=True)) == ["still_rising"]
 
 
+def test_a_fading_learning_rate_does_not_hide_that_apg_was_cut_short():
+    short = [1.08, 1.05, 1.03, 0.997, 0.974, 0.972, 0.966, 0.967]  # With 48 updates,
+    usual = [0.946, 0.874, 0.865, 0.861, 0.856, 0.854, 0.854, 0.852, 0.852, 0.850]  # and with 500.
+    assert names("apg", run(metrics={"score": short})) == ["still_rising"]
+    assert not names("apg", run(metrics={"score": usual}))
+
+
 def test_a_curve_that_has_nearly_levelled_is_not_rising():
     assert not names("dreamer", run([24, 215, 408, 358, 641, 886, 921, 936], baseline=40))
 

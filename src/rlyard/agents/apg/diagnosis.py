@@ -15,4 +15,4 @@ class _StillRising(StillRising):
         return super().curve(run) or next(own, None)
 
 
-CHECKS = (_StillRising(advice=(Longer("updates"),)),)
+CHECKS = (_StillRising(advice=(Longer("updates"),), rate_fades=True),)

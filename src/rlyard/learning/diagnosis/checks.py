@@ -92,16 +92,17 @@ class StillRising(Check):
         if (curve := self.curve(run)) is None or run.has_reached_ceiling:
             return None
         is_validation = curve is run.validations
-        problem = self._rise(run, curve, is_validation)
-        if self.rate_fades and not problem:  # The second half of training counts as one step.
-            kept = (curve.shares <= 0.5) | (curve.shares == curve.shares[-1])
-            shorter = curve._replace(shares=curve.shares[kept], values=curve.values[kept])
-            return self._rise(run, shorter, is_validation) if kept.sum() == 3 else None
-        return problem
-
-    def _rise(self, run: Run, curve: Curve, is_validation: bool) -> str | None:
-        gains = in_blocks(curve.gains)
         error = run.measures.get("validation/change_error", 0.0) if is_validation else 0.0
+        problem = self._rise(run, curve, error, is_validation)
+        if problem or not self.rate_fades or len(curve.values) < 5:
+            return problem
+        # The second half of training then counts as one step, after the second quarter.
+        kept = [*np.searchsorted(curve.shares, [0.25, 0.5], "right").clip(min=1) - 1, -1]
+        shorter = curve._replace(shares=curve.shares[kept], values=curve.values[kept])
+        return self._rise(run, shorter, error or np.diff(curve.values[-3:]).std(), is_validation)
+
+    def _rise(self, run: Run, curve: Curve, error: float, is_validation: bool) -> str | None:
+        gains = in_blocks(curve.gains)
         if not last_rise(gains, error):
             return None  # The baseline can only make the test stricter, and may have to be played.
         floor = -curve.first if curve.lower_is_better else curve.first

@@ -41,7 +41,8 @@ def last_rise(values: np.ndarray, error: float = 0.0, floor: float = math.inf) -
     least = max(_LEAST_SHARE * gain / (2 if keeps_its_pace else 1), 3 * error)
     if min(rise, values[-1] - values[-steps - 1]) < least:
         return 0
-    has_levelled = np.ptp(values[-math.ceil(steps / 2) - 1 :]) < 0.25 * rise
+    latest = math.ceil(steps / 2)  # It has levelled if its pace there is down to a third.
+    has_levelled = np.ptp(values[-latest - 1 :]) / latest < rise / steps / 3
     half = values[-max(count // 2, 5) :]
     is_straight = keeps_its_pace and _t_of_slope(values) > 6 and _t_of_slope(half) > 2.5
     is_beyond_noise = (
