@@ -30,6 +30,8 @@ class Controller:
         self.batteries = np.zeros((len(buildings), 2), np.float32)
         # For apg on whole buildings, set the sizes that facts["inputs"]["equipment"] names.
         self.equipment = np.zeros(self.shapes.get("equipment", 0), np.float32)
+        # On a task with an action mask, set which actions are allowed before each step.
+        self.masks = np.ones(self.shapes.get("masks", 0), bool)
         self.random = np.random.RandomState(0)
 
     def act(self, observations: np.ndarray, rewards: np.ndarray) -> np.ndarray:
@@ -41,6 +43,7 @@ class Controller:
             "noise": (bits % 2**24 / 2**24).astype(np.float32),
             "state": self.state,
             "role": self.roles,
+            "masks": self.masks,
             "batteries": self.batteries,
             "equipment": self.equipment,
         }

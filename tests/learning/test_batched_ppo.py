@@ -190,12 +190,12 @@ def test_a_killed_run_resumes_to_the_same_weights(length, tmp_path):
 
 def test_sizes_suit_the_task_unless_they_are_given():
     def sizes(*task, **given):
-        config = PPO.Config(**given).sized(*task)
+        config = PPO.Config(**PPO.defaults_given(given) | given).for_bulk(*task)
         return config.steps, config.environments, config.rollout_steps, config.epochs
 
-    assert sizes(False) == (300_000, 16, 256, 10)
-    assert sizes(True, 128) == (2_000_000, 128, 32, 4)
-    assert sizes(True, 4096) == (60 * 4096 * 32, 128, 32, 4)
+    assert sizes(False, 16) == (300_000, 16, 256, 10)
+    assert sizes(True, 256) == (2_000_000, 256, 32, 2)
+    assert sizes(True, 4096) == (60 * 4096 * 32, 256, 32, 2)
     assert sizes(True, 8, steps=50, environments=8, epochs=10) == (50, 8, 512, 10)
 
 

@@ -245,7 +245,6 @@ def test_a_nested_setting_is_a_dict_in_python():
 def test_all_advice_names_a_setting_of_its_learner_and_a_legal_value(name):
     algorithm = WITH_CHECKS[name]
     values = algorithm.Config.parse(algorithm.defaults, name).model_dump()
-    values |= {"steps": 1000} if "steps" in values else {}  # PPO leaves it to its trainer.
     settings = finite_numbers(values)
     for advice in (each for c in pkgutil.resolve_name(algorithm.checks) for each in c.advice):
         assert isinstance(advice, Longer) or advice.key in {*settings, *values}

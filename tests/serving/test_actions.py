@@ -17,6 +17,8 @@ from untrained import dreamer, restless_network, shaken
 
 import rlyard
 from rlyard.agents.apg.district.policy import APGPolicy
+from rlyard.agents.baselines.feedforward import Architecture
+from rlyard.agents.baselines.ppo.recurrent import Recurrent, RecurrentPolicy
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.model import DecisionTransformer
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
@@ -147,6 +149,13 @@ def test_a_dreamer_that_draws_its_latents_and_repeats_its_actions(schema, tmp_pa
     env = DistrictEnv(schema)
     dreamer(env.context, action_repeat=3, eval_noise=0.2).save(tmp_path / "policy")
     assert np.ptp(assert_served_alike(tmp_path / "policy", env.context, env, tmp_path, 12)) > 0.1
+
+
+def test_a_recurrent_policy_s_memory_travels_in_its_state(tmp_path):
+    env = GymnasiumTask("Pendulum-v1", GymnasiumConfig()).make_env("train")
+    networks = Recurrent(Interface.in_context(env.context), Architecture(widths=(8,)))
+    RecurrentPolicy("ppo", networks).save(tmp_path / "policy")
+    assert np.ptp(assert_served_alike(tmp_path / "policy", env.context, env, tmp_path, 12)) > 0.01
 
 
 @pytest.mark.parametrize("has_box", [False, True])

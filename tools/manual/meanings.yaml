@@ -351,13 +351,11 @@ agents.baselines.ppo.config.Extensions:
   final_bonus_share: The entropy bonus and the log barrier fall linearly to this share of themselves.
   least_observation_scale: No observation is divided by less than this, so that a rare flag is not magnified.
   activation: The activation of the hidden layers.
-agents.baselines.ppo.config.PPOSettings:
-  steps: The environment steps to take, over all environments. null is 300,000, or 2 million on a batched task.
-  environments: The environments, or buildings, that are played side by side. null is 16, or 128 on a batched task.
-  rollout_steps: The steps that each environment takes between updates. null is 256, or 32 on a batched task.
-  batch_size: The steps in a minibatch. null is 256, or 512 on a batched task.
-  epochs: The passes over each roll-out. null is 10, or 4 on a batched task.
 agents.baselines.ppo.config.PPOConfig:
+  rollout_steps: The steps that each environment takes between updates.
+  batch_size: The steps in a minibatch.
+  epochs: The passes over each roll-out.
+  left_to_task: The keys whose defaults a [batched task](../algorithms/ppo.md#batched-tasks) replaces with its own. A key that you set is left out.
   sequence_length: With `recurrent`, the most steps through which a gradient flows back.
   final_learning_rate_share: The learning rate falls linearly to this share of itself.
   initial_deviation: The first standard deviation of continuous actions, in half-widths of the action space.

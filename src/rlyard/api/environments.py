@@ -40,7 +40,8 @@ def make_env(env: EnvLike, split: str = "test", **settings: Any) -> gymnasium.En
     Args:
         env: A Gymnasium id, a `module:factory`, a task's name (such as `site` or `cage2`), an
             environment, a function that makes one, or a workspace's `data/TASK/prepared`. An
-            environment is copied, and stays as it is.
+            environment is copied, and stays as it is. It may be a `gymnasium.vector.VectorEnv`,
+            of which the result plays one episode at a time.
         split: `train`, `validation` or `test`.
         **settings: The keys of the task's block in params.yaml, such as `days=28` or
             `data="home.csv"`. For Gymnasium they are `wrappers`, `split_kwargs`, `action_repeat`,

@@ -206,7 +206,7 @@ def _made_source(
         return _gymnasium_source(GymnasiumTask(name, config), is_brief)
 
     with_arguments = functools.partial(make, **config.kwargs_for("train"))
-    is_sized = takes_size(make, with_arguments.keywords) and not for_team
+    is_sized = takes_size(make, with_arguments.keywords)
     trial = functools.partial(with_arguments, **{SIZE: 1}) if is_sized else with_arguments
     first, second = (_call_factory(name, trial) for _ in range(2))
     if first.unwrapped is second.unwrapped:  # Such as `lambda: env`.

@@ -50,8 +50,8 @@ class JoinedEnvs:
         return np.concatenate([env.reset(self._next_seed()) for env in self.envs])
 
     def step(self, actions: np.ndarray) -> Step:
-        self._steps = []
-        for env, own in zip(self.envs, np.split(actions, len(self.envs)), strict=True):
+        self._steps, by_env = [], actions.reshape(len(self.envs), self._size, *actions.shape[1:])
+        for env, own in zip(self.envs, by_env, strict=True):
             step = env.step(legal_actions(own, env.context))
             if not self._restarts_alone and (step.terminated | step.truncated).any():
                 step = step._replace(truncated=~step.terminated)

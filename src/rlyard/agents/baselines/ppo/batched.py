@@ -18,7 +18,7 @@ from stable_baselines3.common.utils import FloatSchedule
 
 from rlyard.agents.baselines.feedforward import Architecture, FeedForwardPolicy, architecture_of
 from rlyard.agents.baselines.joined import training_envs
-from rlyard.agents.baselines.ppo.config import PPOConfig, PPOSettings
+from rlyard.agents.baselines.ppo.config import PPOConfig
 from rlyard.agents.baselines.ppo.networks import ActorCritic
 from rlyard.agents.baselines.ppo.recurrent import RecurrentPolicy
 from rlyard.agents.baselines.ppo.sampling import Sampler
@@ -70,13 +70,13 @@ class BatchedPPOTrainer(Trainer):
     unit = "step"
     networks: ActorCritic
 
-    def __init__(self, settings: PPOSettings, job: TrainingJob) -> None:
+    def __init__(self, config: PPOConfig, job: TrainingJob) -> None:
         super().__init__()
         task = job.simulator
-        config = settings.sized(task.is_batched)
         if task.has_bulk_env:
-            envs: Sequence[Any] = [job.keep_open(task.make_bulk_env(config.environments))]
-            config = settings.sized(task.is_batched, envs[0].context.batch_size)
+            wanted = config.for_bulk(task.is_batched, config.environments).environments
+            envs: Sequence[Any] = [job.keep_open(task.make_bulk_env(wanted))]
+            config = config.for_bulk(task.is_batched, envs[0].context.batch_size)
         else:
             envs = training_envs(job, config.environments)
         context, device = envs[0].context, choose_device(job.device)
@@ -115,8 +115,8 @@ class BatchedPPOTrainer(Trainer):
         config = self.config
         print(
             f"PPO takes {config.steps:,} steps in {self.streams.count:,} environments, with "
-            f"rollout_steps {config.rollout_steps}, batch_size {config.batch_size} and "
-            f"epochs {config.epochs}"
+            f"rollout_steps {config.rollout_steps}, batch_size {config.batch_size}, "
+            f"epochs {config.epochs} and learning_rate {config.learning_rate:g}"
         )
 
     def step(self) -> Metrics:

@@ -4,16 +4,29 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from rlyard.agents.baselines.config import OnlineConfig
 from rlyard.system.settings import Settings
 
-# Chosen on LunarLander, Hopper and Pendulum, for minutes on one core.
-_USUAL_SIZES = {"steps": 300_000, "environments": 16, "batch_size": 256, "epochs": 10}
+# The pipeline's defaults that a task with a bulk environment may replace.
+USUAL = {
+    "steps": 300_000,
+    "environments": 16,
+    "rollout_steps": 256,
+    "batch_size": 256,
+    "epochs": 10,
+    "learning_rate": 1e-3,
+}
 # Where steps cost almost nothing, it pays to take more of them, and to reuse each one less.
-_BATCHED_SIZES = {"steps": 2_000_000, "environments": 128, "batch_size": 512, "epochs": 4}
-_ROLLOUT_STEPS, _BULK_ROLLOUT, _LEAST_ROLLOUT_STEPS, _LEAST_ROLLOUTS = 256, 4096, 32, 60
+_BATCHED = {
+    "steps": 2_000_000,
+    "environments": 256,
+    "batch_size": 1024,
+    "epochs": 2,
+    "learning_rate": 3e-3,
+}
+_STEPS_IN_A_ROLLOUT, _LEAST_ROLLOUT_STEPS, _LEAST_ROLLOUTS = 4096, 32, 60
 
 
 class Extensions(Settings):
@@ -28,7 +41,7 @@ class Extensions(Settings):
 
 
 class PPOConfig(Extensions, OnlineConfig):
-    """The settings of one run of PPO. The defaults are Stable-Baselines3's."""
+    """PPO's settings. The defaults are Stable-Baselines3's."""
 
     width: int = Field(64, ge=1, le=16_384)
     rollout_steps: int = Field(2048, ge=2)  # In each stream, between updates.
@@ -41,29 +54,24 @@ class PPOConfig(Extensions, OnlineConfig):
     entropy_bonus: float = Field(0.0, ge=0)
     initial_deviation: float = Field(1.0, gt=0)  # In half-widths of the action space.
     sequence_length: int = Field(32, ge=1)
+    left_to_task: tuple[str, ...] = ()
+
+    @field_validator("left_to_task")
+    @classmethod
+    def _check_keys(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if set(keys) - USUAL.keys():
+            raise ValueError(f"may only list {', '.join(USUAL)}")
+        return keys
 
     @property
     def is_extended(self) -> bool:
         return any(getattr(self, key) != usual for key, usual in Extensions())
 
-
-class PPOSettings(PPOConfig):
-    """PPO's settings as a user gives them. A size that is None is chosen to suit the task."""
-
-    steps: int | None = Field(None, ge=1)  # type: ignore[assignment]
-    environments: int | None = Field(None, ge=1, le=4096)  # type: ignore[assignment]
-    rollout_steps: int | None = Field(None, ge=2)  # type: ignore[assignment]
-    batch_size: int | None = Field(None, ge=2)  # type: ignore[assignment]
-    epochs: int | None = Field(None, ge=1)  # type: ignore[assignment]
-
-    def sized(self, is_batched: bool, bulk_streams: int | None = None) -> PPOConfig:
-        """Return the settings with every size chosen.
-
-        `bulk_streams` is the size of the task's bulk environment, which may have a fixed one.
-        """
-        sizes = dict(_BATCHED_SIZES if is_batched else _USUAL_SIZES, rollout_steps=_ROLLOUT_STEPS)
-        if bulk_streams:
-            sizes["rollout_steps"] = max(_BULK_ROLLOUT // bulk_streams, _LEAST_ROLLOUT_STEPS)
-            rollout = bulk_streams * (self.rollout_steps or sizes["rollout_steps"])
-            sizes["steps"] = max(sizes["steps"], _LEAST_ROLLOUTS * rollout)
-        return PPOConfig(**dict(self) | {k: v for k, v in sizes.items() if not getattr(self, k)})
+    def for_bulk(self, is_batched: bool, streams: int) -> PPOConfig:
+        """Return the settings for a bulk environment of this size, which may not be our choice."""
+        free = [key for key in self.left_to_task if getattr(self, key) == USUAL[key]]
+        own = USUAL | (_BATCHED if is_batched else {})
+        own["rollout_steps"] = max(_STEPS_IN_A_ROLLOUT // streams, _LEAST_ROLLOUT_STEPS)
+        length = own["rollout_steps"] if "rollout_steps" in free else self.rollout_steps
+        own["steps"] = max(own["steps"], _LEAST_ROLLOUTS * streams * length)
+        return self.model_copy(update={key: own[key] for key in free})

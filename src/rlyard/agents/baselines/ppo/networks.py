@@ -13,7 +13,9 @@ from rlyard.agents.baselines.feedforward import Architecture, FeedForward
 from rlyard.agents.baselines.ppo.config import PPOConfig
 from rlyard.agents.baselines.ppo.recurrent import Recurrent
 from rlyard.learning.networks import mlp
-from rlyard.learning.scaling import Interface, masked
+from rlyard.learning.scaling import Interface
+
+_FORBIDDEN = 1e9  # This is taken from the logit of an action that the mask forbids.
 
 
 class Sequences(NamedTuple):
@@ -66,7 +68,9 @@ class ActorCritic(nn.Module):
         """Return the log probabilities of all choices, or the means of continuous actions."""
         outputs = self.actor.layers(_joined(seen[:, : self.actor.features.size], state))
         if self.actor.discrete:
-            return masked(outputs, masks).log_softmax(-1)
+            if masks is not None:  # Adding is several times as quick as filling.
+                outputs = outputs + (masks.float() - 1) * _FORBIDDEN
+            return outputs.log_softmax(-1)
         is_squashed = self.actor.architecture.squash and self.actor.scale.bounded
         return outputs.tanh() if is_squashed else outputs
 
@@ -79,7 +83,7 @@ class ActorCritic(nn.Module):
         if not self.actor.discrete:
             actions = outputs + self.log_std.exp() * torch.randn_like(outputs)
             return actions, self._gaussian(outputs).log_prob(actions).sum(-1)
-        passed = outputs.exp().cumsum(-1)
+        passed = outputs.softmax(-1).cumsum(-1)  # `exp` is slow on forbidden choices.
         # The draw is above 0 and at most the total, so it can't land on a forbidden choice.
         draws = (1 - torch.rand_like(passed[:, :1])) * passed[:, -1:]
         actions = (passed < draws).sum(-1, keepdim=True)
@@ -99,7 +103,7 @@ class ActorCritic(nn.Module):
         outputs = self._outputs(seen, state, given.masks)
         if self.actor.discrete:
             chosen = outputs.gather(-1, actions[:, None])[:, 0]
-            entropy = -(outputs.exp() * outputs).sum(-1)
+            entropy = -(outputs.softmax(-1) * outputs).sum(-1)
         else:
             gaussian = self._gaussian(outputs)
             chosen, entropy = gaussian.log_prob(actions).sum(-1), gaussian.entropy().sum(-1)

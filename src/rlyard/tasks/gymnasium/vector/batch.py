@@ -66,7 +66,7 @@ class _Vectors:
 
     def _step_copies(self, actions: np.ndarray) -> Step:
         """Take a flat action in every slot, and return what the streams reached."""
-        parts = np.split(actions, len(self._copies))
+        parts = actions.reshape(len(self._copies), -1, *actions.shape[1:])
         with explaining_errors(self._name), CallerGenerators():
             answers = [
                 generators.step(slots.step, slots.nested(own))
