@@ -28,7 +28,7 @@ RUNS: dict[str, tuple[dict[str, Any] | None, dict[str, Any]]] = {
     "sac": (None, {"steps": 4000}),
     "iql": (None, {"updates": 2000, "validations": 10}),
     "mbmpo": ({"steps": 10_000, "iterations": 4}, {"steps": 5000, "iterations": 5}),
-    "dreamer": ({"steps": 6000}, {"steps": 3000, "eval_every": 330}),
+    "dreamer": ({"steps": 5000}, {"steps": 2500, "eval_every": 280}),
 }
 
 

@@ -11,16 +11,14 @@ from torch import nn
 
 from rlyard.agents.baselines.feedforward import Architecture, FeedForwardPolicy
 from rlyard.agents.baselines.sac.config import SACConfig
+from rlyard.agents.baselines.sac.starting import ease_in
 from rlyard.agents.baselines.sb3 import SB3Trainer
 from rlyard.learning.job import TrainingJob
-from rlyard.learning.starting import GENTLER, hold_still
 from rlyard.learning.trainer import Metrics, State
 
 _BUFFER = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 _MOST_STEPS_AT_ONCE = 100
 _WATCHED_STEPS = 256
-# For fine-tuning: the noise on the first actions, and the share in which only the critics learn.
-_START_DEVIATION, _CRITIC_SHARE = 0.3, 0.25
 
 
 class SACTrainer(SB3Trainer):
@@ -49,23 +47,11 @@ class SACTrainer(SB3Trainer):
         self.optimizers = {"actor": model.actor.optimizer, "critic": model.critic.optimizer}
         self.optimizers["temperature"] = model.ent_coef_optimizer
 
-    @torch.no_grad()
     def start_from(self, policy: FeedForwardPolicy) -> None:
         """Take over the actor's means. It also plays the `random_steps`, in place of chance."""
         super().start_from(policy)
-        actor, config = self.model.actor, self.config
-        actor.log_std.weight.zero_()
-        actor.log_std.bias.fill_(math.log(_START_DEVIATION))
         self._has_start, self.model.learning_starts = True, 0
-        first = config.random_steps + _CRITIC_SHARE * (config.steps - config.random_steps)
-        held = [*actor.parameters(), self.model.log_ent_coef]
-        optimizers = self.optimizers["actor"], self.optimizers["temperature"]
-        hold_still(optimizers, held, lambda: self.position < first)
-
-        def slow_down(*_: object) -> None:  # The library gives all networks one rate.
-            actor.optimizer.param_groups[0]["lr"] = GENTLER * config.learning_rate
-
-        actor.optimizer.register_step_pre_hook(slow_down)
+        ease_in(self.model, policy.networks, self.config, lambda: self.position)
 
     def step(self) -> Metrics:
         if self._has_start:
