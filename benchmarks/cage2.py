@@ -1,6 +1,6 @@
 """CAGE Challenge 2: the engine's speed, its parity with the referee, and our scenario's table.
 
-    python benchmarks/cage2.py FOLDER [--policy DIR] [--episodes 20]
+    python benchmarks/cage2.py FOLDER [--policy DIR] [--episodes 10]
 
 FOLDER holds the original `Scenario2.yaml` and its `images/`, from cage-challenge/cage-challenge-2.
 `--policy` adds a learned defender to the random ones.
@@ -78,7 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--policy", help="The folder of a policy that was trained on cage2.")
-    parser.add_argument("--episodes", type=int, default=20, help="For each defender and red.")
+    parser.add_argument("--episodes", type=int, default=10, help="For each defender and red.")
     options = parser.parse_args()
     limit_threads(1)
     speeds = [

@@ -8,6 +8,7 @@ import pytest
 import rlyard
 from rlyard.agents.loading import make_policy
 from rlyard.agents.rules.simple import RandomActions
+from rlyard.api.episodes import Episode
 from rlyard.tasks.cage2.action_set import FEWER_MOVES
 from rlyard.tasks.cage2.config import Cage2Config
 from rlyard.tasks.cage2.env import Duel, ScoringEnv, TrainingEnv
@@ -131,3 +132,16 @@ def test_the_referee_replays_a_sample_of_the_test_episodes():
 def test_the_api_s_return_of_a_round_is_its_score():
     env = rlyard.make_env("cage2", episodes={"test": 20})
     assert rlyard.evaluate("restore_rule", env) == pytest.approx(returns_of("restore_rule").sum(1))
+
+
+def test_predict_withholds_the_rewards_as_evaluate_does():
+    class Spy(RandomActions):
+        def act(self, observations, rewards):
+            self.fed = rewards
+            return super().act(observations, rewards)
+
+    (env := ScoringEnv(USUAL, "test", 1)).reset()
+    episode = Episode(spy := Spy(), env.context, seed=0)
+    for _ in range(2):
+        episode.predict(env.view.observations(), np.full(9, -1.0), None)
+    assert not spy.fed.any()

@@ -66,7 +66,7 @@ class Episode:
     def _rewards(self, reward: Any) -> Any:
         streams = self.context.batch_size
         needs_rewards = getattr(self._controller, "needs_rewards", False)
-        if self._is_first_step:
+        if self._is_first_step or self.context.hides_rewards:
             return np.zeros(streams)
         if reward is None:
             if needs_rewards:

@@ -12,9 +12,9 @@ _MOST_EPISODES = 20_000
 class Episodes(Settings):
     """The episodes that a split plays of each of the nine cases."""
 
-    train: int = Field(50, ge=1, le=_MOST_EPISODES)
-    validation: int = Field(300, ge=1, le=_MOST_EPISODES)
-    test: int = Field(1000, ge=1, le=_MOST_EPISODES)
+    train: int = Field(default=50, ge=1, le=_MOST_EPISODES)
+    validation: int = Field(default=300, ge=1, le=_MOST_EPISODES)
+    test: int = Field(default=1000, ge=1, le=_MOST_EPISODES)
 
 
 class Cage2Config(Settings):

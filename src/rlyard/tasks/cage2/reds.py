@@ -67,7 +67,7 @@ def _b_line(game: Any, hosts: np.ndarray, die: float, given_move: int) -> int:
         return IMPACT + TARGET
     hop, part = divmod(stage - 1 if stage < 7 else stage - 2, 3)
     way = np.int64(game.first_host), np.int64(hosts[game.first_host].reveals), _LAST_HOP, TARGET
-    return (SCAN, EXPLOIT, ESCALATE)[part] + way[hop]
+    return int((SCAN, EXPLOIT, ESCALATE)[part] + way[hop])
 
 
 @njit(cache=True)

@@ -2,6 +2,9 @@
 
 A set of hosts, subnets or ports is an integer, with a bit for each. A port's bit is its place in
 `ATTACKED_PORTS`, so the lowest bit is the port that red likes best.
+
+Numba's cache notices an edit only to a compiled function's own file. After changing a constant
+here or in scenario.py, delete this folder's __pycache__.
 """
 
 from __future__ import annotations

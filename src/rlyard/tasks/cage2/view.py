@@ -88,7 +88,7 @@ class DefenderView:
         names = [name for block in _BLOCKS.values() for name in block]
         self.observation_names = tuple(names if config.memory else _BLOCKS["bits"])
         self.observation_space = Box(0, 1, (len(self.observation_names),), np.float32)
-        self.action_space = Discrete(len(self.moves))
+        self.action_space: Discrete = Discrete(len(self.moves))
         self._views = np.zeros((streams, _SIZE), np.float32)
 
     def forget(self, rows: np.ndarray | slice = np.s_[:]) -> None:

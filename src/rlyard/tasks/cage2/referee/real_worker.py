@@ -101,7 +101,7 @@ class Game:
     """One CybORG, inside the challenge's own wrapper, with its own state of `random`."""
 
     def __init__(self, scenario: dict[str, Any], red: int, is_untouched: bool) -> None:
-        self.red = red
+        self.red, self._turn = red, list[Any]()
         self._main = Main(copy.deepcopy(scenario), "sim", agents={"Red": REDS[red]})
         self._controller = self._main.environment_controller
         self._env = ChallengeWrapper("Blue", self._main)
