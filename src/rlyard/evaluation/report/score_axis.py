@@ -109,7 +109,7 @@ class ScoreAxis:
         """Return what a reader must know of this axis, on a chart with these intervals."""
         is_cut = any(e and (e[0] < self.limits[0] or e[1] > self.limits[1]) for e in intervals)
         notes = ["A bar with no end runs off the chart."] if is_cut else []
-        notes += ["The scale is compressed in the shaded band."] if self.bands else []
+        notes += ["The scale is compressed in the grey area."] if self.bands else []
         return " ".join(notes)
 
     def place_of(self, scores: np.ndarray | float) -> np.ndarray:

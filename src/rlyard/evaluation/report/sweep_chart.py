@@ -186,7 +186,7 @@ def sweep_chart(result: SweepResult, title: str, levels: Mapping[str, Sequence[L
             if estimates is differences:
                 axes.axhline(0, color=INK, linewidth=0.8)
             drawn = score_axis.draw_levels(axes, "y", levels.get(column.lower(), ()))
-            handles |= drawn if column == "Test" else {}
+            handles |= {f"{name} on test": drawn[name] for name in drawn if column == "Test"}
             axes_of[column].apply(axes, "y")
             values.apply(axes, along, across)
             axes.set_title(column, loc="left", fontsize=9)
@@ -200,9 +200,7 @@ def sweep_chart(result: SweepResult, title: str, levels: Mapping[str, Sequence[L
         figure,
         meaning_of_score(chosen),
         score_axis.note_on_bars(map(interval_of, result.rows)),
-        "Differences are paired, and their intervals allow for the number of rows."
-        if paired
-        else "",
+        "Differences are paired, and their intervals allow for the sweep's size." if paired else "",
         max(
             (axes_of[name].note(e[1] for e in own.values()) for name, own in columns.items()),
             key=len,
