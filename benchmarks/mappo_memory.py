@@ -21,8 +21,11 @@ from popgym.envs.repeat_previous import RepeatPreviousEasy
 from runs import SEEDS, Result, once
 
 import rlyard
+from rlyard.system.local_ray import local_ray
 
 AGENTS, LEARNED, CHANCE, MARGIN = 2, 0.9, -0.5, 0.05
+# Both policies get these. An action decides only its own reward, so the horizon is short.
+SETTINGS = {"discount": 0.3, "learning_rate": 0.005, "sequence_length": 8, "progress": False}
 
 
 class Table(gymnasium.Env):
@@ -46,7 +49,7 @@ class Table(gymnasium.Env):
 
 def run(recurrent: bool, steps: int, seed: int) -> Result:
     started = time.process_time()
-    policy = rlyard.train("mappo", Table, recurrent=recurrent, steps=steps, seed=seed, device="cpu")
+    policy = rlyard.train("mappo", Table, recurrent=recurrent, steps=steps, seed=seed, **SETTINGS)
     seconds = time.process_time() - started
     return {"last": float(rlyard.evaluate(policy, Table).mean() / AGENTS), "cpu_seconds": seconds}
 
@@ -54,7 +57,7 @@ def run(recurrent: bool, steps: int, seed: int) -> Result:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=60_000)
+    parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     arguments, missed = parser.parse_args(), []
     for seed in arguments.seeds:
@@ -69,4 +72,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with local_ray():  # One Ray serves all runs.
+        main()
