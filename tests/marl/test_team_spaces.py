@@ -1,5 +1,7 @@
 """Teams with every action space that one agent may have, and Gymnasium teams in each form."""
 
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -77,6 +79,27 @@ def test_arrays_with_a_row_for_each_agent_are_a_team(actions):
 def test_one_agent_s_arrays_are_not_taken_for_a_team_s(make):
     with pytest.raises(UserError, match="environment with one agent"):
         try_environment("InRows", make=make)
+
+
+def test_lbforaging_s_episodes_follow_their_seed_alone():
+    class Foraging(InRows):
+        """As in lbforaging, a reset avoids the cell where the player stood."""
+
+        def __init__(self):
+            super().__init__(MultiBinary(3))
+            self.players = [SimpleNamespace(position=None)]
+
+        def reset(self, *, seed=None, options=None):
+            self.players[0].position = 2 if self.players[0].position == 1 else 1
+            return np.full((3, 2), self.players[0].position, np.float32), {}
+
+    def starts():
+        team = ParallelTeam(Foraging())
+        return [team.reset(0)[0].observations[0, 0, 0] for _ in range(2)]
+
+    assert starts() == [1, 2]
+    Foraging.__module__ = "lbforaging.foraging.environment"
+    assert starts() == [1, 1]
 
 
 def test_a_team_is_named_by_its_gymnasium_id(recwarn):

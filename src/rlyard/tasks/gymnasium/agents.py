@@ -46,6 +46,16 @@ def spaces_by_agent(env: gymnasium.Env) -> tuple[dict[Any, Any], dict[Any, Any]]
     return (seen, done) if done and seen.keys() == done.keys() else None
 
 
+def _clear_foragers(env: Any) -> None:
+    """Take lbforaging's players off its field, as they are in a new environment.
+
+    Its reset avoids the cells where they last stood, so one seed would give several episodes.
+    """
+    if any(each.__module__.partition(".")[0] == "lbforaging" for each in type(env).__mro__):
+        for player in env.players:
+            player.position = None
+
+
 class GymnasiumAgents(ParallelEnv):
     """This is a `ParallelEnv` with one agent for each entry of the `Tuple` or `Dict` spaces.
 
@@ -83,6 +93,7 @@ class GymnasiumAgents(ParallelEnv):
         return self._done[self._keys[agent]]
 
     def reset(self, seed: int | None = None, options: dict | None = None) -> tuple[dict, dict]:
+        _clear_foragers(self._env.unwrapped)
         answer = self._env.reset(seed=seed)
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
             raise UserError(f"{self._name} {OLD_INTERFACE}")
