@@ -102,8 +102,9 @@ def test_the_report_claims_more_harm_only_beyond_chance(learned, words):
     red |= {"defender": {"agent": "ppo", "seed": None}, "referee": None}
     loader = PackageLoader("rlyard.evaluation.report")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    environment.filters |= {"figure": round, "title_of": str}
+    environment.filters |= {"title_of": str}
     text = environment.get_template("learned_red.html").module.section(red)
+    assert "against ppo\n" in text and "\N{MINUS SIGN}10.0" in text
     assert words in text and "<Red>" not in text and "confirmed" not in text
 
 
