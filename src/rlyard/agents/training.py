@@ -106,10 +106,8 @@ class Trained(NamedTuple):
 
     def evidence(self) -> dict[str, Any]:
         """Return what the learner's checks read beside its metrics, as training.json has it."""
-        repeat, progress = (
-            self.job.task.action_repeat if self.job.task else 1,
-            self.trainer.progress,
-        )
+        task, progress = self.job.task, self.trainer.progress
+        repeat = task.action_repeat if task else 1
         validations = [
             {
                 "split": metric.partition("/")[0],
@@ -147,7 +145,9 @@ def train_learner(run: LearnerRun, recorder: Recorder) -> None:
         )
         repeat, progress = task.action_repeat if task else 1, done.trainer.progress
         recorder.record_cost(
-            *(run.results / "training.json", repeat * done.trainer.env_steps, progress.seconds),
+            run.results / "training.json",
+            repeat * done.trainer.env_steps,
+            progress.seconds,
             learned_from=done.learned_from,
             **done.evidence(),
             **cost_of_start(run.start),
