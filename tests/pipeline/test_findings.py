@@ -64,7 +64,7 @@ def test_the_file_the_page_and_the_terminal_have_one_finding_for_both_seeds(fini
     page, again = (root / "reports/report.html").read_text(), capsys.readouterr().out
     for text in (page, printed, " ".join(again.split())):
         assert text.count("No reward was ever found: all 128 steps of training paid 0.") == 1
-        assert "-S per_task.needle.train.ppo.steps=256" in text and "all 2 seeds" in text
+        assert "-S per_task.needle.train.ppo.steps=256" in text and "both seeds" in text
     assert page.count("What went wrong in training") == 1
 
 

@@ -44,5 +44,5 @@ def cross_play_results(task: str, seeds: Sequence[int]) -> TaskResults:
         caveat=read_text(file) if (file := folder / "caveat.txt").exists() else "",
         points=curve_points(ranking, cost_of),
         runs=runs_of(records),
-        findings=[StudyFinding(task, MARL_FOLDER, each) for each in findings],
+        findings=[StudyFinding(task, "team", each) for each in findings],
     )

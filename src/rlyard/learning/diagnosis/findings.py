@@ -32,7 +32,9 @@ class Finding:
         count = len(self.seeds)
         if count == 1:
             return f"seed {self.seeds[0]} only, of {self.seed_count} seeds"
-        share = f"all {count}" if count == self.seed_count else f"{count} of {self.seed_count}"
+        share = f"{count} of {self.seed_count}"
+        if count == self.seed_count:
+            share = "both" if count == 2 else f"all {count}"
         return f"{share} seeds; the numbers are seed {self.seeds[0]}'s"
 
     def __str__(self) -> str:
