@@ -123,9 +123,8 @@ def test_a_finding_covers_the_steps_before_a_crash_too(tmp_path, monkeypatch):
     shutil.copy(faulty_tasks.__file__, root / "inputs")
     (root / "inputs/crashing.py").write_text(CRASHING)
     monkeypatch.setenv("CRASH_AT", "3000")
-    assert "The power went off" in call(root, "rlyard", "run", code=1)
-    monkeypatch.delenv("CRASH_AT")
-    assert "Going on from step 2048" in call(root, "rlyard", "run")
+    printed = call(root, "rlyard", "run")  # It tries the stage again, which then has fewer steps.
+    assert "The power went off" in printed and "Going on from step 2048" in printed
     (finding,) = findings_in(root)
     assert "all 4,096 steps of training paid 0" in finding["problem"]
     stored = json.loads((root / "results/needle/ppo/seed-0/training.json").read_text())
