@@ -6,9 +6,12 @@ import shutil
 
 import pytest
 import team_toys
+import vector_toys
 from commands import call
+from in_process import run_stages
 from without_servers import run_without_servers
 
+from rlyard.data.storage import load_dataset
 from rlyard.pipeline.dvc.graph import plan_run, stages_to_run
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.running.launch import ready_params
@@ -80,6 +83,26 @@ def test_a_gymnasium_task_is_ranked_by_return_and_steps_include_the_offline_ones
     assert own["dt"]["env_steps"] == 4 * 12
     page = (root / "reports/report.html").read_text()
     assert page.count("The test split is one episode, which training has seen") == 1
+
+
+def test_a_vector_in_params_trains_a_recurrent_teacher_that_is_recorded(tmp_path, monkeypatch):
+    create_workspace(tmp_path, "control")
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(vector_toys.__file__, tmp_path / "inputs/slots.py")
+    values = {"tasks": ["cues"], "gymnasium.environments.cues": "slots:Arrays", "seeds": [0]}
+    values |= {"gymnasium.episodes": {"train": 2, "validation": 4, "test": 4}}
+    values |= {"train.ppo.steps": 512, "train.ppo.environments": 8, "train.ppo.recurrent": True}
+    values |= {"train.ppo.rollout_steps": 32, "train.ppo.validations": 2, "collect.episodes": 8}
+    ready_params(tmp_path, values).write()
+    run_stages(tmp_path, "collect")
+    stored = json.loads((tmp_path / "data/cues/prepared/task.json").read_text())
+    assert stored["vector"] == "arrays" and stored["action_mask"]
+    policy = json.loads((tmp_path / "models/cues/ppo/seed-0/config.json").read_text())
+    assert policy["recurrent"]
+    episodes = load_dataset(tmp_path / "data/cues/offline").episodes
+    assert len(episodes) == 8 and "expert" in {each.source for each in episodes}
+    for each in episodes:  # Its clock counts the steps, so none is a restart's.
+        assert each.observations[:, 0].tolist() == list(range(len(each) + 1))
 
 
 def test_an_id_that_a_module_in_the_workspace_s_root_registers_is_watched(tmp_path, monkeypatch):
