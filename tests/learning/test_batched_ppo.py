@@ -167,6 +167,17 @@ def test_only_a_memory_keeps_a_hidden_cue_even_if_the_critic_sees_it(tmp_path):
         assert actions.tolist() == answer.tolist() == each.actions.tolist()
 
 
+def test_a_plain_policy_s_graph_obeys_the_mask_too(tmp_path):
+    with job_on(task := CueTask(), tmp_path) as job:
+        policy = trainer_for(job).current_policy()
+    policy.conditions = task.conditions
+    policy.save(tmp_path / "policy")
+    export_policy(tmp_path / "policy", tmp_path / "policy.onnx")
+    given = {"observations": np.ones((4, 3), "f"), "masks": np.eye(4, dtype=bool)}
+    (actions,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, given)
+    assert actions.tolist() == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("length", [4, 25])  # A checkpoint begins an era, or is within one.
 def test_a_killed_run_resumes_to_the_same_weights(length, tmp_path):
     def train(folder, killed_at=None):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -61,7 +62,7 @@ class FeedForward(nn.Module):
             return outputs
         return outputs.tanh() if self.architecture.squash else outputs.clamp(-1, 1)
 
-    def act(self, observations: Tensor, mask: np.ndarray | None = None) -> Tensor:
+    def act(self, observations: Tensor, mask: np.ndarray | Tensor | None = None) -> Tensor:
         """Return the most likely actions, in the environment's own shape and scale."""
         outputs = self(self.inputs(observations[:, None].flatten(1)))
         return self.scale.to_action(masked(outputs, mask)).reshape(-1, *self.interface.action_shape)
@@ -73,7 +74,7 @@ class FeedForwardPolicy(NetworkPolicy):
     networks: FeedForward
     ignores_rewards = True
     remembers: tuple[str, ...] = ()
-    network_class = FeedForward
+    network_class: Callable[[Interface, Architecture], FeedForward] = FeedForward
 
     def __init__(
         self, algorithm: str, networks: FeedForward, conditions: dict[str, Any] | None = None
@@ -105,17 +106,21 @@ class FeedForwardPolicy(NetworkPolicy):
 
 
 class FeedForwardStep(PolicyStep):
-    """One step of a baseline's policy, for ONNX."""
+    """One step of a baseline's policy, for ONNX. If its task has a mask, that is an input."""
 
     def __init__(self, policy: FeedForwardPolicy) -> None:
         super().__init__()
         self.networks, self.interface = policy.networks, policy.networks.interface
+        self._has_mask = bool(policy.conditions.get("action_mask") and self.networks.discrete)
 
     def inputs(self, rows: int) -> dict[str, Tensor]:
-        return {"observations": torch.zeros(rows, *self.interface.observation_shape)}
+        inputs = {"observations": torch.zeros(rows, *self.interface.observation_shape)}
+        if self._has_mask:
+            inputs["masks"] = torch.ones(rows, self.networks.scale.size, dtype=torch.bool)
+        return inputs
 
     def facts(self) -> dict[str, Any]:
         return {"observation_names": self.interface.observation_names}
 
-    def forward(self, observations: Tensor) -> tuple[Tensor, ...]:
-        return (self.networks.act(observations),)
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return (self.networks.act(*inputs),)

@@ -34,9 +34,9 @@ class Extensions(Settings):
 
     recurrent: bool = False
     critic_sees_state: bool = False
-    log_barrier: float = Field(0.0, ge=0)
-    final_bonus_share: float = Field(1.0, ge=0, le=1)
-    least_observation_scale: float = Field(0.0, ge=0)
+    log_barrier: float = Field(default=0.0, ge=0)
+    final_bonus_share: float = Field(default=1.0, ge=0, le=1)
+    least_observation_scale: float = Field(default=0.0, ge=0)
     activation: Literal["tanh", "relu"] = "tanh"
 
 

@@ -62,19 +62,13 @@ class RecurrentPolicy(FeedForwardPolicy):
 
 
 class RecurrentStep(FeedForwardStep):
-    """One step of a recurrent policy, for ONNX. If its task has a mask, that is an input."""
+    """One step of a recurrent policy, for ONNX."""
 
     networks: Recurrent
 
-    def __init__(self, policy: RecurrentPolicy) -> None:
-        super().__init__(policy)
-        self._has_mask = bool(policy.conditions.get("action_mask") and self.networks.discrete)
-
     def inputs(self, rows: int) -> dict[str, Tensor]:
-        inputs = super().inputs(rows) | {"state": torch.zeros(rows, self.networks.memory.size)}
-        if self._has_mask:
-            inputs["masks"] = torch.ones(rows, self.networks.scale.size, dtype=torch.bool)
-        return inputs
+        given, state = super().inputs(rows), torch.zeros(rows, self.networks.memory.size)
+        return {"observations": given["observations"], "state": state} | given
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
         return self.networks.step(*inputs)

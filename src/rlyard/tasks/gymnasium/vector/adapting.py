@@ -107,8 +107,9 @@ def adapted_vector(env: VectorEnv, name: str, may_use_processes: bool) -> Vector
 
 def _is_normaliser(wrapper: Any, above: list[Any], name: str) -> bool:
     """Return whether the wrapper keeps running statistics, which no policy could store."""
+    is_frozen = isinstance(wrapper, NormalizeObservation) and not wrapper.update_running_mean
     for kind, changes_values in _CHANGES_ITS_VALUES.items():
-        if isinstance(wrapper, kind) and (kind is NormalizeReward or wrapper.update_running_mean):
+        if isinstance(wrapper, kind) and not is_frozen:
             if found := [type(each).__name__ for each in above if isinstance(each, changes_values)]:
                 raise UserError(
                     f"{name}: {kind.__name__} is switched off, since learners scale their own "

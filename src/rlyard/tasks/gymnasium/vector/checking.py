@@ -20,7 +20,7 @@ def _random_play(env: EndlessVectors) -> Iterator[np.ndarray]:
     episodes, random = np.zeros(streams, int), np.random.default_rng(0)
     while episodes.min() < _TRIAL_EPISODES:
         if isinstance(space, Discrete):
-            mask, draws = env.context.action_mask(), 1 + random.random((streams, space.n))
+            mask, draws = env.context.action_mask(), 1 + random.random((streams, int(space.n)))
             actions = space.start + (draws if mask is None else draws * mask).argmax(1)
         else:
             actions = np.array([space.sample() for _ in range(streams)])

@@ -29,7 +29,7 @@ def allowed_in_slots(
             rows = masks[slots].reshape(np.count_nonzero(slots), -1)
             allowed = allowed_choices(rows, space, actions, has_rows=True)
         else:
-            each = (row_of(masks, slot) for slot in np.flatnonzero(slots))
+            each = (row_of(masks, slot) for slot in np.flatnonzero(slots).tolist())
             allowed = np.array([allowed_choices(row, space, actions) for row in each])
     except (IndexError, TypeError):
         raise UserError(

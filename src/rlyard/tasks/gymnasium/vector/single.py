@@ -59,7 +59,7 @@ class OneSlot(gymnasium.Env):
         return {MASK: copy.deepcopy(row_of(self.slots.own_masks, self._slot))}
 
     def render(self) -> Any:
-        frames = self.slots.env.render()
+        frames: Any = self.slots.env.render()
         return frames[self._slot] if isinstance(frames, tuple | list) else frames
 
     def close(self) -> None:

@@ -88,7 +88,7 @@ class Slots:
         self._mask_owner = next((each for each in layers(env) if hasattr(each, MASK_METHOD)), None)
         self.has_time_limit = bool(self.spec and self.spec.max_episode_steps)
         if holds_plain_envs(env):
-            self.has_time_limit = all(env.unwrapped.get_attr("has_time_limit"))  # type: ignore[attr-defined]
+            self.has_time_limit = all(env.unwrapped.get_attr("has_time_limit"))
         self.waiting = self._ended = np.zeros(self.size, bool)
         self.allowed: np.ndarray | None = None  # A row of `allowed_choices` for each slot.
 
@@ -139,7 +139,7 @@ class Slots:
         return Reached(reached, rewards, terminated, truncated)
 
     def _column(self, values: Any, kind: type, what: str) -> np.ndarray:
-        column = np.asarray(values, kind)
+        column: np.ndarray = np.asarray(values, kind)
         if column.size != self.size:
             raise UserError(
                 f"{self.name} must give one {what} for each of its {self.size} sub-environments, "
