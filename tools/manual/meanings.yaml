@@ -475,13 +475,14 @@ agents.dreamer.config.DreamerConfig:
   discount_lambda: The λ of the λ-returns.
   imag_horizon: The steps that are imagined from each state.
   imag_starts: The number of a batch's states to imagine from. 0 takes all.
-  imag_stretch: If a step moves the median observation by under half of its deviation, `imag_horizon` is multiplied by this, and `imag_starts` and 1 − λ are divided by it.
+  imag_stretch: If a step moves the median observation by under half of its deviation, `imag_horizon` is multiplied by this, and `imag_starts`, 1 − λ and 1 − `discount` are divided by it.
   actor_grad: The actor's gradient. `auto` is `reinforce` for discrete actions, and `dynamics` for continuous ones.
   actor_grad_mix: The share of the dynamics gradient in `both`.
   actor_returns: The λ-returns that the dynamics gradient raises. `first` takes only the first imagined state's.
   actor_ent: The weight of the actor's entropy bonus.
   actor_ent_start: The multiple of `actor_ent` at which the bonus starts. It falls geometrically over the first half of training.
   actor_ent_discrete: With discrete actions, the multiple of `actor_ent` to which the bonus falls.
+  actor_ent_floor: With discrete actions, the bonus rises again, at most to where it started, while the actor's entropy is below that of an even choice among this share of the actions.
   actor_warmup: The updates over which the actor's learning rate rises from zero, while the critic finds the size of the returns.
   value_norm: Whether the critic predicts one standardised number, and not bins. Small rewards are then enlarged too.
   slow_target: Whether the critic has a slowly updated copy.

@@ -16,7 +16,13 @@ from rlyard.agents.dreamer.losses import lambda_returns
 from rlyard.agents.dreamer.networks import head, scalar_head
 from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
-from rlyard.agents.dreamer.scales import LEAST_SPREAD, ReturnScale, RewardScale, ValueScale
+from rlyard.agents.dreamer.scales import (
+    LEAST_SPREAD,
+    EntropyFloor,
+    ReturnScale,
+    RewardScale,
+    ValueScale,
+)
 from rlyard.agents.dreamer.world_model import Batch, WorldModel
 from rlyard.learning.scaling import masked
 
@@ -84,7 +90,10 @@ class Behaviour(nn.Module):
         least = LEAST_SPREAD if config.value_norm else 1.0
         self.return_scale = ReturnScale(least) if config.version == 3 else None
         self.value_scale = ValueScale() if config.value_norm else None
-        self.entropy_bonus = config.actor_ent
+        self.entropy_bonus, self.entropy_floor = config.actor_ent, None
+        if self.actor.discrete and config.actor_ent and config.actor_ent_floor:
+            most = config.actor_ent_start * config.actor_ent
+            self.entropy_floor = EntropyFloor(config.actor_ent_floor, model.action_scale.size, most)
         self.to(model.device)
         self.actor_optimizer = Optimizer("actor", self.actor, config.actor_opt)
         self.critic_optimizer = Optimizer("critic", self.critic, config.critic_opt)
@@ -183,11 +192,15 @@ class Behaviour(nn.Module):
         if not through_the_model:
             policy = self.actor(visited)  # One pass over all steps is quicker than one for each.
         entropy = policy.entropy()
+        bonus: float | Tensor = self.entropy_bonus
+        if self.entropy_floor:
+            mean_entropy = (weights * entropy).sum() / weights.sum().clamp(min=1e-6)
+            bonus = self.entropy_floor(self.entropy_bonus, mean_entropy)
         # A later state's return credits the actions before it with their gains but not their
         # costs, which teaches a battery to hoard. The first state's return has both.
         counted = returns if config.actor_returns == "all" else returns[:1]
         scale = self.return_scale(returns) if self.return_scale else 1.0
-        objective = self.dynamics_share * counted / scale + self.entropy_bonus * entropy  # Eq. 6
+        objective = self.dynamics_share * counted / scale + bonus * entropy  # Eq. 6
         if self.dynamics_share < 1:
             advantages = (returns - (values[:-1] if config.slow_baseline else estimates)).detach()
             reinforce = policy.log_prob(dream.actions.detach()) * advantages / scale

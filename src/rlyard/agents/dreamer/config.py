@@ -207,6 +207,7 @@ class DreamerConfig(Settings):
     # The entropy bonus starts at this multiple of `actor_ent`, and is down to it by half-way.
     actor_ent_start: float = Field(default=1.0, ge=1)
     actor_ent_discrete: float = Field(default=1.0, gt=0)  # The last multiple, for such actions.
+    actor_ent_floor: float = Field(default=0.0, ge=0, lt=1)  # A share of the discrete actions.
     actor_warmup: int = Field(default=0, ge=0)  # Updates until the actor learns at its full rate.
     value_norm: bool = False  # True: the critic predicts one standardised number, and not bins.
     slow_target: bool = True
@@ -258,6 +259,7 @@ class DreamerConfig(Settings):
         changes = {
             "imag_horizon": self.imag_horizon * times,
             "imag_starts": max((self.imag_starts or starts) // times, 1),
+            "discount": 1 - (1 - self.discount) / times,
             "discount_lambda": 1 - (1 - self.discount_lambda) / times,
         }
         return self.model_copy(update=changes | {"imag_stretch": 1})

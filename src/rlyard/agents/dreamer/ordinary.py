@@ -19,6 +19,7 @@ _STEPS, _UPDATES, _VALIDATIONS = 100_000, 5000, 8
 _PRETRAINING_UPDATES = 100
 _FEWEST_STEPS_AN_UPDATE, _MOST_STEPS_AN_UPDATE = 3, 20
 _MOST_TABULAR_OBSERVATIONS = 128
+_STRETCHED = {"imag_horizon", "discount", "discount_lambda"}  # A user's own value of these stays.
 
 _SETTINGS: dict[str, Any] = {
     "setting": "small",
@@ -31,7 +32,7 @@ _SETTINGS: dict[str, Any] = {
     "reward_head": {"reads": "deterministic"},
     "replay": {"recent_share": 0.3},
     "bins": 63,
-    "loss_scales": {"vector": 20.0},
+    "loss_scales": {"vector": 20.0, "replay_critic": 0.3},
     "eval_state_mean": True,
     "value_norm": True,
     "slow_target": False,
@@ -40,6 +41,7 @@ _SETTINGS: dict[str, Any] = {
     "actor_ent": 7e-4,
     "actor_ent_start": 5.0,
     "actor_ent_discrete": 0.1,
+    "actor_ent_floor": 0.3,
     "expl_behavior": "Plan2Explore",
     "expl_reward_norm": {"momentum": 0.95},
 }
@@ -55,7 +57,7 @@ def for_ordinary_tasks(values: Mapping[str, Any]) -> dict[str, Any]:
         # A behaviour that the user chose explores until their own `expl_until`.
         "expl_until_found": 0 if "expl_behavior" in values else 10,
         "tabular_latent": not values.keys() & _for_classes(1).keys(),
-        "imag_stretch": 1 if "imag_horizon" in values else 2,
+        "imag_stretch": 1 if values.keys() & _STRETCHED else 2,
         "prefill": min(max(steps // 25, 1000), 4000),
         "eval_every": max(math.ceil(work / _VALIDATIONS), 1000),
     }

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from rlyard.agents.dreamer.config import RewardNorm
 
-_RATE = 0.01
+_RATE, _BOOST_RATE = 0.01, 0.05
 LEAST_SPREAD = 0.05  # Of the returns under `value_norm`, where rewards are about 1 or larger.
 
 
@@ -44,6 +46,27 @@ class ReturnScale(nn.Module):
         ordered, last = returns.detach().flatten().sort().values, returns.numel() - 1
         self.spread.lerp_(ordered[round(0.95 * last)] - ordered[round(0.05 * last)], _RATE)
         return self.spread.clamp(min=self._least)
+
+
+class EntropyFloor(nn.Module):
+    """Raises the entropy bonus while a discrete actor's entropy is below a floor.
+
+    The floor is the entropy of an even choice among a `share` of the actions. The bonus moves as
+    SAC's temperature does, but only between its usual value and `most`.
+    """
+
+    log_boost: Tensor
+
+    def __init__(self, share: float, choices: int, most: float) -> None:
+        super().__init__()
+        self._floor, self._most = math.log(share * choices), most
+        self.register_buffer("log_boost", torch.zeros(()))
+
+    def forward(self, bonus: float, entropy: Tensor) -> Tensor:
+        """Return the bonus to use in place of the usual one, given the actor's mean entropy."""
+        shortfall = self._floor - entropy.detach()
+        limit = math.log(max(self._most / bonus, 1))
+        return bonus * self.log_boost.add_(_BOOST_RATE * shortfall).clamp_(0, limit).exp()
 
 
 class ValueScale(nn.Module):
