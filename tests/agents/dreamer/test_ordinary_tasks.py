@@ -19,7 +19,7 @@ from rlyard.agents.dreamer.image_size import for_images
 from rlyard.agents.dreamer.ordinary import for_few_observations
 from rlyard.agents.dreamer.replay import Replay
 from rlyard.agents.dreamer.rssm import RSSM, State
-from rlyard.agents.dreamer.scales import ValueScale
+from rlyard.agents.dreamer.scales import EntropyFloor, ValueScale
 from rlyard.agents.dreamer.search import Search
 from rlyard.agents.dreamer.training import StandaloneTrainer, train
 from rlyard.learning.discovery import findings
@@ -106,6 +106,17 @@ def test_the_actor_starts_slowly_and_with_a_larger_entropy_bonus():
         rate = agent.behaviour.actor_optimizer.torch.param_groups[0]["lr"]
         found.append((rate / config.actor_opt.lr, agent.behaviour.entropy_bonus))
     np.testing.assert_allclose(found, [(0.01, 0.016), (0.25, 0.004), (1, 0.001)], rtol=1e-5)
+
+
+def test_the_entropy_bonus_rises_below_the_floor_but_only_to_where_it_started():
+    def bonus_after(floor, entropy):
+        return float([floor(0.001, torch.tensor(entropy)) for _ in range(200)][-1])
+
+    many = EntropyFloor(share=0.3, choices=10, most=0.01)  # The floor is log 3, or 1.1.
+    assert bonus_after(many, 1.2) == pytest.approx(0.001)
+    assert bonus_after(many, 0.1) == pytest.approx(0.01)
+    assert bonus_after(many, 2.0) == pytest.approx(0.001)
+    assert bonus_after(EntropyFloor(0.3, choices=2, most=0.01), 0.0) == pytest.approx(0.001)
 
 
 def test_the_critic_s_targets_on_real_sequences_stop_at_a_restart_and_at_a_termination():
@@ -274,7 +285,9 @@ def test_it_imagines_further_where_observations_change_slowly(tmp_path, name, ex
         trainer.finish()
         used = trainer.agent.behaviour.config
         assert (used.imag_horizon, used.imag_horizon * used.imag_starts) == (expected, 8 * 192)
+        assert used.discount == pytest.approx(1 - 0.08 / expected)
     assert as_the_stage_has_it(imag_horizon=8).imag_stretch == 1
+    assert as_the_stage_has_it(discount=0.9).stretched().discount == pytest.approx(0.9)
 
 
 def test_few_distinct_observations_get_one_categorical_latent_unless_others_are_asked_for():
