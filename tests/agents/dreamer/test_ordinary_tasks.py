@@ -114,8 +114,8 @@ def test_the_entropy_bonus_rises_below_the_floor_but_only_to_where_it_started():
 
     many = EntropyFloor(share=0.3, choices=10, most=0.01)  # The floor is log 3, or 1.1.
     assert bonus_after(many, 1.2) == pytest.approx(0.001)
-    assert bonus_after(many, 0.1) == pytest.approx(0.01)
-    assert bonus_after(many, 2.0) == pytest.approx(0.001)
+    assert bonus_after(many, 0.1) == pytest.approx(0.01) and many.is_holding
+    assert bonus_after(many, 2.0) == pytest.approx(0.001) and not many.is_holding
     assert bonus_after(EntropyFloor(0.3, choices=2, most=0.01), 0.0) == pytest.approx(0.001)
 
 

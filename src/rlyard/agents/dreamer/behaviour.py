@@ -145,6 +145,8 @@ class Behaviour(nn.Module):
         """Return the critic's loss on real sequences, whose (time, batch) states have `features`.
 
         Its gradient reaches the world model too, which so learns what matters to the return.
+        These returns are those of earlier actors, so they favour whatever has become a habit. The
+        loss therefore rests while the entropy floor has to hold the actor back.
         """
         config, outputs = self.config, self.critic(features)
         with torch.no_grad():
@@ -156,7 +158,8 @@ class Behaviour(nn.Module):
                 self._values(outputs)[1:],
                 config.discount_lambda * onward,
             )
-        return (has_next * self._critic_loss(outputs[:-1], features[:-1], returns)).mean()
+        loss = (has_next * self._critic_loss(outputs[:-1], features[:-1], returns)).mean()
+        return loss * ~self.entropy_floor.is_holding if self.entropy_floor else loss
 
     def update(
         self,

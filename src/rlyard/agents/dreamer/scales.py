@@ -62,6 +62,11 @@ class EntropyFloor(nn.Module):
         self._floor, self._most = math.log(share * choices), most
         self.register_buffer("log_boost", torch.zeros(()))
 
+    @property
+    def is_holding(self) -> Tensor:
+        """Return whether the bonus is raised at present."""
+        return self.log_boost > 0
+
     def forward(self, bonus: float, entropy: Tensor) -> Tensor:
         """Return the bonus to use in place of the usual one, given the actor's mean entropy."""
         shortfall = self._floor - entropy.detach()
