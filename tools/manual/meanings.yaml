@@ -482,7 +482,7 @@ agents.dreamer.config.DreamerConfig:
   actor_ent: The weight of the actor's entropy bonus.
   actor_ent_start: The multiple of `actor_ent` at which the bonus starts. It falls geometrically over the first half of training.
   actor_ent_discrete: With discrete actions, the multiple of `actor_ent` to which the bonus falls.
-  actor_ent_floor: With discrete actions, the bonus rises again, at most to where it started, while the actor's entropy is below that of an even choice among this share of the actions.
+  actor_ent_floor: With discrete actions, the bonus rises again, up to 0.03, while the actor's entropy is below that of an even choice among this share of the actions, and below 1.2 nats.
   actor_warmup: The updates over which the actor's learning rate rises from zero, while the critic finds the size of the returns.
   value_norm: Whether the critic predicts one standardised number, and not bins. Small rewards are then enlarged too.
   slow_target: Whether the critic has a slowly updated copy.

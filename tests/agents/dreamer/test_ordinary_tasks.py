@@ -108,7 +108,7 @@ def test_the_actor_starts_slowly_and_with_a_larger_entropy_bonus():
     np.testing.assert_allclose(found, [(0.01, 0.016), (0.25, 0.004), (1, 0.001)], rtol=1e-5)
 
 
-def test_the_entropy_bonus_rises_below_the_floor_but_only_to_where_it_started():
+def test_the_entropy_bonus_rises_below_the_floor_but_only_to_its_limit():
     def bonus_after(floor, entropy):
         return float([floor(0.001, torch.tensor(entropy)) for _ in range(200)][-1])
 

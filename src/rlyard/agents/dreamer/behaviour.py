@@ -92,8 +92,7 @@ class Behaviour(nn.Module):
         self.value_scale = ValueScale() if config.value_norm else None
         self.entropy_bonus, self.entropy_floor = config.actor_ent, None
         if self.actor.discrete and config.actor_ent and config.actor_ent_floor:
-            most = config.actor_ent_start * config.actor_ent
-            self.entropy_floor = EntropyFloor(config.actor_ent_floor, model.action_scale.size, most)
+            self.entropy_floor = EntropyFloor(config.actor_ent_floor, model.action_scale.size)
         self.to(model.device)
         self.actor_optimizer = Optimizer("actor", self.actor, config.actor_opt)
         self.critic_optimizer = Optimizer("critic", self.critic, config.critic_opt)

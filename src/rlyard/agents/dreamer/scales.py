@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from rlyard.agents.dreamer.config import RewardNorm
 
 _RATE, _BOOST_RATE = 0.01, 0.05
+_HIGHEST_FLOOR = 1.2  # In nats.
 LEAST_SPREAD = 0.05  # Of the returns under `value_norm`, where rewards are about 1 or larger.
 
 
@@ -51,15 +52,15 @@ class ReturnScale(nn.Module):
 class EntropyFloor(nn.Module):
     """Raises the entropy bonus while a discrete actor's entropy is below a floor.
 
-    The floor is the entropy of an even choice among a `share` of the actions. The bonus moves as
-    SAC's temperature does, but only between its usual value and `most`.
+    The floor is the entropy of an even choice among a `share` of the actions, or 1.2 nats if that
+    is less. The bonus moves as SAC's temperature does, but only between its usual value and `most`.
     """
 
     log_boost: Tensor
 
-    def __init__(self, share: float, choices: int, most: float) -> None:
+    def __init__(self, share: float, choices: int, most: float = 0.03) -> None:
         super().__init__()
-        self._floor, self._most = math.log(share * choices), most
+        self._floor, self._most = min(math.log(share * choices), _HIGHEST_FLOOR), most
         self.register_buffer("log_boost", torch.zeros(()))
 
     @property
