@@ -100,7 +100,8 @@ def settings_with_start(
         fixed = algorithm.settings_of_start(stored, config)
     except (LookupError, TypeError) as error:
         raise UserError(f"the policy's {CONFIG} is damaged ({error!r}).") from None
-    own, gentle = dict(_leaves(chosen)), {}
+    own = dict(_leaves(chosen))
+    gentle: dict[str, Any] = {}
     for key, value in _leaves(fixed):
         if key in own and not _are_alike(own[key], value):
             raise UserError(

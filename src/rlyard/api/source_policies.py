@@ -56,7 +56,7 @@ def with_actions_of(folder: Path, logs: LoadedDataset) -> LoadedDataset:
     taken = np.concatenate([each.actions.reshape(len(each), -1) for each in logs.episodes])
     if isinstance(space, Discrete):
         is_whole = taken.shape[1] == 1 and not (taken % 1).any()
-        if not (is_whole and space.start <= taken.min() <= taken.max() < space.start + space.n):
+        if not (is_whole and all(space.contains(int(end)) for end in (taken.min(), taken.max()))):
             return logs
         episodes = [replace(e, actions=e.actions.ravel().astype(np.int64)) for e in logs.episodes]
     elif isinstance(space, Box) and (own.shape or (1,)) == space.shape:

@@ -59,10 +59,11 @@ def _team(subject: TeamPlay, seed: int) -> Iterator[Moment]:
     with closing(ParallelTeam(camera.env, model.get("algorithm") != "ippo", limit)) as team:
         team.reset(seed)
         yield Moment(camera.draw, 0.0, False, camera.steps_per_second)
-        if is_random:
-            acts = [random_actions(role, stream(seed, "random actions")) for role in team.roles]
-        else:
-            acts = load_acts(subject.policy, team.roles)
+        acts = (
+            [random_actions(role, stream(seed, "random actions")) for role in team.roles]
+            if is_random
+            else load_acts(subject.policy, team.roles)
+        )
         agents = sum(len(role.agents) for role in team.roles)
         for seen in team_steps(team, acts, seed):
             mean = sum(float(each.rewards.sum()) for each in seen) / agents  # As it is ranked.

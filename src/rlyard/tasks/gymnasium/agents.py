@@ -28,14 +28,14 @@ def _rows(space: Any) -> dict[Any, gymnasium.Space]:
     if isinstance(space, spaces.Box):
         pairs = zip(space.low, space.high, strict=True)
         return {
-            row: spaces.Box(np.array(low), np.array(high), dtype=space.dtype.type)
+            row: spaces.Box(np.array(low), np.array(high), dtype=low.dtype.type)
             for row, (low, high) in enumerate(pairs)
         }
     if isinstance(space, spaces.MultiBinary):
         space = spaces.MultiDiscrete(np.full(space.shape, 2))
     if not isinstance(space, spaces.MultiDiscrete):
         return {}
-    return {row: space[row] for row in range(space.shape[0])}  # type: ignore[index]
+    return {row: space[row] for row in range(space.shape[0])}
 
 
 def spaces_by_agent(env: gymnasium.Env) -> tuple[dict[Any, Any], dict[Any, Any]] | None:
@@ -106,7 +106,7 @@ class GymnasiumAgents(ParallelEnv):
         if self._is_array:
             own = np.array(own, self._env.action_space.dtype)
         observations, rewards, terminated, truncated, info = self._env.step(own)
-        if self._is_array and not np.ndim(rewards):
+        if self._is_array and not np.asarray(rewards).ndim:
             raise self._not_a_team()
         info = info or {}
         ends = [self._end_by_agent(each) for each in (terminated, truncated)]

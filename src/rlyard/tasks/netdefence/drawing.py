@@ -87,7 +87,8 @@ def match_moments(
     games = Games(NetDefenceConfig(**game))
     games.reset(seed)
     yield Moment(partial(draw, games), 0.0, False, _TURNS_A_SECOND)
-    for turn in turns(games, *(players[side] or random_player for side in MOVES), seed):
+    red, blue = (players[side] or random_player for side in MOVES)
+    for turn in turns(games, red, blue, seed):
         picture = partial(draw, games, {"red": int(turn.red[0]), "blue": int(turn.blue[0])})
         yield Moment(picture, float(turn.red_rewards[0]), games.over, _TURNS_A_SECOND)
 

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 def read_state(ppo: TeamPPO) -> dict[str, torch.Tensor]:
     """Return the weights, Adam's moments, the learners' generators and the episodes in play."""
-    state, flat = ppo.learner_group.get_state()["learner"], {}
+    state = ppo.learner_group.get_state()["learner"]
+    flat: dict[str, torch.Tensor] = {}
     for module, weights in state["rl_module"].items():
         flat |= with_prefix(f"weights/{module}", weights)
     for name, optimizer in state["optimizer"].items():

@@ -58,7 +58,7 @@ class RedLearner:
             return []
         checkpoint.restore(latest).expect_partial()  # Adam's variables are restored later.
         notes = json.loads(self._notes.numpy())
-        check_version(notes, FORMAT_VERSION, folder)
+        check_version(notes, FORMAT_VERSION, Path(folder))
         returns = self._returns
         returns.count, returns.mean[0], returns.variance[0] = notes["returns"]
         return list(notes["validations"])
