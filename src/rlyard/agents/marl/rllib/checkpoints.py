@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def read_state(ppo: TeamPPO) -> dict[str, torch.Tensor]:
     """Return the weights, Adam's moments, the learners' generators and the episodes in play."""
     state = ppo.learner_group.get_state()["learner"]
-    flat: dict[str, torch.Tensor] = {}
+    flat: dict[str, Any] = {}
     for module, weights in state["rl_module"].items():
         flat |= with_prefix(f"weights/{module}", weights)
     for name, optimizer in state["optimizer"].items():
