@@ -23,6 +23,7 @@ from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 from rlyard.system.films.encoding import caption_of
 from rlyard.system.films.reel import short
+from rlyard.system.local_ray import local_ray
 
 
 @pytest.fixture(autouse=True)
@@ -176,3 +177,23 @@ def test_a_run_films_the_chosen_controller_and_survives_any_renderer(tmp_path, w
 
     assert caption_of(film) in watch("--task", "drawn", folder=root)
     assert "Give --task: drawn, crashing, blind" in watch("random", folder=root, code=2)
+
+
+@pytest.mark.system
+def test_a_team_that_goes_on_from_its_policy_is_counted_and_filmed(tmp_path, watch):
+    create_workspace(root := tmp_path / "study")
+    shutil.copy(film_toys.__file__, root / "inputs")
+    team = {"environment": "film_toys:Pair", "iterations": 2, "environments": 2, "steps": 12}
+    values = {"tasks": [], "train_marl.tasks": ["pair"], "cross_play.own_episodes": 2}
+    ParamsEdit(root, values | {"train_marl.pair": team | {"width": 8}}).write()
+    with local_ray():
+        run_stages(root, "train_marl")
+        shutil.copytree(root / "models/pair/marl/seed-0", root / "first")
+        steps = json.loads((root / "first/config.json").read_text())["experience"]["env_steps"]
+        ParamsEdit(root, {"train_marl.pair.starts_from": "first"}).write()
+        run_stages(root)
+    rows = json.loads((root / "reports/leaderboard.json").read_text())
+    assert {row["env_steps"] - steps > 0 for row in rows if row["agent"] == "mappo"} == {True}
+    assert caption_of(root / "results/pair/cross_play/episode.gif") in watch(folder=root)
+    assert "mappo (seed 0), in episode 0" in watch("mappo", folder=root)
+    assert "data:image/gif" in (root / "reports/report.html").read_text()
