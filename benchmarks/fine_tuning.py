@@ -1,6 +1,6 @@
 """Does fine-tuning keep what its source had learned? Give learners' names, or none for all.
 
-Each learner starts from a policy for Pendulum, and is validated ten times along the way. It fails
+Each learner starts from a policy for Pendulum, and is validated often along the way. It fails
 if any of those scores has lost half of the source's lead over random play.
 """
 
