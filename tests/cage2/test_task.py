@@ -3,12 +3,14 @@
 import threading
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import rlyard
 from rlyard.agents.loading import make_policy
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.api.episodes import Episode
+from rlyard.export.onnx_graph import export_policy
 from rlyard.tasks.cage2.action_set import FEWER_MOVES
 from rlyard.tasks.cage2.config import Cage2Config
 from rlyard.tasks.cage2.env import Duel, ScoringEnv, TrainingEnv
@@ -145,3 +147,13 @@ def test_predict_withholds_the_rewards_as_evaluate_does():
     for _ in range(2):
         episode.predict(env.view.observations(), np.full(9, -1.0), None)
     assert not spy.fed.any()
+
+
+def test_an_exported_defender_obeys_the_mask(tmp_path):
+    sizes = {"steps": 64, "environments": 2, "batch_size": 32, "validations": 1}
+    task = rlyard.make_env("cage2", episodes={"validation": 1})
+    rlyard.train("ppo", task, progress=False, **sizes).save(tmp_path / "policy")
+    export_policy(tmp_path / "policy", tmp_path / "policy.onnx")
+    inputs = {"observations": np.zeros((42, 152), np.float32), "masks": np.eye(42, dtype=bool)}
+    (actions,) = onnxruntime.InferenceSession(tmp_path / "policy.onnx").run(None, inputs)
+    assert actions.tolist() == list(range(42))
