@@ -3,7 +3,7 @@
     python benchmarks/cage2.py FOLDER [--policy DIR] [--episodes 10]
 
 FOLDER holds the original `Scenario2.yaml` and its `images/`, from cage-challenge/cage-challenge-2.
-`--policy` adds a learned defender to the random ones.
+`--policy` adds a learned defender to the random ones, and holds its test score against the goal.
 """
 
 from __future__ import annotations
@@ -26,9 +26,11 @@ from rlyard.tasks.cage2.env import Duel, TrainingEnv
 from rlyard.tasks.cage2.referee.simulator import Checked, Referee
 from rlyard.tasks.cage2.scenario import BLUE_MOVES
 from rlyard.tasks.cage2.state import B_LINE, MEANDER
-from rlyard.tasks.rollout import play
+from rlyard.tasks.cage2.task import Cage2Task
+from rlyard.tasks.rollout import mean_score, play
 
 GOAL = 1_000_000  # Steps in a second of CPU time, for the engine and for the whole environment.
+GOAL_SCORE = -53
 STREAMS, STEPS = 1024, 100
 
 
@@ -96,6 +98,11 @@ def main() -> None:
     print(f"The original files, our table and the engine agree on all {steps:,} steps")
     if min(speeds) < GOAL:
         sys.exit(f"The goal is {GOAL:,} steps a second.")
+    if options.policy:
+        score = mean_score(Cage2Task(Cage2Config()).make_env("test"), make_policy(options.policy))
+        print(f"The policy scores {score:.2f} on test")
+        if score < GOAL_SCORE:
+            sys.exit(f"The goal is {GOAL_SCORE}.")
 
 
 if __name__ == "__main__":
