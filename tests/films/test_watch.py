@@ -197,3 +197,9 @@ def test_a_team_that_goes_on_from_its_policy_is_counted_and_filmed(tmp_path, wat
     assert caption_of(root / "results/pair/cross_play/episode.gif") in watch(folder=root)
     assert "mappo (seed 0), in episode 0" in watch("mappo", folder=root)
     assert "data:image/gif" in (root / "reports/report.html").read_text()
+
+
+@pytest.mark.system
+def test_a_player_from_tf_agents_is_filmed_in_its_side_environment(tmp_path):
+    red = Path(film_toys.__file__).with_name("released") / "2/teams/netdefence/policy/red"
+    assert "against blue_scripted" in run_command(tmp_path, "watch", red)

@@ -19,7 +19,6 @@ from rlyard.system.errors import UserError
 from rlyard.system.file_notes import NOTES, unnoted
 from rlyard.system.files import read_text
 from rlyard.system.settings import Settings
-from rlyard.system.side_envs import side_python, side_variables
 from rlyard.system.subprocesses import tied_to_input
 
 FILM = "episode.gif"  # The name of a stage's film.
@@ -94,6 +93,9 @@ def make_film(job: FilmJob, folder: Path | None = None) -> str:
     Raises:
         UserError: There is no film. The message says why.
     """
+    # Here, since a side environment imports this module, and lacks a package that this one needs.
+    from rlyard.system.side_envs import side_python, side_variables
+
     side = job.side_environment
     variables = (side_variables(side) if side else dict(os.environ)) | _NO_SCREEN | thread_limits(1)
     variables.pop(NOTES, None)  # What only the renderer loads makes no stage stale.
