@@ -98,7 +98,9 @@ def test_every_controller_is_ranked_on_every_split(finished):
 def test_the_report_has_an_interval_and_export_takes_the_seed_that_validation_prefers(finished):
     root, _ = finished
     rows = {row["split"]: row for row in leaderboard(root) if row["agent"] == "dt"}
-    interval = "{:.3f} to {:.3f}".format(*sorted(rows["test"]["scores"]))
+    low, high = (rows["test"]["interval"][end] for end in ("low", "high"))
+    assert low < min(rows["test"]["scores"]) < max(rows["test"]["scores"]) < high
+    interval = f"{low:.3f} to {high:.3f}"
     assert interval in (page := (root / "reports/report.html").read_text())
     assert f">numpy</th><td>{metadata.version('numpy')}<" in page
     scores = rows["validation"]["scores"]

@@ -54,7 +54,7 @@ def test_every_stage_ran_and_the_quick_learners_beat_idle_batteries_on_the_real_
     ran = {name.partition("@")[0] for name in stages_in(root)}
     assert ran | {"train", "train_online"} == set(YAML().load(root / "dvc.yaml")["stages"])
     skipped = stages_in(root).keys() - stages_with_work(root)
-    assert skipped == {"select_teachers@district", "cross_play@district"}
+    assert skipped == {"select_teachers@district", "cross_play@district", "train_red@district"}
     rows, steps = rows_of(root, "district", "test"), {"dt": 0, "dreamer": 4000, "mbmpo": 6000}
     steps = {agent: OFFLINE_STEPS + own for agent, own in steps.items()}
     for agent, expected in (steps | {"mappo": (10 + 1) * 6 * 6 * 96 * 5, "mpc": 0}).items():

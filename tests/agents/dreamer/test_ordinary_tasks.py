@@ -88,10 +88,10 @@ def sequences(reward, shape=(4, 24)):
     return {key: np.float32(each) for key, each in values.items()} | flags
 
 
-def test_the_critic_reaches_a_large_return_within_a_few_hundred_updates():
+def test_the_critic_reaches_a_large_return_while_the_actor_warms_up():
     torch.manual_seed(0)
     agent = Agent(as_the_stage_has_it(**QUICK, discount=0.95), VECTORS, CPU)
-    for number in range(200):
+    for number in range(as_the_stage_has_it().actor_warmup):
         metrics = agent.learn(sequences(-8.0), number, Search(is_over=True).learners)
     assert metrics["critic"].item() == pytest.approx(-8 / 0.05, rel=0.15)
 
