@@ -1,5 +1,4 @@
 import contextlib
-import shutil
 
 import pytest
 from hypothesis import given
@@ -12,16 +11,6 @@ from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.params.schema import Params
 from rlyard.system.errors import UserError
-from rlyard.system.locations import template_folder
-
-
-@pytest.fixture
-def root(tmp_path):
-    """The files of a new workspace that hold its params."""
-    shutil.copytree(template_folder() / "presets", tmp_path / "presets")
-    for name in ("params.yaml", "dvc.yaml"):
-        shutil.copy(template_folder() / name, tmp_path)
-    return tmp_path
 
 
 @pytest.mark.parametrize(

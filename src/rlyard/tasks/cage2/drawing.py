@@ -63,7 +63,7 @@ def picture_of(env: Defence) -> Image.Image:
                     frame = box + gap * np.array([-1, -1, 1, 1])
                     pen.rounded_rectangle(frame.tolist(), 6 + gap, outline=colour, width=3)
             is_stopped = name == TARGET and game["is_stopped"]
-            pen.text((left + 9, top + 5), name + ": stopped" * bool(is_stopped), _INK, large)
+            pen.text((left + 9, top + 5), f"{name}: stopped" if is_stopped else name, _INK, large)
             pen.text((left + 9, top + 26), _reading(game["bits"][host].tolist()), _SOFT, small)
             for decoy in range(int(game["decoys"][host]).bit_count()):
                 pen.circle((left + width - 14 - 13 * decoy, top), 5, _BLUE)
