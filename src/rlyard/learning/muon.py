@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor
@@ -21,11 +21,21 @@ def split_for_muon(parameters: Iterable[Tensor]) -> tuple[list[Tensor], list[Ten
 
 
 class Muon(torch.optim.Optimizer):
-    """The Muon optimiser in float32. Torch's uses bfloat16, which older CPUs emulate slowly."""
+    """The Muon optimiser in float32. Torch's uses bfloat16, which older CPUs emulate slowly.
 
-    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
+    `stacked` names the matrices that hold several layers, one below the other, with their counts.
+    Each such layer is made orthogonal by itself, which is also far less work.
+    """
+
+    def __init__(
+        self,
+        matrices: Iterable[Tensor],
+        weight_decay: float,
+        stacked: Mapping[Tensor, int] | None = None,
+    ) -> None:
         # As a group, which may be empty: the narrowest networks have no matrix for it.
         super().__init__([{"params": list(matrices)}], {"lr": 0.0, "weight_decay": weight_decay})
+        self._stacked = stacked or {}
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -37,10 +47,12 @@ class Muon(torch.optim.Optimizer):
                 state["momentum"] = torch.zeros_like(matrix)
             momentum = state["momentum"]
             direction = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
-            size = 0.2 * max(matrix.shape) ** 0.5  # Of the same root mean square as Adam's step.
             if group["weight_decay"]:
                 matrix.mul_(1 - group["lr"] * group["weight_decay"])
-            matrix.sub_(orthogonal(direction), alpha=group["lr"] * size)
+            count = self._stacked.get(matrix, 1)
+            for layer, own in zip(matrix.chunk(count), direction.chunk(count), strict=True):
+                size = 0.2 * max(layer.shape) ** 0.5  # Of the same root mean square as Adam's step.
+                layer.sub_(orthogonal(own), alpha=group["lr"] * size)
 
 
 def orthogonal(matrix: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from rlyard.agents.dreamer.agent import Agent
 from rlyard.agents.dreamer.behaviour import Dream
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.held_out import predict_windows
-from rlyard.agents.dreamer.training import train
+from rlyard.agents.dreamer.standalone import train
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import record
 from rlyard.system.errors import UserError

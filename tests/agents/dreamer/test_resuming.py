@@ -8,7 +8,8 @@ import pytest
 from safetensors.numpy import load_file
 from toys import Match, match_data, tiny_dreamer
 
-from rlyard.agents.dreamer.training import CHECKPOINT, Judge, train
+from rlyard.agents.dreamer.standalone import CHECKPOINT, train
+from rlyard.agents.dreamer.training import Judge
 from rlyard.system.errors import UserError
 from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.rollout import mean_score

@@ -1,4 +1,9 @@
-"""DreamerV2 (Hafner et al. 2021, arXiv 2010.02193) and DreamerV3 (2023, arXiv 2301.04104)."""
+"""DreamerV2 (Hafner et al. 2021, arXiv 2010.02193) and DreamerV3 (2023, arXiv 2301.04104).
+
+docs/algorithms/dreamer.md lists the departures from the authors' code. Most have one of three
+reasons: both versions share one model and its optimisers, the replay holds only observations, and
+only `imag_starts` of a batch's states are imagined from.
+"""
 
 from __future__ import annotations
 

@@ -23,6 +23,7 @@ from rlyard.tasks.interface import Context
 
 Arrays = Mapping[str, np.ndarray]
 _LEAST_REWARD_UNIT = 1e-6  # So that a later reward of 100 still fits the bins.
+_DISCOUNT_RISES = (0.15, 0.65)  # Between these shares of training.
 
 
 class Learners(NamedTuple):
@@ -91,6 +92,12 @@ class Agent(nn.Module):
         multiple = last * (config.actor_ent_start / last) ** max(1 - 2 * done, 0)
         self.behaviour.entropy_bonus = multiple * config.actor_ent
 
+    def limit_discount(self, start: float, done: float) -> None:
+        """Set the task's discount for this share of training. Its horizon grows geometrically."""
+        risen = float(np.interp(done, _DISCOUNT_RISES, (0, 1)))
+        shortfall = (1 - start) ** (1 - risen) * (1 - self.config.discount) ** risen
+        self.behaviour.highest_discount = 1 - shortfall
+
     def fit_scales(self, episodes: Sequence[Arrays]) -> None:
         """Standardise vector observations and continuous actions by these episodes."""
 
@@ -110,16 +117,6 @@ class Agent(nn.Module):
         sizes = np.abs(np.concatenate([each["reward"] for each in episodes]))
         if sizes.any() and self.config.value_norm and self.config.clip_rewards == "identity":
             self.reward_unit.fill_(float(sizes[sizes > 0].mean().clip(_LEAST_REWARD_UNIT, 1)))
-
-    def changes_slowly(self, episodes: Sequence[Arrays]) -> bool:
-        """Return whether a step moves the median observation by under half of its deviation."""
-        shares: list[float] = []
-        for key in self.model.features_of:
-            variances = np.concatenate([each[key] for each in episodes]).var(0)
-            changes = np.concatenate([np.diff(each[key], axis=0) for each in episodes])
-            varies = variances > 0
-            shares += (np.square(changes).mean(0)[varies] / variances[varies]).tolist()
-        return bool(shares) and bool(np.median(shares) < 0.5**2)
 
     def stretch_imagination(self) -> None:
         """Apply `imag_stretch` from now on."""

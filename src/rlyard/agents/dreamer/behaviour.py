@@ -40,7 +40,9 @@ class Actor(nn.Module):
         self.layers = head(model.rssm.feature_size, self.config, outputs)
         nn.init.zeros_(self.layers[-1].weight)  # type: ignore[arg-type]
 
-    def forward(self, features: Tensor, mask: np.ndarray | None = None) -> ActionDistribution:
+    def forward(
+        self, features: Tensor, mask: np.ndarray | Tensor | None = None
+    ) -> ActionDistribution:
         outputs = masked(self.layers(features).float(), mask)
         if self.discrete:
             if self._is_version_3:
@@ -90,6 +92,7 @@ class Behaviour(nn.Module):
         least = LEAST_SPREAD if config.value_norm else 1.0
         self.return_scale = ReturnScale(least) if config.version == 3 else None
         self.value_scale = ValueScale() if config.value_norm else None
+        self.highest_discount = 1.0  # `discount_start` lowers this early in training.
         self.entropy_bonus, self.entropy_floor = config.actor_ent, None
         if self.actor.discrete and config.actor_ent and config.actor_ent_floor:
             self.entropy_floor = EntropyFloor(config.actor_ent_floor, model.action_scale.size)
@@ -101,6 +104,10 @@ class Behaviour(nn.Module):
             kind = "reinforce" if self.actor.discrete else "dynamics"
         # The paper's 1 - rho.
         self.dynamics_share = {"reinforce": 0.0, "dynamics": 1.0}.get(kind, config.actor_grad_mix)
+
+    @property
+    def discount(self) -> float:
+        return min(self.config.discount, self.highest_discount)
 
     def dream(
         self, model: WorldModel, state: State, replayed: Tensor | None = None
@@ -153,7 +160,7 @@ class Behaviour(nn.Module):
             onward = torch.cat([has_next[1:], torch.zeros_like(has_next[:1])])
             returns = lambda_returns(
                 self.reward_scale.scaled(model.clipped(batch["reward"][1:])),
-                config.discount * ~batch["is_terminal"][1:],
+                self.discount * ~batch["is_terminal"][1:],
                 self._values(outputs)[1:],
                 config.discount_lambda * onward,
             )
@@ -177,7 +184,7 @@ class Behaviour(nn.Module):
         with torch.set_grad_enabled(through_the_model), frozen(model):
             dream, policy = self.dream(model, start, replayed)
             rewards = reward_of(dream)
-            discounts = config.discount * model.goes_on(dream.features[1:])
+            discounts = self.discount * model.goes_on(dream.features[1:])
         visited, outputs = dream.features[:-1].detach(), self.critic(dream.features)
         with torch.set_grad_enabled(through_the_model):
             # Version 2 bootstraps from the slow critic. Version 3 only keeps the critic near it.

@@ -65,11 +65,13 @@ class RegressionHead(Head):
 
 class RewardHead(RegressionHead):
     # `deterministic` predicts a reward from the last state and action, before the latent is drawn.
-    reads: Literal["state", "deterministic"] = "state"
+    # `auto` is `deterministic` for continuous actions, and otherwise `state`.
+    reads: Literal["state", "deterministic", "auto"] = "state"
 
 
 class BinaryHead(Head):
     dist: Literal["binary"] = "binary"
+    reads: Literal["state", "deterministic", "auto"] = "state"  # As for the reward.
 
 
 class ActorConfig(Head):
@@ -200,6 +202,7 @@ class DreamerConfig(Settings):
     imag_starts: int = Field(default=0, ge=0)  # A batch's states to imagine from. 0: all.
     # Where observations change slowly, imagine this many times as far, from as many times fewer.
     imag_stretch: int = Field(default=1, ge=1)
+    discount_start: float | None = Field(default=None, gt=0, lt=1)
     actor_grad: Literal["auto", "reinforce", "dynamics", "both"] = "auto"
     actor_grad_mix: float = Field(default=0.1, ge=0, le=1)  # The dynamics' share in `both`.
     actor_returns: Literal["all", "first"] = "all"  # The returns that the actor maximises.
@@ -263,6 +266,16 @@ class DreamerConfig(Settings):
             "discount_lambda": 1 - (1 - self.discount_lambda) / times,
         }
         return self.model_copy(update=changes | {"imag_stretch": 1})
+
+    def with_room_for(self, offline_steps: int) -> DreamerConfig:
+        """Return these settings with a replay that holds the offline data.
+
+        Where that data exceeds the capacity, the capacity counts on top of it.
+        """
+        if not 0 < (capacity := self.replay.capacity) < offline_steps:
+            return self
+        replay = self.replay.model_copy(update={"capacity": offline_steps + capacity})
+        return self.model_copy(update={"replay": replay})
 
     def with_room_to_replay(self) -> DreamerConfig:
         """Return these settings with sequences that are long enough for `predicted`.

@@ -11,7 +11,7 @@ from torch import Tensor
 from rlyard.agents.dreamer.distributions import Categoricals, Gaussians
 from rlyard.agents.dreamer.policy import DreamerPolicy
 from rlyard.agents.dreamer.rssm import State
-from rlyard.learning.policy_step import PolicyStep
+from rlyard.learning.policy_step import PolicyStep, mask_input
 
 
 class DreamerStep(PolicyStep):
@@ -21,6 +21,7 @@ class DreamerStep(PolicyStep):
         super().__init__()
         self.model, self.actor, self.config = policy.model, policy.actor, policy.model.config
         self.spaces, rssm = self.model.observations, self.model.rssm
+        self._conditions = policy.conditions
         self.keys = [*self.spaces.vectors, *self.spaces.images]
         self.widths = [
             1,
@@ -48,14 +49,16 @@ class DreamerStep(PolicyStep):
         if not self.config.eval_state_mean:
             rssm = self.config.rssm
             inputs["noise"] = torch.zeros(rows, rssm.stoch * (1 if rssm.discrete else 2))
-        return inputs
+        return inputs | mask_input(self._conditions, self.model.actions, rows)
 
     def facts(self) -> dict[str, Any]:
         names = (columns.observation_names for columns in self.spaces.vectors.values())
         return {"observation_names": next(names, ())}
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        model, (state, *noise) = self.model, inputs[len(self.keys) :]
+        model, (state, *optional) = self.model, inputs[len(self.keys) :]
+        noise = None if self.config.eval_state_mean else optional.pop(0)
+        masks = optional.pop() if optional else None
         given = dict(zip(self.keys, inputs, strict=False))
         for key, columns in self.spaces.vectors.items():
             if key in self.spaces.choices:
@@ -66,8 +69,8 @@ class DreamerStep(PolicyStep):
         action = model.standardise_action(action) * started
         deterministic = model.rssm.recur(State(*latent), action, model.replayed(given))
         posterior = model.rssm.posterior(deterministic, model.encode(model.scaled(given)))
-        new = State(deterministic, _draw(posterior, noise[0]) if noise else posterior.mean())
-        decided = torch.cat([self.actor(new.features).mode(), *new], 1)
+        new = State(deterministic, posterior.mean() if noise is None else _draw(posterior, noise))
+        decided = torch.cat([self.actor(new.features, masks).mode(), *new], 1)
         kept = torch.where(held > 0, state[:, 2:], decided)
         held = torch.where(held > 0, held - 1, self.config.action_repeat - 1)
         actions = model.action_scale.to_action(kept[:, : self.widths[2]])

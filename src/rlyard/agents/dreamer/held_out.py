@@ -1,4 +1,8 @@
-"""A trained world model's predictions on episodes that it has not learned from."""
+"""A trained world model's predictions on episodes that it has not learned from.
+
+The model sees the start of a window, and predicts the rest from the actions and any replayed
+observations. A prediction is the mean of several imagined futures.
+"""
 
 from __future__ import annotations
 

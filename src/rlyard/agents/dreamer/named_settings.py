@@ -1,4 +1,10 @@
-"""Named sets of changes to `DreamerConfig`'s defaults."""
+"""Named sets of changes to `DreamerConfig`'s defaults.
+
+In version 3, the small settings use Muon, with which a small model learns in far fewer updates than
+with Adam. Their rates are high, and decay so that the last weights are not noisy. They were tuned
+with the first DreamerV3 paper's gradient and losses: `actor_grad` and `loss_scales` give the
+present ones.
+"""
 
 from __future__ import annotations
 

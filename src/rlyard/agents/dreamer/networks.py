@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from rlyard.agents.dreamer.config import DreamerConfig, EncoderConfig, Head, Lay
 from rlyard.learning import networks
 from rlyard.system.errors import UserError
 
+GATES = 3  # A GRU cell's reset gate, candidate and update gate.
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "elu": nn.ELU,
     "relu": nn.ReLU,
@@ -77,7 +79,12 @@ class GRUCell(nn.Module):
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
-        self.gates = nn.Sequential(dense(inputs + size, 3 * size), nn.LayerNorm(3 * size))
+        self.gates = nn.Sequential(dense(inputs + size, GATES * size), nn.LayerNorm(GATES * size))
+
+    @property
+    def weight(self) -> Tensor:
+        """Return the gates' matrices, one below the other."""
+        return cast(Tensor, self.gates[0].weight)
 
     def forward(self, inputs: Tensor, state: Tensor) -> Tensor:
         return _gated(self.gates(torch.cat([inputs, state], -1)), state)
@@ -88,7 +95,7 @@ class GRUCell(nn.Module):
         The state starts at zero, and returns to zero wherever `goes_on` is 0.
         """
         linear, norm = self.gates
-        for_inputs, for_state = torch.tensor_split(linear.weight, [inputs.shape[-1]], 1)  # type: ignore[arg-type]
+        for_inputs, for_state = torch.tensor_split(self.weight, [inputs.shape[-1]], 1)
         first, *later = functional.linear(inputs, for_inputs, linear.bias)  # type: ignore[arg-type]
         states = [_gated(norm(first), first.new_zeros((), dtype=torch.float32))]
         for_state = for_state.T
@@ -99,7 +106,7 @@ class GRUCell(nn.Module):
 
 
 def _gated(gates: Tensor, state: Tensor) -> Tensor:
-    reset, candidate, update = gates.float().chunk(3, -1)
+    reset, candidate, update = gates.float().chunk(GATES, -1)
     return torch.lerp(state, torch.tanh(reset.sigmoid() * candidate), (update - 1).sigmoid())
 
 

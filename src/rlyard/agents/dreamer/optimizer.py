@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn, optim
 
 from rlyard.agents.dreamer.config import OptimizerConfig
+from rlyard.agents.dreamer.networks import GATES, GRUCell
 from rlyard.learning.muon import Muon, split_for_muon
 
 
@@ -27,7 +28,9 @@ class Optimizer:
         }
         if config.opt == "muon":
             wide, thin = split_for_muon(self._parameters)
-            self.parts = [kinds["adam"](thin, lr=config.lr), Muon(wide, weight_decay=0)]
+            cells = (each for each in module.modules() if isinstance(each, GRUCell))
+            muon = Muon(wide, weight_decay=0, stacked={cell.weight: GATES for cell in cells})
+            self.parts = [kinds["adam"](thin, lr=config.lr), muon]
         else:
             self.parts = [kinds[config.opt](self._parameters, lr=config.lr)]
         self.torch = self.parts[0]

@@ -1,6 +1,20 @@
 """Version 3's defaults for an ordinary task, on top of the setting `small`.
 
-On such a task the model predicts every observation. docs/algorithms/dreamer.md gives the reasons.
+On such a task the model predicts every observation. These are the reasons for the departures:
+
+- Gaussian latents, as in the first Dreamer, and the weight on vectors: control needs exact states.
+- `absolute`: it is as accurate, and only the GRU must then go step by step.
+- With continuous actions, the reward and the end are predicted before the next latent is drawn.
+  The actor's gradient then sees how an action changes the chance of a rare outcome. With discrete
+  actions they are predicted as published, since LunarLander otherwise does worse on validation.
+- `value_norm`, with no slow copy: bins and a slow copy need thousands of updates to reach a large
+  return.
+- `actor_warmup` and `actor_ent_start`: the actor must not commit while the critic is still wrong.
+- `actor_ent_discrete`: on LunarLander, the actor otherwise stays too random to come to rest.
+- `actor_ent_floor`: among many similar actions, the model must keep seeing several in each state.
+- `imag_stretch`: Hopper needs to see further, but walker-walk, which changes faster, does worse.
+- `discount_start`: where surviving pays, a far-sighted beginner does best by keeping still, and
+  then never learns to move. Schwarzer et al. (2023) raise the discount during training too.
 """
 
 from __future__ import annotations
@@ -15,7 +29,8 @@ from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.system.settings import merged
 from rlyard.tasks.interface import Context
 
-_STEPS, _UPDATES, _VALIDATIONS = 100_000, 5000, 8
+_STEPS, _UPDATES = 100_000, 5000
+_FEWEST_VALIDATIONS, _MOST_VALIDATIONS = 8, 16  # A short run would spend too much on the most.
 _PRETRAINING_UPDATES = 100
 _FEWEST_STEPS_AN_UPDATE, _MOST_STEPS_AN_UPDATE = 3, 20
 _MOST_TABULAR_OBSERVATIONS = 128
@@ -29,7 +44,8 @@ _SETTINGS: dict[str, Any] = {
     "rssm": {"discrete": 0, "stoch": 24, "hidden": 128, "min_std": 0.01, "absolute": True},
     "precision": 32,
     "dataset": {"batch": 48, "length": 10},
-    "reward_head": {"reads": "deterministic"},
+    "reward_head": {"reads": "auto"},
+    "discount_head": {"reads": "auto"},
     "replay": {"recent_share": 0.3},
     "bins": 63,
     "loss_scales": {"vector": 20.0, "replay_critic": 0.3},
@@ -52,14 +68,16 @@ def for_ordinary_tasks(values: Mapping[str, Any]) -> dict[str, Any]:
     steps = values["steps"] if isinstance(values.get("steps"), int) else _STEPS
     train_every = min(max(steps // _UPDATES, _FEWEST_STEPS_AN_UPDATE), _MOST_STEPS_AN_UPDATE)
     work = steps + _PRETRAINING_UPDATES * train_every  # `eval_every` counts pretraining too.
+    validations = _MOST_VALIDATIONS if steps >= _STEPS else _FEWEST_VALIDATIONS
     return _SETTINGS | {
         "train_every": train_every,
         # A behaviour that the user chose explores until their own `expl_until`.
         "expl_until_found": 0 if "expl_behavior" in values else 10,
         "tabular_latent": not values.keys() & _for_classes(1).keys(),
         "imag_stretch": 1 if values.keys() & _STRETCHED else 2,
+        "discount_start": None if "discount" in values else 0.98,
         "prefill": min(max(steps // 25, 1000), 4000),
-        "eval_every": max(math.ceil(work / _VALIDATIONS), 1000),
+        "eval_every": max(math.ceil(work / validations), 1000),
     }
 
 

@@ -1,4 +1,8 @@
-"""Episodes on disk and in memory, up to a capacity, and sequences drawn from them."""
+"""Episodes on disk and in memory, up to a capacity, and sequences drawn from them.
+
+`online_share` limits the offline data. A teacher may act on more history than the model gets, and
+in its data an action then seems to cause what it only anticipates.
+"""
 
 from __future__ import annotations
 

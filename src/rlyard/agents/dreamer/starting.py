@@ -33,6 +33,7 @@ def settings_for_fine_tuning(config: DreamerConfig) -> dict[str, Any]:
         "expl_behavior": "greedy",
         "expl_until_found": 0,
         "actor_ent_start": 1.0,
+        "discount_start": None,
     }
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -24,11 +24,11 @@ from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.schedule import Schedule
 from rlyard.agents.dreamer.search import Search
 from rlyard.agents.dreamer.starting import critic_updates
+from rlyard.agents.dreamer.task_traits import can_end, changes_slowly, pays_for_surviving
 from rlyard.agents.dreamer.world_model import WorldModel
 from rlyard.data.episodes import Dataset
 from rlyard.learning import trainer
 from rlyard.learning.acting import for_acting, refresh
-from rlyard.learning.fit import Loop
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import diverged
 from rlyard.learning.resuming import BEST, move_weights
@@ -43,28 +43,7 @@ from rlyard.tasks.interface import BatchEnv
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT, EPISODES = "checkpoint.safetensors", "train_episodes"
-
-
-class Clock(NamedTuple):
-    """How far a run has come, as its log is told."""
-
-    frames: int  # The environment's own steps, online.
-    updates: int
-
-
-# Gets numbers, and videos as (time, height, width, 3) bytes.
-Log = Callable[[Clock, dict[str, Any]], None]
-
-
-@dataclass(frozen=True)
-class Trained:
-    """The result of `train`."""
-
-    policy: DreamerPolicy
-    score: float | None  # The best on validation.
-    env_steps: int  # Offline and online. Evaluations teach nothing, and are not counted.
-    seconds: float  # Summed over resumed runs.
+EPISODES = "train_episodes"
 
 
 @dataclass
@@ -77,6 +56,7 @@ class Progress(trainer.Progress):
     longest_episode: int = 0
     film_next: bool = True
     is_stretched: bool = False  # Whether `imag_stretch` applies.
+    pays_for_surviving: bool = False  # Whether `discount_start` applies.
     task_updates: int = 0  # The updates that have trained the task's actor and critic.
 
 
@@ -109,7 +89,7 @@ class DreamerTrainer(Trainer):
             )
         if data and data.steps and config.action_repeat > 1:
             raise UserError("action_repeat must be 1 with offline data, which has every step.")
-        config = config.with_room_to_replay()
+        config = config.with_room_to_replay().with_room_for(data.steps if data else 0)
         self.env, self.config, self.folder, self._data = env, config, folder, data
         self._on_episode, self._evaluates_itself = on_episode, evaluates_itself
         self.intervals = Intervals(config.log_every, config.eval_every, config.log_every)
@@ -198,7 +178,10 @@ class DreamerTrainer(Trainer):
         if may_learn and (self.replay.episodes or self.recorder.ongoing()):
             self._start_learning()
         elif progress.learning and schedule.wants_update(config):
-            self.agent.set_progress(schedule.work / max(self._total_work, 1), progress.task_updates)
+            done = schedule.work / max(self._total_work, 1)
+            self.agent.set_progress(done, progress.task_updates)
+            if config.discount_start and progress.pays_for_surviving:
+                self.agent.limit_discount(config.discount_start, done)
             schedule.count_update(config)
             progress.task_updates += self._learners.task
             sequences = self.replay.sample(*self._sampling(self.rng))
@@ -244,8 +227,6 @@ class DreamerTrainer(Trainer):
                 self.replay.add(from_recording(self._acting[0], piece))
             self.progress.offline_steps += len(episode)
         self.progress.offline_episodes = self.replay.span[1]
-        if lost := self.progress.offline_steps - self.replay.steps:
-            logger.warning("replay.capacity has no room for the data's first %d steps.", lost)
 
     def _store(self, piece: Arrays) -> None:
         self.replay.add(piece)
@@ -255,12 +236,13 @@ class DreamerTrainer(Trainer):
         if self.config.standardise and not self._has_start:
             self.agent.fit_scales(self.replay.episodes)
         self._look_at_rewards()
+        episodes, keys = self.replay.episodes, self.agent.model.features_of
         may_stretch = self.config.imag_stretch > 1 and not self.config.predicted
-        if may_stretch and self.agent.changes_slowly(self.replay.episodes):
+        if may_stretch and changes_slowly(episodes, keys):
             self.progress.is_stretched = True
             self.agent.stretch_imagination()
-        ends = any(episode["is_terminal"][-1] for episode in self.replay.episodes)
-        if ends and not self.config.pred_discount:
+        self.progress.pays_for_surviving = pays_for_surviving(episodes)
+        if can_end(episodes) and not self.config.pred_discount:
             logger.warning("Episodes end here, but with pred_discount false the agent can't know.")
         self.progress.learning = self._acting_is_stale = True
 
@@ -388,44 +370,3 @@ class DreamerTrainer(Trainer):
         from rlyard.agents.dreamer.held_out import write_predictions  # It imports matplotlib.
 
         write_predictions(policy, job)
-
-
-class StandaloneTrainer(DreamerTrainer):
-    """Dreamer as a library: a trainer with its own loop, which resumes from `folder`."""
-
-    def __init__(
-        self,
-        env: BatchEnv,
-        config: DreamerConfig,
-        folder: Path,
-        data: Dataset | None,
-        judge: Judge | None,
-        seed: int,
-        device: str,
-        log: Log,
-    ) -> None:
-        def log_with_clock(updates: int, metrics: Metrics) -> None:
-            log(Clock(self.recorder.tally.frames, updates), metrics)
-
-        super().__init__(env, config, folder, data, seed, device, log_with_clock, judge is None)
-        self.policy = self.current_policy()
-        self._loop, self._log = Loop(self, judge), log_with_clock
-        self._loop.begin(folder / CHECKPOINT)
-
-    def finish(self) -> Trained:
-        policy = self._loop.run(self._log, self.folder / CHECKPOINT)
-        return Trained(policy, self.progress.best_score, self.env_steps, self.progress.seconds)
-
-
-def train(
-    env: BatchEnv,
-    config: DreamerConfig,
-    folder: Path,
-    data: Dataset | None = None,
-    judge: Judge | None = None,
-    seed: int = 0,
-    device: str = "auto",
-    log: Log = lambda clock, metrics: None,
-) -> Trained:
-    """Train on `data`, and then for `config.steps` in `env`, resuming from `folder`."""
-    return StandaloneTrainer(env, config, folder, data, judge, seed, device, log).finish()

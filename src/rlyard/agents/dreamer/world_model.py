@@ -74,10 +74,12 @@ class WorldModel(nn.Module):
             self.decoders.append(mlp(size, decoder.mlp_layers, decoder, vector_size))
         if channels:
             self.decoders.append(ConvDecoder(size, (*config.render_size, channels), decoder))
-        reads_all = config.reward_head.reads == "state"
-        self._reward_inputs = size if reads_all else self.rssm.deterministic_size
-        self.reward_head = scalar_head(self._reward_inputs, config.reward_head, config)
-        self.discount_head = head(size, config.discount_head, 1) if config.pred_discount else None
+        inputs = {"state": size, "deterministic": self.rssm.deterministic_size}
+        rewards, ends = config.reward_head, config.discount_head
+        inputs["auto"] = inputs["state" if actions.action_choices else "deterministic"]
+        self._reward_inputs, self._discount_inputs = inputs[rewards.reads], inputs[ends.reads]
+        self.reward_head = scalar_head(self._reward_inputs, rewards, config)
+        self.discount_head = head(self._discount_inputs, ends, 1) if config.pred_discount else None
 
     @property
     def device(self) -> torch.device:
@@ -115,9 +117,7 @@ class WorldModel(nn.Module):
         return self._rewards(features).prediction()
 
     def _rewards(self, features: Tensor) -> UnitNormal | TwoHot:
-        if self._reward_inputs < features.shape[-1]:
-            features = features[..., : self._reward_inputs].contiguous()
-        return scalar(self.reward_head(features))
+        return scalar(self.reward_head(_first(features, self._reward_inputs)))
 
     def clipped(self, rewards: Tensor) -> Tensor:
         return _CLIPS[self.config.clip_rewards](rewards)
@@ -126,7 +126,7 @@ class WorldModel(nn.Module):
         """Return the probability that the episode has not ended in this state."""
         if self.discount_head is None:
             return torch.ones_like(features[..., 0])
-        return self.discount_head(features)[..., 0].float().sigmoid()
+        return self.discount_head(_first(features, self._discount_inputs))[..., 0].float().sigmoid()
 
     def observe(
         self, batch: Batch, scaled: Batch, generator: torch.Generator | None = None
@@ -178,7 +178,8 @@ class WorldModel(nn.Module):
         # The model has not seen what led to a first step, so it can't know that step's reward.
         own = {"reward": (errors * ~batch["is_first"]).mean()}
         if self.discount_head is not None:
-            logits = self.discount_head(input_of("discount"))[..., 0].float()
+            read = _first(input_of("discount"), self._discount_inputs)
+            logits = self.discount_head(read)[..., 0].float()
             goes_on = (~batch["is_terminal"]).float()
             own["discount"] = functional.binary_cross_entropy_with_logits(logits, goes_on)
         own["kl"], kl = balanced_kl(posterior, prior, config.kl)
@@ -199,6 +200,11 @@ class WorldModel(nn.Module):
         scales = self.config.loss_scales
         own = scales.proprio if key == "proprio" else 1.0
         return own * scales.vector if key in self.observations.vectors else own
+
+
+def _first(features: Tensor, count: int) -> Tensor:
+    """Return the first `count` features. Those of the deterministic state come first."""
+    return features if count == features.shape[-1] else features[..., :count].contiguous()
 
 
 def _choose(where: Tensor, chosen: Tensor, otherwise: Tensor) -> Tensor:

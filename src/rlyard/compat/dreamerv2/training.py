@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from rlyard.agents.dreamer.policy import DreamerPolicy
-from rlyard.agents.dreamer.training import Clock, StandaloneTrainer
+from rlyard.agents.dreamer.standalone import Clock, StandaloneTrainer
 from rlyard.compat.dreamerv2 import options
 from rlyard.compat.dreamerv2.config import Config
 from rlyard.compat.dreamerv2.outputs import (
@@ -34,6 +34,13 @@ def train(
     """Train for `config.steps` in total, resuming from the logdir if it holds a run.
 
     The policy is returned, and saved in `logdir/policy` for `rlyard.load_policy`.
+
+    Resuming drops the episodes that came after the last checkpoint. It returns to the middle of an
+    episode by repeating that episode's actions from its seed, so on a CPU the result equals an
+    uninterrupted run's. A new episode starts instead if the environment doesn't repeat itself, or
+    if the episode was past 100,000 actions.
+
+    Each of `outputs` is a function that takes a list of (step, name, array).
     """
     config = options.complete(config)
     settings, logdir = options.native(config), Path(config.logdir).expanduser()
