@@ -124,6 +124,7 @@ def test_settings_print_the_old_values_and_each_earlier_file_is_kept(rlyard, tmp
     assert "train_apg.learning_rate: 0.1 to params.yaml (was unset)" in kept[1]
     copies = [tmp_path / text.partition(" is kept as ")[2].split()[0] for text in kept]
     assert [copy.read_text() for copy in copies] == [mine, tiny]
+    assert 'Wrote site.currency: "€"' in rlyard("run", "-S", "site.currency=€")
 
 
 def test_a_folder_without_permission_gets_a_message(capsys):

@@ -10,7 +10,7 @@ from commands import call
 from toys import Match, match_data, tiny_dreamer
 
 import rlyard
-from rlyard.agents.dreamer import training as dreamer
+from rlyard.agents.dreamer import standalone as dreamer
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.training import SteppedTrainer
 from rlyard.data.storage import load_dataset

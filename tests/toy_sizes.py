@@ -17,7 +17,6 @@ class Toy:
     margin: float = 2.0  # by this much. On `Match`, random actions earn 3 and the best earn 6.
     discrete: bool = False  # True if `Match` should have discrete actions, and not a `Box`.
     uses_ray: bool = False
-    resumes_exactly: bool = True
     skill: float | None = None  # How often the data's player is right. None: half the time.
     variant_of: str | None = None  # An algorithm, if these are further settings of it.
     # The trainer's method that makes one update. None: it has none, or it is another library's.
@@ -36,7 +35,6 @@ PPO = Toy(
     margin=0.05,
     uses_ray=True,
     update=None,
-    resumes_exactly=False,  # Its environments start new episodes.
 )
 OFFLINE = {"updates": 6, "log_every": 2, "validations": 3}
 TOYS = {
@@ -114,7 +112,6 @@ TOYS = {
         {"steps": 2048, "environments": 4, "rollout_steps": 64, "batch_size": 64, "width": 16}
         | {"learning_rate": 0.01, "discount": 0.5, "validations": 2},
         {"steps": 96, "rollout_steps": 8, "epochs": 1, "validations": 3},
-        resumes_exactly=False,  # Its environments start new episodes.
         update=None,
     ),
     "recurrent_ppo": Toy(
@@ -129,7 +126,6 @@ TOYS = {
         {"steps": 300, "random_steps": 50, "batch_size": 32, "width": 16, "validations": 2}
         | {"learning_rate": 0.01, "discount": 0.5, "initial_temperature": 0.05},
         {"steps": 18, "random_steps": 4, "validations": 3},
-        resumes_exactly=False,
         update=None,
     ),
     "site_apg": Toy(

@@ -12,10 +12,12 @@ import pytest
 from gymnasium.spaces import Box
 from hypothesis import given
 from hypothesis import strategies as st
+from walks import read as read_log
 
 from rlyard.data.rllib_json import read_rllib_json
 from rlyard.data.safe_pickle import load_arrays
 from rlyard.system.errors import UserError
+from rlyard.tasks.interface import Context
 
 SPACES = Box(-np.inf, np.inf, (2,)), Box(1.0, 5.0, (1,))
 REAL_FILES = Path(__file__).parents[3] / "shared/data/rllib"
@@ -62,6 +64,19 @@ def test_normalised_actions_come_back_in_asymmetric_bounds(tmp_path):
     steps = batch([(0, 0), (0, 1), (0, 2)], actions=[[-1], [0.5], [9000]])
     assert read(tmp_path, steps, actions_normalized=True)[0].actions.tolist() == [[1], [4], [5]]
     assert read(tmp_path, steps)[0].actions.tolist() == [[1], [1], [5]]
+
+
+def test_actions_whose_scale_is_in_doubt_are_refused(tmp_path):
+    def imported(actions, **options):
+        steps = batch([(0, 0), (0, 1), (0, 2)], actions=[[each] for each in actions])
+        (path := tmp_path / "log.json").write_text(json.dumps(steps))
+        context = Context(SPACES[0], Box(-10.0, 10.0, (1,)))
+        return read_log(path, context, **options).episodes[0].actions.ravel().tolist()
+
+    assert imported([-1, 0.5, 1]) == [-10, 5, 10] and imported([-7, 0.5, 2]) == [-7, 0.5, 2]
+    with pytest.raises(UserError, match="--no-actions-normalized"):
+        imported([-1.5, 0.5, 2])
+    assert imported([-1.5, 0.5, 2], actions_normalized=True) == [-10, 5, 10]
 
 
 @pytest.mark.parametrize("protocol", [3, 4, 5])

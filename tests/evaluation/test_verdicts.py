@@ -71,6 +71,15 @@ def test_a_clear_lead_is_crowned_with_what_its_interval_covers(capsys):
     assert "Best: a." in printed and "may be the luck of training" in printed
 
 
+def test_two_seeds_set_a_learner_apart_from_a_rule_but_not_from_another_learner(capsys):
+    seeds = np.array([[-1], [1]])
+    task = results(SHOP | {"a": SHOP["a"] + 100 + seeds, "b": SHOP["b"] + seeds})
+    headline, text = page_of(task)
+    assert headline == "No clear best for shop: a or b" and "so add a third" in text
+    print_tables(task.rows)
+    assert "so add a third" in capsys.readouterr().out
+
+
 def test_one_episode_crowns_nobody():
     headline, text = page_of(results({agent: own[:, :1] for agent, own in SHOP.items()}))
     assert headline == "b leads for shop, but the test can't confirm it" and "too short" in text

@@ -5,14 +5,15 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
-from toys import match_data, match_return
+from gymnasium.spaces import Discrete
+from toys import Count, match_data, match_return
 
 from rlyard.agents.baselines.bc.config import BCConfig
 from rlyard.agents.baselines.bc.training import BCTrainer
 from rlyard.agents.baselines.iql.config import IQLConfig
 from rlyard.agents.baselines.iql.training import IQLTrainer, advantage_weights, expectile_loss
 from rlyard.agents.registry import find_algorithm
-from rlyard.learning.fit import fit
+from rlyard.learning.fit import Loop, fit
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.levels import LevelKeeper, level_at, read_levels
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
@@ -56,6 +57,50 @@ def test_the_stored_policy_acts_as_the_library_s_and_a_checkpoint_restores_it(
         buffers = (each.model.replay_buffer for each in (trainer, again))
         np.testing.assert_array_equal(*(each.next_observations for each in buffers))
     assert {file.suffix for file in tmp_path.iterdir()} <= {".safetensors", ".previous"}
+
+
+class MaskedCount(Count):
+    """Its episodes differ in length, and its state and its mask depend on every action."""
+
+    action_space = Discrete(3, start=1)
+
+    def reset(self, *, seed=None, options=None):
+        self.total = 0
+        return super().reset(seed=seed % 97)
+
+    def action_masks(self):
+        return np.arange(3) != self.total % 3
+
+    def step(self, action):
+        self.total += action
+        seen, _, *rest = super().step(action)
+        return seen + self.total, float(action), *rest
+
+
+@pytest.mark.parametrize(
+    ("name", "environment", "settings"),
+    [
+        ("ppo", f"{__name__}:MaskedCount", {"rollout_steps": 7, "batch_size": 8, "epochs": 2}),
+        ("sac", "toys:Count", {"random_steps": 50, "batch_size": 8}),
+    ],
+)
+def test_a_run_resumes_in_the_middle_of_episodes_of_different_ages(
+    name, environment, settings, tmp_path, caplog
+):
+    task, algorithm = GymnasiumTask(environment, GymnasiumConfig()), find_algorithm(name)
+    config = algorithm.Config(steps=84, environments=3, width=8, validations=4, **settings)
+
+    def weights_after(*stops):
+        for stop in stops:
+            with closing(TrainingJob(0, "cpu", task, None, tmp_path, tmp_path)) as job:
+                checkpoint = tmp_path / f"{len(stops)}.safetensors"
+                (loop := Loop(algorithm.trainer(config, job))).begin(checkpoint)
+                while loop.trainer.position < stop:
+                    loop.advance(checkpoint=checkpoint)
+        return loop.trainer.networks.state_dict()
+
+    torch.testing.assert_close(weights_after(21, 42, 84), weights_after(84), rtol=0, atol=0)
+    assert "new ones" not in caplog.text and "forbids" not in caplog.text
 
 
 def test_dt_can_keep_its_best_checkpoint_and_target_through_a_resume(tmp_path):

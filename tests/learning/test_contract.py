@@ -220,11 +220,10 @@ def test_it_goes_on_from_a_trained_policy_or_refuses_to(learner, tmp_path):
     assert not all(map(torch.equal, *weights)), "Fine-tuning changed nothing."
     baseline = mean_score(learner.test_env, make_policy(learner.toy.baseline))
     assert sign * (mean_score(learner.test_env, last[0]) - baseline) > learner.toy.margin / 2
-    if learner.toy.resumes_exactly:
-        resuming = {"seed": 1, "start": start, "folder": tmp_path}
-        with pytest.raises(KeyboardInterrupt):
-            learner.train(stop_at_log=len(tuned.logs) - 1, **resuming)
-        assert_same(learner.train(**resuming), tuned)
+    resuming = {"seed": 1, "start": start, "folder": tmp_path}
+    with pytest.raises(KeyboardInterrupt):
+        learner.train(stop_at_log=len(tuned.logs) - 1, **resuming)
+    assert_same(learner.train(**resuming), tuned)
 
 
 def test_an_interrupted_run_ends_as_an_uninterrupted_one(learner, tmp_path):
@@ -235,9 +234,8 @@ def test_an_interrupted_run_ends_as_an_uninterrupted_one(learner, tmp_path):
     if whole.devices is not None:
         assert len(resumed.logs) < len(whole.logs), "It started again from the beginning."
     assert (resumed.logs[-1][0], resumed.env_steps) == (whole.logs[-1][0], whole.env_steps)
-    if learner.toy.resumes_exactly:
-        assert_same(resumed, whole)
-        np.testing.assert_equal(resumed.logs, whole.logs[-len(resumed.logs) :])
+    assert_same(resumed, whole)
+    np.testing.assert_equal(resumed.logs, whole.logs[-len(resumed.logs) :])
     assert_same(learner.train(folder=tmp_path), resumed)  # From the checkpoint at its end.
 
 

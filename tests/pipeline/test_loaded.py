@@ -13,6 +13,8 @@ from pathlib import Path
 import h5py
 import pytest
 
+from rlyard.pipeline.loaded.present import Present
+from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 from rlyard.system.plugins import import_own, local_source
@@ -34,6 +36,8 @@ def make():
     h5py.File("weights/net.h5").close()  # nor these.
     h5py.File(Path("data") / f"{2026}.h5").close()
     os.listdir("days")
+    os.environ.get("WIND"), os.environ.get("PLANT_PASSWORD"), os.environ.get("OMP_NUM_THREADS")
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     importlib.metadata.version("numpy")  # It looks through all of Python's path.
     try:
         open("override.json")
@@ -147,6 +151,15 @@ class Process:
 def process(tmp_path_factory):
     yield (own := Process(tmp_path_factory.mktemp("loaded")))
     own.close()
+
+
+def test_a_variable_that_the_code_reads_counts_unless_it_is_a_secret(process, monkeypatch):
+    record = Loaded(variables=process.record["variables"])
+    assert record.variables.keys() == {"WIND", "SDL_VIDEODRIVER"}
+    monkeypatch.delenv("RLYARD_GIVEN_VARIABLES", raising=False)
+    assert Present(process.root).matches(record)  # What the code sets for itself is no change.
+    monkeypatch.setenv("WIND", "strong")
+    assert [*Present(process.root).changes(record)] == ["the environment variable WIND has changed"]
 
 
 @pytest.mark.parametrize(

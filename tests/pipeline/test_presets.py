@@ -48,6 +48,12 @@ def test_default_takes_back_a_problem_that_is_still_the_preset_s(root, steps):
     assert apply(root, *steps.split(), "default").written() == original
 
 
+def test_sizes_reach_a_learner_that_the_same_command_lists(root):
+    ParamsEdit(root, preset_values(root, "tiny", {"train.learners": ["bc"]})).write()
+    learner = by_task.learner_named(read_params(root), "district", "bc")
+    assert learner.config.updates == read_preset(root, "tiny")["train.bc.updates"]
+
+
 def test_a_problem_s_preset_replaces_another(root):
     names = ["site", "heat", "control"]
     alone = {n: ParamsEdit(root, preset_values(root, n)).params.written() for n in names}

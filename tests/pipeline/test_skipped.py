@@ -34,6 +34,15 @@ def test_status_names_only_the_stages_with_work(tmp_path):
     assert {line.split()[0] for line in lines} == WORKING
 
 
+def test_status_takes_a_teacher_that_was_listed_again_by_hand(tmp_path):
+    ParamsEdit(root := make_study(tmp_path), {"train.learners": ["ppo"]}).write()
+    text = (root / "params.yaml").read_text()
+    assert "online: [ppo]" in text and "learners: []" in text
+    (root / "params.yaml").write_text(text.replace("learners: []", "learners: [ppo]"))
+    stages = {line.split()[0] for line in list(describe_status(root))[1:]}
+    assert stages == WORKING | {"train_online@ppo-CartPole-v1-0"}
+
+
 def test_the_status_of_a_large_study_fits_on_a_screen():
     plan = {
         f"train@dt-{n}": Planned([], ["it has not run yet" if n else "x.py has changed"])

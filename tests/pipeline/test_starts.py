@@ -16,6 +16,7 @@ from rlyard.pipeline.dvc.graph import stages_to_run
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.settings_file import settings_path
 from rlyard.pipeline.params.stage_settings import all_settings
+from rlyard.pipeline.params.starts import keep_copies
 from rlyard.pipeline.running.launch import ready_params
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
@@ -102,6 +103,26 @@ def test_an_alias_is_followed_and_a_first_night_starts_from_nothing(root):
     registry.add(root / "rule", env.context, {POLICY_HASH: "rule"}, {})
     registry.aliases.hold("champion", "3")
     assert settings_with(root, "champion").start is None
+
+
+def test_a_champion_that_does_not_suit_a_learner_stops_no_run(root, caplog):
+    with GymnasiumTask("toys:Match", GymnasiumConfig()).make_training_env() as env:
+        (registry := Registry(root, "match")).claim()
+        registry.add(root / "policies/first", env.context, {POLICY_HASH: "first"}, {})
+    registry.aliases.hold("champion", "1")
+    values = {"train_dt.enabled": True, "train_dt.starts_from": "champion"}
+    values["train.wide"] = {"algorithm": "ppo", "width": 32, "starts_from": "champion"}
+    values |= {"train.learners": ["ppo", "wide"], "train.ppo.starts_from": "champion"}
+    ready_params(root, values).write()
+    with contextlib.chdir(root):
+        settings = all_settings(params := read_params(root))
+        keep_copies(params)
+    assert settings[PPO].start is not None
+    assert settings[settings_path("train", "match", "dt")].start is None
+    assert settings[settings_path("train", "match", "wide")].start is None
+    assert "dt starts from nothing, since the champion doesn't suit it" in caplog.text
+    with pytest.raises(UserError, match="starts only from dt"):
+        ready_params(root, {"train_dt.starts_from": "models:/rlyard-match/1"})
 
 
 def test_a_wrong_source_is_refused_before_anything_runs(root):

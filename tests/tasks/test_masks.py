@@ -2,7 +2,9 @@
 
 import gymnasium
 import numpy as np
+import onnxruntime
 import pytest
+from api_toys import SHORT
 from env_toys import STEPS, Boiler, boiler_with, prepared
 from gymnasium import wrappers
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
@@ -10,8 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sb3_contrib.common.wrappers import ActionMasker
 
+import rlyard
 from rlyard.agents.rules.simple import NoControl, RandomActions
 from rlyard.data.collection import record
+from rlyard.export.onnx_graph import export_policy
 from rlyard.system.errors import UserError
 from rlyard.tasks.gymnasium.env import GymBatch
 from rlyard.tasks.gymnasium.wrappers import FlatSpaces
@@ -56,6 +60,19 @@ def test_no_controller_breaks_a_lock(space, action_repeat, tmp_path):
     task, _ = prepared(tmp_path, lambda: MaskedLocks(space), **options)
     for controller in (RandomActions(), NoControl()):
         assert play(task.make_env("test"), controller).returns.tolist() == [STEPS] * 8
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "more"),
+    [("dt", {"horizon": 2}), ("dt", {"horizon": None}), ("mbmpo", {}), ("dreamer", {})],
+)
+def test_an_exported_policy_obeys_the_mask(algorithm, more, tmp_path):
+    env = rlyard.make_env(lambda: MaskedLocks(Discrete(3, start=-1)), episodes={"validation": 1})
+    rlyard.train(algorithm, env, progress=False, **SHORT[algorithm] | more).save(tmp_path / "own")
+    export_policy(tmp_path / "own", tmp_path / "own.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "own.onnx")
+    inputs = {e.name: np.zeros((3, *e.shape[1:]), np.float32) for e in session.get_inputs()}
+    assert session.run(None, inputs | {"masks": np.eye(3, dtype=bool)})[0].tolist() == [-1, 0, 1]
 
 
 def test_sb3_contrib_s_masker_is_obeyed_and_the_played_actions_are_recorded():

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from pettingzoo import ParallelEnv
 from toys import Drift, tiny_dreamer, tiny_mbmpo
 
-from rlyard.agents.dreamer import training as dreamer
+from rlyard.agents.dreamer import standalone as dreamer
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.cross_play_agents import line_ups
 from rlyard.agents.marl.rllib.policy import TeamPolicy

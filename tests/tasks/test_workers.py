@@ -77,8 +77,8 @@ def test_a_worker_s_error_or_death_reaches_the_caller():
             env.reset(0)
 
 
-def quick_task():
-    return GymnasiumTask("slow_envs:Drift", GymnasiumConfig(kwargs={"seconds": 0}))
+def quick_task(**options):
+    return GymnasiumTask("slow_envs:Drift", GymnasiumConfig(kwargs={"seconds": 0}, **options))
 
 
 def test_episodes_of_unlike_lengths_are_recorded_side_by_side(tmp_path):
@@ -92,7 +92,7 @@ def test_episodes_of_unlike_lengths_are_recorded_side_by_side(tmp_path):
 
 
 def test_a_stream_of_ppo_s_starts_again_alone():
-    env = quick_task().make_training_batch(3)
+    env = quick_task(workers=False).make_training_batch(3)  # On a busy machine, one would start.
     vectorised, lengths = TaskVecEnv([env], Interface.in_context(env.context), 0), np.zeros(3)
     vectorised.reset()
     for _ in range(60):

@@ -1,4 +1,9 @@
-"""Recorded experience in memory."""
+"""Recorded experience in memory.
+
+Learners differ on a last step with no observation after it. `bc` and `dt` use it, and `iql` uses it
+if it is a termination. From such a termination, `dreamer` and `mbmpo` learn the reward and the end,
+but no change of state.
+"""
 
 from __future__ import annotations
 

@@ -78,13 +78,17 @@ class Verdict(NamedTuple):
 
     @property
     def doubt_of_seeds(self) -> str:
-        """Return a warning if a clear lead rests on too few seeds.
-
-        Two seeds of a method that either succeeds or fails often agree, and so seem steady.
-        """
+        """Return a sentence if a clear lead is that of the trained policies, and of no method."""
         seeds = max(len(row["seeds"]) for row in (self.chosen, *self.behind))
         count = {1: "one seed", 2: "only two seeds"}.get(seeds)
         return f"With {count}, that may be the luck of training." if count else ""
+
+    @property
+    def need_for_seeds(self) -> str:
+        """Return advice if the chosen learner is tied with another that two seeds can't part."""
+        has_two = [len(row["seeds"]) == 2 for row in (self.chosen, *self.tied)]
+        is_needed = has_two[0] and any(has_two[1:])
+        return "Two seeds can't tell learners apart, so add a third." if is_needed else ""
 
     @property
     def is_untested(self) -> bool:
@@ -123,7 +127,7 @@ def headline_of(verdict: Verdict, digits: int) -> str:
             sentences += [f"On test, {_names(verdict.ahead)} did clearly better."]
         if verdict.tied:
             sentences += [f"On test, it can't be told apart from {_names(verdict.tied, 'or')}."]
-        return "\n".join(sentences)
+        return "\n".join(filter(None, [*sentences, verdict.need_for_seeds]))
     if not verdict.behind:
         return ""
     nearest = verdict.nearest

@@ -21,6 +21,9 @@ RISK = 0.05  # The chance that an interval misses, on either side.
 FEWEST_PARTS = 3
 # Fewer parts than this can all be equal by chance, as wins often are.
 FEWEST_EQUAL_PARTS = 6
+# Two learners need this many seeds between them. Suppose that each succeeds on half of its seeds.
+# With four seeds in all, one would always succeed and the other always fail in an eighth of trials.
+FEWEST_SEEDS = 6
 _ROUNDING = 1e-12
 
 
@@ -39,11 +42,16 @@ def difference_interval(
     """Return the interval of the first controller's mean score minus the second's.
 
     Episodes and models are paired. Seeds are not, since two learners use one seed differently.
+    If the seeds are too few to tell two learners apart, the interval is stretched to reach zero.
     """
     negated = second._replace(
         scores=-second.scores, parts=None if second.parts is None else -second.parts
     )
-    return _interval([first, negated], risk, risk_of_seeds or risk)
+    interval = _interval([first, negated], risk, risk_of_seeds or risk)
+    seeds = len(first.scores), len(second.scores)
+    if interval and min(seeds) > 1 and sum(seeds) < FEWEST_SEEDS:
+        return interval._replace(low=min(interval.low, 0.0), high=max(interval.high, 0.0))
+    return interval
 
 
 def student(freedom: float, risk: float = RISK) -> float:

@@ -26,6 +26,7 @@ class Algorithm:
     # The pipeline's defaults on every task, where they differ from those of `Config`.
     defaults: Mapping[str, Any] = MappingProxyType({})
     # What a task must provide, or the algorithm is skipped. "data" is what `collect` records.
+    # The others are in each `TaskKind.provides`, such as "simulator", "batteries" and "team".
     needs: frozenset[str] = frozenset()
     can_do_without_data = False  # True if it has "data" in `needs`, but `learns_from` may be none.
     # What its code imports beyond its own folder and the shared ones: folders of the library such

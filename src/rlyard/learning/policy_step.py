@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from rlyard.learning.scaling import Actions
 from rlyard.tasks.interface import Quantity
 
 
@@ -32,3 +35,10 @@ class PolicyStep(nn.Module, ABC):
         The task states those of the observations.
         """
         return {}
+
+
+def mask_input(conditions: Mapping[str, Any], actions: Actions, rows: int) -> dict[str, Tensor]:
+    """Return the input `masks`, if a policy chooses among discrete actions under an action mask."""
+    if not (actions.action_choices and conditions.get("action_mask")):
+        return {}
+    return {"masks": torch.ones(rows, actions.action_choices[1], dtype=torch.bool)}

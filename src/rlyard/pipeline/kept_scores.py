@@ -3,6 +3,10 @@
 DVC's graph is fixed before the controllers are known, so it has one `evaluate` for them all. The
 kept scores serve that stage as checkpoints serve a learner's. The runner computes them early, with
 `python -m rlyard.pipeline.kept_scores TASK NAME...`. Deleting them changes no result.
+
+Scores are named by a hash of the policy, the prepared task, the code that plays it, the lock of
+packages, and whether it is refereed. They are not kept if anything changes during the play. If an
+early play fails, `evaluate` plays that controller itself and reports the fault.
 """
 
 from __future__ import annotations

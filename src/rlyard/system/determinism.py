@@ -1,4 +1,8 @@
-"""Making torch's kernels on a GPU give the same result each time, so that one seed repeats."""
+"""Making torch's kernels on a GPU give the same result each time, so that one seed repeats.
+
+On RLlib we do the same in each learner's process, and on TF-Agents we call TensorFlow's
+`enable_op_determinism`. Stable-Baselines3 and RLlib make cuDNN deterministic whatever is asked.
+"""
 
 from __future__ import annotations
 

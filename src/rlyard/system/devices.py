@@ -1,4 +1,8 @@
-"""Choosing where torch computes."""
+"""Choosing where torch computes.
+
+RLlib picks its own cards. Under plain `dvc repro` or from Python, it gets only those that come
+before the first unsupported one, so choose others with CUDA_VISIBLE_DEVICES.
+"""
 
 from __future__ import annotations
 

@@ -22,6 +22,7 @@ from types import FrameType
 from typing import Any, Literal, NamedTuple
 
 from rlyard.system.files import FileState, file_state
+from rlyard.system.variables import remember_given_variables
 
 NOTES = "RLYARD_FILE_NOTES"  # Names the file of notes, for the processes that a stage starts.
 _READ_AT_SET_UP = ("/etc/", *(os.path.expanduser(f"~/{name}/") for name in (".cache", ".config")))  # noqa: PTH111
@@ -144,6 +145,7 @@ def begin_notes(file: Path) -> Path:
 def start_noting(file: Path, modules: Mapping[str, Any]) -> None:
     """Note these modules, and from now on all that this process and its Python children open."""
     global _taker
+    remember_given_variables()
     os.environ[NOTES] = str(file.absolute())
     _taker = _NoteTaker(os.environ[NOTES])
     _taker.note_modules(modules)

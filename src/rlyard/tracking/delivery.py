@@ -3,6 +3,10 @@
 Each journal is delivered independently. After a temporary failure, such as a server that is down,
 the journal stays for the next attempt. A journal that MLflow will never accept in full is moved to
 `mlruns/undelivered/` once its stage has ended, and the user is told then.
+
+That happens if its run was deleted, or if it has a damaged line, a newer format, a value that
+MLflow rejects or a missing artifact. Moved back to `mlruns/journals/`, it is sent again as a new
+run. Stages outlive a deleted parent run, and a deleted experiment is restored.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from rlyard.learning.networks import Standardiser, mlp
-from rlyard.learning.policy_step import PolicyStep
+from rlyard.learning.policy_step import PolicyStep, mask_input
 from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures, masked
 from rlyard.learning.starting import Start
 from rlyard.learning.stored_policy import NetworkPolicy
@@ -111,13 +111,11 @@ class FeedForwardStep(PolicyStep):
     def __init__(self, policy: FeedForwardPolicy) -> None:
         super().__init__()
         self.networks, self.interface = policy.networks, policy.networks.interface
-        self._has_mask = bool(policy.conditions.get("action_mask") and self.networks.discrete)
+        self._conditions = policy.conditions
 
     def inputs(self, rows: int) -> dict[str, Tensor]:
         inputs = {"observations": torch.zeros(rows, *self.interface.observation_shape)}
-        if self._has_mask:
-            inputs["masks"] = torch.ones(rows, self.networks.scale.size, dtype=torch.bool)
-        return inputs
+        return inputs | mask_input(self._conditions, self.interface, rows)
 
     def facts(self) -> dict[str, Any]:
         return {"observation_names": self.interface.observation_names}

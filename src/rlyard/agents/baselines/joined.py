@@ -47,7 +47,14 @@ class JoinedEnvs:
         return np.concatenate([np.ones_like(some) if mask is None else mask for mask in masks])
 
     def reset(self) -> np.ndarray:
-        return np.concatenate([env.reset(self._next_seed()) for env in self.envs])
+        numbers = range(len(self.envs))
+        return np.concatenate([self._reset_env(each, self._next_seed()) for each in numbers])
+
+    def _reset_env(self, number: int, seed: int) -> np.ndarray:
+        return self.envs[number].reset(seed)
+
+    def _restart_stream(self, number: int, stream: int, seed: int) -> np.ndarray:
+        return cast(RestartableEnv, self.envs[number]).restart(stream, seed)
 
     def step(self, actions: np.ndarray) -> Step:
         self._steps, by_env = [], actions.reshape(len(self.envs), self._size, *actions.shape[1:])
@@ -60,17 +67,17 @@ class JoinedEnvs:
 
     def restart_ended(self) -> np.ndarray:
         """Restart the streams that the last step ended, and return all the observations."""
-        return np.concatenate(list(map(self._restarted, self.envs, self._steps)))
+        return np.concatenate([self._restarted(*each) for each in enumerate(self._steps)])
 
-    def _restarted(self, env: BatchEnv, step: Step) -> np.ndarray:
+    def _restarted(self, number: int, step: Step) -> np.ndarray:
         ended = step.terminated | step.truncated
         if not ended.any():
             return step.observations
         if self._in_bulk:
-            return cast(BulkEnv, env).restart_ended(self._next_seed())
+            return cast(BulkEnv, self.envs[number]).restart_ended(self._next_seed())
         if not self._restarts_alone:
-            return env.reset(self._next_seed())
+            return self._reset_env(number, self._next_seed())
         observations = step.observations.copy()
         for each in np.flatnonzero(ended).tolist():
-            observations[each] = cast(RestartableEnv, env).restart(each, self._next_seed())
+            observations[each] = self._restart_stream(number, each, self._next_seed())
         return observations

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,9 @@ from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device
 from rlyard.system.seeding import stream_seed
 
+logger = logging.getLogger(__name__)
+
+_IN_PLAY = "in_play/"  # This starts the names of a checkpoint's arrays for the episodes in play.
 _MOMENTS = ("mean", "var", "count")
 _ENDLESS_COUNT = 1e18  # No new observation moves a mean of this many.
 
@@ -34,7 +38,7 @@ class SB3Trainer(Trainer):
 
     A subclass sets `model`, `networks` and `optimizers`, and says which layers act.
 
-    A resumed run starts new episodes, so it is not the same as an unbroken one.
+    A resumed run replays the episodes that were in play, so it ends as an unbroken one would.
     """
 
     unit = "step"
@@ -108,15 +112,48 @@ class SB3Trainer(Trainer):
         return FeedForwardPolicy(self._algorithm, networks)
 
     def state(self) -> State:
-        tensors = moments_as_tensors(self._normalisers)
-        return State({"steps": self.position, "episodes": self.task_env.episodes}, tensors)
+        in_play: dict[str, np.ndarray] = {}
+        if self.model._last_obs is not None:  # Otherwise the library has yet to start episodes.
+            seen, discounted = np.asarray(self.env.get_original_obs()), self.env.returns
+            in_play = self.task_env.episodes_in_play() | {"seen": seen, "discounted": discounted}
+        tensors = {_IN_PLAY + name: torch.tensor(each) for name, each in in_play.items()}
+        kind, keys, *rest = np.random.get_state()
+        notes = {
+            "steps": self.position,
+            "episodes": self.task_env.episodes,
+            "updates": self.model._n_updates,
+            "numpy": [kind, np.asarray(keys).tolist(), *rest],
+            "random_actions": self.model.action_space.np_random.bit_generator.state,
+        }
+        return State(notes, tensors | moments_as_tensors(self._normalisers))
 
     def restore(self, state: State, /) -> None:
         self.start()
         self.position = self.env_steps = self.model.num_timesteps = state.notes["steps"]
         self.task_env.episodes = state.notes["episodes"]
-        self.model.set_random_seed(stream_seed(self._seed, "model", self.position))
         restore_moments(self._normalisers, state.tensors)
+        if not self._return_to_episodes(state):
+            logger.warning("The episodes in play can't be repeated, so new ones start.")
+            self.model.set_random_seed(stream_seed(self._seed, "model", self.position))
+
+    def _return_to_episodes(self, state: State) -> bool:
+        """Replay a checkpoint's episodes, and return whether they led to its observations."""
+        names = [name for name in state.tensors if name.startswith(_IN_PLAY)]
+        in_play = {name.removeprefix(_IN_PLAY): state.tensors[name].numpy() for name in names}
+        if not in_play:  # An earlier release stored none.
+            return False
+        with torch.random.fork_rng([]):  # The environment must not use up training's draws.
+            seen = self.task_env.replay(in_play)
+        if not np.array_equal(seen, in_play["seen"]):
+            return False
+        model, self.env.old_obs, self.env.returns = self.model, seen, in_play["discounted"].copy()
+        # The library resets its environments unless it finds these.
+        model._last_obs, model._last_original_obs = self.env.normalize_obs(seen), seen.copy()
+        model._last_episode_starts = in_play["ages"].ravel() == 0
+        model._n_updates = state.notes["updates"]
+        model.action_space.np_random.bit_generator.state = state.notes["random_actions"]
+        np.random.set_state(tuple(state.notes["numpy"]))
+        return True
 
 
 def intervals_for(config: OnlineConfig) -> Intervals:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 from stable_baselines3.common.vec_env import VecEnv
 
-from rlyard.agents.baselines.joined import JoinedEnvs
+from rlyard.agents.baselines.replaying import ReplayableEnvs
 from rlyard.learning.scaling import ActionScale, Interface, ObservationFeatures
 from rlyard.system.seeding import stream
 from rlyard.tasks.interface import BatchEnv, Step
@@ -25,7 +25,8 @@ class TaskVecEnv(VecEnv):
     """
 
     def __init__(self, envs: Sequence[BatchEnv], interface: Interface, seed: int) -> None:
-        self._env, self._interface, self._seed = JoinedEnvs(envs, self._next_seed), interface, seed
+        self._env = ReplayableEnvs(envs, self._next_seed)
+        self._interface, self._seed = interface, seed
         self._features, scale = ObservationFeatures(interface), ActionScale(interface)
         self._centre, self._radius = scale.centre.numpy(), scale.radius.numpy()
         self._size = envs[0].context.batch_size
@@ -60,6 +61,15 @@ class TaskVecEnv(VecEnv):
     def reset(self) -> np.ndarray:
         self._earned = np.zeros(self.num_envs)
         return self._to_features(self._env.reset())
+
+    def episodes_in_play(self) -> dict[str, np.ndarray]:
+        """Return what `replay` needs."""
+        return self._env.episodes() | {"earned": self._earned.copy()}
+
+    def replay(self, episodes: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Go back to the middle of stored episodes, and return the observations there."""
+        self._earned = episodes["earned"].copy()
+        return self._to_features(self._env.replay(episodes))
 
     def step_async(self, actions: np.ndarray) -> None:
         if choices := self._interface.action_choices:

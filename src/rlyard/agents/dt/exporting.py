@@ -1,4 +1,7 @@
-"""One step of the Decision Transformer for ONNX, with its memory or its window as the state."""
+"""One step of the Decision Transformer for ONNX, with its memory or its window as the state.
+
+If `context` is shorter than `horizon`, each step works through the whole window, which is slower.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,8 @@ from torch import Tensor
 
 from rlyard.agents.dt.model import Memory, Window
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
-from rlyard.learning.policy_step import PolicyStep
+from rlyard.learning.policy_step import PolicyStep, mask_input
+from rlyard.learning.scaling import masked
 
 
 def step_for(policy: DecisionTransformerPolicy) -> PolicyStep:
@@ -27,6 +31,7 @@ class DecisionTransformerStep(PolicyStep):
     def __init__(self, policy: DecisionTransformerPolicy) -> None:
         super().__init__()
         self.model, self.target = policy.model, float(policy.target_return)
+        self._conditions = policy.conditions
         self.interface, self.length = (
             self.model.interface,
             min(self.model.config.context, self.model.horizon),
@@ -42,12 +47,14 @@ class DecisionTransformerStep(PolicyStep):
             "observations": torch.zeros(rows, *self.interface.observation_shape),
             "rewards": torch.zeros(rows),
             "state": torch.zeros(rows, 1 + self.length * sum(self.widths)),
-        }
+        } | mask_input(self._conditions, self.interface, rows)
 
     def facts(self) -> dict[str, Any]:
         return {"observation_names": self.interface.observation_names, "target_return": self.target}
 
-    def forward(self, observations: Tensor, rewards: Tensor, state: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, observations: Tensor, rewards: Tensor, state: Tensor, masks: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         timestep, steps = state[:, :1], state[:, 1:].reshape(-1, self.length, sum(self.widths))
         to_go = torch.where(timestep == 0, self.target, steps[:, -1, :1] - rewards[:, None])
         known = torch.cat([to_go, observations.reshape(-1, self.widths[1])], 1)
@@ -59,7 +66,7 @@ class DecisionTransformerStep(PolicyStep):
         returns, seen, taken = window_with(steps[:, -1, -self.widths[2] :]).split(self.widths, -1)
         timesteps = (timestep.long() + torch.arange(1 - self.length, 1)).clamp(min=-1)
         vectors = self.model(Window(returns[..., 0], seen, taken + self.first_choice, timesteps))
-        actions = self.model.action_scale.to_action(vectors[:, -1])
+        actions = self.model.action_scale.to_action(masked(vectors[:, -1], masks))
         timestep = torch.where(timestep + 1 < self.model.horizon, timestep + 1, 0)
         state = torch.cat(
             [timestep, window_with(actions.float() - self.first_choice).flatten(1)], 1
@@ -83,7 +90,9 @@ class RememberingStep(DecisionTransformerStep):
     def inputs(self, rows: int) -> dict[str, Tensor]:
         return super().inputs(rows) | {"state": torch.zeros(rows, sum(self.sizes))}
 
-    def forward(self, observations: Tensor, rewards: Tensor, state: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, observations: Tensor, rewards: Tensor, state: Tensor, masks: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
         timestep, to_go, action, *layers = state.split(self.sizes, 1)
         to_go = torch.where(timestep == 0, self.target, to_go - rewards[:, None])
         memories = [Memory() for _ in layers]
@@ -94,7 +103,8 @@ class RememberingStep(DecisionTransformerStep):
         returns, seen, taken = (each[:, None].expand(-1, 2, -1) for each in parts)
         latest = Window(returns[..., 0], seen, taken, timestep.long() + torch.arange(-1, 1))
         real = torch.arange(3 * self.length, 0, -1) <= 3 * timestep + 2
-        actions = self.model.action_scale.to_action(self.model.step(latest, memories, real))
+        vectors = masked(self.model.step(latest, memories, real), masks)
+        actions = self.model.action_scale.to_action(vectors)
         timestep = torch.where(timestep + 1 < self.model.horizon, timestep + 1, 0)
         kept = [timestep, to_go, actions.float() - self.first_choice]
         for memory in memories:

@@ -1,4 +1,8 @@
-"""A team's episode in training. It is stored as its seed and actions, and resumed by replaying."""
+"""A team's episode in training. It is stored as its seed and actions, and resumed by replaying.
+
+So a resumed run ends as an unbroken one would. It starts new episodes only on TF-Agents, after a
+change of `env_runners`, or if the environment doesn't repeat itself.
+"""
 
 from __future__ import annotations
 

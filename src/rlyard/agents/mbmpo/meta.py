@@ -1,4 +1,8 @@
-"""Meta-learning over the members (the paper's section 4.2), with PPO's objective outside."""
+"""Meta-learning over the members (the paper's section 4.2), with PPO's objective outside.
+
+Unlike the paper's TRPO, that needs no third derivatives. Without the entropy bonus, a policy would
+commit to the mistakes of its first model.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The learned environment: each member of the ensembles is a task to roll a policy out in."""
+"""The learned environment: each member of the ensembles is a task to roll a policy out in.
+
+Prefer a task's formula for the reward. In a random policy's data on the district, the neighbours'
+noise hides a building's own, so a learned reward credits large actions.
+"""
 
 from __future__ import annotations
 

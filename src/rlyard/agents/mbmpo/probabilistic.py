@@ -2,6 +2,13 @@
 
 A member gives the chance that a step ends the episode, the mean reward if it does and if it does
 not, and the distribution of the next state if it does not. A return needs no more than these.
+
+Columns are drawn independently, apart from a one-hot group. How depends on their kind:
+
+- A continuous column has a Gaussian change.
+- One with evenly spaced values, such as a stock, has the same, rounded at random to those values.
+- One that moves by one such value at most, such as a queue, has chances to fall, stay and rise.
+- One with two values, or a one-hot group, has a chance for each value.
 """
 
 from __future__ import annotations

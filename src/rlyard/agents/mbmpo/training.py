@@ -1,4 +1,8 @@
-"""The paper's algorithm 1: collect real steps, fit the ensemble, then meta-learn inside it."""
+"""The paper's algorithm 1: collect real steps, fit the ensemble, then meta-learn inside it.
+
+A checkpoint holds every real step, and a resumed run repeats the unfinished episode's actions from
+its seed. So on a CPU it ends as an unbroken run would, if the environment repeats itself.
+"""
 
 from __future__ import annotations
 

@@ -20,6 +20,9 @@ from rlyard.tasks.interface import Context
 
 log = logging.getLogger(__name__)
 
+_NEAR_A_BOUND = 0.05  # This is a share of the action's range.
+_MOST_WITH_NOISE = 6.0  # No action from -1 to 1 gets beyond this by a Gaussian policy's noise.
+
 
 def _all_actions(data: Dataset) -> np.ndarray:
     return np.concatenate([each.actions.reshape(len(each), -1) for each in data.episodes])
@@ -172,12 +175,22 @@ def check_scale_is_known(data: Dataset, space: Space, where: Path) -> None:
 def looks_normalized(data: Dataset, space: Space, where: Path) -> bool:
     """Guess whether the logged actions are in [-1, 1], and warn of the guess.
 
-    RLlib's sampler writes actions before it scales and clips them. Other writers may not.
+    RLlib's sampler writes actions before it scales and clips them. Other writers may not. Actions
+    that fit both readings, since they pass 1 a little and stay far from the bounds, are refused.
     """
     if not (isinstance(space, Box) and _has_other_bounds(data, space)):
         return False
     low, high, values = space.low.ravel(), space.high.ravel(), _all_actions(data)
     normalized = bool(np.abs(values).max() <= 1 or ((values < low) | (values > high)).any())
+    margin = _NEAR_A_BOUND * (high - low)
+    reaches_a_bound = ((values < low + margin) | (values > high - margin)).any()
+    if not (normalized or reaches_a_bound or np.abs(values).max() > _MOST_WITH_NOISE):
+        raise UserError(
+            f"{where}: its actions, from {values.min():.3g} to {values.max():.3g}, may be in the "
+            "environment's scale, or be RLlib's from -1 to 1 with its noise. For the latter, give "
+            "--actions-normalized, and otherwise --no-actions-normalized (in params.yaml, "
+            "actions_normalized: true or false)."
+        )
     log.warning(
         "%s: taking its actions to be %s. If not, give --%sactions-normalized (in params.yaml, "
         "actions_normalized: %s).",

@@ -94,7 +94,7 @@ class SweepResult:
             sentences += [f"On test, {self._named(verdict.behind)} did clearly worse."]
         if (verdict.ahead or verdict.behind) and len(verdict.chosen["scores"]) == 1:
             sentences += ["With one seed, that may be the luck of training."]
-        return " ".join(sentences)
+        return " ".join(filter(None, [*sentences, verdict.need_for_seeds]))
 
     def _named(self, rows: Sequence[Row], conjunction: str = "and") -> str:
         agents = {row["agent"] for row in rows}

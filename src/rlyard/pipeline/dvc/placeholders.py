@@ -1,4 +1,8 @@
-"""The outputs of a stage that has nothing to do. dvc.yaml can't leave it out, so they are empty."""
+"""The outputs of a stage that has nothing to do. dvc.yaml can't leave it out, so they are empty.
+
+Such a stage's settings say `skip`. The runner then writes its outputs, and starts no process. Under
+plain `dvc repro`, the entry point writes the same outputs and prints the reason.
+"""
 
 from __future__ import annotations
 

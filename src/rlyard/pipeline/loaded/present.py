@@ -17,6 +17,7 @@ from rlyard.system.installed import InstalledPackages
 from rlyard.system.locations import PACKAGE
 from rlyard.system.plugins import module_places
 from rlyard.system.privacy import turn_off_analytics
+from rlyard.system.variables import variable_hash
 
 PYTHON = "python"  # It is listed among the packages.
 # These lie in a workspace, but are the state of its tools.
@@ -146,6 +147,9 @@ class Present:
         for key, names in record.folders.items():
             if self.folder_hash(key) != names:
                 yield f"files were added to or removed from {key.removesuffix(ALL_DATA)}/"
+        for name, value in record.variables.items():
+            if variable_hash(name) != value:
+                yield f"the environment variable {name} has changed"
         if record.place not in ("", self.place):
             yield "it read files outside the workspace, which has moved since"
 

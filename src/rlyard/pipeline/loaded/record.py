@@ -33,6 +33,8 @@ class Loaded(Settings):
     # Files that the user's code or settings name, and that Python was not seen to open.
     named_files: dict[str, str | None] = Field(default_factory=dict)
     folders: dict[str, str] = Field(default_factory=dict)  # A hash of the names in each.
+    # The environment variables that the user's code names. A hash of None stands for an unset one.
+    variables: dict[str, str | None] = Field(default_factory=dict)
     # A hash of the workspace's path, if files outside it were read. They may have been found by it.
     place: str = ""
 

@@ -16,10 +16,12 @@ from rlyard.pipeline.loaded.relevance import (
     needs_own_code,
     paths_named_in,
     top_name,
+    variables_named_in,
 )
 from rlyard.pipeline.paths import LIBRARY, file_of
 from rlyard.system.file_notes import Kind, Note, add_note
 from rlyard.system.files import FileState, file_state, is_behind_link, read_whole_lines
+from rlyard.system.variables import variable_hash
 
 USER_FOLDERS = ("inputs", "controllers")
 _OUR_CODE = (f"{LIBRARY}/", "stages/")
@@ -38,6 +40,7 @@ class Recorder:
         self._written, self._changed, self._doubted = set[str](), set[str](), set[str]()
         self._written_folders: set[str] = set()  # All that hold a written file, at any depth.
         self._named_by_folder: dict[str, str] = {}  # The folder that a text named, by file.
+        self._variables: set[str] = set()  # The environment variables that the user's code names.
         self.has_news = False  # True if notes have come since the last `record`.
         self._waiting: list[Note] = []  # These count only once code of the user's has run.
 
@@ -91,6 +94,7 @@ class Recorder:
             files=by_kind["read"],
             named_files=by_kind["named"],
             folders={key: str(names) for key, names in by_kind["listed"].items()},
+            variables={name: variable_hash(name) for name in self._variables},
             place=self._present.place if is_outside else "",
         )
 
@@ -175,7 +179,8 @@ class Recorder:
             self._changed.add(key)  # What was read is no longer there to be hashed.
 
     def _take_source(self, source: Path) -> None:
-        """Follow a module of the user's to the files that it names, and to where it is found."""
+        """Follow a module of the user's to what it names, and to where it is found."""
+        self._variables |= variables_named_in(source)
         files, folders = paths_named_in(source, self._present)
         self._name_files(files)
         for folder in folders:

@@ -12,6 +12,7 @@ from rlyard.pipeline.paths import LIBRARY
 from rlyard.system.file_notes import STANDARD_LIBRARY, Note
 from rlyard.system.installed import IMPORT_PATH
 from rlyard.system.locations import cache_folder
+from rlyard.system.variables import may_change_a_result
 
 NEVER_INPUTS = ("/__pycache__", ".dist-info", ".egg-info", "/_virtualenv.py")  # Parts of a path.
 SELDOM_INPUTS = (".log", ".md", ".jsonl", ".png", ".gif", ".mp4")  # Being named is not enough.
@@ -67,16 +68,29 @@ def top_name(source: Path) -> str:
     return [source.stem, *(package.name for package in packages)][-1]
 
 
+def _nodes_of(source: Path) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(source.read_bytes())))
+    except (OSError, SyntaxError, ValueError):
+        return []
+
+
+def variables_named_in(source: Path) -> set[str]:
+    """Return the texts in a module that may name environment variables, if it reads any."""
+    nodes = _nodes_of(source)
+    used = {getattr(node, key, None) for node in nodes for key in ("attr", "id")}
+    if used.isdisjoint({"environ", "getenv"}):
+        return set()
+    values = (node.value for node in nodes if isinstance(node, ast.Constant))
+    return {value for value in values if isinstance(value, str) and may_change_a_result(value)}
+
+
 def paths_named_in(source: Path, present: Present) -> tuple[list[str], list[str]]:
     """Return the files, and the workspace's folders, that the texts in a module name.
 
     A text may be a path from the workspace or from the module's folder.
     """
-    try:
-        nodes = list(ast.walk(ast.parse(source.read_bytes())))
-    except (OSError, SyntaxError, ValueError):
-        return [], []
-    values = {node.value for node in nodes if isinstance(node, ast.Constant)}
+    values = {node.value for node in _nodes_of(source) if isinstance(node, ast.Constant)}
     texts = [value for value in values if isinstance(value, str) and value.strip("./")]
     paths = {
         os.path.normpath(top / text) for text in texts for top in (present.root, source.parent)

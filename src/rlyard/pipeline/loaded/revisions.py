@@ -3,6 +3,8 @@
 DVC knows only the dependencies that dvc.yaml lists, and one of them is the stage's settings file.
 That file has a `revision`. If DVC holds a result for the file whose record no longer matches,
 `configure` takes another revision, so neither dvc.lock nor the run cache can give that result.
+
+Undoing the edit brings back the earlier revision, and with it the earlier result.
 """
 
 from __future__ import annotations
@@ -143,7 +145,8 @@ class KnownResults:
         if (record := self.record_of(entry)) is None:
             return []
         if (key := (id(record), with_named_files)) not in self._changes:
-            checked = record if with_named_files else record.model_copy(update={"named_files": {}})
+            only_named: dict[str, object] = {"named_files": {}, "variables": {}}
+            checked = record if with_named_files else record.model_copy(update=only_named)
             self._changes[key] = list(self.present.changes(checked))
         return self._changes[key]
 

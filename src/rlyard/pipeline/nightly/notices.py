@@ -1,4 +1,7 @@
-"""Sending notices through the Prefect notification blocks that `nightly.notify` names."""
+"""Sending notices through the Prefect notification blocks that `nightly.notify` names.
+
+If a named block doesn't exist, the run does its work and then fails.
+"""
 
 from __future__ import annotations
 

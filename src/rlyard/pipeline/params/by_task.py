@@ -33,6 +33,7 @@ from rlyard.pipeline.params.sweeps import SweepRow
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.errors import UserError, blaming, suggestion
 from rlyard.system.settings import Settings, merged
+from rlyard.system.variables import remember_given_variables
 from rlyard.tasks.contract import TaskKind
 from rlyard.tasks.features.definition import Choice
 from rlyard.tasks.loading import task_kinds
@@ -113,6 +114,7 @@ class TaskLearner:
 
 def parse_params(values: Any) -> Params:
     """Check params.yaml's values, and the settings that they give each task."""
+    remember_given_variables()  # The checks import the user's modules.
     params = params_model().parse(values, PARAMS)
     _check_names(params)
     allowed = [*with_own_stage(), "budget", "train", "solve_oracle", "collect", "evaluate"]

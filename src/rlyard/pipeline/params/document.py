@@ -87,7 +87,7 @@ def value_at(document: Any, key: str) -> Any:
 def show(document: Any, key: str) -> str:
     """Return the value of a dotted key as text for a message."""
     value = value_at(document, key)
-    return "unset" if value is UNSET else json.dumps(value, default=str)
+    return "unset" if value is UNSET else json.dumps(value, default=str, ensure_ascii=False)
 
 
 def set_value(document: Any, key: str, value: Any) -> bool:

@@ -81,6 +81,8 @@ def _dotted(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 def preset_values(root: Path, name: str, own: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Return the values for `ParamsEdit` that apply a preset, and then the user's `own` values."""
     preset, workspace = read_preset(root, name), _Workspace(root)
+    if isinstance(added := (own or {}).get(_LEARNERS), list):
+        workspace.added_learners = added
     if name == _DEFAULT:
         workspace.restore_defaults()
     else:
@@ -153,6 +155,7 @@ class _Workspace:
         self._params = parse_yaml(text, PARAMS, "safe") or {}
         self._default = read_preset(root, _DEFAULT) if _DEFAULT in _files(root) else {}
         self.values: dict[str, Any] = {}  # What is to be written, in order.
+        self.added_learners: list[Any] = []  # The same command lists these, so sizes reach them.
         if not self.record:
             self._recognise_presets()
 
@@ -255,7 +258,8 @@ class _Workspace:
         if group == "train":
             algorithm = self._get(f"{group}.{learner}.algorithm")
             is_swept = isinstance(self._get(f"{group}.{learner}.sweep"), dict)
-            return (is_swept or learner in self._get(_LEARNERS)) and algorithm in (UNSET, learner)
+            is_listed = learner in (*self._get(_LEARNERS), *self.added_learners)
+            return (is_swept or is_listed) and algorithm in (UNSET, learner)
         # Asking for more than the default doesn't lower what the problem's preset has raised.
         are_numbers = all(map(_is_number, (first, value, present)))
         return not (is_from_preset and are_numbers and first < value < present)

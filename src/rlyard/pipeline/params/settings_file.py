@@ -2,6 +2,9 @@
 
 `configure` writes one for each stage, and the stage depends on that in place of params.yaml and the
 library. So it is stale only when its own settings or code have changed.
+
+The file of a stage with nothing to do holds only the reason, so a learner that is switched off
+never reruns for a change of its settings.
 """
 
 from __future__ import annotations

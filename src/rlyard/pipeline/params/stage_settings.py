@@ -61,7 +61,7 @@ def learner_settings(
         return StageSettings(skip=reason)
     kind, is_own = params.kind_of(learner.task), learner.algorithm.name == OWN
     config, start, name = learner.config, None, learner.starts_from
-    if name and (source := starts.source_policy(params, learner.task, name)):
+    if source := starts.source_of(params, learner):
         start = StartSettings(policy_hash=source.hash, trains=learner.trains)
         try:
             config = starts.config_with_start(learner, params, source)

@@ -159,6 +159,28 @@ def config_with_start(learner: TaskLearner, params: Params, source: SourcePolicy
     return settings_with_start(learner.algorithm, learner.config, chosen, source.folder)
 
 
+def source_of(params: Params, learner: TaskLearner) -> SourcePolicy | None:
+    """Return the policy that a learner starts from, or None if it has none at present."""
+    if not learner.starts_from or _why_alias_is_unsuited(params, learner):
+        return None
+    return source_policy(params, learner.task, learner.starts_from)
+
+
+def _why_alias_is_unsuited(params: Params, learner: TaskLearner) -> str:
+    """Return why a learner can't start from what `champion` or `challenger` means today.
+
+    Any learner may win those aliases. If that stopped the run, none could ever win them back.
+    """
+    name = str(learner.starts_from)
+    is_alias = is_registered(name) and not name.startswith("models:")
+    if is_alias and (source := source_policy(params, learner.task, name)):
+        try:
+            config_with_start(learner, params, source)
+        except UserError as error:
+            return str(error)
+    return ""
+
+
 def check_starts(params: Params) -> None:
     """Refuse a source that is missing, doesn't fit its learner, or comes from that learner."""
     for learner in starting_learners(params):
@@ -167,7 +189,7 @@ def check_starts(params: Params) -> None:
             if maker := made_by(params, name):  # The rest is checked once it has been trained.
                 _check_no_loop(params, learner, maker, name)
                 check_can_start(learner.algorithm, maker.learner.algorithm.name)
-            elif source := source_policy(params, learner.task, name):
+            elif source := source_of(params, learner):
                 config_with_start(learner, params, source)
                 if context := _context_of(params, learner.task):
                     check_fits(source.folder, context)
@@ -196,7 +218,13 @@ def _context_of(params: Params, task: str) -> Any:
 
 def keep_copies(params: Params) -> None:
     """Copy each source to where the stages read it, and say what each learner starts from."""
-    wanted = [(each.name, each.task, str(each.starts_from)) for each in starting_learners(params)]
+    wanted = []
+    for each in starting_learners(params):
+        if reason := _why_alias_is_unsuited(params, each):
+            message = "On %s, %s starts from nothing, since the %s doesn't suit it: %s"
+            log.warning(message, each.task, each.name, each.starts_from, reason)
+        else:
+            wanted.append((each.name, each.task, str(each.starts_from)))
     wanted += [each for stage in stage_kinds().values() for each in stage.own_starts(params)]
     for learner, task, name in wanted:
         if source := source_policy(params, task, name):

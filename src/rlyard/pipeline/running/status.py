@@ -21,7 +21,9 @@ _MOST_REASONS, _MOST_LINES = 3, 36
 def describe_status(root: Path, targets: Sequence[str] = ()) -> Iterator[str]:
     with contextlib.chdir(root), contextlib.ExitStack() as stack:
         upcoming = None
-        if sweep_changes(params := read_params(root)):  # A run would first list the rows.
+        params = read_params(root)
+        # A run would first list a sweep's rows, and leave each learner in only one list.
+        if sweep_changes(params) or set(params.train.online) & set(params.train.learners):
             params = ParamsEdit(root, {}).params
             upcoming = {"train": sorted_lists(params)}
         check_inputs(params)

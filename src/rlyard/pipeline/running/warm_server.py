@@ -2,6 +2,9 @@
 
 A copy runs the stage's script just as a new Python would, in a session of its own. If any imported
 file has changed since the server started, the copy starts a new Python in its place.
+
+There is one server for each set of imports: ours and DVC's, a task's `slow_imports`, and torch. So
+a stage's record names only a few more packages than it would under plain `dvc repro`.
 """
 
 from __future__ import annotations

@@ -2,6 +2,17 @@
 
 DVC hashes a stage's dependencies after the stage has ended, so by itself it would record an edit
 as if the stage had used it.
+
+What catches an edit depends on when it is made:
+
+- After Python read the code or params, but before their hashing: the files' change times, in
+  `lifecycle.py`. The script starts again.
+- While the body runs: the supervisor's poll, and an audit hook on each file that the worker opens.
+  `load_watch.py` does the same for files that only the stage's record names.
+- While the worker exits: the supervisor's last check.
+- Between the stage's end and DVC's hashing: `rlyard run`, which compares those hashes with what the
+  stage used before it records anything.
+- Between two stages: the report, which first checks every record.
 """
 
 from __future__ import annotations

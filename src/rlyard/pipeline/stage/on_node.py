@@ -1,4 +1,8 @@
-"""The Ray task that runs one stage on a node, which shares no disk with the workspace."""
+"""The Ray task that runs one stage on a node, which shares no disk with the workspace.
+
+It gets the stage's dependencies and checkpoints, and runs the same entry point in a temporary
+folder. It streams back what that prints, its journal and its checkpoints, and at last its outputs.
+"""
 
 from __future__ import annotations
 

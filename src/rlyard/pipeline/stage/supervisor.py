@@ -2,6 +2,8 @@
 
 Only a separate process can stop a worker that hangs in C code, notice that it exited through
 `os._exit(0)`, and check the stage's inputs after all of the user's code has run.
+
+CUDA doesn't survive a fork, so an entry point must not start it before its call of `main`.
 """
 
 from __future__ import annotations

@@ -10,6 +10,7 @@ import optuna
 
 from rlyard.pipeline.loaded.present import Present
 from rlyard.pipeline.loaded.record import Loaded
+from rlyard.system.variables import variable_hash
 
 _LOADED = "loaded"  # The study's attribute that holds the record of all its trials.
 
@@ -33,6 +34,7 @@ def add_record(study: optuna.Study, trial: Loaded) -> None:
     own = Loaded(
         packages={name: mark for name, mark in marks.items() if mark},
         files={key: present.file_hash(key) for key in outside},
+        variables={name: variable_hash(name) for name in trial.variables},
     )
     earlier = Loaded(**study.user_attrs.get(_LOADED, {}))
     study.set_user_attr(_LOADED, own.joined_with(earlier).model_dump())

@@ -1,4 +1,8 @@
-"""Readings at moments, which may be uneven: running totals, and powers that hold until the next."""
+"""Readings at moments, which may be uneven: running totals, and powers that hold until the next.
+
+A total's passing zeros, lone outliers and slight falls are left out. The change to a new meter is a
+gap.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,17 @@
 
 All of it follows from the challenge's observations and the defender's own moves. So the same code
 serves on the engine and on the referee, and tells a policy nothing that it could not work out.
+
+The observation has these blocks, in this order:
+- bits: each host's activity (none 00, scan 10, exploit 11) and flag (clean 00, unknown 10, user 01,
+  privileged 11).
+- ever_active: whether the host has shown activity.
+- recent_scan, recent_exploit: 1 at a sighting, and then 0.6 times as much at each step.
+- unchecked: whether it has shown activity since its last Analyse or Restore.
+- ever_restored: whether blue has restored it.
+- placed, shown: whether a decoy is in place, and whether it was when its host first showed
+  activity. The action mask forbids only a decoy that is in place.
+- clock: 1 - 0.9 to the power of the steps so far.
 """
 
 from __future__ import annotations

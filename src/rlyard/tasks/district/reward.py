@@ -21,7 +21,8 @@ class Reward(Settings):
 
     `citylearn` is -max(net, 0). `score` is the building's share of what the district saved over
     idle batteries in the same row, in price, emission and ramping. Its mean over buildings and rows
-    is close to 1 - score.
+    is close to 1 - score, but not equal, since the load factor can't be divided among rows.
+    Measuring against idle batteries doesn't change the best policy, and removes most of the noise.
 
     The weights are constants fitted to the training data, because a district's own yearly totals
     would leak future information to a controller. The defaults are those of the 2022 training

@@ -26,7 +26,11 @@ RESTORE_COST = 0.2  # Plus the host's value.
 
 
 class View(NamedTuple):
-    """A view is what one side sees of each game."""
+    """A view is what one side sees of each game. Both arrays are float32, from 0 to 1.
+
+    Red's features are its access (0.5 for user, 1 for root) and the vulnerability at its last scan
+    (0 if there was none). Blue's are the alert level and the vulnerability.
+    """
 
     node_features: np.ndarray  # (games, hosts, 2)
     adjacency_matrix: np.ndarray  # (games, hosts, hosts), with the hosts' values on its diagonal

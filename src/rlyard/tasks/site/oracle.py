@@ -3,6 +3,9 @@
 The cost still to come is a piecewise-linear function of the charge, and is kept as its corners, so
 the charge is not rounded to a grid. Unlike a linear programme, this is exact at negative prices
 too, where one would charge and discharge at once.
+
+With a peak charge, a linear programme picks each month's peak. A slower search, which is not exact,
+picks it where an import price is negative or below the export price, or the load passes the limit.
 """
 
 from __future__ import annotations

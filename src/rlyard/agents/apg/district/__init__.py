@@ -1,4 +1,8 @@
-"""Analytic policy gradients for a district's batteries: backpropagation through its score."""
+"""Analytic policy gradients for a district's batteries: backpropagation through its score.
+
+Neither averaging the actions of several seeds nor learning on from the district's own past is
+offered, since neither gained anything worth having on validation.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,8 @@
 Each update goes on from where the last one ended. It plays some hours and then a scored day. Then
 the grid fails in a branch of every district, which gives the two terms of outages. The policy can't
 tell when that will be, so the gradient also teaches it what to keep in store.
+
+Each hour of that outage is weighted by the chance that an outage lasts so long.
 """
 
 from __future__ import annotations

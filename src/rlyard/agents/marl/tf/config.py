@@ -17,6 +17,7 @@ class SelfPlayConfig(Settings):
     width: int = Field(default=24, ge=1)
     layers: int = Field(default=2, ge=1)  # Each passes messages one link further.
     # The critic also sees red's access and the other side's features. The actor never does.
+    # It can then tell a restore that worked from one that didn't.
     informed_critic: bool = False
 
     epochs: int = Field(default=2, ge=1)

@@ -1,4 +1,8 @@
-"""Forecasts of load and PV that learn as the year goes, from nothing but what has been seen."""
+"""Forecasts of load and PV that learn as the year goes, from nothing but what has been seen.
+
+The 2022 weather forecasts are not used: on train and validation, that weather's changes from day to
+day are unrelated to the PV's.
+"""
 
 from __future__ import annotations
 

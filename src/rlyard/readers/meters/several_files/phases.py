@@ -1,4 +1,7 @@
-"""Reading a file for each phase as one home, as if the phases were the columns of one file."""
+"""Reading a file for each phase as one home, as if the phases were the columns of one file.
+
+One phase's export is not set against another's import, unless each is a signed net.
+"""
 
 from __future__ import annotations
 

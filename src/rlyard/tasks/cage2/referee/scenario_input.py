@@ -1,7 +1,7 @@
 """Building the scenario that CybORG takes from our table, since its package ships none.
 
 It holds only what can change a step. Idle processes, unused accounts and the green agent, which
-sleeps, are left out. `benchmarks/cage2_scenario.py` shows that it plays as the original does.
+sleeps, are left out. `benchmarks/cage2.py` shows that it plays as the original does.
 """
 
 from __future__ import annotations
