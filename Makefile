@@ -33,7 +33,7 @@ test-containers: setup  ## Builds the images, and runs them. It needs a Docker e
 docs: setup  ## The manual, as a site in dist/manual/. A broken link or anchor is an error.
 	$(BIN)/mkdocs build --strict
 
-reference: setup  ## The manual's pages that are generated from the code.
+reference: setup  ## The manual's generated pages, and its tables of figures.
 	$(BIN)/python -m tools.manual
 
 RLYARD_IMAGE ?= rlyard

@@ -94,5 +94,4 @@ nav:
       - repository/benchmarks/README.md  # The hooks copy these two from outside docs/.
       - repository/CHANGELOG.md
       - architecture.md
-      - internals.md
       - guides/add-algorithm.md

@@ -4,27 +4,28 @@
 
 Each peer is installed into a throwaway environment with our torch, and is timed inside its own
 process by a script in peers/. The two sides take turns, and each figure is the median of its
-rounds. Sizes are those of params.yaml. It prints the table of docs/results.md.
+rounds. Sizes are those of params.yaml.
+
+An update includes sampling its batch, except for Dreamer. The DreamerV3 peer's compilation is not
+timed. Ours asks glibc to keep freed memory, as a training stage does, and the peers stay as they
+ship. RLlib gets a thin wrapper of CityLearn, whose own fails on Gymnasium 1.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from uv import find_uv_bin
+from figures import Figures, Reference, checking, new_parser
+from peer_environments import Peers, Timer
+from runs import ROOT
 
 from rlyard.agents.registry import find_algorithm
 from rlyard.agents.rules.district.hourly import HourlyRule
@@ -37,13 +38,12 @@ from rlyard.pipeline.params.by_task import collect_config, learners_of
 from rlyard.pipeline.params.file import read_params
 from rlyard.system.cores import limit_threads
 from rlyard.system.memory import keep_freed_memory
-from rlyard.system.side_envs import side_python, side_variables
+from rlyard.system.side_envs import side_python
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.features.definition import without_features
 from rlyard.tasks.rollout import transitions
 
-HERE = Path(__file__).resolve().parent
-PARAMS = read_params(HERE.parent)
+PARAMS = read_params(ROOT)
 CONFIGS = {  # The peers have no features.
     each.name: type(each.config).parse(without_features(each.config.model_dump()), each.name)
     for each in learners_of(PARAMS, "district")
@@ -51,48 +51,6 @@ CONFIGS = {  # The peers have no features.
 COLLECT = collect_config(PARAMS, "district")
 TRAIN, ALL_17 = "citylearn_challenge_2022_phase_1", "citylearn_challenge_2022_phase_all"
 HOURLY, NOISE = 0.1 * np.sin(np.arange(24) * np.pi / 12 - 1.6), 0.03
-
-Timer = Callable[[], dict[str, float]]  # Returns a `rate`, and perhaps a count of `weights`.
-
-
-class Peers(NamedTuple):
-    folder: Path
-
-    def python(self, name: str, *packages: str, overrides: str = "") -> Path:
-        home, uv = self.folder / name, [find_uv_bin(), "--quiet"]
-        if not (home / "ready").exists():
-            subprocess.run([*uv, "venv", "--clear", "--no-project", "-p", sys.executable, home])
-            (home / "overrides.txt").write_text(f"torch=={version('torch')}\n{overrides}")
-            options = ["-p", home, "--compile-bytecode", "--overrides", home / "overrides.txt"]
-            subprocess.run([*uv, "pip", "install", *options, *packages], check=True)
-            (home / "ready").touch()
-        return home / "bin" / "python"
-
-    def source(self, package: str) -> Path:
-        """Return the unpacked source of a package whose own build fails."""
-        home = self.folder / "source" / package
-        home.mkdir(parents=True, exist_ok=True)
-        if not any(home.glob("pip-download-*/*/setup.py")):
-            options = ["--no-deps", "--no-clean", "--no-build-isolation", package]
-            command = [sys.executable, "-m", "pip", "download", *options]
-            subprocess.run(command, env=os.environ | {"TMPDIR": str(home)}, capture_output=True)
-        for found in home.glob("pip-download-*/*/setup.py"):
-            return found.parent
-        sys.exit(f"pip could not download {package}.")
-
-    def timer(self, python: Path, script: str, **arguments: Any) -> Timer:
-        def run() -> dict[str, float]:
-            with tempfile.TemporaryDirectory() as work:
-                command = [python, "-P", HERE / "peers" / script, json.dumps(arguments)]
-                variables = side_variables("peer") | {"HOME": work}
-                done = subprocess.run(
-                    command, cwd=work, env=variables, capture_output=True, text=True
-                )
-            if done.returncode:
-                sys.exit(f"{script} failed:\n{done.stderr[-3000:]}")
-            return json.loads(done.stdout.splitlines()[-1])
-
-        return run
 
 
 def rate_of(
@@ -293,27 +251,35 @@ def collect_timers(peers: Peers, years: int = 100) -> tuple[Timer, Timer]:
     return ours, peers.timer(python, "citylearn_loop.py", schema=schema, **arguments)
 
 
-WORKS: dict[str, tuple[str, str, float, Callable[[Peers], tuple[Timer, Timer]]]] = {
-    "bc": ("BC updates/s", "d3rlpy 2.8.1", 1.5, lambda p: offline_timers(p, "bc")),
-    "iql": ("IQL updates/s", "d3rlpy 2.8.1", 1.5, lambda p: offline_timers(p, "iql")),
-    "dt-updates": ("DT updates/s", "d3rlpy 2.8.1", 2.5, lambda p: dt_timers(p, "updates")),
-    "dt-actions": ("DT actions/s", "d3rlpy 2.8.1", 10, lambda p: dt_timers(p, "actions")),
-    "dreamer": ("Dreamer updates/s", "sheeprl 0.8.4", 2.5, dreamer_timers),
-    "dreamer-3": (
-        *("DreamerV3 updates/s, ours at its defaults", "The authors' dreamer 3.3.1", 1.0),
-        partial(authors_dreamer_timers, like_theirs=False),
-    ),
-    "dreamer-3-alike": (
-        *("DreamerV3 updates/s, ours set up as theirs", "The authors' dreamer 3.3.1", 1.0),
-        partial(authors_dreamer_timers, like_theirs=True),
-    ),
-    "ppo": ("District PPO agent-steps/s", "RLlib on CityLearn 3.0.2", 2.5, ppo_timers),
-    "collect": ("District-years collected/s", "A loop over CityLearn 1.3.6", 50, collect_timers),
+# Each work's goal, as a multiple of its peer's speed, and its two timers.
+WORKS: dict[str, tuple[float, Callable[[Peers], tuple[Timer, Timer]]]] = {
+    "bc": (1.5, partial(offline_timers, name="bc")),
+    "iql": (1.5, partial(offline_timers, name="iql")),
+    "dt-updates": (2.5, partial(dt_timers, work="updates")),
+    "dt-actions": (10, partial(dt_timers, work="actions")),
+    "dreamer": (2.5, dreamer_timers),
+    "dreamer-3": (1, partial(authors_dreamer_timers, like_theirs=False)),
+    "dreamer-3-alike": (1, partial(authors_dreamer_timers, like_theirs=True)),
+    "ppo": (2.5, ppo_timers),
+    "collect": (50, collect_timers),
 }
 
 
+def compare(work: str, peers: Peers, count: int, figures: Figures) -> None:
+    goal, make_timers = WORKS[work]
+    timers = make_timers(peers)
+    rounds = [[timer() for timer in timers] for _ in range(count)]
+    ours, theirs = (statistics.median(each[side]["rate"] for each in rounds) for side in (0, 1))
+    figures.speed(f"{work}/ours", ours, Reference("the peer", theirs))
+    figures.note(f"{work}/peer", theirs)
+    ratio = ours / theirs
+    figures.score(f"{work}/ratio", ratio, Reference("the goal", goal), margin=ratio / 3)
+    if "weights" in rounds[0][0]:
+        print(f"{work}: {' against '.join(str(side['weights']) for side in rounds[0])} weights")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("works", nargs="*", help=f"of {', '.join(WORKS)}; by default, all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder in which the peers stay installed")
@@ -322,26 +288,11 @@ def main() -> None:
         parser.error(f"there is no work {unknown.pop()}")
     limit_threads(1)
     keep_freed_memory()  # As a training stage does.
-    missed = []
-    print("| Work | rlyard | Peer | Its speed | Times | Target |\n|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
+    with checking(__file__, arguments.publish) as figures, tempfile.TemporaryDirectory() as folder:
         peers = Peers((arguments.keep or Path(folder)).resolve())
         peers.folder.mkdir(parents=True, exist_ok=True)
-        for key in arguments.works or WORKS:
-            work, peer, target, make_timers = WORKS[key]
-            timers = make_timers(peers)
-            rounds = [[timer() for timer in timers] for _ in range(arguments.rounds)]
-            ours, theirs = (statistics.median(r[side]["rate"] for r in rounds) for side in (0, 1))
-            cells = [f"{v:,.0f}" if v > 100 else f"{v:.3g}" for v in (ours, theirs, ours / theirs)]
-            print(f"| {work} | {cells[0]} | {peer} | {cells[1]} | {cells[2]} | {target} |")
-            sys.stdout.flush()
-            if "weights" in rounds[0][0]:
-                sizes = " and ".join(f"{side['weights']:,}" for side in rounds[0])
-                print(f"{work}: {sizes} weights", file=sys.stderr)
-            if ours < target * theirs:
-                missed.append(work)
-    if missed:
-        sys.exit(f"Missed the target: {', '.join(missed)}.")
+        for work in arguments.works or WORKS:
+            compare(work, peers, arguments.rounds, figures)
 
 
 if __name__ == "__main__":

@@ -7,15 +7,14 @@ rliable is installed into a throwaway environment. Both sides get the same made-
 
 from __future__ import annotations
 
-import argparse
 import json
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from against_peers import Peers
+from figures import Figures, Reference, checking, new_parser
+from peer_environments import Peers
 
 from rlyard.evaluation import aggregates
 
@@ -33,8 +32,8 @@ def scores_of(rng: np.random.Generator, tasks: int, seeds: int) -> np.ndarray:
     return np.asarray(levels[:, None] + noises[:, None] * rng.standard_normal((tasks, seeds)))
 
 
-def compare_with_rliable(peers: Peers) -> list[str]:
-    """Print the largest differences from rliable, and return the statistics that differ."""
+def compare_with_rliable(peers: Peers, figures: Figures) -> None:
+    """Check the largest difference from rliable in each statistic."""
     rng = np.random.default_rng(0)
     # Rounding makes ties, between the methods and with the thresholds.
     pairs = [
@@ -62,21 +61,15 @@ def compare_with_rliable(peers: Peers) -> list[str]:
                 "bootstrap interval": ends.max() / np.ptp(theirs["interval"]),
             }
         )
-    largest = {name: max(each[name] for each in gaps) for name in gaps[0]}
-    print(f"The largest differences from rliable {answer['version']}, in {len(gaps)} studies:")
-    for name, gap in largest.items():
-        print(f"  {name}: {gap:.2g}")
-    limits = dict.fromkeys(largest, EXACT) | {"bootstrap interval": NEAR}
-    return [
-        f"The {name} differs from rliable's." for name in largest if largest[name] > limits[name]
-    ]
+    for name in gaps[0]:
+        largest = np.max([each[name] for each in gaps])
+        print(f"The {name} differs from rliable {answer['version']} by at most {largest:.2g}")
+        limit = NEAR if name == "bootstrap interval" else EXACT
+        figures.require(largest <= limit, f"The {name} differs from rliable's.")
 
 
-def count_misses(trials: int) -> list[str]:
-    """Print how often each 95% interval misses the truth, and return the sizes with too many."""
-    print("| Tasks | Seeds | IQM, the paper's bootstrap | IQM | Improvement | Profile |")
-    print("|--:" * 6 + "|")
-    faults = []
+def count_misses(trials: int, figures: Figures) -> None:
+    """Check how often each 95% interval misses the truth."""
     for tasks, seeds in SIZES:
         rng, misses, middle = np.random.default_rng([tasks, seeds]), np.zeros(4), np.array([0.6])
         population = list(scores_of(rng, tasks, 200_000))
@@ -92,20 +85,21 @@ def count_misses(trials: int) -> list[str]:
                 (np.ravel(aggregates.estimate_profile(first, middle)["band"]), true_share),
             ]
             misses += [not low <= truth <= high for (low, high), truth in found]
-        print(f"| {tasks} | {seeds} | {' | '.join(f'{each / trials:.1%}' for each in misses)} |")
-        if misses[1:].max() > MOST_MISSES * trials:
-            faults.append(f"An interval misses too often with {tasks} tasks and {seeds} seeds.")
-    return faults
+        figures.note(f"{tasks}x{seeds}/bootstrap", misses[0] / trials)
+        for name, count in zip(("mean", "improvement", "profile"), misses[1:], strict=True):
+            key, share = f"{tasks}x{seeds}/{name}", count / trials
+            figures.score(key, share, Reference("nominal", 0.05), 0.02, lower_is_better=True)
+            figures.require(share <= MOST_MISSES, f"The interval {key} misses too often.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--keep", type=Path, help="A folder in which rliable stays installed.")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        faults = compare_with_rliable(Peers((arguments.keep or Path(scratch)).resolve()))
-    sys.exit("\n".join([*faults, *count_misses(arguments.trials)]) or None)
+    with checking(__file__, arguments.publish) as figures, tempfile.TemporaryDirectory() as scratch:
+        compare_with_rliable(Peers((arguments.keep or Path(scratch)).resolve()), figures)
+        count_misses(arguments.trials, figures)
 
 
 if __name__ == "__main__":

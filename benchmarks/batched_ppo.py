@@ -3,23 +3,23 @@
     python benchmarks/batched_ppo.py
 
 It times all of `rlyard.train` in CPU seconds: the checks, playing, learning, validation and
-checkpoints. Each policy must also have learned its task.
+checkpoints.
 """
 
 from __future__ import annotations
 
-import sys
 import time
 from typing import Any
 
 import numpy as np
+from figures import Reference, checking, new_parser
 from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 import rlyard
 
-LEAST_STEPS_A_SECOND, DEFAULT_STEPS = 30_000, 2_000_000
+GOAL, DEFAULT_STEPS = Reference("the goal", 30_000), 2_000_000
 OBSERVATIONS, ACTIONS, LENGTH = 52, 42, 50
 
 
@@ -56,22 +56,17 @@ class Repairs(VectorEnv):
 
 
 def main() -> None:
-    tasks = {"Repairs": (Repairs, {}, 45), "CartPole-v1": ("CartPole-v1", {"num_envs": 256}, 475)}
+    arguments = new_parser(__doc__).parse_args()
+    tasks = {"Repairs": (Repairs, {}, 50), "CartPole-v1": ("CartPole-v1", {"num_envs": 256}, 500)}
     rlyard.train("ppo", Repairs, steps=1, progress=False)  # Imports are not timed.
-    faults = []
-    for name, (env, arguments, least_return) in tasks.items():
-        started = time.process_time()
-        task = rlyard.make_env(env, **arguments)
-        policy = rlyard.train("ppo", task, device="cpu", progress=False)
-        speed = DEFAULT_STEPS / (time.process_time() - started)
-        found = rlyard.evaluate(policy, task).mean()
-        print(f"{name}: {speed:,.0f} steps/s, and a test return of {found:.1f}", flush=True)
-        if speed < LEAST_STEPS_A_SECOND:
-            faults.append(f"{name} trains at less than {LEAST_STEPS_A_SECOND:,} steps/s.")
-        if found < least_return:
-            faults.append(f"{name} has a return below {least_return}.")
-    if faults:
-        sys.exit("\n".join(faults))
+    with checking(__file__, arguments.publish) as figures:
+        for name, (env, options, best) in tasks.items():
+            started = time.process_time()
+            task = rlyard.make_env(env, **options)
+            policy = rlyard.train("ppo", task, device="cpu", progress=False)
+            figures.speed(f"{name}/speed", DEFAULT_STEPS / (time.process_time() - started), GOAL)
+            found = rlyard.evaluate(policy, task).mean()
+            figures.score(f"{name}/return", found, Reference("the most", best))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,18 @@
 """CAGE Challenge 2: the engine's speed, its parity with the referee, and our scenario's table.
 
-    python benchmarks/cage2.py FOLDER [--policy DIR] [--episodes 10]
+    python benchmarks/cage2.py FOLDER [--policy DIR [--protocol]] [--episodes 10]
 
 FOLDER holds the original `Scenario2.yaml` and its `images/`, from cage-challenge/cage-challenge-2.
-`--policy` adds a learned defender to the random ones, and holds its test score against the goal.
+Three simulators play side by side: CybORG on those files, CybORG on our table from the same seeds,
+and the engine with their dice. Process ids are counted and not drawn, since the two scenarios have
+different idle processes. `--policy` adds a learned defender to the random ones, and `--protocol`
+also scores it on the referee by the challenge's whole protocol.
 """
 
 from __future__ import annotations
 
-import argparse
+import json
+import subprocess
 import sys
 import time
 from contextlib import closing
@@ -16,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from figures import Reference, checking, new_parser
 from ruamel.yaml import YAML
 
 from rlyard.agents.loading import make_policy
@@ -26,11 +31,10 @@ from rlyard.tasks.cage2.env import Duel, TrainingEnv
 from rlyard.tasks.cage2.referee.simulator import Checked, Referee
 from rlyard.tasks.cage2.scenario import BLUE_MOVES
 from rlyard.tasks.cage2.state import B_LINE, MEANDER
-from rlyard.tasks.cage2.task import Cage2Task
-from rlyard.tasks.rollout import mean_score, play
+from rlyard.tasks.rollout import play
 
-GOAL = 1_000_000  # Steps in a second of CPU time, for the engine and for the whole environment.
-GOAL_SCORE = -53
+GOAL = Reference("the goal", 1_000_000)  # Steps in a second of CPU time.
+WINNER = Reference("the winner", -54.57)
 STREAMS, STEPS = 1024, 100
 
 
@@ -77,32 +81,29 @@ def agreed_steps(both: Simulator, defenders: list[tuple[str, Cage2Config]], epis
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--policy", help="The folder of a policy that was trained on cage2.")
     parser.add_argument("--episodes", type=int, default=10, help="For each defender and red.")
+    parser.add_argument("--protocol", action="store_true")
     options = parser.parse_args()
+    if options.protocol and not options.policy:
+        parser.error("--protocol needs a --policy.")
     limit_threads(1)
-    speeds = [
-        np.median([measure() for _ in range(7)]) for measure in (engine_speed, environment_speed)
-    ]
-    print("Steps a second: {:,.0f} for the engine, {:,.0f} for the environment".format(*speeds))
-
     defenders = [("random", Cage2Config(all_actions=True)), ("random", Cage2Config())]
     defenders += [(options.policy, Cage2Config())] if options.policy else []
-    original = Referee(is_untouched=True, scenario=original_scenario(options.folder))
-    # Both referees roll their own dice from the same seed. The engine is given what they rolled.
-    referees = Checked(original, Referee(), shares_dice=False)
-    with closing(Checked(referees, Engine())) as three:
-        steps = agreed_steps(three, defenders, options.episodes)
-    print(f"The original files, our table and the engine agree on all {steps:,} steps")
-    if min(speeds) < GOAL:
-        sys.exit(f"The goal is {GOAL:,} steps a second.")
-    if options.policy:
-        score = mean_score(Cage2Task(Cage2Config()).make_env("test"), make_policy(options.policy))
-        print(f"The policy scores {score:.2f} on test")
-        if score < GOAL_SCORE:
-            sys.exit(f"The goal is {GOAL_SCORE}.")
+    with checking(__file__, options.publish) as figures:
+        for name, measure in (("engine", engine_speed), ("environment", environment_speed)):
+            figures.speed(name, np.median([measure() for _ in range(7)]), GOAL)
+        original = Referee(is_untouched=True, scenario=original_scenario(options.folder))
+        # Both referees roll their own dice from one seed. The engine is given what they rolled.
+        referees = Checked(original, Referee(), shares_dice=False)
+        with closing(Checked(referees, Engine())) as three:
+            figures.note("agreed_steps", agreed_steps(three, defenders, options.episodes))
+        if options.protocol:
+            command = [sys.executable, "-m", "rlyard", "referee", options.policy, "--json"]
+            score = json.loads(subprocess.check_output(command))["score"]
+            figures.score("protocol", score, WINNER)
 
 
 if __name__ == "__main__":

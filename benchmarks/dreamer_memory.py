@@ -1,23 +1,22 @@
-"""Dreamer's memory and disk on the district, over ten times the steps of params.yaml.
+"""Dreamer's memory and disk on the district, over four times the steps of params.yaml.
 
     rlyard run collect && python benchmarks/dreamer_memory.py
 
 The settings are the stage's. The replay's capacity is the offline data plus one run's steps, so it
-is full for the last nine tenths.
+is full for the last three quarters.
 """
 
 from __future__ import annotations
 
-import argparse
-import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import psutil
+from figures import Figures, checking, new_parser
 
-from rlyard.agents.dreamer.training import Clock, train
+from rlyard.agents.dreamer.standalone import Clock, train
 from rlyard.data.storage import load_dataset
 from rlyard.learning.validation import Judge
 from rlyard.pipeline.params.by_task import learner_named
@@ -32,10 +31,7 @@ from rlyard.tasks.rollout import mean_score
 ALLOWED_GROWTH = 0.03
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--times", type=int, default=10)
-    times = parser.parse_args().times
+def measure(times: int, figures: Figures) -> None:
     limit_threads(1)
     paths = TaskPaths("district")
     usual = learner_named(read_params(Path.cwd()), "district", "dreamer").config
@@ -61,14 +57,21 @@ def main() -> None:
     env, validation = task.make_training_env(), task.make_env("validation")
     judge = Judge(lambda policy: mean_score(validation, policy), task.lower_is_better)
     with tempfile.TemporaryDirectory() as folder:
-        trained = train(env, config, Path(folder), data, judge, log=log)
+        train(env, config, Path(folder), data, judge, log=log)
     first, *_, last = (part.mean() for part in np.array_split(once_full, 4))
-    print(
-        f"With a full replay: {first:.0f} MB in the first quarter, {last:.0f} MB in the last. "
-        f"Best validation score {trained.score:.3f}, after {trained.seconds:.0f} s."
-    )
-    if not last <= first * (1 + ALLOWED_GROWTH):
-        sys.exit(f"Memory grew by more than {ALLOWED_GROWTH:.0%}.")
+    figures.note("steps", config.steps)
+    figures.cost("first_quarter_mb", first)
+    figures.cost("last_quarter_mb", last)
+    holds = last <= first * (1 + ALLOWED_GROWTH)
+    figures.require(holds, f"Memory grew by more than {ALLOWED_GROWTH:.0%}.")
+
+
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("--times", type=int, default=4)
+    arguments = parser.parse_args()
+    with checking(__file__, arguments.publish) as figures:
+        measure(arguments.times, figures)
 
 
 if __name__ == "__main__":

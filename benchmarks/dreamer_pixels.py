@@ -8,22 +8,23 @@ picture, which it shrinks to 16 by 16. The logdir gets videos of the policy and 
 
 from __future__ import annotations
 
-import argparse
-import sys
 import tempfile
-import time
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
+from figures import Reference, checking, new_parser
+from runs import for_this_code
 
 import rlyard.compat.dreamerv2 as dv2
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.system.cores import limit_threads
 from rlyard.tasks.gymnasium.env import GymBatch
+from rlyard.tasks.interface import Policy
 from rlyard.tasks.rollout import play
 
-CELLS, PIXELS_A_CELL, EPISODES, GOAL = 8, 4, 500, 0.5
+CELLS, PIXELS_A_CELL, EPISODES = 8, 4, 500
 SETTINGS = {
     "steps": 14_000,
     "replay.minlen": 8,
@@ -58,25 +59,24 @@ class Catch(gymnasium.Env):
         return self._picture(), reward, landed, False, {}
 
 
+def mean_return(player: Policy) -> float:
+    return float(play(GymBatch(Catch, EPISODES), player, seed=2**31).returns.mean())
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--logdir")
+    parser.add_argument("--logdir", type=Path)
     arguments = parser.parse_args()
     limit_threads(1)
-    with tempfile.TemporaryDirectory() as scratch:
-        logdir, started = arguments.logdir or scratch, time.perf_counter()
+    with checking(__file__, arguments.publish) as figures, tempfile.TemporaryDirectory() as scratch:
+        logdir = str(for_this_code(arguments.logdir)) if arguments.logdir else scratch
         config = dv2.defaults.update(dv2.configs["small_pixels"]).update(SETTINGS)
         config = config.update(logdir=logdir, seed=arguments.seed)
         outputs = [dv2.TerminalOutput(seconds=30), dv2.TensorBoardOutput(logdir)]
         policy = dv2.train(Catch(), config, outputs)
-    print(f"Trained for {config.steps:,} steps in {time.perf_counter() - started:.0f} s")
-    for name, player in (("random", RandomActions()), ("dreamer", policy)):
-        returns = play(GymBatch(Catch, EPISODES), player, seed=2**31).returns
-        error = returns.std(ddof=1) / np.sqrt(EPISODES)
-        print(f"{name}: {returns.mean():.2f} ± {error:.2f}, catching {np.mean(returns > 0):.0%}")
-    if returns.mean() < GOAL:
-        sys.exit(f"The goal of {GOAL} was missed.")
+        figures.note("random", mean_return(RandomActions()))
+        figures.score("dreamer", mean_return(policy), Reference("the most", 1), margin=0.3)
 
 
 if __name__ == "__main__":

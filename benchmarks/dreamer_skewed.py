@@ -9,20 +9,18 @@ a worse policy.
 
 from __future__ import annotations
 
-import argparse
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
+from figures import Reference, checking, new_parser
 from gymnasium.spaces import Box, Discrete
 
 from rlyard.agents.dreamer import Dreamer
 from rlyard.agents.dreamer.config import DreamerConfig
-from rlyard.agents.dreamer.training import train
+from rlyard.agents.dreamer.standalone import train
 from rlyard.learning.validation import Judge
 from rlyard.system.cores import limit_threads
 from rlyard.tasks.gymnasium.env import GymBatch
@@ -41,7 +39,7 @@ class Bets(gymnasium.Env):
     observation_space = Box(0, 1, (2,), np.float32)
     action_space: gymnasium.Space = Discrete(2)
     best: float  # The highest expected return.
-    goal: float  # The score that counts as having learned the task.
+    margin: float  # How far a score may fall by chance.
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         """Return the usual reward, the rare one, and the probability of the rare one."""
@@ -62,7 +60,7 @@ class Bets(gymnasium.Env):
 class Crash(Bets):
     """Driving slowly pays 2. Speeding pays 20, but one time in 20 costs 1,000: a mean of -31."""
 
-    best, goal = 20, 19
+    best, margin = 20, 1
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         return (20, -1000, 0.05) if action else (2, 0, 0)
@@ -71,7 +69,7 @@ class Crash(Bets):
 class Lottery(Bets):
     """Saving pays 1. A ticket costs 2, but one time in ten pays 98: a mean of 8."""
 
-    best, goal = 80, 70
+    best, margin = 80, 16
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         return (-2, 98, 0.1) if action else (1, 0, 0)
@@ -80,7 +78,7 @@ class Lottery(Bets):
 class FairBet(Bets):
     """Declining pays 1. The bet pays 5, but one time in ten costs 15: a mean of 3."""
 
-    best, goal = 30, 27
+    best, margin = 30, 2
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         return (5, -15, 0.1) if action else (1, 0, 0)
@@ -93,7 +91,7 @@ class Stake(Bets):
     """
 
     action_space = Box(0, 1, (1,), np.float32)
-    best, goal = 11.9, 6
+    best, margin = 11.9, 5
 
     def bet(self, action: Any) -> tuple[float, float, float]:
         load = float(action[0])
@@ -114,20 +112,16 @@ def score_of(task: type[Bets], seed: int) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--tasks", choices=TASKS, nargs="+", default=list(TASKS))
-    arguments, missed = parser.parse_args(), []
+    arguments = parser.parse_args()
     limit_threads(1)
-    for name in arguments.tasks:
-        for seed in arguments.seeds:
-            task, started = TASKS[name], time.process_time()
-            score, seconds = score_of(task, seed), time.process_time() - started
-            print(f"{name}, seed {seed}: {score:.1f} of at best {task.best}, in {seconds:.0f} s")
-            if score < task.goal:
-                missed.append(name)
-    if missed:
-        sys.exit(f"The goal was missed on {', '.join(missed)}.")
+    with checking(__file__, arguments.publish) as figures:
+        for name in arguments.tasks:
+            task = TASKS[name]
+            scores = [score_of(task, seed) for seed in arguments.seeds]
+            figures.score(name, scores, Reference("the best expectation", task.best), task.margin)
 
 
 if __name__ == "__main__":

@@ -9,15 +9,14 @@ also asked for the median return of each part of the data. Finished runs in DIR 
 
 from __future__ import annotations
 
-import argparse
-import sys
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
 import numpy as np
-from runs import SEEDS, Result, once
+from figures import Figures, Reference, checking, new_parser
+from runs import SEEDS, Result, each_seed, once
 from taught import Teacher
 
 from rlyard.agents.dt.training import Validation
@@ -31,8 +30,7 @@ from rlyard.system.memory import keep_freed_memory
 from rlyard.tasks.rollout import mean_score
 
 TASKS = ("Hopper-v5", "shop", "gamble")
-# Shares of the way from random play to PPO. Beyond the second, cloning leaves nothing to gain.
-LEAST_SHARE, SOLVED_SHARE = 0.6, 0.9
+SOLVED_SHARE = 0.9  # Of the way from random play to PPO. Beyond it, cloning leaves nothing to gain.
 
 
 def describe_parts(data: Dataset) -> list[float]:
@@ -58,8 +56,7 @@ def trained(teacher: Teacher, name: str, data: Dataset, targets: list[float], se
     return result
 
 
-def misses(name: str, folder: Path, seeds: list[int]) -> list[str]:
-    """Print a task's figures, and return a sentence for each goal that they miss."""
+def measure(name: str, folder: Path, seeds: list[int], figures: Figures) -> None:
     teacher = Teacher(name, folder)
     data = teacher.presets_data()
     print(f"{name}: {data.steps:,} steps")
@@ -76,39 +73,33 @@ def misses(name: str, folder: Path, seeds: list[int]) -> list[str]:
     }
     players = make_policy("random"), teacher.at_level(1)
     random, ppo = (mean_score(teacher.task.make_env("test"), each) for each in players)
-    print(f"random {random:.0f}, ppo {ppo:.0f}")
-    shares = {}
-    for learner, own in runs.items():
-        mean = fmean(run["kept"] for run in own)
-        shares[learner] = (mean - random) / (ppo - random)
-        each_seed = ", ".join(f"{run['kept']:.0f}" for run in own)
-        print(f"{learner} {mean:.0f} ({each_seed}), {shares[learner]:.0%} of the way to ppo")
-    earned = np.mean([run["by_target"] for run in runs["dt"]], axis=0)
-    for target, score in zip(targets, earned, strict=True):
-        print(f"Asked for {target:.0f}, dt earns {score:.0f}", flush=True)
-
-    missed = []
-    if shares["dt"] < LEAST_SHARE:
-        missed.append(f"dt gets only {shares['dt']:.0%} of the way to ppo on {name}.")
-    if shares["bc"] < SOLVED_SHARE and shares["dt"] <= shares["bc"]:
-        missed.append(f"dt doesn't beat bc on {name}.")
-    if shares["bc"] < SOLVED_SHARE and earned[-1] <= earned[:-1].max():
-        missed.append(f"dt doesn't earn the most with its highest target on {name}.")
-    return missed
+    figures.note(f"{name}/random", random)
+    figures.note(f"{name}/ppo", ppo)
+    bc, dt = (each_seed(own, "kept") for own in runs.values())
+    margin = (ppo - random) / 10
+    figures.score(f"{name}/bc", bc, Reference("ppo", ppo), margin)
+    figures.score(f"{name}/dt", dt, Reference("bc", fmean(bc)), margin)
+    earned = np.mean(each_seed(runs["dt"], "by_target"), axis=0)
+    for place, (target, score) in enumerate(zip(targets, earned, strict=True)):
+        figures.note(f"{name}/target_{place}/asked", target)
+        figures.note(f"{name}/target_{place}/earned", score)
+    if fmean(bc) < random + SOLVED_SHARE * (ppo - random):
+        figures.require(fmean(dt) > fmean(bc), f"dt doesn't beat bc on {name}.")
+        follows = earned[-1] > earned[:-1].max()
+        figures.require(follows, f"dt doesn't earn the most with its highest target on {name}.")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("tasks", nargs="*", default=TASKS)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     arguments = parser.parse_args()
     limit_threads(1)
     keep_freed_memory()
-    missed = []
-    for name in arguments.tasks:
-        missed += misses(name, arguments.folder.resolve() / name, arguments.seeds)
-    sys.exit(" ".join(missed) or None)
+    with checking(__file__, arguments.publish) as figures:
+        for name in arguments.tasks:
+            measure(name, arguments.folder / name, arguments.seeds, figures)
 
 
 if __name__ == "__main__":

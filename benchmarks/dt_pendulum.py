@@ -9,13 +9,11 @@ and the reported returns come from 100 others.
 
 from __future__ import annotations
 
-import argparse
-import sys
 from functools import partial
 from pathlib import Path
 
 import gymnasium
-import numpy as np
+from figures import Reference, checking, new_parser
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
@@ -41,20 +39,17 @@ CONFIG = DecisionTransformerConfig(
 TARGETS = (-50.0, -120.0, -200.0, -300.0)
 LOW_TARGET = -900.0
 CHOOSING_SEED, REPORTING_SEED = 10_000, 20_000
-RUNS = {"expert": (("expert",), -200), "medium + expert": (("medium", "expert"), -350)}
+RUNS = {"expert": (("expert",), -200), "mixed": (("medium", "expert"), -350)}
 
 
-def returns(policy: DecisionTransformerPolicy, target: float, count: int, seed: int) -> np.ndarray:
+def mean_return(policy: DecisionTransformerPolicy, target: float, count: int, seed: int) -> float:
     policy.target_return = target
-    return play(GymBatch(partial(gymnasium.make, "Pendulum-v1"), count), policy, seed).returns
-
-
-def describe(values: np.ndarray) -> str:
-    return f"{values.mean():.0f} ± {values.std(ddof=1) / np.sqrt(len(values)):.0f}"
+    env = GymBatch(partial(gymnasium.make, "Pendulum-v1"), count)
+    return float(play(env, policy, seed).returns.mean())
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
@@ -63,25 +58,18 @@ def main() -> None:
         name = f"pendulum_{kind}_sac_50eps.zip"
         files[kind] = next(arguments.data.rglob(name), None) or parser.error(f"found no {name}")
     limit_threads(1)
-    env, missed = gymnasium.make("Pendulum-v1"), []
-    for name, (kinds, goal) in RUNS.items():
-        paths = [files[kind] for kind in kinds]
-        data = read_rllib_json(paths, env.observation_space, env.action_space, True)
-        trained = train(data, CONFIG, seed=arguments.seed)
-        policy = trained.policy
-        target = max(TARGETS, key=lambda each: returns(policy, each, 50, CHOOSING_SEED).mean())
-        high, low = (returns(policy, each, 100, REPORTING_SEED) for each in (target, LOW_TARGET))
-        print(
-            f"{name}: {describe(high)} at target {target:.0f} (goal {goal}); "
-            f"{describe(low)} at target {LOW_TARGET:.0f}; trained in {trained.seconds:.0f} s",
-            flush=True,
-        )
-        if high.mean() < goal:
-            missed.append(f"{name} is below {goal}")
-        if len(kinds) > 1 and low.mean() > high.mean() - 100:
-            missed.append("a low target does not lower the return by 100")
-    if missed:
-        sys.exit("Missed: " + "; ".join(missed))
+    env = gymnasium.make("Pendulum-v1")
+    with checking(__file__, arguments.publish) as figures:
+        for name, (kinds, goal) in RUNS.items():
+            paths = [files[kind] for kind in kinds]
+            data = read_rllib_json(paths, env.observation_space, env.action_space, True)
+            policy = train(data, CONFIG, seed=arguments.seed).policy
+            target = max(TARGETS, key=lambda each: mean_return(policy, each, 50, CHOOSING_SEED))
+            high, low = (mean_return(policy, t, 100, REPORTING_SEED) for t in (target, LOW_TARGET))
+            figures.score(f"{name}/chosen", high, Reference("the goal", goal), margin=-goal / 5)
+            figures.note(f"{name}/low", low)
+            follows = len(kinds) == 1 or low <= high - 100
+            figures.require(follows, "A low target doesn't lower the return by 100.")
 
 
 if __name__ == "__main__":

@@ -3,14 +3,15 @@
     python benchmarks/estimates_from_logs.py DIR [TASK ...]
 
 The logs are 40 episodes each of random play and of PPO at its levels medium and best, with noise.
-The policies are random play and all of PPO's checkpoints. It fails below a correlation of 0.8.
+The policies are random play and all of PPO's checkpoints.
 """
 
 from __future__ import annotations
 
-import sys
 from pathlib import Path
 
+import numpy as np
+from figures import Figures, Reference, checking, new_parser
 from scipy.stats import spearmanr
 from taught import Teacher
 
@@ -22,11 +23,11 @@ from rlyard.tasks.logs.config import ModelConfig
 from rlyard.tasks.logs.preparing import add_model
 from rlyard.tasks.rollout import mean_score
 
-LEAST_CORRELATION = 0.8
+GOAL = Reference("the goal", 0.8)
 
 
-def correlation(name: str, folder: Path) -> float:
-    teacher = Teacher(name, folder)
+def measure(name: str, teacher: Teacher, figures: Figures) -> None:
+    folder = teacher.folder
     mix = [(make_policy("random"), 0.0, 40), *((teacher.at_level(s), 0.1, 40) for s in (1 / 3, 1))]
     logs = teacher.data(mix)
     prepare(name, folder / "logs")
@@ -43,16 +44,20 @@ def correlation(name: str, folder: Path) -> float:
             f"{played['outside_data']:.0%} outside the data",
             flush=True,
         )
-    found = float(spearmanr(estimates, truths).statistic)
-    print(f"{name}: Spearman {found:.2f} over {len(truths)} policies, from {logs.steps:,} steps")
-    return found
+    figures.score(f"{name}/correlation", spearmanr(estimates, truths).statistic, GOAL, margin=0.1)
+    figures.note(f"{name}/best/true", max(truths))
+    figures.note(f"{name}/best/estimated", estimates[np.argmax(truths)])
 
 
 def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("tasks", nargs="*", default=["Pendulum-v1", "Hopper-v5"])
+    arguments = parser.parse_args()
     limit_threads(1)
-    names = sys.argv[2:] or ["Pendulum-v1", "Hopper-v5"]
-    if min([correlation(name, Path(sys.argv[1], name)) for name in names]) < LEAST_CORRELATION:
-        sys.exit(f"A correlation is below {LEAST_CORRELATION}.")
+    with checking(__file__, arguments.publish) as figures:
+        for name in arguments.tasks:
+            measure(name, Teacher(name, arguments.folder / name), figures)
 
 
 if __name__ == "__main__":

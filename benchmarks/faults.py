@@ -7,7 +7,7 @@ controller. For each it takes away the outputs, starts `rlyard run`, and kills t
 share of the job's time: by turns all of its processes at once, and the first alone.
 
 The next `rlyard run` must succeed and leave no MLflow run unfinished. The outputs must be the same
-to the byte, but for timings, SavedModels' graphs and MAPPO's policy, which must play.
+to the byte, but for timings and SavedModels' graphs.
 """
 
 from __future__ import annotations
@@ -49,8 +49,7 @@ def contents(root: Path, outputs: list[str]) -> dict[Path, bytes | None]:
     """Return each output file's bytes, or None where only its presence can be compared."""
     found = {}
     for file in (file for output in outputs for file in files_in(root / output)):
-        # A SavedModel's graph has names that vary, and RLlib starts new episodes when it goes on.
-        varies = file.name in TIMED or file.suffix == ".pb" or "district/marl/seed" in str(file)
+        varies = file.name in TIMED or file.suffix == ".pb"  # A graph has names that vary.
         found[file.relative_to(root)] = None if varies else file.read_bytes()
     return found
 
@@ -100,20 +99,11 @@ def trial(unbroken: Path, number: int, job: str, moment: float) -> str:
     found, expected = contents(root, outputs), contents(unbroken, outputs)
     if wrong := {str(path) for path, _ in found.items() ^ expected.items()}:
         raise RuntimeError(f"These differ: {sorted(wrong)}")
-    if stage == "train_marl@district-0":
-        play = ["simulate", "data/district/marl/validation", "--policy", "mappo"]
-        subprocess.run([*RUN[:-1], *play], cwd=root, check=True, capture_output=True)
     shutil.rmtree(root)
     return "right, from a checkpoint" if resumed else "right"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--kills", type=int)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--preset", default="smoke")
-    arguments = parser.parse_args()
+def kill_everywhere(arguments: argparse.Namespace) -> None:
     create_workspace(unbroken := arguments.folder.resolve() / "unbroken", arguments.preset)
     times = sorted(re.findall(r"✓ (\S+) \((\d+) s\)", run(unbroken, "-S", "compute.device=cpu")))
     rng = random.Random(arguments.seed)
@@ -129,8 +119,20 @@ def main() -> None:
             trials.append((name, pool.submit(trial, unbroken, number, stage, moment)))
         for name, each in trials:
             print(f"{name}: {each.exception() or each.result()}", flush=True)
-    if wrong := sum(each.exception() is not None for _, each in trials):
+    wrong = sum(each.exception() is not None for _, each in trials)
+    if not trials:
+        sys.exit("The unbroken run showed no stage to kill.")
+    if wrong:
         sys.exit(f"{wrong} went wrong. Their workspaces are kept in {arguments.folder}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--kills", type=int)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--preset", default="smoke")
+    kill_everywhere(parser.parse_args())
 
 
 if __name__ == "__main__":

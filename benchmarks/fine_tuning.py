@@ -7,17 +7,18 @@ if any of those scores has lost half of the source's lead over random play.
 from __future__ import annotations
 
 import functools
-import sys
 from typing import Any
 from unittest import mock
 
 import gymnasium
 import numpy as np
+from figures import Reference, checking, new_parser
 
 import rlyard
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
 from rlyard.learning.fit import Loop
+from rlyard.system.cores import limit_threads
 from rlyard.tasks.gymnasium.env import GymBatch
 
 TASK = "Pendulum-v1"
@@ -69,16 +70,24 @@ def validations(name: str, env: Any) -> list[float]:
     return [call.args[1] for call in calls.call_args_list]
 
 
-def main(names: list[str]) -> int:
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("learners", nargs="*", default=list(RUNS))
+    arguments = parser.parse_args()
+    limit_threads(1)
     env = rlyard.make_env(TASK, episodes={"train": 1, "validation": 10, "test": 1})
-    at_random, failed = rlyard.evaluate("random", env, split="validation").mean(), False
-    print(f"Random play scores {at_random:.0f}")
-    for name in names or RUNS:
-        first, *later = validations(name, env)
-        print(f"{name}: from {first:.0f},", *(f"{each:.0f}" for each in later), flush=True)
-        failed |= min(later) < first - MOST_LOSS * (first - at_random)
-    return int(failed)
+    with checking(__file__, arguments.publish) as figures:
+        at_random = rlyard.evaluate("random", env, split="validation").mean()
+        figures.note("random", at_random)
+        for name in arguments.learners:
+            first, *later = validations(name, env)
+            source, lead = Reference("its source", first), first - at_random
+            figures.note(f"{name}/start", first)
+            figures.score(f"{name}/worst", np.min(later), source, margin=lead / 4)
+            figures.score(f"{name}/last", later[-1], source, margin=lead / 10)
+            holds = min(later) >= first - MOST_LOSS * lead
+            figures.require(holds, f"{name} lost over half of its source's lead.")
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main()

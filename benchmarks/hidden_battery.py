@@ -9,13 +9,13 @@ own PV and with 4 kWp. Each is written as a grid meter's file, for its year and 
 from __future__ import annotations
 
 import json
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from figures import Figures, Reference, checking, new_parser
 
 from rlyard.readers.meters.exports import read_exports
 from rlyard.system.errors import UserError
@@ -62,7 +62,7 @@ def is_stopped(path: Path, net: np.ndarray, hours: float, digits: int) -> bool:
     return False
 
 
-def main(customer: Path, path: Path) -> None:
+def measure(customer: Path, path: Path, figures: Figures) -> None:
     rng, all_homes = np.random.default_rng(0), list(homes(customer))
     for capacity, miss, digits in CASES:
         years, months = {}, []
@@ -73,14 +73,20 @@ def main(customer: Path, path: Path) -> None:
             years[name] = is_stopped(path, net, hours, digits)
             for month in np.split(net[: int(360 * 24 / hours)], 12):
                 months.append(is_stopped(path, month, hours, digits))
-        odd = [name for name, stopped in years.items() if stopped != bool(capacity)]
-        print(
-            f"{capacity} kWh, missing by {miss} kW, {digits} digits: {sum(years.values())} of "
-            f"{len(years)} years and {sum(months)} of {len(months)} months stop. Exceptions: {odd}",
-            flush=True,
-        )
+        case = f"{capacity}kWh-{1000 * miss:.0f}W-{digits}"
+        for period, stops in (("years", list(years.values())), ("months", months)):
+            right = Reference("the right count", len(stops) if capacity else 0)
+            figures.score(f"{case}/{period}", sum(stops), right, 0, lower_is_better=not capacity)
+        print("Wrong:", [name for name, stopped in years.items() if stopped != bool(capacity)])
+
+
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("customer", type=Path)
+    arguments = parser.parse_args()
+    with checking(__file__, arguments.publish) as figures, tempfile.TemporaryDirectory() as folder:
+        measure(arguments.customer, Path(folder) / "home.csv", figures)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(sys.argv[1]), Path(folder) / "home.csv")
+    main()

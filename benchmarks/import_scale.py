@@ -23,6 +23,7 @@ import h5py
 import lz4.frame
 import numpy as np
 import pyarrow as pa
+from figures import checking, new_parser
 from gymnasium.spaces import Box
 from pyarrow import csv, parquet
 
@@ -89,7 +90,7 @@ def write(kind: str, times: int, path: Path) -> None:
 
 
 def measure(folder: Path, kind: str, times: int) -> tuple[float, float]:
-    """Import a made-up log, and return the CPU seconds and the peak GB that this took."""
+    """Import a made-up log, and return the CPU seconds and the peak MB that this took."""
     folder.mkdir(parents=True)
     writer = Process(target=write, args=(kind, times, folder / f"log.{kind}"))
     writer.start()  # A separate process writes it, so the import doesn't inherit its memory.
@@ -101,17 +102,18 @@ def measure(folder: Path, kind: str, times: int) -> tuple[float, float]:
     if f"{EPISODES * times * LENGTH:,} steps" not in (printed := (folder / "printed").read_text()):
         sys.exit(f"The import failed:\n{printed}")
     shutil.rmtree(folder)
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
-    growths = []
-    for kind in sys.argv[2:] or WRITERS:
-        small, large = (measure(Path(sys.argv[1], f"{kind}-{n}"), kind, n) for n in (1, 10))
-        print(f"{kind:<8}", *(f"{s:6.1f} s {gb:5.2f} GB" for s, gb in (small, large)), flush=True)
-        growths += [after / before for before, after in zip(small, large, strict=True)]
-    if max(growths) > MOST_GROWTH:
-        sys.exit(f"Something grew {max(growths):.1f} times.")
+    parser = new_parser(__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("formats", nargs="*", default=list(WRITERS))
+    arguments = parser.parse_args()
+    with checking(__file__, arguments.publish) as figures:
+        for kind in arguments.formats:
+            sizes = {f"x{n}": measure(arguments.folder / f"{kind}-{n}", kind, n) for n in (1, 10)}
+            figures.growth(kind, sizes, MOST_GROWTH)
 
 
 if __name__ == "__main__":

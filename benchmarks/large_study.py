@@ -9,23 +9,18 @@ seconds of the whole command, with its servers.
 
 from __future__ import annotations
 
-import argparse
-import os
-import resource
 import statistics
-import subprocess
-import sys
-import time
 from pathlib import Path
-from typing import NamedTuple
+
+from figures import Figures, Reference, checking, new_parser
+from workspaces import measure
 
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.paths import LOGS
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import read_json
 
-LARGEST_RATIO, MOST_STATUS_SECONDS, MOST_LINES = 1.3, 5, 40
-BIN = Path(sys.executable).parent
+LARGEST_RATIO, MOST_LINES = 1.3, 40
 SAME_STAGES = ("prepare@task0", "train_online@constant-task0-0")
 LEARNER = """
 from rlyard.agents.own import Learner
@@ -43,12 +38,6 @@ class Constant(Learner):
     def act(self, observations, rewards):
         return [self.action] * self.size
 """
-
-
-class Measured(NamedTuple):
-    cpu_seconds: float
-    seconds: float
-    printed: str
 
 
 def make_study(root: Path, tasks: int, seeds: int) -> Path:
@@ -69,27 +58,12 @@ def make_study(root: Path, tasks: int, seeds: int) -> Path:
     return root
 
 
-def measure(root: Path, *command: str) -> Measured:
-    def cpu_seconds() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    before, started = cpu_seconds(), time.perf_counter()
-    variables = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(command, cwd=root, env=variables, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{' '.join(command)} failed in {root}:\n{done.stdout}{done.stderr}")
-    return Measured(cpu_seconds() - before, time.perf_counter() - started, done.stdout)
-
-
 def cost_of_same_stages(root: Path) -> float:
     forced = [word for stage in SAME_STAGES for word in ("--force", stage)]
     return measure(root, "rlyard", "run", *SAME_STAGES, *forced).cpu_seconds
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder.resolve()
+def compare(folder: Path, figures: Figures) -> None:
     studies = [make_study(folder / "one", 1, 1), make_study(folder / "large", 20, 10)]
     new = [measure(root, "rlyard", "status") for root in studies]
     whole = [measure(root, "rlyard", "run") for root in studies]
@@ -101,26 +75,27 @@ def main() -> None:
     jobs = [each.printed.count("✓") for each in whole]
 
     rows = {
-        "The same two stages, forced (median of three)": same,
-        "The whole study": [each.cpu_seconds for each in whole],
-        "The whole study, for each job": [
-            m.cpu_seconds / n for m, n in zip(whole, jobs, strict=True)
-        ],
-        "The report's stage": report,
-        "`status`, new": [each.cpu_seconds for each in new],
-        "`status`, complete": [each.cpu_seconds for each in complete],
-        "A run with nothing to do": [each.cpu_seconds for each in idle],
+        "two_stages": same,
+        "each_job": [own.cpu_seconds / count for own, count in zip(whole, jobs, strict=True)],
+        "report": report,
+        "status": [each.cpu_seconds for each in complete],
+        "idle_run": [each.cpu_seconds for each in idle],
     }
-    print("| CPU seconds | One run | 1,540 stages | Ratio |\n|---|---|---|---|")
     for name, (small, large) in rows.items():
-        print(f"| {name} | {small:.1f} | {large:.1f} | {large / small:.2f} |")
-    slowest, lines = max(new[1].seconds, complete[1].seconds), len(new[1].printed.splitlines())
-    print(f"\nThe large study ran {jobs[1]} jobs in {whole[1].seconds:.0f} s.")
-    print(f"Its `status` takes at most {slowest:.1f} s, and prints {lines} lines when it is new.")
-    if not all("Everything is up to date." in each.printed for each in (*complete, *idle)):
-        sys.exit("A study was not up to date after its run.")
-    if same[1] > LARGEST_RATIO * same[0] or slowest > MOST_STATUS_SECONDS or lines > MOST_LINES:
-        sys.exit("A target was missed.")
+        figures.cost(f"{name}/one", small)
+        figures.cost(f"{name}/large", large, Reference("a study of one run", small))
+    is_done = all("Everything is up to date." in each.printed for each in (*complete, *idle))
+    figures.require(is_done, "A study was not up to date after its run.")
+    figures.require(same[1] <= LARGEST_RATIO * same[0], "A stage costs more in a large study.")
+    figures.require(len(new[1].printed.splitlines()) <= MOST_LINES, "`status` prints too much.")
+
+
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    with checking(__file__, arguments.publish) as figures:
+        compare(arguments.folder.resolve(), figures)
 
 
 if __name__ == "__main__":

@@ -9,17 +9,16 @@ and the most likely actions. Finished runs in DIR are not repeated.
 
 from __future__ import annotations
 
-import argparse
 import importlib
 import os
-import sys
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from against_peers import Peers
-from runs import SEEDS, Result, once, plot_curves, summary
+from figures import Reference, checking, new_parser
+from peer_environments import Peers
+from runs import SEEDS, Result, each_seed, once, plot_curves
 
 from rlyard.agents.marl.config import RLlibConfig
 from rlyard.agents.marl.rllib.training import train
@@ -29,6 +28,7 @@ from rlyard.tasks.parallel import ParallelTeam
 from rlyard.tasks.teams import episode_returns
 
 TASKS = ("simple_spread_v4", "simple_speaker_listener_v4")
+STEPS = 60_000
 EPISODES = [FIRST_SEEDS["test"] + each for each in range(100)]
 
 
@@ -59,28 +59,25 @@ def theirs(peers: Peers, task: str, steps: int, seed: int) -> Result:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=60_000)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
-    arguments = parser.parse_args()
+    arguments, panels = parser.parse_args(), {}
     limit_threads(1)
-    folder, steps, panels, missed = arguments.folder.resolve(), arguments.steps, {}, []
-    for task in TASKS:
-        sides = panels[task] = {}
-        for name, side in (("rlyard", ours), ("BenchMARL", partial(theirs, Peers(folder)))):
-            sides[name] = [
-                once(
-                    folder / f"{task}-{name}-{steps}-{seed}.json", partial(side, task, steps, seed)
-                )
-                for seed in arguments.seeds
-            ]
-            print(f"| {task} | {name} | {summary(sides[name], digits=1)} |", flush=True)
-        for key, sign, fault in (("last", 1, "behind"), ("cpu_seconds", -1, "slower")):
-            own, peer = (sign * fmean(each[key] for each in runs) for runs in sides.values())
-            missed += [f"On {task}, ours is {fault}."] if own < peer else []
-    plot_curves(panels, {}, folder / "mappo.png")
-    sys.exit(" ".join(missed) or None)
+    folder = arguments.folder.resolve()
+    with checking(__file__, arguments.publish) as figures:
+        for task in TASKS:
+            sides = panels[task] = {}
+            for name, side in (("rlyard", ours), ("BenchMARL", partial(theirs, Peers(folder)))):
+                sides[name] = [
+                    once(folder / f"{task}-{name}-{seed}.json", partial(side, task, STEPS, seed))
+                    for seed in arguments.seeds
+                ]
+            for key, check in (("last", figures.score), ("cpu_seconds", figures.cost)):
+                own, peer = (each_seed(runs, key) for runs in sides.values())
+                check(f"{task}/ours/{key}", own, Reference("BenchMARL", fmean(peer)))
+                figures.note(f"{task}/peer/{key}", peer)
+        plot_curves(panels, {}, folder / "mappo.png")
 
 
 if __name__ == "__main__":

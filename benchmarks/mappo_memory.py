@@ -8,22 +8,20 @@ Its return is from -1 to 1, and -0.5 by chance. Finished runs in DIR are not rep
 
 from __future__ import annotations
 
-import argparse
-import sys
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium
+from figures import Reference, checking, new_parser
 from gymnasium.spaces import Tuple
 from popgym.envs.repeat_previous import RepeatPreviousEasy
-from runs import SEEDS, Result, once
+from runs import SEEDS, Result, each_seed, once
 
 import rlyard
 from rlyard.system.local_ray import local_ray
 
-AGENTS, LEARNED, CHANCE, MARGIN = 2, 0.9, -0.5, 0.05
+AGENTS, STEPS, CHANCE, MARGIN = 2, 100_000, -0.5, 0.05
 # Both policies get these. An action decides only its own reward, so the horizon is short.
 SETTINGS = {"discount": 0.3, "learning_rate": 0.005, "sequence_length": 8, "progress": False}
 
@@ -47,30 +45,27 @@ class Table(gymnasium.Env):
         return observations, list(rewards), terminated, truncated, {}
 
 
-def run(recurrent: bool, steps: int, seed: int) -> Result:
-    started = time.process_time()
-    policy = rlyard.train("mappo", Table, recurrent=recurrent, steps=steps, seed=seed, **SETTINGS)
-    seconds = time.process_time() - started
-    return {"last": float(rlyard.evaluate(policy, Table).mean() / AGENTS), "cpu_seconds": seconds}
+def run(recurrent: bool, seed: int) -> Result:
+    policy = rlyard.train("mappo", Table, recurrent=recurrent, steps=STEPS, seed=seed, **SETTINGS)
+    return {"last": float(rlyard.evaluate(policy, Table).mean() / AGENTS)}
+
+
+def returns(folder: Path, recurrent: bool, seeds: list[int]) -> list[float]:
+    runs = [once(folder / f"{recurrent}-{n}.json", partial(run, recurrent, n)) for n in seeds]
+    return each_seed(runs, "last")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
-    arguments, missed = parser.parse_args(), []
-    for seed in arguments.seeds:
-        for name, recurrent in (("recurrent", True), ("plain", False)):
-            file = arguments.folder / f"{name}-{arguments.steps}-{seed}.json"
-            result = once(file, partial(run, recurrent, arguments.steps, seed))
-            score, seconds = result["last"], result["cpu_seconds"]
-            print(f"{name}, seed {seed}: {score:.3f}, in {seconds:.0f} CPU seconds", flush=True)
-            if score < LEARNED if recurrent else abs(score - CHANCE) > MARGIN:
-                missed.append(f"The {name} policy of seed {seed} scored {score:.3f}.")
-    sys.exit(" ".join(missed) or None)
+    arguments = parser.parse_args()
+    with checking(__file__, arguments.publish) as figures, local_ray():  # One Ray serves all runs.
+        recurrent, plain = (returns(arguments.folder, r, arguments.seeds) for r in (True, False))
+        figures.score("recurrent", recurrent, Reference("the most", 1))
+        figures.note("plain", plain)
+        figures.require(max(plain) < CHANCE + MARGIN, "The task can be learned without a memory.")
 
 
 if __name__ == "__main__":
-    with local_ray():  # One Ray serves all runs.
-        main()
+    main()

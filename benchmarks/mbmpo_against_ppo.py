@@ -9,13 +9,12 @@ each of their iterations, on the same validation episodes, with their most likel
 
 from __future__ import annotations
 
-import argparse
-import sys
 from collections.abc import Iterator
 from functools import partial
 from statistics import fmean
 
 import numpy as np
+from figures import Reference, checking, new_parser
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 
@@ -34,7 +33,7 @@ from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.interface import Context
 from rlyard.tasks.rollout import mean_score
 
-TASK, GOAL, LEAST_RATIO, MOST_STEPS = "Pendulum-v1", -200, 3, 20_000
+TASK, GOAL = "Pendulum-v1", -200
 ZOO_ENVS, ZOO_STEPS = 4, 100_000
 ZOO = {
     **{"n_steps": 1024, "n_epochs": 10, "gamma": 0.9, "gae_lambda": 0.95, "ent_coef": 0.0},
@@ -72,31 +71,28 @@ def mbmpo(params: Params, task: GymnasiumTask, seed: int) -> Curve:
         yield learner.env_steps, score
 
 
+def steps_to_goal(curve: Curve) -> int:
+    """Return the steps at which the curve first reaches the goal, or else PPO's whole budget."""
+    return next((steps for steps, score in curve if score >= GOAL), ZOO_STEPS)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    seeds = parser.parse_args().seeds
+    arguments = parser.parse_args()
     limit_threads(1)
     root = template_folder()
     changes = {"collect.episodes": 10, "train_mbmpo.steps": 1000}
     params = ParamsEdit(root, preset_values(root, "default") | changes).params
-    task, needed = GymnasiumTask(TASK, params.gymnasium), {}
-    for learner in (mbmpo, ppo):
-        counts = []
-        for seed in seeds:
-            steps = next((n for n, score in learner(params, task, seed) if score >= GOAL), None)
-            if steps is None and learner is mbmpo:
-                sys.exit(f"MB-MPO never reached {GOAL} with seed {seed}.")
-            counts.append(steps or ZOO_STEPS)
-            outcome = (
-                f"{steps:,} steps" if steps else f"not in {ZOO_STEPS:,} steps; counted as that"
-            )
-            print(f"{learner.__name__}, seed {seed}: {outcome}", flush=True)
-        needed[learner] = fmean(counts)
-    ratio = needed[ppo] / needed[mbmpo]
-    print(f"Means: MB-MPO {needed[mbmpo]:,.0f}, PPO {needed[ppo]:,.0f}: {ratio:.1f} times as many.")
-    if ratio < LEAST_RATIO or needed[mbmpo] > MOST_STEPS:
-        sys.exit(f"The targets are {LEAST_RATIO} times, and at most {MOST_STEPS:,} steps.")
+    task = GymnasiumTask(TASK, params.gymnasium)
+    with checking(__file__, arguments.publish) as figures:
+        ours, theirs = (
+            [steps_to_goal(learner(params, task, seed)) for seed in arguments.seeds]
+            for learner in (mbmpo, ppo)
+        )
+        figures.require(max(ours + theirs) < ZOO_STEPS, f"A run never reached {GOAL}.")
+        figures.note("ppo", theirs)
+        figures.score("mbmpo", ours, Reference("PPO", fmean(theirs)), 1000, lower_is_better=True)
 
 
 if __name__ == "__main__":

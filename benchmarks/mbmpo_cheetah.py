@@ -9,36 +9,34 @@ the last weights, over 30 test episodes. Finished runs in DIR are not repeated.
 
 from __future__ import annotations
 
-import argparse
-import sys
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 
-from runs import SEEDS, from_scratch, once, plot_curves, summary
+from figures import Reference, checking, new_parser
+from runs import SEEDS, each_seed, from_scratch, once, plot_curves
 
-TARGET, RLLIB = 550, 520
+AUTHORS = Reference("the authors' code", 550)
 METHODS = {"MB-MPO": {}, "No adaptation": {"train_mbmpo.inner_learning_rate": 0.0}}
 EPISODES = {"gymnasium.episodes.validation": 5, "gymnasium.episodes.test": 30}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     arguments, results = parser.parse_args(), {}
-    for name, changes in METHODS.items():
-        work = partial(from_scratch, {"id": "cheetah:Cheetah"}, "mbmpo", EPISODES | changes)
-        stem = name.lower().replace(" ", "-")
-        results[name] = [
-            once(arguments.folder / f"{stem}-{seed}.json", partial(work, seed))
-            for seed in arguments.seeds
-        ]
-        print(f"| {name} | {summary(results[name])} |", flush=True)
-    title = "HalfCheetah, 200 steps"
-    plot_curves({title: results}, {title: RLLIB}, arguments.folder / "mbmpo.png")
-    if fmean(each["last"] for each in results["MB-MPO"]) < TARGET:
-        sys.exit(f"The target of {TARGET} was missed.")
+    with checking(__file__, arguments.publish) as figures:
+        for name, changes in METHODS.items():
+            environment, values = {"id": "cheetah:Cheetah"}, EPISODES | changes
+            work = partial(from_scratch, environment, "mbmpo", values, weights="last")
+            stem = name.lower().replace(" ", "-")
+            results[name] = [
+                once(arguments.folder / f"{stem}-{seed}.json", partial(work, seed))
+                for seed in arguments.seeds
+            ]
+            figures.score(stem, each_seed(results[name], "last"), AUTHORS)
+        title = "HalfCheetah, 200 steps"
+        plot_curves({title: results}, {title: AUTHORS.value}, arguments.folder / "mbmpo.png")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from figures import checking, new_parser
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import meter_layouts as layouts
 
@@ -26,8 +28,8 @@ WRITE = (
 NAMES = ("import_and_export", "rows_by_direction", "history_of_changes", "day_rows", "nem12")
 
 
-def measure(folder: Path, name: str, days: int) -> tuple[float, float, float]:
-    """Return the file's megabytes, and the CPU seconds and megabytes that reading it takes."""
+def measure(folder: Path, name: str, days: int) -> tuple[float, float]:
+    """Return the CPU seconds and the megabytes that reading the file takes."""
     folder.mkdir(parents=True, exist_ok=True)
     zone = "Australia/Brisbane" if name == "nem12" else "Europe/Brussels"
     # Another process writes it, since a child's peak memory starts at its parent's.
@@ -39,18 +41,19 @@ def measure(folder: Path, name: str, days: int) -> tuple[float, float, float]:
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"{path} was not read.")
-    return path.stat().st_size / 1e6, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def main() -> None:
-    growth = []
-    for name in sys.argv[2:] or (*NAMES, "green_button_xml"):
-        one, ten = (measure(Path(sys.argv[1], name), name, days) for days in (365, 3652))
-        shown = ("{:.0f} MB in {:.1f} s, with {:.0f} MB".format(*each) for each in (one, ten))
-        print("{}: one year {}; ten {}".format(name, *shown), flush=True)
-        growth += [ten[1] / one[1], ten[2] / one[2]]
-    if max(growth) > MOST_GROWTH:
-        sys.exit("Time or memory grows faster than the file.")
+    parser = new_parser(__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("layouts", nargs="*", default=[*NAMES, "green_button_xml"])
+    arguments = parser.parse_args()
+    with checking(__file__, arguments.publish) as figures:
+        for name in arguments.layouts:
+            lengths = {"x1": 365, "x10": 3652}
+            sizes = {key: measure(arguments.folder / name, name, n) for key, n in lengths.items()}
+            figures.growth(name, sizes, MOST_GROWTH)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,11 @@ The speed is on one core, with both sides' views, and without the players' own t
 
 from __future__ import annotations
 
-import sys
 import time
+from collections.abc import Iterator
 from statistics import median
+
+from figures import Reference, checking, new_parser
 
 from rlyard.tasks.netdefence.game import Games
 from rlyard.tasks.netdefence.players import (
@@ -20,7 +22,7 @@ from rlyard.tasks.netdefence.players import (
     turns,
 )
 
-LEAST_SPEED, LEAST_SHARE, GAMES, ROUNDS = 200_000, 0.8, 1024, 5
+GAMES, ROUNDS = 1024, 5
 
 
 def steps_a_second(games: Games) -> float:
@@ -34,21 +36,20 @@ def steps_a_second(games: Games) -> float:
     return games.count * len(recorded) / (time.process_time() - started)
 
 
-def main() -> None:
-    games = Games(count=GAMES)
-    speed = median(steps_a_second(games) for _ in range(ROUNDS))
-    print(f"{speed:,.0f} steps/s with {GAMES:,} games; the median of {ROUNDS} rounds.")
-    shares = []
-    for name, red, blue in (
-        ("scripted", scripted_red, scripted_blue),
-        ("random", *[random_player] * 2),
-    ):
+def shares_above_random(games: Games) -> Iterator[float]:
+    """Yield the share of paired games in which a script beats random play, for each opponent."""
+    for red, blue in ((scripted_red, scripted_blue), (random_player, random_player)):
         attacks = red_returns(games, scripted_red, blue) > red_returns(games, random_player, blue)
         defends = red_returns(games, red, scripted_blue) < red_returns(games, red, random_player)
-        shares += [attacks.mean(), defends.mean()]
-        print(f"Better than random, against {name}: red {shares[-2]:.1%}, blue {shares[-1]:.1%}")
-    if speed < LEAST_SPEED or min(shares) < LEAST_SHARE:
-        sys.exit(f"The targets are {LEAST_SPEED:,} steps/s and {LEAST_SHARE:.0%}.")
+        yield from (attacks.mean(), defends.mean())
+
+
+def main() -> None:
+    with checking(__file__, new_parser(__doc__).parse_args().publish) as figures:
+        games = Games(count=GAMES)
+        speed = median(steps_a_second(games) for _ in range(ROUNDS))
+        figures.speed("speed", speed, Reference("the goal", 200_000))
+        figures.score("least_share", min(shares_above_random(games)), Reference("the goal", 0.8))
 
 
 if __name__ == "__main__":

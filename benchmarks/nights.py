@@ -14,7 +14,6 @@ branch or index, a version can't be restored exactly, or a night's overhead grow
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import logging
 import os
@@ -28,7 +27,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
+from figures import Figures, Reference, checking, new_parser
 from nights_checks import (
     CLEARLY_WORSE,
     Files,
@@ -276,25 +275,8 @@ def print_night(night: Night) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="a new folder")
-    parser.add_argument("--nights", type=int, default=30)
-    arguments = parser.parse_args()
-    folder, count = arguments.folder.resolve(), arguments.nights
-    if count < len(EVENTS) + 3 or folder.exists():
-        parser.error(f"Give a new folder, and at least {len(EVENTS) + 3} nights.")
-    folder.mkdir(parents=True)
-    for name in [name for name in os.environ if name.startswith(("MLFLOW_", "PREFECT_"))]:
-        del os.environ[name]  # Nothing here may reach a server of yours.
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
-    turn_off_analytics()
-    limit_threads(1)
-    logging.disable(logging.WARNING)  # DVC and the meter reader would print between the rows.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
-
-    events, nights, began = events_by_night(count), [], time.monotonic()
+def play_nights(folder: Path, count: int, figures: Figures) -> None:
+    events, nights = events_by_night(count), []
     with webhook() as (address, notices), contextlib.ExitStack() as stack:
         team = Team(folder, count, notices)
         for server in (team.tracker, team.schedule):
@@ -311,15 +293,34 @@ def main() -> None:
     # The first night also compiles the simulator, and creates the registry's model.
     ends = (nights[1 : min(events) - 1], nights[max(events) :])
     early, late = (statistics.median(night.overhead_seconds for night in end) for end in ends)
-    print(f"\nOverhead: {early:.1f} CPU seconds in the early nights, and {late:.1f} in the late.")
-    champions = {night.champion for night in nights}
-    print(f"{len(team.versions)} versions, of which {len(champions)} were champion.")
-    cpu = sum(psutil.Process().cpu_times()[:4])
-    print(f"It took {(time.monotonic() - began) / 60:.1f} minutes, and {cpu / 60:.1f} of CPU time.")
-    if late > LARGEST_GROWTH * early:
-        team.faults.append("A night's overhead has grown.")
-    if team.faults:
-        sys.exit("\n".join([*team.faults, f"The workspace and the servers' logs are in {folder}."]))
+    figures.note(f"{count}/versions", len(team.versions))
+    figures.cost(f"{count}/early_overhead", early)
+    figures.cost(f"{count}/late_overhead", late, Reference("the early nights", early))
+    figures.require(late <= LARGEST_GROWTH * early, "A night's overhead has grown.")
+    where = f"The workspace and the servers' logs are in {folder}."
+    figures.require(not team.faults, "\n".join([*team.faults, where]))
+
+
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("folder", type=Path, help="a new folder")
+    parser.add_argument("--nights", type=int, default=30)
+    arguments = parser.parse_args()
+    folder, count = arguments.folder.resolve(), arguments.nights
+    if count < len(EVENTS) + 3 or folder.exists():
+        parser.error(f"Give a new folder, and at least {len(EVENTS) + 3} nights.")
+    folder.mkdir(parents=True)
+    for name in [name for name in os.environ if name.startswith(("MLFLOW_", "PREFECT_"))]:
+        del os.environ[name]  # Nothing here may reach a server of yours.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    os.environ["MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"] = "false"
+    turn_off_analytics()
+    limit_threads(1)
+    logging.disable(logging.WARNING)  # DVC and the meter reader would print between the rows.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+
+    with checking(__file__, arguments.publish) as figures:
+        play_nights(folder, count, figures)
 
 
 if __name__ == "__main__":

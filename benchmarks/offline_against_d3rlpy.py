@@ -10,20 +10,25 @@ not repeated.
 bc and iql learn from PPO at the level `medium`. That teacher may only stand still, with the same
 return in every episode, which leaves a Decision Transformer nothing to choose between. So dt learns
 from a checkpoint that hops and falls, as the teacher of D4RL's hopper-medium does.
+
+The two Decision Transformers read the same tokens, count the target down alike, and use no dropout.
+Ours decays its learning rate, standardises returns and actions, and draws more windows from good
+episodes. A hopper that is about to fall turns a small change of the weights into hundreds of
+points, so d3rlpy's constant rate is the likely reason that its seeds scatter.
 """
 
 from __future__ import annotations
 
-import argparse
-import json
-import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
-from against_peers import Peers
+from figures import Figures, Reference, checking, new_parser
+from peer_environments import Peers
+from runs import each_seed, once
 from taught import EPISODES, Teacher
 
 from rlyard.agents.baselines.iql.training import default_reward_scale
@@ -79,7 +84,7 @@ def best_return(data: Dataset) -> float:
 
 
 def theirs(teacher: Teacher, name: str, config: Any, data: Dataset, seed: int) -> dict[str, float]:
-    peers, episodes = Peers(teacher.folder.parent), data.episodes
+    peers, episodes = Peers(teacher.folder.parents[1]), data.episodes
     np.savez(
         file := teacher.folder / "medium.npz",
         observations=np.concatenate([each.observations[:-1] for each in episodes], dtype="f"),
@@ -98,34 +103,38 @@ def theirs(teacher: Teacher, name: str, config: Any, data: Dataset, seed: int) -
     )()
 
 
+def compare(teacher: Teacher, name: str, figures: Figures) -> None:
+    data, config = data_for(teacher, name), teacher.learner(name).config
+    key = f"{teacher.task.name}/{name}"
+    figures.note(f"{key}/data", fmean(each.rewards.sum() for each in data.episodes))
+    own, peer = (
+        [
+            once(
+                teacher.folder / f"{name}-{side.__name__}-{seed}.json",
+                partial(side, teacher, name, config, data, seed),
+            )
+            for seed in range(SEEDS[name])
+        ]
+        for side in (ours, theirs)
+    )
+    figures.note(f"{key}/d3rlpy", scores := each_seed(peer, "d3rlpy"))
+    reference = Reference("d3rlpy", fmean(scores))
+    for weights in ("last", "kept"):
+        figures.score(f"{key}/{weights}", each_seed(own, weights), reference)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("learners", nargs="*", default=list(SEEDS))
     parser.add_argument("--task", default="Hopper-v5")
     arguments = parser.parse_args()
     limit_threads(1)
     keep_freed_memory()
-    teacher = Teacher(arguments.task, arguments.folder.resolve() / arguments.task)
-    missed = []
-    for name in arguments.learners:
-        data = data_for(teacher, name)
-        returns = [float(each.rewards.sum()) for each in data.episodes]
-        print(f"{data.steps:,} steps, with a mean return of {fmean(returns):.0f}", flush=True)
-        config, scores = teacher.learner(name).config, dict[str, list[float]]()
-        for side, seed in ((side, seed) for side in (ours, theirs) for seed in range(SEEDS[name])):
-            if not (file := teacher.folder / f"{name}-{side.__name__}-{seed}.json").exists():
-                file.write_text(json.dumps(side(teacher, name, config, data, seed)))
-            for key, score in json.loads(file.read_text()).items():
-                scores.setdefault(key, []).append(score)
-        for key, own in scores.items():
-            print(f"{name}, {key}: {fmean(own):.0f} ({min(own):.0f} to {max(own):.0f})", flush=True)
-        bar = fmean(scores["d3rlpy"]) if name == "dt" else min(scores["d3rlpy"])
-        if fmean(scores["last"]) < bar:
-            missed.append(f"{name} is behind d3rlpy's.")
-        if name != "bc" and fmean(scores["kept"]) < fmean(returns):
-            missed.append(f"{name} is below the data.")
-    sys.exit(" ".join(missed) or None)
+    with checking(__file__, arguments.publish) as figures:
+        teacher = Teacher(arguments.task, arguments.folder / arguments.task)
+        for name in arguments.learners:
+            compare(teacher, name, figures)
 
 
 if __name__ == "__main__":

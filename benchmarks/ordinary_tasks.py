@@ -10,103 +10,120 @@ work. With `-S KEY=VALUE` or `--tuning`, the scores are validation's, and test i
 from __future__ import annotations
 
 import argparse
-import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from figures import Figures, Reference, checking, new_parser
 from ruamel.yaml import YAML
-from runs import ROOT, SEEDS, Result, from_scratch, once, plot_curves, summary
+from runs import ROOT, SEEDS, Result, each_seed, from_scratch, once, plot_curves
 
+import rlyard
 from rlyard.pipeline.params.presets import read_preset
 
-MOST_MINUTES, DEEPMIND_TARGET = 10, 800
+MOST_MINUTES = Reference("the budget", 10)
+ABOVE_STANDING = 1200  # Hopper's seeds scatter so widely that its mean alone says little.
+LEAST_SHARE = 0.6  # Of the way from random play to PPO, on a task that nothing was tuned on.
 
 
 class Task(NamedTuple):
     environment: dict[str, Any]  # An entry of `gymnasium.environments`.
-    targets: Mapping[str, float] = {}  # By learner.
+    learners: Mapping[str, Reference | None]  # Those that run by default, with their references.
+    seeds: Sequence[int] = SEEDS
 
 
-TUNED_ON = {
-    "LunarLander-v3": Task({"id": "LunarLander-v3"}, {"dreamer": 200, "mbmpo": 150}),
-    "Hopper-v5": Task({"id": "Hopper-v5"}, {"dreamer": 1500, "mbmpo": 1000}),
-    "MountainCar-v0": Task({"id": "MountainCar-v0"}, {"dreamer": -150, "mbmpo": -150}),
-    "shop": Task({"id": "small_tasks:Shop"}, {"dreamer": -675, "mbmpo": -680}),
-    "gamble": Task({"id": "small_tasks:Gamble"}, {"dreamer": 20, "mbmpo": 20}),
+def tuned_on(name: str, dreamer: float, mbmpo: float) -> Task:
+    goals = {"dreamer": Reference("the goal", dreamer), "mbmpo": Reference("the goal", mbmpo)}
+    return Task({"id": name}, goals)
+
+
+def deepmind(name: str, best_published: float) -> Task:
+    environment = {"id": f"dm_control/{name}-v0", "action_repeat": 4}
+    return Task(environment, {"dreamer": Reference("the best published", best_published)})
+
+
+def untuned(name: str) -> Task:
+    return Task({"id": name}, dict.fromkeys(("ppo", "dreamer", "mbmpo")), seeds=[0])
+
+
+TASKS = {
+    "LunarLander-v3": tuned_on("LunarLander-v3", dreamer=200, mbmpo=150),
+    "Hopper-v5": tuned_on("Hopper-v5", dreamer=1500, mbmpo=1000),
+    "MountainCar-v0": tuned_on("MountainCar-v0", dreamer=-150, mbmpo=-150),
+    "shop": tuned_on("small_tasks:Shop", dreamer=-675, mbmpo=-680),
+    "gamble": tuned_on("small_tasks:Gamble", dreamer=20, mbmpo=20),
+    "cartpole-swingup": deepmind("cartpole-swingup", 880),
+    "ball_in_cup-catch": deepmind("ball_in_cup-catch", 981),
+    "walker-walk": deepmind("walker-walk", 962),
+    **{name: untuned(name) for name in ("Acrobot-v1", "InvertedDoublePendulum-v5", "Reacher-v5")},
 }
-DEEPMIND = {
-    name: Task({"id": f"dm_control/{name}-v0", "action_repeat": 4})
-    for name in ("cartpole-swingup", "ball_in_cup-catch", "walker-walk")
-}
-PIXELS = ["minigrid.wrappers:RGBImgPartialObsWrapper", "minigrid.wrappers:ImgObsWrapper"]
-ON_REQUEST = {
-    "cues": Task({"id": "cues:Cues"}, {"dreamer": 9.0}),
-    "minigrid": Task({"id": "MiniGrid-Empty-5x5-v0", "wrappers": PIXELS}, {"dreamer": 0.9}),
-}
-TASKS = TUNED_ON | DEEPMIND | ON_REQUEST
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("tasks", nargs="*", default=[*TUNED_ON, *DEEPMIND])
-    parser.add_argument("--learners", nargs="+", default=["dreamer", "mbmpo"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("tasks", nargs="*", default=list(TASKS))
+    parser.add_argument("--learners", nargs="+")
+    parser.add_argument("--seeds", type=int, nargs="+")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--tuning", action="store_true", help="leave the test episodes alone")
     parser.add_argument("-S", dest="changes", action="append", default=[], metavar="KEY=VALUE")
-    return parser.parse_args()
+    arguments = parser.parse_args()
+    arguments.split = "validation" if arguments.changes or arguments.tuning else "test"
+    if arguments.publish and (arguments.split, arguments.device) != ("test", "cpu"):
+        parser.error("Only test returns on the CPU, at the preset's own settings, are published.")
+    return arguments
 
 
-def misses(results: Mapping[str, Mapping[str, list[Result]]]) -> list[str]:
-    """Return a sentence for each target that these runs, by task and learner, have missed."""
-    missed, on_deepmind = [], []
-    for name, by_learner in results.items():
-        for learner, runs in by_learner.items():
-            mean = fmean(run["kept"] for run in runs)
-            if name in TASKS and mean < TASKS[name].targets.get(learner, mean):
-                missed.append(f"{learner} misses {TASKS[name].targets[learner]} on {name}.")
-            if max(run["cpu_seconds"] for run in runs) > 60 * MOST_MINUTES:
-                missed.append(f"{learner} took over {MOST_MINUTES} minutes on {name}.")
-            if learner == "dreamer" and name in DEEPMIND:
-                on_deepmind.append(mean)
-    if len(on_deepmind) == len(DEEPMIND) and fmean(on_deepmind) < DEEPMIND_TARGET:
-        missed.append(f"dreamer's mean on DeepMind Control is only {fmean(on_deepmind):.0f}.")
-    return missed
+def runs_on(name: str, task: Task, arguments: argparse.Namespace) -> dict[str, list[Result]]:
+    """Return each learner's runs on a task."""
+    pairs = (change.split("=", 1) for change in arguments.changes)
+    values = read_preset(ROOT, "control") | {k: YAML(typ="safe").load(v) for k, v in pairs}
+    folder = arguments.folder.joinpath(arguments.device, *arguments.changes, name)
+    where = {"split": arguments.split, "device": arguments.device}
+    return {
+        learner: [
+            once(
+                folder / f"{learner}-{arguments.split}-{seed}.json",
+                partial(from_scratch, task.environment, learner, values, seed, **where),
+            )
+            for seed in arguments.seeds or task.seeds
+        ]
+        for learner in arguments.learners or task.learners
+    }
+
+
+def check(name: str, task: Task, runs: Mapping[str, list[Result]], figures: Figures) -> None:
+    references = dict(task.learners)
+    if "ppo" in runs:
+        random = rlyard.evaluate("random", rlyard.make_env(task.environment["id"])).mean()
+        figures.note(f"{name}/random/return", random)
+        bar = random + LEAST_SHARE * (fmean(each_seed(runs["ppo"], "kept")) - random)
+        for learner in runs.keys() - {"ppo"}:
+            references[learner] = references.get(learner) or Reference("60% of PPO's gain", bar)
+    for learner, own in runs.items():
+        figures.score(f"{name}/{learner}/return", each_seed(own, "kept"), references.get(learner))
+        if name == "Hopper-v5" and learner != "ppo" and len(own) == len(SEEDS):
+            moves = max(each_seed(own, "kept")) > ABOVE_STANDING
+            figures.require(moves, f"No seed of {learner} does more than stand on Hopper.")
+        minutes = [seconds / 60 for seconds in each_seed(own, "cpu_seconds")]
+        figures.cost(f"{name}/{learner}/cpu_minutes", minutes, MOST_MINUTES)
 
 
 def main() -> None:
-    arguments = parse_arguments()
-    pairs = (change.split("=", 1) for change in arguments.changes)
-    changes = {key: YAML(typ="safe").load(value) for key, value in pairs}
-    split = "validation" if changes or arguments.tuning else "test"
-    values = read_preset(ROOT, "control") | changes
-    results: dict[str, dict[str, list[Result]]] = {}
-    for name in arguments.tasks:
-        task = TASKS.get(name, Task({"id": name}))
-        for learner in arguments.learners:
-            if name in DEEPMIND and learner != "dreamer" and len(arguments.learners) > 1:
-                continue
-            work = partial(
-                from_scratch,
-                task.environment,
-                learner,
-                values,
-                split=split,
-                device=arguments.device,
-            )
-            stem = f"{learner}-{name.replace('/', '-')}-{split}"
-            runs = results.setdefault(name, {})[learner] = [
-                once(arguments.folder / f"{stem}-{seed}.json", partial(work, seed))
-                for seed in arguments.seeds
-            ]
-            print(f"| {name} | `{learner}` | {summary(runs, 'kept', 1)} |", flush=True)
-    if split == "test":
+    arguments, results = parse_arguments(), {}
+    with checking(__file__, arguments.publish) as figures:
+        for name in arguments.tasks:
+            task = TASKS.get(name) or untuned(name)
+            results[name] = runs_on(name, task, arguments)
+            if arguments.split == "test":
+                check(name, task, results[name], figures)
+            else:
+                for learner, own in results[name].items():
+                    print(f"{name}, {learner}, on validation: {each_seed(own, 'kept')}")
         plot_curves(results, {}, arguments.folder / "ordinary-tasks.png")
-        sys.exit(" ".join(misses(results)) or None)
 
 
 if __name__ == "__main__":

@@ -9,8 +9,7 @@ the suit of an earlier one. The best return is 1, and guessing earns -0.5.
 
 from __future__ import annotations
 
-import sys
-import time
+from figures import Reference, checking, new_parser
 
 import rlyard
 
@@ -18,25 +17,21 @@ TASK, SEEDS = "popgym.envs.repeat_previous:RepeatPreviousEasy", (0, 1, 2)
 # An answer changes only its own reward, so a low discount loses nothing, and saves steps.
 SETTINGS = {"steps": 40_000, "discount": 0.5, "learning_rate": 0.003, "rollout_steps": 64}
 SETTINGS |= {"epochs": 4, "validations": 2}
-LEAST_WITH_MEMORY, MOST_WITHOUT = 0.9, -0.4
+MOST_WITHOUT_A_MEMORY = -0.4
+
+
+def returns(recurrent: bool) -> list[float]:
+    env, settings = rlyard.make_env(TASK), SETTINGS | {"recurrent": recurrent, "progress": False}
+    policies = (rlyard.train("ppo", env, seed=seed, **settings) for seed in SEEDS)
+    return [rlyard.evaluate(policy, env).mean() for policy in policies]
 
 
 def main() -> None:
-    env, returns = rlyard.make_env(TASK), {}
-    print(f"random: {rlyard.evaluate('random', env).mean():.3f}")
-    for recurrent in (True, False):
-        for seed in SEEDS:
-            started = time.process_time()
-            policy = rlyard.train(
-                "ppo", env, seed=seed, recurrent=recurrent, progress=False, **SETTINGS
-            )
-            seconds = time.process_time() - started
-            returns[recurrent, seed] = found = rlyard.evaluate(policy, env).mean()
-            print(f"{recurrent=}, {seed=}: {found:.3f}, in {seconds:.0f} CPU seconds", flush=True)
-    if any(returns[True, seed] < LEAST_WITH_MEMORY for seed in SEEDS):
-        sys.exit(f"With a memory, a return is below {LEAST_WITH_MEMORY}.")
-    if any(returns[False, seed] > MOST_WITHOUT for seed in SEEDS):
-        sys.exit("The task can be learned without a memory, so it shows nothing.")
+    with checking(__file__, new_parser(__doc__).parse_args().publish) as figures:
+        figures.score("recurrent", returns(recurrent=True), Reference("the most", 1))
+        figures.note("plain", plain := returns(recurrent=False))
+        needs_memory = max(plain) <= MOST_WITHOUT_A_MEMORY
+        figures.require(needs_memory, "The task can be learned without a memory.")
 
 
 if __name__ == "__main__":

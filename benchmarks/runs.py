@@ -1,18 +1,21 @@
-"""Training one learner as its stage would, without DVC. A finished run is not repeated."""
+"""Training one learner as its stage would, without DVC, and keeping finished runs."""
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import json
 import math
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
+from figures import processor
 
 from rlyard.learning.acting import for_acting
 from rlyard.learning.fit import fit
@@ -21,12 +24,14 @@ from rlyard.learning.validation import SCORE
 from rlyard.pipeline.params.by_task import learner_named, task_config
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.system.cores import limit_threads
+from rlyard.system.files import file_md5, read_json, write_json
 from rlyard.system.memory import keep_freed_memory
 from rlyard.tasks.loading import load_task
 from rlyard.tasks.rollout import mean_score
 
 ROOT = Path(__file__).resolve().parents[1]
 SEEDS = (0, 1, 2)
+_CODE = ("src", "stages", "flows", "envs", "presets", "*.yaml", "*.toml", "benchmarks/*.py")
 _SHOWN = (
     SCORE,
     "return",
@@ -39,12 +44,27 @@ _SHOWN = (
 Result = dict[str, Any]  # `curve` has pairs of environment steps and a validation score.
 
 
+@functools.cache
+def _code_stamp() -> str:
+    """Return a hash of the processor, and of all code, settings and locks that make a result."""
+    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *_CODE]
+    listed = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    files = sorted(name for name in listed.split("\0") if (ROOT / name).is_file())
+    hashes = [processor(), *((name, file_md5(ROOT / name)) for name in files)]
+    return hashlib.sha256(json.dumps(hashes).encode()).hexdigest()[:12]
+
+
+def for_this_code(folder: Path) -> Path:
+    """Return the subfolder for what the present code makes. Any edit leads to another one."""
+    return folder.resolve() / _code_stamp()
+
+
 def once(file: Path, work: Callable[[], Result]) -> Result:
-    if not file.exists():
-        result = work()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(json.dumps(result))
-    return json.loads(file.read_text())
+    """Return the result of `work`, which is kept for as long as the code stays the same."""
+    kept = for_this_code(file.parent) / file.name
+    if not kept.exists():
+        write_json(kept, work())
+    return read_json(kept)
 
 
 def from_scratch(
@@ -54,11 +74,12 @@ def from_scratch(
     seed: int,
     split: str = "test",
     device: str = "cpu",
+    weights: str = "kept",
 ) -> Result:
     """Train a learner without offline data, and return its scores, time and learning curve.
 
-    `environment` is an entry of `gymnasium.environments`, and `values` are as for `-S`. In the
-    result, `last` is the return of the last weights on `split`, and `kept` is that of the
+    `environment` is an entry of `gymnasium.environments`, and `values` are as for `-S`. The result
+    has the return on `split` under the name of the `weights` that played: `last`, or `kept` for the
     checkpoint that validation chose.
     """
     limit_threads(1)
@@ -74,8 +95,8 @@ def from_scratch(
         trainer = learner.algorithm.trainer(learner.config, job)
         kept = fit(trainer, job.judge, job.log)
         seconds, env = time.process_time() - started, task.make_env(split)
-        policies = {"kept": kept, "last": trainer.current_policy()}
-        scores = {key: mean_score(env, for_acting(each)) for key, each in policies.items()}
+        policy = kept if weights == "kept" else trainer.current_policy()
+        scores = {weights: mean_score(env, for_acting(policy))}
         job.close()
     validations = [each for each in trainer.progress.validations if each[0] == SCORE]
     curve = [(steps * task.action_repeat, score) for _, steps, _, score in validations]
@@ -99,11 +120,8 @@ def _no_data() -> Any:
     raise AssertionError("The learner was told that there is no data.")
 
 
-def summary(results: Sequence[Result], key: str = "last", digits: int = 0) -> str:
-    """Return a table's cells with the mean, each seed's figure, and the longest run's time."""
-    each = ", ".join(f"{result[key]:.{digits}f}" for result in results)
-    minutes = max(result["cpu_seconds"] for result in results) / 60
-    return f"{fmean(result[key] for result in results):.{digits}f} | {each} | {minutes:.1f} min"
+def each_seed(results: Sequence[Result], key: str) -> list[float]:
+    return [result[key] for result in results]
 
 
 def plot_curves(

@@ -1,6 +1,6 @@
 """Time and memory from 17 to 1,700 buildings in one district.
 
-    python benchmarks/scaling.py [--days 14]
+    python benchmarks/scaling.py
 
 The districts repeat the 17 homes of 2022, each copy with a file of its own and its load scaled.
 Each work runs in a new process, on one core, after a warm-up on two buildings. Time is CPU time,
@@ -10,8 +10,6 @@ sizes of params.yaml.
 
 from __future__ import annotations
 
-import argparse
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,6 +18,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+from figures import checking, new_parser
 
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.data.collection import Behaviour, collect, record
@@ -38,7 +37,8 @@ from rlyard.tasks.features.streams import FeatureEnv, FeaturePolicy
 from rlyard.tasks.interface import Policy
 from rlyard.tasks.rollout import play
 
-SIZES, MOST_GROWTH = (17, 170, 1700), 13  # For ten times the buildings.
+DAYS, SIZES = 14, (17, 170, 1700)
+MOST_GROWTH = 13  # For ten times the buildings.
 PARAMS = read_params(Path(__file__).resolve().parents[1])
 CONFIGS = {each.name: each.config for each in learners_of(PARAMS, "district")}
 
@@ -113,24 +113,20 @@ def resident_peak() -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--days", type=int, default=14)
-    days = parser.parse_args().days
-    homes, worst = read_district(find_schema("citylearn_challenge_2022_phase_all")), 0.0
-    print("| Work |", " | ".join(f"{size:,} buildings" for size in SIZES), "|\n|---|---|---|---|")
+    parser = new_parser(__doc__)
+    arguments = parser.parse_args()
+    homes = read_district(find_schema("citylearn_challenge_2022_phase_all"))
     with (
+        checking(__file__, arguments.publish) as figures,
         tempfile.TemporaryDirectory() as scratch,
         ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         warm_up, *folders = (Path(scratch, str(size)) for size in (2, *SIZES))
         for folder in (warm_up, *folders):
-            write(homes, int(folder.name), 3 if folder == warm_up else days, folder)
+            write(homes, int(folder.name), 3 if folder == warm_up else DAYS, folder)
         for work in CONTROLLERS:
-            costs = [pool.submit(measure, work, warm_up, folder).result() for folder in folders]
-            print(f"| `{work}` |", " | ".join(f"{s:.1f} s, {mb:,.0f} MB" for s, mb in costs), "|")
-            worst = max(worst, *np.divide(costs[-1], costs[-2]))
-    if worst > MOST_GROWTH:
-        sys.exit(f"With ten times the buildings, something grew {worst:.1f} times.")
+            costs = {own.name: pool.submit(measure, work, warm_up, own).result() for own in folders}
+            figures.growth(work, costs, MOST_GROWTH)
 
 
 if __name__ == "__main__":

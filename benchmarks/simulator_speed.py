@@ -1,6 +1,6 @@
 """The fast engine's speed beside the real CityLearn's, on one core and in one run.
 
-    python benchmarks/simulator_speed.py [batteries] [tanks] [comfort] [--copies 400]
+    python benchmarks/simulator_speed.py [batteries] [tanks] [comfort]
 
 Both play random actions and build every observation; ours computes its reward and checks its
 actions too. CityLearn is timed inside its own process, so the pipe to it is not counted against it.
@@ -9,17 +9,16 @@ The two take turns, and each one's figure is the median of its rounds.
 
 from __future__ import annotations
 
-import argparse
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from figures import Figures, Reference, checking, new_parser
 
 from rlyard.system.side_envs import side_python
 from rlyard.tasks.district.env import DistrictEnv
@@ -34,6 +33,7 @@ class Case(NamedTuple):
     target: int  # How many times faster than the real release the fast engine should be.
 
 
+COPIES = 400  # The districts in a batch.
 CASES = {
     "batteries": Case("citylearn_challenge_2022_phase_1", "challenge-2022", 365, 1000),
     "tanks": Case("citylearn_challenge_2021", "challenge-2022", 90, 300),
@@ -70,33 +70,30 @@ def citylearn(schema: Path, environment: str) -> float:
     return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
 
 
-def compare(case: Case, copies: int, rounds: int) -> bool:
-    """Print the speeds, and return whether the target is met."""
+def compare(name: str, rounds: int, figures: Figures) -> None:
+    case = CASES[name]
     district = read_district(find_schema(case.data_set)).first_days(case.days)
-    single, batched = (DistrictEnv(district, case.rules, copies=count) for count in (1, copies))
+    single, batched = (DistrictEnv(district, case.rules, copies=count) for count in (1, COPIES))
     ours(single)  # Compiles the kernels.
     with tempfile.TemporaryDirectory() as folder:
         real = district.write(Path(folder), old_spelling=True), single.rules.side_environment
         timed = [(citylearn(*real), ours(single), ours(batched)) for _ in range(rounds)]
-    speeds = [statistics.median(column) for column in zip(*timed, strict=True)]
-    names = (f"CityLearn {single.rules.release}", "fast, 1 district", f"fast, {copies} districts")
-    print(case.data_set)
-    for name, speed in zip(names, speeds, strict=True):
-        print(f"  {name:<22}{speed:>12,.0f} building-steps/s {speed / speeds[0]:>8,.0f} times")
-    return speeds[-1] >= case.target * speeds[0]
+    theirs, alone, together = (statistics.median(column) for column in zip(*timed, strict=True))
+    figures.note(f"{name}/citylearn", theirs)
+    figures.speed(f"{name}/single", alone, Reference("CityLearn", theirs))
+    figures.speed(f"{name}/batched", together, Reference("the goal", case.target * theirs))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--copies", type=int, default=400, help="districts in the batch")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    sizes = arguments.copies, arguments.rounds
-    if missed := [name for name in arguments.cases if not compare(CASES[name], *sizes)]:
-        sys.exit(f"The target was missed for {', '.join(missed)}.")
+    with checking(__file__, arguments.publish) as figures:
+        for name in arguments.cases:
+            compare(name, arguments.rounds, figures)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ python benchmarks/site_scaling.py homes DIR   # Four weeks of 5 homes, and of 50
 
 from __future__ import annotations
 
-import argparse
 import json
 import resource
 import subprocess
@@ -15,8 +14,9 @@ import time
 from pathlib import Path
 
 import numpy as np
+from figures import Reference, checking, new_parser
 
-MOST_SECONDS, MOST_GROWTH = 600, 12
+BUDGET, MOST_GROWTH = Reference("the budget", 10), 12
 SITE = {
     "data": "inputs/homes",
     "battery": {"capacity": 10, "power": 5},
@@ -67,27 +67,22 @@ def run(root: Path, homes: int, days: int, *more: str) -> tuple[float, float, fl
     )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    figures = time.perf_counter() - started, cpu, after.ru_maxrss / 1024
-    print("{} homes, {} days: {:.0f} s, {:.0f} s of CPU, {:.0f} MB".format(homes, days, *figures))
-    return figures
+    return time.perf_counter() - started, cpu, after.ru_maxrss / 1024
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("case", choices=["year", "homes"])
     parser.add_argument("folder", type=Path)
     arguments = parser.parse_args()
-    if arguments.case == "year":
-        if run(arguments.folder, 1, 365)[0] > MOST_SECONDS:
-            sys.exit(f"The target is {MOST_SECONDS} s.")
-        return
-    # APG's updates cost the same for any number of homes, and would hide the growth of the rest.
-    few, many = (
-        run(arguments.folder / str(homes), homes, 28, "-S", "train_apg.updates=20")
-        for homes in (5, 50)
-    )
-    if max(np.divide(many, few)[1:]) > MOST_GROWTH:
-        sys.exit("Time or memory grows faster than the number of homes.")
+    with checking(__file__, arguments.publish) as figures:
+        if arguments.case == "year":
+            figures.cost("year/minutes", run(arguments.folder, 1, 365)[0] / 60, BUDGET)
+            return
+        # APG's updates cost the same for any number of homes, and would hide the rest's growth.
+        few_updates = ("-S", "train_apg.updates=20")
+        sizes = {n: run(arguments.folder / n, int(n), 28, *few_updates)[1:] for n in ("5", "50")}
+        figures.growth("homes", sizes, MOST_GROWTH)
 
 
 if __name__ == "__main__":

@@ -8,15 +8,14 @@ published figures are from his solarhome-control-bench. Validation chooses each 
 
 from __future__ import annotations
 
-import argparse
 import sys
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from figures import Figures, Reference, checking, new_parser
 
 from rlyard.agents.loading import make_policy
 from rlyard.agents.registry import find_algorithm
@@ -30,6 +29,7 @@ from rlyard.tasks.site.preparing import site_task
 from rlyard.tasks.site.task import SiteTask
 
 PUBLISHED = {"no_battery": 1.6247, "self_consumption": 0.5633, "oracle": 0.3537}
+BEST_PUBLISHED = 0.5086  # Of an MPC.
 SPLITS = ("validation", "test")
 HOME = {
     "meters": {"unit": "kW", "buildings": {"home": {"load": "GC", "pv": "GG"}}},
@@ -70,15 +70,12 @@ def scores_on(task: SiteTask, folder: Path) -> dict[str, list[float]]:
     """Return each controller's scores on validation and on test."""
     scores, scorer = {}, scorer_for(task)
     for name in ("no_battery", "self_consumption", "site_rule", "site_mpc", "site_apg", "oracle"):
-        started = time.process_time()
         if name == "oracle":
             scores[name] = [solve(task, split)[1] for split in SPLITS]
         else:
             policy = trained(name, task, folder) if name.startswith("site") else make_policy(name)
             played = (scorer.play(task.make_env(split), policy, split) for split in SPLITS)
             scores[name] = [each.measures["score"] for each in played]
-        seconds = time.process_time() - started
-        print(f"{name:<17}{scores[name][0]:8.4f}{scores[name][1]:8.4f}{seconds:6.0f} s", flush=True)
     return scores
 
 
@@ -88,38 +85,29 @@ def trained(name: str, task: SiteTask, folder: Path) -> Any:
         return fit(algorithm.trainer(algorithm.Config(), job), job.judge)
 
 
-def meets_its_target(case: str, scores: dict[str, list[float]]) -> bool:
-    """Choose a controller on validation, and return whether its test score meets the target."""
-    chosen = min((name for name in scores if name != "oracle"), key=lambda name: scores[name][0])
-    test = {name: each[1] for name, each in scores.items()}
-    gain = test["self_consumption"] - test[chosen]
-    of_bill = gain / abs(test["self_consumption"])
-    of_oracle = gain / (test["self_consumption"] - test["oracle"])
-    print(
-        f"{chosen} is chosen: {of_bill:.1%} below self-consumption, "
-        f"with {of_oracle:.1%} of the oracle's gain.\n"
-    )
-    if case == "published":
-        agrees = all(abs(test[name] - value) <= 0.001 for name, value in PUBLISHED.items())
-        return agrees and test[chosen] <= 0.515
-    return of_bill >= 0.1 if case == "last_days" else of_oracle >= 0.7
+def check(case: str, scores: dict[str, list[float]], figures: Figures) -> None:
+    for name, (validation, test) in scores.items():
+        reference = Reference("self-consumption", scores["self_consumption"][1])
+        if case == "published":
+            reference = Reference("Haessig's", PUBLISHED.get(name, BEST_PUBLISHED))
+            agrees = name not in PUBLISHED or abs(test - reference.value) <= 0.001
+            figures.require(agrees, f"{name} differs from the published benchmark's.")
+        figures.note(f"{case}/{name}/validation", validation)
+        figures.score(f"{case}/{name}/test", test, reference, 0.005, lower_is_better=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = new_parser(__doc__)
     parser.add_argument("home")
     parser.add_argument("cases", nargs="*", default=["published", "last_days", "day_ahead"])
-    arguments, missed = parser.parse_args(), []
+    arguments = parser.parse_args()
     limit_threads(1)
-    for case in arguments.cases:
-        with tempfile.TemporaryDirectory() as scratch:
-            values = HOME | {"data": arguments.home} | settings_of(case, Path(scratch))
-            task = site_task(SiteConfig.parse(values, case))
-            print(f"{case}: the cost a day on validation and on test, and the CPU time")
-            if not meets_its_target(case, scores_on(task, Path(scratch))):
-                missed.append(case)
-    if missed:
-        sys.exit(f"Missed: {', '.join(missed)}.")
+    with checking(__file__, arguments.publish) as figures:
+        for case in arguments.cases:
+            with tempfile.TemporaryDirectory() as scratch:
+                values = HOME | {"data": arguments.home} | settings_of(case, Path(scratch))
+                task = site_task(SiteConfig.parse(values, case))
+                check(case, scores_on(task, Path(scratch)), figures)
 
 
 if __name__ == "__main__":

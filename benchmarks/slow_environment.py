@@ -7,11 +7,11 @@ It plays 16 episodes of 200 steps with and without them, and needs a free core.
 
 from __future__ import annotations
 
-import sys
 import time
 from typing import Any
 
 import gymnasium
+from figures import Reference, checking, new_parser
 
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.system.cores import usable_cores
@@ -19,7 +19,7 @@ from rlyard.tasks.gymnasium.config import GymnasiumConfig
 from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.rollout import play
 
-STEP_SECONDS, LEAST_GAIN = 0.005, 1.5
+STEP_SECONDS = 0.005
 
 
 class SlowPendulum(gymnasium.Wrapper):
@@ -42,12 +42,10 @@ def timed(workers: bool) -> tuple[float, list[Any]]:
 
 
 def main() -> None:
-    (alone, expected), (shared, found) = timed(False), timed(True)
-    print(f"{alone:.0f} steps/s in one process, and {shared:.0f} on {usable_cores()} cores")
-    if found != expected:
-        sys.exit("The returns differ.")
-    if shared < LEAST_GAIN * alone:
-        sys.exit(f"That is less than {LEAST_GAIN} times as fast.")
+    with checking(__file__, new_parser(__doc__).parse_args().publish) as figures:
+        (alone, expected), (shared, found) = timed(False), timed(True)
+        figures.score("gain", shared / alone, Reference("the cores", usable_cores()), margin=0.2)
+        figures.require(found == expected, "The returns differ.")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from runs import ROOT, for_this_code
+
 from rlyard.agents.loading import load_policy, make_policy
 from rlyard.agents.rules.noise import Perturbed
 from rlyard.agents.teaching import Teachers
@@ -25,23 +27,22 @@ from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.interface import Policy
 from rlyard.tasks.rollout import mean_score
 
-ROOT = Path(__file__).resolve().parents[1]
 EPISODES = {"train": 20, "validation": 10, "test": 30}
 SMALL_TASKS = {"shop": "small_tasks:Shop", "gamble": "small_tasks:Gamble"}
 
 
 class Teacher:
-    """This trains PPO once for each `folder`, and keeps its policy at each validation."""
+    """This trains PPO, and keeps its policy at each validation until the code changes."""
 
     def __init__(self, name: str, folder: Path) -> None:
         config = {"episodes": EPISODES, "environments": SMALL_TASKS}
         self.task = GymnasiumTask(name, GymnasiumConfig.parse(config, name))
         own = {"tasks": [name], "gymnasium.environments": SMALL_TASKS}
         self._params = ParamsEdit(ROOT, preset_values(ROOT, "control") | own).params
-        self.folder = folder
-        if not (folder / "done").exists():
+        self.folder = for_this_code(folder)
+        if not (self.folder / "done").exists():
             self._train()
-        self.checkpoints = sorted((folder / "checkpoints").iterdir())
+        self.checkpoints = sorted((self.folder / "checkpoints").iterdir())
 
     def learner(self, name: str) -> TaskLearner:
         return learner_named(self._params, self.task.name, name)

@@ -1,10 +1,20 @@
-"""The manual agrees with the code: its examples run, and its generated pages are current."""
+"""The manual agrees with the code: its examples run, and its generated pages are current.
+
+A page's Python blocks run in order, in an empty folder with the files that they name. Each call of
+`rlyard.train` is cut down to a few steps. A mark on the line above a block changes how it is run:
+
+    <!-- example: file PATH -->                 It is saved as that file, and imported.
+    <!-- example: system -->                    It is slow, so only `make test-system` runs it.
+    <!-- example: tf-agents -->                 `make test-system` runs it in that side environment.
+    <!-- example: fragment, since REASON -->    It is not run.
+"""
 
 import functools
 import importlib
 import json
 import pkgutil
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -34,7 +44,7 @@ TEMPLATES = {
 
 
 class Block(NamedTuple):
-    mark: str  # docs/internals.md lists the marks.
+    mark: str  # This file's docstring lists the marks.
     code: str
 
 
@@ -168,13 +178,8 @@ def test_the_examples_for_tf_agents_run(page, tmp_path):
 @pytest.mark.system
 def test_the_guide_s_four_files_add_an_algorithm_that_learns(tmp_path):
     script = f"import rlyard.agents\nrlyard.agents.__path__.append({str(tmp_path)!r})\n"
-    for mark, code in blocks_of(NEW_ALGORITHM):
-        if mark.startswith("file "):
-            file = tmp_path / mark.removeprefix("file src/rlyard/agents/")
-            file.parent.mkdir(exist_ok=True)
-            file.write_text(code)
-        elif not mark:
-            script += code
+    shutil.copytree(ROOT / "examples/hill", tmp_path / "hill")
+    script += "".join(code for mark, code in blocks_of(NEW_ALGORITHM) if not mark)
     ran = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert float(ran.stdout.split()[-1]) > 50  # Random play earns about 22.

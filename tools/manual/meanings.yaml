@@ -60,7 +60,7 @@ pipeline.params.compute.Compute:
   device: Where training runs. `auto` takes CUDA when it is present.
   threads: The CPU threads of each training stage. Another number gives other weights.
   deterministic: Whether training on a GPU uses only [kernels that repeat](../guides/gpu.md#repeating-a-seed). It changes nothing on the CPU.
-  stage_timeout: The seconds that a stage may take. null is no limit, or 24 hours in a scheduled run.
+  stage_timeout: The seconds that a stage may take. null is no limit, or 24 hours in a deployment's run. It holds for trials too, and includes the wait for a cluster's node, but not the check of params before the first stage.
 pipeline.params.nightly.Nightly:
   name: This workspace's name on a shared MLflow server. null makes one up once.
   dvc_remote: The DVC remote to pull new data from, and to push results to.
@@ -85,7 +85,7 @@ data.logs.config.ActionSpace:
 tasks.logs.config.ModelConfig:
   enabled: With false, no model is learned and nothing is scored.
   updates: The updates of the fit, which runs on the CPU. null is 80 passes over the logs, but from 2,000 to 10,000 updates.
-  horizon: The steps in an estimated return. null is the longest logged episode, and at most 1,000.
+  horizon: The steps in an estimated return. null is the longest logged episode, but at most 1,000, and at least 100 if the logs have fragments.
   episodes: The episodes that each model plays to score a policy.
   seed: The seed of the fit.
 data.mix.Collect:
@@ -147,7 +147,7 @@ agents.marl.tf.config.SelfPlayConfig:
   scripted_share: The share of games that are against the scripted opponent. The others are against learned ones.
   pool_size: The past policies that are kept of each side.
   snapshot_every: The rounds between those snapshots, and between checkpoints.
-  layers: The layers of the graph networks. Each passes messages one link further.
+  layers: The layers of the graph networks. Each passes messages one link further. On the default network, the valuable host is up to three links from the bridges that lead to it.
   informed_critic: Whether the critic also sees red's access and the other side's features. The actor never does.
   epochs: The passes over a round's games.
   minibatch: The games in each update.
@@ -169,7 +169,7 @@ tasks.district.config.DistrictConfig:
   currency: The report's sign for money.
 tasks.district.config.Split:
   by: Whether the splits are periods or groups of buildings.
-  shares: The shares of train, validation and test.
+  shares: The shares of train, validation and test. Buildings are dealt out in the order of their names.
   validation: The names of the validation buildings, in place of `shares`.
   test: The names of the test buildings, in place of `shares`.
 tasks.district.meters.config.MetersConfig:
@@ -200,19 +200,19 @@ readers.meters.config.ReadingConfig:
   ignore: Energy columns to leave unused. `"*"` ignores all that are unused.
   cumulative: Whether the energies are running totals. null decides by the values.
   unit: The unit of a column that gives none, or a wrong one.
-  positive: What a positive `net` means.
+  positive: What a positive `net` means. null assumes `import`.
   battery_positive: What a positive `battery_net` means.
   timezone: The home's time zone, such as `Europe/Berlin`.
   date_order: The order of day, month and year, where the dates don't show it.
-  stamps: The end of its interval that a time marks.
+  stamps: The end of its interval that a time marks. null goes by the header, or else is `start`, unless the rows run from just after midnight to midnight.
   time_column: The header of the timestamps, or those of a date and a time.
   building_column: The header of a column that names each row's building.
   register_column: The header of a column that names each row's register.
   sheet: The sheet of a workbook to read.
-  gaps: What fills missing readings.
+  gaps: What fills missing readings. Later rows are never used, so `day_before` needs a first day that lacks two hours at most.
   doubles: Which reading counts where two have one time.
   negatives: With `keep`, a negative load, PV, import or export counts as its opposite.
-  sizes: With `keep`, readings of implausible size are accepted.
+  sizes: With `keep`, readings of implausible size are accepted, such as a mean above 100 kW, a load that stays under 20 W, or a spike.
 readers.meters.config.SeriesFile:
   file: The file that holds the values.
   column: The column's header, or some words of it.
@@ -240,7 +240,7 @@ tasks.netdefence.config.NetDefenceConfig:
 tasks.site.config.SiteConfig:
   data: Your meter files, as a file, a folder, a glob or a list. Only whole days are used. null takes one of CityLearn's homes.
   meters: How to read [the meter files](../guides/meters.md#keys).
-  billing: With `alone`, each meter has its own bill. With `together`, they share one connection, and their loads, PV and batteries are added up.
+  billing: With `alone`, each meter has its own bill. With `together`, they share one connection, and their loads, PV and batteries are added up. One meter's export then covers the others' imports in that step, but not its own.
   phases: For data with each phase's own import and export. It says whether the supplier's meter sums the phases, or bills each. `prepare` asks where that changes the bill.
   netted: Whether the supplier bills only each step's import less its export.
   step: The minutes in a step, from 5 to 60. null takes the data's own. Shorter rows are averaged.
@@ -255,7 +255,7 @@ tasks.site.config.SiteConfig:
   export_price: The price of an exported kWh, as a tariff.
   peak_price: The charge for each kW of a calendar month's highest import in one step. A part of a month pays that part.
   carbon: The kg of CO₂ for each imported kWh, as a tariff.
-  carbon_price: The price of each kg of CO₂.
+  carbon_price: The price of each kg of CO₂. The import prices that a controller sees then include the training days' mean carbon at that hour.
   currency: The report's sign for money. Changing it trains nothing again.
   sizing: The battery sizes that the report compares. Changing them trains nothing again.
 tasks.site.config.Battery:
@@ -440,7 +440,7 @@ agents.dreamer.config.DreamerConfig:
   train_steps: The updates in each burst.
   log_every: The steps between logs, videos and checkpoints. A checkpoint above 50 MB is written at most every ten minutes, and at evaluations.
   eval_every: The steps between evaluations. During pretraining, this and `log_every` count the steps that the updates would have taken.
-  eval_eps: The episodes in an evaluation under the `dreamerv2` interface.
+  eval_eps: The episodes in an evaluation under the `dreamerv2` interface. With no `time_limit`, each is cut off at ten times the longest episode so far, or at 1,000 steps if that is more.
   action_repeat: The environment steps for each decision. The pipeline needs 1.
   time_limit: The most decisions in an episode. 0 is no limit.
   replay: The replay buffer.
@@ -475,6 +475,7 @@ agents.dreamer.config.DreamerConfig:
   discount_lambda: The λ of the λ-returns.
   imag_horizon: The steps that are imagined from each state.
   imag_starts: The number of a batch's states to imagine from. 0 takes all.
+  discount_start: If episodes can end and the usual step pays something, the discount starts at this value. It rises to `discount` between 15% and 65% of training. null keeps it constant.
   imag_stretch: If a step moves the median observation by under half of its deviation, `imag_horizon` is multiplied by this, and `imag_starts`, 1 − λ and 1 − `discount` are divided by it.
   actor_grad: The actor's gradient. `auto` is `reinforce` for discrete actions, and `dynamics` for continuous ones.
   actor_grad_mix: The share of the dynamics gradient in `both`.
@@ -531,7 +532,7 @@ agents.dreamer.config.Head:
 agents.dreamer.config.RegressionHead:
   dist: The loss of version 2. Version 3 uses two-hot targets.
 agents.dreamer.config.RewardHead:
-  reads: The head's input. `deterministic` predicts a reward from the last state and action, before the next latent is drawn.
+  reads: The head's input. `deterministic` predicts from the last state and action, before the next latent is drawn. `auto` does so only for continuous actions.
 agents.dreamer.config.BinaryHead:
   dist: The output's distribution.
 agents.dreamer.config.ActorConfig:
