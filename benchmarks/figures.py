@@ -45,11 +45,14 @@ def new_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 @contextmanager
-def checking(script: str, publish: bool) -> Iterator[Figures]:
-    """Collect the figures of the benchmark in `script`, and exit with an error if it has failed."""
+def checking(script: str, publish: bool, gpu: str = "") -> Iterator[Figures]:
+    """Collect the figures of the benchmark in `script`, and exit with an error if it has failed.
+
+    `gpu` names any GPU that they depend on.
+    """
     if publish and (edited := _edited_code()):
         sys.exit(f"Published figures name their commit, so commit these first:\n{edited}")
-    figures = Figures(Path(script).stem)
+    figures = Figures(Path(script).stem, gpu)
     yield figures
     for name in figures.with_fewer_seeds if publish else ():
         figures.faults.append(f"{name} has fewer seeds than the published figure.")
@@ -63,10 +66,11 @@ def checking(script: str, publish: bool) -> Iterator[Figures]:
 class Figures:
     """This prints one benchmark's results, and holds each against the published figure."""
 
-    def __init__(self, benchmark: str) -> None:
+    def __init__(self, benchmark: str, gpu: str = "") -> None:
         self._benchmark = benchmark
         self._published = json.loads(FILE.read_text()).get(benchmark, {})
-        self._origin = {"commit": _git("rev-parse", "--short=7", "HEAD"), "processor": processor()}
+        hardware = f"{processor()}, and {gpu}" if gpu else processor()
+        self._origin = {"commit": _git("rev-parse", "--short=7", "HEAD"), "processor": hardware}
         self._measured: dict[str, dict[str, Any]] = {}
         self.faults: list[str] = []  # Results with a fault are never published.
         self.regressions: list[str] = []

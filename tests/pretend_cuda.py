@@ -13,6 +13,9 @@ documents as having no deterministic kernel on CUDA.
 
 `with pretend_cuda() as stalls` gives a list that grows by a line for each call that would wait for
 the GPU: reading a value, a shape that depends on values, or a copy that is not `non_blocking`.
+
+CUDA graphs are imitated by `pretend_graphs`. A recording may not wait for the GPU, and may not copy
+to it or draw on the CPU, since a replay would repeat neither.
 """
 
 import traceback
@@ -21,6 +24,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
+import pretend_graphs
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
@@ -57,7 +61,7 @@ def pretend_cuda():
     no_streams = mock.patch.object(torch.accelerator, "current_accelerator", return_value=None)
     generators = mock.patch.object(torch, "Generator", _AnyGenerator)
     no_cudnn = mock.patch.object(torch.backends.cudnn, "is_acceptable", return_value=False)
-    with cuda, no_streams, generators, no_cudnn, _TwoDevices() as mode:
+    with cuda, pretend_graphs.installed(), no_streams, generators, no_cudnn, _TwoDevices() as mode:
         yield mode.stalls
 
 
@@ -205,6 +209,14 @@ def _stalls(name, args, kwargs, result):
     return from_gpu and (name in _READS or name == "new_tensor")
 
 
+def _needs_the_cpu(name, args, result):
+    """Whether the call draws random numbers on the CPU, or copies from it."""
+    if name.startswith("rand"):
+        return not _names_gpu(result)
+    source = args[1:2] if name == "copy_" else args[:1] if name in ("to", "cuda") else ()
+    return any(_names_gpu(result) and not _names_gpu(each) for each in source)
+
+
 def _index_stalls(index):
     """An index on the CPU is copied, a mask is counted, and a scalar on the GPU is read."""
     if not isinstance(index, Tensor):
@@ -270,9 +282,12 @@ class _TwoDevices(TorchFunctionMode):
         name, kwargs = function.__name__, kwargs or {}
         result = _RULES.get(name, _compute)(function, *args, **kwargs)
         _refuse_if_unrepeatable(name, args, kwargs, result)
-        if _stalls(name, args, kwargs, result):
+        stalls = _stalls(name, args, kwargs, result)
+        if stalls or (pretend_graphs.recordings and _needs_the_cpu(name, args, result)):
             caller = traceback.extract_stack(limit=2)[0]
-            # Clipping asks C++ for the gradients' device, and is told the real one.
-            if not caller.filename.endswith("clip_grad.py"):
+            # These two ask C++ for the gradients' device, and are told the real one.
+            if not caller.filename.endswith(("clip_grad.py", "adam.py")):
                 self.stalls.append(f"{name} at {caller.filename}:{caller.lineno}")
+                if pretend_graphs.recordings:
+                    raise DeviceFault(f"A graph can't record {self.stalls[-1]}.")
         return result

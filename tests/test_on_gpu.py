@@ -15,7 +15,7 @@ sys.path[:0] = ["benchmarks", "tests"]
 import on_gpu
 from pretend_cuda import pretend_cuda
 
-sys.argv[1:] = ["--sizes"]
+sys.argv[1:], on_gpu.REPEATED_UPDATES = ["--sizes"], 2
 torch.cuda.set_sync_debug_mode = lambda mode: None
 with pretend_cuda():
     on_gpu.main()
@@ -32,4 +32,4 @@ def test_it_needs_only_the_packages_that_it_lists_and_keeps_to_its_device(tmp_pa
     call(tmp_path, "uv", "pip", "install", "--python", "venv", "-c", lock, *packages)
     own = {"bin_folder": tmp_path / "venv/bin"}
     printed = call(CHECKOUT, "python", "-c", ON_A_PRETEND_GPU, code=1, **own)
-    assert printed.count("| yes |") == 8 and "Failed: the telemetry." in printed
+    assert printed.count("| yes |") == 10 and "The telemetry shows no GPU." in printed

@@ -227,6 +227,6 @@ def test_a_missing_observation_is_named(schema):
 
 def test_a_missing_battery_draws_nothing(schema):
     env = DistrictEnv(write_district(schema.parent / "d", [None, BATTERIES[0]]))
-    batteries = TorchBatteries(env.engine.equipment, CHALLENGE_2022).take(np.array([[1, 0, 1]]))
+    batteries = TorchBatteries(env.engine.equipment, CHALLENGE_2022).take(torch.tensor([[1, 0, 1]]))
     _, drawn = batteries.step(batteries.new_state(), torch.full((1, 3), 0.25))
     np.testing.assert_allclose(drawn, [[1.6, 0, 1.6]], rtol=1e-5)

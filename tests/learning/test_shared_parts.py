@@ -65,7 +65,8 @@ def test_apg_s_step_warms_up_decays_and_clips():
         rate_shares={"plain": 0.5},
     )
     assert [descent.rate_after(done) for done in (0, 1, 5, 9)] == pytest.approx([1, 2, 2, 0.4])
-    assert descent.step(3 * network.weight.sum(), updates_done=0) == 3
+    descent.set_rate(updates_done=0)
+    assert descent.step(3 * network.weight.sum()) == 3
     assert network.weight.item() == pytest.approx(-0.5, abs=1e-5)
 
 

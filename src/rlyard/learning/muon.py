@@ -33,8 +33,9 @@ class Muon(torch.optim.Optimizer):
         weight_decay: float,
         stacked: Mapping[Tensor, int] | None = None,
     ) -> None:
+        settings = {"lr": 0.0, "weight_decay": weight_decay, "capturable": True}
         # As a group, which may be empty: the narrowest networks have no matrix for it.
-        super().__init__([{"params": list(matrices)}], {"lr": 0.0, "weight_decay": weight_decay})
+        super().__init__([{"params": list(matrices)}], settings)
         self._stacked = stacked or {}
 
     @torch.no_grad()
@@ -52,7 +53,10 @@ class Muon(torch.optim.Optimizer):
             count = self._stacked.get(matrix, 1)
             for layer, own in zip(matrix.chunk(count), direction.chunk(count), strict=True):
                 size = 0.2 * max(layer.shape) ** 0.5  # Of the same root mean square as Adam's step.
-                layer.sub_(orthogonal(own), alpha=group["lr"] * size)
+                if isinstance(group["lr"], Tensor):  # As it is in a CUDA graph.
+                    layer.addcmul_(orthogonal(own), group["lr"], value=-size)
+                else:
+                    layer.sub_(orthogonal(own), alpha=group["lr"] * size)
 
 
 def orthogonal(matrix: Tensor) -> Tensor:

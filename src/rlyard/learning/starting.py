@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 EXPERIENCE = "experience"  # The key in a policy's config.json.
 GENTLER = 0.3  # Fine-tuning's usual share of a learning rate.
 CRITIC_SHARE = 0.1  # The usual share of fine-tuning in which only a new critic learns.
+_IS_HELD = "is_held"  # The attribute that `hold_still` gives an optimiser.
 
 
 class Start(NamedTuple):
@@ -80,3 +81,9 @@ def hold_still(
 
     for optimizer in optimizers:
         optimizer.register_step_pre_hook(drop_gradients)
+        vars(optimizer)[_IS_HELD] = is_held
+
+
+def is_held_still(optimizer: Optimizer) -> bool:
+    """Return whether `hold_still` keeps some of the optimiser's weights as they are at present."""
+    return bool(vars(optimizer).get(_IS_HELD, bool)())

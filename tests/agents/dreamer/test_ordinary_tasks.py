@@ -134,7 +134,7 @@ def test_the_critic_s_targets_on_real_sequences_stop_at_a_restart_and_at_a_termi
     }
     features = torch.zeros(5, 1, agent.model.rssm.feature_size)
     targets = np.array([1 + 0.5 * (2 + 0.5 * 4), 2 + 0.5 * 4, 3])  # Row 2 has no next state.
-    loss = agent.behaviour.replay_loss(agent.model, features, batch)
+    loss = agent.behaviour.replay_loss(agent.model, features, batch, agent.behaviour.aims.discount)
     assert loss.item() == pytest.approx((0.5 * (targets - 4) ** 2).sum() / 4)
 
 
@@ -307,7 +307,7 @@ def test_the_discount_starts_low_only_where_surviving_pays(tmp_path, name, expec
     trainer = StandaloneTrainer(env, config, tmp_path, None, None, 0, "cpu", lambda *_: None)
     while not trainer.schedule.updates:
         trainer.step()
-    assert (trainer.agent.behaviour.discount < 0.99) == expected
+    assert (trainer.agent.behaviour.aims.discount < 0.99) == expected
     assert as_the_stage_has_it(discount=0.9).discount_start is None
 
 
@@ -315,7 +315,7 @@ def test_the_horizon_grows_geometrically_until_the_usual_discount():
     agent, discounts = Agent(as_the_stage_has_it(**QUICK), VECTORS, CPU), []
     for done in (0, 0.15, 0.4, 0.65, 1):
         agent.limit_discount(0.96, done)
-        discounts.append(agent.behaviour.discount)
+        discounts.append(agent.behaviour.aims.discount)
     assert discounts == pytest.approx([0.96, 0.96, 0.98, 0.99, 0.99])
 
 

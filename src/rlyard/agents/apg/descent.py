@@ -29,13 +29,16 @@ class Descent:
         decay = (1 - updates_done / self.updates) / self.decay_share
         return self.learning_rate * min(warm_up, 1, decay)
 
-    def step(self, loss: Tensor, updates_done: int) -> Tensor:
+    def set_rate(self, updates_done: int) -> None:
+        rate = self.rate_after(updates_done)
+        for name, optimizer in self.optimizers.items():
+            optimizer.param_groups[0]["lr"] = rate * self.rate_shares.get(name, 1)
+
+    def step(self, loss: Tensor) -> Tensor:
         """Update the network to lower `loss`. Return the gradient's norm before clipping."""
         self.network.zero_grad()
         loss.backward()
         norm = nn.utils.clip_grad_norm_(self.network.parameters(), self.max_gradient_norm)
-        rate = self.rate_after(updates_done)
-        for name, optimizer in self.optimizers.items():
-            optimizer.param_groups[0]["lr"] = rate * self.rate_shares.get(name, 1)
+        for optimizer in self.optimizers.values():
             optimizer.step()
         return norm

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch import Tensor
 from rlyard.agents.baselines.config import OfflineConfig
 from rlyard.agents.baselines.feedforward import Architecture, FeedForward, FeedForwardPolicy
 from rlyard.data.episodes import Dataset
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.learning.scaling import Interface
 from rlyard.learning.starting import take_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
@@ -95,11 +97,19 @@ class OfflineTrainer(Trainer):
 
     @abstractmethod
     def update(self, batch: Batch) -> dict[str, Tensor]:
-        """Take one gradient step, and return its losses."""
+        """Take one gradient step, and return its losses. It must keep the rules of `Graphed`."""
 
     def step(self) -> Metrics:
         rows = self._usable[self._rng.integers(len(self._usable), size=self._config.batch_size)]
-        drawn = upload(rows, self.device)
+        losses = self._graphed(upload(rows, self.device))
+        self.position += 1
+        return losses
+
+    @cached_property
+    def _graphed(self) -> Graphed[dict[str, Tensor]]:
+        return Graphed(self._update_on, self.optimizers.values())
+
+    def _update_on(self, drawn: Tensor) -> dict[str, Tensor]:
         batch = Batch(
             self._inputs[self._places[drawn]],
             self._actions[drawn],
@@ -107,9 +117,7 @@ class OfflineTrainer(Trainer):
             self._inputs[self._next_places[drawn]],
             self._terminals[drawn],
         )
-        losses = self.update(batch)
-        self.position += 1
-        return losses
+        return self.update(batch)
 
     def current_policy(self) -> FeedForwardPolicy:
         return FeedForwardPolicy(self._algorithm, self.actor, self._data.conditions)

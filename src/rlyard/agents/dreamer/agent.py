@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlyard.agents.dreamer.behaviour import Behaviour, Dream
+from rlyard.agents.dreamer.behaviour import Aims, Behaviour, Dream
 from rlyard.agents.dreamer.config import DreamerConfig
 from rlyard.agents.dreamer.exploration import Explorer
 from rlyard.agents.dreamer.optimizer import Optimizer
 from rlyard.agents.dreamer.rssm import State
 from rlyard.agents.dreamer.spaces import Observations, describe_actions
 from rlyard.agents.dreamer.world_model import Batch, WorldModel
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.learning.metrics import as_numbers
 from rlyard.system.devices import has_fast_bfloat16, upload
 from rlyard.tasks.interface import Context
@@ -67,6 +68,7 @@ class Agent(nn.Module):
         # The size of a task's rewards, if they are small. All that is learned is in this unit.
         unit = torch.ones((), device=device)
         self.register_buffer("reward_unit", unit, persistent=config.value_norm)
+        self._graphed = Graphed(self._learn, self.optimizers().values())
 
     def optimizers(self) -> dict[str, torch.optim.Optimizer]:
         """Return the optimisers by name and type, so a new type ignores a checkpoint's state."""
@@ -123,6 +125,7 @@ class Agent(nn.Module):
         self.config = self.behaviour.config = self.config.stretched()
         if self.explorer:
             self.explorer.behaviour.config = self.config
+        self._graphed.forget()
 
     def update(self, sequences: Arrays, number: int) -> dict[str, float]:
         """Call `learn`, and return its metrics as numbers."""
@@ -132,13 +135,25 @@ class Agent(nn.Module):
         """Update the world model, and then the behaviours inside it. `number` counts updates."""
         device = self.model.device
         batch = {key: upload(each, device) for key, each in sequences.items()}
-        metrics = self._learn(batch, upload(self._starts(sequences), device), learners)
+        chosen = upload(self._starts(sequences), device)
+        learn = self._graphed if self._is_usual_update(len(chosen)) else self._learn
+        metrics = learn(batch, chosen, learners, self.behaviour.aims)
         self.behaviour.follow_critic(number)
         if self.explorer and learners.explorer:
             self.explorer.behaviour.follow_critic(number)
         return metrics
 
-    def _learn(self, batch: Batch, chosen: Tensor, learners: Learners) -> dict[str, Tensor]:
+    def _is_usual_update(self, starts: int) -> bool:
+        """Return whether other updates launch the same kernels, so that a graph can serve them.
+
+        They don't if each draws its priors from an ensemble, or has a number of starts of its own.
+        """
+        has_usual_starts = self.model.replayed_features is None or starts == self.config.imag_starts
+        return has_usual_starts and self.config.rssm.ensemble == 1
+
+    def _learn(
+        self, batch: Batch, chosen: Tensor, learners: Learners, aims: Aims
+    ) -> dict[str, Tensor]:
         model, config = self.model, self.config
         batch = {**batch, "reward": batch["reward"] / self.reward_unit}
 
@@ -152,7 +167,9 @@ class Agent(nn.Module):
         with precision, _without_denormals():
             loss, observed, metrics = model.loss(batch)
             if learners.task and (weight := config.loss_scales.replay_critic):
-                on_replay = self.behaviour.replay_loss(model, observed.features, batch)
+                on_replay = self.behaviour.replay_loss(
+                    model, observed.features, batch, aims.discount
+                )
                 loss, metrics["replay_critic_loss"] = loss + weight * on_replay, on_replay
             metrics |= self.model_optimizer.descend(loss)
             replayed = model.replayed(batch)
@@ -162,7 +179,9 @@ class Agent(nn.Module):
                 ahead = torch.arange(1, config.imag_horizon + 1, device=chosen.device)[:, None]
                 replayed = replayed.flatten(0, 1)[chosen + replayed.shape[1] * ahead]
             if learners.task:
-                metrics |= self.behaviour.update(model, start, is_terminal, reward_of, replayed)
+                metrics |= self.behaviour.update(
+                    model, start, is_terminal, reward_of, aims, replayed
+                )
                 for name in ("reward_mean", "critic", "critic_target"):
                     metrics[name] = metrics[name] * self.reward_unit
             if self.explorer and learners.explorer:

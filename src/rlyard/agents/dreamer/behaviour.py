@@ -24,6 +24,7 @@ from rlyard.agents.dreamer.scales import (
     ValueScale,
 )
 from rlyard.agents.dreamer.world_model import Batch, WorldModel
+from rlyard.learning.cuda_graphs import Number
 from rlyard.learning.scaling import masked
 
 ActionDistribution = Categoricals | TruncatedNormal | ClippedNormal
@@ -62,6 +63,13 @@ class Dream(NamedTuple):
 
     features: Tensor  # (horizon + 1, batch, feature)
     actions: Tensor  # (horizon, batch, action): action t is taken in state t
+
+
+class Aims(NamedTuple):
+    """The terms of a behaviour's objective that change in the course of training."""
+
+    discount: Number
+    entropy_bonus: Number
 
 
 @contextmanager
@@ -106,8 +114,8 @@ class Behaviour(nn.Module):
         self.dynamics_share = {"reinforce": 0.0, "dynamics": 1.0}.get(kind, config.actor_grad_mix)
 
     @property
-    def discount(self) -> float:
-        return min(self.config.discount, self.highest_discount)
+    def aims(self) -> Aims:
+        return Aims(min(self.config.discount, self.highest_discount), self.entropy_bonus)
 
     def dream(
         self, model: WorldModel, state: State, replayed: Tensor | None = None
@@ -147,7 +155,9 @@ class Behaviour(nn.Module):
             stacked = self.value_scale.standardised(stacked)
         return scalar(outputs).loss(stacked)
 
-    def replay_loss(self, model: WorldModel, features: Tensor, batch: Batch) -> Tensor:
+    def replay_loss(
+        self, model: WorldModel, features: Tensor, batch: Batch, discount: Number
+    ) -> Tensor:
         """Return the critic's loss on real sequences, whose (time, batch) states have `features`.
 
         Its gradient reaches the world model too, which so learns what matters to the return.
@@ -160,7 +170,7 @@ class Behaviour(nn.Module):
             onward = torch.cat([has_next[1:], torch.zeros_like(has_next[:1])])
             returns = lambda_returns(
                 self.reward_scale.scaled(model.clipped(batch["reward"][1:])),
-                self.discount * ~batch["is_terminal"][1:],
+                discount * ~batch["is_terminal"][1:],
                 self._values(outputs)[1:],
                 config.discount_lambda * onward,
             )
@@ -173,6 +183,7 @@ class Behaviour(nn.Module):
         start: State,
         is_terminal: Tensor,
         reward_of: Callable[[Dream], Tensor],
+        aims: Aims,
         replayed: Tensor | None = None,
     ) -> dict[str, Tensor]:
         """Update the actor and the critic on trajectories imagined from the (batch,) states.
@@ -184,7 +195,7 @@ class Behaviour(nn.Module):
         with torch.set_grad_enabled(through_the_model), frozen(model):
             dream, policy = self.dream(model, start, replayed)
             rewards = reward_of(dream)
-            discounts = self.discount * model.goes_on(dream.features[1:])
+            discounts = aims.discount * model.goes_on(dream.features[1:])
         visited, outputs = dream.features[:-1].detach(), self.critic(dream.features)
         with torch.set_grad_enabled(through_the_model):
             # Version 2 bootstraps from the slow critic. Version 3 only keeps the critic near it.
@@ -201,10 +212,10 @@ class Behaviour(nn.Module):
         if not through_the_model:
             policy = self.actor(visited)  # One pass over all steps is quicker than one for each.
         entropy = policy.entropy()
-        bonus: float | Tensor = self.entropy_bonus
+        bonus = aims.entropy_bonus
         if self.entropy_floor:
             mean_entropy = (weights * entropy).sum() / weights.sum().clamp(min=1e-6)
-            bonus = self.entropy_floor(self.entropy_bonus, mean_entropy)
+            bonus = self.entropy_floor(bonus, mean_entropy)
         # A later state's return credits the actions before it with their gains but not their
         # costs, which teaches a battery to hoard. The first state's return has both.
         counted = returns if config.actor_returns == "all" else returns[:1]

@@ -104,5 +104,6 @@ class Explorer(nn.Module):
             return rewards
 
         metrics = self.optimizer.descend(self.novelty.loss(observed, batch))
-        metrics |= self.behaviour.update(model, start, is_terminal, reward_of, replayed)
+        aims = self.behaviour.aims  # Unlike the task's, these stay the same.
+        metrics |= self.behaviour.update(model, start, is_terminal, reward_of, aims, replayed)
         return {f"expl_{name}": value for name, value in metrics.items()}

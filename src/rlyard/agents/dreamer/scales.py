@@ -68,11 +68,13 @@ class EntropyFloor(nn.Module):
         """Return whether the bonus is raised at present."""
         return self.log_boost > 0
 
-    def forward(self, bonus: float, entropy: Tensor) -> Tensor:
+    def forward(self, bonus: float | Tensor, entropy: Tensor) -> Tensor:
         """Return the bonus to use in place of the usual one, given the actor's mean entropy."""
         shortfall = self._floor - entropy.detach()
-        limit = math.log(max(self._most / bonus, 1))
-        return bonus * self.log_boost.add_(_BOOST_RATE * shortfall).clamp_(0, limit).exp()
+        ratio = self._most / bonus
+        limit = ratio.clamp(min=1).log() if isinstance(ratio, Tensor) else math.log(max(ratio, 1))
+        self.log_boost.add_(_BOOST_RATE * shortfall).clamp_(min=0).clamp_(max=limit)
+        return bonus * self.log_boost.exp()
 
 
 class ValueScale(nn.Module):

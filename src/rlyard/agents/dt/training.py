@@ -14,11 +14,12 @@ import torch
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.measures import response_to_targets
-from rlyard.agents.dt.model import DecisionTransformer, action_loss
+from rlyard.agents.dt.model import DecisionTransformer, Window, action_loss
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.windows import WindowSampler
 from rlyard.data.episodes import Dataset
 from rlyard.learning.acting import for_acting
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import Log, as_numbers, no_log
@@ -108,6 +109,7 @@ class DecisionTransformerTrainer(Trainer):
             fused=True,
         )
         self.networks, self.optimizers = self.model, {"optimizer": self.optimizer}
+        self._graphed = Graphed(self._learn_from, [self.optimizer])
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         self._validation, self._conditions = validation, data.conditions
         self.target_return, self.keeps_best = config.target_return, config.keep_best
@@ -148,8 +150,13 @@ class DecisionTransformerTrainer(Trainer):
         return self._windows
 
     def step(self) -> Metrics:
+        window = self.windows.sample(self.config.batch_size, self._rng)
+        self.position += 1
+        rate = self.optimizer.param_groups[0]["lr"] = learning_rate(self.config, self.position)
+        return self._graphed(window) | {"learning_rate": rate}
+
+    def _learn_from(self, window: Window) -> Metrics:
         model, config = self.model.train(), self.config
-        window = self.windows.sample(config.batch_size, self._rng)
         loss = action_loss(
             model(window),
             model.action_scale.to_vector(window.actions),
@@ -159,10 +166,8 @@ class DecisionTransformerTrainer(Trainer):
         self.optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(model.parameters(), config.gradient_clip or math.inf)
-        self.position += 1
-        rate = self.optimizer.param_groups[0]["lr"] = learning_rate(config, self.position)
         self.optimizer.step()
-        return {"loss": loss, "gradient_norm": norm, "learning_rate": rate}
+        return {"loss": loss, "gradient_norm": norm}
 
     def current_policy(self) -> DecisionTransformerPolicy:
         assert self.target_return is not None

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rlyard.agents.mbmpo.ensemble import Ensemble, Split
 from rlyard.agents.mbmpo.experience import Transitions
-from rlyard.agents.mbmpo.model import SAMPLE_ROWS, Imagined, Model, Stepper
+from rlyard.agents.mbmpo.model import SAMPLE_ROWS, Imagined, Model
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.agents.mbmpo.support import bounds
 from rlyard.tasks.formulas import Formulas
@@ -66,8 +66,8 @@ class DeterministicModel(Model):
         )
         return completed
 
-    def stepper(self) -> Stepper:
-        return lambda inputs, state: (state + self.dynamics(inputs), None)
+    def step(self, constants: None, inputs: Tensor, state: Tensor) -> tuple[Tensor, None]:
+        return state + self.dynamics(inputs), None
 
     def outcomes(self, actor: Actor, steps: Imagined, ends: bool) -> tuple[Tensor, Tensor]:
         def outcome(name: str) -> Tensor:

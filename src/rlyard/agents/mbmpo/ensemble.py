@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from rlyard.agents.mbmpo.config import EnsembleConfig
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.learning.networks import Standardiser
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
@@ -106,15 +107,20 @@ class Ensemble(nn.Module):
             self.output_scale.fit(targets)
         training, validation = (rows.to(device) for rows in split)
         validate = torch.no_grad()(lambda: self.errors(inputs[validation], targets[validation]))
+
+        def learn_from(draw: Tensor) -> None:
+            rows = training[:, draw]
+            optimizer.zero_grad()
+            self.errors(inputs[rows], targets[rows]).sum().backward()
+            optimizer.step()
+
+        update = Graphed(learn_from, [optimizer])
         best, least = [each.detach().clone() for each in self.parameters()], validate()
         waited, updates = torch.zeros_like(least), 0
         while updates < config.max_updates and (learning := waited < config.patience).any():
             count = min(config.check_every, config.max_updates - updates)
             for draw in torch.randint(training.shape[1], (count, config.batch_size), device=device):
-                rows = training[:, draw]
-                optimizer.zero_grad()
-                self.errors(inputs[rows], targets[rows]).sum().backward()
-                optimizer.step()
+                update(draw)
             errors, updates = validate(), updates + count
             better = learning & (errors < least)  # A member that has stopped keeps its best.
             least, waited = errors.where(better, least), (waited + 1) * ~better

@@ -9,6 +9,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from rlyard.agents.mbmpo.experience import Transitions
 from rlyard.agents.mbmpo.policy import Actor
 from rlyard.agents.mbmpo.sampling import draw_rows, rarity
+from rlyard.learning.cuda_graphs import Graphed
+from rlyard.system.devices import upload
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 _PENALTY = -30.0  # On a forbidden action's logit. If all are forbidden, then none is.
@@ -39,10 +41,14 @@ class MaskModel(nn.Module):
         """Learn from the rows that have a mask. Recorded data has none."""
         if not (has_mask := data.allowed.any(1)).any():
             return
-        count = self.config.max_updates * self.config.batch_size
-        for rows in draw_rows(rarity(data.states) * has_mask, count).split(self.config.batch_size):
-            states, allowed = (each[rows].to(actor.device) for each in (data.states, data.allowed))
+
+        def learn_from(states: Tensor, allowed: Tensor) -> None:
             logits = self._logits(actor.features(states))
             self.optimizer.zero_grad()
             binary_cross_entropy_with_logits(logits, allowed.float()).backward()
             self.optimizer.step()
+
+        update = Graphed(learn_from, [self.optimizer])
+        count = self.config.max_updates * self.config.batch_size
+        for rows in draw_rows(rarity(data.states) * has_mask, count).split(self.config.batch_size):
+            update(*(upload(each[rows], actor.device) for each in (data.states, data.allowed)))

@@ -10,11 +10,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from rlyard.agents.mbmpo.baseline import Baseline
+from rlyard.agents.mbmpo.baseline import LEARNING_RATE, Baseline
 from rlyard.agents.mbmpo.model import Rollouts
 from rlyard.agents.mbmpo.policy import Actor, Weights
+from rlyard.learning.cuda_graphs import Graphed, Number
+
+_LARGEST_GRADIENT = 1.0
 
 
 class Samples(NamedTuple):
@@ -74,7 +77,7 @@ def _moved(weights: Weights, steps: Weights) -> list[Tensor]:
 
 
 def meta_losses(
-    actor: Actor, before: Samples, after: Samples, entropy_bonus: float = 0.0
+    actor: Actor, before: Samples, after: Samples, entropy_bonus: Number | None = None
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield, for each minibatch of an epoch, the loss as a function of θ, and the ratios.
 
@@ -91,7 +94,7 @@ def meta_losses(
         ratios, entropies = likelihood_ratios(actor, adapted, batch)
         clipped = ratios.clamp(1 - config.clip, 1 + config.clip)
         gain = torch.minimum(ratios * batch.advantages, clipped * batch.advantages).mean()
-        yield -(gain + entropy_bonus * entropies.mean() if entropy_bonus else gain), ratios
+        yield -(gain if entropy_bonus is None else gain + entropy_bonus * entropies.mean()), ratios
 
 
 def _minibatches(samples: Samples, count: int) -> list[Samples]:
@@ -124,3 +127,46 @@ def to_samples(
     taken, _ = actor.assess(weights, features, actions, penalties)
     samples = Samples(features, actions, taken, gains * shares * shares.shape[1], penalties)
     return samples, targets.flatten(1)
+
+
+class MetaLearner:
+    """The two halves of a meta-update, between which the adapted policies are rolled out."""
+
+    def __init__(self, actor: Actor, baseline: Baseline) -> None:
+        self._actor, self._baseline, rate = actor, baseline, actor.config.meta_learning_rate
+        self.optimizers = {
+            "meta": torch.optim.Adam(actor.parameters(), rate, fused=True),
+            "baseline": torch.optim.Adam(baseline.parameters(), LEARNING_RATE, fused=True),
+        }
+        self.adapt = Graphed(self._adapt)
+        self.improve = Graphed(self._improve, self.optimizers.values())
+
+    def _adapt(self, rollouts: Rollouts) -> tuple[Samples, Weights]:
+        """Return the meta-policy's roll-outs as samples, and each member's adapted weights."""
+        actor = self._actor
+        before, _ = to_samples(
+            actor, actor.weights(len(rollouts.actions)), rollouts, self._baseline
+        )
+        return before, [each.detach() for each in adapt(actor, before)]
+
+    def _improve(
+        self, before: Samples, adapted: Weights, rollouts: Rollouts, entropy_bonus: Number | None
+    ) -> dict[str, Tensor]:
+        """Improve what the adapted policies earned in these roll-outs, and fit the baseline."""
+        actor, optimizer = self._actor, self.optimizers["meta"]
+        after, targets = to_samples(actor, adapted, rollouts, self._baseline)
+        for _ in range(actor.config.meta_epochs):
+            for loss, ratios in meta_losses(actor, before, after, entropy_bonus):
+                optimizer.zero_grad()
+                loss.backward()
+                norm = nn.utils.clip_grad_norm_(actor.parameters(), _LARGEST_GRADIENT)
+                optimizer.step()
+                is_clipped = (ratios.detach() - 1).abs() > actor.config.clip
+        return {
+            "meta/gradient_norm": norm,
+            "meta/clipped_share": is_clipped.float().mean(),
+            "meta/baseline_error": self.fit_baseline(after, targets, rollouts.alive),
+        }
+
+    def fit_baseline(self, samples: Samples, targets: Tensor, alive: Tensor) -> Tensor:
+        return self._baseline.fit(samples.features, targets, alive, self.optimizers["baseline"])

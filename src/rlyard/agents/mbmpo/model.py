@@ -19,6 +19,7 @@ from rlyard.agents.mbmpo.ensemble import resample
 from rlyard.agents.mbmpo.experience import Transitions
 from rlyard.agents.mbmpo.policy import Actor, Weights
 from rlyard.agents.mbmpo.sampling import draw_rows, focused_starts, row_shares
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.system.devices import upload
 from rlyard.system.errors import UserError, suggestion
 from rlyard.tasks.formulas import NAMES, Formula, Formulas
@@ -54,11 +55,16 @@ class Imagined(NamedTuple):
     states: Tensor  # These and their features have one more time step.
     features: Tensor
     actions: Tensor  # Within their bounds.
-    extras: list[Any]  # What the `Stepper` returned beside each state.
+    extras: Tensor | None  # What `Model.step` returned beside each state.
 
 
-# It maps the members' inputs and a state's predicted columns to those of the next, and an extra.
-Stepper = Callable[[Tensor, Tensor], tuple[Tensor, Any]]
+class _Columns(NamedTuple):
+    """The places in a state of the predicted and the replayed columns, and the former's bounds."""
+
+    predicted: Tensor
+    replayed: Tensor
+    lowest: Tensor
+    highest: Tensor
 
 
 class Model(nn.Module, ABC):
@@ -79,14 +85,21 @@ class Model(nn.Module, ABC):
         self.replayed = [i for i in range(len(actor.columns)) if i not in self.predicted]
         for name in ("lowest", "highest"):
             self.register_buffer(name, torch.zeros(len(self.predicted)))
+        self._graphed = Graphed(self._roll_out)
 
     @abstractmethod
     def fit(self, actor: Actor, data: Transitions, offline: int) -> dict[str, float]:
         """Go on fitting the members. The first `offline` rows were made by other policies."""
 
+    def step_constants(self) -> Any:
+        """Return whatever `step` needs that a fit replaces, and doesn't change in place."""
+
     @abstractmethod
-    def stepper(self) -> Stepper:
-        """Return the function that takes one imagined step with the present weights."""
+    def step(self, constants: Any, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the next state's predicted columns, and any extra that `outcomes` needs.
+
+        It is given the members' inputs, and the present state's predicted columns.
+        """
 
     @abstractmethod
     def outcomes(self, actor: Actor, steps: Imagined, ends: bool) -> tuple[Tensor, Tensor]:
@@ -161,26 +174,47 @@ class Model(nn.Module, ABC):
         predicted, replayed = (
             upload(np.array(each, int), paths.device) for each in (self.predicted, self.replayed)
         )
-        step, states, outside = self.stepper(), paths.clone(), paths[..., replayed]
+        columns, constants = (
+            _Columns(predicted, replayed, self.lowest, self.highest),
+            self.step_constants(),
+        )
+        steps, actions, forbidden = self._graphed(paths, weights, columns, constants, actor, masks)
+        return Rollouts(steps.features, actions, *self.outcomes(actor, steps, ends), forbidden)
+
+    def _roll_out(
+        self,
+        paths: Tensor,
+        weights: Weights,
+        columns: _Columns,
+        constants: Any,
+        actor: Actor,
+        masks: Callable[[Tensor], Tensor] | None,
+    ) -> tuple[Imagined, Tensor, Tensor | None]:
+        """Return the steps, the actions as they were drawn, and any penalties from the masks."""
+        predicted, states, outside = columns.predicted, paths.clone(), paths[..., columns.replayed]
         state = states[:, 0, :, predicted]
         seen, drawn, extras, penalties = [actor.features(states[:, 0])], [], [], []
         for t in range(states.shape[1] - 1):
             penalties += [masks(seen[-1])] if masks else []
             drawn.append(actor.sample(weights, seen[-1], *penalties[-1:]))
             inputs = torch.cat([seen[-1], actor.within_bounds(drawn[-1]), outside[:, t + 1]], -1)
-            state, extra = step(inputs, state)
+            state, extra = self.step(constants, inputs, state)
             # Far beyond the data a member knows nothing, and a policy would exploit that.
-            state = state.clamp(self.lowest, self.highest)
+            state = state.clamp(columns.lowest, columns.highest)
             if self.replayed:
                 states[:, t + 1, :, predicted] = state
             else:
                 states[:, t + 1] = state
             seen.append(actor.features(states[:, t + 1]))
-            extras.append(extra)
+            extras += [] if extra is None else [extra]
         features, actions = torch.stack(seen, 1), torch.stack(drawn, 1)
-        steps = Imagined(states, features, actor.within_bounds(actions), extras)
-        forbidden = torch.stack(penalties, 1) if masks else None
-        return Rollouts(features, actions, *self.outcomes(actor, steps, ends), forbidden)
+        steps = Imagined(
+            states,
+            features,
+            actor.within_bounds(actions),
+            torch.stack(extras, 1) if extras else None,
+        )
+        return steps, actions, torch.stack(penalties, 1) if masks else None
 
 
 def _usable(formulas: Formulas, actor: Actor) -> Formulas:

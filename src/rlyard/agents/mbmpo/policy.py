@@ -130,7 +130,9 @@ class MBMPOPolicy(NetworkPolicy):
 
     def reset(self, context: Context) -> None:
         self.actor.interface.check(context)
-        self._weights, self._action_mask = self.actor.weights(), context.action_mask
+        # A view with a gradient would tie the weights to a stream, and so break a CUDA graph.
+        self._weights = [each.detach() for each in self.actor.weights()]
+        self._action_mask = context.action_mask
 
     @torch.inference_mode()
     def act(self, observations: np.ndarray, rewards: np.ndarray | None = None) -> np.ndarray:

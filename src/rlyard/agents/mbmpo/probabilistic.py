@@ -23,10 +23,11 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, silu, softplus
 
 from rlyard.agents.mbmpo.experience import Transitions
-from rlyard.agents.mbmpo.model import SAMPLE_ROWS, Imagined, Model, Stepper
+from rlyard.agents.mbmpo.model import SAMPLE_ROWS, Imagined, Model
 from rlyard.agents.mbmpo.policy import Actor, draw_choices
 from rlyard.agents.mbmpo.sampling import draw_rows, row_shares
 from rlyard.agents.mbmpo.support import Support, bounds, fit_scale
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.learning.networks import Standardiser
 from rlyard.system.devices import upload
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
@@ -61,6 +62,24 @@ class Targets(NamedTuple):
     event_weights: Tensor
     choices: Tensor  # The index of each group's high column.
     choice_weights: Tensor
+
+
+class _StepConstants(NamedTuple):
+    """What an imagined step takes from the last fit. Scales and bounds are (columns, 1)."""
+
+    layers: tuple[Tensor, ...]
+    numbers: Tensor  # This and the next three are the places of each kind of column.
+    counters: Tensor
+    switches: Tensor
+    groups: list[Tensor]
+    lowest: Tensor
+    highest: Tensor
+    spacings: Tensor
+    centre: Tensor  # Of the numbers' changes.
+    unit: Tensor
+    lattice: (
+        tuple[Tensor, Tensor, Tensor] | None
+    )  # Which numbers lie on one, its spacing and origin.
 
 
 def gaussian_loss(means: Tensor, deviations: Tensor, targets: Tensor) -> Tensor:
@@ -170,13 +189,18 @@ class ProbabilisticModel(Model):
         batches = torch.stack(drawn).to(device).split(config.batch_size, dim=1)
         table = torch.cat(targets._replace(**weighed), dim=1)  # One look-up then fetches them all.
         sizes = [each.shape[1] for each in targets]
-        for number, rows in enumerate(batches):
-            optimizer.param_groups[0]["lr"] = config.learning_rate * (1 - number / updates)
+
+        def learn_from(rows: Tensor) -> None:
             wanted = Targets(*_look_up(table, rows).mT.contiguous().split(sizes, dim=1))
             loss = _loss(self._predict(_look_up(inputs, rows), self._in_use()), wanted, odds)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+
+        update = Graphed(learn_from, [optimizer])
+        for number, rows in enumerate(batches):
+            optimizer.param_groups[0]["lr"] = config.learning_rate * (1 - number / updates)
+            update(rows)
         return self._errors(inputs, targets, data, shares) | {"model/updates": updates}
 
     def _targets(self, data: Transitions) -> Targets:
@@ -235,42 +259,50 @@ class ProbabilisticModel(Model):
             metrics["model/termination_error"] = events[:, -1].mean().item()
         return metrics
 
-    def stepper(self) -> Stepper:
-        support, layers, device = self.support, self._in_use(), self.lowest.device
+    def step_constants(self) -> _StepConstants:
+        support, device = self.support, self.lowest.device
         numbers, counters, switches, *groups = (
             upload(np.array(each, int), device)
             for each in (support.numbers, support.counters, support.switches, *support.choices)
         )
         lowest, highest = self.lowest[:, None], self.highest[:, None]
         centre, unit = (each[numbers, None] for each in self.change_scale.buffers())
-        all_spacings = upload(support.spacings.numpy(), device)[:, None]
-        spacings, has_lattice = all_spacings[numbers], support.spacings[support.numbers].any()
-        is_even, spacings, origin = spacings > 0, spacings.where(spacings > 0, 1), lowest[numbers]
-        event_sizes = [len(support.switches), len(support.counters), len(support.counters)]
+        spacings, lattice = upload(support.spacings.numpy(), device)[:, None], None
+        if support.spacings[support.numbers].any():
+            own = spacings[numbers]
+            lattice = own > 0, own.where(own > 0, 1), lowest[numbers]
+        places = numbers, counters, switches, groups
+        return _StepConstants(
+            self._in_use(), *places, lowest, highest, spacings, centre, unit, lattice
+        )
 
-        def step(inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-            given, after = self._predict(self.input_scale(inputs), layers), state.mT.contiguous()
-            means = after.index_select(1, numbers) + centre.addcmul(given.means[:, :-2], unit)
-            deviations = given.deviations[:, :-2] * unit
-            drawn = means.addcmul(deviations, torch.randn_like(means))
-            if has_lattice:
-                levels = on_lattice((means - origin) / spacings, deviations / spacings)
-                drawn = origin.addcmul(levels, spacings).where(is_even, drawn)
-            after = after.index_copy(1, numbers, drawn)
-            if support.switches or support.counters:
-                chances = given.events[:, :-1].sigmoid()
-                is_high, moves, rises = (torch.rand_like(chances) < chances).split(event_sizes, 1)
-                after.index_copy_(1, switches, highest[switches].where(is_high, lowest[switches]))
-                after.index_add_(1, counters, moves * (2 * rises - 1) * all_spacings[counters])
-            for group, logits in zip(groups, given.choices, strict=True):
-                chosen = draw_choices(logits, dim=1)
-                after.index_copy_(1, group, lowest[group].lerp(highest[group], chosen))
-            return after.mT, torch.cat([given.means[:, -2:], given.events[:, -1:]], dim=1)
-
-        return step
+    def step(
+        self, constants: _StepConstants, inputs: Tensor, state: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        layers, numbers, counters, switches, groups, lowest, highest, *_ = constants
+        given, after = self._predict(self.input_scale(inputs), layers), state.mT.contiguous()
+        changes = constants.centre.addcmul(given.means[:, :-2], constants.unit)
+        means = after.index_select(1, numbers) + changes
+        deviations = given.deviations[:, :-2] * constants.unit
+        drawn = means.addcmul(deviations, torch.randn_like(means))
+        if constants.lattice:
+            is_even, spacings, origin = constants.lattice
+            levels = on_lattice((means - origin) / spacings, deviations / spacings)
+            drawn = origin.addcmul(levels, spacings).where(is_even, drawn)
+        after = after.index_copy(1, numbers, drawn)
+        if len(switches) or len(counters):
+            chances, sizes = given.events[:, :-1].sigmoid(), [len(switches), *[len(counters)] * 2]
+            is_high, moves, rises = (torch.rand_like(chances) < chances).split(sizes, 1)
+            after.index_copy_(1, switches, highest[switches].where(is_high, lowest[switches]))
+            after.index_add_(1, counters, moves * (2 * rises - 1) * constants.spacings[counters])
+        for group, logits in zip(groups, given.choices, strict=True):
+            chosen = draw_choices(logits, dim=1)
+            after.index_copy_(1, group, lowest[group].lerp(highest[group], chosen))
+        return after.mT, torch.cat([given.means[:, -2:], given.events[:, -1:]], dim=1)
 
     def outcomes(self, actor: Actor, steps: Imagined, ends: bool) -> tuple[Tensor, Tensor]:
-        *standardised, logits = torch.stack(steps.extras, 1).unbind(2)
+        assert steps.extras is not None
+        *standardised, logits = steps.extras.unbind(2)
         going_on, ending = (
             (values * scale.deviation + scale.mean).clamp(*self.reward_range[:, index])
             for index, (values, scale) in enumerate(

@@ -21,12 +21,12 @@ import torch
 from torch import Tensor, nn
 
 from rlyard.agents.mbmpo import measures
-from rlyard.agents.mbmpo.baseline import LEARNING_RATE, Baseline
+from rlyard.agents.mbmpo.baseline import Baseline
 from rlyard.agents.mbmpo.config import MBMPOConfig
 from rlyard.agents.mbmpo.deterministic import DeterministicModel
 from rlyard.agents.mbmpo.experience import Transitions
 from rlyard.agents.mbmpo.masks import MaskModel
-from rlyard.agents.mbmpo.meta import Samples, adapt, meta_losses, to_samples
+from rlyard.agents.mbmpo.meta import MetaLearner, Samples, to_samples
 from rlyard.agents.mbmpo.model import Model, Rollouts
 from rlyard.agents.mbmpo.novelty import LANDMARKS, has_finding, novelty
 from rlyard.agents.mbmpo.policy import Actor, MBMPOPolicy, Weights
@@ -52,7 +52,6 @@ from rlyard.tasks.gymnasium.env import as_batch
 from rlyard.tasks.interface import BatchEnv
 
 _FEWEST_STEPS = 10
-_LARGEST_GRADIENT = 1.0
 
 
 class MBMPOTrainer(Trainer):
@@ -95,9 +94,9 @@ class MBMPOTrainer(Trainer):
         if has_mask and config.ensemble.probabilistic:
             self.masks = parts["masks"] = MaskModel(actor)
         self.networks = nn.ModuleDict(parts).to(choose_device(device))
+        self._meta = MetaLearner(actor, self.baseline)
         self.optimizers = {
-            "meta": torch.optim.Adam(actor.parameters(), config.meta_learning_rate, fused=True),
-            "baseline": torch.optim.Adam(self.baseline.parameters(), LEARNING_RATE, fused=True),
+            **self._meta.optimizers,
             **self.model.optimizers,
             **({"masks": self.masks.optimizer} if self.masks else {}),
         }
@@ -214,22 +213,9 @@ class MBMPOTrainer(Trainer):
 
     def meta_update(self, draw: Callable[[], Tensor]) -> dict[str, Any]:
         """Roll out, adapt, roll out again, and improve what the adapted policies earn."""
-        actor, optimizer = self.actor, self.optimizers["meta"]
         before, adapted = self._adapt(draw)
         rollouts = self._imagine(adapted, draw())
-        after, targets = to_samples(actor, adapted, rollouts, self.baseline)
-        for _ in range(self.config.meta_epochs):
-            for loss, ratios in meta_losses(actor, before, after, self._entropy_bonus):
-                optimizer.zero_grad()
-                loss.backward()
-                norm = nn.utils.clip_grad_norm_(actor.parameters(), _LARGEST_GRADIENT)
-                optimizer.step()
-                is_clipped = (ratios.detach() - 1).abs() > self.config.clip
-        return {
-            "meta/gradient_norm": norm,
-            "meta/clipped_share": is_clipped.float().mean(),
-            "meta/baseline_error": self._fit_baseline(after, targets, rollouts.alive),
-        }
+        return self._meta.improve(before, adapted, rollouts, self._entropy_bonus or None)
 
     def measure_adaptation(self, draw: Callable[[], Tensor]) -> dict[str, float]:
         """Return the imagined return before and after adapting, from the same starts and noise."""
@@ -249,8 +235,7 @@ class MBMPOTrainer(Trainer):
 
     def _adapt(self, draw: Callable[[], Tensor]) -> tuple[Samples, Weights]:
         weights = self.actor.weights(self.config.ensemble.members)
-        before, _ = to_samples(self.actor, weights, self._imagine(weights, draw()), self.baseline)
-        return before, [each.detach() for each in adapt(self.actor, before)]
+        return self._meta.adapt(self._imagine(weights, draw()))
 
     def _warm_up_baseline(self, draw: Callable[[], Tensor]) -> None:
         """Pretrain the baseline, or the first meta-steps see no value beyond the horizon."""
@@ -261,10 +246,7 @@ class MBMPOTrainer(Trainer):
                 returns = (rollouts.alive * rollouts.rewards).sum(1)
                 self.baseline.unit.fill_(returns.square().mean().sqrt().item() or 1.0)
             samples, targets = to_samples(self.actor, weights, rollouts, self.baseline)
-            self._fit_baseline(samples, targets, rollouts.alive)
-
-    def _fit_baseline(self, samples: Samples, targets: Tensor, alive: Tensor) -> Tensor:
-        return self.baseline.fit(samples.features, targets, alive, self.optimizers["baseline"])
+            self._meta.fit_baseline(samples, targets, rollouts.alive)
 
     def _collect(self, steps: int) -> tuple[dict[str, float], list[float]]:
         """Collect real steps, in which each member's adapted policy takes an equal turn.

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rlyard.system.devices import upload
+from rlyard.system.nested import Parts, mapped
 from rlyard.tasks.district.equipment import Curve, Equipment
 from rlyard.tasks.district.physics import Batteries
 from rlyard.tasks.district.rules import CHALLENGE_2022, Rules
@@ -24,7 +24,7 @@ class BatteryState(NamedTuple):
     seen: Tensor  # The state of charge that a controller observes.
 
 
-class Curves:
+class Curves(Parts):
     """A piecewise linear curve for each building, as its first line plus a hinge at each bend."""
 
     def __init__(self, curves: Sequence[Curve], like: Tensor) -> None:
@@ -50,7 +50,7 @@ class Curves:
         return torch.addcmul(self._intercept + hinges, self._slope, x)
 
 
-class TorchBatteries:
+class TorchBatteries(Parts):
     """A battery for each of `equipment`, in rows of `hours`. Tensors are (..., buildings)."""
 
     def __init__(
@@ -79,11 +79,12 @@ class TorchBatteries:
         self._efficiency = Curves([each.efficiency_curve for each in equipment], like)
         self._available = Curves([each.power_curve for each in equipment], like)
 
-    def take(self, buildings: np.ndarray) -> Self:
+    def take(self, buildings: Tensor) -> Self:
         """Return the batteries at these indices, which may have any shape."""
-        taken, order = _take(self, upload(buildings, self.size.device)), np.ravel(buildings)
-        values, curves, initial, challenge, hours = self._compiled
-        taken._compiled = Batteries(values[order], curves[order], initial[order], challenge, hours)
+        taken = mapped(lambda own: own[..., buildings] if isinstance(own, Tensor) else own, self)
+        if buildings.is_cpu:  # A GPU has no use for the compiled model's arrays.
+            order, (values, curves, initial, *rest) = buildings.ravel().numpy(), self._compiled
+            taken._compiled = Batteries(values[order], curves[order], initial[order], *rest)
         return taken
 
     def new_state(self, charge: Tensor | None = None) -> BatteryState:
@@ -140,16 +141,6 @@ class TorchBatteries:
         capacity_left = (capacity - self._wear * drawn.abs() / capacity.clamp(min=1e-6)).relu()
         charge = (seen * self._kept_share * size).maximum(minimum)
         return BatteryState(charge, capacity_left, seen), drawn
-
-
-def _take(holder: Any, buildings: Tensor) -> Any:
-    taken = copy.copy(holder)
-    for name, value in vars(holder).items():
-        if isinstance(value, Tensor):
-            setattr(taken, name, value[..., buildings])
-        elif isinstance(value, Curves):
-            setattr(taken, name, _take(value, buildings))
-    return taken
 
 
 def _drawn(change: Tensor, efficiency: Tensor) -> Tensor:

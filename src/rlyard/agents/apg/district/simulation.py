@@ -70,19 +70,18 @@ class BoundaryStates(nn.Module):
     def start(self, phase: int, stretch: Stretch, rng: np.random.Generator) -> BatteryStart:
         picks = upload(rng.integers(_KEPT, size=(len(stretch.capacity), 1)), self.ends.device)
         charge, drawn = self.ends[phase][:, picks] * (stretch.capacity > 0)
-        return BatteryStart(charge.requires_grad_(), drawn * stretch.unit)
+        return BatteryStart(charge, drawn * stretch.unit)
 
     @torch.no_grad()
     def learn(
         self,
         phase: int,
         stretch: Stretch,
-        start: BatteryStart,
+        slope: Tensor,
         days: SimulatedDays,
         rng: np.random.Generator,
     ) -> None:
-        """Record the end states and the value of charge. Call it after the backward pass."""
-        assert start.charge.grad is not None
-        self.worth[phase].lerp_(start.charge.grad.sum(), 0.3)
+        """Record the end states, and the loss's `slope` in the charge at the start."""
+        self.worth[phase].lerp_(slope, 0.3)
         ends = torch.stack([days.charge, days.drawn[..., -1] / stretch.unit]).flatten(1)
         self.ends[phase] = ends[:, upload(rng.integers(ends.shape[1], size=_KEPT), ends.device)]

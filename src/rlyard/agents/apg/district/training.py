@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from rlyard.agents.apg.config import APGConfig
 from rlyard.agents.apg.descent import Descent
@@ -15,7 +15,13 @@ from rlyard.agents.apg.district.history import HISTORY
 from rlyard.agents.apg.district.network import Network, Stretch
 from rlyard.agents.apg.district.objective import score_terms
 from rlyard.agents.apg.district.policy import APGPolicy
-from rlyard.agents.apg.district.simulation import BoundaryStates, simulate
+from rlyard.agents.apg.district.simulation import (
+    BatteryStart,
+    BoundaryStates,
+    SimulatedDays,
+    simulate,
+)
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.learning.muon import Muon, split_for_muon
 from rlyard.learning.resuming import BEST, move_weights
 from rlyard.learning.starting import CRITIC_SHARE, hold_still, take_weights
@@ -66,6 +72,7 @@ class APGTrainer(Trainer):
             max_gradient_norm=0.3,
             rate_shares={"adam": _ADAM_SHARE},
         )
+        self._graphed = Graphed(self._learn_from, self.optimizers.values())
 
     def start_from(self, policy: APGPolicy) -> None:
         """Take over the network. It waits until the states at a stretch's ends are its own."""
@@ -78,10 +85,25 @@ class APGTrainer(Trainer):
         size, phase = self._sizes[self.position % len(self._sizes)], int(rng.integers(24))
         stretch, own = self._districts.sample(max(config.batch_size // size, 1), size, phase, rng)
         stretch = Stretch(*(upload(part, self.device) for part in stretch))
-        start, unit = self._boundaries.start(phase, stretch, rng), stretch.unit[..., None]
+        start, worth = self._boundaries.start(phase, stretch, rng), self._boundaries.worth[phase]
+        self._descent.set_rate(self.position)
+        measures, days, slope = self._graphed(stretch, upload(own, self.device), start, worth)
+        self.position += 1
+        self._boundaries.learn(phase, stretch, slope, days, rng)
+        self.env_steps += days.drawn.numel()
+        return measures
+
+    def _learn_from(
+        self, stretch: Stretch, own: Tensor, start: BatteryStart, worth: Tensor
+    ) -> tuple[Metrics, SimulatedDays, Tensor]:
+        """Make an update on districts that have the batteries of the homes `own`.
+
+        Also return the simulated days, and the loss's slope in the charge at their start.
+        """
+        config, unit = self.config, stretch.unit[..., None]
+        start = start._replace(charge=start.charge.detach().requires_grad_())
         codes, forecasts = self.network.encode(self._districts.as_seen(stretch))
-        action_energy = self._action_energy[upload(own, self.device)]
-        plant = self._batteries.take(own), action_energy, self._delay
+        plant = self._batteries.take(own), self._action_energy[own], self._delay
         days = simulate(self.network, codes, stretch, start, *plant)
 
         terms = score_terms(stretch, days.drawn, start.drawn, self._delay)
@@ -91,21 +113,19 @@ class APGTrainer(Trainer):
         refused = ((days.asked - days.drawn.detach()) / unit).square().mean()
         following = (stretch.load[..., HISTORY:] - stretch.solar[..., HISTORY:]) / unit
         forecast_error = (forecasts.permute(1, 2, 0) - following).abs().mean()
-        loss = score + self._boundaries.worth[phase].clone() * days.charge.mean()
+        loss = score + worth * days.charge.mean()
         loss = loss + config.refusal_weight * refused + config.forecast_weight * forecast_error
 
-        norm = self._descent.step(loss, self.position)
-        self.position += 1
-        self._boundaries.learn(phase, stretch, start, days, rng)
-        self.env_steps += days.drawn.numel()
+        norm = self._descent.step(loss)
         measures = {name: 1 + value for name, value in (terms | {"score": score}).items()}
         measures |= {"forecast_error": forecast_error, "gradient_norm": norm}
-        return measures
+        assert start.charge.grad is not None
+        return measures, days, start.charge.grad.sum()
 
     def current_policy(self) -> APGPolicy:
         return APGPolicy(self.network)
 
-    def upgrade_checkpoint(self, tensors: dict[str, torch.Tensor], notes: dict[str, Any]) -> None:
+    def upgrade_checkpoint(self, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
         for old, new in (("0.", "model/policy."), ("1.", BEST), ("2.", "model/seams.")):
             move_weights(tensors, old, new)
         notes["loop"] = {name: notes[name] for name in ("best_score", "seconds")}

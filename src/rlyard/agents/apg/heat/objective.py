@@ -12,7 +12,7 @@ _PEAK_SOFTNESS = 0.05  # kW for each building.
 _PEAK_POWER = 8  # The highest peak of a season is about this norm of single days' peaks.
 
 
-def discomfort(gap: Tensor, weights: Tensor, softness: float, slope: float) -> Tensor:
+def discomfort(gap: Tensor, weights: Tensor, softness: float | Tensor, slope: float) -> Tensor:
     """Return the weighted share of hours outside the comfort band.
 
     The band's edge is smoothed over `softness` °C.

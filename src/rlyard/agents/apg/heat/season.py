@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from torch import Tensor
 
 from rlyard.agents.apg.heat.outlook import MEMORY_SIZE, RECORDED, SET_POINT_COLUMN, outlook
 from rlyard.system.devices import upload
+from rlyard.system.nested import Parts
 from rlyard.tasks.district.schema import District
 from rlyard.tasks.district.thermal.differentiable import TorchBuildings
 from rlyard.tasks.heat.made_up import made_up
@@ -17,11 +20,12 @@ from rlyard.tasks.heat.made_up import made_up
 _OUTAGES_A_DAY = 0.02  # So that the policy also meets the hours after one.
 
 
-class Season:
+class Season(Parts):
     """A batch of made-up districts that some updates in a row train on.
 
     Series are (rows, districts, buildings, ...). In half of all seasons, districts have twice the
-    usual number of buildings.
+    usual number of buildings. `networks` keeps each set's LSTMs from one season to the next, so
+    that one CUDA graph serves them all.
     """
 
     def __init__(
@@ -31,12 +35,14 @@ class Season:
         buildings: int,
         rows: int,
         device: torch.device,
+        networks: dict[int, Any],
     ) -> None:
-        source = sets[int(rng.integers(len(sets)))]
+        source = sets[number := int(rng.integers(len(sets)))]
         size = len(source.buildings) * int(rng.integers(1, 3))
         self.shape = max(buildings // size, 1), size
         districts = [made_up(source, rng, rows, size, _OUTAGES_A_DAY) for _ in range(self.shape[0])]
         self.buildings = own = TorchBuildings(districts, len(source.buildings), device)
+        own.networks = networks.setdefault(number, own.networks)
 
         table = np.array(
             [[each.series(name) for name in RECORDED] for each in districts], np.float32
@@ -46,7 +52,7 @@ class Season:
         self.set_point = recorded[..., SET_POINT_COLUMN]
         self.occupied = (recorded[..., RECORDED.index("occupant_count")] > 0).float()
         self.carbon = recorded[..., RECORDED.index("carbon_intensity")]
-        self.idle_net = self.by_district(own.idle_net)
+        self.whole_idle_net, self.whole_carbon = self.by_district(own.idle_net), self.carbon
 
         sizes = own.capacity, own.power, own.cooling_power, own.tank_capacity
         equipment = torch.stack(sizes, -1).view(*self.shape, -1)
@@ -55,6 +61,14 @@ class Season:
             features, memory = outlook(row, equipment, memory)
             outlooks.append(features)
         self.outlooks = torch.stack(outlooks)
+
+    def during(self, rows: slice) -> Self:
+        """Return these rows of the season, counted from 0 again. The `whole_` series stay whole."""
+        part = copy.copy(self)
+        part.set_point, part.occupied = self.set_point[rows], self.occupied[rows]
+        part.carbon, part.outlooks = self.carbon[rows], self.outlooks[rows]
+        part.buildings = self.buildings.during(rows)
+        return part
 
     def by_district(self, values: Tensor) -> Tensor:
         return values.unflatten(-1, self.shape)

@@ -9,6 +9,8 @@ Each hour of that outage is weighted by the chance that an outage lasts so long.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from rlyard.agents.apg.heat.config import HeatAPGConfig
 from rlyard.agents.apg.heat.objective import chance_of_lasting, discomfort, grid_terms, score_of
 from rlyard.agents.apg.heat.policy import SIMULATED, HeatAPGPolicy, Network, check_context
 from rlyard.agents.apg.heat.season import Season
+from rlyard.learning.cuda_graphs import Graphed, Number
 from rlyard.learning.muon import Muon, split_for_muon
 from rlyard.learning.starting import take_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
@@ -25,7 +28,7 @@ from rlyard.system.devices import choose_device
 from rlyard.system.errors import UnsupportedSpaceError
 from rlyard.system.seeding import stream, stream_seed
 from rlyard.tasks.district.thermal.coverage import beyond_any_fast_engine
-from rlyard.tasks.district.thermal.differentiable import BuildingState, Hour
+from rlyard.tasks.district.thermal.differentiable import BuildingState, Hour, TorchBuildings
 from rlyard.tasks.district.thermal.lstm import models_of
 from rlyard.tasks.heat.task import MadeUpEnv
 
@@ -48,11 +51,12 @@ class HeatAPGTrainer(Trainer):
         self.intervals = Intervals(config.log_every, config.evaluate_every, config.log_every)
         torch.manual_seed(stream_seed(seed, "model"))
         self.networks = self.network = Network(config)
+        self._temperature_networks: dict[int, Any] = {}
         self._begin_season()
         self.network.standardise.fit(self._season.outlooks.flatten(0, 2))
         self.network.to(self.device)
         wide, thin = split_for_muon(self.network.parameters())
-        adam = torch.optim.Adam(thin, betas=(0.9, 0.98))
+        adam = torch.optim.Adam(thin, betas=(0.9, 0.98), fused=self.device.type == "cuda")
         self.optimizers = {"muon": Muon(wide, config.weight_decay), "adam": adam}
         self._descent = Descent(
             network=self.network,
@@ -63,6 +67,7 @@ class HeatAPGTrainer(Trainer):
             decay_share=0.7,
             max_gradient_norm=0.5,
         )
+        self._graphed = Graphed(self._learn_from, self.optimizers.values())
 
     def start_from(self, policy: HeatAPGPolicy) -> None:
         take_weights(self.network, policy.networks)
@@ -72,25 +77,27 @@ class HeatAPGTrainer(Trainer):
         first = next(iter(self._sets[0].buildings.values()))
         self._first_row = models_of(first)["cooling"]["attributes"]["lookback"]
         rows = self._first_row + 1 + _SEASON_UPDATES * (_LEAD_IN + _DAY) + _OUTAGE
-        self._season = season = Season(self._sets, rng, self.config.batch_size, rows, self.device)
+        self._season = season = Season(
+            self._sets, rng, self.config.batch_size, rows, self.device, self._temperature_networks
+        )
         state = season.carbon.new_zeros(*season.shape, self.network.state_size)
         self._carried: Carried = (*season.buildings.start(), state)
 
     def _play(
-        self, carried: Carried, row: int, hours: int, outage: bool = False
+        self, season: Season, carried: Carried, row: int, hours: int, outage: bool = False
     ) -> tuple[Carried, Hour, Tensor]:
         """Play `hours` from the observation of `row`.
 
         Return the state at the end, the hours' series, and the kWh asked beyond the stores' limits.
         """
-        season, (buildings, hour, state), played, asked = self._season, carried, [], []
+        (buildings, hour, state), played, asked = carried, [], []
         for now, embedded in enumerate(self.network.embed(season.outlooks[row : row + hours]), row):
             simulated = torch.stack(hour[: len(SIMULATED)], -1).view(*season.shape, -1)
             energies, state = self.network(
                 embedded, season.set_point[now, ..., None], simulated, state
             )
             is_out = season.buildings.outage[now + 1].clamp(min=float(outage))
-            asked.append(self._excess_requests(buildings, energies.flatten(0, 1)))
+            asked.append(_excess_requests(season.buildings, buildings, energies.flatten(0, 1)))
             buildings, hour = season.buildings.step(
                 buildings, now + 1, energies.flatten(0, 1), is_out
             )
@@ -100,27 +107,32 @@ class HeatAPGTrainer(Trainer):
         )
         return (buildings, hour, state), series, torch.stack(asked)
 
-    def _excess_requests(self, state: BuildingState, energies: Tensor) -> Tensor:
-        """Return the kWh by which the actions ask for more than the stores can take or give.
-
-        A full or empty store ignores its action, so only a penalty on this gives it a gradient.
-        """
-        own = self._season.buildings
-        levels = torch.stack([state.tank, state.charge - own.minimum], -1).detach()
-        sizes = torch.stack([own.tank_capacity, own.capacity - own.minimum], -1)
-        return ((levels + energies[:, :2] - sizes / 2).abs() - sizes / 2 - _MARGIN).relu()
-
     def step(self) -> Metrics:
-        season, done = self._season, self.position / self.config.updates
-        softness = float(np.interp(done, (0, 0.8), _SOFTNESS))
-        start = self._first_row + self.position % _SEASON_UPDATES * (_LEAD_IN + _DAY)
+        softness = float(np.interp(self.position / self.config.updates, (0, 0.8), _SOFTNESS))
+        first = self.position % _SEASON_UPDATES * (_LEAD_IN + _DAY)
+        rows = slice(first, first + self._first_row + 1 + _LEAD_IN + _DAY + _OUTAGE)
+        self._descent.set_rate(self.position)
+        metrics, carried = self._graphed(self._season.during(rows), self._carried, softness)
+        self.position += 1
+        self.env_steps += self._steps_per_update
+
+        self._carried = _from_tensors([each.detach() for each in _tensors(carried)])
+        if self.position % _SEASON_UPDATES == 0:
+            self._begin_season()
+        return metrics
+
+    def _learn_from(
+        self, season: Season, carried: Carried, softness: Number
+    ) -> tuple[Metrics, Carried]:
+        """Make an update on these rows of a season, and return the state after their scored day."""
+        start = self._first_row
         end = start + _LEAD_IN + _DAY
-        carried, usual, beyond = self._play(self._carried, start, _LEAD_IN + _DAY)
-        _, failed, beyond_in_outage = self._play(carried, end, _OUTAGE, outage=True)
+        carried, usual, beyond = self._play(season, carried, start, _LEAD_IN + _DAY)
+        _, failed, beyond_in_outage = self._play(season, carried, end, _OUTAGE, outage=True)
 
         day, outage = slice(end + 1 - _DAY, end + 1), slice(end + 1, end + 1 + _OUTAGE)
         nets = usual.net[-_DAY:], usual.net[-_DAY - 1]
-        terms = grid_terms(*nets, season.carbon[day], season.idle_net, season.carbon)
+        terms = grid_terms(*nets, season.carbon[day], season.whole_idle_net, season.whole_carbon)
         gap = usual.temperature[-_DAY:] - season.set_point[day]
         terms["discomfort"] = discomfort(gap, season.occupied[day], softness, slope=0.1)
         lasts, gap = chance_of_lasting(_OUTAGE, gap), failed.temperature - season.set_point[outage]
@@ -131,14 +143,8 @@ class HeatAPGTrainer(Trainer):
         )
         loss = score_of(terms)
         penalty = 0.02 * torch.cat([beyond, beyond_in_outage]).square().mean()
-        norm = self._descent.step(loss + penalty, self.position)
-        self.position += 1
-        self.env_steps += self._steps_per_update
-
-        self._carried = _from_tensors([each.detach() for each in _tensors(carried)])
-        if self.position % _SEASON_UPDATES == 0:
-            self._begin_season()
-        return {"loss": loss, **terms, "gradient_norm": norm}
+        norm = self._descent.step(loss + penalty)
+        return {"loss": loss, **terms, "gradient_norm": norm}, carried
 
     def current_policy(self) -> HeatAPGPolicy:
         return HeatAPGPolicy(self.network)
@@ -155,6 +161,16 @@ class HeatAPGTrainer(Trainer):
         self._carried = _from_tensors(
             [state.tensors[f"carried_{n}"].to(self.device) for n in range(count)]
         )
+
+
+def _excess_requests(own: TorchBuildings, state: BuildingState, energies: Tensor) -> Tensor:
+    """Return the kWh by which the actions ask for more than the stores can take or give.
+
+    A full or empty store ignores its action, so only a penalty on this gives it a gradient.
+    """
+    levels = torch.stack([state.tank, state.charge - own.minimum], -1).detach()
+    sizes = torch.stack([own.tank_capacity, own.capacity - own.minimum], -1)
+    return ((levels + energies[:, :2] - sizes / 2).abs() - sizes / 2 - _MARGIN).relu()
 
 
 def _tensors(carried: Carried) -> list[Tensor]:

@@ -14,6 +14,7 @@ from rlyard.agents.apg.site.config import SiteAPGConfig
 from rlyard.agents.apg.site.features import energy_features, price_features
 from rlyard.agents.apg.site.policy import Network, SiteAPGPolicy, import_limit_of
 from rlyard.agents.apg.site.simulation import Controls, simulate
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.learning.starting import take_weights
 from rlyard.learning.trainer import Intervals, Metrics, State, Trainer
 from rlyard.system.devices import choose_device, upload
@@ -55,7 +56,10 @@ class SiteAPGTrainer(Trainer):
         self._read(env)
         self.network.standardise.fit(self._sample(stream(seed, "scales")).features.flatten(0, 1))
         adam = torch.optim.AdamW(
-            self.network.parameters(), betas=(0.9, 0.99), weight_decay=config.weight_decay
+            self.network.parameters(),
+            betas=(0.9, 0.99),
+            weight_decay=config.weight_decay,
+            fused=self.device.type == "cuda",
         )
         self.optimizers = {"adam": adam}
         self._descent = Descent(
@@ -67,6 +71,7 @@ class SiteAPGTrainer(Trainer):
             decay_share=0.8,
             max_gradient_norm=1.0,
         )
+        self._graphed = Graphed(self._learn_from, [adam])
 
     def start_from(self, policy: SiteAPGPolicy) -> None:
         take_weights(self.network.cpu(), policy.networks)
@@ -139,29 +144,36 @@ class SiteAPGTrainer(Trainer):
         return Batch(features, outlook, load, pv, self._prices[own[..., 1]], homes)
 
     def step(self) -> Metrics:
-        rng, day = stream(self._seed, "sampler", self.position), self._site.steps_a_day
-        batch = self._sample(rng)
+        rng, size = stream(self._seed, "sampler", self.position), self.config.batch_size
+        batch, done = self._sample(rng), self.position / self.config.updates
+        noise = np.interp(done, (0, 0.8), _NOISE) * rng.standard_normal((4, 1, size))
+        share = rng.uniform(-0.4, 1.1, size).clip(0, 1)
+        self._descent.set_rate(self.position)
+        metrics = self._graphed(batch, self._tensor(noise), self._tensor(share))
+        self.position += 1
+        self.env_steps += self._steps_per_update
+        return metrics
+
+    def _learn_from(self, batch: Batch, noise: Tensor, share: Tensor) -> Metrics:
+        """Make an update, with `noise` on the levels and batteries that start `share` full."""
+        day = self._site.steps_a_day
         # The second day only puts a value on the charge that the first day leaves. With a
         # gradient, it would teach the policy to empty the battery at the end.
         learning = self.network(batch.features[:day])
         with torch.no_grad():
             following = self.network(batch.features[day:])
-        cost = self._cost(batch, torch.cat([learning, following]), rng)
+        cost = self._cost(batch, torch.cat([learning, following]), noise, share)
         levels = learning[..., outputs_of.LEVELS]
         beyond = (levels - levels.clamp(-0.15, 1.15)).square().mean()
         logits = learning[..., outputs_of.STOP_EXPORT :]
         beyond = beyond + (logits - logits.clamp(-1, 1)).square().mean()
-        norm = self._descent.step(cost + 0.1 * beyond, self.position)
-        self.position += 1
-        self.env_steps += self._steps_per_update
+        norm = self._descent.step(cost + 0.1 * beyond)
         return {"loss": cost, "gradient_norm": norm}
 
-    def _cost(self, batch: Batch, outputs: Tensor, rng: np.random.Generator) -> Tensor:
+    def _cost(self, batch: Batch, outputs: Tensor, noise: Tensor, share: Tensor) -> Tensor:
         """Return the cost less that with no battery, in units of a typical day's cost."""
-        site, homes, size = self._site, batch.homes, self.config.batch_size
-        done = self.position / self.config.updates
-        noise = np.interp(done, (0, 0.8), _NOISE) * rng.standard_normal((4, 1, size))
-        levels = outputs[..., outputs_of.LEVELS].permute(2, 0, 1) + self._tensor(noise)
+        site, homes = self._site, batch.homes
+        levels = outputs[..., outputs_of.LEVELS].permute(2, 0, 1) + noise
         limit = import_limit_of(outputs, batch.outlook)
         stops = (_LOGIT_GAIN * outputs[..., outputs_of.STOP_EXPORT :]).sigmoid()
         # A straight-through estimator: the switches are on or off, with the sigmoid's gradient.
@@ -171,7 +183,6 @@ class SiteAPGTrainer(Trainer):
             limit if site.peak_price else torch.full_like(limit, 1e7),
             *stops.unbind(-1),
         )
-        share = self._tensor(rng.uniform(-0.4, 1.1, size).clip(0, 1))
         charge = homes[columns.RESERVE].lerp(homes[columns.CAPACITY], share)
         grid, battery = simulate(homes, controls, charge, batch.load, batch.pv, site.hours)
 

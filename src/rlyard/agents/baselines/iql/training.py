@@ -17,6 +17,7 @@ from rlyard.learning.job import TrainingJob
 from rlyard.learning.networks import mlp
 from rlyard.learning.rewards_seen import rewards_in
 from rlyard.learning.starting import hold_still
+from rlyard.learning.trainer import Metrics
 from rlyard.system.ensembles import ensemble_layers, run_ensemble
 
 _LOG_DEVIATIONS = (-5.0, 2.0)
@@ -93,6 +94,11 @@ class IQLTrainer(OfflineTrainer):
         first = int(_CRITIC_SHARE * self.total)
         hold_still([self._optimizer], self.actor.parameters(), lambda: self.position < first)
 
+    def step(self) -> Metrics:
+        decay = (1 + math.cos(math.pi * self.position / self.config.updates)) / 2
+        self._optimizer.param_groups[0]["lr"] = self.config.learning_rate * decay  # The policy's.
+        return super().step()
+
     def update(self, batch: Batch) -> dict[str, Tensor]:
         """Take one gradient step. The three losses share no weights, so one pass serves all."""
         config = self.config
@@ -111,8 +117,6 @@ class IQLTrainer(OfflineTrainer):
         }
         self._optimizer.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
-        decay = (1 + math.cos(math.pi * self.position / config.updates)) / 2
-        self._optimizer.param_groups[0]["lr"] = config.learning_rate * decay
         self._optimizer.step()
         with torch.no_grad():
             for slow, fast in zip(self.target.parameters(), self.q.parameters(), strict=True):

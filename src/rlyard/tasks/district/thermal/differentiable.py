@@ -5,14 +5,16 @@ The battery's wear is left out: a month of it changes the capacity by about 0.03
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlyard.system.devices import upload
+from rlyard.system.nested import Parts
 from rlyard.tasks.district.differentiable import Curves
 from rlyard.tasks.district.equipment import equipment_of, solar_of
 from rlyard.tasks.district.rules import CHALLENGE_2023
@@ -22,6 +24,9 @@ from rlyard.tasks.district.thermal.devices import COOLING, HOT_WATER, ThermalDev
 from rlyard.tasks.district.thermal.lstm import COOLING_DEMAND, TEMPERATURE
 from rlyard.tasks.district.thermal.outages import outages_of
 from rlyard.tasks.district.thermal.temperature import TemperatureModel
+
+# The attributes of `TorchBuildings` whose first axis is the row.
+_SERIES = ("load", "solar", "outage", "idle_net", "_cools", "_measured", "_demand", "_cop")
 
 
 class BuildingState(NamedTuple):
@@ -47,7 +52,7 @@ class Hour(NamedTuple):
     served: Tensor
 
 
-class TorchBuildings:
+class TorchBuildings(Parts):
     """A differentiable simulator of several districts' buildings, as one batch.
 
     The first `models` buildings have different LSTMs, and the later ones repeat those in turn.
@@ -97,8 +102,16 @@ class TorchBuildings:
         self._cooling_range, self._temperature_range = ranges.permute(1, 2, 0)
         places = [np.equal.outer(fed, each.attributes.input_observation_names) for each in lstms]
         self._places = tensor(places)  # (buildings, 2, inputs)
-        self._networks = [_network(each, device) for each in lstms[:models]]
+        self.networks = [_network(each, device) for each in lstms[:models]]
         _, self._size, self._layers, self.lookback = lstms[0].attributes.shape
+
+    def during(self, rows: slice) -> Self:
+        """Return the same buildings with only these rows of their series, counted from 0 again."""
+        part = copy.copy(self)
+        for name in _SERIES:
+            setattr(part, name, getattr(self, name)[rows])
+        part._inputs = self._inputs[:, rows]
+        return part
 
     def start(self) -> tuple[BuildingState, Hour]:
         """Return the state and the hour after `lookback` idle rows, with the stores as at first."""
@@ -182,12 +195,12 @@ class TorchBuildings:
         inputs = torch.baddbmm(
             recorded, torch.stack([coolings, state.temperature], -1), self._places
         )
-        count, results = len(self._networks), []
+        count, results = len(self.networks), []
         own = (
             each.unflatten(axis, (-1, count)).unbind(axis + 1)
             for each, axis in ((inputs, 0), (state.hidden, 1), (state.cell, 1))
         )
-        for (lstm, linear), window, hidden, cell in zip(self._networks, *own, strict=True):
+        for (lstm, linear), window, hidden, cell in zip(self.networks, *own, strict=True):
             hidden, cell = lstm(window, (hidden.contiguous(), cell.contiguous()))[1]
             results.append((linear(hidden[-1]).T, hidden, cell))
         latest, hidden, cell = (
