@@ -1,4 +1,5 @@
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -27,6 +28,19 @@ def test_two_callers_share_one_build_and_extras_make_another(definition, caplog)
     both = [side_python("small"), "-c", "import six, iniconfig"]
     assert subprocess.run(both).returncode == 0
     assert subprocess.run([first, *both[1:]], capture_output=True).returncode == 1
+
+
+def test_a_build_loads_no_package_that_a_stage_would_record(definition):
+    program = """
+import sys
+from rlyard.system.side_envs import is_built, side_python
+assert not is_built("small")
+before = set(sys.modules)
+side_python("small")
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "Building" in done.stderr and (done.returncode, done.stdout.strip()) == (0, "")
 
 
 def test_the_cuda_lock_is_used_when_asked_for(definition, monkeypatch):

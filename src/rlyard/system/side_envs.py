@@ -111,9 +111,9 @@ def side_variables(name: str) -> dict[str, str]:
 
 
 def _uv(name: str, *arguments: str | Path) -> None:
-    from uv import find_uv_bin  # Here, so that the fast engine runs where uv is not installed.
-
-    done = subprocess.run([find_uv_bin(), "--quiet", *arguments], capture_output=True, text=True)
+    # uv is not imported, or the stage that happens to do the building would record it as an input.
+    command = [sys.executable, "-P", "-m", "uv", "--quiet", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         reason = " ".join(done.stderr.split())[-400:]
         raise UserError(f"Could not build the side environment {name}: {reason}")
