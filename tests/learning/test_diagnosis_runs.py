@@ -131,7 +131,7 @@ CASES = [
         discount=0.99,
         slow=True,
     ),
-    case("dreamer", "still_rising", Follow, steps=900, actor_opt={"lr": 3e-4}, slow=True),
+    case("dreamer", "still_rising", Follow, steps=900, actor_opt={"lr": 1e-4}, slow=True),
     case("dreamer", None, Sort, steps=2400, actor_opt={"lr": 2e-3}, actor_ent=0.03, slow=True),
 ]
 

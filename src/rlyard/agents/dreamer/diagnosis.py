@@ -47,7 +47,7 @@ CHECKS = (
         advice=(times("actor_ent", 10, at_least=0.003), times("actor_opt.lr", 0.3, at_most=5e-4)),
         return_metric="return",
     ),
-    StillRising(advice=(_LONGER,), return_metric="return"),
+    StillRising(advice=(_LONGER,), return_metric="return", rate_fades=True),
     _CriticFarFromReal(
         advice=(times("critic_opt.lr", 3, at_least=1e-3, at_most=3e-3), _LONGER, SHORTER_SIGHT),
         return_metric="return",
