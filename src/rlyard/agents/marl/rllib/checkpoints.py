@@ -39,10 +39,21 @@ def restore_state(ppo: TeamPPO, tensors: dict[str, torch.Tensor]) -> None:
         name, index, key = path.split("/")
         state["optimizer"][name]["state"]["state"].setdefault(int(index), {})[key] = array
     ppo.learner_group.set_state({"learner": {k: state[k] for k in ("rl_module", "optimizer")}})
+    ppo.on_each_learner(_copy_moments)
     ppo.prepare_learners()
     generators, episodes = under("shuffling", flat), under("runners", flat)
     ppo.on_each_learner(lambda _: _restore_shuffling(generators))
     ppo.on_each_runner(lambda runner: runner.resume(episodes))
+
+
+def _copy_moments(learner: Any) -> None:
+    """Give a learner its own copy of the moments that it was sent.
+
+    They lie in Ray's shared memory, where all the learners of a node would update the same ones.
+    """
+    for module in learner.module.keys():  # noqa: SIM118 - it is no dict
+        for moments in learner.get_optimizer(module).state.values():
+            moments.update({name: value.clone() for name, value in moments.items()})
 
 
 def _rank() -> str:
