@@ -83,8 +83,10 @@ class TorchBatteries(Parts):
         """Return the batteries at these indices, which may have any shape."""
         taken = mapped(lambda own: own[..., buildings] if isinstance(own, Tensor) else own, self)
         if buildings.is_cpu:  # A GPU has no use for the compiled model's arrays.
-            order, (values, curves, initial, *rest) = buildings.ravel().numpy(), self._compiled
-            taken._compiled = Batteries(values[order], curves[order], initial[order], *rest)
+            order = buildings.ravel().numpy()
+            taken._compiled = mapped(
+                lambda own: own[order] if isinstance(own, np.ndarray) else own, self._compiled
+            )
         return taken
 
     def new_state(self, charge: Tensor | None = None) -> BatteryState:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rlyard.agents.apg.heat.outlook import MEMORY_SIZE, RECORDED, SET_POINT_COLUMN, outlook
+from rlyard.learning.cuda_graphs import Graphed
 from rlyard.system.devices import upload
 from rlyard.system.nested import Parts
 from rlyard.tasks.district.schema import District
@@ -57,8 +58,9 @@ class Season(Parts):
         sizes = own.capacity, own.power, own.cooling_power, own.tank_capacity
         equipment = torch.stack(sizes, -1).view(*self.shape, -1)
         memory, outlooks = equipment.new_zeros(*self.shape, MEMORY_SIZE), []
+        look_ahead = Graphed(outlook)
         for row in recorded:
-            features, memory = outlook(row, equipment, memory)
+            features, memory = look_ahead(row, equipment, memory)
             outlooks.append(features)
         self.outlooks = torch.stack(outlooks)
 
