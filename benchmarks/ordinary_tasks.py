@@ -5,6 +5,7 @@
 A score is the mean test return of the checkpoint that validation chose. TASK is one of the names
 below, or any Gymnasium id. Finished runs in DIR are not repeated, so two processes can share the
 work. With `-S KEY=VALUE` or `--tuning`, the scores are validation's, and test is never played.
+With `--device cuda`, they are held to the figures that were measured on a GPU.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple
 
 from figures import Figures, Reference, checking, new_parser
 from ruamel.yaml import YAML
-from runs import ROOT, SEEDS, Result, each_seed, from_scratch, once, plot_curves
+from runs import ROOT, SEEDS, Result, describe_gpu, each_seed, from_scratch, once, plot_curves
 
 import rlyard
 from rlyard.pipeline.params.presets import read_preset
@@ -72,8 +73,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-S", dest="changes", action="append", default=[], metavar="KEY=VALUE")
     arguments = parser.parse_args()
     arguments.split = "validation" if arguments.changes or arguments.tuning else "test"
-    if arguments.publish and (arguments.split, arguments.device) != ("test", "cpu"):
-        parser.error("Only test returns on the CPU, at the preset's own settings, are published.")
+    if arguments.publish and arguments.split != "test":
+        parser.error("Only test returns, at the preset's own settings, are published.")
     return arguments
 
 
@@ -96,6 +97,7 @@ def runs_on(name: str, task: Task, arguments: argparse.Namespace) -> dict[str, l
 
 
 def check(name: str, task: Task, runs: Mapping[str, list[Result]], figures: Figures) -> None:
+    """Check the runs on a task. `name` starts the names of its figures."""
     references = dict(task.learners)
     if "ppo" in runs:
         random = rlyard.evaluate("random", rlyard.make_env(task.environment["id"])).mean()
@@ -105,7 +107,7 @@ def check(name: str, task: Task, runs: Mapping[str, list[Result]], figures: Figu
             references[learner] = references.get(learner) or Reference("60% of PPO's gain", bar)
     for learner, own in runs.items():
         figures.score(f"{name}/{learner}/return", each_seed(own, "kept"), references.get(learner))
-        if name == "Hopper-v5" and learner != "ppo" and len(own) == len(SEEDS):
+        if task == TASKS["Hopper-v5"] and learner != "ppo" and len(own) == len(SEEDS):
             moves = max(each_seed(own, "kept")) > ABOVE_STANDING
             figures.require(moves, f"No seed of {learner} does more than stand on Hopper.")
         minutes = [seconds / 60 for seconds in each_seed(own, "cpu_seconds")]
@@ -114,12 +116,13 @@ def check(name: str, task: Task, runs: Mapping[str, list[Result]], figures: Figu
 
 def main() -> None:
     arguments, results = parse_arguments(), {}
-    with checking(__file__, arguments.publish) as figures:
+    gpu = describe_gpu(arguments.device)
+    with checking(__file__, arguments.publish, gpu) as figures:
         for name in arguments.tasks:
             task = TASKS.get(name) or untuned(name)
             results[name] = runs_on(name, task, arguments)
             if arguments.split == "test":
-                check(name, task, results[name], figures)
+                check(f"gpu/{name}" if gpu else name, task, results[name], figures)
             else:
                 for learner, own in results[name].items():
                     print(f"{name}, {learner}, on validation: {each_seed(own, 'kept')}")

@@ -103,6 +103,18 @@ def from_scratch(
     return scores | {"cpu_seconds": seconds, "curve": curve}
 
 
+def describe_gpu(device: str) -> str:
+    """Return the card and the torch that a device's name leads to, or nothing for the CPU."""
+    import torch
+
+    from rlyard.system.devices import choose_device, describe_device
+
+    chosen = choose_device(device)
+    return (
+        "" if chosen.type == "cpu" else f"{describe_device(chosen)} with torch {torch.__version__}"
+    )
+
+
 class _Printer:
     """This prints the latest value of each metric at every validation."""
 
