@@ -136,20 +136,23 @@ class Agent(nn.Module):
         device = self.model.device
         batch = {key: upload(each, device) for key, each in sequences.items()}
         chosen = upload(self._starts(sequences), device)
-        learn = self._graphed if self._is_usual_update(len(chosen)) else self._learn
+        learn = self._graphed if self._is_usual_update(batch, len(chosen)) else self._learn
         metrics = learn(batch, chosen, learners, self.behaviour.aims)
         self.behaviour.follow_critic(number)
         if self.explorer and learners.explorer:
             self.explorer.behaviour.follow_critic(number)
         return metrics
 
-    def _is_usual_update(self, starts: int) -> bool:
+    def _is_usual_update(self, batch: Batch, starts: int) -> bool:
         """Return whether other updates launch the same kernels, so that a graph can serve them.
 
-        They don't if each draws its priors from an ensemble, or has a number of starts of its own.
+        They don't if each draws its priors from an ensemble, or if episodes' ends have cost this
+        one some of its starts.
         """
-        has_usual_starts = self.model.replayed_features is None or starts == self.config.imag_starts
-        return has_usual_starts and self.config.rssm.ensemble == 1
+        config = self.config
+        ahead = 0 if self.model.replayed_features is None else config.imag_horizon
+        usual = config.imag_starts, batch["is_first"][ahead:].numel()
+        return starts in usual and config.rssm.ensemble == 1
 
     def _learn(
         self, batch: Batch, chosen: Tensor, learners: Learners, aims: Aims
