@@ -125,5 +125,5 @@ def test_every_benchmark_has_published_figures_and_is_in_the_manual():
     pages = (BENCHMARKS / "README.md", BENCHMARKS.parent / "docs/results.md")
     named = set(re.findall(r"(\w+)\.py", "".join(page.read_text() for page in pages)))
     scripts = {file.stem for file in BENCHMARKS.glob("*.py") if "__main__" in file.read_text()}
-    assert published.keys() == scripts - {"on_gpu", "faults"}  # Those only pass or fail.
+    assert published.keys() == scripts - {"faults"}  # That only passes or fails.
     assert scripts <= named

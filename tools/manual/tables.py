@@ -17,6 +17,7 @@ ROOT = Path(__file__).parents[2]
 TEMPLATES = {
     "README.md": "readme.jinja",
     "docs/results.md": "results.jinja",
+    "docs/guides/gpu.md": "gpu.jinja",
     "benchmarks/README.md": "benchmarks.jinja",
 }
 _PLACE = re.compile(r"(<!-- figures: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
