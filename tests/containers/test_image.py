@@ -63,7 +63,8 @@ def test_an_empty_folder_runs_every_learner_with_no_network(image, tmp_path):
     assert {file.lstat().st_uid for file in root.rglob("*")} == {OWNER[0]}
     assert "Everything is up to date" in run(image, root)
     report = run(image, root, "rlyard", "doctor")
-    assert len(re.findall(r"^✓ env .*built$", report, re.MULTILINE)) == 5
+    built = re.findall(r"^✓ env (\S+) +built$", report, re.MULTILINE)
+    assert {*built, "core"} == {each.parent.name for each in root.glob("envs/*/lock.txt")}
     on_cuda = ("rlyard", "run", "--set", "compute.device=cuda")
     assert "torch finds no GPU" in run(image, root, *on_cuda, code=2)
 
