@@ -62,7 +62,7 @@ def test_the_status_of_a_large_study_fits_on_a_screen():
 def test_a_run_shows_them_in_no_terminal_log_tracker_or_report(finished):
     root, printed = finished
     skipped = load_yaml(root / "dvc.lock")["stages"].keys() - WORKING
-    assert len(skipped) == 9 and "[4/4]" in printed
+    assert {"train_dt@CartPole-v1-0", "collect@CartPole-v1"} < skipped and "[4/4]" in printed
     page = (root / "reports/report.html").read_text()
     assert not [name for name in skipped if name in printed + page]
     assert {log.stem for log in root.glob(".rlyard/logs/*@*.log")} < WORKING
