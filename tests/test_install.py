@@ -137,5 +137,9 @@ def test_plain_pip_s_install_runs_smoke_on_loopback_alone(tmp_path):
         **own,
     )
     call(tmp_path, "rlyard", "init", "again", "--preset", "smoke", **own)
-    trees = [call(each, "git", "rev-parse", "HEAD^{tree}") for each in (root, tmp_path / "again")]
-    assert trees[0] == trees[1] and "up to date" in call(root, "rlyard", "run", **own)
+    first, again = (
+        set(call(each, "git", "ls-tree", "-r", "HEAD").splitlines())
+        for each in (root, tmp_path / "again")
+    )
+    assert {line.split()[-1] for line in first ^ again} == {"workspace.json"}  # It has the name.
+    assert "up to date" in call(root, "rlyard", "run", **own)
