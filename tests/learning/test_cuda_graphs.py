@@ -181,7 +181,12 @@ RUNS = {
     "iql": ("iql", {"updates": 8}, 6, None),
     "dt": ("dt", {"batch_size": 4, "context": 3, "dropout": 0.1}, 6, None),
     "dreamer": ("dreamer", SMALL_DREAMER, 12, None),
-    "dreamer, from every state": ("dreamer", SMALL_DREAMER | {"imag_starts": 0, "pretrain": 9}, 9, None),
+    "dreamer, from every state": (
+        "dreamer",
+        SMALL_DREAMER | {"imag_starts": 0, "pretrain": 9},
+        9,
+        None,
+    ),
     "dreamer, continuous": ("dreamer-gymnasium", SMALL_DREAMER, 24, None),
     "dreamer, discrete": ("dreamer-gymnasium", SMALL_DREAMER, 24, Corridor),
     "dreamer, surviving": ("dreamer-gymnasium", SMALL_DREAMER, 24, "CartPole-v1"),
