@@ -79,7 +79,7 @@ def test_each_member_s_adapted_policy_takes_a_turn_in_the_real_environment(monke
         weights[-2] += torch.tensor([-0.5, 0.0, 0.5]).view(3, 1, 1)
         return [*weights[:-1], weights[-1] - 12]
 
-    monkeypatch.setattr("rlyard.agents.mbmpo.training.adapt", adapt_to_constants)
+    monkeypatch.setattr("rlyard.agents.mbmpo.meta.adapt", adapt_to_constants)
     monkeypatch.setattr(learner, "meta_step", lambda draw: {})
     learner.iterate()
     taken = learner.data.actions[190:].ravel().tolist()
