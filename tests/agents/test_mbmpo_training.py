@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 from toys import Drift, match_data, tiny_mbmpo
 
 import rlyard
+from rlyard.agents.mbmpo.meta import adapt
 from rlyard.agents.mbmpo.training import MBMPO
 from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import record
@@ -74,7 +75,9 @@ def test_each_member_s_adapted_policy_takes_a_turn_in_the_real_environment(monke
     learner.iterate()
     assert learner.env_steps == 160 + 30
 
-    def adapt_to_constants(actor, before):
+    def adapt_to_constants(actor, before, second_order=False):
+        if second_order:  # The meta-update needs the real gradient.
+            return adapt(actor, before, second_order)
         weights = [torch.zeros_like(each) for each in actor.weights(3)]
         weights[-2] += torch.tensor([-0.5, 0.0, 0.5]).view(3, 1, 1)
         return [*weights[:-1], weights[-1] - 12]
