@@ -1,6 +1,6 @@
 """The Decision Transformer on RLlib's recorded Pendulum episodes.
 
-    python benchmarks/dt_pendulum.py DATA [--seed 0]
+    python benchmarks/dt_pendulum.py DATA [--seeds 0 1 2]
 
 DATA is a folder with pendulum_expert_sac_50eps.zip and pendulum_medium_sac_50eps.zip somewhere in
 it; Ray's repository has them under rllib/tests/data. The target return is chosen on 50 episodes,
@@ -11,13 +11,16 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 import gymnasium
 from figures import Reference, checking, new_parser
+from runs import SEEDS
 
 from rlyard.agents.dt.config import DecisionTransformerConfig
 from rlyard.agents.dt.policy import DecisionTransformerPolicy
 from rlyard.agents.dt.training import train
+from rlyard.data.episodes import Dataset
 from rlyard.data.rllib_json import read_rllib_json
 from rlyard.system.cores import limit_threads
 from rlyard.tasks.gymnasium.env import GymBatch
@@ -48,10 +51,17 @@ def mean_return(policy: DecisionTransformerPolicy, target: float, count: int, se
     return float(play(env, policy, seed).returns.mean())
 
 
+def returns_of(data: Dataset, seed: int) -> list[float]:
+    """Train on the data, and return what the chosen target earns and what the low one earns."""
+    policy = train(data, CONFIG, seed=seed).policy
+    chosen = max(TARGETS, key=lambda each: mean_return(policy, each, 50, CHOOSING_SEED))
+    return [mean_return(policy, each, 100, REPORTING_SEED) for each in (chosen, LOW_TARGET)]
+
+
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     arguments = parser.parse_args()
     files = {}
     for kind in ("expert", "medium"):
@@ -63,12 +73,10 @@ def main() -> None:
         for name, (kinds, goal) in RUNS.items():
             paths = [files[kind] for kind in kinds]
             data = read_rllib_json(paths, env.observation_space, env.action_space, True)
-            policy = train(data, CONFIG, seed=arguments.seed).policy
-            target = max(TARGETS, key=lambda each: mean_return(policy, each, 50, CHOOSING_SEED))
-            high, low = (mean_return(policy, t, 100, REPORTING_SEED) for t in (target, LOW_TARGET))
+            high, low = zip(*(returns_of(data, seed) for seed in arguments.seeds), strict=True)
             figures.score(f"{name}/chosen", high, Reference("the goal", goal), margin=-goal / 5)
             figures.note(f"{name}/low", low)
-            follows = len(kinds) == 1 or low <= high - 100
+            follows = len(kinds) == 1 or fmean(low) <= fmean(high) - 100
             figures.require(follows, "A low target doesn't lower the return by 100.")
 
 

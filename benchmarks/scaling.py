@@ -26,6 +26,7 @@ from rlyard.data.episodes import Dataset
 from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.file import read_params
 from rlyard.system.cores import limit_threads
+from rlyard.system.memory import keep_freed_memory
 from rlyard.tasks.district.env import DistrictEnv
 from rlyard.tasks.district.lower_bound import bound_of
 from rlyard.tasks.district.oracle import plan
@@ -93,6 +94,7 @@ CONTROLLERS: dict[str, Callable[[DistrictEnv], Policy]] = {
 def measure(work: str, warm_up: Path, schema: Path) -> tuple[float, float]:
     """Return the CPU seconds and MB to read and play the district. `collect` also stores it."""
     limit_threads(1)
+    keep_freed_memory()  # As a stage does.
     policy = CONTROLLERS[work](DistrictEnv(warm_up))
     for district in (warm_up, schema):
         Path("/proc/self/clear_refs").write_text("5")  # The resident peak starts again.
