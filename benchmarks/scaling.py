@@ -40,6 +40,8 @@ from rlyard.tasks.rollout import play
 
 DAYS, SIZES = 14, (17, 170, 1700)
 MOST_GROWTH = 13  # For ten times the buildings.
+# The oracle's iterations are linear, but its largest arrays no longer fit in the processor's cache.
+MOST_GROWTH_OF_ORACLE = 16
 PARAMS = read_params(Path(__file__).resolve().parents[1])
 CONFIGS = {each.name: each.config for each in learners_of(PARAMS, "district")}
 
@@ -128,7 +130,7 @@ def main() -> None:
             write(homes, int(folder.name), 3 if folder == warm_up else DAYS, folder)
         for work in CONTROLLERS:
             costs = {own.name: pool.submit(measure, work, warm_up, own).result() for own in folders}
-            figures.growth(work, costs, MOST_GROWTH)
+            figures.growth(work, costs, MOST_GROWTH_OF_ORACLE if work == "oracle" else MOST_GROWTH)
 
 
 if __name__ == "__main__":
