@@ -89,6 +89,7 @@ def test_a_long_list_of_ties_is_cut_in_the_headline_and_whole_below_it():
     headline, text = page_of(results({f"v{n}": SHOP["b"] for n in range(9)}))
     assert headline == "No clear best for shop: v0, v1, v2, v3 or 5 more"
     assert "apart from v1, v2, v3, v4, v5, v6, v7 or v8" in text
+    assert "comparison is stricter" in text and "stricter" not in page_of(results(SHOP))[1]
 
 
 def test_records_without_episodes_still_rank_and_newer_ones_are_refused():
