@@ -139,7 +139,7 @@ class Figures:
 
     def _add(self, name: str, values: Values, reference: Reference | None) -> list[float]:
         each = values if isinstance(values, Sequence) else [values]
-        found = [float(f"{value:.8g}") for value in each]
+        found = [float(f"{value:.9g}") for value in each]
         self.require(all(map(math.isfinite, found)), f"{name} is not a finite number.")
         self._measured[name] = {"values": found} | self._origin
         line, published = f"{name}: {_shown(fmean(found))}", self._published_values(name)
