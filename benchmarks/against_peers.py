@@ -34,8 +34,9 @@ from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.metrics import no_log
-from rlyard.pipeline.params.by_task import collect_config, learners_of
+from rlyard.pipeline.params.by_task import collect_config
 from rlyard.pipeline.params.file import read_params
+from rlyard.pipeline.params.task_learners import learners_of
 from rlyard.system.cores import limit_threads
 from rlyard.system.memory import keep_freed_memory
 from rlyard.system.side_envs import side_python

@@ -14,9 +14,9 @@ from figures import checking, new_parser
 from runs import ROOT, SEEDS
 
 from rlyard.agents.apg.training import APG
-from rlyard.pipeline.params.by_task import learner_named
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.params.presets import preset_values
+from rlyard.pipeline.params.task_learners import learner_named
 from rlyard.system.cores import limit_threads
 from rlyard.system.memory import keep_freed_memory
 from rlyard.tasks.district.env import DistrictEnv

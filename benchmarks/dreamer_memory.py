@@ -19,8 +19,8 @@ from figures import Figures, checking, new_parser
 from rlyard.agents.dreamer.standalone import Clock, train
 from rlyard.data.storage import load_dataset
 from rlyard.learning.validation import Judge
-from rlyard.pipeline.params.by_task import learner_named
 from rlyard.pipeline.params.file import read_params
+from rlyard.pipeline.params.task_learners import learner_named
 from rlyard.pipeline.paths import TaskPaths
 from rlyard.system.cores import limit_threads
 from rlyard.system.files import folder_bytes

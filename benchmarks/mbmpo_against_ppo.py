@@ -23,10 +23,10 @@ from rlyard.agents.rules.simple import RandomActions
 from rlyard.data.collection import record
 from rlyard.data.episodes import Dataset
 from rlyard.learning.validation import Judge
-from rlyard.pipeline.params.by_task import learner_named
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.task_learners import learner_named
 from rlyard.system.cores import limit_threads
 from rlyard.system.locations import template_folder
 from rlyard.tasks.gymnasium.task import GymnasiumTask

@@ -21,8 +21,9 @@ from rlyard.learning.acting import for_acting
 from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.validation import SCORE
-from rlyard.pipeline.params.by_task import learner_named, task_config
+from rlyard.pipeline.params.by_task import task_config
 from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.task_learners import learner_named
 from rlyard.system.cores import limit_threads
 from rlyard.system.files import file_md5, read_json, write_json
 from rlyard.system.memory import keep_freed_memory

@@ -23,8 +23,8 @@ from figures import checking, new_parser
 from rlyard.agents.rules.simple import GreedyRule
 from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.episodes import Dataset
-from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.file import read_params
+from rlyard.pipeline.params.task_learners import learners_of
 from rlyard.system.cores import limit_threads
 from rlyard.system.memory import keep_freed_memory
 from rlyard.tasks.district.env import DistrictEnv

@@ -19,9 +19,10 @@ from rlyard.learning.fit import fit
 from rlyard.learning.job import TrainingJob
 from rlyard.learning.levels import LevelKeeper, level_at
 from rlyard.learning.validation import Judge
-from rlyard.pipeline.params.by_task import TaskLearner, collect_config, learner_named
+from rlyard.pipeline.params.by_task import collect_config
 from rlyard.pipeline.params.file import ParamsEdit
 from rlyard.pipeline.params.presets import preset_values
+from rlyard.pipeline.params.task_learners import TaskLearner, learner_named
 from rlyard.tasks.gymnasium.config import GymnasiumConfig
 from rlyard.tasks.gymnasium.task import GymnasiumTask
 from rlyard.tasks.interface import Policy

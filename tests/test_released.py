@@ -16,8 +16,8 @@ from rlyard.agents.dt.training import SteppedTrainer
 from rlyard.data.storage import load_dataset
 from rlyard.migrations.params import upgrade_params
 from rlyard.pipeline.dvc.graph import stages_to_run
-from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.file import ParamsEdit, missing_blocks, read_params
+from rlyard.pipeline.params.task_learners import learners_of
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.locations import PACKAGE
 from rlyard.tasks.gymnasium.env import GymBatch

@@ -13,7 +13,7 @@ from rlyard.migrations.merging import meaning, merge
 from rlyard.migrations.old_scripts import KNOWN_FILES, UPGRADE_IS_DUE
 from rlyard.migrations.plan import fingerprint, template_files
 from rlyard.migrations.workspace import is_due, upgrade_workspace
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.document import dump_yaml, parse_yaml, set_value
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.presets import read_preset
@@ -99,7 +99,7 @@ def test_every_learner_keeps_its_settings(root, preset):
     new = read_params(root)
     for task in new.tasks:
         assert by_task.collect_config(new, task).sequence_length == 100
-        for each in by_task.learners_of(new, task):
+        for each in task_learners.learners_of(new, task):
             if each.is_trained:
                 assert each.config == type(each.config)(**old[each.block])
     assert new.format_version == 3 and "# My note." in (root / "params.yaml").read_text()
@@ -109,7 +109,7 @@ def test_every_learner_keeps_its_settings(root, preset):
 def test_after_it_a_second_task_is_free_of_the_district_s_settings(root):
     upgrade(root)
     params = ParamsEdit(root, {"tasks": ["district", "Hopper-v5"]}).params
-    dt = next(each for each in by_task.learners_of(params, "Hopper-v5") if each.name == "dt")
+    dt = next(each for each in task_learners.learners_of(params, "Hopper-v5") if each.name == "dt")
     # The list stays, since the district's default now has features. A task that lacks it uses all.
     assert learner_settings(params, dt).borrowed_lists == ("observations",)
     assert by_task.collect_config(params, "Hopper-v5").sequence_length is None

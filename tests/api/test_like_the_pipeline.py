@@ -14,7 +14,7 @@ from rlyard.agents.registry import trainable
 from rlyard.api.collecting import collect_config
 from rlyard.api.settings import RunOptions, plan_for
 from rlyard.api.sources import Source
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.files import folder_hash
@@ -45,7 +45,7 @@ def test_the_defaults_are_those_of_a_new_workspace(preset, task, tmp_path):
     values = {"tasks": [task], "train.learners": listed}
     params = read_params(study(tmp_path / "study", values, preset))
     kind, compared = params.kind_of(task), set()
-    for learner in by_task.learners_of(params, task):
+    for learner in task_learners.learners_of(params, task):
         if not learner.lacking:
             plan = plan_for(learner.name, kind, task, {}, RunOptions())
             assert (plan.algorithm, plan.config) == (learner.algorithm, learner.config)

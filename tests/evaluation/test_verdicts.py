@@ -14,7 +14,7 @@ from rlyard.evaluation.leaderboard import print_tables, rank
 from rlyard.evaluation.references import add_references, combined
 from rlyard.evaluation.report.page import Origin, TaskResults, render
 from rlyard.evaluation.tables import as_latex, as_markdown, score_table
-from rlyard.pipeline.params.by_task import parse_params
+from rlyard.pipeline.params.parsing import parse_params
 from rlyard.system.errors import UserError
 from rlyard.tasks.reference_scores import ReferenceScore
 

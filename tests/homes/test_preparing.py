@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up_sites import day_ahead_prices, task_of, times, write_home, write_prices, write_table
 
-from rlyard.pipeline.params.by_task import collect_config, learner_named
+from rlyard.pipeline.params.by_task import collect_config
 from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.task_learners import learner_named
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.system.errors import UserError
 from rlyard.tasks.rollout import Replay, transitions

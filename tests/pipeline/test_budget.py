@@ -6,11 +6,11 @@ import pytest
 
 import rlyard
 from rlyard.agents.registry import find_algorithm
-from rlyard.pipeline.params.by_task import learner_named, learners_of
 from rlyard.pipeline.params.file import ParamsEdit, parse_settings
 from rlyard.pipeline.params.input_checks import check_inputs, warn_of_own_steps
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.params.stage_settings import learner_settings
+from rlyard.pipeline.params.task_learners import learner_named, learners_of
 from rlyard.system.errors import UserError
 
 TASK = "Pendulum-v1"

@@ -13,9 +13,9 @@ from commands import call
 from in_process import run_stages
 
 from rlyard.cli.running import _print_leaderboard
-from rlyard.pipeline.params.by_task import learner_named
 from rlyard.pipeline.params.file import ParamsEdit, parse_settings
 from rlyard.pipeline.params.library_code import LibraryCode
+from rlyard.pipeline.params.task_learners import learner_named
 from rlyard.pipeline.workspace import create_workspace
 from rlyard.stages.declarations.scoring import Report
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlyard.data.mix import Collect
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.file import ParamsEdit, parse_settings, read_params, tidy
 from rlyard.pipeline.params.input_checks import check_inputs
 from rlyard.pipeline.params.presets import preset_values
@@ -98,7 +98,7 @@ def test_an_exponent_without_a_point_is_a_number(root):
 
 
 def learners(params, task):
-    return {each.name: each for each in by_task.learners_of(params, task)}
+    return {each.name: each for each in task_learners.learners_of(params, task)}
 
 
 def test_a_setting_comes_from_the_algorithm_the_task_the_block_or_per_task(root):

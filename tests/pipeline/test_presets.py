@@ -2,7 +2,7 @@
 
 import pytest
 
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import task_learners
 from rlyard.pipeline.params.file import ParamsEdit, read_params
 from rlyard.pipeline.params.presets import preset_values, read_preset
 from rlyard.system.errors import UserError
@@ -20,7 +20,7 @@ def apply(root, *steps):
 
 
 def trained(params, task):
-    return {each.name for each in by_task.learners_of(params, task) if each.is_trained}
+    return {each.name for each in task_learners.learners_of(params, task) if each.is_trained}
 
 
 def forget_record(root):
@@ -50,7 +50,7 @@ def test_default_takes_back_a_problem_that_is_still_the_preset_s(root, steps):
 
 def test_sizes_reach_a_learner_that_the_same_command_lists(root):
     ParamsEdit(root, preset_values(root, "tiny", {"train.learners": ["bc"]})).write()
-    learner = by_task.learner_named(read_params(root), "district", "bc")
+    learner = task_learners.learner_named(read_params(root), "district", "bc")
     assert learner.config.updates == read_preset(root, "tiny")["train.bc.updates"]
 
 

@@ -9,7 +9,6 @@ import shutil
 
 import pytest
 
-from rlyard.pipeline.params.by_task import learner_named, learners_of
 from rlyard.pipeline.params.file import ParamsEdit, parse_settings, read_params
 from rlyard.pipeline.params.input_checks import (
     check_inputs,
@@ -21,6 +20,7 @@ from rlyard.pipeline.params.learner_lists import check_lists
 from rlyard.pipeline.params.presets import preset_values
 from rlyard.pipeline.params.stage_settings import learner_settings
 from rlyard.pipeline.params.sweeps import checked_sweep, is_row_name, rows_of
+from rlyard.pipeline.params.task_learners import learner_named, learners_of
 from rlyard.pipeline.params.variants import changes_of
 from rlyard.pipeline.tuning.search_space import Target
 from rlyard.system.errors import UserError

@@ -16,8 +16,8 @@ from rlyard.agents.training import LearnerRun, train_learner
 from rlyard.data.collection import Behaviour, collect, record
 from rlyard.data.features import with_features
 from rlyard.data.storage import load_dataset
-from rlyard.pipeline.params.by_task import learner_named
 from rlyard.pipeline.params.file import ParamsEdit
+from rlyard.pipeline.params.task_learners import learner_named
 from rlyard.system.errors import UserError
 from rlyard.tasks.district.config import DistrictConfig
 from rlyard.tasks.district.env import DistrictEnv

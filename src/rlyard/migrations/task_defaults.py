@@ -13,7 +13,7 @@ from typing import Any
 
 from rlyard.agents.marl.config import TaskTeamConfig
 from rlyard.data.mix import Collect
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.document import dump_yaml, parse_yaml, set_value
 from rlyard.pipeline.params.file import params_of_text
 from rlyard.pipeline.params.preset_record import split_record, with_record
@@ -86,7 +86,7 @@ def _settings(params: Params) -> dict[tuple[str, str], Any]:
     """Return the values that each task gets from the blocks in use, by task and dotted key."""
     values: dict[tuple[str, str], Any] = {}
     for task in params.tasks:
-        learners = [each for each in by_task.learners_of(params, task) if not each.lacking]
+        learners = [each for each in task_learners.learners_of(params, task) if not each.lacking]
         blocks: dict[str, Any] = {e.block: e.config.model_dump(mode="json") for e in learners}
         blocks["collect"] = {
             "sequence_length": by_task.collect_config(params, task).sequence_length

@@ -39,7 +39,7 @@ def is_training(stage: str) -> bool:
 
 def processes_of(params: Params, stage: str) -> Processes:
     """Return the processes that a stage starts on Ray, beside its own."""
-    from rlyard.pipeline.params.by_task import learners_of  # Most stages need no schema.
+    from rlyard.pipeline.params.task_learners import learners_of  # Most stages need no schema.
 
     declared, task = _declaration_of(stage), stage.partition("@")[2].rpartition("-")[0]
     if task in declared.own_tasks(params):

@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from rlyard.pipeline.params.by_task import parse_params
 from rlyard.pipeline.params.document import (
     UNSET,
     dump_yaml,
@@ -21,6 +20,7 @@ from rlyard.pipeline.params.document import (
 )
 from rlyard.pipeline.params.layout import HEADING, Layout, blocks_in_use
 from rlyard.pipeline.params.learner_lists import sorted_lists
+from rlyard.pipeline.params.parsing import parse_params
 from rlyard.pipeline.params.preset_record import RECORD, split_record, with_own_values, with_record
 from rlyard.pipeline.params.schema import PARAMS, Params, params_model, with_own_stage
 from rlyard.pipeline.params.spelling import quote_dates, respell

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rlyard.agents.loading import check_policy_name
 from rlyard.agents.registry import OWN
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.named_files import controllers_named, task_inputs, tasks_with_kinds
 from rlyard.pipeline.params.schema import ONLINE, PARAMS, Params
 from rlyard.pipeline.params.stage_kinds import stage_kinds
@@ -46,7 +46,7 @@ def check_inputs(params: Params) -> None:
             with _blaming(f"logs.{task}"):
                 _check_logs(params.logs[task].files)
         _check_teachers(params, task)
-        for learner in by_task.learners_of(params, task):
+        for learner in task_learners.learners_of(params, task):
             config = learner.config  # This checks the settings that the budget gives.
             if learner.enabled and learner.algorithm.name == OWN:
                 from rlyard.agents.own import new_learner
@@ -74,7 +74,7 @@ def warn_of_unused(params: Params) -> None:
 
 def warn_of_swept_teachers(params: Params) -> None:
     """Say which sweeps are also trained without their swept values, since they teach."""
-    learners = [each for task in params.tasks for each in by_task.learners_of(params, task)]
+    learners = [each for task in params.tasks for each in task_learners.learners_of(params, task)]
     for name in params.train.sweeps:
         if any(each.name == name and each.is_listed for each in learners):
             row = next(row for row, each in params.train.rows.items() if each.sweep == name)
@@ -89,9 +89,10 @@ def warn_of_swept_teachers(params: Params) -> None:
 def warn_of_own_steps(params: Params) -> None:
     """Say which online learners don't follow the budget, and why."""
     reasons = [
-        f"{each.name} keeps its own steps, since {by_task.dotted_key(params, each, key)} is set"
+        f"{each.name} keeps its own steps, "
+        f"since {task_learners.dotted_key(params, each, key)} is set"
         for task in params.tasks
-        for each in by_task.learners_of(params, task)
+        for each in task_learners.learners_of(params, task)
         if (key := each.budgeted.overridden_by) and not (each.row and key in each.row.values)
     ]
     if params.budget.steps:
@@ -109,7 +110,7 @@ def warn_of_unsuited(params: Params) -> None:
             context = kind.preview_context(task, by_task.task_config(params, task, kind))
         except Exception:  # The user's environment may raise anything, which `prepare` reports.
             continue
-        for learner in by_task.learners_of(params, task):
+        for learner in task_learners.learners_of(params, task):
             try:
                 if context and learner.is_trained:
                     learner.algorithm.check_spaces(context)
@@ -118,8 +119,8 @@ def warn_of_unsuited(params: Params) -> None:
 
 
 def _check_teachers(params: Params, task: str) -> None:
-    learners = {each.name: each for each in by_task.learners_of(params, task)}
-    is_collected = params.has_simulator(task) and by_task.needs_data(list(learners.values()))
+    learners = {each.name: each for each in task_learners.learners_of(params, task)}
+    is_collected = params.has_simulator(task) and task_learners.needs_data(list(learners.values()))
     if is_collected and (unlisted := by_task.unlisted_teachers(params, task)):
         raise UserError(f"{PARAMS}: collect.mix names {unlisted[0]}. Add it to train.online.")
     for name, learner in learners.items():
@@ -142,7 +143,7 @@ def _check_rows_differ(params: Params) -> None:
     """Refuse a sweep of which two rows would be trained in the same way on every task."""
     settings: dict[str, list[object]] = {}
     for task in params.tasks:
-        for each in by_task.learners_of(params, task):
+        for each in task_learners.learners_of(params, task):
             if each.row and each.is_trained:
                 parts = each.learns_from and sorted(each.learns_from)
                 own = each.reference, each.config.model_dump(), parts, each.task_features
@@ -165,9 +166,11 @@ def _check_device(params: Params) -> None:
 
 
 def _check_controller(params: Params, task: str, stage: str, name: str) -> None:
-    teachers = by_task.teachers(params, task)
+    teachers = task_learners.teachers(params, task)
     check_policy_name(name, teachers)
-    switched_off = {each.name for each in by_task.learners_of(params, task) if not each.enabled}
+    switched_off = {
+        each.name for each in task_learners.learners_of(params, task) if not each.enabled
+    }
     if stage == "evaluate" and name in teachers and name in switched_off:
         raise UserError(f"the stage that makes {name} is switched off.")
     if stage == "collect" and Path(name).resolve().is_relative_to(Path("models").resolve()):

@@ -10,7 +10,7 @@ import contextlib
 import re
 from dataclasses import dataclass
 
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.document import parse_yaml
 from rlyard.pipeline.params.schema import PARAMS, Params, with_own_stage
 from rlyard.pipeline.params.stage_kinds import stage_kinds
@@ -24,7 +24,7 @@ _BLOCK_START = re.compile(r"^(?:#.*\n)*(\w+):", re.MULTILINE)  # With the commen
 def blocks_in_use(params: Params) -> list[str]:
     """Return the top-level keys that the workspace's tasks use, in the order of a new file."""
     kinds = {task: params.kind_of(task) for task in params.tasks}
-    learners = {task: by_task.learners_of(params, task) for task in params.tasks}
+    learners = {task: task_learners.learners_of(params, task) for task in params.tasks}
     keys = ["format_version", "tasks", "seeds"]
     keys += ["budget"] if params.budget.steps else []
     keys += (kind.block for kind in kinds.values())
@@ -35,7 +35,7 @@ def blocks_in_use(params: Params) -> list[str]:
     stages = {each.algorithm.stage if each.is_listed else each.group for each in trained}
     own_stages = sorted(("data" in each.needs, name) for name, each in with_own_stage().items())
     keys += (name for _, name in own_stages if name in stages)
-    if any(by_task.needs_data(own) for own in learners.values()):
+    if any(task_learners.needs_data(own) for own in learners.values()):
         keys.append("collect")
     if any(each.oracle and by_task.oracle_config(params, t).enabled for t, each in kinds.items()):
         keys.append("solve_oracle")

@@ -6,9 +6,10 @@ both into the lists, and plain `dvc repro` stops if a sweep has changed since.
 
 from __future__ import annotations
 
-from rlyard.pipeline.params.by_task import learners_of, needs_data, unlisted_teachers
+from rlyard.pipeline.params.by_task import unlisted_teachers
 from rlyard.pipeline.params.schema import PARAMS, Params, with_own_stage
 from rlyard.pipeline.params.sweeps import is_row_name
+from rlyard.pipeline.params.task_learners import learners_of, needs_data
 from rlyard.system.errors import UserError
 
 

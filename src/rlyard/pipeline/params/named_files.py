@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rlyard.agents.loading import BUILT_IN
 from rlyard.agents.registry import OWN
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.stage_kinds import stage_kinds
 from rlyard.system.plugins import is_reference, local_source
@@ -43,10 +43,10 @@ def controller_files(params: Params) -> Iterator[Path]:
     """Return the modules, packages and policy folders of the user's controllers and learners."""
     names = set()
     for task, _, name in controllers_named(params):
-        if name not in BUILT_IN and name not in by_task.teachers(params, task):
+        if name not in BUILT_IN and name not in task_learners.teachers(params, task):
             names.add(name)
     for task in params.tasks:
-        learners = by_task.learners_of(params, task)
+        learners = task_learners.learners_of(params, task)
         names |= {each.reference for each in learners if each.algorithm.name == OWN}
     paths = (local_source(name) if is_reference(name) else Path(name) for name in names)
     return filter(None, paths)

@@ -11,11 +11,11 @@ from rlyard.agents.task_settings import borrowed_lists
 from rlyard.data.mix import LOGS
 from rlyard.pipeline.loaded.revisions import KnownResults
 from rlyard.pipeline.params import by_task, starts
-from rlyard.pipeline.params.by_task import TaskLearner
 from rlyard.pipeline.params.library_code import LibraryCode, folder_of
 from rlyard.pipeline.params.schema import ONLINE, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.params.stage_kinds import stage_kinds
+from rlyard.pipeline.params.task_learners import TaskLearner
 from rlyard.pipeline.params.typed_settings import StartSettings, TrainSettings
 from rlyard.system.errors import UserError
 

@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 from rlyard.agents.starting import STARTS_FROM, check_can_start, check_fits, settings_with_start
 from rlyard.evaluation.untrained import is_trained
 from rlyard.learning.policy_folders import CONFIG, WEIGHTS, is_registered, read_policy_config
-from rlyard.pipeline.params import by_task
-from rlyard.pipeline.params.by_task import TaskLearner
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.schema import PARAMS, Params
 from rlyard.pipeline.params.stage_kinds import stage_kinds
+from rlyard.pipeline.params.task_learners import TaskLearner
 from rlyard.pipeline.paths import STARTS
 from rlyard.system.errors import UserError, blaming
 from rlyard.system.files import Scratch, atomic_folder, file_md5
@@ -63,14 +63,18 @@ class MadeBy(NamedTuple):
 def starting_learners(params: Params) -> Iterator[TaskLearner]:
     """Yield each learner that is trained from a start."""
     for task in params.tasks:
-        yield from (e for e in by_task.learners_of(params, task) if e.is_trained and e.starts_from)
+        yield from (
+            e for e in task_learners.learners_of(params, task) if e.is_trained and e.starts_from
+        )
 
 
 def made_by(params: Params, name: str | None) -> MadeBy | None:
     """Return the stage that writes the folder of this name, if one does."""
     folder = Path(name or "").resolve()
     for task in params.tasks if folder.is_relative_to(Path("models").resolve()) else ():
-        for learner in (each for each in by_task.learners_of(params, task) if each.is_trained):
+        for learner in (
+            each for each in task_learners.learners_of(params, task) if each.is_trained
+        ):
             for seed in params.seeds:
                 if learner.policy(seed).resolve() == folder:
                     return MadeBy(learner, seed)
@@ -111,7 +115,7 @@ def source_policy(params: Params, task: str, name: str) -> SourcePolicy | None:
 
 def _check_is_kept(params: Params, task: str, name: str) -> None:
     """Refuse a folder that a run may delete, or a learner's name in place of its folder."""
-    learners = by_task.learners_of(params, task) if task in params.tasks else []
+    learners = task_learners.learners_of(params, task) if task in params.tasks else []
     for learner in (each for each in learners if each.name == name and not Path(name).is_dir()):
         raise UserError(
             f"give the folder of one policy, such as {learner.policy(params.seeds[0])}."
@@ -137,8 +141,10 @@ def earlier_learners(params: Params, learner: TaskLearner) -> list[TaskLearner]:
         before = [source.learner] if (source := made_by(params, own.starts_from)) else []
         if own.needs_data and params.has_simulator(own.task):
             mix = by_task.collect_config(params, own.task).mix.values()
-            recorded = {each.policy for each in mix} & by_task.teachers(params, own.task).keys()
-            before += [e for e in by_task.learners_of(params, own.task) if e.name in recorded]
+            recorded = {each.policy for each in mix} & task_learners.teachers(
+                params, own.task
+            ).keys()
+            before += [e for e in task_learners.learners_of(params, own.task) if e.name in recorded]
         pending += [each for each in before if (each.task, each.name) not in found]
         found |= {(each.task, each.name): each for each in before}
     return list(found.values())
@@ -150,7 +156,9 @@ def config_with_start(learner: TaskLearner, params: Params, source: SourcePolicy
 
     # A new workspace writes out some defaults, which are no one's choice.
     shipped = shipped_settings(params.kind_of(learner.task), learner.algorithm)
-    own = by_task.chosen_keys(params, learner.task, learner.name, learner.group, learner.algorithm)
+    own = task_learners.chosen_keys(
+        params, learner.task, learner.name, learner.group, learner.algorithm
+    )
     chosen: dict[str, Any] = {
         key: value
         for key, value in learner.written.items()
@@ -184,7 +192,7 @@ def _why_alias_is_unsuited(params: Params, learner: TaskLearner) -> str:
 def check_starts(params: Params) -> None:
     """Refuse a source that is missing, doesn't fit its learner, or comes from that learner."""
     for learner in starting_learners(params):
-        name, key = str(learner.starts_from), by_task.dotted_key(params, learner, STARTS_FROM)
+        name, key = str(learner.starts_from), task_learners.dotted_key(params, learner, STARTS_FROM)
         with blaming(f"{PARAMS}: {key}"):
             if maker := made_by(params, name):  # The rest is checked once it has been trained.
                 _check_no_loop(params, learner, maker, name)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from rlyard.agents.registry import OWN
-from rlyard.pipeline.params.by_task import TaskLearner, learners_of
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.settings_file import flatten
 from rlyard.pipeline.params.sweeps import as_text
+from rlyard.pipeline.params.task_learners import TaskLearner, learners_of
 
 
 def changes_of(params: Params, learner: TaskLearner) -> dict[str, str]:

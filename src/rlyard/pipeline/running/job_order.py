@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 from rlyard.agents.registry import OWN
 from rlyard.pipeline.dvc.definitions import CONFIGURE
 from rlyard.pipeline.kept_scores import name_of
-from rlyard.pipeline.params.by_task import TaskLearner, is_ranked, learners_of
 from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.task_learners import TaskLearner, is_ranked, learners_of
 from rlyard.pipeline.resources import is_training, processes_of, usual_seconds
 from rlyard.system.local_ray import CLUSTER
 

@@ -13,9 +13,9 @@ from rlyard.agents.registry import OWN
 from rlyard.pipeline.dvc.lineage import Lineage
 from rlyard.pipeline.loaded.record import Loaded
 from rlyard.pipeline.loaded.recorder import note_all_in
-from rlyard.pipeline.params.by_task import learners_of
 from rlyard.pipeline.params.named_files import task_inputs
 from rlyard.pipeline.params.schema import Params
+from rlyard.pipeline.params.task_learners import learners_of
 from rlyard.pipeline.paths import STARTS
 from rlyard.pipeline.progress import PROGRESS
 from rlyard.pipeline.resources import processes_of

@@ -16,10 +16,10 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from rlyard.pipeline.params.by_task import TaskLearner, learner_named, learners_of
 from rlyard.pipeline.params.file import parse_settings
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.stage_kinds import special_trainers
+from rlyard.pipeline.params.task_learners import TaskLearner, learner_named, learners_of
 from rlyard.system.errors import UserError, suggestion
 
 

@@ -15,7 +15,7 @@ from rlyard.agents.marl import params as blocks
 from rlyard.agents.marl.config import NAMES
 from rlyard.agents.registry import find_algorithm
 from rlyard.agents.starting import STARTS_FROM, settings_with_start
-from rlyard.pipeline.params import by_task
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.library_code import LEARNING, PLAYING, LibraryCode
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
@@ -179,7 +179,9 @@ class TrainMarl(StageKind):
                 scripted_players=_scripted_players(task),
             )
         if task in params.tasks and (algorithm := self.algorithm_on(params, task)):
-            return learner_settings(params, by_task.learner_named(params, task, algorithm), code)
+            return learner_settings(
+                params, task_learners.learner_named(params, task, algorithm), code
+            )
         return StageSettings(skip=f"tasks leaves out {task}")
 
 

@@ -10,8 +10,7 @@ from typing import Any
 from rlyard.agents.registry import OWN
 from rlyard.evaluation.controllers import Controller
 from rlyard.learning.job import NO_SIMULATOR
-from rlyard.pipeline.params import by_task
-from rlyard.pipeline.params.by_task import TaskLearner
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.library_code import (
     ALL_BUT_STAGES,
     LEARNING,
@@ -23,6 +22,7 @@ from rlyard.pipeline.params.library_code import (
 from rlyard.pipeline.params.schema import Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.params.stage_kinds import SettingsFiles, StageKind, stage_kinds
+from rlyard.pipeline.params.task_learners import TaskLearner
 from rlyard.pipeline.params.typed_settings import (
     EvaluateSettings,
     ReportedLearner,
@@ -47,8 +47,8 @@ class Evaluate(StageKind):
         kind, config = params.kind_of(task), by_task.evaluate_config(params, task)
         if "simulator" not in kind.provides:
             return StageSettings(skip=NO_SIMULATOR)
-        trained = [each for each in by_task.learners_of(params, task) if each.is_trained]
-        ranked = [each for each in trained if by_task.is_ranked(params, each)]
+        trained = [each for each in task_learners.learners_of(params, task) if each.is_trained]
+        ranked = [each for each in trained if task_learners.is_ranked(params, each)]
         folders = folders_playing([*kind.baselines, *config.controllers.values()], kind)
         folders += [folder_of(each.algorithm) for each in ranked]
         blocks: dict[str, Any] = {"evaluate": config.model_dump(mode="json")}
@@ -59,7 +59,9 @@ class Evaluate(StageKind):
             params=blocks,
             code=code.on_task(self.name, kind, folders),
             controllers=tuple(self._controllers(params, task, ranked, code)),
-            unranked=tuple(each.name for each in trained if not by_task.is_ranked(params, each)),
+            unranked=tuple(
+                each.name for each in trained if not task_learners.is_ranked(params, each)
+            ),
             concluding_kind=kind.name if kind.scoring_keys else None,
             films=config.film and kind.can_be_filmed,
         )
@@ -72,7 +74,7 @@ class Evaluate(StageKind):
         The user's come first, so that a fault in one shows before the long work.
         """
         kind, config = params.kind_of(task), by_task.evaluate_config(params, task)
-        teachers = by_task.teachers(params, task)
+        teachers = task_learners.teachers(params, task)
 
         @functools.cache
         def digest(*folders: str) -> str:
@@ -128,7 +130,7 @@ def _reported(params: Params, task: str) -> ReportedTask:
             algorithm=each.algorithm.name,
             folder=each.folder,
             seeded=each.seeded,
-            is_ranked=by_task.is_ranked(params, each),
+            is_ranked=task_learners.is_ranked(params, each),
             starts_from=each.starts_from,
             is_online=each.algorithm.name != OWN
             and each.algorithm.settings_for_steps(each.config, 1, 1) is not None,
@@ -137,7 +139,7 @@ def _reported(params: Params, task: str) -> ReportedTask:
             block=_block_to_change(params, each),
             budget=_budget_of(params, each),
         )
-        for each in by_task.learners_of(params, task)
+        for each in task_learners.learners_of(params, task)
         if each.is_trained
     }
     return ReportedTask(

@@ -5,8 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from rlyard.agents.registry import algorithms
-from rlyard.pipeline.params import by_task
-from rlyard.pipeline.params.by_task import TaskLearner
+from rlyard.pipeline.params import by_task, task_learners
 from rlyard.pipeline.params.library_code import (
     LEARNING,
     LibraryCode,
@@ -18,6 +17,7 @@ from rlyard.pipeline.params.schema import ONLINE, Params
 from rlyard.pipeline.params.settings_file import StageSettings, settings_path
 from rlyard.pipeline.params.stage_kinds import SettingsFiles, StageKind
 from rlyard.pipeline.params.stage_settings import learner_path, learner_settings
+from rlyard.pipeline.params.task_learners import TaskLearner
 from rlyard.pipeline.params.typed_settings import (
     CollectSettings,
     SelectTeachersSettings,
@@ -36,7 +36,7 @@ class Train(StageKind):
 
     def settings_files(self, params: Params, code: LibraryCode) -> SettingsFiles:
         for task in params.tasks:
-            for learner in (learners := by_task.learners_of(params, task)):
+            for learner in (learners := task_learners.learners_of(params, task)):
                 if learner.script == self.name:
                     yield learner_path(learner), learner_settings(params, learner, code)
             trained = {each.name for each in learners}
@@ -70,13 +70,15 @@ class Collect(StageKind):
             yield settings_path(self.name, task), self._settings(params, task, code)
 
     def _settings(self, params: Params, task: str, code: LibraryCode) -> StageSettings:
-        if not by_task.needs_data(by_task.learners_of(params, task)):
+        if not task_learners.needs_data(task_learners.learners_of(params, task)):
             return StageSettings(skip="no learner needs recorded data")
         if not params.has_simulator(task):
             return CollectSettings(code=code.of_stage(self.name))
         kind, config = params.kind_of(task), by_task.collect_config(params, task)
         policies = {each.policy for each in config.mix.values()}
-        teachers = {n: path for n, path in by_task.teachers(params, task).items() if n in policies}
+        teachers = {
+            n: path for n, path in task_learners.teachers(params, task).items() if n in policies
+        }
         levels = _levels_of(params, online := _online_teachers(params, task))
         baselines = kind.baselines[:1] if levels else ()
         folders = folders_playing([*policies - set(levels), *baselines], kind)
@@ -95,11 +97,11 @@ class Collect(StageKind):
 
 def _online_teachers(params: Params, task: str) -> list[TaskLearner]:
     """Return the learners of `train.online` that `collect` records on this task."""
-    learners = by_task.learners_of(params, task)
-    if not (by_task.needs_data(learners) and params.has_simulator(task)):
+    learners = task_learners.learners_of(params, task)
+    if not (task_learners.needs_data(learners) and params.has_simulator(task)):
         return []
     policies = {each.policy for each in by_task.collect_config(params, task).mix.values()}
-    recorded = policies & by_task.teachers(params, task).keys()
+    recorded = policies & task_learners.teachers(params, task).keys()
     return [each for each in learners if each.group == ONLINE and each.name in recorded]
 
 
