@@ -80,15 +80,16 @@ class Run(NamedTuple):
     more: Callable[[str, Path, Figures], None] | None = None
 
 
-def three_seeds_without(*blocks: str) -> dict[str, Any]:
-    switched_off = {f"{block}.enabled": False for block in blocks}
-    return switched_off | {"seeds": [0, 1, 2], "train_marl.tasks": [], "best_response.against": []}
-
-
 DISTRICT = {"published": challenge.WINNER_ON_TEST, "margin": 0.005}
 HEAT = {"published": Reference("the winner", 0.565), "margin": 0.01}  # Feedback amplifies rounding.
 CAGE2 = {"published": Reference("the winner", -54.57)}
-MODEL_BASED = ("train_world_model", "train_mbmpo")
+THREE_SEEDS = {"seeds": [0, 1, 2]}
+WITHOUT_THE_SLOWEST = {
+    "train_world_model.enabled": False,
+    "train_mbmpo.enabled": False,
+    "train_marl.tasks": [],
+    "best_response.against": [],
+}
 WITHOUT_TEACHERS = {
     "train.learners": ["ppo", "bc", "iql", "dreamer_alone", "mbmpo_alone"],
     "train.dreamer_alone": {"algorithm": "dreamer", "learns_from": "none"},
@@ -101,7 +102,7 @@ RUNS = {
     "baselines": Run(changes=WITHOUT_TEACHERS, follows="default", **DISTRICT),
     "full": Run("full", {"seeds": [0]}, more=check_game, **DISTRICT),
     "full-seeds": Run(
-        changes=three_seeds_without(*MODEL_BASED), follows="full", more=check_challenge, **DISTRICT
+        changes=THREE_SEEDS | WITHOUT_THE_SLOWEST, follows="full", more=check_challenge, **DISTRICT
     ),
     "game-seeds": Run(
         changes={"train_marl.tasks": [GAME.name]},
@@ -110,14 +111,10 @@ RUNS = {
         more=check_game,
     ),
     "heat": Run("heat", budget_minutes=20, **HEAT),
-    "heat-seeds": Run(
-        changes=three_seeds_without("train_dt", *MODEL_BASED), follows="heat", **HEAT
-    ),
+    "heat-seeds": Run(changes=THREE_SEEDS, follows="heat", **HEAT),
     "site": Run("site", budget_minutes=10, checks_scores=False),
     "cage2": Run("cage2", budget_minutes=10, more=check_red, **CAGE2),
-    "cage2-seeds": Run(
-        changes=three_seeds_without("train_dt", "train.bc", *MODEL_BASED), follows="cage2", **CAGE2
-    ),
+    "cage2-seeds": Run(changes=THREE_SEEDS, follows="cage2", **CAGE2),
     "control": Run("control", {"seeds": [0], "tasks": ["Pendulum-v1"]}),
 }
 
