@@ -158,6 +158,25 @@ def test_a_checkpoint_is_resumed_only_with_the_code_that_made_it(root):
     assert scores(root) == (1, 5)
 
 
+def test_a_file_that_was_read_just_before_a_kill_counts_for_the_checkpoint(root):
+    reading = """import signal, time
+            if is_first := not os.path.exists("kil" + "led"):
+                os.mkdir("kil" + "led")
+                time.sleep(3)
+                os.kill(os.getppid(), signal.SIGSTOP)  # The supervisor polls no more.
+            file.write_text(open("la" + "te.txt").read())
+            if is_first:
+                os.kill(os.getppid(), 9), os.kill(os.getpid(), 9)"""
+    learner = LEARNER.replace("file.write_text(str(lesson.ACTION))", reading)
+    (root / "controllers/learner.py").write_text(learner)
+    (root / "late.txt").write_text("4")
+    call(root, "dvc", "repro", "train_online", code=255)
+    assert [file.read_text() for file in root.glob(".rlyard/resume/**/action")] == ["4"]
+    (root / "late.txt").write_text("5")
+    assert "Starting afresh" in call(root, "dvc", "repro")
+    assert scores(root) == (1, 5)
+
+
 def test_plain_dvc_s_force_plays_every_controller_again(root):
     call(root, "env", "BONUS=100", "dvc", "repro", "-sf", "evaluate@pay", "report")
     assert scores(root) == (101, 102)

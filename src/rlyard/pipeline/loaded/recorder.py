@@ -31,7 +31,8 @@ class Recorder:
     """This builds a record from a file of notes. Files under `covered` paths are left to DVC."""
 
     def __init__(self, notes: Path, root: Path, covered: Collection[str] = ()) -> None:
-        self._notes, self._position, self._started_ns = notes, 0, 0
+        self._notes, self._started_ns = notes, 0
+        self.position = 0  # The bytes of notes that have been taken.
         self._present, self._covered = Present(root), {os.path.normpath(each) for each in covered}
         self._packages, self._modules = {PYTHON}, dict[str, list[str]]()
         self._first: dict[str, Note] = {}  # The first use of each file and folder.
@@ -54,8 +55,8 @@ class Recorder:
         return dict(sorted(versions.items()))
 
     def _take_new_notes(self) -> None:
-        lines = read_whole_lines(self._notes, self._position)
-        self._position += sum(map(len, lines))
+        lines = read_whole_lines(self._notes, self.position)
+        self.position += sum(map(len, lines))
         for note in map(Note.of_line, lines):
             self._take(note)
         self.has_news |= bool(lines)
@@ -97,6 +98,31 @@ class Recorder:
             variables={name: variable_hash(name) for name in self._variables},
             place=self._present.place if is_outside else "",
         )
+
+    def completed(self, stored: Loaded, position: int) -> Loaded | None:
+        """Return a record that was stored at this position, with what the later notes add.
+
+        Return None if those tell of a file that has been edited since. Also do so if they bring in
+        a module or a variable, since a note doesn't say what these were at the time.
+        """
+        notes = map(Note.of_line, read_whole_lines(self._notes, position))
+        if not (late := {self._present.key_of(note.name) for note in notes}):
+            return stored
+        whole = self.record()
+        files = {key: whole.files[key] for key in (late & whole.files.keys()) - stored.files.keys()}
+        if (
+            self._changed & files.keys()
+            or whole.modules.keys() - stored.modules.keys()
+            or whole.variables.keys() - stored.variables.keys()
+        ):
+            return None
+        added = Loaded(
+            packages=whole.packages,
+            files=files,
+            named_files={key: whole.named_files[key] for key in late & whole.named_files.keys()},
+            folders={key: whole.folders[key] for key in late & whole.folders.keys()},
+        )
+        return added.joined_with(stored)
 
     def _packages_changed_in_use(self) -> list[str]:
         packages = filter(None, map(self._present.packages.named, self._packages))

@@ -19,6 +19,7 @@ from rlyard.pipeline.params.settings_file import StageSettings
 from rlyard.pipeline.paths import RESUME
 from rlyard.system.errors import UserError
 from rlyard.system.file_notes import begin_notes, start_noting, unnoted
+from rlyard.system.files import write_text
 
 
 def record_on_node(stage: str) -> Path:
@@ -42,6 +43,9 @@ class LoadWatch:
         is_on_node: bool,
     ) -> None:
         self._settings, self._so_far = settings, RESUME / stage / "loaded.json"
+        self._notes = (RESUME / stage / "notes.jsonl").absolute()
+        self._position = RESUME / stage / "notes-recorded.txt"  # The bytes that `_so_far` covers.
+        self._covered = [*lineage.hashes, *map(str, lineage.outputs), *settings.code]
         self._target = record_path(lineage.outputs)
         self._earlier = Loaded()  # What the checkpoints that it resumes were made with.
         if is_on_node:  # The caller has checked the checkpoints that it sent.
@@ -49,16 +53,27 @@ class LoadWatch:
         elif resume_folder.exists() and not self._take_over_checkpoints():
             print("Starting afresh, since something that the checkpoints came from has changed.")
             resuming.forget(Path(), stage)
-        self._notes = begin_notes(RESUME / stage / "notes.jsonl")
-        covered = [*lineage.hashes, *map(str, lineage.outputs), *settings.code]
-        self._recorder = Recorder(self._notes, Path(), covered)
+        self._store_so_far(self._earlier, 0)  # A checkpoint may come before the first poll.
+        self._recorder = Recorder(begin_notes(self._notes), Path(), self._covered)
 
     def _take_over_checkpoints(self) -> bool:
-        with contextlib.suppress(UserError):  # With no record, nothing is known of them.
-            if Present(Path()).matches(record := Loaded.read(self._so_far)):
+        with contextlib.suppress(UserError, ValueError):  # With no record, nothing is known.
+            if (record := self._read_so_far()) and Present(Path()).matches(record):
                 self._earlier = record
                 return True
         return False
+
+    def _read_so_far(self) -> Loaded | None:
+        """Return what the last run had loaded. If it was killed, its notes lead its record."""
+        stored = Loaded.read(self._so_far)
+        if not (self._position.exists() and self._notes.exists()):
+            return stored
+        position = int(self._position.read_text(encoding="utf-8"))
+        return Recorder(self._notes, Path(), self._covered).completed(stored, position)
+
+    def _store_so_far(self, record: Loaded, position: int) -> None:
+        record.write(self._so_far)
+        write_text(self._position, str(position))
 
     def start_noting(self, modules: Mapping[str, Any]) -> None:
         """Note these modules, and all that is opened from now on. The worker calls this."""
@@ -73,7 +88,7 @@ class LoadWatch:
         """Describe each file that was edited after its use. The supervisor calls this."""
         edits = self._recorder.edits()
         if self._recorder.has_news:
-            self._record().write(self._so_far)
+            self._store_so_far(self._record(), self._recorder.position)
         return edits
 
     def store_record(self) -> None:
