@@ -1,3 +1,4 @@
+from collections import namedtuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,6 +10,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from rlyard.tracking.outputs import JSONLOutput, TensorBoardOutput
 from rlyard.tracking.telemetry import Telemetry
+
+LINUX_STATES = "user nice system idle iowait irq softirq steal guest guest_nice"
+CpuTimes = namedtuple("CpuTimes", LINUX_STATES)
 
 
 def fails(code):
@@ -31,6 +35,29 @@ def test_the_shortest_stage_is_measured_and_no_driver_is_no_error(monkeypatch):
     assert 0 <= last["system/cpu_utilization_percentage"] <= 100
     assert 0 < last["system/stage_memory_megabytes"] < psutil.virtual_memory().total / 1e6
     assert not [name for name in last if "gpu" in name]
+
+
+@pytest.mark.parametrize(
+    ("ticks", "percentage"),
+    [
+        ({}, 0),
+        ({"idle": 1}, 0),
+        ({"user": 3}, 100),
+        ({"user": 2, "system": 1, "idle": 9}, 25),
+        ({"user": 1, "iowait": 3}, 25),  # A core that waits for the disk is idle.
+        ({"user": 1, "idle": 5, "iowait": -2}, 25),  # Linux can move time from iowait to idle.
+        ({"idle": 1, "steal": -2}, 0),  # Some hypervisors count stolen time backwards.
+        ({"user": 1, "guest": 1, "idle": 3}, 25),  # Linux counts a guest's time in `user` too.
+    ],
+)
+def test_the_machines_cpu_percentage_is_right_after_any_uptime(monkeypatch, ticks, percentage):
+    moved = [ticks.get(state, 0) for state in CpuTimes._fields]
+    for before in np.random.default_rng(0).integers(10, 10**8, (20, len(moved))):
+        times = iter([CpuTimes(*before / 100), CpuTimes(*(before + moved) / 100)])
+        monkeypatch.setattr(psutil, "cpu_times", times.__next__)
+        reading = Telemetry(print).sample()["system/cpu_utilization_percentage"]
+        assert 0 <= reading <= 100
+        assert reading == pytest.approx(percentage, abs=1e-4)
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="only Linux keeps a high-water mark")

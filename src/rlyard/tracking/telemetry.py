@@ -16,6 +16,7 @@ from rlyard.system.gpus import visible_cards
 from rlyard.tracking.outputs import Output
 
 MEGABYTE = 1e6
+_COUNTED_TWICE = ("guest", "guest_nice")  # Linux includes these CPU times in `user` and `nice`.
 _GPU_READINGS: dict[str, Callable[[Any], float]] = {
     "utilization_percentage": lambda gpu: pynvml.nvmlDeviceGetUtilizationRates(gpu).gpu,
     "memory_usage_megabytes": lambda gpu: pynvml.nvmlDeviceGetMemoryInfo(gpu).used / MEGABYTE,
@@ -61,8 +62,12 @@ class Telemetry:
         """Return the machine's CPU percentage since the last sample. psutil's own is per thread."""
         before, now = self._last_cpu_times, psutil.cpu_times()
         self._last_cpu_times = now
-        total = sum(now) - sum(before)
-        return 100 * (1 - (now.idle - before.idle) / total) if total > 0 else 0.0
+        # Each counter is subtracted by itself, since the rounding of their sums can exceed the
+        # busy time. The system may also set a counter back.
+        spent = {name: getattr(now, name) - getattr(before, name) for name in now._fields}
+        idle = max(spent.pop("idle") + spent.pop("iowait", 0.0), 0.0)
+        busy = sum(max(spent[name], 0.0) for name in spent if name not in _COUNTED_TWICE)
+        return 100 * (busy / (busy + idle)) if busy else 0.0
 
     def sample(self) -> dict[str, float]:
         resident, cpu_seconds = 0, self._cpu_before_fork
