@@ -163,3 +163,11 @@ def test_a_stage_counts_its_start_up_and_seeds_the_global_generators(root, monke
     assert draws[0] == draws[1]
     usage = json.loads((root / ".rlyard/logs/toy/usage.json").read_text())
     assert usage["cpu_seconds"] > float((root / "start-up").read_text())
+
+
+@pytest.mark.parametrize("command", [("rlyard", "run"), ("dvc", "repro", "toy")])
+def test_a_locale_that_lacks_a_printed_character_stops_nothing(root, monkeypatch, command):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    hooks(root, during="print('tick', chr(0x2713))")
+    assert "tick ?" in call(root, *command)

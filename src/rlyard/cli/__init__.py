@@ -19,6 +19,7 @@ from rlyard.cli.services import node, serve, worker
 from rlyard.cli.workspace import doctor, init, python, ui, upgrade
 from rlyard.system.errors import exit_on_user_error
 from rlyard.system.memory import make_full_collections_rarer
+from rlyard.system.printing import replace_unprintable_characters
 from rlyard.system.privacy import turn_off_analytics
 
 app = typer.Typer(
@@ -59,5 +60,6 @@ def rlyard(
 def main() -> None:
     make_full_collections_rarer()
     turn_off_analytics()
+    replace_unprintable_characters()
     with exit_on_user_error():
         app()

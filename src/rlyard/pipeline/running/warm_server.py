@@ -28,6 +28,7 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from rlyard.system.installed import IMPORT_PATH
+from rlyard.system.printing import replace_unprintable_characters
 from rlyard.system.subprocesses import quick_imports
 
 _CLOCK_ERROR_NS = 50_000_000  # The file system's clock runs a little behind.
@@ -179,6 +180,7 @@ def _exit_at_once(codes: list[int]) -> NoReturn:
 def main(descriptor: str, started_ns: str, *modules: str) -> None:
     codes = [1]
     atexit.register(_exit_at_once, codes)  # It is the first handler, and so runs last.
+    replace_unprintable_characters()
     with quick_imports():
         for name in modules:
             importlib.import_module(name)

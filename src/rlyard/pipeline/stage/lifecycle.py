@@ -41,6 +41,7 @@ from rlyard.system.errors import DamagedFileError, UserError, exit_on_user_error
 from rlyard.system.files import file_state
 from rlyard.system.local_ray import CLUSTER
 from rlyard.system.memory import keep_freed_memory, make_full_collections_rarer
+from rlyard.system.printing import replace_unprintable_characters
 from rlyard.system.seeding import seed_stage
 from rlyard.tracking.journal import Journal
 from rlyard.tracking.outputs import JSONLOutput, Output, TensorBoardOutput, TerminalOutput
@@ -70,6 +71,7 @@ def run_stage(trains: bool = False) -> Iterator[Stage]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.freeze()  # What the imports built stays until the end: spare every collection the walk.
     make_full_collections_rarer()
+    replace_unprintable_characters()
 
     with exit_on_user_error(), ExitStack() as stack:
         key = os.environ.get(ON_NODE)
